@@ -1,0 +1,1 @@
+"""The classes that users hold, and everything that knows a library or a file format."""

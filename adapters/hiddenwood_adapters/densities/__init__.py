@@ -1,0 +1,1 @@
+"""Densities over tables with gaps."""

@@ -1,0 +1,1 @@
+"""Tree models that answer rows with gaps."""

@@ -1,0 +1,1 @@
+"""Importers that bring each library's tree models into one flat form."""

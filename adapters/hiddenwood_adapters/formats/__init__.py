@@ -1,0 +1,1 @@
+"""Network files, structure files, tables and saved models."""

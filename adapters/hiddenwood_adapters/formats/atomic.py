@@ -1,0 +1,46 @@
+"""Writing files so that an interruption never leaves half of one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from hiddenwood.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path beside `path`, which takes its place once the block has succeeded."""
+    final = Path(path).expanduser().resolve()
+    check_writable(path)
+    temporary = final.with_name(f".{secrets.token_hex(6)}{final.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        if final.exists():
+            shutil.copymode(final, temporary)
+        temporary.replace(final)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse a path that cannot become a file. Worth asking before long work."""
+    final = Path(path).expanduser().resolve()
+    if not final.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {Path(path).parent} does not exist.")
+    if final.exists() and not final.is_file():
+        raise InputError(f"Cannot write {path}: it is a folder or a device.")
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)

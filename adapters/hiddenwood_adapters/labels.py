@@ -1,0 +1,92 @@
+"""Matching the values in users' tables to known labels: states, categories or classes."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+
+GAP, NO_MATCH = -1, -2
+_FEW = 100  # rows; below this, grouping equal values first costs more than it saves
+GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
+
+
+class Labels:
+    """Finds a value among labels by equality, by its text, or as a spreadsheet retypes it.
+
+    >>> Labels(["0", "1", "true"]).codes([1.0, "TRUE", None, "N/A", "2"]).tolist()
+    [1, 2, -1, -1, -2]
+    """
+
+    def __init__(self, labels: Sequence[Any]) -> None:
+        self._labels = labels
+        self._exact = {label: code for code, label in enumerate(labels)}
+
+    @cached_property
+    def _looser(self) -> list[tuple[Callable[[Any], Hashable], dict[Hashable, int]]]:
+        """Ever looser ways to compare. A key that two labels share matches neither."""
+        lookups = []
+        keys: tuple[Callable[[Any], Hashable], ...] = (str, _retyped, _as_truth)
+        for key in keys:
+            lookup: dict[Hashable, int] = {}
+            for code, label in enumerate(self._labels):
+                lookup[key(label)] = NO_MATCH if key(label) in lookup else code
+            lookups.append((key, lookup))
+        return lookups
+
+    def code(self, value: Any) -> int:
+        """The position of the label that `value` matches, or `GAP`, or `NO_MATCH`."""
+        try:
+            return self._exact[value]
+        except TypeError:
+            return NO_MATCH
+        except KeyError:
+            if _is_null(value):
+                return GAP
+        for key, lookup in self._looser:
+            if key(value) in lookup:
+                return lookup[key(value)]
+        return GAP if str(value).strip().lower() in GAP_SPELLINGS else NO_MATCH
+
+    def codes(self, values: Any) -> Ints:
+        """`code` for each value of a column."""
+        if len(values) <= _FEW and hasattr(values, "tolist"):
+            return np.array([self.code(value) for value in values.tolist()], dtype=np.intp)
+        if isinstance(values, np.ndarray) and values.dtype.kind in "biufU":
+            distinct, positions = np.unique(values, return_inverse=True)
+        else:
+            import pandas as pd
+
+            column = values if hasattr(values, "dtype") else np.array(values, dtype=object)
+            try:
+                positions, distinct = pd.factorize(column)
+            except TypeError:  # a cell holds a list or the like
+                positions, distinct = np.arange(len(column)), column
+        found: Ints = np.array([*map(self.code, distinct.tolist()), GAP])[positions]
+        return found
+
+
+def _is_null(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _retyped(value: Any) -> Hashable:
+    text = str(value).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() and "_" not in text else text
+
+
+def _as_truth(value: Any) -> Hashable:
+    retyped = _retyped(value)
+    return {"true": 1, "false": 0}.get(retyped, retyped) if isinstance(retyped, str) else retyped

@@ -1,0 +1,121 @@
+"""What every learner of causal trees shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.ledger import Ledger
+from hiddenwood.causal.structure import Structure
+from hiddenwood.causal.tree import Tree, as_distributions, smoothed_frequencies
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.learners.consulting import Consultation, Oracle
+from hiddenwood_adapters.networks.settings import Codec
+from hiddenwood_adapters.networks.tables import named_tree, to_pgmpy
+
+if TYPE_CHECKING:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+MAX_TABLE_ENTRIES = 2**24
+
+
+def as_structure(source: Any, target: str | None, inputs: Sequence[str] | None) -> Structure:
+    """A structure whose tables are small enough to learn, from a structure or a network."""
+    if not isinstance(source, Structure):
+        if target is None:
+            raise InputError("Give a Structure, or a pgmpy network together with target=.")
+        source = Structure.from_network(source, target, inputs)
+    elif target not in (None, source.target):
+        raise InputError(f"The structure's target is {source.target!r}, not {target!r}.")
+    elif inputs is not None and set(inputs) != set(source.inputs):
+        raise InputError("inputs= picks a part of a network. A Structure has its own inputs.")
+    structure: Structure = source
+    wiring = structure.wiring
+    for node in wiring.gates:
+        if wiring.n_rows(node) * wiring.n_states[node] > MAX_TABLE_ENTRIES:
+            raise InputError(
+                f"The table of {structure.nodes[node]!r}, with its {len(wiring.parents[node])} "
+                f"parents, would pass the limit of {MAX_TABLE_ENTRIES:,} entries. Group the "
+                "parents under hidden nodes."
+            )
+    return structure
+
+
+def codec_of(structure: Structure) -> Codec:
+    return Codec(structure.inputs, structure.target, structure.states)
+
+
+class Learner:
+    """Holds a structure and, once fitted, the tree learned for it."""
+
+    def __init__(self, structure: Any, target: str | None, inputs: Sequence[str] | None) -> None:
+        self.structure = as_structure(structure, target, inputs)
+        self._codec = codec_of(self.structure)
+        self._trees: tuple[Tree, Tree] | None = None
+        self._network: DiscreteBayesianNetwork | None = None
+
+    def predict_proba(self, settings: Any) -> Floats:
+        """The target's distribution at each setting: (rows, target states).
+
+        A null input is averaged over, under its smoothed frequencies among the examples.
+        """
+        function, _ = self._fitted()
+        return as_distributions(function.predict(self._codec.encode(settings, gaps=True)))
+
+    def predict(self, settings: Any) -> Any:
+        """The target's most likely state at each setting."""
+        likeliest = self.predict_proba(settings).argmax(axis=1)
+        return self._codec.decode_column(self.structure.target, likeliest)
+
+    @property
+    def network_(self) -> DiscreteBayesianNetwork:
+        """The learned tree as a pgmpy network.
+
+        It predicts what `predict_proba` does. Its hidden tables are one choice among many that
+        predict alike, so they need not be the system's own.
+        """
+        if self._network is None:
+            self._network = to_pgmpy(named_tree(self.structure, self._fitted()[1]))
+        return self._network
+
+    def _fitted(self) -> tuple[Tree, Tree]:
+        if self._trees is None:
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._trees
+
+    def _keep(self, function: Tree, valid: Tree, examples: Ints) -> None:
+        """Store the learned function and its form with valid tables, often the same tree."""
+        priors = smoothed_frequencies(self.structure.wiring, examples)
+        self._trees = function.with_priors(priors), valid.with_priors(priors)
+        self._network = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.structure!r})"
+
+
+class Experimenter(Learner):
+    """A learner that asks an oracle."""
+
+    def _examples(self, examples: Any) -> Ints:
+        if examples is None:
+            return np.empty((0, len(self._codec.inputs)), dtype=self._codec.dtype)
+        return np.ascontiguousarray(self._codec.encode(examples))
+
+    @contextmanager
+    def _consulting(self, oracle: Oracle, known: Any) -> Iterator[Ledger]:
+        """A ledger whose log the learner keeps, however the work ends."""
+        consultation = Consultation(self.structure.wiring, self._codec, oracle, known)
+        ledger = consultation.ledger
+        self._trees = self._network = None
+        try:
+            yield ledger
+        finally:
+            self.log_ = consultation.log()
+            self.n_experiments_ = ledger.n_experiments
+            self.n_rounds_ = ledger.n_rounds

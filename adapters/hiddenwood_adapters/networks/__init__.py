@@ -1,0 +1,1 @@
+"""pgmpy networks as causal trees and as oracles."""

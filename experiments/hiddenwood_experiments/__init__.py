@@ -1,0 +1,1 @@
+"""The command line, the papers' experiments, benchmarks and reports."""

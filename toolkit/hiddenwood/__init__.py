@@ -1,0 +1,75 @@
+"""Trees with parts you cannot see: hidden causes and missing inputs.
+
+This is the facade. Each name is imported on first use, so ``import hiddenwood`` stays quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from hiddenwood.causal.control_exp import examples_needed as examples_needed
+    from hiddenwood.causal.structure import Structure as Structure
+    from hiddenwood.errors import HiddenwoodError as HiddenwoodError
+    from hiddenwood.errors import HiddenwoodWarning as HiddenwoodWarning
+    from hiddenwood.errors import InputError as InputError
+    from hiddenwood.errors import OracleError as OracleError
+    from hiddenwood_adapters.densities.circuit import Circuit as Circuit
+    from hiddenwood_adapters.densities.mixture import Mixture as Mixture
+    from hiddenwood_adapters.densities.network import NetworkDensity as NetworkDensity
+    from hiddenwood_adapters.estimators.expect import expect as expect
+    from hiddenwood_adapters.estimators.model import ExpectedModel as ExpectedModel
+    from hiddenwood_adapters.estimators.saved import load as load
+    from hiddenwood_adapters.estimators.saved import save as save
+    from hiddenwood_adapters.estimators.wrappers import ExpectedClassifier as ExpectedClassifier
+    from hiddenwood_adapters.estimators.wrappers import ExpectedRegressor as ExpectedRegressor
+    from hiddenwood_adapters.formats.network_files import read_network as read_network
+    from hiddenwood_adapters.formats.network_files import write_network as write_network
+    from hiddenwood_adapters.formats.structure_files import read_structure as read_structure
+    from hiddenwood_adapters.formats.tables import read_table as read_table
+    from hiddenwood_adapters.learners.control_exp import ControlExp as ControlExp
+    from hiddenwood_adapters.learners.frugal import FrugalExp as FrugalExp
+    from hiddenwood_adapters.learners.latent import LatentLearner as LatentLearner
+    from hiddenwood_adapters.networks.normalizer import Normalizer as Normalizer
+    from hiddenwood_adapters.networks.normalizer import normalize as normalize
+    from hiddenwood_adapters.networks.oracle import DoOracle as DoOracle
+
+_HOMES = {
+    "Circuit": "hiddenwood_adapters.densities.circuit",
+    "ControlExp": "hiddenwood_adapters.learners.control_exp",
+    "DoOracle": "hiddenwood_adapters.networks.oracle",
+    "ExpectedClassifier": "hiddenwood_adapters.estimators.wrappers",
+    "ExpectedModel": "hiddenwood_adapters.estimators.model",
+    "ExpectedRegressor": "hiddenwood_adapters.estimators.wrappers",
+    "FrugalExp": "hiddenwood_adapters.learners.frugal",
+    "HiddenwoodError": "hiddenwood.errors",
+    "HiddenwoodWarning": "hiddenwood.errors",
+    "InputError": "hiddenwood.errors",
+    "LatentLearner": "hiddenwood_adapters.learners.latent",
+    "Mixture": "hiddenwood_adapters.densities.mixture",
+    "NetworkDensity": "hiddenwood_adapters.densities.network",
+    "Normalizer": "hiddenwood_adapters.networks.normalizer",
+    "OracleError": "hiddenwood.errors",
+    "Structure": "hiddenwood.causal.structure",
+    "examples_needed": "hiddenwood.causal.control_exp",
+    "expect": "hiddenwood_adapters.estimators.expect",
+    "load": "hiddenwood_adapters.estimators.saved",
+    "normalize": "hiddenwood_adapters.networks.normalizer",
+    "read_network": "hiddenwood_adapters.formats.network_files",
+    "read_structure": "hiddenwood_adapters.formats.structure_files",
+    "read_table": "hiddenwood_adapters.formats.tables",
+    "save": "hiddenwood_adapters.estimators.saved",
+    "write_network": "hiddenwood_adapters.formats.network_files",
+}
+
+if not TYPE_CHECKING:  # type checkers see the imports above, and so catch a mistyped name
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'hiddenwood' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

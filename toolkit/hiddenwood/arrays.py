@@ -1,0 +1,15 @@
+"""Array types. The name tells the reader the kind of element; docstrings give the shape."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Bools: TypeAlias = NDArray[Any]
+
+
+def batches(n_rows: int, size: int) -> list[slice]:
+    """Slices of at most `size` rows that cover `n_rows`; one empty slice if there are none."""
+    size = max(1, size)
+    return [slice(start, min(start + size, n_rows)) for start in range(0, max(1, n_rows), size)]

@@ -1,0 +1,1 @@
+"""Causal trees on arrays: wiring, inference and the learning algorithms."""

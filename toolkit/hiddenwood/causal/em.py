@@ -1,0 +1,107 @@
+"""Expectation maximisation for causal trees, on a batch of fits at once.
+
+Steps are over-relaxed (Salakhutdinov and Roweis, "Adaptive Overrelaxed Bound Optimization
+Methods", 2003): a fit lengthens its step while that helps, and falls back when it does not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.causal.tree import backward, forward, input_messages, rows_a_batch
+from hiddenwood.causal.wiring import Wiring
+
+_TINY = 1e-300
+_STEP_GROWTH, _LONGEST_STEP = 1.5, 50.0
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Settings (fits or 1, rows, inputs) and outcome counts (fits or 1, rows, target states).
+
+    Counts may be fractions. A row of zeros is padding.
+    """
+
+    settings: Ints
+    counts: Floats
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Each gate's table, (fits, table rows, states), and each fit's log posterior."""
+
+    tables: list[Floats]
+    scores: Floats
+
+    def best(self) -> list[Floats]:
+        return [table[self.scores.argmax()] for table in self.tables]
+
+
+def random_tables(wiring: Wiring, n_fits: int, rng: np.random.Generator) -> list[Floats]:
+    """Starting points. Uniform tables are a saddle point, and in a deep tree so are mild ones."""
+    draws = [
+        rng.dirichlet(np.full(wiring.n_states[node], 0.5), (n_fits, wiring.n_rows(node))) + 0.02
+        for node in wiring.gates
+    ]
+    return [table / table.sum(axis=-1, keepdims=True) for table in draws]
+
+
+def expected_counts(wiring: Wiring, tables: Sequence[Floats], data: Observations) -> Fits:
+    """How often each table entry was used, in expectation, and each fit's log-likelihood."""
+    gradients = [np.zeros_like(table) for table in tables]
+    scores = np.zeros(len(tables[0]))
+    for part in batches(data.counts.shape[1], rows_a_batch(wiring) // len(scores) + 64):
+        counts = data.counts[:, part].mT
+        messages = forward(wiring, tables, input_messages(wiring, data.settings[:, part]))
+        predicted = messages[-1] + _TINY
+        scores += (counts * np.log(predicted)).sum(axis=(1, 2))
+        for node, parents, gradient in backward(wiring, tables, messages, counts / predicted):
+            gradients[node - wiring.n_inputs] += parents @ gradient.mT
+    return Fits([table * gradient for table, gradient in zip(tables, gradients, strict=True)], scores)
+
+
+def fit_em(
+    wiring: Wiring,
+    start: Sequence[Floats],
+    data: Observations,
+    *,
+    smoothing: float,
+    max_iter: int,
+    tolerance: float = 1e-8,
+) -> Fits:
+    """Maximise the likelihood, with `smoothing` added to the count of every entry."""
+    n_fits = len(start[0])
+    accepted = Fits(list(start), np.full(n_fits, -np.inf))
+    candidate, plain = list(start), list(start)
+    step = np.ones((n_fits, 1, 1))
+    negligible = tolerance * data.counts.sum(axis=(1, 2))
+    for _ in range(max_iter):
+        found = expected_counts(wiring, candidate, data)
+        scores = found.scores + smoothing * sum(np.log(t).sum(axis=(1, 2)) for t in candidate)
+        gain = scores - accepted.scores
+        better = (gain >= 0)[:, None, None]
+        updated = [_normalised(counts + smoothing) for counts in found.tables]
+        plain = _where(better, updated, plain)
+        accepted = Fits(
+            _where(better, candidate, accepted.tables), np.maximum(scores, accepted.scores)
+        )
+        if (np.abs(gain) <= negligible).all():
+            break
+        step = np.where(better, np.minimum(step * _STEP_GROWTH, _LONGEST_STEP), 1.0)
+        candidate = [
+            _normalised(new * np.exp(np.clip((step - 1) * np.log(new / old), -3, 3)))
+            for new, old in zip(plain, accepted.tables, strict=True)
+        ]
+    return accepted
+
+
+def _normalised(counts: Floats) -> Floats:
+    floored = counts + _TINY
+    rows: Floats = floored / floored.sum(axis=-1, keepdims=True)
+    return rows
+
+
+def _where(chosen: Floats, these: Sequence[Floats], those: Sequence[Floats]) -> list[Floats]:
+    return [np.where(chosen, this, that) for this, that in zip(these, those, strict=True)]

@@ -1,0 +1,65 @@
+"""The record of every answer. It stands between a learner and the oracle, and asks nothing twice."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.causal.wiring import Wiring
+
+_FREE_KINDS = ("example", "known")
+
+
+class Ledger:
+    """Answers by setting, in the order obtained, each with its round and its kind.
+
+    `oracle` maps settings (rows, inputs) to the target's distribution (rows, target states).
+    """
+
+    def __init__(self, wiring: Wiring, oracle: Callable[[Ints], Floats]) -> None:
+        self._wiring, self._oracle = wiring, oracle
+        self._answers: dict[bytes, Floats] = {}
+        self.rounds: list[int] = []
+        self.kinds: list[str] = []
+        self.n_rounds = 0
+        self.n_experiments = 0
+        self.current_kind = "known"
+
+    def ask(self, settings: Ints, kind: str) -> Floats:
+        """Answers to `settings`. Those not yet known go to the oracle, as one batch."""
+        keys = self._keys(settings)
+        if new := [key for key in dict.fromkeys(keys) if key not in self._answers]:
+            self.n_rounds, self.current_kind = self.n_rounds + 1, kind
+            unanswered = self._settings(new)
+            self.record(unanswered, self._oracle(unanswered))
+        return self._stacked([self._answers[key] for key in keys])
+
+    def record(self, settings: Ints, answers: Floats) -> None:
+        """Add answers to the current round. A setting keeps its first answer."""
+        for key, answer in zip(self._keys(settings), answers, strict=True):
+            if key not in self._answers:
+                self._answers[key] = answer
+                self.rounds.append(self.n_rounds)
+                self.kinds.append(self.current_kind)
+                self.n_experiments += self.current_kind not in _FREE_KINDS
+
+    def is_new(self, settings: Ints) -> Bools:
+        """Which rows would cost an experiment: the first of each unanswered setting."""
+        first = {key: row for row, key in reversed(list(enumerate(self._keys(settings))))}
+        new = np.zeros(len(settings), dtype=bool)
+        new[[row for key, row in first.items() if key not in self._answers]] = True
+        return new
+
+    def everything(self) -> tuple[Ints, Floats]:
+        """All settings so far, and their answers."""
+        return self._settings(list(self._answers)), self._stacked(list(self._answers.values()))
+
+    def _keys(self, settings: Ints) -> list[bytes]:
+        return [row.tobytes() for row in np.ascontiguousarray(settings, dtype=self._wiring.dtype)]
+
+    def _settings(self, keys: list[bytes]) -> Ints:
+        flat = np.frombuffer(b"".join(keys), dtype=self._wiring.dtype)
+        return flat.reshape(len(keys), self._wiring.n_inputs)
+
+    def _stacked(self, answers: list[Floats]) -> Floats:
+        return np.array(answers).reshape(len(answers), self._wiring.n_states[-1])

@@ -1,0 +1,28 @@
+"""Random settings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+from hiddenwood.causal.wiring import Wiring
+
+
+def uniform_settings(wiring: Wiring, n_rows: int, rng: np.random.Generator) -> Ints:
+    """Every input in any of its states with equal chance: (rows, inputs)."""
+    return rng.integers(wiring.n_states[: wiring.n_inputs], size=(n_rows, wiring.n_inputs))
+
+
+def natural_settings(
+    wiring: Wiring, usual: Sequence[int] | Ints, n_rows: int, rng: np.random.Generator
+) -> Ints:
+    """Each row moves inputs off their `usual` states at its own rate, log-uniform in [0.02, 1].
+
+    Uniform settings trip nearly every fault tree. These range from calm to everything wrong.
+    """
+    n_states = np.array(wiring.n_states[: wiring.n_inputs])
+    rates = np.exp(rng.uniform(np.log(0.02), 0, size=(n_rows, 1)))
+    moved = rng.random((n_rows, wiring.n_inputs)) < rates
+    shifts = rng.integers(1, np.maximum(n_states, 2), size=moved.shape)
+    settings: Ints = (np.asarray(usual) + moved * shifts) % n_states
+    return settings

@@ -1,0 +1,1 @@
+"""Densities over binned columns, on arrays."""

@@ -1,0 +1,80 @@
+"""The errors and the warning that hiddenwood raises, and help in wording them."""
+
+import difflib
+import numbers
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+from inspect import currentframe
+from typing import Any
+
+_PACKAGES = ("hiddenwood", "hiddenwood_adapters")
+
+
+class HiddenwoodError(Exception):
+    """The base of every error that hiddenwood raises."""
+
+
+class InputError(HiddenwoodError, ValueError):
+    """A file, name, setting, outcome or option was refused."""
+
+
+class OracleError(HiddenwoodError):
+    """An oracle failed or gave an unusable answer.
+
+    Attributes
+    ----------
+    log : pandas.DataFrame
+        Every answer obtained so far. Pass it to ``fit(..., known=error.log)`` to go on.
+    """
+
+    def __init__(self, message: str, log: Any = None) -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class HiddenwoodWarning(UserWarning):
+    """A result stands, with a caveat that the user should read."""
+
+
+def warn(message: str) -> None:
+    """Warn at the first line of the call stack that is not ours."""
+    frame: FrameType | None = currentframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, HiddenwoodWarning, stacklevel=level)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, quoted and cut short.
+
+    >>> listing("abcd", most=2)
+    "'a', 'b' and 2 more"
+    """
+    shown = [repr(name.item() if hasattr(name, "item") else name)[:80] for name in names]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The refusal of a name, with the nearest known one or a list of them."""
+    names = [str(each) for each in known]
+    close = difflib.get_close_matches(str(name), names, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"There are: {listing(names)}."
+    return InputError(f"There is no {kind} {name!r}. {hint}")
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+    return int(value)
+
+
+def check_share(name: str, value: object, *, zero: bool = False) -> float:
+    """`value` as a float, if it lies strictly between 0 and 1 (or is 0, where `zero` allows)."""
+    if isinstance(value, numbers.Real) and (0 < float(value) < 1 or (zero and value == 0)):
+        return float(value)
+    span = "at least 0 and below 1" if zero else "between 0 and 1"
+    raise InputError(f"{name} must be a number {span}; got {value!r}.")
