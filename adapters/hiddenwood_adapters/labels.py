@@ -70,6 +70,15 @@ class Labels:
         return found
 
 
+def place_of(table: Any, row: int) -> str:
+    """A row's place, for a message: its line if the table came from a file, else its number."""
+    index = getattr(table, "index", None)
+    name = getattr(index, "name", None)
+    if index is not None and name in ("line", "row"):
+        return f"{name} {index[row]}"
+    return f"row {row + 1}"
+
+
 def _is_null(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return math.isnan(value)

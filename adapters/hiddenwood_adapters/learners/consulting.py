@@ -85,7 +85,7 @@ def read_answered(codec: Codec, known: Any) -> tuple[Ints, Floats]:
     if answers is None:
         columns = answer_columns(codec)
         if set(columns) <= set(frame.columns):
-            answers = frame[columns].to_numpy()
+            answers = frame[columns]
         elif codec.target in frame.columns:
             answers = frame[codec.target]
         elif len(frame):

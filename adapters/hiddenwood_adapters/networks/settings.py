@@ -9,7 +9,7 @@ import pandas as pd
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.structure import State
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.labels import GAP, NO_MATCH, Labels
+from hiddenwood_adapters.labels import GAP, NO_MATCH, Labels, place_of
 
 _ANSWER_SLACK = 1e-4  # wide enough for probabilities printed with five digits
 
@@ -68,7 +68,8 @@ class Codec:
             value = listing([np.asarray(values, dtype=object)[row]])
             fault = "has no value" if codes[row] == GAP else f"has no state {value}"
             raise InputError(
-                f"Row {row + 1}: {name!r} {fault}. Its states are {listing(self.states[name], 12)}."
+                f"{place_of(values, row)}: {name!r} {fault}. "
+                f"Its states are {listing(self.states[name], 12)}."
             )
         return codes
 
@@ -110,7 +111,7 @@ class Codec:
         """`read_answers`, refusing any row that is not usable."""
         probabilities, usable, fault = self.read_answers(outcomes, n_rows)
         if not usable.all():
-            raise InputError(f"Row {usable.argmin() + 1} of the outcomes: {fault}.")
+            raise InputError(f"{place_of(outcomes, int(usable.argmin()))}: {fault}.")
         return probabilities
 
 

@@ -1,0 +1,85 @@
+"""Settings likely to show a state that has not been found yet.
+
+Uniform settings rarely do: deterministic gates hide whole branches from most of them. A probe
+instead puts one node in some row, within a context built from pivots that are known to show.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+from hiddenwood.causal.frugal.nodes import Gate, Input
+from hiddenwood.causal.tree import Tree
+
+_CANDIDATE_CONTEXTS = 12
+
+
+class Prober:
+    def __init__(
+        self, gates: Mapping[int, Gate], pool: Ints, baseline: Ints, rng: np.random.Generator
+    ) -> None:
+        """`pool` holds varied whole settings, whose parts stand in for unexplored subtrees."""
+        self._gates, self._pool, self._baseline, self._rng = gates, pool, baseline, rng
+        self._queues: dict[int, list[int]] = {}
+
+    def probe(self, tree: Tree, certain: Sequence[bool], node: int) -> Ints:
+        gate = self._gates[node]
+        setting = self._showing_context(tree, certain, node)
+        if not self._queues.get(node):  # go through the rows in turn, so that none is starved
+            self._queues[node] = self._rng.permutation(len(gate.table)).tolist()
+        row = np.array(np.unravel_index(self._queues[node].pop(), gate.counts))
+        setting = gate.settings(row[None], setting)[0]
+        if self._rng.random() < (0.6 if len(gate.pivots) == 1 else 0.15):
+            self._vary(tree, certain, tree.wiring.parents[node], setting, 1.0)
+        return setting
+
+    def _showing_context(self, tree: Tree, certain: Sequence[bool], node: int) -> Ints:
+        """A context in which the pivots found so far differ, where there is one."""
+        gate = self._gates[node]
+        if len(gate.pivots) == 1:
+            return self._context(tree, certain, node)
+        contexts = np.array([self._context(tree, certain, node) for _ in range(_CANDIDATE_CONTEXTS)])
+        settings = np.repeat(np.concatenate([contexts, gate.contexts]), len(gate.pivots), axis=0)
+        settings[:, gate.inputs] = np.tile(gate.pivots, (len(settings) // len(gate.pivots), 1))
+        patterns = tree.predict(settings).round(9).reshape(-1, len(gate.pivots), tree.wiring.n_states[-1])
+        new, old = np.split(patterns, [len(contexts)])
+        shows = np.ptp(new, axis=1).any(axis=1)
+        unlike = ~(new[:, None] == old).all(axis=(2, 3)).any(axis=1)
+        weights = 0.02 + shows * (0.3 + unlike)
+        chosen: Ints = self._rng.choice(contexts, p=weights / weights.sum())
+        return chosen
+
+    def _context(self, tree: Tree, certain: Sequence[bool], node: int) -> Ints:
+        """One of an ancestor's contexts, with pivots for the siblings on the way down."""
+        path = [node]
+        while True:
+            above = self._gates[tree.wiring.child[path[-1]]]
+            path.append(tree.wiring.child[path[-1]])
+            if path[-1] == tree.wiring.target or (above.contexts and self._rng.random() < 0.6):
+                break
+        setting = above.contexts[self._rng.integers(len(above.contexts))].copy()
+        for below, child in zip(path, path[1:], strict=False):
+            siblings = [each for each in tree.wiring.parents[child] if each != below]
+            # AND-like and OR-like gates show a parent only when all its siblings agree.
+            rate = self._rng.choice([0.0, 1.0, 0.5, self._rng.random()])
+            for each, sibling in zip(tree.wiring.parents[child], self._gates[child].parents, strict=True):
+                if each != below:
+                    setting[sibling.inputs] = sibling.pivots[self._pivot(sibling, rate)]
+            self._vary(tree, certain, siblings, setting, rate * 0.3)
+        return setting
+
+    def _pivot(self, node: Input | Gate, rate: float) -> int:
+        count = len(node.pivots)
+        if count == 1 or self._rng.random() >= rate:
+            return node.usual
+        return int(node.usual + self._rng.integers(1, count)) % count
+
+    def _vary(
+        self, tree: Tree, certain: Sequence[bool], nodes: Sequence[int], setting: Ints, rate: float
+    ) -> None:
+        """Subtrees that may have more states than their pivots get other settings."""
+        donor = self._pool[self._rng.integers(len(self._pool))]
+        for node in nodes:
+            if not certain[node] and self._rng.random() < rate:
+                setting[tree.wiring.below[node]] = donor[tree.wiring.below[node]]

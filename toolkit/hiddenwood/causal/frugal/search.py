@@ -1,0 +1,214 @@
+"""FrugalExp's main loop: fill the tables, repair them on counterexamples, probe for more."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.frugal.asking import Lab, NotDeterministic, OutOfBudget, all_certain
+from hiddenwood.causal.frugal.blame import blame
+from hiddenwood.causal.frugal.nodes import DeterministicGate, Gate, Input, LinearGate, Target
+from hiddenwood.causal.frugal.probes import Prober
+from hiddenwood.causal.ledger import Ledger
+from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.tree import Tree, total_variation
+from hiddenwood.causal.wiring import Wiring
+
+OPEN_BOUND = 64  # states of a node whose count is left to the learner
+_FRESH_SETTINGS = 12  # the fewest on which a model is checked, where the budget allows
+_FAILURES = 4  # counterexamples that may resist repair before the search gives up
+# Fruitless probes drawn for each table row in doubt. A state of a deterministic node may show in
+# one row and one context only, whereas probabilities give it away almost everywhere.
+_PATIENCE_IF_DETERMINISTIC, _PATIENCE = 16, 1
+_LEAST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Found:
+    tree: Tree | None  # with signed tables; None if the budget ended before the first model
+    gates: dict[int, Gate]
+    fresh: Ints  # answered settings that were not used to choose or fit anything
+    out_of_budget: bool
+
+
+def accuracy_goal(tolerance: float) -> float:
+    """Errors below this are put down to the answers' own imprecision, and not chased."""
+    return min(max(1e-7, 100 * tolerance), 0.25)
+
+
+def frugal_exp(
+    wiring: Wiring,
+    ledger: Ledger,
+    examples: Ints,
+    *,
+    open_nodes: Collection[int],
+    budget: int | None,
+    tolerance: float,
+    seed: int,
+) -> Found:
+    """Treat the system as deterministic until an answer shows otherwise."""
+    deterministic = all_certain(ledger.ask(examples, "example"))
+    while True:
+        lab = Lab(wiring, ledger, budget, deterministic=deterministic)
+        lab.ask(examples, "example")
+        search = _Search(wiring, lab, examples, tolerance, np.random.default_rng(seed))
+        search.make_gates(open_nodes, deterministic=deterministic)
+        try:
+            return search.run()
+        except NotDeterministic:
+            deterministic = False
+
+
+class _Search:
+    def __init__(
+        self, wiring: Wiring, lab: Lab, examples: Ints, tolerance: float, rng: np.random.Generator
+    ) -> None:
+        self._wiring, self._lab, self._tolerance, self._rng = wiring, lab, tolerance, rng
+        self._baseline = _most_typical(wiring, examples)
+        varied = natural_settings(wiring, self._baseline, 200, rng)
+        pool = [examples[:200], varied, uniform_settings(wiring, 50, rng)]
+        self._pool = np.concatenate(pool).astype(wiring.dtype)
+        self._gates: dict[int, Gate] = {}
+        self._tree: Tree | None = None
+        self._fresh = {row.tobytes(): row for row in examples}
+        self._fresh.pop(self._baseline.tobytes(), None)
+        self._failures: set[bytes] = set()
+        self._patience_a_row = _PATIENCE
+
+    def make_gates(self, open_nodes: Collection[int], *, deterministic: bool) -> None:
+        wiring, baseline = self._wiring, self._baseline
+        self._patience_a_row = _PATIENCE_IF_DETERMINISTIC if deterministic else _PATIENCE
+        nodes: list[Input | Gate] = [
+            Input(node, wiring.n_states[node], baseline) for node in range(wiring.n_inputs)
+        ]
+        spare = uniform_settings(wiring, 50, self._rng).astype(wiring.dtype)
+        for node in wiring.gates:
+            bound = OPEN_BOUND if node in open_nodes else wiring.n_states[node]
+            parents = [nodes[parent] for parent in wiring.parents[node]]
+            basics = wiring.below[node], parents, bound, baseline
+            gate: Gate
+            if node == wiring.target:
+                gate = Target(*basics)
+            elif deterministic:
+                gate = DeterministicGate(*basics)
+            else:
+                gate = LinearGate(
+                    *basics, tolerance=self._tolerance, spare_contexts=spare, rng=self._rng.spawn(1)[0]
+                )
+            nodes.append(gate)
+            self._gates[node] = gate
+
+    def run(self) -> Found:
+        prober = Prober(self._gates, self._pool, self._baseline, self._rng)
+        out_of_budget = False
+        try:
+            tree = self._fill(set(self._wiring.gates))
+            while len(self._failures) < _FAILURES:
+                counterexample = self._counterexample(tree)
+                if counterexample is not None:
+                    tree = self._repair(tree, counterexample)
+                elif not (self._explore(tree, prober) or self._recall() or self._check(tree)):
+                    break
+        except OutOfBudget:
+            out_of_budget = True
+        fresh = np.array(list(self._fresh.values())).reshape(-1, self._wiring.n_inputs)
+        return Found(self._tree, self._gates, fresh.astype(self._wiring.dtype), out_of_budget)
+
+    def _fill(self, stale: set[int]) -> Tree:
+        """Fill the stale tables, and those above any node that gains a pivot, level by level."""
+        for level in self._wiring.levels:
+            before = {node: len(self._gates[node].pivots) for node in level if node in stale}
+            self._lab.run([self._gates[node].fill() for node in before], "table")
+            stale |= {
+                self._wiring.child[node]
+                for node, count in before.items()
+                if len(self._gates[node].pivots) > count
+            }
+        self._tree = Tree.of(self._wiring, [gate.table for gate in self._gates.values()])
+        return self._tree
+
+    def _errors(self, tree: Tree, settings: Ints, answers: Floats) -> Floats:
+        errors = total_variation(tree.predict(settings), answers)
+        return np.where(errors > accuracy_goal(self._tolerance), errors, 0)
+
+    def _counterexample(self, tree: Tree) -> Ints | None:
+        """The answered setting that is most wrong; among equals, the nearest to the baseline."""
+        settings, answers = self._lab.seen.everything()
+        errors = self._errors(tree, settings, answers)
+        distances = (settings != self._baseline).sum(axis=1)
+        for row in np.lexsort((distances, -errors))[: np.count_nonzero(errors)]:
+            if settings[row].tobytes() not in self._failures:
+                wrong: Ints = settings[row]
+                return wrong
+        return None
+
+    def _repair(self, tree: Tree, setting: Ints) -> Tree:
+        answer = self._lab.ask(setting[None], "search")
+        culprits: list[int] = []
+        self._lab.run([blame(tree, self._gates, self._certain(), setting, culprits)], "search")
+        repaired = self._fill(set(culprits))
+        before, after = (self._errors(each, setting[None], answer)[0] for each in (tree, repaired))
+        if sum(repaired.wiring.n_states) > sum(tree.wiring.n_states) or after < 0.9 * before:
+            self._fresh.pop(setting.tobytes(), None)
+        else:
+            self._failures.add(setting.tobytes())
+        return repaired
+
+    def _certain(self) -> list[bool]:
+        """For each node, whether it and all below it have every state that they can have."""
+        certain = [True] * self._wiring.n_inputs
+        for node, gate in self._gates.items():
+            certain.append(gate.is_full and all(certain[p] for p in self._wiring.parents[node]))
+        return certain
+
+    def _explore(self, tree: Tree, prober: Prober) -> bool:
+        """Probe the nodes that may have more states. True once a probe proves the model wrong."""
+        certain = self._certain()
+        nodes = [node for node in self._wiring.hidden if not self._gates[node].is_full]
+        # A node with a single row is full only because its parents are still taken as constant.
+        nodes += [n for n in self._wiring.hidden if not certain[n] and len(self._gates[n].table) == 1]
+        if not nodes or self._failures:
+            return False
+        n_rows = np.array([len(self._gates[node].table) for node in nodes])
+        patience = self._patience_a_row * max(n_rows.sum(), _LEAST_ROWS)
+        chances = np.sqrt(n_rows + 4.0) / np.sqrt(n_rows + 4.0).sum()
+        drawn = 0
+        while drawn < patience:
+            size = max(len(nodes), 2, drawn // 4)
+            chosen = self._rng.choice(nodes, size, p=chances)
+            probes = np.array([prober.probe(tree, certain, node) for node in chosen])
+            drawn += size
+            covered = self._lab.affordable(probes[self._lab.seen.is_new(probes)])
+            if self._errors(tree, covered, self._lab.ask(covered, "probe")).any():
+                return True
+            if self._lab.seen.is_new(probes).any():
+                break
+        return False
+
+    def _recall(self) -> bool:
+        """Take in the known answers that the search has not asked for. True if there are any."""
+        settings, _ = self._lab.ledger.everything()
+        unseen = settings[self._lab.seen.is_new(settings)]
+        self._lab.ask(unseen, "known")
+        self._fresh.update({row.tobytes(): row for row in unseen})
+        return len(unseen) > 0
+
+    def _check(self, tree: Tree) -> bool:
+        """Ask fresh settings if the examples leave too few. True if one proves the model wrong."""
+        drawn = uniform_settings(self._wiring, 4 * _FRESH_SETTINGS, self._rng)
+        drawn[::2] = natural_settings(self._wiring, self._baseline, len(drawn[::2]), self._rng)
+        new = drawn[self._lab.ledger.is_new(drawn)].astype(self._wiring.dtype)
+        new = self._lab.affordable(new[: max(0, _FRESH_SETTINGS - len(self._fresh))])
+        answers = self._lab.ask(new, "check")
+        self._fresh.update({row.tobytes(): row for row in new})
+        return bool(self._errors(tree, new, answers).any())
+
+
+def _most_typical(wiring: Wiring, examples: Ints) -> Ints:
+    """The example whose states are the commonest: in a fault tree, the one that hides least."""
+    if not len(examples):
+        return np.zeros(wiring.n_inputs, dtype=wiring.dtype)
+    commonness = sum(np.bincount(column)[column] for column in examples.T)
+    typical: Ints = examples[np.argmax(commonness)]
+    return typical
