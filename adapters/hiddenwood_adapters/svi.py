@@ -8,7 +8,7 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro.infer import SVI, Trace_ELBO
+from pyro.infer import SVI, TraceEnum_ELBO
 from pyro.optim import ClippedAdam
 
 from hiddenwood.arrays import Floats
@@ -28,8 +28,8 @@ def train_tables(
 ) -> dict[str, Floats]:
     """Point estimates of the model's Dirichlet sites, which `start` names and initialises.
 
-    Each element of `steps` holds the model's arguments for one gradient step. The first axis of
-    every site is a plate named ``"fits"``, of independent problems trained side by side.
+    Each element of `steps` holds the model's arguments for one gradient step. Sites that the
+    model marks for enumeration are summed out.
     """
     logits = {
         name: torch.tensor(np.log(table), device=device, requires_grad=True)
@@ -37,10 +37,9 @@ def train_tables(
     }
 
     def guide(*_: Any) -> None:
-        with pyro.plate("fits", len(next(iter(start.values()))), device=device):
-            for name, initial in logits.items():
-                table = pyro.param(f"{name}_logits", initial).softmax(dim=-1)
-                pyro.sample(name, dist.Delta(table, event_dim=table.dim() - 1))
+        for name, initial in logits.items():
+            table = pyro.param(f"{name}_logits", initial).softmax(dim=-1)
+            pyro.sample(name, dist.Delta(table, event_dim=table.dim()))
 
     optimizer = ClippedAdam({"lr": learning_rate, "lrd": decay, "clip_norm": float("inf")})
     with (
@@ -49,7 +48,7 @@ def train_tables(
         pyro.validation_enabled(False),
         torch.enable_grad(),
     ):
-        svi = SVI(model, guide, optimizer, Trace_ELBO())
+        svi = SVI(model, guide, optimizer, TraceEnum_ELBO(max_plate_nesting=1, strict_enumeration_warning=False))
         for arguments in steps:
             svi.step(*arguments)
         trained = {name: pyro.param(f"{name}_logits").detach() for name in start}

@@ -28,14 +28,13 @@ def latent_tree(
     The forward pass sums the hidden nodes out. Pyro's own enumeration spends a tensor dimension
     on each, and runs out of them at 64.
     """
-    with pyro.plate("fits", n_fits):
-        tables = {}
-        for site, nodes in sites(wiring).items():
-            shape = (len(nodes), wiring.n_rows(nodes[0]), wiring.n_states[nodes[0]])
-            prior = dist.Dirichlet(counts.new_full(shape, 1 + smoothing)).to_event(2)
-            tables.update(zip(nodes, pyro.sample(site, prior).unbind(1), strict=True))
-        target = forward(wiring, [tables[node] for node in wiring.gates], inputs)[-1]
-        pyro.factor("outcomes", (counts * target.log()).sum(dim=(-2, -1)))
+    tables = {}
+    for site, nodes in sites(wiring).items():
+        shape = (n_fits, len(nodes), wiring.n_rows(nodes[0]), wiring.n_states[nodes[0]])
+        prior = dist.Dirichlet(counts.new_full(shape, 1 + smoothing)).to_event(3)
+        tables.update(zip(nodes, pyro.sample(site, prior).unbind(1), strict=True))
+    target = forward(wiring, [tables[node] for node in wiring.gates], inputs)[-1]
+    pyro.factor("outcomes", (counts * target.log()).sum())
 
 
 def sites(wiring: Wiring) -> Mapping[str, list[int]]:

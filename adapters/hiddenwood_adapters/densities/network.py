@@ -1,0 +1,123 @@
+"""A user's own Bayesian network as the density of a table."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.causal.carving import upstream
+from hiddenwood.density.encoding import Bins, Ragged
+from hiddenwood.density.network import NetworkModel
+from hiddenwood.errors import InputError, listing, unknown_name
+from hiddenwood_adapters.densities.base import Guide, TableModel
+from hiddenwood_adapters.densities.columns import Columns
+from hiddenwood_adapters.densities.fitted import TableDensity
+from hiddenwood_adapters.densities.frames import Frame
+from hiddenwood_adapters.densities.variables import Variables
+from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.networks.tables import Node, Nodes, from_pgmpy
+
+
+class NetworkDensity(TableModel):
+    """A discrete pgmpy network as p(x). It is never retrained.
+
+    Nodes are matched to columns by name, and other nodes are summed out. In a numeric column,
+    each state stands for the number that it spells. A column with other values is refused.
+
+    Parameters
+    ----------
+    network : pgmpy.models.DiscreteBayesianNetwork
+        Any discrete DAG on which exact inference is feasible.
+    """
+
+    def __init__(self, network: Any) -> None:
+        self.network = network
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Match the network to the table's columns. No table of the network changes."""
+        return self._adopt(self._matched(X))
+
+    def _density_for(self, X: Any) -> TableDensity:
+        return self._fitted if hasattr(self, "_fitted") else self._matched(X)
+
+    def _matched(self, X: Any) -> TableDensity:
+        frame = Frame(X)
+        columns = self._columns_for(frame, Columns.of(frame))
+        return self._train(columns, columns.read(frame), np.random.default_rng())
+
+    def _columns_for(self, frame: Frame, columns: Columns) -> Columns:
+        nodes, categories = _nodes_by_text(self.network), []
+        for name, own in zip(columns.names, columns.categories, strict=True):
+            if str(name) not in nodes:
+                raise unknown_name("node for the column", name, nodes)
+            states = nodes[str(name)].states
+            is_empty = own is None and np.isnan(columns.read(frame)[:, len(categories)]).all()
+            if own is not None or (is_empty and np.isnan(list(map(_number, states))).any()):
+                shown = Labels(own or ())
+                own = (*(own or ()), *(state for state in states if shown.code(state) < 0))
+            categories.append(own)
+        return replace(columns, categories=tuple(categories))
+
+    def _train(
+        self,
+        columns: Columns,
+        values: Floats,
+        rng: np.random.Generator,
+        categorical: Collection[int] = (),
+        guide: Guide | None = None,
+    ) -> TableDensity:
+        nodes, names = _nodes_by_text(self.network), list(map(str, columns.names))
+        held = {name: _held(name, nodes[name], columns, place, values) for place, name in enumerate(names)}
+        parents = {name: node.parents for name, node in nodes.items()}
+        above_all = "\0"
+        causes = upstream({**parents, above_all: names}, above_all)[:-1]
+        number = {name: place for place, name in enumerate(dict.fromkeys([*names, *causes]))}
+        scopes, tables = [], []
+        for name in number:
+            scope = [*nodes[name].parents, name]
+            table = nodes[name].table.reshape([len(nodes[each].states) for each in scope])
+            for axis, each in enumerate(scope):
+                if each in held:  # bins go by value, whatever the order of the states
+                    table = table.take(np.argsort(held[each]), axis)
+            scopes.append(np.array([number[each] for each in scope]))
+            tables.append(table.ravel())
+        bins = [Bins.of_categories(np.sort(own)) for own in held.values()]
+        sizes, packed = np.array([len(nodes[name].states) for name in number]), Ragged.of(scopes, np.int64)
+        model = NetworkModel(bins, sizes, packed.flat, packed.starts, np.concatenate(tables))
+        return TableDensity(columns, Variables([[place] for place in range(len(bins))], bins), model, ())
+
+
+def _nodes_by_text(network: Any) -> Nodes:
+    return {
+        str(name): replace(node, parents=list(map(str, node.parents)))
+        for name, node in from_pgmpy(network).items()
+    }
+
+
+def _held(name: str, node: Node, columns: Columns, place: int, values: Floats) -> Floats:
+    """What the columns' matrix holds for each of a node's states."""
+    categories, column = columns.categories[place], values[:, place]
+    if categories is None:
+        held = np.array([_number(state) for state in node.states])
+    else:
+        held = Labels(categories).codes(list(node.states)).astype(np.float64)
+    seen = np.unique(column[~np.isnan(column)])
+    # A column of single precision holds the nearest number that it can.
+    for state, value in enumerate(held):
+        held[state] = next(iter(seen[seen.astype(np.float32) == np.float32(value)]), value)
+    if len(strays := np.setdiff1d(seen, held)) or np.isnan(held).any() or len(set(held)) < len(held):
+        raise InputError(
+            f"The column {name!r} is continuous, or coded unlike its node: it holds "
+            f"{listing(columns.decode(place, strays if len(strays) else seen), 4)}, but the "
+            f"node's states are {listing(node.states)}."
+        )
+    return held
+
+
+def _number(state: Any) -> float:
+    try:
+        return float({"true": 1, "false": 0}.get(str(state).lower(), state))
+    except ValueError:
+        return np.nan
