@@ -37,6 +37,10 @@ class System:
         unseen = drawn[[row.tobytes() not in taken for row in drawn]]
         return np.resize(unseen if len(unseen) else drawn, (n_rows, drawn.shape[1]))
 
+    @property
+    def is_boolean(self) -> bool:
+        return set(self.structure.wiring.n_states) == {2}
+
     @cached_property
     def codec(self) -> Codec:
         return codec_of(self.structure)

@@ -76,6 +76,8 @@ class Runner:
 
     def run(self, name: str, tasks: Sequence[Task], settings: Mapping[str, Any]) -> pd.DataFrame:
         """Run the tasks that have no result yet, then write results.csv and record.json."""
+        if self.n_jobs == 0:
+            raise InputError("The number of jobs must be positive, or -1 for one a core.")
         parts = self.folder / "parts"
         parts.mkdir(parents=True, exist_ok=True)
         pending = [task for task in tasks if not (parts / f"{task.key}.json").exists()]

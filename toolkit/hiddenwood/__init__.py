@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.networks.normalizer import Normalizer as Normalizer
     from hiddenwood_adapters.networks.normalizer import normalize as normalize
     from hiddenwood_adapters.networks.oracle import DoOracle as DoOracle
+    from hiddenwood_adapters.study.study import Study as Study
 
 _HOMES = {
     "Circuit": "hiddenwood_adapters.densities.circuit",
@@ -52,6 +53,7 @@ _HOMES = {
     "Normalizer": "hiddenwood_adapters.networks.normalizer",
     "OracleError": "hiddenwood.errors",
     "Structure": "hiddenwood.causal.structure",
+    "Study": "hiddenwood_adapters.study.study",
     "examples_needed": "hiddenwood.causal.control_exp",
     "expect": "hiddenwood_adapters.estimators.expect",
     "load": "hiddenwood_adapters.estimators.saved",

@@ -8,10 +8,9 @@ import numpy as np
 from hiddenwood.density.circuit import CircuitDensity
 from hiddenwood.density.circuit_learning import chow_liu, em_step, from_mixture
 from hiddenwood.density.encoding import Bins
-from hiddenwood.density.mixture import seeded
 from hiddenwood.errors import check_count
 from hiddenwood_adapters.densities.base import LearnedDensity, Training
-from hiddenwood_adapters.densities.mixture import BANDWIDTH, tune_prior
+from hiddenwood_adapters.densities.mixture import BANDWIDTH, tune
 from hiddenwood_adapters.randomness import Seed
 
 _ROWS_A_STATE = 20
@@ -61,7 +60,7 @@ class Circuit(LearnedDensity):
     def _learn(self, bins: Sequence[Bins], training: Training, rng: np.random.Generator) -> CircuitDensity:
         size = min(check_count("n_states", self.n_states), max(4, len(training.pilot) // _ROWS_A_STATE))
         rows, held_out = training.split(rng)
-        prior, mixture = tune_prior(seeded(bins, rows, size, rng), rows, held_out)
+        prior, mixture = tune(bins, rows, held_out, size, rng)
         step = partial(em_step, bandwidth=BANDWIDTH, prior=prior)
         best = circuit = from_mixture(mixture, *chow_liu(bins, training.pilot))
         scores = [-np.inf]

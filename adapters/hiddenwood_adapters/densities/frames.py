@@ -173,7 +173,7 @@ def _pandas_column(filled: Sequence[Any], dtype: Any) -> Any:
         categories = dtype.categories.append(pd.Index(new)) if new else dtype.categories
         return pd.Categorical(natural, categories, dtype.ordered)
     try:
-        cast = natural.astype(dtype)
+        cast = (natural.astype("Float64") if dtype.kind == "b" else natural).astype(dtype)
     except (TypeError, ValueError):
         return natural.array
     return natural.array if dtype.kind in "iu" and (cast != natural).any() else cast.array

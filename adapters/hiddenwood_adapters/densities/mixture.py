@@ -15,7 +15,7 @@ from hiddenwood_adapters.densities.frames import is_partitioned
 from hiddenwood_adapters.randomness import Seed
 
 BANDWIDTH = 1.0
-PRIORS = (0.003, 0.1, 0.5, 2.0, 8.0)  # rows' worth a component; held-out rows choose
+_PRIORS = (0.003, 0.1, 0.5, 2.0, 8.0)  # rows' worth a component; held-out rows choose
 _EM_STEPS = 10
 _POLISH = {"n_steps": 20, "learning_rate": 0.02}
 _SVI_ALONE = {"n_steps": 200, "learning_rate": 0.1}
@@ -31,7 +31,7 @@ class Mixture(LearnedDensity):
     Parameters
     ----------
     n_components : int
-        More are more accurate, and slower to predict with. At most one for each training row.
+        More are more accurate, and slower to predict with. A small table gets fewer.
     n_members : int
         Mixtures from different starts, averaged. ``Mixture(n_components=256, n_members=4)`` is
         the setting for the best accuracy.
@@ -98,12 +98,12 @@ class Mixture(LearnedDensity):
         n_members = check_count("n_members", self.n_members)
         size = min(check_count("n_components", self.n_components), len(training.pilot))
         rows, held_out = training.split(rng)
-        prior, tuned = tune_prior(seeded(bins, rows, size, rng), rows, held_out)
+        prior, tuned = tune(bins, rows, held_out, size, rng)
         polish = self.method == "auto" and self._svi_helps(tuned, rows, held_out, prior, rng)
 
         members = []
         for _ in range(n_members):
-            member = seeded(bins, training.pilot, size, rng)
+            member = seeded(bins, training.pilot, len(tuned.weights), rng)
             if self.method == "svi":
                 member = self._svi(member, training.pilot, prior, rng, _SVI_ALONE)
             else:
@@ -130,17 +130,28 @@ class Mixture(LearnedDensity):
         return fit_svi(start, rows, rng, prior=prior, device=self.device, **plan)
 
 
-def tune_prior(start: MixtureDensity, rows: Ints, held_out: Ints) -> tuple[float, MixtureDensity]:
-    """The prior under which EM gives the best held-out likelihood, and that fit."""
-    best = None
-    for prior in PRIORS:
-        fitted = _em(start, partial(expected_counts, rows=rows), prior)
-        score = fitted.log_likelihood(held_out).sum()
-        if best is not None and score <= best[0]:
-            break
-        best = score, prior, fitted
-    assert best is not None
-    return best[1:]
+def tune(
+    bins: Sequence[Bins], rows: Ints, held_out: Ints, size: int, rng: np.random.Generator
+) -> tuple[float, MixtureDensity]:
+    """The prior under which EM gives the best held-out likelihood, and that fit.
+
+    A prior that outweighs a component's own rows means that the rows are spread too thin, and then
+    fewer components are tried.
+    """
+    best: tuple[float, float, MixtureDensity] | None = None
+    while True:
+        start, last = seeded(bins, rows, size, rng), -np.inf
+        for prior in _PRIORS:
+            fitted = _em(start, partial(expected_counts, rows=rows), prior)
+            if (score := fitted.log_likelihood(held_out).sum()) <= last:
+                break
+            last = score
+            if best is None or score > best[0]:
+                best = score, prior, fitted
+        assert best is not None
+        if len(best[2].weights) != size or size < 8 or best[1] < len(rows) / size:
+            return best[1:]
+        size //= 4
 
 
 def _em(start: MixtureDensity, count: Callable[[MixtureDensity], Floats], prior: float) -> MixtureDensity:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import pickle
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -42,6 +43,10 @@ class Origin:
         own = model.imported
         classes = None if own.classes is None else np.array(own.classes)
         return cls(classes, own.learning_rate, own.score_scale, own.fingerprint())
+
+
+class _Packed(bytes):
+    """A source model, as pickled along with ours."""
 
 
 class ExpectedModel:
@@ -190,9 +195,26 @@ class ExpectedModel:
         from hiddenwood_adapters.forests.importers import with_leaves
 
         source = self._source if source is None else source
+        if isinstance(source, _Packed):
+            source = pickle.loads(source)
         if source is None:
-            raise InputError("A loaded model does not hold its source: call to_native(source).")
+            raise InputError("This model does not hold its source: call to_native(source).")
         return with_leaves(source, self._expectation.forest, self._origin.fingerprint)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The source stays packed until `to_native`: unpickling a booster after a fork can hang."""
+        source = self._source
+        if source is not None and not isinstance(source, _Packed):
+            try:
+                source = _Packed(pickle.dumps(source))
+            except (pickle.PicklingError, AttributeError, TypeError):  # a lambda in a pipeline
+                source = None
+        return vars(self) | {"_source": source}
+
+    def __copy__(self) -> ExpectedModel:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __repr__(self) -> str:
         kind = "regressor" if self._origin.classes is None else "classifier"

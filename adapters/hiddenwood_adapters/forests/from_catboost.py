@@ -26,11 +26,30 @@ _Feature = dict[str, Any]
 
 
 def load_file(content: bytes) -> Any:
+    return _load_into(require("catboost").CatBoost(), content)
+
+
+def _load_into(model: Any, content: bytes) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model")
         path.write_bytes(content)
-        kind = "cbm" if content.startswith(b"CBM1") else "json"
-        return require("catboost").CatBoost().load_model(str(path), format=kind)
+        return model.load_model(str(path), format="cbm" if content.startswith(b"CBM1") else "json")
+
+
+def _document(model: Any) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_model(str(Path(folder, "model")), format="json")
+        return json.loads(Path(folder, "model").read_text("utf-8"))
+
+
+def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
+    """Through JSON, since `set_leaf_values` refuses a copied model."""
+    document = _document(model)
+    if "oblivious_trees" not in document:
+        raise refusal("new leaves in CatBoost trees that are not symmetric")
+    for tree, values in zip(document["oblivious_trees"], leaves, strict=True):
+        tree["leaf_values"] = values.ravel().tolist()
+    return _load_into(model.copy(), json.dumps(document).encode())
 
 
 def import_model(model: Any) -> Imported:
@@ -45,10 +64,7 @@ def import_model(model: Any) -> Imported:
             f"CatBoost's categorical or text features ({listing(model.feature_names_[i] for i in others)}): "
             "it splits on statistics of them. Encode them in a Pipeline instead"
         )
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_model(str(Path(folder, "model.json")), format="json")
-        document = json.loads(Path(folder, "model.json").read_text("utf-8"))
-    parameters = model.get_all_params()
+    document, parameters = _document(model), model.get_all_params()
     loss = parameters.get("loss_function", "RMSE").partition(":")[0]
     if loss not in _LINKS:
         raise refusal(f"the CatBoost loss {loss!r}")
@@ -64,13 +80,6 @@ def import_model(model: Any) -> Imported:
         classes = model.classes_ if len(model.classes_) else np.arange(max(2, len(base)))
     names, kind = model.feature_names_, _PREDICTION_TYPES.get(link, "Probability")
 
-    def with_leaves(leaves: Sequence[Floats]) -> Any:
-        if "oblivious_trees" not in document:
-            raise refusal("new leaves in CatBoost trees that are not symmetric")
-        changed = model.copy()
-        changed.set_leaf_values(np.concatenate(leaves).ravel())
-        return changed.copy()  # only a copy predicts with the new values
-
     return Imported(
         trees,
         base,
@@ -78,7 +87,7 @@ def import_model(model: Any) -> Imported:
         len(names),
         None if names == list(map(str, range(len(names)))) else names,
         lambda table: np.asarray(catboost.CatBoost.predict(model, table, prediction_type=kind)),
-        with_leaves,
+        lambda leaves: _with_leaves(model, leaves),
         classes=classes,
         learning_rate=parameters.get("learning_rate", 0.1),
     )

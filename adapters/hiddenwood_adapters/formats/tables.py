@@ -30,7 +30,14 @@ class Chunk:
     """Some rows of a table, indexed by their lines in the file."""
 
     values: pd.DataFrame  # typed
-    cells: pd.DataFrame  # as they stood, fit to be written out again
+    cells: pd.DataFrame  # as they stood
+
+    def kept(self, names: list[str]) -> pd.DataFrame:
+        """Some columns, to be written out again with nothing lost, not even an id's leading zeros."""
+        kept = self.cells[names].copy()
+        if self.cells is self.values:  # Parquet, whose cells have types
+            return kept
+        return kept.map(lambda cell: unguarded(cell.strip())).astype("string")
 
 
 def read_table(
@@ -118,8 +125,8 @@ def _parquet_chunks(stream: IO[bytes], cells_a_chunk: int, *, whole: bool) -> It
         size = max(1, cells_a_chunk // n_columns)
         start = 1
         for batch in [file.read()] if whole or not n_rows else file.iter_batches(size):
-            # Whole numbers with gaps must not pass through floats: long ids would change.
-            frame = batch.to_pandas(integer_object_nulls=not whole)
+            # Arrow's own types keep every chunk alike, and long ids with gaps out of floats.
+            frame = batch.to_pandas(types_mapper=None if whole else pd.ArrowDtype)
             frame = frame.reset_index(drop=not any(frame.index.names))
             frame.index = pd.RangeIndex(start, start + len(frame), name="row")
             start += len(frame)

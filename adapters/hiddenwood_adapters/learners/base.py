@@ -72,6 +72,11 @@ class Learner:
         return self._codec.decode_column(self.structure.target, likeliest)
 
     @property
+    def _tree(self) -> Tree:
+        """The learned tree with valid tables."""
+        return self._fitted()[1]
+
+    @property
     def network_(self) -> DiscreteBayesianNetwork:
         """The learned tree as a pgmpy network.
 
@@ -79,7 +84,7 @@ class Learner:
         predict alike, so they need not be the system's own.
         """
         if self._network is None:
-            self._network = to_pgmpy(named_tree(self.structure, self._fitted()[1]))
+            self._network = to_pgmpy(named_tree(self.structure, self._tree))
         return self._network
 
     def _fitted(self) -> tuple[Tree, Tree]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hiddenwood.causal.em import Fits, Observations, fit_em, random_tables
 from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.trials.posterior import Trials
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError, check_count
 from hiddenwood_adapters.learners.base import Learner
@@ -73,14 +74,11 @@ class LatentLearner(Learner):
         if not len(codes):
             raise InputError("There are no settings to learn from.")
         counts = self._codec.outcomes(outcomes, len(codes))
-        distinct, position = np.unique(codes, axis=0, return_inverse=True)
-        totals = np.zeros((len(distinct), counts.shape[1]))
-        np.add.at(totals, position.ravel(), counts)
-
+        pooled = Trials.pooled(codes, counts)
         wiring = self.structure.wiring
         fits = fit_latent(
             wiring,
-            Observations(distinct[None], totals[None]),
+            Observations(pooled.settings[None], pooled.counts[None]),
             self.method,
             n_fits=check_count("n_restarts", self.n_restarts),
             max_iter=check_count("max_iter", self.max_iter),
@@ -88,7 +86,7 @@ class LatentLearner(Learner):
         )
         tree = Tree.of(wiring, fits.best())
         self._keep(tree, tree, codes)
-        self.log_likelihood_ = float((totals * np.log(tree.predict(distinct))).sum() / len(codes))
+        self.log_likelihood_ = float((counts * np.log(tree.predict(codes))).sum() / len(codes))
         return self
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-import numpy as np
 import pandas as pd
 
 from hiddenwood.causal.tree import total_variation
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_experiments.reproduce.causal_data import N_TEST, Batch, Source, make_run
 from hiddenwood_experiments.reproduce.causal_methods import METHODS, Spent
 from hiddenwood_experiments.runner import Rows, Runner, Task, seeded
@@ -31,10 +30,13 @@ QUICK = Protocol(n_trees=1, n_examples=(0, 4, 12), n_runs=2, n_costly_runs=2)
 
 
 def compare(
-    runner: Runner, protocol: Protocol, sources: Sequence[Source], methods: Sequence[str]
+    runner: Runner, protocol: Protocol, sources: Sequence[Source], methods: Sequence[str] | None = None
 ) -> pd.DataFrame:
     """One row for each tree, method, number of examples and run."""
-    tasks = []
+    usable = [name for name in METHODS if name != "ControlExp" or sources[0].system().is_boolean]
+    for name in set(methods or ()) - set(usable):
+        raise unknown_name("method for this tree", name, usable)
+    methods, tasks = methods or usable, []
     for source in sources:
         for n_examples in protocol.n_examples:
             for name in methods:

@@ -9,7 +9,9 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.control_exp import control_exp
 from hiddenwood.causal.em import Observations
+from hiddenwood.causal.frugal.search import frugal_exp
 from hiddenwood.causal.ledger import Ledger
+from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.formats.network_files import read_network
 from hiddenwood_experiments.families import FAMILIES, System, network_system
@@ -81,13 +83,26 @@ class Batch:
         return Observations(settings, answers)
 
 
+def learn_frugally(system: System, ledger: Ledger, examples: Ints, rng: np.random.Generator) -> Tree:
+    wiring, seed = system.structure.wiring, int(rng.integers(2**63))
+    found = frugal_exp(wiring, ledger, examples, open_nodes=(), budget=None, tolerance=1e-12, seed=seed)
+    assert found.tree is not None  # there is no budget to run out of
+    return found.tree
+
+
 @lru_cache(maxsize=512)
 def make_run(source: Source, run: int, n_examples: int) -> Run:
-    """A run's examples grow by addition, and the paper's algorithm sets everyone's budget."""
+    """A run's examples grow by addition, and the paper's algorithm sets everyone's budget.
+
+    It takes only Boolean trees. On others, FrugalExp stands in for it.
+    """
     system = source.system()
     examples = system.draw(max(n_examples, 1000), seeded(source, run))[:n_examples]
     ledger = Ledger(system.structure.wiring, system.answer)
-    tree = control_exp(system.structure.wiring, ledger, examples, gamma=1e-12).tree
+    if system.is_boolean:
+        tree = control_exp(system.structure.wiring, ledger, examples, gamma=1e-12).tree
+    else:
+        tree = learn_frugally(system, ledger, examples, seeded(source, run))
     asked = ledger.everything()[0].astype(np.int64)
     rng = seeded(source, run, n_examples)
     observed = np.concatenate([examples, system.draw(ledger.n_experiments, rng)])

@@ -12,11 +12,12 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.em import Observations
+from hiddenwood.causal.ledger import Ledger
 from hiddenwood.causal.tree import as_distributions, forward, input_messages
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.learners.latent import fit_latent
 from hiddenwood_experiments.reproduce import neural
-from hiddenwood_experiments.reproduce.causal_data import Batch
+from hiddenwood_experiments.reproduce.causal_data import Batch, learn_frugally
 
 _RESTARTS = 4
 
@@ -38,6 +39,16 @@ class Method:
 
 def control_exp(batch: Batch) -> Floats:
     return np.stack([run.predicted for run in batch.runs])
+
+
+def frugal_exp(batch: Batch) -> Spent:
+    """The same examples, but experiments of its own."""
+    ledgers = [Ledger(batch.wiring, batch.system.answer) for _ in batch.runs]
+    predicted = [
+        learn_frugally(batch.system, ledger, run.examples, batch.rng).predict(run.test)
+        for run, ledger in zip(batch.runs, ledgers, strict=True)
+    ]
+    return Spent(np.stack(predicted), [len(ledger.kinds) for ledger in ledgers])
 
 
 def constant(batch: Batch) -> Floats:
@@ -97,6 +108,7 @@ def tuned(build: Callable[[Wiring, neural.Layers], neural.Network]) -> Callable[
 
 METHODS = {
     "ControlExp": Method(control_exp),
+    "FrugalExp": Method(frugal_exp),
     "Constant": Method(constant),
     "MLP (Obs)": Method(_paper_mlp),
     "MLP (Obs+Exp)": Method(partial(_paper_mlp, experiments=True)),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
+from graphlib import TopologicalSorter
 
 from hiddenwood.errors import InputError, listing, unknown_name
 
@@ -88,6 +89,30 @@ def suggest_inputs(parents: Parents, target: str, keep: Collection[str] = ()) ->
             taken.update(parents[node])
             frontier.extend(parents[node])
     return inputs
+
+
+def survey(parents: Parents) -> tuple[dict[str, tuple[int, int]], dict[str, str]]:
+    """The nodes whose causes form a tree, with its numbers of inputs and hidden nodes; and for
+    each other node that has parents, a shared cause that spoils it.
+    """
+    order = list(TopologicalSorter(parents).static_order())
+    causes: dict[str, int] = {}  # of a node and all above it, as bits by place in `order`
+    sizes: dict[str, tuple[int, int]] = {}
+    spoiled: dict[str, str] = {}
+    for place, node in enumerate(order):
+        above = shared = 0
+        for parent in parents[node]:
+            shared |= above & causes[parent]
+            above |= causes[parent]
+        causes[node] = above | 1 << place
+        if shared:
+            spoiled[node] = order[shared.bit_length() - 1]
+        elif inherited := [spoiled[parent] for parent in parents[node] if parent in spoiled]:
+            spoiled[node] = inherited[0]
+        elif parents[node]:
+            n_inputs = sum(sizes[p][0] if parents[p] else 1 for p in parents[node])
+            sizes[node] = n_inputs, above.bit_count() - n_inputs
+    return sizes, spoiled
 
 
 def carve(parents: Parents, target: str, inputs: Sequence[str]) -> dict[str, list[str]]:

@@ -110,14 +110,15 @@ def backward(
 
 def _towards(by_row: Floats, incoming: Sequence[Floats], place: int) -> Floats:
     """Sum a gradient over table rows down to one parent, weighted by the other parents."""
-    *leading, _, rows = by_row.shape
+    *leading, size, rows = by_row.shape
     if place > 0:
         before = joint(incoming[:place])
-        by_row = by_row.reshape(*leading, before.shape[-2], -1, rows)
+        size //= before.shape[-2]
+        by_row = by_row.reshape(*leading, before.shape[-2], size, rows)
         by_row = np.einsum("...bsr,...br->...sr", by_row, before)
     if place < len(incoming) - 1:
         after = joint(incoming[place + 1 :])
-        by_row = by_row.reshape(*leading, -1, after.shape[-2], rows)
+        by_row = by_row.reshape(*leading, size // after.shape[-2], after.shape[-2], rows)
         by_row = np.einsum("...sar,...ar->...sr", by_row, after)
     return by_row
 

@@ -1,0 +1,1 @@
+"""Studies of noisy trials, kept in SQLite."""

@@ -1,0 +1,48 @@
+"""The `bench` commands. A benchmark is a module of `hiddenwood_experiments.bench` and a line here."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hiddenwood_experiments.cli.options import AsJson, Folder, Jobs, Quick, Scheduler, names
+from hiddenwood_experiments.cli.output import report
+
+app = typer.Typer(help="Measure hiddenwood against its peers.", no_args_is_help=True)
+
+# Each benchmark's help, and its number of seeds by default.
+BENCHMARKS = {
+    "causal": ("Experiments and error of FrugalExp, beside ControlExp, EM and a random forest.", 5),
+    "trials": ("Error from noisy trials: Study, beside repeated experiments and passive learners.", 10),
+    "accuracy": ("Error of expected prediction under gaps, beside imputers and retraining.", 3),
+    "incomplete": ("Error when training rows have gaps too, beside XGBoost's own handling.", 3),
+    "densities": ("Likelihood, error and speed of Circuit, beside Mixture.", 1),
+    "spread": ("Interval coverage, the worth of rank_missing, and the error of probabilities.", 1),
+    "speed": ("Time and memory, as ratios to peers in the same run.", 1),
+}
+
+
+def _add(name: str, description: str, default_seeds: int) -> None:
+    @app.command(name, help=description)
+    def command(
+        data: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of data sets with an index.json. Without it, only generated or bundled data is used.")] = None,
+        output: Folder = None,
+        only: Annotated[list[str] | None, typer.Option(help="Only these data sets or parts, with commas between.")] = None,
+        seeds: Annotated[int | None, typer.Option(min=1, help=f"By default {default_seeds}.")] = None,
+        quick: Quick = False,
+        jobs: Jobs = -1,
+        scheduler: Scheduler = None,
+        as_json: AsJson = False,
+    ) -> None:
+        from hiddenwood_experiments.bench.plan import Plan
+        from hiddenwood_experiments.runner import Runner
+
+        runner = Runner(output or Path(f"bench-{name}"), jobs, scheduler)
+        plan = Plan(data, tuple(names(only) or ()), seeds or (1 if quick else default_seeds), quick)
+        summary = import_module(f"hiddenwood_experiments.bench.{name}").run(runner, plan)
+        report({**summary, "written": runner.folder}, as_json)
+
+
+for _name, _about in BENCHMARKS.items():
+    _add(_name, *_about)

@@ -1,0 +1,60 @@
+"""The `hiddenwood` command. Commands import what they need when they run, so help is quick."""
+
+import warnings
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import hiddenwood as hw
+from hiddenwood_experiments.cli import bench, demo, learn, models, networks, reproduce, study
+from hiddenwood_experiments.cli.output import complain
+
+
+class _Reporting(TyperGroup):
+    """Turns refusals and warnings into one line each on standard error."""
+
+    def invoke(self, ctx: Any) -> Any:
+        shown: set[str] = set()
+
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            if str(message) not in shown:
+                shown.add(str(message))
+                complain("warning", str(message))
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", hw.HiddenwoodWarning)
+            warnings.showwarning = show
+            try:
+                return super().invoke(ctx)
+            except (hw.HiddenwoodError, OSError) as error:
+                complain("error", str(error))
+                raise typer.Exit(1) from None
+
+
+app = typer.Typer(cls=_Reporting, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"hiddenwood {hw.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
+    """Trees with parts you cannot see: hidden causes and missing inputs."""
+
+
+app.command()(demo.demo)
+for _command in (learn.learn, networks.normalize, networks.inspect, networks.convert):
+    app.command(rich_help_panel="Hidden causes")(_command)
+app.add_typer(study.app, name="study", rich_help_panel="Hidden causes")
+for _command in (models.fit, models.predict, models.evaluate):
+    app.command(rich_help_panel="Missing inputs")(_command)
+app.add_typer(reproduce.app, name="reproduce", rich_help_panel="Experiments")
+app.add_typer(bench.app, name="bench", rich_help_panel="Experiments")
+
+
+def main() -> None:
+    app(prog_name="hiddenwood")

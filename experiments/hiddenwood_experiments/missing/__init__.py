@@ -1,0 +1,1 @@
+"""What the experiments on missing inputs share: data, gaps, and the ways to handle them."""

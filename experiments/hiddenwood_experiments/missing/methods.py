@@ -1,0 +1,126 @@
+"""The ways to handle gaps that the reproduction, the benchmarks and `evaluate` compare.
+
+To add one, write a function from a `Trained` model and test rows with gaps to its predictions
+(values, or a probability for each class), and give it a line in `METHODS`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import hiddenwood as hw
+from hiddenwood.arrays import Floats
+from hiddenwood_adapters.extras import require
+from hiddenwood_experiments.missing.data import Dataset, Remover
+from hiddenwood_experiments.missing.peers import Imputers
+
+_MASKED_COPIES = 5
+
+
+def xgboost_model(data: Dataset, **options: Any) -> Any:
+    """By default the standard model: 100 trees of depth 6, at a learning rate of 0.1."""
+    xgboost = require("xgboost")
+    kind = xgboost.XGBRegressor if data.classes is None else xgboost.XGBClassifier
+    standard = {"n_estimators": 100, "max_depth": 6, "learning_rate": 0.1, "n_jobs": 1}
+    return kind(enable_categorical=True, **standard | options)
+
+
+@dataclass
+class Trained:
+    """A model, its training rows, and what the methods fit once and then share."""
+
+    train: Dataset
+    make_model: Callable[[Dataset], Any]
+    seed: int = 0
+    remover: Remover | None = None  # how the test rows lost their cells
+
+    @cached_property
+    def model(self) -> Any:
+        return self.fit(self.train.X, self.train.y)
+
+    @cached_property
+    def imputers(self) -> Imputers:
+        return Imputers(self.train.X)
+
+    @cached_property
+    def expected(self) -> hw.ExpectedModel:
+        return self.expect(None)
+
+    @cached_property
+    def best_expected(self) -> hw.ExpectedModel:
+        return self.expect(hw.Mixture(n_components=256, n_members=4))
+
+    @cached_property
+    def circuit_expected(self) -> hw.ExpectedModel:
+        return self.expect(hw.Circuit())
+
+    def expect(self, density: Any) -> hw.ExpectedModel:
+        return hw.expect(self.model, self.train.X, density=density, random_state=self.seed)
+
+    def fit(self, X: pd.DataFrame, y: Floats) -> Any:
+        return self.make_model(self.train).fit(X, y)
+
+    def predict(self, X: pd.DataFrame, model: Any = None) -> Floats:
+        model = self.model if model is None else model
+        return np.asarray(model.predict(X) if self.train.classes is None else model.predict_proba(X))
+
+
+def imputed(name: str, trained: Trained, X: pd.DataFrame) -> Floats:
+    return trained.predict(getattr(trained.imputers, name)(X))
+
+
+def median_throughout(trained: Trained, X: pd.DataFrame) -> Floats:
+    """The training rows are filled in too."""
+    median = trained.imputers.median
+    return trained.predict(median(X), trained.fit(median(trained.train.X), trained.train.y))
+
+
+def retrained(trained: Trained, X: pd.DataFrame) -> Floats:
+    """A new model, on stacked copies of the training rows masked as the test rows are."""
+    assert trained.remover is not None
+    copies = trained.train.take(np.tile(np.arange(len(trained.train.y)), _MASKED_COPIES))
+    masked = trained.remover(copies.X.reset_index(drop=True), np.random.default_rng(trained.seed))
+    return trained.predict(X, trained.fit(masked, copies.y))
+
+
+def refitted(method: str, trained: Trained, X: pd.DataFrame) -> Floats:
+    return trained.predict(X, trained.expected.refit(trained.train.X, trained.train.y, method=method))
+
+
+def estimator(trained: Trained, X: pd.DataFrame) -> Floats:
+    train = trained.train
+    kind = hw.ExpectedRegressor if train.classes is None else hw.ExpectedClassifier
+    fitted = kind(trained.make_model(train), random_state=trained.seed).fit(train.X, train.y)
+    return trained.predict(X, fitted)
+
+
+def coverage(trained: Trained, whole: pd.DataFrame, X: pd.DataFrame, level: float = 0.9) -> float:
+    """How often the interval holds the whole row's prediction, among rows that lost a cell."""
+    low, high = trained.expected.predict_interval(X, level)
+    truth = trained.predict(whole, trained.expected)
+    rounding = 1e-9 * np.abs(truth).max()
+    inside = (low - rounding <= truth) & (truth <= high + rounding)
+    return float(inside[(X.isna() & whole.notna()).any(axis=1).to_numpy()].mean())
+
+
+METHODS: dict[str, Callable[[Trained, pd.DataFrame], Floats]] = {
+    "Default branches": lambda trained, X: trained.predict(X),
+    "Median": partial(imputed, "median"),
+    "Median, in training too": median_throughout,
+    "kNN": partial(imputed, "knn"),
+    "Iterative, linear": partial(imputed, "iterative_linear"),
+    "Iterative, forest": partial(imputed, "iterative_forest"),
+    "Hot-deck": lambda trained, X: trained.imputers.hot_deck(X, trained.predict),
+    "Retraining": retrained,
+    "Expected": lambda trained, X: trained.predict(X, trained.expected),
+    "Expected, best": lambda trained, X: trained.predict(X, trained.best_expected),
+    "Expected, circuit": lambda trained, X: trained.predict(X, trained.circuit_expected),
+    "Refit, closed form": partial(refitted, "closed_form"),
+    "Refit, boosting": partial(refitted, "boosting"),
+    "Refit, joint": partial(refitted, "joint"),
+    "Estimator": estimator,
+}

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from xgboost import XGBRegressor
+
+import hiddenwood as hw
+from tests.references import discrete_table, mixed_table, with_gaps
+
+EM = hw.Mixture(method="em")
+
+
+@parametrize_with_checks(
+    [
+        hw.Mixture(),
+        hw.Circuit(max_iter=3),
+        hw.ExpectedRegressor(DecisionTreeRegressor(random_state=0), density=EM),
+        hw.ExpectedClassifier(DecisionTreeClassifier(random_state=0), density=EM),
+    ]
+)
+def test_scikit_learns_own_checks_pass(estimator, check):
+    check(estimator)
+
+
+def test_a_search_reaches_the_estimator_and_the_density_inside_a_pipeline():
+    X, y = discrete_table(150)
+    pipeline = make_pipeline(StandardScaler(), hw.ExpectedRegressor(DecisionTreeRegressor(), density=EM))
+    grid = {
+        "expectedregressor__estimator__max_depth": [1, 4],
+        "expectedregressor__density__n_components": [8],
+    }
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(with_gaps(X, 0.2), y)
+    assert search.best_params_["expectedregressor__estimator__max_depth"] == 4
+
+
+def test_learning_from_gaps_beats_xgboosts_own_handling():
+    X, y = mixed_table(2400)
+    rows = with_gaps(X.astype({"kind": "category"}), 0.4)
+    booster = XGBRegressor(n_estimators=60, learning_rate=0.1, enable_categorical=True)
+    ours = hw.ExpectedRegressor(booster, random_state=0).fit(rows[:600], y[:600])
+    assert ours.score(rows[600:], y[600:]) > booster.fit(rows[:600], y[:600]).score(rows[600:], y[600:])
+
+
+def test_an_estimator_that_refuses_gaps_is_grown_on_completions():
+    X, y = mixed_table()
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    pipeline = make_pipeline(encoder, GradientBoostingRegressor(n_estimators=30))
+    ours = hw.ExpectedRegressor(pipeline, random_state=0)
+    ours.fit(with_gaps(X, 0.3), y, sample_weight=np.ones(len(y)))
+    assert ours.trained_on_ == "completions"
+    assert ours.score(X, y) > 0.8
+    np.testing.assert_allclose(ours.to_native().predict(X), ours.predict(X), atol=1e-9)
+
+
+def test_a_classifier_keeps_its_labels_and_repeats_with_a_seed():
+    X, y = mixed_table()
+    rows, labels = with_gaps(X.astype({"kind": "category"}), 0.3), np.where(y > 2, "tall", "short")
+    first, second = (
+        hw.ExpectedClassifier(LGBMClassifier(n_estimators=20, verbose=-1), random_state=0).fit(rows, labels)
+        for _ in range(2)
+    )
+    assert (first.predict(X) == labels).mean() > 0.85
+    np.testing.assert_array_equal(first.predict_proba(rows), second.predict_proba(rows))
+
+
+def test_the_target_must_match_the_rows():
+    X, y = discrete_table(20)
+    with pytest.raises(hw.InputError, match="20 rows"):
+        hw.ExpectedRegressor().fit(X, y[:5])

@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMRegressor
+from sklearn import preprocessing as pre
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from xgboost import XGBRegressor
+
+import hiddenwood as hw
+from tests.references import discrete_table, enumerated, mixed_table, with_gaps
+
+EM = hw.Mixture(method="em")
+
+
+def forest():
+    return RandomForestRegressor(8, random_state=0)
+
+
+def by_column(*parts, **options):
+    return make_column_transformer(*parts, remainder="passthrough", **options)
+
+
+def table():
+    X, y = discrete_table()
+    return X.assign(b=X.b.map({-1: "low", 0: "NA", 1: "mid", 2: "top"})), y
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        make_pipeline(by_column((pre.OneHotEncoder(), ["b"]), (pre.StandardScaler(), ["a"])), forest()),
+        make_pipeline(by_column((pre.OneHotEncoder(drop="first"), ["b", "c"])), forest()),
+        make_pipeline(by_column((pre.OneHotEncoder(handle_unknown="ignore"), ["b", "c"])), forest()),
+        make_pipeline(by_column((pre.OrdinalEncoder(), ["b"])), pre.MinMaxScaler(), forest()),
+        make_pipeline(by_column((pre.TargetEncoder(), ["b"]), ("drop", ["d"])), forest()),
+        make_pipeline(
+            by_column((pre.OneHotEncoder(), ["b"]), sparse_threshold=1), XGBRegressor(n_estimators=8)
+        ),
+        make_pipeline(
+            by_column(
+                (pre.OrdinalEncoder(), ["b"]),
+                (pre.FunctionTransformer(lambda x: -np.log(x)), ["c"]),
+                (make_pipeline(SimpleImputer(add_indicator=True), pre.RobustScaler()), ["a"]),
+            ).set_output(transform="pandas"),
+            LGBMRegressor(n_estimators=8, verbose=-1),
+        ),
+        make_pipeline(
+            pre.FunctionTransformer(lambda X: X.astype({"b": "category"})),
+            LGBMRegressor(n_estimators=8, verbose=-1),
+        ),
+    ],
+)
+def test_a_pipeline_gets_its_enumerated_expectation(pipeline):
+    X, y = table()
+    ours, rows = hw.expect(pipeline.fit(X, y), X, density=EM), with_gaps(X[:25], 0.45)
+    wanted, _ = enumerated(pipeline.predict, ours.density_, X, rows)
+    np.testing.assert_allclose(ours.predict(rows), wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [pre.StandardScaler(), pre.PowerTransformer(), pre.KBinsDiscretizer(encode="onehot-dense")],
+)
+def test_new_whole_rows_get_the_pipelines_own_prediction(step):
+    (X, y), (new, _) = mixed_table(), mixed_table(3000, seed=1)
+    steps = by_column((step, ["size", "age"]), (pre.OneHotEncoder(), ["kind"]))
+    pipeline = make_pipeline(steps, forest()).fit(X, y)
+    ours = hw.expect(pipeline, X[X.kind != "yew"][:60], density=EM)
+    np.testing.assert_allclose(ours.predict(new), pipeline.predict(new), atol=1e-9)
+
+
+def test_a_pipeline_that_mixes_columns_is_refused_by_name():
+    X, y = discrete_table()
+    with pytest.raises(hw.InputError, match=r"PCA.*'a', 'b'"):
+        hw.expect(make_pipeline(PCA(), forest()).fit(X, y), X, density=EM)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_one_hot_block_is_one_variable(as_array):
+    X, y = mixed_table()
+    hot = pd.get_dummies(X, dtype=float)
+    give = pd.DataFrame.to_numpy if as_array else pd.DataFrame.copy
+    fitted = forest().fit(give(hot), y)
+    ours = hw.expect(fitted, give(hot), density=EM)
+    rows = hot[:10].copy()
+    rows.iloc[:, 2:] = np.nan
+    draws = ours.density_.complete(give(rows), n_draws=3000, random_state=0)
+    assert (np.asarray(draws)[:, 2:].sum(axis=1) == 1).all()
+    wanted = fitted.predict(draws).reshape(10, -1).mean(axis=1)
+    np.testing.assert_allclose(ours.predict(give(rows)), wanted, atol=0.12)
+
+    odd = give(hot[:10].assign(kind_oak=1.0, kind_ash=1.0))
+    np.testing.assert_allclose(ours.predict(odd), fitted.predict(odd))
+
+
+def test_a_chosen_column_keeps_the_default_branch_or_the_imputer():
+    X, y = discrete_table()
+    gappy = X.assign(a=X.a.mask(y > 4))
+    for model in (XGBRegressor(n_estimators=8), make_pipeline(SimpleImputer(), forest())):
+        ours = hw.expect(model.fit(gappy, y), gappy, density=EM, keep_default=["a"])
+        np.testing.assert_allclose(ours.predict(gappy), model.predict(gappy), atol=1e-5)

@@ -1,0 +1,87 @@
+"""Slow, plain versions of what the toolkit computes, and small inputs to compare them on."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.inference import VariableElimination
+from pgmpy.models import DiscreteBayesianNetwork
+
+
+def network_of(parents, states, rng, concentration=1.0):
+    """A pgmpy network with random tables, built through pgmpy's own interface."""
+    network = DiscreteBayesianNetwork()
+    network.add_nodes_from(list(states))
+    network.add_edges_from((p, node) for node, own in parents.items() for p in own)
+    for node, names in states.items():
+        own = list(parents.get(node, []))
+        counts = [len(states[parent]) for parent in own]
+        table = rng.dirichlet(np.full(len(names), concentration), int(np.prod(counts))).T
+        named = {each: list(states[each]) for each in (node, *own)}
+        network.add_cpds(TabularCPD(node, len(names), table, own or None, counts or None, named))
+    return network
+
+
+def random_dag(n_nodes, rng):
+    names = [f"n{index}" for index in range(n_nodes)]
+    parents = {
+        name: [str(p) for p in rng.permutation(names[:index])[: rng.integers(1, 4)]]
+        for index, name in enumerate(names)
+        if index == n_nodes - 1 or rng.random() < 0.75
+    }
+    states = {name: [f"s{s}" for s in rng.permutation(rng.integers(2, 4))] for name in names}
+    return network_of(parents, states, rng)
+
+
+def pgmpy_do(network, target, settings):
+    """P(target | do(setting)) for each row, by pgmpy's `do` and variable elimination."""
+    inference = VariableElimination(network.do(list(settings.columns)))
+    return np.array(
+        [
+            inference.query([target], evidence=row, show_progress=False).values
+            for row in settings.to_dict("records")
+        ]
+    )
+
+
+def enumerated(predict, density, train, rows):
+    """Each row's mean and variance of `predict`, over every way to fill its gaps."""
+    means, variances = [], []
+    for row in rows.to_dict("records"):
+        choices = [train[c].dropna().unique() if pd.isna(v) else [v] for c, v in row.items()]
+        filled = pd.DataFrame(product(*choices), columns=train.columns).astype(train.dtypes)
+        weights = np.exp(density.score_samples(filled))
+        outputs = predict(filled)
+        means.append(np.average(outputs, axis=0, weights=weights))
+        variances.append(np.average((outputs - means[-1]) ** 2, axis=0, weights=weights))
+    return np.array(means), np.array(variances)
+
+
+def discrete_table(n_rows=400, seed=0):
+    """Dependent columns with few values, so that gaps can be enumerated, and a target."""
+    rng = np.random.default_rng(seed)
+    a = rng.integers(5, size=n_rows)
+    X = pd.DataFrame(
+        {
+            "a": a * 0.1,
+            "b": (a + rng.integers(3, size=n_rows)) // 2 - 1.0,
+            "c": rng.choice([1.0, 2.5, 40.0], n_rows),
+            "d": (rng.random(n_rows) < 0.2 + 0.15 * a) * 1.0,
+        }
+    )
+    return X, (8 * X.a * X.d + X.b + np.log(X.c) + rng.normal(0, 0.3, n_rows)).to_numpy()
+
+
+def mixed_table(n_rows=600, seed=0):
+    """Continuous and text columns, and a target."""
+    rng = np.random.default_rng(seed)
+    size = rng.lognormal(size=n_rows)
+    kind = np.array(["oak", "ash", "élm", "yew"])[(size > 1) * 2 + rng.integers(2, size=n_rows)]
+    X = pd.DataFrame({"size": size, "age": size * 3 + rng.normal(size=n_rows), "kind": kind})
+    y = np.log(size) + X.age / 3 + 3 * X.kind.isin(["ash", "yew"]) + rng.normal(0, 0.3, n_rows)
+    return X, y.to_numpy()
+
+
+def with_gaps(X, share, seed=0):
+    return X.mask(np.random.default_rng(seed).random(X.shape) < share)

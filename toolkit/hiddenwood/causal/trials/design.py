@@ -1,0 +1,130 @@
+"""Choosing the next trials: greedily, those that most cut the uncertainty of the predictions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.trials import logits as lg
+from hiddenwood.causal.trials.posterior import Posterior, information
+from hiddenwood.causal.wiring import Wiring
+
+_CANDIDATES, _BREEDING_ROUNDS, _MOST_TO_SERVE = 1500, 3, 1000
+_EXPLORING = 0.1  # the share of trials left to chance, in case the fit is at a wrong optimum
+_FIRST_TRIALS_A_LOGIT = 1  # until then the fit is too vague to steer by
+
+
+def settings_to_serve(wiring: Wiring, examples: Ints, rng: np.random.Generator) -> Ints:
+    """Where the error matters: the examples, or uniform settings without them."""
+    if not len(examples):
+        return uniform_settings(wiring, _MOST_TO_SERVE // 2, rng)
+    return examples[rng.permutation(len(examples))[:_MOST_TO_SERVE]]
+
+
+def passive(wiring: Wiring, served: Ints, n_rows: int, rng: np.random.Generator) -> Ints:
+    """Varied settings: the served ones crossed with each other, natural ones and uniform ones."""
+    usual = [np.bincount(column).argmax() for column in served.T]
+    crossed = _crossed(wiring, served, served, n_rows, rng)
+    kinds = [crossed, crossed, natural_settings(wiring, usual, n_rows, rng), uniform_settings(wiring, n_rows, rng)]
+    return np.array(kinds)[rng.integers(len(kinds), size=n_rows), np.arange(n_rows)]
+
+
+def allowed_settings(
+    wiring: Wiring, served: Ints, n_rows: int, allowed: Callable[[Ints], Ints], rng: np.random.Generator
+) -> Ints:
+    """`passive` settings that can be run; none, if none can be found."""
+    found = allowed(passive(wiring, served, max(2 * n_rows, 200), rng))
+    return np.resize(found, (n_rows if len(found) else 0, wiring.n_inputs))
+
+
+def choose(
+    posterior: Posterior | None,
+    wiring: Wiring,
+    served: Ints,
+    pending: Ints,
+    n_trials: int,
+    allowed: Callable[[Ints], Ints],
+    rng: np.random.Generator,
+) -> Ints:
+    """`allowed` keeps, or mends, the settings that can be run."""
+    by_chance = n_trials if posterior is None else int(rng.binomial(n_trials, _EXPLORING))
+    chance = allowed_settings(wiring, served, by_chance, allowed, rng)
+    pool = allowed_settings(wiring, served, _CANDIDATES, allowed, rng)
+    if posterior is None or not len(pool):
+        return chance
+    awaited = np.concatenate([pending, chance])
+    covariance = np.linalg.inv(posterior.precision + information(posterior.tree, awaited, np.ones(len(awaited))))
+    interest = _interest(posterior, np.concatenate([served, _crossed(wiring, served, served, len(served), rng)]))
+
+    def vectors(settings: Ints) -> Floats:
+        return lg.whitened(*lg.jacobian(posterior.tree, settings))
+
+    # Few settings show a deep node well, so breed more from the ones that would be chosen.
+    for _ in range(_BREEDING_ROUNDS):
+        elite = pool[_greedy(vectors(pool), covariance, interest, min(n_trials, 100), n_trials / 100)]
+        offspring = allowed(_crossed(wiring, elite, pool, _CANDIDATES // 2, rng))
+        pool = np.unique(np.concatenate([elite, offspring, rng.permutation(pool)[: _CANDIDATES // 2]]), axis=0)
+    chosen = pool[_greedy(vectors(pool), covariance, interest, n_trials - len(chance), 1.0)]
+    return rng.permutation(np.concatenate([chance, chosen]))
+
+
+def worth_steering_by(wiring: Wiring, n_told: int) -> bool:
+    return n_told >= _FIRST_TRIALS_A_LOGIT * lg.n_logits(wiring)
+
+
+def _interest(posterior: Posterior, served: Ints) -> Floats:
+    """The matrix A for which trace(A Σ) is the predictive variance over the served settings."""
+    slopes = lg.jacobian(posterior.tree, served)[1]
+    flat = slopes.reshape(-1, slopes.shape[2])
+    return flat.T @ flat / len(served)
+
+
+def _greedy(vectors: Floats, covariance: Floats, interest: Floats, n_picks: int, repeats: float) -> Ints:
+    """Pick candidates one by one, each as if run `repeats` times, updating every gain by rank one."""
+    n_candidates, n_questions, _ = vectors.shape
+    flat = vectors.reshape(n_candidates * n_questions, -1) * np.sqrt(max(repeats, 1))
+    covariance = covariance.copy()
+    moved = flat @ covariance
+    noise, benefit = 1 + (moved * flat).sum(axis=1), ((moved @ interest) * moved).sum(axis=1)
+    picks = np.empty(n_picks, dtype=np.intp)
+    for pick in range(n_picks):
+        picks[pick] = best = (benefit / noise).reshape(n_candidates, -1).sum(axis=1).argmax()
+        for question in range(best * n_questions, (best + 1) * n_questions):
+            direction = covariance @ flat[question] / np.sqrt(noise[question])
+            pulled = interest @ direction
+            overlap, shared = flat @ direction, flat @ (covariance @ pulled)
+            benefit += overlap * (overlap * (direction @ pulled) - 2 * shared)
+            noise -= overlap**2
+            covariance -= np.outer(direction, direction)
+    return picks
+
+
+def _crossed(wiring: Wiring, these: Ints, those: Ints, n_rows: int, rng: np.random.Generator) -> Ints:
+    """Rows of `these`, each with the inputs below one node taken from a row of `those`."""
+    children = these[rng.integers(len(these), size=n_rows)]
+    donors = those[rng.integers(len(those), size=n_rows)]
+    for child, donor, node in zip(children, donors, rng.integers(wiring.target, size=n_rows), strict=True):
+        child[wiring.below[node]] = donor[wiring.below[node]]
+    return children
+
+
+def matching(settings: Ints, patterns: Ints) -> Bools:
+    """Which settings fit any pattern. In a pattern, -1 fits every state."""
+    found = np.zeros(len(settings), dtype=bool)
+    for pattern in patterns:
+        found |= (settings[:, pattern >= 0] == pattern[pattern >= 0]).all(axis=1)
+    return found
+
+
+def avoiding(wiring: Wiring, settings: Ints, patterns: Ints, rng: np.random.Generator) -> Ints:
+    """`settings` moved off the patterns, an input at a time. Those that cannot be are dropped."""
+    settings = settings.copy()
+    for _ in range(20):
+        if not matching(settings, patterns).any():
+            break
+        for pattern in patterns:
+            rows = np.flatnonzero(matching(settings, pattern[None]))
+            inputs = rng.choice(np.flatnonzero(pattern >= 0), len(rows))
+            settings[rows, inputs] = rng.integers(np.array(wiring.n_states)[inputs])
+    return settings[~matching(settings, patterns)]

@@ -1,0 +1,165 @@
+"""The joint fit to all trials: the posterior's mode, and a Laplace approximation around it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.causal.em import Observations, fit_em, random_tables
+from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.trials import logits as lg
+from hiddenwood.causal.wiring import Wiring
+
+# Each table row has a symmetric Dirichlet prior. Below 1, it expects gates to be rather decisive.
+CONCENTRATION = 0.5
+_STARTS, _GENERATIONS, _EM_STEPS, _NEWTON_STEPS = 8, 3, 40, 30
+_ENTRIES_A_BATCH = 2**22
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Distinct settings (rows, inputs), and how often each outcome came (rows, target states)."""
+
+    settings: Ints
+    counts: Floats
+
+    @classmethod
+    def pooled(cls, settings: Ints, counts: Floats) -> "Trials":
+        distinct, position = np.unique(settings, axis=0, return_inverse=True)
+        totals = np.zeros((len(distinct), counts.shape[1]))
+        np.add.at(totals, position.ravel(), counts)
+        return cls(distinct, totals)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    tree: Tree  # the mode, in logits
+    information: Floats  # of the trials, (logits, logits)
+
+    @classmethod
+    def at(cls, tree: Tree, trials: Trials) -> "Posterior":
+        return cls(tree, information(tree, trials.settings, trials.counts.sum(axis=1)))
+
+    @cached_property
+    def precision(self) -> Floats:
+        return self.information + prior_precision(self.tree)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return np.linalg.inv(self.precision)
+
+    def deviations(self, settings: Ints) -> Floats:
+        """The standard deviation of each predicted probability."""
+        found = []
+        for part in row_batches(self.tree, len(settings)):
+            slopes = lg.jacobian(self.tree, settings[part])[1]
+            flat = slopes.reshape(-1, slopes.shape[2])
+            found.append(((flat @ self.covariance) * flat).sum(axis=1).reshape(slopes.shape[:2]))
+        return np.sqrt(np.maximum(np.concatenate(found), 0))
+
+    def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
+        return logit_interval(self.tree.predict(settings), self.deviations(settings), level)
+
+    def table_deviations(self) -> list[Floats]:
+        """For each gate, the standard deviation of each entry."""
+        found = []
+        for node, block in lg.blocks(self.tree.wiring).items():
+            slopes = lg.table_slopes(self.tree.tables[node])
+            n_rows, _, size = slopes.shape
+            by_row = self.covariance[block, block].reshape(n_rows, size, n_rows, size)
+            found.append(np.sqrt(np.einsum("rsi,rirj,rsj->rs", slopes, by_row, slopes)))
+        return found
+
+    def expected_error(self, settings: Ints) -> float:
+        """The mean total variation from the truth that the posterior expects."""
+        predicted = self.tree.predict(settings)
+        deviations = np.minimum(self.deviations(settings), np.sqrt(predicted * (1 - predicted)))
+        return float(np.sqrt(2 / np.pi) * deviations.sum(axis=1).mean() / 2)
+
+
+def logit_interval(centre: Floats, deviations: Floats, level: float) -> tuple[Floats, Floats]:
+    """A normal interval for the logit, so that it stays between 0 and 1."""
+    centre = np.clip(centre, 1e-15, 1 - 1e-15)
+    reach = NormalDist().inv_cdf((1 + level) / 2) * deviations / (centre * (1 - centre))
+    odds, stretch = centre / (1 - centre), np.exp(np.minimum(reach, 300))
+    return odds / (odds + stretch), odds / (odds + 1 / stretch)
+
+
+def row_batches(tree: Tree, n_rows: int) -> list[slice]:
+    return batches(n_rows, _ENTRIES_A_BATCH // (lg.n_logits(tree.wiring) * tree.wiring.n_states[-1]))
+
+
+def information(tree: Tree, settings: Ints, weights: Floats) -> Floats:
+    """The Fisher information of `weights` trials at each setting."""
+    total = np.zeros((lg.n_logits(tree.wiring),) * 2)
+    for part in row_batches(tree, len(settings)):
+        vectors = lg.whitened(*lg.jacobian(tree, settings[part])) * np.sqrt(weights[part, None, None])
+        flat = vectors.reshape(-1, len(total))
+        total += flat.T @ flat
+    return total
+
+
+def prior_precision(tree: Tree) -> Floats:
+    """The prior's curvature, which fades for extreme rows, and so is kept above a floor."""
+    precision = np.zeros((lg.n_logits(tree.wiring),) * 2)
+    for node, block in lg.blocks(tree.wiring).items():
+        table = tree.tables[node]
+        by_row = lg.contrasts(table.shape[1]).T @ lg.table_slopes(table)
+        places = np.arange(block.start, block.stop).reshape(by_row.shape[:2])
+        precision[places[:, :, None], places[:, None, :]] = CONCENTRATION * table.shape[1] * by_row
+    return precision + _FLOOR * np.eye(len(precision))
+
+
+_FLOOR = 0.3
+
+
+def fit(wiring: Wiring, trials: Trials, last: Tree | None, rng: np.random.Generator) -> Posterior:
+    """The likelihood has local optima. So EM runs from several starts, the last fit among them,
+    and then from copies of the best with a part drawn afresh. Fisher scoring finishes the best.
+    """
+    data = Observations(trials.settings[None], trials.counts[None])
+    best = None if last is None else list(last.gate_tables)
+    for generation in range(_GENERATIONS):
+        starts = random_tables(wiring, _STARTS, rng)
+        if best is not None:
+            _inherit(wiring, starts, best, _STARTS if generation else _STARTS // 2, rng)
+        best = fit_em(wiring, starts, data, smoothing=CONCENTRATION, max_iter=_EM_STEPS).best()
+    assert best is not None
+    return Posterior.at(_polished(Tree.of(wiring, best), trials), trials)
+
+
+def _inherit(wiring: Wiring, starts: list[Floats], best: list[Floats], n_heirs: int, rng: np.random.Generator) -> None:
+    """The first start becomes `best`; the next ones too, but for one gate and its parents."""
+    for heir in range(n_heirs):
+        changed = int(rng.choice(wiring.gates))
+        fresh = {changed, *wiring.parents[changed]} if heir else set()
+        for node, start, table in zip(wiring.gates, starts, best, strict=True):
+            if node not in fresh:
+                start[heir] = table
+
+
+def log_posterior(tree: Tree, trials: Trials) -> float:
+    likelihood = (trials.counts * np.log(tree.predict(trials.settings))).sum()
+    return float(likelihood + CONCENTRATION * sum(np.log(table).sum() for table in tree.gate_tables))
+
+
+def _polished(tree: Tree, trials: Trials) -> Tree:
+    score = log_posterior(tree, trials)
+    for _ in range(_NEWTON_STEPS):
+        gradient = CONCENTRATION * np.concatenate(
+            [(-table.shape[1] * table @ lg.contrasts(table.shape[1])).ravel() for table in tree.gate_tables]
+        )
+        for part in row_batches(tree, len(trials.settings)):
+            predicted, slopes = lg.jacobian(tree, trials.settings[part])
+            gradient += np.einsum("rs,rsp->p", trials.counts[part] / predicted, slopes)
+        step = np.linalg.solve(Posterior.at(tree, trials).precision, gradient)
+        for length in (1, 0.3, 0.1, 0.01):
+            moved = lg.from_logits(tree.wiring, lg.to_logits(tree) + length * step)
+            if (gain := log_posterior(moved, trials) - score) > 0:
+                tree, score = moved, score + gain
+                break
+        if gain < 0.01:
+            break
+    return tree
