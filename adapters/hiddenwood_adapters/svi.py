@@ -48,7 +48,12 @@ def train_tables(
         pyro.validation_enabled(False),
         torch.enable_grad(),
     ):
-        svi = SVI(model, guide, optimizer, TraceEnum_ELBO(max_plate_nesting=1, strict_enumeration_warning=False))
+        svi = SVI(
+            model,
+            guide,
+            optimizer,
+            TraceEnum_ELBO(max_plate_nesting=1, strict_enumeration_warning=False),
+        )
         for arguments in steps:
             svi.step(*arguments)
         trained = {name: pyro.param(f"{name}_logits").detach() for name in start}

@@ -10,7 +10,7 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
 from hiddenwood.causal.structure import Structure
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.tree import Tree, input_messages
 from hiddenwood_adapters.learners.base import codec_of
 from hiddenwood_adapters.networks.oracle import DoOracle
 from hiddenwood_adapters.networks.settings import Codec
@@ -44,6 +44,10 @@ class System:
     @cached_property
     def codec(self) -> Codec:
         return codec_of(self.structure)
+
+    def one_hot(self, settings: Ints) -> Floats:
+        """Features for a learner that knows nothing of states."""
+        return np.concatenate(input_messages(self.structure.wiring, settings)).T
 
     def frame(self, settings: Ints) -> Any:
         return self.codec.decode(settings)

@@ -13,11 +13,19 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float):
         if math.isnan(value):
             return ""
-        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value:.4g}"
+        return (
+            f"{value:,.0f}"
+            if abs(value) >= 1e4
+            else f"{value:.1e}"
+            if 0 < abs(value) < 1e-3
+            else f"{value:.4g}"
+        )
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Mapping):
         value = [f"{key}: {cell_text(each)}" for key, each in value.items()]
     if isinstance(value, list):
         return ", ".join(map(cell_text, value)) or "none"
-    return "".join(char if char.isprintable() else " " for char in str("" if value is None else value))
+    return "".join(
+        char if char.isprintable() else " " for char in str("" if value is None else value)
+    )

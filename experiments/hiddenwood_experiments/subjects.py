@@ -38,7 +38,9 @@ class Subject:
 
 def network_subject(structure: Structure, network: Any, rng: np.random.Generator) -> Subject:
     if network is None:
-        raise InputError("A structure file has no tables to experiment on. Add --table or --command.")
+        raise InputError(
+            "A structure file has no tables to experiment on. Add --table or --command."
+        )
     system = network_system(network, structure.target, structure.inputs)
 
     def test(seen: Ints) -> tuple[Ints, Floats]:
@@ -48,22 +50,35 @@ def network_subject(structure: Structure, network: Any, rng: np.random.Generator
     return Subject(system.oracle, lambda n: system.draw(n, rng), 100, test)
 
 
-def table_subject(structure: Structure, path: Path, dialect: Dialect, rng: np.random.Generator) -> Subject:
+def table_subject(
+    structure: Structure, path: Path, dialect: Dialect, rng: np.random.Generator
+) -> Subject:
     table = read_by_line(path, dialect, structure.states)
     with naming(path):
         oracle = TableOracle(codec_of(structure), table)
-    return Subject(oracle, lambda n: rng.permutation(oracle.settings)[:n], 50, lambda _: (oracle.settings, oracle.answers))
+    return Subject(
+        oracle,
+        lambda n: rng.permutation(oracle.settings)[:n],
+        50,
+        lambda _: (oracle.settings, oracle.answers),
+    )
 
 
-def program_subject(structure: Structure, command: str, timeout: float, answers: Path, rng: np.random.Generator) -> Subject:
+def program_subject(
+    structure: Structure, command: str, timeout: float, answers: Path, rng: np.random.Generator
+) -> Subject:
     try:
         program, *arguments = shlex.split(command)
     except ValueError as error:
-        raise InputError(f"Cannot read the command {command!r}: it is empty, or a quote is open.") from error
+        raise InputError(
+            f"Cannot read the command {command!r}: it is empty, or a quote is open."
+        ) from error
     codec = codec_of(structure)
     journal = Journal(codec, answers)
     oracle = CommandOracle(codec, [program, *arguments], timeout, journal)
-    return Subject(oracle, lambda n: uniform_settings(structure.wiring, n, rng), 0, known=journal.read())
+    return Subject(
+        oracle, lambda n: uniform_settings(structure.wiring, n, rng), 0, known=journal.read()
+    )
 
 
 def read_examples(structure: Structure, path: Path, dialect: Dialect) -> pd.DataFrame:
@@ -72,7 +87,9 @@ def read_examples(structure: Structure, path: Path, dialect: Dialect) -> pd.Data
         return codec.decode(codec.encode(table))
 
 
-def choose_examples(structure: Structure, subject: Subject, given: str | None, dialect: Dialect) -> pd.DataFrame:
+def choose_examples(
+    structure: Structure, subject: Subject, given: str | None, dialect: Dialect
+) -> pd.DataFrame:
     """`given` is a number to draw, or the path of a table."""
     if given is not None and not given.isdecimal():
         return read_examples(structure, Path(given), dialect)
@@ -97,10 +114,19 @@ def describe(learner: Any, subject: Subject) -> dict[str, Any]:
         settings, truth = subject.test(codec.encode(learner.log_))
         errors = total_variation(learner.predict_proba(codec.decode(settings)), truth)
         constant = total_variation(truth.mean(axis=0), truth).mean()
-        facts |= {"test_settings": len(errors), "mean_error": errors.mean(), "largest_error": errors.max(), "error_of_a_constant": constant}
+        facts |= {
+            "test_settings": len(errors),
+            "mean_error": errors.mean(),
+            "largest_error": errors.max(),
+            "error_of_a_constant": constant,
+        }
     if hasattr(learner, "report_"):
         own = asdict(learner.report_)
-        facts |= {"fresh_settings": own.pop("n_fresh"), "error_on_fresh": own.pop("error"), "hidden_states": own.pop("n_states")}
+        facts |= {
+            "fresh_settings": own.pop("n_fresh"),
+            "error_on_fresh": own.pop("error"),
+            "hidden_states": own.pop("n_states"),
+        }
         facts |= {name: value for name, value in own.items() if name != "largest_error"}
     else:
         facts["indistinguishable"] = learner.indistinguishable_

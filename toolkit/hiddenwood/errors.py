@@ -4,8 +4,8 @@ import difflib
 import numbers
 import warnings
 from collections.abc import Iterable
-from types import FrameType
 from inspect import currentframe
+from types import FrameType
 from typing import Any
 
 _PACKAGES = ("hiddenwood", "hiddenwood_adapters")

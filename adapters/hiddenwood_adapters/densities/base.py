@@ -64,7 +64,7 @@ class TableModel(BaseEstimator):
     def _adopt(self, fitted: TableDensity) -> Self:
         self._fitted = fitted
         self.n_features_in_ = len(fitted.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fitted.columns.named and all(isinstance(name, str) for name in fitted.columns.names):
             self.feature_names_in_ = np.array(fitted.columns.names, dtype=object)
         return self
@@ -126,18 +126,26 @@ class LearnedDensity(TableModel):
         variables = self._variables(columns, values[pilot], categorical)
         bins, rows = list(variables.bins), variables.settle(values.copy())
         if guide is not None and (known := guide.values[~np.isnan(guide.values)]).size:
-            own = Bins.of_categories(np.unique(known)) if guide.is_class else Bins.of_numbers(known, self.n_bins)
+            own = (
+                Bins.of_categories(np.unique(known))
+                if guide.is_class
+                else Bins.of_numbers(known, self.n_bins)
+            )
             rows = with_guide(rows, guide.values, [own] * _GUIDE_COPIES)
             bins += [own] * _GUIDE_COPIES
         model = self._learn(bins, Training(rows, rows[pilot], len(variables.bins)), rng)
         return TableDensity(columns, variables, model, empty_columns(values[pilot]))
 
-    def _variables(self, columns: Columns, values: Floats, categorical: Collection[int]) -> Variables:
+    def _variables(
+        self, columns: Columns, values: Floats, categorical: Collection[int]
+    ) -> Variables:
         unordered = {place for place, own in enumerate(columns.categories) if own}
         unordered |= {*categorical, *columns.places(self.categorical)}
         return Variables.of(values, columns.names, unordered, check_count("n_bins", self.n_bins, 2))
 
-    def _learn(self, bins: Sequence[Bins], training: "Training", rng: np.random.Generator) -> Density:
+    def _learn(
+        self, bins: Sequence[Bins], training: "Training", rng: np.random.Generator
+    ) -> Density:
         raise NotImplementedError
 
 

@@ -57,8 +57,12 @@ class Circuit(LearnedDensity):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    def _learn(self, bins: Sequence[Bins], training: Training, rng: np.random.Generator) -> CircuitDensity:
-        size = min(check_count("n_states", self.n_states), max(4, len(training.pilot) // _ROWS_A_STATE))
+    def _learn(
+        self, bins: Sequence[Bins], training: Training, rng: np.random.Generator
+    ) -> CircuitDensity:
+        size = min(
+            check_count("n_states", self.n_states), max(4, len(training.pilot) // _ROWS_A_STATE)
+        )
         rows, held_out = training.split(rng)
         prior, mixture = tune(bins, rows, held_out, size, rng)
         step = partial(em_step, bandwidth=BANDWIDTH, prior=prior)

@@ -48,7 +48,9 @@ class Columns:
             own = _text_categories(frame.column(place), name) if own is None else own
             added = (known or {}).get(place, ())
             if own is not None or any(isinstance(each, str) for each in added):
-                own = list(dict.fromkeys([*(own or ()), *(e for e in added if e == e and e is not None)]))
+                own = list(
+                    dict.fromkeys([*(own or ()), *(e for e in added if e == e and e is not None)])
+                )
             if own is not None and len(own) > MAX_CATEGORIES:
                 raise InputError(
                     f"The column {name!r} has {len(own):,} categories; the limit is "
@@ -62,7 +64,10 @@ class Columns:
         categories = list(self.categories)
         for place, own in known.items():
             labels = Labels(own)
-            categories[place] = (*own, *(each for each in categories[place] or () if labels.code(each) < 0))
+            categories[place] = (
+                *own,
+                *(each for each in categories[place] or () if labels.code(each) < 0),
+            )
         return replace(self, categories=tuple(categories))
 
     def __len__(self) -> int:
@@ -161,9 +166,13 @@ def _text_categories(column: Any, name: Hashable) -> list[Any] | None:
         distinct = pd.unique(column[pd.notna(column)]).tolist()
     except TypeError as error:
         raise UnreadableCell(
-            f"A cell of the column {name!r} is a container: the argument must be a string or a number."
+            f"A cell of the column {name!r} is a container: the argument must be a string "
+            "or a number."
         ) from error
-    if all(isinstance(value, Real | np.bool_) or type(value).__name__ == "Decimal" for value in distinct):
+    if all(
+        isinstance(value, Real | np.bool_) or type(value).__name__ == "Decimal"
+        for value in distinct
+    ):
         return None
     return sorted(distinct, key=str)
 

@@ -54,12 +54,20 @@ class TableDensity:
         fills = {}
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
             place, mask = places[column], changed[:, column]
-            key = column if frame.names is None else self.columns.names[column] if place is None else frame.names[place]
+            key = (
+                column
+                if frame.names is None
+                else self.columns.names[column]
+                if place is None
+                else frame.names[place]
+            )
             if column not in self.empty:
                 fills[key] = mask, self.columns.decode(column, completed[mask, column])
         return frame.rebuilt(np.repeat(np.arange(frame.n_rows), n_draws), fills)
 
-    def completed(self, values: Floats, bins: Ints, n_draws: int, rng: np.random.Generator) -> Floats:
+    def completed(
+        self, values: Floats, bins: Ints, n_draws: int, rng: np.random.Generator
+    ) -> Floats:
         """Each row of the matrix `n_draws` times, with its gaps drawn."""
         completed = np.repeat(values[:, None], n_draws, axis=1)
         held = self.variables.column_values()

@@ -66,7 +66,9 @@ class Frame:
 
             column = self._foreign[:, place]
             if column.dtype in (narwhals.Categorical, narwhals.Enum):
-                return list(dict.fromkeys(column.drop_nulls().cast(narwhals.String).sort().to_list()))
+                return list(
+                    dict.fromkeys(column.drop_nulls().cast(narwhals.String).sort().to_list())
+                )
             return None
         categories = getattr(self.native[self.names[place]].dtype, "categories", None)
         return None if categories is None else list(categories.tolist())
@@ -89,7 +91,9 @@ class Frame:
         table = self.native.take(rows)
         columns = {name: table[name].array for name in self.names}
         for name, (mask, values) in fills.items():
-            filled = _filled(table[name].to_numpy(dtype=object) if name in table else None, mask, values)
+            filled = _filled(
+                table[name].to_numpy(dtype=object) if name in table else None, mask, values
+            )
             columns[name] = _pandas_column(filled, table[name].dtype if name in table else None)
         series = {name: pd.Series(each, dtype=each.dtype) for name, each in columns.items()}
         return pd.DataFrame(series).set_axis(table.index)
@@ -106,7 +110,9 @@ class Frame:
                 filled = [None if each is None else float(each) for each in filled]
             column = narwhals.new_series(name, filled, backend=backend)
             if present and table[name].dtype != narwhals.Unknown:
-                lossy = table[name].dtype.is_integer() and values.dtype != object and (values % 1).any()
+                lossy = (
+                    table[name].dtype.is_integer() and values.dtype != object and (values % 1).any()
+                )
                 column = column if lossy else column.cast(table[name].dtype)
             table = table.with_columns(column)
         return table.to_native()
@@ -129,7 +135,9 @@ def _as_table(table: Any) -> Any:
         if len(getattr(table, "shape", ())) == 2:
             return table
     if is_partitioned(table):
-        raise InputError("Only Mixture.fit, expect and a model's predictions take a Dask DataFrame.")
+        raise InputError(
+            "Only Mixture.fit, expect and a model's predictions take a Dask DataFrame."
+        )
     if hasattr(table, "toarray"):
         raise InputError("Sparse input is not supported: it cannot tell a gap from a zero.")
     records = isinstance(table, list) and len(table) > 0 and isinstance(table[0], Mapping)

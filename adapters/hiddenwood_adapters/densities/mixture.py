@@ -108,12 +108,19 @@ class Mixture(LearnedDensity):
                 member = self._svi(member, training.pilot, prior, rng, _SVI_ALONE)
             else:
                 member = _em(member, count or partial(expected_counts, rows=training.rows), prior)
-            members.append(self._svi(member, training.pilot, prior, rng, _POLISH) if polish else member)
+            members.append(
+                self._svi(member, training.pilot, prior, rng, _POLISH) if polish else member
+            )
         self.method_ = "svi" if polish or self.method == "svi" else "em"
         return pooled(members)
 
     def _svi_helps(
-        self, start: MixtureDensity, rows: Ints, held_out: Ints, prior: float, rng: np.random.Generator
+        self,
+        start: MixtureDensity,
+        rows: Ints,
+        held_out: Ints,
+        prior: float,
+        rng: np.random.Generator,
     ) -> bool:
         if not len(held_out):
             return False
@@ -154,5 +161,7 @@ def tune(
         size //= 4
 
 
-def _em(start: MixtureDensity, count: Callable[[MixtureDensity], Floats], prior: float) -> MixtureDensity:
+def _em(
+    start: MixtureDensity, count: Callable[[MixtureDensity], Floats], prior: float
+) -> MixtureDensity:
     return fit_em(start, count, n_steps=_EM_STEPS, bandwidth=BANDWIDTH, prior=prior)

@@ -29,7 +29,9 @@ def mixture(priors: Mapping[str, torch.Tensor], bins: torch.Tensor, n_rows: int)
     logs = torch.cat([*(table.log().mT.flatten(0, 1) for table in tables), 0 * weights[None]])
     rows = torch.arange(len(bins), device=bins.device)
     with pyro.plate("rows", n_rows, subsample=rows):
-        component = pyro.sample("component", dist.Categorical(weights), infer={"enumerate": "parallel"})
+        component = pyro.sample(
+            "component", dist.Categorical(weights), infer={"enumerate": "parallel"}
+        )
         in_each = torch.nn.functional.embedding_bag(bins, logs, mode="sum")
         pyro.factor("observed", in_each[rows, component])
 
@@ -74,12 +76,19 @@ def fit_svi(
     check_device(device)
     sites = Sites(start)
     overall = np.repeat((start.tables @ start.weights)[:, None], len(start.weights), axis=1)
-    priors = {s: torch.tensor(p, device=device) for s, p in sites.split(1 + prior * overall).items()}
+    priors = {
+        s: torch.tensor(p, device=device) for s, p in sites.split(1 + prior * overall).items()
+    }
     size = min(_ROWS_A_STEP, len(rows))
-    minibatches = (sites.bins(rows[rng.choice(len(rows), size, replace=False)]) for _ in range(n_steps))
+    minibatches = (
+        sites.bins(rows[rng.choice(len(rows), size, replace=False)]) for _ in range(n_steps)
+    )
     trained = train_tables(
         mixture,
-        {"weights": start.weights.astype(np.float32), **sites.split(np.maximum(start.tables, 1e-12))},
+        {
+            "weights": start.weights.astype(np.float32),
+            **sites.split(np.maximum(start.tables, 1e-12)),
+        },
         ((priors, torch.tensor(batch, device=device), len(rows)) for batch in minibatches),
         learning_rate=learning_rate,
         decay=0.1 ** (1 / n_steps),

@@ -49,11 +49,11 @@ class NetworkDensity(TableModel):
 
     def _columns_for(self, frame: Frame, columns: Columns) -> Columns:
         nodes, categories = _nodes_by_text(self.network), []
-        for name, own in zip(columns.names, columns.categories, strict=True):
+        empty = np.isnan(columns.read(frame)).all(axis=0)
+        for name, own, is_empty in zip(columns.names, columns.categories, empty, strict=True):
             if str(name) not in nodes:
                 raise unknown_name("node for the column", name, nodes)
             states = nodes[str(name)].states
-            is_empty = own is None and np.isnan(columns.read(frame)[:, len(categories)]).all()
             if own is not None or (is_empty and np.isnan(list(map(_number, states))).any()):
                 shown = Labels(own or ())
                 own = (*(own or ()), *(state for state in states if shown.code(state) < 0))
@@ -69,7 +69,10 @@ class NetworkDensity(TableModel):
         guide: Guide | None = None,
     ) -> TableDensity:
         nodes, names = _nodes_by_text(self.network), list(map(str, columns.names))
-        held = {name: _held(name, nodes[name], columns, place, values) for place, name in enumerate(names)}
+        held = {
+            name: _held(name, nodes[name], columns, place, values)
+            for place, name in enumerate(names)
+        }
         parents = {name: node.parents for name, node in nodes.items()}
         above_all = "\0"
         causes = upstream({**parents, above_all: names}, above_all)[:-1]
@@ -84,9 +87,14 @@ class NetworkDensity(TableModel):
             scopes.append(np.array([number[each] for each in scope]))
             tables.append(table.ravel())
         bins = [Bins.of_categories(np.sort(own)) for own in held.values()]
-        sizes, packed = np.array([len(nodes[name].states) for name in number]), Ragged.of(scopes, np.int64)
+        sizes, packed = (
+            np.array([len(nodes[name].states) for name in number]),
+            Ragged.of(scopes, np.int64),
+        )
         model = NetworkModel(bins, sizes, packed.flat, packed.starts, np.concatenate(tables))
-        return TableDensity(columns, Variables([[place] for place in range(len(bins))], bins), model, ())
+        return TableDensity(
+            columns, Variables([[place] for place in range(len(bins))], bins), model, ()
+        )
 
 
 def _nodes_by_text(network: Any) -> Nodes:
@@ -107,7 +115,11 @@ def _held(name: str, node: Node, columns: Columns, place: int, values: Floats) -
     # A column of single precision holds the nearest number that it can.
     for state, value in enumerate(held):
         held[state] = next(iter(seen[seen.astype(np.float32) == np.float32(value)]), value)
-    if len(strays := np.setdiff1d(seen, held)) or np.isnan(held).any() or len(set(held)) < len(held):
+    if (
+        len(strays := np.setdiff1d(seen, held))
+        or np.isnan(held).any()
+        or len(set(held)) < len(held)
+    ):
         raise InputError(
             f"The column {name!r} is continuous, or coded unlike its node: it holds "
             f"{listing(columns.decode(place, strays if len(strays) else seen), 4)}, but the "

@@ -51,7 +51,9 @@ def fit_on_partitions(mixture: Mixture, table: Any) -> TableDensity:
     variables = mixture._variables(columns, values, ())
     pilot = variables.settle(values.copy())
     # Persisted, so that each step reads bins. Dask recomputes what a lost worker held.
-    binned = dask.persist(*(dask.delayed(_bins)(part, columns, variables) for part in partitions.pick(chosen)))
+    binned = dask.persist(
+        *(dask.delayed(_bins)(part, columns, variables) for part in partitions.pick(chosen))
+    )
 
     def count(density: MixtureDensity) -> Floats:
         shared = dask.delayed(density, traverse=False)

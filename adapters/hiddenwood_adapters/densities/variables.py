@@ -33,7 +33,7 @@ class Variables:
                 bins.append(Bins.of_categories(np.unique(hot[hot >= 0])))
             elif column not in in_blocks:
                 members.append([column])
-                seen = np.unique(own[np.isfinite(own)]) if column in categorical else ()
+                seen = np.unique(own[np.isfinite(own)]) if column in categorical else np.empty(0)
                 bins.append(Bins.of_categories(seen) if len(seen) else Bins.of_numbers(own, n_bins))
         return cls(members, bins)
 

@@ -74,7 +74,9 @@ def expect(
         raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
     count_threads(n_jobs)
     unwrapped, density = import_any(model), own_density(density)
-    rng = generator(random_state if getattr(density, "random_state", None) is None else density.random_state)
+    rng = generator(
+        random_state if getattr(density, "random_state", None) is None else density.random_state
+    )
     if is_partitioned(X):
         from hiddenwood_adapters.densities.partitions import Partitions
 
@@ -82,7 +84,9 @@ def expect(
         X = partitions.gather(density._sample(partitions.n_rows, rng)).native
     bound = _bind(unwrapped, model_table(unwrapped, Frame(X)), density, keep_default, rng)
     if not hasattr(density, "_fitted"):
-        guided = density._train(bound.columns, bound.values, rng, bound.categorical, _guide(unwrapped, bound))
+        guided = density._train(
+            bound.columns, bound.values, rng, bound.categorical, _guide(unwrapped, bound)
+        )
         density._adopt(guided.unguided())
     expectation = Expectation(
         bound.forest,
@@ -92,7 +96,9 @@ def expect(
         PRECISIONS[precision],
     )
     table = replace(density._fitted, columns=bound.columns)
-    result = ExpectedModel(expectation, table, Origin.of(unwrapped), n_jobs, unwrapped.model, density)
+    result = ExpectedModel(
+        expectation, table, Origin.of(unwrapped), n_jobs, unwrapped.model, density
+    )
     _check_import(unwrapped, bound, result, rng)
     return result
 
@@ -102,7 +108,9 @@ def own_density(density: Any) -> Any:
     if density is None:
         return Mixture()
     if not isinstance(density, TableModel):
-        raise InputError(f"density must be a Mixture, Circuit or NetworkDensity; got {density!r:.80}.")
+        raise InputError(
+            f"density must be a Mixture, Circuit or NetworkDensity; got {density!r:.80}."
+        )
     if hasattr(density, "_fitted"):
         return type(density)(**density.get_params(deep=False))._adopt(density._fitted)
     return clone(density)
@@ -121,7 +129,11 @@ class _Bound:
 
 
 def _bind(
-    model: Unwrapped, frame: Frame, density: Any, keep_default: Collection[Hashable], rng: np.random.Generator
+    model: Unwrapped,
+    frame: Frame,
+    density: Any,
+    keep_default: Collection[Hashable],
+    rng: np.random.Generator,
 ) -> _Bound:
     imported, encoded = model.imported, encoder_categories(model, frame)
     if hasattr(density, "_fitted"):
@@ -153,7 +165,9 @@ def _bind(
     kept = {*columns.places(keep_default), *empty}
     forest = Binder(over_features, front, columns, sample, seen).bind(kept)
     if front.is_plain:
-        categorical |= {places[tree.feature[node]] for tree in imported.trees for node in tree.subsets}
+        categorical |= {
+            places[tree.feature[node]] for tree in imported.trees for node in tree.subsets
+        }
     return _Bound(forest, columns, front, values, sample, categorical)
 
 
@@ -188,7 +202,9 @@ def _couple(forest: Forest, density: TableDensity) -> Coupling:
     return Coupling(np.array([variable for variable, _ in held]), Ragged.of(cells, np.int32))
 
 
-def _check_import(model: Unwrapped, bound: _Bound, ours: ExpectedModel, rng: np.random.Generator) -> None:
+def _check_import(
+    model: Unwrapped, bound: _Bound, ours: ExpectedModel, rng: np.random.Generator
+) -> None:
     """Compare with the model itself: on training rows, and on rows moved onto its thresholds."""
     forest, moved = bound.forest, bound.sample.copy()
     for column in np.unique(forest.column[forest.column != LEAF]).tolist():
@@ -201,7 +217,9 @@ def _check_import(model: Unwrapped, bound: _Bound, ours: ExpectedModel, rng: np.
     rows = np.vstack([bound.sample, moved])
     theirs = _own_predictions(model, bound.front, rows)
     found = ours._expectation.predict(ours._rows(bound.front.as_taken(rows), settled=False))
-    allowed = 1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * np.abs(forest.values).max()
+    allowed = (
+        1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * np.abs(forest.values).max()
+    )
     if found.shape != theirs.shape or not np.abs(found - theirs).max() <= allowed + 1e-12:
         off = np.abs(found - theirs).max() if found.shape == theirs.shape else np.inf
         raise InputError(

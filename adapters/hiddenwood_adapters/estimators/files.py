@@ -17,7 +17,9 @@ from hiddenwood_adapters.labels import GAP_SPELLINGS
 _CELLS_A_CHUNK = 2**19
 
 
-def read_for_model(model: Any, path: PathLike, dialect: Dialect, drop: Collection[str] = ()) -> pd.DataFrame:
+def read_for_model(
+    model: Any, path: PathLike, dialect: Dialect, drop: Collection[str] = ()
+) -> pd.DataFrame:
     """A table in which a category that the model knows, even "NA", is not taken for a gap."""
     from hiddenwood_adapters.forests.importers import import_any
 
@@ -25,16 +27,28 @@ def read_for_model(model: Any, path: PathLike, dialect: Dialect, drop: Collectio
     own = {str(name).replace(" ", "_"): name for name in table} | {name: name for name in table}
     names = [own.get(name) for name in imported.names or ()]
     if names and None not in names:
-        texts = {p: sorted(table[n].dropna().unique(), key=str) for p, n in enumerate(names) if table[n].dtype.kind == "O"}
+        texts = {
+            p: sorted(table[n].dropna().unique(), key=str)
+            for p, n in enumerate(names)
+            if table[n].dtype.kind == "O"
+        }
         known = {names[place]: listed for place, listed in imported.categories(texts).items()}
         if any(str(each).lower() in GAP_SPELLINGS for listed in known.values() for each in listed):
-            table = read_by_line(path, dialect, {str(name): listed for name, listed in known.items()})
+            table = read_by_line(
+                path, dialect, {str(name): listed for name, listed in known.items()}
+            )
     for name in set(drop) - set(table.columns):
         raise unknown_name("column", name, table.columns)
     return table.drop(columns=list(drop))
 
 
-def predict_file(model: ExpectedModel, source: PathLike, output: PathLike, dialect: Dialect, level: float | None = None) -> int:
+def predict_file(
+    model: ExpectedModel,
+    source: PathLike,
+    output: PathLike,
+    dialect: Dialect,
+    level: float | None = None,
+) -> int:
     """Stream a table through a model, a chunk at a time. Returns the number of rows."""
     columns, n_rows = model._table.columns, 0
     names = list(map(str, columns.names))
@@ -42,9 +56,13 @@ def predict_file(model: ExpectedModel, source: PathLike, output: PathLike, diale
 
     def predicted() -> Iterator[pd.DataFrame]:
         nonlocal n_rows
-        for chunk in read_chunks(source, dialect, states, _CELLS_A_CHUNK, columns=names if columns.named else None):
+        for chunk in read_chunks(
+            source, dialect, states, _CELLS_A_CHUNK, columns=names if columns.named else None
+        ):
             with naming(source):
-                frame = _predictions(model, chunk, set(names) if columns.named else set(chunk.cells), level)
+                frame = _predictions(
+                    model, chunk, set(names) if columns.named else set(chunk.cells), level
+                )
             n_rows += len(frame)
             yield frame
 
@@ -52,18 +70,27 @@ def predict_file(model: ExpectedModel, source: PathLike, output: PathLike, diale
     return n_rows
 
 
-def _predictions(model: ExpectedModel, chunk: Chunk, taken: Collection[str], level: float | None) -> pd.DataFrame:
+def _predictions(
+    model: ExpectedModel, chunk: Chunk, taken: Collection[str], level: float | None
+) -> pd.DataFrame:
     rows = chunk.values if chunk.values.shape[1] else chunk.cells
     if hasattr(model, "classes_"):
         outputs, names = model.predict_proba(rows), [f"P({each})" for each in model.classes_]
         added = {"prediction": model.classes_[outputs.argmax(axis=1)]}
     else:
         outputs, added = np.column_stack([model.predict(rows)]), {}
-        names = ["prediction"] if outputs.shape[1] == 1 else [f"prediction {i}" for i in range(outputs.shape[1])]
+        names = (
+            ["prediction"]
+            if outputs.shape[1] == 1
+            else [f"prediction {i}" for i in range(outputs.shape[1])]
+        )
     added |= dict(zip(names, outputs.T, strict=True))
     if level is not None:
         for end, bounds in zip(("low", "high"), model.predict_interval(rows, level), strict=True):
-            added |= {f"{name} {end}": own for name, own in zip(names, bounds.reshape(outputs.shape).T, strict=True)}
+            added |= {
+                f"{name} {end}": own
+                for name, own in zip(names, bounds.reshape(outputs.shape).T, strict=True)
+            }
     frame = chunk.kept([name for name in chunk.cells if name not in taken])
     for name, values in added.items():
         while name in frame:

@@ -117,7 +117,11 @@ class ExpectedModel:
         if is_partitioned(X):
             return self._on_partitions("decision_function", X)
         margins = self._map(X, self._expectation.margins) * self._origin.score_scale
-        if self._origin.classes is not None and self._expectation.link == "identity" and margins.shape[1] == 2:
+        if (
+            self._origin.classes is not None
+            and self._expectation.link == "identity"
+            and margins.shape[1] == 2
+        ):
             return np.asarray(margins[:, 1] - margins[:, 0])
         return _squeezed(margins)
 
@@ -127,7 +131,9 @@ class ExpectedModel:
         It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
         model's own error.
         """
-        return self._shaped(self._map(X, lambda rows: spread.standard_deviation(self._expectation, rows)))
+        return self._shaped(
+            self._map(X, lambda rows: spread.standard_deviation(self._expectation, rows))
+        )
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds that hold the model's prediction for the whole row with chance `level`."""
@@ -260,7 +266,7 @@ class ExpectedModel:
         warn_of_unseen(unseen)
         return results[0] if len(results) == 1 else np.concatenate(results)
 
-    def _on_partitions(self, method: str, X: Any) -> Any:
+    def _on_partitions(self, method: str, X: Any) -> Floats:
         """A lazy Dask array. Workers get the model without its source, and so need no booster."""
         import dask.array
 
@@ -270,7 +276,11 @@ class ExpectedModel:
         shared = dask.delayed(light, traverse=False)
         parts = [getattr(shared, method)(part) for part in X.to_delayed()]
         shape = (np.nan, *meta.shape[1:])
-        return dask.array.concatenate([dask.array.from_delayed(part, shape, meta=meta) for part in parts])
+        lazy: Floats = dask.array.concatenate(
+            [dask.array.from_delayed(part, shape, meta=meta) for part in parts]
+        )
+
+        return lazy
 
     def _need_classes(self, method: str) -> None:
         if self._origin.classes is None:
@@ -285,7 +295,9 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if isinstance(n_jobs, int) and n_jobs < 0:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        usable = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        )
         return max(1, (usable or 1) + 1 + n_jobs)
     return check_count("n_jobs", n_jobs)
 

@@ -62,7 +62,9 @@ def expected_loss(model: ExpectedModel, X: Any, y: Any, sample_weight: Any) -> f
         for row, leaf, chance in expectation.leaf_probabilities(rows):
             np.add.at(losses, row, chance * targets[row].losses(forest.base + forest.values[leaf]))
     else:
-        losses = spread.summarised(expectation, rows, lambda drawn, part: targets[part].losses(drawn).mean(axis=1))
+        losses = spread.summarised(
+            expectation, rows, lambda drawn, part: targets[part].losses(drawn).mean(axis=1)
+        )
     return float(np.average(losses, weights=targets.weights))
 
 
@@ -83,7 +85,10 @@ def labelled(model: ExpectedModel, X: Any, y: Any, sample_weight: Any) -> tuple[
     rows = model._rows(model._table.columns.read(Frame(X)))
     labels, classes = np.asarray(y), model._origin.classes
     if not len(rows) or labels.shape[:1] != (len(rows),):
-        raise InputError(f"X has {len(rows)} rows and y has shape {labels.shape}. Expected as many, and some.")
+        raise InputError(
+            f"X has {len(rows)} rows and y has shape {labels.shape}. Expected as many, and some."
+        )
+    bad: Any
     if classes is not None:
         codes = Labels(classes.tolist()).codes(labels.ravel())
         bad, values = codes < 0, np.eye(len(classes))[np.maximum(codes, 0)]
@@ -93,22 +98,30 @@ def labelled(model: ExpectedModel, X: Any, y: Any, sample_weight: Any) -> tuple[
             values = labels.astype(np.float64).reshape(len(rows), -1)
         except (TypeError, ValueError) as error:
             raise InputError(f"y must hold numbers: {error}.") from error
-        low, high = {"exp": (0, np.inf), "logistic": (0, 1)}.get(model._expectation.link, (-np.inf, np.inf))
-        bad = ~(np.isfinite(values) & (values >= low) & (values <= high)).all(axis=1)
+        low, high = {"exp": (0, np.inf), "logistic": (0, 1)}.get(
+            model._expectation.link, (-np.inf, np.inf)
+        )
+        bad = ~np.all(np.isfinite(values) & (values >= low) & (values <= high), axis=1)
         wanted = "a finite number that the model can predict"
     n_outputs = len(model._expectation.forest.base) if classes is None else len(classes)
     if values.shape != (len(rows), n_outputs):
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
     if bad.any():
         row = int(bad.argmax())
-        raise InputError(f"{place_of(y, row)} of y: {listing(labels[row : row + 1].ravel())} is not {wanted}.")
+        raise InputError(
+            f"{place_of(y, row)} of y: {listing(labels[row : row + 1].ravel())} is not {wanted}."
+        )
     return rows, Targets(values, checked_weights(sample_weight, len(rows)), classes is not None)
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
-    weights = np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+    weights = (
+        np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+    )
     if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError(f"sample_weight must hold {n_rows} finite numbers, none of them negative.")
     if not weights.any():
-        raise InputError("Every sample_weight is zero. At least one weight must be a non-zero number.")
+        raise InputError(
+            "Every sample_weight is zero. At least one weight must be a non-zero number."
+        )
     return weights

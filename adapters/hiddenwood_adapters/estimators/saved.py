@@ -38,7 +38,18 @@ _DENSITIES: dict[str, tuple[Any, str, str]] = {
     "circuit": (CircuitDensity, "circuit", "Circuit"),
     "network": (NetworkModel, "network", "NetworkDensity"),
 }
-_FOREST = ("roots", "column", "cut", "left", "right", "gap_goes", "members", "values", "output", "base")
+_FOREST = (
+    "roots",
+    "column",
+    "cut",
+    "left",
+    "right",
+    "gap_goes",
+    "members",
+    "values",
+    "output",
+    "base",
+)
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -48,11 +59,15 @@ def save(model: Any, path: PathLike) -> None:
     """
     model = getattr(model, "model_", model)
     if not isinstance(model, ExpectedModel):
-        raise InputError(f"Expected a model from expect, or a fitted estimator of ours; got {model!r:.80}.")
+        raise InputError(
+            f"Expected a model from expect, or a fitted estimator of ours; got {model!r:.80}."
+        )
     arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(model).items()}
     description = json.dumps(_description(model), default=_plain)
     header = {"format": FORMAT, "version": str(VERSION), "model": description}
-    write_bytes(path, safetensors.numpy.save(arrays, header | {"sha256": _digest(description, arrays)}))
+    write_bytes(
+        path, safetensors.numpy.save(arrays, header | {"sha256": _digest(description, arrays)})
+    )
 
 
 def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
@@ -61,20 +76,28 @@ def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
         with opened(source, MAX_BYTES) as stream:
             content = stream.read()
         try:
-            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])[
+                "__metadata__"
+            ]
             if header["format"] != FORMAT:
                 raise KeyError("format")
             if int(header["version"]) > VERSION:
-                raise InputError(f"a newer hiddenwood saved this model, in format {header['version']}. Upgrade.")
+                raise InputError(
+                    f"a newer hiddenwood saved this model, in format {header['version']}. Upgrade."
+                )
             arrays = safetensors.numpy.load(content)
-            if header["version"] != str(VERSION) or header["sha256"] != _digest(header["model"], arrays):
+            if header["version"] != str(VERSION) or header["sha256"] != _digest(
+                header["model"], arrays
+            ):
                 raise InputError("the model is damaged: its checksum does not match.")
             model = _model(json.loads(header["model"]), arrays, n_jobs)
             check_soundness(model._expectation, model._table)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, RecursionError, SafetensorError) as error:
-            raise InputError("this is not a hiddenwood model, or it is damaged or cut short.") from error
+            raise InputError(
+                "this is not a hiddenwood model, or it is damaged or cut short."
+            ) from error
         return model
 
 
@@ -128,7 +151,9 @@ def _description(model: ExpectedModel) -> dict[str, Any]:
     }
 
 
-def _model(about: Mapping[str, Any], arrays: Mapping[str, Floats], n_jobs: int | None) -> ExpectedModel:
+def _model(
+    about: Mapping[str, Any], arrays: Mapping[str, Floats], n_jobs: int | None
+) -> ExpectedModel:
     def ragged(name: str) -> Ragged:
         return Ragged(arrays[name], arrays[f"{name}.starts"])
 
@@ -140,9 +165,13 @@ def _model(about: Mapping[str, Any], arrays: Mapping[str, Floats], n_jobs: int |
     categories = tuple(each and tuple(each) for each in about["categories"])
     columns = Columns(names, about["named"], categories, about["gap_marker"])
     table = TableDensity(columns, Variables(about["members"], bins), density, tuple(about["empty"]))
-    forest = Forest(**{name: arrays[f"forest.{name}"] for name in _FOREST}, edges=ragged("forest.edges"))
+    forest = Forest(
+        **{name: arrays[f"forest.{name}"] for name in _FOREST}, edges=ragged("forest.edges")
+    )
     coupling = Coupling(arrays["coupling.variable"], ragged("coupling.cells"))
-    expectation = Expectation(forest, about["link"], density, coupling, PRECISIONS[about["precision"]])
+    expectation = Expectation(
+        forest, about["link"], density, coupling, PRECISIONS[about["precision"]]
+    )
     classes = about["classes"] and np.array(about["classes"], dtype=about["classes_dtype"])
     origin = Origin(classes, about["learning_rate"], about["score_scale"], about["fingerprint"])
     model = ExpectedModel(expectation, table, origin, n_jobs)

@@ -19,22 +19,36 @@ def check_soundness(expectation: Expectation, table: TableDensity) -> None:
     _need("link", expectation.link in LINKS)
     _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.cells, n_columns))
     members = sorted(column for own in table.variables.members for column in own)
-    _need("variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins))
-    _need("variables", coupling.variable.shape == (n_columns,) and _within(coupling.variable, len(bins)))
+    _need(
+        "variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins)
+    )
+    _need(
+        "variables",
+        coupling.variable.shape == (n_columns,) and _within(coupling.variable, len(bins)),
+    )
     for each in bins:
         steps = np.diff(each.positions, prepend=0)
         _need("bins", len(each.values) == len(steps) > 0 and ((steps > 0) & (steps <= 1)).all())
         _need("bins", np.isin(np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions).all())
     for column, variable in enumerate(coupling.variable):
         cells = coupling.cells[column]
-        _need("cells", len(cells) == len(bins[variable].values) and _within(cells, len(forest.edges[column]) + 1))
+        _need(
+            "cells",
+            len(cells) == len(bins[variable].values)
+            and _within(cells, len(forest.edges[column]) + 1),
+        )
     _check_forest(forest)
 
     density = expectation.density
-    _need("density", all(np.isfinite(a).all() and (a >= 0).all() for a in density.arrays().values()))
+    _need(
+        "density", all(np.isfinite(a).all() and (a >= 0).all() for a in density.arrays().values())
+    )
     n_bins = sum(each.count for each in bins)
     if isinstance(density, MixtureDensity):
-        _need("density", density.tables.shape == (n_bins, *density.weights.shape) and density.weights.size)
+        _need(
+            "density",
+            density.tables.shape == (n_bins, *density.weights.shape) and density.weights.size,
+        )
     elif isinstance(density, CircuitDensity):
         n_nodes, n_states = len(density.order), density.tables.shape[1]
         _need("density", density.tables.shape == (n_bins, n_states) and n_nodes >= len(bins))
@@ -47,19 +61,29 @@ def check_soundness(expectation: Expectation, table: TableDensity) -> None:
 
 def _check_forest(forest: Forest) -> None:
     n_nodes, (n_leaves, width) = len(forest.column), forest.values.shape
-    _need("trees", all(part.shape == (n_nodes,) and part.dtype.kind == "i" for part in forest.nodes[:5]))
+    _need(
+        "trees",
+        all(part.shape == (n_nodes,) and part.dtype.kind == "i" for part in forest.nodes[:5]),
+    )
     _need("trees", _is_ragged(Ragged(forest.column, forest.roots), forest.n_trees))
-    _need("trees", (np.diff(forest.roots) > 0).all() and _within(forest.output, len(forest.base) - width + 1))
+    _need(
+        "trees",
+        (np.diff(forest.roots) > 0).all() and _within(forest.output, len(forest.base) - width + 1),
+    )
     _need("leaves", np.isfinite(forest.values).all() and np.isfinite(forest.base).all())
     is_leaf = forest.column == LEAF
     _need("leaves", np.array_equal(forest.left[is_leaf], np.arange(n_leaves)))
     splits = np.flatnonzero(~is_leaf)
     children = np.concatenate([forest.left[splits], forest.right[splits]])
-    _need("splits", _within(forest.column[splits], len(forest.edges)) and _within(children, n_nodes))
+    _need(
+        "splits", _within(forest.column[splits], len(forest.edges)) and _within(children, n_nodes)
+    )
     # One parent a node and none for a root: then every path ends.
     _need("splits", np.bincount(np.concatenate([children, forest.roots[:-1]])).max() == 1)
     cut, n_cells = forest.cut[splits], np.diff(forest.edges.starts)[forest.column[splits]] + 1
-    _need("splits", np.where(cut >= 0, cut < n_cells, n_cells - 1 - cut <= len(forest.members)).all())
+    _need(
+        "splits", np.where(cut >= 0, cut < n_cells, n_cells - 1 - cut <= len(forest.members)).all()
+    )
     _need("splits", sum(map(len, forest.levels)) == len(splits))
 
 

@@ -71,7 +71,9 @@ class _Expected(BaseEstimator):
         frame, rng = Frame(X), generator(self.random_state)
         columns = Columns.of(frame)
         if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
         targets = self._targets(column_or_1d(y, warn=True))
         if len(targets) != frame.n_rows:
             raise InputError(f"X has {frame.n_rows} rows, but y has {len(targets)}.")
@@ -79,7 +81,9 @@ class _Expected(BaseEstimator):
         data, values = _Data(frame, targets, weights), columns.read(frame)
 
         if not np.isnan(values).any() or _is_frozen(self.estimator):
-            model = self._expected(self._grow(frame.native, data.y, weights, rng), frame, self.density, rng)
+            model = self._expected(
+                self._grow(frame.native, data.y, weights, rng), frame, self.density, rng
+            )
             recipe = Recipe("none", 0.0) if self.method == "auto" else None
             self.trained_on_ = "rows"
         else:
@@ -87,11 +91,15 @@ class _Expected(BaseEstimator):
             model = self._models(data, columns, [self.trained_on_], rng)[self.trained_on_]
         method, l2 = (self.method, self.l2) if recipe is None else (recipe.method, recipe.l2)
         if method != "none":
-            model = model.refit(frame.native, data.y, method=method, l2=l2, sample_weight=weights, random_state=rng)
+            model = model.refit(
+                frame.native, data.y, method=method, l2=l2, sample_weight=weights, random_state=rng
+            )
         self._finish(model)
         return self
 
-    def _plan(self, data: _Data, columns: Columns, rng: np.random.Generator) -> tuple[str, Recipe | None]:
+    def _plan(
+        self, data: _Data, columns: Columns, rng: np.random.Generator
+    ) -> tuple[str, Recipe | None]:
         """What to grow the trees on and how to refit them, judged on rows that they did not see."""
         ways = ["rows"] if self.keep_default else ["completions", "rows"]
         kept, held = (data[part] for part in hold_out(data.frame.n_rows, rng))
@@ -103,7 +111,9 @@ class _Expected(BaseEstimator):
             ways = ["completions"]
         scored = []
         for way, model in self._models(kept, columns, ways, rng).items():
-            parts = [labelled(model, part.frame.native, part.y, part.weights) for part in (kept, held)]
+            parts = [
+                labelled(model, part.frame.native, part.y, part.weights) for part in (kept, held)
+            ]
             training, validation = ((Design.of(model._expectation, rows), y) for rows, y in parts)
             recipe, _ = choose(training, validation, model._origin.learning_rate, self.l2, rng)
             values = recipe.apply(*training, model._origin.learning_rate, rng)
@@ -120,7 +130,10 @@ class _Expected(BaseEstimator):
         if hasattr(density, "_fitted"):
             guided = density._fitted
         else:
-            chosen, own = density._sample(data.frame.n_rows, rng), density._columns_for(data.frame, columns)
+            chosen, own = (
+                density._sample(data.frame.n_rows, rng),
+                density._columns_for(data.frame, columns),
+            )
             guide = Guide(data.y[chosen].astype(np.float64), isinstance(self, ClassifierMixin))
             guided = density._train(own, own.read(data.frame.take(chosen)), rng, guide=guide)
             density._adopt(guided.unguided())
@@ -135,12 +148,17 @@ class _Expected(BaseEstimator):
 
     def _grow(self, X: Any, y: Any, weights: Floats | None, rng: np.random.Generator) -> Any:
         trees = clone(self._default() if self.estimator is None else self.estimator)
-        seeds = [k for k, v in trees.get_params().items() if k.endswith("random_state") and v is None]
+        seeds = [
+            k for k, v in trees.get_params().items() if k.endswith("random_state") and v is None
+        ]
         if self.random_state is not None and not _is_frozen(trees):
             trees.set_params(**dict.fromkeys(seeds, self._seed(rng)))
         key, last = "sample_weight", trees
         while isinstance(last, Pipeline):
-            key, last = key.replace("sample_weight", f"{last.steps[-1][0]}__sample_weight"), last[-1]
+            key, last = (
+                key.replace("sample_weight", f"{last.steps[-1][0]}__sample_weight"),
+                last[-1],
+            )
         return trees.fit(X, y, **({} if weights is None else {key: weights}))
 
     def _seed(self, rng: np.random.Generator) -> int:
@@ -157,15 +175,17 @@ class _Expected(BaseEstimator):
             return not any(word in str(error).lower() for word in ("nan", "missing", "none"))
         return True
 
-    def _expected(self, trees: Any, frame: Frame, density: Any, rng: np.random.Generator) -> ExpectedModel:
-        options = {"keep_default": self.keep_default, "n_jobs": self.n_jobs}
+    def _expected(
+        self, trees: Any, frame: Frame, density: Any, rng: np.random.Generator
+    ) -> ExpectedModel:
+        options: dict[str, Any] = {"keep_default": self.keep_default, "n_jobs": self.n_jobs}
         return expect(trees, frame.native, density=density, random_state=rng, **options)
 
     def _finish(self, model: ExpectedModel) -> None:
         self.model_, self.density_ = model, model.density_
         self.method_, self.l2_ = model.method_, model.l2_
         self.n_features_in_ = model.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(model.density_, "feature_names_in_"):
             self.feature_names_in_ = model.density_.feature_names_in_
 

@@ -42,7 +42,11 @@ class Binder:
     def bind(self, keep_default: Collection[int]) -> Forest:
         """Gaps go both ways, except in the columns that keep the model's default branch."""
         forest, edges = self._forest, self._edges()
-        plain = {c: np.arange(len(own) + 1) for c, own in edges.items() if self._front.is_identity_column(c)}
+        plain = {
+            c: np.arange(len(own) + 1)
+            for c, own in edges.items()
+            if self._front.is_identity_column(c)
+        }
         tables = self._cells({c: self._inside(c, edges[c]) for c in edges.keys() - plain.keys()})
         for column, cells in plain.items():
             tables[column] = cells[:, None]
@@ -57,7 +61,9 @@ class Binder:
                 if at_gap is None:
                     gap_goes[nodes] = BOTH_WAYS
                 else:
-                    gap_goes[nodes] = [LEFT if self._goes_left(n, at_gap[[place]])[0] else RIGHT for n in nodes]
+                    gap_goes[nodes] = [
+                        LEFT if self._goes_left(n, at_gap[[place]])[0] else RIGHT for n in nodes
+                    ]
         column_of = np.where(self._source == _CONSTANT, self._front.places[0], self._source)
         return replace(
             forest,
@@ -65,7 +71,9 @@ class Binder:
             cut=cut,
             gap_goes=gap_goes,
             members=members.array(),
-            edges=Ragged.of([edges.get(column, np.empty(0)) for column in range(len(self._columns))]),
+            edges=Ragged.of(
+                [edges.get(column, np.empty(0)) for column in range(len(self._columns))]
+            ),
         )
 
     def _features_of(self, column: int) -> Ints:
@@ -89,7 +97,9 @@ class Binder:
             varied[:, column] = np.resize(self._grids[column], len(rows))
             features = front.features(varied)
             changed = ((features != usual) & ~(np.isnan(features) & np.isnan(usual))).any(axis=0)
-            for feature in np.intersect1d(np.flatnonzero(changed & (source != _CONSTANT)), self._used):
+            for feature in np.intersect1d(
+                np.flatnonzero(changed & (source != _CONSTANT)), self._used
+            ):
                 names = [self._columns.names[each] for each in (source[feature], column)]
                 raise refusal(
                     f"this pipeline ({front.description}): it mixes the columns {listing(names)} "
@@ -130,7 +140,9 @@ class Binder:
             return np.array(self._cells({column: np.array([np.nan])})[column][0])
         except (ValueError, TypeError) as error:
             name = self._columns.names[column]
-            raise InputError(f"{name!r} has no default branch: the pipeline refuses gaps.") from error
+            raise InputError(
+                f"{name!r} has no default branch: the pipeline refuses gaps."
+            ) from error
 
     def _edges(self) -> dict[int, Floats]:
         """The thresholds of each column that the trees use."""
@@ -142,7 +154,11 @@ class Binder:
             halfway = grid[:-1] / 2 + grid[1:] / 2
             if self._front.is_identity_column(column):
                 edges[column] = self._forest.edges[features[0]]
-            elif not self._columns.categories[column] and len(halfway) and self._accepts(column, halfway):
+            elif (
+                not self._columns.categories[column]
+                and len(halfway)
+                and self._accepts(column, halfway)
+            ):
                 far = [value for value in _FAR_VALUES if self._accepts(column, [value])]
                 self._grids[column] = np.union1d(grid, far)
                 searched.append(column)
@@ -187,11 +203,13 @@ class Binder:
         cuts = np.searchsorted(table, forest.cut[nodes], side="right") - 1
         rising = table[0] >= 0 and (np.diff(table) >= 0).all()
         others = np.flatnonzero((cuts < 0) | (forest.cut[nodes] < 0) | (not rising))
-        kinds = 2 * forest.cut[nodes[others]].astype(np.int64) + (forest.gap_goes[nodes[others]] == LEFT)
+        kinds = 2 * forest.cut[nodes[others]].astype(np.int64) + (
+            forest.gap_goes[nodes[others]] == LEFT
+        )
         _, firsts, kind = np.unique(kinds, return_index=True, return_inverse=True)
         distinct = [members.cut(self._goes_left(node, table)) for node in nodes[others[firsts]]]
         cuts[others] = np.array(distinct, dtype=np.int64)[kind]
-        return cuts
+        return np.asarray(cuts)
 
 
 def _thinned(values: Floats) -> Floats:

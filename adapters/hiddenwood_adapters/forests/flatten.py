@@ -48,7 +48,9 @@ def flatten(imported: Imported, *, zeros_are_gaps: bool = False) -> Forest:
 
     feature, threshold = joined(lambda t: t.feature), joined(lambda t: t.threshold)
     default_left, is_leaf = joined(lambda t: t.default_left), feature < 0
-    zero_is_gap = joined(lambda t: np.zeros(len(t.feature), bool) if t.zero_is_gap is None else t.zero_is_gap)
+    zero_is_gap = joined(
+        lambda t: np.zeros(len(t.feature), bool) if t.zero_is_gap is None else t.zero_is_gap
+    )
     zero_is_gap = (zero_is_gap | zeros_are_gaps) & ((threshold >= 0) != default_left)
     subsets: dict[int, dict[int, tuple[Sequence[int], bool]]] = defaultdict(dict)
     for root, tree in zip(roots, trees, strict=False):
@@ -59,10 +61,12 @@ def flatten(imported: Imported, *, zeros_are_gaps: bool = False) -> Forest:
     by_feature = np.argsort(feature, kind="stable")
     bounds = np.searchsorted(feature[by_feature], np.arange(imported.n_features + 1))
     for own in range(imported.n_features):
-        nodes = np.setdiff1d(by_feature[bounds[own] : bounds[own + 1]], list(subsets[own])).astype(int)
+        nodes = np.setdiff1d(by_feature[bounds[own] : bounds[own + 1]], list(subsets[own])).astype(
+            int
+        )
         codes = np.array([code for listed, _ in subsets[own].values() for code in listed], float)
         around_codes = np.nextafter(np.concatenate([codes, codes + 1]), -np.inf)
-        around_zero = _AROUND_ZERO if zero_is_gap[nodes].any() else []
+        around_zero = _AROUND_ZERO if zero_is_gap[nodes].any() else np.empty(0)
         edges.append(np.unique(np.concatenate([threshold[nodes], around_codes, around_zero])))
         cut[nodes] = np.searchsorted(edges[own], threshold[nodes])
         cells = np.arange(len(edges[own]) + 1)
@@ -76,7 +80,9 @@ def flatten(imported: Imported, *, zeros_are_gaps: bool = False) -> Forest:
         roots=roots.astype(np.int64),
         column=np.where(is_leaf, LEAF, feature).astype(np.int32),
         cut=cut,
-        left=np.where(is_leaf, is_leaf.cumsum() - 1, joined(lambda t: t.left) + offsets).astype(np.int32),
+        left=np.where(is_leaf, is_leaf.cumsum() - 1, joined(lambda t: t.left) + offsets).astype(
+            np.int32
+        ),
         right=np.where(is_leaf, 0, joined(lambda t: t.right) + offsets).astype(np.int32),
         gap_goes=np.where(default_left, LEFT, RIGHT).astype(np.int8),
         members=members.array(),

@@ -61,7 +61,8 @@ def import_model(model: Any) -> Imported:
     ]
     if others:
         raise refusal(
-            f"CatBoost's categorical or text features ({listing(model.feature_names_[i] for i in others)}): "
+            "CatBoost's categorical or text features "
+            f"({listing(model.feature_names_[i] for i in others)}): "
             "it splits on statistics of them. Encode them in a Pipeline instead"
         )
     document, parameters = _document(model), model.get_all_params()
@@ -123,7 +124,9 @@ def _tree(
     features: list[_Feature],
     scale: float,
 ) -> RawTree:
-    used = [features[split["float_feature_index"]] if split else {} for split in splits]
+    used: list[_Feature] = [
+        features[split["float_feature_index"]] if split else {} for split in splits
+    ]
     borders = np.array([split["border"] if split else 0 for split in splits], dtype=np.float32)
     return RawTree(
         np.array([feature.get("flat_feature_index", -1) for feature in used]),

@@ -19,7 +19,9 @@ from hiddenwood_adapters.forests.imported import (
 )
 
 _LINKS = {
-    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"),
+    **dict.fromkeys(
+        ["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"
+    ),
     **dict.fromkeys(["lambdarank", "rank_xendcg", "custom"], "identity"),
     **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
     "cross_entropy": "logistic",
@@ -47,7 +49,9 @@ def import_model(model: Any) -> Imported:
     header = _fields(head)
     objective, *options = header.get("objective", "custom").split()
     link = _LINKS.get(objective)
-    is_classifier = isinstance(model, lightgbm.LGBMClassifier) if wrapped else link in ("sigmoid", "softmax")
+    is_classifier = (
+        isinstance(model, lightgbm.LGBMClassifier) if wrapped else link in ("sigmoid", "softmax")
+    )
     if link in ("sigmoid", "logistic"):
         link = "sigmoid" if is_classifier else "logistic"
     if link is None or "sqrt" in options or is_classifier != (link in ("sigmoid", "softmax")):
@@ -75,7 +79,9 @@ def import_model(model: Any) -> Imported:
         predict,
         lambda leaves: _with_leaves(model, wrapped, leaves),
         classes=classes if is_classifier else None,
-        learning_rate=None if "average_output" in header else booster.params.get("learning_rate", 0.1),
+        learning_rate=None
+        if "average_output" in header
+        else booster.params.get("learning_rate", 0.1),
         score_scale=1 / scale,
         categories=lambda declared: _categories(booster, header, declared),
     )
@@ -108,7 +114,9 @@ def _tree(fields: dict[str, str], scale: float, output: int) -> RawTree:
     # A split that met no gaps in training takes one for a 0.
     learned = (kinds & (_ZERO_IS_GAP | _NAN_IS_GAP)) != 0
     default_left = np.where(learned, (kinds & _DEFAULT_LEFT) != 0, threshold >= 0) & ~categorical
-    left, right = (np.where(c < 0, n_splits + ~c, c) for c in map(numbers, ("left_child", "right_child")))
+    left, right = (
+        np.where(c < 0, n_splits + ~c, c) for c in map(numbers, ("left_child", "right_child"))
+    )
     return RawTree(
         padded(numbers("split_feature"), -1),
         padded(threshold),

@@ -84,7 +84,9 @@ def _averaged(model: Any) -> Imported:
         raise refusal(f"a {type(model).__name__} with several outputs")
     members = _members(model)
     features = getattr(model, "estimators_features_", [None] * len(members))
-    trees = [_tree(each, 1 / len(members), own) for each, own in zip(members, features, strict=True)]
+    trees = [
+        _tree(each, 1 / len(members), own) for each, own in zip(members, features, strict=True)
+    ]
     if isinstance(model, ensemble.BaggingClassifier):  # a member may not have met every class
         every_class = np.eye(model.n_classes_)
         trees = [
@@ -115,7 +117,10 @@ def _histogram(model: Any) -> Imported:
         for output, predictor in enumerate(stage):
             nodes = predictor.nodes
             subsets = {
-                int(node): (bits_set(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]), True)
+                int(node): (
+                    bits_set(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]),
+                    True,
+                )
                 for node in np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"])
             }
             trees.append(

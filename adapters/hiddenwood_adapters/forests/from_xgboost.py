@@ -21,7 +21,9 @@ from hiddenwood_adapters.forests.imported import (
 )
 
 _LINKS = {
-    **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
+    **dict.fromkeys(
+        ["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"
+    ),
     **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror", "binary:logitraw"], "identity"),
     **dict.fromkeys(["rank:pairwise", "rank:ndcg", "rank:map"], "identity"),
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], "exp"),
@@ -47,7 +49,9 @@ def import_model(model: Any) -> Imported:
     learner = json.loads(bytes(booster.save_raw("json")))["learner"]
     objective, stored = learner["objective"]["name"], _stored_trees(learner)
     link = _LINKS.get(objective)
-    is_classifier = isinstance(model, xgboost.XGBClassifier) if wrapped else link in ("sigmoid", "softmax")
+    is_classifier = (
+        isinstance(model, xgboost.XGBClassifier) if wrapped else link in ("sigmoid", "softmax")
+    )
     if link == "sigmoid" and not is_classifier:
         link = "logistic"
     if link == "logistic" and is_classifier:
@@ -68,7 +72,9 @@ def import_model(model: Any) -> Imported:
         if wrapped:
             return np.asarray(model.predict_proba(table) if is_classifier else model.predict(table))
         matrix = xgboost.DMatrix(table, enable_categorical=True)
-        raw = booster.predict(matrix, output_margin=objective == "multi:softmax", validate_features=False)
+        raw = booster.predict(
+            matrix, output_margin=objective == "multi:softmax", validate_features=False
+        )
         if objective == "multi:softmax":  # which gives only the likeliest class
             odds = np.exp(raw - raw.max(axis=1, keepdims=True))
             raw = odds / odds.sum(axis=1, keepdims=True)
@@ -122,7 +128,9 @@ def _tree(tree: dict[str, Any], weight: float, output: int) -> RawTree:
 
 def _base_margins(parameters: dict[str, str], link: str) -> Floats:
     """`base_score` is on the scale of the response, and may be one number or a vector."""
-    score = np.array(parameters["base_score"].strip("[]").split(","), dtype=np.float32).astype(float)
+    score = np.array(parameters["base_score"].strip("[]").split(","), dtype=np.float32).astype(
+        float
+    )
     if link == "exp":
         score = np.log(score)
     elif link in ("sigmoid", "logistic"):

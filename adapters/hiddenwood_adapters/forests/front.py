@@ -21,9 +21,15 @@ def model_table(model: Unwrapped, frame: Frame) -> Frame:
     first = model.steps[0] if model.steps else None
     names = getattr(first, "feature_names_in_", None) if first is not None else model.imported.names
     if names is None or frame.names is None:
-        expected = getattr(first, "n_features_in_", frame.n_columns) if first is not None else model.imported.n_features
+        expected = (
+            getattr(first, "n_features_in_", frame.n_columns)
+            if first is not None
+            else model.imported.n_features
+        )
         if frame.n_columns != expected:
-            raise InputError(f"The model takes {expected} columns, but the table has {frame.n_columns}.")
+            raise InputError(
+                f"The model takes {expected} columns, but the table has {frame.n_columns}."
+            )
         if names is None:
             return frame
         return Frame(pd.DataFrame(frame.native, columns=list(names)).infer_objects())
@@ -35,15 +41,21 @@ def model_table(model: Unwrapped, frame: Frame) -> Frame:
     chosen = [own[str(name)] for name in names]
     if chosen == frame.names:
         return frame
-    return Frame(frame.native.select(chosen) if hasattr(frame.native, "select") else frame.native[chosen])
+    return Frame(
+        frame.native.select(chosen) if hasattr(frame.native, "select") else frame.native[chosen]
+    )
 
 
 def encoder_categories(model: Unwrapped, frame: Frame) -> Categories:
     """Categories that the model's encoders know, which a sample of the table may not show."""
     names: Sequence[Hashable] = frame.names or ()
-    found = {}
+    found: dict[int, list[Any]] = {}
     for encoder in _transformers([*model.steps, model.imported.inner_step]):
-        listed = zip(getattr(encoder, "feature_names_in_", ()), getattr(encoder, "categories_", ()), strict=False)
+        listed = zip(
+            getattr(encoder, "feature_names_in_", ()),
+            getattr(encoder, "categories_", ()),
+            strict=False,
+        )
         found |= {names.index(name): own.tolist() for name, own in listed if name in names}
     return found
 
@@ -61,11 +73,17 @@ class Front:
     `places` are the columns that the model takes, in its order; `frame` is its training table.
     """
 
-    def __init__(self, model: Unwrapped, frame: Frame, columns: Columns, places: Sequence[int]) -> None:
+    def __init__(
+        self, model: Unwrapped, frame: Frame, columns: Columns, places: Sequence[int]
+    ) -> None:
         self._model, self._columns, self.places = model, columns, list(places)
         self._names = frame.names
-        self._declared = [frame.declared_categories(place) is not None for place in range(len(places))]
-        self._single = [getattr(frame.column(p), "dtype", None) == np.float32 for p in range(len(places))]
+        self._declared = [
+            frame.declared_categories(place) is not None for place in range(len(places))
+        ]
+        self._single = [
+            getattr(frame.column(p), "dtype", None) == np.float32 for p in range(len(places))
+        ]
         self._codes: Categories = {}
         self.is_plain = not model.steps and model.imported.inner_step is None
 
@@ -79,7 +97,9 @@ class Front:
         if self._model.steps:
             table = self.model_input(sample)
             dtypes = table.dtypes if isinstance(table, pd.DataFrame) else []
-            declared = {p: list(d.categories) for p, d in enumerate(dtypes) if hasattr(d, "categories")}
+            declared = {
+                p: list(d.categories) for p, d in enumerate(dtypes) if hasattr(d, "categories")
+            }
         else:
             own = [self._columns.categories[place] for place in self.places]
             declared = {place: list(each) for place, each in enumerate(own) if each is not None}
@@ -121,7 +141,9 @@ class Front:
                 features[:, place] = np.asarray(frame.column(place), dtype=np.float64)
             except (TypeError, ValueError) as error:
                 name = place if frame.names is None else frame.names[place]
-                raise InputError(f"The column {name!r} holds text, but the model takes numbers there.") from error
+                raise InputError(
+                    f"The column {name!r} holds text, but the model takes numbers there."
+                ) from error
         return features
 
     def _table(self, values: Floats) -> Any:
@@ -130,7 +152,9 @@ class Front:
             column = self._columns.decode(place, values[:, place])
             if not self._model.steps and feature in self._codes:
                 known = list(self._codes[feature])
-                column = pd.Categorical.from_codes(np.maximum(Labels(known).codes(column), -1), known)
+                column = pd.Categorical.from_codes(
+                    np.maximum(Labels(known).codes(column), -1), known
+                )
             elif self._declared[feature] and column.dtype == object and not self.is_plain:
                 column = pd.Categorical(column, self._columns.categories[place])
             elif self._single[feature]:

@@ -41,7 +41,7 @@ class Imported:
     predict: Callable[[Any], Floats]
     # A copy of the model with other leaves: for each tree, (leaves, width) in the library's units.
     with_leaves: Callable[[Sequence[Floats]], Any]
-    classes: Sequence[Any] | None = None
+    classes: Sequence[Any] | Ints | None = None
     learning_rate: float | None = None  # None where trees are averaged rather than boosted
     score_scale: float = 1.0  # from margins to the library's own raw score
     gap_marker: float | None = None
@@ -68,8 +68,13 @@ def float32_threshold(thresholds: Floats, *, strict: bool = False) -> Floats:
         last = wanted.astype(np.float32)
         too_large = last >= wanted if strict else last > wanted
         last = np.where(too_large, np.nextafter(last, np.float32(-np.inf)), last)
-        halfway = last.astype(np.float64) / 2 + np.nextafter(last, np.float32(np.inf)).astype(np.float64) / 2
-        found = np.where(halfway.astype(np.float32) == last, halfway, np.nextafter(halfway, -np.inf))
+        halfway = (
+            last.astype(np.float64) / 2
+            + np.nextafter(last, np.float32(np.inf)).astype(np.float64) / 2
+        )
+        found = np.where(
+            halfway.astype(np.float32) == last, halfway, np.nextafter(halfway, -np.inf)
+        )
     return np.where(np.isfinite(wanted), found, wanted)
 
 

@@ -51,7 +51,9 @@ def with_leaves(source: Any, forest: Forest, fingerprint: str) -> Any:
     unwrapped = import_any(source)
     imported = unwrapped.imported
     if imported.fingerprint() != fingerprint:
-        raise InputError("This is not the source model, or it was trained again: its splits differ.")
+        raise InputError(
+            "This is not the source model, or it was trained again: its splits differ."
+        )
     parts = np.split(forest.values, forest.leaf_starts[1:-1])
     leaves = [part / tree.scale for part, tree in zip(parts, imported.trees, strict=True)]
     return _rewrapped(unwrapped.model, imported.with_leaves(leaves))

@@ -112,7 +112,7 @@ def _sheet_rows(content: bytes, name: str | None) -> Iterator[Row]:
             book[title].reset_dimensions()  # some programs record them wrongly
         width = 0
         for line, pair in enumerate(zip(*(book[title].rows for book in books), strict=True), 1):
-            cells = [_cell_text(*cell, line) for cell in zip(*pair, strict=True)]
+            cells = [_cell_text(cell, source, line) for cell, source in zip(*pair, strict=True)]
             width = max(width, len(cells))
             yield line, cells + [""] * (width - len(cells)) if any(cells) else []
     except InputError:

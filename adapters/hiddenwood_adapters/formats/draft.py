@@ -121,7 +121,7 @@ class Draft:
             label = self.row_label(parents, next(r for r in range(n_rows) if r not in listed))
             raise InputError(f"line {line}: {name!r} has no row for {label}.")
         chosen = np.full(n_rows, default or 0)
-        chosen[list(listed)] = list(listed.values())
+        chosen[np.array(list(listed), dtype=np.intp)] = list(listed.values())
         table = _stacked([numbers for _, numbers in rows], name, n_states)[chosen]
         self.define(name, parents, table, lambda row: rows[chosen[row]][1].line)
 
@@ -161,7 +161,9 @@ class Draft:
 
 def parents_first(nodes: Nodes) -> list[str]:
     try:
-        return list(TopologicalSorter({n: node.parents for n, node in nodes.items()}).static_order())
+        return list(
+            TopologicalSorter({n: node.parents for n, node in nodes.items()}).static_order()
+        )
     except CycleError as error:
         raise InputError(f"the arcs form a cycle: {listing(error.args[1], 12)}.") from None
 

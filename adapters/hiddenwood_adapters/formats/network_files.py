@@ -33,7 +33,9 @@ FORMATS = {
     "XDSL": Format((".xdsl",), r"<smile\b", xdsl.read, xdsl.write),
     "UAI": Format((".uai",), r"(bayes|markov)\b", uai.read, uai.write),
     "DNE": Format((".dne", ".dnet"), r"(bnet|define)\s", dne.read),
-    "DSC": Format((".dsc",), r"belief\s+network\b|(network\s[^{]*?)?node\s[^{]*+\{[^=}]*?:", dsc.read),
+    "DSC": Format(
+        (".dsc",), r"belief\s+network\b|(network\s[^{]*?)?node\s[^{]*+\{[^=}]*?:", dsc.read
+    ),
     "NET": Format(
         (".net", ".hugin", ".oobn"),
         r"(net|class|node|discrete|continuous|potential)\b",

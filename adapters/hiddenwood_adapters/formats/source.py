@@ -112,7 +112,11 @@ def _guess_encoding(stream: IO[bytes]) -> str:
     if head.count(0) > len(head) / 4:
         return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
     declared = re.match(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""", head)
-    if declared and not declared[1].lower().startswith(b"utf") and _is_encoding(declared[1].decode()):
+    if (
+        declared
+        and not declared[1].lower().startswith(b"utf")
+        and _is_encoding(declared[1].decode())
+    ):
         return declared[1].decode()
 
     decoder = codecs.getincrementaldecoder("utf-8")()

@@ -46,7 +46,9 @@ def read_structure(source: Source) -> Structure:
         parents = {node: _names(causes) for node, causes in _section(document, "parents").items()}
         wired = Structure(parents)
         if document.get("target", wired.target) != wired.target:
-            raise InputError(f"the target is {document['target']!r}, but {wired.target!r} is on top.")
+            raise InputError(
+                f"the target is {document['target']!r}, but {wired.target!r} is on top."
+            )
         states, hidden_states = _section(document, "states"), _section(document, "hidden_states")
         for node in hidden_states:
             if node not in wired.hidden:

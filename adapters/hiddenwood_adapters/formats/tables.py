@@ -105,7 +105,9 @@ def read_chunks(
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("this is an old or encrypted Excel file. Save it as xlsx or CSV.")
         is_workbook = magic == b"PK\x03\x04"
-        grid = sheet_grid(stream, dialect.sheet) if is_workbook else csv_grid(stream, dialect.encoding)
+        grid = (
+            sheet_grid(stream, dialect.sheet) if is_workbook else csv_grid(stream, dialect.encoding)
+        )
         typer = Typer(grid.delimiter, dialect.decimal, states)
         for cells in text_frames(grid, cells_a_chunk):
             cells = cells.rename(columns=unguarded).rename_axis("line")

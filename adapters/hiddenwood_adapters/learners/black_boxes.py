@@ -39,14 +39,19 @@ class TableOracle:
         for row, setting in enumerate(self.settings):
             first = self._row.setdefault(setting.tobytes(), row)
             if (self.answers[first] != self.answers[row]).any():
-                raise InputError(f"{place_of(table, row)}: the setting of {place_of(table, first)} has another outcome here.")
+                raise InputError(
+                    f"{place_of(table, row)}: the setting of {place_of(table, first)} has "
+                    "another outcome here."
+                )
         if not self._row:
             raise InputError("the table has no rows.")
 
     def __call__(self, settings: pd.DataFrame) -> Floats:
         rows = [self._row.get(setting.tobytes(), -1) for setting in self._codec.encode(settings)]
         if -1 in rows:
-            raise InputError(f"The table is not complete: it lacks {settings.iloc[rows.index(-1)].to_dict()}.")
+            raise InputError(
+                f"The table is not complete: it lacks {settings.iloc[rows.index(-1)].to_dict()}."
+            )
         return self.answers[rows]
 
 
@@ -67,7 +72,11 @@ class Journal:
             if first != list(map(guarded, self._header)):
                 raise InputError("this is no file of answers for this structure. Name another.")
         self.truncate(content.rfind(b"\n") + 1)
-        return read_by_line(self.path, Dialect(decimal="."), self._codec.states) if self.size() else None
+        return (
+            read_by_line(self.path, Dialect(decimal="."), self._codec.states)
+            if self.size()
+            else None
+        )
 
     def size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
@@ -78,7 +87,11 @@ class Journal:
 
     def add(self, setting: Sequence[Any], answer: Floats) -> None:
         with self.path.open("a", encoding="utf-8", newline="") as file:
-            rows = [[*setting, *answer.tolist()]] if file.tell() else [self._header, [*setting, *answer.tolist()]]
+            rows = (
+                [[*setting, *answer.tolist()]]
+                if file.tell()
+                else [self._header, [*setting, *answer.tolist()]]
+            )
             csv.writer(file).writerows(map(guarded, row) for row in rows)
             file.flush()
             os.fsync(file.fileno())
@@ -91,18 +104,31 @@ class CommandOracle:
     of the target, or a probability for each state. It may start with a header of its own.
     """
 
-    def __init__(self, codec: Codec, arguments: Sequence[str], timeout: float, journal: Journal) -> None:
-        self._codec, self._arguments, self._timeout, self._journal = codec, arguments, timeout, journal
+    def __init__(
+        self, codec: Codec, arguments: Sequence[str], timeout: float, journal: Journal
+    ) -> None:
+        self._codec, self._arguments, self._timeout, self._journal = (
+            codec,
+            arguments,
+            timeout,
+            journal,
+        )
 
     def __call__(self, settings: pd.DataFrame) -> Floats:
         answers: list[Floats] = []
         rows, start, columns = settings.to_numpy().tolist(), self._journal.size(), None
         with closing(self._run(settings)) as lines:
-            for number, cells in enumerate(filter(None, csv.reader(lines, skipinitialspace=True)), 1):
+            for number, cells in enumerate(
+                filter(None, csv.reader(lines, skipinitialspace=True)), 1
+            ):
                 cells = [cell.strip() for cell in cells]
                 if number == 1 and (columns := self._answer_places(cells)):
                     continue
-                answers.append(self._answer([cells[c] for c in columns if c < len(cells)] if columns else cells, number))
+                answers.append(
+                    self._answer(
+                        [cells[c] for c in columns if c < len(cells)] if columns else cells, number
+                    )
+                )
                 if len(answers) > len(rows):
                     break
                 self._journal.add(rows[len(answers) - 1], answers[-1])
@@ -130,7 +156,9 @@ class CommandOracle:
             return np.asarray(self._codec.outcomes(cells if len(cells) == 1 else [cells], 1)[0])
         except InputError as error:
             reason = str(error).removeprefix("row 1: ")
-            raise OracleError(f"Line {number} of the program's output is no answer: {reason}") from None
+            raise OracleError(
+                f"Line {number} of the program's output is no answer: {reason}"
+            ) from None
 
     def _run(self, settings: pd.DataFrame) -> Generator[str, None, None]:
         """The program's lines as they come. It is ended, with its children, however this ends."""
@@ -138,15 +166,25 @@ class CommandOracle:
             given.write(settings.to_csv(index=False, lineterminator="\n").encode())
             given.seek(0)
             try:
-                process = subprocess.Popen(self._arguments, stdin=given, stdout=subprocess.PIPE, stderr=complaints, start_new_session=True)
+                process = subprocess.Popen(
+                    self._arguments,
+                    stdin=given,
+                    stdout=subprocess.PIPE,
+                    stderr=complaints,
+                    start_new_session=True,
+                )
             except OSError as error:
                 raise OracleError(f"Cannot run {self._arguments[0]!r}: {error.strerror}") from None
             lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-            threading.Thread(target=_pump, args=(process.stdout, lines, 2 * len(settings) + 9), daemon=True).start()
+            threading.Thread(
+                target=_pump, args=(process.stdout, lines, 2 * len(settings) + 9), daemon=True
+            ).start()
             deadline = time.monotonic() + self._timeout
             try:
                 while line := lines.get(timeout=max(0, deadline - time.monotonic())):
-                    if not line.endswith(b"\n") and process.wait(max(0, deadline - time.monotonic())):
+                    if not line.endswith(b"\n") and process.wait(
+                        max(0, deadline - time.monotonic())
+                    ):
                         break  # cut short by a crash
                     yield line.decode("utf-8-sig", "replace")
                 if status := process.wait(max(0, deadline - time.monotonic())):
@@ -154,10 +192,14 @@ class CommandOracle:
                     last = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
                     raise OracleError(f"The program ended with status {status}. {last}")
             except (queue.Empty, subprocess.TimeoutExpired):
-                raise OracleError(f"The program passed its time limit of {self._timeout:g} s") from None
+                raise OracleError(
+                    f"The program passed its time limit of {self._timeout:g} s"
+                ) from None
             finally:
                 with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+                    os.killpg(process.pid, signal.SIGKILL) if hasattr(
+                        os, "killpg"
+                    ) else process.kill()
                 process.wait()
 
 

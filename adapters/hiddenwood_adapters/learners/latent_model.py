@@ -28,7 +28,7 @@ def latent_tree(
     The forward pass sums the hidden nodes out. Pyro's own enumeration spends a tensor dimension
     on each, and runs out of them at 64.
     """
-    tables = {}
+    tables: dict[int, torch.Tensor] = {}
     for site, nodes in sites(wiring).items():
         shape = (n_fits, len(nodes), wiring.n_rows(nodes[0]), wiring.n_states[nodes[0]])
         prior = dist.Dirichlet(counts.new_full(shape, 1 + smoothing)).to_event(3)

@@ -58,8 +58,12 @@ class DoOracle:
         self._codec = Codec(self.inputs, target, states)
 
         edges = sum(len(node.parents) for node in nodes.values())
-        if edges == len(causes) - 1 and chosen == {c for c in causes if c in chosen or not parents[c]}:
-            wiring = {name: [] for name in self.inputs} | {name: parents[name] for name in nodes}
+        if edges == len(causes) - 1 and chosen == {
+            c for c in causes if c in chosen or not parents[c]
+        }:
+            wiring: dict[str, list[str]] = {name: [] for name in self.inputs} | {
+                name: parents[name] for name in nodes
+            }
             structure = Structure(wiring, {name: states[name] for name in causes})
             self._predict = numbered_tree(structure, nodes).predict
         else:

@@ -108,4 +108,6 @@ def named_tree(structure: Structure, tree: Tree) -> Nodes:
 
 def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
     """The tables of a network whose part `structure` is closed: no other node acts on it."""
-    return Tree.of(structure.wiring, [nodes[name].table for name in [*structure.hidden, structure.target]])
+    return Tree.of(
+        structure.wiring, [nodes[name].table for name in [*structure.hidden, structure.target]]
+    )

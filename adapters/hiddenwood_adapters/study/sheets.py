@@ -19,7 +19,10 @@ def tell_file(study: Study, path: Path, dialect: Dialect, batch: str | None = No
 
 def check_told(study: Study, path: Path) -> None:
     """Refuse unless `path` is a sheet of this study whose every row has been told."""
-    advice = f"{path} exists, and may hold trials that are not recorded. Tell it first, or name another file."
+    advice = (
+        f"{path} exists, and may hold trials that are not recorded. Tell it first, or "
+        "name another file."
+    )
     try:
         entries = _entries(study, path, Dialect())
     except InputError:

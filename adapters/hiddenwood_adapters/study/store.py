@@ -26,7 +26,8 @@ _SCHEMA = (
     )""",
     "CREATE INDEX trials_by_batch ON trials (batch)",
     "CREATE TABLE exclusions (pattern TEXT PRIMARY KEY)",
-    "CREATE TABLE corrections (number INTEGER NOT NULL, was TEXT, at TEXT DEFAULT CURRENT_TIMESTAMP)",
+    "CREATE TABLE corrections (number INTEGER NOT NULL, was TEXT, at TEXT DEFAULT "
+    "CURRENT_TIMESTAMP)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
@@ -56,13 +57,18 @@ class Records:
 
     def trials(self) -> list[Trial]:
         rows = self._run("SELECT number, setting, counts, told, batch FROM trials ORDER BY number")
-        return [Trial(n, json.loads(s), c and json.loads(c), told, batch) for n, s, c, told, batch in rows]
+        return [
+            Trial(n, json.loads(s), c and json.loads(c), told, batch)
+            for n, s, c, told, batch in rows
+        ]
 
     def next_told(self) -> int:
         return int(self._run("SELECT COALESCE(MAX(told), 0) + 1 FROM trials").fetchone()[0])
 
     def add(self, setting: Sequence[int], batch: str | None = None) -> int:
-        added = self._run("INSERT INTO trials (setting, batch) VALUES (?, ?)", (json.dumps(setting), batch))
+        added = self._run(
+            "INSERT INTO trials (setting, batch) VALUES (?, ?)", (json.dumps(setting), batch)
+        )
         return int(added.lastrowid or 0)
 
     def set_counts(self, number: int, counts: Sequence[int] | None, told: int | None) -> None:
@@ -70,14 +76,24 @@ class Records:
         self._run("UPDATE trials SET counts = ?, told = ? WHERE number = ?", (*values, number))
 
     def note_correction(self, trial: Trial) -> None:
-        self._run("INSERT INTO corrections (number, was) VALUES (?, ?)", (trial.number, json.dumps(trial.counts)))
+        self._run(
+            "INSERT INTO corrections (number, was) VALUES (?, ?)",
+            (trial.number, json.dumps(trial.counts)),
+        )
 
     def exclusions(self) -> list[list[int]]:
-        return [json.loads(row[0]) for row in self._run("SELECT pattern FROM exclusions ORDER BY pattern")]
+        return [
+            json.loads(row[0])
+            for row in self._run("SELECT pattern FROM exclusions ORDER BY pattern")
+        ]
 
     def set_excluded(self, pattern: Sequence[int], excluded: bool) -> int:
         """Returns how many patterns that changed."""
-        change = "INSERT OR IGNORE INTO exclusions VALUES (?)" if excluded else "DELETE FROM exclusions WHERE pattern = ?"
+        change = (
+            "INSERT OR IGNORE INTO exclusions VALUES (?)"
+            if excluded
+            else "DELETE FROM exclusions WHERE pattern = ?"
+        )
         return self._run(change, (json.dumps(pattern),)).rowcount
 
 
@@ -87,7 +103,11 @@ class Store:
     def __init__(self, path: PathLike | None) -> None:
         self.path = None if path is None else Path(path).expanduser().absolute()
         self._name = "The study" if path is None else str(path)
-        self._memory = None if path else sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        self._memory = (
+            None
+            if path
+            else sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        )
         self._lock = threading.RLock()
 
     def create(self, facts: Mapping[str, Any]) -> None:
@@ -117,7 +137,9 @@ class Store:
             raise InputError(f"{self._name} is not a hiddenwood study.")
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > SCHEMA_VERSION:
-            raise InputError(f"A newer hiddenwood made {self._name}, with schema {version}. Upgrade.")
+            raise InputError(
+                f"A newer hiddenwood made {self._name}, with schema {version}. Upgrade."
+            )
         return Records(connection)
 
     @contextmanager
@@ -130,16 +152,22 @@ class Store:
                 if connection is None:
                     assert self.path is not None
                     address = f"{self.path.as_uri()}?mode={mode}"
-                    connection = sqlite3.connect(address, _WAIT_SECONDS, isolation_level=None, uri=True)
+                    connection = sqlite3.connect(
+                        address, _WAIT_SECONDS, isolation_level=None, uri=True
+                    )
                     connection.execute("PRAGMA synchronous = FULL")
                     connection.execute("PRAGMA trusted_schema = OFF")
                 connection.execute(begin)
                 with connection:
                     yield connection
             except sqlite3.OperationalError as error:
-                raise HiddenwoodError(f"{self._name} cannot be used now: {error}. Nothing was changed.") from error
+                raise HiddenwoodError(
+                    f"{self._name} cannot be used now: {error}. Nothing was changed."
+                ) from error
             except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
-                raise InputError(f"{self._name} is not a hiddenwood study, or is damaged: {error}.") from error
+                raise InputError(
+                    f"{self._name} is not a hiddenwood study, or is damaged: {error}."
+                ) from error
             finally:
                 if connection is not None and connection is not self._memory:
                     connection.close()

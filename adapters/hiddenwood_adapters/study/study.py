@@ -95,7 +95,10 @@ class Study:
     ) -> None:
         given = as_structure(structure, target, inputs)
         if not 1 <= (size := n_logits(given.wiring)) <= MAX_LOGITS or given.wiring.n_states[-1] < 2:
-            raise InputError(f"A study takes a target of two states or more, and tables of up to {MAX_LOGITS:,} free numbers; these have {size:,}.")
+            raise InputError(
+                "A study takes a target of two states or more, and tables of up to "
+                f"{MAX_LOGITS:,} free numbers; these have {size:,}."
+            )
         settings = [] if examples is None else codec_of(given).encode(examples).tolist()
         store = Store(path)
         store.create(
@@ -109,8 +112,14 @@ class Study:
         )
         self._attach(store)
         same = (self.structure.parents, self.structure.states) == (given.parents, given.states)
-        if not same or (examples is not None and self._codec.encode(examples).tolist() != self._examples.tolist()):
-            raise InputError(f"{path} holds a study with another structure or other examples. Study.open opens it.")
+        if not same or (
+            examples is not None
+            and self._codec.encode(examples).tolist() != self._examples.tolist()
+        ):
+            raise InputError(
+                f"{path} holds a study with another structure or other examples. "
+                "Study.open opens it."
+            )
 
     @classmethod
     def open(cls, path: PathLike) -> Study:
@@ -125,8 +134,14 @@ class Study:
             self._seed, self._prefix = records.fact("seed"), records.fact("prefix")
         if None in (nodes, examples, self._seed, self._prefix):
             raise InputError(f"{store.path} is damaged: its structure is gone.")
-        self.structure = Structure({n: parents for n, parents, _ in nodes}, {n: states for n, _, states in nodes})
-        self._store, self._codec, self._wiring = store, codec_of(self.structure), self.structure.wiring
+        self.structure = Structure(
+            {n: parents for n, parents, _ in nodes}, {n: states for n, _, states in nodes}
+        )
+        self._store, self._codec, self._wiring = (
+            store,
+            codec_of(self.structure),
+            self.structure.wiring,
+        )
         self._examples = self._as_settings(examples)
         self._served = design.settings_to_serve(self._wiring, self._examples, self._rng())
         self._fitted: tuple[str, Posterior] | None = None
@@ -140,7 +155,9 @@ class Study:
         rng, told = self._rng(len(trials)), self._told(trials)
         pending = self._as_settings([trial.setting for trial in trials if trial.counts is None])
         chosen = design.choose(
-            self._posterior(told) if design.worth_steering_by(self._wiring, told.counts.sum()) else None,
+            self._posterior(told)
+            if design.worth_steering_by(self._wiring, told.counts.sum())
+            else None,
             self._wiring,
             self._served,
             pending[~design.matching(pending, excluded)],
@@ -154,7 +171,9 @@ class Study:
             numbers = [records.add(setting) for setting in chosen.tolist()]
         return self._frame(numbers, chosen)
 
-    def tell(self, settings: Any, outcomes: Any = None, *, batch: str | None = None) -> telling.Told:
+    def tell(
+        self, settings: Any, outcomes: Any = None, *, batch: str | None = None
+    ) -> telling.Told:
         """Record outcomes: all of them or, if any row is refused, none.
 
         Parameters
@@ -170,7 +189,9 @@ class Study:
         """
         entries = telling.read_sheet(self._codec, settings, outcomes)
         with self._store.writing() as records:
-            return telling.record(records, self._prefix, entries, None if batch is None else str(batch))
+            return telling.record(
+                records, self._prefix, entries, None if batch is None else str(batch)
+            )
 
     def correct(self, trial: str, outcome: Any) -> None:
         """Replace a trial's outcome by a state, or by counts. None takes the outcome back."""
@@ -181,7 +202,9 @@ class Study:
             if found is None:
                 raise InputError(f"This study has no trial {trial!r}.")
             records.note_correction(found)
-            records.set_counts(found.number, counts if any(counts) else None, found.told or records.next_told())
+            records.set_counts(
+                found.number, counts if any(counts) else None, found.told or records.next_told()
+            )
 
     def exclude(self, states: Mapping[str, Any]) -> None:
         """Never ask for a setting that has all these states, such as ``{"heat": "max", "lid": "on"}``."""
@@ -202,8 +225,12 @@ class Study:
     def trials(self) -> pd.DataFrame:
         """Every trial, pending ones too. Counts get columns of their own where a row has several."""
         trials, codec = self._trials(), self._codec
-        frame = self._frame([t.number for t in trials], self._as_settings([t.setting for t in trials]))
-        counts = np.array([t.counts or [0] * self._wiring.n_states[-1] for t in trials]).reshape(-1, self._wiring.n_states[-1])
+        frame = self._frame(
+            [t.number for t in trials], self._as_settings([t.setting for t in trials])
+        )
+        counts = np.array([t.counts or [0] * self._wiring.n_states[-1] for t in trials]).reshape(
+            -1, self._wiring.n_states[-1]
+        )
         single = codec.decode_column(codec.target, counts.argmax(axis=1)).astype(object)
         frame[codec.target] = np.where(counts.sum(axis=1) == 1, single, None)
         if (counts.sum(axis=1) > 1).any():
@@ -218,7 +245,9 @@ class Study:
         """Credible bounds on each probability of `predict_proba`."""
         level, codes = check_share("level", level), self._codec.encode(settings, gaps=True)
         low, high = self._posterior().interval(codes, level)
-        if not self.n_trials:  # the fit is a saddle point, where a normal approximation says nothing
+        if (
+            not self.n_trials
+        ):  # the fit is a saddle point, where a normal approximation says nothing
             return np.zeros_like(low), np.ones_like(high)
         return low, high
 
@@ -232,13 +261,16 @@ class Study:
         told = self._told(trials)
         posterior, n_told, needed = self._posterior(told), int(told.counts.sum()), None
         if wanted_error is not None and n_told:
-            needed = diagnosis.trials_needed(posterior, n_told, self._served, check_share("wanted_error", wanted_error))
+            needed = diagnosis.trials_needed(
+                posterior, n_told, self._served, check_share("wanted_error", wanted_error)
+            )
         found, message = diagnosis.contradiction(posterior, told), None
         if found and found.p_value < _SIGNIFICANT:
             names = self.structure.nodes
             message = (
                 f"{names[found.input]!r} seems to act on {names[found.gate]!r} in a way that the "
-                "wiring does not allow: through another branch, or through a hidden node that needs more states."
+                "wiring does not allow: through another branch, or through a hidden node "
+                "that needs more states."
             )
         error = posterior.expected_error(self._served) if n_told else float("nan")
         n_pending = sum(trial.counts is None for trial in trials)
@@ -247,11 +279,15 @@ class Study:
     def learning_curve(self, n_points: int = 8) -> pd.DataFrame:
         """The estimated error after the first trials told, for up to `n_points` numbers of them."""
         trials = sorted((t for t in self._trials() if t.counts), key=lambda t: t.told or 0)
-        sizes = np.linspace(0, len(trials), check_count("n_points", n_points) + 1).round().astype(int)
+        sizes = (
+            np.linspace(0, len(trials), check_count("n_points", n_points) + 1).round().astype(int)
+        )
         last, points = self._posterior(), []
         for size in np.unique(sizes[sizes > 0]):
             told = self._told(trials[:size])
-            earlier = last if size == len(trials) else fit(self._wiring, told, last.tree, self._rng(size))
+            earlier = (
+                last if size == len(trials) else fit(self._wiring, told, last.tree, self._rng(size))
+            )
             points.append((int(told.counts.sum()), earlier.expected_error(self._served)))
         return pd.DataFrame(points, columns=["trials", "error"])
 
@@ -264,7 +300,9 @@ class Study:
 
     def _told(self, trials: Sequence[Trial]) -> Trials:
         told = [trial for trial in trials if trial.counts]
-        counts = np.array([trial.counts for trial in told], dtype=np.float64).reshape(-1, self._wiring.n_states[-1])
+        counts = np.array([trial.counts for trial in told], dtype=np.float64).reshape(
+            -1, self._wiring.n_states[-1]
+        )
         return Trials.pooled(self._as_settings([trial.setting for trial in told]), counts)
 
     def _tree(self) -> Tree:
@@ -273,15 +311,22 @@ class Study:
     def _posterior(self, told: Trials | None = None) -> Posterior:
         """The fit to the trials told. It is kept in the store, so every process sees the same one."""
         told = self._told(self._trials()) if told is None else told
-        digest = hashlib.sha256(told.settings.astype("<i2").tobytes() + told.counts.astype("<f8").tobytes()).hexdigest()
+        digest = hashlib.sha256(
+            told.settings.astype("<i2").tobytes() + told.counts.astype("<f8").tobytes()
+        ).hexdigest()
         if self._fitted is None or self._fitted[0] != digest:
             with self._store.reading() as records:
                 kept = records.fact("fit")
             tree = kept and Tree.of(self._wiring, [np.array(table) for table in kept["tables"]])
             if not kept or kept["digest"] != digest:
                 tree = fit(self._wiring, told, tree, self._rng(int(told.counts.sum()))).tree
-                with suppress(HiddenwoodError), self._store.writing() as records:  # read-only is fine
-                    records.set_fact("fit", {"digest": digest, "tables": [t.tolist() for t in tree.gate_tables]})
+                with (
+                    suppress(HiddenwoodError),
+                    self._store.writing() as records,
+                ):  # read-only is fine
+                    records.set_fact(
+                        "fit", {"digest": digest, "tables": [t.tolist() for t in tree.gate_tables]}
+                    )
             priors = smoothed_frequencies(self._wiring, self._examples)
             self._fitted = digest, Posterior.at(tree.with_priors(priors), told)
         return self._fitted[1]
@@ -291,13 +336,18 @@ class Study:
             raise InputError(f"Expected some inputs with a state each; got {states!r:.80}.")
         for name in states.keys() - set(self._codec.inputs):
             raise unknown_name("input", name, self._codec.inputs)
-        return [int(self._codec.encode_column(n, [states[n]])[0]) if n in states else -1 for n in self._codec.inputs]
+        return [
+            int(self._codec.encode_column(n, [states[n]])[0]) if n in states else -1
+            for n in self._codec.inputs
+        ]
 
     def _as_settings(self, rows: Sequence[Sequence[int]]) -> Ints:
         return np.array(rows, dtype=np.int64).reshape(-1, self._wiring.n_inputs)
 
     def _frame(self, numbers: Sequence[int], settings: Ints) -> pd.DataFrame:
-        ids = pd.Index([telling.trial_id(self._prefix, number) for number in numbers], name=telling.TRIAL)
+        ids = pd.Index(
+            [telling.trial_id(self._prefix, number) for number in numbers], name=telling.TRIAL
+        )
         return self._codec.decode(settings).set_axis(ids)
 
     def _rng(self, *salt: int) -> np.random.Generator:

@@ -54,14 +54,26 @@ def count_columns(codec: Codec) -> list[str]:
 def read_sheet(codec: Codec, settings: Any, outcomes: Any) -> list[Entry]:
     frame = codec.frame(settings)
     ids = _ids(frame, codec)
-    counts = read_counts(codec, _outcomes_of(frame, codec) if outcomes is None else _aligned(outcomes, ids), len(frame))
+    counts = read_counts(
+        codec,
+        _outcomes_of(frame, codec) if outcomes is None else _aligned(outcomes, ids),
+        len(frame),
+    )
     rows = zip(ids, codec.encode(frame).tolist(), counts.tolist(), strict=True)
     return [Entry(place_of(frame, row), *each) for row, each in enumerate(rows)]
 
 
 def _ids(frame: pd.DataFrame, codec: Codec) -> list[str | None]:
-    named = [name for name in frame.columns if str(name).lower() == TRIAL and name not in codec.states]
-    column = frame.index if frame.index.name == TRIAL else frame[named[0]] if named else [None] * len(frame)
+    named = [
+        name for name in frame.columns if str(name).lower() == TRIAL and name not in codec.states
+    ]
+    column = (
+        frame.index
+        if frame.index.name == TRIAL
+        else frame[named[0]]
+        if named
+        else [None] * len(frame)
+    )
     return [None if pd.isna(each) or not str(each).strip() else str(each) for each in column]
 
 
@@ -70,13 +82,20 @@ def _outcomes_of(frame: pd.DataFrame, codec: Codec) -> Any:
     has_counts = set(count_columns(codec)) <= set(frame.columns)
     if not has_counts:
         if codec.target not in frame.columns:
-            raise InputError(f"The outcomes need a column {codec.target!r}, or the columns {listing(count_columns(codec))}.")
+            raise InputError(
+                f"The outcomes need a column {codec.target!r}, or the columns "
+                f"{listing(count_columns(codec))}."
+            )
         return frame[codec.target]
     counts = read_counts(codec, frame[count_columns(codec)], len(frame))
     if codec.target in frame.columns:
         single = read_counts(codec, frame[codec.target], len(frame))
-        if (clash := single.any(axis=1) & counts.any(axis=1) & (single != counts).any(axis=1)).any():
-            raise InputError(f"{place_of(frame, int(clash.argmax()))}: the outcome and the counts differ.")
+        if (
+            clash := single.any(axis=1) & counts.any(axis=1) & (single != counts).any(axis=1)
+        ).any():
+            raise InputError(
+                f"{place_of(frame, int(clash.argmax()))}: the outcome and the counts differ."
+            )
         counts = np.maximum(counts, single)
     return counts
 
@@ -97,26 +116,40 @@ def read_counts(codec: Codec, outcomes: Any, n_rows: int) -> Ints:
     values = np.asarray(outcomes, dtype=object)
     if values.shape in ((n_rows,), (n_rows, 1)):
         column = outcomes if isinstance(outcomes, pd.Series) else values.ravel()
-        return (codec.encode_column(codec.target, column, gaps=True)[:, None] == np.arange(len(states))).astype(np.int64)
+        codes = codec.encode_column(codec.target, column, gaps=True)
+        return np.asarray(codes[:, None] == np.arange(len(states)), dtype=np.int64)
     if values.shape != (n_rows, len(states)):
-        raise InputError(f"Expected {n_rows} outcomes, or counts of shape {(n_rows, len(states))}; got shape {values.shape}.")
+        raise InputError(
+            f"Expected {n_rows} outcomes, or counts of shape {(n_rows, len(states))}; got "
+            f"shape {values.shape}."
+        )
     if isinstance(outcomes, pd.DataFrame) and list(outcomes.columns) != count_columns(codec):
         named = Labels(states).codes(list(outcomes.columns))
         if sorted(named) != list(range(len(states))):
             raise InputError(f"Columns of counts must be named for the states {listing(states)}.")
         values = values[:, np.argsort(named)]
-    numbers = pd.to_numeric(np.where(pd.isna(values), 0, values).ravel(), errors="coerce").astype(float).reshape(values.shape)
-    good = ((numbers >= 0) & (numbers <= _MOST_OUTCOMES) & (numbers == np.round(numbers))).all(axis=1)
+    numbers = (
+        pd.to_numeric(np.where(pd.isna(values), 0, values).ravel(), errors="coerce")
+        .astype(float)
+        .reshape(values.shape)
+    )
+    good = ((numbers >= 0) & (numbers <= _MOST_OUTCOMES) & (numbers == np.round(numbers))).all(
+        axis=1
+    )
     if not good.all():
         row = int(good.argmin())
-        raise InputError(f"{place_of(outcomes, row)}: the counts {values[row].tolist()} must be whole numbers from 0 to {_MOST_OUTCOMES:,}.")
+        raise InputError(
+            f"{place_of(outcomes, row)}: the counts {values[row].tolist()} must be whole "
+            f"numbers from 0 to {_MOST_OUTCOMES:,}."
+        )
     return np.asarray(numbers.astype(np.int64))
 
 
 def record(records: Records, prefix: str, entries: Sequence[Entry], batch: str | None) -> Told:
     """Check every row against the store and write what is new. The caller's transaction makes it whole."""
     trials = {trial.number: trial for trial in records.trials()}
-    told, new, counted = records.next_told(), 0, {}
+    told, new = records.next_told(), 0
+    counted: dict[int, list[int]] = {}
     for entry in entries:
         if entry.trial is None:
             continue
@@ -124,13 +157,19 @@ def record(records: Records, prefix: str, entries: Sequence[Entry], batch: str |
         if trial is None:
             raise InputError(f"{entry.place}: this study has no trial {entry.trial!r}.")
         if trial.setting != entry.setting:
-            raise InputError(f"{entry.place}: trial {entry.trial} was asked with another setting. If this one was run instead, clear the id.")
+            raise InputError(
+                f"{entry.place}: trial {entry.trial} was asked with another setting. If this "
+                "one was run instead, clear the id."
+            )
         earlier = counted.get(trial.number, trial.counts)
         if any(entry.counts) and earlier is None:
             records.set_counts(trial.number, entry.counts, told)
             counted[trial.number], new = entry.counts, new + sum(entry.counts)
         elif any(entry.counts) and earlier != entry.counts:
-            raise InputError(f"{entry.place}: trial {entry.trial} already has another outcome. If that one was mistyped, correct it.")
+            raise InputError(
+                f"{entry.place}: trial {entry.trial} already has another outcome. If that one "
+                "was mistyped, correct it."
+            )
     observations = [entry for entry in entries if entry.trial is None and any(entry.counts)]
     for entry in _not_yet_told(observations, list(trials.values()), batch):
         records.set_counts(records.add(entry.setting, batch), entry.counts, told)
@@ -139,9 +178,15 @@ def record(records: Records, prefix: str, entries: Sequence[Entry], batch: str |
     return Told(new, sum(sum(entry.counts) for entry in entries) - new, blank)
 
 
-def _not_yet_told(observations: Sequence[Entry], trials: Sequence[Trial], batch: str | None) -> list[Entry]:
+def _not_yet_told(
+    observations: Sequence[Entry], trials: Sequence[Trial], batch: str | None
+) -> list[Entry]:
     """A named batch may come again: whole, in part, reordered or with more rows. It may not differ."""
-    earlier = Counter((tuple(t.setting), tuple(t.counts)) for t in trials if batch is not None and t.batch == batch and t.counts)
+    earlier = Counter(
+        (tuple(t.setting), tuple(t.counts))
+        for t in trials
+        if batch is not None and t.batch == batch and t.counts
+    )
     new = []
     for entry in observations:
         key = tuple(entry.setting), tuple(entry.counts)
@@ -151,7 +196,8 @@ def _not_yet_told(observations: Sequence[Entry], trials: Sequence[Trial], batch:
             new.append(entry)
     if new and earlier.total():
         raise InputError(
-            f"{new[0].place}: the batch {batch!r} was told before with other rows. If these are new "
+            f"{new[0].place}: the batch {batch!r} was told before with other rows. If "
+            "these are new "
             "observations, give the batch another name; if one was mistyped, correct it."
         )
     return new
@@ -159,9 +205,13 @@ def _not_yet_told(observations: Sequence[Entry], trials: Sequence[Trial], batch:
 
 def batch_holding(records: Records, entries: Sequence[Entry]) -> str | None:
     """The name of an earlier batch that has exactly the observations among `entries`."""
-    wanted = Counter((tuple(e.setting), tuple(e.counts)) for e in entries if e.trial is None and any(e.counts))
+    wanted = Counter(
+        (tuple(e.setting), tuple(e.counts)) for e in entries if e.trial is None and any(e.counts)
+    )
     batches: dict[str, Counter[Any]] = {}
     for trial in records.trials():
         if trial.batch is not None and trial.counts:
-            batches.setdefault(trial.batch, Counter())[tuple(trial.setting), tuple(trial.counts)] += 1
+            batches.setdefault(trial.batch, Counter())[
+                tuple(trial.setting), tuple(trial.counts)
+            ] += 1
     return next((name for name, rows in batches.items() if rows == wanted), None)

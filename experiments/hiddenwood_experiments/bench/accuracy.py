@@ -21,14 +21,22 @@ PEERS = (
 
 def run(runner: Runner, plan: Plan) -> Summary:
     tables = plan.tables()
-    tasks = [Task(measure, (table, (*OURS, *PEERS), seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench accuracy", tasks, plan.record() | {"tables": [t.file for t in tables]})
+    tasks = [
+        Task(measure, (table, (*OURS, *PEERS), seed))
+        for seed in range(plan.n_seeds)
+        for table in tables
+    ]
+    results = runner.run(
+        "bench accuracy", tasks, plan.record() | {"tables": [t.file for t in tables]}
+    )
     cases = results.pivot_table("error", ["table", "scenario"], "method")
     ratios = error_ratios(cases, "Expected", PEERS)
     lost = ratios[(ratios >= 1).any(axis=1)]
     return {
         **{f"{name}: error over each peer's": ratio_table(cases, name, PEERS) for name in OURS},
-        "Expected, by table: geometric mean error over each peer's": pd.DataFrame(np.exp(np.log(ratios).groupby("table").mean())).reset_index(),
+        "Expected, by table: geometric mean error over each peer's": pd.DataFrame(
+            np.exp(np.log(ratios).groupby("table").mean())
+        ).reset_index(),
         "Cases that Expected loses": lost.where(lost >= 1).reset_index(),
     }
 
@@ -47,5 +55,7 @@ def measure(source: TableSource, methods: Sequence[str], seed: int) -> Rows:
     for scenario, remover in scenarios.items():
         trained.remover, X = remover, remover(test.X, seeded(seed, scenario))
         about = {"table": source.name, "scenario": scenario, "seed": seed, "metric": test.metric}
-        rows += [about | {"method": m, "error": test.error(METHODS[m](trained, X))} for m in methods]
+        rows += [
+            about | {"method": m, "error": test.error(METHODS[m](trained, X))} for m in methods
+        ]
     return rows

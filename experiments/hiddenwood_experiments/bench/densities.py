@@ -1,7 +1,6 @@
 """The circuit against the mixture: held-out likelihood, prediction error and speed."""
 
 import time
-from collections.abc import Sequence
 
 import hiddenwood as hw
 from hiddenwood_experiments.bench.plan import Plan
@@ -14,10 +13,14 @@ from hiddenwood_experiments.runner import Rows, Runner, Task, seeded
 def run(runner: Runner, plan: Plan) -> Summary:
     tables = plan.tables()
     tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench densities", tasks, plan.record() | {"tables": [t.file for t in tables]})
+    results = runner.run(
+        "bench densities", tasks, plan.record() | {"tables": [t.file for t in tables]}
+    )
     means = results.groupby(["density", "table", "columns"]).mean()
     circuit, mixture = means.loc["Circuit"], means.loc["Mixture"]
-    table = (circuit[["error", "seconds"]] / mixture[["error", "seconds"]]).rename(columns={"error": "error ratio", "seconds": "time ratio"})
+    table = (circuit[["error", "seconds"]] / mixture[["error", "seconds"]]).rename(
+        columns={"error": "error ratio", "seconds": "time ratio"}
+    )
     table.insert(0, "log-likelihood gain", circuit["log_likelihood"] - mixture["log_likelihood"])
     return {"Circuit over Mixture": table.reset_index().sort_values("columns")}
 
@@ -26,7 +29,11 @@ def measure(source: TableSource, seed: int) -> Rows:
     """Likelihood: trained with 30% of cells missing, scored on held-out rows as they are."""
     rng, remove = seeded(seed), at_random(0.3)
     train, test = source.load().split(rng)
-    trained, gappy, X = Trained(train, xgboost_model, seed), remove(train.X, rng), remove(test.X, rng)
+    trained, gappy, X = (
+        Trained(train, xgboost_model, seed),
+        remove(train.X, rng),
+        remove(test.X, rng),
+    )
     rows = []
     for density in (hw.Mixture(random_state=seed), hw.Circuit(random_state=seed)):
         model = trained.expect(density)

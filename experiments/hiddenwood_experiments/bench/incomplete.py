@@ -1,6 +1,5 @@
 """Learning when the training rows have gaps too, against XGBoost's own handling."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -32,7 +31,9 @@ def run(runner: Runner, plan: Plan) -> Summary:
         if scenario != "its own gaps" or has_gaps[table]
         for seed in range(plan.n_seeds)
     ]
-    results = runner.run("bench incomplete", tasks, plan.record() | {"tables": [t.file for t in tables]})
+    results = runner.run(
+        "bench incomplete", tasks, plan.record() | {"tables": [t.file for t in tables]}
+    )
     cases = results.pivot_table("error", ["scenario", "table"], "method")
     groups = cases.groupby(lambda case: "at random" if "random" in case[0] else case[0])
     overall = [ratio_table(own, OURS, [PEER]).assign(peer=name) for name, own in groups]
@@ -48,4 +49,7 @@ def measure(source: TableSource, scenario: str, seed: int) -> Rows:
     train, test = (replace(part, X=SCENARIOS[scenario](part.X, rng)) for part in parts)
     trained = Trained(train, xgboost_model, seed)
     about = {"table": source.name, "scenario": scenario, "seed": seed, "metric": test.metric}
-    return [about | {"method": m, "error": test.error(METHODS[m](trained, test.X))} for m in (OURS, PEER)]
+    return [
+        about | {"method": m, "error": test.error(METHODS[m](trained, test.X))}
+        for m in (OURS, PEER)
+    ]

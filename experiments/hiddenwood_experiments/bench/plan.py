@@ -35,16 +35,28 @@ class Plan:
             return {}
         try:
             entries = json.loads((folder / "index.json").read_text("utf-8")).items()
-            files = {name: (folder / entry["file"], entry["target"], entry) for name, entry in entries}
+            files = {
+                name: (folder / entry["file"], entry["target"], entry) for name, entry in entries
+            }
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"{folder / 'index.json'} must list data sets, each with a file and a target: {error}.") from error
-        return {name: entry | {"file": DataFile.at(path)} for name, (path, _, entry) in files.items()}
+            raise InputError(
+                f"{folder / 'index.json'} must list data sets, each with a file and a "
+                f"target: {error}."
+            ) from error
+        return {
+            name: entry | {"file": DataFile.at(path)} for name, (path, _, entry) in files.items()
+        }
 
     def all_tables(self) -> dict[str, TableSource]:
         """Without a data folder, the table bundled with scikit-learn."""
         require("xgboost")  # named now, rather than by every worker
         found = {
-            name: TableSource(name, entry["file"], entry["target"], entry["task"] != "regression" if "task" in entry else None)
+            name: TableSource(
+                name,
+                entry["file"],
+                entry["target"],
+                entry["task"] != "regression" if "task" in entry else None,
+            )
             for name, entry in self.index("tables").items()
         }
         return found or {"diabetes": TableSource()}

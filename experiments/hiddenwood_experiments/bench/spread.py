@@ -1,7 +1,5 @@
 """What the gaps cost: interval coverage, the worth of `rank_missing`, and the error of draws."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats
@@ -17,8 +15,15 @@ _TEST_ROWS, _COMPLETED_ROWS, _COMPLETIONS = 1000, 30, 10_000
 def run(runner: Runner, plan: Plan) -> Summary:
     tables = plan.tables()
     tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench spread", tasks, plan.record() | {"tables": [t.file for t in tables]})
-    return {"With 30% of cells missing": results.drop(columns="seed").groupby("table").mean().reset_index()}
+    results = runner.run(
+        "bench spread", tasks, plan.record() | {"tables": [t.file for t in tables]}
+    )
+    return {
+        "With 30% of cells missing": results.drop(columns="seed")
+        .groupby("table")
+        .mean()
+        .reset_index()
+    }
 
 
 def measure(source: TableSource, seed: int) -> Rows:
@@ -31,7 +36,9 @@ def measure(source: TableSource, seed: int) -> Rows:
     def error_after_fetching(worth: Floats) -> float:
         best = np.where(fetchable, worth, -1).argmax(axis=1)
         fetched: Bools = best[:, None] == np.arange(X.shape[1])
-        return float(np.sqrt(np.mean((trained.predict(whole.mask(X.isna() & ~fetched), ours) - truth) ** 2)))
+        return float(
+            np.sqrt(np.mean((trained.predict(whole.mask(X.isna() & ~fetched), ours) - truth) ** 2))
+        )
 
     gains = trained.model.get_booster().get_score(importance_type="total_gain")
     by_importance = error_after_fetching(np.array([gains.get(name, 0) for name in X.columns]))
@@ -39,7 +46,8 @@ def measure(source: TableSource, seed: int) -> Rows:
         "table": source.name,
         "seed": seed,
         "90% coverage": coverage(trained, whole, X),
-        "fetching by rank over by importance": error_after_fetching(ours.rank_missing(X).to_numpy()) / by_importance,
+        "fetching by rank over by importance": error_after_fetching(ours.rank_missing(X).to_numpy())
+        / by_importance,
     }
     if train.classes is not None:
         few = X[X.isna().any(axis=1)][:_COMPLETED_ROWS]

@@ -14,7 +14,10 @@ app = typer.Typer(help="Measure hiddenwood against its peers.", no_args_is_help=
 # Each benchmark's help, and its number of seeds by default.
 BENCHMARKS = {
     "causal": ("Experiments and error of FrugalExp, beside ControlExp, EM and a random forest.", 5),
-    "trials": ("Error from noisy trials: Study, beside repeated experiments and passive learners.", 10),
+    "trials": (
+        "Error from noisy trials: Study, beside repeated experiments and passive learners.",
+        10,
+    ),
     "accuracy": ("Error of expected prediction under gaps, beside imputers and retraining.", 3),
     "incomplete": ("Error when training rows have gaps too, beside XGBoost's own handling.", 3),
     "densities": ("Likelihood, error and speed of Circuit, beside Mixture.", 1),
@@ -26,10 +29,22 @@ BENCHMARKS = {
 def _add(name: str, description: str, default_seeds: int) -> None:
     @app.command(name, help=description)
     def command(
-        data: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of data sets with an index.json. Without it, only generated or bundled data is used.")] = None,
+        data: Annotated[
+            Path | None,
+            typer.Option(
+                metavar="DIR",
+                help="A folder of data sets with an index.json. Without it, only generated "
+                "or bundled data is used.",
+            ),
+        ] = None,
         output: Folder = None,
-        only: Annotated[list[str] | None, typer.Option(help="Only these data sets or parts, with commas between.")] = None,
-        seeds: Annotated[int | None, typer.Option(min=1, help=f"By default {default_seeds}.")] = None,
+        only: Annotated[
+            list[str] | None,
+            typer.Option(help="Only these data sets or parts, with commas between."),
+        ] = None,
+        seeds: Annotated[
+            int | None, typer.Option(min=1, help=f"By default {default_seeds}.")
+        ] = None,
         quick: Quick = False,
         jobs: Jobs = -1,
         scheduler: Scheduler = None,

@@ -13,7 +13,9 @@ from hiddenwood_experiments.progress import working
 
 
 def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the pictures.")] = Path("hiddenwood-demo"),
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The folder for the pictures.")
+    ] = Path("hiddenwood-demo"),
     as_json: AsJson = False,
 ) -> None:
     """Learn a small fault tree, and handle gaps in a small table, with a picture of each."""
@@ -43,7 +45,14 @@ def _hidden_causes(folder: Path) -> dict[str, Any]:
     hw.write_network(network, folder / "cellar.bif")
     save_figure(draw_tree(learner.structure, learner._tree), folder / "hidden-causes.png")
     facts = subjects.describe(learner, subject)
-    shown = ("inputs", "answers_to_examples", "experiments", "mean_error", "error_of_a_constant", "gates")
+    shown = (
+        "inputs",
+        "answers_to_examples",
+        "experiments",
+        "mean_error",
+        "error_of_a_constant",
+        "gates",
+    )
     return {name: facts[name] for name in shown} | {"picture": folder / "hidden-causes.png"}
 
 
@@ -55,5 +64,12 @@ def _missing_inputs(folder: Path) -> dict[str, Any]:
     from hiddenwood_experiments.reports.style import save_figure
 
     result = evaluate(load_diabetes(as_frame=True, scaled=False).frame, "target")
-    save_figure(error_figure(result.errors, result.metric, "Diabetes: error as test cells go missing"), folder / "missing-inputs.png")
-    return {result.metric: result.by_method, "recommendation": result.recommendation, "picture": folder / "missing-inputs.png"}
+    save_figure(
+        error_figure(result.errors, result.metric, "Diabetes: error as test cells go missing"),
+        folder / "missing-inputs.png",
+    )
+    return {
+        result.metric: result.by_method,
+        "recommendation": result.recommendation,
+        "picture": folder / "missing-inputs.png",
+    }

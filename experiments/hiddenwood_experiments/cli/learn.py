@@ -7,7 +7,18 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli.options import AsJson, Decimal, Encoding, Inputs, Picture, Seed, Sheet, Target, check_distinct, read_system
+from hiddenwood_experiments.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Inputs,
+    Picture,
+    Seed,
+    Sheet,
+    Target,
+    check_distinct,
+    read_system,
+)
 from hiddenwood_experiments.cli.output import complain, report
 from hiddenwood_experiments.progress import working
 
@@ -20,20 +31,66 @@ class Method(StrEnum):
 
 
 def learn(
-    system: Annotated[Path, typer.Argument(metavar="NETWORK", help="A network file; or, with --table or --command, a structure file.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The network file to write.")] = None,
+    system: Annotated[
+        Path,
+        typer.Argument(
+            metavar="NETWORK",
+            help="A network file; or, with --table or --command, a structure file.",
+        ),
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The network file to write.")
+    ] = None,
     target: Target = None,
     inputs: Inputs = None,
-    method: Annotated[Method, typer.Option(help="FrugalExp, or the 2019 paper's ControlExp.")] = Method.FRUGAL,
-    examples: Annotated[str | None, typer.Option(metavar="N|FILE", help="Natural settings: how many to draw, or a table. By default 100; 50 with --table; none with --command.")] = None,
+    method: Annotated[
+        Method, typer.Option(help="FrugalExp, or the 2019 paper's ControlExp.")
+    ] = Method.FRUGAL,
+    examples: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|FILE",
+            help="Natural settings: how many to draw, or a table. By default 100; 50 with "
+            "--table; none with --command.",
+        ),
+    ] = None,
     max_experiments: Annotated[int | None, typer.Option(min=0, help="Never ask more.")] = None,
-    tolerance: Annotated[float, typer.Option(help="How far an answer may be off: 1e-6 for six decimals.")] = 1e-12,
+    tolerance: Annotated[
+        float, typer.Option(help="How far an answer may be off: 1e-6 for six decimals.")
+    ] = 1e-12,
     picture: Picture = None,
-    log: Annotated[Path | None, typer.Option(help="Write every setting and answer to this table.")] = None,
-    table: Annotated[Path | None, typer.Option(help="A table with the outcome of every setting.", rich_help_panel=_BOX)] = None,
-    command: Annotated[str | None, typer.Option(help="A program that reads settings as CSV and writes a line for each: a state, or probabilities. No shell is used.", rich_help_panel=_BOX)] = None,
-    timeout: Annotated[float, typer.Option(min=0, max=1e7, help="Seconds that the program may take for a batch.", rich_help_panel=_BOX)] = 600,
-    answers: Annotated[Path | None, typer.Option(help="Where the program's answers are kept, and found again. By default, beside the output.", rich_help_panel=_BOX)] = None,
+    log: Annotated[
+        Path | None, typer.Option(help="Write every setting and answer to this table.")
+    ] = None,
+    table: Annotated[
+        Path | None,
+        typer.Option(help="A table with the outcome of every setting.", rich_help_panel=_BOX),
+    ] = None,
+    command: Annotated[
+        str | None,
+        typer.Option(
+            help="A program that reads settings as CSV and writes a line for each: a state, "
+            "or probabilities. No shell is used.",
+            rich_help_panel=_BOX,
+        ),
+    ] = None,
+    timeout: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            max=1e7,
+            help="Seconds that the program may take for a batch.",
+            rich_help_panel=_BOX,
+        ),
+    ] = 600,
+    answers: Annotated[
+        Path | None,
+        typer.Option(
+            help="Where the program's answers are kept, and found again. By default, "
+            "beside the output.",
+            rich_help_panel=_BOX,
+        ),
+    ] = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -53,14 +110,20 @@ def learn(
     from hiddenwood_experiments.reports.tree_figure import draw_tree
 
     # Every path is checked before the first experiment is paid for.
-    for path, check in ((output, network_files.writer_for), (log, table_writing.writer_for), (picture, check_picture_path)):
+    for path, check in (
+        (output, network_files.writer_for),
+        (log, table_writing.writer_for),
+        (picture, check_picture_path),
+    ):
         check_distinct(path, system, table, answers, Path(examples or "."))
         if path is not None:
             check(path)
     if table is not None and command is not None:
         raise hw.InputError("Give --table or --command, not both.")
     if method is Method.CONTROL and max_experiments is not None:
-        raise hw.InputError("ControlExp has no budget. Leave out --max-experiments, or --method control.")
+        raise hw.InputError(
+            "ControlExp has no budget. Leave out --max-experiments, or --method control."
+        )
 
     structure, network = read_system(system, target, inputs)
     rng, dialect = np.random.default_rng(seed), Dialect(decimal, encoding, sheet)
@@ -76,13 +139,19 @@ def learn(
 
     learner: Any = hw.ControlExp(structure, gamma=tolerance)
     if method is Method.FRUGAL:
-        learner = hw.FrugalExp(structure, max_experiments=max_experiments, tolerance=tolerance, random_state=seed)
+        learner = hw.FrugalExp(
+            structure, max_experiments=max_experiments, tolerance=tolerance, random_state=seed
+        )
     settings = subjects.choose_examples(structure, subject, examples, dialect)
     try:
         with working("Experimenting"):
             learner.fit(subject.oracle, settings, subject.known)
     except hw.OracleError as error:
-        advice = f" Answers so far are in {answers}: run the same command to go on." if command and answers.exists() else ""
+        advice = (
+            f" Answers so far are in {answers}: run the same command to go on."
+            if command and answers.exists()
+            else ""
+        )
         raise hw.OracleError(f"{error.__cause__ or error}".rstrip(". ") + f".{advice}") from None
 
     facts = subjects.describe(learner, subject)

@@ -32,7 +32,13 @@ class _Reporting(TyperGroup):
                 raise typer.Exit(1) from None
 
 
-app = typer.Typer(cls=_Reporting, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app = typer.Typer(
+    cls=_Reporting,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -42,16 +48,23 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
     """Trees with parts you cannot see: hidden causes and missing inputs."""
 
 
+_PANELS: dict[str, list[Any]] = {
+    "Hidden causes": [learn.learn, networks.normalize, networks.inspect, networks.convert],
+    "Missing inputs": [models.fit, models.predict, models.evaluate],
+}
 app.command()(demo.demo)
-for _command in (learn.learn, networks.normalize, networks.inspect, networks.convert):
-    app.command(rich_help_panel="Hidden causes")(_command)
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
 app.add_typer(study.app, name="study", rich_help_panel="Hidden causes")
-for _command in (models.fit, models.predict, models.evaluate):
-    app.command(rich_help_panel="Missing inputs")(_command)
 app.add_typer(reproduce.app, name="reproduce", rich_help_panel="Experiments")
 app.add_typer(bench.app, name="bench", rich_help_panel="Experiments")
 

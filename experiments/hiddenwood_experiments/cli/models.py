@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli.options import AsJson, Decimal, Encoding, Seed, Sheet, check_distinct, names
+from hiddenwood_experiments.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Seed,
+    Sheet,
+    check_distinct,
+    names,
+)
 from hiddenwood_experiments.cli.output import report
 from hiddenwood_experiments.progress import working
 
@@ -22,11 +30,30 @@ class Task(StrEnum):
 
 def fit(
     model_file: Annotated[Path, typer.Argument(help=_MODEL_FILE)],
-    train_table: Annotated[Path, typer.Argument(help=f"The model's training rows, or a sample. {_TABLE}")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model to write, such as model.hw.")],
-    drop: Annotated[list[str] | None, typer.Option("--drop", "--target", help="Columns that the model does not take. Needed only if it has no column names.")] = None,
-    keep_default: Annotated[list[str] | None, typer.Option(help="Columns whose gaps keep the model's default branch.")] = None,
-    density: Annotated[str, typer.Option(metavar="KIND|FILE", help="mixture; best, a slower and more accurate mixture; circuit; or a network file.")] = "mixture",
+    train_table: Annotated[
+        Path, typer.Argument(help=f"The model's training rows, or a sample. {_TABLE}")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The model to write, such as model.hw.")
+    ],
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--drop",
+            "--target",
+            help="Columns that the model does not take. Needed only if it has no column names.",
+        ),
+    ] = None,
+    keep_default: Annotated[
+        list[str] | None, typer.Option(help="Columns whose gaps keep the model's default branch.")
+    ] = None,
+    density: Annotated[
+        str,
+        typer.Option(
+            metavar="KIND|FILE",
+            help="mixture; best, a slower and more accurate mixture; circuit; or a network file.",
+        ),
+    ] = "mixture",
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -42,21 +69,39 @@ def fit(
 
     check_distinct(output, model_file, train_table)
     check_writable(output)
-    kinds = {"mixture": hw.Mixture(), "best": hw.Mixture(n_components=256, n_members=4), "circuit": hw.Circuit()}
+    kinds = {
+        "mixture": hw.Mixture(),
+        "best": hw.Mixture(n_components=256, n_members=4),
+        "circuit": hw.Circuit(),
+    }
     chosen = kinds[density] if density in kinds else hw.NetworkDensity(hw.read_network(density))
     source = load_model_file(model_file)
-    table = read_for_model(source, train_table, Dialect(decimal, encoding, sheet), names(drop) or ())
+    table = read_for_model(
+        source, train_table, Dialect(decimal, encoding, sheet), names(drop) or ()
+    )
     with working("Learning the density"), naming(train_table):
-        model = hw.expect(source, table, density=chosen, keep_default=names(keep_default, table.columns) or (), random_state=seed)
+        model = hw.expect(
+            source,
+            table,
+            density=chosen,
+            keep_default=names(keep_default, table.columns) or (),
+            random_state=seed,
+        )
     hw.save(model, output)
-    report({"rows": len(table), "columns": list(model.feature_names_in_), "written": output}, as_json)
+    report(
+        {"rows": len(table), "columns": list(model.feature_names_in_), "written": output}, as_json
+    )
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="A model that `hiddenwood fit` or `hw.save` wrote.")],
+    model: Annotated[
+        Path, typer.Argument(help="A model that `hiddenwood fit` or `hw.save` wrote.")
+    ],
     table: Annotated[Path, typer.Argument(help=f"{_TABLE} It may be larger than memory.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The table to write.")],
-    interval: Annotated[float | None, typer.Option(help="Add bounds at this level, such as 0.9.")] = None,
+    interval: Annotated[
+        float | None, typer.Option(help="Add bounds at this level, such as 0.9.")
+    ] = None,
     jobs: Annotated[int, typer.Option("--jobs", "-j", help="Threads; -1 for one a core.")] = -1,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -69,16 +114,24 @@ def predict(
 
     check_distinct(output, model, table)
     with working("Predicting"):
-        n_rows = predict_file(hw.load(model, n_jobs=jobs), table, output, Dialect(decimal, encoding, sheet), interval)
+        n_rows = predict_file(
+            hw.load(model, n_jobs=jobs), table, output, Dialect(decimal, encoding, sheet), interval
+        )
     report({"rows": n_rows, "written": output}, as_json)
 
 
 def evaluate(
     table: Annotated[Path, typer.Argument(help=_TABLE)],
     target: Annotated[str, typer.Option(help="The column to predict.")],
-    model: Annotated[Path | None, typer.Option(help=f"{_MODEL_FILE} By default, one is trained.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML report to write.")] = None,
-    task: Annotated[Task | None, typer.Option(help="By default, a target of text or of two values is a class.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(help=f"{_MODEL_FILE} By default, one is trained.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The HTML report to write.")
+    ] = None,
+    task: Annotated[
+        Task | None, typer.Option(help="By default, a target of text or of two values is a class.")
+    ] = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -97,16 +150,32 @@ def evaluate(
     if output is not None:
         check_writable(output)
     dialect, source = Dialect(decimal, encoding, sheet), model and load_model_file(model)
-    rows = read_by_line(table, dialect) if source is None else read_for_model(source, table, dialect)
+    rows = (
+        read_by_line(table, dialect) if source is None else read_for_model(source, table, dialect)
+    )
     with naming(table):
-        result = evaluation.evaluate(rows, target, source, classify=task and task is Task.CLASSIFICATION, seed=seed)
-    facts: dict[str, Any] = {"errors": result.by_method, "metric": result.metric, "test_rows": result.n_test, "recommendation": result.recommendation}
+        result = evaluation.evaluate(
+            rows,
+            target,
+            source,
+            classify=None if task is None else task is Task.CLASSIFICATION,
+            seed=seed,
+        )
+    facts: dict[str, Any] = {
+        "errors": result.by_method,
+        "metric": result.metric,
+        "test_rows": result.n_test,
+        "recommendation": result.recommendation,
+    }
     if as_json:
         facts |= {"without_each_column": result.damage, "coverage": result.coverage}
     if output is not None:
         about = "A gradient-boosted model was trained on three quarters of the rows."
         if model is not None:
-            about = f"The model is {model.name}. If it was trained on this table, its errors here are flattering."
+            about = (
+                f"The model is {model.name}. If it was trained on this table, its errors "
+                "here are flattering."
+            )
         evaluation.write_report(result, output, f"Gaps in {table.name}: predicting {target}", about)
         facts["written"] = output
     report(facts, as_json)

@@ -6,7 +6,14 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli.options import AsJson, Inputs, Target, check_distinct, names, only_sink
+from hiddenwood_experiments.cli.options import (
+    AsJson,
+    Inputs,
+    Target,
+    check_distinct,
+    names,
+    only_sink,
+)
 from hiddenwood_experiments.cli.output import report, show_tree
 
 Network = Annotated[Path, typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file.")]
@@ -16,7 +23,9 @@ _WRITTEN = "The file to write: .bif, .xmlbif, .xdsl, .net or .uai, perhaps with 
 def convert(
     network: Network,
     output: Annotated[Path, typer.Argument(help=_WRITTEN)],
-    encoding: Annotated[str | None, typer.Option(help="The text encoding, if the guess is wrong.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The text encoding, if the guess is wrong.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a network file in another format."""
@@ -47,14 +56,24 @@ def normalize(
     old, new = network_system(before, target), network_system(after, target)
     settings = old.frame(old.draw(1000, np.random.default_rng(0)))
     change = np.abs(old.oracle(settings) - new.oracle(settings)).max()
-    report({"hidden_nodes": len(old.structure.hidden), "largest_change": change, "written": output}, as_json)
+    report(
+        {"hidden_nodes": len(old.structure.hidden), "largest_change": change, "written": output},
+        as_json,
+    )
 
 
 def inspect(
     file: Annotated[Path, typer.Argument(help="A network file, or a YAML or JSON structure.")],
-    target: Annotated[str | None, typer.Option(help="Look at this node's tree. By default, the largest.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="Look at this node's tree. By default, the largest.")
+    ] = None,
     inputs: Inputs = None,
-    picture: Annotated[Path | None, typer.Option("--picture", "--output", "-o", help="Draw the tree into this PNG, SVG or PDF file.")] = None,
+    picture: Annotated[
+        Path | None,
+        typer.Option(
+            "--picture", "--output", "-o", help="Draw the tree into this PNG, SVG or PDF file."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Tell which nodes can be the target of a causal tree, or which node spoils it, and draw one."""
@@ -75,7 +94,9 @@ def inspect(
     trees, spoiled = carving.survey(parents)
     facts: dict[str, Any] = {"nodes": len(parents)}
     if target is None:
-        facts["targets"] = pd.DataFrame([(n, *size) for n, size in trees.items()], columns=["target", "inputs", "hidden"])
+        facts["targets"] = pd.DataFrame(
+            [(n, *size) for n, size in trees.items()], columns=["target", "inputs", "hidden"]
+        )
         if spoiled or as_json:
             facts["not_trees"] = pd.DataFrame(spoiled.items(), columns=["node", "spoiled_by"])
         target = max(trees, key=lambda name: sum(trees[name]), default=None)
@@ -85,7 +106,12 @@ def inspect(
     chosen = carving.choose_inputs(parents, target, names(inputs, parents))
     part = carving.carve(parents, target, chosen)
     structure = hw.Structure(part, {name: states[name] for name in part})
-    facts |= {"target": target, "inputs": structure.inputs, "hidden": structure.hidden, "table_rows": structure.wiring.table_rows}
+    facts |= {
+        "target": target,
+        "inputs": structure.inputs,
+        "hidden": structure.hidden,
+        "table_rows": structure.wiring.table_rows,
+    }
     if picture is not None:
         from hiddenwood_experiments.reports.style import save_figure
         from hiddenwood_experiments.reports.tree_figure import draw_tree

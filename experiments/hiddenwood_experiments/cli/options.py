@@ -1,6 +1,5 @@
 """The options that several commands share, and reading what they name."""
 
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,23 +14,58 @@ _TABLES, _RUNS = "Reading tables", "Running"
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Seed of everything random.")]
-Target = Annotated[str | None, typer.Option(help="The target node. By default, the one without children.")]
-Inputs = Annotated[list[str] | None, typer.Option("--inputs", help="The nodes that can be set, with commas between. By default, those without parents.")]
+Target = Annotated[
+    str | None, typer.Option(help="The target node. By default, the one without children.")
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--inputs",
+        help="The nodes that can be set, with commas between. By default, those without parents.",
+    ),
+]
 Picture = Annotated[Path | None, typer.Option(help="Draw the tree into this PNG, SVG or PDF file.")]
-Decimal = Annotated[str | None, typer.Option(help="The decimal mark, where 1,234 is ambiguous.", rich_help_panel=_TABLES)]
-Encoding = Annotated[str | None, typer.Option(help="The text encoding, if the guess is wrong.", rich_help_panel=_TABLES)]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_TABLES)]
-Folder = Annotated[Path | None, typer.Option("--output", "-o", help="The folder for results. Run again with the same one to resume.")]
+Decimal = Annotated[
+    str | None,
+    typer.Option(help="The decimal mark, where 1,234 is ambiguous.", rich_help_panel=_TABLES),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(help="The text encoding, if the guess is wrong.", rich_help_panel=_TABLES),
+]
+Sheet = Annotated[
+    str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_TABLES)
+]
+Folder = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", help="The folder for results. Run again with the same one to resume."
+    ),
+]
 Quick = Annotated[bool, typer.Option("--quick", help="A small run that needs no outside data.")]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", help="Worker processes; -1 for one a core.", rich_help_panel=_RUNS)]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.", rich_help_panel=_RUNS)]
+Jobs = Annotated[
+    int,
+    typer.Option(
+        "--jobs", "-j", help="Worker processes; -1 for one a core.", rich_help_panel=_RUNS
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Run on this Dask scheduler's workers.", rich_help_panel=_RUNS
+    ),
+]
 
 
 def names(values: list[str] | None, known: Any = ()) -> list[str] | None:
     """A repeated option's values, split at commas unless a known name holds one."""
     if not values:
         return None
-    return [name for value in values for name in ([value] if value in known else map(str.strip, value.split(",")))]
+    return [
+        name
+        for value in values
+        for name in ([value] if value in known else map(str.strip, value.split(",")))
+    ]
 
 
 def only_sink(network: Any, target: str | None) -> str:
@@ -39,11 +73,15 @@ def only_sink(network: Any, target: str | None) -> str:
         return target
     sinks = [str(node) for node in network.nodes if not network.out_degree(node)]
     if len(sinks) != 1:
-        raise InputError(f"Name the target with --target. Nodes without children: {', '.join(sinks[:10])}.")
+        raise InputError(
+            f"Name the target with --target. Nodes without children: {', '.join(sinks[:10])}."
+        )
     return sinks[0]
 
 
-def read_system(path: Path, target: str | None, inputs: list[str] | None) -> tuple["Structure", Any]:
+def read_system(
+    path: Path, target: str | None, inputs: list[str] | None
+) -> tuple["Structure", Any]:
     """The structure in a structure file or a network file, and the network if there is one."""
     from hiddenwood_adapters.formats import structure_files
     from hiddenwood_adapters.formats.network_files import read_network

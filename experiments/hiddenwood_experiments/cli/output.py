@@ -29,7 +29,11 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
             continue
         table = Table(box=box.SIMPLE_HEAD)
         for column, dtype in value.dtypes.items():
-            table.add_column(Text(cell_text(column)), justify="right" if dtype.kind in "iuf" else "left", overflow="fold")
+            table.add_column(
+                Text(cell_text(column)),
+                justify="right" if dtype.kind in "iuf" else "left",
+                overflow="fold",
+            )
         for row in value.itertuples(index=False):
             table.add_row(*(Text(cell_text(cell)) for cell in row))
         console.print(Text(name.replace("_", " "), style="bold"), table)
@@ -46,14 +50,19 @@ def show_tree(structure: Any, most: int = 120) -> None:
                 branch.add("…")
                 break
             hidden = bool(structure.parents[parent])
-            label = Text.assemble((cell_text(parent), "" if hidden else "blue"), (" (hidden)" if hidden else "", "dim"))
+            label = Text.assemble(
+                (cell_text(parent), "" if hidden else "blue"),
+                (" (hidden)" if hidden else "", "dim"),
+            )
             queue.append((parent, branch.add(label)))
     Console().print(root)
 
 
 def complain(kind: str, message: str) -> None:
     style = "bold red" if kind == "error" else "yellow"
-    Console(stderr=True, soft_wrap=True, highlight=False).print(Text.assemble((f"{kind}: ", style), cell_text(message)))
+    Console(stderr=True, soft_wrap=True, highlight=False).print(
+        Text.assemble((f"{kind}: ", style), cell_text(message))
+    )
 
 
 def _plain(value: Any) -> Any:

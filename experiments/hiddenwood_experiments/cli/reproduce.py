@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli.options import AsJson, Decimal, Encoding, Folder, Jobs, Quick, Scheduler, Seed, Sheet, Target, names, read_system
+from hiddenwood_experiments.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Folder,
+    Jobs,
+    Quick,
+    Scheduler,
+    Seed,
+    Sheet,
+    Target,
+    names,
+    read_system,
+)
 from hiddenwood_experiments.cli.output import report
 
 app = typer.Typer(help="Run the experiments of the two papers.", no_args_is_help=True)
@@ -15,9 +28,13 @@ app = typer.Typer(help="Run the experiments of the two papers.", no_args_is_help
 @app.command()
 def causal(
     output: Folder = None,
-    network: Annotated[Path | None, typer.Option(help="Run on this network file, not on random trees.")] = None,
+    network: Annotated[
+        Path | None, typer.Option(help="Run on this network file, not on random trees.")
+    ] = None,
     target: Target = None,
-    methods: Annotated[list[str] | None, typer.Option("--methods", help="Only these, with commas between.")] = None,
+    methods: Annotated[
+        list[str] | None, typer.Option("--methods", help="Only these, with commas between.")
+    ] = None,
     quick: Quick = False,
     seed: Seed = 0,
     jobs: Jobs = -1,
@@ -41,17 +58,29 @@ def causal(
     runner = Runner(output or Path("reproduce-causal"), jobs, scheduler)
     results = experiment.compare(runner, protocol, sources, names(methods))
     for place, (family, own) in enumerate(results.groupby("family", sort=False)):
-        save_both(figures.learning_curves(own), runner.folder / (f"figure-{family}" if place else "figure"))
+        save_both(
+            figures.learning_curves(own),
+            runner.folder / (f"figure-{family}" if place else "figure"),
+        )
     save_both(figures.final_budget(results), runner.folder / "final-budget")
-    save_both(figures.criterion(results, sources[0].system().structure, experiment.GAMMA), runner.folder / "criterion")
-    report({"at_the_final_budget": figures.final_errors(results), "written": runner.folder}, as_json)
+    save_both(
+        figures.criterion(results, sources[0].system().structure, experiment.GAMMA),
+        runner.folder / "criterion",
+    )
+    report(
+        {"at_the_final_budget": figures.final_errors(results), "written": runner.folder}, as_json
+    )
 
 
 @app.command()
 def missing(
     output: Folder = None,
-    table: Annotated[Path | None, typer.Option(help="By default, scikit-learn's diabetes table.")] = None,
-    target: Annotated[str | None, typer.Option(help="The table's numeric column to predict.")] = None,
+    table: Annotated[
+        Path | None, typer.Option(help="By default, scikit-learn's diabetes table.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(help="The table's numeric column to predict.")
+    ] = None,
     quick: Quick = False,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -71,11 +100,19 @@ def missing(
 
     source = TableSource()
     if table is not None and target is not None:
-        source = TableSource(table.name.partition(".")[0], DataFile.at(table), target, False, Dialect(decimal, encoding, sheet))
+        source = TableSource(
+            table.name.partition(".")[0],
+            DataFile.at(table),
+            target,
+            False,
+            Dialect(decimal, encoding, sheet),
+        )
     elif table is not None or target is not None:
         raise hw.InputError("--table and --target go together.")
     runner = Runner(output or Path("reproduce-missing"), jobs, scheduler)
-    results = experiment.compare(runner, experiment.QUICK if quick else experiment.Protocol(), source, seed)
+    results = experiment.compare(
+        runner, experiment.QUICK if quick else experiment.Protocol(), source, seed
+    )
     save_both(poster_figure(results, source.name), runner.folder / "figure")
     means = results.pivot_table("rmse", ["missing_at", "method"], "model", sort=False).reset_index()
     report({"mean_RMSE": means, "written": runner.folder}, as_json)

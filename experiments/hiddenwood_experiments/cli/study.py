@@ -7,11 +7,23 @@ from typing import Annotated
 import typer
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli.options import AsJson, Decimal, Encoding, Inputs, Seed, Sheet, Target, check_distinct, read_system
+from hiddenwood_experiments.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Inputs,
+    Seed,
+    Sheet,
+    Target,
+    check_distinct,
+    read_system,
+)
 from hiddenwood_experiments.cli.output import report as show
 from hiddenwood_experiments.progress import working
 
-app = typer.Typer(help="Learn a causal tree from noisy trials, a plate at a time.", no_args_is_help=True)
+app = typer.Typer(
+    help="Learn a causal tree from noisy trials, a plate at a time.", no_args_is_help=True
+)
 Database = Annotated[Path, typer.Argument(help="The study's file, such as lab.db.")]
 
 
@@ -21,7 +33,10 @@ def new(
     database: Database,
     target: Target = None,
     inputs: Inputs = None,
-    examples: Annotated[Path | None, typer.Option(help="A table of natural settings, on which predictions should be good.")] = None,
+    examples: Annotated[
+        Path | None,
+        typer.Option(help="A table of natural settings, on which predictions should be good."),
+    ] = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -35,16 +50,30 @@ def new(
     if database.exists():
         raise hw.InputError(f"{database} exists already, and a study is never overwritten.")
     wired, _ = read_system(structure, target, inputs)
-    settings = None if examples is None else read_examples(wired, examples, Dialect(decimal, encoding, sheet))
+    settings = (
+        None
+        if examples is None
+        else read_examples(wired, examples, Dialect(decimal, encoding, sheet))
+    )
     hw.Study(wired, path=database, examples=settings, random_state=seed)
-    show({"target": wired.target, "inputs": wired.inputs, "hidden": wired.hidden, "written": database}, as_json)
+    show(
+        {
+            "target": wired.target,
+            "inputs": wired.inputs,
+            "hidden": wired.hidden,
+            "written": database,
+        },
+        as_json,
+    )
 
 
 @app.command()
 def ask(
     database: Database,
     n: Annotated[int, typer.Option("-n", min=1, help="How many trials.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The new sheet: CSV, TSV or xlsx.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The new sheet: CSV, TSV or xlsx.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Write the next trials to a sheet, with the outcome column left empty."""
@@ -60,14 +89,31 @@ def ask(
         plate = study.ask(n)
     plate[study.structure.target] = None
     write_table(plate.reset_index(allow_duplicates=True), output)
-    show({"trials": len(plate), "fill_in": study.structure.target, "with": study.structure.states[study.structure.target], "written": output}, as_json)
+    show(
+        {
+            "trials": len(plate),
+            "fill_in": study.structure.target,
+            "with": study.structure.states[study.structure.target],
+            "written": output,
+        },
+        as_json,
+    )
 
 
 @app.command()
 def tell(
     database: Database,
-    file: Annotated[Path, typer.Argument(help="A filled-in sheet. Rows without a trial id are new observations.")],
-    batch: Annotated[str | None, typer.Option(help="A name for the rows without an id, so that they count once. By default, the file's name.")] = None,
+    file: Annotated[
+        Path,
+        typer.Argument(help="A filled-in sheet. Rows without a trial id are new observations."),
+    ],
+    batch: Annotated[
+        str | None,
+        typer.Option(
+            help="A name for the rows without an id, so that they count once. By default, "
+            "the file's name."
+        ),
+    ] = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -79,13 +125,24 @@ def tell(
 
     study = hw.Study.open(database)
     told = tell_file(study, file, Dialect(decimal, encoding, sheet), batch)
-    show({"new": told.new, "already_told": told.known, "left_blank": told.blank, "n_trials": study.n_trials}, as_json)
+    show(
+        {
+            "new": told.new,
+            "already_told": told.known,
+            "left_blank": told.blank,
+            "n_trials": study.n_trials,
+        },
+        as_json,
+    )
 
 
 @app.command()
 def status(
     database: Database,
-    error: Annotated[float | None, typer.Option(help="A wanted error, such as 0.02: tell how many more trials it needs.")] = None,
+    error: Annotated[
+        float | None,
+        typer.Option(help="A wanted error, such as 0.02: tell how many more trials it needs."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the estimated error, and whether the data contradict the wiring."""
@@ -113,7 +170,10 @@ def correct(
 @app.command()
 def exclude(
     database: Database,
-    states: Annotated[list[str], typer.Argument(metavar="INPUT=STATE...", help="States that cannot be run together.")],
+    states: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT=STATE...", help="States that cannot be run together."),
+    ],
     undo: Annotated[bool, typer.Option("--undo", help="Allow them again.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -121,7 +181,9 @@ def exclude(
     study = hw.Study.open(database)
     pattern = dict(state.partition("=")[::2] for state in states)
     if len(pattern) < len(states):
-        raise hw.InputError("An input is named twice. Rule out each of its states with a command of its own.")
+        raise hw.InputError(
+            "An input is named twice. Rule out each of its states with a command of its own."
+        )
     (study.allow if undo else study.exclude)(pattern)
     show({"allowed" if undo else "excluded": pattern}, as_json)
 
@@ -129,7 +191,12 @@ def exclude(
 @app.command()
 def export(
     database: Database,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A network file for the model, or a table for all trials.")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help="A network file for the model, or a table for all trials."
+        ),
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Write the learned network, or all trials."""
@@ -149,7 +216,9 @@ def export(
 @app.command()
 def report(
     database: Database,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path("study.html"),
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
+        "study.html"
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page: the tree, its tables and their uncertainty, and the learning curve."""

@@ -52,7 +52,9 @@ class Dataset:
             return cls(X, y.to_numpy(dtype=float))
         places, classes = pd.factorize(y, sort=True)
         if len(classes) > _MOST_CLASSES:
-            raise InputError(f"{target!r} is text with {len(classes)} values, such as {listing(classes, 3)}.")
+            raise InputError(
+                f"{target!r} is text with {len(classes)} values, such as {listing(classes, 3)}."
+            )
         return cls(X, places, classes.tolist())
 
     @property

@@ -35,20 +35,41 @@ class Evaluation:
     @property
     def by_method(self) -> pd.DataFrame:
         table = self.errors.pivot_table("error", "method", "share", sort=False)
-        return table.rename(columns=lambda share: f"{share:.0%} missing").rename_axis(columns=None).reset_index()
+        return (
+            table.rename(columns=lambda share: f"{share:.0%} missing")
+            .rename_axis(columns=None)
+            .reset_index()
+        )
 
     @property
     def recommendation(self) -> str:
         means = self.errors[self.errors.share > 0].groupby("method").error.mean()
         best, usual, ours = means.idxmin(), means["Default branches"], means["Expected"]
         if usual <= means[best] * 1.01:
-            return f"Keep the model's default branches: nothing else lowers the {self.metric} by even 1%."
+            return (
+                "Keep the model's default branches: nothing else lowers the "
+                f"{self.metric} by even 1%."
+            )
         if ours <= means[best] * 1.02:
-            return f"Use expected prediction: over the shares tried, its {self.metric} is {1 - ours / usual:.0%} lower than with the model's default branches."
-        return f"Use {best} here: over the shares tried, its {self.metric} is {1 - means[best] / usual:.0%} lower than with default branches, and {1 - means[best] / ours:.0%} lower than with expected prediction."
+            return (
+                f"Use expected prediction: over the shares tried, its {self.metric} is "
+                f"{1 - ours / usual:.0%} lower than with the model's default branches."
+            )
+        return (
+            f"Use {best} here: over the shares tried, its {self.metric} is "
+            f"{1 - means[best] / usual:.0%} lower than with default branches, and "
+            f"{1 - means[best] / ours:.0%} lower than with expected prediction."
+        )
 
 
-def evaluate(table: pd.DataFrame, target: str, model: Any = None, *, classify: bool | None = None, seed: int = 0) -> Evaluation:
+def evaluate(
+    table: pd.DataFrame,
+    target: str,
+    model: Any = None,
+    *,
+    classify: bool | None = None,
+    seed: int = 0,
+) -> Evaluation:
     """Without a model, scikit-learn's histogram gradient boosting is trained."""
     if model is not None:
         classes = import_any(model).imported.classes
@@ -58,7 +79,10 @@ def evaluate(table: pd.DataFrame, target: str, model: Any = None, *, classify: b
     trained = Trained(train, lambda own: _boosting(own, seed), seed)
     if model is not None:
         if classes is not None and len(classes) != len(data.classes or ()):
-            raise InputError(f"The model has {len(classes)} classes, but {target!r} has {len(data.classes or ())}.")
+            raise InputError(
+                f"The model has {len(classes)} classes, but {target!r} has "
+                f"{len(data.classes or ())}."
+            )
         expected = hw.expect(model, train.X, random_state=seed)
         used = list(expected.feature_names_in_)
         train, test = (replace(part, X=part.X[used]) for part in (train, test))
@@ -69,12 +93,23 @@ def evaluate(table: pd.DataFrame, target: str, model: Any = None, *, classify: b
 
     masked = {share: at_random(share)(test.X, rng) for share in (0.0, *SHARES)}
     cells = [(share, method) for share in masked for method in COMPARED]
-    errors = [(s, m, test.error(METHODS[m](trained, masked[s]))) for s, m in track(cells, "evaluate", len(cells))]
+    errors = [
+        (s, m, test.error(METHODS[m](trained, masked[s])))
+        for s, m in track(cells, "evaluate", len(cells))
+    ]
     damage = pd.DataFrame(
-        [(name, *(test.error(METHODS[m](trained, outage(name)(test.X, rng))) for m in COMPARED[:2])) for name in test.X],
+        [
+            (
+                name,
+                *(test.error(METHODS[m](trained, outage(name)(test.X, rng))) for m in COMPARED[:2]),
+            )
+            for name in test.X
+        ],
         columns=["column", *COMPARED[:2]],
     )
-    covered = [(level, coverage(trained, test.X, masked[_TYPICAL_SHARE], level)) for level in _LEVELS]
+    covered = [
+        (level, coverage(trained, test.X, masked[_TYPICAL_SHARE], level)) for level in _LEVELS
+    ]
     return Evaluation(
         test.metric,
         len(test.y),
@@ -89,19 +124,22 @@ def write_report(result: Evaluation, path: Path, title: str, about_model: str) -
     sections = [
         Section(
             "Error against the share of cells missing",
-            f"{about_model} Cells were removed at random from {result.n_test:,} test rows. The error is {result.metric}; lower is better.",
+            f"{about_model} Cells were removed at random from {result.n_test:,} test rows. "
+            f"The error is {result.metric}; lower is better.",
             error_figure(result.errors, result.metric),
             result.by_method,
         ),
         Section(
             "The damage from losing each column",
-            "One column at a time is missing in every row. What expected prediction still loses, the other columns cannot make up for.",
+            "One column at a time is missing in every row. What expected prediction still "
+            "loses, the other columns cannot make up for.",
             damage_figure(result.damage, result.metric, result.whole),
             result.damage,
         ),
         Section(
             "Interval coverage",
-            f"With {_TYPICAL_SHARE:.0%} of cells missing: how often predict_interval holds the model's prediction for the whole row.",
+            f"With {_TYPICAL_SHARE:.0%} of cells missing: how often predict_interval holds "
+            "the model's prediction for the whole row.",
             table=result.coverage.map("{:.0%}".format),
         ),
     ]

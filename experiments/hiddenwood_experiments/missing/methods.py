@@ -66,7 +66,9 @@ class Trained:
 
     def predict(self, X: pd.DataFrame, model: Any = None) -> Floats:
         model = self.model if model is None else model
-        return np.asarray(model.predict(X) if self.train.classes is None else model.predict_proba(X))
+        return np.asarray(
+            model.predict(X) if self.train.classes is None else model.predict_proba(X)
+        )
 
 
 def imputed(name: str, trained: Trained, X: pd.DataFrame) -> Floats:
@@ -88,7 +90,9 @@ def retrained(trained: Trained, X: pd.DataFrame) -> Floats:
 
 
 def refitted(method: str, trained: Trained, X: pd.DataFrame) -> Floats:
-    return trained.predict(X, trained.expected.refit(trained.train.X, trained.train.y, method=method))
+    return trained.predict(
+        X, trained.expected.refit(trained.train.X, trained.train.y, method=method)
+    )
 
 
 def estimator(trained: Trained, X: pd.DataFrame) -> Floats:

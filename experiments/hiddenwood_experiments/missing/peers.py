@@ -50,11 +50,17 @@ class Imputers:
         scaled, n_donors = self._scaled(X), min(_DONORS, len(self._train))
         nearest = []
         for part in batches(len(X), 1000):
-            distances = np.nan_to_num(nan_euclidean_distances(scaled[part], self._train), nan=np.inf)
+            distances = np.nan_to_num(
+                nan_euclidean_distances(scaled[part], self._train), nan=np.inf
+            )
             nearest.append(np.argpartition(distances, n_donors - 1, axis=1)[:, :n_donors])
-        donors = np.where(np.isnan(self._codes), self._typical, self._codes)[np.concatenate(nearest).ravel()]
+        donors = np.where(np.isnan(self._codes), self._typical, self._codes)[
+            np.concatenate(nearest).ravel()
+        ]
         predicted = predict(self._filled(X.iloc[np.repeat(np.arange(len(X)), n_donors)], donors))
-        return np.asarray(predicted.reshape(len(X), n_donors, *predicted.shape[1:]).mean(axis=1, dtype=float))
+        return np.asarray(
+            predicted.reshape(len(X), n_donors, *predicted.shape[1:]).mean(axis=1, dtype=float)
+        )
 
     @cached_property
     def _knn(self) -> Any:
@@ -71,20 +77,24 @@ class Imputers:
 
     def _iterative(self, estimator: Any, max_iter: int) -> Any:
         # With tol=0: on whole training rows it would otherwise stop after a single round.
-        imputer = IterativeImputer(estimator, max_iter=max_iter, tol=0, keep_empty_features=True, random_state=0)
+        imputer = IterativeImputer(
+            estimator, max_iter=max_iter, tol=0, keep_empty_features=True, random_state=0
+        )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             return imputer.fit(self._train)
 
     def _scaled(self, X: pd.DataFrame) -> Floats:
-        return np.clip((as_codes(X) - self._mean) / self._scale, -1e6, 1e6)
+        return np.asarray(np.clip((as_codes(X) - self._mean) / self._scale, -1e6, 1e6))
 
     def _through(self, imputer: Any, X: pd.DataFrame) -> pd.DataFrame:
         return self._filled(X, imputer.transform(self._scaled(X)) * self._scale + self._mean)
 
     def _filled(self, X: pd.DataFrame, guesses: Floats) -> pd.DataFrame:
         codes, columns = as_codes(X), {}
-        for (name, dtype), column in zip(self._dtypes.items(), np.where(np.isnan(codes), guesses, codes).T, strict=True):
+        for (name, dtype), column in zip(
+            self._dtypes.items(), np.where(np.isnan(codes), guesses, codes).T, strict=True
+        ):
             if dtype == "category":
                 places = np.clip(np.round(column), 0, len(dtype.categories) - 1).astype(int)
                 column = pd.Categorical.from_codes(places, dtype=dtype)

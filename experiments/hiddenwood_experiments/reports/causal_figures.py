@@ -18,7 +18,10 @@ def _look(method: str, methods: list[str]) -> dict[str, Any]:
     """One colour for a model; dashes where it is trained on experiments too."""
     models = list(dict.fromkeys(name.partition(" (")[0] for name in methods))
     colour = PALETTE[models.index(method.partition(" (")[0]) % len(PALETTE)]
-    return {"color": colour, "linestyle": "--" if "Exp)" in method else ":" if method == "Constant" else "-"}
+    return {
+        "color": colour,
+        "linestyle": "--" if "Exp)" in method else ":" if method == "Constant" else "-",
+    }
 
 
 def _label(results: pd.DataFrame, method: str) -> str:
@@ -42,31 +45,57 @@ def learning_curves(results: pd.DataFrame) -> Figure:
         for method in methods:
             runs = own[own.method == method].groupby("examples")
             x, look = runs.answers.mean(), _look(method, methods)
-            axes.plot(x, runs.error.mean(), label=_label(results, method), marker=".", markersize=4, linewidth=1.3, **look)
-            axes.fill_between(x, runs.error.quantile(0.1), runs.error.quantile(0.9), color=look["color"], alpha=0.1, linewidth=0)
+            axes.plot(
+                x,
+                runs.error.mean(),
+                label=_label(results, method),
+                marker=".",
+                markersize=4,
+                linewidth=1.3,
+                **look,
+            )
+            axes.fill_between(
+                x,
+                runs.error.quantile(0.1),
+                runs.error.quantile(0.9),
+                color=look["color"],
+                alpha=0.1,
+                linewidth=0,
+            )
         top = own[own.examples > 0].groupby(["method", "examples"]).error.mean().max()
         axes.set(title=f"Tree {tree}", ylim=(-0.03 * top, 1.15 * top + 1e-9), xlim=(0, None))
         tidy(axes)
     for axes in grid[len(trees) :]:
         axes.set_axis_off()
-    figure.suptitle(f"L1 error against distinct experiments plus examples: {results.family.iloc[0]} trees\nMeans over runs, with bands from the 10th to the 90th percentile")
+    figure.suptitle(
+        f"L1 error against distinct experiments plus examples: {results.family.iloc[0]} "
+        "trees\nMeans over runs, with bands from the 10th to the 90th percentile"
+    )
     figure.supylabel("L1 error")
     for axes in grid[-across:]:
         axes.set_xlabel("distinct experiments plus examples")
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(
+        *grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
     return figure
 
 
 def final_errors(results: pd.DataFrame) -> pd.DataFrame:
     """Each method at the largest number of examples, averaged over trees and runs."""
-    final = results[results.examples == results.examples.max()].groupby(["family", "method"], sort=False)
-    return final.agg(runs=("run", "nunique"), answers=("answers", "mean"), error=("error", "mean")).reset_index()
+    final = results[results.examples == results.examples.max()].groupby(
+        ["family", "method"], sort=False
+    )
+    return final.agg(
+        runs=("run", "nunique"), answers=("answers", "mean"), error=("error", "mean")
+    ).reset_index()
 
 
 def final_budget(results: pd.DataFrame) -> Figure:
     final, families = results[results.examples == results.examples.max()], results.family.unique()
     figure = new_figure(2 + 5 * len(families), 5)
-    for axes, family in zip(figure.subplots(1, len(families), squeeze=False)[0], families, strict=True):
+    for axes, family in zip(
+        figure.subplots(1, len(families), squeeze=False)[0], families, strict=True
+    ):
         own = final[final.family == family]
         by_tree = own.pivot_table("error", "method", "tree")
         by_tree = by_tree.loc[by_tree.mean(axis=1).sort_values(ascending=False).index]
@@ -87,11 +116,21 @@ def criterion(results: pd.DataFrame, structure: Structure, gamma: float) -> Figu
     for colour, (family, runs) in zip(PALETTE, own.groupby("family"), strict=False):
         shares = runs.groupby("examples").share_off
         axes.plot(shares.mean(), marker="o", color=colour, label=f"{lead} on {family} trees: mean")
-        axes.plot(shares.quantile(1 - _DELTA), linestyle="--", color=colour, label=f"the same: {1 - _DELTA:.0%} of runs are below")
+        axes.plot(
+            shares.quantile(1 - _DELTA),
+            linestyle="--",
+            color=colour,
+            label=f"the same: {1 - _DELTA:.0%} of runs are below",
+        )
     epsilons = np.geomspace(0.01, 0.999, 40)
     needed = [examples_needed(structure, epsilon, _DELTA) for epsilon in epsilons]
     axes.plot(needed, epsilons, color="black", label=f"the paper's bound, δ = {_DELTA}")
-    axes.set(xscale="log", xlabel="examples", ylabel=f"share of settings off by more than γ = {gamma}", title="The paper's criterion")
+    axes.set(
+        xscale="log",
+        xlabel="examples",
+        ylabel=f"share of settings off by more than γ = {gamma}",
+        title="The paper's criterion",
+    )
     axes.legend(frameon=False, fontsize=9)
     tidy(axes)
     return figure

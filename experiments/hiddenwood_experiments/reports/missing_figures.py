@@ -10,10 +10,15 @@ from hiddenwood_experiments.reports.style import PALETTE, new_figure, short, tid
 
 def _curves(axes: Any, results: pd.DataFrame, error: str, methods: list[str]) -> None:
     for method, own in results.groupby("method", sort=False):
-        by_share, colour = own.groupby("share")[error], PALETTE[methods.index(method) % len(PALETTE)]
+        by_share, colour = (
+            own.groupby("share")[error],
+            PALETTE[methods.index(method) % len(PALETTE)],
+        )
         mean, spread = by_share.mean(), by_share.sem().fillna(0)
         axes.plot(mean, marker=".", color=colour, label=method)
-        axes.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
+        axes.fill_between(
+            mean.index, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0
+        )
     axes.set_xlabel("share of cells missing")
     axes.legend(frameon=False, fontsize=8)
     tidy(axes)
@@ -29,7 +34,9 @@ def poster_figure(results: pd.DataFrame, name: str) -> Figure:
     for axes, ((when, model), own) in zip(figure.subplots(2, 2).ravel(), panels, strict=True):
         _curves(axes, own, "rmse", _ours_first(results))
         axes.set(title=f"Missing at {when}: {model}", ylabel="RMSE")
-    figure.suptitle(f"{short(name)}: means over {results.seed.nunique()} seeds, with one standard error")
+    figure.suptitle(
+        f"{short(name)}: means over {results.seed.nunique()} seeds, with one standard error"
+    )
     return figure
 
 
@@ -54,4 +61,36 @@ def damage_figure(damage: pd.DataFrame, metric: str, whole: float, most: int = 2
     axes.set_xlabel(f"{metric} without the column")
     axes.legend(frameon=False, fontsize=8, loc="lower right")
     tidy(axes)
+    return figure
+
+
+def tradeoff_figure(results: pd.DataFrame) -> Figure:
+    """Error against time, a panel for each table. Our points are labelled by their components."""
+    tables = results.groupby("data", sort=False)
+    figure = new_figure(1 + 4 * len(tables), 4)
+    for axes, (name, own) in zip(
+        figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True
+    ):
+        ours = own.method.str.startswith("Expected")
+        axes.plot(
+            own.ratio[ours],
+            own.error[ours],
+            marker="o",
+            color=PALETTE[0],
+            label="Expected, by components",
+        )
+        for method, ratio, error in own[ours][["method", "ratio", "error"]].itertuples(index=False):
+            axes.annotate(
+                method.split()[-1], (ratio, error), (3, 5), textcoords="offset points", fontsize=8
+            )
+        for colour, peer in zip(PALETTE[1:], own[~ours].itertuples(), strict=False):
+            axes.plot(peer.ratio, peer.error, "s", color=colour, label=peer.method)
+        axes.set(
+            xscale="log", title=short(name), xlabel="time over XGBoost's own predict", ylabel="RMSE"
+        )
+        tidy(axes)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
+    figure.suptitle("Accuracy against speed, with 30% of cells missing")
     return figure

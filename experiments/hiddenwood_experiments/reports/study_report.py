@@ -24,21 +24,33 @@ def write_study_report(study: Study, path: Path) -> None:
         raise InputError("There is nothing to report yet: no outcome has been told.")
     posterior = study._posterior()
     nodes = named_tree(structure, posterior.tree)
-    gates = list(zip([*structure.hidden, structure.target], posterior.table_deviations(), strict=True))
+    gates = list(
+        zip([*structure.hidden, structure.target], posterior.table_deviations(), strict=True)
+    )
     lead = (
-        f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted probabilities "
+        f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted "
+        "probabilities "
         f"are off by an estimated {status.error:.3f} on average. "
         + (status.contradiction or "The data do not contradict the wiring.")
     )
     sections = [
         Section("The tree", figure=draw_tree(structure, posterior.tree, tables=False)),
-        Section("Learning curve", "The error that the model expects of itself, after the first trials told.", _curve(study.learning_curve())),
+        Section(
+            "Learning curve",
+            "The error that the model expects of itself, after the first trials told.",
+            _curve(study.learning_curve()),
+        ),
         Section(
             "Tables",
-            "Each probability comes with a 90% interval. Trials fix a hidden node's table only up to "
-            "a relabelling and a stretch of its states, so its intervals stay wider than those of the predictions.",
+            "Each probability comes with a 90% interval. Trials fix a hidden node's "
+            "table only up to "
+            "a relabelling and a stretch of its states, so its intervals stay wider than "
+            "those of the predictions.",
         ),
-        *(Section(str(name), table=_table(nodes, name, deviations), folded=True) for name, deviations in gates[::-1]),
+        *(
+            Section(str(name), table=_table(nodes, name, deviations), folded=True)
+            for name, deviations in gates[::-1]
+        ),
     ]
     write_page(path, f"Study of {structure.target}", lead, sections)
 
@@ -56,9 +68,16 @@ def _table(nodes: Nodes, name: str, deviations: Floats) -> pd.DataFrame:
     node = nodes[name]
     settings = islice(product(*(nodes[parent].states for parent in node.parents)), _MOST_ROWS)
     rows = [
-        [*map(str, setting), *(f"{p:.2f} ({a:.2f} to {b:.2f})" for p, a, b in zip(*numbers, strict=True))]
-        for setting, *numbers in zip(settings, node.table, *logit_interval(node.table, deviations, 0.9), strict=False)
+        [
+            *map(str, setting),
+            *(f"{p:.2f} ({a:.2f} to {b:.2f})" for p, a, b in zip(*numbers, strict=True)),
+        ]
+        for setting, *numbers in zip(
+            settings, node.table, *logit_interval(node.table, deviations, 0.9), strict=False
+        )
     ]
     if len(node.table) > _MOST_ROWS:
         rows.append([f"and {len(node.table) - _MOST_ROWS} more rows"])
-    return pd.DataFrame(rows, columns=[*node.parents, *(f"P({name} = {state})" for state in node.states)])
+    return pd.DataFrame(
+        rows, columns=[*node.parents, *(f"P({name} = {state})" for state in node.states)]
+    )

@@ -13,7 +13,18 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.formats.atomic import check_writable, write_bytes
 
 # Okabe and Ito's palette, which stays distinct under colour blindness, and a few more.
-PALETTE = ("#009E73", "#D55E00", "#0072B2", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#8C6D31", "#6A3D9A", "#999999")
+PALETTE = (
+    "#009E73",
+    "#D55E00",
+    "#0072B2",
+    "#E69F00",
+    "#CC79A7",
+    "#56B4E9",
+    "#000000",
+    "#8C6D31",
+    "#6A3D9A",
+    "#999999",
+)
 _FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -32,9 +43,14 @@ def rendered(figure: Figure, kind: str = "png") -> bytes:
         if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
             text.set_parse_math(False)
     buffer = io.BytesIO()
-    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else None)
+        figure.savefig(
+            buffer, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else None
+        )
     return buffer.getvalue()
 
 

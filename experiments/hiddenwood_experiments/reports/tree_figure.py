@@ -15,7 +15,7 @@ from hiddenwood.causal.tree import Tree
 from hiddenwood_adapters.networks.tables import Nodes, named_tree
 from hiddenwood_experiments.reports.style import new_figure, short
 
-_LOOKS = {
+_LOOKS: dict[str, dict[str, Any]] = {
     "input": {"facecolor": "#DCEBF7", "edgecolor": "#0072B2"},
     "hidden": {"facecolor": "#F4F4F4", "edgecolor": "#666666", "linestyle": "--"},
     "target": {"facecolor": "#FCE3B8", "edgecolor": "#D55E00", "linewidth": 1.8},
@@ -30,7 +30,9 @@ def named_gates(structure: Structure, tree: Tree) -> dict[int, Gate]:
     return recognise(tree, on)
 
 
-def draw_tree(structure: Structure, tree: Tree | None = None, *, tables: bool = True, title: str = "") -> Figure:
+def draw_tree(
+    structure: Structure, tree: Tree | None = None, *, tables: bool = True, title: str = ""
+) -> Figure:
     """With `tree`, recognised gates are named, and the tables nearest the target are shown."""
     wiring = structure.wiring
     n_tables = min(len(wiring.gates), _MOST_TABLES) if tree is not None and tables else 0
@@ -41,7 +43,7 @@ def draw_tree(structure: Structure, tree: Tree | None = None, *, tables: bool = 
     figure = new_figure(width, height + lower)
     upper: Any = figure
     if tree is not None and n_tables:
-        upper, below = figure.subfigures(2, 1, height_ratios=[height, lower])
+        upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
         _draw_tables(below, named_tree(structure, tree), structure.nodes[::-1][:n_tables], across)
     _draw_wiring(upper.subplots(), structure, {} if tree is None else named_gates(structure, tree))
     upper.suptitle(title or f"The causes of {short(structure.target, 60)}")
@@ -59,40 +61,79 @@ def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, Gate]) -> Non
     for node, child in wiring.child.items():
         negated = child in gates and node in gates[child].negated
         bend = x[child] - 0.5
-        axes.plot([x[node], bend, bend, x[child]], [y[node], y[node], y[child], y[child]], color="#888888", linewidth=0.9)
+        axes.plot(
+            [x[node], bend, bend, x[child]],
+            [y[node], y[node], y[child], y[child]],
+            color="#888888",
+            linewidth=0.9,
+        )
         if negated:
-            axes.plot(bend - 0.05, y[node], "o", color="#444444", markerfacecolor="white", markersize=5)
+            axes.plot(
+                bend - 0.05, y[node], "o", color="#444444", markerfacecolor="white", markersize=5
+            )
     for node, name in enumerate(names):
-        look = _LOOKS["input" if node < wiring.n_inputs else "target" if node == wiring.target else "hidden"]
+        look = _LOOKS[
+            "input" if node < wiring.n_inputs else "target" if node == wiring.target else "hidden"
+        ]
         if labelled:
             label = short(name, 22) + (f"\n{gates[node].name}" if node in gates else "")
-            axes.text(x[node], y[node], label, ha="center", va="center", fontsize=8, bbox={"boxstyle": "round", **look})
+            axes.text(
+                x[node],
+                y[node],
+                label,
+                ha="center",
+                va="center",
+                fontsize=8,
+                bbox={"boxstyle": "round", **look},
+            )
         else:
             axes.plot(x[node], y[node], "o", color=look["edgecolor"], markersize=3)
     handles: list[Any] = [Patch(label=kind, **look) for kind, look in _LOOKS.items()]
     if any(gate.negated for gate in gates.values()):
-        handles.append(Line2D([], [], marker="o", color="#444444", markerfacecolor="white", label="negated"))
+        handles.append(
+            Line2D([], [], marker="o", color="#444444", markerfacecolor="white", label="negated")
+        )
     axes.legend(handles=handles, loc="lower right", frameon=False, fontsize=8)
     axes.set(xlim=(-0.5, x.max() + 0.5), ylim=(y.min() - 0.8, 0.8))
     axes.set_axis_off()
 
 
 def _draw_tables(figure: Any, nodes: Nodes, names: list[str], across: int) -> None:
-    figure.suptitle("Tables. Hidden states are one labelling among many that predict alike.", fontsize=9)
+    figure.suptitle(
+        "Tables. Hidden states are one labelling among many that predict alike.", fontsize=9
+    )
     grid = figure.subplots(math.ceil(len(names) / across), across, squeeze=False).ravel()
     for axes in grid[len(names) :]:
         axes.set_axis_off()
     for axes, name in zip(grid, names, strict=False):
         node = nodes[name]
-        axes.imshow(node.table, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-        axes.set_title(f"{short(name, 30)}\ngiven {short(', '.join(map(str, node.parents)), 34)}", fontsize=8)
-        axes.set_xticks(range(len(node.states)), [short(s, 30 // len(node.states) + 1) for s in node.states], fontsize=7)
+        axes.imshow(
+            node.table, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
+        )
+        axes.set_title(
+            f"{short(name, 30)}\ngiven {short(', '.join(map(str, node.parents)), 34)}", fontsize=8
+        )
+        axes.set_xticks(
+            range(len(node.states)),
+            [short(s, 30 // len(node.states) + 1) for s in node.states],
+            fontsize=7,
+        )
         if len(node.table) > _MOST_ROWS or len(node.states) > 8:
             axes.set_yticks([])
             axes.set_ylabel(f"{len(node.table)} rows", fontsize=7)
             continue
         rows = product(*(nodes[parent].states for parent in node.parents))
-        axes.set_yticks(range(len(node.table)), [" ".join(short(s, 8) for s in row) for row in rows], fontsize=7)
+        axes.set_yticks(
+            range(len(node.table)), [" ".join(short(s, 8) for s in row) for row in rows], fontsize=7
+        )
         for (row, state), chance in np.ndenumerate(node.table):
             colour = "white" if chance > 0.6 else "black"
-            axes.text(state, row, f"{round(chance, 2):g}", ha="center", va="center", fontsize=7, color=colour)
+            axes.text(
+                state,
+                row,
+                f"{round(chance, 2):g}",
+                ha="center",
+                va="center",
+                fontsize=7,
+                color=colour,
+            )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+import numpy as np
 import pandas as pd
 
 from hiddenwood.causal.tree import total_variation
@@ -30,7 +31,10 @@ QUICK = Protocol(n_trees=1, n_examples=(0, 4, 12), n_runs=2, n_costly_runs=2)
 
 
 def compare(
-    runner: Runner, protocol: Protocol, sources: Sequence[Source], methods: Sequence[str] | None = None
+    runner: Runner,
+    protocol: Protocol,
+    sources: Sequence[Source],
+    methods: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """One row for each tree, method, number of examples and run."""
     usable = [name for name in METHODS if name != "ControlExp" or sources[0].system().is_boolean]

@@ -83,9 +83,13 @@ class Batch:
         return Observations(settings, answers)
 
 
-def learn_frugally(system: System, ledger: Ledger, examples: Ints, rng: np.random.Generator) -> Tree:
+def learn_frugally(
+    system: System, ledger: Ledger, examples: Ints, rng: np.random.Generator
+) -> Tree:
     wiring, seed = system.structure.wiring, int(rng.integers(2**63))
-    found = frugal_exp(wiring, ledger, examples, open_nodes=(), budget=None, tolerance=1e-12, seed=seed)
+    found = frugal_exp(
+        wiring, ledger, examples, open_nodes=(), budget=None, tolerance=1e-12, seed=seed
+    )
     assert found.tree is not None  # there is no budget to run out of
     return found.tree
 

@@ -87,9 +87,7 @@ def svm(batch: Batch) -> Floats:
     from sklearn.multioutput import MultiOutputRegressor
     from sklearn.svm import SVR
 
-    def features(settings: Floats) -> Floats:
-        return np.concatenate(input_messages(batch.wiring, settings)).T
-
+    features = batch.system.one_hot
     predicted = [
         MultiOutputRegressor(SVR(epsilon=0.005))
         .fit(features(run.observed), batch.system.answer(run.observed))

@@ -44,7 +44,9 @@ def compare(runner: Runner, protocol: Protocol, source: TableSource, seed: int) 
     """One row for each experiment, model, method, share and seed."""
     data = source.load()
     if data.classes is not None:
-        raise InputError(f"This experiment is about regression, but {source.target!r} holds classes.")
+        raise InputError(
+            f"This experiment is about regression, but {source.target!r} holds classes."
+        )
     xgboost_model(data)  # so that a missing extra is named before any worker starts
     seeds = range(seed, seed + protocol.n_seeds)
     tasks = [
@@ -57,7 +59,12 @@ def compare(runner: Runner, protocol: Protocol, source: TableSource, seed: int) 
 
 
 def measure(
-    source: TableSource, when: str, model: str, methods: tuple[str, ...], shares: tuple[float, ...], seed: int
+    source: TableSource,
+    when: str,
+    model: str,
+    methods: tuple[str, ...],
+    shares: tuple[float, ...],
+    seed: int,
 ) -> Rows:
     train, test = source.load().split(seeded(seed))
     make_model = partial(xgboost_model, **MODELS[model])

@@ -44,7 +44,9 @@ def test_probabilities_sum_to_one_and_gaps_are_summed_out(density):
     chances = np.exp(density.score_samples(every))
     assert chances.sum() == pytest.approx(1)
     partial = np.exp(density.score_samples(every.assign(a=np.nan, d=np.nan)))
-    np.testing.assert_allclose(partial, pd.Series(chances).groupby([every.b, every.c]).transform("sum"))
+    np.testing.assert_allclose(
+        partial, pd.Series(chances).groupby([every.b, every.c]).transform("sum")
+    )
 
 
 def test_completions_follow_the_conditional_distribution(density):
@@ -78,8 +80,14 @@ def test_em_agrees_with_pyros_enumerated_likelihood_and_its_gradient():
     tables = {s: torch.tensor(t, requires_grad=True) for s, t in sites.split(model.tables).items()}
     given = tables | {"weights": torch.tensor(model.weights, dtype=torch.float32)}
     likelihood = pyro.poutine.block(pyro.condition(mixture, given), hide=list(given))
-    arguments = {s: torch.ones_like(t) for s, t in tables.items()}, torch.tensor(sites.bins(bins)), 50
-    loss = TraceEnum_ELBO(max_plate_nesting=1).differentiable_loss(likelihood, lambda *_: None, *arguments)
+    arguments = (
+        {s: torch.ones_like(t) for s, t in tables.items()},
+        torch.tensor(sites.bins(bins)),
+        50,
+    )
+    loss = TraceEnum_ELBO(max_plate_nesting=1).differentiable_loss(
+        likelihood, lambda *_: None, *arguments
+    )
     assert -loss.item() == pytest.approx(model.log_likelihood(bins).sum(), rel=1e-5)
     loss.backward()
     for site, counts in sites.split(expected_counts(model, bins)).items():
@@ -97,7 +105,9 @@ def test_training_leaves_global_state_alone():
 
 
 def test_complete_keeps_the_container_the_dtypes_and_the_observed_values():
-    X = mixed_table()[0].assign(count=lambda t: (t.age // 2).astype("Int64"), old=lambda t: t.age > 4)
+    X = mixed_table()[0].assign(
+        count=lambda t: (t.age // 2).astype("Int64"), old=lambda t: t.age > 4
+    )
     X = X.astype({"kind": "category", "size": "float32", "old": "boolean"})
     density, rows = hw.Mixture(method="em", random_state=0).fit(X), with_gaps(X[:20], 0.4)
     whole = density.complete(rows, n_draws=3, random_state=0)

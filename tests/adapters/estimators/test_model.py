@@ -39,7 +39,10 @@ def test_any_forest_gets_its_enumerated_expectation(seed, share, depth):
 
 def test_thresholds_inside_bins_get_the_mean_over_completions(mixed):
     X, fitted, _ = mixed
-    ours, rows = hw.expect(fitted, X, density=hw.Mixture(n_bins=4, method="em")), with_gaps(X[:12], 0.6)
+    ours, rows = (
+        hw.expect(fitted, X, density=hw.Mixture(n_bins=4, method="em")),
+        with_gaps(X[:12], 0.6),
+    )
     outputs = fitted.predict(ours.density_.complete(rows, 20_000, random_state=0)).reshape(12, -1)
     errors = outputs.std(axis=1) / np.sqrt(20_000)
     assert (np.abs(ours.predict(rows) - outputs.mean(axis=1)) <= 4 * errors + 1e-5).all()
@@ -56,7 +59,9 @@ def test_every_container_gives_the_same_and_is_left_unchanged(mixed):
         rows[["kind", "age", "size"]].assign(id=1),
         rows.to_numpy(),
         polars,
-        polars.with_columns(pl.col("age").fill_null(float("nan")), pl.col("kind").cast(pl.Categorical)),
+        polars.with_columns(
+            pl.col("age").fill_null(float("nan")), pl.col("kind").cast(pl.Categorical)
+        ),
         polars.to_arrow(),
     ):
         np.testing.assert_array_equal(ours.predict(table), wanted)
@@ -76,7 +81,9 @@ def test_infinities_act_as_the_largest_values(mixed):
     X, _, ours = mixed
     rows = X[:2].assign(age=np.nan)
     far, infinite = ([-1e9, 1e9], [-np.inf, np.inf])
-    np.testing.assert_array_equal(ours.predict(rows.assign(size=far)), ours.predict(rows.assign(size=infinite)))
+    np.testing.assert_array_equal(
+        ours.predict(rows.assign(size=far)), ours.predict(rows.assign(size=infinite))
+    )
 
 
 def test_an_empty_row_gets_about_the_mean_and_no_rows_get_nothing(mixed):
@@ -107,7 +114,9 @@ def test_very_wide_rows_do_not_underflow():
     rng = np.random.default_rng(0)
     side = rng.integers(2, size=120)
     X = side[:, None] * 3.0 + rng.normal(size=(120, 2000))
-    ours = hw.expect(DecisionTreeRegressor().fit(X * (np.arange(2000) == 0), X[:, 0]), X, density=EM)
+    ours = hw.expect(
+        DecisionTreeRegressor().fit(X * (np.arange(2000) == 0), X[:, 0]), X, density=EM
+    )
     rows = side[:20, None] * 3.0 + rng.normal(size=(20, 2000))
     rows[:, 0] = np.nan
     assert np.abs(ours.predict(rows) - 3 * side[:20]).mean() < 1.2

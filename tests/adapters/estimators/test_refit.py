@@ -36,7 +36,9 @@ def test_the_closed_form_minimises_the_expected_loss(one_tree):
     ours, rows, y, chances, one_a_leaf = one_tree
     best = ours.refit(rows, y, method="closed_form")
     least = best.expected_loss(rows, y)
-    assert least == pytest.approx((chances * (y[:, None] - best.predict(one_a_leaf)) ** 2).sum(1).mean())
+    assert least == pytest.approx(
+        (chances * (y[:, None] - best.predict(one_a_leaf)) ** 2).sum(1).mean()
+    )
     for seed in range(10):
         nudged = y + np.random.default_rng(seed).normal(0, 0.05, len(y))
         assert ours.refit(rows, nudged, method="closed_form").expected_loss(rows, y) > least
@@ -46,7 +48,9 @@ def test_the_closed_form_minimises_the_expected_loss(one_tree):
 def test_the_joint_refit_is_least_squares_on_the_expected_prediction(one_tree):
     ours, rows, y, chances, one_a_leaf = one_tree
     better = ours.refit(rows, y, method="joint", l2=0)
-    np.testing.assert_allclose(better.predict(one_a_leaf), np.linalg.lstsq(chances, y)[0], atol=1e-8)
+    np.testing.assert_allclose(
+        better.predict(one_a_leaf), np.linalg.lstsq(chances, y)[0], atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logistic"])
@@ -80,7 +84,9 @@ def test_a_refit_follows_a_shifted_target(model, method):
 
 
 @pytest.mark.parametrize("method", ["joint", "auto"])
-@pytest.mark.parametrize("model", [RandomForestClassifier(10, max_depth=4), XGBClassifier(n_estimators=10)])
+@pytest.mark.parametrize(
+    "model", [RandomForestClassifier(10, max_depth=4), XGBClassifier(n_estimators=10)]
+)
 def test_a_classifiers_refit_lowers_the_log_loss(model, method):
     X, y = discrete_table(800)
     rows, old, new = with_gaps(X, 0.3), np.digitize(y, [1, 3]), np.digitize(y, [2.5, 4.5])

@@ -33,17 +33,22 @@ def test_a_loaded_model_does_all_the_same(stored):
     loaded = hw.load(path)
     for method in ("predict", "predict_proba", "decision_function", "predict_std", "rank_missing"):
         np.testing.assert_array_equal(getattr(loaded, method)(rows), getattr(model, method)(rows))
-    pd.testing.assert_frame_equal(loaded.density_.complete(rows, 2, 0), model.density_.complete(rows, 2, 0))
+    pd.testing.assert_frame_equal(
+        loaded.density_.complete(rows, 2, 0), model.density_.complete(rows, 2, 0)
+    )
     with pytest.raises(hw.InputError, match="source"):
         loaded.to_native()
     better, whole = loaded.refit(rows, ["tall"] * 30, method="joint"), rows.dropna()
-    np.testing.assert_allclose(better.to_native(source).predict_proba(whole), better.predict_proba(whole))
+    np.testing.assert_allclose(
+        better.to_native(source).predict_proba(whole), better.predict_proba(whole)
+    )
 
 
 def test_predicting_loads_no_heavy_library(stored):
     model, path, _, _ = stored
     program = (
-        "import sys, hiddenwood as hw; print(hw.load(sys.argv[1]).predict_proba([[1, None, 'oak']])[0, 0]);"
+        "import sys, hiddenwood as hw; print(hw.load(sys.argv[1]).predict_proba([[1, None, "
+        "'oak']])[0, 0]);"
         "print({'torch', 'pgmpy', 'lightgbm', 'xgboost', 'sklearn'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
@@ -66,13 +71,17 @@ def test_bad_indices_are_refused_even_with_a_right_checksum(stored, tmp_path):
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     arrays["forest.right"][0] = 0
     header = {"format": saved.FORMAT, "version": "1", "model": description}
-    safetensors.numpy.save_file(arrays, tmp_path / "m.hw", header | {"sha256": saved._digest(description, arrays)})
+    safetensors.numpy.save_file(
+        arrays, tmp_path / "m.hw", header | {"sha256": saved._digest(description, arrays)}
+    )
     with pytest.raises(hw.InputError, match="splits"):
         hw.load(tmp_path / "m.hw")
 
 
 def test_a_newer_format_asks_for_an_upgrade(stored, tmp_path):
-    (tmp_path / "m.hw").write_bytes(stored[1].read_bytes().replace(b'"version":"1"', b'"version":"2"'))
+    (tmp_path / "m.hw").write_bytes(
+        stored[1].read_bytes().replace(b'"version":"1"', b'"version":"2"')
+    )
     with pytest.raises(hw.InputError, match="newer"):
         hw.load(tmp_path / "m.hw")
 

@@ -30,7 +30,9 @@ def test_scikit_learns_own_checks_pass(estimator, check):
 
 def test_a_search_reaches_the_estimator_and_the_density_inside_a_pipeline():
     X, y = discrete_table(150)
-    pipeline = make_pipeline(StandardScaler(), hw.ExpectedRegressor(DecisionTreeRegressor(), density=EM))
+    pipeline = make_pipeline(
+        StandardScaler(), hw.ExpectedRegressor(DecisionTreeRegressor(), density=EM)
+    )
     grid = {
         "expectedregressor__estimator__max_depth": [1, 4],
         "expectedregressor__density__n_components": [8],
@@ -44,7 +46,9 @@ def test_learning_from_gaps_beats_xgboosts_own_handling():
     rows = with_gaps(X.astype({"kind": "category"}), 0.4)
     booster = XGBRegressor(n_estimators=60, learning_rate=0.1, enable_categorical=True)
     ours = hw.ExpectedRegressor(booster, random_state=0).fit(rows[:600], y[:600])
-    assert ours.score(rows[600:], y[600:]) > booster.fit(rows[:600], y[:600]).score(rows[600:], y[600:])
+    assert ours.score(rows[600:], y[600:]) > booster.fit(rows[:600], y[:600]).score(
+        rows[600:], y[600:]
+    )
 
 
 def test_an_estimator_that_refuses_gaps_is_grown_on_completions():
@@ -62,7 +66,9 @@ def test_a_classifier_keeps_its_labels_and_repeats_with_a_seed():
     X, y = mixed_table()
     rows, labels = with_gaps(X.astype({"kind": "category"}), 0.3), np.where(y > 2, "tall", "short")
     first, second = (
-        hw.ExpectedClassifier(LGBMClassifier(n_estimators=20, verbose=-1), random_state=0).fit(rows, labels)
+        hw.ExpectedClassifier(LGBMClassifier(n_estimators=20, verbose=-1), random_state=0).fit(
+            rows, labels
+        )
         for _ in range(2)
     )
     assert (first.predict(X) == labels).mean() > 0.85

@@ -109,7 +109,9 @@ def test_a_classifier_gets_its_enumerated_probabilities(model, n_classes):
 @pytest.mark.parametrize("loss", ["log_loss", "exponential"])
 def test_the_expected_margin_is_exact(loss):
     X, y = discrete_table()
-    fitted = ensemble.GradientBoostingClassifier(loss=loss, **FEW).fit(X, np.where(y > 2, "hi", "lo"))
+    fitted = ensemble.GradientBoostingClassifier(loss=loss, **FEW).fit(
+        X, np.where(y > 2, "hi", "lo")
+    )
     ours, rows = hw.expect(fitted, X, density=EM, precision="double"), with_gaps(X[:20], 0.5)
     wanted, _ = enumerated(fitted.decision_function, ours.density_, X, rows)
     np.testing.assert_allclose(ours.decision_function(rows), wanted, atol=1e-11)

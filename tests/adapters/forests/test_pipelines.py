@@ -32,13 +32,18 @@ def table():
 @pytest.mark.parametrize(
     "pipeline",
     [
-        make_pipeline(by_column((pre.OneHotEncoder(), ["b"]), (pre.StandardScaler(), ["a"])), forest()),
+        make_pipeline(
+            by_column((pre.OneHotEncoder(), ["b"]), (pre.StandardScaler(), ["a"])), forest()
+        ),
         make_pipeline(by_column((pre.OneHotEncoder(drop="first"), ["b", "c"])), forest()),
-        make_pipeline(by_column((pre.OneHotEncoder(handle_unknown="ignore"), ["b", "c"])), forest()),
+        make_pipeline(
+            by_column((pre.OneHotEncoder(handle_unknown="ignore"), ["b", "c"])), forest()
+        ),
         make_pipeline(by_column((pre.OrdinalEncoder(), ["b"])), pre.MinMaxScaler(), forest()),
         make_pipeline(by_column((pre.TargetEncoder(), ["b"]), ("drop", ["d"])), forest()),
         make_pipeline(
-            by_column((pre.OneHotEncoder(), ["b"]), sparse_threshold=1), XGBRegressor(n_estimators=8)
+            by_column((pre.OneHotEncoder(), ["b"]), sparse_threshold=1),
+            XGBRegressor(n_estimators=8),
         ),
         make_pipeline(
             by_column(

@@ -59,7 +59,9 @@ def expected_counts(wiring: Wiring, tables: Sequence[Floats], data: Observations
         scores += (counts * np.log(predicted)).sum(axis=(1, 2))
         for node, parents, gradient in backward(wiring, tables, messages, counts / predicted):
             gradients[node - wiring.n_inputs] += parents @ gradient.mT
-    return Fits([table * gradient for table, gradient in zip(tables, gradients, strict=True)], scores)
+    return Fits(
+        [table * gradient for table, gradient in zip(tables, gradients, strict=True)], scores
+    )
 
 
 def fit_em(

@@ -45,7 +45,9 @@ def _name(rows: Floats, negated: Floats, chances: Floats, *, stretched: bool) ->
     active, n_parents = rows ^ negated, rows.shape[1]
     counts = active.sum(axis=1)
     truths = {f"{k}-of-{n_parents}": counts >= k for k in range(2, n_parents)}
-    truths |= {"AND": counts == n_parents, "OR": counts > 0} if n_parents > 1 else {"copy": counts > 0}
+    truths |= (
+        {"AND": counts == n_parents, "OR": counts > 0} if n_parents > 1 else {"copy": counts > 0}
+    )
     if n_parents > 1:
         truths |= {"XOR": rows.sum(axis=1) % 2 == 1, "NOT XOR": rows.sum(axis=1) % 2 == 0}
     name, truth = min(truths.items(), key=lambda each: np.abs(chances - each[1]).max())

@@ -44,7 +44,10 @@ class _Form:
         """Make the rows of `basis`, which are mixes of the old states, the node's states."""
         inverse = np.linalg.inv(basis)
         self._mix_in_child(node, basis)
-        self.tables[node], self.unseen[node] = self.tables[node] @ inverse, self.unseen[node] @ inverse
+        self.tables[node], self.unseen[node] = (
+            self.tables[node] @ inverse,
+            self.unseen[node] @ inverse,
+        )
 
     def grow(self, node: int, mix: Floats) -> None:
         """Add a state that acts as `mix` of the others does."""
@@ -125,7 +128,9 @@ def _descend(form: _Form, slack: float) -> _Form:
             break
         jacobian, negatives, starts = _linearise(form)
         normal = jacobian @ jacobian.T + damping * sparse.identity(len(negatives))
-        moved = _moved(form, -jacobian.T @ np.atleast_1d(spsolve(normal.tocsc(), negatives)), starts)
+        moved = _moved(
+            form, -jacobian.T @ np.atleast_1d(spsolve(normal.tocsc(), negatives)), starts
+        )
         if moved.cost < cost:
             form, cost, damping = moved, moved.cost, max(damping / 5, 1e-12)
         else:
@@ -168,7 +173,9 @@ def _linearise(form: _Form) -> tuple[sparse.csr_array, Floats, dict[int, int]]:
                 centred = others - others.mean(axis=1, keepdims=True)
                 blocks.append((starts[parent] + at * n + np.arange(n), centred))
         for unknowns, values in blocks:
-            triplets.append([each.ravel() for each in np.broadcast_arrays(values, equations, unknowns)])
+            triplets.append(
+                [each.ravel() for each in np.broadcast_arrays(values, equations, unknowns)]
+            )
     values, *places = (np.concatenate(part) for part in zip(*triplets, strict=True))
     jacobian = sparse.csr_array((values, places), shape=(len(negatives), n_unknowns))
     return jacobian, np.array(negatives), starts

@@ -54,7 +54,9 @@ class CircuitDensity:
         """(nodes, rows, states): each node's likelihood of its own variable."""
         found = np.ones((len(self.order), len(rows), self.tables.shape[1]))
         for variable, column in enumerate(rows.T):
-            found[variable, column != GAP] = self.tables[self.starts[variable] + column[column != GAP]]
+            found[variable, column != GAP] = self.tables[
+                self.starts[variable] + column[column != GAP]
+            ]
         return found
 
     def upward(self, rows: Ints) -> Pass:
@@ -76,7 +78,7 @@ class CircuitDensity:
         beliefs = self.upward(rows).beliefs
         states = _draw_hidden(self.order, self.parent, self.transitions, beliefs, uniforms)
         drawn = np.zeros((len(self.bins), *states.shape[1:]), dtype=np.int32)
-        for variable in np.flatnonzero((rows == GAP).any(axis=0)):
+        for variable in np.flatnonzero((rows == GAP).any(axis=0)).tolist():
             draw_values(
                 np.flatnonzero(rows[:, variable] == GAP),
                 states[variable],
@@ -98,7 +100,9 @@ class CircuitDensity:
         masses = np.stack([share @ tables[variable] for variable, share in shares.items()], axis=1)
         narrowed = np.stack([share.min(axis=1) < 1 for share in shares.values()], axis=1)
         tree = self.order, self.parent, self._into_parent
-        return _box_probability(tree, self.tables, self.starts, rows, (place, masses, narrowed), row, box)
+        return _box_probability(
+            tree, self.tables, self.starts, rows, (place, masses, narrowed), row, box
+        )
 
     def arrays(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in ("order", "parent", "transitions", "tables")}
@@ -124,7 +128,9 @@ def _normalise(beliefs: Floats) -> Floats:
 
 
 @compiled
-def _draw_hidden(order: Ints, parent: Ints, transitions: Floats, beliefs: Floats, uniforms: Floats) -> Ints:
+def _draw_hidden(
+    order: Ints, parent: Ints, transitions: Floats, beliefs: Floats, uniforms: Floats
+) -> Ints:
     """Hidden states (nodes, rows, draws), from the root down."""
     n_nodes, n_rows, n_states = beliefs.shape
     states = np.zeros((n_nodes, n_rows, uniforms.shape[2]), dtype=np.int32)

@@ -24,7 +24,9 @@ def chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
     from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
     n_variables, size = len(bins), _COARSE_BINS
-    coarse = np.column_stack([_coarse(each, column) for each, column in zip(bins, rows.T, strict=True)])
+    coarse = np.column_stack(
+        [_coarse(each, column) for each, column in zip(bins, rows.T, strict=True)]
+    )
     hot = (coarse[:, :, None] == np.arange(size)).astype(np.float32)
     information = np.empty((n_variables, n_variables))
     for variable in range(n_variables):
@@ -57,7 +59,9 @@ def from_mixture(mixture: MixtureDensity, order: Ints, parent: Ints) -> CircuitD
     return CircuitDensity(mixture.bins, order, parent, transitions, mixture.tables)
 
 
-def em_step(circuit: CircuitDensity, rows: Ints, *, bandwidth: float, prior: float) -> CircuitDensity:
+def em_step(
+    circuit: CircuitDensity, rows: Ints, *, bandwidth: float, prior: float
+) -> CircuitDensity:
     moves = np.zeros_like(circuit.transitions)
     counts = np.zeros((len(circuit.tables) + 1, circuit.tables.shape[1]))
     root = circuit.order[0]
@@ -65,7 +69,9 @@ def em_step(circuit: CircuitDensity, rows: Ints, *, bandwidth: float, prior: flo
         up = circuit.upward(rows[part])
         posteriors = np.empty_like(up.beliefs)
         for node in circuit.order:
-            above: Floats = np.full(1, 1 / moves.shape[1]) if node == root else posteriors[circuit.parent[node]]
+            above: Floats = (
+                np.full(1, 1 / moves.shape[1]) if node == root else posteriors[circuit.parent[node]]
+            )
             ratio = above / up.messages[node]
             moves[node] += ratio.T @ up.beliefs[node]
             posteriors[node] = up.beliefs[node] * (ratio @ circuit.transitions[node])

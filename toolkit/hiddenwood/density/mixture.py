@@ -35,7 +35,9 @@ class MixtureDensity:
         # Taking each bin's likeliest component as the unit keeps single precision accurate.
         logs = np.log(self.tables)
         shifted = np.ascontiguousarray(logs - logs.max(axis=1, keepdims=True))
-        return {t: (np.log(self.weights).astype(t), shifted.astype(t)) for t in (np.float32, np.float64)}
+        return {
+            t: (np.log(self.weights).astype(t), shifted.astype(t)) for t in (np.float32, np.float64)
+        }
 
     @cached_property
     def _units(self) -> Floats:
@@ -63,7 +65,7 @@ class MixtureDensity:
     def draw(self, rows: Ints, uniforms: Floats) -> Ints:
         components = draw_states(self.posterior(rows)[0].cumsum(axis=1), uniforms[0])
         drawn = np.zeros((len(self.bins), *components.shape), dtype=np.int32)
-        for variable in np.flatnonzero((rows == GAP).any(axis=0)):
+        for variable in np.flatnonzero((rows == GAP).any(axis=0)).tolist():
             draw_values(
                 np.flatnonzero(rows[:, variable] == GAP),
                 components,
@@ -122,7 +124,9 @@ def from_counts(
     return MixtureDensity(bins, weights / weights.sum(), tables)
 
 
-def seeded(bins: Sequence[Bins], rows: Ints, n_components: int, rng: np.random.Generator) -> MixtureDensity:
+def seeded(
+    bins: Sequence[Bins], rows: Ints, n_components: int, rng: np.random.Generator
+) -> MixtureDensity:
     """A start for EM: each component is a broad bump around one training row."""
     seeds = rows[np.resize(rng.permutation(len(rows)), n_components)]
     starts = bin_starts(bins)
@@ -147,7 +151,9 @@ def fit_em(
 
 
 @compiled
-def _log_joint(rows: Ints, starts: Ints, log_weights: Floats, logs: Floats) -> tuple[Floats, Floats]:
+def _log_joint(
+    rows: Ints, starts: Ints, log_weights: Floats, logs: Floats
+) -> tuple[Floats, Floats]:
     """Log-probabilities (rows, components) less each row's largest, and that largest."""
     n_components = len(log_weights)
     joint, peaks = np.empty((len(rows), n_components), dtype=logs.dtype), np.empty(len(rows))

@@ -1,6 +1,7 @@
 """A forest's margins on 64 completions of a row at once, one bit of a word for each."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def _walk(
     drawn: Ints,
     margins: Floats,
 ) -> None:
-    u = np.uint64
+    u: Any = np.uint64
     column, cut, left, right, gap_goes, members = nodes
     variable, cell_of_value, value_starts = coupling
     up_to = np.empty(cell_starts[-1], np.uint64)  # the draws in each cell or a lower one

@@ -142,7 +142,9 @@ class Expectation:
             posterior = self._posterior(rows)
             return kernel.expected_margins(forest, self.sides, self._masses, rows.cells, posterior)
         margins = np.tile(forest.base, (len(rows), 1))
-        for out, (row, leaf, chance) in zip(forest.output, self.leaf_probabilities(rows), strict=True):
+        for out, (row, leaf, chance) in zip(
+            forest.output, self.leaf_probabilities(rows), strict=True
+        ):
             own = margins[:, out : out + forest.values.shape[1]]
             np.add.at(own, row, chance[:, None] * forest.values[leaf])
         return margins
@@ -164,4 +166,4 @@ class Expectation:
             sums[active] += outputs.sum(axis=2)
             squares[active] += np.square(outputs).sum(axis=2)
             counts[active] += DRAWS
-        return sums / counts
+        return np.asarray(sums / counts)

@@ -7,6 +7,7 @@ a row pays only for one dot product with its posterior at each leaf that it can 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -108,7 +109,7 @@ def _walk(
 
     Indices are unsigned, which spares numba its check for negative ones.
     """
-    u = np.uint64
+    u: Any = np.uint64
     column, cut, left, right, gap_goes, members = nodes
     pair_row, pair_leaf, pair_probability = pairs
     n_rows, n_components = cells.shape[1], u(posterior.shape[1])
@@ -170,7 +171,9 @@ def _walk(
                 for i in range(first, end):
                     at = order[i]
                     cell = cells[on, at]
-                    known = cell <= limit if limit >= 0 else members[u(max(cell, 0) - 1 - limit)] != 0
+                    known = (
+                        cell <= limit if limit >= 0 else members[u(max(cell, 0) - 1 - limit)] != 0
+                    )
                     blind = (cell < 0) & (gap_goes[node] == BOTH_WAYS)
                     goes_left = gap_goes[node] == LEFT if cell < 0 else known
                     order[middle] = rights[n_right] = gaps[n_gaps] = at
@@ -199,7 +202,7 @@ def _walk(
 
 
 @compiled
-def _push(stack: Ints, top: int, node: int, first: int, end: int, vector: int, free: int) -> int:
+def _push(stack: Ints, top: int, node: int, first: int, end: int, vector: int, free: int) -> Any:
     """Queue a group of rows, unless it is empty."""
     stack[top, 0], stack[top, 1], stack[top, 2] = node, first, end
     stack[top, 3], stack[top, 4] = vector, free

@@ -84,7 +84,10 @@ def choose(
             continue
         losses = targets.losses(design.predict(recipe.apply(*training, rate, rng)))
         earlier.append(float(targets.weights @ losses))
-        if clearly_lower(losses, present, targets.weights) and targets.weights @ (losses - least) < 0:
+        if (
+            clearly_lower(losses, present, targets.weights)
+            and targets.weights @ (losses - least) < 0
+        ):
             best, least = recipe, losses
     return best, least
 

@@ -43,7 +43,9 @@ class Design:
         width = forest.values.shape[1]
         n_groups = len(forest.base) // width
         group = np.repeat(forest.output // width, np.diff(forest.leaf_starts))
-        row, leaf, chance = map(np.concatenate, zip(*expectation.leaf_probabilities(rows), strict=True))
+        row, leaf, chance = map(
+            np.concatenate, zip(*expectation.leaf_probabilities(rows), strict=True)
+        )
         shape = len(rows) * n_groups, len(forest.values)
         matrix = sparse.csc_array((chance, (row * n_groups + group[leaf], leaf)), shape=shape)
         return cls(matrix, n_draws, forest, expectation.link)
@@ -55,7 +57,9 @@ class Design:
     @cached_property
     def by_tree(self) -> list[tuple[slice, sparse.csc_array]]:
         starts = self.forest.leaf_starts
-        return [(own := slice(*starts[t : t + 2]), self.matrix[:, own]) for t in range(len(starts) - 1)]
+        return [
+            (own := slice(*starts[t : t + 2]), self.matrix[:, own]) for t in range(len(starts) - 1)
+        ]
 
     def margins(self, values: Floats) -> Floats:
         """(rows, margins, draws)"""
@@ -89,7 +93,9 @@ class Targets:
         return np.asarray(np.square(values - predictions).sum(axis=1))
 
 
-def closed_form(design: Design, targets: Targets, l2: float, resampled: Floats | None = None) -> Floats:
+def closed_form(
+    design: Design, targets: Targets, l2: float, resampled: Floats | None = None
+) -> Floats:
     """The paper's θ = Σ y P(leaf | x) / Σ P(leaf | x), for each tree of an average on its own.
 
     `l2` counts as that many rows that vote for the leaf's present value. `resampled` gives each
@@ -114,7 +120,9 @@ def boosting(design: Design, targets: Targets, l2: float, rate: float) -> Floats
     values, n_groups = np.empty_like(forest.values), len(start) // forest.values.shape[1]
     for tree, (own, matrix) in enumerate(design.by_tree):
         if tree % n_groups == 0:  # the trees of one round, one for each class, share a gradient
-            slope, bend = (design.flattened(weights * d) for d in _derivatives(margins, targets, link))
+            slope, bend = (
+                design.flattened(weights * d) for d in _derivatives(margins, targets, link)
+            )
         values[own] = -rate * (matrix.T @ slope) / (matrix.T @ bend + l2 + _TINY)
         margins += design.unflattened(matrix @ values[own])
     for output, tree in zip(*np.unique(forest.output, return_index=True), strict=True):
@@ -130,7 +138,9 @@ def joint(design: Design, targets: Targets, l2: float) -> Floats:
         return _of_class_shares(design, targets, l2)
     forest = design.forest
     root = np.sqrt(targets.weights)[:, None, None]
-    residuals = design.flattened(root * (targets.values[:, :, None] - design.margins(forest.values)))
+    residuals = design.flattened(
+        root * (targets.values[:, :, None] - design.margins(forest.values))
+    )
     matrix = sparse.diags_array(np.repeat(root, len(residuals) // len(root))) @ design.matrix
     precision = 1e-4 if forest.n_trees > 1 else 1e-12
     changes = [
@@ -148,7 +158,7 @@ def _of_class_shares(design: Design, targets: Targets, l2: float) -> Floats:
         pull = targets.weights[:, None] * targets.values / np.maximum(design.matrix @ values, _TINY)
         counts = values * (design.matrix.T @ pull) + (l2 + _TINY) * present
         values = counts / counts.sum(axis=1, keepdims=True) / n_trees
-    return values
+    return np.asarray(values)
 
 
 def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
@@ -161,7 +171,9 @@ def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
     if link == "exp":  # so that l2 means the same in any unit
         weights = weights / max(np.average(wanted[:, 0, 0], weights=targets.weights), _TINY)
     # Scaling by each leaf's curvature makes a few steps enough.
-    bend = design.flattened(weights / design.n_draws * _derivatives(design.margins(present), targets, design.link)[1])
+    bend = design.flattened(
+        weights / design.n_draws * _derivatives(design.margins(present), targets, design.link)[1]
+    )
     scale = 1 / np.sqrt(design.matrix.T @ bend + l2 + 1e-3)
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
@@ -172,8 +184,12 @@ def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
         if link == "exp":
             loss, slope = loss + mean, outputs - pull
         else:
-            slope = (outputs * pull.sum(axis=1, keepdims=True) - pull)[:, -len(design.forest.base) :]
-        gradient = design.matrix.T @ design.flattened(weights * slope / design.n_draws) + l2 * change
+            slope = (outputs * pull.sum(axis=1, keepdims=True) - pull)[
+                :, -len(design.forest.base) :
+            ]
+        gradient = (
+            design.matrix.T @ design.flattened(weights * slope / design.n_draws) + l2 * change
+        )
         return (weights * loss).sum() + l2 / 2 * np.square(change).sum(), (scale * gradient).ravel()
 
     found = optimize.minimize(
@@ -215,6 +231,8 @@ def _completed(expectation: Expectation, rows: Rows, n_draws: int) -> Rows:
         drawn = density.draw(rows.bins[part], np.ascontiguousarray(pool[:, chosen[part]]))
         for column in branching:
             gaps = rows.cells[part, column] == GAP
-            cells[part][gaps, :, column] = coupling.cells[column][drawn[coupling.variable[column], gaps]]
+            cells[part][gaps, :, column] = coupling.cells[column][
+                drawn[coupling.variable[column], gaps]
+            ]
     flat = cells.reshape(-1, cells.shape[2])
     return Rows(flat, np.repeat(rows.bins, n_draws, axis=0))

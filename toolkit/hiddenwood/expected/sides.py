@@ -77,7 +77,10 @@ class _Subsets:
 
     def split(self, node: int, before: int) -> None:
         forest = self._forest
-        column, arriving = int(forest.column[node]), int(self.of_node[before]) if before >= 0 else -1
+        column, arriving = (
+            int(forest.column[node]),
+            int(self.of_node[before]) if before >= 0 else -1,
+        )
         key = column, int(forest.cut[node]), arriving
         if key not in self._children:
             variable = int(self._coupling.variable[column])
@@ -95,7 +98,9 @@ class _Subsets:
             bins = self._bins[variable]
             self._numbers[key] = len(self._masks)
             self._masks.append(mask)
-            self.shares.append((variable, np.bincount(bins.bin_of_value, bins.share_of_value * mask)))
+            self.shares.append(
+                (variable, np.bincount(bins.bin_of_value, bins.share_of_value * mask))
+            )
         return self._numbers[key]
 
 

@@ -29,7 +29,9 @@ def standard_deviation(expectation: Expectation, rows: Rows) -> Floats:
 def interval(expectation: Expectation, rows: Rows, level: float) -> Floats:
     """(rows, outputs, 2): the central interval."""
     tails = [(1 - level) / 2, (1 + level) / 2]
-    return summarised(expectation, rows, lambda drawn, _: np.moveaxis(np.quantile(drawn, tails, axis=2), 0, 2))
+    return summarised(
+        expectation, rows, lambda drawn, _: np.moveaxis(np.quantile(drawn, tails, axis=2), 0, 2)
+    )
 
 
 def value_of_fetching(expectation: Expectation, rows: Rows) -> Floats:
@@ -42,7 +44,9 @@ def value_of_fetching(expectation: Expectation, rows: Rows) -> Floats:
     for part in expectation.draw_batches(len(rows), _BATCHES):
         drawn, outputs = _draws(expectation, rows[part])
         centred = outputs - outputs[..., :1]
-        _explained(drawn, centred - centred.mean(axis=2, keepdims=True), gaps[part], least, found[part])
+        _explained(
+            drawn, centred - centred.mean(axis=2, keepdims=True), gaps[part], least, found[part]
+        )
     return np.where(rows.cells == GAP, found[:, variable], 0.0)
 
 
@@ -66,7 +70,9 @@ def _explained(drawn: Ints, centred: Floats, gaps: Ints, least: Ints, found: Flo
                 for output in range(n_outputs):
                     sums[output] += centred[row, output, order[place]]
                 last = place == n_draws - 1
-                if last or (size >= least[variable] and values[order[place]] != values[order[place + 1]]):
+                if last or (
+                    size >= least[variable] and values[order[place]] != values[order[place + 1]]
+                ):
                     between += np.square(sums).sum() / size
                     n_groups, size, sums[:] = n_groups + 1, 0, 0.0
             by_chance = (n_groups - 1) * (total - between) / max(n_draws - n_groups, 1)

@@ -109,7 +109,9 @@ def _define(draft: Draft, block: _Block) -> None:
             row = row * len(number) + number[state]
         return row
 
-    rows = [(None if label is None else row_number(label, span), span) for label, span in block.rows]
+    rows = [
+        (None if label is None else row_number(label, span), span) for label, span in block.rows
+    ]
     draft.define_rows(name, parents, rows, block.header.line)
 
 
@@ -142,7 +144,10 @@ def write(nodes: Nodes) -> Iterator[str]:
     yield "network unknown {\n}"
     for name, node in nodes.items():
         states = ", ".join(map(_spelled, node.states))
-        yield f"variable {_spelled(name)} {{\n  type discrete [ {len(node.states)} ] {{ {states} }};\n}}"
+        yield (
+            f"variable {_spelled(name)} "
+            f"{{\n  type discrete [ {len(node.states)} ] {{ {states} }};\n}}"
+        )
     for name, node in nodes.items():
         if not node.parents:
             yield f"probability ( {_spelled(name)} ) {{\n  table {digits(node.table, ', ')};\n}}"

@@ -56,7 +56,9 @@ def read(text: str) -> Nodes:
         elif "functable" in node.fields:
             by_position = {f"#{index}": state for index, state in enumerate(draft.states[name])}
             results = [by_position.get(each, each) for each in node.names("functable")]
-            draft.define_function(name, node.names("parents"), results, node.fields["functable"].line)
+            draft.define_function(
+                name, node.names("parents"), results, node.fields["functable"].line
+            )
     return draft.finish()
 
 

@@ -19,7 +19,10 @@ def read(text: str) -> Nodes:
     while not scanner.at_end():
         if scanner.take(rf"properties\s*+{_BLOCK}|;"):
             continue
-        if scanner.expect(r"(?:node|probability)\b", "'node' or 'probability'")[0].lower() == "node":
+        if (
+            scanner.expect(r"(?:node|probability)\b", "'node' or 'probability'")[0].lower()
+            == "node"
+        ):
             _read_node(scanner, draft)
         else:
             header = scanner.span(r"\(([^(){}]++)\)\s*+\{", "'(node | parents) {'")
@@ -35,7 +38,8 @@ def read(text: str) -> Nodes:
 
 def _read_node(scanner: Scanner, draft: Draft) -> None:
     named = scanner.span(rf"({_NAME})\s*+\{{", "a node's name and '{'")
-    name, states = named.text.strip('"'), []
+    name = named.text.strip('"')
+    states: list[str] = []
     while not scanner.take(r"\}"):
         key, value = scanner.expect(
             rf'(\w++)\s*+(?:[:=]|is\b)((?:[^";]++|{STRING})*+);', f"an attribute of {name!r}"

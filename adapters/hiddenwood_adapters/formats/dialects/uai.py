@@ -45,7 +45,8 @@ def read(text: str) -> Nodes:
 def write(nodes: Nodes) -> Iterator[str]:
     number = {name: index for index, name in enumerate(nodes)}
     if any(
-        name != f"var_{number[name]}" or list(node.states) != list(map(str, range(len(node.states))))
+        name != f"var_{number[name]}"
+        or list(node.states) != list(map(str, range(len(node.states))))
         for name, node in nodes.items()
     ):
         warn("UAI holds positions only: the names of nodes and states are not written.")

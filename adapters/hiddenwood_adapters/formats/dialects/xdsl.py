@@ -55,7 +55,9 @@ def _define_noisy_max(draft: Draft, name: str, parents: list[str], element: Elem
     for parent, count in zip(parents, counts, strict=True):
         order = strengths[start : start + count]
         if len(strengths) != sum(counts) or sorted(order) != list(range(count)):
-            raise parameters.error(f"the strengths of {name!r} do not order the states of {parent!r}.")
+            raise parameters.error(
+                f"the strengths of {name!r} do not order the states of {parent!r}."
+            )
         own = no_stronger[start : start + count][np.argsort(order)]
         combined = (combined[:, None] * own).reshape(-1, n_states)
         start += count

@@ -61,7 +61,9 @@ class Lab:
         while waiting := [step for pair in waiting if (step := self._advance(*pair, kind))]:
             self.ask(np.concatenate([request for _, request in waiting]), kind)
 
-    def _advance(self, work: Work[None], request: Ints, kind: str) -> tuple[Work[None], Ints] | None:
+    def _advance(
+        self, work: Work[None], request: Ints, kind: str
+    ) -> tuple[Work[None], Ints] | None:
         """Run `work` on known answers, up to its first request for a new one."""
         try:
             while not self.ledger.is_new(request).any():

@@ -215,7 +215,7 @@ class DeterministicGate(Gate):
             return
         leaf = self._place[row]
         answers = yield self.settings(np.array([self.pivot_rows[leaf.pivot]]), context)
-        self._split(leaf, context, answers.argmax())
+        self._split(leaf, context, int(answers.argmax()))
 
     def _split(self, leaf: _Branch, context: Ints, outcome_of_pivot: int) -> None:
         leaf.context, leaf.branches = context, {outcome_of_pivot: _Branch(leaf.pivot)}

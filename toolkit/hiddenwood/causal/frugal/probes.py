@@ -5,6 +5,7 @@ instead puts one node in some row, within a context built from pivots that are k
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Prober:
         if not self._queues.get(node):  # go through the rows in turn, so that none is starved
             self._queues[node] = self._rng.permutation(len(gate.table)).tolist()
         row = np.array(np.unravel_index(self._queues[node].pop(), gate.counts))
-        setting = gate.settings(row[None], setting)[0]
+        setting = np.asarray(gate.settings(row[None], setting)[0])
         if self._rng.random() < (0.6 if len(gate.pivots) == 1 else 0.15):
             self._vary(tree, certain, tree.wiring.parents[node], setting, 1.0)
         return setting
@@ -39,10 +40,14 @@ class Prober:
         gate = self._gates[node]
         if len(gate.pivots) == 1:
             return self._context(tree, certain, node)
-        contexts = np.array([self._context(tree, certain, node) for _ in range(_CANDIDATE_CONTEXTS)])
+        contexts = np.array(
+            [self._context(tree, certain, node) for _ in range(_CANDIDATE_CONTEXTS)]
+        )
         settings = np.repeat(np.concatenate([contexts, gate.contexts]), len(gate.pivots), axis=0)
         settings[:, gate.inputs] = np.tile(gate.pivots, (len(settings) // len(gate.pivots), 1))
-        patterns = tree.predict(settings).round(9).reshape(-1, len(gate.pivots), tree.wiring.n_states[-1])
+        patterns = (
+            tree.predict(settings).round(9).reshape(-1, len(gate.pivots), tree.wiring.n_states[-1])
+        )
         new, old = np.split(patterns, [len(contexts)])
         shows = np.ptp(new, axis=1).any(axis=1)
         unlike = ~(new[:, None] == old).all(axis=(2, 3)).any(axis=1)
@@ -59,11 +64,13 @@ class Prober:
             if path[-1] == tree.wiring.target or (above.contexts and self._rng.random() < 0.6):
                 break
         setting = above.contexts[self._rng.integers(len(above.contexts))].copy()
-        for below, child in zip(path, path[1:], strict=False):
+        for below, child in pairwise(path):
             siblings = [each for each in tree.wiring.parents[child] if each != below]
             # AND-like and OR-like gates show a parent only when all its siblings agree.
             rate = self._rng.choice([0.0, 1.0, 0.5, self._rng.random()])
-            for each, sibling in zip(tree.wiring.parents[child], self._gates[child].parents, strict=True):
+            for each, sibling in zip(
+                tree.wiring.parents[child], self._gates[child].parents, strict=True
+            ):
                 if each != below:
                     setting[sibling.inputs] = sibling.pivots[self._pivot(sibling, rate)]
             self._vary(tree, certain, siblings, setting, rate * 0.3)

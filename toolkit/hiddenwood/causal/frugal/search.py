@@ -94,7 +94,10 @@ class _Search:
                 gate = DeterministicGate(*basics)
             else:
                 gate = LinearGate(
-                    *basics, tolerance=self._tolerance, spare_contexts=spare, rng=self._rng.spawn(1)[0]
+                    *basics,
+                    tolerance=self._tolerance,
+                    spare_contexts=spare,
+                    rng=self._rng.spawn(1)[0],
                 )
             nodes.append(gate)
             self._gates[node] = gate
@@ -167,7 +170,9 @@ class _Search:
         certain = self._certain()
         nodes = [node for node in self._wiring.hidden if not self._gates[node].is_full]
         # A node with a single row is full only because its parents are still taken as constant.
-        nodes += [n for n in self._wiring.hidden if not certain[n] and len(self._gates[n].table) == 1]
+        nodes += [
+            n for n in self._wiring.hidden if not certain[n] and len(self._gates[n].table) == 1
+        ]
         if not nodes or self._failures:
             return False
         n_rows = np.array([len(self._gates[node].table) for node in nodes])

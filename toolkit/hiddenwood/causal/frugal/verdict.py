@@ -29,18 +29,25 @@ def conclude(
 ) -> Verdict:
     settings, answers = ledger.everything()
     function, fresh = found.tree, found.fresh
-    if function is None or (found.out_of_budget and errors(function, settings, ledger).mean() > 1e-3):
+    if function is None or (
+        found.out_of_budget and errors(function, settings, ledger).mean() > 1e-3
+    ):
         held_out = fresh[: len(fresh) // 4 + 1] if len(fresh) > 1 else fresh[:0]
         fitted = _fit_to_answers(wiring, settings, answers, held_out, rng)
         judges = held_out if len(held_out) else settings
-        if function is None or errors(fitted, judges, ledger).mean() < errors(function, judges, ledger).mean():
+        if (
+            function is None
+            or errors(fitted, judges, ledger).mean() < errors(function, judges, ledger).mean()
+        ):
             function, fresh = fitted, held_out
 
     bounds = [*wiring.n_states[: wiring.n_inputs], *(gate.bound for gate in found.gates.values())]
     misfit = float(errors(function, settings, ledger).max(initial=0))
     valid = valid_tables(function, bounds, max(1e-9, 10 * tolerance, misfit), rng)
     compared = np.concatenate([settings[:2000], uniform_settings(wiring, 2000, rng)])
-    gap = total_variation(as_distributions(function.predict(compared)), valid.predict(compared)).max()
+    gap = total_variation(
+        as_distributions(function.predict(compared)), valid.predict(compared)
+    ).max()
     if gap <= accuracy_goal(tolerance):
         function, gap = valid, 0.0
     return Verdict(function, valid, float(gap), errors(function, fresh, ledger), misfit)

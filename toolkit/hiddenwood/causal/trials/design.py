@@ -11,7 +11,8 @@ from hiddenwood.causal.trials.posterior import Posterior, information
 from hiddenwood.causal.wiring import Wiring
 
 _CANDIDATES, _BREEDING_ROUNDS, _MOST_TO_SERVE = 1500, 3, 1000
-_EXPLORING = 0.1  # the share of trials left to chance, in case the fit is at a wrong optimum
+_EXPLORING = 0.2  # the share of trials left to chance, in case the fit is at a wrong optimum
+_DAMPING = 1.0
 _FIRST_TRIALS_A_LOGIT = 1  # until then the fit is too vague to steer by
 
 
@@ -24,14 +25,23 @@ def settings_to_serve(wiring: Wiring, examples: Ints, rng: np.random.Generator) 
 
 def passive(wiring: Wiring, served: Ints, n_rows: int, rng: np.random.Generator) -> Ints:
     """Varied settings: the served ones crossed with each other, natural ones and uniform ones."""
-    usual = [np.bincount(column).argmax() for column in served.T]
+    usual = [int(np.bincount(column).argmax()) for column in served.T]
     crossed = _crossed(wiring, served, served, n_rows, rng)
-    kinds = [crossed, crossed, natural_settings(wiring, usual, n_rows, rng), uniform_settings(wiring, n_rows, rng)]
+    kinds = [
+        crossed,
+        crossed,
+        natural_settings(wiring, usual, n_rows, rng),
+        uniform_settings(wiring, n_rows, rng),
+    ]
     return np.array(kinds)[rng.integers(len(kinds), size=n_rows), np.arange(n_rows)]
 
 
 def allowed_settings(
-    wiring: Wiring, served: Ints, n_rows: int, allowed: Callable[[Ints], Ints], rng: np.random.Generator
+    wiring: Wiring,
+    served: Ints,
+    n_rows: int,
+    allowed: Callable[[Ints], Ints],
+    rng: np.random.Generator,
 ) -> Ints:
     """`passive` settings that can be run; none, if none can be found."""
     found = allowed(passive(wiring, served, max(2 * n_rows, 200), rng))
@@ -54,17 +64,25 @@ def choose(
     if posterior is None or not len(pool):
         return chance
     awaited = np.concatenate([pending, chance])
-    covariance = np.linalg.inv(posterior.precision + information(posterior.tree, awaited, np.ones(len(awaited))))
-    interest = _interest(posterior, np.concatenate([served, _crossed(wiring, served, served, len(served), rng)]))
+    covariance = np.linalg.inv(
+        posterior.precision + information(posterior.tree, awaited, np.ones(len(awaited)))
+    )
+    interest = _interest(
+        posterior, np.concatenate([served, _crossed(wiring, served, served, len(served), rng)])
+    )
 
     def vectors(settings: Ints) -> Floats:
         return lg.whitened(*lg.jacobian(posterior.tree, settings))
 
     # Few settings show a deep node well, so breed more from the ones that would be chosen.
     for _ in range(_BREEDING_ROUNDS):
-        elite = pool[_greedy(vectors(pool), covariance, interest, min(n_trials, 100), n_trials / 100)]
+        elite = pool[
+            _greedy(vectors(pool), covariance, interest, min(n_trials, 100), n_trials / 100)
+        ]
         offspring = allowed(_crossed(wiring, elite, pool, _CANDIDATES // 2, rng))
-        pool = np.unique(np.concatenate([elite, offspring, rng.permutation(pool)[: _CANDIDATES // 2]]), axis=0)
+        pool = np.unique(
+            np.concatenate([elite, offspring, rng.permutation(pool)[: _CANDIDATES // 2]]), axis=0
+        )
     chosen = pool[_greedy(vectors(pool), covariance, interest, n_trials - len(chance), 1.0)]
     return rng.permutation(np.concatenate([chance, chosen]))
 
@@ -74,13 +92,20 @@ def worth_steering_by(wiring: Wiring, n_told: int) -> bool:
 
 
 def _interest(posterior: Posterior, served: Ints) -> Floats:
-    """The matrix A for which trace(A Σ) is the predictive variance over the served settings."""
-    slopes = lg.jacobian(posterior.tree, served)[1]
+    """The matrix A for which trace(A Σ) is the predictive variance over the served settings.
+
+    The error is a mean of deviations, not of variances, so the most uncertain count for less.
+    """
+    deviations = posterior.deviations(served).mean(axis=1)
+    weights = (deviations + deviations.mean() + 1e-12) ** -_DAMPING
+    slopes = lg.jacobian(posterior.tree, served)[1] * np.sqrt(weights)[:, None, None]
     flat = slopes.reshape(-1, slopes.shape[2])
-    return flat.T @ flat / len(served)
+    return np.asarray(flat.T @ flat / len(served))
 
 
-def _greedy(vectors: Floats, covariance: Floats, interest: Floats, n_picks: int, repeats: float) -> Ints:
+def _greedy(
+    vectors: Floats, covariance: Floats, interest: Floats, n_picks: int, repeats: float
+) -> Ints:
     """Pick candidates one by one, each as if run `repeats` times, updating every gain by rank one."""
     n_candidates, n_questions, _ = vectors.shape
     flat = vectors.reshape(n_candidates * n_questions, -1) * np.sqrt(max(repeats, 1))
@@ -100,11 +125,15 @@ def _greedy(vectors: Floats, covariance: Floats, interest: Floats, n_picks: int,
     return picks
 
 
-def _crossed(wiring: Wiring, these: Ints, those: Ints, n_rows: int, rng: np.random.Generator) -> Ints:
+def _crossed(
+    wiring: Wiring, these: Ints, those: Ints, n_rows: int, rng: np.random.Generator
+) -> Ints:
     """Rows of `these`, each with the inputs below one node taken from a row of `those`."""
     children = these[rng.integers(len(these), size=n_rows)]
     donors = those[rng.integers(len(those), size=n_rows)]
-    for child, donor, node in zip(children, donors, rng.integers(wiring.target, size=n_rows), strict=True):
+    for child, donor, node in zip(
+        children, donors, rng.integers(wiring.target, size=n_rows), strict=True
+    ):
         child[wiring.below[node]] = donor[wiring.below[node]]
     return children
 

@@ -53,14 +53,18 @@ def contradiction(posterior: Posterior, trials: Trials) -> Contradiction | None:
                     continue
                 # Rare outcomes make the score's tails heavy. Its observed size guards against that.
                 variance = left[block, block] + seen[:, block].T @ seen[:, block] / 4
-                statistic = score[block] @ np.linalg.solve(variance + 0.1 * np.eye(len(variance)), score[block])
+                statistic = score[block] @ np.linalg.solve(
+                    variance + 0.1 * np.eye(len(variance)), score[block]
+                )
                 tests.append((statistic, len(variance), input_, gate))
     if not tests:
         return None
     statistics, freedom, inputs, gates = np.array(tests).T
     p_values = chi2.sf(statistics, freedom)
     worst = np.lexsort((-statistics, p_values))[0]
-    return Contradiction(min(1.0, p_values[worst] * len(tests)), int(inputs[worst]), int(gates[worst]))
+    return Contradiction(
+        min(1.0, p_values[worst] * len(tests)), int(inputs[worst]), int(gates[worst])
+    )
 
 
 def trials_needed(posterior: Posterior, n_told: int, served: Ints, wanted: float) -> int | None:

@@ -21,7 +21,9 @@ def contrasts(n_states: int) -> Floats:
 
 def blocks(wiring: Wiring) -> dict[int, slice]:
     """Each gate's part of the vector."""
-    ends = np.cumsum([0, *(wiring.n_rows(node) * (wiring.n_states[node] - 1) for node in wiring.gates)])
+    ends = np.cumsum(
+        [0, *(wiring.n_rows(node) * (wiring.n_states[node] - 1) for node in wiring.gates)]
+    )
     return {node: slice(int(ends[i]), int(ends[i + 1])) for i, node in enumerate(wiring.gates)}
 
 
@@ -57,7 +59,9 @@ def jacobian(tree: Tree, settings: Ints) -> tuple[Floats, Floats]:
     seeds = np.repeat(np.eye(n_outcomes)[1:, :, None], len(settings), axis=2)
     for node, parents, gradient in backward(wiring, tree.gate_tables, messages, seeds):
         by_row = table_slopes(tree.tables[node]).mT @ gradient[:, None] * parents[:, None]
-        found[1:, parts[node]] = by_row.reshape(n_outcomes - 1, parts[node].stop - parts[node].start, len(settings))
+        found[1:, parts[node]] = by_row.reshape(
+            n_outcomes - 1, parts[node].stop - parts[node].start, len(settings)
+        )
     found[0] = -found[1:].sum(axis=0)
     return messages[-1].T, found.transpose(2, 0, 1)
 
@@ -71,5 +75,7 @@ def whitened(predicted: Floats, slopes: Floats) -> Floats:
     later = predicted[:, ::-1].cumsum(axis=1)[:, ::-1]
     later_slopes = slopes[:, ::-1].cumsum(axis=1)[:, ::-1]
     yes, no = predicted[:, :-1, None], later[:, 1:, None]
-    vectors: Floats = (slopes[:, :-1] * no - later_slopes[:, 1:] * yes) / np.sqrt(yes * no * (yes + no))
+    vectors: Floats = (slopes[:, :-1] * no - later_slopes[:, 1:] * yes) / np.sqrt(
+        yes * no * (yes + no)
+    )
     return vectors

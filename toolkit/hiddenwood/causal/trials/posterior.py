@@ -14,7 +14,9 @@ from hiddenwood.causal.wiring import Wiring
 
 # Each table row has a symmetric Dirichlet prior. Below 1, it expects gates to be rather decisive.
 CONCENTRATION = 0.5
-_STARTS, _GENERATIONS, _EM_STEPS, _NEWTON_STEPS = 8, 3, 40, 30
+_STARTS, _SETTLING_STEPS, _NEWTON_STEPS = 8, 10, 30
+_EM_STEPS = (120, 50, 50)  # for each generation of starts
+_FLOOR = 0.3  # of the prior's precision
 _ENTRIES_A_BATCH = 2**22
 
 
@@ -57,7 +59,7 @@ class Posterior:
             slopes = lg.jacobian(self.tree, settings[part])[1]
             flat = slopes.reshape(-1, slopes.shape[2])
             found.append(((flat @ self.covariance) * flat).sum(axis=1).reshape(slopes.shape[:2]))
-        return np.sqrt(np.maximum(np.concatenate(found), 0))
+        return np.asarray(np.sqrt(np.maximum(np.concatenate(found), 0)))
 
     def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
         return logit_interval(self.tree.predict(settings), self.deviations(settings), level)
@@ -88,14 +90,18 @@ def logit_interval(centre: Floats, deviations: Floats, level: float) -> tuple[Fl
 
 
 def row_batches(tree: Tree, n_rows: int) -> list[slice]:
-    return batches(n_rows, _ENTRIES_A_BATCH // (lg.n_logits(tree.wiring) * tree.wiring.n_states[-1]))
+    return batches(
+        n_rows, _ENTRIES_A_BATCH // (lg.n_logits(tree.wiring) * tree.wiring.n_states[-1])
+    )
 
 
 def information(tree: Tree, settings: Ints, weights: Floats) -> Floats:
     """The Fisher information of `weights` trials at each setting."""
     total = np.zeros((lg.n_logits(tree.wiring),) * 2)
     for part in row_batches(tree, len(settings)):
-        vectors = lg.whitened(*lg.jacobian(tree, settings[part])) * np.sqrt(weights[part, None, None])
+        vectors = lg.whitened(*lg.jacobian(tree, settings[part])) * np.sqrt(
+            weights[part, None, None]
+        )
         flat = vectors.reshape(-1, len(total))
         total += flat.T @ flat
     return total
@@ -112,25 +118,28 @@ def prior_precision(tree: Tree) -> Floats:
     return precision + _FLOOR * np.eye(len(precision))
 
 
-_FLOOR = 0.3
-
-
 def fit(wiring: Wiring, trials: Trials, last: Tree | None, rng: np.random.Generator) -> Posterior:
     """The likelihood has local optima. So EM runs from several starts, the last fit among them,
     and then from copies of the best with a part drawn afresh. Fisher scoring finishes the best.
     """
     data = Observations(trials.settings[None], trials.counts[None])
     best = None if last is None else list(last.gate_tables)
-    for generation in range(_GENERATIONS):
+    for generation, n_steps in enumerate(_EM_STEPS):
         starts = random_tables(wiring, _STARTS, rng)
         if best is not None:
-            _inherit(wiring, starts, best, _STARTS if generation else _STARTS // 2, rng)
-        best = fit_em(wiring, starts, data, smoothing=CONCENTRATION, max_iter=_EM_STEPS).best()
+            _inherit(wiring, starts, best, _STARTS if generation else 1, rng)
+        # Under the full prior, a start that has yet to find the signal would sink to uniform tables.
+        roamed = fit_em(wiring, starts, data, smoothing=CONCENTRATION / 10, max_iter=n_steps)
+        best = fit_em(
+            wiring, roamed.tables, data, smoothing=CONCENTRATION, max_iter=_SETTLING_STEPS
+        ).best()
     assert best is not None
     return Posterior.at(_polished(Tree.of(wiring, best), trials), trials)
 
 
-def _inherit(wiring: Wiring, starts: list[Floats], best: list[Floats], n_heirs: int, rng: np.random.Generator) -> None:
+def _inherit(
+    wiring: Wiring, starts: list[Floats], best: list[Floats], n_heirs: int, rng: np.random.Generator
+) -> None:
     """The first start becomes `best`; the next ones too, but for one gate and its parents."""
     for heir in range(n_heirs):
         changed = int(rng.choice(wiring.gates))
@@ -142,14 +151,19 @@ def _inherit(wiring: Wiring, starts: list[Floats], best: list[Floats], n_heirs: 
 
 def log_posterior(tree: Tree, trials: Trials) -> float:
     likelihood = (trials.counts * np.log(tree.predict(trials.settings))).sum()
-    return float(likelihood + CONCENTRATION * sum(np.log(table).sum() for table in tree.gate_tables))
+    return float(
+        likelihood + CONCENTRATION * sum(np.log(table).sum() for table in tree.gate_tables)
+    )
 
 
 def _polished(tree: Tree, trials: Trials) -> Tree:
     score = log_posterior(tree, trials)
     for _ in range(_NEWTON_STEPS):
         gradient = CONCENTRATION * np.concatenate(
-            [(-table.shape[1] * table @ lg.contrasts(table.shape[1])).ravel() for table in tree.gate_tables]
+            [
+                (-table.shape[1] * table @ lg.contrasts(table.shape[1])).ravel()
+                for table in tree.gate_tables
+            ]
         )
         for part in row_batches(tree, len(trials.settings)):
             predicted, slopes = lg.jacobian(tree, trials.settings[part])

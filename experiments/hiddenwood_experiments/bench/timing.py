@@ -1,0 +1,46 @@
+"""Measuring time and memory side by side."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+_SECONDS, _MOST_REPEATS = 1.0, 200
+
+
+def seconds(*calls: Callable[[], object], repeats: int = 3) -> list[float]:
+    """The least time of each call. They take turns, so a busy machine slows them alike."""
+    least, started = [float("inf")] * len(calls), time.perf_counter()
+    for turn in range(_MOST_REPEATS):
+        if turn >= repeats and time.perf_counter() - started > _SECONDS:
+            break
+        for place, call in enumerate(calls):
+            before = time.perf_counter()
+            call()
+            least[place] = min(least[place], time.perf_counter() - before)
+    return least
+
+
+def peak_megabytes(call: Callable[[], object]) -> float:
+    """The most that Python, numpy and numba hold at once during a call."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def compared(
+    work: str,
+    data: str,
+    ours: Callable[[], object],
+    peer: str,
+    theirs: Callable[[], object],
+    *,
+    repeats: int = 3,
+    memory: bool = True,
+) -> dict[str, Any]:
+    own, other = seconds(ours, theirs, repeats=repeats)
+    about = {"work": work, "data": data, "against": peer, "seconds": own, "ratio": own / other}
+    return about | ({"peak MB": peak_megabytes(ours)} if memory else {})
