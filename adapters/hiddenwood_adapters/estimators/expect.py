@@ -216,7 +216,7 @@ def _check_import(
             moved[:, column] = np.where(np.abs(chosen) > 1e-30, beside, moved[:, column])
     rows = np.vstack([bound.sample, moved])
     theirs = _own_predictions(model, bound.front, rows)
-    found = ours._expectation.predict(ours._rows(bound.front.as_taken(rows), settled=False))
+    found = ours._expectation.predict(ours._rows(bound.front.as_taken(rows)))
     allowed = (
         1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * np.abs(forest.values).max()
     )

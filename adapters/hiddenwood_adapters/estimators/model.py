@@ -239,9 +239,13 @@ class ExpectedModel:
         changed._origin, changed.classes_ = replace(self._origin, classes=classes), classes
         return changed
 
-    def _rows(self, values: Floats, *, settled: bool = True) -> Rows:
+    def _rows(self, values: Floats) -> Rows:
         """Rows of the columns' matrix, whose one-hot blocks this settles in place."""
-        bins = self._table.variables.settle(values if settled else values.copy())
+        variables = self._table.variables
+        if np.isnan(values).any():
+            bins = variables.settle(values)
+        else:  # nothing will be drawn, so any bins do
+            bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
         return Rows(intervals(values, self._expectation.forest.edges), bins)
 
     def _map(self, X: Any, function: Callable[[Rows], Floats]) -> Floats:

@@ -1,5 +1,7 @@
 """Compiled searches in sorted arrays: numbers to bins or cells, and uniform numbers to draws."""
 
+from typing import Any
+
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
@@ -40,14 +42,25 @@ def _intervals(values: Floats, edges: Floats, starts: Ints, found: Ints) -> None
 
 
 @compiled
+def _count_each_below(array: Floats, places: Ints, size: int, values: Floats) -> None:
+    """Many searches in step, so that their loads overlap. Each place moves from its start."""
+    while size > 0:
+        half = max(size >> 1, 1)
+        for each in range(len(places)):
+            places[each] += half * (array[np.uint64(places[each] + half - 1)] < values[each])
+        size -= half
+
+
+@compiled
 def draw_states(cumulative: Floats, uniforms: Floats) -> Ints:
     """From cumulative weights (rows, states) and uniforms (rows or 1, draws): (rows, draws)."""
     n_rows, n_states = cumulative.shape
-    flat, states = cumulative.ravel(), np.empty((n_rows, uniforms.shape[1]), dtype=np.int32)
+    states, levels = np.zeros((n_rows, uniforms.shape[1]), np.int32), np.empty(uniforms.shape[1])
     for row in range(n_rows):
-        own, total = uniforms[row % len(uniforms)], cumulative[row, n_states - 1]
+        own = uniforms[row % len(uniforms)]
         for draw in range(len(own)):
-            states[row, draw] = _count_below(flat, row * n_states, n_states - 1, own[draw] * total)
+            levels[draw] = own[draw] * cumulative[row, n_states - 1]
+        _count_each_below(cumulative[row], states[row], n_states - 1, levels)
     return states
 
 
@@ -60,14 +73,26 @@ def draw_values(
     `states` and `out` are (rows, draws), `cumulative` is (states, bins + 1), starting from 0,
     and `uniforms` is (rows or 1, draws).
     """
+    u: Any = np.uint64
     n_bins, flat = cumulative.shape[1] - 1, cumulative.ravel()
     first = np.searchsorted(positions, np.arange(n_bins + 1), side="right")
+    places = np.empty(uniforms.shape[1], np.int64)
     for row in rows:
         own = uniforms[row % len(uniforms)]
         for draw in range(len(own)):
-            start = states[row, draw] * (n_bins + 1)
-            at = _count_below(flat, start + 1, n_bins - 1, own[draw])
-            low, high = flat[start + at], flat[start + at + 1]
-            position = at + (own[draw] - low) / (high - low)
-            others = first[at + 1] - first[at] - 1
-            out[row, draw] = first[at] + _count_below(positions, first[at], others, position)
+            places[draw] = states[row, draw] * (n_bins + 1) + 1
+        _count_each_below(flat, places, n_bins - 1, own)
+        for draw in range(len(own)):
+            at = places[draw] - 1 - states[row, draw] * (n_bins + 1)
+            value, last = first[u(at)], first[u(at + 1)] - 1
+            if value < last:
+                low, high = flat[u(places[draw] - 1)], flat[u(places[draw])]
+                share = min((own[draw] - low) / (high - low), 1.0)
+                # Right at once where the bin's values are equally frequent, as they mostly are.
+                guess = min(value + int(share * (last - value + 1)), last)
+                while guess > value and positions[u(guess - 1)] >= at + share:
+                    guess -= 1
+                while guess < last and positions[u(guess)] < at + share:
+                    guess += 1
+                value = guess
+            out[row, draw] = value

@@ -65,6 +65,7 @@ def _walk(
     stack = np.empty((depth + 2, 2), np.uint64)
     bits = u(1) << np.arange(DRAWS).astype(np.uint64)
     everyone = ~u(0)
+    firsts, common = np.empty(values.shape[1]), np.zeros(margins.shape[1])
 
     for row in range(len(cells)):
         for on in range(cells.shape[1]):
@@ -78,7 +79,7 @@ def _walk(
                     own[cell] |= own[cell - 1]
 
         for tree in range(len(roots)):
-            node, draws, top = u(roots[tree]), everyone, u(0)
+            node, draws, top, is_first = u(roots[tree]), everyone, u(0), True
             while True:
                 while column[node] != LEAF:
                     on, limit = u(column[node]), cut[node]
@@ -104,9 +105,18 @@ def _walk(
                     draws = lefts if lefts else draws
                 for j in range(u(values.shape[1])):
                     value, out = values[u(left[node]), j], u(output[tree]) + j
+                    if is_first:  # all draws get this leaf; later leaves add their difference
+                        firsts[j] = value
+                        common[out] += value
+                        continue
+                    value -= firsts[j]
                     for draw in range(u(DRAWS)):
                         margins[row, out, draw] += value if draws & bits[draw] else 0.0
+                is_first = False
                 if not top:
                     break
                 top -= u(1)
                 node, draws = stack[top, 0], stack[top, 1]
+        for out in range(len(common)):
+            margins[row, out] += common[out]
+            common[out] = 0

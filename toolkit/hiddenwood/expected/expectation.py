@@ -16,7 +16,7 @@ from hiddenwood.expected.forest import Forest
 from hiddenwood.expected.links import LINKS
 from hiddenwood.expected.sides import Coupling, Sides, find_sides, leaf_boxes
 
-_STANDARD_ERROR = 0.02  # at which a row has had enough draws, were they independent
+_STANDARD_ERROR = 0.025  # at which a row has had enough draws, were they independent
 _MOST_BATCHES = 32
 _DRAWN_ENTRIES = 2**19
 
@@ -78,6 +78,9 @@ class Expectation:
         """The exact expected margins: (rows, margins)."""
         if len(rows) == 1:
             return self._block_margins(rows)
+        if rows.cells.min(initial=0) != GAP:
+            parts = batches(len(rows), 4 * kernel.ROWS_A_BLOCK)  # no posteriors to keep in cache
+            return np.concatenate([self._block_margins(rows[part]) for part in parts])
         # Rows with the same gaps share work, so they go in the same block.
         gaps = rows.cells[:, self._importance] == GAP
         order = np.argsort(gaps @ 0.5 ** np.arange(gaps.shape[1]), kind="stable")
@@ -158,7 +161,7 @@ class Expectation:
         for batch in range(1, _MOST_BATCHES):
             means = sums[active] / (batch * DRAWS)
             variances = squares[active] / (batch * DRAWS) - means**2
-            allowed = _STANDARD_ERROR * (means / 2 if self.link == "exp" else 1)
+            allowed = _STANDARD_ERROR * (0.4 * means if self.link == "exp" else 1)
             active = active[(variances > batch * DRAWS * allowed**2).any(axis=1)]
             if not len(active):
                 break

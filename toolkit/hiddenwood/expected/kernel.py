@@ -120,6 +120,7 @@ def _walk(
     turns = np.empty((_CACHED_SPLITS, posterior.shape[1]), posterior.dtype)
     turn_of = np.full(_CACHED_SPLITS, -1)
     stack = np.empty((3 * depth + 4, 5), np.uint64)  # node, first row, end, vector, free vector
+    has_gaps = np.array([len(own) > 0 and own.min() < 0 for own in cells])
     n_pairs = 0
 
     for tree in range(len(roots)):
@@ -159,7 +160,13 @@ def _walk(
             # Part the rows in place: left, right, gaps. No branch here depends on a row.
             on, limit = u(column[node]), cut[node]
             middle, n_right, n_gaps = first, u(0), u(0)
-            if limit >= 0 and gap_goes[node] == BOTH_WAYS:
+            if limit >= 0 and not has_gaps[on]:
+                for i in range(first, end):
+                    at = order[i]
+                    order[middle] = rights[i - middle] = at
+                    middle += u(cells[on, at] <= limit)
+                n_right = end - middle
+            elif limit >= 0 and gap_goes[node] == BOTH_WAYS:
                 for i in range(first, end):
                     at = order[i]
                     cell = cells[on, at]

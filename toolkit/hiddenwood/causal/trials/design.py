@@ -11,8 +11,8 @@ from hiddenwood.causal.trials.posterior import Posterior, information
 from hiddenwood.causal.wiring import Wiring
 
 _CANDIDATES, _BREEDING_ROUNDS, _MOST_TO_SERVE = 1500, 3, 1000
-_EXPLORING = 0.2  # the share of trials left to chance, in case the fit is at a wrong optimum
-_DAMPING = 1.0
+_EXPLORING = 0.3  # the share of trials left to chance, in case the fit is at a wrong optimum
+_DAMPING = 0.5  # the power by which uncertain settings count for less
 _FIRST_TRIALS_A_LOGIT = 1  # until then the fit is too vague to steer by
 
 

@@ -13,10 +13,10 @@ from hiddenwood.causal.trials import logits as lg
 from hiddenwood.causal.wiring import Wiring
 
 # Each table row has a symmetric Dirichlet prior. Below 1, it expects gates to be rather decisive.
-CONCENTRATION = 0.5
+CONCENTRATION = 0.2
 _STARTS, _SETTLING_STEPS, _NEWTON_STEPS = 8, 10, 30
-_EM_STEPS = (120, 50, 50)  # for each generation of starts
-_FLOOR = 0.3  # of the prior's precision
+_EM_STEPS = (120, 50)  # for each generation of starts
+_FLOOR = 0.1  # of the prior's precision
 _ENTRIES_A_BATCH = 2**22
 
 
@@ -129,7 +129,7 @@ def fit(wiring: Wiring, trials: Trials, last: Tree | None, rng: np.random.Genera
         if best is not None:
             _inherit(wiring, starts, best, _STARTS if generation else 1, rng)
         # Under the full prior, a start that has yet to find the signal would sink to uniform tables.
-        roamed = fit_em(wiring, starts, data, smoothing=CONCENTRATION / 10, max_iter=n_steps)
+        roamed = fit_em(wiring, starts, data, smoothing=CONCENTRATION / 4, max_iter=n_steps)
         best = fit_em(
             wiring, roamed.tables, data, smoothing=CONCENTRATION, max_iter=_SETTLING_STEPS
         ).best()
