@@ -89,6 +89,7 @@ class Runner:
         results = pd.DataFrame([row for part in done for row in part["rows"]])
         write_table(results, self.folder / "results.csv")
         record = {
+            "format_version": 1,
             "experiment": name,
             "settings": settings,
             "cpu_seconds": round(sum(part["cpu_seconds"] for part in done), 1),

@@ -145,7 +145,7 @@ def test_predict_streams_keeps_ids_and_matches_python(booster, monkeypatch, suff
 def test_evaluate_reports_on_the_users_model_and_names_stay_text(booster, tmp_path):
     result = run("evaluate train.csv --target tall --model model.txt -o report.html")
     errors = pd.DataFrame(result["errors"]).set_index("method")
-    assert errors["0% missing"].nunique() == 1
+    assert np.ptp(errors["0% missing"]) < 1e-12
     assert errors["70% missing"]["Expected"] < errors["70% missing"]["Default branches"]
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;$a^$" in page

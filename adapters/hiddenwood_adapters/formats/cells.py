@@ -186,7 +186,7 @@ def _full_rows(rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
     width = len(names)
     needed = max(place for place, name in enumerate(names) if name) + 1
     nameless = [place for place, name in enumerate(names) if not name]
-    empty_line, warned = None, False
+    empty_line, warned, last = None, False, (0, [""])
     for line, cells in rows:
         if not any(map(str.strip, cells)):
             empty_line = empty_line or line
@@ -201,4 +201,7 @@ def _full_rows(rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
             cells = (cells + [""] * width)[:width]
         if cells[0].strip() == names[0] and [cell.strip() for cell in cells] == names:
             raise InputError(f"line {line}: the header appears again.")
-        yield line, cells
+        last = line, cells
+        yield last
+    if re.fullmatch(r"(grand )?totals?:?|sum:?", last[1][0].strip().lower()):
+        warn(f"Line {last[0]} looks like a row of totals, but was read as data.")

@@ -72,6 +72,9 @@ class Scanner:
 
     def __init__(self, text: str, string: str, comment: str) -> None:
         def blanked(found: re.Match[str]) -> str:
+            if found[0].startswith("/*") and not found[0][2:].endswith("*/"):
+                line = 1 + text.count("\n", 0, found.start())
+                raise InputError(f"line {line}: a comment is never closed.")
             return found[0] if found[0][0] == '"' else " " + "\n" * found[0].count("\n")
 
         # An unclosed string is taken to its end too, so that it is not scanned again and again.

@@ -13,7 +13,7 @@ from hiddenwood_adapters.formats.source import MIB, Source, naming, read_text
 MAX_BYTES = 4 * MIB
 SUFFIXES = (".yaml", ".yml", ".json")
 _MAX_NESTING = 8  # the format needs three levels
-_KEYS = ("parents", "states", "hidden_states", "target", "name", "description")
+_KEYS = ("parents", "states", "hidden_states", "target", "version", "name", "description")
 _LEFT_TO_THE_LEARNER = ("", "auto", "null", "~", "?")
 
 
@@ -43,6 +43,8 @@ def read_structure(source: Source) -> Structure:
             raise InputError("a structure file needs 'parents', listing the causes of each node.")
         for key in document.keys() - set(_KEYS):
             raise unknown_name("section", key, _KEYS)
+        if document.get("version", "1") != "1":
+            raise InputError(f"version {document['version']!r} needs a newer hiddenwood.")
         parents = {node: _names(causes) for node, causes in _section(document, "parents").items()}
         wired = Structure(parents)
         if document.get("target", wired.target) != wired.target:

@@ -238,7 +238,7 @@ class Study:
         return frame
 
     def predict_proba(self, settings: Any) -> Floats:
-        """The target's distribution at each setting. A null input is averaged over, as in the examples."""
+        """The target's distribution at each setting. A null input is averaged over."""
         return self._tree().predict(self._codec.encode(settings, gaps=True))
 
     def predict_interval(self, settings: Any, level: float = 0.9) -> tuple[Floats, Floats]:
@@ -268,9 +268,9 @@ class Study:
         if found and found.p_value < _SIGNIFICANT:
             names = self.structure.nodes
             message = (
-                f"{names[found.input]!r} seems to act on {names[found.gate]!r} in a way that the "
-                "wiring does not allow: through another branch, or through a hidden node "
-                "that needs more states."
+                f"The input {names[found.input]!r} and the causes of {names[found.gate]!r} interact "
+                "in a way that the wiring does not allow. One of them acts through a second "
+                "branch, or a hidden node there needs more states."
             )
         error = posterior.expected_error(self._served) if n_told else float("nan")
         n_pending = sum(trial.counts is None for trial in trials)

@@ -146,7 +146,7 @@ def read_counts(codec: Codec, outcomes: Any, n_rows: int) -> Ints:
 
 
 def record(records: Records, prefix: str, entries: Sequence[Entry], batch: str | None) -> Told:
-    """Check every row against the store and write what is new. The caller's transaction makes it whole."""
+    """Check every row against the store and write what is new, in the caller's transaction."""
     trials = {trial.number: trial for trial in records.trials()}
     told, new = records.next_told(), 0
     counted: dict[int, list[int]] = {}

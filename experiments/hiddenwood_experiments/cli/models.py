@@ -108,7 +108,7 @@ def predict(
     sheet: Sheet = None,
     as_json: AsJson = False,
 ) -> None:
-    """Predict each row of a table, in order. Columns that the model does not take, such as ids, are kept."""
+    """Predict each row of a table, in order, keeping ids and other columns."""
     from hiddenwood_adapters.estimators.files import predict_file
     from hiddenwood_adapters.formats.tables import Dialect
 

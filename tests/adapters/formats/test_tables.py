@@ -91,6 +91,11 @@ def test_a_stray_word_in_a_numeric_column_gets_a_warning():
         read("x\n" + "".join(f"{n}.5\n" for n in range(20)) + "unknown\n")
 
 
+def test_a_row_of_totals_gets_a_warning():
+    with pytest.warns(hw.HiddenwoodWarning, match="Line 5"):
+        read(TEXT + "Total,1234.25,48\n")
+
+
 def test_a_formula_without_a_result_is_no_gap(tmp_path):
     book = openpyxl.Workbook()
     for row in (["a", "b"], [1, "=A2*2"]):

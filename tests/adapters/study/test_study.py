@@ -76,7 +76,7 @@ def test_wrong_wiring_is_contradicted_by_name():
     truth = network_of({"y": ["h", "c", "a"], "h": ["a", "b"]}, states, np.random.default_rng(1), 0.4)
     status = run_rounds(hw.Study(SMALL, random_state=0), hw.DoOracle(truth, "y"), 2, 3000).status()
     assert status.wiring_p_value < 1e-3
-    assert "'a'" in status.contradiction or "'b'" in status.contradiction
+    assert "'c' and the causes of 'h'" in status.contradiction
 
 
 def test_outcomes_may_come_late_in_part_out_of_order_and_twice():

@@ -23,15 +23,24 @@ def summarised(
 
 def standard_deviation(expectation: Expectation, rows: Rows) -> Floats:
     """(rows, outputs); exactly 0 where the gaps make no difference."""
-    return summarised(expectation, rows, lambda drawn, _: (drawn - drawn[..., :1]).std(axis=2))
+    gappy = np.flatnonzero(rows.has_gaps)
+    found = summarised(expectation, rows[gappy], lambda drawn, _: (drawn - drawn[..., :1]).std(axis=2))
+    deviations = np.zeros((len(rows), found.shape[1]))
+    deviations[gappy] = found
+    return deviations
 
 
 def interval(expectation: Expectation, rows: Rows, level: float) -> Floats:
-    """(rows, outputs, 2): the central interval."""
-    tails = [(1 - level) / 2, (1 + level) / 2]
-    return summarised(
-        expectation, rows, lambda drawn, _: np.moveaxis(np.quantile(drawn, tails, axis=2), 0, 2)
-    )
+    """(rows, outputs, 2): the central interval. For a whole row, both ends are its prediction."""
+
+    def ends(drawn: Floats, _: slice) -> Floats:
+        return np.moveaxis(np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=2), 0, 2)
+
+    gappy = rows.has_gaps
+    found = summarised(expectation, rows[gappy], ends)
+    bounds = np.empty((len(rows), *found.shape[1:]))
+    bounds[gappy], bounds[~gappy] = found, expectation.predict(rows[~gappy])[..., None]
+    return bounds
 
 
 def value_of_fetching(expectation: Expectation, rows: Rows) -> Floats:
