@@ -17,7 +17,9 @@ def nearest_neighbours(batch):
     if not len(batch.runs[0].observed):
         return constant(batch)
     fit, answer = KNeighborsRegressor(3, metric="hamming").fit, batch.system.answer
-    return np.stack([fit(run.observed, answer(run.observed)).predict(run.test) for run in batch.runs])
+    return np.stack(
+        [fit(run.observed, answer(run.observed)).predict(run.test) for run in batch.runs]
+    )
 
 
 METHODS["Nearest neighbours"] = Method(nearest_neighbours)

@@ -14,7 +14,9 @@ structure = hw.Structure.from_network(network, "flood")  # wiring and states, bu
 oracle = hw.DoOracle(network, "flood")
 
 rng = np.random.default_rng(0)
-settings = pd.DataFrame({name: rng.choice(structure.states[name], 520) for name in structure.inputs})
+settings = pd.DataFrame(
+    {name: rng.choice(structure.states[name], 520) for name in structure.inputs}
+)
 examples, unseen = settings[:20], settings[20:]
 
 learner = hw.FrugalExp(structure, random_state=0).fit(oracle, examples)

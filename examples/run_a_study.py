@@ -23,7 +23,9 @@ states:
 
 
 def study(line):
-    subprocess.run([sys.executable, "-m", "hiddenwood_experiments", "study", *line.split()], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hiddenwood_experiments", "study", *line.split()], check=True
+    )
 
 
 def chance_of_rising(plate):

@@ -60,7 +60,8 @@ def test_every_command_has_help(path):
 
 def test_the_import_and_the_help_load_nothing_heavy():
     program = (
-        "import sys; from hiddenwood_experiments.cli.main import app; app(['--help'], standalone_mode=False);"
+        "import sys; from hiddenwood_experiments.cli.main import app; app(['--help'], "
+        "standalone_mode=False);"
         "sys.exit(bool({'torch', 'pgmpy', 'numba', 'sklearn', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
@@ -70,7 +71,10 @@ def test_the_demo_runs_both_jobs(tmp_path):
     result = run("demo -o out")
     assert result["hidden_causes"]["mean_error"] < 1e-9
     assert result["hidden_causes"]["gates"]["wet_ground"] == "2-of-3"
-    assert {path.name for path in tmp_path.glob("out/*.png")} == {"hidden-causes.png", "missing-inputs.png"}
+    assert {path.name for path in tmp_path.glob("out/*.png")} == {
+        "hidden-causes.png",
+        "missing-inputs.png",
+    }
 
 
 @pytest.mark.parametrize("method", ["frugal", "control"])
@@ -84,7 +88,12 @@ def test_learn_writes_a_network_that_predicts_as_the_hidden_one(method):
 
 
 def test_learn_from_a_complete_table(tmp_path):
-    rows = [f"{a};{b};{c};{'wet' if (a == 'NA' and b) or c else 'dry'}" for a in ("EU", "NA") for b in (0, 1) for c in (0, 1)]
+    rows = [
+        f"{a};{b};{c};{'wet' if (a == 'NA' and b) or c else 'dry'}"
+        for a in ("EU", "NA")
+        for b in (0, 1)
+        for c in (0, 1)
+    ]
     (tmp_path / "all.csv").write_text("\n".join(["a;b;c;y", *rows]))
     result = run("learn wiring.yaml --table all.csv --examples 2 --picture tree.svg")
     assert (result["largest_error"], result["gates"]) == (0, {"h": "AND", "y": "OR"})
@@ -92,7 +101,10 @@ def test_learn_from_a_complete_table(tmp_path):
     assert "not complete" in refused("learn wiring.yaml --table all.csv --examples 0")
 
 
-@pytest.mark.parametrize(("fault", "words", "kept"), [("crash", "out of reagent", 2), ("hang", "time limit", 2), ("short", "wrote 2", 0)])
+@pytest.mark.parametrize(
+    ("fault", "words", "kept"),
+    [("crash", "out of reagent", 2), ("hang", "time limit", 2), ("short", "wrote 2", 0)],
+)
 def test_a_failing_program_is_resumed_without_asking_again(tmp_path, fault, words, kept):
     line = f"learn wiring.yaml -o out.bif --timeout 3 --command '{sys.executable} system.py"
     assert words in refused(f"{line} {fault}'")
@@ -103,7 +115,9 @@ def test_a_failing_program_is_resumed_without_asking_again(tmp_path, fault, word
 
 
 def test_a_command_gets_no_shell(tmp_path):
-    assert "no answer" in refused("learn wiring.yaml --command 'echo $(touch hacked); touch hacked'")
+    assert "no answer" in refused(
+        "learn wiring.yaml --command 'echo $(touch hacked); touch hacked'"
+    )
     assert not (tmp_path / "hacked").exists()
 
 
@@ -121,7 +135,9 @@ def test_convert_normalize_and_inspect(tmp_path):
 @pytest.fixture
 def booster():
     X, y = mixed_table(300)
-    X = X.assign(kind=X.kind.replace("oak", "NA").astype("category")).rename(columns={"age": "<b>$a^$</b>"})
+    X = X.assign(kind=X.kind.replace("oak", "NA").astype("category")).rename(
+        columns={"age": "<b>$a^$</b>"}
+    )
     fitted = LGBMClassifier(n_estimators=10, verbose=-1).fit(X, y > 2)
     fitted.booster_.save_model("model.txt")
     X.assign(tall=y > 2).to_csv("train.csv", index=False)
@@ -132,7 +148,9 @@ def booster():
 def test_predict_streams_keeps_ids_and_matches_python(booster, monkeypatch, suffix):
     X, fitted = booster
     rows = pd.concat([X[:50], with_gaps(X[50:], 0.3)]).assign(id=[f"{n:04}" for n in range(len(X))])
-    rows.to_csv("new.csv", index=False, sep=";", decimal=",") if suffix == "csv" else rows.to_parquet("new.parquet")
+    rows.to_csv(
+        "new.csv", index=False, sep=";", decimal=","
+    ) if suffix == "csv" else rows.to_parquet("new.parquet")
     run("fit model.txt train.csv -o model.hw")
     monkeypatch.setattr(files, "_CELLS_A_CHUNK", 200)
     assert run(f"predict model.hw new.{suffix} -o out.{suffix} --interval 0.9")["rows"] == len(X)

@@ -21,7 +21,9 @@ CHEAP = ["ControlExp", "FrugalExp", "Constant", "Pyro EM (Obs)"]
 
 
 def run(line, folder):
-    result = CliRunner().invoke(app, [*shlex.split(line), "-o", str(folder), "-j", "1"], catch_exceptions=False)
+    result = CliRunner().invoke(
+        app, [*shlex.split(line), "-o", str(folder), "-j", "1"], catch_exceptions=False
+    )
     assert result.exit_code == 0, result.output
     assert json.loads((folder / "record.json").read_text())["versions"]["numpy"] == np.__version__
     return pd.read_csv(folder / "results.csv")
@@ -34,13 +36,22 @@ def cheap_comparison(folder, **options):
 def test_reproduce_causal_puts_control_exp_ahead_of_every_baseline(tmp_path):
     results = run("reproduce causal --quick", tmp_path)
     errors = results[results.examples == 12].groupby("method").error.mean()
-    assert errors[["ControlExp", "FrugalExp"]].max() < 1e-9 < errors.drop(["ControlExp", "FrugalExp"]).min()
-    assert {"figure.png", "figure.svg", "criterion.png"} <= {path.name for path in tmp_path.iterdir()}
+    assert (
+        errors[["ControlExp", "FrugalExp"]].max()
+        < 1e-9
+        < errors.drop(["ControlExp", "FrugalExp"]).min()
+    )
+    assert {"figure.png", "figure.svg", "criterion.png"} <= {
+        path.name for path in tmp_path.iterdir()
+    }
 
 
 def test_reproduce_causal_takes_a_network_that_is_not_boolean(tmp_path):
     survey = resources.files("pgmpy") / "utils" / "example_models" / "survey.bif.gz"
-    results = run(f"reproduce causal --quick --network {survey} --target O --methods 'FrugalExp,MLP (Obs)'", tmp_path)
+    results = run(
+        f"reproduce causal --quick --network {survey} --target O --methods 'FrugalExp,MLP (Obs)'",
+        tmp_path,
+    )
     assert results[results.method == "FrugalExp"].error.max() < 1e-9
 
 
@@ -52,11 +63,15 @@ def test_reproduce_missing_puts_expectation_ahead_of_default_branches(tmp_path):
 
 def test_results_depend_neither_on_the_workers_nor_on_an_interruption(tmp_path):
     alone = cheap_comparison(tmp_path / "a", n_jobs=1)
-    pd.testing.assert_frame_equal(cheap_comparison(tmp_path / "b", n_jobs=2), alone, check_exact=True)
+    pd.testing.assert_frame_equal(
+        cheap_comparison(tmp_path / "b", n_jobs=2), alone, check_exact=True
+    )
     lost, *kept = (tmp_path / "a" / "parts").iterdir()
     lost.unlink()
     times = [path.stat().st_mtime_ns for path in kept]
-    pd.testing.assert_frame_equal(cheap_comparison(tmp_path / "a", n_jobs=1), alone, check_exact=True)
+    pd.testing.assert_frame_equal(
+        cheap_comparison(tmp_path / "a", n_jobs=1), alone, check_exact=True
+    )
     assert [path.stat().st_mtime_ns for path in kept] == times
 
 
@@ -78,7 +93,12 @@ def test_each_benchmark_runs_without_outside_data(tmp_path, name, column):
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with LocalCluster(**options) as local, Client(local) as client:
         yield client
 
@@ -104,4 +124,6 @@ def test_dask_gives_the_single_process_results_though_a_worker_is_lost(cluster, 
 
 def test_a_scheduler_gives_the_single_process_results(cluster, tmp_path):
     remote = cheap_comparison(tmp_path / "a", scheduler=cluster.scheduler.address)
-    pd.testing.assert_frame_equal(remote, cheap_comparison(tmp_path / "b", n_jobs=1), check_exact=True)
+    pd.testing.assert_frame_equal(
+        remote, cheap_comparison(tmp_path / "b", n_jobs=1), check_exact=True
+    )

@@ -49,7 +49,9 @@ def test_the_survey_agrees_with_carving_and_suggested_inputs_make_a_tree(seed):
         structure = hw.Structure.from_network(network, target)
         assert (len(structure.inputs), len(structure.hidden)) == size
     for target, culprit in spoiled.items():
-        assert culprit in carving.shared_causes(parents, target, carving.choose_inputs(parents, target, None))
+        assert culprit in carving.shared_causes(
+            parents, target, carving.choose_inputs(parents, target, None)
+        )
         inputs = carving.suggest_inputs(parents, target)
         assert hw.Structure.from_network(network, target, inputs).inputs == inputs
 

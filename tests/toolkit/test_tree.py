@@ -18,7 +18,11 @@ def small_problem(seed):
     rng = np.random.default_rng(seed)
     drawn = multi_state_tree(5, rng)
     wiring = drawn.structure.wiring
-    return Tree.of(wiring, [t[0] for t in random_tables(wiring, 1, rng)]), drawn.system.draw(12, rng), rng
+    return (
+        Tree.of(wiring, [t[0] for t in random_tables(wiring, 1, rng)]),
+        drawn.system.draw(12, rng),
+        rng,
+    )
 
 
 @given(SEEDS)
@@ -26,11 +30,15 @@ def test_the_jacobian_matches_finite_differences_and_gives_the_fisher_informatio
     tree, settings, rng = small_problem(seed)
     at = logits.to_logits(tree)
     step = 1e-5 * rng.normal(size=len(at))
-    ahead, behind = (logits.from_logits(tree.wiring, at + s).predict(settings) for s in (step, -step))
+    ahead, behind = (
+        logits.from_logits(tree.wiring, at + s).predict(settings) for s in (step, -step)
+    )
     predicted, slopes = logits.jacobian(tree, settings)
     np.testing.assert_allclose(slopes @ step, (ahead - behind) / 2, atol=1e-12)
     vectors = logits.whitened(predicted, slopes)
-    np.testing.assert_allclose(vectors.mT @ vectors, slopes.mT @ (slopes / predicted[..., None]), atol=1e-12)
+    np.testing.assert_allclose(
+        vectors.mT @ vectors, slopes.mT @ (slopes / predicted[..., None]), atol=1e-12
+    )
 
 
 @given(SEEDS)

@@ -119,7 +119,9 @@ class Front:
 
     def model_input(self, values: Floats) -> Any:
         """What the tree model itself would be called with."""
-        table = self._table(values)
+        return self.transformed(self._table(values))
+
+    def transformed(self, table: Any) -> Any:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             for step in self._model.steps:

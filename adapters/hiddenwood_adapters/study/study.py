@@ -268,7 +268,8 @@ class Study:
         if found and found.p_value < _SIGNIFICANT:
             names = self.structure.nodes
             message = (
-                f"The input {names[found.input]!r} and the causes of {names[found.gate]!r} interact "
+                f"The input {names[found.input]!r} and the causes of "
+                f"{names[found.gate]!r} interact "
                 "in a way that the wiring does not allow. One of them acts through a second "
                 "branch, or a hidden node there needs more states."
             )

@@ -84,6 +84,15 @@ def test_a_pipeline_that_mixes_columns_is_refused_by_name():
         hw.expect(make_pipeline(PCA(), forest()).fit(X, y), X, density=EM)
 
 
+def test_a_step_that_depends_on_dtypes_is_refused_rather_than_misread():
+    X, y = discrete_table()
+    as_text = pre.FunctionTransformer(lambda table: table.astype(str))
+    pipeline = make_pipeline(as_text, pre.OneHotEncoder(handle_unknown="ignore"), forest())
+    X = X.astype({"b": int})
+    with pytest.raises(hw.InputError, match="differ from its own predictions"):
+        hw.expect(pipeline.fit(X, y), X, density=EM)
+
+
 @pytest.mark.parametrize("as_array", [False, True])
 def test_a_one_hot_block_is_one_variable(as_array):
     X, y = mixed_table()

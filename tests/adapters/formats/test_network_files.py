@@ -52,7 +52,9 @@ def test_every_case_gives_its_value_or_its_refusal(shared, by_content):
             assert found == pytest.approx(case["value"], abs=1e-9), case
 
 
-@pytest.mark.parametrize("name", sorted(p.name for p in EXAMPLES.iterdir() if p.name.endswith(".bif.gz")))
+@pytest.mark.parametrize(
+    "name", sorted(p.name for p in EXAMPLES.iterdir() if p.name.endswith(".bif.gz"))
+)
 def test_pgmpys_examples_read_as_pgmpy_reads_them(name):
     packed = (EXAMPLES / name).read_bytes()
     theirs = readwrite.BIFReader(string=gzip.decompress(packed).decode()).get_model()
@@ -61,8 +63,28 @@ def test_pgmpys_examples_read_as_pgmpy_reads_them(name):
     assert_same(hw.read_network(io.BytesIO(packed)), theirs, atol=1e-12)
 
 
-ODD = ["<7.5", ">=7.5", "a, b", "//c", "/*", "table", "{", "a;b", "(x)", " pad ", "雨", "1", "\\", "%", "a|b"]
-NAMES = st.sampled_from(ODD) | st.text(min_size=1, max_size=4) | st.from_regex(r"[a-z]\w{0,3}", fullmatch=True)
+ODD = [
+    "<7.5",
+    ">=7.5",
+    "a, b",
+    "//c",
+    "/*",
+    "table",
+    "{",
+    "a;b",
+    "(x)",
+    " pad ",
+    "雨",
+    "1",
+    "\\",
+    "%",
+    "a|b",
+]
+NAMES = (
+    st.sampled_from(ODD)
+    | st.text(min_size=1, max_size=4)
+    | st.from_regex(r"[a-z]\w{0,3}", fullmatch=True)
+)
 
 
 @settings(max_examples=120)
@@ -78,7 +100,11 @@ def test_writing_and_reading_back_is_exact_or_refused(tmp_path_factory, nodes, s
     try:
         hw.write_network(network, path)
     except hw.InputError:
-        assert suffix in (".xdsl", ".net") or not text.isprintable() or ('"' in text and "xml" not in suffix)
+        assert (
+            suffix in (".xdsl", ".net")
+            or not text.isprintable()
+            or ('"' in text and "xml" not in suffix)
+        )
         assert not list(path.parent.iterdir())
     else:
         assert_same(hw.read_network(path), network)
@@ -96,12 +122,18 @@ def test_uai_keeps_positions_and_warns(tmp_path):
 def test_pgmpy_and_pyagrum_read_what_we_write(tmp_path, suffix):
     network, path = random_dag(6, np.random.default_rng(0)), tmp_path / f"n{suffix}"
     hw.write_network(network, path)
-    assert_same(getattr(readwrite, f"{suffix[1:].upper()}Reader")(str(path)).get_model(), network, 1e-15)
+    assert_same(
+        getattr(readwrite, f"{suffix[1:].upper()}Reader")(str(path)).get_model(), network, 1e-15
+    )
     if suffix != ".xdsl":  # pyAgrum misreads XDSL
-        theirs = pyagrum.loadBN(str(path.rename(path.with_suffix(suffix.replace("xmlbif", "bifxml")))))
+        theirs = pyagrum.loadBN(
+            str(path.rename(path.with_suffix(suffix.replace("xmlbif", "bifxml"))))
+        )
         for cpd in network.cpds:
             for index, value in np.ndenumerate(cpd.values):
-                states = {n: cpd.state_names[n][i] for n, i in zip(cpd.variables, index, strict=True)}
+                states = {
+                    n: cpd.state_names[n][i] for n, i in zip(cpd.variables, index, strict=True)
+                }
                 assert theirs.cpt(cpd.variable)[states] == pytest.approx(value, abs=1e-6)
 
 
@@ -112,7 +144,10 @@ def test_rows_are_kept_mended_or_refused_by_how_far_off_they_are():
         with pytest.raises(hw.InputError, match=r"line 3: .*'a'"):
             read(BIF % row)
     with pytest.warns(hw.HiddenwoodWarning, match="weights"):
-        assert read("class C { inputs = (); %s }" % (NET % "1 3")).cpds[0].values.tolist() == [0.25, 0.75]
+        assert read("class C { inputs = (); %s }" % (NET % "1 3")).cpds[0].values.tolist() == [
+            0.25,
+            0.75,
+        ]
 
 
 def test_interval_states_keep_their_commas():
@@ -169,9 +204,13 @@ def test_a_file_cut_short_is_refused_or_whole(tmp_path):
 def test_a_mangled_file_raises_only_our_error(shared, data):
     paths = sorted(path for path in (shared / "network-files").glob("*/*"))
     pieces = re.split(rb"(\W)", data.draw(st.sampled_from(paths)).read_bytes())
-    junk = st.sampled_from([b"", b"0", b"-1", b"9" * 30, *(bytes([c]) for c in b'(){}[];|,"<>=\n\0\xff')])
+    junk = st.sampled_from(
+        [b"", b"0", b"-1", b"9" * 30, *(bytes([c]) for c in b'(){}[];|,"<>=\n\0\xff')]
+    )
     for _ in range(data.draw(st.integers(1, 4))):
-        pieces[data.draw(st.integers(0, len(pieces) - 1))] = data.draw(junk | st.sampled_from(pieces))
+        pieces[data.draw(st.integers(0, len(pieces) - 1))] = data.draw(
+            junk | st.sampled_from(pieces)
+        )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", hw.HiddenwoodWarning)
         try:
@@ -183,7 +222,9 @@ def test_a_mangled_file_raises_only_our_error(shared, data):
 
 def test_a_structure_file_keeps_names_as_typed():
     text = "parents:\n  on: [h, 01]\n  h: a, b\nstates:\n  01: [no, yes, 1.50]\n  a: 3\n"
-    wanted = hw.Structure({"on": ["h", "01"], "h": ["a", "b"]}, {"01": ["no", "yes", "1.50"], "a": 3, "h": None})
+    wanted = hw.Structure(
+        {"on": ["h", "01"], "h": ["a", "b"]}, {"01": ["no", "yes", "1.50"], "a": 3, "h": None}
+    )
     assert hw.read_structure(io.StringIO(text)) == wanted
     as_json = {"parents": {"y": ["h"], "h": ["a"]}, "hidden_states": {"h": 4}, "target": "y"}
     assert len(hw.read_structure(io.StringIO(json.dumps(as_json, indent="\t"))).states["h"]) == 4

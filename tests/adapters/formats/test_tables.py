@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 import hiddenwood as hw
 from hiddenwood_adapters.formats.table_writing import write_table
 
-CLEAN = pd.DataFrame({"town": ["Köln", "None", np.nan], "rain": [1234.5, np.nan, -0.25], "days": [3, 40, 5]})
+CLEAN = pd.DataFrame(
+    {"town": ["Köln", "None", np.nan], "rain": [1234.5, np.nan, -0.25], "days": [3, 40, 5]}
+)
 TEXT = "town,rain,days\nKöln,1234.5,3\nNone,,40\n,-0.25,5\n"
 EUROPEAN = TEXT.replace(",", ";").replace(".", ",")
 
@@ -34,7 +36,10 @@ def read(text, **options):
         "Rainfall, by town\n\n" + TEXT,
         "Rainfall;;\n;;\n" + EUROPEAN,
         "sep=;\n" + EUROPEAN,
-        *(TEXT.replace(",,", f",{gap},").replace("\n,", f"\n{gap},") for gap in ("NA", "N/A", "NaN", "null", "?")),
+        *(
+            TEXT.replace(",,", f",{gap},").replace("\n,", f"\n{gap},")
+            for gap in ("NA", "N/A", "NaN", "null", "?")
+        ),
         *(TEXT.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
         gzip.compress(TEXT.encode(), mtime=0),
     ],
@@ -50,7 +55,10 @@ def test_what_we_write_reads_back(tmp_path, suffix):
 
 
 def test_a_known_state_named_like_a_gap_survives():
-    table = read("region,flag\nNA,TRUE\nN/A,false\n", states={"region": ["EU", "NA"], "flag": ["true", "false"]})
+    table = read(
+        "region,flag\nNA,TRUE\nN/A,false\n",
+        states={"region": ["EU", "NA"], "flag": ["true", "false"]},
+    )
     assert table.fillna("gap").to_numpy().tolist() == [["NA", "true"], ["gap", "false"]]
 
 
@@ -112,7 +120,10 @@ def test_text_never_becomes_a_formula(tmp_path_factory, text):
     assert all(line.startswith("'") for line in (folder / "t.csv").read_text().splitlines())
     pd.testing.assert_frame_equal(hw.read_table(folder / "t.csv"), table)
     write_table(table, folder / "t.xlsx")
-    assert [cell.data_type for cell in openpyxl.load_workbook(folder / "t.xlsx").active["A"]] == ["s", "s"]
+    assert [cell.data_type for cell in openpyxl.load_workbook(folder / "t.xlsx").active["A"]] == [
+        "s",
+        "s",
+    ]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -25,7 +25,12 @@ def errors(learner, system):
     test = drawn(system, 1000, seed=1)
     assert learner.network_.check_model()
     in_network = hw.DoOracle(learner.network_, system.structure.target, system.structure.inputs)
-    return np.array([total_variation(each(test), system.oracle(test)) for each in (learner.predict_proba, in_network)])
+    return np.array(
+        [
+            total_variation(each(test), system.oracle(test))
+            for each in (learner.predict_proba, in_network)
+        ]
+    )
 
 
 @pytest.mark.parametrize("n_inputs", [16, 64, 256])
@@ -43,7 +48,9 @@ def test_a_sensitive_tree_takes_two_experiments_an_input_and_a_round_a_level(n_i
 def test_a_multi_state_tree_is_learned_with_valid_tables(seed, n_examples):
     rng = np.random.default_rng(seed)
     system = multi_state_tree(int(rng.integers(6, 16)), rng).system
-    learner = hw.FrugalExp(system.structure, max_experiments=3 * system.structure.wiring.table_rows, random_state=0)
+    learner = hw.FrugalExp(
+        system.structure, max_experiments=3 * system.structure.wiring.table_rows, random_state=0
+    )
     assert errors(learner.fit(system.oracle, drawn(system, n_examples)), system).max() < 1e-6
     for name, count in learner.report_.n_states.items():
         assert count <= len(system.structure.states[name])
@@ -52,7 +59,9 @@ def test_a_multi_state_tree_is_learned_with_valid_tables(seed, n_examples):
 def test_every_published_tree_is_learned_within_twice_its_rows(shared):
     for entry in json.loads((shared / "trees" / "index.json").read_text()).values():
         system = network_system(hw.read_network(shared / "trees" / entry["file"]), entry["target"])
-        learner = hw.FrugalExp(system.structure, max_experiments=2 * entry["table_rows"], random_state=0)
+        learner = hw.FrugalExp(
+            system.structure, max_experiments=2 * entry["table_rows"], random_state=0
+        )
         assert errors(learner.fit(system.oracle, drawn(system, 300)), system).mean() < 1e-4, entry
 
 
@@ -80,7 +89,9 @@ def test_rounded_answers_do_not_break_it(seed):
 def test_rounded_answers_without_a_tolerance_get_that_advice():
     system = sensitive_tree(16, np.random.default_rng(0)).system
     with pytest.warns(hw.HiddenwoodWarning, match="tolerance"):
-        hw.FrugalExp(system.structure, random_state=0).fit(lambda s: system.oracle(s).round(5), drawn(system, 20))
+        hw.FrugalExp(system.structure, random_state=0).fit(
+            lambda s: system.oracle(s).round(5), drawn(system, 20)
+        )
 
 
 @pytest.mark.parametrize("budget", [0, 7, 40])
@@ -89,18 +100,24 @@ def test_a_short_budget_is_kept_and_the_work_goes_on_at_no_extra_cost(budget):
     examples = drawn(system, 30)
     whole = hw.FrugalExp(system.structure, random_state=0).fit(system.oracle, examples)
     with pytest.warns(hw.HiddenwoodWarning, match="budget"):
-        short = hw.FrugalExp(system.structure, max_experiments=budget, random_state=0).fit(system.oracle, examples)
+        short = hw.FrugalExp(system.structure, max_experiments=budget, random_state=0).fit(
+            system.oracle, examples
+        )
     assert short.n_experiments_ == budget
     assert short.report_.out_of_budget
     assert 1e-6 < short.report_.error < 0.5
     assert short.network_.check_model()
-    resumed = hw.FrugalExp(system.structure, random_state=0).fit(system.oracle, examples, known=short.log_)
+    resumed = hw.FrugalExp(system.structure, random_state=0).fit(
+        system.oracle, examples, known=short.log_
+    )
     assert resumed.n_experiments_ == whole.n_experiments_ - budget
 
 
 def test_it_finds_how_many_states_a_node_needs_and_what_never_mattered():
     structure = hw.Structure({"y": ["sum", "c", "idle"], "sum": ["a", "b"]}, {"sum": None, "y": 4})
-    learner = hw.FrugalExp(structure, random_state=0).fit(lambda s: s[["a", "b", "c"]].astype(int).sum(axis=1))
+    learner = hw.FrugalExp(structure, random_state=0).fit(
+        lambda s: s[["a", "b", "c"]].astype(int).sum(axis=1)
+    )
     assert learner.report_.n_states == {"sum": 3}
     assert learner.report_.irrelevant_inputs == ["idle"]
     assert learner.predict({"a": 1, "b": 1, "c": 1, "idle": 0}).tolist() == ["3"]
@@ -108,7 +125,10 @@ def test_it_finds_how_many_states_a_node_needs_and_what_never_mattered():
 
 def test_rows_that_no_experiment_can_reach_are_reported():
     structure = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]})
-    assert hw.FrugalExp(structure, random_state=0).fit(lambda s: s.c).report_.unreached_rows == {"h": 4, "y": 2}
+    assert hw.FrugalExp(structure, random_state=0).fit(lambda s: s.c).report_.unreached_rows == {
+        "h": 4,
+        "y": 2,
+    }
 
 
 @pytest.mark.parametrize("n_examples", [0, 30])
@@ -124,7 +144,12 @@ def test_wrong_wiring_is_traced_to_its_node(fault, n_examples):
     oracle = hw.DoOracle(network_of(true, states, rng), "y")
     examples = pd.DataFrame(rng.integers(2, size=(n_examples, 4)), columns=list("abcd"))
     with pytest.warns(hw.HiddenwoodWarning, match="contradict the wiring at 'g'"):
-        assert "g" in hw.FrugalExp(hw.Structure(declared), random_state=0).fit(oracle, examples).report_.suspects
+        assert (
+            "g"
+            in hw.FrugalExp(hw.Structure(declared), random_state=0)
+            .fit(oracle, examples)
+            .report_.suspects
+        )
 
 
 def test_a_deterministic_node_with_too_few_states_is_named():

@@ -7,7 +7,13 @@ from pgmpy.readwrite import BIFReader
 
 import hiddenwood as hw
 from hiddenwood.causal.tree import Tree
-from hiddenwood_experiments.families import RandomTree, multi_state_tree, network_system, paper_tree, sensitive_tree
+from hiddenwood_experiments.families import (
+    RandomTree,
+    multi_state_tree,
+    network_system,
+    paper_tree,
+    sensitive_tree,
+)
 from tests.references import pgmpy_do
 
 
@@ -34,7 +40,9 @@ def test_control_exp_is_exact_on_paper_trees_and_asks_nothing_twice(seed):
 def test_control_exp_learns_gasifier_and_pgmpy_reads_the_result(shared, tmp_path, natural):
     network = hw.read_network(shared / "trees" / "gasifier.bif")
     system = network_system(network, "GasifierFailure", natural=natural)
-    learner = hw.ControlExp(network, target="GasifierFailure").fit(system.oracle, drawn(system, 100))
+    learner = hw.ControlExp(network, target="GasifierFailure").fit(
+        system.oracle, drawn(system, 100)
+    )
     test = drawn(system, 1000, seed=1)
     assert np.abs(learner.predict_proba(test) - system.oracle(test)).mean() < 1e-6
     hw.write_network(learner.network_, tmp_path / "out.bif")
@@ -114,9 +122,15 @@ def test_the_latent_learner_fits_a_multi_state_tree(method, as_states):
     settings, test = drawn(system, 8000), drawn(system, 300, seed=1)
     outcomes = system.oracle(settings)
     outcomes = rng.multinomial(1, outcomes).argmax(axis=1) if as_states else outcomes
-    learner = hw.LatentLearner(system.structure, method=method, random_state=0).fit(settings, outcomes)
-    assert np.abs(learner.predict_proba(test) - system.oracle(test)).mean() < (0.03 if as_states else 0.005)
-    np.testing.assert_allclose(pgmpy_do(learner.network_, "y", test[:3]), learner.predict_proba(test[:3]))
+    learner = hw.LatentLearner(system.structure, method=method, random_state=0).fit(
+        settings, outcomes
+    )
+    assert np.abs(learner.predict_proba(test) - system.oracle(test)).mean() < (
+        0.03 if as_states else 0.005
+    )
+    np.testing.assert_allclose(
+        pgmpy_do(learner.network_, "y", test[:3]), learner.predict_proba(test[:3])
+    )
 
 
 @pytest.mark.parametrize("method", ["em", "svi"])
@@ -124,7 +138,9 @@ def test_the_latent_learner_takes_256_inputs(method):
     system = sensitive_tree(256, np.random.default_rng(0)).system
     settings = drawn(system, 100)
     scores = [
-        hw.LatentLearner(system.structure, method=method, n_restarts=2, max_iter=steps, random_state=0)
+        hw.LatentLearner(
+            system.structure, method=method, n_restarts=2, max_iter=steps, random_state=0
+        )
         .fit(settings, system.oracle(settings))
         .log_likelihood_
         for steps in (1, 15)

@@ -41,9 +41,13 @@ def test_a_study_learns_and_knows_about_how_well(family):
     status = study.status(wanted_error=study.status().error / 2)
     assert error < 0.05
     assert error / 2.5 < status.error < error * 2.5
-    assert 8000 <= status.trials_needed <= 30_000  # halving an error takes about four times the trials
+    assert (
+        8000 <= status.trials_needed <= 30_000
+    )  # halving an error takes about four times the trials
     assert (status.n_trials, status.contradiction) == (4000, None)
-    np.testing.assert_allclose(pgmpy_do(study.network(), "y", test[:3]), study.predict_proba(test[:3]))
+    np.testing.assert_allclose(
+        pgmpy_do(study.network(), "y", test[:3]), study.predict_proba(test[:3])
+    )
 
 
 def test_the_intervals_agree_with_pyros_nuts():
@@ -73,7 +77,9 @@ def test_pending_trials_count_when_choosing_the_next():
 
 def test_wrong_wiring_is_contradicted_by_name():
     states = {name: SMALL.states[name] for name in SMALL.nodes}
-    truth = network_of({"y": ["h", "c", "a"], "h": ["a", "b"]}, states, np.random.default_rng(1), 0.4)
+    truth = network_of(
+        {"y": ["h", "c", "a"], "h": ["a", "b"]}, states, np.random.default_rng(1), 0.4
+    )
     status = run_rounds(hw.Study(SMALL, random_state=0), hw.DoOracle(truth, "y"), 2, 3000).status()
     assert status.wiring_p_value < 1e-3
     assert "'c' and the causes of 'h'" in status.contradiction
@@ -164,7 +170,10 @@ for _ in range(25):
 def test_a_process_killed_while_writing_loses_and_adds_nothing(tmp_path):
     study = hw.Study(SMALL, path=tmp_path / "lab.db")
     study.tell(study.ask(5), ["bad"] * 5)
-    command, size = [sys.executable, "-c", TELLER, tmp_path / "lab.db", "stall"], (tmp_path / "lab.db").stat().st_size
+    command, size = (
+        [sys.executable, "-c", TELLER, tmp_path / "lab.db", "stall"],
+        (tmp_path / "lab.db").stat().st_size,
+    )
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"midway\n"
         process.kill()
@@ -174,7 +183,10 @@ def test_a_process_killed_while_writing_loses_and_adds_nothing(tmp_path):
 
 def test_two_processes_share_a_study(tmp_path):
     study = hw.Study(SMALL, path=tmp_path / "lab.db")
-    processes = [subprocess.Popen([sys.executable, "-c", TELLER, tmp_path / "lab.db", "go"]) for _ in range(2)]
+    processes = [
+        subprocess.Popen([sys.executable, "-c", TELLER, tmp_path / "lab.db", "go"])
+        for _ in range(2)
+    ]
     assert [process.wait() for process in processes] == [0, 0]
     assert study.n_trials == 100
 

@@ -24,7 +24,9 @@ def summarised(
 def standard_deviation(expectation: Expectation, rows: Rows) -> Floats:
     """(rows, outputs); exactly 0 where the gaps make no difference."""
     gappy = np.flatnonzero(rows.has_gaps)
-    found = summarised(expectation, rows[gappy], lambda drawn, _: (drawn - drawn[..., :1]).std(axis=2))
+    found = summarised(
+        expectation, rows[gappy], lambda drawn, _: (drawn - drawn[..., :1]).std(axis=2)
+    )
     deviations = np.zeros((len(rows), found.shape[1]))
     deviations[gappy] = found
     return deviations
