@@ -22,7 +22,8 @@ PROGRAM = """
 import csv, os, sys, time
 for number, row in enumerate(csv.DictReader(sys.stdin)):
     if number == 2 and len(sys.argv) > 1:
-        time.sleep(60) if sys.argv[1] == "hang" else sys.exit("out of reagent" if sys.argv[1] == "crash" else 0)
+        time.sleep(60 * (sys.argv[1] == "hang"))
+        sys.exit("out of reagent" if sys.argv[1] == "crash" else 0)
     print(*row.values(), file=open("asked.txt", "a"))
     print("wet" if (row["a"] == "NA" and row["b"] == "1") or row["c"] == "1" else "dry", flush=True)
 """
