@@ -143,7 +143,6 @@ class Study:
             self.structure.wiring,
         )
         self._examples = self._as_settings(examples)
-        self._served = design.settings_to_serve(self._wiring, self._examples, self._rng())
         self._fitted: tuple[str, Posterior] | None = None
 
     def ask(self, n: int) -> pd.DataFrame:
@@ -159,7 +158,7 @@ class Study:
             if design.worth_steering_by(self._wiring, told.counts.sum())
             else None,
             self._wiring,
-            self._served,
+            self._served(),
             pending[~design.matching(pending, excluded)],
             n,
             lambda settings: design.avoiding(self._wiring, settings, excluded, rng),
@@ -261,9 +260,11 @@ class Study:
         told = self._told(trials)
         posterior, n_told, needed = self._posterior(told), int(told.counts.sum()), None
         if wanted_error is not None and n_told:
-            needed = diagnosis.trials_needed(
-                posterior, n_told, self._served, check_share("wanted_error", wanted_error)
+            wanted, runnable = (
+                check_share("wanted_error", wanted_error),
+                self._served(runnable=True),
             )
+            needed = diagnosis.trials_needed(posterior, n_told, self._served(), runnable, wanted)
         found, message = diagnosis.contradiction(posterior, told), None
         if found and found.p_value < _SIGNIFICANT:
             names = self.structure.nodes
@@ -273,7 +274,7 @@ class Study:
                 "in a way that the wiring does not allow. One of them acts through a second "
                 "branch, or a hidden node there needs more states."
             )
-        error = posterior.expected_error(self._served) if n_told else float("nan")
+        error = posterior.expected_error(self._served()) if n_told else float("nan")
         n_pending = sum(trial.counts is None for trial in trials)
         return Status(n_told, n_pending, error, needed, message, found.p_value if found else 1.0)
 
@@ -289,7 +290,7 @@ class Study:
             earlier = (
                 last if size == len(trials) else fit(self._wiring, told, last.tree, self._rng(size))
             )
-            points.append((int(told.counts.sum()), earlier.expected_error(self._served)))
+            points.append((int(told.counts.sum()), earlier.expected_error(self._served())))
         return pd.DataFrame(points, columns=["trials", "error"])
 
     def __repr__(self) -> str:
@@ -298,6 +299,16 @@ class Study:
     def _trials(self) -> list[Trial]:
         with self._store.reading() as records:
             return records.trials()
+
+    def _served(self, *, runnable: bool = False) -> Ints:
+        """The settings that the error is measured on: the examples, or else any that can be run."""
+        with self._store.reading() as records:
+            excluded = self._as_settings(records.exclusions())
+        served = design.settings_to_serve(self._wiring, self._examples, self._rng())
+        if len(self._examples) and not runnable:
+            return served
+        allowed = design.avoiding(self._wiring, served, excluded, self._rng())
+        return allowed if len(allowed) else served
 
     def _told(self, trials: Sequence[Trial]) -> Trials:
         told = [trial for trial in trials if trial.counts]

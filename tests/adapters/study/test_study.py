@@ -140,6 +140,9 @@ def test_excluded_settings_are_never_asked():
     study.exclude({"a": 1, "c": "0"})
     asked = run_rounds(study, lambda plate: np.full((len(plate), 2), 0.5), 2, 100).trials()
     assert not ((asked.a == "1") & (asked.c == "0")).any()
+    error = study.status().error
+    study.allow({"a": 1, "c": "0"})
+    assert study.status().error > error  # settings that cannot be run are not held against it
     for state in "01":
         study.exclude({"b": state})
     with pytest.raises(hw.InputError, match="ruled out"):

@@ -67,12 +67,14 @@ def contradiction(posterior: Posterior, trials: Trials) -> Contradiction | None:
     )
 
 
-def trials_needed(posterior: Posterior, n_told: int, served: Ints, wanted: float) -> int | None:
+def trials_needed(
+    posterior: Posterior, n_told: int, served: Ints, runnable: Ints, wanted: float
+) -> int | None:
     """About how many more trials bring the expected error down to `wanted`; None if none do.
 
-    Future trials are taken to inform as a mix of the past ones and the served settings do.
+    Future trials are taken to inform as a mix of the past ones and the `runnable` settings do.
     """
-    a_trial = information(posterior.tree, served, np.full(len(served), 1 / len(served)))
+    a_trial = information(posterior.tree, runnable, np.full(len(runnable), 1 / len(runnable)))
     if n_told:
         a_trial = 0.1 * a_trial + 0.9 * posterior.information / n_told
 
