@@ -49,7 +49,7 @@ class NetworkDensity(TableModel):
 
     def _columns_for(self, frame: Frame, columns: Columns) -> Columns:
         nodes, categories = _nodes_by_text(self.network), []
-        empty = np.isnan(columns.read(frame)).all(axis=0)
+        empty = [np.isnan(column).all() for column in columns.read(frame).T]
         for name, own, is_empty in zip(columns.names, columns.categories, empty, strict=True):
             if str(name) not in nodes:
                 raise unknown_name("node for the column", name, nodes)

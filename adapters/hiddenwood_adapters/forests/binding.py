@@ -215,7 +215,7 @@ class Binder:
 def _thinned(values: Floats) -> Floats:
     if len(values) <= 8 * _GRID:
         return values
-    return values[np.linspace(0, len(values) - 1, _GRID).astype(int)]
+    return np.asarray(values[np.linspace(0, len(values) - 1, _GRID).astype(int)])
 
 
 def _ordinal(values: Floats) -> Ints:
