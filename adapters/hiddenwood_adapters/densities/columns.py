@@ -47,7 +47,10 @@ class Columns:
             own = frame.declared_categories(place)
             own = _text_categories(frame.column(place), name) if own is None else own
             added = (known or {}).get(place, ())
-            if own is not None or any(isinstance(each, str) for each in added):
+            if own is None and any(isinstance(each, str) for each in added):
+                # Text that is known for a column of numbers was made by some earlier step.
+                own = [] if np.isnan(_numbers(frame.column(place), name, frame)).all() else None
+            if own is not None:
                 own = list(
                     dict.fromkeys([*(own or ()), *(e for e in added if e == e and e is not None)])
                 )

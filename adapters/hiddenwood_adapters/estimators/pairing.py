@@ -63,10 +63,12 @@ def bind_to_table(
     values = columns.encode(sampled, matched, {})
 
     seen = [np.unique(column[np.isfinite(column)]) for column in values.T]
-    categorical = {places[place] for place in encoded}
-    for place in categorical:
-        if columns.categories[place] is None:
-            known = np.array(encoded[places.index(place)], dtype=np.float64)
+    categorical = set()
+    for position, listed in encoded.items():
+        place = places[position]
+        if columns.categories[place] is None and not any(isinstance(each, str) for each in listed):
+            categorical.add(place)
+            known = np.array(listed, dtype=np.float64)
             seen[place] = np.union1d(seen[place], known[np.isfinite(known)])
     sample = _filled(values[rng.permutation(len(values))[:_CHECKED_ROWS]], seen, rng)
     front = Front(model, frame, columns, places)

@@ -9,7 +9,7 @@ import pandas as pd
 from hiddenwood.causal.tree import total_variation
 from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_experiments.reproduce.causal_data import N_TEST, Batch, Source, make_run
-from hiddenwood_experiments.reproduce.causal_methods import METHODS, Spent
+from hiddenwood_experiments.reproduce.causal_methods import METHODS, Method, Spent
 from hiddenwood_experiments.runner import Rows, Runner, Task, seeded
 
 GAMMA = 0.01  # the paper's criterion counts the settings that are off by more
@@ -48,7 +48,7 @@ def compare(
                 fewer = method.costly or source.family != "paper"
                 n_runs = protocol.n_costly_runs if fewer else protocol.n_runs
                 if not method.final_only or n_examples == protocol.n_examples[-1]:
-                    tasks.append(Task(measure, (source, name, n_examples, n_runs)))
+                    tasks.append(Task(measure, (source, name, method, n_examples, n_runs)))
     settings = asdict(protocol) | {
         "seed": sources[0].seed,
         "network": sources[0].network,
@@ -59,10 +59,10 @@ def compare(
     return runner.run("reproduce causal", tasks, settings)
 
 
-def measure(source: Source, name: str, n_examples: int, n_runs: int) -> Rows:
+def measure(source: Source, name: str, method: Method, n_examples: int, n_runs: int) -> Rows:
     system = source.system()
     runs = [make_run(source, run, n_examples) for run in range(n_runs)]
-    result = METHODS[name].predict(Batch(system, runs, seeded(source, name, n_examples)))
+    result = method.predict(Batch(system, runs, seeded(source, name, n_examples)))
     if not isinstance(result, Spent):
         result = Spent(result, [len(run.asked) for run in runs])
     truth = np.stack([system.answer(run.test) for run in runs])

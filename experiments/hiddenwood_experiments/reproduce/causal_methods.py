@@ -5,7 +5,7 @@ To add one, write a function from a `Batch` to its predictions at `batch.test`, 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -32,7 +32,7 @@ class Spent:
 
 @dataclass(frozen=True)
 class Method:
-    predict: Callable[[Batch], Floats | Spent]
+    predict: Callable[[Batch], Floats | Spent] = field(repr=False)  # its repr varies by run
     costly: bool = False  # gets the smaller number of runs
     final_only: bool = False  # runs at the largest number of examples alone
 

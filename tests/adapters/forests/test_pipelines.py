@@ -84,6 +84,15 @@ def test_a_pipeline_that_mixes_columns_is_refused_by_name():
         hw.expect(make_pipeline(PCA(), forest()).fit(X, y), X, density=EM)
 
 
+def test_numbers_that_a_step_turns_into_text_stay_numbers():
+    X, y = discrete_table()
+    banded = pre.FunctionTransformer(lambda t: t.assign(c=np.where(t.c > 2, "big", "small")))
+    pipeline = make_pipeline(banded, by_column((pre.OneHotEncoder(), ["c"])), forest()).fit(X, y)
+    ours, rows = hw.expect(pipeline, X, density=EM), with_gaps(X[:25], 0.45)
+    wanted, _ = enumerated(pipeline.predict, ours.density_, X, rows)
+    np.testing.assert_allclose(ours.predict(rows), wanted, atol=2e-5)
+
+
 def test_a_step_that_depends_on_dtypes_is_refused_rather_than_misread():
     X, y = discrete_table()
     as_text = pre.FunctionTransformer(lambda table: table.astype(str))

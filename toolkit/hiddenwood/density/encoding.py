@@ -7,7 +7,7 @@ training, so any threshold has an exact probability and point masses stay exact.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -102,17 +102,19 @@ def smoothed_tables(
     tables = np.empty(counts.shape)
     for each, start in zip(bins, bin_starts(bins), strict=False):
         own = counts[start : start + each.count].astype(np.float64)
-        overall = own.sum(axis=1, keepdims=True) + 0.5
+        overall = np.rint(own.sum(axis=1, keepdims=True)) + 0.5  # rows a bin: the same every step
         overall /= overall.sum()
         if each.ordered and bandwidth:
-            own = _leak(overall[:, 0], bandwidth / 32) @ own
+            own = _leak(overall.tobytes(), bandwidth / 32) @ own
         own += prior * overall
         tables[start : start + each.count] = own / own.sum(axis=0)
     return tables
 
 
-def _leak(overall: Floats, width: float) -> Floats:
-    """A transition between bins that keeps `overall` as it is. Frequent values hardly leak."""
+@lru_cache(maxsize=2048)
+def _leak(shares: bytes, width: float) -> Floats:
+    """A transition between bins that keeps their `shares`. Frequent values hardly leak."""
+    overall = np.frombuffer(shares)
     ranks = overall.cumsum() - overall / 2
     nearness = np.exp(-np.abs(ranks[:, None] - ranks) / width)
     totals = nearness @ overall
