@@ -23,6 +23,7 @@ class _Reporting(TyperGroup):
                 complain("warning", str(message))
 
         with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # our dependencies', meant for us
             warnings.simplefilter("always", hw.HiddenwoodWarning)
             warnings.showwarning = show
             try:

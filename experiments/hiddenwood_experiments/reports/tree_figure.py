@@ -111,7 +111,7 @@ def _draw_tables(figure: Any, nodes: Nodes, names: list[str], across: int) -> No
             node.table, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
         )
         axes.set_title(
-            f"{short(name, 30)}\ngiven {short(', '.join(map(str, node.parents)), 34)}", fontsize=8
+            f"{short(name, 30)}\ngiven {short(', '.join(map(str, node.parents)), 24)}", fontsize=8
         )
         axes.set_xticks(
             range(len(node.states)),

@@ -163,3 +163,19 @@ def test_rank_missing_gives_the_variance_that_each_column_removes():
     ranks = hw.expect(fitted, X, density=EM).rank_missing(rows)
     np.testing.assert_allclose(ranks, [[0, 4, 0.25, 0], [0, 0, 1, 0]], atol=0.2)
     assert ranks.idxmax(axis=1).to_dict() == {7: "a", 9: "b"}
+
+
+def test_on_insurance_it_beats_default_branches_and_the_median(shared):
+    table = hw.read_table(shared / "tables" / "insurance.csv").sample(frac=1, random_state=0)
+    y, X = table.pop("charges"), pd.get_dummies(table, drop_first=True, dtype=float)
+    fitted = XGBRegressor(n_estimators=100, learning_rate=0.1).fit(X[:1000], y[:1000])
+    rows = with_gaps(X[1000:], 0.3)
+    ours, default, median = (
+        np.mean((predicted - y[1000:]) ** 2)
+        for predicted in (
+            hw.expect(fitted, X[:1000]).predict(rows),
+            fitted.predict(rows),
+            fitted.predict(rows.fillna(X[:1000].median())),
+        )
+    )
+    assert ours < min(default, median)
