@@ -19,6 +19,7 @@ from hiddenwood_adapters.forests.imported import (
     float32_threshold,
     refusal,
 )
+from hiddenwood_adapters.forests.ubjson import is_whole
 
 _LINKS = {
     **dict.fromkeys(
@@ -35,11 +36,21 @@ _LINKS = {
 
 
 def load_file(content: bytes) -> Any:
+    if not (is_whole(content) or _is_json(content)):
+        raise InputError("the XGBoost model is damaged or cut short.")
     booster = require("xgboost").Booster(model_file=bytearray(content))
     if booster.attr("scikit_learn") and booster.attr("best_iteration"):
         # A wrapper saved it, and a wrapper predicts with the best iteration.
         return booster[: booster.best_iteration + 1]
     return booster
+
+
+def _is_json(content: bytes) -> bool:
+    try:
+        json.loads(content.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def import_model(model: Any) -> Imported:
