@@ -44,12 +44,12 @@ def refit(
             raise InputError("validation must be a pair (X, y).")
         held_rows, held_targets = labelled(model, *validation, None)
         held = Design.of(model._expectation, held_rows), held_targets
-        recipe = choose((design, targets), held, rate, l2, rng)[0]
+        recipe = choose((design, targets), held, rate, l2, rng)
     elif len(rows) < FEWEST_TO_CHOOSE:
         recipe = Recipe("none", 0.0)
     else:
         kept, left_out = ((design.rows(part), targets[part]) for part in hold_out(len(rows), rng))
-        recipe = choose(kept, left_out, rate, l2, rng)[0]
+        recipe = choose(kept, left_out, rate, l2, rng)
     return model._with_leaves(recipe.apply(design, targets, rate, rng), recipe.method, recipe.l2)
 
 

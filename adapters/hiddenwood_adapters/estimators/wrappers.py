@@ -104,10 +104,10 @@ class _Expected(BaseEstimator):
         ways = ["rows"] if self.keep_default else ["completions", "rows"]
         kept, held = (data[part] for part in hold_out(data.frame.n_rows, rng))
         if self.method != "auto":
-            return "rows" if self._takes_gaps(data) else "completions", None
+            return "rows" if self._takes_gaps(data, columns) else "completions", None
         if data.frame.n_rows < _FEWEST_TO_CHOOSE or self._lacks_a_class(kept.y):
             return ways[0], Recipe("none", 0.0)
-        if not self._takes_gaps(data):
+        if not self._takes_gaps(data, columns):
             ways = ["completions"]
         scored = []
         for way, model in self._models(kept, columns, ways, rng).items():
@@ -115,7 +115,7 @@ class _Expected(BaseEstimator):
                 labelled(model, part.frame.native, part.y, part.weights) for part in (kept, held)
             ]
             training, validation = ((Design.of(model._expectation, rows), y) for rows, y in parts)
-            recipe, _ = choose(training, validation, model._origin.learning_rate, self.l2, rng)
+            recipe = choose(training, validation, model._origin.learning_rate, self.l2, rng)
             values = recipe.apply(*training, model._origin.learning_rate, rng)
             predicted = model._expectation.with_values(values).predict(parts[1][0])
             scored.append((validation[1].weights @ validation[1].losses(predicted), way, recipe))
@@ -164,9 +164,9 @@ class _Expected(BaseEstimator):
     def _seed(self, rng: np.random.Generator) -> int:
         return self.random_state if isinstance(self.random_state, int) else int(rng.integers(2**31))
 
-    def _takes_gaps(self, data: _Data) -> bool:
+    def _takes_gaps(self, data: _Data, columns: Columns) -> bool:
         """Estimators have no reliable tag for this, least of all pipelines, so try a few rows."""
-        gappy = np.isnan(Columns.of(data.frame).read(data.frame))
+        gappy = np.isnan(columns.read(data.frame))
         firsts = np.unique(data.y, return_index=True)[1][:100]
         rows = np.unique([*gappy.argmax(axis=0), *firsts, *range(min(60, len(gappy)))])
         try:

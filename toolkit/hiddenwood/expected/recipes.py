@@ -69,8 +69,8 @@ def choose(
     rate: float | None,
     l2: float | None,
     rng: np.random.Generator,
-) -> tuple[Recipe, Floats]:
-    """The best recipe, and its loss on each validation row.
+) -> Recipe:
+    """The recipe with the least loss on the validation rows.
 
     A refit must beat the present leaves by a standard error, so that chance does not pick one.
     """
@@ -89,7 +89,7 @@ def choose(
             and targets.weights @ (losses - least) < 0
         ):
             best, least = recipe, losses
-    return best, least
+    return best
 
 
 def clearly_lower(losses: Floats, than: Floats, weights: Floats) -> bool:
