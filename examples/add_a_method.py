@@ -1,31 +1,36 @@
-"""Add a method to the comparison of `hiddenwood reproduce causal`: one function and one line."""
+"""Add a method of your own to each reproduction. The second needs the xgboost extra."""
 
-from pathlib import Path
-
-import numpy as np
 from sklearn.neighbors import KNeighborsRegressor
 
-from hiddenwood_experiments.reports.causal_figures import final_errors, learning_curves
-from hiddenwood_experiments.reports.style import save_figure
-from hiddenwood_experiments.reproduce.causal import QUICK, compare
-from hiddenwood_experiments.reproduce.causal_methods import METHODS, Method, constant
-from hiddenwood_experiments.runner import Runner
+import hiddenwood as hw
 
 
-def nearest_neighbours(batch):
-    """Predictions of shape (runs, test rows, target states), from each run's random settings."""
-    if not len(batch.runs[0].observed):
-        return constant(batch)
-    fit, answer = KNeighborsRegressor(3, metric="hamming").fit, batch.system.answer
-    return np.stack(
-        [fit(run.observed, answer(run.observed)).predict(run.test) for run in batch.runs]
-    )
+def nearest_neighbours(problem):
+    """Learn from random settings and their answers, with no regard for the wiring."""
+    settings = problem.observations
+    model = KNeighborsRegressor(3, metric="hamming").fit(settings, problem.oracle(settings))
+    return model.predict
 
 
-METHODS["Nearest neighbours"] = Method(nearest_neighbours)
+results = hw.reproduce_causal(
+    "causal",
+    methods=["ControlExp", "Constant"],
+    add={"Nearest neighbours": nearest_neighbours},
+    quick=True,
+)
+errors = results[results.examples == 12].groupby("method").error.mean()
+print(errors, "\nSee causal/figure.png\n")
+assert errors["ControlExp"] < errors["Nearest neighbours"]
 
-chosen = ["ControlExp", "Constant", "Nearest neighbours"]
-results = compare(Runner(Path("comparison")), QUICK, QUICK.sources(seed=0), chosen)
-save_figure(learning_curves(results[results.family == "paper"]), Path("comparison/figure.png"))
-print(final_errors(results))
-assert set(results.method) == set(chosen)
+
+def mean_imputation(problem):
+    means = problem.X.mean(numeric_only=True)
+    return lambda rows: problem.model.predict(rows.fillna(means))
+
+
+results = hw.reproduce_missing(
+    "missing", methods=["Default branches", "Expected"], add={"Mean": mean_imputation}, quick=True
+)
+errors = results[results.missing_at == "deployment"].groupby("method").rmse.mean()
+print(errors, "\nSee missing/figure.png")
+assert errors["Mean"] < errors["Default branches"]

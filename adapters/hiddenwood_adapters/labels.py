@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import GAP, Ints
 
-GAP, NO_MATCH = -1, -2
+NO_MATCH = -2
 _FEW = 100  # rows; below this, grouping equal values first costs more than it saves
 GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 

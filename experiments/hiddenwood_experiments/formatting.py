@@ -13,13 +13,9 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float):
         if math.isnan(value):
             return ""
-        return (
-            f"{value:,.0f}"
-            if abs(value) >= 1e4
-            else f"{value:.1e}"
-            if 0 < abs(value) < 1e-3
-            else f"{value:.4g}"
-        )
+        if abs(value) >= 1e4:
+            return f"{value:,.0f}"
+        return f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value:.4g}"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Mapping):

@@ -21,13 +21,14 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from hiddenwood import __version__
 from hiddenwood.errors import HiddenwoodWarning, InputError
 from hiddenwood_adapters.extras import require
-from hiddenwood_adapters.formats.atomic import write_bytes
-from hiddenwood_adapters.formats.table_writing import write_table
+from hiddenwood_adapters.formats.atomic import PathLike, write_bytes
+from hiddenwood_adapters.formats.tables.writing import write_table
 from hiddenwood_experiments.progress import track
 
-Rows: TypeAlias = list[dict[str, Any]]
+Measurements: TypeAlias = list[dict[str, Any]]
 
 _PACKAGES = (
     *("hiddenwood", "numpy", "scipy", "pandas", "scikit-learn", "numba", "torch", "pyro-ppl"),
@@ -39,8 +40,9 @@ _PACKAGES = (
 class Task:
     """One call that returns tidy rows. Its arguments, by their `repr`, identify its result."""
 
-    function: Callable[..., Rows]
+    function: Callable[..., Measurements]
     arguments: tuple[Any, ...]
+    reusable: bool = True  # not so with a user's function, which may have changed since
 
     @property
     def key(self) -> str:
@@ -56,7 +58,10 @@ class DataFile:
     digest: str
 
     @classmethod
-    def at(cls, path: Path) -> "DataFile":
+    def at(cls, given: PathLike) -> "DataFile":
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(f"Expected the path of a file; got a {type(given).__name__}.")
+        path = Path(given).expanduser()
         try:
             return cls(path.resolve(), hashlib.sha256(path.read_bytes()).hexdigest())
         except OSError as error:
@@ -71,16 +76,19 @@ class Runner:
     """Where results go, and who computes them: local processes, or a Dask scheduler's workers."""
 
     folder: Path
-    n_jobs: int = -1
+    n_jobs: int | None = None
     scheduler: str | None = None
 
     def run(self, name: str, tasks: Sequence[Task], settings: Mapping[str, Any]) -> pd.DataFrame:
         """Run the tasks that have no result yet, then write results.csv and record.json."""
         if self.n_jobs == 0:
             raise InputError("The number of jobs must be positive, or -1 for one a core.")
-        parts = self.folder / "parts"
-        parts.mkdir(parents=True, exist_ok=True)
-        pending = [task for task in tasks if not (parts / f"{task.key}.json").exists()]
+        parts = self.folder / "parts" / __version__  # another release may compute otherwise
+        try:
+            parts.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {self.folder}: {error.strerror}.") from error
+        pending = [t for t in tasks if not (t.reusable and (parts / f"{t.key}.json").exists())]
         with self._workers() as parallel:
             finished = parallel(joblib.delayed(_perform)(task) for task in pending)
             for key, part in track(finished, name, len(tasks), len(tasks) - len(pending)):

@@ -1,8 +1,10 @@
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,26 @@ from hiddenwood_experiments.cli.main import app
 from tests.references import mixed_table, with_gaps
 
 CELLAR = str(resources.files("hiddenwood_experiments") / "cellar.bif")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+# Scripts read these keys, so they are part of the release.
+JSON_KEYS = {
+    "demo": "hidden_causes missing_inputs",
+    "learn": "target method inputs table_rows answers_to_examples experiments rounds gates written",
+    "convert": "nodes written",
+    "normalize": "hidden_nodes largest_change written",
+    "inspect": "nodes targets not_trees target inputs hidden table_rows",
+    "fit": "rows columns written",
+    "predict": "rows written",
+    "evaluate": "errors metric test_rows recommendation without_each_column coverage",
+    "study new": "target inputs hidden written",
+    "study ask": "trials fill_in with written",
+    "study tell": "new already_told left_blank n_trials",
+    "study status": "n_trials n_pending error trials_needed contradiction wiring_p_value",
+    "study correct": "trial outcome",
+    "study exclude": "excluded",
+    "study export": "n_trials written",
+    "study report": "written",
+}
 WIRING = "parents:\n  y: [h, c]\n  h: [a, b]\nstates:\n  a: [EU, NA]\n  y: [dry, wet]\n"
 PROGRAM = """
 import csv, os, sys, time
@@ -39,7 +61,10 @@ def in_a_folder(tmp_path, monkeypatch):
 def run(line):
     result = CliRunner().invoke(app, [*shlex.split(line), "--json"], catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)
+    facts = json.loads(result.stdout)
+    keys = next(keys for command, keys in JSON_KEYS.items() if line.startswith(command))
+    assert set(keys.split()) <= set(facts)
+    return facts
 
 
 def refused(line):
@@ -61,8 +86,8 @@ def test_every_command_has_help(path):
 
 def test_the_import_and_the_help_load_nothing_heavy():
     program = (
-        "import sys; from hiddenwood_experiments.cli.main import app; app(['--help'], "
-        "standalone_mode=False);"
+        "import sys; from hiddenwood_experiments.cli.main import app; "
+        "app(['--help'], standalone_mode=False);"
         "sys.exit(bool({'torch', 'pgmpy', 'numba', 'sklearn', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
@@ -113,6 +138,13 @@ def test_a_failing_program_is_resumed_without_asking_again(tmp_path, fault, word
     assert run(f"{line}'")["gates"] == {"h": "AND", "y": "OR"}
     asked = (tmp_path / "asked.txt").read_text().splitlines()
     assert len(asked) - len(set(asked)) == 2 - kept
+
+
+def test_version_1_of_the_structure_and_answers_files_still_opens():
+    """The answers cover every setting, so the program, which does not exist, is never run."""
+    answers = shutil.copy(FIXTURES / "answers-v1.csv", ".")
+    result = run(f"learn {FIXTURES / 'structure-v1.yaml'} --command absent --answers {answers}")
+    assert (result["experiments"], result["gates"]) == (0, {"h": "AND", "y": "OR"})
 
 
 def test_a_command_gets_no_shell(tmp_path):

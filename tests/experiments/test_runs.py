@@ -11,10 +11,8 @@ from typer.testing import CliRunner
 from xgboost import XGBRegressor
 
 import hiddenwood as hw
-from hiddenwood_adapters.densities import partitions
+from hiddenwood_adapters.densities import partitioned, training
 from hiddenwood_experiments.cli.main import app
-from hiddenwood_experiments.reproduce import causal
-from hiddenwood_experiments.runner import Runner
 from tests.references import mixed_table, with_gaps
 
 CHEAP = ["ControlExp", "FrugalExp", "Constant", "Pyro EM (Obs)"]
@@ -30,7 +28,7 @@ def run(line, folder):
 
 
 def cheap_comparison(folder, **options):
-    return causal.compare(Runner(folder, **options), causal.QUICK, causal.QUICK.sources(0), CHEAP)
+    return hw.reproduce_causal(folder, methods=CHEAP, quick=True, **options)
 
 
 def test_reproduce_causal_puts_control_exp_ahead_of_every_baseline(tmp_path):
@@ -66,7 +64,7 @@ def test_results_depend_neither_on_the_workers_nor_on_an_interruption(tmp_path):
     pd.testing.assert_frame_equal(
         cheap_comparison(tmp_path / "b", n_jobs=2), alone, check_exact=True
     )
-    lost, *kept = (tmp_path / "a" / "parts").iterdir()
+    lost, *kept = (tmp_path / "a" / "parts").rglob("*.json")
     lost.unlink()
     times = [path.stat().st_mtime_ns for path in kept]
     pd.testing.assert_frame_equal(
@@ -107,7 +105,7 @@ def test_dask_gives_the_single_process_results_though_a_worker_is_lost(cluster, 
     X, y = mixed_table(3000)
     rows = with_gaps(X.astype({"kind": "category"}), 0.3)
     spread, density = dd.from_pandas(rows, npartitions=5), hw.Mixture(max_rows=2500, random_state=0)
-    wanted, compute, calls = density.fit(rows).score_samples(rows), partitions.dask.compute, []
+    wanted, compute, calls = density.fit(rows).score_samples(rows), partitioned.dask.compute, []
 
     def losing_a_worker(*work):
         calls.append(work)
@@ -115,11 +113,23 @@ def test_dask_gives_the_single_process_results_though_a_worker_is_lost(cluster, 
             cluster.restart_workers([next(iter(cluster.nthreads()))])
         return compute(*work)
 
-    monkeypatch.setattr(partitions.dask, "compute", losing_a_worker)
+    monkeypatch.setattr(partitioned.dask, "compute", losing_a_worker)
     np.testing.assert_allclose(density.fit(spread).score_samples(rows), wanted, atol=1e-8)
     assert len(calls) > 6
     model = hw.expect(XGBRegressor(n_estimators=9, enable_categorical=True).fit(rows, y), spread)
     np.testing.assert_array_equal(model.predict(spread).compute(), model.predict(rows))
+
+
+@pytest.mark.parametrize("partitioned_table", [False, True])
+def test_a_category_too_rare_for_the_pilot_sample_is_still_learned(monkeypatch, partitioned_table):
+    for module in (training, partitioned):
+        monkeypatch.setattr(module, "PILOT_ROWS", 100)
+    rows = pd.DataFrame({"kind": ["oak", "ash"] * 2000, "code": [1, 2] * 2000})
+    rows.loc[3210] = "yew", 7
+    density = hw.Mixture(max_rows=None, method="em", categorical=["code"], random_state=0)
+    density.fit(dd.from_pandas(rows, npartitions=3) if partitioned_table else rows)
+    chances = np.exp(density.score_samples({"kind": ["yew", None], "code": [None, 7]}))
+    np.testing.assert_allclose(chances, 1 / 4000, rtol=0.5)
 
 
 def test_a_scheduler_gives_the_single_process_results(cluster, tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood.causal import carving
-from hiddenwood.causal.structure import read_wiring
+from hiddenwood.causal.structure import parents_and_states
 from tests.references import network_of, random_dag
 
 
@@ -43,7 +43,7 @@ def test_causes_that_no_input_acts_on_are_noise_unless_shared():
 @given(st.integers(0, 10**6))
 def test_the_survey_agrees_with_carving_and_suggested_inputs_make_a_tree(seed):
     network = random_dag(8, np.random.default_rng(seed))
-    parents, _ = read_wiring(network)
+    parents, _ = parents_and_states(network)
     trees, spoiled = carving.survey(parents)
     for target, size in trees.items():
         structure = hw.Structure.from_network(network, target)
@@ -53,7 +53,7 @@ def test_the_survey_agrees_with_carving_and_suggested_inputs_make_a_tree(seed):
             parents, target, carving.choose_inputs(parents, target, None)
         )
         inputs = carving.suggest_inputs(parents, target)
-        assert hw.Structure.from_network(network, target, inputs).inputs == inputs
+        assert hw.Structure.from_network(network, target, inputs=inputs).inputs == inputs
 
 
 def test_the_bound_grows_as_the_paper_says():

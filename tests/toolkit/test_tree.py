@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from hiddenwood.causal.em import Observations, expected_counts, fit_em, random_tables
 from hiddenwood.causal.gates import recognise
 from hiddenwood.causal.normalize import normalize
+from hiddenwood.causal.structure import wiring_of
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials import logits
 from hiddenwood.causal.wiring import Wiring, combinations
-from hiddenwood_experiments.families import multi_state_tree
+from hiddenwood_experiments.causal.families import multi_state_tree
 
 SEEDS = st.integers(0, 10**6)
 
@@ -17,7 +18,7 @@ SEEDS = st.integers(0, 10**6)
 def small_problem(seed):
     rng = np.random.default_rng(seed)
     drawn = multi_state_tree(5, rng)
-    wiring = drawn.structure.wiring
+    wiring = wiring_of(drawn.structure)
     return (
         Tree.of(wiring, [t[0] for t in random_tables(wiring, 1, rng)]),
         drawn.system.draw(12, rng),

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.estimators.saved import save as save
     from hiddenwood_adapters.estimators.wrappers import ExpectedClassifier as ExpectedClassifier
     from hiddenwood_adapters.estimators.wrappers import ExpectedRegressor as ExpectedRegressor
-    from hiddenwood_adapters.formats.network_files import read_network as read_network
-    from hiddenwood_adapters.formats.network_files import write_network as write_network
-    from hiddenwood_adapters.formats.structure_files import read_structure as read_structure
-    from hiddenwood_adapters.formats.tables import read_table as read_table
+    from hiddenwood_adapters.formats.networks.files import read_network as read_network
+    from hiddenwood_adapters.formats.networks.files import write_network as write_network
+    from hiddenwood_adapters.formats.structures import read_structure as read_structure
+    from hiddenwood_adapters.formats.tables.reading import read_table as read_table
     from hiddenwood_adapters.learners.control_exp import ControlExp as ControlExp
     from hiddenwood_adapters.learners.frugal import FrugalExp as FrugalExp
     from hiddenwood_adapters.learners.latent import LatentLearner as LatentLearner
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.networks.normalizer import normalize as normalize
     from hiddenwood_adapters.networks.oracle import DoOracle as DoOracle
     from hiddenwood_adapters.study.study import Study as Study
+    from hiddenwood_experiments.reproduce.causal import reproduce_causal as reproduce_causal
+    from hiddenwood_experiments.reproduce.missing import reproduce_missing as reproduce_missing
 
 _HOMES = {
     "Circuit": "hiddenwood_adapters.densities.circuit",
@@ -58,11 +60,13 @@ _HOMES = {
     "expect": "hiddenwood_adapters.estimators.expect",
     "load": "hiddenwood_adapters.estimators.saved",
     "normalize": "hiddenwood_adapters.networks.normalizer",
-    "read_network": "hiddenwood_adapters.formats.network_files",
-    "read_structure": "hiddenwood_adapters.formats.structure_files",
-    "read_table": "hiddenwood_adapters.formats.tables",
+    "read_network": "hiddenwood_adapters.formats.networks.files",
+    "read_structure": "hiddenwood_adapters.formats.structures",
+    "read_table": "hiddenwood_adapters.formats.tables.reading",
+    "reproduce_causal": "hiddenwood_experiments.reproduce.causal",
+    "reproduce_missing": "hiddenwood_experiments.reproduce.missing",
     "save": "hiddenwood_adapters.estimators.saved",
-    "write_network": "hiddenwood_adapters.formats.network_files",
+    "write_network": "hiddenwood_adapters.formats.networks.files",
 }
 
 if not TYPE_CHECKING:  # type checkers see the imports above, and so catch a mistyped name

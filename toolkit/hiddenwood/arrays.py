@@ -8,6 +8,8 @@ Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[Any]
 
+GAP = -1  # among numbers of states, bins or cells: the value is missing
+
 
 def batches(n_rows: int, size: int) -> list[slice]:
     """Slices of at most `size` rows that cover `n_rows`; one empty slice if there are none."""

@@ -8,7 +8,7 @@ from inspect import currentframe
 from types import FrameType
 from typing import Any
 
-_PACKAGES = ("hiddenwood", "hiddenwood_adapters")
+_PACKAGES = ("hiddenwood", "hiddenwood_adapters", "hiddenwood_experiments")
 
 
 class HiddenwoodError(Exception):
@@ -57,11 +57,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest
 
 
-def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
+def unknown_name(kind: str, name: object, known: Iterable[object], most: int = 8) -> InputError:
     """The refusal of a name, with the nearest known one or a list of them."""
     names = [str(each) for each in known]
     close = difflib.get_close_matches(str(name), names, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"There are: {listing(names)}."
+    hint = f"Did you mean {close[0]!r}?" if close else f"There are: {listing(names, most)}."
     return InputError(f"There is no {kind} {name!r}. {hint}")
 
 

@@ -3,24 +3,17 @@
 from collections.abc import Hashable, Sequence
 from functools import partial
 
-import numpy as np
-
-from hiddenwood.density.circuit import CircuitDensity
-from hiddenwood.density.circuit_learning import chow_liu, em_step, from_mixture
-from hiddenwood.density.encoding import Bins
+from hiddenwood.density.circuit_learning import learn_circuit
 from hiddenwood.errors import check_count
-from hiddenwood_adapters.densities.base import LearnedDensity, Training
-from hiddenwood_adapters.densities.mixture import BANDWIDTH, tune
+from hiddenwood_adapters.densities.base import DensityEstimator
+from hiddenwood_adapters.densities.training import BinningTrainer
 from hiddenwood_adapters.randomness import Seed
 
-_ROWS_A_STATE = 20
-_PATIENCE = 3
 
-
-class Circuit(LearnedDensity):
+class Circuit(DensityEstimator):
     """A hidden Chow-Liu tree, with structure and parameters learned from incomplete rows.
 
-    On wide tables it is usually a better density than `Mixture`. Expected prediction under it is
+    On wide tables it is often a better density than `Mixture`. Expected prediction under it is
     exact too, but much slower.
 
     Parameters
@@ -57,22 +50,10 @@ class Circuit(LearnedDensity):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    def _learn(
-        self, bins: Sequence[Bins], training: Training, rng: np.random.Generator
-    ) -> CircuitDensity:
-        size = min(
-            check_count("n_states", self.n_states), max(4, len(training.pilot) // _ROWS_A_STATE)
+    def _trainer(self) -> BinningTrainer:
+        learn = partial(
+            learn_circuit,
+            n_states=check_count("n_states", self.n_states),
+            max_iter=check_count("max_iter", self.max_iter),
         )
-        rows, held_out = training.split(rng)
-        prior, mixture = tune(bins, rows, held_out, size, rng)
-        step = partial(em_step, bandwidth=BANDWIDTH, prior=prior)
-        best = circuit = from_mixture(mixture, *chow_liu(bins, training.pilot))
-        scores = [-np.inf]
-        for _ in range(check_count("max_iter", self.max_iter)):
-            circuit = step(circuit, rows)
-            scores.append(circuit.log_likelihood(held_out if len(held_out) else rows).sum())
-            if scores[-1] == max(scores):
-                best = circuit
-            elif len(scores) - np.argmax(scores) > _PATIENCE:
-                break
-        return step(step(best, training.rows), training.rows)
+        return BinningTrainer(learn, self.n_bins, self.categorical, self.max_rows)

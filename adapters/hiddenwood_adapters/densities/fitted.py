@@ -10,9 +10,9 @@ from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.density.encoding import Bins, Ragged
 from hiddenwood.density.lookup import intervals
 from hiddenwood.density.protocol import Density
-from hiddenwood_adapters.densities.columns import Columns, Unseen, warn_of_unseen
-from hiddenwood_adapters.densities.frames import Frame
 from hiddenwood_adapters.densities.variables import Variables
+from hiddenwood_adapters.frames.columns import Columns, Unseen, warn_of_unseen
+from hiddenwood_adapters.frames.frame import Frame
 
 _ENTRIES_A_BATCH = 2**20
 
@@ -27,19 +27,19 @@ def with_guide(rows: Ints, guide: Floats, bins: Sequence[Bins]) -> Ints:
 class TableDensity:
     columns: Columns
     variables: Variables
-    model: Density
+    binned: Density
     empty: tuple[int, ...]  # columns that training never saw a value of
 
     def unguided(self) -> "TableDensity":
-        return replace(self, model=self.model.first(len(self.variables.bins)))
+        return replace(self, binned=self.binned.first(len(self.variables.bins)))
 
     def score_samples(self, table: Any) -> Floats:
-        return self.model.log_likelihood(self.variables.settle(self.columns.read(Frame(table))))
+        return self.binned.log_likelihood(self.variables.settle(self.columns.read(Frame(table))))
 
     def complete(
         self, table: Any, n_draws: int, rng: np.random.Generator, guide: Floats | None = None
     ) -> Any:
-        """With `guide`, the model must still have the guide's variables, and draws given them."""
+        """With `guide`, the density must still have the guide's variables, and draws given them."""
         frame = Frame(table)
         unseen: Unseen = {}
         places = self.columns.match(frame)
@@ -48,19 +48,17 @@ class TableDensity:
         values = given.copy()
         bins = self.variables.settle(values)
         if guide is not None:
-            bins = with_guide(bins, guide, self.model.bins[bins.shape[1] :])
+            bins = with_guide(bins, guide, self.binned.bins[bins.shape[1] :])
         completed = self.completed(values, bins, n_draws, rng)
         changed = np.repeat(np.isnan(given) | np.isnan(values), n_draws, axis=0)
         fills = {}
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
             place, mask = places[column], changed[:, column]
-            key = (
-                column
-                if frame.names is None
-                else self.columns.names[column]
-                if place is None
-                else frame.names[place]
-            )
+            key = self.columns.names[column]
+            if frame.names is None:
+                key = column
+            elif place is not None:
+                key = frame.names[place]
             if column not in self.empty:
                 fills[key] = mask, self.columns.decode(column, completed[mask, column])
         return frame.rebuilt(np.repeat(np.arange(frame.n_rows), n_draws), fills)
@@ -71,9 +69,9 @@ class TableDensity:
         """Each row of the matrix `n_draws` times, with its gaps drawn."""
         completed = np.repeat(values[:, None], n_draws, axis=1)
         held = self.variables.column_values()
-        for part in batches(len(values), _ENTRIES_A_BATCH // (n_draws * self.model.n_uniforms)):
-            uniforms = 1 - rng.random((self.model.n_uniforms, len(bins[part]), n_draws))
-            drawn = self.model.draw(bins[part], uniforms)
+        for part in batches(len(values), _ENTRIES_A_BATCH // (n_draws * self.binned.n_uniforms)):
+            uniforms = 1 - rng.random((self.binned.n_uniforms, len(bins[part]), n_draws))
+            drawn = self.binned.draw(bins[part], uniforms)
             for column, (variable, own) in held.items():
                 gaps = np.isnan(values[part, column]) & (column not in self.empty)
                 completed[part][gaps, :, column] = own[drawn[variable, gaps]]

@@ -9,7 +9,7 @@ import pyro.distributions as dist
 import torch
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.density.mixture import MixtureDensity
+from hiddenwood.density.mixture import BinnedMixture
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.svi import train_tables
 
@@ -39,7 +39,7 @@ def mixture(priors: Mapping[str, torch.Tensor], bins: torch.Tensor, n_rows: int)
 class Sites:
     """Moves a mixture's tables and rows to the model's layout, and back."""
 
-    def __init__(self, density: MixtureDensity) -> None:
+    def __init__(self, density: BinnedMixture) -> None:
         self._density = density
         grouped = defaultdict(list)
         for start, bins in zip(density.starts, density.bins, strict=False):
@@ -63,7 +63,7 @@ class Sites:
 
 
 def fit_svi(
-    start: MixtureDensity,
+    start: BinnedMixture,
     rows: Ints,
     rng: np.random.Generator,
     *,
@@ -71,7 +71,7 @@ def fit_svi(
     n_steps: int,
     learning_rate: float,
     device: str,
-) -> MixtureDensity:
+) -> BinnedMixture:
     """`prior` rows' worth of each variable's overall distribution is the prior, as in EM."""
     check_device(device)
     sites = Sites(start)
@@ -95,7 +95,7 @@ def fit_svi(
         device=device,
     )
     weights = np.maximum(trained["weights"].astype(np.float64), 1e-12)
-    return MixtureDensity(start.bins, weights / weights.sum(), sites.joined(trained))
+    return BinnedMixture(start.bins, weights / weights.sum(), sites.joined(trained))
 
 
 def check_device(device: str) -> None:

@@ -1,7 +1,7 @@
 """A user's own Bayesian network as the density of a table."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,18 +9,20 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.carving import upstream
 from hiddenwood.density.encoding import Bins, Ragged
-from hiddenwood.density.network import NetworkModel
+from hiddenwood.density.network import BinnedNetwork
 from hiddenwood.errors import InputError, listing, unknown_name
-from hiddenwood_adapters.densities.base import Guide, TableModel
-from hiddenwood_adapters.densities.columns import Columns
+from hiddenwood_adapters.densities.base import DensityEstimator, fitted_of
 from hiddenwood_adapters.densities.fitted import TableDensity
-from hiddenwood_adapters.densities.frames import Frame
+from hiddenwood_adapters.densities.training import Guide, Trainer
 from hiddenwood_adapters.densities.variables import Variables
+from hiddenwood_adapters.frames.columns import Columns
+from hiddenwood_adapters.frames.frame import Frame
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.networks.tables import Node, Nodes, from_pgmpy
+from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy
+from hiddenwood_adapters.randomness import generator
 
 
-class NetworkDensity(TableModel):
+class NetworkDensity(DensityEstimator):
     """A discrete pgmpy network as p(x). It is never retrained.
 
     Nodes are matched to columns by name, and other nodes are summed out. In a numeric column,
@@ -30,6 +32,15 @@ class NetworkDensity(TableModel):
     ----------
     network : pgmpy.models.DiscreteBayesianNetwork
         Any discrete DAG on which exact inference is feasible.
+
+    Examples
+    --------
+    >>> import io, hiddenwood as hw
+    >>> network = hw.read_network(io.StringIO('''
+    ...     variable rain { type discrete [2] { no, yes }; }
+    ...     probability (rain) { table 0.8, 0.2; }'''))
+    >>> np.exp(hw.NetworkDensity(network).score_samples({"rain": ["yes", None]})).round(3).tolist()
+    [0.2, 1.0]
     """
 
     def __init__(self, network: Any) -> None:
@@ -37,17 +48,29 @@ class NetworkDensity(TableModel):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Match the network to the table's columns. No table of the network changes."""
-        return self._adopt(self._matched(X))
+        return super().fit(X)
 
     def _density_for(self, X: Any) -> TableDensity:
-        return self._fitted if hasattr(self, "_fitted") else self._matched(X)
+        """It needs no `fit`, since any table tells its columns."""
+        return fitted_of(self) or self._trainer().fit(Frame(X), generator(None))
 
-    def _matched(self, X: Any) -> TableDensity:
-        frame = Frame(X)
-        columns = self._columns_for(frame, Columns.of(frame))
-        return self._train(columns, columns.read(frame), np.random.default_rng())
+    def _trainer(self) -> Trainer:
+        return _Matching(self.network)
 
-    def _columns_for(self, frame: Frame, columns: Columns) -> Columns:
+
+@dataclass(frozen=True)
+class _Matching(Trainer):
+    """Takes the place of training: each node's states are matched to its column's values."""
+
+    network: Any
+
+    def fit(
+        self, frame: Frame, rng: np.random.Generator, guide: Guide | None = None
+    ) -> TableDensity:
+        columns = self.columns_for(frame, Columns.of(frame))
+        return self.train(columns, columns.read(frame), rng)  # every row is checked
+
+    def columns_for(self, frame: Frame, columns: Columns) -> Columns:
         nodes, categories = _nodes_by_text(self.network), []
         empty = [np.isnan(column).all() for column in columns.read(frame).T]
         for name, own, is_empty in zip(columns.names, columns.categories, empty, strict=True):
@@ -60,7 +83,7 @@ class NetworkDensity(TableModel):
             categories.append(own)
         return replace(columns, categories=tuple(categories))
 
-    def _train(
+    def train(
         self,
         columns: Columns,
         values: Floats,
@@ -87,13 +110,11 @@ class NetworkDensity(TableModel):
             scopes.append(np.array([number[each] for each in scope]))
             tables.append(table.ravel())
         bins = [Bins.of_categories(np.sort(own)) for own in held.values()]
-        sizes, packed = (
-            np.array([len(nodes[name].states) for name in number]),
-            Ragged.of(scopes, np.int64),
-        )
-        model = NetworkModel(bins, sizes, packed.flat, packed.starts, np.concatenate(tables))
+        sizes = np.array([len(nodes[name].states) for name in number])
+        packed = Ragged.of(scopes, np.int64)
+        binned = BinnedNetwork(bins, sizes, packed.flat, packed.starts, np.concatenate(tables))
         return TableDensity(
-            columns, Variables([[place] for place in range(len(bins))], bins), model, ()
+            columns, Variables([[place] for place in range(len(bins))], bins), binned, ()
         )
 
 

@@ -1,15 +1,15 @@
 """A density's variables: one for each column, but one for a whole one-hot block."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.density.encoding import Bins, Ragged
-from hiddenwood.density.lookup import GAP, intervals
+from hiddenwood.density.lookup import intervals
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,9 @@ class Variables:
 
     @classmethod
     def of(
-        cls, values: Floats, names: Sequence[object], categorical: Collection[int], n_bins: int
+        cls, values: Floats, names: Sequence[object], categorical: Mapping[int, Floats], n_bins: int
     ) -> "Variables":
+        """`categorical` gives the values of each column that holds categories."""
         blocks = {block[0]: block for block in _one_hot_blocks(values, names, categorical)}
         in_blocks = {column for block in blocks.values() for column in block}
         members, bins = [], []
@@ -33,7 +34,7 @@ class Variables:
                 bins.append(Bins.of_categories(np.unique(hot[hot >= 0])))
             elif column not in in_blocks:
                 members.append([column])
-                seen = np.unique(own[np.isfinite(own)]) if column in categorical else np.empty(0)
+                seen = categorical.get(column, np.empty(0))
                 bins.append(Bins.of_categories(seen) if len(seen) else Bins.of_numbers(own, n_bins))
         return cls(members, bins)
 
@@ -97,7 +98,7 @@ def _hot_places(block: Floats) -> Floats:
 def _one_hot_blocks(
     values: Floats, names: Sequence[object], categorical: Collection[int]
 ) -> list[list[int]]:
-    """Runs of 0/1 columns in which a row has exactly one 1; or at most one, if they share a prefix."""
+    """Runs of 0/1 columns with exactly one 1 a row; or at most one, if they share a prefix."""
     ones = values == 1
     binary = (ones | (values == 0) | np.isnan(values)).all(axis=0) & ~np.isnan(values).all(axis=0)
     binary[list(categorical)] = False

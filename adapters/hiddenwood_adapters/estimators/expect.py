@@ -1,20 +1,18 @@
 """`expect`: from a fitted tree model and its training table to a model that handles gaps."""
 
+import copy
 from collections.abc import Collection, Hashable
-from dataclasses import replace
 from typing import Any, Literal
 
-from sklearn.base import clone
-
 from hiddenwood.errors import InputError
-from hiddenwood.expected.expectation import Expectation
-from hiddenwood_adapters.densities.base import TableModel
-from hiddenwood_adapters.densities.frames import Frame, is_partitioned
-from hiddenwood_adapters.densities.mixture import Mixture
-from hiddenwood_adapters.estimators.model import PRECISIONS, ExpectedModel, Origin, count_threads
-from hiddenwood_adapters.estimators.pairing import bind_to_table, check_import, couple, own_guide
+from hiddenwood_adapters.densities.base import fitted_of, holding, trainer_of
+from hiddenwood_adapters.densities.kinds import checked_density
+from hiddenwood_adapters.estimators.model import ExpectedModel
+from hiddenwood_adapters.estimators.pairing import bind_to_table, check_import, own_guide, pair
+from hiddenwood_adapters.estimators.predictor import PRECISIONS, count_threads
 from hiddenwood_adapters.forests.front import model_table
 from hiddenwood_adapters.forests.importers import import_any
+from hiddenwood_adapters.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
 
 
@@ -62,44 +60,22 @@ def expect(
     if precision not in PRECISIONS:
         raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
     count_threads(n_jobs)
-    unwrapped, density = import_any(model), own_density(density)
-    rng = generator(
-        random_state if getattr(density, "random_state", None) is None else density.random_state
-    )
+    unwrapped, density = import_any(model), checked_density(density)
+    trainer, fitted = trainer_of(density), fitted_of(density)
+    own_seed = getattr(density, "random_state", None)
+    rng = generator(random_state if own_seed is None else copy.deepcopy(own_seed))
     if is_partitioned(X):
-        from hiddenwood_adapters.densities.partitions import Partitions
+        from hiddenwood_adapters.frames.partitions import Partitions
 
         partitions = Partitions(X)
-        X = partitions.gather(density._sample(partitions.n_rows, rng)).native
-    bound = bind_to_table(unwrapped, model_table(unwrapped, Frame(X)), density, keep_default, rng)
-    if not hasattr(density, "_fitted"):
-        guided = density._train(
-            bound.columns, bound.values, rng, bound.categorical, own_guide(unwrapped, bound)
-        )
-        density._adopt(guided.unguided())
-    expectation = Expectation(
-        bound.forest,
-        unwrapped.imported.link,
-        density._fitted.model,
-        couple(bound.forest, density._fitted),
-        PRECISIONS[precision],
-    )
-    table = replace(density._fitted, columns=bound.columns)
-    result = ExpectedModel(
-        expectation, table, Origin.of(unwrapped), n_jobs, unwrapped.model, density
-    )
-    check_import(unwrapped, bound, result, rng)
-    return result
-
-
-def own_density(density: Any) -> Any:
-    """A density that is ours to fit, or the user's own if it is fitted."""
-    if density is None:
-        return Mixture()
-    if not isinstance(density, TableModel):
-        raise InputError(
-            f"density must be a Mixture, Circuit or NetworkDensity; got {density!r:.80}."
-        )
-    if hasattr(density, "_fitted"):
-        return type(density)(**density.get_params(deep=False))._adopt(density._fitted)
-    return clone(density)
+        X = partitions.gather(trainer.sample(partitions.n_rows, rng)).native
+    frame = model_table(unwrapped, Frame(X))
+    bound = bind_to_table(unwrapped, frame, trainer, fitted, keep_default, rng)
+    if fitted is None:
+        guide = own_guide(unwrapped, bound)
+        fitted = trainer.train(
+            bound.columns, bound.values, rng, bound.categorical, guide
+        ).unguided()
+    predictor = pair(unwrapped, bound, fitted, PRECISIONS[precision])
+    check_import(unwrapped, bound, predictor, rng)
+    return ExpectedModel(predictor, n_jobs, unwrapped.model, holding(density, fitted))

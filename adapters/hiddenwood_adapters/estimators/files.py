@@ -1,4 +1,4 @@
-"""Table files on either side of a model: reading its training rows, and streaming its predictions."""
+"""Table files on either side of a model: its training rows, and its streamed predictions."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.errors import unknown_name
-from hiddenwood_adapters.estimators.model import ExpectedModel
+from hiddenwood_adapters.estimators.model import ExpectedModel, predictor_of
 from hiddenwood_adapters.formats.atomic import PathLike
 from hiddenwood_adapters.formats.source import naming
-from hiddenwood_adapters.formats.table_writing import write_table
-from hiddenwood_adapters.formats.tables import Chunk, Dialect, read_by_line, read_chunks
+from hiddenwood_adapters.formats.tables.reading import Chunk, Dialect, read_by_line, read_chunks
+from hiddenwood_adapters.formats.tables.writing import write_table
 from hiddenwood_adapters.labels import GAP_SPELLINGS
 
 _CELLS_A_CHUNK = 2**19
@@ -21,22 +21,20 @@ def read_for_model(
     model: Any, path: PathLike, dialect: Dialect, drop: Collection[str] = ()
 ) -> pd.DataFrame:
     """A table in which a category that the model knows, even "NA", is not taken for a gap."""
+    from hiddenwood_adapters.forests.front import matching_names
     from hiddenwood_adapters.forests.importers import import_any
 
     table, imported = read_by_line(path, dialect), import_any(model).imported
-    own = {str(name).replace(" ", "_"): name for name in table} | {name: name for name in table}
-    names = [own.get(name) for name in imported.names or ()]
+    names = matching_names(imported.names or (), list(table.columns))
     if names and None not in names:
         texts = {
-            p: sorted(table[n].dropna().unique(), key=str)
-            for p, n in enumerate(names)
-            if table[n].dtype.kind == "O"
+            place: sorted(table[name].dropna().unique(), key=str)
+            for place, name in enumerate(names)
+            if table[name].dtype.kind == "O"
         }
-        known = {names[place]: listed for place, listed in imported.categories(texts).items()}
+        known = {str(names[place]): own for place, own in imported.categories(texts).items()}
         if any(str(each).lower() in GAP_SPELLINGS for listed in known.values() for each in listed):
-            table = read_by_line(
-                path, dialect, {str(name): listed for name, listed in known.items()}
-            )
+            table = read_by_line(path, dialect, known)
     for name in set(drop) - set(table.columns):
         raise unknown_name("column", name, table.columns)
     return table.drop(columns=list(drop))
@@ -50,19 +48,16 @@ def predict_file(
     level: float | None = None,
 ) -> int:
     """Stream a table through a model, a chunk at a time. Returns the number of rows."""
-    columns, n_rows = model._table.columns, 0
+    columns, n_rows = predictor_of(model).columns, 0
     names = list(map(str, columns.names))
     states = {name: own for name, own in zip(names, columns.categories, strict=True) if own}
 
     def predicted() -> Iterator[pd.DataFrame]:
         nonlocal n_rows
-        for chunk in read_chunks(
-            source, dialect, states, _CELLS_A_CHUNK, columns=names if columns.named else None
-        ):
+        taken = names if columns.named else None
+        for chunk in read_chunks(source, dialect, states, _CELLS_A_CHUNK, columns=taken):
             with naming(source):
-                frame = _predictions(
-                    model, chunk, set(names) if columns.named else set(chunk.cells), level
-                )
+                frame = _predictions(model, chunk, set(taken or chunk.cells), level)
             n_rows += len(frame)
             yield frame
 
@@ -86,7 +81,9 @@ def _predictions(
         )
     added |= dict(zip(names, outputs.T, strict=True))
     if level is not None:
-        for end, bounds in zip(("low", "high"), model.predict_interval(rows, level), strict=True):
+        for end, bounds in zip(
+            ("low", "high"), model.predict_interval(rows, level=level), strict=True
+        ):
             added |= {
                 f"{name} {end}": own
                 for name, own in zip(names, bounds.reshape(outputs.shape).T, strict=True)

@@ -11,17 +11,18 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.density.encoding import Ragged
 from hiddenwood.errors import InputError, listing
+from hiddenwood.expected.expectation import Expectation
 from hiddenwood.expected.forest import LEAF, Forest
 from hiddenwood.expected.sides import Coupling
-from hiddenwood_adapters.densities.base import Guide, empty_columns
-from hiddenwood_adapters.densities.columns import Columns
 from hiddenwood_adapters.densities.fitted import TableDensity
-from hiddenwood_adapters.densities.frames import Frame
-from hiddenwood_adapters.estimators.model import ExpectedModel
+from hiddenwood_adapters.densities.training import Guide, Trainer, empty_columns
+from hiddenwood_adapters.estimators.predictor import Origin, Predictor
 from hiddenwood_adapters.forests.binding import Binder
 from hiddenwood_adapters.forests.flatten import flatten
 from hiddenwood_adapters.forests.front import Front, encoder_categories
 from hiddenwood_adapters.forests.importers import Unwrapped
+from hiddenwood_adapters.frames.columns import Columns
+from hiddenwood_adapters.frames.frame import Frame
 
 _CHECKED_ROWS = 256
 
@@ -42,24 +43,26 @@ class Bound:
 def bind_to_table(
     model: Unwrapped,
     frame: Frame,
-    density: Any,
+    trainer: Trainer,
+    fitted: TableDensity | None,
     keep_default: Collection[Hashable],
     rng: np.random.Generator,
 ) -> Bound:
+    """A density that is `fitted` already brings its own columns."""
     imported, encoded = model.imported, encoder_categories(model, frame)
-    if hasattr(density, "_fitted"):
-        columns = replace(density._fitted.columns, gap_marker=imported.gap_marker)
+    if fitted is not None:
+        columns = replace(fitted.columns, gap_marker=imported.gap_marker)
     else:
         columns = Columns.of(frame, encoded, imported.gap_marker)
         if not model.steps:
             declared = {place: own for place, own in enumerate(columns.categories) if own}
             columns = columns.with_categories(imported.categories(declared))
-        columns = density._columns_for(frame, columns)
+        columns = trainer.columns_for(frame, columns)
     matched = columns.match(frame, quiet=True)
     if absent := [n for place, n in enumerate(frame.names or ()) if place not in matched]:
         raise InputError(f"The fitted density has no column {listing(absent)}.")
     places = [matched.index(place) for place in range(frame.n_columns)]
-    sampled = frame.take(density._sample(frame.n_rows, rng))
+    sampled = frame.take(trainer.sample(frame.n_rows, rng))
     values = columns.encode(sampled, matched, {})
 
     seen = [np.unique(column[np.isfinite(column)]) for column in values.T]
@@ -75,7 +78,7 @@ def bind_to_table(
     front.settle_codes(sample)
     sparse = imported.sparse_zeros_are_gaps and hasattr(front.model_input(sample), "toarray")
     over_features = flatten(imported, zeros_are_gaps=sparse)
-    empty = density._fitted.empty if hasattr(density, "_fitted") else empty_columns(values)
+    empty = empty_columns(values) if fitted is None else fitted.empty
     kept = {*columns.places(keep_default), *empty}
     forest = Binder(over_features, front, columns, sample, seen).bind(kept)
     if front.is_plain:
@@ -110,15 +113,23 @@ def own_guide(model: Unwrapped, bound: Bound) -> Guide:
     return Guide(guide, is_class)
 
 
-def couple(forest: Forest, density: TableDensity) -> Coupling:
+def _couple(forest: Forest, density: TableDensity) -> Coupling:
     held = [each for _, each in sorted(density.variables.column_values().items())]
     cells = [np.searchsorted(forest.edges[column], own) for column, (_, own) in enumerate(held)]
     return Coupling(np.array([variable for variable, _ in held]), Ragged.of(cells, np.int32))
 
 
-def check_import(
-    model: Unwrapped, bound: Bound, ours: ExpectedModel, rng: np.random.Generator
-) -> None:
+def pair(model: Unwrapped, bound: Bound, density: TableDensity, dtype: type) -> Predictor:
+    own, coupling = model.imported, _couple(bound.forest, density)
+    classes = None if own.classes is None else np.array(own.classes)
+    return Predictor(
+        Expectation(bound.forest, own.link, density.binned, coupling, dtype),
+        replace(density, columns=bound.columns),
+        Origin(classes, own.learning_rate, own.score_scale, own.fingerprint()),
+    )
+
+
+def check_import(model: Unwrapped, bound: Bound, ours: Predictor, rng: np.random.Generator) -> None:
     """Compare with the model itself: on training rows, and on rows moved onto its thresholds."""
     forest, moved = bound.forest, bound.sample.copy()
     for column in np.unique(forest.column[forest.column != LEAF]).tolist():
@@ -135,7 +146,7 @@ def check_import(
         given = bound.front.transformed(copy.deepcopy(bound.frame.take(whole).native))
         rows = np.vstack([rows, bound.values[whole]])
         theirs = np.vstack([theirs, _own_predictions(model, given)])
-    found = ours._expectation.predict(ours._rows(bound.front.as_taken(rows)))
+    found = ours.expectation.predict(ours.rows(bound.front.as_taken(rows)))
     allowed = (
         1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * np.abs(forest.values).max()
     )

@@ -1,9 +1,7 @@
 """Checking the arguments of `refit` and `expected_loss`, and running them."""
 
-from __future__ import annotations
-
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,51 +9,49 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.expected import spread
 from hiddenwood.expected.expectation import Rows
-from hiddenwood.expected.recipes import DEFAULT_STRENGTHS, STRENGTHS, Recipe, choose
+from hiddenwood.expected.recipes import DEFAULT_STRENGTHS, NO_REFIT, STRENGTHS, Recipe, choose
 from hiddenwood.expected.refit import Design, Targets
-from hiddenwood_adapters.densities.frames import Frame
+from hiddenwood_adapters.estimators.predictor import Predictor
+from hiddenwood_adapters.frames.frame import Frame
 from hiddenwood_adapters.labels import Labels, place_of
-from hiddenwood_adapters.randomness import Seed, generator
 
-if TYPE_CHECKING:
-    from hiddenwood_adapters.estimators.model import ExpectedModel
-
-FEWEST_TO_CHOOSE = 20  # rows
+_FEWEST_TO_CHOOSE = 20  # rows
+_RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a target, by link
 
 
 def refit(
-    model: ExpectedModel,
+    predictor: Predictor,
     X: Any,
     y: Any,
     method: str,
     l2: float | None,
     validation: tuple[Any, Any] | None,
     sample_weight: Any,
-    random_state: Seed,
-) -> ExpectedModel:
+    rng: np.random.Generator,
+) -> Predictor:
     check_recipe(method, l2)
-    rng, rate = generator(random_state), model._origin.learning_rate
-    rows, targets = labelled(model, X, y, sample_weight)
-    design = Design.of(model._expectation, rows)
+    rate = predictor.origin.learning_rate
+    rows, targets = labelled(predictor, X, y, sample_weight)
+    design = Design.of(predictor.expectation, rows)
     if method != "auto":
         recipe = Recipe(method, DEFAULT_STRENGTHS.get(method, 0.0) if l2 is None else l2)
     elif validation is not None:
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise InputError("validation must be a pair (X, y).")
-        held_rows, held_targets = labelled(model, *validation, None)
-        held = Design.of(model._expectation, held_rows), held_targets
-        recipe = choose((design, targets), held, rate, l2, rng)
-    elif len(rows) < FEWEST_TO_CHOOSE:
-        recipe = Recipe("none", 0.0)
+        held_rows, held_targets = labelled(predictor, *validation, None)
+        held = Design.of(predictor.expectation, held_rows), held_targets
+        recipe, _ = choose((design, targets), held, rate, l2, rng)
+    elif len(rows) < _FEWEST_TO_CHOOSE:
+        recipe = NO_REFIT
     else:
         kept, left_out = ((design.rows(part), targets[part]) for part in hold_out(len(rows), rng))
-        recipe = choose(kept, left_out, rate, l2, rng)
-    return model._with_leaves(recipe.apply(design, targets, rate, rng), recipe.method, recipe.l2)
+        recipe, _ = choose(kept, left_out, rate, l2, rng)
+    return predictor.with_leaves(recipe.apply(design, targets, rate, rng), recipe.method, recipe.l2)
 
 
-def expected_loss(model: ExpectedModel, X: Any, y: Any, sample_weight: Any) -> float:
-    rows, targets = labelled(model, X, y, sample_weight)
-    expectation = model._expectation
+def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
+    rows, targets = labelled(predictor, X, y, sample_weight)
+    expectation = predictor.expectation
     forest = expectation.forest
     if forest.n_trees == 1 and expectation.link == "identity":
         losses = np.zeros(len(rows))
@@ -81,9 +77,9 @@ def hold_out(n_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
     return np.sort(order[n_rows // 5 :]), np.sort(order[: n_rows // 5])
 
 
-def labelled(model: ExpectedModel, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Targets]:
-    rows = model._rows(model._table.columns.read(Frame(X)))
-    labels, classes = np.asarray(y), model._origin.classes
+def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Targets]:
+    rows = predictor.rows(predictor.columns.read(Frame(X)))
+    labels, classes = np.asarray(y), predictor.origin.classes
     if not len(rows) or labels.shape[:1] != (len(rows),):
         raise InputError(
             f"X has {len(rows)} rows and y has shape {labels.shape}. Expected as many, and some."
@@ -98,12 +94,10 @@ def labelled(model: ExpectedModel, X: Any, y: Any, sample_weight: Any) -> tuple[
             values = labels.astype(np.float64).reshape(len(rows), -1)
         except (TypeError, ValueError) as error:
             raise InputError(f"y must hold numbers: {error}.") from error
-        low, high = {"exp": (0, np.inf), "logistic": (0, 1)}.get(
-            model._expectation.link, (-np.inf, np.inf)
-        )
+        low, high = _RANGES.get(predictor.expectation.link, (-np.inf, np.inf))
         bad = ~np.all(np.isfinite(values) & (values >= low) & (values <= high), axis=1)
         wanted = "a finite number that the model can predict"
-    n_outputs = len(model._expectation.forest.base) if classes is None else len(classes)
+    n_outputs = len(predictor.expectation.forest.base) if classes is None else len(classes)
     if values.shape != (len(rows), n_outputs):
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
     if bad.any():

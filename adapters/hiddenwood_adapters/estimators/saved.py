@@ -1,11 +1,8 @@
 """Saved models: arrays in a safetensors file, with JSON in its header. Nothing is pickled."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,42 +10,27 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from hiddenwood.arrays import Floats
-from hiddenwood.density.circuit import CircuitDensity
 from hiddenwood.density.encoding import Bins, Ragged
-from hiddenwood.density.mixture import MixtureDensity
-from hiddenwood.density.network import NetworkModel
 from hiddenwood.errors import InputError
 from hiddenwood.expected.expectation import Expectation
 from hiddenwood.expected.forest import Forest
 from hiddenwood.expected.sides import Coupling
-from hiddenwood_adapters.densities.columns import Columns
 from hiddenwood_adapters.densities.fitted import TableDensity
+from hiddenwood_adapters.densities.kinds import KINDS, kind_of
 from hiddenwood_adapters.densities.variables import Variables
-from hiddenwood_adapters.estimators.model import PRECISIONS, ExpectedModel, Origin
+from hiddenwood_adapters.estimators.model import ExpectedModel, predictor_of
+from hiddenwood_adapters.estimators.predictor import PRECISIONS, Origin, Predictor, count_threads
 from hiddenwood_adapters.estimators.soundness import check_soundness
 from hiddenwood_adapters.formats.atomic import PathLike, write_bytes
 from hiddenwood_adapters.formats.source import MIB, Source, naming, opened
+from hiddenwood_adapters.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 1
 MAX_BYTES = 8192 * MIB
 
-# Each kind of density: its arrays' class, and the module and name of the class that users hold.
-_DENSITIES: dict[str, tuple[Any, str, str]] = {
-    "mixture": (MixtureDensity, "mixture", "Mixture"),
-    "circuit": (CircuitDensity, "circuit", "Circuit"),
-    "network": (NetworkModel, "network", "NetworkDensity"),
-}
 _FOREST = (
-    "roots",
-    "column",
-    "cut",
-    "left",
-    "right",
-    "gap_goes",
-    "members",
-    "values",
-    "output",
-    "base",
+    *("roots", "column", "cut", "left", "right", "gap_goes"),
+    *("members", "values", "output", "base"),
 )
 
 
@@ -56,14 +38,25 @@ def save(model: Any, path: PathLike) -> None:
     """Write a model from `expect`, or a fitted `ExpectedRegressor` or `ExpectedClassifier`.
 
     The file holds the trees, the density and the training columns' distinct values.
+
+    Examples
+    --------
+    >>> import tempfile, hiddenwood as hw
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = [[1.0], [2.0]] * 50, [0.0, 10.0] * 50
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     hw.save(hw.expect(DecisionTreeRegressor().fit(X, y), X), f"{folder}/model.hw")
+    ...     hw.load(f"{folder}/model.hw")
+    <ExpectedModel: regressor, 1 tree(s), 1 column(s)>
     """
     model = getattr(model, "model_", model)
     if not isinstance(model, ExpectedModel):
         raise InputError(
             f"Expected a model from expect, or a fitted estimator of ours; got {model!r:.80}."
         )
-    arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(model).items()}
-    description = json.dumps(_description(model), default=_plain)
+    predictor = predictor_of(model)
+    arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(predictor).items()}
+    description = json.dumps(_description(predictor), default=_plain)
     header = {"format": FORMAT, "version": str(VERSION), "model": description}
     write_bytes(
         path, safetensors.numpy.save(arrays, header | {"sha256": _digest(description, arrays)})
@@ -72,13 +65,13 @@ def save(model: Any, path: PathLike) -> None:
 
 def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
     """Read a model that `save` wrote. It needs no torch, pgmpy or booster library to predict."""
+    count_threads(n_jobs)
     with naming(source):
         with opened(source, MAX_BYTES) as stream:
             content = stream.read()
         try:
-            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])[
-                "__metadata__"
-            ]
+            header_size = int.from_bytes(content[:8], "little")
+            header = json.loads(content[8 : 8 + header_size])["__metadata__"]
             if header["format"] != FORMAT:
                 raise KeyError("format")
             if int(header["version"]) > VERSION:
@@ -86,34 +79,22 @@ def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
                     f"a newer hiddenwood saved this model, in format {header['version']}. Upgrade."
                 )
             arrays = safetensors.numpy.load(content)
-            if header["version"] != str(VERSION) or header["sha256"] != _digest(
-                header["model"], arrays
-            ):
+            digest = _digest(header["model"], arrays)
+            if header["version"] != str(VERSION) or header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
-            model = _model(json.loads(header["model"]), arrays, n_jobs)
-            check_soundness(model._expectation, model._table)
+            predictor = _predictor(json.loads(header["model"]), arrays)
+            check_soundness(predictor)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, RecursionError, SafetensorError) as error:
             raise InputError(
                 "this is not a hiddenwood model, or it is damaged or cut short."
             ) from error
-        return model
+        return ExpectedModel(predictor, n_jobs)
 
 
-def density_estimator(table: TableDensity) -> Any:
-    """The class that users hold, around a loaded density."""
-    _, module, name = _DENSITIES[_kind(table)]
-    estimator = getattr(import_module(f"hiddenwood_adapters.densities.{module}"), name)
-    return (estimator(None) if module == "network" else estimator())._adopt(table)
-
-
-def _kind(table: TableDensity) -> str:
-    return next(kind for kind, (own, *_) in _DENSITIES.items() if isinstance(table.model, own))
-
-
-def _arrays(model: ExpectedModel) -> dict[str, Floats]:
-    expectation, bins = model._expectation, model._table.variables.bins
+def _arrays(predictor: Predictor) -> dict[str, Floats]:
+    expectation, bins = predictor.expectation, predictor.density.variables.bins
     ragged = {
         "forest.edges": expectation.forest.edges,
         "coupling.cells": expectation.coupling.cells,
@@ -129,12 +110,12 @@ def _arrays(model: ExpectedModel) -> dict[str, Floats]:
     }
 
 
-def _description(model: ExpectedModel) -> dict[str, Any]:
-    table, origin = model._table, model._origin
+def _description(predictor: Predictor) -> dict[str, Any]:
+    table, origin = predictor.density, predictor.origin
     return {
-        "link": model._expectation.link,
-        "precision": next(k for k, own in PRECISIONS.items() if own is model._expectation.dtype),
-        "density": _kind(table),
+        "link": predictor.expectation.link,
+        "precision": next(k for k, own in PRECISIONS.items() if own is predictor.expectation.dtype),
+        "density": kind_of(table),
         "names": table.columns.names,
         "named": table.columns.named,
         "categories": table.columns.categories,
@@ -147,20 +128,22 @@ def _description(model: ExpectedModel) -> dict[str, Any]:
         "learning_rate": origin.learning_rate,
         "score_scale": origin.score_scale,
         "fingerprint": origin.fingerprint,
-        "refit": [model.method_, model.l2_],
+        "refit": predictor.refitted,
     }
 
 
-def _model(
-    about: Mapping[str, Any], arrays: Mapping[str, Floats], n_jobs: int | None
-) -> ExpectedModel:
+def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Predictor:
     def ragged(name: str) -> Ragged:
         return Ragged(arrays[name], arrays[f"{name}.starts"])
 
     values, positions = ragged("bins.values"), ragged("bins.positions")
     bins = [Bins(values[i], positions[i], ordered) for i, ordered in enumerate(about["ordered"])]
-    own = {name[8:]: array for name, array in arrays.items() if name.startswith("density.")}
-    density = _DENSITIES[about["density"]][0](bins, **own)
+    own = {
+        name.removeprefix("density."): array
+        for name, array in arrays.items()
+        if name.startswith("density.")
+    }
+    density = KINDS[about["density"]].binned(bins, **own)
     names = tuple(tuple(name) if isinstance(name, list) else name for name in about["names"])
     categories = tuple(each and tuple(each) for each in about["categories"])
     columns = Columns(names, about["named"], categories, about["gap_marker"])
@@ -174,9 +157,8 @@ def _model(
     )
     classes = about["classes"] and np.array(about["classes"], dtype=about["classes_dtype"])
     origin = Origin(classes, about["learning_rate"], about["score_scale"], about["fingerprint"])
-    model = ExpectedModel(expectation, table, origin, n_jobs)
-    model.method_, model.l2_ = about["refit"]
-    return model
+    method, l2 = about["refit"]
+    return Predictor(expectation, table, origin, (method, l2))
 
 
 def _plain(value: Any) -> Any:

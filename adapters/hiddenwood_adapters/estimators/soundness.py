@@ -3,17 +3,17 @@
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.density.circuit import CircuitDensity
+from hiddenwood.density.circuit import BinnedCircuit
 from hiddenwood.density.encoding import Ragged
-from hiddenwood.density.mixture import MixtureDensity
+from hiddenwood.density.mixture import BinnedMixture
 from hiddenwood.errors import InputError
-from hiddenwood.expected.expectation import Expectation
 from hiddenwood.expected.forest import LEAF, Forest
 from hiddenwood.expected.links import LINKS
-from hiddenwood_adapters.densities.fitted import TableDensity
+from hiddenwood_adapters.estimators.predictor import Predictor
 
 
-def check_soundness(expectation: Expectation, table: TableDensity) -> None:
+def check_soundness(predictor: Predictor) -> None:
+    expectation, table = predictor.expectation, predictor.density
     forest, coupling, bins = expectation.forest, expectation.coupling, table.variables.bins
     n_columns = len(table.columns)
     _need("link", expectation.link in LINKS)
@@ -44,12 +44,12 @@ def check_soundness(expectation: Expectation, table: TableDensity) -> None:
         "density", all(np.isfinite(a).all() and (a >= 0).all() for a in density.arrays().values())
     )
     n_bins = sum(each.count for each in bins)
-    if isinstance(density, MixtureDensity):
+    if isinstance(density, BinnedMixture):
         _need(
             "density",
             density.tables.shape == (n_bins, *density.weights.shape) and density.weights.size,
         )
-    elif isinstance(density, CircuitDensity):
+    elif isinstance(density, BinnedCircuit):
         n_nodes, n_states = len(density.order), density.tables.shape[1]
         _need("density", density.tables.shape == (n_bins, n_states) and n_nodes >= len(bins))
         _need("density", density.transitions.shape == (n_nodes, n_states, n_states) and n_states)

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.density.encoding import Ragged
-from hiddenwood.density.lookup import GAP, intervals
+from hiddenwood.density.lookup import intervals
 from hiddenwood.errors import InputError, listing
 from hiddenwood.expected.forest import BOTH_WAYS, LEAF, LEFT, RIGHT, Forest
-from hiddenwood_adapters.densities.columns import Columns
 from hiddenwood_adapters.forests.flatten import Members
 from hiddenwood_adapters.forests.front import Front
 from hiddenwood_adapters.forests.imported import refusal
+from hiddenwood_adapters.frames.columns import Columns
 
 _GRID = 256  # values of a numeric column from which the search starts
 _FAR_VALUES = (-1e30, 0.0, 1e-30, 1e30)
@@ -25,7 +25,7 @@ _CONSTANT = -1
 
 
 class Binder:
-    """`sample` holds rows without gaps, save in empty columns; `seen` each column's known values."""
+    """`sample` holds rows without gaps, save in empty columns; `seen` each column's values."""
 
     def __init__(
         self, forest: Forest, front: Front, columns: Columns, sample: Floats, seen: Sequence[Floats]

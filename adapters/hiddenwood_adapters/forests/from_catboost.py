@@ -60,10 +60,10 @@ def import_model(model: Any) -> Imported:
         *model.get_embedding_feature_indices(),
     ]
     if others:
+        listed = listing(model.feature_names_[place] for place in others)
         raise refusal(
-            "CatBoost's categorical or text features "
-            f"({listing(model.feature_names_[i] for i in others)}): "
-            "it splits on statistics of them. Encode them in a Pipeline instead"
+            f"CatBoost's categorical or text features ({listed}): it splits on statistics of "
+            "them. Encode them in a Pipeline instead"
         )
     document, parameters = _document(model), model.get_all_params()
     loss = parameters.get("loss_function", "RMSE").partition(":")[0]

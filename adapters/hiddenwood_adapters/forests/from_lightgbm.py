@@ -16,6 +16,7 @@ from hiddenwood_adapters.forests.imported import (
     bits_set,
     both_classes,
     refusal,
+    settled_link,
 )
 
 _LINKS = {
@@ -48,18 +49,17 @@ def import_model(model: Any) -> Imported:
     head, *blocks = booster.model_to_string().partition("\nend of trees")[0].split("\nTree=")
     header = _fields(head)
     objective, *options = header.get("objective", "custom").split()
-    link = _LINKS.get(objective)
-    is_classifier = (
-        isinstance(model, lightgbm.LGBMClassifier) if wrapped else link in ("sigmoid", "softmax")
-    )
-    if link in ("sigmoid", "logistic"):
-        link = "sigmoid" if is_classifier else "logistic"
-    if link is None or "sqrt" in options or is_classifier != (link in ("sigmoid", "softmax")):
+    declared = isinstance(model, lightgbm.LGBMClassifier) if wrapped else None
+    link, is_classifier = settled_link(_LINKS.get(objective), declared)
+    if link is None or "sqrt" in options:
         raise refusal(f"the LightGBM objective {header.get('objective', 'custom')!r}")
 
     n_margins = int(header["num_tree_per_iteration"])
-    scale = next((float(each[8:]) for each in options if each.startswith("sigmoid:")), 1.0)
-    if "average_output" in header:  # random-forest mode, whose raw score is still the sum
+    scale = next(
+        (float(each.partition(":")[2]) for each in options if each.startswith("sigmoid:")), 1.0
+    )
+    averaged = "average_output" in header
+    if averaged:  # random-forest mode, whose raw score is still the sum
         scale /= len(blocks) // n_margins
     trees = [_tree(_fields(block), scale, i % n_margins) for i, block in enumerate(blocks)]
     names = booster.feature_name()
@@ -79,9 +79,7 @@ def import_model(model: Any) -> Imported:
         predict,
         lambda leaves: _with_leaves(model, wrapped, leaves),
         classes=classes if is_classifier else None,
-        learning_rate=None
-        if "average_output" in header
-        else booster.params.get("learning_rate", 0.1),
+        learning_rate=None if averaged else booster.params.get("learning_rate", 0.1),
         score_scale=1 / scale,
         categories=lambda declared: _categories(booster, header, declared),
     )

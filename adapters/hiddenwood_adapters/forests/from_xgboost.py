@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
@@ -18,6 +19,7 @@ from hiddenwood_adapters.forests.imported import (
     both_classes,
     float32_threshold,
     refusal,
+    settled_link,
 )
 from hiddenwood_adapters.forests.ubjson import is_whole
 
@@ -59,15 +61,9 @@ def import_model(model: Any) -> Imported:
     booster = model.get_booster() if wrapped else model
     learner = json.loads(bytes(booster.save_raw("json")))["learner"]
     objective, stored = learner["objective"]["name"], _stored_trees(learner)
-    link = _LINKS.get(objective)
-    is_classifier = (
-        isinstance(model, xgboost.XGBClassifier) if wrapped else link in ("sigmoid", "softmax")
-    )
-    if link == "sigmoid" and not is_classifier:
-        link = "logistic"
-    if link == "logistic" and is_classifier:
-        link = "sigmoid"
-    if link is None or is_classifier != (link in ("sigmoid", "softmax")):
+    declared = isinstance(model, xgboost.XGBClassifier) if wrapped else None
+    link, is_classifier = settled_link(_LINKS.get(objective), declared)
+    if link is None:
         raise refusal(f"the XGBoost objective {objective!r} in a {type(model).__name__}")
 
     n_trees = len(stored["trees"])
@@ -87,8 +83,7 @@ def import_model(model: Any) -> Imported:
             matrix, output_margin=objective == "multi:softmax", validate_features=False
         )
         if objective == "multi:softmax":  # which gives only the likeliest class
-            odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-            raw = odds / odds.sum(axis=1, keepdims=True)
+            raw = softmax(raw, axis=1)
         return both_classes(raw) if is_classifier else np.asarray(raw)
 
     marker = float(model.missing) if wrapped and model.missing is not None else np.nan

@@ -9,23 +9,21 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.densities.columns import Columns
-from hiddenwood_adapters.densities.frames import Frame
 from hiddenwood_adapters.forests.imported import Categories
 from hiddenwood_adapters.forests.importers import Unwrapped
+from hiddenwood_adapters.frames.columns import Columns
+from hiddenwood_adapters.frames.frame import Frame
 from hiddenwood_adapters.labels import Labels
 
 
 def model_table(model: Unwrapped, frame: Frame) -> Frame:
     """The columns of the training table that the model takes, in its order."""
     first = model.steps[0] if model.steps else None
-    names = getattr(first, "feature_names_in_", None) if first is not None else model.imported.names
+    names = model.imported.names if first is None else getattr(first, "feature_names_in_", None)
     if names is None or frame.names is None:
-        expected = (
-            getattr(first, "n_features_in_", frame.n_columns)
-            if first is not None
-            else model.imported.n_features
-        )
+        expected = model.imported.n_features
+        if first is not None:
+            expected = getattr(first, "n_features_in_", frame.n_columns)
         if frame.n_columns != expected:
             raise InputError(
                 f"The model takes {expected} columns, but the table has {frame.n_columns}."
@@ -33,17 +31,23 @@ def model_table(model: Unwrapped, frame: Frame) -> Frame:
         if names is None:
             return frame
         return Frame(pd.DataFrame(frame.native, columns=list(names)).infer_objects())
-    # LightGBM writes spaces in names as underscores.
-    own = {str(name).replace(" ", "_"): name for name in frame.names}
-    own |= {str(name): name for name in frame.names}
-    if absent := [name for name in names if str(name) not in own]:
+    chosen = matching_names(names, frame.names)
+    if absent := [name for name, own in zip(names, chosen, strict=True) if own is None]:
         raise InputError(f"The training table lacks the model's column {listing(absent)}.")
-    chosen = [own[str(name)] for name in names]
     if chosen == frame.names:
         return frame
     return Frame(
         frame.native.select(chosen) if hasattr(frame.native, "select") else frame.native[chosen]
     )
+
+
+def matching_names(
+    wanted: Sequence[Hashable], columns: Sequence[Hashable]
+) -> list[Hashable | None]:
+    """The column for each of a model's names. LightGBM writes spaces in them as underscores."""
+    found = {str(name).replace(" ", "_"): name for name in columns}
+    found |= {str(name): name for name in columns}
+    return [found.get(str(name)) for name in wanted]
 
 
 def encoder_categories(model: Unwrapped, frame: Frame) -> Categories:

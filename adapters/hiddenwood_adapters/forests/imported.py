@@ -85,6 +85,19 @@ def bits_set(words: Ints) -> list[int]:
     return members
 
 
+def settled_link(link: str | None, is_classifier: bool | None) -> tuple[str | None, bool]:
+    """The link of a booster's objective, None if it does not suit, and whether it gives classes.
+
+    A bare booster, which does not say, is a classifier if its objective is one for classes.
+    """
+    for_classes = ("sigmoid", "softmax")
+    if is_classifier is None:
+        is_classifier = link in for_classes
+    if link in ("sigmoid", "logistic"):
+        link = "sigmoid" if is_classifier else "logistic"
+    return link if is_classifier == (link in for_classes) else None, is_classifier
+
+
 def both_classes(probabilities: Floats) -> Floats:
     """(rows, classes), from a library that gives only the second of two."""
     if probabilities.ndim == 1:

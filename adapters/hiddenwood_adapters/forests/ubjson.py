@@ -1,4 +1,4 @@
-"""Checking that a UBJSON document is whole. XGBoost's own parser reads past a cut, and can crash."""
+"""Checking that a UBJSON document is whole. XGBoost's parser reads past a cut, and can crash."""
 
 _SIZES = dict(zip(b"ZTFiUCIlLdD", (0, 0, 0, 1, 1, 1, 2, 4, 8, 4, 8), strict=True))
 

@@ -10,43 +10,15 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.ledger import Ledger
-from hiddenwood.causal.structure import Structure
+from hiddenwood.causal.structure import wiring_of
 from hiddenwood.causal.tree import Tree, as_distributions, smoothed_frequencies
-from hiddenwood.errors import InputError
-from hiddenwood_adapters.learners.consulting import Consultation, Oracle
+from hiddenwood_adapters.networks.nodes import named_tree, to_pgmpy
 from hiddenwood_adapters.networks.settings import Codec
-from hiddenwood_adapters.networks.tables import named_tree, to_pgmpy
+from hiddenwood_adapters.networks.structures import as_structure
+from hiddenwood_adapters.oracles.consulting import Consultation, Oracle
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
-
-MAX_TABLE_ENTRIES = 2**24
-
-
-def as_structure(source: Any, target: str | None, inputs: Sequence[str] | None) -> Structure:
-    """A structure whose tables are small enough to learn, from a structure or a network."""
-    if not isinstance(source, Structure):
-        if target is None:
-            raise InputError("Give a Structure, or a pgmpy network together with target=.")
-        source = Structure.from_network(source, target, inputs)
-    elif target not in (None, source.target):
-        raise InputError(f"The structure's target is {source.target!r}, not {target!r}.")
-    elif inputs is not None and set(inputs) != set(source.inputs):
-        raise InputError("inputs= picks a part of a network. A Structure has its own inputs.")
-    structure: Structure = source
-    wiring = structure.wiring
-    for node in wiring.gates:
-        if wiring.n_rows(node) * wiring.n_states[node] > MAX_TABLE_ENTRIES:
-            raise InputError(
-                f"The table of {structure.nodes[node]!r}, with its {len(wiring.parents[node])} "
-                f"parents, would pass the limit of {MAX_TABLE_ENTRIES:,} entries. Group the "
-                "parents under hidden nodes."
-            )
-    return structure
-
-
-def codec_of(structure: Structure) -> Codec:
-    return Codec(structure.inputs, structure.target, structure.states)
 
 
 class Learner:
@@ -54,7 +26,7 @@ class Learner:
 
     def __init__(self, structure: Any, target: str | None, inputs: Sequence[str] | None) -> None:
         self.structure = as_structure(structure, target, inputs)
-        self._codec = codec_of(self.structure)
+        self._codec = Codec.of(self.structure)
         self._trees: tuple[Tree, Tree] | None = None
         self._network: DiscreteBayesianNetwork | None = None
 
@@ -72,11 +44,6 @@ class Learner:
         return self._codec.decode_column(self.structure.target, likeliest)
 
     @property
-    def _tree(self) -> Tree:
-        """The learned tree with valid tables."""
-        return self._fitted()[1]
-
-    @property
     def network_(self) -> DiscreteBayesianNetwork:
         """The learned tree as a pgmpy network.
 
@@ -84,7 +51,7 @@ class Learner:
         predict alike, so they need not be the system's own.
         """
         if self._network is None:
-            self._network = to_pgmpy(named_tree(self.structure, self._tree))
+            self._network = to_pgmpy(named_tree(self.structure, tree_of(self)))
         return self._network
 
     def _fitted(self) -> tuple[Tree, Tree]:
@@ -96,12 +63,17 @@ class Learner:
 
     def _keep(self, function: Tree, valid: Tree, examples: Ints) -> None:
         """Store the learned function and its form with valid tables, often the same tree."""
-        priors = smoothed_frequencies(self.structure.wiring, examples)
+        priors = smoothed_frequencies(wiring_of(self.structure), examples)
         self._trees = function.with_priors(priors), valid.with_priors(priors)
         self._network = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.structure!r})"
+
+
+def tree_of(learner: Learner) -> Tree:
+    """The learned tree, with valid tables."""
+    return learner._fitted()[1]
 
 
 class Experimenter(Learner):
@@ -115,7 +87,7 @@ class Experimenter(Learner):
     @contextmanager
     def _consulting(self, oracle: Oracle, known: Any) -> Iterator[Ledger]:
         """A ledger whose log the learner keeps, however the work ends."""
-        consultation = Consultation(self.structure.wiring, self._codec, oracle, known)
+        consultation = Consultation(wiring_of(self.structure), self._codec, oracle, known)
         ledger = consultation.ledger
         self._trees = self._network = None
         try:

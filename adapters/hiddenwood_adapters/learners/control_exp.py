@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from hiddenwood.causal.control_exp import control_exp
+from hiddenwood.causal.structure import wiring_of
 from hiddenwood.errors import InputError, check_share, listing, warn
 from hiddenwood_adapters.learners.base import Experimenter
-from hiddenwood_adapters.learners.consulting import Oracle
+from hiddenwood_adapters.oracles.consulting import Oracle
 
 
 class ControlExp(Experimenter):
@@ -57,7 +58,7 @@ class ControlExp(Experimenter):
         super().__init__(structure, target, inputs)
         self.gamma = gamma
 
-    def fit(self, oracle: Oracle, examples: Any = None, known: Any = None) -> Self:
+    def fit(self, oracle: Oracle, examples: Any = None, *, known: Any = None) -> Self:
         """Run the experiments.
 
         Parameters
@@ -78,7 +79,7 @@ class ControlExp(Experimenter):
         gamma = check_share("gamma", self.gamma, zero=True)
         settings = self._examples(examples)
         with self._consulting(oracle, known) as ledger:
-            learned = control_exp(structure.wiring, ledger, settings, gamma)
+            learned = control_exp(wiring_of(structure), ledger, settings, gamma)
         self._keep(learned.tree, learned.tree, settings)
         nodes = structure.nodes
         self.indistinguishable_ = [nodes[node] for node in learned.indistinguishable]

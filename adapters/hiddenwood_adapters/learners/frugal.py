@@ -8,9 +8,10 @@ from typing import Any, Self
 from hiddenwood.causal.frugal.search import Found, accuracy_goal, frugal_exp
 from hiddenwood.causal.frugal.verdict import Verdict, conclude, irrelevant_inputs, rows_reached
 from hiddenwood.causal.ledger import Ledger
+from hiddenwood.causal.structure import wiring_of
 from hiddenwood.errors import check_count, check_share, listing, warn
 from hiddenwood_adapters.learners.base import Experimenter
-from hiddenwood_adapters.learners.consulting import Oracle
+from hiddenwood_adapters.oracles.consulting import Oracle
 from hiddenwood_adapters.randomness import Seed, generator
 
 _ROUNDING_AT_MOST = 2e-3  # a misfit below this is likelier rounded answers than wrong wiring
@@ -105,7 +106,7 @@ class FrugalExp(Experimenter):
         self.tolerance = tolerance
         self.random_state = random_state
 
-    def fit(self, oracle: Oracle, examples: Any = None, known: Any = None) -> Self:
+    def fit(self, oracle: Oracle, examples: Any = None, *, known: Any = None) -> Self:
         """Run the experiments.
 
         Parameters
@@ -127,7 +128,7 @@ class FrugalExp(Experimenter):
         settings = self._examples(examples)
         with self._consulting(oracle, known) as ledger:
             found = frugal_exp(
-                structure.wiring,
+                wiring_of(structure),
                 ledger,
                 settings,
                 open_nodes=open_nodes,
@@ -135,7 +136,7 @@ class FrugalExp(Experimenter):
                 tolerance=tolerance,
                 seed=int(rng.integers(2**63)),
             )
-            verdict = conclude(structure.wiring, found, ledger, tolerance, rng)
+            verdict = conclude(wiring_of(structure), found, ledger, tolerance, rng)
         self._keep(verdict.function, verdict.valid, settings)
         self.network_error_ = verdict.gap
         self.report_ = self._report(found, verdict, ledger, tolerance)
@@ -143,7 +144,9 @@ class FrugalExp(Experimenter):
         return self
 
     def _report(self, found: Found, verdict: Verdict, ledger: Ledger, tolerance: float) -> Report:
-        names, wiring, errors = self.structure.nodes, self.structure.wiring, verdict.fresh_errors
+        names = self.structure.nodes
+        wiring = wiring_of(self.structure)
+        errors = verdict.fresh_errors
         unreached = {}
         for node, gate in found.gates.items():
             parents = zip(wiring.parents[node], gate.counts, strict=True)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from hiddenwood.causal.em import Fits, Observations, fit_em, random_tables
+from hiddenwood.causal.structure import wiring_of
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials.posterior import Trials
 from hiddenwood.causal.wiring import Wiring
@@ -75,7 +76,7 @@ class LatentLearner(Learner):
             raise InputError("There are no settings to learn from.")
         counts = self._codec.outcomes(outcomes, len(codes))
         pooled = Trials.pooled(codes, counts)
-        wiring = self.structure.wiring
+        wiring = wiring_of(self.structure)
         fits = fit_latent(
             wiring,
             Observations(pooled.settings[None], pooled.counts[None]),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hiddenwood.causal.normalize import normalize as normalize_tree
 from hiddenwood.causal.structure import Structure
 from hiddenwood.errors import InputError, listing, warn
-from hiddenwood_adapters.networks.tables import from_pgmpy, numbered_tree, to_pgmpy
+from hiddenwood_adapters.networks.nodes import from_pgmpy, numbered_tree, to_pgmpy
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
@@ -19,6 +19,25 @@ class Normalizer:
 
     In that form each hidden table holds a 0 and a 1, so some setting turns the node fully off and
     some fully on. Hidden nodes must have two states; inputs and the target may have any number.
+
+    Parameters
+    ----------
+    target : str
+        The node whose causes form the tree.
+
+    Examples
+    --------
+    >>> import io, hiddenwood as hw
+    >>> network = hw.read_network(io.StringIO('''
+    ...     variable a { type discrete [2] { off, on }; }
+    ...     variable h { type discrete [2] { off, on }; }
+    ...     variable y { type discrete [2] { off, on }; }
+    ...     probability (a) { table 0.5, 0.5; }
+    ...     probability (h | a) { (off) 0.75, 0.25; (on) 0.25, 0.75; }
+    ...     probability (y | h) { (off) 1, 0; (on) 0, 1; }'''))
+    >>> normal = hw.Normalizer("y").transform(network)
+    >>> [normal.get_cpds(node).values[1].tolist() for node in ("h", "y")]
+    [[0.0, 1.0], [0.25, 0.75]]
     """
 
     def __init__(self, target: str) -> None:

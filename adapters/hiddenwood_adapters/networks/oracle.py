@@ -10,10 +10,10 @@ import numpy as np
 from hiddenwood import contraction
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.causal.carving import choose_inputs, upstream
-from hiddenwood.causal.structure import Structure, read_wiring
+from hiddenwood.causal.structure import Structure, parents_and_states
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.networks.nodes import Nodes, from_pgmpy, numbered_tree
 from hiddenwood_adapters.networks.settings import Codec
-from hiddenwood_adapters.networks.tables import Nodes, from_pgmpy, numbered_tree
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
@@ -44,9 +44,9 @@ class DoOracle:
     """
 
     def __init__(
-        self, network: DiscreteBayesianNetwork, target: str, inputs: Sequence[str] | None = None
+        self, network: DiscreteBayesianNetwork, target: str, *, inputs: Sequence[str] | None = None
     ) -> None:
-        parents, states = read_wiring(network)
+        parents, states = parents_and_states(network)
         self.target = target
         self.inputs = choose_inputs(parents, target, inputs)
         for name in self.inputs:

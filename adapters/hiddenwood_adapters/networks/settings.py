@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import Bools, Floats, Ints
-from hiddenwood.causal.structure import State
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
+from hiddenwood.causal.structure import State, Structure
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.labels import GAP, NO_MATCH, Labels, place_of
+from hiddenwood_adapters.labels import NO_MATCH, Labels, place_of
 
 _ANSWER_SLACK = 1e-4  # wide enough for probabilities printed with five digits
 
@@ -25,6 +25,10 @@ class Codec:
         self._labels = {name: Labels(own) for name, own in self.states.items()}
         self._names = {name: _as_array(own) for name, own in self.states.items()}
         self.dtype = np.int8 if max(map(len, self.states.values())) < 128 else np.int16
+
+    @classmethod
+    def of(cls, structure: Structure) -> "Codec":
+        return cls(structure.inputs, structure.target, structure.states)
 
     def frame(self, settings: Any) -> pd.DataFrame:
         """Any table of settings as a pandas frame that has a column for every input."""
@@ -124,13 +128,13 @@ def _read_probabilities(values: Any) -> tuple[Floats, Bools, str]:
     fault = ""
     if not usable.all():
         row = usable.argmin()
-        fault = f"{values[row].tolist()} " + (
-            "holds NaN, or something else that is no finite number"
-            if not np.isfinite(totals[row])
-            else "holds a negative probability"
-            if probabilities[row].min() < -1e-9
-            else f"does not sum to 1 but to {totals[row]:.6g}"
-        )
+        if not np.isfinite(totals[row]):
+            reason = "holds NaN, or something else that is no finite number"
+        elif probabilities[row].min() < -1e-9:
+            reason = "holds a negative probability"
+        else:
+            reason = f"does not sum to 1 but to {totals[row]:.6g}"
+        fault = f"{values[row].tolist()} {reason}"
     # Exact answers keep their bits, so that a log read back in gives the same model.
     off = usable & (np.abs(totals - 1) > 1e-13)
     probabilities[off] /= totals[off, None]

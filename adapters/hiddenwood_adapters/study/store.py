@@ -26,8 +26,9 @@ _SCHEMA = (
     )""",
     "CREATE INDEX trials_by_batch ON trials (batch)",
     "CREATE TABLE exclusions (pattern TEXT PRIMARY KEY)",
-    "CREATE TABLE corrections (number INTEGER NOT NULL, was TEXT, at TEXT DEFAULT "
-    "CURRENT_TIMESTAMP)",
+    """CREATE TABLE corrections (
+        number INTEGER NOT NULL, was TEXT, at TEXT DEFAULT CURRENT_TIMESTAMP
+    )""",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
@@ -97,18 +98,30 @@ class Records:
         return self._run(change, (json.dumps(pattern),)).rowcount
 
 
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+
+
 class Store:
     """A file is connected to for each transaction, so processes, threads and forks can share it."""
 
     def __init__(self, path: PathLike | None) -> None:
         self.path = None if path is None else Path(path).expanduser().absolute()
         self._name = "The study" if path is None else str(path)
-        self._memory = (
-            None
-            if path
-            else sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        )
+        self._memory = _in_memory() if path is None else None
         self._lock = threading.RLock()
+
+    def __getstate__(self) -> tuple[Path | None, str, bytes | None]:
+        """A copy shares a file, but has its own memory."""
+        with self._lock:
+            return self.path, self._name, self._memory.serialize() if self._memory else None
+
+    def __setstate__(self, state: tuple[Path | None, str, bytes | None]) -> None:
+        self.path, self._name, content = state
+        self._memory, self._lock = None, threading.RLock()
+        if content is not None:
+            self._memory = _in_memory()
+            self._memory.deserialize(content)
 
     def create(self, facts: Mapping[str, Any]) -> None:
         """Make the study, unless the file holds something already."""

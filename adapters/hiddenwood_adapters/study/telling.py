@@ -1,7 +1,7 @@
 """Checking a sheet of outcomes, and recording it so that nothing counts twice."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +31,15 @@ class Entry:
 
 @dataclass(frozen=True)
 class Told:
-    """What a `tell` did: outcomes newly counted, those known already, and rows left blank."""
+    """What a `tell` did.
+
+    Attributes
+    ----------
+    new, known : int
+        Outcomes newly counted, and those that had been told before.
+    blank : int
+        Rows whose outcome is still to come.
+    """
 
     new: int
     known: int
@@ -54,11 +62,8 @@ def count_columns(codec: Codec) -> list[str]:
 def read_sheet(codec: Codec, settings: Any, outcomes: Any) -> list[Entry]:
     frame = codec.frame(settings)
     ids = _ids(frame, codec)
-    counts = read_counts(
-        codec,
-        _outcomes_of(frame, codec) if outcomes is None else _aligned(outcomes, ids),
-        len(frame),
-    )
+    outcomes = _outcomes_of(frame, codec) if outcomes is None else _aligned(outcomes, ids)
+    counts = read_counts(codec, outcomes, len(frame))
     rows = zip(ids, codec.encode(frame).tolist(), counts.tolist(), strict=True)
     return [Entry(place_of(frame, row), *each) for row, each in enumerate(rows)]
 
@@ -67,13 +72,9 @@ def _ids(frame: pd.DataFrame, codec: Codec) -> list[str | None]:
     named = [
         name for name in frame.columns if str(name).lower() == TRIAL and name not in codec.states
     ]
-    column = (
-        frame.index
-        if frame.index.name == TRIAL
-        else frame[named[0]]
-        if named
-        else [None] * len(frame)
-    )
+    if frame.index.name != TRIAL and not named:
+        return [None] * len(frame)
+    column = frame.index if frame.index.name == TRIAL else frame[named[0]]
     return [None if pd.isna(each) or not str(each).strip() else str(each) for each in column]
 
 
@@ -90,9 +91,8 @@ def _outcomes_of(frame: pd.DataFrame, codec: Codec) -> Any:
     counts = read_counts(codec, frame[count_columns(codec)], len(frame))
     if codec.target in frame.columns:
         single = read_counts(codec, frame[codec.target], len(frame))
-        if (
-            clash := single.any(axis=1) & counts.any(axis=1) & (single != counts).any(axis=1)
-        ).any():
+        clash = single.any(axis=1) & counts.any(axis=1) & (single != counts).any(axis=1)
+        if clash.any():
             raise InputError(
                 f"{place_of(frame, int(clash.argmax()))}: the outcome and the counts differ."
             )
@@ -128,14 +128,10 @@ def read_counts(codec: Codec, outcomes: Any, n_rows: int) -> Ints:
         if sorted(named) != list(range(len(states))):
             raise InputError(f"Columns of counts must be named for the states {listing(states)}.")
         values = values[:, np.argsort(named)]
-    numbers = (
-        pd.to_numeric(np.where(pd.isna(values), 0, values).ravel(), errors="coerce")
-        .astype(float)
-        .reshape(values.shape)
-    )
-    good = ((numbers >= 0) & (numbers <= _MOST_OUTCOMES) & (numbers == np.round(numbers))).all(
-        axis=1
-    )
+    cells = np.where(pd.isna(values), 0, values).ravel()
+    numbers = pd.to_numeric(cells, errors="coerce").astype(float).reshape(values.shape)
+    whole = (numbers >= 0) & (numbers <= _MOST_OUTCOMES) & (numbers == np.round(numbers))
+    good = whole.all(axis=1)
     if not good.all():
         row = int(good.argmin())
         raise InputError(
@@ -181,15 +177,13 @@ def record(records: Records, prefix: str, entries: Sequence[Entry], batch: str |
 def _not_yet_told(
     observations: Sequence[Entry], trials: Sequence[Trial], batch: str | None
 ) -> list[Entry]:
-    """A named batch may come again: whole, in part, reordered or with more rows. It may not differ."""
+    """A named batch may come again: in part, reordered or with more rows. It may not differ."""
     earlier = Counter(
-        (tuple(t.setting), tuple(t.counts))
-        for t in trials
-        if batch is not None and t.batch == batch and t.counts
+        _key(t) for t in trials if batch is not None and t.batch == batch and t.counts
     )
     new = []
     for entry in observations:
-        key = tuple(entry.setting), tuple(entry.counts)
+        key = _key(entry)
         if earlier[key] > 0:
             earlier[key] -= 1
         else:
@@ -197,21 +191,22 @@ def _not_yet_told(
     if new and earlier.total():
         raise InputError(
             f"{new[0].place}: the batch {batch!r} was told before with other rows. If "
-            "these are new "
-            "observations, give the batch another name; if one was mistyped, correct it."
+            "these are new observations, give the batch another name; if one was mistyped, "
+            "correct it."
         )
     return new
 
 
+def _key(row: Entry | Trial) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """What makes two observations the same."""
+    return tuple(row.setting), tuple(row.counts or ())
+
+
 def batch_holding(records: Records, entries: Sequence[Entry]) -> str | None:
     """The name of an earlier batch that has exactly the observations among `entries`."""
-    wanted = Counter(
-        (tuple(e.setting), tuple(e.counts)) for e in entries if e.trial is None and any(e.counts)
-    )
-    batches: dict[str, Counter[Any]] = {}
+    wanted = Counter(_key(entry) for entry in entries if entry.trial is None and any(entry.counts))
+    batches: dict[str, Counter[Any]] = defaultdict(Counter)
     for trial in records.trials():
         if trial.batch is not None and trial.counts:
-            batches.setdefault(trial.batch, Counter())[
-                tuple(trial.setting), tuple(trial.counts)
-            ] += 1
+            batches[trial.batch][_key(trial)] += 1
     return next((name for name, rows in batches.items() if rows == wanted), None)

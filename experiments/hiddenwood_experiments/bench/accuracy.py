@@ -10,7 +10,7 @@ from hiddenwood_experiments.bench.summary import Summary, error_ratios, ratio_ta
 from hiddenwood_experiments.missing import data
 from hiddenwood_experiments.missing.data import TableSource
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
-from hiddenwood_experiments.runner import Rows, Runner, Task, seeded
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 
 OURS = ("Expected", "Expected, best")
 PEERS = (
@@ -26,9 +26,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         for seed in range(plan.n_seeds)
         for table in tables
     ]
-    results = runner.run(
-        "bench accuracy", tasks, plan.record() | {"tables": [t.file for t in tables]}
-    )
+    results = runner.run("bench accuracy", tasks, plan.record(tables))
     cases = results.pivot_table("error", ["table", "scenario"], "method")
     ratios = error_ratios(cases, "Expected", PEERS)
     lost = ratios[(ratios >= 1).any(axis=1)]
@@ -41,15 +39,14 @@ def run(runner: Runner, plan: Plan) -> Summary:
     }
 
 
-def measure(source: TableSource, methods: Sequence[str], seed: int) -> Rows:
+def measure(source: TableSource, methods: Sequence[str], seed: int) -> Measurements:
     train, test = source.load().split(seeded(seed))
     trained = Trained(train, xgboost_model, seed)
-    gains = trained.model.get_booster().get_score(importance_type="total_gain")
     scenarios = {
         "30% at random": data.at_random(0.3),
         "60% at random": data.at_random(0.6),
         "given observed columns": data.given_observed,
-        "outage": data.outage(max(gains, key=gains.get)),
+        "outage": data.outage(max(trained.gains, key=trained.gains.__getitem__)),
     }
     rows = []
     for scenario, remover in scenarios.items():

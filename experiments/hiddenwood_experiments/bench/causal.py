@@ -1,6 +1,6 @@
-"""Experiments and error of FrugalExp, beside ControlExp and passive learners given as many answers."""
+"""Experiments and error of FrugalExp, beside ControlExp and passive learners."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,76 +9,27 @@ import pandas as pd
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.tree import total_variation
-from hiddenwood_adapters.learners.base import codec_of
-from hiddenwood_adapters.learners.black_boxes import TableOracle
 from hiddenwood_experiments.bench.plan import Plan
 from hiddenwood_experiments.bench.summary import Summary
-from hiddenwood_experiments.families import FAMILIES, System, network_system
-from hiddenwood_experiments.runner import DataFile, Rows, Runner, Task, seeded
+from hiddenwood_experiments.bench.systems import Benchmarked
+from hiddenwood_experiments.causal.families import System
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 
 _TEST_SETTINGS = 2000
 _TABLE_BUDGETS = {"uci_car": 150, "uci_nursery": 400}  # for other tables: twice the table rows
-
-
-@dataclass(frozen=True)
-class Work:
-    """A family of random trees, a network file, or a structure file with a table of outcomes."""
-
-    name: str
-    n_examples: int
-    family: str = ""
-    n_inputs: int = 0  # 0: from 6 to 24
-    file: DataFile | None = None
-    target: str = ""
-    table: DataFile | None = None
-    decimals: int | None = None  # to which answers are rounded
-
-    def pose(self, rng: np.random.Generator) -> tuple[System, int | None, Ints | None]:
-        """The system, the budget of experiments, and every setting if there is a table of them."""
-        if self.file is None:
-            system = FAMILIES[self.family](self.n_inputs or int(rng.integers(6, 25)), rng).system
-            budget = int(2.1 * self.n_inputs) or 3 * system.structure.wiring.table_rows
-        elif self.table is None:
-            system = network_system(hw.read_network(self.file.path), self.target)
-            budget = 2 * system.structure.wiring.table_rows
-        else:
-            structure = hw.read_structure(self.file.path)
-            codec = codec_of(structure)
-            oracle = TableOracle(codec, hw.read_table(self.table.path, states=structure.states))
-            system = System(structure, lambda settings: oracle(codec.decode(settings)))
-            return (
-                system,
-                _TABLE_BUDGETS.get(self.name, 2 * structure.wiring.table_rows),
-                oracle.settings,
-            )
-        return system, None if self.decimals else budget, None
+_DECIMALS = 6  # of rounded answers
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
-    works = [
-        Work(f"sensitive {n}", 20, "sensitive", n) for n in ((16,) if plan.quick else (16, 64, 256))
-    ]
-    works += [
-        Work("multi-state", 50, "multi-state"),
-        Work("sensitive 16, rounded", 20, "sensitive", 16, decimals=6),
-    ]
-    for name, entry in plan.index("trees").items():
-        works.append(Work(name, 300, file=entry["file"], target=entry["target"]))
-        if entry.get("deterministic") is False:
-            works.append(
-                Work(
-                    f"{name}, rounded", 300, file=entry["file"], target=entry["target"], decimals=6
-                )
-            )
-    for path in sorted(folder.glob("*.structure.json")) if (folder := plan.folder("trees")) else ():
-        name = path.name.removesuffix(".structure.json")
-        works.append(
-            Work(name, 50, file=DataFile.at(path), table=DataFile.at(path.with_name(f"{name}.csv")))
-        )
-    chosen = plan.chosen(work.name for work in works)
+    sizes = (16,) if plan.quick else (16, 64, 256)
+    works = [Benchmarked(f"sensitive {n}", "sensitive", n) for n in sizes]
+    works += [Benchmarked("multi-state", "multi-state"), *plan.networks(), *plan.outcome_tables()]
+    noisy = [works[0], *(work for work in works if work.deterministic is False)]
+    rounded = [replace(work, name=f"{work.name}, rounded") for work in noisy]
+    chosen = plan.chosen(work.name for work in works + rounded)
     tasks = [
-        Task(measure, (work, seed))
-        for work in works
+        Task(measure, (work, _DECIMALS if work in rounded else None, seed))
+        for work in works + rounded
         if work.name in chosen
         for seed in range(plan.n_seeds)
     ]
@@ -107,26 +58,36 @@ def run(runner: Runner, plan: Plan) -> Summary:
     }
 
 
-def measure(work: Work, seed: int) -> Rows:
+def _allowance(work: Benchmarked, system: System) -> tuple[int, int]:
+    """The number of examples, and the budget of experiments."""
+    rows = system.wiring.table_rows
+    if work.n_inputs:
+        return 20, int(2.1 * work.n_inputs)
+    if work.family:
+        return 50, 3 * rows
+    return (50, _TABLE_BUDGETS.get(work.name, 2 * rows)) if work.outcomes else (300, 2 * rows)
+
+
+def measure(work: Benchmarked, decimals: int | None, seed: int) -> Measurements:
     rng = seeded(work.name, seed)
-    system, budget, every = work.pose(rng)
-    structure, examples = system.structure, system.frame(system.draw(work.n_examples, rng))
+    system = work.system(rng)
+    n_examples, allowed = _allowance(work, system)
+    budget = allowed if decimals is None else None
+    structure, examples = system.structure, system.frame(system.draw(n_examples, rng))
 
     def oracle(settings: pd.DataFrame) -> Floats:
         answers = system.oracle(settings)
-        return answers if work.decimals is None else answers.round(work.decimals)
+        return answers if decimals is None else answers.round(decimals)
 
-    tolerance = 10.0 ** -(work.decimals or 12)
+    tolerance = 10.0 ** -(decimals or 12)
     frugal = hw.FrugalExp(
         structure, max_experiments=budget, tolerance=tolerance, random_state=seed
     ).fit(oracle, examples)
-    test = (
-        system.draw_unseen(_TEST_SETTINGS, system.codec.encode(frugal.log_), rng)
-        if every is None
-        else every
-    )
+    test = system.every
+    if test is None:
+        test = system.draw_unseen(_TEST_SETTINGS, system.codec.encode(frugal.log_), rng)
     truth, settings = system.answer(test), system.frame(test)
-    in_network = hw.DoOracle(frugal.network_, structure.target, structure.inputs)(settings)
+    in_network = hw.DoOracle(frugal.network_, structure.target, inputs=structure.inputs)(settings)
     passive = system.draw(len(frugal.log_), rng)
     answers = oracle(system.frame(passive))
 

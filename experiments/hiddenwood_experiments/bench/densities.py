@@ -7,15 +7,13 @@ from hiddenwood_experiments.bench.plan import Plan
 from hiddenwood_experiments.bench.summary import Summary
 from hiddenwood_experiments.missing.data import TableSource, at_random
 from hiddenwood_experiments.missing.methods import Trained, xgboost_model
-from hiddenwood_experiments.runner import Rows, Runner, Task, seeded
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
     tables = plan.tables()
     tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run(
-        "bench densities", tasks, plan.record() | {"tables": [t.file for t in tables]}
-    )
+    results = runner.run("bench densities", tasks, plan.record(tables))
     means = results.groupby(["density", "table", "columns"]).mean()
     circuit, mixture = means.loc["Circuit"], means.loc["Mixture"]
     table = (circuit[["error", "seconds"]] / mixture[["error", "seconds"]]).rename(
@@ -25,15 +23,13 @@ def run(runner: Runner, plan: Plan) -> Summary:
     return {"Circuit over Mixture": table.reset_index().sort_values("columns")}
 
 
-def measure(source: TableSource, seed: int) -> Rows:
+def measure(source: TableSource, seed: int) -> Measurements:
     """Likelihood: trained with 30% of cells missing, scored on held-out rows as they are."""
     rng, remove = seeded(seed), at_random(0.3)
     train, test = source.load().split(rng)
-    trained, gappy, X = (
-        Trained(train, xgboost_model, seed),
-        remove(train.X, rng),
-        remove(test.X, rng),
-    )
+    trained = Trained(train, xgboost_model, seed)
+    gappy = remove(train.X, rng)
+    X = remove(test.X, rng)
     rows = []
     for density in (hw.Mixture(random_state=seed), hw.Circuit(random_state=seed)):
         model = trained.expect(density)

@@ -9,7 +9,7 @@ from hiddenwood_experiments.bench.summary import Summary, error_ratios, ratio_ta
 from hiddenwood_experiments.missing import data
 from hiddenwood_experiments.missing.data import Remover, TableSource
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
-from hiddenwood_experiments.runner import Rows, Runner, Task, seeded
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 
 OURS, PEER = "Estimator", "Default branches"
 SCENARIOS: dict[str, Remover] = {
@@ -31,9 +31,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         if scenario != "its own gaps" or has_gaps[table]
         for seed in range(plan.n_seeds)
     ]
-    results = runner.run(
-        "bench incomplete", tasks, plan.record() | {"tables": [t.file for t in tables]}
-    )
+    results = runner.run("bench incomplete", tasks, plan.record(tables))
     cases = results.pivot_table("error", ["scenario", "table"], "method")
     groups = cases.groupby(lambda case: "at random" if "random" in case[0] else case[0])
     overall = [ratio_table(own, OURS, [PEER]).assign(peer=name) for name, own in groups]
@@ -43,7 +41,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
     }
 
 
-def measure(source: TableSource, scenario: str, seed: int) -> Rows:
+def measure(source: TableSource, scenario: str, seed: int) -> Measurements:
     rng = seeded(seed)
     parts = source.load().split(rng)
     train, test = (replace(part, X=SCENARIOS[scenario](part.X, rng)) for part in parts)

@@ -8,6 +8,7 @@ from typing import Any
 
 from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_adapters.extras import require
+from hiddenwood_experiments.bench.systems import Benchmarked
 from hiddenwood_experiments.missing.data import TableSource
 from hiddenwood_experiments.runner import DataFile
 
@@ -65,5 +66,26 @@ class Plan:
         found = self.all_tables()
         return [found[name] for name in self.chosen(found)]
 
-    def record(self) -> dict[str, Any]:
-        return {"seeds": list(range(self.n_seeds)), "only": self.only, "quick": self.quick}
+    def networks(self) -> list[Benchmarked]:
+        return [
+            Benchmarked(
+                name,
+                file=entry["file"],
+                target=entry["target"],
+                deterministic=entry.get("deterministic"),
+            )
+            for name, entry in self.index("trees").items()
+        ]
+
+    def outcome_tables(self) -> list[Benchmarked]:
+        """Each NAME.structure.json among the trees, with the outcomes in NAME.csv."""
+        folder, found = self.folder("trees"), []
+        for path in sorted(folder.glob("*.structure.json")) if folder else ():
+            name = path.name.removesuffix(".structure.json")
+            outcomes = DataFile.at(path.with_name(f"{name}.csv"))
+            found.append(Benchmarked(name, file=DataFile.at(path), outcomes=outcomes))
+        return found
+
+    def record(self, tables: Iterable[TableSource] = ()) -> dict[str, Any]:
+        record = {"seeds": list(range(self.n_seeds)), "only": self.only, "quick": self.quick}
+        return record | {"tables": [table.file or table.name for table in tables]}

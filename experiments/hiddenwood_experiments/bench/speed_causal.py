@@ -11,11 +11,11 @@ import numpy as np
 import hiddenwood as hw
 from hiddenwood.causal.trials.posterior import Trials, fit
 from hiddenwood_experiments.bench.timing import compared, seconds
-from hiddenwood_experiments.families import sensitive_tree
-from hiddenwood_experiments.runner import Rows, seeded
+from hiddenwood_experiments.causal.families import sensitive_tree
+from hiddenwood_experiments.runner import Measurements, seeded
 
 
-def measure(quick: bool) -> Rows:
+def measure(quick: bool) -> Measurements:
     readers = [_reader(name) for name in (("alarm",) if quick else ("munin", "diabetes"))]
     return [_oracle(), *_frugal(64 if quick else 1024), _choosing(16 if quick else 64), *readers]
 
@@ -40,7 +40,7 @@ def _oracle(n_settings: int = 1000) -> dict[str, Any]:
     return row | {key: row[key] / n_settings for key in ("seconds", "ratio")}
 
 
-def _frugal(n_inputs: int) -> Rows:
+def _frugal(n_inputs: int) -> Measurements:
     """Against a quarter of the inputs. The settings asked then hold 16 times as many cells."""
 
     def learning(size: int) -> Any:
@@ -72,7 +72,7 @@ def _choosing(n_inputs: int, n_trials: int = 750) -> dict[str, Any]:
     study.tell(system.frame(settings), counts)
     study.status()  # fits, so that `ask` only chooses
     fitting = partial(
-        fit, system.structure.wiring, Trials.pooled(settings, counts.astype(np.float64)), None, rng
+        fit, system.wiring, Trials.pooled(settings, counts.astype(np.float64)), None, rng
     )
     own, theirs = seconds(partial(study.ask, n_trials), fitting, repeats=1)
     return {

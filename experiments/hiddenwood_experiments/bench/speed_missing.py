@@ -18,7 +18,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood_experiments.bench.timing import compared, seconds
 from hiddenwood_experiments.missing.data import Dataset, TableSource, as_codes, at_random
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
-from hiddenwood_experiments.runner import Rows, seeded
+from hiddenwood_experiments.runner import Measurements, seeded
 
 _ROWS, _IMPUTED_ROWS = 10_000, 1000
 _OWN = "its own predict"
@@ -52,7 +52,7 @@ def _against(
     )
 
 
-def prediction(source: TableSource) -> Rows:
+def prediction(source: TableSource) -> Measurements:
     setting, name = _Setting(source), source.name
     ours, booster = setting.models()
     rows, threaded = setting.gappy(0.3), copy.copy(ours)
@@ -93,7 +93,7 @@ def prediction(source: TableSource) -> Rows:
     ]
 
 
-def tradeoff(source: TableSource) -> Rows:
+def tradeoff(source: TableSource) -> Measurements:
     train, test = source.load().split(seeded(0))
     trained, X = Trained(train, xgboost_model), at_random(0.3)(test.X, seeded(1))
     ways: dict[str, Callable[[], Floats]] = {
@@ -117,13 +117,11 @@ def tradeoff(source: TableSource) -> Rows:
     ]
 
 
-def scaling(source: TableSource, quick: bool) -> Rows:
+def scaling(source: TableSource, quick: bool) -> Measurements:
     setting, name, n_trees = _Setting(source), source.name, 5 if quick else 100
     rows = setting.gappy(0.3)
-    (ours, _), (larger, booster) = (
-        setting.models(n_estimators=n_trees),
-        setting.models(n_estimators=10 * n_trees),
-    )
+    (ours, _) = setting.models(n_estimators=n_trees)
+    (larger, booster) = setting.models(n_estimators=10 * n_trees)
     many = np.tile(rows, (2, 1))
     most = np.tile(many, (10, 1))
     forest = RandomForestRegressor(n_trees, random_state=0).fit(setting.X, setting.y)
@@ -160,7 +158,7 @@ def scaling(source: TableSource, quick: bool) -> Rows:
     ]
 
 
-def training(quick: bool) -> Rows:
+def training(quick: bool) -> Measurements:
     data = _synthetic(5000 if quick else 1_000_000, 50)
     X, density = data.X.to_numpy(), hw.Mixture(random_state=0)
     density.fit(X[:100])  # imports and compilation aside
@@ -177,7 +175,7 @@ def training(quick: bool) -> Rows:
     ]
 
 
-def cold_start(source: TableSource) -> Rows:
+def cold_start(source: TableSource) -> Measurements:
     setting = _Setting(source)
     ours, booster = setting.models()
     programs = (

@@ -7,7 +7,7 @@ from hiddenwood_experiments.bench.plan import Plan
 from hiddenwood_experiments.bench.summary import Summary
 from hiddenwood_experiments.missing.data import TableSource, at_random
 from hiddenwood_experiments.missing.methods import Trained, coverage, xgboost_model
-from hiddenwood_experiments.runner import Rows, Runner, Task, seeded
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 
 _TEST_ROWS, _COMPLETED_ROWS, _COMPLETIONS = 1000, 30, 10_000
 
@@ -15,9 +15,7 @@ _TEST_ROWS, _COMPLETED_ROWS, _COMPLETIONS = 1000, 30, 10_000
 def run(runner: Runner, plan: Plan) -> Summary:
     tables = plan.tables()
     tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run(
-        "bench spread", tasks, plan.record() | {"tables": [t.file for t in tables]}
-    )
+    results = runner.run("bench spread", tasks, plan.record(tables))
     return {
         "With 30% of cells missing": results.drop(columns="seed")
         .groupby("table")
@@ -26,7 +24,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
     }
 
 
-def measure(source: TableSource, seed: int) -> Rows:
+def measure(source: TableSource, seed: int) -> Measurements:
     rng = seeded(seed)
     train, test = source.load().split(rng)
     trained, whole = Trained(train, xgboost_model, seed), test.X[:_TEST_ROWS]
@@ -40,8 +38,9 @@ def measure(source: TableSource, seed: int) -> Rows:
             np.sqrt(np.mean((trained.predict(whole.mask(X.isna() & ~fetched), ours) - truth) ** 2))
         )
 
-    gains = trained.model.get_booster().get_score(importance_type="total_gain")
-    by_importance = error_after_fetching(np.array([gains.get(name, 0) for name in X.columns]))
+    by_importance = error_after_fetching(
+        np.array([trained.gains.get(name, 0) for name in X.columns])
+    )
     row = {
         "table": source.name,
         "seed": seed,
@@ -51,7 +50,7 @@ def measure(source: TableSource, seed: int) -> Rows:
     }
     if train.classes is not None:
         few = X[X.isna().any(axis=1)][:_COMPLETED_ROWS]
-        drawn = trained.predict(ours.density_.complete(few, _COMPLETIONS, seed))
+        drawn = trained.predict(ours.density_.complete(few, _COMPLETIONS, random_state=seed))
         means = drawn.reshape(len(few), _COMPLETIONS, -1).mean(axis=1, dtype=float)
         row["probability error"] = np.abs(ours.predict_proba(few) - means).max(axis=1).mean()
     return [row]

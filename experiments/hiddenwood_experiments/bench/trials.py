@@ -1,6 +1,5 @@
 """Error from noisy trials: a Study, beside repeated experiments and passive learners."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,31 +11,18 @@ from hiddenwood.causal.ledger import Ledger
 from hiddenwood.causal.tree import total_variation
 from hiddenwood_experiments.bench.plan import Plan
 from hiddenwood_experiments.bench.summary import Summary
-from hiddenwood_experiments.families import FAMILIES, System, network_system
-from hiddenwood_experiments.runner import DataFile, Rows, Runner, Task, seeded
+from hiddenwood_experiments.bench.systems import Benchmarked
+from hiddenwood_experiments.causal.families import System
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 
 _EXAMPLES, _ROUNDS, _TEST_SETTINGS = 300, 8, 2000
 _CONTROL_EXAMPLES = 12  # enough for the paper's algorithm, and few enough to leave it repeats
 _SEEDS_A_NETWORK = 3
 
 
-@dataclass(frozen=True)
-class Work:
-    name: str
-    file: DataFile | None = None
-    target: str = ""
-
-    def system(self, rng: np.random.Generator) -> System:
-        if self.file is None:
-            return FAMILIES[self.name](16, rng).system
-        return network_system(hw.read_network(self.file.path), self.target)
-
-
 def run(runner: Runner, plan: Plan) -> Summary:
-    works = {name: Work(name) for name in ("sensitive", "rare-outcome")}
-    for name, entry in plan.index("trees").items():
-        if name in plan.only or not entry.get("deterministic", False):
-            works[name] = Work(name, entry["file"], entry["target"])
+    works = {name: Benchmarked(name, name, 16) for name in ("sensitive", "rare-outcome")}
+    works |= {w.name: w for w in plan.networks() if w.name in plan.only or not w.deterministic}
     tasks = [
         Task(measure, (works[name], n_trials, seed))
         for name in plan.chosen(works)
@@ -53,7 +39,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
     }
 
 
-def measure(work: Work, n_trials: int, seed: int) -> Rows:
+def measure(work: Benchmarked, n_trials: int, seed: int) -> Measurements:
     system, rng = work.system(seeded(work.name, seed)), seeded(work.name, n_trials, seed)
     examples, test = system.draw(_EXAMPLES, rng), system.draw(_TEST_SETTINGS, rng)
     truth, settings = system.answer(test), system.frame(test)
@@ -62,7 +48,7 @@ def measure(work: Work, n_trials: int, seed: int) -> Rows:
     for _ in range(_ROUNDS):
         plate = study.ask(n_trials // _ROUNDS)
         study.tell(plate, rng.multinomial(1, system.oracle(plate)))
-    (low, high), status = study.predict_interval(settings, 0.9), study.status()
+    (low, high), status = study.predict_interval(settings, level=0.9), study.status()
     about_study = {
         "coverage": ((low <= truth) & (truth <= high)).mean(),
         "estimated_error": status.error,
@@ -97,8 +83,8 @@ def measure(work: Work, n_trials: int, seed: int) -> Rows:
 def _repeated(
     system: System, examples: Ints, n_trials: int, test: Ints, rng: np.random.Generator
 ) -> Floats:
-    """ControlExp, with the trials spread evenly over as many experiments as it takes without noise."""
-    wiring = system.structure.wiring
+    """ControlExp, with the trials spread evenly over the experiments it takes without noise."""
+    wiring = system.wiring
     exact = Ledger(wiring, system.answer)
     control_exp(wiring, exact, examples, 1e-12)
     repeats = max(1, n_trials // len(exact.kinds))
@@ -111,7 +97,7 @@ def _repeated(
 def _boosting(system: System, settings: Ints, outcomes: Ints, test: Ints, seed: int) -> Floats:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    predicted = np.zeros((len(test), system.structure.wiring.n_states[-1]))
+    predicted = np.zeros((len(test), system.wiring.n_states[-1]))
     seen = np.unique(outcomes)
     model = HistGradientBoostingClassifier(
         max_depth=4, learning_rate=0.05, early_stopping=False, random_state=seed

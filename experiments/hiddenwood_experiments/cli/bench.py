@@ -1,4 +1,4 @@
-"""The `bench` commands. A benchmark is a module of `hiddenwood_experiments.bench` and a line here."""
+"""The `bench` commands. A benchmark is a module of the `bench` package and a line here."""
 
 from importlib import import_module
 from pathlib import Path

@@ -33,7 +33,8 @@ def demo(
 def _hidden_causes(folder: Path) -> dict[str, Any]:
     import numpy as np
 
-    from hiddenwood_experiments import subjects
+    from hiddenwood_adapters.learners.base import tree_of
+    from hiddenwood_experiments.causal import subjects
     from hiddenwood_experiments.reports.style import save_figure
     from hiddenwood_experiments.reports.tree_figure import draw_tree
 
@@ -41,9 +42,9 @@ def _hidden_causes(folder: Path) -> dict[str, Any]:
         network = hw.read_network(file)
     learner = hw.FrugalExp(network, target="flood", random_state=0)
     subject = subjects.network_subject(learner.structure, network, np.random.default_rng(0))
-    learner.fit(subject.oracle, learner._codec.decode(subject.draw(20)))
+    learner.fit(subject.oracle, subjects.draw_examples(learner.structure, subject, 20))
     hw.write_network(network, folder / "cellar.bif")
-    save_figure(draw_tree(learner.structure, learner._tree), folder / "hidden-causes.png")
+    save_figure(draw_tree(learner.structure, tree_of(learner)), folder / "hidden-causes.png")
     facts = subjects.describe(learner, subject)
     shown = (
         "inputs",

@@ -103,9 +103,11 @@ def learn(
     """
     import numpy as np
 
-    from hiddenwood_adapters.formats import network_files, table_writing
-    from hiddenwood_adapters.formats.tables import Dialect
-    from hiddenwood_experiments import subjects
+    from hiddenwood_adapters.formats.networks import files as network_files
+    from hiddenwood_adapters.formats.tables import writing as table_writing
+    from hiddenwood_adapters.formats.tables.reading import Dialect
+    from hiddenwood_adapters.learners.base import tree_of
+    from hiddenwood_experiments.causal import subjects
     from hiddenwood_experiments.reports.style import check_picture_path, save_figure
     from hiddenwood_experiments.reports.tree_figure import draw_tree
 
@@ -129,7 +131,7 @@ def learn(
     rng, dialect = np.random.default_rng(seed), Dialect(decimal, encoding, sheet)
     answers = answers or Path(f"{output or system.name}.answers.csv")
     if command is not None:
-        subject = subjects.program_subject(structure, command, timeout, answers, rng)
+        subject = subjects.command_subject(structure, command, timeout, answers, rng)
     elif table is not None:
         subject = subjects.table_subject(structure, table, dialect, rng)
     else:
@@ -145,7 +147,7 @@ def learn(
     settings = subjects.choose_examples(structure, subject, examples, dialect)
     try:
         with working("Experimenting"):
-            learner.fit(subject.oracle, settings, subject.known)
+            learner.fit(subject.oracle, settings, known=subject.known)
     except hw.OracleError as error:
         advice = (
             f" Answers so far are in {answers}: run the same command to go on."
@@ -160,6 +162,6 @@ def learn(
     if output is not None:
         hw.write_network(learner.network_, output)
     if picture is not None:
-        save_figure(draw_tree(structure, learner._tree), picture)
+        save_figure(draw_tree(structure, tree_of(learner)), picture)
     written = [path for path in (output, log, picture, answers if command else None) if path]
     report(facts | {"written": written}, as_json)

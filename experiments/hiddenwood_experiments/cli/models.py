@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
+from hiddenwood.errors import unknown_name
 from hiddenwood_experiments.cli.options import (
     AsJson,
     Decimal,
@@ -23,7 +24,7 @@ _MODEL_FILE = "A model file of XGBoost, LightGBM or CatBoost."
 _TABLE = "A CSV, TSV, xlsx or Parquet file."
 
 
-class Task(StrEnum):
+class TargetKind(StrEnum):
     REGRESSION = "regression"
     CLASSIFICATION = "classification"
 
@@ -60,21 +61,23 @@ def fit(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Pair a trained tree model with a density of its inputs, so that it can answer rows with gaps."""
+    """Pair a trained tree model with a density of its inputs, to answer rows with gaps."""
     from hiddenwood_adapters.estimators.files import read_for_model
     from hiddenwood_adapters.forests.importers import load_model_file
     from hiddenwood_adapters.formats.atomic import check_writable
     from hiddenwood_adapters.formats.source import naming
-    from hiddenwood_adapters.formats.tables import Dialect
+    from hiddenwood_adapters.formats.tables.reading import Dialect
+    from hiddenwood_experiments.missing.densities import DENSITIES
 
     check_distinct(output, model_file, train_table)
     check_writable(output)
-    kinds = {
-        "mixture": hw.Mixture(),
-        "best": hw.Mixture(n_components=256, n_members=4),
-        "circuit": hw.Circuit(),
-    }
-    chosen = kinds[density] if density in kinds else hw.NetworkDensity(hw.read_network(density))
+    if density not in DENSITIES and not Path(density).exists():
+        raise unknown_name("density or network file", density, DENSITIES)
+    chosen = (
+        DENSITIES[density]()
+        if density in DENSITIES
+        else hw.NetworkDensity(hw.read_network(density))
+    )
     source = load_model_file(model_file)
     table = read_for_model(
         source, train_table, Dialect(decimal, encoding, sheet), names(drop) or ()
@@ -110,7 +113,7 @@ def predict(
 ) -> None:
     """Predict each row of a table, in order, keeping ids and other columns."""
     from hiddenwood_adapters.estimators.files import predict_file
-    from hiddenwood_adapters.formats.tables import Dialect
+    from hiddenwood_adapters.formats.tables.reading import Dialect
 
     check_distinct(output, model, table)
     with working("Predicting"):
@@ -130,7 +133,8 @@ def evaluate(
         Path | None, typer.Option("--output", "-o", help="The HTML report to write.")
     ] = None,
     task: Annotated[
-        Task | None, typer.Option(help="By default, a target of text or of two values is a class.")
+        TargetKind | None,
+        typer.Option(help="By default, a target of text or of two values is a class."),
     ] = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -143,7 +147,7 @@ def evaluate(
     from hiddenwood_adapters.forests.importers import load_model_file
     from hiddenwood_adapters.formats.atomic import check_writable
     from hiddenwood_adapters.formats.source import naming
-    from hiddenwood_adapters.formats.tables import Dialect, read_by_line
+    from hiddenwood_adapters.formats.tables.reading import Dialect, read_by_line
     from hiddenwood_experiments.missing import evaluation
 
     check_distinct(output, table, model)
@@ -158,7 +162,7 @@ def evaluate(
             rows,
             target,
             source,
-            classify=None if task is None else task is Task.CLASSIFICATION,
+            classify=None if task is None else task is TargetKind.CLASSIFICATION,
             seed=seed,
         )
     facts: dict[str, Any] = {

@@ -12,7 +12,6 @@ from hiddenwood_experiments.cli.options import (
     Target,
     check_distinct,
     names,
-    only_sink,
 )
 from hiddenwood_experiments.cli.output import report, show_tree
 
@@ -29,7 +28,7 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Write a network file in another format."""
-    from hiddenwood_adapters.formats.network_files import read_nodes, write_nodes
+    from hiddenwood_adapters.formats.networks.files import read_nodes, write_nodes
 
     check_distinct(output, network)
     nodes = read_nodes(network, encoding)
@@ -46,11 +45,12 @@ def normalize(
     """Put a causal tree in control normal form, with the same predictions."""
     import numpy as np
 
-    from hiddenwood_experiments.families import network_system
+    from hiddenwood_adapters.networks.structures import target_of
+    from hiddenwood_experiments.causal.families import network_system
 
     check_distinct(output, network)
     before = hw.read_network(network)
-    target = only_sink(before, target)
+    target = target_of(before, target)
     after = hw.normalize(before, target)
     hw.write_network(after, output)
     old, new = network_system(before, target), network_system(after, target)
@@ -76,15 +76,16 @@ def inspect(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Tell which nodes can be the target of a causal tree, or which node spoils it, and draw one."""
+    """Tell which nodes head a causal tree, or which node spoils theirs, and draw one."""
     import pandas as pd
 
     from hiddenwood.causal import carving
-    from hiddenwood_adapters.formats import structure_files
-    from hiddenwood_adapters.formats.network_files import read_nodes
+    from hiddenwood.causal.structure import wiring_of
+    from hiddenwood_adapters.formats import structures
+    from hiddenwood_adapters.formats.networks.files import read_nodes
     from hiddenwood_adapters.formats.source import suffix_of
 
-    if suffix_of(file) in structure_files.SUFFIXES:
+    if suffix_of(file) in structures.SUFFIXES:
         whole = hw.read_structure(file)
         parents, states = dict(whole.parents), dict(whole.states)
     else:
@@ -110,7 +111,7 @@ def inspect(
         "target": target,
         "inputs": structure.inputs,
         "hidden": structure.hidden,
-        "table_rows": structure.wiring.table_rows,
+        "table_rows": wiring_of(structure).table_rows,
     }
     if picture is not None:
         from hiddenwood_experiments.reports.style import save_figure

@@ -58,40 +58,37 @@ Scheduler = Annotated[
 
 
 def names(values: list[str] | None, known: Any = ()) -> list[str] | None:
-    """A repeated option's values, split at commas unless a known name holds one."""
+    """A repeated option's values, split at the commas that are not inside a known name.
+
+    >>> names(["a, b,c", "d"], known=["a, b"])
+    ['a, b', 'c', 'd']
+    """
     if not values:
         return None
-    return [
-        name
-        for value in values
-        for name in ([value] if value in known else map(str.strip, value.split(",")))
-    ]
-
-
-def only_sink(network: Any, target: str | None) -> str:
-    if target is not None:
-        return target
-    sinks = [str(node) for node in network.nodes if not network.out_degree(node)]
-    if len(sinks) != 1:
-        raise InputError(
-            f"Name the target with --target. Nodes without children: {', '.join(sinks[:10])}."
-        )
-    return sinks[0]
+    found = []
+    for value in values:
+        parts = value.split(",")
+        while parts:
+            joined = [",".join(parts[:end]).strip() for end in range(len(parts), 0, -1)]
+            name = next((each for each in joined if each in known), joined[-1])
+            found.append(name)
+            parts = parts[name.count(",") + 1 :]
+    return found
 
 
 def read_system(
     path: Path, target: str | None, inputs: list[str] | None
 ) -> tuple["Structure", Any]:
     """The structure in a structure file or a network file, and the network if there is one."""
-    from hiddenwood_adapters.formats import structure_files
-    from hiddenwood_adapters.formats.network_files import read_network
+    from hiddenwood_adapters.formats import structures
+    from hiddenwood_adapters.formats.networks.files import read_network
     from hiddenwood_adapters.formats.source import suffix_of
-    from hiddenwood_adapters.learners.base import as_structure
+    from hiddenwood_adapters.networks.structures import as_structure, target_of
 
-    if suffix_of(path) in structure_files.SUFFIXES:
-        return as_structure(structure_files.read_structure(path), target, names(inputs)), None
+    if suffix_of(path) in structures.SUFFIXES:
+        return as_structure(structures.read_structure(path), target, names(inputs)), None
     network = read_network(path)
-    return as_structure(network, only_sink(network, target), names(inputs, network.nodes)), network
+    return as_structure(network, target_of(network, target), names(inputs, network.nodes)), network
 
 
 def check_distinct(output: Path | None, *sources: Path | None) -> None:

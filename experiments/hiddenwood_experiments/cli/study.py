@@ -18,7 +18,7 @@ from hiddenwood_experiments.cli.options import (
     check_distinct,
     read_system,
 )
-from hiddenwood_experiments.cli.output import report as show
+from hiddenwood_experiments.cli.output import report
 from hiddenwood_experiments.progress import working
 
 app = typer.Typer(
@@ -44,8 +44,8 @@ def new(
     as_json: AsJson = False,
 ) -> None:
     """Start a study."""
-    from hiddenwood_adapters.formats.tables import Dialect
-    from hiddenwood_experiments.subjects import read_examples
+    from hiddenwood_adapters.formats.tables.reading import Dialect
+    from hiddenwood_experiments.causal.subjects import read_examples
 
     if database.exists():
         raise hw.InputError(f"{database} exists already, and a study is never overwritten.")
@@ -56,7 +56,7 @@ def new(
         else read_examples(wired, examples, Dialect(decimal, encoding, sheet))
     )
     hw.Study(wired, path=database, examples=settings, random_state=seed)
-    show(
+    report(
         {
             "target": wired.target,
             "inputs": wired.inputs,
@@ -77,19 +77,19 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """Write the next trials to a sheet, with the outcome column left empty."""
-    from hiddenwood_adapters.formats.table_writing import write_table, writer_for
+    from hiddenwood_adapters.formats.tables.writing import write_table, writer_for
+    from hiddenwood_adapters.study.notebook import Notebook
+    from hiddenwood_adapters.study.sheets import check_told
 
     writer_for(output)
     study = hw.Study.open(database)
     if output.exists():
-        from hiddenwood_adapters.study.sheets import check_told
-
-        check_told(study, output)
+        check_told(Notebook.open(database), output)
     with working("Choosing trials"):
         plate = study.ask(n)
     plate[study.structure.target] = None
     write_table(plate.reset_index(allow_duplicates=True), output)
-    show(
+    report(
         {
             "trials": len(plate),
             "fill_in": study.structure.target,
@@ -120,17 +120,17 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Record a sheet's outcomes: all of them or, if a row is refused, none."""
-    from hiddenwood_adapters.formats.tables import Dialect
+    from hiddenwood_adapters.formats.tables.reading import Dialect
+    from hiddenwood_adapters.study.notebook import Notebook
     from hiddenwood_adapters.study.sheets import tell_file
 
-    study = hw.Study.open(database)
-    told = tell_file(study, file, Dialect(decimal, encoding, sheet), batch)
-    show(
+    told = tell_file(Notebook.open(database), file, Dialect(decimal, encoding, sheet), batch)
+    report(
         {
             "new": told.new,
             "already_told": told.known,
             "left_blank": told.blank,
-            "n_trials": study.n_trials,
+            "n_trials": hw.Study.open(database).n_trials,
         },
         as_json,
     )
@@ -147,12 +147,12 @@ def status(
 ) -> None:
     """Show the estimated error, and whether the data contradict the wiring."""
     with working("Fitting"):
-        facts = asdict(hw.Study.open(database).status(error))
+        facts = asdict(hw.Study.open(database).status(wanted_error=error))
     if not as_json:
         facts["contradiction"] = facts["contradiction"] or "none"
         if facts["trials_needed"] is None:
             facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"
-    show(facts, as_json)
+    report(facts, as_json)
 
 
 @app.command()
@@ -164,7 +164,7 @@ def correct(
 ) -> None:
     """Replace a mistyped outcome."""
     hw.Study.open(database).correct(trial, outcome or None)
-    show({"trial": trial, "outcome": outcome or None}, as_json)
+    report({"trial": trial, "outcome": outcome or None}, as_json)
 
 
 @app.command()
@@ -185,7 +185,7 @@ def exclude(
             "An input is named twice. Rule out each of its states with a command of its own."
         )
     (study.allow if undo else study.exclude)(pattern)
-    show({"allowed" if undo else "excluded": pattern}, as_json)
+    report({"allowed" if undo else "excluded": pattern}, as_json)
 
 
 @app.command()
@@ -200,9 +200,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the learned network, or all trials."""
-    from hiddenwood_adapters.formats.network_files import FORMATS
+    from hiddenwood_adapters.formats.networks.files import FORMATS
     from hiddenwood_adapters.formats.source import suffix_of
-    from hiddenwood_adapters.formats.table_writing import write_table
+    from hiddenwood_adapters.formats.tables.writing import write_table
 
     check_distinct(output, database)
     study = hw.Study.open(database)
@@ -210,11 +210,11 @@ def export(
         hw.write_network(study.network(), output)
     else:
         write_table(study.trials().reset_index(allow_duplicates=True), output)
-    show({"n_trials": study.n_trials, "written": output}, as_json)
+    report({"n_trials": study.n_trials, "written": output}, as_json)
 
 
-@app.command()
-def report(
+@app.command("report")
+def write_report(
     database: Database,
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
         "study.html"
@@ -222,9 +222,11 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page: the tree, its tables and their uncertainty, and the learning curve."""
+    from hiddenwood_adapters.study.analysis import Analysis
+    from hiddenwood_adapters.study.notebook import Notebook
     from hiddenwood_experiments.reports.study_report import write_study_report
 
     check_distinct(output, database)
     with working("Fitting"):
-        write_study_report(hw.Study.open(database), output)
-    show({"written": output}, as_json)
+        write_study_report(Analysis(Notebook.open(database)), output)
+    report({"written": output}, as_json)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
-from hiddenwood_adapters.formats.tables import Dialect, read_by_line
+from hiddenwood_adapters.formats.tables.reading import Dialect, read_by_line
 from hiddenwood_experiments.runner import DataFile
 
 MOST_ROWS = 8000
@@ -109,7 +109,7 @@ def outage(column: str) -> Remover:
 
 
 def given_observed(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Every third column stays. The others go missing at 10 to 70%, by the rank of one that stays."""
+    """Every third column stays. Others go missing at 10 to 70%, by the rank of one that stays."""
     chances = _ranks(X)[:, np.arange(X.shape[1]) // 3 * 3] * 0.6 + 0.1
     return X.mask((rng.random(X.shape) < chances) & (np.arange(X.shape[1]) % 3 > 0))
 

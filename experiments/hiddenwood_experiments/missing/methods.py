@@ -1,7 +1,7 @@
 """The ways to handle gaps that the reproduction, the benchmarks and `evaluate` compare.
 
-To add one, write a function from a `Trained` model and test rows with gaps to its predictions
-(values, or a probability for each class), and give it a line in `METHODS`.
+A method is a function from a `Trained` model and test rows with gaps to its predictions (values,
+or a probability for each class), with a line in `METHODS`.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,7 @@ import hiddenwood as hw
 from hiddenwood.arrays import Floats
 from hiddenwood_adapters.extras import require
 from hiddenwood_experiments.missing.data import Dataset, Remover
+from hiddenwood_experiments.missing.densities import DENSITIES
 from hiddenwood_experiments.missing.peers import Imputers
 
 _MASKED_COPIES = 5
@@ -52,11 +53,16 @@ class Trained:
 
     @cached_property
     def best_expected(self) -> hw.ExpectedModel:
-        return self.expect(hw.Mixture(n_components=256, n_members=4))
+        return self.expect(DENSITIES["best"]())
 
     @cached_property
     def circuit_expected(self) -> hw.ExpectedModel:
-        return self.expect(hw.Circuit())
+        return self.expect(DENSITIES["circuit"]())
+
+    @cached_property
+    def gains(self) -> dict[str, float]:
+        """The importance of each column that an XGBoost model uses."""
+        return dict(self.model.get_booster().get_score(importance_type="total_gain"))
 
     def expect(self, density: Any) -> hw.ExpectedModel:
         return hw.expect(self.model, self.train.X, density=density, random_state=self.seed)
@@ -71,8 +77,10 @@ class Trained:
         )
 
 
-def imputed(name: str, trained: Trained, X: pd.DataFrame) -> Floats:
-    return trained.predict(getattr(trained.imputers, name)(X))
+def imputed(
+    fill: Callable[[Imputers, pd.DataFrame], pd.DataFrame], trained: Trained, X: pd.DataFrame
+) -> Floats:
+    return trained.predict(fill(trained.imputers, X))
 
 
 def median_throughout(trained: Trained, X: pd.DataFrame) -> Floats:
@@ -104,7 +112,7 @@ def estimator(trained: Trained, X: pd.DataFrame) -> Floats:
 
 def coverage(trained: Trained, whole: pd.DataFrame, X: pd.DataFrame, level: float = 0.9) -> float:
     """How often the interval holds the whole row's prediction, among rows that lost a cell."""
-    low, high = trained.expected.predict_interval(X, level)
+    low, high = trained.expected.predict_interval(X, level=level)
     truth = trained.predict(whole, trained.expected)
     rounding = 1e-9 * np.abs(truth).max()
     inside = (low - rounding <= truth) & (truth <= high + rounding)
@@ -113,11 +121,11 @@ def coverage(trained: Trained, whole: pd.DataFrame, X: pd.DataFrame, level: floa
 
 METHODS: dict[str, Callable[[Trained, pd.DataFrame], Floats]] = {
     "Default branches": lambda trained, X: trained.predict(X),
-    "Median": partial(imputed, "median"),
+    "Median": partial(imputed, Imputers.median),
     "Median, in training too": median_throughout,
-    "kNN": partial(imputed, "knn"),
-    "Iterative, linear": partial(imputed, "iterative_linear"),
-    "Iterative, forest": partial(imputed, "iterative_forest"),
+    "kNN": partial(imputed, Imputers.knn),
+    "Iterative, linear": partial(imputed, Imputers.iterative_linear),
+    "Iterative, forest": partial(imputed, Imputers.iterative_forest),
     "Hot-deck": lambda trained, X: trained.imputers.hot_deck(X, trained.predict),
     "Retraining": retrained,
     "Expected": lambda trained, X: trained.predict(X, trained.expected),

@@ -1,6 +1,7 @@
 """The figures of `hiddenwood reproduce causal`."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,25 @@ from matplotlib.figure import Figure
 
 from hiddenwood.causal.control_exp import examples_needed
 from hiddenwood.causal.structure import Structure
-from hiddenwood_experiments.reports.style import PALETTE, new_figure, tidy
+from hiddenwood_experiments.reports.style import PALETTE, new_figure, save_both, tidy
 
 _DELTA = 0.05
+
+
+def save_figures(results: pd.DataFrame, structure: Structure, gamma: float, folder: Path) -> None:
+    if _with_curves(results):
+        for place, (family, own) in enumerate(results.groupby("family", sort=False)):
+            save_both(learning_curves(own), folder / (f"figure-{family}" if place else "figure"))
+    save_both(final_budget(results), folder / "final-budget")
+    save_both(criterion(results, structure, gamma), folder / "criterion")
 
 
 def _look(method: str, methods: list[str]) -> dict[str, Any]:
     """One colour for a model; dashes where it is trained on experiments too."""
     models = list(dict.fromkeys(name.partition(" (")[0] for name in methods))
     colour = PALETTE[models.index(method.partition(" (")[0]) % len(PALETTE)]
-    return {
-        "color": colour,
-        "linestyle": "--" if "Exp)" in method else ":" if method == "Constant" else "-",
-    }
+    dashes = "--" if "Exp)" in method else "-"
+    return {"color": colour, "linestyle": ":" if method == "Constant" else dashes}
 
 
 def _label(results: pd.DataFrame, method: str) -> str:

@@ -10,10 +10,8 @@ from hiddenwood_experiments.reports.style import PALETTE, new_figure, short, tid
 
 def _curves(axes: Any, results: pd.DataFrame, error: str, methods: list[str]) -> None:
     for method, own in results.groupby("method", sort=False):
-        by_share, colour = (
-            own.groupby("share")[error],
-            PALETTE[methods.index(method) % len(PALETTE)],
-        )
+        by_share = own.groupby("share")[error]
+        colour = PALETTE[methods.index(method) % len(PALETTE)]
         mean, spread = by_share.mean(), by_share.sem().fillna(0)
         axes.plot(mean, marker=".", color=colour, label=method)
         axes.fill_between(
@@ -29,9 +27,11 @@ def _ours_first(results: pd.DataFrame) -> list[str]:
 
 
 def poster_figure(results: pd.DataFrame, name: str) -> Figure:
-    figure = new_figure(11, 8.5)
     panels = results.groupby(["missing_at", "model"], sort=False)
-    for axes, ((when, model), own) in zip(figure.subplots(2, 2).ravel(), panels, strict=True):
+    across = results.model.nunique()
+    figure = new_figure(5.5 * across, 0.5 + 4 * (len(panels) // across))
+    grid = figure.subplots(len(panels) // across, across, squeeze=False).ravel()
+    for axes, ((when, model), own) in zip(grid, panels, strict=True):
         _curves(axes, own, "rmse", _ours_first(results))
         axes.set(title=f"Missing at {when}: {model}", ylabel="RMSE")
     figure.suptitle(

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.trials.posterior import logit_interval
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.networks.tables import Nodes, named_tree
-from hiddenwood_adapters.study.study import Study
+from hiddenwood_adapters.networks.nodes import Nodes, named_tree
+from hiddenwood_adapters.study.analysis import Analysis
 from hiddenwood_experiments.reports.page import Section, write_page
 from hiddenwood_experiments.reports.style import PALETTE, new_figure, tidy
 from hiddenwood_experiments.reports.tree_figure import draw_tree
@@ -18,19 +18,18 @@ from hiddenwood_experiments.reports.tree_figure import draw_tree
 _MOST_ROWS = 256
 
 
-def write_study_report(study: Study, path: Path) -> None:
-    status, structure = study.status(), study.structure
+def write_study_report(analysis: Analysis, path: Path) -> None:
+    status, structure = analysis.status(), analysis.notebook.structure
     if not status.n_trials:
         raise InputError("There is nothing to report yet: no outcome has been told.")
-    posterior = study._posterior()
+    posterior = analysis.posterior()
     nodes = named_tree(structure, posterior.tree)
     gates = list(
         zip([*structure.hidden, structure.target], posterior.table_deviations(), strict=True)
     )
     lead = (
         f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted "
-        "probabilities "
-        f"are off by an estimated {status.error:.3f} on average. "
+        f"probabilities are off by an estimated {status.error:.3f} on average. "
         + (status.contradiction or "The data do not contradict the wiring.")
     )
     sections = [
@@ -38,14 +37,13 @@ def write_study_report(study: Study, path: Path) -> None:
         Section(
             "Learning curve",
             "The error that the model expects of itself, after the first trials told.",
-            _curve(study.learning_curve()),
+            _curve(analysis.learning_curve()),
         ),
         Section(
             "Tables",
             "Each probability comes with a 90% interval. Trials fix a hidden node's "
-            "table only up to "
-            "a relabelling and a stretch of its states, so its intervals stay wider than "
-            "those of the predictions.",
+            "table only up to a relabelling and a stretch of its states, so its intervals stay "
+            "wider than those of the predictions.",
         ),
         *(
             Section(str(name), table=_table(nodes, name, deviations), folded=True)

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hiddenwood.causal.gates import Gate, recognise
-from hiddenwood.causal.structure import Structure
+from hiddenwood.causal.gates import NamedGate, recognise
+from hiddenwood.causal.structure import Structure, wiring_of
 from hiddenwood.causal.tree import Tree
-from hiddenwood_adapters.networks.tables import Nodes, named_tree
+from hiddenwood_adapters.networks.nodes import Nodes, named_tree
 from hiddenwood_experiments.reports.style import new_figure, short
 
 _LOOKS: dict[str, dict[str, Any]] = {
@@ -24,17 +24,15 @@ _ON_WORDS = {"1", "yes", "true", "on", "present", "fail", "fails", "failed", "fa
 _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 200, 24, 16, 16
 
 
-def named_gates(structure: Structure, tree: Tree) -> dict[int, Gate]:
+def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
     """A node is on in its second state, unless its first is called "yes", "true" or the like."""
     on = [int(str(structure.states[name][0]).lower() not in _ON_WORDS) for name in structure.nodes]
     return recognise(tree, on)
 
 
-def draw_tree(
-    structure: Structure, tree: Tree | None = None, *, tables: bool = True, title: str = ""
-) -> Figure:
+def draw_tree(structure: Structure, tree: Tree | None = None, *, tables: bool = True) -> Figure:
     """With `tree`, recognised gates are named, and the tables nearest the target are shown."""
-    wiring = structure.wiring
+    wiring = wiring_of(structure)
     n_tables = min(len(wiring.gates), _MOST_TABLES) if tree is not None and tables else 0
     width = max(9.0, 2.1 * min(len(wiring.levels) + 1, _MOST_LEVELS))
     height = 1 + 0.3 * min(max(wiring.n_inputs, 5), _MOST_LABELLED)
@@ -46,12 +44,12 @@ def draw_tree(
         upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
         _draw_tables(below, named_tree(structure, tree), structure.nodes[::-1][:n_tables], across)
     _draw_wiring(upper.subplots(), structure, {} if tree is None else named_gates(structure, tree))
-    upper.suptitle(title or f"The causes of {short(structure.target, 60)}")
+    upper.suptitle(f"The causes of {short(structure.target, 60)}")
     return figure
 
 
-def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, Gate]) -> None:
-    wiring, names = structure.wiring, structure.nodes
+def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -> None:
+    wiring, names = wiring_of(structure), structure.nodes
     x, y = np.zeros(len(names)), np.zeros(len(names))
     y[wiring.below[wiring.target]] = -np.arange(wiring.n_inputs)
     for height, level in enumerate(wiring.levels, 1):
@@ -71,10 +69,9 @@ def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, Gate]) -> Non
             axes.plot(
                 bend - 0.05, y[node], "o", color="#444444", markerfacecolor="white", markersize=5
             )
+    kinds = ["input"] * wiring.n_inputs + ["hidden"] * len(wiring.hidden) + ["target"]
     for node, name in enumerate(names):
-        look = _LOOKS[
-            "input" if node < wiring.n_inputs else "target" if node == wiring.target else "hidden"
-        ]
+        look = _LOOKS[kinds[node]]
         if labelled:
             label = short(name, 22) + (f"\n{gates[node].name}" if node in gates else "")
             axes.text(

@@ -75,7 +75,7 @@ def test_a_learned_density_finds_the_dependence(unfitted):
 def test_em_agrees_with_pyros_enumerated_likelihood_and_its_gradient():
     rows = with_gaps(discrete_table(50)[0], 0.3)
     fitted = hw.Mixture(method="em", n_components=3, random_state=0).fit(rows)._fitted
-    model, bins = fitted.model, fitted.variables.settle(rows.to_numpy(copy=True))
+    model, bins = fitted.binned, fitted.variables.settle(rows.to_numpy(copy=True))
     sites = Sites(model)
     tables = {s: torch.tensor(t, requires_grad=True) for s, t in sites.split(model.tables).items()}
     given = tables | {"weights": torch.tensor(model.weights, dtype=torch.float32)}
@@ -119,7 +119,9 @@ def test_complete_keeps_the_container_the_dtypes_and_the_observed_values():
     drawn = density.complete(polars, n_draws=3, random_state=0)
     assert drawn.schema == polars.schema
     assert drawn["kind"].to_list() == whole.kind.tolist()
-    assert density.complete(rows.to_numpy(), 3, 0)[:, 2].tolist() == whole.kind.tolist()
+    assert (
+        density.complete(rows.to_numpy(), 3, random_state=0)[:, 2].tolist() == whole.kind.tolist()
+    )
 
 
 def test_a_network_density_scores_as_pgmpy_does():

@@ -39,10 +39,8 @@ def test_any_forest_gets_its_enumerated_expectation(seed, share, depth):
 
 def test_thresholds_inside_bins_get_the_mean_over_completions(mixed):
     X, fitted, _ = mixed
-    ours, rows = (
-        hw.expect(fitted, X, density=hw.Mixture(n_bins=4, method="em")),
-        with_gaps(X[:12], 0.6),
-    )
+    ours = hw.expect(fitted, X, density=hw.Mixture(n_bins=4, method="em"))
+    rows = with_gaps(X[:12], 0.6)
     outputs = fitted.predict(ours.density_.complete(rows, 20_000, random_state=0)).reshape(12, -1)
     errors = outputs.std(axis=1) / np.sqrt(20_000)
     assert (np.abs(ours.predict(rows) - outputs.mean(axis=1)) <= 4 * errors + 1e-5).all()

@@ -13,6 +13,7 @@ from lightgbm import LGBMClassifier
 
 import hiddenwood as hw
 from hiddenwood_adapters.estimators import saved
+from hiddenwood_adapters.estimators.model import predictor_of
 from tests.references import mixed_table, with_gaps
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -34,7 +35,8 @@ def test_a_loaded_model_does_all_the_same(stored):
     for method in ("predict", "predict_proba", "decision_function", "predict_std", "rank_missing"):
         np.testing.assert_array_equal(getattr(loaded, method)(rows), getattr(model, method)(rows))
     pd.testing.assert_frame_equal(
-        loaded.density_.complete(rows, 2, 0), model.density_.complete(rows, 2, 0)
+        loaded.density_.complete(rows, 2, random_state=0),
+        model.density_.complete(rows, 2, random_state=0),
     )
     with pytest.raises(hw.InputError, match="source"):
         loaded.to_native()
@@ -47,8 +49,8 @@ def test_a_loaded_model_does_all_the_same(stored):
 def test_predicting_loads_no_heavy_library(stored):
     model, path, _, _ = stored
     program = (
-        "import sys, hiddenwood as hw; print(hw.load(sys.argv[1]).predict_proba([[1, None, "
-        "'oak']])[0, 0]);"
+        "import sys, hiddenwood as hw; "
+        "print(hw.load(sys.argv[1]).predict_proba([[1, None, 'oak']])[0, 0]);"
         "print({'torch', 'pgmpy', 'lightgbm', 'xgboost', 'sklearn'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
@@ -67,7 +69,8 @@ def test_a_damaged_file_is_refused(stored, where, flip, cut):
 
 
 def test_bad_indices_are_refused_even_with_a_right_checksum(stored, tmp_path):
-    arrays, description = saved._arrays(stored[0]), json.dumps(saved._description(stored[0]))
+    predictor = predictor_of(stored[0])
+    arrays, description = saved._arrays(predictor), json.dumps(saved._description(predictor))
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     arrays["forest.right"][0] = 0
     header = {"format": saved.FORMAT, "version": "1", "model": description}
@@ -84,6 +87,22 @@ def test_a_newer_format_asks_for_an_upgrade(stored, tmp_path):
     )
     with pytest.raises(hw.InputError, match="newer"):
         hw.load(tmp_path / "m.hw")
+
+
+def test_format_version_1_still_opens_with_a_circuit_and_a_link():
+    """A booster that tells "oak" (x = 2, kind "b") from "ash" (x = 1, kind "a"), equally common."""
+    model = hw.load(FIXTURES / "model-v1-circuit.hw")
+    rows = {"x": [1, None, None], "kind": ["a", "b", None]}
+    assert model.classes_.tolist() == ["ash", "oak"]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0, 1, 0.5], atol=0.06)
+    assert isinstance(model.density_, hw.Circuit)
+
+
+def test_format_version_1_still_opens_with_a_network():
+    """A stump gives 10 where x is 2. P(x = 2) is 0.25 for kind "a", and 0.9 for "b" (prior 0.2)."""
+    model = hw.load(FIXTURES / "model-v1-network.hw")
+    rows = {"x": [2, None, None, None], "kind": ["a", "a", "b", None]}
+    np.testing.assert_allclose(model.predict(rows), [10, 2.5, 9, 3.8])
 
 
 def test_format_version_1_still_opens():

@@ -3,9 +3,10 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.metrics import get_scorer, log_loss, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from xgboost import XGBRegressor
@@ -60,6 +61,54 @@ def test_an_estimator_that_refuses_gaps_is_grown_on_completions():
     assert ours.trained_on_ == "completions"
     assert ours.score(X, y) > 0.8
     np.testing.assert_allclose(ours.to_native().predict(X), ours.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["auto", "none"])
+def test_a_refusal_of_gaps_is_understood_in_any_words(method):
+    def strict(rows):
+        if rows.isna().any(axis=None):
+            raise ValueError("Lücken sind nicht erlaubt")
+        return rows
+
+    X, y = discrete_table(60)
+    pipeline = make_pipeline(FunctionTransformer(strict), DecisionTreeRegressor())
+    ours = hw.ExpectedRegressor(pipeline, density=EM, method=method).fit(with_gaps(X, 0.2), y)
+    assert ours.trained_on_ == "completions"
+
+
+def test_an_error_that_is_not_about_gaps_reaches_the_user():
+    X, y = discrete_table(60)
+    with pytest.raises(ValueError, match="max_depth"):
+        hw.ExpectedRegressor(DecisionTreeRegressor(max_depth=-1), method="none").fit(
+            with_gaps(X, 0.2), y
+        )
+
+
+@pytest.mark.parametrize("estimator", [None, LGBMClassifier(n_estimators=9, verbose=-1)], ids=repr)
+def test_text_columns_train_as_categories(estimator):
+    X, y = mixed_table(90)
+    rows = with_gaps(X, 0.2)
+    from_text, from_categories = (
+        hw.ExpectedClassifier(estimator, density=EM, random_state=0).fit(each, y > 2)
+        for each in (rows, rows.astype({"kind": "category"}))
+    )
+    np.testing.assert_array_equal(
+        from_text.predict_proba(rows), from_categories.predict_proba(rows)
+    )
+    assert rows.kind.dtype == X.kind.dtype
+
+
+def test_scikit_learns_scorers_take_an_expected_model():
+    X, y = discrete_table(100)
+    rows, tall = with_gaps(X, 0.3), y > 2
+    model = hw.expect(DecisionTreeClassifier(max_depth=2).fit(X, tall), X, density=EM)
+    chances = model.predict_proba(rows)
+    np.testing.assert_allclose(chances.sum(axis=1), 1, rtol=1e-12)
+    assert get_scorer("neg_log_loss")(model, rows, tall) == pytest.approx(-log_loss(tall, chances))
+    model = hw.expect(DecisionTreeRegressor(max_depth=2).fit(X, y), X, density=EM)
+    assert get_scorer("r2")(model, rows, y) == r2_score(y, model.predict(rows))
+    with pytest.raises(hw.InputError, match="to_dict"):
+        model.predict(rows.iloc[0])
 
 
 def test_a_classifier_keeps_its_labels_and_repeats_with_a_seed():

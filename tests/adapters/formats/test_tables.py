@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
-from hiddenwood_adapters.formats.table_writing import write_table
+from hiddenwood_adapters.formats.tables.writing import write_table
 
 CLEAN = pd.DataFrame(
     {"town": ["Köln", "None", np.nan], "rain": [1234.5, np.nan, -0.25], "days": [3, 40, 5]}

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood.causal.tree import total_variation
-from hiddenwood_adapters.learners.base import codec_of
-from hiddenwood_adapters.learners.black_boxes import TableOracle
-from hiddenwood_experiments.families import multi_state_tree, network_system, sensitive_tree
+from hiddenwood_adapters.networks.settings import Codec
+from hiddenwood_adapters.oracles.table import TableOracle
+from hiddenwood_experiments.causal.families import multi_state_tree, network_system, sensitive_tree
 from tests.references import network_of
 
 SEEDS = st.integers(0, 10**6)
@@ -24,7 +24,9 @@ def errors(learner, system):
     """On unseen settings: of `predict_proba`, and of `network_`."""
     test = drawn(system, 1000, seed=1)
     assert learner.network_.check_model()
-    in_network = hw.DoOracle(learner.network_, system.structure.target, system.structure.inputs)
+    in_network = hw.DoOracle(
+        learner.network_, system.structure.target, inputs=system.structure.inputs
+    )
     return np.array(
         [
             total_variation(each(test), system.oracle(test))
@@ -49,7 +51,7 @@ def test_a_multi_state_tree_is_learned_with_valid_tables(seed, n_examples):
     rng = np.random.default_rng(seed)
     system = multi_state_tree(int(rng.integers(6, 16)), rng).system
     learner = hw.FrugalExp(
-        system.structure, max_experiments=3 * system.structure.wiring.table_rows, random_state=0
+        system.structure, max_experiments=3 * system.wiring.table_rows, random_state=0
     )
     assert errors(learner.fit(system.oracle, drawn(system, n_examples)), system).max() < 1e-6
     for name, count in learner.report_.n_states.items():
@@ -69,7 +71,7 @@ def test_every_published_tree_is_learned_within_twice_its_rows(shared):
 def test_a_complete_table_is_recovered(shared, name, budget):
     structure = hw.read_structure(shared / "trees" / f"{name}.structure.json")
     table = hw.read_table(shared / "trees" / f"{name}.csv")
-    oracle, n_right = TableOracle(codec_of(structure), table), 0
+    oracle, n_right = TableOracle(Codec.of(structure), table), 0
     for seed in range(5):
         learner = hw.FrugalExp(structure, max_experiments=budget, random_state=seed)
         learner.fit(oracle, table.sample(50, random_state=seed))

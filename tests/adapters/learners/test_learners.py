@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +8,9 @@ from hypothesis import strategies as st
 from pgmpy.readwrite import BIFReader
 
 import hiddenwood as hw
+from hiddenwood.causal.structure import wiring_of
 from hiddenwood.causal.tree import Tree
-from hiddenwood_experiments.families import (
+from hiddenwood_experiments.causal.families import (
     RandomTree,
     multi_state_tree,
     network_system,
@@ -39,7 +42,8 @@ def test_control_exp_is_exact_on_paper_trees_and_asks_nothing_twice(seed):
 @pytest.mark.parametrize("natural", [False, True])
 def test_control_exp_learns_gasifier_and_pgmpy_reads_the_result(shared, tmp_path, natural):
     network = hw.read_network(shared / "trees" / "gasifier.bif")
-    system = network_system(network, "GasifierFailure", natural=natural)
+    system = network_system(network, "GasifierFailure")
+    system = system if natural else replace(system, usual=None)
     learner = hw.ControlExp(network, target="GasifierFailure").fit(
         system.oracle, drawn(system, 100)
     )
@@ -65,7 +69,7 @@ def test_control_exp_reports_what_it_cannot_learn():
 def test_a_chain_of_2000_nodes_hits_no_recursion_limit(kind):
     structure = hw.Structure({f"n{i + 1}": [f"n{i}"] for i in range(1999)})
     table = np.array([[0.9999, 0.0001], [0.0002, 0.9998]])
-    network = RandomTree(structure, Tree.of(structure.wiring, [table] * 1999)).network
+    network = RandomTree(structure, Tree.of(wiring_of(structure), [table] * 1999)).network
     oracle, both = hw.DoOracle(hw.normalize(network, "n1999"), "n1999"), {"n0": [0, 1]}
     learned = kind(structure).fit(oracle, both).predict_proba(both)
     np.testing.assert_allclose(learned, np.linalg.matrix_power(table, 1999))

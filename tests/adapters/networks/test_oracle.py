@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
-from hiddenwood_experiments.families import multi_state_tree, paper_tree
+from hiddenwood_experiments.causal.families import multi_state_tree, paper_tree
 from tests.references import network_of, pgmpy_do, random_dag
 
 SEEDS = st.integers(0, 10**6)
@@ -19,7 +19,7 @@ def test_the_oracle_equals_pgmpys_do_on_any_dag(seed):
     target, *inputs = map(str, rng.permutation(list(network.nodes))[: rng.integers(2, 5)])
     settings = pd.DataFrame({name: rng.choice(network.states[name], 3) for name in inputs})
     np.testing.assert_allclose(
-        hw.DoOracle(network, target, inputs)(settings), pgmpy_do(network, target, settings)
+        hw.DoOracle(network, target, inputs=inputs)(settings), pgmpy_do(network, target, settings)
     )
 
 
@@ -36,10 +36,8 @@ def test_the_oracle_equals_pgmpys_do_on_trees(seed):
 def test_settings_match_states_however_they_are_typed():
     states = {"n": ["0", "1"], "t": ["true", "false"], "y": [5, 7]}
     network = network_of({"y": ["n", "t"]}, states, np.random.default_rng(0))
-    oracle, wanted = (
-        hw.DoOracle(network, "y"),
-        pgmpy_do(network, "y", pd.DataFrame({"n": ["1"], "t": ["true"]})),
-    )
+    oracle = hw.DoOracle(network, "y")
+    wanted = pgmpy_do(network, "y", pd.DataFrame({"n": ["1"], "t": ["true"]}))
     for settings in (
         {"t": "TRUE", "n": 1.0},
         [{"n": "1.0", "t": True}],
@@ -72,10 +70,8 @@ def test_normalizing_keeps_predictions_and_gives_each_hidden_table_a_zero_and_a_
 
 
 def test_normalizing_names_what_it_cannot_keep():
-    parents, rng = (
-        {"y": ["h"], "h": ["a"], "gauge": ["h"], "siren": ["y"]},
-        np.random.default_rng(0),
-    )
+    parents = {"y": ["h"], "h": ["a"], "gauge": ["h"], "siren": ["y"]}
+    rng = np.random.default_rng(0)
     states = dict.fromkeys(["a", "h", "y", "gauge", "siren"], ("off", "on"))
     with pytest.warns(hw.HiddenwoodWarning, match="'gauge'"):
         assert set(hw.normalize(network_of(parents, states, rng), "y")) == {"a", "h", "y", "siren"}

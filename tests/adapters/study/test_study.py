@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import sqlite3
 import subprocess
@@ -13,10 +14,11 @@ import torch
 from pyro.infer import MCMC, NUTS
 
 import hiddenwood as hw
+from hiddenwood.causal.structure import wiring_of
 from hiddenwood.causal.tree import forward, input_messages
 from hiddenwood.causal.trials.posterior import CONCENTRATION
 from hiddenwood_adapters.learners.latent_model import latent_tree, sites
-from hiddenwood_experiments.families import multi_state_tree, sensitive_tree
+from hiddenwood_experiments.causal.families import multi_state_tree, sensitive_tree
 from tests.references import network_of, pgmpy_do
 
 SMALL = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]}, {"y": ["bad", "good"]})
@@ -52,7 +54,7 @@ def test_a_study_learns_and_knows_about_how_well(family):
 
 def test_the_intervals_agree_with_pyros_nuts():
     rng = np.random.default_rng(0)
-    wiring, study = SMALL.wiring, hw.Study(SMALL, random_state=0)
+    wiring, study = wiring_of(SMALL), hw.Study(SMALL, random_state=0)
     settings = np.array(np.unravel_index(range(8), (2, 2, 2))).T
     good = np.array([0.15, 0.3, 0.2, 0.45, 0.25, 0.6, 0.35, 0.9])
     counts = rng.multinomial(120, np.column_stack([1 - good, good]))
@@ -173,10 +175,8 @@ for _ in range(25):
 def test_a_process_killed_while_writing_loses_and_adds_nothing(tmp_path):
     study = hw.Study(SMALL, path=tmp_path / "lab.db")
     study.tell(study.ask(5), ["bad"] * 5)
-    command, size = (
-        [sys.executable, "-c", TELLER, tmp_path / "lab.db", "stall"],
-        (tmp_path / "lab.db").stat().st_size,
-    )
+    command = [sys.executable, "-c", TELLER, tmp_path / "lab.db", "stall"]
+    size = (tmp_path / "lab.db").stat().st_size
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"midway\n"
         process.kill()
@@ -192,6 +192,15 @@ def test_two_processes_share_a_study(tmp_path):
     ]
     assert [process.wait() for process in processes] == [0, 0]
     assert study.n_trials == 100
+
+
+@pytest.mark.parametrize(("name", "seen_by_first"), [(None, 5), ("lab.db", 8)])
+def test_a_pickled_study_has_its_own_memory_but_shares_a_file(tmp_path, name, seen_by_first):
+    first = hw.Study(SMALL, path=name and tmp_path / name)
+    first.tell(first.ask(5), ["bad"] * 5)
+    second = pickle.loads(pickle.dumps(first))
+    second.tell(second.ask(3), ["good"] * 3)
+    assert (first.n_trials, second.n_trials) == (seen_by_first, 8)
 
 
 def test_other_files_are_refused_and_left_alone(tmp_path):

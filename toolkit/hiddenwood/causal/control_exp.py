@@ -14,7 +14,7 @@ import numpy as np
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.ledger import Ledger
 from hiddenwood.causal.normalize import normalize
-from hiddenwood.causal.structure import Structure
+from hiddenwood.causal.structure import Structure, wiring_of
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring, combinations
 from hiddenwood.errors import check_share
@@ -113,6 +113,8 @@ def examples_needed(structure: Structure, epsilon: float, delta: float) -> int:
 
     Parameters
     ----------
+    structure : Structure
+        The tree to learn.
     epsilon : float
         The share of settings on which the model may be wrong.
     delta : float
@@ -124,6 +126,6 @@ def examples_needed(structure: Structure, epsilon: float, delta: float) -> int:
     461
     """
     epsilon, delta = check_share("epsilon", epsilon), check_share("delta", delta)
-    parents = structure.wiring.parents
+    parents = wiring_of(structure).parents
     n_nodes, most_parents = len(parents), max(map(len, parents))
     return math.ceil(most_parents * n_nodes / epsilon * math.log(n_nodes / delta))

@@ -13,12 +13,12 @@ _EXACT, _NEARLY = 1e-5, 0.2
 
 
 @dataclass(frozen=True)
-class Gate:
+class NamedGate:
     name: str
     negated: tuple[int, ...]  # the parents that act when they are off
 
 
-def recognise(tree: Tree, on_states: Sequence[int]) -> dict[int, Gate]:
+def recognise(tree: Tree, on_states: Sequence[int]) -> dict[int, NamedGate]:
     """`on_states` says which state of each input, and of the target, counts as on.
 
     A hidden node's on state is the one that most of its parents push it towards.
@@ -36,7 +36,7 @@ def recognise(tree: Tree, on_states: Sequence[int]) -> dict[int, Gate]:
         negated = effects < -_EXACT
         if name := _name(rows, negated, chances, stretched=node != wiring.target):
             flipped = () if "XOR" in name else np.array(parents)[negated].tolist()
-            found[node] = Gate(name, tuple(flipped))
+            found[node] = NamedGate(name, tuple(flipped))
     return found
 
 

@@ -1,4 +1,4 @@
-"""The record of every answer. It stands between a learner and the oracle, and asks nothing twice."""
+"""The record of every answer. It stands between learner and oracle, and asks nothing twice."""
 
 from collections.abc import Callable
 

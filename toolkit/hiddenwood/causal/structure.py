@@ -67,7 +67,7 @@ class Structure:
 
     @classmethod
     def from_network(
-        cls, network: Any, target: str, inputs: Sequence[str] | None = None
+        cls, network: Any, target: str, *, inputs: Sequence[str] | None = None
     ) -> "Structure":
         """The tree between `inputs` and `target` in a pgmpy network.
 
@@ -75,7 +75,7 @@ class Structure:
         input acts on, count as noise in the node that they feed. Where the result is no tree,
         the error names the shared causes and inputs that would make it one.
         """
-        parents, states = read_wiring(network)
+        parents, states = parents_and_states(network)
         chosen = choose_inputs(parents, target, inputs)
         part = carve(parents, target, chosen)
         return cls(
@@ -90,33 +90,33 @@ class Structure:
 
     @property
     def inputs(self) -> list[str]:
+        """The nodes without parents."""
         return list(self._nodes[: self._wiring.n_inputs])
 
     @property
     def hidden(self) -> list[str]:
+        """The nodes that are neither set nor seen."""
         return list(self._nodes[self._wiring.n_inputs : -1])
 
     @property
     def target(self) -> str:
+        """The one node without a child."""
         return self._nodes[-1]
 
     @property
     def parents(self) -> Mapping[str, list[str]]:
+        """Each node's causes, in the order of its table."""
         return MappingProxyType(self._parents)
 
     @property
     def states(self) -> Mapping[str, list[State]]:
+        """Each node's state names, in the order of its probabilities."""
         return MappingProxyType(self._states)
 
     @property
     def open_nodes(self) -> frozenset[str]:
         """Hidden nodes whose number of states is left to the learner."""
         return self._open
-
-    @property
-    def wiring(self) -> Wiring:
-        """The same tree by number, in the order of `nodes`, as the algorithms take it."""
-        return self._wiring
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and (
@@ -134,7 +134,12 @@ class Structure:
         )
 
 
-def read_wiring(network: Any) -> tuple[dict[str, list[str]], dict[str, list[State]]]:
+def wiring_of(structure: Structure) -> Wiring:
+    """The same tree by number, in the order of its `nodes`, as the algorithms take it."""
+    return structure._wiring
+
+
+def parents_and_states(network: Any) -> tuple[dict[str, list[str]], dict[str, list[State]]]:
     """Each node's parents, in its table's order, and the states of the nodes that have tables."""
     if not all(hasattr(network, name) for name in ("nodes", "predecessors", "cpds")):
         raise InputError(

@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.causal.wiring import Wiring
 
 Tensor = TypeVar("Tensor", bound=Any)
 
-UNKNOWN = -1  # in settings: an input to average over
 _ENTRIES_A_BATCH = 2**21
 
 
@@ -41,10 +40,10 @@ class Tree:
         return Tree(self.wiring, (*(prior[None] for prior in priors), *self.gate_tables))
 
     def messages(self, settings: Ints) -> list[Floats]:
-        """Every node's message, for settings of shape (rows, inputs)."""
+        """Every node's message, for settings (rows, inputs). A gap is averaged over."""
         inputs = input_messages(self.wiring, settings)
-        for node in np.flatnonzero((settings == UNKNOWN).any(axis=0)):
-            inputs[node][:, settings[:, node] == UNKNOWN] = self.tables[node].T
+        for node in np.flatnonzero((settings == GAP).any(axis=0)):
+            inputs[node][:, settings[:, node] == GAP] = self.tables[node].T
         return forward(self.wiring, self.gate_tables, inputs)
 
     def predict(self, settings: Ints) -> Floats:
@@ -133,7 +132,7 @@ def through_parent(table: Floats, parent_states: Sequence[int], place: int, mix:
 def smoothed_frequencies(wiring: Wiring, settings: Ints) -> list[Floats]:
     """Each input's distribution among `settings`, with one more count for every state."""
     counts = [
-        1 + np.bincount(column[column != UNKNOWN], minlength=n_states)
+        1 + np.bincount(column[column != GAP], minlength=n_states)
         for column, n_states in zip(settings.T, wiring.n_states, strict=False)
     ]
     return [count / count.sum() for count in counts]

@@ -44,10 +44,8 @@ class _Form:
         """Make the rows of `basis`, which are mixes of the old states, the node's states."""
         inverse = np.linalg.inv(basis)
         self._mix_in_child(node, basis)
-        self.tables[node], self.unseen[node] = (
-            self.tables[node] @ inverse,
-            self.unseen[node] @ inverse,
-        )
+        self.tables[node] = self.tables[node] @ inverse
+        self.unseen[node] = self.unseen[node] @ inverse
 
     def grow(self, node: int, mix: Floats) -> None:
         """Add a state that acts as `mix` of the others does."""

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.compiled import compiled
 from hiddenwood.density.encoding import Bins, bin_starts
-from hiddenwood.density.lookup import GAP, draw_values
+from hiddenwood.density.lookup import draw_values
 from hiddenwood.density.mixture import cumulative_tables
 
 _ENTRIES_A_BATCH = 2**20
@@ -30,7 +30,7 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class CircuitDensity:
+class BinnedCircuit:
     """Node i emits variable i. Nodes past the last variable emit nothing."""
 
     bins: Sequence[Bins]
@@ -107,7 +107,7 @@ class CircuitDensity:
     def arrays(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in ("order", "parent", "transitions", "tables")}
 
-    def first(self, n_variables: int) -> "CircuitDensity":
+    def first(self, n_variables: int) -> "BinnedCircuit":
         """The marginal of the first variables."""
         tables = self.tables[: self.starts[n_variables]]
         return replace(self, bins=self.bins[:n_variables], tables=tables)

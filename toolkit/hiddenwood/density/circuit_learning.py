@@ -5,15 +5,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
-from hiddenwood.density.circuit import CircuitDensity
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.density.circuit import BinnedCircuit
 from hiddenwood.density.encoding import Bins, smoothed_tables
-from hiddenwood.density.lookup import GAP
-from hiddenwood.density.mixture import MixtureDensity, add_counts
+from hiddenwood.density.mixture import BinnedMixture, add_counts
+from hiddenwood.density.tuning import TrainingRows, tune
 
+_ROWS_A_STATE, _PATIENCE = 20, 3
 _COARSE_BINS = 8  # for mutual information, which fine bins would overestimate
 _STAY = 0.7  # at the start, the chance that a hidden node copies its parent's state
 _TRANSITION_PRIOR = 2.0  # rows' worth, for each state of a parent
+
+
+def learn_circuit(
+    bins: Sequence[Bins],
+    training: TrainingRows,
+    rng: np.random.Generator,
+    *,
+    n_states: int,
+    max_iter: int,
+) -> BinnedCircuit:
+    """EM from a tuned mixture, for as long as held-out rows gain. The last steps see all rows."""
+    size = min(n_states, max(4, len(training.pilot) // _ROWS_A_STATE))
+    rows, held_out = training.split(rng)
+    prior, mixture = tune(bins, rows, held_out, size, rng)
+    best = circuit = from_mixture(mixture, *chow_liu(bins, training.pilot))
+    scores = [-np.inf]
+    for _ in range(max_iter):
+        circuit = em_step(circuit, rows, prior)
+        scores.append(circuit.log_likelihood(held_out if len(held_out) else rows).sum())
+        if scores[-1] == max(scores):
+            best = circuit
+        elif len(scores) - np.argmax(scores) > _PATIENCE:
+            break
+    return em_step(em_step(best, training.rows, prior), training.rows, prior)
 
 
 def chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
@@ -51,17 +76,15 @@ def _coarse(bins: Bins, column: Ints) -> Ints:
     return np.where(column == GAP, GAP, groups[column])
 
 
-def from_mixture(mixture: MixtureDensity, order: Ints, parent: Ints) -> CircuitDensity:
+def from_mixture(mixture: BinnedMixture, order: Ints, parent: Ints) -> BinnedCircuit:
     """A mixture is the circuit whose hidden nodes all agree. This one lets them differ a little."""
     step = _STAY * np.eye(len(mixture.weights)) + (1 - _STAY) * mixture.weights
     transitions = np.repeat(step[None], len(order), axis=0)
     transitions[order[0]] = mixture.weights
-    return CircuitDensity(mixture.bins, order, parent, transitions, mixture.tables)
+    return BinnedCircuit(mixture.bins, order, parent, transitions, mixture.tables)
 
 
-def em_step(
-    circuit: CircuitDensity, rows: Ints, *, bandwidth: float, prior: float
-) -> CircuitDensity:
+def em_step(circuit: BinnedCircuit, rows: Ints, prior: float) -> BinnedCircuit:
     moves = np.zeros_like(circuit.transitions)
     counts = np.zeros((len(circuit.tables) + 1, circuit.tables.shape[1]))
     root = circuit.order[0]
@@ -84,5 +107,5 @@ def em_step(
     return replace(
         circuit,
         transitions=moves / moves.sum(axis=2, keepdims=True),
-        tables=smoothed_tables(counts[:-1], circuit.bins, bandwidth=bandwidth, prior=prior),
+        tables=smoothed_tables(counts[:-1], circuit.bins, prior=prior),
     )

@@ -92,7 +92,7 @@ def bin_starts(bins: Sequence[Bins]) -> Ints:
 
 
 def smoothed_tables(
-    counts: Floats, bins: Sequence[Bins], *, bandwidth: float, prior: float
+    counts: Floats, bins: Sequence[Bins], *, prior: float, bandwidth: float = 1.0
 ) -> Floats:
     """From counts (all bins, components) to each component's distribution for each variable.
 
@@ -104,7 +104,7 @@ def smoothed_tables(
         own = counts[start : start + each.count].astype(np.float64)
         overall = np.rint(own.sum(axis=1, keepdims=True)) + 0.5  # rows a bin: the same every step
         overall /= overall.sum()
-        if each.ordered and bandwidth:
+        if each.ordered:
             own = _leak(overall.tobytes(), bandwidth / 32) @ own
         own += prior * overall
         tables[start : start + each.count] = own / own.sum(axis=0)

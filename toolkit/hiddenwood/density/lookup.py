@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.density.encoding import Ragged
-
-GAP = -1
 
 
 def intervals(values: Floats, edges: Ragged) -> Ints:

@@ -6,17 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.compiled import compiled
 from hiddenwood.density.encoding import Bins, bin_starts, smoothed_tables
-from hiddenwood.density.lookup import GAP, draw_states, draw_values
+from hiddenwood.density.lookup import draw_states, draw_values
 
+_EM_STEPS = 10
 _ROWS_A_BATCH = 1024
 _NEGLIGIBLE = -30.0  # log posterior odds below which a component counts as 0, not as a denormal
 
 
 @dataclass(frozen=True)
-class MixtureDensity:
+class BinnedMixture:
     bins: Sequence[Bins]
     weights: Floats  # (components,)
     tables: Floats  # (all bins, components)
@@ -90,10 +91,10 @@ class MixtureDensity:
     def arrays(self) -> dict[str, Floats]:
         return {"weights": self.weights, "tables": self.tables}
 
-    def first(self, n_variables: int) -> "MixtureDensity":
+    def first(self, n_variables: int) -> "BinnedMixture":
         """The marginal of the first variables."""
         tables = self.tables[: self.starts[n_variables]]
-        return MixtureDensity(self.bins[:n_variables], self.weights, tables)
+        return BinnedMixture(self.bins[:n_variables], self.weights, tables)
 
 
 def cumulative_tables(tables: Floats, starts: Ints) -> list[Floats]:
@@ -101,14 +102,14 @@ def cumulative_tables(tables: Floats, starts: Ints) -> list[Floats]:
     return [np.ascontiguousarray(np.pad(part.cumsum(axis=0), ((1, 0), (0, 0))).T) for part in parts]
 
 
-def pooled(members: Sequence[MixtureDensity]) -> MixtureDensity:
+def pooled(members: Sequence[BinnedMixture]) -> BinnedMixture:
     """The average of mixtures, as one."""
     weights = np.concatenate([member.weights for member in members]) / len(members)
-    return MixtureDensity(members[0].bins, weights, np.hstack([m.tables for m in members]))
+    return BinnedMixture(members[0].bins, weights, np.hstack([m.tables for m in members]))
 
 
-def expected_counts(density: MixtureDensity, rows: Ints) -> Floats:
-    """EM's statistics, which add over rows: (all bins + 1, components), the last for the weights."""
+def expected_counts(density: BinnedMixture, rows: Ints) -> Floats:
+    """EM's statistics, which add over rows: (all bins + 1, components), the weights' last."""
     counts = np.zeros((len(density.tables) + 1, len(density.weights)))
     for part in batches(len(rows), _ROWS_A_BATCH):
         batch = np.ascontiguousarray(rows[part])
@@ -117,16 +118,16 @@ def expected_counts(density: MixtureDensity, rows: Ints) -> Floats:
 
 
 def from_counts(
-    counts: Floats, bins: Sequence[Bins], *, bandwidth: float, prior: float
-) -> MixtureDensity:
+    counts: Floats, bins: Sequence[Bins], *, prior: float, bandwidth: float = 1.0
+) -> BinnedMixture:
     weights = counts[-1] + 1e-3
     tables = smoothed_tables(counts[:-1], bins, bandwidth=bandwidth, prior=prior)
-    return MixtureDensity(bins, weights / weights.sum(), tables)
+    return BinnedMixture(bins, weights / weights.sum(), tables)
 
 
-def seeded(
+def random_start(
     bins: Sequence[Bins], rows: Ints, n_components: int, rng: np.random.Generator
-) -> MixtureDensity:
+) -> BinnedMixture:
     """A start for EM: each component is a broad bump around one training row."""
     seeds = rows[np.resize(rng.permutation(len(rows)), n_components)]
     starts = bin_starts(bins)
@@ -136,17 +137,12 @@ def seeded(
 
 
 def fit_em(
-    start: MixtureDensity,
-    count: Callable[[MixtureDensity], Floats],
-    *,
-    n_steps: int,
-    bandwidth: float,
-    prior: float,
-) -> MixtureDensity:
+    start: BinnedMixture, count: Callable[[BinnedMixture], Floats], prior: float
+) -> BinnedMixture:
     """`count` gives `expected_counts` over all training rows, wherever they are kept."""
     density = start
-    for _ in range(n_steps):
-        density = from_counts(count(density), start.bins, bandwidth=bandwidth, prior=prior)
+    for _ in range(_EM_STEPS):
+        density = from_counts(count(density), start.bins, prior=prior)
     return density
 
 

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from hiddenwood import contraction
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.density.encoding import Bins, Ragged
-from hiddenwood.density.lookup import GAP
 
 # When conditioning, an observation is wrong with this chance. So a row that the network calls
 # impossible is explained by the fewest such errors, rather than dividing by zero.
@@ -18,7 +17,7 @@ _ENTRIES_A_BATCH = 2**22
 
 
 @dataclass(frozen=True)
-class NetworkModel:
+class BinnedNetwork:
     """Node i is variable i, with a state for each bin. Further nodes are summed out."""
 
     bins: Sequence[Bins]
@@ -99,5 +98,5 @@ class NetworkModel:
     def arrays(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in ("sizes", "scopes", "scope_starts", "tables")}
 
-    def first(self, n_variables: int) -> "NetworkModel":
-        return NetworkModel(self.bins[:n_variables], **self.arrays())
+    def first(self, n_variables: int) -> "BinnedNetwork":
+        return BinnedNetwork(self.bins[:n_variables], **self.arrays())

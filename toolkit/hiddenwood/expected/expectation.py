@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints, batches
-from hiddenwood.density.lookup import GAP
-from hiddenwood.density.mixture import MixtureDensity
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
+from hiddenwood.density.mixture import BinnedMixture
 from hiddenwood.density.protocol import Density
 from hiddenwood.expected import kernel
 from hiddenwood.expected.completions import DRAWS, completed_margins, fixed_uniforms
@@ -61,9 +60,9 @@ class Expectation:
     def _masses(self) -> kernel.Masses:
         """Under any other density the kernel only finds which leaves a row can reach."""
         mixture = self.density
-        if not isinstance(mixture, MixtureDensity):
+        if not isinstance(mixture, BinnedMixture):
             flat = np.concatenate([np.full(each.count, 1 / each.count) for each in mixture.bins])
-            mixture = MixtureDensity(mixture.bins, np.ones(1), flat[:, None])
+            mixture = BinnedMixture(mixture.bins, np.ones(1), flat[:, None])
         return kernel.Masses.of(mixture, self.sides, self.dtype)
 
     @cached_property
@@ -120,7 +119,7 @@ class Expectation:
         for part in batches(len(rows), kernel.ROWS_A_BLOCK):
             block = rows[part]
             arguments = forest, self.sides, self._masses, block.cells, self._posterior(block)
-            if isinstance(density, MixtureDensity) or not block.has_gaps.any():
+            if isinstance(density, BinnedMixture) or not block.has_gaps.any():
                 row, leaf, chance = kernel.leaf_probabilities(*arguments, range(forest.n_trees))
                 yield row + part.start, leaf, chance
                 continue
@@ -135,13 +134,13 @@ class Expectation:
                 yield row + part.start, leaf, chance / np.bincount(row, chance)[row]
 
     def _posterior(self, rows: Rows) -> Floats:
-        if isinstance(self.density, MixtureDensity) and rows.cells.min(initial=0) == GAP:
+        if isinstance(self.density, BinnedMixture) and rows.cells.min(initial=0) == GAP:
             return self.density.posterior(rows.bins, self.dtype)[0]
         return np.ones((len(rows), 1), dtype=self.dtype)
 
     def _block_margins(self, rows: Rows) -> Floats:
         forest = self.forest
-        if isinstance(self.density, MixtureDensity) or not rows.has_gaps.any():
+        if isinstance(self.density, BinnedMixture) or not rows.has_gaps.any():
             posterior = self._posterior(rows)
             return kernel.expected_margins(forest, self.sides, self._masses, rows.cells, posterior)
         margins = np.tile(forest.base, (len(rows), 1))

@@ -13,7 +13,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.compiled import compiled
-from hiddenwood.density.mixture import MixtureDensity
+from hiddenwood.density.mixture import BinnedMixture
 from hiddenwood.expected.forest import BOTH_WAYS, LEAF, LEFT, Forest
 from hiddenwood.expected.sides import Sides
 
@@ -31,7 +31,7 @@ class Masses:
     of_subsets: Floats  # (subsets, components)
 
     @classmethod
-    def of(cls, mixture: MixtureDensity, sides: Sides, dtype: type) -> "Masses":
+    def of(cls, mixture: BinnedMixture, sides: Sides, dtype: type) -> "Masses":
         # The extra last row lets a position at the very end be read like any other.
         parts = [np.pad(each.T, ((0, 1), (0, 0)), "edge") for each in mixture.cumulative]
         tables = np.split(mixture.tables, mixture.starts[1:-1])

@@ -28,7 +28,7 @@ class Recipe:
     def apply(
         self, design: Design, targets: Targets, rate: float | None, rng: np.random.Generator
     ) -> Floats:
-        """New leaf values. `rate` is the model's learning rate, or None if its trees are averaged."""
+        """New leaf values. `rate` is the learning rate, or None if the trees are averaged."""
         if self.method not in applicable(design, rate):
             raise InputError(
                 f"method={self.method!r} does not suit this model: it would count the signal once "
@@ -45,6 +45,9 @@ class Recipe:
         return refit.closed_form(design, targets, self.l2, resampled)
 
 
+NO_REFIT = Recipe("none", 0.0)
+
+
 def applicable(design: Design, rate: float | None) -> list[str]:
     separate = design.link == "identity" and (rate is None or design.forest.n_trees == 1)
     return [
@@ -55,11 +58,12 @@ def applicable(design: Design, rate: float | None) -> list[str]:
 
 
 def candidates(design: Design, rate: float | None, l2: float | None) -> list[Recipe]:
-    methods = [m for m in applicable(design, rate) if m != "bagging" or design.forest.n_trees > 1]
+    pointless = {"none", "bagging"} if design.forest.n_trees == 1 else {"none"}
     return [
         Recipe(method, strength)
-        for method in methods
-        for strength in (STRENGTHS[method] if l2 is None or method == "none" else (l2,))
+        for method in applicable(design, rate)
+        if method not in pointless
+        for strength in (STRENGTHS[method] if l2 is None else (l2,))
     ]
 
 
@@ -69,26 +73,27 @@ def choose(
     rate: float | None,
     l2: float | None,
     rng: np.random.Generator,
-) -> Recipe:
-    """The recipe with the least loss on the validation rows.
+) -> tuple[Recipe, Floats]:
+    """The recipe with the least loss on the validation rows, and the leaf values that it gave.
 
     A refit must beat the present leaves by a standard error, so that chance does not pick one.
     """
     design, targets = validation
-    best, *others = candidates(design, rate, l2)
+    best = NO_REFIT, design.forest.values
     present = least = targets.losses(design.predict(design.forest.values))
     scores: dict[str, list[float]] = {}
-    for recipe in others:
+    for recipe in candidates(design, rate, l2):
         earlier = scores.setdefault(recipe.method, [])
         if len(earlier) >= 2 and earlier[-1] > earlier[-2]:  # less L2 has begun to hurt
             continue
-        losses = targets.losses(design.predict(recipe.apply(*training, rate, rng)))
+        values = recipe.apply(*training, rate, rng)
+        losses = targets.losses(design.predict(values))
         earlier.append(float(targets.weights @ losses))
         if (
             clearly_lower(losses, present, targets.weights)
             and targets.weights @ (losses - least) < 0
         ):
-            best, least = recipe, losses
+            best, least = (recipe, values), losses
     return best
 
 

@@ -12,8 +12,7 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.sparse.linalg import lsqr
 
-from hiddenwood.arrays import Floats, Ints
-from hiddenwood.density.lookup import GAP
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.expected.completions import DRAWS, fixed_uniforms
 from hiddenwood.expected.expectation import Expectation, Rows
 from hiddenwood.expected.forest import Forest

@@ -77,10 +77,8 @@ class _Subsets:
 
     def split(self, node: int, before: int) -> None:
         forest = self._forest
-        column, arriving = (
-            int(forest.column[node]),
-            int(self.of_node[before]) if before >= 0 else -1,
-        )
+        column = int(forest.column[node])
+        arriving = int(self.of_node[before]) if before >= 0 else -1
         key = column, int(forest.cut[node]), arriving
         if key not in self._children:
             variable = int(self._coupling.variable[column])

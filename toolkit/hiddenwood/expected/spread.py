@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
-from hiddenwood.density.lookup import GAP
 from hiddenwood.expected.expectation import Expectation, Rows
 
 _BATCHES = 8  # of 64 draws

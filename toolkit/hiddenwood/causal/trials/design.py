@@ -106,7 +106,7 @@ def _interest(posterior: Posterior, served: Ints) -> Floats:
 def _greedy(
     vectors: Floats, covariance: Floats, interest: Floats, n_picks: int, repeats: float
 ) -> Ints:
-    """Pick candidates one by one, each as if run `repeats` times, updating every gain by rank one."""
+    """Pick candidates in turn, each as if run `repeats` times, updating the gains by rank one."""
     n_candidates, n_questions, _ = vectors.shape
     flat = vectors.reshape(n_candidates * n_questions, -1) * np.sqrt(max(repeats, 1))
     covariance = covariance.copy()

@@ -75,8 +75,7 @@ def trials_needed(
     Future trials are taken to inform as a mix of the past ones and the `runnable` settings do.
     """
     a_trial = information(posterior.tree, runnable, np.full(len(runnable), 1 / len(runnable)))
-    if n_told:
-        a_trial = 0.1 * a_trial + 0.9 * posterior.information / n_told
+    a_trial = 0.1 * a_trial + 0.9 * posterior.information / n_told
 
     def suffices(n_more: float) -> bool:
         later = Posterior(posterior.tree, posterior.information + n_more * a_trial)

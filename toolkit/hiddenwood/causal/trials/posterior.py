@@ -128,7 +128,7 @@ def fit(wiring: Wiring, trials: Trials, last: Tree | None, rng: np.random.Genera
         starts = random_tables(wiring, _STARTS, rng)
         if best is not None:
             _inherit(wiring, starts, best, _STARTS if generation else 1, rng)
-        # Under the full prior, a start that has yet to find the signal would sink to uniform tables.
+        # Under the full prior, a start yet to find the signal would sink to uniform tables.
         roamed = fit_em(wiring, starts, data, smoothing=CONCENTRATION / 4, max_iter=n_steps)
         best = fit_em(
             wiring, roamed.tables, data, smoothing=CONCENTRATION, max_iter=_SETTLING_STEPS

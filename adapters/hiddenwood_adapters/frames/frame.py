@@ -1,0 +1,205 @@
+"""Users' tables (numpy, pandas, polars, Arrow), read column by column and rebuilt in kind."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+from hiddenwood.errors import InputError, listing
+
+
+class Frame:
+    """A read-only view of a table. An array's columns have positions, but no names."""
+
+    def __init__(self, table: Any) -> None:
+        self.native = _as_table(table)
+        self.names: list[Hashable] | None = None
+        self._foreign: Any = None
+        if not isinstance(self.native, np.ndarray):
+            if not _is_pandas(self.native):
+                import narwhals
+
+                self._foreign = narwhals.from_native(self.native, eager_only=True)
+            self.names = list((self.native if self._foreign is None else self._foreign).columns)
+            if len(set(self.names)) < len(self.names):
+                twice = [name for name, count in Counter(self.names).items() if count > 1]
+                raise InputError(f"The table has two columns named {listing(twice)}.")
+        self.n_rows, self.n_columns = self.native.shape
+
+    def rows(self, part: slice) -> Frame:
+        if part.stop - part.start == self.n_rows:
+            return self
+        return Frame(self.native.iloc[part] if _is_pandas(self.native) else self.native[part])
+
+    def take(self, rows: Ints) -> Frame:
+        """The rows at some sorted, distinct places."""
+        if len(rows) == self.n_rows:
+            return self
+        if self._foreign is not None:
+            return Frame(self._foreign[rows].to_native())
+        return Frame(self.native.take(rows, axis=0))
+
+    def column(self, place: int) -> Any:
+        """A numpy array or a pandas Series. Numbers come as numbers, with NaN for gaps."""
+        if self.names is None:
+            return self.native[:, place]
+        if self._foreign is not None:
+            return self._foreign[:, place].to_numpy()
+        column = self.native[self.names[place]]
+        if isinstance(column.dtype, np.dtype):
+            return column.to_numpy()
+        if column.dtype.kind in "biuf":
+            return column.to_numpy(dtype=np.float64, na_value=np.nan)
+        return column
+
+    def declared_categories(self, place: int) -> list[Any] | None:
+        """The categories of a categorical dtype, in their order."""
+        if self.names is None:
+            return None
+        if self._foreign is not None:
+            import narwhals
+
+            column = self._foreign[:, place]
+            if column.dtype in (narwhals.Categorical, narwhals.Enum):
+                return list(
+                    dict.fromkeys(column.drop_nulls().cast(narwhals.String).sort().to_list())
+                )
+            return None
+        categories = getattr(self.native[self.names[place]].dtype, "categories", None)
+        return None if categories is None else list(categories.tolist())
+
+    def with_categorical(self, categories: Sequence[Sequence[Any] | None]) -> Frame:
+        """A pandas table with the categorical dtype for each column that has `categories`."""
+        if self.names is None or self._foreign is not None:
+            return self
+        import pandas as pd
+
+        dtypes = {
+            self.names[place]: pd.CategoricalDtype(own)
+            for place, own in enumerate(categories)
+            if own and self.declared_categories(place) is None
+        }
+        return Frame(self.native.astype(dtypes)) if dtypes else self
+
+    def rebuilt(self, rows: Ints, fills: Mapping[Any, tuple[Any, Any]]) -> Any:
+        """The given rows in the table's own container and, where they fit, its dtypes.
+
+        `fills` maps a column's name (in an array, its place) to a mask and the values to put there.
+        """
+        if self.names is None:
+            textual = any(values.dtype == object for _, values in fills.values())
+            table = self.native[rows].astype(object if textual else self.native.dtype)
+            for place, (mask, values) in fills.items():
+                table[mask, place] = values
+            return table
+        if self._foreign is not None:
+            return self._rebuilt_foreign(rows, fills)
+        import pandas as pd
+
+        table = self.native.take(rows)
+        columns = {name: table[name].array for name in self.names}
+        for name, (mask, values) in fills.items():
+            filled = _filled(
+                table[name].to_numpy(dtype=object) if name in table else None, mask, values
+            )
+            columns[name] = _pandas_column(filled, table[name].dtype if name in table else None)
+        series = {name: pd.Series(each, dtype=each.dtype) for name, each in columns.items()}
+        return pd.DataFrame(series).set_axis(table.index)
+
+    def _rebuilt_foreign(self, rows: Ints, fills: Mapping[Any, tuple[Any, Any]]) -> Any:
+        import narwhals
+
+        table, backend = self._foreign[rows], narwhals.get_native_namespace(self._foreign)
+        for name, (mask, values) in fills.items():
+            present = name in table.columns
+            old = np.array(table[name].to_list(), dtype=object) if present else None
+            filled = _filled(old, mask, values).tolist()
+            if values.dtype != object:
+                filled = [None if each is None else float(each) for each in filled]
+            column = narwhals.new_series(name, filled, backend=backend)
+            if present and table[name].dtype != narwhals.Unknown:
+                lossy = (
+                    table[name].dtype.is_integer() and values.dtype != object and (values % 1).any()
+                )
+                column = column if lossy else column.cast(table[name].dtype)
+            table = table.with_columns(column)
+        return table.to_native()
+
+
+def is_partitioned(table: Any) -> bool:
+    """Whether this is a Dask DataFrame."""
+    return hasattr(type(table), "map_partitions")
+
+
+def _is_pandas(table: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(table, pandas.DataFrame)
+
+
+def _as_table(table: Any) -> Any:
+    if _is_pandas(table) or type(table).__module__.partition(".")[0] in ("polars", "pyarrow"):
+        if hasattr(table, "collect"):
+            return table.collect()
+        if len(getattr(table, "shape", ())) == 2:
+            return table
+    if is_partitioned(table):
+        raise InputError(
+            "Only Mixture.fit, expect and a model's predictions take a Dask DataFrame."
+        )
+    if hasattr(table, "toarray"):
+        raise InputError("Sparse input is not supported: it cannot tell a gap from a zero.")
+    records = isinstance(table, list) and len(table) > 0 and isinstance(table[0], Mapping)
+    if records or isinstance(table, Mapping):
+        import pandas as pd
+
+        one_row = not records and all(np.ndim(value) == 0 for value in table.values())
+        return pd.DataFrame([table] if one_row else table)
+    if hasattr(table, "to_frame"):
+        raise InputError(
+            "Expected a 2D table; got a Series. For one row, pass its to_dict(). For one column, "
+            "pass its to_frame()."
+        )
+    if isinstance(table, np.ma.MaskedArray):
+        table = np.where(np.ma.getmaskarray(table), np.nan, table.data.astype(object))
+    try:
+        array = np.asarray(table)
+    except ValueError as error:
+        raise InputError(f"The rows differ in length: {error}") from error
+    if array.dtype.kind in "US":
+        array = np.array(table, dtype=object)
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected a 2D table of rows and columns; got shape {array.shape}. Reshape your data: "
+            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column."
+        )
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported.")
+    return array
+
+
+def _filled(old: Any, mask: Any, values: Any) -> Any:
+    filled = np.full(len(mask), None) if old is None else np.array(old, dtype=object)
+    filled[mask] = values
+    return filled
+
+
+def _pandas_column(filled: Sequence[Any], dtype: Any) -> Any:
+    import pandas as pd
+
+    natural = pd.Series(filled).infer_objects()
+    if dtype is None:
+        return natural.array
+    if isinstance(dtype, pd.CategoricalDtype):
+        new = [each for each in natural.dropna().unique() if each not in dtype.categories]
+        categories = dtype.categories.append(pd.Index(new)) if new else dtype.categories
+        return pd.Categorical(natural, categories, dtype.ordered)
+    try:
+        cast = (natural.astype("Float64") if dtype.kind == "b" else natural).astype(dtype)
+    except (TypeError, ValueError):
+        return natural.array
+    return natural.array if dtype.kind in "iu" and (cast != natural).any() else cast.array

@@ -1,0 +1,113 @@
+"""A discrete network as plain names and arrays, to and from pgmpy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.causal.structure import State, Structure, parents_and_states, wiring_of
+from hiddenwood.causal.tree import Tree
+from hiddenwood.errors import InputError
+
+if TYPE_CHECKING:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+ROW_SUM_SLACK = 0.02  # a row that misses 1 by more is a mistake, not rounding
+ROW_SUM_ROUNDING = 1e-14  # a row that misses 1 by less is left untouched
+
+
+@dataclass(frozen=True)
+class Node:
+    """`table` is (table rows, states), with the first parent changing slowest."""
+
+    states: Sequence[State]
+    parents: Sequence[str]
+    table: Floats
+
+
+Nodes = Mapping[str, Node]
+
+
+def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = None) -> Nodes:
+    """The checked tables of a network, or of some of its nodes, with rows that sum to 1."""
+    parents, states = parents_and_states(network)
+    cpds = {cpd.variable: cpd for cpd in network.cpds}
+    nodes = {}
+    for name in parents if only is None else only:
+        if name not in cpds:
+            raise InputError(f"{name!r} has no table.")
+        values = np.array(cpds[name].values, dtype=np.float64)
+        for axis, parent in enumerate(parents[name], 1):
+            # pgmpy lets a table list its parent's states in an order of its own.
+            listed = list(cpds[name].state_names[parent])
+            own = states.get(parent, listed)
+            if listed != own:
+                if set(listed) != set(own):
+                    raise InputError(f"The table of {name!r} has other states for {parent!r}.")
+                values = values.take([listed.index(state) for state in own], axis=axis)
+        table = np.ascontiguousarray(values.reshape(len(states[name]), -1).T)
+        if (row := first_bad_row(table)) is not None:
+            raise InputError(
+                f"Row {row + 1} of the table of {name!r} is no distribution: {table[row]}."
+            )
+        nodes[name] = Node(states[name], parents[name], renormalised(table))
+    return nodes
+
+
+def first_bad_row(table: Floats) -> int | None:
+    """The first row that is negative, not finite, or too far from summing to 1."""
+    with np.errstate(all="ignore"):
+        good = (np.abs(table.sum(axis=1) - 1) <= ROW_SUM_SLACK + 1e-12) & (table >= 0).all(axis=1)
+    return None if good.all() else int(good.argmin())
+
+
+def renormalised(table: Floats) -> Floats:
+    totals = table.sum(axis=1, keepdims=True)
+    return np.where(np.abs(totals - 1) > ROW_SUM_ROUNDING, table / totals, table)
+
+
+def to_pgmpy(nodes: Nodes) -> DiscreteBayesianNetwork:
+    """A network from tables that are known to be valid and free of cycles."""
+    from networkx import DiGraph
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    network = DiscreteBayesianNetwork()
+    network.add_nodes_from(list(nodes))
+    # pgmpy's add_edge and add_cpds search the whole network at every call: quadratic time.
+    edges = [(parent, name) for name, node in nodes.items() for parent in node.parents]
+    DiGraph.add_edges_from(network, edges, weight=None)
+    network.cpds.extend(
+        TabularCPD(
+            name,
+            len(node.states),
+            node.table.T,
+            evidence=list(node.parents) or None,
+            evidence_card=[len(nodes[parent].states) for parent in node.parents] or None,
+            state_names={each: list(nodes[each].states) for each in (name, *node.parents)},
+        )
+        for name, node in nodes.items()
+    )
+    return network
+
+
+def named_tree(structure: Structure, tree: Tree) -> Nodes:
+    """`tree` under the structure's names. A hidden node may have fewer or more states there."""
+    nodes = {}
+    for name, table in zip(structure.nodes, tree.tables, strict=True):
+        states: Sequence[State] = structure.states[name][: table.shape[1]]
+        if len(states) < table.shape[1]:
+            states = [str(index) for index in range(table.shape[1])]
+        nodes[name] = Node(states, structure.parents[name], table)
+    return nodes
+
+
+def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
+    """The tables of a network whose part `structure` is closed: no other node acts on it."""
+    return Tree.of(
+        wiring_of(structure), [nodes[name].table for name in [*structure.hidden, structure.target]]
+    )

@@ -1,0 +1,1 @@
+"""Asking a user's oracle, and making one of a table or a command."""

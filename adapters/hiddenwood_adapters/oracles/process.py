@@ -1,0 +1,78 @@
+"""Running a program without a shell, under a time limit, and reading its lines as they come."""
+
+import os
+import queue
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from typing import IO
+
+from hiddenwood.errors import OracleError
+
+_LONGEST_LINE, _LONGEST_COMPLAINT = 2**20, 300
+
+
+def output_lines(
+    arguments: Sequence[str], given: bytes, most_lines: int, timeout: float
+) -> Generator[str, None, None]:
+    """The program is ended, with its children, however this ends."""
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
+        stdin.write(given)
+        stdin.seek(0)
+        try:
+            process = subprocess.Popen(
+                arguments,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise OracleError(f"Cannot run {arguments[0]!r}: {error.strerror}") from None
+        lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(
+            target=_pump, args=(process.stdout, lines, most_lines), daemon=True
+        ).start()
+        deadline = time.monotonic() + timeout
+
+        def time_left() -> float:
+            return max(0, deadline - time.monotonic())
+
+        try:
+            while line := lines.get(timeout=time_left()):
+                if not line.endswith(b"\n") and process.wait(time_left()):
+                    break  # cut short by a crash
+                yield line.decode("utf-8-sig", "replace")
+            if status := process.wait(time_left()):
+                raise OracleError(f"The program ended with status {status}. {_last_line(stderr)}")
+        except (queue.Empty, subprocess.TimeoutExpired):
+            raise OracleError(f"The program passed its time limit of {timeout:g} s") from None
+        finally:
+            _end(process)
+
+
+def _last_line(file: IO[bytes]) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_COMPLAINT))
+    return file.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:  # Windows
+            process.kill()
+    process.wait()
+
+
+def _pump(output: IO[bytes], lines: "queue.SimpleQueue[bytes]", most: int) -> None:
+    with output:
+        for _ in range(most):
+            if not (line := output.readline(_LONGEST_LINE)):
+                break
+            lines.put(line)
+    lines.put(b"")

@@ -1,0 +1,145 @@
+"""Random causal trees, and the problems that experiments pose with them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.structure import Structure, wiring_of
+from hiddenwood.causal.tree import Tree, input_messages
+from hiddenwood.causal.wiring import Wiring
+from hiddenwood_adapters.networks.nodes import from_pgmpy, named_tree, to_pgmpy
+from hiddenwood_adapters.networks.oracle import DoOracle
+from hiddenwood_adapters.networks.settings import Codec
+
+
+@dataclass(frozen=True)
+class System:
+    """A structure, the truth about it, and the settings that it meets."""
+
+    structure: Structure
+    answer: Callable[[Ints], Floats]  # settings by number to (rows, target states)
+    usual: Ints | None = None  # the inputs' usual states; without them, settings are uniform
+    every: Ints | None = None  # all settings, where the system is a table of them
+
+    def draw(self, n_rows: int, rng: np.random.Generator) -> Ints:
+        if self.usual is None:
+            return uniform_settings(self.wiring, n_rows, rng)
+        return natural_settings(self.wiring, self.usual, n_rows, rng)
+
+    def draw_unseen(self, n_rows: int, seen: Ints, rng: np.random.Generator) -> Ints:
+        """Settings outside `seen`. Where a small system has none left, any settings."""
+        taken = {row.tobytes() for row in seen.astype(np.int64)}
+        drawn = self.draw(20 * n_rows, rng).astype(np.int64)
+        unseen = drawn[[row.tobytes() not in taken for row in drawn]]
+        return np.resize(unseen if len(unseen) else drawn, (n_rows, drawn.shape[1]))
+
+    @property
+    def wiring(self) -> Wiring:
+        return wiring_of(self.structure)
+
+    @property
+    def is_boolean(self) -> bool:
+        return set(self.wiring.n_states) == {2}
+
+    @cached_property
+    def codec(self) -> Codec:
+        return Codec.of(self.structure)
+
+    def one_hot(self, settings: Ints) -> Floats:
+        """Features for a learner that knows nothing of states."""
+        return np.concatenate(input_messages(self.wiring, settings)).T
+
+    def frame(self, settings: Ints) -> Any:
+        return self.codec.decode(settings)
+
+    def oracle(self, settings: Any) -> Floats:
+        return self.answer(self.codec.encode(settings))
+
+
+@dataclass(frozen=True)
+class RandomTree:
+    structure: Structure
+    tree: Tree
+    usual: Ints | None = None
+
+    @property
+    def system(self) -> System:
+        return System(self.structure, self.tree.predict, self.usual)
+
+    @property
+    def network(self) -> Any:
+        return to_pgmpy(named_tree(self.structure, self.tree))
+
+
+def network_system(network: Any, target: str, inputs: list[str] | None = None) -> System:
+    """The tree inside a network. An input's usual state is its likeliest."""
+    structure = Structure.from_network(network, target, inputs=inputs)
+    oracle, codec = DoOracle(network, target, inputs=structure.inputs), Codec.of(structure)
+    nodes = from_pgmpy(network, structure.inputs)
+    usual = np.array([node.table.mean(axis=0).argmax() for node in nodes.values()])
+    return System(structure, lambda codes: oracle(codec.decode(codes)), usual)
+
+
+def binary_structure(n_inputs: int) -> Structure:
+    """A full binary tree of Boolean nodes."""
+    names = ["y", *(f"h{i}" for i in range(1, n_inputs - 1)), *(f"x{i}" for i in range(n_inputs))]
+    return Structure({names[i]: names[2 * i + 1 : 2 * i + 3] for i in range(n_inputs - 1)})
+
+
+def paper_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+    """Each entry is a fair bit, moved inward by U(0, 0.1)."""
+    return _noisy_gates(n_inputs, rng.integers(2, size=(n_inputs - 1, 4)), 0.1, rng)
+
+
+def sensitive_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+    """Like a paper tree, but every gate depends on both of its parents."""
+    gates = (np.arange(16)[:, None] >> np.arange(4) & 1).reshape(16, 2, 2)
+    both = [g.ravel() for g in gates if (g[0] != g[1]).any() and (g[:, 0] != g[:, 1]).any()]
+    return _noisy_gates(n_inputs, rng.choice(both, n_inputs - 1), 0.1, rng)
+
+
+def rare_outcome_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+    """AND and OR gates moved inward by U(0, 0.02), met by natural settings around "0"."""
+    bits = rng.choice([[0, 0, 0, 1], [0, 1, 1, 1]], n_inputs - 1)
+    drawn = _noisy_gates(n_inputs, bits, 0.02, rng)
+    return RandomTree(drawn.structure, drawn.tree, np.zeros(n_inputs, dtype=np.int64))
+
+
+def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+    """Two to four states and two or three parents a node, with rows from Dirichlet(0.3)."""
+    loose = [f"x{i}" for i in range(n_inputs)]
+    parents: dict[str, list[str]] = {}
+    while len(loose) > 1:
+        rng.shuffle(loose)
+        n_parents = int(rng.integers(2, 4))
+        name = f"h{len(parents)}" if len(loose) > n_parents else "y"
+        parents[name], loose = loose[:n_parents], [*loose[n_parents:], name]
+    nodes = Structure(parents).nodes
+    structure = Structure(parents, {name: int(rng.integers(2, 5)) for name in nodes})
+    wiring = wiring_of(structure)
+    tables = [
+        rng.dirichlet(np.full(wiring.n_states[node], 0.3), wiring.n_rows(node))
+        for node in wiring.gates
+    ]
+    return RandomTree(structure, Tree.of(wiring, tables))
+
+
+def _noisy_gates(n_inputs: int, bits: Ints, noise: float, rng: np.random.Generator) -> RandomTree:
+    structure = binary_structure(n_inputs)
+    on = np.abs(bits - rng.uniform(0, noise, bits.shape))
+    return RandomTree(
+        structure, Tree.of(wiring_of(structure), list(np.stack([1 - on, on], axis=-1)))
+    )
+
+
+FAMILIES = {
+    "paper": paper_tree,
+    "sensitive": sensitive_tree,
+    "rare-outcome": rare_outcome_tree,
+    "multi-state": multi_state_tree,
+}
