@@ -4,12 +4,12 @@ BIN := $(VENV)/bin
 # Installed first and pinned: left to the resolver, torch can bring several GB of CUDA.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs test-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/hiddenwood demo -o hiddenwood-demo
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -q -n 2
 
 lint: $(VENV)/.developing
@@ -17,6 +17,15 @@ lint: $(VENV)/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.developing
+	$(BIN)/sphinx-build -q --fail-on-warning docs site
+
+# The tests, with each dependency at the oldest version that pyproject.toml allows. Needs uv.
+test-lowest:
+	uv venv --clear --python 3.11 .venv-lowest
+	uv pip install --python .venv-lowest --resolution lowest-direct -e '.[dev]'
+	.venv-lowest/bin/pytest -q -n 2
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 import hiddenwood as hw
+from hiddenwood_experiments.causal.methods import METHODS
+from hiddenwood_experiments.reproduce.missing import COMPARED
+from tests.public_surface import surface
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,3 +35,15 @@ def test_every_public_name_has_a_docstring_and_is_in_the_reference():
     for name in hw.__all__:
         assert getattr(hw, name).__doc__
         assert f"`{name}`" in reference
+
+
+def test_every_flag_is_in_the_command_reference():
+    reference = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    flags = {word for name in surface() for word in name.split() if word.startswith("-")}
+    assert flags - set(re.findall(r"(?<!\w)--?[a-z][a-z-]*", reference)) == set()
+
+
+def test_the_guide_names_every_built_in_method():
+    guide = (ROOT / "docs" / "adding-a-method.md").read_text("utf-8")
+    names = {*METHODS, *(name for own in COMPARED.values() for name in own)}
+    assert names - set(re.findall(r"`([^`\n]+)`", guide)) == set()

@@ -1,0 +1,53 @@
+"""The manual as a site. Its front page is the README, and its API page ends in the docstrings."""
+
+import inspect
+from pathlib import Path
+
+from sphinx.application import Sphinx
+
+import hiddenwood as hw
+
+project, release = "hiddenwood", hw.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme, html_title = "furo", f"hiddenwood {release}"
+html_show_copyright = False
+myst_heading_anchors = 3
+default_role = "code"
+autodoc_member_order, autodoc_typehints = "bysource", "none"
+napoleon_use_ivar, napoleon_use_rtype = True, False
+add_module_names = False
+toc_object_entries_show_parents = "hide"
+
+_HANDED_OUT = (  # users get these, but never make them
+    "hiddenwood_adapters.learners.frugal.Report",
+    "hiddenwood_adapters.study.analysis.Status",
+    "hiddenwood_adapters.study.telling.Told",
+    "hiddenwood_experiments.reproduce.causal.CausalProblem",
+    "hiddenwood_experiments.reproduce.missing.MissingProblem",
+)
+
+
+def _entry(name: str) -> str:
+    value = getattr(hw, name)
+    if not inspect.isclass(value):
+        return f".. autofunction:: hiddenwood.{name}"
+    ours = [base for base in value.__mro__ if base.__module__.startswith("hiddenwood")]
+    members = {member for base in ours for member in vars(base)}
+    public = sorted(member for member in members if not member.startswith(("_", "set_")))
+    call = "()" if value is hw.ExpectedModel else ""  # its constructor is private
+    listed = f"\n   :members: {', '.join(public)}" if public else ""
+    return f".. autoclass:: hiddenwood.{name}{call}{listed}"
+
+
+def _complete(app: Sphinx, page: str, source: list[str]) -> None:
+    if page == "index":
+        readme = Path(app.srcdir).with_name("README.md").read_text("utf-8")
+        readme = readme.replace("](docs/", "](").replace("](examples)", "](examples.md)")
+        source[0] = readme.replace("[MIT](LICENSE)", "MIT") + source[0]
+    elif page == "api":
+        entries = [*map(_entry, hw.__all__), *(f".. autoclass:: {each}()" for each in _HANDED_OUT)]
+        source[0] += "\n## In full\n\n```{eval-rst}\n" + "\n\n".join(entries) + "\n```\n"
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", _complete)
