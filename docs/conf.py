@@ -14,7 +14,8 @@ html_show_copyright = False
 myst_heading_anchors = 3
 default_role = "code"
 autodoc_member_order, autodoc_typehints = "bysource", "none"
-napoleon_use_ivar, napoleon_use_rtype = True, False
+napoleon_custom_sections, napoleon_use_rtype = [("Attributes", "params_style")], False
+strip_signature_backslash = True  # and with it, keep the underscore of `network_`
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 

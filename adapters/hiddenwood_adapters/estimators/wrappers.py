@@ -145,9 +145,11 @@ class ExpectedRegressor(RegressorMixin, _Expected):
     Attributes
     ----------
     model_ : ExpectedModel
-    density_ : the fitted density
-    method_, l2_ : how the leaves were refitted
+    density_ : Mixture, Circuit or NetworkDensity
+    method_, l2_ : str, float
+        How the leaves were refitted.
     trained_on_ : {"rows", "completions"}
+        What the trees were grown on.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """A causal tree, drawn from the inputs on the left to the target on the right, with its tables."""
 
 import math
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -95,6 +96,18 @@ def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -
     axes.set_axis_off()
 
 
+def _brief(states: Sequence[object], most: int) -> list[str]:
+    """Short labels that still differ: the names' beginnings, or else their positions.
+
+    >>> _brief(["Occurred", "NotOccurred"], 4), _brief(["level 1", "level 2"], 4)
+    (['Occ…', 'Not…'], ['#1', '#2'])
+    """
+    labels = [short(state, max(most, 2)) for state in states]
+    if len(set(labels)) < len(labels):
+        return [f"#{position + 1}" for position in range(len(labels))]
+    return labels
+
+
 def _draw_tables(figure: Any, nodes: Nodes, names: list[str], across: int) -> None:
     figure.suptitle(
         "Tables. Hidden states are one labelling among many that predict alike.", fontsize=9
@@ -107,22 +120,16 @@ def _draw_tables(figure: Any, nodes: Nodes, names: list[str], across: int) -> No
         axes.imshow(
             node.table, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
         )
-        axes.set_title(
-            f"{short(name, 30)}\ngiven {short(', '.join(map(str, node.parents)), 24)}", fontsize=8
-        )
-        axes.set_xticks(
-            range(len(node.states)),
-            [short(s, 30 // len(node.states) + 1) for s in node.states],
-            fontsize=7,
-        )
+        given = ", ".join(short(parent, max(5, 36 // len(node.parents))) for parent in node.parents)
+        axes.set_title(f"{short(name, 30)}\ngiven {short(given, 40)}", fontsize=8, loc="right")
+        labels = _brief(node.states, 22 // len(node.states))
+        axes.set_xticks(range(len(labels)), labels, fontsize=7)
         if len(node.table) > _MOST_ROWS or len(node.states) > 8:
             axes.set_yticks([])
             axes.set_ylabel(f"{len(node.table)} rows", fontsize=7)
             continue
-        rows = product(*(nodes[parent].states for parent in node.parents))
-        axes.set_yticks(
-            range(len(node.table)), [" ".join(short(s, 8) for s in row) for row in rows], fontsize=7
-        )
+        rows = product(*(_brief(nodes[p].states, 18 // len(node.parents)) for p in node.parents))
+        axes.set_yticks(range(len(node.table)), map(" ".join, rows), fontsize=7)
         for (row, state), chance in np.ndenumerate(node.table):
             colour = "white" if chance > 0.6 else "black"
             axes.text(
