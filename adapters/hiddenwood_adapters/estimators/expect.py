@@ -73,9 +73,8 @@ def expect(
     bound = bind_to_table(unwrapped, frame, trainer, fitted, keep_default, rng)
     if fitted is None:
         guide = own_guide(unwrapped, bound)
-        fitted = trainer.train(
-            bound.columns, bound.values, rng, bound.categorical, guide
-        ).unguided()
+        guided = trainer.train(bound.columns, bound.values, rng, bound.categorical, guide)
+        fitted = guided.unguided()
     predictor = pair(unwrapped, bound, fitted, PRECISIONS[precision])
     check_import(unwrapped, bound, predictor, rng)
     return ExpectedModel(predictor, n_jobs, unwrapped.model, holding(density, fitted))

@@ -63,12 +63,10 @@ class Grower:
             way, model = self._models(data, [way]).popitem()
         if method == "auto":
             method, l2 = recipe.method, recipe.l2
-        if method == "none":
-            return model, way
-        X, y, weights = data.frame.native, data.y, data.weights
-        return model.refit(
-            X, y, method=method, l2=l2, sample_weight=weights, random_state=self.rng
-        ), way
+        if method != "none":
+            X, y, weights, rng = data.frame.native, data.y, data.weights, self.rng
+            model = model.refit(X, y, method=method, l2=l2, sample_weight=weights, random_state=rng)
+        return model, way
 
     def _plan(self, data: Labelled, l2: float | None) -> tuple[Way, Recipe]:
         """The best way and recipe, judged on rows that the trees did not see."""

@@ -94,9 +94,7 @@ class ExpectedModel:
         if is_partitioned(X):
             return self._on_partitions("predict_proba", X)
         chances = np.clip(self._map(X, Expectation.predict), 0, 1)
-        totals = chances.sum(
-            axis=1, keepdims=True
-        )  # a little off 1, from a single-precision kernel
+        totals = chances.sum(axis=1, keepdims=True)  # single precision leaves them a little off 1
         return np.where(np.abs(totals - 1) > 1e-12, chances / totals, chances)
 
     def decision_function(self, X: Any) -> Floats:
@@ -189,9 +187,8 @@ class ExpectedModel:
             source = pickle.loads(source)
         if source is None:
             raise InputError("This model does not hold its source: call to_native(source).")
-        return with_leaves(
-            source, self._predictor.expectation.forest, self._predictor.origin.fingerprint
-        )
+        predictor = self._predictor
+        return with_leaves(source, predictor.expectation.forest, predictor.origin.fingerprint)
 
     def __sklearn_tags__(self) -> Any:
         """So that scikit-learn's scorers take this model."""

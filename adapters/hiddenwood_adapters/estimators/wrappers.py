@@ -16,10 +16,7 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.densities.kinds import checked_density
 from hiddenwood_adapters.estimators.growing import Grower, Labelled, is_frozen
 from hiddenwood_adapters.estimators.model import ExpectedModel, predictor_of, with_predictor
-from hiddenwood_adapters.estimators.refitting import (
-    check_recipe,
-    checked_weights,
-)
+from hiddenwood_adapters.estimators.refitting import check_recipe, checked_weights
 from hiddenwood_adapters.frames.columns import Columns
 from hiddenwood_adapters.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator

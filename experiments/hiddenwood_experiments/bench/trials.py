@@ -65,9 +65,8 @@ def measure(work: Benchmarked, n_trials: int, seed: int) -> Measurements:
     methods: tuple[Any, ...] = ("em", "svi")
     for method in methods:
         learner = hw.LatentLearner(system.structure, method=method, random_state=seed)
-        predictions[f"Pyro {method.upper()}"] = learner.fit(
-            system.frame(passive), outcomes
-        ).predict_proba(settings)
+        learner.fit(system.frame(passive), outcomes)
+        predictions[f"Pyro {method.upper()}"] = learner.predict_proba(settings)
     predictions["Boosting"] = _boosting(system, passive, outcomes.argmax(axis=1), test, seed)
     predictions["Constant"] = outcomes.mean(axis=0)
 
@@ -102,7 +101,6 @@ def _boosting(system: System, settings: Ints, outcomes: Ints, test: Ints, seed: 
     model = HistGradientBoostingClassifier(
         max_depth=4, learning_rate=0.05, early_stopping=False, random_state=seed
     )
-    predicted[:, seen] = model.fit(system.one_hot(settings), outcomes).predict_proba(
-        system.one_hot(test)
-    )[:, : len(seen)]
+    model.fit(system.one_hot(settings), outcomes)
+    predicted[:, seen] = model.predict_proba(system.one_hot(test))[:, : len(seen)]
     return predicted

@@ -6,13 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli.options import (
-    AsJson,
-    Inputs,
-    Target,
-    check_distinct,
-    names,
-)
+from hiddenwood_experiments.cli.options import AsJson, Inputs, Target, check_distinct, names
 from hiddenwood_experiments.cli.output import report, show_tree
 
 Network = Annotated[Path, typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file.")]

@@ -54,9 +54,8 @@ class BinnedCircuit:
         """(nodes, rows, states): each node's likelihood of its own variable."""
         found = np.ones((len(self.order), len(rows), self.tables.shape[1]))
         for variable, column in enumerate(rows.T):
-            found[variable, column != GAP] = self.tables[
-                self.starts[variable] + column[column != GAP]
-            ]
+            seen = column != GAP
+            found[variable, seen] = self.tables[self.starts[variable] + column[seen]]
         return found
 
     def upward(self, rows: Ints) -> Pass:

@@ -183,9 +183,8 @@ def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
         if link == "exp":
             loss, slope = loss + mean, outputs - pull
         else:
-            slope = (outputs * pull.sum(axis=1, keepdims=True) - pull)[
-                :, -len(design.forest.base) :
-            ]
+            slope = outputs * pull.sum(axis=1, keepdims=True) - pull
+            slope = slope[:, -len(design.forest.base) :]
         gradient = (
             design.matrix.T @ design.flattened(weights * slope / design.n_draws) + l2 * change
         )
@@ -230,8 +229,7 @@ def _completed(expectation: Expectation, rows: Rows, n_draws: int) -> Rows:
         drawn = density.draw(rows.bins[part], np.ascontiguousarray(pool[:, chosen[part]]))
         for column in branching:
             gaps = rows.cells[part, column] == GAP
-            cells[part][gaps, :, column] = coupling.cells[column][
-                drawn[coupling.variable[column], gaps]
-            ]
+            values = drawn[coupling.variable[column], gaps]
+            cells[part][gaps, :, column] = coupling.cells[column][values]
     flat = cells.reshape(-1, cells.shape[2])
     return Rows(flat, np.repeat(rows.bins, n_draws, axis=0))

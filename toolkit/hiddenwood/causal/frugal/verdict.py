@@ -45,9 +45,8 @@ def conclude(
     misfit = float(errors(function, settings, ledger).max(initial=0))
     valid = valid_tables(function, bounds, max(1e-9, 10 * tolerance, misfit), rng)
     compared = np.concatenate([settings[:2000], uniform_settings(wiring, 2000, rng)])
-    gap = total_variation(
-        as_distributions(function.predict(compared)), valid.predict(compared)
-    ).max()
+    learned = as_distributions(function.predict(compared))
+    gap = total_variation(learned, valid.predict(compared)).max()
     if gap <= accuracy_goal(tolerance):
         function, gap = valid, 0.0
     return Verdict(function, valid, float(gap), errors(function, fresh, ledger), misfit)

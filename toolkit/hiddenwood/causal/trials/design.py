@@ -76,9 +76,8 @@ def choose(
 
     # Few settings show a deep node well, so breed more from the ones that would be chosen.
     for _ in range(_BREEDING_ROUNDS):
-        elite = pool[
-            _greedy(vectors(pool), covariance, interest, min(n_trials, 100), n_trials / 100)
-        ]
+        picks = _greedy(vectors(pool), covariance, interest, min(n_trials, 100), n_trials / 100)
+        elite = pool[picks]
         offspring = allowed(_crossed(wiring, elite, pool, _CANDIDATES // 2, rng))
         pool = np.unique(
             np.concatenate([elite, offspring, rng.permutation(pool)[: _CANDIDATES // 2]]), axis=0

@@ -130,9 +130,10 @@ def fit(wiring: Wiring, trials: Trials, last: Tree | None, rng: np.random.Genera
             _inherit(wiring, starts, best, _STARTS if generation else 1, rng)
         # Under the full prior, a start yet to find the signal would sink to uniform tables.
         roamed = fit_em(wiring, starts, data, smoothing=CONCENTRATION / 4, max_iter=n_steps)
-        best = fit_em(
+        fits = fit_em(
             wiring, roamed.tables, data, smoothing=CONCENTRATION, max_iter=_SETTLING_STEPS
-        ).best()
+        )
+        best = fits.best()
     assert best is not None
     return Posterior.at(_polished(Tree.of(wiring, best), trials), trials)
 
