@@ -10,6 +10,8 @@ import pandas as pd
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.formats.tables.reading import Dialect, read_by_line
+from hiddenwood_adapters.frames.columns import Columns
+from hiddenwood_adapters.frames.frame import Frame
 from hiddenwood_experiments.runner import DataFile
 
 MOST_ROWS = 8000
@@ -121,8 +123,8 @@ def given_hidden(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 def as_codes(X: pd.DataFrame) -> Floats:
     """A matrix in which a category is its number, and a gap NaN."""
-    columns = [c.cat.codes.where(c.notna()) if c.dtype == "category" else c for _, c in X.items()]
-    return np.column_stack(columns).astype(np.float64)
+    frame = Frame(X)
+    return Columns.of(frame).read(frame)
 
 
 def _ranks(X: pd.DataFrame) -> Floats:
