@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/hiddenwood demo -o hiddenwood-demo
 
 test: lint docs
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .
@@ -25,7 +25,7 @@ docs: $(VENV)/.developing
 test-lowest:
 	uv venv --clear --python 3.11 .venv-lowest
 	uv pip install --python .venv-lowest --resolution lowest-direct -e '.[dev]'
-	.venv-lowest/bin/pytest -q -n 2
+	.venv-lowest/bin/pytest -q -n 2 --dist worksteal
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
