@@ -49,11 +49,13 @@ class Grower:
     random_state: Any
     rng: np.random.Generator
 
-    def fit(self, data: Labelled, method: str, l2: float | None) -> tuple[ExpectedModel, Way]:
+    def fit(
+        self, data: Labelled, columns: Columns, method: str, l2: float | None
+    ) -> tuple[ExpectedModel, Way]:
         """The finished model, and what its trees were grown on."""
         way: Way = "rows"
         recipe = NO_REFIT
-        has_gaps = np.isnan(Columns.of(data.frame).read(data.frame)).any()
+        has_gaps = np.isnan(columns.read(data.frame)).any()
         if not has_gaps or is_frozen(self.estimator):
             trees = self._grow(data.frame.native, data.y, data.weights)
             model = self._expected(trees, data, self.density)

@@ -66,7 +66,7 @@ class _Expected(BaseEstimator):
             generator(self.random_state),
         )
         data = Labelled(frame, targets, weights, is_classifier(self))
-        model, self.trained_on_ = grower.fit(data, self.method, self.l2)
+        model, self.trained_on_ = grower.fit(data, columns, self.method, self.l2)
         self._finish(model)
         return self
 

@@ -102,12 +102,12 @@ class Analysis:
     def learning_curve(self, n_points: int = 8) -> pd.DataFrame:
         trials = sorted((t for t in self.notebook.trials() if t.counts), key=lambda t: t.told or 0)
         sizes = np.linspace(0, len(trials), n_points + 1).round().astype(int)
-        last, points = self.posterior(), []
+        last, served, points = self.posterior(), self._served(), []
         for size in np.unique(sizes[sizes > 0]):
             told, earlier = self.notebook.pooled(trials[:size]), last
             if size < len(trials):
                 earlier = fit(self._wiring, told, last.tree, self.notebook.rng(size))
-            points.append((int(told.counts.sum()), earlier.expected_error(self._served())))
+            points.append((int(told.counts.sum()), earlier.expected_error(served)))
         return pd.DataFrame(points, columns=["trials", "error"])
 
     def _mode(self, told: Trials, digest: str) -> Tree:
