@@ -1,16 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := pytest -q -n 2 --dist worksteal
 # Installed first and pinned: left to the resolver, torch can bring several GB of CUDA.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint docs test-lowest
+.PHONY: demo test test-all lint docs test-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/hiddenwood demo -o hiddenwood-demo
 
 test: lint docs
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/$(PYTEST) -m 'not slow'
+
+# Also the reproductions, benchmarks and long sweeps.
+test-all: lint docs
+	$(BIN)/$(PYTEST)
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .
@@ -25,7 +30,7 @@ docs: $(VENV)/.developing
 test-lowest:
 	uv venv --clear --python 3.11 .venv-lowest
 	uv pip install --python .venv-lowest --resolution lowest-direct -e '.[dev]'
-	.venv-lowest/bin/pytest -q -n 2 --dist worksteal
+	.venv-lowest/bin/$(PYTEST)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -20,11 +20,11 @@ add_module_names = False
 toc_object_entries_show_parents = "hide"
 
 _HANDED_OUT = (  # users get these, but never make them
-    "hiddenwood_adapters.learners.frugal.Report",
-    "hiddenwood_adapters.study.analysis.Status",
-    "hiddenwood_adapters.study.telling.Told",
-    "hiddenwood_experiments.reproduce.causal.CausalProblem",
-    "hiddenwood_experiments.reproduce.missing.MissingProblem",
+    "hiddenwood_adapters.causal.learners.frugal.Report",
+    "hiddenwood_adapters.causal.study.analysis.Status",
+    "hiddenwood_adapters.causal.study.telling.Told",
+    "hiddenwood_experiments.causal.reproduction.CausalProblem",
+    "hiddenwood_experiments.missing.reproduction.MissingProblem",
 )
 
 

@@ -26,3 +26,18 @@ def shared():
     if not (folder / "trees").is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Two Dask workers on this machine."""
+    from distributed import Client, LocalCluster
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(**options) as local, Client(local) as client:
+        yield client

@@ -15,12 +15,12 @@ from pathlib import Path
 from typer.main import get_command
 
 import hiddenwood as hw
-from hiddenwood_adapters.learners.frugal import Report
-from hiddenwood_adapters.study.analysis import Status
-from hiddenwood_adapters.study.telling import Told
+from hiddenwood_adapters.causal.learners.frugal import Report
+from hiddenwood_adapters.causal.study.analysis import Status
+from hiddenwood_adapters.causal.study.telling import Told
+from hiddenwood_experiments.causal.reproduction import CausalProblem
 from hiddenwood_experiments.cli.main import app
-from hiddenwood_experiments.reproduce.causal import CausalProblem
-from hiddenwood_experiments.reproduce.missing import MissingProblem
+from hiddenwood_experiments.missing.reproduction import MissingProblem
 
 RECORD = Path(__file__).parent / "fixtures" / "public-surface.json"
 HANDED_OUT = (Report, Status, Told, CausalProblem, MissingProblem)  # users get, but never make them

@@ -1,12 +1,15 @@
 """Slow, plain versions of what the toolkit computes, and small inputs to compare them on."""
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def network_of(parents, states, rng, concentration=1.0):

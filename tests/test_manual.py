@@ -7,7 +7,7 @@ import pytest
 
 import hiddenwood as hw
 from hiddenwood_experiments.causal.methods import METHODS
-from hiddenwood_experiments.reproduce.missing import COMPARED
+from hiddenwood_experiments.missing.reproduction import COMPARED
 from tests.public_surface import surface
 
 ROOT = Path(__file__).parents[1]

@@ -1,1 +1,1 @@
-"""The command line, the papers' experiments, benchmarks and reports."""
+"""Comparisons: the two papers' experiments, and the benchmarks."""

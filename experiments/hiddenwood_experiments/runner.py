@@ -23,10 +23,10 @@ from threadpoolctl import threadpool_limits
 
 from hiddenwood import __version__
 from hiddenwood.errors import HiddenwoodWarning, InputError
+from hiddenwood_adapters.cli.progress import track
 from hiddenwood_adapters.extras import require
-from hiddenwood_adapters.formats.atomic import PathLike, write_bytes
-from hiddenwood_adapters.formats.tables.writing import write_table
-from hiddenwood_experiments.progress import track
+from hiddenwood_adapters.files.atomic import PathLike, write_bytes
+from hiddenwood_adapters.files.tables.writing import write_table
 
 Measurements: TypeAlias = list[dict[str, Any]]
 

@@ -9,64 +9,68 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from hiddenwood.causal.control_exp import examples_needed as examples_needed
-    from hiddenwood.causal.structure import Structure as Structure
     from hiddenwood.errors import HiddenwoodError as HiddenwoodError
     from hiddenwood.errors import HiddenwoodWarning as HiddenwoodWarning
     from hiddenwood.errors import InputError as InputError
     from hiddenwood.errors import OracleError as OracleError
-    from hiddenwood_adapters.densities.circuit import Circuit as Circuit
-    from hiddenwood_adapters.densities.mixture import Mixture as Mixture
-    from hiddenwood_adapters.densities.network import NetworkDensity as NetworkDensity
-    from hiddenwood_adapters.estimators.expect import expect as expect
-    from hiddenwood_adapters.estimators.model import ExpectedModel as ExpectedModel
-    from hiddenwood_adapters.estimators.saved import load as load
-    from hiddenwood_adapters.estimators.saved import save as save
-    from hiddenwood_adapters.estimators.wrappers import ExpectedClassifier as ExpectedClassifier
-    from hiddenwood_adapters.estimators.wrappers import ExpectedRegressor as ExpectedRegressor
-    from hiddenwood_adapters.formats.networks.files import read_network as read_network
-    from hiddenwood_adapters.formats.networks.files import write_network as write_network
-    from hiddenwood_adapters.formats.structures import read_structure as read_structure
-    from hiddenwood_adapters.formats.tables.reading import read_table as read_table
-    from hiddenwood_adapters.learners.control_exp import ControlExp as ControlExp
-    from hiddenwood_adapters.learners.frugal import FrugalExp as FrugalExp
-    from hiddenwood_adapters.learners.latent import LatentLearner as LatentLearner
-    from hiddenwood_adapters.networks.normalizer import Normalizer as Normalizer
-    from hiddenwood_adapters.networks.normalizer import normalize as normalize
-    from hiddenwood_adapters.networks.oracle import DoOracle as DoOracle
-    from hiddenwood_adapters.study.study import Study as Study
-    from hiddenwood_experiments.reproduce.causal import reproduce_causal as reproduce_causal
-    from hiddenwood_experiments.reproduce.missing import reproduce_missing as reproduce_missing
+    from hiddenwood_adapters.causal.learners.control_exp import ControlExp as ControlExp
+    from hiddenwood_adapters.causal.learners.control_exp import examples_needed as examples_needed
+    from hiddenwood_adapters.causal.learners.frugal import FrugalExp as FrugalExp
+    from hiddenwood_adapters.causal.learners.latent import LatentLearner as LatentLearner
+    from hiddenwood_adapters.causal.normalizer import Normalizer as Normalizer
+    from hiddenwood_adapters.causal.normalizer import normalize as normalize
+    from hiddenwood_adapters.causal.oracles.network import DoOracle as DoOracle
+    from hiddenwood_adapters.causal.structure import Structure as Structure
+    from hiddenwood_adapters.causal.structure_files import read_structure as read_structure
+    from hiddenwood_adapters.causal.study.study import Study as Study
+    from hiddenwood_adapters.files.tables.reading import read_table as read_table
+    from hiddenwood_adapters.missing.densities.circuit import Circuit as Circuit
+    from hiddenwood_adapters.missing.densities.mixture import Mixture as Mixture
+    from hiddenwood_adapters.missing.densities.network import NetworkDensity as NetworkDensity
+    from hiddenwood_adapters.missing.estimators.expect import expect as expect
+    from hiddenwood_adapters.missing.estimators.model import ExpectedModel as ExpectedModel
+    from hiddenwood_adapters.missing.estimators.saved import load as load
+    from hiddenwood_adapters.missing.estimators.saved import save as save
+    from hiddenwood_adapters.missing.estimators.wrappers import (
+        ExpectedClassifier as ExpectedClassifier,
+    )
+    from hiddenwood_adapters.missing.estimators.wrappers import (
+        ExpectedRegressor as ExpectedRegressor,
+    )
+    from hiddenwood_adapters.networks.files import read_network as read_network
+    from hiddenwood_adapters.networks.files import write_network as write_network
+    from hiddenwood_experiments.causal.reproduction import reproduce_causal as reproduce_causal
+    from hiddenwood_experiments.missing.reproduction import reproduce_missing as reproduce_missing
 
 _HOMES = {
-    "Circuit": "hiddenwood_adapters.densities.circuit",
-    "ControlExp": "hiddenwood_adapters.learners.control_exp",
-    "DoOracle": "hiddenwood_adapters.networks.oracle",
-    "ExpectedClassifier": "hiddenwood_adapters.estimators.wrappers",
-    "ExpectedModel": "hiddenwood_adapters.estimators.model",
-    "ExpectedRegressor": "hiddenwood_adapters.estimators.wrappers",
-    "FrugalExp": "hiddenwood_adapters.learners.frugal",
+    "Circuit": "hiddenwood_adapters.missing.densities.circuit",
+    "ControlExp": "hiddenwood_adapters.causal.learners.control_exp",
+    "DoOracle": "hiddenwood_adapters.causal.oracles.network",
+    "ExpectedClassifier": "hiddenwood_adapters.missing.estimators.wrappers",
+    "ExpectedModel": "hiddenwood_adapters.missing.estimators.model",
+    "ExpectedRegressor": "hiddenwood_adapters.missing.estimators.wrappers",
+    "FrugalExp": "hiddenwood_adapters.causal.learners.frugal",
     "HiddenwoodError": "hiddenwood.errors",
     "HiddenwoodWarning": "hiddenwood.errors",
     "InputError": "hiddenwood.errors",
-    "LatentLearner": "hiddenwood_adapters.learners.latent",
-    "Mixture": "hiddenwood_adapters.densities.mixture",
-    "NetworkDensity": "hiddenwood_adapters.densities.network",
-    "Normalizer": "hiddenwood_adapters.networks.normalizer",
+    "LatentLearner": "hiddenwood_adapters.causal.learners.latent",
+    "Mixture": "hiddenwood_adapters.missing.densities.mixture",
+    "NetworkDensity": "hiddenwood_adapters.missing.densities.network",
+    "Normalizer": "hiddenwood_adapters.causal.normalizer",
     "OracleError": "hiddenwood.errors",
-    "Structure": "hiddenwood.causal.structure",
-    "Study": "hiddenwood_adapters.study.study",
-    "examples_needed": "hiddenwood.causal.control_exp",
-    "expect": "hiddenwood_adapters.estimators.expect",
-    "load": "hiddenwood_adapters.estimators.saved",
-    "normalize": "hiddenwood_adapters.networks.normalizer",
-    "read_network": "hiddenwood_adapters.formats.networks.files",
-    "read_structure": "hiddenwood_adapters.formats.structures",
-    "read_table": "hiddenwood_adapters.formats.tables.reading",
-    "reproduce_causal": "hiddenwood_experiments.reproduce.causal",
-    "reproduce_missing": "hiddenwood_experiments.reproduce.missing",
-    "save": "hiddenwood_adapters.estimators.saved",
-    "write_network": "hiddenwood_adapters.formats.networks.files",
+    "Structure": "hiddenwood_adapters.causal.structure",
+    "Study": "hiddenwood_adapters.causal.study.study",
+    "examples_needed": "hiddenwood_adapters.causal.learners.control_exp",
+    "expect": "hiddenwood_adapters.missing.estimators.expect",
+    "load": "hiddenwood_adapters.missing.estimators.saved",
+    "normalize": "hiddenwood_adapters.causal.normalizer",
+    "read_network": "hiddenwood_adapters.networks.files",
+    "read_structure": "hiddenwood_adapters.causal.structure_files",
+    "read_table": "hiddenwood_adapters.files.tables.reading",
+    "reproduce_causal": "hiddenwood_experiments.causal.reproduction",
+    "reproduce_missing": "hiddenwood_experiments.missing.reproduction",
+    "save": "hiddenwood_adapters.missing.estimators.saved",
+    "write_network": "hiddenwood_adapters.networks.files",
 }
 
 if not TYPE_CHECKING:  # type checkers see the imports above, and so catch a mistyped name

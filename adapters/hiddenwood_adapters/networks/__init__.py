@@ -1,1 +1,1 @@
-"""pgmpy networks as causal trees and as oracles."""
+"""pgmpy networks and their files."""

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.structure import State, Structure, parents_and_states, wiring_of
-from hiddenwood.causal.tree import Tree
 from hiddenwood.errors import InputError
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
 
+State: TypeAlias = str | int
+
+MAX_STATES = 10_000
 ROW_SUM_SLACK = 0.02  # a row that misses 1 by more is a mistake, not rounding
 ROW_SUM_ROUNDING = 1e-14  # a row that misses 1 by less is left untouched
 
@@ -58,6 +59,28 @@ def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = No
     return nodes
 
 
+def parents_and_states(
+    network: DiscreteBayesianNetwork,
+) -> tuple[dict[str, list[str]], dict[str, list[State]]]:
+    """Each node's parents, in its table's order, and the states of the nodes that have tables."""
+    if not all(hasattr(network, name) for name in ("nodes", "predecessors", "cpds")):
+        raise InputError(
+            f"Expected a pgmpy DiscreteBayesianNetwork; got {type(network).__name__}. "
+            "read_network opens a file as one."
+        )
+    parents = {node: list(network.predecessors(node)) for node in network.nodes}
+    states = {}
+    for cpd in network.cpds:
+        node = cpd.variable
+        if not hasattr(cpd, "cardinality"):
+            raise InputError(f"{node!r} is not a discrete node.")
+        if set(cpd.variables[1:]) != set(parents[node]):
+            raise InputError(f"The table of {node!r} does not match its parents in the network.")
+        parents[node] = list(cpd.variables[1:])
+        states[node] = list(cpd.state_names[node])
+    return parents, states
+
+
 def first_bad_row(table: Floats) -> int | None:
     """The first row that is negative, not finite, or too far from summing to 1."""
     with np.errstate(all="ignore"):
@@ -93,21 +116,3 @@ def to_pgmpy(nodes: Nodes) -> DiscreteBayesianNetwork:
         for name, node in nodes.items()
     )
     return network
-
-
-def named_tree(structure: Structure, tree: Tree) -> Nodes:
-    """`tree` under the structure's names. A hidden node may have fewer or more states there."""
-    nodes = {}
-    for name, table in zip(structure.nodes, tree.tables, strict=True):
-        states: Sequence[State] = structure.states[name][: table.shape[1]]
-        if len(states) < table.shape[1]:
-            states = [str(index) for index in range(table.shape[1])]
-        nodes[name] = Node(states, structure.parents[name], table)
-    return nodes
-
-
-def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
-    """The tables of a network whose part `structure` is closed: no other node acts on it."""
-    return Tree.of(
-        wiring_of(structure), [nodes[name].table for name in [*structure.hidden, structure.target]]
-    )

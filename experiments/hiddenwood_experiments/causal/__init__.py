@@ -1,1 +1,1 @@
-"""What the experiments on causal trees share: systems to learn, and methods to compare."""
+"""Comparisons on causal trees: systems, methods, the reproduction and benchmarks."""

@@ -9,12 +9,13 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
-from hiddenwood.causal.structure import Structure, wiring_of
 from hiddenwood.causal.tree import Tree, input_messages
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood_adapters.networks.nodes import from_pgmpy, named_tree, to_pgmpy
-from hiddenwood_adapters.networks.oracle import DoOracle
-from hiddenwood_adapters.networks.settings import Codec
+from hiddenwood_adapters.causal.oracles.network import DoOracle
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.tables import named_tree
+from hiddenwood_adapters.networks.nodes import from_pgmpy, to_pgmpy
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class System:
 
     @property
     def wiring(self) -> Wiring:
-        return wiring_of(self.structure)
+        return self.structure.wiring
 
     @property
     def is_boolean(self) -> bool:
@@ -121,7 +122,7 @@ def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
         parents[name], loose = loose[:n_parents], [*loose[n_parents:], name]
     nodes = Structure(parents).nodes
     structure = Structure(parents, {name: int(rng.integers(2, 5)) for name in nodes})
-    wiring = wiring_of(structure)
+    wiring = structure.wiring
     tables = [
         rng.dirichlet(np.full(wiring.n_states[node], 0.3), wiring.n_rows(node))
         for node in wiring.gates
@@ -132,9 +133,7 @@ def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
 def _noisy_gates(n_inputs: int, bits: Ints, noise: float, rng: np.random.Generator) -> RandomTree:
     structure = binary_structure(n_inputs)
     on = np.abs(bits - rng.uniform(0, noise, bits.shape))
-    return RandomTree(
-        structure, Tree.of(wiring_of(structure), list(np.stack([1 - on, on], axis=-1)))
-    )
+    return RandomTree(structure, Tree.of(structure.wiring, list(np.stack([1 - on, on], axis=-1))))
 
 
 FAMILIES = {

@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.answers import Ledger
 from hiddenwood.causal.em import Observations
-from hiddenwood.causal.ledger import Ledger
 from hiddenwood.causal.tree import as_distributions, forward, input_messages
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood_adapters.learners.latent import fit_latent
+from hiddenwood_adapters.causal.learners.latent import fit_latent
 from hiddenwood_experiments.causal import neural
 from hiddenwood_experiments.causal.runs import Batch, learn_frugally
 

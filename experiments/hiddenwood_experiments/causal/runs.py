@@ -7,13 +7,13 @@ from functools import lru_cache
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.answers import Ledger
 from hiddenwood.causal.control_exp import control_exp
 from hiddenwood.causal.em import Observations
 from hiddenwood.causal.frugal.search import frugal_exp
-from hiddenwood.causal.ledger import Ledger
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood_adapters.formats.networks.files import read_network
+from hiddenwood_adapters.networks.files import read_network
 from hiddenwood_experiments.causal.families import FAMILIES, System, network_system
 from hiddenwood_experiments.runner import DataFile, seeded
 

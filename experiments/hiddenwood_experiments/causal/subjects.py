@@ -11,19 +11,18 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.sampling import uniform_settings
-from hiddenwood.causal.structure import Structure, wiring_of
 from hiddenwood.causal.tree import total_variation
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.formats.source import naming
-from hiddenwood_adapters.formats.tables.reading import Dialect, read_by_line
-from hiddenwood_adapters.learners.base import tree_of
-from hiddenwood_adapters.networks.settings import Codec
-from hiddenwood_adapters.oracles.command import CommandOracle
-from hiddenwood_adapters.oracles.consulting import Oracle
-from hiddenwood_adapters.oracles.journal import Journal
-from hiddenwood_adapters.oracles.table import TableOracle
+from hiddenwood_adapters.causal.oracles.command import CommandOracle
+from hiddenwood_adapters.causal.oracles.consulting import Oracle
+from hiddenwood_adapters.causal.oracles.journal import Journal
+from hiddenwood_adapters.causal.oracles.table import TableOracle
+from hiddenwood_adapters.causal.plots import named_gates
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.files.source import naming
+from hiddenwood_adapters.files.tables.reading import Dialect, read_by_line
 from hiddenwood_experiments.causal.families import network_system
-from hiddenwood_experiments.reports.tree_figure import named_gates
 
 _TEST_SETTINGS = 2000
 _MOST_EXAMPLES = 1_000_000
@@ -80,7 +79,7 @@ def command_subject(
     journal = Journal(codec, answers)
     oracle = CommandOracle(codec, [program, *arguments], timeout, journal)
     return Subject(
-        oracle, lambda n: uniform_settings(wiring_of(structure), n, rng), 0, known=journal.read()
+        oracle, lambda n: uniform_settings(structure.wiring, n, rng), 0, known=journal.read()
     )
 
 
@@ -112,7 +111,7 @@ def describe(learner: Any, subject: Subject) -> dict[str, Any]:
         "target": structure.target,
         "method": type(learner).__name__,
         "inputs": len(structure.inputs),
-        "table_rows": wiring_of(structure).table_rows,
+        "table_rows": structure.wiring.table_rows,
         "answers_to_examples": int((learner.log_.iloc[:, -1] == "example").sum()),
         "experiments": learner.n_experiments_,
         "rounds": learner.n_rounds_,
@@ -140,6 +139,6 @@ def describe(learner: Any, subject: Subject) -> dict[str, Any]:
     names = structure.nodes
     facts["gates"] = {
         names[node]: gate.name + "".join(f" (not {names[parent]})" for parent in gate.negated)
-        for node, gate in named_gates(structure, tree_of(learner)).items()
+        for node, gate in named_gates(structure, learner.tree_).items()
     }
     return facts

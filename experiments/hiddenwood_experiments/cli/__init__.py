@@ -1,1 +1,1 @@
-"""The hiddenwood command."""
+"""The console script: the adapters' commands, with `reproduce` and `bench` added."""

@@ -1,4 +1,4 @@
-"""The `bench` commands. A benchmark is a module of the `bench` package and a line here."""
+"""The `bench` commands. A benchmark is a module with a `run` and a line here."""
 
 from importlib import import_module
 from pathlib import Path
@@ -6,27 +6,48 @@ from typing import Annotated
 
 import typer
 
-from hiddenwood_experiments.cli.options import AsJson, Folder, Jobs, Quick, Scheduler, names
-from hiddenwood_experiments.cli.output import report
+from hiddenwood_adapters.cli.options import AsJson, Folder, Jobs, Quick, Scheduler, names
+from hiddenwood_adapters.cli.output import report
 
 app = typer.Typer(help="Measure hiddenwood against its peers.", no_args_is_help=True)
 
-# Each benchmark's help, and its number of seeds by default.
+# Each benchmark's module, its help, and its number of seeds by default.
 BENCHMARKS = {
-    "causal": ("Experiments and error of FrugalExp, beside ControlExp, EM and a random forest.", 5),
+    "causal": (
+        "causal.bench.frugal",
+        "Experiments and error of FrugalExp, beside ControlExp, EM and a random forest.",
+        5,
+    ),
     "trials": (
+        "causal.bench.trials",
         "Error from noisy trials: Study, beside repeated experiments and passive learners.",
         10,
     ),
-    "accuracy": ("Error of expected prediction under gaps, beside imputers and retraining.", 3),
-    "incomplete": ("Error when training rows have gaps too, beside XGBoost's own handling.", 3),
-    "densities": ("Likelihood, error and speed of Circuit, beside Mixture.", 1),
-    "spread": ("Interval coverage, the worth of rank_missing, and the error of probabilities.", 1),
-    "speed": ("Time and memory, as ratios to peers in the same run.", 1),
+    "accuracy": (
+        "missing.bench.accuracy",
+        "Error of expected prediction under gaps, beside imputers and retraining.",
+        3,
+    ),
+    "incomplete": (
+        "missing.bench.incomplete",
+        "Error when training rows have gaps too, beside XGBoost's own handling.",
+        3,
+    ),
+    "densities": (
+        "missing.bench.densities",
+        "Likelihood, error and speed of Circuit, beside Mixture.",
+        1,
+    ),
+    "spread": (
+        "missing.bench.spread",
+        "Interval coverage, the worth of rank_missing, and the error of probabilities.",
+        1,
+    ),
+    "speed": ("speed", "Time and memory, as ratios to peers in the same run.", 1),
 }
 
 
-def _add(name: str, description: str, default_seeds: int) -> None:
+def _add(name: str, module: str, description: str, default_seeds: int) -> None:
     @app.command(name, help=description)
     def command(
         data: Annotated[
@@ -50,12 +71,12 @@ def _add(name: str, description: str, default_seeds: int) -> None:
         scheduler: Scheduler = None,
         as_json: AsJson = False,
     ) -> None:
-        from hiddenwood_experiments.bench.plan import Plan
+        from hiddenwood_experiments.plan import Plan
         from hiddenwood_experiments.runner import Runner
 
         runner = Runner(output or Path(f"bench-{name}"), jobs, scheduler)
         plan = Plan(data, tuple(names(only) or ()), seeds or (1 if quick else default_seeds), quick)
-        summary = import_module(f"hiddenwood_experiments.bench.{name}").run(runner, plan)
+        summary = import_module(f"hiddenwood_experiments.{module}").run(runner, plan)
         report({**summary, "written": runner.folder}, as_json)
 
 

@@ -7,8 +7,9 @@ import typer
 from typer.core import TyperGroup
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli import bench, demo, learn, models, networks, reproduce, study
-from hiddenwood_experiments.cli.output import complain
+from hiddenwood_adapters.cli import demo, learn, models, networks, study
+from hiddenwood_adapters.cli.output import complain
+from hiddenwood_experiments.cli import bench, reproduce
 
 
 class _Reporting(TyperGroup):

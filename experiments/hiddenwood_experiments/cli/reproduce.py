@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import hiddenwood as hw
-from hiddenwood_experiments.cli.options import (
+from hiddenwood_adapters.cli.options import (
     AsJson,
     Decimal,
     Encoding,
@@ -19,7 +19,7 @@ from hiddenwood_experiments.cli.options import (
     Target,
     names,
 )
-from hiddenwood_experiments.cli.output import report
+from hiddenwood_adapters.cli.output import report
 
 app = typer.Typer(help="Run the experiments of the two papers.", no_args_is_help=True)
 Methods = Annotated[
@@ -42,7 +42,7 @@ def causal(
     as_json: AsJson = False,
 ) -> None:
     """Learning causal trees: Figure 3 of Tadepalli, Barrie and Russell (2019), and more."""
-    from hiddenwood_experiments.reports.causal_figures import final_errors
+    from hiddenwood_experiments.causal.figures import final_errors
 
     folder = output or Path("reproduce-causal")
     results = hw.reproduce_causal(

@@ -1,1 +1,1 @@
-"""What the experiments on missing inputs share: data, gaps, and the ways to handle them."""
+"""Comparisons on missing inputs: tables, methods, the reproduction and benchmarks."""

@@ -9,9 +9,9 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
-from hiddenwood_adapters.formats.tables.reading import Dialect, read_by_line
-from hiddenwood_adapters.frames.columns import Columns
-from hiddenwood_adapters.frames.frame import Frame
+from hiddenwood_adapters.files.tables.reading import Dialect, read_by_line
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_experiments.runner import DataFile
 
 MOST_ROWS = 8000

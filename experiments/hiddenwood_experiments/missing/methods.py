@@ -15,9 +15,9 @@ import pandas as pd
 import hiddenwood as hw
 from hiddenwood.arrays import Floats
 from hiddenwood_adapters.extras import require
+from hiddenwood_adapters.missing.evaluation.imputers import Imputers
 from hiddenwood_experiments.missing.data import Dataset, Remover
 from hiddenwood_experiments.missing.densities import DENSITIES
-from hiddenwood_experiments.missing.peers import Imputers
 
 _MASKED_COPIES = 5
 

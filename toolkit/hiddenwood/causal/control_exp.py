@@ -6,18 +6,15 @@ target, and controls (z and d) that turn it off and on. Its table can then be re
 docs/causal-methods.md lists where the paper cannot be followed to the letter.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from hiddenwood.arrays import Ints
-from hiddenwood.causal.ledger import Ledger
+from hiddenwood.causal.answers import Ledger
 from hiddenwood.causal.normalize import normalize
-from hiddenwood.causal.structure import Structure, wiring_of
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring, combinations
-from hiddenwood.errors import check_share
 
 
 @dataclass(frozen=True)
@@ -103,29 +100,3 @@ def _table_settings(wiring: Wiring, node: int, controls: dict[int, Controls]) ->
             inputs, found = wiring.below[parent], controls[parent]
             settings[:, inputs] = np.array([found.off[inputs], found.on[inputs]])[states]
     return settings
-
-
-def examples_needed(structure: Structure, epsilon: float, delta: float) -> int:
-    """The paper's bound on the number of examples: (k n / ε) ln(n / δ).
-
-    Here n counts the nodes and k is the largest number of parents. The paper gives the bound
-    without its constant, so take it as an order of magnitude. Far fewer usually do.
-
-    Parameters
-    ----------
-    structure : Structure
-        The tree to learn.
-    epsilon : float
-        The share of settings on which the model may be wrong.
-    delta : float
-        The chance that it is wrong on more.
-
-    Examples
-    --------
-    >>> examples_needed(Structure({"y": ["h", "c"], "h": ["a", "b"]}), 0.1, 0.05)
-    461
-    """
-    epsilon, delta = check_share("epsilon", epsilon), check_share("delta", delta)
-    parents = wiring_of(structure).parents
-    n_nodes, most_parents = len(parents), max(map(len, parents))
-    return math.ceil(most_parents * n_nodes / epsilon * math.log(n_nodes / delta))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.frugal.asking import Work
+from hiddenwood.causal.frugal.batching import Work
 from hiddenwood.causal.frugal.nodes import Gate
 from hiddenwood.causal.tree import Tree, joint
 

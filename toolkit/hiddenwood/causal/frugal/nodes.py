@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.frugal.asking import Work
+from hiddenwood.causal.frugal.batching import Work
 from hiddenwood.causal.wiring import combinations
 
 Row = tuple[int, ...]  # one pivot of each parent

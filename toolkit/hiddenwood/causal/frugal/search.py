@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.frugal.asking import Lab, NotDeterministic, OutOfBudget, all_certain
+from hiddenwood.causal.answers import Ledger
+from hiddenwood.causal.frugal.batching import Lab, NotDeterministic, OutOfBudget, all_certain
 from hiddenwood.causal.frugal.blame import blame
 from hiddenwood.causal.frugal.nodes import DeterministicGate, Gate, Input, LinearGate, Target
 from hiddenwood.causal.frugal.probes import Prober
-from hiddenwood.causal.ledger import Ledger
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring

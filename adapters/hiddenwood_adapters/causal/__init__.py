@@ -1,0 +1,1 @@
+"""Hidden causes: structures, oracles, learners and studies."""

@@ -1,0 +1,120 @@
+"""The 2019 paper's learner, on named structures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+from hiddenwood.causal.control_exp import control_exp
+from hiddenwood.errors import InputError, check_share, listing, warn
+from hiddenwood_adapters.causal.learners.base import Experimenter
+from hiddenwood_adapters.causal.oracles.consulting import Oracle
+from hiddenwood_adapters.causal.structure import Structure
+
+
+class ControlExp(Experimenter):
+    """Learns a Boolean causal tree by controlled experiments, as published.
+
+    The algorithm is that of Tadepalli, Barrie and Russell, "Learning Causal Trees with Latent
+    Variables via Controlled Experimentation" (2019). `FrugalExp` needs far fewer experiments,
+    and takes any numbers of states.
+
+    Parameters
+    ----------
+    structure : Structure or pgmpy network
+        Every node has two states. Of a network, only the wiring and states are used.
+    target, inputs : optional
+        With a network, the part to learn; see `Structure.from_network`.
+    gamma : float
+        A hidden node that moves the target's probability by no more is taken as constant.
+
+    Attributes
+    ----------
+    network_ : pgmpy network, in control normal form
+    log_ : pandas.DataFrame
+        Each setting, its answer, and its round and kind.
+    n_experiments_, n_rounds_ : int
+        Distinct settings asked (examples not counted), and calls of the oracle.
+    indistinguishable_ : list of str
+        Hidden nodes that no example showed to matter. The model holds them constant.
+
+    Examples
+    --------
+    >>> import hiddenwood as hw
+    >>> structure = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]})
+    >>> def system(s):
+    ...     return (((s.a == "1") & (s.b == "1")) | (s.c == "1")).astype(int)
+    >>> examples = {"a": [0, 1, 1], "b": [0, 1, 0], "c": [0, 0, 1]}
+    >>> hw.ControlExp(structure).fit(system, examples).predict_proba({"a": 0, "b": 1, "c": 1})
+    array([[0., 1.]])
+    """
+
+    def __init__(
+        self,
+        structure: Any,
+        *,
+        target: str | None = None,
+        inputs: Sequence[str] | None = None,
+        gamma: float = 1e-12,
+    ) -> None:
+        super().__init__(structure, target, inputs)
+        self.gamma = gamma
+
+    def fit(self, oracle: Oracle, examples: Any = None, *, known: Any = None) -> Self:
+        """Run the experiments.
+
+        Parameters
+        ----------
+        oracle : callable
+            Takes settings; returns (rows, target states) probabilities, or a state name a row.
+        examples : table of settings
+            Drawn from the settings that occur naturally. With none, the model is constant.
+        known : optional
+            An earlier `log_`, or settings with a column for the target. Not asked again.
+        """
+        structure = self.structure
+        if other := [name for name, states in structure.states.items() if len(states) != 2]:
+            raise InputError(
+                f"ControlExp needs a Boolean tree, with two states a node; not so "
+                f"{listing(other)}. FrugalExp takes any numbers of states."
+            )
+        gamma = check_share("gamma", self.gamma, zero=True)
+        settings = self._examples(examples)
+        with self._consulting(oracle, known) as ledger:
+            learned = control_exp(structure.wiring, ledger, settings, gamma)
+        self._keep(learned.tree, learned.tree, settings)
+        nodes = structure.nodes
+        self.indistinguishable_ = [nodes[node] for node in learned.indistinguishable]
+        if not len(settings):
+            warn("With no examples, ControlExp returns a constant model.")
+        elif self.indistinguishable_:
+            warn(
+                f"No example distinguished {listing(self.indistinguishable_)}, so the model holds "
+                "them constant. More varied examples may show an influence."
+            )
+        return self
+
+
+def examples_needed(structure: Structure, epsilon: float, delta: float) -> int:
+    """The paper's bound on the number of examples: (k n / ε) ln(n / δ).
+
+    Here n counts the nodes and k is the largest number of parents. The paper gives the bound
+    without its constant, so take it as an order of magnitude. Far fewer usually do.
+
+    Parameters
+    ----------
+    structure : Structure
+        The tree to learn.
+    epsilon : float
+        The share of settings on which the model may be wrong.
+    delta : float
+        The chance that it is wrong on more.
+
+    Examples
+    --------
+    >>> examples_needed(Structure({"y": ["h", "c"], "h": ["a", "b"]}), 0.1, 0.05)
+    461
+    """
+    epsilon, delta = check_share("epsilon", epsilon), check_share("delta", delta)
+    parents = structure.wiring.parents
+    n_nodes, most_parents = len(parents), max(map(len, parents))
+    return math.ceil(most_parents * n_nodes / epsilon * math.log(n_nodes / delta))

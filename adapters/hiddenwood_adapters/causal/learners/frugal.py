@@ -1,0 +1,193 @@
+"""The learner that spends the fewest experiments, on named structures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from hiddenwood.causal.answers import Ledger
+from hiddenwood.causal.frugal.result import Verdict, conclude, irrelevant_inputs, rows_reached
+from hiddenwood.causal.frugal.search import Found, accuracy_goal, frugal_exp
+from hiddenwood.errors import check_count, check_share, listing, warn
+from hiddenwood_adapters.causal.learners.base import Experimenter
+from hiddenwood_adapters.causal.oracles.consulting import Oracle
+from hiddenwood_adapters.randomness import Seed, generator
+
+_ROUNDING_AT_MOST = 2e-3  # a misfit below this is likelier rounded answers than wrong wiring
+
+
+@dataclass(frozen=True)
+class Report:
+    """How far a learned tree can be trusted.
+
+    Attributes
+    ----------
+    error, largest_error : float
+        Total variation on `n_fresh` answered settings that the model was not fitted to: unused
+        examples, or settings asked for the purpose. NaN if there were none.
+    n_states : dict
+        The states found for each hidden node.
+    irrelevant_inputs : list
+        Inputs that never mattered.
+    unreached_rows : dict
+        For each node that has any, the rows of its declared table that no experiment reached,
+        because it never showed at the target or a parent has fewer states than allowed.
+    suspects : list
+        Nodes that showed more states than allowed. Their bound is too low, or an input below
+        them also acts through another branch.
+    out_of_budget : bool
+        Whether `max_experiments` cut the learning short.
+    """
+
+    error: float
+    largest_error: float
+    n_fresh: int
+    n_states: dict[str, int]
+    irrelevant_inputs: list[str]
+    unreached_rows: dict[str, int]
+    suspects: list[str]
+    out_of_budget: bool
+
+
+class FrugalExp(Experimenter):
+    """Learns a causal tree from about as many experiments as its tables have rows.
+
+    Nodes may have any numbers of states and parents, and be probabilistic or deterministic. A
+    hidden node's number of states is an upper bound. Experiments are asked in batches.
+
+    Parameters
+    ----------
+    structure : Structure or pgmpy network
+    target, inputs : optional
+        With a network, the part to learn; see `Structure.from_network`.
+    max_experiments : int, optional
+        Never exceeded. If it ends the work early, there is a warning and the best model so far;
+        pass `log_` as `known` to go on.
+    tolerance : float
+        How far an answer may be from the truth: 1e-6 for answers printed with six decimals.
+    random_state : int or numpy Generator, optional
+
+    Attributes
+    ----------
+    network_ : pgmpy network
+    network_error_ : float
+        The largest gap seen between `network_` and `predict_proba`; normally 0.
+    report_ : Report
+        Error on fresh settings, irrelevant inputs, unreached rows, and doubts about the wiring.
+    log_ : pandas.DataFrame
+        Each setting, its answer, and its round and kind.
+    n_experiments_, n_rounds_ : int
+        Distinct settings asked (examples and known answers not counted), and calls of the oracle.
+
+    Examples
+    --------
+    >>> import hiddenwood as hw
+    >>> structure = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]})
+    >>> def system(s):
+    ...     return (((s.a == "1") & (s.b == "1")) | (s.c == "1")).astype(int)
+    >>> learner = hw.FrugalExp(structure, random_state=0).fit(system)
+    >>> learner.predict({"a": [1, 1], "b": [0, 1], "c": [0, 0]}).tolist()
+    ['0', '1']
+    """
+
+    def __init__(
+        self,
+        structure: Any,
+        *,
+        target: str | None = None,
+        inputs: Sequence[str] | None = None,
+        max_experiments: int | None = None,
+        tolerance: float = 1e-12,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(structure, target, inputs)
+        self.max_experiments = max_experiments
+        self.tolerance = tolerance
+        self.random_state = random_state
+
+    def fit(self, oracle: Oracle, examples: Any = None, *, known: Any = None) -> Self:
+        """Run the experiments.
+
+        Parameters
+        ----------
+        oracle : callable
+            Takes settings; returns (rows, target states) probabilities, or a state name a row.
+        examples : table of settings, optional
+            Settings that occur naturally. Their answers serve as free counterexamples.
+        known : optional
+            An earlier `log_`, or settings with a column for the target. Not asked again. With
+            the same examples and `random_state`, the work picks up where it stopped.
+        """
+        tolerance = max(check_share("tolerance", self.tolerance, zero=True), 1e-15)
+        budget = self.max_experiments
+        if budget is not None:
+            budget = check_count("max_experiments", budget, least=0)
+        structure, rng = self.structure, generator(self.random_state)
+        open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
+        settings = self._examples(examples)
+        with self._consulting(oracle, known) as ledger:
+            found = frugal_exp(
+                structure.wiring,
+                ledger,
+                settings,
+                open_nodes=open_nodes,
+                budget=budget,
+                tolerance=tolerance,
+                seed=int(rng.integers(2**63)),
+            )
+            verdict = conclude(structure.wiring, found, ledger, tolerance, rng)
+        self._keep(verdict.function, verdict.valid, settings)
+        self.network_error_ = verdict.gap
+        self.report_ = self._report(found, verdict, ledger, tolerance)
+        self._warn(found, verdict, tolerance)
+        return self
+
+    def _report(self, found: Found, verdict: Verdict, ledger: Ledger, tolerance: float) -> Report:
+        names = self.structure.nodes
+        wiring = self.structure.wiring
+        errors = verdict.fresh_errors
+        unreached = {}
+        for node, gate in found.gates.items():
+            parents = zip(wiring.parents[node], gate.counts, strict=True)
+            declared = math.prod(
+                count if names[parent] in self.structure.open_nodes else wiring.n_states[parent]
+                for parent, count in parents
+            )
+            if left := declared - rows_reached(gate, ledger):
+                unreached[names[node]] = left
+        wrong = verdict.misfit > accuracy_goal(tolerance)
+        return Report(
+            error=float(errors.mean()) if len(errors) else math.nan,
+            largest_error=float(errors.max()) if len(errors) else math.nan,
+            n_fresh=len(errors),
+            n_states={names[node]: verdict.valid.wiring.n_states[node] for node in wiring.hidden},
+            irrelevant_inputs=[names[node] for node in irrelevant_inputs(verdict.valid, tolerance)],
+            unreached_rows=unreached,
+            suspects=[names[node] for node, gate in found.gates.items() if wrong and gate.excess],
+            out_of_budget=found.out_of_budget,
+        )
+
+    def _warn(self, found: Found, verdict: Verdict, tolerance: float) -> None:
+        off = f"The model is off by up to {verdict.misfit:.2g} on answered settings."
+        excess = max(gate.excess for gate in found.gates.values())
+        rounding = " If the answers are rounded or noisy, say by how much with tolerance."
+        if self.report_.suspects:
+            warn(
+                f"The answers contradict the wiring at {listing(self.report_.suspects)}: more "
+                "states show there than are allowed. Either the node needs more states, or an "
+                f"input below it also acts through another branch. {off}"
+                + (rounding if excess < _ROUNDING_AT_MOST else "")
+            )
+        elif not found.out_of_budget and verdict.misfit > accuracy_goal(tolerance):
+            warn(f"{off} No node was found at fault.{rounding}")
+        if found.out_of_budget:
+            warn(
+                f"The budget, max_experiments={self.max_experiments}, ended before the tree was "
+                f"learned. This is the best model so far. {off} To go on without paying again, "
+                "pass log_ as known."
+            )
+        if verdict.gap:
+            warn(
+                f"No valid tables were found for the learned function: network_ differs from "
+                f"predict_proba by up to {verdict.gap:.2g}."
+            )

@@ -1,0 +1,77 @@
+"""Control normal form for pgmpy networks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from hiddenwood.causal.normalize import normalize as normalize_tree
+from hiddenwood.errors import InputError, listing, warn
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.tables import numbered_tree
+from hiddenwood_adapters.networks.nodes import from_pgmpy, to_pgmpy
+
+if TYPE_CHECKING:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+
+class Normalizer:
+    """Puts the causal tree of `target` in control normal form, with the same predictions.
+
+    In that form each hidden table holds a 0 and a 1, so some setting turns the node fully off and
+    some fully on. Hidden nodes must have two states; inputs and the target may have any number.
+
+    Parameters
+    ----------
+    target : str
+        The node whose causes form the tree.
+
+    Examples
+    --------
+    >>> import io, hiddenwood as hw
+    >>> network = hw.read_network(io.StringIO('''
+    ...     variable a { type discrete [2] { off, on }; }
+    ...     variable h { type discrete [2] { off, on }; }
+    ...     variable y { type discrete [2] { off, on }; }
+    ...     probability (a) { table 0.5, 0.5; }
+    ...     probability (h | a) { (off) 0.75, 0.25; (on) 0.25, 0.75; }
+    ...     probability (y | h) { (off) 1, 0; (on) 0, 1; }'''))
+    >>> normal = hw.Normalizer("y").transform(network)
+    >>> [normal.get_cpds(node).values[1].tolist() for node in ("h", "y")]
+    [[0.0, 1.0], [0.25, 0.75]]
+    """
+
+    def __init__(self, target: str) -> None:
+        self.target = target
+
+    def transform(self, network: DiscreteBayesianNetwork) -> DiscreteBayesianNetwork:
+        """A new network. Nodes outside the tree are kept, unless a hidden node acts on them."""
+        structure = Structure.from_network(network, self.target)
+        if wide := [name for name in structure.hidden if len(structure.states[name]) != 2]:
+            raise InputError(
+                f"Control normal form needs Boolean hidden nodes, but {listing(wide)} "
+                "must then have exactly two states."
+            )
+        nodes = dict(from_pgmpy(network))
+        tree = normalize_tree(numbered_tree(structure, nodes))
+        for name, table in zip([*structure.hidden, self.target], tree.gate_tables, strict=True):
+            nodes[name] = replace(nodes[name], table=table)
+
+        lost: dict[str, None] = {}
+        changed = structure.hidden
+        while changed:
+            for child in network.successors(changed.pop()):
+                if child not in structure.parents and child not in lost:
+                    lost[child] = None
+                    changed.append(child)
+        if lost:
+            warn(
+                f"Left out {listing(lost)}: hidden nodes act on them, and normalising changes "
+                "what the states of those nodes mean."
+            )
+        return to_pgmpy({name: node for name, node in nodes.items() if name not in lost})
+
+
+def normalize(network: DiscreteBayesianNetwork, target: str) -> DiscreteBayesianNetwork:
+    """Shorthand for ``Normalizer(target).transform(network)``."""
+    return Normalizer(target).transform(network)

@@ -1,0 +1,144 @@
+"""A causal tree, drawn from the inputs on the left to the target on the right, with its tables."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from hiddenwood.causal.gates import NamedGate, recognise
+from hiddenwood.causal.tree import Tree
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.tables import named_tree
+from hiddenwood_adapters.figures import new_figure, short
+from hiddenwood_adapters.networks.nodes import Nodes
+
+_LOOKS: dict[str, dict[str, Any]] = {
+    "input": {"facecolor": "#DCEBF7", "edgecolor": "#0072B2"},
+    "hidden": {"facecolor": "#F4F4F4", "edgecolor": "#666666", "linestyle": "--"},
+    "target": {"facecolor": "#FCE3B8", "edgecolor": "#D55E00", "linewidth": 1.8},
+}
+_ON_WORDS = {"1", "yes", "true", "on", "present", "fail", "fails", "failed", "failure", "high"}
+_MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 200, 24, 16, 16
+
+
+def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
+    """A node is on in its second state, unless its first is called "yes", "true" or the like."""
+    on = [int(str(structure.states[name][0]).lower() not in _ON_WORDS) for name in structure.nodes]
+    return recognise(tree, on)
+
+
+def draw_tree(structure: Structure, tree: Tree | None = None, *, tables: bool = True) -> Figure:
+    """With `tree`, recognised gates are named, and the tables nearest the target are shown."""
+    wiring = structure.wiring
+    n_tables = min(len(wiring.gates), _MOST_TABLES) if tree is not None and tables else 0
+    width = max(9.0, 2.1 * min(len(wiring.levels) + 1, _MOST_LEVELS))
+    height = 1 + 0.3 * min(max(wiring.n_inputs, 5), _MOST_LABELLED)
+    across = int(width // 3)
+    lower = 2.5 * math.ceil(n_tables / across)
+    figure = new_figure(width, height + lower)
+    upper: Any = figure
+    if tree is not None and n_tables:
+        upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
+        _draw_tables(below, named_tree(structure, tree), structure.nodes[::-1][:n_tables], across)
+    _draw_wiring(upper.subplots(), structure, {} if tree is None else named_gates(structure, tree))
+    upper.suptitle(f"The causes of {short(structure.target, 60)}")
+    return figure
+
+
+def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -> None:
+    wiring, names = structure.wiring, structure.nodes
+    x, y = np.zeros(len(names)), np.zeros(len(names))
+    y[wiring.below[wiring.target]] = -np.arange(wiring.n_inputs)
+    for height, level in enumerate(wiring.levels, 1):
+        for node in level:
+            x[node], y[node] = height, y[list(wiring.parents[node])].mean()
+    labelled = wiring.n_inputs <= _MOST_LABELLED and len(wiring.levels) < _MOST_LEVELS
+    for node, child in wiring.child.items():
+        negated = child in gates and node in gates[child].negated
+        bend = x[child] - 0.5
+        axes.plot(
+            [x[node], bend, bend, x[child]],
+            [y[node], y[node], y[child], y[child]],
+            color="#888888",
+            linewidth=0.9,
+        )
+        if negated:
+            axes.plot(
+                bend - 0.05, y[node], "o", color="#444444", markerfacecolor="white", markersize=5
+            )
+    kinds = ["input"] * wiring.n_inputs + ["hidden"] * len(wiring.hidden) + ["target"]
+    for node, name in enumerate(names):
+        look = _LOOKS[kinds[node]]
+        if labelled:
+            label = short(name, 22) + (f"\n{gates[node].name}" if node in gates else "")
+            axes.text(
+                x[node],
+                y[node],
+                label,
+                ha="center",
+                va="center",
+                fontsize=8,
+                bbox={"boxstyle": "round", **look},
+            )
+        else:
+            axes.plot(x[node], y[node], "o", color=look["edgecolor"], markersize=3)
+    handles: list[Any] = [Patch(label=kind, **look) for kind, look in _LOOKS.items()]
+    if any(gate.negated for gate in gates.values()):
+        handles.append(
+            Line2D([], [], marker="o", color="#444444", markerfacecolor="white", label="negated")
+        )
+    axes.legend(handles=handles, loc="lower right", frameon=False, fontsize=8)
+    axes.set(xlim=(-0.5, x.max() + 0.5), ylim=(y.min() - 0.8, 0.8))
+    axes.set_axis_off()
+
+
+def _brief(states: Sequence[object], most: int) -> list[str]:
+    """Short labels that still differ: the names' beginnings, or else their positions.
+
+    >>> _brief(["Occurred", "NotOccurred"], 4), _brief(["level 1", "level 2"], 4)
+    (['Occ…', 'Not…'], ['#1', '#2'])
+    """
+    labels = [short(state, max(most, 2)) for state in states]
+    if len(set(labels)) < len(labels):
+        return [f"#{position + 1}" for position in range(len(labels))]
+    return labels
+
+
+def _draw_tables(figure: Any, nodes: Nodes, names: list[str], across: int) -> None:
+    figure.suptitle(
+        "Tables. Hidden states are one labelling among many that predict alike.", fontsize=9
+    )
+    grid = figure.subplots(math.ceil(len(names) / across), across, squeeze=False).ravel()
+    for axes in grid[len(names) :]:
+        axes.set_axis_off()
+    for axes, name in zip(grid, names, strict=False):
+        node = nodes[name]
+        axes.imshow(
+            node.table, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
+        )
+        given = ", ".join(short(parent, max(5, 36 // len(node.parents))) for parent in node.parents)
+        axes.set_title(f"{short(name, 30)}\ngiven {short(given, 40)}", fontsize=8, loc="right")
+        labels = _brief(node.states, 22 // len(node.states))
+        axes.set_xticks(range(len(labels)), labels, fontsize=7)
+        if len(node.table) > _MOST_ROWS or len(node.states) > 8:
+            axes.set_yticks([])
+            axes.set_ylabel(f"{len(node.table)} rows", fontsize=7)
+            continue
+        rows = product(*(_brief(nodes[p].states, 18 // len(node.parents)) for p in node.parents))
+        axes.set_yticks(range(len(node.table)), map(" ".join, rows), fontsize=7)
+        for (row, state), chance in np.ndenumerate(node.table):
+            colour = "white" if chance > 0.6 else "black"
+            axes.text(
+                state,
+                row,
+                f"{round(chance, 2):g}",
+                ha="center",
+                va="center",
+                fontsize=7,
+                color=colour,
+            )

@@ -1,0 +1,196 @@
+"""The named wiring and states of a causal tree, checked once."""
+
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+from hiddenwood.causal.subtrees import choose_inputs, subtree
+from hiddenwood.causal.wiring import Wiring
+from hiddenwood.errors import InputError, listing, unknown_name
+from hiddenwood.graphs import upstream
+from hiddenwood_adapters.networks.nodes import MAX_STATES, State, parents_and_states
+
+StateSpec: TypeAlias = int | Sequence[State] | None
+
+
+class Structure:
+    """The wiring of a causal tree and the states of its nodes, without tables.
+
+    Parameters
+    ----------
+    parents : mapping of node to list of nodes
+        The causes of each hidden node and of the target. Nodes without parents are the inputs.
+    states : mapping of node to list of names, count or None, optional
+        The default is two states, ``"0"`` and ``"1"``. For a hidden node, ``None`` leaves the
+        count to `FrugalExp`; other learners then use two.
+
+    Examples
+    --------
+    >>> structure = Structure({"y": ["h", "c"], "h": ["a", "b"]}, states={"a": ["low", "high"]})
+    >>> structure.inputs, structure.hidden, structure.target
+    (['a', 'b', 'c'], ['h'], 'y')
+    >>> structure.states["a"]
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        parents: Mapping[str, Sequence[str]],
+        states: Mapping[str, StateSpec] | None = None,
+    ) -> None:
+        causes = _checked_parents(parents)
+        order = _tree_order(causes)
+        # Inputs that the caller listed, with no parents, keep the caller's order.
+        listed = [node for node, its_causes in causes.items() if not its_causes]
+        inputs = dict.fromkeys([*listed, *(node for node in order if node not in causes)])
+        self._nodes = (*inputs, *(node for node in order if node not in inputs))
+        self._parents = {node: causes.get(node, []) for node in self._nodes}
+
+        if not isinstance(states, Mapping | None):
+            raise InputError(f"states must map nodes to their states; got {states!r:.80}.")
+        specs = dict(states or {})
+        for node in specs.keys() - self._parents.keys():
+            raise unknown_name("node", node, self._nodes)
+        self._open = frozenset(node for node, spec in specs.items() if spec is None)
+        for node in self._open & {*inputs, self.target}:
+            raise InputError(f"{node!r} is not hidden, so its states must be given.")
+        self._states = {node: _state_names(node, specs.get(node)) for node in self._nodes}
+
+        number = {node: index for index, node in enumerate(self._nodes)}
+        # The same tree by number, in the order of `nodes`, as the algorithms take it.
+        self.wiring = Wiring(
+            tuple(tuple(number[parent] for parent in self._parents[node]) for node in self._nodes),
+            tuple(len(self._states[node]) for node in self._nodes),
+        )
+
+    @classmethod
+    def from_network(
+        cls, network: Any, target: str, *, inputs: Sequence[str] | None = None
+    ) -> "Structure":
+        """The tree between `inputs` and `target` in a pgmpy network.
+
+        The default inputs are the target's causes that have no parents. Other causes, which no
+        input acts on, count as noise in the node that they feed. Where the result is no tree,
+        the error names the shared causes and inputs that would make it one.
+        """
+        parents, states = parents_and_states(network)
+        chosen = choose_inputs(parents, target, inputs)
+        part = subtree(parents, target, chosen)
+        return cls(
+            {node: [] for node in chosen} | part,
+            {node: states[node] for node in part if node in states},
+        )
+
+    @property
+    def nodes(self) -> list[str]:
+        """The inputs, then the hidden nodes, each after its parents, then the target."""
+        return list(self._nodes)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The nodes without parents."""
+        return list(self._nodes[: self.wiring.n_inputs])
+
+    @property
+    def hidden(self) -> list[str]:
+        """The nodes that are neither set nor seen."""
+        return list(self._nodes[self.wiring.n_inputs : -1])
+
+    @property
+    def target(self) -> str:
+        """The one node without a child."""
+        return self._nodes[-1]
+
+    @property
+    def parents(self) -> Mapping[str, list[str]]:
+        """Each node's causes, in the order of its table."""
+        return MappingProxyType(self._parents)
+
+    @property
+    def states(self) -> Mapping[str, list[State]]:
+        """Each node's state names, in the order of its probabilities."""
+        return MappingProxyType(self._states)
+
+    @property
+    def open_nodes(self) -> frozenset[str]:
+        """Hidden nodes whose number of states is left to the learner."""
+        return self._open
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Structure) and (
+            (self._parents, self._states, self._open)
+            == (other._parents, other._states, other._open)
+        )
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._nodes))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Structure of {self.target!r}: {self.wiring.n_inputs} inputs, "
+            f"{len(self.wiring.hidden)} hidden>"
+        )
+
+
+def _checked_parents(parents: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    if not isinstance(parents, Mapping) or not parents:
+        raise InputError("parents must map at least one node to a list of its parents.")
+    checked = {}
+    for node, causes in parents.items():
+        if isinstance(causes, str | Mapping) or not isinstance(causes, Iterable):
+            raise InputError(f"The parents of {node!r} must be a list; got {causes!r:.80}.")
+        checked[node] = list(causes)
+        for name in (node, *checked[node]):
+            if name is None or isinstance(name, list | dict | set):
+                raise InputError(f"{name!r:.80}, at {node!r}, cannot be the name of a node.")
+    return checked
+
+
+def _tree_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
+    """The nodes, each after its parents, if they form one tree."""
+    child: dict[str, str] = {}
+    for node, causes in parents.items():
+        for parent in causes:
+            if parent == node:
+                raise InputError(f"{node!r} is its own parent, which is a cycle.")
+            if child.get(parent) == node:
+                raise InputError(f"{parent!r} is listed twice as a parent of {node!r}.")
+            if parent in child:
+                raise InputError(
+                    f"The wiring is not a tree: {parent!r} is a parent of both "
+                    f"{child[parent]!r} and {node!r}."
+                )
+            child[parent] = node
+    childless = [node for node in parents if node not in child]
+    if len(childless) > 1:
+        raise InputError(f"A tree has one target, but {listing(childless)} have no child.")
+    order = upstream(parents, childless[0]) if childless else []
+    reached = set(order)
+    if stranded := [node for node in parents if node not in reached]:
+        raise InputError(f"The wiring is not a tree: there is a cycle among {listing(stranded)}.")
+    if len(order) == 1:
+        raise InputError(f"The target {order[0]!r} has no parents.")
+    return order
+
+
+def _state_names(node: str, spec: StateSpec) -> list[State]:
+    if spec is None:
+        spec = 2
+    if isinstance(spec, numbers.Integral) and not isinstance(spec, bool):
+        if not 1 <= int(spec) <= MAX_STATES:
+            raise InputError(f"{node!r} must have 1 to {MAX_STATES:,} states; got {spec}.")
+        return [str(index) for index in range(int(spec))]
+    if isinstance(spec, str | Mapping) or not isinstance(spec, Iterable):
+        raise InputError(f"The states of {node!r} must be a list or a count; got {spec!r:.80}.")
+    names = [name.item() if hasattr(name, "item") else name for name in spec]
+    if not 1 <= len(names) <= MAX_STATES:
+        raise InputError(f"{node!r} must have 1 to {MAX_STATES:,} states; got {len(names)}.")
+    for name in names:
+        if not isinstance(name, str | int | float) or name != name:
+            raise InputError(f"{name!r:.80} cannot be a state of {node!r}: use text or a number.")
+    for keys in (names, [str(name) for name in names]):
+        if repeated := [name for name, count in Counter(keys).items() if count > 1]:
+            raise InputError(f"{node!r} has the state {listing(repeated)} twice.")
+    return names

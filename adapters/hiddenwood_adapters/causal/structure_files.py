@@ -1,0 +1,126 @@
+"""A structure as a short YAML or JSON file."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from hiddenwood.errors import InputError, unknown_name
+from hiddenwood_adapters.causal.structure import StateSpec, Structure
+from hiddenwood_adapters.files.source import MIB, Source, naming, read_text
+
+MAX_BYTES = 4 * MIB
+SUFFIXES = (".yaml", ".yml", ".json")
+_MAX_NESTING = 8  # the format needs three levels
+_KEYS = ("parents", "states", "hidden_states", "target", "version", "name", "description")
+_LEFT_TO_THE_LEARNER = ("", "auto", "null", "~", "?")
+
+
+def read_structure(source: Source) -> Structure:
+    """Read a `Structure` from YAML or JSON.
+
+    ``parents`` is required; ``states``, ``hidden_states`` and ``target`` are optional. Names are
+    text as typed, so ``no`` and ``01`` stay what they are. An input or target without states has
+    ``0`` and ``1``. A hidden node without a count leaves it to the learner.
+
+    Examples
+    --------
+    >>> import io
+    >>> structure = read_structure(io.StringIO('''
+    ... parents:
+    ...   flood: [pump, rain]
+    ...   pump: [power, fuse]
+    ... states:
+    ...   rain: [no, light, heavy]
+    ... '''))
+    >>> structure.states["rain"], set(structure.open_nodes)
+    (['no', 'light', 'heavy'], {'pump'})
+    """
+    with naming(source):
+        document = _parse(read_text(source, MAX_BYTES))
+        if not isinstance(document, dict) or "parents" not in document:
+            raise InputError("a structure file needs 'parents', listing the causes of each node.")
+        for key in document.keys() - set(_KEYS):
+            raise unknown_name("section", key, _KEYS)
+        if document.get("version", "1") != "1":
+            raise InputError(f"version {document['version']!r} needs a newer hiddenwood.")
+        parents = {node: _names(causes) for node, causes in _section(document, "parents").items()}
+        wired = Structure(parents)
+        if document.get("target", wired.target) != wired.target:
+            raise InputError(
+                f"the target is {document['target']!r}, but {wired.target!r} is on top."
+            )
+        states, hidden_states = _section(document, "states"), _section(document, "hidden_states")
+        for node in hidden_states:
+            if node not in wired.hidden:
+                raise unknown_name("hidden node", node, wired.hidden)
+            if node in states:
+                raise InputError(f"{node!r} is under both 'states' and 'hidden_states'.")
+        given = {node: _states(spec) for node, spec in (states | hidden_states).items()}
+        return Structure(parents, dict.fromkeys(wired.hidden) | given)
+
+
+def _parse(text: str) -> Any:
+    """Nested lists and dicts of text. Nothing is constructed, converted or evaluated."""
+    if text.lstrip().startswith("{"):
+        try:  # JSON may be indented with tabs, which YAML forbids
+            loaded = json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_mapping)
+            text = json.dumps(loaded, ensure_ascii=False)
+        except RecursionError:
+            raise InputError(f"the file nests deeper than the limit of {_MAX_NESTING}.") from None
+        except json.JSONDecodeError:
+            pass
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MAX_NESTING:
+                raise InputError(f"the file nests deeper than the limit of {_MAX_NESTING}.")
+        return _plain(yaml.compose(text, yaml.BaseLoader), levels=3)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"line {line}: {error.problem}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"this is not YAML or JSON: {error}") from None
+
+
+def _plain(node: Any, levels: int) -> Any:
+    if node is None or isinstance(node, yaml.ScalarNode):
+        return node and node.value
+    if levels == 0 or (isinstance(node, yaml.SequenceNode) and levels > 1 and node.value):
+        wanted = "a name" if levels == 0 else "'name: value' entries"
+        raise InputError(f"line {node.start_mark.line + 1}: expected {wanted}.")
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, 0) for item in node.value]
+    return _mapping([(_plain(key, 0), _plain(value, levels - 1)) for key, value in node.value])
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise InputError(f"{key!r} is given twice.")
+        mapping[key] = value
+    return mapping
+
+
+def _section(document: dict[str, Any], key: str) -> dict[str, Any]:
+    section = document.get(key) or {}
+    if not isinstance(section, dict):
+        raise InputError(f"{key!r} must hold 'node: value' entries.")
+    return section
+
+
+def _names(value: Any) -> Any:
+    """A list, which may be typed without its brackets."""
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return value
+
+
+def _states(value: Any) -> StateSpec:
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,12}", value):
+        return int(value)
+    return None if value in _LEFT_TO_THE_LEARNER else _names(value)

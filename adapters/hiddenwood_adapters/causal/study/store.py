@@ -1,0 +1,186 @@
+"""A study's SQLite file. It knows trials as numbers, and nothing of models."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hiddenwood.errors import HiddenwoodError, InputError
+from hiddenwood_adapters.files.atomic import PathLike, check_writable
+
+SCHEMA_VERSION = 1
+_APPLICATION_ID = 0x48775374  # "HwSt"
+_WAIT_SECONDS = 120
+
+_SCHEMA = (
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
+    # `setting` lists each input's state by position, and `counts` each target state's outcomes.
+    # `told` numbers the call that brought them; both are null while a trial is pending.
+    """CREATE TABLE trials (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, setting TEXT NOT NULL, counts TEXT,
+        told INTEGER, batch TEXT
+    )""",
+    "CREATE INDEX trials_by_batch ON trials (batch)",
+    "CREATE TABLE exclusions (pattern TEXT PRIMARY KEY)",
+    """CREATE TABLE corrections (
+        number INTEGER NOT NULL, was TEXT, at TEXT DEFAULT CURRENT_TIMESTAMP
+    )""",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {SCHEMA_VERSION}",
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    setting: list[int]
+    counts: list[int] | None
+    told: int | None
+    batch: str | None
+
+
+class Records:
+    """Reading and writing, within one transaction."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._run = connection.execute
+
+    def fact(self, name: str) -> Any:
+        found = self._run("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
+        return found and json.loads(found[0])
+
+    def set_fact(self, name: str, value: Any) -> None:
+        self._run("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+    def trials(self) -> list[Trial]:
+        rows = self._run("SELECT number, setting, counts, told, batch FROM trials ORDER BY number")
+        return [
+            Trial(n, json.loads(s), c and json.loads(c), told, batch)
+            for n, s, c, told, batch in rows
+        ]
+
+    def next_told(self) -> int:
+        return int(self._run("SELECT COALESCE(MAX(told), 0) + 1 FROM trials").fetchone()[0])
+
+    def add(self, setting: Sequence[int], batch: str | None = None) -> int:
+        added = self._run(
+            "INSERT INTO trials (setting, batch) VALUES (?, ?)", (json.dumps(setting), batch)
+        )
+        return int(added.lastrowid or 0)
+
+    def set_counts(self, number: int, counts: Sequence[int] | None, told: int | None) -> None:
+        values = (None, None) if counts is None else (json.dumps(counts), told)
+        self._run("UPDATE trials SET counts = ?, told = ? WHERE number = ?", (*values, number))
+
+    def note_correction(self, trial: Trial) -> None:
+        self._run(
+            "INSERT INTO corrections (number, was) VALUES (?, ?)",
+            (trial.number, json.dumps(trial.counts)),
+        )
+
+    def exclusions(self) -> list[list[int]]:
+        return [
+            json.loads(row[0])
+            for row in self._run("SELECT pattern FROM exclusions ORDER BY pattern")
+        ]
+
+    def set_excluded(self, pattern: Sequence[int], excluded: bool) -> int:
+        """Returns how many patterns that changed."""
+        change = (
+            "INSERT OR IGNORE INTO exclusions VALUES (?)"
+            if excluded
+            else "DELETE FROM exclusions WHERE pattern = ?"
+        )
+        return self._run(change, (json.dumps(pattern),)).rowcount
+
+
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+
+
+class Store:
+    """A file is connected to for each transaction, so processes, threads and forks can share it."""
+
+    def __init__(self, path: PathLike | None) -> None:
+        self.path = None if path is None else Path(path).expanduser().absolute()
+        self._name = "The study" if path is None else str(path)
+        self._memory = _in_memory() if path is None else None
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> tuple[Path | None, str, bytes | None]:
+        """A copy shares a file, but has its own memory."""
+        with self._lock:
+            return self.path, self._name, self._memory.serialize() if self._memory else None
+
+    def __setstate__(self, state: tuple[Path | None, str, bytes | None]) -> None:
+        self.path, self._name, content = state
+        self._memory, self._lock = None, threading.RLock()
+        if content is not None:
+            self._memory = _in_memory()
+            self._memory.deserialize(content)
+
+    def create(self, facts: Mapping[str, Any]) -> None:
+        """Make the study, unless the file holds something already."""
+        if self.path is not None:
+            check_writable(self.path)
+        with self._transaction("BEGIN IMMEDIATE", "rwc") as connection:
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                for statement in _SCHEMA:
+                    connection.execute(statement)
+                for name, value in facts.items():
+                    Records(connection).set_fact(name, value)
+
+    @contextmanager
+    def reading(self) -> Iterator[Records]:
+        with self._transaction("BEGIN", "rw") as connection:
+            yield self._checked(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Records]:
+        """All or nothing, and no other writer in between."""
+        with self._transaction("BEGIN IMMEDIATE", "rw") as connection:
+            yield self._checked(connection)
+
+    def _checked(self, connection: sqlite3.Connection) -> Records:
+        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise InputError(f"{self._name} is not a hiddenwood study.")
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > SCHEMA_VERSION:
+            raise InputError(
+                f"A newer hiddenwood made {self._name}, with schema {version}. Upgrade."
+            )
+        return Records(connection)
+
+    @contextmanager
+    def _transaction(self, begin: str, mode: str) -> Iterator[sqlite3.Connection]:
+        if mode != "rwc" and self.path is not None and not self.path.is_file():
+            raise InputError(f"There is no study at {self._name}.")
+        with self._lock:
+            connection = self._memory
+            try:
+                if connection is None:
+                    assert self.path is not None
+                    address = f"{self.path.as_uri()}?mode={mode}"
+                    connection = sqlite3.connect(
+                        address, _WAIT_SECONDS, isolation_level=None, uri=True
+                    )
+                    connection.execute("PRAGMA synchronous = FULL")
+                    connection.execute("PRAGMA trusted_schema = OFF")
+                connection.execute(begin)
+                with connection:
+                    yield connection
+            except sqlite3.OperationalError as error:
+                raise HiddenwoodError(
+                    f"{self._name} cannot be used now: {error}. Nothing was changed."
+                ) from error
+            except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+                raise InputError(
+                    f"{self._name} is not a hiddenwood study, or is damaged: {error}."
+                ) from error
+            finally:
+                if connection is not None and connection is not self._memory:
+                    connection.close()

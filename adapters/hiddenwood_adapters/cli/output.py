@@ -1,0 +1,78 @@
+"""Printing results, for people or as JSON. Users' text is never taken as markup."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from rich.tree import Tree
+
+from hiddenwood_adapters.formatting import cell_text
+
+
+def report(facts: Mapping[str, Any], as_json: bool) -> None:
+    """Print named values. A DataFrame among them becomes a table, or in JSON a list of records."""
+    if as_json:
+        typer.echo(json.dumps(_plain(facts), indent=2))
+        return
+    console, pairs = Console(highlight=False), Table.grid(padding=(0, 2))
+    pairs.add_column(style="bold")
+    pairs.add_column(overflow="fold")
+    for name, value in facts.items():
+        if not hasattr(value, "itertuples"):
+            pairs.add_row(Text(name.replace("_", " ")), Text(cell_text(value)))
+            continue
+        table = Table(box=box.SIMPLE_HEAD)
+        for column, dtype in value.dtypes.items():
+            table.add_column(
+                Text(cell_text(column)),
+                justify="right" if dtype.kind in "iuf" else "left",
+                overflow="fold",
+            )
+        for row in value.itertuples(index=False):
+            table.add_row(*(Text(cell_text(cell)) for cell in row))
+        console.print(Text(name.replace("_", " "), style="bold"), table)
+    console.print(pairs)
+
+
+def show_tree(structure: Any, most: int = 120) -> None:
+    """The first nodes of a structure, from the target down."""
+    root = Tree(Text.assemble((cell_text(structure.target), "bold yellow"), " (target)"))
+    queue = [(structure.target, root)]
+    for name, branch in queue:
+        for parent in structure.parents[name]:
+            if len(queue) >= most:
+                branch.add("…")
+                break
+            hidden = bool(structure.parents[parent])
+            label = Text.assemble(
+                (cell_text(parent), "" if hidden else "blue"),
+                (" (hidden)" if hidden else "", "dim"),
+            )
+            queue.append((parent, branch.add(label)))
+    Console().print(root)
+
+
+def complain(kind: str, message: str) -> None:
+    style = "bold red" if kind == "error" else "yellow"
+    Console(stderr=True, soft_wrap=True, highlight=False).print(
+        Text.assemble((f"{kind}: ", style), cell_text(message))
+    )
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "itertuples"):
+        value = value.to_dict("records")
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)

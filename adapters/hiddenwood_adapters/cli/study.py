@@ -1,0 +1,232 @@
+"""The `study` commands: a whole study through spreadsheets."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import hiddenwood as hw
+from hiddenwood_adapters.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Inputs,
+    Seed,
+    Sheet,
+    Target,
+    check_distinct,
+    read_system,
+)
+from hiddenwood_adapters.cli.output import report
+from hiddenwood_adapters.cli.progress import working
+
+app = typer.Typer(
+    help="Learn a causal tree from noisy trials, a plate at a time.", no_args_is_help=True
+)
+Database = Annotated[Path, typer.Argument(help="The study's file, such as lab.db.")]
+
+
+@app.command()
+def new(
+    structure: Annotated[Path, typer.Argument(help="A YAML or JSON structure, or a network file.")],
+    database: Database,
+    target: Target = None,
+    inputs: Inputs = None,
+    examples: Annotated[
+        Path | None,
+        typer.Option(help="A table of natural settings, on which predictions should be good."),
+    ] = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Start a study."""
+    from hiddenwood_adapters.files.tables.reading import Dialect
+    from hiddenwood_experiments.causal.subjects import read_examples
+
+    if database.exists():
+        raise hw.InputError(f"{database} exists already, and a study is never overwritten.")
+    wired, _ = read_system(structure, target, inputs)
+    settings = (
+        None
+        if examples is None
+        else read_examples(wired, examples, Dialect(decimal, encoding, sheet))
+    )
+    hw.Study(wired, path=database, examples=settings, random_state=seed)
+    report(
+        {
+            "target": wired.target,
+            "inputs": wired.inputs,
+            "hidden": wired.hidden,
+            "written": database,
+        },
+        as_json,
+    )
+
+
+@app.command()
+def ask(
+    database: Database,
+    n: Annotated[int, typer.Option("-n", min=1, help="How many trials.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The new sheet: CSV, TSV or xlsx.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Write the next trials to a sheet, with the outcome column left empty."""
+    from hiddenwood_adapters.causal.study.notebook import Notebook
+    from hiddenwood_adapters.causal.study.sheets import check_told
+    from hiddenwood_adapters.files.tables.writing import write_table, writer_for
+
+    writer_for(output)
+    study = hw.Study.open(database)
+    if output.exists():
+        check_told(Notebook.open(database), output)
+    with working("Choosing trials"):
+        plate = study.ask(n)
+    plate[study.structure.target] = None
+    write_table(plate.reset_index(allow_duplicates=True), output)
+    report(
+        {
+            "trials": len(plate),
+            "fill_in": study.structure.target,
+            "with": study.structure.states[study.structure.target],
+            "written": output,
+        },
+        as_json,
+    )
+
+
+@app.command()
+def tell(
+    database: Database,
+    file: Annotated[
+        Path,
+        typer.Argument(help="A filled-in sheet. Rows without a trial id are new observations."),
+    ],
+    batch: Annotated[
+        str | None,
+        typer.Option(
+            help="A name for the rows without an id, so that they count once. By default, "
+            "the file's name."
+        ),
+    ] = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record a sheet's outcomes: all of them or, if a row is refused, none."""
+    from hiddenwood_adapters.causal.study.notebook import Notebook
+    from hiddenwood_adapters.causal.study.sheets import tell_file
+    from hiddenwood_adapters.files.tables.reading import Dialect
+
+    told = tell_file(Notebook.open(database), file, Dialect(decimal, encoding, sheet), batch)
+    report(
+        {
+            "new": told.new,
+            "already_told": told.known,
+            "left_blank": told.blank,
+            "n_trials": hw.Study.open(database).n_trials,
+        },
+        as_json,
+    )
+
+
+@app.command()
+def status(
+    database: Database,
+    error: Annotated[
+        float | None,
+        typer.Option(help="A wanted error, such as 0.02: tell how many more trials it needs."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the estimated error, and whether the data contradict the wiring."""
+    with working("Fitting"):
+        facts = asdict(hw.Study.open(database).status(wanted_error=error))
+    if not as_json:
+        facts["contradiction"] = facts["contradiction"] or "none"
+        if facts["trials_needed"] is None:
+            facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"
+    report(facts, as_json)
+
+
+@app.command()
+def correct(
+    database: Database,
+    trial: Annotated[str, typer.Argument(help="The trial's id.")],
+    outcome: Annotated[str, typer.Argument(help='The right outcome; or "" to take it back.')],
+    as_json: AsJson = False,
+) -> None:
+    """Replace a mistyped outcome."""
+    hw.Study.open(database).correct(trial, outcome or None)
+    report({"trial": trial, "outcome": outcome or None}, as_json)
+
+
+@app.command()
+def exclude(
+    database: Database,
+    states: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT=STATE...", help="States that cannot be run together."),
+    ],
+    undo: Annotated[bool, typer.Option("--undo", help="Allow them again.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Rule out the settings that have all these states."""
+    study = hw.Study.open(database)
+    pattern = dict(state.partition("=")[::2] for state in states)
+    if len(pattern) < len(states):
+        raise hw.InputError(
+            "An input is named twice. Rule out each of its states with a command of its own."
+        )
+    (study.allow if undo else study.exclude)(pattern)
+    report({"allowed" if undo else "excluded": pattern}, as_json)
+
+
+@app.command()
+def export(
+    database: Database,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help="A network file for the model, or a table for all trials."
+        ),
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Write the learned network, or all trials."""
+    from hiddenwood_adapters.files.source import suffix_of
+    from hiddenwood_adapters.files.tables.writing import write_table
+    from hiddenwood_adapters.networks.files import FORMATS
+
+    check_distinct(output, database)
+    study = hw.Study.open(database)
+    if any(suffix_of(output) in each.suffixes for each in FORMATS.values()):
+        hw.write_network(study.network(), output)
+    else:
+        write_table(study.trials().reset_index(allow_duplicates=True), output)
+    report({"n_trials": study.n_trials, "written": output}, as_json)
+
+
+@app.command("report")
+def write_report(
+    database: Database,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
+        "study.html"
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Write one HTML page: the tree, its tables and their uncertainty, and the learning curve."""
+    from hiddenwood_adapters.causal.study.analysis import Analysis
+    from hiddenwood_adapters.causal.study.notebook import Notebook
+    from hiddenwood_adapters.causal.study.report import write_study_report
+
+    check_distinct(output, database)
+    with working("Fitting"):
+        write_study_report(Analysis(Notebook.open(database)), output)
+    report({"written": output}, as_json)

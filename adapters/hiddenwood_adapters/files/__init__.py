@@ -1,0 +1,1 @@
+"""Text, tables, atomic writes and HTML pages."""

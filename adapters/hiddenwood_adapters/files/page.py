@@ -1,0 +1,33 @@
+"""A self-contained HTML page of text, figures and tables. Every string in it is escaped."""
+
+import base64
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hiddenwood_adapters.figures import rendered
+from hiddenwood_adapters.files.atomic import write_bytes
+from hiddenwood_adapters.formatting import cell_text
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    text: str = ""
+    figure: Figure | None = None
+    table: pd.DataFrame | None = None
+    folded: bool = False
+
+
+def write_page(path: Path, title: str, lead: str, sections: Sequence[Section]) -> None:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    environment.filters["cell"] = cell_text
+    environment.filters["png"] = lambda figure: base64.b64encode(rendered(figure)).decode()
+    environment.tests["numeric"] = lambda value: isinstance(value, numbers.Number)
+    page = environment.get_template("page.html").render(title=title, lead=lead, sections=sections)
+    write_bytes(path, page.encode())

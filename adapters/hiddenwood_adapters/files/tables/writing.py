@@ -1,0 +1,106 @@
+"""Writing tables as CSV, TSV, xlsx or Parquet, with text that no spreadsheet takes as a formula."""
+
+import gzip
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.files.atomic import PathLike, check_writable, replacing
+
+# A leading apostrophe makes a CSV cell text. Text that starts like a guarded cell gets one too,
+# so that reading takes off exactly what writing put on.
+_NEEDS_GUARD = re.compile(r"'*[\t\r\n]|'* *[=+\-@]")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
+_XLSX_ROWS = 1_048_576
+
+
+def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) -> None:
+    """Write a frame, or several in turn, without the index. The suffix picks the format."""
+    write = writer_for(path)
+    with replacing(path) as temporary:
+        write([table] if isinstance(table, pd.DataFrame) else table, temporary, Path(path))
+
+
+def writer_for(path: PathLike) -> Callable[[Iterable[pd.DataFrame], Path, Path], None]:
+    """The writer for a path's suffix; an error if there is none, or the path is unusable."""
+    check_writable(path)
+    for suffix, writer in _WRITERS.items():
+        if Path(path).name.lower().endswith(suffix):
+            return writer
+    raise InputError(f"Cannot tell a format from {path}. End it in one of {', '.join(_WRITERS)}.")
+
+
+def guarded(cell: Any) -> Any:
+    """
+    >>> guarded("=1+1"), guarded("-2.5"), unguarded(guarded("'=x"))
+    ("'=1+1", '-2.5', "'=x")
+    """
+    risky = isinstance(cell, str) and _NEEDS_GUARD.match(cell) and not _PLAIN_NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell
+
+
+def _write_text(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) -> None:
+    opener: Any = gzip.open if final.suffix.lower() == ".gz" else open
+    separator = "\t" if ".tsv" in final.name.lower() else ","
+    with opener(temporary, "wt", encoding="utf-8", newline="") as file:
+        for index, frame in enumerate(frames):
+            safe = frame.copy(deep=False)
+            for place, dtype in enumerate(frame.dtypes):
+                if dtype.kind not in "biufmM":
+                    column = frame.iloc[:, place].astype(object)
+                    safe.isetitem(place, column.map(guarded, na_action="ignore"))
+            safe.columns = [guarded(name) for name in frame.columns]
+            safe.to_csv(file, sep=separator, index=False, header=index == 0, lineterminator="\r\n")
+
+
+def _write_xlsx(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    book = Workbook()
+    sheet, n_rows = book.active, 0
+    for index, frame in enumerate(frames):
+        n_rows += len(frame)
+        if n_rows >= _XLSX_ROWS:
+            raise InputError(f"{final}: a sheet holds under {_XLSX_ROWS:,} rows. Use CSV.")
+        rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        try:
+            for row in [list(frame.columns), *rows] if index == 0 else rows:
+                sheet.append(row)
+        except IllegalCharacterError as error:
+            raise InputError(f"{final}: xlsx cannot hold control characters. Use CSV.") from error
+    for row in sheet.iter_rows():
+        for cell in row:
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # openpyxl takes text that starts with "=" as a formula
+    book.save(temporary)
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    with pq.ParquetWriter(temporary, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table.cast(first.schema))
+
+
+_WRITERS = {
+    ".csv": _write_text,
+    ".tsv": _write_text,
+    ".csv.gz": _write_text,
+    ".tsv.gz": _write_text,
+    ".xlsx": _write_xlsx,
+    ".parquet": _write_parquet,
+}

@@ -1,1 +1,0 @@
-"""Network files, structure files, tables and saved models."""

@@ -1,0 +1,1 @@
+"""Missing inputs: densities, imported models, expected prediction and its evaluation."""

@@ -1,0 +1,59 @@
+"""A deep probabilistic circuit as a density over a table."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+
+from hiddenwood.errors import check_count
+from hiddenwood.missing.density.circuit_learning import learn_circuit
+from hiddenwood_adapters.missing.densities.base import DensityEstimator
+from hiddenwood_adapters.missing.densities.training import BinningTrainer
+from hiddenwood_adapters.randomness import Seed
+
+
+class Circuit(DensityEstimator):
+    """A hidden Chow-Liu tree, with structure and parameters learned from incomplete rows.
+
+    On wide tables it is often a better density than `Mixture`. Expected prediction under it is
+    exact too, but much slower.
+
+    Parameters
+    ----------
+    n_states : int
+        Of each hidden node. A small table gets fewer.
+    max_iter : int
+        The most EM steps. Held-out rows decide when to stop.
+    n_bins, categorical, max_rows, random_state
+        As for `Mixture`.
+
+    Examples
+    --------
+    >>> X = [[1.0, 10.0, 5.0], [2.0, 20.0, 5.0]] * 50
+    >>> likely, unlikely = Circuit(random_state=0).fit(X).score_samples([[1, 10, 5], [1, 20, 5]])
+    >>> bool(likely > unlikely + 2)
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        n_states: int = 32,
+        max_iter: int = 40,
+        n_bins: int = 64,
+        categorical: Sequence[Hashable] | None = None,
+        max_rows: int | None = 50_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_states = n_states
+        self.max_iter = max_iter
+        self.n_bins = n_bins
+        self.categorical = categorical
+        self.max_rows = max_rows
+        self.random_state = random_state
+
+    def _trainer(self) -> BinningTrainer:
+        learn = partial(
+            learn_circuit,
+            n_states=check_count("n_states", self.n_states),
+            max_iter=check_count("max_iter", self.max_iter),
+        )
+        return BinningTrainer(learn, self.n_bins, self.categorical, self.max_rows)

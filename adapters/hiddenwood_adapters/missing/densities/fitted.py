@@ -1,0 +1,78 @@
+"""A fitted density over a user's table: plain arrays, with no need of torch or scikit-learn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.lookup import intervals
+from hiddenwood.missing.density.protocol import Density
+from hiddenwood_adapters.missing.densities.variables import Variables
+from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+_ENTRIES_A_BATCH = 2**20
+
+
+def with_guide(rows: Ints, guide: Floats, bins: Sequence[Bins]) -> Ints:
+    """`rows` with one more variable for each of `bins`, all holding the guide."""
+    copies = np.repeat(guide[:, None], len(bins), axis=1)
+    return np.hstack([rows, intervals(copies, Ragged.of([each.edges for each in bins]))])
+
+
+@dataclass(frozen=True)
+class TableDensity:
+    columns: Columns
+    variables: Variables
+    binned: Density
+    empty: tuple[int, ...]  # columns that training never saw a value of
+
+    def unguided(self) -> "TableDensity":
+        return replace(self, binned=self.binned.first(len(self.variables.bins)))
+
+    def score_samples(self, table: Any) -> Floats:
+        return self.binned.log_likelihood(self.variables.settle(self.columns.read(Frame(table))))
+
+    def complete(
+        self, table: Any, n_draws: int, rng: np.random.Generator, guide: Floats | None = None
+    ) -> Any:
+        """With `guide`, the density must still have the guide's variables, and draws given them."""
+        frame = Frame(table)
+        unseen: Unseen = {}
+        places = self.columns.match(frame)
+        given = self.columns.encode(frame, places, unseen)
+        warn_of_unseen(unseen)
+        values = given.copy()
+        bins = self.variables.settle(values)
+        if guide is not None:
+            bins = with_guide(bins, guide, self.binned.bins[bins.shape[1] :])
+        completed = self.completed(values, bins, n_draws, rng)
+        changed = np.repeat(np.isnan(given) | np.isnan(values), n_draws, axis=0)
+        fills = {}
+        for column in np.flatnonzero(changed.any(axis=0)).tolist():
+            place, mask = places[column], changed[:, column]
+            key = self.columns.names[column]
+            if frame.names is None:
+                key = column
+            elif place is not None:
+                key = frame.names[place]
+            if column not in self.empty:
+                fills[key] = mask, self.columns.decode(column, completed[mask, column])
+        return frame.rebuilt(np.repeat(np.arange(frame.n_rows), n_draws), fills)
+
+    def completed(
+        self, values: Floats, bins: Ints, n_draws: int, rng: np.random.Generator
+    ) -> Floats:
+        """Each row of the matrix `n_draws` times, with its gaps drawn."""
+        completed = np.repeat(values[:, None], n_draws, axis=1)
+        held = self.variables.column_values()
+        for part in batches(len(values), _ENTRIES_A_BATCH // (n_draws * self.binned.n_uniforms)):
+            uniforms = 1 - rng.random((self.binned.n_uniforms, len(bins[part]), n_draws))
+            drawn = self.binned.draw(bins[part], uniforms)
+            for column, (variable, own) in held.items():
+                gaps = np.isnan(values[part, column]) & (column not in self.empty)
+                completed[part][gaps, :, column] = own[drawn[variable, gaps]]
+        return completed.reshape(-1, values.shape[1])

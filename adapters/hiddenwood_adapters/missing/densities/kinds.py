@@ -1,0 +1,47 @@
+"""The kinds of density. A new one is a module and a line here."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from hiddenwood.errors import InputError
+from hiddenwood.missing.density.circuit import BinnedCircuit
+from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.density.network import BinnedNetwork
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
+
+
+class Kind(NamedTuple):
+    binned: Any  # the class of its arrays
+    estimator: str  # the class that users hold. It loads scikit-learn, and so is only named
+
+
+# A key is the kind's module, and its name in saved models.
+KINDS = {
+    "mixture": Kind(BinnedMixture, "Mixture"),
+    "circuit": Kind(BinnedCircuit, "Circuit"),
+    "network": Kind(BinnedNetwork, "NetworkDensity"),
+}
+
+
+def kind_of(fitted: TableDensity) -> str:
+    return next(name for name, kind in KINDS.items() if isinstance(fitted.binned, kind.binned))
+
+
+def estimator_around(fitted: TableDensity) -> Any:
+    """The class that users hold, for a loaded density. Its options are the defaults."""
+    from hiddenwood_adapters.missing.densities.base import holding
+
+    name = kind_of(fitted)
+    estimator = getattr(import_module(f"{__package__}.{name}"), KINDS[name].estimator)
+    return holding(estimator(None) if name == "network" else estimator(), fitted)
+
+
+def checked_density(density: Any) -> Any:
+    """What a user passed as `density`; by default, a `Mixture`."""
+    from hiddenwood_adapters.missing.densities.base import DensityEstimator
+    from hiddenwood_adapters.missing.densities.mixture import Mixture
+
+    if not isinstance(density, DensityEstimator | None):
+        names = ", ".join(kind.estimator for kind in KINDS.values())
+        raise InputError(f"density must be one of {names}; got {density!r:.80}.")
+    return Mixture() if density is None else density

@@ -1,0 +1,156 @@
+"""A user's own Bayesian network as the density of a table."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, listing, unknown_name
+from hiddenwood.graphs import upstream
+from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.network import BinnedNetwork
+from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.missing.densities.base import DensityEstimator, fitted_of
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.densities.training import Guide, Trainer
+from hiddenwood_adapters.missing.densities.variables import Variables
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy
+from hiddenwood_adapters.randomness import generator
+
+
+class NetworkDensity(DensityEstimator):
+    """A discrete pgmpy network as p(x). It is never retrained.
+
+    Nodes are matched to columns by name, and other nodes are summed out. In a numeric column,
+    each state stands for the number that it spells. A column with other values is refused.
+
+    Parameters
+    ----------
+    network : pgmpy.models.DiscreteBayesianNetwork
+        Any discrete DAG on which exact inference is feasible.
+
+    Examples
+    --------
+    >>> import io, hiddenwood as hw
+    >>> network = hw.read_network(io.StringIO('''
+    ...     variable rain { type discrete [2] { no, yes }; }
+    ...     probability (rain) { table 0.8, 0.2; }'''))
+    >>> np.exp(hw.NetworkDensity(network).score_samples({"rain": ["yes", None]})).round(3).tolist()
+    [0.2, 1.0]
+    """
+
+    def __init__(self, network: Any) -> None:
+        self.network = network
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Match the network to the table's columns. No table of the network changes."""
+        return super().fit(X)
+
+    def _density_for(self, X: Any) -> TableDensity:
+        """It needs no `fit`, since any table tells its columns."""
+        return fitted_of(self) or self._trainer().fit(Frame(X), generator(None))
+
+    def _trainer(self) -> Trainer:
+        return _Matching(self.network)
+
+
+@dataclass(frozen=True)
+class _Matching(Trainer):
+    """Takes the place of training: each node's states are matched to its column's values."""
+
+    network: Any
+
+    def fit(
+        self, frame: Frame, rng: np.random.Generator, guide: Guide | None = None
+    ) -> TableDensity:
+        columns = self.columns_for(frame, Columns.of(frame))
+        return self.train(columns, columns.read(frame), rng)  # every row is checked
+
+    def columns_for(self, frame: Frame, columns: Columns) -> Columns:
+        nodes, categories = _nodes_by_text(self.network), []
+        empty = [np.isnan(column).all() for column in columns.read(frame).T]
+        for name, own, is_empty in zip(columns.names, columns.categories, empty, strict=True):
+            if str(name) not in nodes:
+                raise unknown_name("node for the column", name, nodes)
+            states = nodes[str(name)].states
+            if own is not None or (is_empty and np.isnan(list(map(_number, states))).any()):
+                shown = Labels(own or ())
+                own = (*(own or ()), *(state for state in states if shown.code(state) < 0))
+            categories.append(own)
+        return replace(columns, categories=tuple(categories))
+
+    def train(
+        self,
+        columns: Columns,
+        values: Floats,
+        rng: np.random.Generator,
+        categorical: Collection[int] = (),
+        guide: Guide | None = None,
+    ) -> TableDensity:
+        nodes, names = _nodes_by_text(self.network), list(map(str, columns.names))
+        held = {
+            name: _held(name, nodes[name], columns, place, values)
+            for place, name in enumerate(names)
+        }
+        parents = {name: node.parents for name, node in nodes.items()}
+        above_all = "\0"
+        causes = upstream({**parents, above_all: names}, above_all)[:-1]
+        number = {name: place for place, name in enumerate(dict.fromkeys([*names, *causes]))}
+        scopes, tables = [], []
+        for name in number:
+            scope = [*nodes[name].parents, name]
+            table = nodes[name].table.reshape([len(nodes[each].states) for each in scope])
+            for axis, each in enumerate(scope):
+                if each in held:  # bins go by value, whatever the order of the states
+                    table = table.take(np.argsort(held[each]), axis)
+            scopes.append(np.array([number[each] for each in scope]))
+            tables.append(table.ravel())
+        bins = [Bins.of_categories(np.sort(own)) for own in held.values()]
+        sizes = np.array([len(nodes[name].states) for name in number])
+        packed = Ragged.of(scopes, np.int64)
+        binned = BinnedNetwork(bins, sizes, packed.flat, packed.starts, np.concatenate(tables))
+        return TableDensity(
+            columns, Variables([[place] for place in range(len(bins))], bins), binned, ()
+        )
+
+
+def _nodes_by_text(network: Any) -> Nodes:
+    return {
+        str(name): replace(node, parents=list(map(str, node.parents)))
+        for name, node in from_pgmpy(network).items()
+    }
+
+
+def _held(name: str, node: Node, columns: Columns, place: int, values: Floats) -> Floats:
+    """What the columns' matrix holds for each of a node's states."""
+    categories, column = columns.categories[place], values[:, place]
+    if categories is None:
+        held = np.array([_number(state) for state in node.states])
+    else:
+        held = Labels(categories).codes(list(node.states)).astype(np.float64)
+    seen = np.unique(column[~np.isnan(column)])
+    # A column of single precision holds the nearest number that it can.
+    for state, value in enumerate(held):
+        held[state] = next(iter(seen[seen.astype(np.float32) == np.float32(value)]), value)
+    if (
+        len(strays := np.setdiff1d(seen, held))
+        or np.isnan(held).any()
+        or len(set(held)) < len(held)
+    ):
+        raise InputError(
+            f"The column {name!r} is continuous, or coded unlike its node: it holds "
+            f"{listing(columns.decode(place, strays if len(strays) else seen), 4)}, but the "
+            f"node's states are {listing(node.states)}."
+        )
+    return held
+
+
+def _number(state: Any) -> float:
+    try:
+        return float({"true": 1, "false": 0}.get(str(state).lower(), state))
+    except ValueError:
+        return np.nan

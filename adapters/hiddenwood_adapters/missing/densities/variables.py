@@ -1,0 +1,132 @@
+"""A density's variables: one for each column, but one for a whole one-hot block."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.lookup import intervals
+
+
+@dataclass(frozen=True)
+class Variables:
+    """A block's value is the place of its 1, or its width where all are 0."""
+
+    members: Sequence[Sequence[int]]  # each variable's columns
+    bins: Sequence[Bins]
+
+    @classmethod
+    def of(
+        cls, values: Floats, names: Sequence[object], categorical: Mapping[int, Floats], n_bins: int
+    ) -> "Variables":
+        """`categorical` gives the values of each column that holds categories."""
+        blocks = {block[0]: block for block in _one_hot_blocks(values, names, categorical)}
+        in_blocks = {column for block in blocks.values() for column in block}
+        members, bins = [], []
+        for column, own in enumerate(values.T):
+            if column in blocks:
+                members.append(blocks[column])
+                hot = _hot_places(values[:, blocks[column]])
+                bins.append(Bins.of_categories(np.unique(hot[hot >= 0])))
+            elif column not in in_blocks:
+                members.append([column])
+                seen = categorical.get(column, np.empty(0))
+                bins.append(Bins.of_categories(seen) if len(seen) else Bins.of_numbers(own, n_bins))
+        return cls(members, bins)
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return [columns[0] for columns in self.members]
+
+    @cached_property
+    def _blocks(self) -> list[int]:
+        return [variable for variable, columns in enumerate(self.members) if len(columns) > 1]
+
+    @cached_property
+    def _edges(self) -> Ragged:
+        return Ragged.of([each.edges for each in self.bins])
+
+    @cached_property
+    def _unordered(self) -> tuple[list[int], Ragged]:
+        chosen = [variable for variable, each in enumerate(self.bins) if not each.ordered]
+        return chosen, Ragged.of([self.bins[variable].values for variable in chosen])
+
+    def settle(self, values: Floats) -> Ints:
+        """The rows' bins, (rows, variables). Gaps in one-hot blocks are settled in `values` too.
+
+        A block with a gap is filled in where the rest of it decides, and else is wholly missing.
+        A category that the density has not seen tells it nothing, and counts as a gap.
+        """
+        own = values[:, self._firsts] if self._blocks else values
+        for variable in self._blocks:
+            columns, bins = self.members[variable], self.bins[variable]
+            block = values[:, columns]
+            gaps, one = np.isnan(block), (block == 1).any(axis=1, keepdims=True)
+            last_left = (gaps.sum(axis=1, keepdims=True) == 1) & (len(columns) not in bins.values)
+            block = np.where(gaps & (one | last_left), ~one, block)
+            block[np.isnan(block).any(axis=1)] = np.nan
+            values[:, columns], own[:, variable] = block, _hot_places(block)
+        found = intervals(own, self._edges)
+        chosen, categories = self._unordered
+        if chosen:
+            codes = found[:, chosen]
+            nearest = categories.flat[codes + categories.starts[:-1]]
+            found[:, chosen] = np.where(nearest == own[:, chosen], codes, GAP)
+        return found
+
+    def column_values(self) -> dict[int, tuple[int, Floats]]:
+        """For each column, its variable, and what it holds at each of the variable's values."""
+        found = {}
+        for variable, (columns, bins) in enumerate(zip(self.members, self.bins, strict=True)):
+            for place, column in enumerate(columns):
+                held = bins.values if len(columns) == 1 else (bins.values == place).astype(float)
+                found[column] = variable, held
+        return found
+
+
+def _hot_places(block: Floats) -> Floats:
+    """NaN for a row with a gap, or one that is not one-hot."""
+    n_ones = (block == 1).sum(axis=1)
+    valid = (n_ones + (block == 0).sum(axis=1) == block.shape[1]) & (n_ones <= 1)
+    return np.where(valid, np.where(n_ones, (block == 1).argmax(axis=1), block.shape[1]), np.nan)
+
+
+def _one_hot_blocks(
+    values: Floats, names: Sequence[object], categorical: Collection[int]
+) -> list[list[int]]:
+    """Runs of 0/1 columns with exactly one 1 a row; or at most one, if they share a prefix."""
+    ones = values == 1
+    binary = (ones | (values == 0) | np.isnan(values)).all(axis=0) & ~np.isnan(values).all(axis=0)
+    binary[list(categorical)] = False
+
+    def whole_rows(columns: Sequence[int]) -> Ints:
+        sums = values[:, columns].sum(axis=1)
+        counted: Ints = sums[~np.isnan(sums)]
+        return counted
+
+    blocks, loose = [], []
+    prefixes = [str(name).rpartition("_")[0] if "_" in str(name) else "" for name in names]
+    for prefix, run in groupby(np.flatnonzero(binary).tolist(), prefixes.__getitem__):
+        columns = list(run)
+        exclusive = prefix and len(columns) > 1 and ones[:, columns].sum(axis=1).max() == 1
+        if exclusive and len(whole_rows(columns)):
+            blocks.append(columns)
+        else:
+            loose += columns
+    while loose:
+        taken = ones[:, loose[0]].copy()
+        for end in range(1, len(loose)):
+            if (taken & ones[:, loose[end]]).any():
+                break
+            taken |= ones[:, loose[end]]
+            sums = whole_rows(loose[: end + 1])
+            if len(sums) > end and sums.all():
+                blocks.append(loose[: end + 1])
+                loose = loose[end:]
+                break
+        loose = loose[1:]
+    return blocks

@@ -1,0 +1,85 @@
+"""`expect`: from a fitted tree model and its training table to a model that handles gaps."""
+
+import copy
+from collections.abc import Collection, Hashable
+from typing import Any, Literal
+
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.missing.densities.base import fitted_of, holding, trainer_of
+from hiddenwood_adapters.missing.densities.kinds import checked_density
+from hiddenwood_adapters.missing.estimators.importing import (
+    bind_to_table,
+    check_import,
+    own_guide,
+    pair,
+)
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.estimators.predictor import PRECISIONS, count_threads
+from hiddenwood_adapters.missing.forests.importers import import_any
+from hiddenwood_adapters.missing.forests.preprocessing import model_table
+from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.randomness import Seed, generator
+
+
+def expect(
+    model: Any,
+    X: Any,
+    *,
+    density: Any = None,
+    keep_default: Collection[Hashable] = (),
+    precision: Literal["single", "double"] = "single",
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+) -> ExpectedModel:
+    """Make a fitted tree model answer rows with gaps by its expected prediction.
+
+    A whole row gets the model's own prediction. A row with gaps gets the model's mean over the
+    values that the gaps may have, given the rest of the row.
+
+    Parameters
+    ----------
+    model : fitted model, or path
+        A tree model of scikit-learn, XGBoost, LightGBM or CatBoost; a pipeline that encodes or
+        scales columns before one; or a file that one of those boosters saved. It is not changed.
+    X : table
+        The training rows, or a sample of them, as the model takes them. They may have gaps.
+    density : Mixture, Circuit or NetworkDensity, optional
+        The default is `Mixture()`. A clone is fitted to X, unless it is fitted already.
+    keep_default : list of columns
+        Columns whose gaps carry information, and take the model's own default branch.
+    precision : {"single", "double"}
+        Of the probabilities in the fast kernel. Single is off by about 1e-6 of the leaves' size.
+    random_state : int or numpy Generator
+        For a density that has none of its own.
+    n_jobs : int, optional
+        Threads for prediction; -1 for all. Results do not depend on it.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = [[1.0], [2.0]] * 50, [0.0, 10.0] * 50
+    >>> model = expect(DecisionTreeRegressor().fit(X, y), X)
+    >>> model.predict([[2.0], [None]]).round(1).tolist()
+    [10.0, 5.0]
+    """
+    if precision not in PRECISIONS:
+        raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
+    count_threads(n_jobs)
+    unwrapped, density = import_any(model), checked_density(density)
+    trainer, fitted = trainer_of(density), fitted_of(density)
+    own_seed = getattr(density, "random_state", None)
+    rng = generator(random_state if own_seed is None else copy.deepcopy(own_seed))
+    if is_partitioned(X):
+        from hiddenwood_adapters.missing.frames.partitions import Partitions
+
+        partitions = Partitions(X)
+        X = partitions.gather(trainer.sample(partitions.n_rows, rng)).native
+    frame = model_table(unwrapped, Frame(X))
+    bound = bind_to_table(unwrapped, frame, trainer, fitted, keep_default, rng)
+    if fitted is None:
+        guide = own_guide(unwrapped, bound)
+        guided = trainer.train(bound.columns, bound.values, rng, bound.categorical, guide)
+        fitted = guided.unguided()
+    predictor = pair(unwrapped, bound, fitted, PRECISIONS[precision])
+    check_import(unwrapped, bound, predictor, rng)
+    return ExpectedModel(predictor, n_jobs, unwrapped.model, holding(density, fitted))

@@ -1,0 +1,153 @@
+"""Training a tree model on incomplete rows: what to grow the trees on, and how to refit them."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.missing.expected.recipes import NO_REFIT, Recipe, choose
+from hiddenwood.missing.expected.refit import Design
+from hiddenwood_adapters.missing.densities.base import (
+    DensityEstimator,
+    fitted_of,
+    holding,
+    trainer_of,
+)
+from hiddenwood_adapters.missing.densities.training import Guide
+from hiddenwood_adapters.missing.estimators.expect import expect
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+_COMPLETIONS = 5  # of each row, when trees are grown on completed rows
+_FEWEST_TO_CHOOSE = 100  # rows
+
+# Trees are grown on the rows as they are, or on completions drawn given the target too.
+Way: TypeAlias = Literal["rows", "completions"]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    frame: Frame
+    y: Any  # numbers, or the places of classes
+    weights: Floats | None
+    is_class: bool
+
+    def __getitem__(self, rows: Ints) -> "Labelled":
+        weights = None if self.weights is None else self.weights[rows]
+        return Labelled(self.frame.take(rows), self.y[rows], weights, self.is_class)
+
+
+@dataclass(frozen=True)
+class Grower:
+    """The options are those of `ExpectedRegressor`."""
+
+    estimator: Any
+    density: DensityEstimator
+    keep_default: Collection[Hashable]
+    n_jobs: int | None
+    random_state: Any
+    rng: np.random.Generator
+
+    def fit(
+        self, data: Labelled, columns: Columns, method: str, l2: float | None
+    ) -> tuple[ExpectedModel, Way]:
+        """The finished model, and what its trees were grown on."""
+        way: Way = "rows"
+        recipe = NO_REFIT
+        has_gaps = np.isnan(columns.read(data.frame)).any()
+        if not has_gaps or is_frozen(self.estimator):
+            trees = self._grow(data.frame.native, data.y, data.weights)
+            model = self._expected(trees, data, self.density)
+        else:
+            if method == "auto":
+                way, recipe = self._plan(data, l2)
+            way, model = self._models(data, [way]).popitem()
+        if method == "auto":
+            method, l2 = recipe.method, recipe.l2
+        if method != "none":
+            X, y, weights, rng = data.frame.native, data.y, data.weights, self.rng
+            model = model.refit(X, y, method=method, l2=l2, sample_weight=weights, random_state=rng)
+        return model, way
+
+    def _plan(self, data: Labelled, l2: float | None) -> tuple[Way, Recipe]:
+        """The best way and recipe, judged on rows that the trees did not see."""
+        ways: list[Way] = ["rows"] if self.keep_default else ["completions", "rows"]
+        kept, held = (data[part] for part in hold_out(data.frame.n_rows, self.rng))
+        lacks_a_class = data.is_class and len(np.unique(kept.y)) < len(np.unique(data.y))
+        if data.frame.n_rows < _FEWEST_TO_CHOOSE or lacks_a_class:
+            return ways[0], NO_REFIT
+        scored = []
+        for way, model in self._models(kept, ways).items():
+            predictor = model.predictor_
+            expectation, rate = predictor.expectation, predictor.origin.learning_rate
+            rows, targets = labelled(predictor, kept.frame.native, kept.y, kept.weights)
+            held_rows, held_targets = labelled(predictor, held.frame.native, held.y, held.weights)
+            training = Design.of(expectation, rows), targets
+            validation = Design.of(expectation, held_rows), held_targets
+            recipe, values = choose(training, validation, rate, l2, self.rng)
+            losses = held_targets.losses(expectation.with_values(values).predict(held_rows))
+            scored.append((held_targets.weights @ losses, way, recipe))
+        return min(scored, key=lambda each: each[0])[1:]
+
+    def _models(self, data: Labelled, ways: Sequence[Way]) -> dict[Way, ExpectedModel]:
+        """A model for each way. Where the estimator refuses gaps, completions stand in."""
+        guide = Guide(data.y.astype(np.float64), data.is_class)
+        guided = fitted_of(self.density) or trainer_of(self.density).fit(
+            data.frame, self.rng, guide
+        )
+        density = holding(self.density, guided.unguided())
+
+        def on_completions() -> ExpectedModel:
+            X = guided.complete(data.frame.native, _COMPLETIONS, self.rng, guide.values)
+            weights = None if data.weights is None else np.repeat(data.weights, _COMPLETIONS)
+            trees = self._grow(X, np.repeat(data.y, _COMPLETIONS), weights)
+            return self._expected(trees, data, density)
+
+        models: dict[Way, ExpectedModel] = {}
+        if "completions" in ways:
+            models["completions"] = on_completions()
+        if "rows" in ways:
+            try:
+                trees = self._grow(data.frame.native, data.y, data.weights)
+            except Exception:
+                # No tag tells whether a pipeline takes gaps, and each library has errors of its
+                # own. One that is not about gaps is raised on the completions too.
+                return models or {"completions": on_completions()}
+            models["rows"] = self._expected(trees, data, density)
+        return models
+
+    def _grow(self, X: Any, y: Any, weights: Floats | None) -> Any:
+        trees = clone(self.estimator)
+        if self.random_state is not None and not is_frozen(trees):
+            given = isinstance(self.random_state, int)
+            seed = self.random_state if given else int(self.rng.integers(2**31))
+            options = trees.get_params().items()
+            unseeded = [
+                name for name, value in options if name.endswith("random_state") and value is None
+            ]
+            trees.set_params(**dict.fromkeys(unseeded, seed))
+        prefix, last = "", trees
+        while isinstance(last, Pipeline):
+            name, last = last.steps[-1]
+            prefix += f"{name}__"
+        return trees.fit(X, y, **({} if weights is None else {f"{prefix}sample_weight": weights}))
+
+    def _expected(self, trees: Any, data: Labelled, density: DensityEstimator) -> ExpectedModel:
+        return expect(
+            trees,
+            data.frame.native,
+            density=density,
+            keep_default=self.keep_default,
+            random_state=self.rng,
+            n_jobs=self.n_jobs,
+        )
+
+
+def is_frozen(estimator: Any) -> bool:
+    return type(estimator).__name__ == "FrozenEstimator"

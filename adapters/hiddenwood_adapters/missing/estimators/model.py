@@ -1,0 +1,252 @@
+"""The model that `expect` returns."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, check_share
+from hiddenwood.missing.expected import spread
+from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood_adapters.missing.densities.kinds import estimator_around
+from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.frames.frame import is_partitioned
+from hiddenwood_adapters.randomness import Seed, generator
+
+
+class _Packed(bytes):
+    """A source model, as pickled along with ours."""
+
+
+class ExpectedModel:
+    """A tree model that answers rows with gaps by its expected prediction. `expect` makes one.
+
+    Every method takes numpy, pandas or polars tables, in which a gap is NaN, None or null.
+    Columns are matched by name. Predicting from several threads at once is safe.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        For a classifier.
+    feature_names_in_ : ndarray
+        If the training table had names.
+    n_features_in_ : int
+        The columns that the model takes.
+    method_ : str
+        How `refit` made the leaves: ``"none"`` if they are the source model's own.
+    l2_ : float
+        The strength that `refit` used.
+    n_jobs : int or None
+        Threads for prediction. It may be changed.
+
+    Examples
+    --------
+    >>> import hiddenwood as hw
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = [[1.0], [2.0]] * 50, [0.0, 10.0] * 50
+    >>> model = hw.expect(DecisionTreeRegressor().fit(X, y), X)
+    >>> low, high = model.predict_interval([[2.0], [None]], level=0.9)
+    >>> low.tolist(), high.tolist()
+    ([10.0, 0.0], [10.0, 10.0])
+    """
+
+    def __init__(
+        self, predictor: Predictor, n_jobs: int | None, source: Any = None, density: Any = None
+    ) -> None:
+        self.predictor_, self._source, self._density = predictor, source, density
+        self.n_jobs = n_jobs
+        self.n_features_in_ = len(predictor.columns)
+        self.method_, self.l2_ = predictor.refitted
+        if predictor.columns.named:
+            self.feature_names_in_ = np.array(predictor.columns.names, dtype=object)
+        if predictor.origin.classes is not None:
+            self.classes_ = predictor.origin.classes
+
+    @property
+    def density_(self) -> Any:
+        """The fitted `Mixture`, `Circuit` or `NetworkDensity`."""
+        if self._density is None:  # after `load`; made on demand, as it imports scikit-learn
+            self._density = estimator_around(self.predictor_.density)
+        return self._density
+
+    def predict(self, X: Any) -> Any:
+        """The expected prediction; for a classifier, the class of highest expected probability."""
+        if is_partitioned(X):
+            return self._on_partitions("predict", X)
+        predictions = self._map(X, Expectation.predict)
+        if not self._is_classifier:
+            return _squeezed(predictions)
+        return self.classes_[predictions.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The expected probability of each class: (rows, classes).
+
+        Exact for forests. For boosted trees it is a mean over fixed completions, the same on
+        every call, and within 0.01 on average.
+        """
+        if not self._is_classifier:
+            raise InputError("predict_proba is for classifiers, and this model is a regressor.")
+        if is_partitioned(X):
+            return self._on_partitions("predict_proba", X)
+        chances = np.clip(self._map(X, Expectation.predict), 0, 1)
+        totals = chances.sum(axis=1, keepdims=True)  # single precision leaves them a little off 1
+        return np.where(np.abs(totals - 1) > 1e-12, chances / totals, chances)
+
+    def decision_function(self, X: Any) -> Floats:
+        """The exact expected margin, before the link. For a forest, which has none, its share."""
+        if is_partitioned(X):
+            return self._on_partitions("decision_function", X)
+        margins = self._map(X, Expectation.margins) * self.predictor_.origin.score_scale
+        has_no_margin = self._is_classifier and self.predictor_.expectation.link == "identity"
+        if has_no_margin and margins.shape[1] == 2:
+            return np.asarray(margins[:, 1] - margins[:, 0])
+        return _squeezed(margins)
+
+    def predict_std(self, X: Any) -> Floats:
+        """The spread of the model's output over each row's gaps; 0 for a whole row.
+
+        It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
+        model's own error.
+        """
+        return self._shaped(self._map(X, spread.standard_deviation))
+
+    def predict_interval(self, X: Any, *, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Bounds that hold the model's prediction for the whole row with chance `level`."""
+        level = check_share("level", level)
+        bounds = self._map(X, partial(spread.interval, level=level))
+        return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
+
+    def rank_missing(self, X: Any) -> Any:
+        """A DataFrame (rows, columns): the variance that fetching each value would remove.
+
+        It is 0 for observed values. ``.idxmax(axis=1)`` names each row's best buy.
+        """
+        import pandas as pd
+
+        removed = self._map(X, spread.value_of_fetching)
+        if self._is_classifier and len(self.classes_) == 2:
+            removed /= 2  # the two probabilities are one number
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(removed, index, list(self.predictor_.columns.names))
+
+    def expected_loss(self, X: Any, y: Any, *, sample_weight: Any = None) -> float:
+        """The mean over rows of E[loss(y, f(x)) | observed values]: squared error, or log-loss.
+
+        Exact for one tree, whose closed-form refit minimises it. Estimated for several.
+        """
+        from hiddenwood_adapters.missing.estimators.refitting import expected_loss
+
+        return expected_loss(self.predictor_, X, y, sample_weight)
+
+    def refit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        method: str = "auto",
+        l2: float | None = None,
+        validation: tuple[Any, Any] | None = None,
+        sample_weight: Any = None,
+        random_state: Seed = 0,
+    ) -> ExpectedModel:
+        """A new model with the same splits, and leaves learned from incomplete rows.
+
+        Parameters
+        ----------
+        method : {"auto", "closed_form", "bagging", "boosting", "joint", "none"}
+            "closed_form" is the formula of Khosravi et al. (2020), for one tree or for each tree
+            of a forest; "bagging" gives each tree its own resample. "boosting" goes stage by
+            stage. "joint" fits all leaves to the loss of the expected prediction. "auto" chooses
+            on held-out rows, and keeps the present leaves unless a refit is clearly better.
+        l2 : float, optional
+            A pull towards the present leaves; for "boosting", towards 0.
+        validation : (X, y), optional
+            For "auto", which otherwise holds out a fifth of X. The trees should not have been
+            trained on these rows, or the choice favours them.
+        """
+        from hiddenwood_adapters.missing.estimators.refitting import refit
+
+        rng = generator(random_state)
+        refitted = refit(self.predictor_, X, y, method, l2, validation, sample_weight, rng)
+        return with_predictor(self, refitted)
+
+    def to_native(self, source: Any = None) -> Any:
+        """A copy of the source library's model, with this model's leaves.
+
+        A model from `load` does not hold its source, which must then be passed in.
+        """
+        from hiddenwood_adapters.missing.forests.importers import with_leaves
+
+        source = self._source if source is None else source
+        if isinstance(source, _Packed):
+            source = pickle.loads(source)
+        if source is None:
+            raise InputError("This model does not hold its source: call to_native(source).")
+        predictor = self.predictor_
+        return with_leaves(source, predictor.expectation.forest, predictor.origin.fingerprint)
+
+    def __sklearn_tags__(self) -> Any:
+        """So that scikit-learn's scorers take this model."""
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
+        return Tags(
+            "classifier" if self._is_classifier else "regressor",
+            TargetTags(required=True),
+            classifier_tags=ClassifierTags() if self._is_classifier else None,
+            regressor_tags=None if self._is_classifier else RegressorTags(),
+            requires_fit=False,
+            input_tags=InputTags(allow_nan=True),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The source stays packed until `to_native`: unpickling a booster after a fork can hang."""
+        source = self._source
+        if source is not None and not isinstance(source, _Packed):
+            try:
+                source = _Packed(pickle.dumps(source))
+            except (pickle.PicklingError, AttributeError, TypeError):  # a lambda in a pipeline
+                source = None
+        return vars(self) | {"_source": source}
+
+    def __repr__(self) -> str:
+        kind = "classifier" if self._is_classifier else "regressor"
+        n_trees = self.predictor_.expectation.forest.n_trees
+        return f"<ExpectedModel: {kind}, {n_trees} tree(s), {self.n_features_in_} column(s)>"
+
+    @property
+    def _is_classifier(self) -> bool:
+        return self.predictor_.origin.classes is not None
+
+    def _map(self, X: Any, function: Callable[[Expectation, Rows], Floats]) -> Floats:
+        return self.predictor_.map(partial(function, self.predictor_.expectation), X, self.n_jobs)
+
+    def _on_partitions(self, method: str, X: Any) -> Floats:
+        """A lazy Dask array. Workers get the model without its source, and so need no booster."""
+        import dask.array
+
+        light = ExpectedModel(self.predictor_, self.n_jobs)
+        meta = getattr(light, method)(X._meta)
+        shared = dask.delayed(light, traverse=False)
+        parts = [getattr(shared, method)(part) for part in X.to_delayed()]
+        shape = (np.nan, *meta.shape[1:])
+        lazy: Floats = dask.array.concatenate(
+            [dask.array.from_delayed(part, shape, meta=meta) for part in parts]
+        )
+        return lazy
+
+    def _shaped(self, outputs: Floats) -> Floats:
+        return outputs if self._is_classifier else _squeezed(outputs)
+
+
+def with_predictor(model: ExpectedModel, predictor: Predictor) -> ExpectedModel:
+    """A new model of the same source and density."""
+    return ExpectedModel(predictor, model.n_jobs, model._source, model._density)
+
+
+def _squeezed(outputs: Floats) -> Floats:
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs

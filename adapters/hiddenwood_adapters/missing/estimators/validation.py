@@ -1,0 +1,102 @@
+"""Checks on a loaded model. Compiled loops trust every index, so each is checked here first."""
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError
+from hiddenwood.missing.density.circuit import BinnedCircuit
+from hiddenwood.missing.density.encoding import Ragged
+from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.expected.forest import LEAF, Forest
+from hiddenwood.missing.expected.links import LINKS
+from hiddenwood_adapters.missing.estimators.predictor import Predictor
+
+
+def check_soundness(predictor: Predictor) -> None:
+    expectation, table = predictor.expectation, predictor.density
+    forest, coupling, bins = expectation.forest, expectation.coupling, table.variables.bins
+    n_columns = len(table.columns)
+    _need("link", expectation.link in LINKS)
+    _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.cells, n_columns))
+    members = sorted(column for own in table.variables.members for column in own)
+    _need(
+        "variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins)
+    )
+    _need(
+        "variables",
+        coupling.variable.shape == (n_columns,) and _within(coupling.variable, len(bins)),
+    )
+    for each in bins:
+        steps = np.diff(each.positions, prepend=0)
+        _need("bins", len(each.values) == len(steps) > 0 and ((steps > 0) & (steps <= 1)).all())
+        _need("bins", np.isin(np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions).all())
+    for column, variable in enumerate(coupling.variable):
+        cells = coupling.cells[column]
+        _need(
+            "cells",
+            len(cells) == len(bins[variable].values)
+            and _within(cells, len(forest.edges[column]) + 1),
+        )
+    _check_forest(forest)
+
+    density = expectation.density
+    _need(
+        "density", all(np.isfinite(a).all() and (a >= 0).all() for a in density.arrays().values())
+    )
+    n_bins = sum(each.count for each in bins)
+    if isinstance(density, BinnedMixture):
+        _need(
+            "density",
+            density.tables.shape == (n_bins, *density.weights.shape) and density.weights.size,
+        )
+    elif isinstance(density, BinnedCircuit):
+        n_nodes, n_states = len(density.order), density.tables.shape[1]
+        _need("density", density.tables.shape == (n_bins, n_states) and n_nodes >= len(bins))
+        _need("density", density.transitions.shape == (n_nodes, n_states, n_states) and n_states)
+        _need("density", sorted(density.order) == list(range(n_nodes)))
+        _need("density", density.parent.shape == (n_nodes,) and _within(density.parent, n_nodes))
+    else:
+        _need("density", density.arrays()["sizes"][: len(bins)].tolist() == [b.count for b in bins])
+
+
+def _check_forest(forest: Forest) -> None:
+    n_nodes, (n_leaves, width) = len(forest.column), forest.values.shape
+    _need(
+        "trees",
+        all(part.shape == (n_nodes,) and part.dtype.kind == "i" for part in forest.nodes[:5]),
+    )
+    _need("trees", _is_ragged(Ragged(forest.column, forest.roots), forest.n_trees))
+    _need(
+        "trees",
+        (np.diff(forest.roots) > 0).all() and _within(forest.output, len(forest.base) - width + 1),
+    )
+    _need("leaves", np.isfinite(forest.values).all() and np.isfinite(forest.base).all())
+    is_leaf = forest.column == LEAF
+    _need("leaves", np.array_equal(forest.left[is_leaf], np.arange(n_leaves)))
+    splits = np.flatnonzero(~is_leaf)
+    children = np.concatenate([forest.left[splits], forest.right[splits]])
+    _need(
+        "splits", _within(forest.column[splits], len(forest.edges)) and _within(children, n_nodes)
+    )
+    # One parent a node and none for a root: then every path ends.
+    _need("splits", np.bincount(np.concatenate([children, forest.roots[:-1]])).max() == 1)
+    cut, n_cells = forest.cut[splits], np.diff(forest.edges.starts)[forest.column[splits]] + 1
+    _need(
+        "splits", np.where(cut >= 0, cut < n_cells, n_cells - 1 - cut <= len(forest.members)).all()
+    )
+    _need("splits", sum(map(len, forest.levels)) == len(splits))
+
+
+def _is_ragged(ragged: Ragged, length: int) -> bool:
+    starts = ragged.starts
+    fits = starts.shape == (length + 1,) and starts[0] == 0 and (starts[-1],) == ragged.flat.shape
+    return bool(fits and starts.dtype.kind == "i" and (np.diff(starts) >= 0).all())
+
+
+def _within(indices: Floats, size: int) -> bool:
+    return bool(indices.dtype.kind == "i" and ((indices >= 0) & (indices < size)).all())
+
+
+def _need(part: str, holds: object) -> None:
+    if not holds:
+        raise InputError(f"the model is damaged: it is not consistent in its {part}.")

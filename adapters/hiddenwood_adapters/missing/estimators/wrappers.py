@@ -1,0 +1,200 @@
+"""scikit-learn estimators that train a tree model on incomplete rows and predict by expectation."""
+
+from collections.abc import Collection, Hashable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.missing.densities.kinds import checked_density
+from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, is_frozen
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel, with_predictor
+from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.randomness import Seed, generator
+
+
+class _Expected(BaseEstimator):
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        density: Any = None,
+        method: str = "auto",
+        l2: float | None = None,
+        keep_default: Collection[Hashable] = (),
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.density = density
+        self.method = method
+        self.l2 = l2
+        self.keep_default = keep_default
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train a clone of the estimator, a density and, where X has gaps, new leaves."""
+        check_recipe(self.method, self.l2)
+        frame = Frame(X)
+        columns = Columns.of(frame)
+        if not isinstance(self.estimator, Pipeline) and not is_frozen(self.estimator):
+            frame = frame.with_categorical(columns.categories)  # tree models take no bare text
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        targets = self._targets(column_or_1d(y, warn=True))
+        if len(targets) != frame.n_rows:
+            raise InputError(f"X has {frame.n_rows} rows, but y has {len(targets)}.")
+        weights = None if sample_weight is None else checked_weights(sample_weight, len(targets))
+        grower = Grower(
+            self._default() if self.estimator is None else self.estimator,
+            checked_density(self.density),
+            self.keep_default,
+            self.n_jobs,
+            self.random_state,
+            generator(self.random_state),
+        )
+        data = Labelled(frame, targets, weights, is_classifier(self))
+        model, self.trained_on_ = grower.fit(data, columns, self.method, self.l2)
+        self._finish(model)
+        return self
+
+    def _finish(self, model: ExpectedModel) -> None:
+        self.model_, self.density_ = model, model.density_
+        self.method_, self.l2_ = model.method_, model.l2_
+        self.n_features_in_ = model.n_features_in_
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(model.density_, "feature_names_in_"):
+            self.feature_names_in_ = model.density_.feature_names_in_
+
+    def _model(self, X: Any) -> ExpectedModel:
+        check_is_fitted(self)
+        if not is_partitioned(X):
+            self.model_.predictor_.columns.check_width(Frame(X), type(self).__name__)
+        return self.model_
+
+    def predict(self, X: Any) -> Any:
+        """The expected prediction; for a classifier, the class of highest expected probability."""
+        return self._model(X).predict(X)
+
+    def predict_std(self, X: Any) -> Floats:
+        """See `ExpectedModel.predict_std`."""
+        return self._model(X).predict_std(X)
+
+    def predict_interval(self, X: Any, *, level: float = 0.9) -> tuple[Floats, Floats]:
+        """See `ExpectedModel.predict_interval`."""
+        return self._model(X).predict_interval(X, level=level)
+
+    def rank_missing(self, X: Any) -> Any:
+        """See `ExpectedModel.rank_missing`."""
+        return self._model(X).rank_missing(X)
+
+    def to_native(self) -> Any:
+        """The trained estimator, with the final leaves. A classifier's labels are 0, 1, ..."""
+        check_is_fitted(self)
+        return self.model_.to_native()
+
+    def _default(self) -> Any:
+        raise NotImplementedError
+
+    def _targets(self, y: Any) -> Any:
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class ExpectedRegressor(RegressorMixin, _Expected):
+    """A tree regressor that learns from incomplete rows and answers them by expectation.
+
+    On whole rows, `fit` trains the estimator as usual. Where rows have gaps, it holds some out
+    and chooses on them: between growing the trees on the rows as they are and on completions
+    drawn given the target, and among the ways to refit the leaves. Then it trains on all rows.
+
+    Parameters
+    ----------
+    estimator : unfitted tree model or pipeline, optional
+        Any that `expect` takes. The default is scikit-learn's histogram gradient boosting.
+        Unless it is a pipeline, it gets a pandas table's text columns with the categorical dtype.
+    density, keep_default, n_jobs
+        As for `expect`.
+    method, l2
+        As for `ExpectedModel.refit`.
+    random_state : int or numpy Generator, optional
+        Also seeds an estimator that has no seed of its own.
+
+    Attributes
+    ----------
+    model_ : ExpectedModel
+    density_ : Mixture, Circuit or NetworkDensity
+    method_, l2_ : str, float
+        How the leaves were refitted.
+    trained_on_ : {"rows", "completions"}
+        What the trees were grown on.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = [[1.0], [2.0]] * 50, [0.0, 10.0] * 50
+    >>> ExpectedRegressor(DecisionTreeRegressor()).fit(X, y).predict([[None]]).round(1).tolist()
+    [5.0]
+    """
+
+    def _default(self) -> Any:
+        return HistGradientBoostingRegressor()
+
+    def _targets(self, y: Any) -> Floats:
+        targets = np.asarray(y, dtype=np.float64)
+        assert_all_finite(targets, input_name="y")
+        return targets
+
+
+class ExpectedClassifier(ClassifierMixin, _Expected):
+    """The classifier that corresponds to `ExpectedRegressor`, with the same parameters.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X, y = [[1.0], [2.0]] * 50, ["ash", "oak"] * 50
+    >>> classifier = ExpectedClassifier(DecisionTreeClassifier()).fit(X, y)
+    >>> classifier.predict_proba([[2.0], [None]]).round(1).tolist()
+    [[0.0, 1.0], [0.5, 0.5]]
+    """
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The expected probability of each class."""
+        return self._model(X).predict_proba(X)
+
+    def decision_function(self, X: Any) -> Floats:
+        """See `ExpectedModel.decision_function`."""
+        return self._model(X).decision_function(X)
+
+    def _default(self) -> Any:
+        return HistGradientBoostingClassifier()
+
+    def _targets(self, y: Any) -> Any:
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        self.classes_, places = np.unique(y, return_inverse=True)
+        return y if is_frozen(self.estimator) else places
+
+    def _finish(self, model: ExpectedModel) -> None:
+        if is_frozen(self.estimator):
+            self.classes_ = model.classes_
+        super()._finish(with_predictor(model, model.predictor_.with_classes(self.classes_)))

@@ -1,0 +1,144 @@
+"""CatBoost's models with numeric splits, read from their JSON form."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import listing
+from hiddenwood_adapters.extras import require
+from hiddenwood_adapters.missing.forests.imported import (
+    Imported,
+    RawTree,
+    float32_threshold,
+    refusal,
+)
+
+_LINKS = {
+    **dict.fromkeys(["RMSE", "MAE", "Quantile", "MAPE", "Huber", "Lq", "Expectile"], "identity"),
+    **dict.fromkeys(["LogCosh", "MultiRMSE"], "identity"),
+    **dict.fromkeys(["Poisson", "Tweedie"], "exp"),
+    **dict.fromkeys(["Logloss", "CrossEntropy"], "sigmoid"),
+    "MultiClass": "softmax",
+}
+_PREDICTION_TYPES = {"identity": "RawFormulaVal", "exp": "Exponent"}
+
+_Feature = dict[str, Any]
+
+
+def load_file(content: bytes) -> Any:
+    return _load_into(require("catboost").CatBoost(), content)
+
+
+def _load_into(model: Any, content: bytes) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        path.write_bytes(content)
+        return model.load_model(str(path), format="cbm" if content.startswith(b"CBM1") else "json")
+
+
+def _document(model: Any) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_model(str(Path(folder, "model")), format="json")
+        return json.loads(Path(folder, "model").read_text("utf-8"))
+
+
+def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
+    """Through JSON, since `set_leaf_values` refuses a copied model."""
+    document = _document(model)
+    if "oblivious_trees" not in document:
+        raise refusal("new leaves in CatBoost trees that are not symmetric")
+    for tree, values in zip(document["oblivious_trees"], leaves, strict=True):
+        tree["leaf_values"] = values.ravel().tolist()
+    return _load_into(model.copy(), json.dumps(document).encode())
+
+
+def import_model(model: Any) -> Imported:
+    catboost = require("catboost")
+    others = [
+        *model.get_cat_feature_indices(),
+        *model.get_text_feature_indices(),
+        *model.get_embedding_feature_indices(),
+    ]
+    if others:
+        listed = listing(model.feature_names_[place] for place in others)
+        raise refusal(
+            f"CatBoost's categorical or text features ({listed}): it splits on statistics of "
+            "them. Encode them in a Pipeline instead"
+        )
+    document, parameters = _document(model), model.get_all_params()
+    loss = parameters.get("loss_function", "RMSE").partition(":")[0]
+    if loss not in _LINKS:
+        raise refusal(f"the CatBoost loss {loss!r}")
+    link, features = _LINKS[loss], document["features_info"]["float_features"]
+    scale, bias = document["scale_and_bias"]
+    if "oblivious_trees" in document:
+        trees = [_symmetric(tree, features, scale) for tree in document["oblivious_trees"]]
+    else:
+        trees = [_nested(tree, features, scale) for tree in document["trees"]]
+    base = np.resize(bias or [0.0], trees[0].values.shape[1]).astype(np.float64)
+    classes = None
+    if link in ("sigmoid", "softmax"):
+        classes = model.classes_ if len(model.classes_) else np.arange(max(2, len(base)))
+    names, kind = model.feature_names_, _PREDICTION_TYPES.get(link, "Probability")
+
+    return Imported(
+        trees,
+        base,
+        link,
+        len(names),
+        None if names == list(map(str, range(len(names)))) else names,
+        lambda table: np.asarray(catboost.CatBoost.predict(model, table, prediction_type=kind)),
+        lambda leaves: _with_leaves(model, leaves),
+        classes=classes,
+        learning_rate=parameters.get("learning_rate", 0.1),
+    )
+
+
+def _symmetric(tree: dict[str, Any], features: list[_Feature], scale: float) -> RawTree:
+    """A full tree in heap order. The first split decides a leaf number's lowest bit."""
+    splits = (tree["splits"] or [])[::-1]
+    n_leaves = 2 ** len(splits)
+    by_node = [split for depth, split in enumerate(splits) for _ in range(2**depth)]
+    values = np.reshape(tree["leaf_values"], (n_leaves, -1))
+    left = 2 * np.arange(2 * n_leaves - 1) + 1
+    padded = np.vstack([np.zeros((n_leaves - 1, values.shape[1])), values])
+    return _tree(by_node + [None] * n_leaves, left, left + 1, padded, features, scale)
+
+
+def _nested(root: dict[str, Any], features: list[_Feature], scale: float) -> RawTree:
+    nodes, left = [root], []
+    for node in nodes:
+        left.append(len(nodes))
+        nodes += [node["left"], node["right"]] if "split" in node else []
+    width = np.size(nodes[-1]["value"])
+    values = np.array([np.resize(node.get("value", 0.0), width) for node in nodes])
+    splits = [node.get("split") for node in nodes]
+    return _tree(splits, np.array(left), np.array(left) + 1, values, features, scale)
+
+
+def _tree(
+    splits: Sequence[dict[str, Any] | None],
+    left: Floats,
+    right: Floats,
+    values: Floats,
+    features: list[_Feature],
+    scale: float,
+) -> RawTree:
+    used: list[_Feature] = [
+        features[split["float_feature_index"]] if split else {} for split in splits
+    ]
+    borders = np.array([split["border"] if split else 0 for split in splits], dtype=np.float32)
+    return RawTree(
+        np.array([feature.get("flat_feature_index", -1) for feature in used]),
+        float32_threshold(borders),
+        left,
+        right,
+        np.array([feature.get("nan_value_treatment") != "AsTrue" for feature in used]),
+        values,
+        scale,
+    )

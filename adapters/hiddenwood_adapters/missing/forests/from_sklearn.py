@@ -1,0 +1,156 @@
+"""scikit-learn's trees, forests, bagged trees and two kinds of gradient boosting."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.tree import BaseDecisionTree
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood_adapters.missing.forests.imported import (
+    Imported,
+    RawTree,
+    bits_set,
+    float32_threshold,
+    refusal,
+)
+
+_FORESTS = (
+    ensemble.RandomForestRegressor,
+    ensemble.RandomForestClassifier,
+    ensemble.ExtraTreesRegressor,
+    ensemble.ExtraTreesClassifier,
+)
+_BAGS = (ensemble.BaggingRegressor, ensemble.BaggingClassifier)
+_BOOSTED = (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier)
+_HISTOGRAM = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier)
+_LINKS = {"IdentityLink": "identity", "LogLink": "exp", "LogitLink": "sigmoid"}
+_LINKS |= {"HalfLogitLink": "sigmoid", "MultinomialLogit": "softmax"}
+
+
+def import_model(model: Any) -> Imported:
+    if isinstance(model, (BaseDecisionTree, *_FORESTS, *_BAGS)):
+        return _averaged(model)
+    if isinstance(model, _BOOSTED):
+        return _boosted(model)
+    if isinstance(model, _HISTOGRAM):
+        return _histogram(model)
+    raise refusal(f"a {type(model).__name__}: it is no sum or average of trees")
+
+
+def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) -> Imported:
+    names = getattr(model, "feature_names_in_", None)
+    return Imported(
+        trees,
+        base,
+        link,
+        model.n_features_in_,
+        None if names is None else list(names),
+        predict=model.predict_proba if is_classifier(model) else model.predict,
+        with_leaves=lambda leaves: _with_leaves(model, leaves),
+        classes=model.classes_ if is_classifier(model) else None,
+    )
+
+
+def _members(model: Any) -> list[Any]:
+    if isinstance(model, BaseDecisionTree):
+        return [model]
+    return list(model.estimators_.ravel() if isinstance(model, _BOOSTED) else model.estimators_)
+
+
+def _tree(member: Any, scale: float, features: Ints | None = None) -> RawTree:
+    if not isinstance(member, BaseDecisionTree):
+        raise refusal(f"a bag of {type(member).__name__}: only single trees can be bagged")
+    tree = member.tree_
+    feature = tree.feature if features is None else features[np.maximum(tree.feature, 0)]
+    return RawTree(
+        np.where(tree.children_left < 0, -1, feature),
+        float32_threshold(tree.threshold),
+        tree.children_left,
+        tree.children_right,
+        tree.missing_go_to_left.astype(bool),
+        tree.value.reshape(tree.node_count, -1),
+        scale,
+    )
+
+
+def _averaged(model: Any) -> Imported:
+    if is_classifier(model) and getattr(model, "n_outputs_", 1) > 1:
+        raise refusal(f"a {type(model).__name__} with several outputs")
+    members = _members(model)
+    features = getattr(model, "estimators_features_", [None] * len(members))
+    trees = [
+        _tree(each, 1 / len(members), own) for each, own in zip(members, features, strict=True)
+    ]
+    if isinstance(model, ensemble.BaggingClassifier):  # a member may not have met every class
+        every_class = np.eye(model.n_classes_)
+        trees = [
+            replace(tree, values=tree.values @ every_class[member.classes_.astype(int)])
+            for tree, member in zip(trees, members, strict=True)
+        ]
+    return _described(model, trees, np.zeros(trees[0].values.shape[1]), "identity")
+
+
+def _boosted(model: Any) -> Imported:
+    if not isinstance(model.init_, str | DummyRegressor | DummyClassifier):
+        raise refusal(f"the init estimator {type(model.init_).__name__}: it is no constant")
+    link = type(model._loss.link).__name__
+    stretch = 2.0 if link == "HalfLogitLink" else 1.0  # the exponential loss
+    trees = [
+        replace(_tree(member, stretch * model.learning_rate), output=output)
+        for stage in model.estimators_
+        for output, member in enumerate(stage)
+    ]
+    base = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))[0]
+    described = _described(model, trees, stretch * base, _LINKS[link])
+    return replace(described, learning_rate=model.learning_rate, score_scale=1 / stretch)
+
+
+def _histogram(model: Any) -> Imported:
+    trees = []
+    for stage in model._predictors:
+        for output, predictor in enumerate(stage):
+            nodes = predictor.nodes
+            subsets = {
+                int(node): (
+                    bits_set(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]),
+                    True,
+                )
+                for node in np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"])
+            }
+            trees.append(
+                RawTree(
+                    np.where(nodes["is_leaf"], -1, nodes["feature_idx"]),
+                    nodes["num_threshold"],
+                    nodes["left"],
+                    nodes["right"],
+                    nodes["missing_go_to_left"].astype(bool),
+                    nodes["value"][:, None],
+                    output=output,
+                    subsets=subsets,
+                )
+            )
+    link = _LINKS[type(model._loss.link).__name__]
+    described = _described(model, trees, model._baseline_prediction.ravel(), link)
+    # The inner step codes the categorical columns and moves them to the front.
+    return replace(described, learning_rate=model.learning_rate, inner_step=model._preprocessor)
+
+
+def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
+    changed = copy.deepcopy(model)
+    if isinstance(changed, _HISTOGRAM):
+        predictors = [predictor for stage in changed._predictors for predictor in stage]
+        for predictor, values in zip(predictors, leaves, strict=True):
+            predictor.nodes["value"][predictor.nodes["is_leaf"] != 0] = values[:, 0]
+        return changed
+    for member, values in zip(_members(changed), leaves, strict=True):
+        tree = member.tree_
+        if values.shape[1] != tree.value[0].size:
+            raise refusal("new leaves in a bagged tree that has not met every class")
+        tree.value[tree.children_left < 0] = values.reshape(-1, *tree.value.shape[1:])
+    return changed

@@ -1,0 +1,128 @@
+"""Finding the importer for a model or a model file. A new library is a module and a line here."""
+
+import copy
+import os
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.errors import HiddenwoodError, InputError
+from hiddenwood.missing.expected.forest import Forest
+from hiddenwood_adapters.files.source import MIB, Source, naming, opened
+from hiddenwood_adapters.missing.forests.imported import Imported, refusal
+
+# In this order, since the others' wrappers derive from scikit-learn's classes.
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
+MAX_BYTES = 2048 * MIB
+
+
+@dataclass(frozen=True)
+class Unwrapped:
+    """A model as the user gave it: some transformers, then trees."""
+
+    model: Any
+    steps: list[Any]
+    imported: Imported
+
+
+def import_any(model: Any) -> Unwrapped:
+    steps: list[Any] = []
+    whole = model = load_model_file(model) if isinstance(model, str | os.PathLike) else model
+    while (inner := _inside(model)) is not None:
+        if _is(model, "Pipeline"):
+            steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
+        model = inner
+    _check_fitted(model)
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    library = next((each for each in _LIBRARIES if each in packages), None)
+    if library is None:
+        raise refusal(f"a {type(model).__name__}. It takes tree models of {', '.join(_LIBRARIES)}")
+    imported: Imported = _importer(library).import_model(model)
+    if not imported.trees:
+        raise refusal(f"a {type(model).__name__} that has no trees")
+    return Unwrapped(whole, steps, imported)
+
+
+def with_leaves(source: Any, forest: Forest, fingerprint: str) -> Any:
+    """A copy of `source` whose leaves are those of `forest`, which was imported from it."""
+    unwrapped = import_any(source)
+    imported = unwrapped.imported
+    if imported.fingerprint() != fingerprint:
+        raise InputError(
+            "This is not the source model, or it was trained again: its splits differ."
+        )
+    parts = np.split(forest.values, forest.leaf_starts[1:-1])
+    leaves = [part / tree.scale for part, tree in zip(parts, imported.trees, strict=True)]
+    return _rewrapped(unwrapped.model, imported.with_leaves(leaves))
+
+
+def _rewrapped(model: Any, trees: Any) -> Any:
+    """A copy of `model`, with `trees` in place of the tree model inside it."""
+    if _is(model, "Pipeline"):
+        *steps, (name, last) = model.steps
+        changed = copy.copy(model)
+        changed.steps = [*copy.deepcopy(steps), (name, _rewrapped(last, trees))]
+        return changed
+    inner = _inside(model)
+    return trees if inner is None else _rewrapped(inner, trees)
+
+
+def load_model_file(source: Source) -> Any:
+    """The model in a file that XGBoost, LightGBM or CatBoost saved in its own format."""
+    with naming(source):
+        with opened(source, MAX_BYTES) as stream:
+            content = stream.read()
+        if content.startswith(b"CBM1") or b'"features_info"' in content[:200_000]:
+            library = "catboost"
+        elif content.startswith((b"tree\n", b"tree\r\n")):
+            library = "lightgbm"
+        elif content.lstrip().startswith(b"{") and b"learner" in content[:2000]:
+            library = "xgboost"
+        else:
+            raise InputError(
+                "this is not a model file of XGBoost (JSON or UBJ), LightGBM (text) or CatBoost. "
+                "A pickle is never opened, since it can run code: load it yourself, and pass the "
+                "model to hiddenwood.expect."
+            )
+        try:
+            return _importer(library).load_file(content)
+        except HiddenwoodError:
+            raise
+        except Exception as error:  # each library has errors of its own
+            reason = str(error).partition("\n")[0][:200]
+            raise InputError(f"{library} cannot read this model: {reason}") from error
+
+
+def _importer(library: str) -> ModuleType:
+    return import_module(f"hiddenwood_adapters.missing.forests.from_{library}")
+
+
+def _is(model: Any, name: str) -> bool:
+    return any(kind.__name__ == name for kind in type(model).__mro__)
+
+
+def _inside(model: Any) -> Any:
+    """The model that a pipeline, a frozen estimator or a parameter search predicts with."""
+    if _is(model, "Pipeline"):
+        return model.steps[-1][1]
+    if _is(model, "FrozenEstimator"):
+        return model.estimator
+    return getattr(model, "best_estimator_", None) if _is(model, "BaseSearchCV") else None
+
+
+def _check_fitted(model: Any) -> None:
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        if hasattr(model, "is_fitted"):
+            fitted = model.is_fitted()
+        else:
+            fitted = not _is(model, "BaseEstimator") or check_is_fitted(model) is None
+    except (NotFittedError, TypeError):
+        fitted = False
+    if not fitted:
+        raise InputError(f"The {type(model).__name__} is not fitted. Fit it first.")

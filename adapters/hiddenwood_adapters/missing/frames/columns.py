@@ -1,0 +1,207 @@
+"""A table's columns as training saw them, and any later table as one matrix of numbers."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Floats
+from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood_adapters.labels import NO_MATCH, Labels, place_of
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+MAX_CATEGORIES = 10_000
+
+# For each column, values that matched none of its categories.
+Unseen = dict[Hashable, dict[Any, None]]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """In the matrix, a categorical column holds positions in its categories, and a gap is NaN."""
+
+    names: tuple[Hashable, ...]
+    named: bool  # whether the names are the user's, rather than positions
+    categories: tuple[tuple[Any, ...] | None, ...]
+    gap_marker: float | None = None  # a number that stands for a gap, such as -999
+
+    @classmethod
+    def of(
+        cls,
+        frame: Frame,
+        known: Mapping[int, Sequence[Any]] | None = None,
+        gap_marker: float | None = None,
+    ) -> "Columns":
+        """Text and categorical dtypes are categorical. `known` adds categories, by place."""
+        if not frame.n_rows or not frame.n_columns:
+            raise InputError(
+                f"The training table has {frame.n_rows} sample(s) and {frame.n_columns} feature(s) "
+                f"(shape={frame.native.shape}) while a minimum of 1 is required."
+            )
+        names = tuple(frame.names or range(frame.n_columns))
+        categories = []
+        for place, name in enumerate(names):
+            own = frame.declared_categories(place)
+            own = _text_categories(frame.column(place), name) if own is None else own
+            added = (known or {}).get(place, ())
+            if own is None and any(isinstance(each, str) for each in added):
+                # Text that is known for a column of numbers was made by some earlier step.
+                own = [] if np.isnan(_numbers(frame.column(place), name, frame)).all() else None
+            if own is not None:
+                own = list(
+                    dict.fromkeys([*(own or ()), *(e for e in added if e == e and e is not None)])
+                )
+            if own is not None and len(own) > MAX_CATEGORIES:
+                raise InputError(
+                    f"The column {name!r} has {len(own):,} categories; the limit is "
+                    f"{MAX_CATEGORIES:,}. Is it an id?"
+                )
+            categories.append(tuple(own) if own else None)
+        return cls(names, frame.names is not None, tuple(categories), gap_marker)
+
+    def with_categories(self, known: Mapping[int, Sequence[Any]]) -> "Columns":
+        """Make some columns categorical, with the `known` categories first."""
+        categories = list(self.categories)
+        for place, own in known.items():
+            labels = Labels(own)
+            categories[place] = (
+                *own,
+                *(each for each in categories[place] or () if labels.code(each) < 0),
+            )
+        return replace(self, categories=tuple(categories))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def _labels(self) -> dict[int, Labels]:
+        return {place: Labels(own) for place, own in enumerate(self.categories) if own is not None}
+
+    def place(self, name: Hashable) -> int:
+        """The place of a column, given by name or by position."""
+        if name in self.names:
+            return self.names.index(name)
+        if isinstance(name, int | np.integer) and 0 <= name < len(self):
+            return int(name)
+        raise unknown_name("column", name, self.names)
+
+    def match(self, frame: Frame, *, quiet: bool = False) -> list[int | None]:
+        """Each column's place in `frame`: by name where both have names, else by position."""
+        if self.named and frame.names is not None:
+            found = {str(name): place for place, name in enumerate(frame.names)}
+            places = [found.get(str(name)) for name in self.names]
+            absent = [name for name, place in zip(self.names, places, strict=True) if place is None]
+            if len(absent) == len(self):
+                raise InputError(f"The table has none of the model's columns: {listing(absent)}.")
+            if absent and not quiet:
+                warn(f"The table has no column {listing(absent)}: taken as missing in every row.")
+            return places
+        self.check_width(frame, "the model")
+        return list(range(len(self)))
+
+    def check_width(self, frame: Frame, owner: str) -> None:
+        if frame.n_columns != len(self) and not (self.named and frame.names is not None):
+            raise InputError(
+                f"X has {frame.n_columns} features, but {owner} is expecting {len(self)} "
+                "features as input. Without names, columns are matched by position."
+            )
+
+    def encode(self, frame: Frame, places: Sequence[int | None], unseen: Unseen) -> Floats:
+        """A new matrix (rows, columns). Unknown categories become gaps, noted in `unseen`."""
+        if frame.names is None and not self._labels and frame.native.dtype.kind in "biuf":
+            values = np.array(frame.native, dtype=np.float64, order="C")
+        else:
+            values = np.full((frame.n_rows, len(self)), np.nan)
+            for own, place in enumerate(places):
+                if place is None:
+                    continue
+                column = frame.column(place)
+                if own not in self._labels:
+                    values[:, own] = _numbers(column, self.names[own], frame)
+                    continue
+                codes = self._labels[own].codes(column)
+                values[:, own] = np.where(codes >= 0, codes, np.nan)
+                if (unknown := codes == NO_MATCH).any():
+                    odd = map(str, np.asarray(column, dtype=object)[unknown][:100])
+                    unseen.setdefault(self.names[own], {}).update(dict.fromkeys(odd))
+        if self.gap_marker is not None:
+            marked = values.astype(np.float32) == np.float32(self.gap_marker)
+            marked[:, list(self._labels)] = False
+            values[marked] = np.nan
+        return values
+
+    def read(self, frame: Frame) -> Floats:
+        """`match` and `encode` a whole table, with their warnings."""
+        unseen: Unseen = {}
+        values = self.encode(frame, self.match(frame), unseen)
+        warn_of_unseen(unseen)
+        return values
+
+    def decode(self, place: int, values: Floats) -> Any:
+        """A column of the matrix as the user's own values."""
+        if (categories := self.categories[place]) is None:
+            return values
+        lookup = np.array([*categories, np.nan], dtype=object)
+        return lookup[np.nan_to_num(values, nan=-1).astype(np.intp)]
+
+    def places(self, names: Collection[Hashable] | str | None) -> list[int]:
+        return [self.place(name) for name in ([names] if isinstance(names, str) else names or ())]
+
+
+def warn_of_unseen(unseen: Unseen) -> None:
+    if unseen:
+        told = "; ".join(f"{name!r}: {listing(values, 4)}" for name, values in unseen.items())
+        warn(f"Values that training did not show are taken as missing. {told}.")
+
+
+def _text_categories(column: Any, name: Hashable) -> list[Any] | None:
+    """The sorted values of a column that holds text; None for a column of numbers."""
+    if column.dtype.kind in "biuf":
+        return None
+    if column.dtype.kind in "mMc":
+        raise InputError(f"The column {name!r} holds {column.dtype}. Convert it to numbers first.")
+    import pandas as pd
+
+    try:
+        distinct = pd.unique(column[pd.notna(column)]).tolist()
+    except TypeError as error:
+        raise UnreadableCell(
+            f"A cell of the column {name!r} is a container: the argument must be a string "
+            "or a number."
+        ) from error
+    if all(
+        isinstance(value, Real | np.bool_) or type(value).__name__ == "Decimal"
+        for value in distinct
+    ):
+        return None
+    return sorted(distinct, key=str)
+
+
+class UnreadableCell(InputError, TypeError):
+    """scikit-learn's conventions call this a TypeError."""
+
+
+def _numbers(column: Any, name: Hashable, frame: Frame) -> Floats:
+    if column.dtype.kind in "biuf":
+        return np.asarray(column)
+    if column.dtype.kind not in "mMc":
+        try:
+            return np.asarray(column, dtype=np.float64)
+        except (TypeError, ValueError):
+            pass
+    truths = Labels([False, True])
+    numbers = np.empty(len(column))
+    for row, value in enumerate(column.tolist() if column.dtype.kind == "O" else map(str, column)):
+        try:
+            numbers[row] = value
+        except (TypeError, ValueError):
+            if (code := truths.code(value)) == NO_MATCH:
+                raise InputError(
+                    f"{place_of(frame.native, row)}: {value!r:.60}, in the column {name!r}, "
+                    "is not a number."
+                ) from None
+            numbers[row] = np.nan if code == GAP else code
+    return numbers

@@ -1,0 +1,136 @@
+"""Reading and writing network files. A new format is a module beside this one and a line here."""
+
+from __future__ import annotations
+
+import gzip
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.files.atomic import PathLike, check_writable, write_bytes
+from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, read_text, suffix_of
+from hiddenwood_adapters.networks.formats import bif, dne, dsc, net, uai, xdsl, xmlbif
+from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy, to_pgmpy
+
+if TYPE_CHECKING:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+MAX_BYTES = 128 * MIB
+
+
+@dataclass(frozen=True)
+class Format:
+    suffixes: tuple[str, ...]
+    opening: str  # how a file starts, after any comments
+    read: Callable[[str], Nodes]
+    write: Callable[[Nodes], Iterator[str]] | None = None
+
+
+FORMATS = {
+    "XMLBIF": Format((".xmlbif", ".xml", ".bifxml"), r"<(\w+:)?bif\b", xmlbif.read, xmlbif.write),
+    "XDSL": Format((".xdsl",), r"<smile\b", xdsl.read, xdsl.write),
+    "UAI": Format((".uai",), r"(bayes|markov)\b", uai.read, uai.write),
+    "DNE": Format((".dne", ".dnet"), r"(bnet|define)\s", dne.read),
+    "DSC": Format(
+        (".dsc",), r"belief\s+network\b|(network\s[^{]*?)?node\s[^{]*+\{[^=}]*?:", dsc.read
+    ),
+    "NET": Format(
+        (".net", ".hugin", ".oobn"),
+        r"(net|class|node|discrete|continuous|potential)\b",
+        net.read,
+        net.write,
+    ),
+    "BIF": Format((".bif",), r"(network|variable|probability)\b", bif.read, bif.write),
+}
+
+_PREAMBLE = re.compile(
+    r"(?:\s++|(?://|%|#)[^\n]*+|/\*.*?\*/|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*+)?>)*+",
+    re.DOTALL,
+)
+
+
+def read_network(source: Source, *, encoding: str | None = None) -> DiscreteBayesianNetwork:
+    """Read a BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file as a pgmpy network.
+
+    Parameters
+    ----------
+    source : path or file object
+        Gzipped or not. The content decides the format; the suffix only breaks a tie.
+    encoding : str, optional
+        Needed only where the guess is wrong.
+
+    Raises
+    ------
+    InputError
+        With the file, line and node, for anything that is not a whole discrete network.
+
+    Examples
+    --------
+    >>> import io
+    >>> text = "variable rain { type discrete [2] { no, yes }; } probability (rain) { table 1, 0; }"
+    >>> read_network(io.StringIO(text)).states
+    {'rain': ['no', 'yes']}
+    """
+    return to_pgmpy(read_nodes(source, encoding))
+
+
+def read_nodes(source: Source, encoding: str | None = None) -> Nodes:
+    with naming(source):
+        text = read_text(source, MAX_BYTES, encoding)
+        return _recognise(text, suffix_of(name_of(source))).read(text)
+
+
+def write_network(network: DiscreteBayesianNetwork, path: PathLike) -> None:
+    """Write a network as ``.bif``, ``.xmlbif``, ``.xdsl``, ``.net`` or ``.uai``, or that + ``.gz``.
+
+    Names, the order of states and probabilities read back exactly. A name that the format cannot
+    hold is refused, and the file is left as it was. UAI holds no names, and warns.
+    """
+    write_nodes(from_pgmpy(network), path)
+
+
+def write_nodes(nodes: Nodes, path: PathLike) -> None:
+    write = writer_for(path)
+    with naming(path):
+        data = ("\n".join(write(_with_text_names(nodes))) + "\n").encode()
+    packed = str(path).lower().endswith(".gz")
+    write_bytes(path, gzip.compress(data, mtime=0) if packed else data)
+
+
+def writer_for(path: PathLike) -> Callable[[Nodes], Iterator[str]]:
+    """The writer for a path's suffix; an error if there is none, or the path is unusable."""
+    check_writable(path)
+    for each in FORMATS.values():
+        if each.write and suffix_of(path) in each.suffixes:
+            return each.write
+    suffixes = ", ".join(each.suffixes[0] for each in FORMATS.values() if each.write)
+    raise InputError(f"Cannot write a network as {path}. End the name in one of {suffixes}.")
+
+
+def _recognise(text: str, suffix: str) -> Format:
+    preamble = _PREAMBLE.match(text)
+    opening = text[preamble.end() if preamble else 0 :][:2000]
+    if not opening:
+        raise InputError("the file is empty.")
+    for each in FORMATS.values():
+        if re.match(each.opening, opening, re.IGNORECASE):
+            return each
+    for each in FORMATS.values():
+        if suffix in each.suffixes:
+            return each
+    raise InputError(f"this is in none of the network formats {', '.join(sorted(FORMATS))}.")
+
+
+def _with_text_names(nodes: Nodes) -> Nodes:
+    texts = {
+        str(name): Node(list(map(str, node.states)), list(map(str, node.parents)), node.table)
+        for name, node in nodes.items()
+    }
+    if not texts or len(texts) < len(nodes):
+        raise InputError("the network has no nodes, or two whose names are the same as text.")
+    for name, node in texts.items():
+        if len(set(node.states)) < len(node.states):
+            raise InputError(f"two states of {name!r} are the same as text.")
+    return texts

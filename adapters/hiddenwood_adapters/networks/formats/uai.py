@@ -1,0 +1,60 @@
+"""The format of the UAI inference competitions. It holds positions, not names."""
+
+from collections.abc import Iterator
+
+from hiddenwood.errors import warn
+from hiddenwood_adapters.networks.formats.draft import MAX_PARENTS, Draft, numbered_states
+from hiddenwood_adapters.networks.formats.scanner import Scanner
+from hiddenwood_adapters.networks.formats.spelling import digits
+from hiddenwood_adapters.networks.nodes import Nodes
+
+_COUNT = r"([0-9]{1,18})(?!\S)"
+
+
+def read(text: str) -> Nodes:
+    scanner, draft = Scanner(text, r'"(?!)"', r"#[^\n]*+"), Draft()
+
+    def count(what: str) -> int:
+        return int(scanner.expect(_COUNT, what)[1])
+
+    if scanner.take(r"MARKOV\b"):
+        raise scanner.error("a MARKOV network has factors, not the tables of a Bayesian network.")
+    scanner.expect(r"BAYES\b", "'BAYES'")
+    for index in range(count("the number of variables")):
+        name = f"var_{index}"
+        size = scanner.span(_COUNT, f"the number of states of {name}")
+        draft.declare(name, numbered_states(size.text, name, size.line), size.line)
+    scopes = []
+    for _ in range(count("the number of tables")):
+        length = count("the size of a scope")
+        if not 1 <= length <= MAX_PARENTS + 1:
+            raise scanner.error(f"a scope has {length} variables; the limit is {MAX_PARENTS + 1}.")
+        scopes.append([f"var_{count('a variable of a scope')}" for _ in range(length)])
+    for *parents, name in scopes:
+        n_rows, n_states = draft.shape(name, parents, scanner.line)
+        size_given = count(f"the size of the table of {name}")
+        if size_given != n_rows * n_states:
+            raise scanner.error(f"{name!r} needs {n_rows * n_states} numbers, not {size_given}.")
+        wanted = f"the {size_given} numbers of {name!r}"
+        draft.define_flat(name, parents, scanner.span(rf"((?:\S++\s*+){{{size_given}}}+)", wanted))
+    if not scanner.at_end():
+        raise scanner.error("more follows the last table.")
+    return draft.finish()
+
+
+def write(nodes: Nodes) -> Iterator[str]:
+    number = {name: index for index, name in enumerate(nodes)}
+    if any(
+        name != f"var_{number[name]}"
+        or list(node.states) != list(map(str, range(len(node.states))))
+        for name, node in nodes.items()
+    ):
+        warn("UAI holds positions only: the names of nodes and states are not written.")
+    sizes = " ".join(str(len(node.states)) for node in nodes.values())
+    yield f"BAYES\n{len(nodes)}\n{sizes}\n{len(nodes)}"
+    for name, node in nodes.items():
+        scope = [number[each] for each in (*node.parents, name)]
+        yield " ".join(map(str, [len(scope), *scope]))
+    for node in nodes.values():
+        yield f"\n{node.table.size}"
+        yield from map(digits, node.table)

@@ -1,0 +1,79 @@
+"""XDSL, the format of GeNIe and SMILE: table, deterministic and noisy-MAX nodes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood_adapters.networks.formats.draft import Draft, parents_first, unsupported
+from hiddenwood_adapters.networks.formats.spelling import IDENTIFIER, check_names, digits
+from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
+from hiddenwood_adapters.networks.nodes import Nodes, first_bad_row, renormalised
+
+
+def read(text: str) -> Nodes:
+    elements, draft = parse_xml(text).one("smile").one("nodes").children, Draft()
+    for element in elements:
+        name = element.attributes.get("id", "")
+        if element.tag not in ("cpt", "deterministic", "noisymax"):
+            raise unsupported(name, element.tag, element.line)
+        if element.attributes.get("dynamic") == "plate":
+            raise unsupported(name, "temporal", element.line)
+        states = [state.attributes.get("id", "") for state in element.all("state")]
+        draft.declare(name, states, element.line)
+    for element in elements:
+        name = element.attributes["id"]
+        parents = [parent for each in element.all("parents") for parent in each.text.split()]
+        if element.tag == "cpt":
+            draft.define_flat(name, parents, element.one("probabilities", name).span)
+        elif element.tag == "deterministic":
+            results = element.one("resultingstates", name)
+            draft.define_function(name, parents, results.text.split(), results.line)
+        else:
+            _define_noisy_max(draft, name, parents, element)
+    return draft.finish()
+
+
+def _define_noisy_max(draft: Draft, name: str, parents: list[str], element: Element) -> None:
+    """Each parent and the leak propose a state on their own, and the strongest (first) wins."""
+    _, n_states = draft.shape(name, parents, element.line)
+    counts = [len(draft.states[parent]) for parent in parents]
+    parameters = element.one("parameters", name).span
+    values = parameters.numbers(name)
+    if len(values) != (sum(counts) + 1) * n_states:
+        raise parameters.error(f"{name!r} needs {(sum(counts) + 1) * n_states} parameters.")
+    proposals = values.reshape(-1, n_states)
+    if (row := first_bad_row(proposals)) is not None:
+        raise parameters.error(f"the parameters {proposals[row]} of {name!r} are no distribution.")
+    no_stronger = renormalised(proposals)[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+    # `strengths` lists each parent's states in the order that the parameters follow.
+    strengths = [n for each in element.all("strengths") for n in each.span.numbers(name).tolist()]
+    strengths = strengths or [position for count in counts for position in range(count)]
+    combined: Floats = no_stronger[-1:]
+    start = 0
+    for parent, count in zip(parents, counts, strict=True):
+        order = strengths[start : start + count]
+        if len(strengths) != sum(counts) or sorted(order) != list(range(count)):
+            raise parameters.error(
+                f"the strengths of {name!r} do not order the states of {parent!r}."
+            )
+        own = no_stronger[start : start + count][np.argsort(order)]
+        combined = (combined[:, None] * own).reshape(-1, n_states)
+        start += count
+    table = np.maximum(-np.diff(combined, axis=1, append=0), 0)
+    draft.define(name, parents, table, lambda _: parameters.line)
+
+
+def write(nodes: Nodes) -> Iterator[str]:
+    check_names(nodes, "XDSL", node=IDENTIFIER, state=r"\w+")
+    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    yield '<smile version="1.0" id="unknown" numsamples="10000">\n  <nodes>'
+    for name in parents_first(nodes):  # as GeNIe requires
+        node = nodes[name]
+        yield f'    <cpt id="{name}">'
+        yield from (f'      <state id="{state}" />' for state in node.states)
+        if node.parents:
+            yield f"      <parents>{' '.join(node.parents)}</parents>"
+        yield f"      <probabilities>{digits(node.table)}</probabilities>\n    </cpt>"
+    yield "  </nodes>\n</smile>"

@@ -1,0 +1,88 @@
+"""XML as a small tree with line numbers. Entities are refused and nothing is ever fetched."""
+
+import re
+from dataclasses import dataclass, field
+from xml.parsers import expat
+
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.networks.formats.scanner import MAX_NESTING, Span
+
+MAX_ELEMENTS = 5_000_000
+
+
+@dataclass(slots=True)
+class Element:
+    """Tags and attribute names are in lower case, without a namespace prefix."""
+
+    tag: str
+    attributes: dict[str, str]
+    line: int
+    children: list["Element"] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        text = "".join(self.pieces)
+        return text if self.attributes.get("space") == "preserve" else text.strip()
+
+    @property
+    def span(self) -> Span:
+        return Span("".join(self.pieces), self.line)
+
+    def all(self, tag: str) -> list["Element"]:
+        return [child for child in self.children if child.tag == tag]
+
+    def one(self, tag: str, owner: str | None = None) -> "Element":
+        found = self.all(tag)
+        if len(found) != 1:
+            where = f"<{self.tag}>" if owner is None else repr(owner)
+            raise InputError(f"line {self.line}: {where} needs one <{tag}>, not {len(found)}.")
+        return found[0]
+
+
+def parse_xml(text: str) -> Element:
+    """The document, whose one child is the root element."""
+    parser = expat.ParserCreate()
+    parser.buffer_text = parser.specified_attributes = True
+    stack = [Element("document", {}, 1)]
+    count = 0
+
+    def refuse(what: str) -> InputError:
+        return InputError(f"line {parser.CurrentLineNumber}: {what}.")
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal count
+        count += 1
+        if len(stack) > MAX_NESTING:
+            raise refuse(f"elements nest deeper than the limit of {MAX_NESTING}")
+        if count > MAX_ELEMENTS:
+            raise refuse(f"there are more elements than the limit of {MAX_ELEMENTS:,}")
+        plain = {_plain(key): value for key, value in attributes.items()}
+        stack.append(Element(_plain(tag), plain, parser.CurrentLineNumber))
+        stack[-2].children.append(stack[-1])
+
+    def entity(name: str, *_: object) -> None:
+        raise refuse(f"the XML entity {name!r} is not expanded, for safety")
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda _: stack.pop()
+    parser.CharacterDataHandler = lambda piece: stack[-1].pieces.append(piece)
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
+    try:
+        # The text is decoded already, so a declaration of its encoding would only mislead.
+        parser.Parse(re.sub(r"\A(\s*+)<\?xml[^>]*+>", r"\1", text), True)
+    except expat.ExpatError as error:
+        inside = "".join(f", inside {name!r}" for name in map(_name, stack[2:]) if name)
+        raise InputError(
+            f"line {error.lineno}: the XML is broken{inside}: {expat.ErrorString(error.code)}."
+        ) from None
+    return stack[0]
+
+
+def _plain(name: str) -> str:
+    return name.rpartition(":")[2].lower()
+
+
+def _name(element: Element) -> str:
+    named = element.all("for") or element.all("name")
+    return named[0].text if named and element.tag != "network" else element.attributes.get("id", "")

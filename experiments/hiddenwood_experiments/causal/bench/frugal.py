@@ -1,0 +1,128 @@
+"""Experiments and error of FrugalExp, beside ControlExp and passive learners."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import hiddenwood as hw
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.tree import total_variation
+from hiddenwood_experiments.causal.bench.systems import Benchmarked
+from hiddenwood_experiments.causal.families import System
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
+from hiddenwood_experiments.summary import Summary
+
+_TEST_SETTINGS = 2000
+_TABLE_BUDGETS = {"uci_car": 150, "uci_nursery": 400}  # for other tables: twice the table rows
+_DECIMALS = 6  # of rounded answers
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    sizes = (16,) if plan.quick else (16, 64, 256)
+    works = [Benchmarked(f"sensitive {n}", "sensitive", n) for n in sizes]
+    works += [Benchmarked("multi-state", "multi-state"), *plan.networks(), *plan.outcome_tables()]
+    noisy = [works[0], *(work for work in works if work.deterministic is False)]
+    rounded = [replace(work, name=f"{work.name}, rounded") for work in noisy]
+    chosen = plan.chosen(work.name for work in works + rounded)
+    tasks = [
+        Task(measure, (work, _DECIMALS if work in rounded else None, seed))
+        for work in works + rounded
+        if work.name in chosen
+        for seed in range(plan.n_seeds)
+    ]
+    results = runner.run("bench causal", tasks, plan.record())
+
+    ours = (
+        results[results.method == "FrugalExp"]
+        .assign(used=lambda t: t.experiments / t.budget)
+        .groupby("work", sort=False)
+    )
+    frugal = ours.agg(
+        experiments=("experiments", "mean"),
+        most_of_budget=("used", "max"),
+        rounds=("rounds", "mean"),
+        worst_mean=("error", "max"),
+        largest=("largest_error", "max"),
+        largest_in_network=("largest_in_network", "max"),
+    )
+    peers = results.pivot_table("error", "work", "method", sort=False)
+    peers["ControlExp's experiments"] = (
+        results[results.method == "ControlExp"].groupby("work").experiments.mean()
+    )
+    return {
+        "FrugalExp": frugal.rename(columns=lambda name: name.replace("_", " ")).reset_index(),
+        "Mean errors": peers.reset_index(),
+    }
+
+
+def _allowance(work: Benchmarked, system: System) -> tuple[int, int]:
+    """The number of examples, and the budget of experiments."""
+    rows = system.wiring.table_rows
+    if work.n_inputs:
+        return 20, int(2.1 * work.n_inputs)
+    if work.family:
+        return 50, 3 * rows
+    return (50, _TABLE_BUDGETS.get(work.name, 2 * rows)) if work.outcomes else (300, 2 * rows)
+
+
+def measure(work: Benchmarked, decimals: int | None, seed: int) -> Measurements:
+    rng = seeded(work.name, seed)
+    system = work.system(rng)
+    n_examples, allowed = _allowance(work, system)
+    budget = allowed if decimals is None else None
+    structure, examples = system.structure, system.frame(system.draw(n_examples, rng))
+
+    def oracle(settings: pd.DataFrame) -> Floats:
+        answers = system.oracle(settings)
+        return answers if decimals is None else answers.round(decimals)
+
+    tolerance = 10.0 ** -(decimals or 12)
+    frugal = hw.FrugalExp(
+        structure, max_experiments=budget, tolerance=tolerance, random_state=seed
+    ).fit(oracle, examples)
+    test = system.every
+    if test is None:
+        test = system.draw_unseen(_TEST_SETTINGS, system.codec.encode(frugal.log_), rng)
+    truth, settings = system.answer(test), system.frame(test)
+    in_network = hw.DoOracle(frugal.network_, structure.target, inputs=structure.inputs)(settings)
+    passive = system.draw(len(frugal.log_), rng)
+    answers = oracle(system.frame(passive))
+
+    def row(method: str, predicted: Floats, experiments: int, **more: Any) -> dict[str, Any]:
+        errors = total_variation(predicted, truth)
+        about = {"work": work.name, "seed": seed, "method": method, "experiments": experiments}
+        return about | {"error": errors.mean(), "largest_error": errors.max()} | more
+
+    n_asked, largest = frugal.n_experiments_, total_variation(in_network, truth).max()
+    em = hw.LatentLearner(structure, n_restarts=4, max_iter=150, random_state=seed).fit(
+        system.frame(passive), answers
+    )
+    rows = [
+        row(
+            "FrugalExp",
+            frugal.predict_proba(settings),
+            n_asked,
+            budget=budget or np.nan,
+            rounds=frugal.n_rounds_,
+            largest_in_network=largest,
+        ),
+        row("Pyro EM", em.predict_proba(settings), n_asked),
+        row("Random forest", _forest(system, passive, answers, test, seed), n_asked),
+        row("Constant", answers.mean(axis=0), n_asked),
+    ]
+    if system.is_boolean:
+        control = hw.ControlExp(structure, gamma=tolerance).fit(oracle, examples)
+        rows.append(row("ControlExp", control.predict_proba(settings), control.n_experiments_))
+    return rows
+
+
+def _forest(system: System, settings: Ints, answers: Floats, test: Ints, seed: int) -> Floats:
+    from sklearn.ensemble import RandomForestRegressor
+
+    forest = RandomForestRegressor(random_state=seed).fit(system.one_hot(settings), answers)
+    predicted: Floats = forest.predict(system.one_hot(test))
+    is_deterministic = (answers.max(axis=1) == 1).all()
+    return np.eye(answers.shape[1])[predicted.argmax(axis=1)] if is_deterministic else predicted

@@ -1,0 +1,98 @@
+"""The speed of the causal side: the oracle, the learners and the network readers."""
+
+import gzip
+import io
+from functools import partial
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+import hiddenwood as hw
+from hiddenwood.causal.trials.posterior import Trials, fit
+from hiddenwood_experiments.causal.families import sensitive_tree
+from hiddenwood_experiments.runner import Measurements, seeded
+from hiddenwood_experiments.timing import compared, seconds
+
+
+def measure(quick: bool) -> Measurements:
+    readers = [_reader(name) for name in (("alarm",) if quick else ("munin", "diabetes"))]
+    return [_oracle(), *_frugal(64 if quick else 1024), _choosing(16 if quick else 64), *readers]
+
+
+def _oracle(n_settings: int = 1000) -> dict[str, Any]:
+    from pgmpy.inference import VariableElimination
+
+    tree = sensitive_tree(64, seeded(0))
+    network, settings = tree.network, tree.system.frame(tree.system.draw(n_settings, seeded(1)))
+    one = settings.iloc[0].to_dict()
+
+    def with_pgmpy() -> object:
+        return VariableElimination(network.do(list(one))).query(["y"], one, show_progress=False)
+
+    row = compared(
+        "DoOracle, a setting",
+        "64 inputs",
+        partial(hw.DoOracle(network, "y"), settings),
+        "pgmpy",
+        with_pgmpy,
+    )
+    return row | {key: row[key] / n_settings for key in ("seconds", "ratio")}
+
+
+def _frugal(n_inputs: int) -> Measurements:
+    """Against a quarter of the inputs. The settings asked then hold 16 times as many cells."""
+
+    def learning(size: int) -> Any:
+        system = sensitive_tree(size, seeded(size)).system
+        examples = system.frame(system.draw(20, seeded(2)))
+        return partial(hw.FrugalExp(system.structure, random_state=0).fit, system.oracle, examples)
+
+    large, small = learning(n_inputs), learning(n_inputs // 4)
+    return [
+        compared(
+            "FrugalExp", f"{n_inputs:,} inputs", large, f"{n_inputs // 4} inputs", small, repeats=1
+        ),
+        compared(
+            "FrugalExp",
+            f"{n_inputs // 4} inputs",
+            small,
+            f"{n_inputs // 16} inputs",
+            learning(n_inputs // 16),
+            repeats=1,
+        ),
+    ]
+
+
+def _choosing(n_inputs: int, n_trials: int = 750) -> dict[str, Any]:
+    system, rng = sensitive_tree(n_inputs, seeded(3)).system, seeded(4)
+    study = hw.Study(system.structure, examples=system.frame(system.draw(300, rng)), random_state=0)
+    settings = system.draw(2 * n_trials, rng)
+    counts = rng.multinomial(1, system.answer(settings))
+    study.tell(system.frame(settings), counts)
+    study.status()  # fits, so that `ask` only chooses
+    fitting = partial(
+        fit, system.wiring, Trials.pooled(settings, counts.astype(np.float64)), None, rng
+    )
+    own, theirs = seconds(partial(study.ask, n_trials), fitting, repeats=1)
+    return {
+        "work": f"choosing {n_trials} trials",
+        "data": f"{n_inputs} inputs",
+        "against": "one fit",
+        "seconds": own,
+        "ratio": own / theirs,
+    }
+
+
+def _reader(name: str) -> dict[str, Any]:
+    from pgmpy.readwrite import BIFReader
+
+    packed = (resources.files("pgmpy") / "utils" / "example_models" / f"{name}.bif.gz").read_bytes()
+    return compared(
+        "read_network",
+        name,
+        lambda: hw.read_network(io.BytesIO(packed)),
+        "pgmpy",
+        lambda: BIFReader(string=gzip.decompress(packed).decode()).get_model(),
+        repeats=1,
+    )

@@ -1,0 +1,58 @@
+"""Accuracy of a model trained on whole rows, when test rows have gaps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hiddenwood_experiments.missing import data
+from hiddenwood_experiments.missing.data import TableSource
+from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
+from hiddenwood_experiments.summary import Summary, error_ratios, ratio_table
+
+OURS = ("Expected", "Expected, best")
+PEERS = (
+    *("Default branches", "Median", "kNN", "Iterative, linear", "Iterative, forest"),
+    *("Hot-deck", "Retraining"),
+)
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    tables = plan.tables()
+    tasks = [
+        Task(measure, (table, (*OURS, *PEERS), seed))
+        for seed in range(plan.n_seeds)
+        for table in tables
+    ]
+    results = runner.run("bench accuracy", tasks, plan.record(tables))
+    cases = results.pivot_table("error", ["table", "scenario"], "method")
+    ratios = error_ratios(cases, "Expected", PEERS)
+    lost = ratios[(ratios >= 1).any(axis=1)]
+    return {
+        **{f"{name}: error over each peer's": ratio_table(cases, name, PEERS) for name in OURS},
+        "Expected, by table: geometric mean error over each peer's": pd.DataFrame(
+            np.exp(np.log(ratios).groupby("table").mean())
+        ).reset_index(),
+        "Cases that Expected loses": lost.where(lost >= 1).reset_index(),
+    }
+
+
+def measure(source: TableSource, methods: Sequence[str], seed: int) -> Measurements:
+    train, test = source.load().split(seeded(seed))
+    trained = Trained(train, xgboost_model, seed)
+    scenarios = {
+        "30% at random": data.at_random(0.3),
+        "60% at random": data.at_random(0.6),
+        "given observed columns": data.given_observed,
+        "outage": data.outage(max(trained.gains, key=trained.gains.__getitem__)),
+    }
+    rows = []
+    for scenario, remover in scenarios.items():
+        trained.remover, X = remover, remover(test.X, seeded(seed, scenario))
+        about = {"table": source.name, "scenario": scenario, "seed": seed, "metric": test.metric}
+        rows += [
+            about | {"method": m, "error": test.error(METHODS[m](trained, X))} for m in methods
+        ]
+    return rows

@@ -1,0 +1,50 @@
+"""The circuit against the mixture: held-out likelihood, prediction error and speed."""
+
+import time
+
+import hiddenwood as hw
+from hiddenwood_experiments.missing.data import TableSource, at_random
+from hiddenwood_experiments.missing.methods import Trained, xgboost_model
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
+from hiddenwood_experiments.summary import Summary
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    tables = plan.tables()
+    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
+    results = runner.run("bench densities", tasks, plan.record(tables))
+    means = results.groupby(["density", "table", "columns"]).mean()
+    circuit, mixture = means.loc["Circuit"], means.loc["Mixture"]
+    table = (circuit[["error", "seconds"]] / mixture[["error", "seconds"]]).rename(
+        columns={"error": "error ratio", "seconds": "time ratio"}
+    )
+    table.insert(0, "log-likelihood gain", circuit["log_likelihood"] - mixture["log_likelihood"])
+    return {"Circuit over Mixture": table.reset_index().sort_values("columns")}
+
+
+def measure(source: TableSource, seed: int) -> Measurements:
+    """Likelihood: trained with 30% of cells missing, scored on held-out rows as they are."""
+    rng, remove = seeded(seed), at_random(0.3)
+    train, test = source.load().split(rng)
+    trained = Trained(train, xgboost_model, seed)
+    gappy = remove(train.X, rng)
+    X = remove(test.X, rng)
+    rows = []
+    for density in (hw.Mixture(random_state=seed), hw.Circuit(random_state=seed)):
+        model = trained.expect(density)
+        trained.predict(X[:9], model)
+        started = time.process_time()
+        error = test.error(trained.predict(X, model))
+        rows.append(
+            {
+                "table": source.name,
+                "columns": X.shape[1],
+                "seed": seed,
+                "density": type(density).__name__,
+                "error": error,
+                "seconds": time.process_time() - started,
+                "log_likelihood": density.fit(gappy).score(test.X),
+            }
+        )
+    return rows

@@ -1,0 +1,56 @@
+"""What the gaps cost: interval coverage, the worth of `rank_missing`, and the error of draws."""
+
+import numpy as np
+
+from hiddenwood.arrays import Bools, Floats
+from hiddenwood_experiments.missing.data import TableSource, at_random
+from hiddenwood_experiments.missing.methods import Trained, coverage, xgboost_model
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
+from hiddenwood_experiments.summary import Summary
+
+_TEST_ROWS, _COMPLETED_ROWS, _COMPLETIONS = 1000, 30, 10_000
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    tables = plan.tables()
+    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
+    results = runner.run("bench spread", tasks, plan.record(tables))
+    return {
+        "With 30% of cells missing": results.drop(columns="seed")
+        .groupby("table")
+        .mean()
+        .reset_index()
+    }
+
+
+def measure(source: TableSource, seed: int) -> Measurements:
+    rng = seeded(seed)
+    train, test = source.load().split(rng)
+    trained, whole = Trained(train, xgboost_model, seed), test.X[:_TEST_ROWS]
+    X, ours = at_random(0.3)(whole, rng), trained.expected
+    fetchable, truth = (X.isna() & whole.notna()).to_numpy(), trained.predict(whole, ours)
+
+    def error_after_fetching(worth: Floats) -> float:
+        best = np.where(fetchable, worth, -1).argmax(axis=1)
+        fetched: Bools = best[:, None] == np.arange(X.shape[1])
+        return float(
+            np.sqrt(np.mean((trained.predict(whole.mask(X.isna() & ~fetched), ours) - truth) ** 2))
+        )
+
+    by_importance = error_after_fetching(
+        np.array([trained.gains.get(name, 0) for name in X.columns])
+    )
+    row = {
+        "table": source.name,
+        "seed": seed,
+        "90% coverage": coverage(trained, whole, X),
+        "fetching by rank over by importance": error_after_fetching(ours.rank_missing(X).to_numpy())
+        / by_importance,
+    }
+    if train.classes is not None:
+        few = X[X.isna().any(axis=1)][:_COMPLETED_ROWS]
+        drawn = trained.predict(ours.density_.complete(few, _COMPLETIONS, random_state=seed))
+        means = drawn.reshape(len(few), _COMPLETIONS, -1).mean(axis=1, dtype=float)
+        row["probability error"] = np.abs(ours.predict_proba(few) - means).max(axis=1).mean()
+    return [row]

@@ -1,0 +1,40 @@
+"""Time and memory, each beside a peer in the same run and with equal threads."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from hiddenwood_adapters.figures import save_both
+from hiddenwood_experiments.causal.bench import speed as speed_causal
+from hiddenwood_experiments.missing.bench import speed as speed_missing
+from hiddenwood_experiments.missing.figures import tradeoff_figure
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Runner, Task
+from hiddenwood_experiments.summary import Summary
+
+_TABLES = ("california", "bike", "wine_quality")  # where the data folder has them; else its first
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    tables = plan.all_tables()
+    regressions = [name for name, table in tables.items() if not table.classify]
+    chosen = [
+        tables[name] for name in [name for name in _TABLES if name in tables] or regressions[:1]
+    ]
+    parts = {
+        "prediction": [Task(speed_missing.prediction, (table,)) for table in chosen],
+        "trade-off": [Task(speed_missing.tradeoff, (table,)) for table in chosen],
+        "scaling": [Task(speed_missing.scaling, (table, plan.quick)) for table in chosen[:1]],
+        "start": [Task(speed_missing.cold_start, (table,)) for table in chosen[:1]],
+        "training": [Task(speed_missing.training, (plan.quick,))],
+        "causal": [Task(speed_causal.measure, (plan.quick,))],
+    }
+    tasks = [task for name in plan.chosen(parts) for task in parts[name]]
+    results = replace(runner, n_jobs=1).run("bench speed", tasks, plan.record())  # one at a time
+    is_tradeoff = results.work == "trade-off"
+    summary = {"Time over the peer's": results[~is_tradeoff].dropna(axis=1, how="all")}
+    if is_tradeoff.any():
+        tradeoff = pd.DataFrame(results[is_tradeoff].dropna(axis=1, how="all"))
+        save_both(tradeoff_figure(tradeoff), runner.folder / "trade-off")
+        summary["Trade-off"] = tradeoff.drop(columns="work")
+    return summary

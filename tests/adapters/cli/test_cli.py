@@ -1,0 +1,228 @@
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib import resources
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from typer.main import get_command
+from typer.testing import CliRunner
+
+import hiddenwood as hw
+from hiddenwood_adapters.missing.estimators import streaming as files
+from hiddenwood_experiments.cli.main import app
+from tests.references import FIXTURES, mixed_table, with_gaps
+
+CELLAR = str(resources.files("hiddenwood_experiments") / "cellar.bif")
+# Scripts read these keys, so they are part of the release.
+JSON_KEYS = {
+    "demo": "hidden_causes missing_inputs",
+    "learn": "target method inputs table_rows answers_to_examples experiments rounds gates written",
+    "convert": "nodes written",
+    "normalize": "hidden_nodes largest_change written",
+    "inspect": "nodes targets not_trees target inputs hidden table_rows",
+    "fit": "rows columns written",
+    "predict": "rows written",
+    "evaluate": "errors metric test_rows recommendation without_each_column coverage",
+    "study new": "target inputs hidden written",
+    "study ask": "trials fill_in with written",
+    "study tell": "new already_told left_blank n_trials",
+    "study status": "n_trials n_pending error trials_needed contradiction wiring_p_value",
+    "study correct": "trial outcome",
+    "study exclude": "excluded",
+    "study export": "n_trials written",
+    "study report": "written",
+}
+WIRING = "parents:\n  y: [h, c]\n  h: [a, b]\nstates:\n  a: [EU, NA]\n  y: [dry, wet]\n"
+PROGRAM = """
+import csv, os, sys, time
+for number, row in enumerate(csv.DictReader(sys.stdin)):
+    if number == 2 and len(sys.argv) > 1:
+        time.sleep(60 * (sys.argv[1] == "hang"))
+        sys.exit("out of reagent" if sys.argv[1] == "crash" else 0)
+    print(*row.values(), file=open("asked.txt", "a"))
+    print("wet" if (row["a"] == "NA" and row["b"] == "1") or row["c"] == "1" else "dry", flush=True)
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "wiring.yaml").write_text(WIRING)
+    (tmp_path / "system.py").write_text(PROGRAM)
+
+
+def run(line):
+    result = CliRunner().invoke(app, [*shlex.split(line), "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    facts = json.loads(result.stdout)
+    keys = next(keys for command, keys in JSON_KEYS.items() if line.startswith(command))
+    assert set(keys.split()) <= set(facts)
+    return facts
+
+
+def refused(line):
+    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == 1
+    return result.stderr
+
+
+def every_command(group, path=()):
+    yield path
+    for name, command in getattr(group, "commands", {}).items():
+        yield from every_command(command, (*path, name))
+
+
+@pytest.mark.parametrize("path", list(every_command(get_command(app))), ids=" ".join)
+def test_every_command_has_help(path):
+    assert "Usage" in CliRunner().invoke(app, [*path, "--help"]).stdout
+
+
+def test_the_import_and_the_help_load_nothing_heavy():
+    program = (
+        "import sys; from hiddenwood_experiments.cli.main import app; "
+        "app(['--help'], standalone_mode=False);"
+        "sys.exit(bool({'torch', 'pgmpy', 'numba', 'sklearn', 'pandas'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
+
+
+def test_the_demo_runs_both_jobs(tmp_path):
+    result = run("demo -o out")
+    assert result["hidden_causes"]["mean_error"] < 1e-9
+    assert result["hidden_causes"]["gates"]["wet_ground"] == "2-of-3"
+    assert {path.name for path in tmp_path.glob("out/*.png")} == {
+        "hidden-causes.png",
+        "missing-inputs.png",
+    }
+
+
+@pytest.mark.parametrize("method", ["frugal", "control"])
+def test_learn_writes_a_network_that_predicts_as_the_hidden_one(method):
+    result = run(f"learn {CELLAR} --target flood -o out.xdsl --log log.csv --method {method}")
+    log = hw.read_table("log.csv")
+    assert result["largest_error"] < 1e-9
+    assert (log.kind != "example").sum() == result["experiments"]
+    learned, true = (hw.DoOracle(hw.read_network(path), "flood") for path in ("out.xdsl", CELLAR))
+    np.testing.assert_allclose(learned(log), true(log), atol=1e-9)
+
+
+def test_learn_from_a_complete_table(tmp_path):
+    rows = [
+        f"{a};{b};{c};{'wet' if (a == 'NA' and b) or c else 'dry'}"
+        for a in ("EU", "NA")
+        for b in (0, 1)
+        for c in (0, 1)
+    ]
+    (tmp_path / "all.csv").write_text("\n".join(["a;b;c;y", *rows]))
+    result = run("learn wiring.yaml --table all.csv --examples 2 --picture tree.svg")
+    assert (result["largest_error"], result["gates"]) == (0, {"h": "AND", "y": "OR"})
+    (tmp_path / "all.csv").write_text("\n".join(["a;b;c;y", *rows[1:]]))
+    assert "not complete" in refused("learn wiring.yaml --table all.csv --examples 0")
+
+
+@pytest.mark.parametrize(
+    ("fault", "words", "kept"),
+    [("crash", "out of reagent", 2), ("hang", "time limit", 2), ("short", "wrote 2", 0)],
+)
+def test_a_failing_program_is_resumed_without_asking_again(tmp_path, fault, words, kept):
+    line = f"learn wiring.yaml -o out.bif --timeout 3 --command '{sys.executable} system.py"
+    assert words in refused(f"{line} {fault}'")
+    assert len((tmp_path / "out.bif.answers.csv").read_text().splitlines()[1:]) == kept
+    assert run(f"{line}'")["gates"] == {"h": "AND", "y": "OR"}
+    asked = (tmp_path / "asked.txt").read_text().splitlines()
+    assert len(asked) - len(set(asked)) == 2 - kept
+
+
+def test_version_1_of_the_structure_and_answers_files_still_opens():
+    """The answers cover every setting, so the program, which does not exist, is never run."""
+    answers = shutil.copy(FIXTURES / "answers-v1.csv", ".")
+    result = run(f"learn {FIXTURES / 'structure-v1.yaml'} --command absent --answers {answers}")
+    assert (result["experiments"], result["gates"]) == (0, {"h": "AND", "y": "OR"})
+
+
+def test_a_command_gets_no_shell(tmp_path):
+    assert "no answer" in refused(
+        "learn wiring.yaml --command 'echo $(touch hacked); touch hacked'"
+    )
+    assert not (tmp_path / "hacked").exists()
+
+
+def test_convert_normalize_and_inspect(tmp_path):
+    assert run(f"convert {CELLAR} cellar.net")["nodes"] == 17
+    assert run("normalize cellar.net -o normal.bif")["largest_change"] < 1e-12
+    assert run("inspect normal.bif -o tree.png")["target"] == "flood"
+    asia = resources.files("pgmpy") / "utils" / "example_models" / "asia.bif.gz"
+    assert run(f"inspect {asia}")["not_trees"] == [{"node": "dysp", "spoiled_by": "smoke"}]
+    assert "inputs=[" in refused(f"learn {asia} --target dysp")
+    assert "absent.bif" in refused("convert absent.bif out.bif")
+    assert (tmp_path / "tree.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture
+def booster():
+    X, y = mixed_table(300)
+    X = X.assign(kind=X.kind.replace("oak", "NA").astype("category")).rename(
+        columns={"age": "<b>$a^$</b>"}
+    )
+    fitted = LGBMClassifier(n_estimators=10, verbose=-1).fit(X, y > 2)
+    fitted.booster_.save_model("model.txt")
+    X.assign(tall=y > 2).to_csv("train.csv", index=False)
+    return X, fitted
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_predict_streams_keeps_ids_and_matches_python(booster, monkeypatch, suffix):
+    X, fitted = booster
+    rows = pd.concat([X[:50], with_gaps(X[50:], 0.3)]).assign(id=[f"{n:04}" for n in range(len(X))])
+    rows.to_csv(
+        "new.csv", index=False, sep=";", decimal=","
+    ) if suffix == "csv" else rows.to_parquet("new.parquet")
+    run("fit model.txt train.csv -o model.hw")
+    monkeypatch.setattr(files, "_CELLS_A_CHUNK", 200)
+    assert run(f"predict model.hw new.{suffix} -o out.{suffix} --interval 0.9")["rows"] == len(X)
+    written = hw.read_table(f"out.{suffix}")
+    assert written.id.tolist() == rows.id.tolist()
+    np.testing.assert_array_equal(written["P(1)"], hw.load("model.hw").predict_proba(rows)[:, 1])
+    np.testing.assert_allclose(written["P(1)"][:50], fitted.predict_proba(X[:50])[:, 1])
+
+
+def test_evaluate_reports_on_the_users_model_and_names_stay_text(booster, tmp_path):
+    result = run("evaluate train.csv --target tall --model model.txt -o report.html")
+    errors = pd.DataFrame(result["errors"]).set_index("method")
+    assert np.ptp(errors["0% missing"]) < 1e-12
+    assert errors["70% missing"]["Expected"] < errors["70% missing"]["Default branches"]
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;b&gt;$a^$" in page
+    assert "<b>" not in page
+    assert "Did you mean 'tall'" in refused("evaluate train.csv --target tal")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_study_runs_through_spreadsheets(tmp_path, suffix):
+    run("study new wiring.yaml lab.db")
+    assert "exists" in refused("study new wiring.yaml lab.db")
+    run("study exclude lab.db b=0 c=1")
+    run(f"study ask lab.db -n 40 -o plate.{suffix}")
+    assert "Tell it first" in refused(f"study ask lab.db -n 5 -o plate.{suffix}")
+    plate = hw.read_table(f"plate.{suffix}", states={"a": ["EU", "NA"]})
+    assert plate.y.isna().all()
+    plate["y"] = np.where(plate.a == "NA", "wet", "dry")
+    getattr(plate, "to_csv" if suffix == "csv" else "to_excel")(f"plate.{suffix}", index=False)
+    assert [run(f"study tell lab.db plate.{suffix}")["new"] for _ in range(2)] == [40, 0]
+
+    for name in ("old.csv", "old copy.csv"):
+        plate.drop(columns="trial")[:7].to_csv(name, index=False)
+        assert run(f"study tell lab.db '{name}'")["n_trials"] == 47
+    run(f"study correct lab.db {plate.trial[0]} ''")
+    assert run("study status lab.db --error 0.01")["n_pending"] == 1
+    run("study export lab.db -o all.csv")
+    assert run("study tell lab.db all.csv")["new"] == 0
+    run("study export lab.db -o fit.bif")
+    assert hw.DoOracle(hw.read_network("fit.bif"), "y")({"a": "NA", "b": 1, "c": 0})[0, 1] > 0.8
+    run("study report lab.db -o page.html")
+    assert "After 46 trials" in (tmp_path / "page.html").read_text()

@@ -1,0 +1,137 @@
+import gzip
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hiddenwood as hw
+from hiddenwood_adapters.files.tables.writing import write_table
+
+CLEAN = pd.DataFrame(
+    {"town": ["Köln", "None", np.nan], "rain": [1234.5, np.nan, -0.25], "days": [3, 40, 5]}
+)
+TEXT = "town,rain,days\nKöln,1234.5,3\nNone,,40\n,-0.25,5\n"
+EUROPEAN = TEXT.replace(",", ";").replace(".", ",")
+
+
+def read(text, **options):
+    return hw.read_table(io.BytesIO(text if isinstance(text, bytes) else text.encode()), **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT,
+        EUROPEAN,
+        EUROPEAN.replace("1234", "1.234"),
+        TEXT.replace("1234.5", '"1,234.5"'),
+        TEXT.replace(",", "\t"),
+        TEXT.replace(",", " ,  "),
+        TEXT.replace("\n", "\r\n\r\n"),
+        TEXT.replace("\n", ",,\n") + ",,,,\n",
+        "Rainfall, by town\n\n" + TEXT,
+        "Rainfall;;\n;;\n" + EUROPEAN,
+        "sep=;\n" + EUROPEAN,
+        *(
+            TEXT.replace(",,", f",{gap},").replace("\n,", f"\n{gap},")
+            for gap in ("NA", "N/A", "NaN", "null", "?")
+        ),
+        *(TEXT.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        gzip.compress(TEXT.encode(), mtime=0),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(content):
+    pd.testing.assert_frame_equal(read(content), CLEAN)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".csv.gz", ".xlsx", ".parquet"])
+def test_what_we_write_reads_back(tmp_path, suffix):
+    write_table([CLEAN[:2], CLEAN[2:]], tmp_path / f"t{suffix}")
+    pd.testing.assert_frame_equal(hw.read_table(tmp_path / f"t{suffix}"), CLEAN)
+
+
+def test_a_known_state_named_like_a_gap_survives():
+    table = read(
+        "region,flag\nNA,TRUE\nN/A,false\n",
+        states={"region": ["EU", "NA"], "flag": ["true", "false"]},
+    )
+    assert table.fillna("gap").to_numpy().tolist() == [["NA", "true"], ["gap", "false"]]
+
+
+def test_ids_lose_no_digits():
+    table = read("zip,id\n01234,9007199254740993\n99999,\n")
+    assert (table.zip[0], table.id[0]) == ("01234", 9007199254740993)
+
+
+def test_an_ambiguous_number_is_refused_until_the_mark_is_named():
+    text = "a;b\n1;2\n1,234;5\n"
+    with pytest.raises(hw.InputError, match=r"line 3: '1,234'.*'a'"):
+        read(text)
+    assert [read(text, decimal=mark).a[1] for mark in ",."] == [1.234, 1234]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (TEXT + "Bonn,1\n", "line 5: 2 cells"),
+        (TEXT + "Bonn,1,5,7\n", "line 5: 4 cells"),
+        (TEXT + 'Bonn,1,"5\nUlm,2,3\n', "line 5: a quote"),
+        (TEXT + TEXT, "line 5: the header"),
+        ("a,a\n1,2\n", "'a' twice"),
+        ("0.5,1.5\n1,2\n", "header"),
+        ("\n\n", "empty"),
+        (b"PK\x03\x04 and no more", "xlsx"),
+        (b"PAR1 and no more", "Parquet"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-9], "gzip"),
+    ],
+)
+def test_a_faulty_table_is_refused_by_line(text, words):
+    with pytest.raises(hw.InputError, match=words):
+        read(text)
+
+
+def test_a_stray_word_in_a_numeric_column_gets_a_warning():
+    with pytest.warns(hw.HiddenwoodWarning, match="'unknown' on line 22"):
+        read("x\n" + "".join(f"{n}.5\n" for n in range(20)) + "unknown\n")
+
+
+def test_a_row_of_totals_gets_a_warning():
+    with pytest.warns(hw.HiddenwoodWarning, match="Line 5"):
+        read(TEXT + "Total,1234.25,48\n")
+
+
+def test_a_formula_without_a_result_is_no_gap(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b"], [1, "=A2*2"]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(hw.InputError, match="B2"):
+        hw.read_table(tmp_path / "t.xlsx")
+
+
+@given(st.from_regex(r"'{0,2}[=+@-][A-Z(]{1,4}", fullmatch=True))
+def test_text_never_becomes_a_formula(tmp_path_factory, text):
+    folder, table = tmp_path_factory.mktemp("t"), pd.DataFrame({text: [text], "n": [-1]})
+    write_table(table, folder / "t.csv")
+    assert all(line.startswith("'") for line in (folder / "t.csv").read_text().splitlines())
+    pd.testing.assert_frame_equal(hw.read_table(folder / "t.csv"), table)
+    write_table(table, folder / "t.xlsx")
+    assert [cell.data_type for cell in openpyxl.load_workbook(folder / "t.xlsx").active["A"]] == [
+        "s",
+        "s",
+    ]
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def failing():
+        yield CLEAN
+        raise hw.InputError("midway")
+
+    (tmp_path / "t.csv").write_text("old")
+    with pytest.raises(hw.InputError, match="midway"):
+        write_table(failing(), tmp_path / "t.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,108 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
+
+import hiddenwood as hw
+from hiddenwood_adapters.missing.estimators import saved
+from tests.references import FIXTURES, mixed_table, with_gaps
+
+
+@pytest.fixture(scope="module", params=[hw.Mixture(method="em"), hw.Circuit(max_iter=2)], ids=repr)
+def stored(request, tmp_path_factory):
+    X, y = mixed_table(200)
+    X = X.astype({"kind": "category"})
+    source = LGBMClassifier(n_estimators=5, verbose=-1).fit(X, np.where(y > 2, "tall", "short"))
+    model, path = hw.expect(source, X, density=request.param), tmp_path_factory.mktemp("m") / "m.hw"
+    hw.save(model, path)
+    return model, path, with_gaps(X[:30], 0.4), source
+
+
+def test_a_loaded_model_does_all_the_same(stored):
+    model, path, rows, source = stored
+    loaded = hw.load(path)
+    for method in ("predict", "predict_proba", "decision_function", "predict_std", "rank_missing"):
+        np.testing.assert_array_equal(getattr(loaded, method)(rows), getattr(model, method)(rows))
+    pd.testing.assert_frame_equal(
+        loaded.density_.complete(rows, 2, random_state=0),
+        model.density_.complete(rows, 2, random_state=0),
+    )
+    with pytest.raises(hw.InputError, match="source"):
+        loaded.to_native()
+    better, whole = loaded.refit(rows, ["tall"] * 30, method="joint"), rows.dropna()
+    np.testing.assert_allclose(
+        better.to_native(source).predict_proba(whole), better.predict_proba(whole)
+    )
+
+
+def test_predicting_loads_no_heavy_library(stored):
+    model, path, _, _ = stored
+    program = (
+        "import sys, hiddenwood as hw; "
+        "print(hw.load(sys.argv[1]).predict_proba([[1, None, 'oak']])[0, 0]);"
+        "print({'torch', 'pgmpy', 'lightgbm', 'xgboost', 'sklearn'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
+    assert printed == [str(model.predict_proba([[1, None, "oak"]])[0, 0]), "set()"]
+
+
+@given(st.floats(0, 0.9999), st.integers(1, 255), st.booleans())
+def test_a_damaged_file_is_refused(stored, where, flip, cut):
+    content = bytearray(stored[1].read_bytes())
+    place = int(where * len(content))
+    content[place] ^= flip
+    path = stored[1].with_name("damaged.hw")
+    path.write_bytes(content[:place] if cut else content)
+    with pytest.raises(hw.InputError, match=r"damaged\.hw"):
+        hw.load(path)
+
+
+def test_bad_indices_are_refused_even_with_a_right_checksum(stored, tmp_path):
+    predictor = stored[0].predictor_
+    arrays, description = saved._arrays(predictor), json.dumps(saved._description(predictor))
+    arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
+    arrays["forest.right"][0] = 0
+    header = {"format": saved.FORMAT, "version": "1", "model": description}
+    safetensors.numpy.save_file(
+        arrays, tmp_path / "m.hw", header | {"sha256": saved._digest(description, arrays)}
+    )
+    with pytest.raises(hw.InputError, match="splits"):
+        hw.load(tmp_path / "m.hw")
+
+
+def test_a_newer_format_asks_for_an_upgrade(stored, tmp_path):
+    (tmp_path / "m.hw").write_bytes(
+        stored[1].read_bytes().replace(b'"version":"1"', b'"version":"2"')
+    )
+    with pytest.raises(hw.InputError, match="newer"):
+        hw.load(tmp_path / "m.hw")
+
+
+def test_format_version_1_still_opens_with_a_circuit_and_a_link():
+    """A booster that tells "oak" (x = 2, kind "b") from "ash" (x = 1, kind "a"), equally common."""
+    model = hw.load(FIXTURES / "model-v1-circuit.hw")
+    rows = {"x": [1, None, None], "kind": ["a", "b", None]}
+    assert model.classes_.tolist() == ["ash", "oak"]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0, 1, 0.5], atol=0.06)
+    assert isinstance(model.density_, hw.Circuit)
+
+
+def test_format_version_1_still_opens_with_a_network():
+    """A stump gives 10 where x is 2. P(x = 2) is 0.25 for kind "a", and 0.9 for "b" (prior 0.2)."""
+    model = hw.load(FIXTURES / "model-v1-network.hw")
+    rows = {"x": [2, None, None, None], "kind": ["a", "a", "b", None]}
+    np.testing.assert_allclose(model.predict(rows), [10, 2.5, 9, 3.8])
+
+
+def test_format_version_1_still_opens():
+    """One stump on `x`: 0 up to 1.5, else 10. `kind` is "a" where x is 1, and "b" where it is 2."""
+    model = hw.load(FIXTURES / "model-v1.hw")
+    rows = {"x": [1, 2, None, None, None], "kind": ["b", "a", "a", "b", None]}
+    np.testing.assert_allclose(model.predict(rows), [0, 10, 0, 10, 5], atol=0.05)

@@ -1,0 +1,44 @@
+from importlib import resources
+
+import pytest
+
+SURVEY = resources.files("pgmpy") / "utils" / "example_models" / "survey.bif.gz"
+
+
+@pytest.mark.parametrize(
+    "methods",
+    [
+        "--methods 'ControlExp,FrugalExp,Pyro EM (Obs),SVM'",
+        pytest.param("", marks=pytest.mark.slow),
+    ],
+)
+def test_the_reproduction_puts_control_exp_ahead_of_every_baseline(run, tmp_path, methods):
+    results = run(f"reproduce causal --quick {methods}")
+    errors = results[results.examples == 12].groupby("method").error.mean()
+    active = ["ControlExp", "FrugalExp"]
+    assert errors[active].max() < 1e-9 < errors.drop(active).min()
+    assert {"figure.png", "figure.svg", "criterion.png"} <= {p.name for p in tmp_path.iterdir()}
+
+
+def test_the_reproduction_takes_a_network_that_is_not_boolean(run):
+    results = run(
+        f"reproduce causal --quick --network {SURVEY} --target O --methods 'FrugalExp,MLP (Obs)'"
+    )
+    assert results[results.method == "FrugalExp"].error.max() < 1e-9
+
+
+def test_the_benchmark_finds_frugal_exp_exact_and_passive_learners_not(run):
+    results = run("bench causal --only multi-state --quick").set_index("method")
+    frugal, errors = results.loc["FrugalExp"], results.error
+    assert max(frugal.largest_error, frugal.largest_in_network) < 1e-9
+    assert frugal.experiments <= frugal.budget
+    assert 0.01 < errors["Pyro EM"] < errors["Random forest"] < errors["Constant"]
+
+
+def test_the_benchmark_of_trials_puts_every_learner_ahead_of_a_constant(run):
+    results = run("bench trials --only rare-outcome --quick").set_index("method")
+    assert set(results.index) >= {"Study", "Repeated", "Pyro EM", "Pyro SVI", "Boosting"}
+    assert results.error.idxmax() == "Constant"
+    assert (results.error < results.error_99).all()
+    assert 0.8 < results.coverage["Study"] < 1
+    assert results.false_alarm["Study"] == 0

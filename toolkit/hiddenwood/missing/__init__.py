@@ -1,0 +1,1 @@
+"""Missing inputs on arrays: densities, and a forest's expectation under them."""

@@ -1,0 +1,111 @@
+"""Learning a circuit's structure and parameters, both from incomplete rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing.density.circuit import BinnedCircuit
+from hiddenwood.missing.density.encoding import Bins, smoothed_tables
+from hiddenwood.missing.density.mixture import BinnedMixture, add_counts
+from hiddenwood.missing.density.tuning import TrainingRows, tune
+
+_ROWS_A_STATE, _PATIENCE = 20, 3
+_COARSE_BINS = 8  # for mutual information, which fine bins would overestimate
+_STAY = 0.7  # at the start, the chance that a hidden node copies its parent's state
+_TRANSITION_PRIOR = 2.0  # rows' worth, for each state of a parent
+
+
+def learn_circuit(
+    bins: Sequence[Bins],
+    training: TrainingRows,
+    rng: np.random.Generator,
+    *,
+    n_states: int,
+    max_iter: int,
+) -> BinnedCircuit:
+    """EM from a tuned mixture, for as long as held-out rows gain. The last steps see all rows."""
+    size = min(n_states, max(4, len(training.pilot) // _ROWS_A_STATE))
+    rows, held_out = training.split(rng)
+    prior, mixture = tune(bins, rows, held_out, size, rng)
+    best = circuit = from_mixture(mixture, *chow_liu(bins, training.pilot))
+    scores = [-np.inf]
+    for _ in range(max_iter):
+        circuit = em_step(circuit, rows, prior)
+        scores.append(circuit.log_likelihood(held_out if len(held_out) else rows).sum())
+        if scores[-1] == max(scores):
+            best = circuit
+        elif len(scores) - np.argmax(scores) > _PATIENCE:
+            break
+    return em_step(em_step(best, training.rows, prior), training.rows, prior)
+
+
+def chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
+    """The tree of most mutual information, each pair judged on the rows that have both.
+
+    Returns the nodes from the root down, and each node's parent.
+    """
+    from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+
+    n_variables, size = len(bins), _COARSE_BINS
+    coarse = np.column_stack(
+        [_coarse(each, column) for each, column in zip(bins, rows.T, strict=True)]
+    )
+    hot = (coarse[:, :, None] == np.arange(size)).astype(np.float32)
+    information = np.empty((n_variables, n_variables))
+    for variable in range(n_variables):
+        counts = (hot[:, variable].T @ hot.reshape(len(rows), -1)).reshape(size, n_variables, size)
+        firsts, seconds = counts.sum(axis=2, keepdims=True), counts.sum(axis=0, keepdims=True)
+        totals = np.maximum(counts.sum(axis=(0, 2)), 1)
+        ratios = np.maximum(counts, 1e-9) * totals[:, None] / np.maximum(firsts * seconds, 1e-9)
+        freedom = ((firsts > 0).sum(axis=(0, 2)) - 1) * ((seconds > 0).sum(axis=(0, 2)) - 1)
+        # Less its bias, or pairs that are seldom seen together would look the closest.
+        information[variable] = ((counts * np.log(ratios)).sum(axis=(0, 2)) - freedom / 2) / totals
+    distances = np.triu(1 + information.max() - information, k=1)
+    order, parent = breadth_first_order(minimum_spanning_tree(distances), 0, directed=False)
+    return order.astype(np.int64), np.maximum(parent, 0).astype(np.int64)
+
+
+def _coarse(bins: Bins, column: Ints) -> Ints:
+    if bins.ordered:
+        groups = np.arange(bins.count) * _COARSE_BINS // bins.count
+    else:  # the commonest categories, and the rest as one
+        frequency = np.bincount(column[column != GAP], minlength=bins.count)
+        groups = np.minimum(np.argsort(np.argsort(-frequency)), _COARSE_BINS - 1)
+    return np.where(column == GAP, GAP, groups[column])
+
+
+def from_mixture(mixture: BinnedMixture, order: Ints, parent: Ints) -> BinnedCircuit:
+    """A mixture is the circuit whose hidden nodes all agree. This one lets them differ a little."""
+    step = _STAY * np.eye(len(mixture.weights)) + (1 - _STAY) * mixture.weights
+    transitions = np.repeat(step[None], len(order), axis=0)
+    transitions[order[0]] = mixture.weights
+    return BinnedCircuit(mixture.bins, order, parent, transitions, mixture.tables)
+
+
+def em_step(circuit: BinnedCircuit, rows: Ints, prior: float) -> BinnedCircuit:
+    moves = np.zeros_like(circuit.transitions)
+    counts = np.zeros((len(circuit.tables) + 1, circuit.tables.shape[1]))
+    root = circuit.order[0]
+    for part in circuit.row_batches(len(rows)):
+        up = circuit.upward(rows[part])
+        posteriors = np.empty_like(up.beliefs)
+        for node in circuit.order:
+            above: Floats = (
+                np.full(1, 1 / moves.shape[1]) if node == root else posteriors[circuit.parent[node]]
+            )
+            ratio = above / up.messages[node]
+            moves[node] += ratio.T @ up.beliefs[node]
+            posteriors[node] = up.beliefs[node] * (ratio @ circuit.transitions[node])
+            column = np.ascontiguousarray(rows[part, node : node + 1])
+            add_counts(column, circuit.starts[node:], posteriors[node], counts)
+    moves *= circuit.transitions
+    overall = moves.sum(axis=1, keepdims=True) + 1e-3
+    moves += _TRANSITION_PRIOR * overall / overall.sum(axis=2, keepdims=True)
+    moves[root] = overall[root]
+    return replace(
+        circuit,
+        transitions=moves / moves.sum(axis=2, keepdims=True),
+        tables=smoothed_tables(counts[:-1], circuit.bins, prior=prior),
+    )

@@ -1,0 +1,188 @@
+"""A mixture of factorised components over binned variables, and its closed-form EM."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.compiled import compiled
+from hiddenwood.missing.density.encoding import Bins, bin_starts, smoothed_tables
+from hiddenwood.missing.density.lookup import draw_states, draw_values
+
+_EM_STEPS = 10
+_ROWS_A_BATCH = 1024
+_NEGLIGIBLE = -30.0  # log posterior odds below which a component counts as 0, not as a denormal
+
+
+@dataclass(frozen=True)
+class BinnedMixture:
+    bins: Sequence[Bins]
+    weights: Floats  # (components,)
+    tables: Floats  # (all bins, components)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return bin_starts(self.bins)
+
+    @cached_property
+    def cumulative(self) -> list[Floats]:
+        """For each variable, (components, bins + 1), from 0."""
+        return cumulative_tables(self.tables, self.starts)
+
+    @cached_property
+    def _logs(self) -> dict[type, tuple[Floats, Floats]]:
+        # Taking each bin's likeliest component as the unit keeps single precision accurate.
+        logs = np.log(self.tables)
+        shifted = np.ascontiguousarray(logs - logs.max(axis=1, keepdims=True))
+        return {
+            t: (np.log(self.weights).astype(t), shifted.astype(t)) for t in (np.float32, np.float64)
+        }
+
+    @cached_property
+    def _units(self) -> Floats:
+        return np.append(np.log(self.tables.max(axis=1)), 0)
+
+    @property
+    def n_uniforms(self) -> int:
+        return 1 + len(self.bins)
+
+    def posterior(self, rows: Ints, dtype: type = np.float64) -> tuple[Floats, Floats]:
+        """Each row's distribution over components, and its log-likelihood less a constant."""
+        joint, peaks = _log_joint(np.ascontiguousarray(rows), self.starts, *self._logs[dtype])
+        np.exp(joint, out=joint)
+        totals = joint.sum(axis=1)
+        joint /= totals[:, None]
+        return joint, peaks + np.log(totals)
+
+    def log_likelihood(self, rows: Ints) -> Floats:
+        scores = []
+        for part in batches(len(rows), _ROWS_A_BATCH):
+            places = np.where(rows[part] == GAP, -1, rows[part] + self.starts[:-1])
+            scores.append(self.posterior(rows[part])[1] + self._units[places].sum(axis=1))
+        return np.concatenate(scores)
+
+    def draw(self, rows: Ints, uniforms: Floats) -> Ints:
+        components = draw_states(self.posterior(rows)[0].cumsum(axis=1), uniforms[0])
+        drawn = np.zeros((len(self.bins), *components.shape), dtype=np.int32)
+        for variable in np.flatnonzero((rows == GAP).any(axis=0)).tolist():
+            draw_values(
+                np.flatnonzero(rows[:, variable] == GAP),
+                components,
+                self.cumulative[variable],
+                self.bins[variable].positions,
+                uniforms[1 + variable],
+                drawn[variable],
+            )
+        return drawn
+
+    def box_probability(
+        self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
+    ) -> Floats:
+        inside = self.posterior(rows)[0][row]
+        for variable, share in shares.items():
+            missing = rows[row, variable] == GAP
+            table = self.tables[self.starts[variable] : self.starts[variable + 1]]
+            inside[missing] *= (share @ table)[box[missing]]
+        probabilities: Floats = inside.sum(axis=1)
+        return probabilities
+
+    def arrays(self) -> dict[str, Floats]:
+        return {"weights": self.weights, "tables": self.tables}
+
+    def first(self, n_variables: int) -> "BinnedMixture":
+        """The marginal of the first variables."""
+        tables = self.tables[: self.starts[n_variables]]
+        return BinnedMixture(self.bins[:n_variables], self.weights, tables)
+
+
+def cumulative_tables(tables: Floats, starts: Ints) -> list[Floats]:
+    parts = np.split(tables, starts[1:-1])
+    return [np.ascontiguousarray(np.pad(part.cumsum(axis=0), ((1, 0), (0, 0))).T) for part in parts]
+
+
+def pooled(members: Sequence[BinnedMixture]) -> BinnedMixture:
+    """The average of mixtures, as one."""
+    weights = np.concatenate([member.weights for member in members]) / len(members)
+    return BinnedMixture(members[0].bins, weights, np.hstack([m.tables for m in members]))
+
+
+def expected_counts(density: BinnedMixture, rows: Ints) -> Floats:
+    """EM's statistics, which add over rows: (all bins + 1, components), the weights' last."""
+    counts = np.zeros((len(density.tables) + 1, len(density.weights)))
+    for part in batches(len(rows), _ROWS_A_BATCH):
+        batch = np.ascontiguousarray(rows[part])
+        add_counts(batch, density.starts, density.posterior(batch)[0], counts)
+    return counts
+
+
+def from_counts(
+    counts: Floats, bins: Sequence[Bins], *, prior: float, bandwidth: float = 1.0
+) -> BinnedMixture:
+    weights = counts[-1] + 1e-3
+    tables = smoothed_tables(counts[:-1], bins, bandwidth=bandwidth, prior=prior)
+    return BinnedMixture(bins, weights / weights.sum(), tables)
+
+
+def random_start(
+    bins: Sequence[Bins], rows: Ints, n_components: int, rng: np.random.Generator
+) -> BinnedMixture:
+    """A start for EM: each component is a broad bump around one training row."""
+    seeds = rows[np.resize(rng.permutation(len(rows)), n_components)]
+    starts = bin_starts(bins)
+    counts = np.zeros((starts[-1] + 1, n_components))
+    add_counts(seeds, starts, np.eye(n_components), counts)
+    return from_counts(counts, bins, bandwidth=4.0, prior=0.3)
+
+
+def fit_em(
+    start: BinnedMixture, count: Callable[[BinnedMixture], Floats], prior: float
+) -> BinnedMixture:
+    """`count` gives `expected_counts` over all training rows, wherever they are kept."""
+    density = start
+    for _ in range(_EM_STEPS):
+        density = from_counts(count(density), start.bins, prior=prior)
+    return density
+
+
+@compiled
+def _log_joint(
+    rows: Ints, starts: Ints, log_weights: Floats, logs: Floats
+) -> tuple[Floats, Floats]:
+    """Log-probabilities (rows, components) less each row's largest, and that largest."""
+    n_components = len(log_weights)
+    joint, peaks = np.empty((len(rows), n_components), dtype=logs.dtype), np.empty(len(rows))
+    for row in range(len(rows)):
+        own = joint[row]
+        for k in range(n_components):
+            own[k] = log_weights[k]
+        for variable in range(rows.shape[1]):
+            if rows[row, variable] >= 0:
+                table = logs[starts[variable] + rows[row, variable]]
+                for k in range(n_components):
+                    own[k] += table[k]
+        peak = own[0]
+        for k in range(n_components):
+            peak = own[k] if own[k] > peak else peak
+        for k in range(n_components):
+            odds = own[k] - peak
+            own[k] = odds if odds > _NEGLIGIBLE else -np.inf
+        peaks[row] = peak
+    return joint, peaks
+
+
+@compiled
+def add_counts(rows: Ints, starts: Ints, posterior: Floats, counts: Floats) -> None:
+    """Add each row's posterior to the counts of its observed bins, and to the last row."""
+    for row in range(len(rows)):
+        own = posterior[row]
+        for variable in range(rows.shape[1] + 1):
+            if variable == rows.shape[1]:
+                total = counts[len(counts) - 1]
+            elif rows[row, variable] >= 0:
+                total = counts[starts[variable] + rows[row, variable]]
+            else:
+                continue
+            for k in range(len(own)):
+                total[k] += own[k]

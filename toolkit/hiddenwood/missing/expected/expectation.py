@@ -1,0 +1,171 @@
+"""A forest under a density: expected margins, expected predictions and their spread."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
+from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.density.protocol import Density
+from hiddenwood.missing.expected import kernel
+from hiddenwood.missing.expected.completions import DRAWS, completed_margins, fixed_uniforms
+from hiddenwood.missing.expected.forest import Forest
+from hiddenwood.missing.expected.links import LINKS
+from hiddenwood.missing.expected.sides import Coupling, Sides, find_sides, leaf_boxes
+
+_STANDARD_ERROR = 0.025  # at which a row has had enough draws, were they independent
+_MOST_BATCHES = 32
+_DRAWN_ENTRIES = 2**19
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The same rows for the forest, (rows, columns), and for the density, (rows, variables)."""
+
+    cells: Ints
+    bins: Ints
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, chosen: slice | Ints) -> "Rows":
+        return Rows(self.cells[chosen], self.bins[chosen])
+
+    @property
+    def has_gaps(self) -> Bools:
+        found: Bools = (self.cells == GAP).any(axis=1)
+        return found
+
+
+@dataclass(frozen=True)
+class Expectation:
+    forest: Forest
+    link: str
+    density: Density
+    coupling: Coupling
+    dtype: type = np.float32  # of the kernel's probabilities; sums over leaves are in float64
+
+    def with_values(self, values: Floats) -> "Expectation":
+        changed = replace(self, forest=self.forest.with_values(values))
+        vars(changed).update(sides=self.sides, _masses=self._masses)
+        return changed
+
+    @cached_property
+    def sides(self) -> Sides:
+        return find_sides(self.forest, self.coupling, self.density.bins)
+
+    @cached_property
+    def _masses(self) -> kernel.Masses:
+        """Under any other density the kernel only finds which leaves a row can reach."""
+        mixture = self.density
+        if not isinstance(mixture, BinnedMixture):
+            flat = np.concatenate([np.full(each.count, 1 / each.count) for each in mixture.bins])
+            mixture = BinnedMixture(mixture.bins, np.ones(1), flat[:, None])
+        return kernel.Masses.of(mixture, self.sides, self.dtype)
+
+    @cached_property
+    def _importance(self) -> Ints:
+        """The columns that are met most on the way down, most first."""
+        weights = np.zeros(len(self.forest.edges))
+        for depth, splits in enumerate(self.forest.levels):
+            weights += np.bincount(self.forest.column[splits], minlength=len(weights)) * 0.5**depth
+        return np.argsort(-weights, kind="stable")[:52]
+
+    def margins(self, rows: Rows) -> Floats:
+        """The exact expected margins: (rows, margins)."""
+        if len(rows) == 1:
+            return self._block_margins(rows)
+        if rows.cells.min(initial=0) != GAP:
+            parts = batches(len(rows), 4 * kernel.ROWS_A_BLOCK)  # no posteriors to keep in cache
+            return np.concatenate([self._block_margins(rows[part]) for part in parts])
+        # Rows with the same gaps share work, so they go in the same block.
+        gaps = rows.cells[:, self._importance] == GAP
+        order = np.argsort(gaps @ 0.5 ** np.arange(gaps.shape[1]), kind="stable")
+        margins = np.empty((len(rows), len(self.forest.base)))
+        for part in batches(len(rows), kernel.ROWS_A_BLOCK):
+            margins[order[part]] = self._block_margins(rows[order[part]])
+        return margins
+
+    def predict(self, rows: Rows) -> Floats:
+        """The expected prediction: exact without a link, and a mean over fixed draws with one."""
+        link = LINKS[self.link]
+        if self.link == "identity":
+            return self.margins(rows)
+        gappy = np.flatnonzero(rows.has_gaps)
+        whole = np.flatnonzero(~rows.has_gaps)
+        exact = link(self.margins(rows[whole]))
+        predictions = np.empty((len(rows), exact.shape[1]))
+        predictions[whole] = exact
+        for part in self.draw_batches(len(gappy)) if len(gappy) else ():
+            predictions[gappy[part]] = self._mean_over_draws(rows[gappy[part]])
+        return predictions
+
+    def draw_batches(self, n_rows: int, n_batches: int = 1) -> list[slice]:
+        """Slices of rows for which `n_batches` of draws take little memory."""
+        entries = n_batches * DRAWS * (len(self.density.bins) + len(self.forest.base))
+        return batches(n_rows, _DRAWN_ENTRIES // entries)
+
+    def draw(self, rows: Rows, batch: int) -> tuple[Ints, Floats]:
+        """One batch of fixed completions, and the predictions on them (rows, outputs, DRAWS)."""
+        drawn = self.density.draw(rows.bins, fixed_uniforms(self.density.n_uniforms, batch))
+        margins = completed_margins(self.forest, self.coupling, rows.cells, drawn)
+        return drawn, LINKS[self.link](margins)
+
+    def leaf_probabilities(self, rows: Rows) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """In pieces: each row and leaf that it can reach, and the probability of that."""
+        forest, density = self.forest, self.density
+        for part in batches(len(rows), kernel.ROWS_A_BLOCK):
+            block = rows[part]
+            arguments = forest, self.sides, self._masses, block.cells, self._posterior(block)
+            if isinstance(density, BinnedMixture) or not block.has_gaps.any():
+                row, leaf, chance = kernel.leaf_probabilities(*arguments, range(forest.n_trees))
+                yield row + part.start, leaf, chance
+                continue
+            for tree in range(forest.n_trees):
+                row, leaf, _ = kernel.leaf_probabilities(*arguments, range(tree, tree + 1))
+                order = np.argsort(row, kind="stable")
+                row, leaf = row[order], leaf[order]
+                boxes = leaf_boxes(forest, self.sides, density.bins, tree)
+                box = leaf - forest.leaf_starts[tree]
+                chance = density.box_probability(block.bins, boxes, row, box)
+                # Scaling leaves a whole row with a chance of exactly 1.
+                yield row + part.start, leaf, chance / np.bincount(row, chance)[row]
+
+    def _posterior(self, rows: Rows) -> Floats:
+        if isinstance(self.density, BinnedMixture) and rows.cells.min(initial=0) == GAP:
+            return self.density.posterior(rows.bins, self.dtype)[0]
+        return np.ones((len(rows), 1), dtype=self.dtype)
+
+    def _block_margins(self, rows: Rows) -> Floats:
+        forest = self.forest
+        if isinstance(self.density, BinnedMixture) or not rows.has_gaps.any():
+            posterior = self._posterior(rows)
+            return kernel.expected_margins(forest, self.sides, self._masses, rows.cells, posterior)
+        margins = np.tile(forest.base, (len(rows), 1))
+        for out, (row, leaf, chance) in zip(
+            forest.output, self.leaf_probabilities(rows), strict=True
+        ):
+            own = margins[:, out : out + forest.values.shape[1]]
+            np.add.at(own, row, chance[:, None] * forest.values[leaf])
+        return margins
+
+    def _mean_over_draws(self, rows: Rows) -> Floats:
+        """Rows whose prediction varies much get more batches of draws."""
+        outputs = self.draw(rows, 0)[1]
+        sums, squares = outputs.sum(axis=2), np.square(outputs).sum(axis=2)
+        counts = np.full((len(rows), 1), DRAWS)
+        active = np.arange(len(rows))
+        for batch in range(1, _MOST_BATCHES):
+            means = sums[active] / (batch * DRAWS)
+            variances = squares[active] / (batch * DRAWS) - means**2
+            allowed = _STANDARD_ERROR * (0.4 * means if self.link == "exp" else 1)
+            active = active[(variances > batch * DRAWS * allowed**2).any(axis=1)]
+            if not len(active):
+                break
+            outputs = self.draw(rows[active], batch)[1]
+            sums[active] += outputs.sum(axis=2)
+            squares[active] += np.square(outputs).sum(axis=2)
+            counts[active] += DRAWS
+        return np.asarray(sums / counts)

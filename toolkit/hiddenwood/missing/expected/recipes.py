@@ -1,0 +1,102 @@
+"""The ways to refit leaves, and the choice among them on held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError
+from hiddenwood.missing.expected import refit
+from hiddenwood.missing.expected.refit import Design, Targets
+
+# For each method, the L2 strengths that are tried, strongest first.
+STRENGTHS = {
+    "none": (0.0,),
+    "closed_form": (10.0, 0.0),
+    "bagging": (10.0, 0.0),
+    "boosting": (10.0, 1.0),
+    "joint": (3000.0, 300.0, 30.0, 3.0),
+}
+DEFAULT_STRENGTHS = {"boosting": 1.0, "joint": 100.0}  # others: 0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    l2: float
+
+    def apply(
+        self, design: Design, targets: Targets, rate: float | None, rng: np.random.Generator
+    ) -> Floats:
+        """New leaf values. `rate` is the learning rate, or None if the trees are averaged."""
+        if self.method not in applicable(design, rate):
+            raise InputError(
+                f"method={self.method!r} does not suit this model: it would count the signal once "
+                f"for each tree, or has no stages to follow. Use one of {applicable(design, rate)}."
+            )
+        if self.method == "none":
+            return design.forest.values
+        if self.method == "joint":
+            return refit.joint(design, targets, self.l2)
+        if self.method == "boosting" and rate is not None:
+            return refit.boosting(design, targets, self.l2, rate)
+        shape = design.forest.n_trees, len(targets.weights)
+        resampled = rng.poisson(size=shape) if self.method == "bagging" else None
+        return refit.closed_form(design, targets, self.l2, resampled)
+
+
+NO_REFIT = Recipe("none", 0.0)
+
+
+def applicable(design: Design, rate: float | None) -> list[str]:
+    separate = design.link == "identity" and (rate is None or design.forest.n_trees == 1)
+    return [
+        method
+        for method in STRENGTHS
+        if method in ("none", "joint") or (rate is not None if method == "boosting" else separate)
+    ]
+
+
+def candidates(design: Design, rate: float | None, l2: float | None) -> list[Recipe]:
+    pointless = {"none", "bagging"} if design.forest.n_trees == 1 else {"none"}
+    return [
+        Recipe(method, strength)
+        for method in applicable(design, rate)
+        if method not in pointless
+        for strength in (STRENGTHS[method] if l2 is None else (l2,))
+    ]
+
+
+def choose(
+    training: tuple[Design, Targets],
+    validation: tuple[Design, Targets],
+    rate: float | None,
+    l2: float | None,
+    rng: np.random.Generator,
+) -> tuple[Recipe, Floats]:
+    """The recipe with the least loss on the validation rows, and the leaf values that it gave.
+
+    A refit must beat the present leaves by a standard error, so that chance does not pick one.
+    """
+    design, targets = validation
+    best = NO_REFIT, design.forest.values
+    present = least = targets.losses(design.predict(design.forest.values))
+    scores: dict[str, list[float]] = {}
+    for recipe in candidates(design, rate, l2):
+        earlier = scores.setdefault(recipe.method, [])
+        if len(earlier) >= 2 and earlier[-1] > earlier[-2]:  # less L2 has begun to hurt
+            continue
+        values = recipe.apply(*training, rate, rng)
+        losses = targets.losses(design.predict(values))
+        earlier.append(float(targets.weights @ losses))
+        if (
+            clearly_lower(losses, present, targets.weights)
+            and targets.weights @ (losses - least) < 0
+        ):
+            best, least = (recipe, values), losses
+    return best
+
+
+def clearly_lower(losses: Floats, than: Floats, weights: Floats) -> bool:
+    gains = weights * (than - losses)
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))

@@ -1,0 +1,125 @@
+"""What each split means for a density: which of a variable's values go to each child.
+
+Repeated splits on one variable narrow a single interval or set. A node's *side* is what is left of
+its parent's variable on arriving there. Multiplying the splits' own probabilities would be wrong.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest, last_constraint
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """How a forest's columns derive from a density's variables. A one-hot block shares one."""
+
+    variable: Ints  # of each column
+    cells: Ragged  # for each column, the cell of each of its variable's values
+
+
+@dataclass(frozen=True)
+class Sides:
+    """By node: positions `low` to `high`, or where ``subset >= 0``, that entry of `subsets`."""
+
+    variable: Ints  # that a split branches on when it is missing; else -1
+    low: Floats
+    high: Floats
+    subset: Ints
+    subsets: list[tuple[int, Floats]]  # a variable, and the share of each of its bins
+
+
+def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Sides:
+    branches = (forest.column != LEAF) & (forest.gap_goes == BOTH_WAYS)
+    variable = np.where(branches, coupling.variable[forest.column], -1).astype(np.int32)
+    before = last_constraint(forest.parent, variable)
+
+    unordered = np.bincount(coupling.variable, minlength=len(bins)) > 1
+    unordered[variable[branches & (forest.cut < 0)]] = True
+    cut_position = np.zeros(len(variable))
+    by_column = np.argsort(forest.column, kind="stable")
+    bounds = np.searchsorted(forest.column[by_column], np.arange(len(coupling.variable) + 1))
+    for column, own in enumerate(coupling.variable):
+        nodes = by_column[bounds[column] : bounds[column + 1]]
+        n_left = np.searchsorted(coupling.cells[column], forest.cut[nodes], side="right")
+        cut_position[nodes] = np.append(0, bins[own].positions)[n_left]
+
+    n_bins = np.array([each.count for each in bins])
+    low, high = np.zeros(len(variable)), np.zeros(len(variable))
+    subsets = _Subsets(forest, coupling, bins)
+    for level in forest.levels:
+        splits = level[branches[level]]
+        first = before[splits] < 0
+        start = np.where(first, 0, low[before[splits]])
+        end = np.where(first, n_bins[variable[splits]], high[before[splits]])
+        middle = np.clip(cut_position[splits], start, end)
+        left, right = forest.left[splits], forest.right[splits]
+        low[left], high[left], low[right], high[right] = start, middle, middle, end
+        for node in splits[unordered[variable[splits]]].tolist():
+            subsets.split(node, before[node])
+    return Sides(variable, low, high, subsets.of_node, subsets.shares)
+
+
+class _Subsets:
+    """Numbers the distinct sets of values that occur as sides."""
+
+    def __init__(self, forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> None:
+        self._forest, self._coupling, self._bins = forest, coupling, bins
+        self.of_node = np.full(len(forest.column), -1, dtype=np.int32)
+        self.shares: list[tuple[int, Floats]] = []
+        self._masks: list[Ints] = []
+        self._numbers: dict[tuple[int, bytes], int] = {}
+        self._children: dict[tuple[int, int, int], tuple[int, int]] = {}
+
+    def split(self, node: int, before: int) -> None:
+        forest = self._forest
+        column = int(forest.column[node])
+        arriving = int(self.of_node[before]) if before >= 0 else -1
+        key = column, int(forest.cut[node]), arriving
+        if key not in self._children:
+            variable = int(self._coupling.variable[column])
+            left = forest.goes_left(node, self._coupling.cells[column])
+            possible = self._masks[arriving] if arriving >= 0 else True
+            self._children[key] = (
+                self._number(variable, possible & left),
+                self._number(variable, possible & ~left),
+            )
+        self.of_node[forest.left[node]], self.of_node[forest.right[node]] = self._children[key]
+
+    def _number(self, variable: int, mask: Ints) -> int:
+        key = variable, mask.tobytes()
+        if key not in self._numbers:
+            bins = self._bins[variable]
+            self._numbers[key] = len(self._masks)
+            self._masks.append(mask)
+            self.shares.append(
+                (variable, np.bincount(bins.bin_of_value, bins.share_of_value * mask))
+            )
+        return self._numbers[key]
+
+
+def leaf_boxes(forest: Forest, sides: Sides, bins: Sequence[Bins], tree: int) -> dict[int, Floats]:
+    """For each variable that a tree splits on, the share of each bin in each leaf's box."""
+    first, last = forest.roots[tree], forest.roots[tree + 1]
+    nodes = first + np.flatnonzero(forest.column[first:last] == LEAF)
+    leaves = np.arange(len(nodes))
+    used = np.unique(sides.variable[first:last])
+    shares = {int(v): np.ones((len(nodes), bins[v].count)) for v in used[used >= 0]}
+    while (inner := forest.parent[nodes] >= 0).any():
+        nodes, leaves = nodes[inner], leaves[inner]
+        split_on = sides.variable[forest.parent[nodes]]
+        for variable in np.unique(split_on[split_on >= 0]):
+            here, own = nodes[split_on == variable], leaves[split_on == variable]
+            if sides.subset[here[0]] >= 0:
+                side = np.array([sides.subsets[each][1] for each in sides.subset[here]])
+            else:
+                ends = np.array([sides.high[here], sides.low[here]])[:, :, None]
+                side = np.subtract(*np.clip(ends - np.arange(bins[variable].count), 0, 1))
+            # Sides shrink along a path, so the least share is the last split's.
+            shares[variable][own] = np.minimum(shares[variable][own], side)
+        nodes = forest.parent[nodes]
+    return shares

@@ -1,0 +1,90 @@
+"""What the gaps cost: how a prediction varies over them, estimated from fixed completions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.compiled import compiled
+from hiddenwood.missing.expected.expectation import Expectation, Rows
+
+_BATCHES = 8  # of 64 draws
+_DRAWS_A_GROUP = 16
+
+
+def summarised(
+    expectation: Expectation, rows: Rows, summary: Callable[[Floats, slice], Floats]
+) -> Floats:
+    """`summary` of the predictions on completions, (rows, outputs, draws), for slices of rows."""
+    parts = expectation.draw_batches(len(rows), _BATCHES)
+    return np.concatenate([summary(_draws(expectation, rows[part])[1], part) for part in parts])
+
+
+def standard_deviation(expectation: Expectation, rows: Rows) -> Floats:
+    """(rows, outputs); exactly 0 where the gaps make no difference."""
+    gappy = np.flatnonzero(rows.has_gaps)
+    found = summarised(
+        expectation, rows[gappy], lambda drawn, _: (drawn - drawn[..., :1]).std(axis=2)
+    )
+    deviations = np.zeros((len(rows), found.shape[1]))
+    deviations[gappy] = found
+    return deviations
+
+
+def interval(expectation: Expectation, rows: Rows, level: float) -> Floats:
+    """(rows, outputs, 2): the central interval. For a whole row, both ends are its prediction."""
+
+    def ends(drawn: Floats, _: slice) -> Floats:
+        return np.moveaxis(np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=2), 0, 2)
+
+    gappy = rows.has_gaps
+    found = summarised(expectation, rows[gappy], ends)
+    bounds = np.empty((len(rows), *found.shape[1:]))
+    bounds[gappy], bounds[~gappy] = found, expectation.predict(rows[~gappy])[..., None]
+    return bounds
+
+
+def value_of_fetching(expectation: Expectation, rows: Rows) -> Floats:
+    """(rows, columns): by how much knowing each column would cut the prediction's variance."""
+    density, variable = expectation.density, expectation.coupling.variable
+    least = np.array([_DRAWS_A_GROUP if bins.ordered else 1 for bins in density.bins])
+    gaps = np.zeros((len(rows), len(least)), dtype=bool)
+    np.logical_or.at(gaps.T, variable, (rows.cells == GAP).T)
+    found = np.zeros(gaps.shape)
+    for part in expectation.draw_batches(len(rows), _BATCHES):
+        drawn, outputs = _draws(expectation, rows[part])
+        centred = outputs - outputs[..., :1]
+        _explained(
+            drawn, centred - centred.mean(axis=2, keepdims=True), gaps[part], least, found[part]
+        )
+    return np.where(rows.cells == GAP, found[:, variable], 0.0)
+
+
+def _draws(expectation: Expectation, rows: Rows) -> tuple[Ints, Floats]:
+    drawn, outputs = zip(*(expectation.draw(rows, batch) for batch in range(_BATCHES)), strict=True)
+    return np.concatenate(drawn, axis=2), np.concatenate(outputs, axis=2)
+
+
+@compiled
+def _explained(drawn: Ints, centred: Floats, gaps: Ints, least: Ints, found: Floats) -> None:
+    """The variance between groups of draws with like values, less what chance would give."""
+    n_rows, n_outputs, n_draws = centred.shape
+    for row in range(n_rows):
+        total = np.square(centred[row]).sum()
+        for variable in np.flatnonzero(gaps[row]):
+            values = drawn[variable, row]
+            order = np.argsort(values)
+            between, n_groups, size, sums = 0.0, 0, 0, np.zeros(n_outputs)
+            for place in range(n_draws):
+                size += 1
+                for output in range(n_outputs):
+                    sums[output] += centred[row, output, order[place]]
+                last = place == n_draws - 1
+                if last or (
+                    size >= least[variable] and values[order[place]] != values[order[place + 1]]
+                ):
+                    between += np.square(sums).sum() / size
+                    n_groups, size, sums[:] = n_groups + 1, 0, 0.0
+            by_chance = (n_groups - 1) * (total - between) / max(n_draws - n_groups, 1)
+            alone = gaps[row].sum() == 1
+            found[row, variable] = (total if alone else max(between - by_chance, 0.0)) / n_draws
