@@ -21,11 +21,12 @@ toc_object_entries_show_parents = "hide"
 
 _HANDED_OUT = (  # users get these, but never make them
     "hiddenwood_adapters.causal.learners.frugal.Report",
-    "hiddenwood_adapters.causal.study.analysis.Status",
-    "hiddenwood_adapters.causal.study.telling.Told",
+    "hiddenwood_adapters.causal.study.status.Status",
+    "hiddenwood_adapters.causal.study.recording.Told",
     "hiddenwood_experiments.causal.reproduction.CausalProblem",
     "hiddenwood_experiments.missing.reproduction.MissingProblem",
 )
+_EVALUATION = "hiddenwood_adapters.missing.evaluation.report.Evaluation"
 
 
 def _entry(name: str) -> str:
@@ -47,6 +48,7 @@ def _complete(app: Sphinx, page: str, source: list[str]) -> None:
         source[0] = readme.replace("[MIT](LICENSE)", "MIT") + source[0]
     elif page == "api":
         entries = [*map(_entry, hw.__all__), *(f".. autoclass:: {each}()" for each in _HANDED_OUT)]
+        entries.append(f".. autoclass:: {_EVALUATION}()\n   :members:")
         source[0] += "\n## In full\n\n```{eval-rst}\n" + "\n\n".join(entries) + "\n```\n"
 
 

@@ -16,14 +16,16 @@ from typer.main import get_command
 
 import hiddenwood as hw
 from hiddenwood_adapters.causal.learners.frugal import Report
-from hiddenwood_adapters.causal.study.analysis import Status
-from hiddenwood_adapters.causal.study.telling import Told
+from hiddenwood_adapters.causal.study.recording import Told
+from hiddenwood_adapters.causal.study.status import Status
+from hiddenwood_adapters.missing.evaluation.report import Evaluation
 from hiddenwood_experiments.causal.reproduction import CausalProblem
 from hiddenwood_experiments.cli.main import app
 from hiddenwood_experiments.missing.reproduction import MissingProblem
 
 RECORD = Path(__file__).parent / "fixtures" / "public-surface.json"
-HANDED_OUT = (Report, Status, Told, CausalProblem, MissingProblem)  # users get, but never make them
+# Users get these, but never make them.
+HANDED_OUT = (Report, Status, Told, Evaluation, CausalProblem, MissingProblem)
 _OUTSIDE_BASES = ("BaseEstimator", "ClassifierMixin", "RegressorMixin", "ValueError", "UserWarning")
 
 
@@ -44,10 +46,14 @@ def _members(name, kind):
     for base in kind.__mro__[1:]:
         if base.__name__ in (*hw.__all__, *_OUTSIDE_BASES):
             yield f"{name} is a {base.__name__}", []
-    if kind is not hw.ExpectedModel and any("__init__" in vars(base) for base in ours):
+    if kind not in (hw.ExpectedModel, *HANDED_OUT) and any(
+        "__init__" in vars(base) for base in ours
+    ):
         yield f"{name}()", parameters(kind)
     for member in sorted({each for base in ours for each in vars(base)}):
         value = getattr(kind, member)
+        if not (callable(value) or isinstance(value, property)):  # a field's default
+            continue
         if isinstance(value, property) and not member.startswith("_"):
             yield f"{name}.{member}", []
         elif member == "__call__" or not re.match(r"_|set_\w+_request", member):
@@ -94,7 +100,9 @@ def surface():
             _members(name, value) if inspect.isclass(value) else {f"{name}()": parameters(value)}
         )
     for kind in HANDED_OUT:
-        found |= {f"{kind.__name__}.{field.name}": [] for field in dataclasses.fields(kind)}
+        fields = [field.name for field in dataclasses.fields(kind) if field.name[0] != "_"]
+        found |= {f"{kind.__name__}.{name}": [] for name in fields}
+        found |= _members(kind.__name__, kind)
     return found | dict(sorted(_flags(get_command(app), "hiddenwood")))
 
 

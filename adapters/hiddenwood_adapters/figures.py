@@ -6,30 +6,36 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.files.atomic import check_writable, write_bytes
+from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 
 # Okabe and Ito's palette, which stays distinct under colour blindness, and a few more.
 PALETTE = (
-    "#009E73",
-    "#D55E00",
-    "#0072B2",
-    "#E69F00",
-    "#CC79A7",
-    "#56B4E9",
-    "#000000",
-    "#8C6D31",
-    "#6A3D9A",
-    "#999999",
+    *("#009E73", "#D55E00", "#0072B2", "#E69F00", "#CC79A7", "#56B4E9", "#000000"),
+    *("#8C6D31", "#6A3D9A", "#999999"),
 )
 _FORMATS = (".png", ".svg", ".pdf")
 
 
+class Plot(Figure):
+    """A figure that needs no pyplot to show in a notebook, and takes no name for a formula."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        for text in self.findobj(Text):
+            if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
+                text.set_parse_math(False)
+        super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self)
+
+
 def new_figure(width: float, height: float) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained")
+    return Plot(figsize=(width, height), layout="constrained")
 
 
 def tidy(axes: Any) -> None:
@@ -39,35 +45,23 @@ def tidy(axes: Any) -> None:
 
 
 def rendered(figure: Figure, kind: str = "png") -> bytes:
-    for text in figure.findobj(Text):  # a user's "$" is a dollar sign, not the start of a formula
-        if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
-            text.set_parse_math(False)
-    buffer = io.BytesIO()
-    with (
-        warnings.catch_warnings(),
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}),
-    ):
+    buffer, metadata = io.BytesIO(), {"Date": None} if kind == "svg" else None
+    plain_svg = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""})
+    with warnings.catch_warnings(), plain_svg:
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(
-            buffer, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else None
-        )
+        figure.savefig(buffer, format=kind, dpi=110, metadata=metadata)
     return buffer.getvalue()
 
 
-def check_picture_path(path: Path) -> None:
-    check_writable(path)
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"Cannot draw into {path}. End the name in one of {', '.join(_FORMATS)}.")
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    check_picture_path(path)
-    write_bytes(path, rendered(figure, path.suffix[1:].lower()))
-
-
-def save_both(figure: Figure, stem: Path) -> None:
-    for suffix in (".png", ".svg"):
-        save_figure(figure, stem.with_name(stem.name + suffix))
+def saved(figure: Figure, *paths: PathLike | None) -> Figure:
+    """The figure, once it is written to each path that is given."""
+    for path in filter(None, paths):
+        if (suffix := Path(path).suffix.lower()) not in _FORMATS:
+            raise InputError(
+                f"end a picture's name in one of {', '.join(_FORMATS)}.", file=str(path)
+            )
+        write_bytes(path, rendered(figure, suffix[1:]))
+    return figure
 
 
 def short(name: object, most: int = 28) -> str:

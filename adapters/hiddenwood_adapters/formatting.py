@@ -1,8 +1,11 @@
-"""Values as people read them, in the terminal and on a page."""
+"""Values as people read them, in the terminal, on a page and in a notebook."""
 
+import html
 import math
 from collections.abc import Mapping
 from typing import Any
+
+_LONGEST_CELL = 400
 
 
 def cell_text(value: Any) -> str:
@@ -24,4 +27,20 @@ def cell_text(value: Any) -> str:
         return ", ".join(map(cell_text, value)) or "none"
     return "".join(
         char if char.isprintable() else " " for char in str("" if value is None else value)
+    )
+
+
+def notebook_card(title: str, facts: Mapping[str, Any], table: Any = None) -> str:
+    """HTML for `_repr_html_`: named values, and perhaps a DataFrame. All text is escaped."""
+
+    def cell(tag: str, value: Any) -> str:
+        text = cell_text(value)
+        text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+        return f'<{tag} style="text-align: left">{html.escape(text)}</{tag}>'
+
+    rows = "".join(f"<tr>{cell('th', name)}{cell('td', each)}</tr>" for name, each in facts.items())
+    below = "" if table is None else table.to_html(index=False, border=0, float_format=cell_text)
+    return (  # the classes keep a user's "$" from starting a formula
+        f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(title)}</b>'
+        f"<table>{rows}</table>{below}</div>"
     )

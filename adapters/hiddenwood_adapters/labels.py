@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import GAP, Ints
+from hiddenwood.errors import InputError
 
 NO_MATCH = -2
 _FEW = 100  # rows; below this, grouping equal values first costs more than it saves
@@ -70,13 +71,19 @@ class Labels:
         return found
 
 
-def place_of(table: Any, row: int) -> str:
-    """A row's place, for a message: its line if the table came from a file, else its number."""
+def place_of(table: Any, row: int) -> tuple[str, int]:
+    """A row's line if the table came from a file, and else its number: ``("line", 7)``."""
     index = getattr(table, "index", None)
     name = getattr(index, "name", None)
-    if index is not None and name in ("line", "row"):
-        return f"{name} {index[row]}"
-    return f"row {row + 1}"
+    if index is not None and name in ("line", "row") and index.dtype.kind == "i":
+        return name, int(index[row])
+    return "row", row + 1
+
+
+def refusal_at(table: Any, row: int, reason: str) -> InputError:
+    error = InputError(reason)
+    setattr(error, *place_of(table, row))
+    return error
 
 
 def _is_null(value: Any) -> bool:

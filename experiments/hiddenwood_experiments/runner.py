@@ -19,14 +19,16 @@ from typing import Any, TypeAlias
 import joblib
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from hiddenwood import __version__
 from hiddenwood.errors import HiddenwoodWarning, InputError
-from hiddenwood_adapters.cli.progress import track
 from hiddenwood_adapters.extras import require
-from hiddenwood_adapters.files.atomic import PathLike, write_bytes
+from hiddenwood_adapters.figures import saved
+from hiddenwood_adapters.files.atomic import write_bytes
 from hiddenwood_adapters.files.tables.writing import write_table
+from hiddenwood_experiments.progress import track
 
 Measurements: TypeAlias = list[dict[str, Any]]
 
@@ -51,24 +53,27 @@ class Task:
 
 
 @dataclass(frozen=True)
-class DataFile:
-    """A task's argument that names a file. Results follow its content, not its place."""
+class Data:
+    """A task's argument that is a file or a large object. Results follow its digest."""
 
-    path: Path = field(repr=False)
+    name: str = field(repr=False, compare=False)
     digest: str
+    content: Any = field(repr=False, compare=False)
 
     @classmethod
-    def at(cls, given: PathLike) -> "DataFile":
-        if not isinstance(given, str | os.PathLike):
-            raise InputError(f"Expected the path of a file; got a {type(given).__name__}.")
-        path = Path(given).expanduser()
+    def at(cls, path: Path) -> "Data":
+        """The content is the path, which every worker must see."""
         try:
-            return cls(path.resolve(), hashlib.sha256(path.read_bytes()).hexdigest())
+            return cls.of(path.name, path.resolve(), path.read_bytes())
         except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+            raise InputError(f"cannot be read: {error.strerror}.", file=str(path)) from error
+
+    @classmethod
+    def of(cls, name: str, content: Any, *identity: bytes) -> "Data":
+        return cls(name, hashlib.sha256(b"".join(identity)).hexdigest(), content)
 
     def __str__(self) -> str:
-        return f"{self.path.name} (sha256 {self.digest})"
+        return f"{self.name} (sha256 {self.digest})"
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,9 @@ class Runner:
         }
         write_bytes(self.folder / "record.json", json.dumps(record, indent=2, default=str).encode())
         return results
+
+    def save(self, figure: Figure, name: str) -> None:
+        saved(figure, self.folder / f"{name}.png", self.folder / f"{name}.svg")
 
     @contextmanager
     def _workers(self) -> Iterator[Any]:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from hiddenwood_adapters.figures import save_both
 from hiddenwood_experiments.causal.bench import speed as speed_causal
 from hiddenwood_experiments.missing.bench import speed as speed_missing
+from hiddenwood_experiments.missing.data import all_tables
 from hiddenwood_experiments.missing.figures import tradeoff_figure
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Runner, Task
@@ -16,7 +16,7 @@ _TABLES = ("california", "bike", "wine_quality")  # where the data folder has th
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
-    tables = plan.all_tables()
+    tables = all_tables(plan)
     regressions = [name for name, table in tables.items() if not table.classify]
     chosen = [
         tables[name] for name in [name for name in _TABLES if name in tables] or regressions[:1]
@@ -35,6 +35,6 @@ def run(runner: Runner, plan: Plan) -> Summary:
     summary = {"Time over the peer's": results[~is_tradeoff].dropna(axis=1, how="all")}
     if is_tradeoff.any():
         tradeoff = pd.DataFrame(results[is_tradeoff].dropna(axis=1, how="all"))
-        save_both(tradeoff_figure(tradeoff), runner.folder / "trade-off")
+        runner.save(tradeoff_figure(tradeoff), "trade-off")
         summary["Trade-off"] = tradeoff.drop(columns="work")
     return summary

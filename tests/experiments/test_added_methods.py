@@ -50,7 +50,7 @@ def test_an_added_imputer_scores_as_the_built_in_one_and_is_never_taken_from_dis
         ({"add": {"SVM": constant}}, "built-in"),
         ({"add": [constant]}, "map names"),
         ({"methods": ["FrugalEx"]}, "Did you mean 'FrugalExp'"),
-        ({"network": object()}, "path of a file"),
+        ({"network": object()}, "Expected a pgmpy"),
         ({}, "no method"),
     ],
 )

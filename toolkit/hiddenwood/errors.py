@@ -16,7 +16,32 @@ class HiddenwoodError(Exception):
 
 
 class InputError(HiddenwoodError, ValueError):
-    """A file, name, setting, outcome or option was refused."""
+    """A file, name, setting, outcome or option was refused.
+
+    Attributes
+    ----------
+    reason : str
+        The message without its place.
+    file : str or None
+        The file at fault.
+    line, row : int or None
+        The line of that file; or else the row of a table. Both count from 1.
+    """
+
+    def __init__(
+        self,
+        *args: object,
+        file: str | None = None,
+        line: int | None = None,
+        row: int | None = None,
+    ) -> None:
+        super().__init__(*args)
+        self.reason, self.file, self.line, self.row = super().__str__(), file, line, row
+
+    def __str__(self) -> str:
+        parts = self.file, self.line and f"line {self.line}", self.row and f"row {self.row}"
+        place = ", ".join(part for part in parts if part)
+        return f"{place}: {self.reason}" if place else self.reason
 
 
 class OracleError(HiddenwoodError):

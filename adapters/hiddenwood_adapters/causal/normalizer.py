@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from hiddenwood.causal.normalize import normalize as normalize_tree
 from hiddenwood.errors import InputError, listing, warn
+from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import numbered_tree
 from hiddenwood_adapters.networks.nodes import from_pgmpy, to_pgmpy
-
-if TYPE_CHECKING:
-    from pgmpy.models import DiscreteBayesianNetwork
 
 
 class Normalizer:
@@ -44,7 +41,7 @@ class Normalizer:
     def __init__(self, target: str) -> None:
         self.target = target
 
-    def transform(self, network: DiscreteBayesianNetwork) -> DiscreteBayesianNetwork:
+    def transform(self, network: Network) -> Network:
         """A new network. Nodes outside the tree are kept, unless a hidden node acts on them."""
         structure = Structure.from_network(network, self.target)
         if wide := [name for name in structure.hidden if len(structure.states[name]) != 2]:
@@ -72,6 +69,6 @@ class Normalizer:
         return to_pgmpy({name: node for name, node in nodes.items() if name not in lost})
 
 
-def normalize(network: DiscreteBayesianNetwork, target: str) -> DiscreteBayesianNetwork:
+def normalize(network: Network, target: str) -> Network:
     """Shorthand for ``Normalizer(target).transform(network)``."""
     return Normalizer(target).transform(network)

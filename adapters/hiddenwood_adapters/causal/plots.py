@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hiddenwood.causal.gates import NamedGate, recognise
+from hiddenwood.causal.gates import NamedGate
 from hiddenwood.causal.tree import Tree
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import named_tree
-from hiddenwood_adapters.figures import new_figure, short
+from hiddenwood_adapters.causal.tables import named_gates, named_tree
+from hiddenwood_adapters.figures import new_figure, saved, short
+from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _LOOKS: dict[str, dict[str, Any]] = {
@@ -22,17 +23,16 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "hidden": {"facecolor": "#F4F4F4", "edgecolor": "#666666", "linestyle": "--"},
     "target": {"facecolor": "#FCE3B8", "edgecolor": "#D55E00", "linewidth": 1.8},
 }
-_ON_WORDS = {"1", "yes", "true", "on", "present", "fail", "fails", "failed", "failure", "high"}
 _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 200, 24, 16, 16
 
 
-def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
-    """A node is on in its second state, unless its first is called "yes", "true" or the like."""
-    on = [int(str(structure.states[name][0]).lower() not in _ON_WORDS) for name in structure.nodes]
-    return recognise(tree, on)
-
-
-def draw_tree(structure: Structure, tree: Tree | None = None, *, tables: bool = True) -> Figure:
+def draw_tree(
+    structure: Structure,
+    tree: Tree | None = None,
+    *,
+    tables: bool = True,
+    path: PathLike | None = None,
+) -> Figure:
     """With `tree`, recognised gates are named, and the tables nearest the target are shown."""
     wiring = structure.wiring
     n_tables = min(len(wiring.gates), _MOST_TABLES) if tree is not None and tables else 0
@@ -47,7 +47,7 @@ def draw_tree(structure: Structure, tree: Tree | None = None, *, tables: bool = 
         _draw_tables(below, named_tree(structure, tree), structure.nodes[::-1][:n_tables], across)
     _draw_wiring(upper.subplots(), structure, {} if tree is None else named_gates(structure, tree))
     upper.suptitle(f"The causes of {short(structure.target, 60)}")
-    return figure
+    return saved(figure, path)
 
 
 def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -> None:

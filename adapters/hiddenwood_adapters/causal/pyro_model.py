@@ -10,7 +10,8 @@ import pyro.distributions as dist
 import torch
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.em import Fits, Observations, expected_counts
+from hiddenwood.causal.em import Fits, expected_counts
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import forward, input_messages
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.svi import train_tables

@@ -1,6 +1,7 @@
 """Settings and outcomes, between users' frames of state names and arrays of state numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import pandas as pd
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.aliases import Settings, Values
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.labels import NO_MATCH, Labels, place_of
+from hiddenwood_adapters.files.tables.reading import in_memory
+from hiddenwood_adapters.labels import NO_MATCH, Labels, place_of, refusal_at
 from hiddenwood_adapters.networks.nodes import State
 
 _ANSWER_SLACK = 1e-4  # wide enough for probabilities printed with five digits
@@ -31,24 +34,19 @@ class Codec:
     def of(cls, structure: Structure) -> "Codec":
         return cls(structure.inputs, structure.target, structure.states)
 
-    def frame(self, settings: Any) -> pd.DataFrame:
+    @property
+    def answer_columns(self) -> list[str]:
+        return [f"P({self.target}={state})" for state in self.states[self.target]]
+
+    @contextmanager
+    def reading(self, settings: Settings) -> Iterator[pd.DataFrame]:
+        """The settings as a frame. Refusals inside the block name their file, if they have one."""
+        with in_memory(settings, self.states) as table:
+            yield self._frame(table)
+
+    def _frame(self, settings: Any) -> pd.DataFrame:
         """Any table of settings as a pandas frame that has a column for every input."""
-        if hasattr(settings, "to_pandas"):
-            settings = settings.to_pandas()
-        if isinstance(settings, pd.Series):
-            settings = settings.to_dict()
-        if isinstance(settings, Mapping) and all(np.ndim(v) == 0 for v in settings.values()):
-            settings = [settings]
-        named = isinstance(settings, pd.DataFrame | Mapping) or (
-            isinstance(settings, list) and all(isinstance(row, Mapping) for row in settings)
-        )
-        try:
-            frame = pd.DataFrame(settings, columns=None if named else self.inputs)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"Settings must be a table with a column for each of {listing(self.inputs)}: "
-                f"{error}"
-            ) from error
+        frame = as_frame(settings, self.inputs)
         if frame.shape == (0, 0):
             return pd.DataFrame(columns=self.inputs)
         if absent := [name for name in self.inputs if name not in frame.columns]:
@@ -57,12 +55,12 @@ class Codec:
             raise InputError(f"The settings have two columns named {listing(twice)}.")
         return frame
 
-    def encode(self, settings: Any, *, gaps: bool = False) -> Ints:
+    def encode(self, settings: Settings, *, gaps: bool = False) -> Ints:
         """State numbers, (rows, inputs). With `gaps`, a null becomes -1; else it is refused."""
-        frame = self.frame(settings)
-        codes = np.empty((len(self.inputs), len(frame)), dtype=self.dtype)
-        for place, name in enumerate(self.inputs):
-            codes[place] = self.encode_column(name, frame[name], gaps=gaps)
+        with self.reading(settings) as frame:
+            codes = np.empty((len(self.inputs), len(frame)), dtype=self.dtype)
+            for place, name in enumerate(self.inputs):
+                codes[place] = self.encode_column(name, frame[name], gaps=gaps)
         return codes.T
 
     def encode_column(self, name: str, values: Any, *, gaps: bool = False) -> Ints:
@@ -72,9 +70,8 @@ class Codec:
             row = int(bad.argmax())
             value = listing([np.asarray(values, dtype=object)[row]])
             fault = "has no value" if codes[row] == GAP else f"has no state {value}"
-            raise InputError(
-                f"{place_of(values, row)}: {name!r} {fault}. "
-                f"Its states are {listing(self.states[name], 12)}."
+            raise refusal_at(
+                values, row, f"{name!r} {fault}. Its states are {listing(self.states[name], 12)}."
             )
         return codes
 
@@ -92,7 +89,8 @@ class Codec:
         """
         states = self.states[self.target]
         if isinstance(answers, pd.DataFrame) and answers.shape[1] == len(states) > 1:
-            named = self._labels[self.target].codes(list(answers.columns))
+            plain = dict(zip(self.answer_columns, states, strict=True))
+            named = self._labels[self.target].codes([plain.get(c, c) for c in answers.columns])
             if sorted(named) == list(range(len(states))) and answers.columns.dtype.kind != "i":
                 answers = answers.iloc[:, np.argsort(named)]
         values = answers if isinstance(answers, np.ndarray) else np.asarray(answers, dtype=object)
@@ -116,8 +114,49 @@ class Codec:
         """`read_answers`, refusing any row that is not usable."""
         probabilities, usable, fault = self.read_answers(outcomes, n_rows)
         if not usable.all():
-            raise InputError(f"{place_of(outcomes, int(usable.argmin()))}: {fault}.")
+            raise refusal_at(outcomes, int(usable.argmin()), f"{fault}.")
         return probabilities
+
+    def answered(self, known: Settings | tuple[Settings, Values]) -> tuple[Ints, Floats]:
+        """A log, settings with a column for the target, or (settings, answers), as arrays."""
+        settings, answers = known if isinstance(known, tuple) else (known, None)
+        with self.reading(settings) as frame:
+            if answers is None and set(self.answer_columns) <= set(frame.columns):
+                answers = frame[self.answer_columns]
+            elif answers is None and (self.target in frame.columns or not len(frame)):
+                answers = frame.get(self.target, [])
+            elif answers is None:
+                raise InputError(
+                    f"The answers need a column {self.target!r}, or the columns "
+                    f"{listing(self.answer_columns)}."
+                )
+            codes, probabilities = self.encode(frame), self.outcomes(answers, len(frame))
+            _, firsts, kind = np.unique(codes, axis=0, return_index=True, return_inverse=True)
+            first = firsts[kind.ravel()]
+            if (differs := np.abs(probabilities - probabilities[first]).max(axis=1) > 1e-9).any():
+                unit, number = place_of(frame, int(first[row := int(differs.argmax())]))
+                raise refusal_at(
+                    frame, row, f"the setting of {unit} {number} has another answer here."
+                )
+        return codes, probabilities
+
+
+def as_frame(table: Any, positional: Sequence[str] | None = None) -> pd.DataFrame:
+    """Any table, or one row, in pandas. Columns without names are those of `positional`."""
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if isinstance(table, pd.Series):
+        table = table.to_dict()
+    if isinstance(table, Mapping) and all(np.ndim(v) == 0 for v in table.values()):
+        table = [table]
+    named = isinstance(table, pd.DataFrame | Mapping) or (
+        isinstance(table, list) and all(isinstance(row, Mapping) for row in table)
+    )
+    try:
+        return pd.DataFrame(table, columns=None if named else positional)
+    except (TypeError, ValueError) as error:
+        wanted = f"each of {listing(positional)}" if positional else "each input"
+        raise InputError(f"Settings must be a table with a column for {wanted}: {error}") from error
 
 
 def _read_probabilities(values: Any) -> tuple[Floats, Bools, str]:

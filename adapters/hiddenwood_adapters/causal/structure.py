@@ -1,16 +1,25 @@
 """The named wiring and states of a causal tree, checked once."""
 
+from __future__ import annotations
+
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from hiddenwood.causal.subtrees import choose_inputs, subtree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError, listing, unknown_name
-from hiddenwood.graphs import upstream
+from hiddenwood.graphs import Parents, upstream
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import MAX_STATES, State, parents_and_states
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_TABLE_ENTRIES = 2**24
 
 StateSpec: TypeAlias = int | Sequence[State] | None
 
@@ -67,15 +76,21 @@ class Structure:
 
     @classmethod
     def from_network(
-        cls, network: Any, target: str, *, inputs: Sequence[str] | None = None
-    ) -> "Structure":
-        """The tree between `inputs` and `target` in a pgmpy network.
+        cls,
+        network: Network | Structure,
+        target: str | None = None,
+        *,
+        inputs: Sequence[str] | None = None,
+    ) -> Structure:
+        """The tree between `inputs` and `target` in a pgmpy network, or in a larger structure.
 
-        The default inputs are the target's causes that have no parents. Other causes, which no
-        input acts on, count as noise in the node that they feed. Where the result is no tree,
-        the error names the shared causes and inputs that would make it one.
+        The default target is the one node without children, and the default inputs are its causes
+        that have no parents. Other causes, which no input acts on, count as noise in the node that
+        they feed. Where the result is no tree, the error names the shared causes and inputs that
+        would make it one.
         """
-        parents, states = parents_and_states(network)
+        parents, states = graph_of(network)
+        target = _only_sink(parents) if target is None else target
         chosen = choose_inputs(parents, target, inputs)
         part = subtree(parents, target, chosen)
         return cls(
@@ -118,6 +133,17 @@ class Structure:
         """Hidden nodes whose number of states is left to the learner."""
         return self._open
 
+    @property
+    def n_table_rows(self) -> int:
+        """The combinations of parents' states, summed over the hidden nodes and the target."""
+        return self.wiring.table_rows
+
+    def plot(self, *, path: PathLike | None = None) -> Figure:
+        """Draw the wiring. With `path`, also save it as PNG, SVG or PDF."""
+        from hiddenwood_adapters.causal.plots import draw_tree
+
+        return draw_tree(self, path=path)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and (
             (self._parents, self._states, self._open)
@@ -132,6 +158,42 @@ class Structure:
             f"<Structure of {self.target!r}: {self.wiring.n_inputs} inputs, "
             f"{len(self.wiring.hidden)} hidden>"
         )
+
+
+def graph_of(source: Network | Structure) -> tuple[Parents, Mapping[str, StateSpec]]:
+    if not isinstance(source, Structure):
+        return parents_and_states(source)
+    return source.parents, {**source.states, **dict.fromkeys(source.open_nodes)}
+
+
+def learnable(
+    source: Network | Structure, target: str | None, inputs: Sequence[str] | None
+) -> Structure:
+    """The structure that a learner or a study was given, if its tables are small enough."""
+    if not isinstance(source, Structure):
+        source = Structure.from_network(source, target, inputs=inputs)
+    elif target not in (None, source.target):
+        raise InputError(f"The structure's target is {source.target!r}, not {target!r}.")
+    elif inputs is not None and set(inputs) != set(source.inputs):
+        raise InputError("inputs= picks a part of a network. A Structure has its own inputs.")
+    wiring = source.wiring
+    for node in wiring.gates:
+        if wiring.n_rows(node) * wiring.n_states[node] > MAX_TABLE_ENTRIES:
+            raise InputError(
+                f"The table of {source.nodes[node]!r}, with its {len(wiring.parents[node])} "
+                f"parents, would pass the limit of {MAX_TABLE_ENTRIES:,} entries. Group the "
+                "parents under hidden nodes."
+            )
+    return source
+
+
+def _only_sink(parents: Parents) -> str:
+    causes = {parent for own in parents.values() for parent in own}
+    if len(sinks := [node for node in parents if node not in causes]) != 1:
+        raise InputError(
+            f"Name the target with --target or target=. Nodes without children: {listing(sinks)}."
+        )
+    return sinks[0]
 
 
 def _checked_parents(parents: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

@@ -11,13 +11,12 @@ from hiddenwood_adapters.causal.structure import StateSpec, Structure
 from hiddenwood_adapters.files.source import MIB, Source, naming, read_text
 
 MAX_BYTES = 4 * MIB
-SUFFIXES = (".yaml", ".yml", ".json")
 _MAX_NESTING = 8  # the format needs three levels
 _KEYS = ("parents", "states", "hidden_states", "target", "version", "name", "description")
 _LEFT_TO_THE_LEARNER = ("", "auto", "null", "~", "?")
 
 
-def read_structure(source: Source) -> Structure:
+def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
     """Read a `Structure` from YAML or JSON.
 
     ``parents`` is required; ``states``, ``hidden_states`` and ``target`` are optional. Names are
@@ -38,7 +37,7 @@ def read_structure(source: Source) -> Structure:
     (['no', 'light', 'heavy'], {'pump'})
     """
     with naming(source):
-        document = _parse(read_text(source, MAX_BYTES))
+        document = _parse(read_text(source, MAX_BYTES, encoding))
         if not isinstance(document, dict) or "parents" not in document:
             raise InputError("a structure file needs 'parents', listing the causes of each node.")
         for key in document.keys() - set(_KEYS):
@@ -81,7 +80,7 @@ def _parse(text: str) -> Any:
         return _plain(yaml.compose(text, yaml.BaseLoader), levels=3)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"line {line}: {error.problem}.") from None
+        raise InputError(f"{error.problem}.", line=line) from None
     except yaml.YAMLError as error:
         raise InputError(f"this is not YAML or JSON: {error}") from None
 
@@ -91,7 +90,7 @@ def _plain(node: Any, levels: int) -> Any:
         return node and node.value
     if levels == 0 or (isinstance(node, yaml.SequenceNode) and levels > 1 and node.value):
         wanted = "a name" if levels == 0 else "'name: value' entries"
-        raise InputError(f"line {node.start_mark.line + 1}: expected {wanted}.")
+        raise InputError(f"expected {wanted}.", line=node.start_mark.line + 1)
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, 0) for item in node.value]
     return _mapping([(_plain(key, 0), _plain(value, levels - 1)) for key, value in node.value])

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from hiddenwood.causal.gates import NamedGate, recognise
 from hiddenwood.causal.tree import Tree
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import Node, Nodes, State
+
+_ON_WORDS = {"1", "yes", "true", "on", "present", "fail", "fails", "failed", "failure", "high"}
 
 
 def named_tree(structure: Structure, tree: Tree) -> Nodes:
@@ -22,3 +25,9 @@ def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
     """The tables of a network whose part `structure` is closed: no other node acts on it."""
     gates = [*structure.hidden, structure.target]
     return Tree.of(structure.wiring, [nodes[name].table for name in gates])
+
+
+def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
+    """A node is on in its second state, unless its first is called "yes", "true" or the like."""
+    on = [int(str(structure.states[name][0]).lower() not in _ON_WORDS) for name in structure.nodes]
+    return recognise(tree, on)

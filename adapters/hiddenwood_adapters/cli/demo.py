@@ -1,5 +1,6 @@
 """The `demo` command: both jobs, on data that ships with the project or its dependencies."""
 
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
+from hiddenwood_adapters.cli.learned import describe, unseen
 from hiddenwood_adapters.cli.options import AsJson
-from hiddenwood_adapters.cli.output import report
-from hiddenwood_adapters.cli.progress import working
+from hiddenwood_adapters.cli.output import report, working
 
 
 def demo(
@@ -33,43 +34,27 @@ def demo(
 def _hidden_causes(folder: Path) -> dict[str, Any]:
     import numpy as np
 
-    from hiddenwood_adapters.causal.plots import draw_tree
-    from hiddenwood_adapters.figures import save_figure
-    from hiddenwood_experiments.causal import subjects
-
-    with (resources.files("hiddenwood_experiments") / "cellar.bif").open("rb") as file:
+    with (resources.files(__package__) / "cellar.bif").open("rb") as file:
         network = hw.read_network(file)
-    learner = hw.FrugalExp(network, target="flood", random_state=0)
-    subject = subjects.network_subject(learner.structure, network, np.random.default_rng(0))
-    learner.fit(subject.oracle, subjects.draw_examples(learner.structure, subject, 20))
+    oracle, picture = hw.DoOracle(network, "flood"), folder / "hidden-causes.png"
+    draw = partial(hw.draw_examples, network, random_state=np.random.default_rng(0))
+    learner = hw.FrugalExp(network, random_state=0).fit(oracle, draw(20))
     hw.write_network(network, folder / "cellar.bif")
-    save_figure(draw_tree(learner.structure, learner.tree_), folder / "hidden-causes.png")
-    facts = subjects.describe(learner, subject)
-    shown = (
-        "inputs",
-        "answers_to_examples",
-        "experiments",
-        "mean_error",
-        "error_of_a_constant",
-        "gates",
-    )
-    return {name: facts[name] for name in shown} | {"picture": folder / "hidden-causes.png"}
+    learner.plot(path=picture)
+    facts = describe(learner, oracle, unseen(draw, learner))
+    shown = "inputs answers_to_examples experiments mean_error error_of_a_constant gates"
+    return {name: facts[name] for name in shown.split()} | {"picture": picture}
 
 
 def _missing_inputs(folder: Path) -> dict[str, Any]:
     from sklearn.datasets import load_diabetes
 
-    from hiddenwood_adapters.figures import save_figure
-    from hiddenwood_adapters.missing.evaluation.evaluate import evaluate
-    from hiddenwood_experiments.missing.figures import error_figure
-
-    result = evaluate(load_diabetes(as_frame=True, scaled=False).frame, "target")
-    save_figure(
-        error_figure(result.errors, result.metric, "Diabetes: error as test cells go missing"),
-        folder / "missing-inputs.png",
-    )
+    with working("Comparing ways to handle gaps"):
+        X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+        result = hw.evaluate(None, X, y.rename("the progress of diabetes"))
+    result.plot(path=(picture := folder / "missing-inputs.png"))
     return {
-        result.metric: result.by_method,
+        result.metric: result.by_share,
         "recommendation": result.recommendation,
-        "picture": folder / "missing-inputs.png",
+        "picture": picture,
     }

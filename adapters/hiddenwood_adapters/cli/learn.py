@@ -1,12 +1,14 @@
 """The `learn` command."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import hiddenwood as hw
+from hiddenwood_adapters.cli.learned import describe, unseen
 from hiddenwood_adapters.cli.options import (
     AsJson,
     Decimal,
@@ -16,11 +18,9 @@ from hiddenwood_adapters.cli.options import (
     Seed,
     Sheet,
     Target,
-    check_distinct,
-    read_system,
 )
-from hiddenwood_adapters.cli.output import complain, report
-from hiddenwood_adapters.cli.progress import working
+from hiddenwood_adapters.cli.output import complain, report, working
+from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
 
 _BOX = "A real black box"
 
@@ -103,64 +103,81 @@ def learn(
     """
     import numpy as np
 
-    from hiddenwood_adapters.causal.plots import draw_tree
-    from hiddenwood_adapters.figures import check_picture_path, save_figure
-    from hiddenwood_adapters.files.tables import writing as table_writing
-    from hiddenwood_adapters.files.tables.reading import Dialect
-    from hiddenwood_adapters.networks import files as network_files
-    from hiddenwood_experiments.causal import subjects
-
-    # Every path is checked before the first experiment is paid for.
-    for path, check in (
-        (output, network_files.writer_for),
-        (log, table_writing.writer_for),
-        (picture, check_picture_path),
-    ):
-        check_distinct(path, system, table, answers, Path(examples or "."))
-        if path is not None:
-            check(path)
     if table is not None and command is not None:
         raise hw.InputError("Give --table or --command, not both.")
     if method is Method.CONTROL and max_experiments is not None:
         raise hw.InputError(
             "ControlExp has no budget. Leave out --max-experiments, or --method control."
         )
-
-    structure, network = read_system(system, target, inputs)
-    rng, dialect = np.random.default_rng(seed), Dialect(decimal, encoding, sheet)
-    answers = answers or Path(f"{output or system.name}.answers.csv")
-    if command is not None:
-        subject = subjects.command_subject(structure, command, timeout, answers, rng)
-    elif table is not None:
-        subject = subjects.table_subject(structure, table, dialect, rng)
-    else:
-        subject = subjects.network_subject(structure, network, rng)
-    if subject.known is not None:
-        complain("note", f"Going on with the {len(subject.known)} answers in {answers}.")
-
+    source, rng = read_system(system), np.random.default_rng(seed)
+    structure = part_of(source, target, inputs)
     learner: Any = hw.ControlExp(structure, gamma=tolerance)
     if method is Method.FRUGAL:
         learner = hw.FrugalExp(
             structure, max_experiments=max_experiments, tolerance=tolerance, random_state=seed
         )
-    settings = subjects.choose_examples(structure, subject, examples, dialect)
+    answers = (answers or Path(f"{output or system.name}.answers.csv")) if command else None
+    examples_file = Path(examples) if examples is not None and not examples.isdecimal() else None
+    check_outputs([answers, output, log, picture], [system, table, examples_file])
+    _rehearse_results(structure, output, log, picture)
+
+    oracle: Any
+    file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
+    if command is not None:
+        oracle = hw.CommandOracle(command, structure, timeout=timeout, answers=answers)
+        if oracle.known is not None:
+            complain("note", f"Going on with the {len(oracle.known)} answers in {answers}.")
+        draw, n_examples = partial(hw.draw_examples, structure, random_state=rng), 0
+    elif table is not None:
+        oracle = hw.TableOracle(file(table), structure)
+        draw, n_examples = partial(_some_rows, oracle.table, rng), 50
+    elif isinstance(source, hw.Structure):
+        raise hw.InputError(
+            "A structure file has no tables to experiment on. Add --table or --command."
+        )
+    else:
+        part: dict[str, Any] = {"target": structure.target, "inputs": structure.inputs}
+        oracle = hw.DoOracle(source, **part)
+        draw, n_examples = partial(hw.draw_examples, source, **part, random_state=rng), 100
+    settings = file(examples_file) if examples_file else draw(int(examples or n_examples))
     try:
         with working("Experimenting"):
-            learner.fit(subject.oracle, settings, known=subject.known)
+            learner.fit(oracle, settings, known=oracle.known if command else None)
     except hw.OracleError as error:
-        advice = (
-            f" Answers so far are in {answers}: run the same command to go on."
-            if command and answers.exists()
-            else ""
-        )
+        advice = f" Answers so far are in {answers}: run the same command to go on."
+        advice = advice if answers and answers.expanduser().exists() else ""
         raise hw.OracleError(f"{error.__cause__ or error}".rstrip(". ") + f".{advice}") from None
 
-    facts = subjects.describe(learner, subject)
+    test = None if command else oracle.table if table else unseen(draw, learner)
+    facts = describe(learner, oracle, test)
     if log is not None:
-        table_writing.write_table(learner.log_, log)
+        hw.write_table(learner.log_, log)
     if output is not None:
         hw.write_network(learner.network_, output)
     if picture is not None:
-        save_figure(draw_tree(structure, learner.tree_), picture)
-    written = [path for path in (output, log, picture, answers if command else None) if path]
-    report(facts | {"written": written}, as_json)
+        learner.plot(path=picture)
+    report(facts | {"written": [path for path in (output, log, picture, answers) if path]}, as_json)
+
+
+def _some_rows(table: Any, rng: Any, n_rows: int) -> Any:
+    return table.iloc[rng.permutation(len(table))[:n_rows]]
+
+
+def _rehearse_results(
+    structure: "hw.Structure", output: Path | None, log: Path | None, picture: Path | None
+) -> None:
+    def blank_network(path: Path) -> None:
+        from pgmpy.factors.discrete import TabularCPD
+        from pgmpy.models import DiscreteBayesianNetwork
+
+        network = DiscreteBayesianNetwork()
+        network.add_nodes_from(structure.nodes)
+        network.cpds.extend(
+            TabularCPD(name, len(own), [[1 / len(own)]] * len(own), state_names={name: own})
+            for name, own in structure.states.items()
+        )
+        hw.write_network(network, path)
+
+    rehearse(output, blank_network)
+    rehearse(log, lambda path: hw.write_table(hw.draw_examples(structure, 1), path))
+    rehearse(picture, lambda path: hw.Structure({"y": ["x"]}).plot(path=path))

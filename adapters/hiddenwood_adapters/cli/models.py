@@ -7,18 +7,9 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood.errors import unknown_name
-from hiddenwood_adapters.cli.options import (
-    AsJson,
-    Decimal,
-    Encoding,
-    Seed,
-    Sheet,
-    check_distinct,
-    names,
-)
-from hiddenwood_adapters.cli.output import report
-from hiddenwood_adapters.cli.progress import working
+from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Seed, Sheet, names
+from hiddenwood_adapters.cli.output import report, working
+from hiddenwood_adapters.cli.paths import check_outputs
 
 _MODEL_FILE = "A model file of XGBoost, LightGBM or CatBoost."
 _TABLE = "A CSV, TSV, xlsx or Parquet file."
@@ -62,37 +53,31 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Pair a trained tree model with a density of its inputs, to answer rows with gaps."""
-    from hiddenwood_adapters.files.atomic import check_writable
-    from hiddenwood_adapters.files.source import naming
-    from hiddenwood_adapters.files.tables.reading import Dialect
-    from hiddenwood_adapters.missing.estimators.streaming import read_for_model
-    from hiddenwood_adapters.missing.forests.importers import load_model_file
-    from hiddenwood_experiments.missing.densities import DENSITIES
 
-    check_distinct(output, model_file, train_table)
-    check_writable(output)
-    if density not in DENSITIES and not Path(density).exists():
-        raise unknown_name("density or network file", density, DENSITIES)
-    chosen = (
-        DENSITIES[density]()
-        if density in DENSITIES
-        else hw.NetworkDensity(hw.read_network(density))
+    densities: dict[str, Any] = {
+        "mixture": hw.Mixture(),
+        "best": hw.Mixture(n_components=256, n_members=4),
+        "circuit": hw.Circuit(),
+    }
+    network = None if density in densities else Path(density).expanduser()
+    if network and not network.exists():
+        raise hw.InputError(f"--density is {density!r}: not {', '.join(densities)} or a file.")
+    check_outputs([output], [model_file, train_table, network])
+    table = hw.TableFile(
+        train_table, decimal=decimal, encoding=encoding, sheet=sheet, drop=names(drop) or ()
     )
-    source = load_model_file(model_file)
-    table = read_for_model(
-        source, train_table, Dialect(decimal, encoding, sheet), names(drop) or ()
-    )
-    with working("Learning the density"), naming(train_table):
+    with working("Learning the density"):
         model = hw.expect(
-            source,
+            model_file,
             table,
-            density=chosen,
-            keep_default=names(keep_default, table.columns) or (),
+            density=hw.NetworkDensity(hw.read_network(network)) if network else densities[density],
+            keep_default=names(keep_default, table.columns if keep_default else ()) or (),
             random_state=seed,
         )
     hw.save(model, output)
     report(
-        {"rows": len(table), "columns": list(model.feature_names_in_), "written": output}, as_json
+        {"rows": table.n_rows_, "columns": list(model.feature_names_in_), "written": output},
+        as_json,
     )
 
 
@@ -112,14 +97,11 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict each row of a table, in order, keeping ids and other columns."""
-    from hiddenwood_adapters.files.tables.reading import Dialect
-    from hiddenwood_adapters.missing.estimators.streaming import predict_file
 
-    check_distinct(output, model, table)
+    check_outputs([output], [model, table])
+    rows = hw.TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
     with working("Predicting"):
-        n_rows = predict_file(
-            hw.load(model, n_jobs=jobs), table, output, Dialect(decimal, encoding, sheet), interval
-        )
+        n_rows = hw.predict_file(hw.load(model, n_jobs=jobs), rows, output, interval=interval)
     report({"rows": n_rows, "written": output}, as_json)
 
 
@@ -136,6 +118,7 @@ def evaluate(
         TargetKind | None,
         typer.Option(help="By default, a target of text or of two values is a class."),
     ] = None,
+    max_rows: Annotated[int, typer.Option(help="A larger table is sampled down to this.")] = 8000,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -143,43 +126,21 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Remove cells from test rows, and compare the ways of handling the gaps."""
-    from hiddenwood_adapters.files.atomic import check_writable
-    from hiddenwood_adapters.files.source import naming
-    from hiddenwood_adapters.files.tables.reading import Dialect, read_by_line
-    from hiddenwood_adapters.missing.estimators.streaming import read_for_model
-    from hiddenwood_adapters.missing.evaluation import evaluate as evaluation
-    from hiddenwood_adapters.missing.forests.importers import load_model_file
 
-    check_distinct(output, table, model)
-    if output is not None:
-        check_writable(output)
-    dialect, source = Dialect(decimal, encoding, sheet), model and load_model_file(model)
-    rows = (
-        read_by_line(table, dialect) if source is None else read_for_model(source, table, dialect)
-    )
-    with naming(table):
-        result = evaluation.evaluate(
-            rows,
-            target,
-            source,
-            classify=None if task is None else task is TargetKind.CLASSIFICATION,
-            seed=seed,
-        )
+    check_outputs([output], [table, model])
+    rows = hw.TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
+    kind: Any = task and task.value
+    with working("Comparing"):
+        result = hw.evaluate(model, rows, target, task=kind, max_rows=max_rows, random_state=seed)
     facts: dict[str, Any] = {
-        "errors": result.by_method,
+        "errors": result.by_share,
         "metric": result.metric,
         "test_rows": result.n_test,
         "recommendation": result.recommendation,
     }
     if as_json:
-        facts |= {"without_each_column": result.damage, "coverage": result.coverage}
+        facts |= {"without_each_column": result.by_column, "coverage": result.coverage}
     if output is not None:
-        about = "A gradient-boosted model was trained on three quarters of the rows."
-        if model is not None:
-            about = (
-                f"The model is {model.name}. If it was trained on this table, its errors "
-                "here are flattering."
-            )
-        evaluation.write_report(result, output, f"Gaps in {table.name}: predicting {target}", about)
+        result.save(output)
         facts["written"] = output
     report(facts, as_json)

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import AsJson, Inputs, Target, check_distinct, names
+from hiddenwood_adapters.cli.options import AsJson, Inputs, Target
 from hiddenwood_adapters.cli.output import report, show_tree
+from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system
 
 Network = Annotated[Path, typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file.")]
 _WRITTEN = "The file to write: .bif, .xmlbif, .xdsl, .net or .uai, perhaps with .gz."
@@ -22,11 +23,10 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Write a network file in another format."""
-    from hiddenwood_adapters.networks.files import read_nodes, write_nodes
 
-    check_distinct(output, network)
-    nodes = read_nodes(network, encoding)
-    write_nodes(nodes, output)
+    check_outputs([output], [network])
+    nodes = hw.read_network(network, encoding=encoding)
+    hw.write_network(nodes, output)
     report({"nodes": len(nodes), "written": output}, as_json)
 
 
@@ -37,23 +37,15 @@ def normalize(
     as_json: AsJson = False,
 ) -> None:
     """Put a causal tree in control normal form, with the same predictions."""
-    import numpy as np
-
-    from hiddenwood_adapters.causal.structures import target_of
-    from hiddenwood_experiments.causal.families import network_system
-
-    check_distinct(output, network)
+    check_outputs([output], [network])
     before = hw.read_network(network)
-    target = target_of(before, target)
-    after = hw.normalize(before, target)
+    structure = hw.Structure.from_network(before, target)
+    after = hw.normalize(before, structure.target)
     hw.write_network(after, output)
-    old, new = network_system(before, target), network_system(after, target)
-    settings = old.frame(old.draw(1000, np.random.default_rng(0)))
-    change = np.abs(old.oracle(settings) - new.oracle(settings)).max()
-    report(
-        {"hidden_nodes": len(old.structure.hidden), "largest_change": change, "written": output},
-        as_json,
-    )
+    settings = hw.draw_examples(before, 1000, target=structure.target, random_state=0)
+    old, new = (hw.DoOracle(each, structure.target)(settings) for each in (before, after))
+    facts = {"hidden_nodes": len(structure.hidden), "largest_change": abs(old - new).max()}
+    report(facts | {"written": output}, as_json)
 
 
 def inspect(
@@ -71,46 +63,28 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Tell which nodes head a causal tree, or which node spoils theirs, and draw one."""
-    import pandas as pd
-
-    from hiddenwood.causal import subtrees
-    from hiddenwood_adapters.causal import structure_files as structures
-    from hiddenwood_adapters.files.source import suffix_of
-    from hiddenwood_adapters.networks.files import read_nodes
-
-    if suffix_of(file) in structures.SUFFIXES:
-        whole = hw.read_structure(file)
-        parents, states = dict(whole.parents), dict(whole.states)
-    else:
-        nodes = read_nodes(file)
-        parents = {name: list(node.parents) for name, node in nodes.items()}
-        states = {name: list(node.states) for name, node in nodes.items()}
-    trees, spoiled = subtrees.survey(parents)
-    facts: dict[str, Any] = {"nodes": len(parents)}
+    check_outputs([picture], [file])
+    system = read_system(file)
+    facts: dict[str, Any] = {"nodes": len(system.nodes)}
     if target is None:
-        facts["targets"] = pd.DataFrame(
-            [(n, *size) for n, size in trees.items()], columns=["target", "inputs", "hidden"]
-        )
-        if spoiled or as_json:
-            facts["not_trees"] = pd.DataFrame(spoiled.items(), columns=["node", "spoiled_by"])
-        target = max(trees, key=lambda name: sum(trees[name]), default=None)
-    if target is None:
-        report(facts, as_json)
-        return
-    chosen = subtrees.choose_inputs(parents, target, names(inputs, parents))
-    part = subtrees.subtree(parents, target, chosen)
-    structure = hw.Structure(part, {name: states[name] for name in part})
+        nodes = hw.survey(system)
+        trees, spoiled = nodes[["inputs", "hidden"]].dropna(), nodes[["spoiled_by"]].dropna()
+        facts["targets"] = trees.astype(int).reset_index(names="target")
+        if len(spoiled) or as_json:
+            facts["not_trees"] = spoiled.reset_index()
+        if not len(trees):
+            report(facts, as_json)
+            return
+        target = trees.sum(axis=1).idxmax()
+    structure = part_of(system, target, inputs)
     facts |= {
         "target": target,
         "inputs": structure.inputs,
         "hidden": structure.hidden,
-        "table_rows": structure.wiring.table_rows,
+        "table_rows": structure.n_table_rows,
     }
     if picture is not None:
-        from hiddenwood_adapters.causal.plots import draw_tree
-        from hiddenwood_adapters.figures import save_figure
-
-        save_figure(draw_tree(structure), picture)
+        structure.plot(path=picture)
         facts["picture"] = picture
     report(facts, as_json)
     if not as_json:

@@ -1,16 +1,11 @@
-"""The options that several commands share, and reading what they name."""
+"""The options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from hiddenwood.errors import InputError
-
-if TYPE_CHECKING:
-    from hiddenwood_adapters.causal.structure import Structure
-
-_TABLES, _RUNS = "Reading tables", "Running"
+_TABLES = "Reading tables"
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Seed of everything random.")]
@@ -36,25 +31,6 @@ Encoding = Annotated[
 Sheet = Annotated[
     str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_TABLES)
 ]
-Folder = Annotated[
-    Path | None,
-    typer.Option(
-        "--output", "-o", help="The folder for results. Run again with the same one to resume."
-    ),
-]
-Quick = Annotated[bool, typer.Option("--quick", help="A small run that needs no outside data.")]
-Jobs = Annotated[
-    int,
-    typer.Option(
-        "--jobs", "-j", help="Worker processes; -1 for one a core.", rich_help_panel=_RUNS
-    ),
-]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        metavar="ADDRESS", help="Run on this Dask scheduler's workers.", rich_help_panel=_RUNS
-    ),
-]
 
 
 def names(values: list[str] | None, known: Any = ()) -> list[str] | None:
@@ -74,25 +50,3 @@ def names(values: list[str] | None, known: Any = ()) -> list[str] | None:
             found.append(name)
             parts = parts[name.count(",") + 1 :]
     return found
-
-
-def read_system(
-    path: Path, target: str | None, inputs: list[str] | None
-) -> tuple["Structure", Any]:
-    """The structure in a structure file or a network file, and the network if there is one."""
-    from hiddenwood_adapters.causal import structure_files as structures
-    from hiddenwood_adapters.causal.structures import as_structure, target_of
-    from hiddenwood_adapters.files.source import suffix_of
-    from hiddenwood_adapters.networks.files import read_network
-
-    if suffix_of(path) in structures.SUFFIXES:
-        return as_structure(structures.read_structure(path), target, names(inputs)), None
-    network = read_network(path)
-    return as_structure(network, target_of(network, target), names(inputs, network.nodes)), network
-
-
-def check_distinct(output: Path | None, *sources: Path | None) -> None:
-    """An output must not replace one of the command's own inputs."""
-    for source in sources:
-        if output is not None and source is not None and output.resolve() == source.resolve():
-            raise InputError(f"The output {output} would replace an input. Name another file.")

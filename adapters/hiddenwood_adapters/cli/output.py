@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import typer
@@ -76,3 +77,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def working(label: str) -> AbstractContextManager[Any]:
+    """A spinner, for work of unknown length."""
+    return Console(stderr=True).status(Text(label))

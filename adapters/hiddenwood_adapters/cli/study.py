@@ -7,19 +7,9 @@ from typing import Annotated
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import (
-    AsJson,
-    Decimal,
-    Encoding,
-    Inputs,
-    Seed,
-    Sheet,
-    Target,
-    check_distinct,
-    read_system,
-)
-from hiddenwood_adapters.cli.output import report
-from hiddenwood_adapters.cli.progress import working
+from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Inputs, Seed, Sheet, Target
+from hiddenwood_adapters.cli.output import report, working
+from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, suffix_of
 
 app = typer.Typer(
     help="Learn a causal tree from noisy trials, a plate at a time.", no_args_is_help=True
@@ -44,17 +34,11 @@ def new(
     as_json: AsJson = False,
 ) -> None:
     """Start a study."""
-    from hiddenwood_adapters.files.tables.reading import Dialect
-    from hiddenwood_experiments.causal.subjects import read_examples
 
     if database.exists():
         raise hw.InputError(f"{database} exists already, and a study is never overwritten.")
-    wired, _ = read_system(structure, target, inputs)
-    settings = (
-        None
-        if examples is None
-        else read_examples(wired, examples, Dialect(decimal, encoding, sheet))
-    )
+    wired = part_of(read_system(structure), target, inputs)
+    settings = examples and hw.TableFile(examples, decimal=decimal, encoding=encoding, sheet=sheet)
     hw.Study(wired, path=database, examples=settings, random_state=seed)
     report(
         {
@@ -77,18 +61,11 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """Write the next trials to a sheet, with the outcome column left empty."""
-    from hiddenwood_adapters.causal.study.notebook import Notebook
-    from hiddenwood_adapters.causal.study.sheets import check_told
-    from hiddenwood_adapters.files.tables.writing import write_table, writer_for
 
-    writer_for(output)
+    check_outputs([output], [database])
     study = hw.Study.open(database)
-    if output.exists():
-        check_told(Notebook.open(database), output)
     with working("Choosing trials"):
-        plate = study.ask(n)
-    plate[study.structure.target] = None
-    write_table(plate.reset_index(allow_duplicates=True), output)
+        plate = study.ask(n, path=output)
     report(
         {
             "trials": len(plate),
@@ -120,17 +97,17 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Record a sheet's outcomes: all of them or, if a row is refused, none."""
-    from hiddenwood_adapters.causal.study.notebook import Notebook
-    from hiddenwood_adapters.causal.study.sheets import tell_file
-    from hiddenwood_adapters.files.tables.reading import Dialect
 
-    told = tell_file(Notebook.open(database), file, Dialect(decimal, encoding, sheet), batch)
+    study = hw.Study.open(database)
+    told = study.tell(
+        hw.TableFile(file, decimal=decimal, encoding=encoding, sheet=sheet), batch=batch
+    )
     report(
         {
             "new": told.new,
             "already_told": told.known,
             "left_blank": told.blank,
-            "n_trials": hw.Study.open(database).n_trials,
+            "n_trials": study.n_trials,
         },
         as_json,
     )
@@ -200,16 +177,13 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the learned network, or all trials."""
-    from hiddenwood_adapters.files.source import suffix_of
-    from hiddenwood_adapters.files.tables.writing import write_table
-    from hiddenwood_adapters.networks.files import FORMATS
 
-    check_distinct(output, database)
+    check_outputs([output], [database])
     study = hw.Study.open(database)
-    if any(suffix_of(output) in each.suffixes for each in FORMATS.values()):
-        hw.write_network(study.network(), output)
+    if suffix_of(output) in (".csv", ".tsv", ".xlsx", ".parquet"):
+        hw.write_table(study.trials().reset_index(allow_duplicates=True), output)
     else:
-        write_table(study.trials().reset_index(allow_duplicates=True), output)
+        hw.write_network(study.network(), output)
     report({"n_trials": study.n_trials, "written": output}, as_json)
 
 
@@ -222,11 +196,8 @@ def write_report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page: the tree, its tables and their uncertainty, and the learning curve."""
-    from hiddenwood_adapters.causal.study.analysis import Analysis
-    from hiddenwood_adapters.causal.study.notebook import Notebook
-    from hiddenwood_adapters.causal.study.report import write_study_report
 
-    check_distinct(output, database)
+    check_outputs([output], [database])
     with working("Fitting"):
-        write_study_report(Analysis(Notebook.open(database)), output)
+        hw.Study.open(database).write_report(output)
     report({"written": output}, as_json)

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -27,7 +27,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
             shutil.copymode(final, temporary)
         temporary.replace(final)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise InputError(
+            f"cannot be written: {error.strerror or error}.", file=str(path)
+        ) from error
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -36,11 +38,21 @@ def check_writable(path: PathLike) -> None:
     """Refuse a path that cannot become a file. Worth asking before long work."""
     final = Path(path).expanduser().resolve()
     if not final.parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {Path(path).parent} does not exist.")
+        raise InputError("cannot be written: its folder does not exist.", file=str(path))
     if final.exists() and not final.is_file():
-        raise InputError(f"Cannot write {path}: it is a folder or a device.")
+        raise InputError("cannot be written: it is a folder or a device.", file=str(path))
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(data)
+
+
+def check_distinct(output: PathLike, source: object) -> None:
+    """Refuse an output that is `source`, under any spelling of its path or through a link."""
+    if isinstance(source, str | os.PathLike):
+        with suppress(OSError):
+            if Path(output).expanduser().samefile(Path(source).expanduser()):
+                raise InputError(
+                    "this output would replace an input. Name another.", file=str(output)
+                )

@@ -4,14 +4,13 @@ import base64
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood_adapters.figures import rendered
-from hiddenwood_adapters.files.atomic import write_bytes
+from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.formatting import cell_text
 
 
@@ -24,7 +23,7 @@ class Section:
     folded: bool = False
 
 
-def write_page(path: Path, title: str, lead: str, sections: Sequence[Section]) -> None:
+def write_page(path: PathLike, title: str, lead: str, sections: Sequence[Section]) -> None:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["cell"] = cell_text
     environment.filters["png"] = lambda figure: base64.b64encode(rendered(figure)).decode()

@@ -1,6 +1,5 @@
 """Opening users' files: gzipped or not, within a size limit, in whatever encoding."""
 
-import codecs
 import gzip
 import io
 import os
@@ -17,13 +16,15 @@ from hiddenwood_adapters.files.atomic import PathLike
 Source: TypeAlias = PathLike | IO[bytes] | IO[str]
 
 MIB = 2**20
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_SAMPLE_BYTES = 200_000
+# Unicode, and the code pages that Windows saves in. Rarer ones would only draw false guesses.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp932", "cp949", "gb18030", "big5"),
+)
+# A few accents fit many code pages alike. Another must be this much likelier than the Western.
+_ODDS = {"cp1252": 1.7}
 
 
 def name_of(source: Source) -> str:
@@ -37,12 +38,12 @@ def suffix_of(name: PathLike) -> str:
 
 @contextmanager
 def naming(source: Source) -> Iterator[None]:
-    """Start every refusal inside the block with the file's name."""
+    """Name the file in every refusal inside the block that names none."""
     try:
         yield
     except InputError as error:
-        joint = ", " if str(error).startswith("line ") else ": "
-        raise InputError(f"{name_of(source)}{joint}{error}") from error.__cause__
+        error.file = error.file or name_of(source)
+        raise
 
 
 @contextmanager
@@ -74,18 +75,48 @@ def opened(source: Source, limit: int | None) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}.") from error
     except UnicodeError as error:
-        raise InputError(f"the text is damaged, or in another encoding ({error}).") from error
+        raise InputError(f"the text is damaged ({error}), or needs another encoding=.") from error
 
 
 def read_text(source: Source, limit: int, encoding: str | None = None) -> str:
     """The whole text, with Unix line ends."""
     with opened(source, limit) as stream:
-        text = stream.read().decode(_rewound_encoding(stream, encoding))
+        text = as_text(stream, encoding, name_of(source)).read()
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def as_text(stream: IO[bytes], encoding: str | None) -> IO[str]:
-    return io.TextIOWrapper(stream, _rewound_encoding(stream, encoding), newline="")
+def as_text(stream: IO[bytes], encoding: str | None, name: str) -> IO[str]:
+    encoding = _guess_encoding(stream, name) if encoding is None else encoding
+    stream.seek(0)
+    try:
+        return io.TextIOWrapper(stream, encoding, newline="")
+    except LookupError:
+        raise InputError(f"there is no text encoding {encoding!r}.") from None
+
+
+def _guess_encoding(stream: IO[bytes], name: str) -> str:
+    import chardet
+
+    sample = bytearray(stream.readline(MIB))
+    while len(sample) <= _SAMPLE_BYTES and (line := stream.readline(MIB)):
+        if not line.isascii() or b"\0" in line:  # plain lines would only drown the evidence
+            sample += line
+    guesses = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        max_bytes=_SAMPLE_BYTES,
+        compat_names=False,
+        include_encodings=_ENCODINGS,
+    )
+    best = max(guesses, key=lambda each: each["confidence"] * _ODDS.get(each["encoding"] or "", 1))
+    encoding = best["encoding"] or "ascii"
+    is_declared = re.match(rb"<\?xml[^>]*encoding", sample) and best["confidence"] > 0.9
+    if not (encoding.startswith(("ascii", "utf")) or is_declared):
+        warn(
+            f"{name} is not UTF-8, and was read as {encoding}. If its text looks wrong, name the "
+            "right one with encoding= or --encoding."
+        )
+    return "utf-8" if encoding == "ascii" else encoding
 
 
 def _buffered(stream: IO[Any], limit: int | None) -> IO[bytes]:
@@ -93,62 +124,3 @@ def _buffered(stream: IO[Any], limit: int | None) -> IO[bytes]:
     if isinstance(content, str):
         content = content.removeprefix("\ufeff").encode("utf-8-sig")
     return io.BytesIO(content)
-
-
-def _rewound_encoding(stream: IO[bytes], given: str | None) -> str:
-    stream.seek(0)
-    encoding = _guess_encoding(stream) if given is None else given
-    stream.seek(0)
-    if not _is_encoding(encoding):
-        raise InputError(f"there is no text encoding {encoding!r}.")
-    return encoding
-
-
-def _guess_encoding(stream: IO[bytes]) -> str:
-    head = stream.read(4096)
-    for mark, encoding in _BOMS.items():
-        if head.startswith(mark):
-            return encoding
-    if head.count(0) > len(head) / 4:
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    declared = re.match(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""", head)
-    if (
-        declared
-        and not declared[1].lower().startswith(b"utf")
-        and _is_encoding(declared[1].decode())
-    ):
-        return declared[1].decode()
-
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    block = head
-    try:
-        while block:
-            decoder.decode(block)
-            block = stream.read(MIB)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return _legacy_encoding(block + stream.read(MIB) or head)
-    return "utf-8"
-
-
-def _legacy_encoding(sample: bytes) -> str:
-    """Western accents stand alone among plain letters. Other scripts come in long runs."""
-    runs = re.findall(rb"[\x80-\xff]+", sample)
-    if sum(map(len, runs)) >= 1.9 * len(runs) > 0:
-        from charset_normalizer import from_bytes
-
-        lines = b"\n".join(line for line in sample.splitlines()[:-1] if not line.isascii())
-        pages = ["gb18030", "big5", "cp932", "cp949", "cp1251", "cp1252", "cp1253"]
-        if guesses := list(from_bytes(lines, cp_isolation=pages)):
-            guess = min(guesses, key=lambda g: (g.chaos, -g.coherence, pages.index(g.encoding)))
-            warn(f"The file is not UTF-8 and was read as {guess.encoding}. Check its names.")
-            return guess.encoding
-    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", sample) else "cp1252"
-
-
-def _is_encoding(name: str) -> bool:
-    try:
-        "a".encode(name)
-    except (LookupError, UnicodeError):
-        return False
-    return True

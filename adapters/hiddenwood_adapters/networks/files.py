@@ -6,16 +6,13 @@ import gzip
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.files.atomic import PathLike, check_writable, write_bytes
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, read_text, suffix_of
 from hiddenwood_adapters.networks.formats import bif, dne, dsc, net, uai, xdsl, xmlbif
 from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy, to_pgmpy
-
-if TYPE_CHECKING:
-    from pgmpy.models import DiscreteBayesianNetwork
 
 MAX_BYTES = 128 * MIB
 
@@ -51,7 +48,7 @@ _PREAMBLE = re.compile(
 )
 
 
-def read_network(source: Source, *, encoding: str | None = None) -> DiscreteBayesianNetwork:
+def read_network(source: Source, *, encoding: str | None = None) -> Network:
     """Read a BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file as a pgmpy network.
 
     Parameters
@@ -82,31 +79,25 @@ def read_nodes(source: Source, encoding: str | None = None) -> Nodes:
         return _recognise(text, suffix_of(name_of(source))).read(text)
 
 
-def write_network(network: DiscreteBayesianNetwork, path: PathLike) -> None:
+def write_network(network: Network, path: PathLike) -> None:
     """Write a network as ``.bif``, ``.xmlbif``, ``.xdsl``, ``.net`` or ``.uai``, or that + ``.gz``.
 
     Names, the order of states and probabilities read back exactly. A name that the format cannot
     hold is refused, and the file is left as it was. UAI holds no names, and warns.
     """
-    write_nodes(from_pgmpy(network), path)
-
-
-def write_nodes(nodes: Nodes, path: PathLike) -> None:
-    write = writer_for(path)
+    write, nodes = _writer_for(path), from_pgmpy(network)
     with naming(path):
         data = ("\n".join(write(_with_text_names(nodes))) + "\n").encode()
     packed = str(path).lower().endswith(".gz")
     write_bytes(path, gzip.compress(data, mtime=0) if packed else data)
 
 
-def writer_for(path: PathLike) -> Callable[[Nodes], Iterator[str]]:
-    """The writer for a path's suffix; an error if there is none, or the path is unusable."""
-    check_writable(path)
+def _writer_for(path: PathLike) -> Callable[[Nodes], Iterator[str]]:
     for each in FORMATS.values():
         if each.write and suffix_of(path) in each.suffixes:
             return each.write
     suffixes = ", ".join(each.suffixes[0] for each in FORMATS.values() if each.write)
-    raise InputError(f"Cannot write a network as {path}. End the name in one of {suffixes}.")
+    raise InputError(f"end a network's name in one of {suffixes}.", file=str(path))
 
 
 def _recognise(text: str, suffix: str) -> Format:

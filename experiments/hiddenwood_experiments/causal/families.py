@@ -1,7 +1,7 @@
 """Random causal trees, and the problems that experiments pose with them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +11,11 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
 from hiddenwood.causal.tree import Tree, input_messages
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood_adapters.causal.oracles.network import DoOracle
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.examples import likeliest_states
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import named_tree
+from hiddenwood_adapters.causal.tables import named_tree, numbered_tree
 from hiddenwood_adapters.networks.nodes import from_pgmpy, to_pgmpy
 
 
@@ -26,6 +27,16 @@ class System:
     answer: Callable[[Ints], Floats]  # settings by number to (rows, target states)
     usual: Ints | None = None  # the inputs' usual states; without them, settings are uniform
     every: Ints | None = None  # all settings, where the system is a table of them
+    tree: Tree | None = None  # where it is a tree with tables
+
+    @classmethod
+    def of(cls, structure: Structure, tree: Tree, usual: Ints | None = None) -> "System":
+        return cls(structure, tree.predict, usual, tree=tree)
+
+    @property
+    def network(self) -> Network:
+        assert self.tree is not None
+        return to_pgmpy(named_tree(self.structure, self.tree))
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> Ints:
         if self.usual is None:
@@ -62,28 +73,11 @@ class System:
         return self.answer(self.codec.encode(settings))
 
 
-@dataclass(frozen=True)
-class RandomTree:
-    structure: Structure
-    tree: Tree
-    usual: Ints | None = None
-
-    @property
-    def system(self) -> System:
-        return System(self.structure, self.tree.predict, self.usual)
-
-    @property
-    def network(self) -> Any:
-        return to_pgmpy(named_tree(self.structure, self.tree))
-
-
-def network_system(network: Any, target: str, inputs: list[str] | None = None) -> System:
+def network_system(network: Network, target: str | None) -> System:
     """The tree inside a network. An input's usual state is its likeliest."""
-    structure = Structure.from_network(network, target, inputs=inputs)
-    oracle, codec = DoOracle(network, target, inputs=structure.inputs), Codec.of(structure)
-    nodes = from_pgmpy(network, structure.inputs)
-    usual = np.array([node.table.mean(axis=0).argmax() for node in nodes.values()])
-    return System(structure, lambda codes: oracle(codec.decode(codes)), usual)
+    structure = Structure.from_network(network, target)
+    tree = numbered_tree(structure, from_pgmpy(network, structure.nodes))
+    return System.of(structure, tree, likeliest_states(network, structure))
 
 
 def binary_structure(n_inputs: int) -> Structure:
@@ -92,26 +86,26 @@ def binary_structure(n_inputs: int) -> Structure:
     return Structure({names[i]: names[2 * i + 1 : 2 * i + 3] for i in range(n_inputs - 1)})
 
 
-def paper_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+def paper_tree(n_inputs: int, rng: np.random.Generator) -> System:
     """Each entry is a fair bit, moved inward by U(0, 0.1)."""
     return _noisy_gates(n_inputs, rng.integers(2, size=(n_inputs - 1, 4)), 0.1, rng)
 
 
-def sensitive_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+def sensitive_tree(n_inputs: int, rng: np.random.Generator) -> System:
     """Like a paper tree, but every gate depends on both of its parents."""
     gates = (np.arange(16)[:, None] >> np.arange(4) & 1).reshape(16, 2, 2)
     both = [g.ravel() for g in gates if (g[0] != g[1]).any() and (g[:, 0] != g[:, 1]).any()]
     return _noisy_gates(n_inputs, rng.choice(both, n_inputs - 1), 0.1, rng)
 
 
-def rare_outcome_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+def rare_outcome_tree(n_inputs: int, rng: np.random.Generator) -> System:
     """AND and OR gates moved inward by U(0, 0.02), met by natural settings around "0"."""
     bits = rng.choice([[0, 0, 0, 1], [0, 1, 1, 1]], n_inputs - 1)
     drawn = _noisy_gates(n_inputs, bits, 0.02, rng)
-    return RandomTree(drawn.structure, drawn.tree, np.zeros(n_inputs, dtype=np.int64))
+    return replace(drawn, usual=np.zeros(n_inputs, dtype=np.int64))
 
 
-def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
+def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> System:
     """Two to four states and two or three parents a node, with rows from Dirichlet(0.3)."""
     loose = [f"x{i}" for i in range(n_inputs)]
     parents: dict[str, list[str]] = {}
@@ -127,13 +121,13 @@ def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> RandomTree:
         rng.dirichlet(np.full(wiring.n_states[node], 0.3), wiring.n_rows(node))
         for node in wiring.gates
     ]
-    return RandomTree(structure, Tree.of(wiring, tables))
+    return System.of(structure, Tree.of(wiring, tables))
 
 
-def _noisy_gates(n_inputs: int, bits: Ints, noise: float, rng: np.random.Generator) -> RandomTree:
+def _noisy_gates(n_inputs: int, bits: Ints, noise: float, rng: np.random.Generator) -> System:
     structure = binary_structure(n_inputs)
     on = np.abs(bits - rng.uniform(0, noise, bits.shape))
-    return RandomTree(structure, Tree.of(structure.wiring, list(np.stack([1 - on, on], axis=-1))))
+    return System.of(structure, Tree.of(structure.wiring, list(np.stack([1 - on, on], axis=-1))))
 
 
 FAMILIES = {

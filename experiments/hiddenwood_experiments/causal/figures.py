@@ -1,7 +1,6 @@
 """The figures of `hiddenwood reproduce causal`."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,18 @@ from matplotlib.figure import Figure
 
 from hiddenwood_adapters.causal.learners.control_exp import examples_needed
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.figures import PALETTE, new_figure, save_both, tidy
+from hiddenwood_adapters.figures import PALETTE, new_figure, tidy
+from hiddenwood_experiments.runner import Runner
 
 _DELTA = 0.05
 
 
-def save_figures(results: pd.DataFrame, structure: Structure, gamma: float, folder: Path) -> None:
+def save_figures(results: pd.DataFrame, structure: Structure, gamma: float, runner: Runner) -> None:
     if _with_curves(results):
         for place, (family, own) in enumerate(results.groupby("family", sort=False)):
-            save_both(learning_curves(own), folder / (f"figure-{family}" if place else "figure"))
-    save_both(final_budget(results), folder / "final-budget")
-    save_both(criterion(results, structure, gamma), folder / "criterion")
+            runner.save(learning_curves(own), (f"figure-{family}" if place else "figure"))
+    runner.save(final_budget(results), "final-budget")
+    runner.save(criterion(results, structure, gamma), "criterion")
 
 
 def _look(method: str, methods: list[str]) -> dict[str, Any]:

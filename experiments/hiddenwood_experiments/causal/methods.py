@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.answers import Ledger
-from hiddenwood.causal.em import Observations
+from hiddenwood.causal.answers import AnswerLog
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import as_distributions, forward, input_messages
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.causal.learners.latent import fit_latent
@@ -43,12 +43,12 @@ def control_exp(batch: Batch) -> Floats:
 
 def frugal_exp(batch: Batch) -> Spent:
     """The same examples, but experiments of its own."""
-    ledgers = [Ledger(batch.wiring, batch.system.answer) for _ in batch.runs]
+    logs = [AnswerLog(batch.wiring, batch.system.answer) for _ in batch.runs]
     predicted = [
-        learn_frugally(batch.system, ledger, run.examples, batch.rng).predict(run.test)
-        for run, ledger in zip(batch.runs, ledgers, strict=True)
+        learn_frugally(batch.system, log, run.examples, batch.rng).predict(run.test)
+        for run, log in zip(batch.runs, logs, strict=True)
     ]
-    return Spent(np.stack(predicted), [len(ledger.kinds) for ledger in ledgers])
+    return Spent(np.stack(predicted), [len(log.kinds) for log in logs])
 
 
 def constant(batch: Batch) -> Floats:

@@ -1,5 +1,6 @@
 """The experiment of Tadepalli, Barrie and Russell (2019), with more baselines."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -10,18 +11,19 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.answers import Ledger
+from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.tree import total_variation
 from hiddenwood.errors import InputError, check_count
+from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.structures import target_of
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.files import read_network
+from hiddenwood_adapters.networks.nodes import from_pgmpy
 from hiddenwood_experiments.added import Added, choose_methods
 from hiddenwood_experiments.causal.figures import save_figures
 from hiddenwood_experiments.causal.methods import METHODS, Method, Spent
 from hiddenwood_experiments.causal.runs import N_TEST, Batch, Run, Source, make_run
-from hiddenwood_experiments.runner import DataFile, Measurements, Runner, Task, seeded
+from hiddenwood_experiments.runner import Data, Measurements, Runner, Task, seeded
 
 GAMMA = 0.01  # the paper's criterion counts the settings that are off by more
 
@@ -83,7 +85,7 @@ def reproduce_causal(
     *,
     methods: Sequence[str] | None = None,
     add: Mapping[str, Callable[[CausalProblem], Callable[[pd.DataFrame], Any]]] | None = None,
-    network: PathLike | None = None,
+    network: Network | PathLike | None = None,
     target: str | None = None,
     quick: bool = False,
     random_state: int = 0,
@@ -101,8 +103,8 @@ def reproduce_causal(
     add : mapping of name to function, optional
         Your own methods. Each takes a `CausalProblem`, and returns a function from settings to
         probabilities, (rows, target states). They are computed afresh on every call.
-    network : path, optional
-        A network file to learn, in place of random trees.
+    network : pgmpy network or path, optional
+        A network to learn, in place of random trees.
     target : str, optional
         The network's target. By default, its one node without children.
     quick : bool
@@ -123,8 +125,13 @@ def reproduce_causal(
     protocol, seed = QUICK if quick else Protocol(), check_count("random_state", random_state, 0)
     sources = protocol.sources(seed)
     if network is not None:
-        file = DataFile.at(network)
-        sources = [Source("network", 0, seed, file, target_of(read_network(network), target))]
+        name = Path(network).name if isinstance(network, str | os.PathLike) else "network"
+        whole = read_network(network) if isinstance(network, str | os.PathLike) else network
+        structure = Structure.from_network(whole, target)
+        nodes = from_pgmpy(whole, structure.nodes)
+        tables = [(key, n.states, n.parents, n.table.tolist()) for key, n in nodes.items()]
+        data = Data.of(name, whole, repr(tables).encode())
+        sources = [Source("network", 0, seed, data, structure.target)]
     elif target is not None:
         raise InputError("A target needs a network.")
     system = sources[0].system()
@@ -140,7 +147,7 @@ def reproduce_causal(
     }
     runner = Runner(Path(folder).expanduser(), n_jobs, scheduler)
     results = runner.run("reproduce causal", tasks, settings)
-    save_figures(results, system.structure, GAMMA, runner.folder)
+    save_figures(results, system.structure, GAMMA, runner)
     return results
 
 
@@ -177,13 +184,13 @@ def _run_by_run(added: Added, batch: Batch) -> Spent:
 
 
 def _one_run(added: Added, batch: Batch, run: Run) -> tuple[Floats, int]:
-    system, ledger = batch.system, Ledger(batch.wiring, batch.system.answer)
+    system, log = batch.system, AnswerLog(batch.wiring, batch.system.answer)
     problem = CausalProblem(
         system.structure,
-        lambda settings: ledger.ask(system.codec.encode(settings), "search"),
+        lambda settings: log.ask(system.codec.encode(settings), "search"),
         system.frame(run.examples),
         system.frame(run.observed),
         int(batch.rng.integers(2**31)),
     )
     predicted = added.predictor(problem)(system.frame(run.test))
-    return added.checked(predicted, (len(run.test), batch.wiring.n_states[-1])), len(ledger.kinds)
+    return added.checked(predicted, (len(run.test), batch.wiring.n_states[-1])), len(log.kinds)

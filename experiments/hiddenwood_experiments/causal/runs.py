@@ -7,34 +7,33 @@ from functools import lru_cache
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import Ledger
+from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.control_exp import control_exp
-from hiddenwood.causal.em import Observations
 from hiddenwood.causal.frugal.search import frugal_exp
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood_adapters.networks.files import read_network
 from hiddenwood_experiments.causal.families import FAMILIES, System, network_system
-from hiddenwood_experiments.runner import DataFile, seeded
+from hiddenwood_experiments.runner import Data, seeded
 
 N_TEST = 100
 
 
 @dataclass(frozen=True)
 class Source:
-    """Names one system: a random tree of a family, or the target of a network file."""
+    """Names one system: a random tree of a family, or the target of a network."""
 
     family: str
     index: int = 0
     seed: int = 0
-    network: DataFile | None = None
+    network: Data | None = None
     target: str = ""
 
     @lru_cache(maxsize=4)  # noqa: B019 (a few small systems, kept on purpose)
     def system(self) -> System:
         if self.network:
-            return network_system(read_network(self.network.path), self.target)
-        return FAMILIES[self.family](16, seeded(self.family, self.index, self.seed)).system
+            return network_system(self.network.content, self.target)
+        return FAMILIES[self.family](16, seeded(self.family, self.index, self.seed))
 
 
 @dataclass(frozen=True)
@@ -84,12 +83,10 @@ class Batch:
 
 
 def learn_frugally(
-    system: System, ledger: Ledger, examples: Ints, rng: np.random.Generator
+    system: System, log: AnswerLog, examples: Ints, rng: np.random.Generator
 ) -> Tree:
     wiring, seed = system.wiring, int(rng.integers(2**63))
-    found = frugal_exp(
-        wiring, ledger, examples, open_nodes=(), budget=None, tolerance=1e-12, seed=seed
-    )
+    found = frugal_exp(wiring, log, examples, open_nodes=(), tolerance=1e-12, seed=seed)
     assert found.tree is not None  # there is no budget to run out of
     return found.tree
 
@@ -102,13 +99,13 @@ def make_run(source: Source, run: int, n_examples: int) -> Run:
     """
     system = source.system()
     examples = system.draw(max(n_examples, 1000), seeded(source, run))[:n_examples]
-    ledger = Ledger(system.wiring, system.answer)
+    log = AnswerLog(system.wiring, system.answer)
     if system.is_boolean:
-        tree = control_exp(system.wiring, ledger, examples, gamma=1e-12).tree
+        tree = control_exp(system.wiring, log, examples, gamma=1e-12).tree
     else:
-        tree = learn_frugally(system, ledger, examples, seeded(source, run))
-    asked = ledger.everything()[0].astype(np.int64)
+        tree = learn_frugally(system, log, examples, seeded(source, run))
+    asked = log.everything()[0].astype(np.int64)
     rng = seeded(source, run, n_examples)
-    observed = np.concatenate([examples, system.draw(ledger.n_experiments, rng)])
+    observed = np.concatenate([examples, system.draw(log.n_experiments, rng)])
     test = system.draw_unseen(N_TEST, np.concatenate([asked, observed]), rng)
     return Run(examples, asked, observed, test, tree.predict(test))

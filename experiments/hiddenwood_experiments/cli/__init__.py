@@ -1,1 +1,1 @@
-"""The console script: the adapters' commands, with `reproduce` and `bench` added."""
+"""The command line's comparisons: `reproduce` and `bench`."""

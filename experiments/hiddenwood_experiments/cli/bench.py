@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from hiddenwood_adapters.cli.options import AsJson, Folder, Jobs, Quick, Scheduler, names
+from hiddenwood_adapters.cli.options import AsJson, names
 from hiddenwood_adapters.cli.output import report
+from hiddenwood_experiments.cli.options import Folder, Jobs, Quick, Scheduler
 
 app = typer.Typer(help="Measure hiddenwood against its peers.", no_args_is_help=True)
 

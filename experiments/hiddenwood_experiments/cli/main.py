@@ -1,73 +1,8 @@
-"""The `hiddenwood` command. Commands import what they need when they run, so help is quick."""
+"""The console script: the product's commands, and those that run comparisons."""
 
-import warnings
-from typing import Annotated, Any
-
-import typer
-from typer.core import TyperGroup
-
-import hiddenwood as hw
-from hiddenwood_adapters.cli import demo, learn, models, networks, study
-from hiddenwood_adapters.cli.output import complain
+from hiddenwood_adapters.cli.app import app as app
 from hiddenwood_experiments.cli import bench, reproduce
 
-
-class _Reporting(TyperGroup):
-    """Turns refusals and warnings into one line each on standard error."""
-
-    def invoke(self, ctx: Any) -> Any:
-        shown: set[str] = set()
-
-        def show(message: Warning | str, *_: object, **__: object) -> None:
-            if str(message) not in shown:
-                shown.add(str(message))
-                complain("warning", str(message))
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # our dependencies', meant for us
-            warnings.simplefilter("always", hw.HiddenwoodWarning)
-            warnings.showwarning = show
-            try:
-                return super().invoke(ctx)
-            except (hw.HiddenwoodError, OSError) as error:
-                complain("error", str(error))
-                raise typer.Exit(1) from None
-
-
-app = typer.Typer(
-    cls=_Reporting,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"hiddenwood {hw.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Trees with parts you cannot see: hidden causes and missing inputs."""
-
-
-_PANELS: dict[str, list[Any]] = {
-    "Hidden causes": [learn.learn, networks.normalize, networks.inspect, networks.convert],
-    "Missing inputs": [models.fit, models.predict, models.evaluate],
-}
-app.command()(demo.demo)
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
-app.add_typer(study.app, name="study", rich_help_panel="Hidden causes")
 app.add_typer(reproduce.app, name="reproduce", rich_help_panel="Experiments")
 app.add_typer(bench.app, name="bench", rich_help_panel="Experiments")
 

@@ -6,20 +6,9 @@ from typing import Annotated
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import (
-    AsJson,
-    Decimal,
-    Encoding,
-    Folder,
-    Jobs,
-    Quick,
-    Scheduler,
-    Seed,
-    Sheet,
-    Target,
-    names,
-)
+from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Seed, Sheet, Target, names
 from hiddenwood_adapters.cli.output import report
+from hiddenwood_experiments.cli.options import Folder, Jobs, Quick, Scheduler
 
 app = typer.Typer(help="Run the experiments of the two papers.", no_args_is_help=True)
 Methods = Annotated[

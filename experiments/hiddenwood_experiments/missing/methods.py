@@ -1,4 +1,4 @@
-"""The ways to handle gaps that the reproduction, the benchmarks and `evaluate` compare.
+"""The ways to handle gaps that the reproduction and the benchmarks compare.
 
 A method is a function from a `Trained` model and test rows with gaps to its predictions (values,
 or a probability for each class), with a line in `METHODS`.
@@ -15,9 +15,8 @@ import pandas as pd
 import hiddenwood as hw
 from hiddenwood.arrays import Floats
 from hiddenwood_adapters.extras import require
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, Remover, outputs
 from hiddenwood_adapters.missing.evaluation.imputers import Imputers
-from hiddenwood_experiments.missing.data import Dataset, Remover
-from hiddenwood_experiments.missing.densities import DENSITIES
 
 _MASKED_COPIES = 5
 
@@ -53,11 +52,11 @@ class Trained:
 
     @cached_property
     def best_expected(self) -> hw.ExpectedModel:
-        return self.expect(DENSITIES["best"]())
+        return self.expect(hw.Mixture(n_components=256, n_members=4))
 
     @cached_property
     def circuit_expected(self) -> hw.ExpectedModel:
-        return self.expect(DENSITIES["circuit"]())
+        return self.expect(hw.Circuit())
 
     @cached_property
     def gains(self) -> dict[str, float]:
@@ -71,10 +70,7 @@ class Trained:
         return self.make_model(self.train).fit(X, y)
 
     def predict(self, X: pd.DataFrame, model: Any = None) -> Floats:
-        model = self.model if model is None else model
-        return np.asarray(
-            model.predict(X) if self.train.classes is None else model.predict_proba(X)
-        )
+        return outputs(self.model if model is None else model, X)
 
 
 def imputed(
@@ -108,15 +104,6 @@ def estimator(trained: Trained, X: pd.DataFrame) -> Floats:
     kind = hw.ExpectedRegressor if train.classes is None else hw.ExpectedClassifier
     fitted = kind(trained.make_model(train), random_state=trained.seed).fit(train.X, train.y)
     return trained.predict(X, fitted)
-
-
-def coverage(trained: Trained, whole: pd.DataFrame, X: pd.DataFrame, level: float = 0.9) -> float:
-    """How often the interval holds the whole row's prediction, among rows that lost a cell."""
-    low, high = trained.expected.predict_interval(X, level=level)
-    truth = trained.predict(whole, trained.expected)
-    rounding = 1e-9 * np.abs(truth).max()
-    inside = (low - rounding <= truth) & (truth <= high + rounding)
-    return float(inside[(X.isna() & whole.notna()).any(axis=1).to_numpy()].mean())
 
 
 METHODS: dict[str, Callable[[Trained, pd.DataFrame], Floats]] = {

@@ -3,6 +3,7 @@
 The protocol is our own, so only the poster's qualitative claims can be compared.
 """
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
@@ -15,14 +16,17 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count
-from hiddenwood_adapters.figures import save_both
+from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.atomic import PathLike
-from hiddenwood_adapters.files.tables.reading import Dialect
+from hiddenwood_adapters.files.source import name_of
+from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random
+from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_experiments.added import Added, choose_methods
-from hiddenwood_experiments.missing.data import Dataset, TableSource, at_random
+from hiddenwood_experiments.missing.data import TableSource
 from hiddenwood_experiments.missing.figures import poster_figure
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
-from hiddenwood_experiments.runner import DataFile, Measurements, Runner, Task, seeded
+from hiddenwood_experiments.runner import Data, Measurements, Runner, Task, seeded
 
 MODELS: dict[str, dict[str, Any]] = {
     "one tree": {"n_estimators": 1, "max_depth": 5, "learning_rate": 1.0},
@@ -77,7 +81,7 @@ def reproduce_missing(
     *,
     methods: Sequence[str] | None = None,
     add: Mapping[str, Callable[[MissingProblem], Callable[[pd.DataFrame], Any]]] | None = None,
-    table: PathLike | None = None,
+    table: TableOrFile | None = None,
     target: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -98,8 +102,8 @@ def reproduce_missing(
     add : mapping of name to function, optional
         Your own methods. Each takes a `MissingProblem`, and returns a function from rows with
         gaps to a number for each. They are computed afresh on every call.
-    table : path, optional
-        A table file. The default is scikit-learn's diabetes table.
+    table : table, path or TableFile, optional
+        The default is scikit-learn's diabetes table.
     target : str, optional
         The table's numeric column to predict.
     decimal, encoding, sheet : str, optional
@@ -119,8 +123,15 @@ def reproduce_missing(
     names, added = choose_methods(known, methods, add)
     source = TableSource()
     if table is not None and target is not None:
-        file, dialect = DataFile.at(table), Dialect(decimal, encoding, sheet)
-        source = TableSource(Path(table).name.partition(".")[0], file, target, False, dialect)
+        name = "table"
+        if isinstance(table, str | os.PathLike):
+            table = TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
+        if isinstance(table, TableFile):
+            name = Path(name_of(table.source)).name.partition(".")[0]
+        with in_memory(table) as content:
+            rows = Frame(content).to_pandas()
+        identity = repr(list(rows.dtypes.items())).encode(), rows.to_csv(index=False).encode()
+        source = TableSource(name, Data.of(name, rows, *identity), target, False)
     elif table is not None or target is not None:
         raise InputError("A table and a target go together.")
     xgboost_model(source.load())  # so that a bad table or a missing extra stops no worker
@@ -133,7 +144,7 @@ def reproduce_missing(
             arguments = source, *cell, tuple(added), protocol.shares, seed
             tasks.append(Task(measure_added, arguments, reusable=False))
     settings = asdict(protocol) | {
-        "table": source.file or source.name,
+        "table": source.data or source.name,
         "target": source.target,
         "models": MODELS,
         "seeds": seeds,
@@ -141,7 +152,7 @@ def reproduce_missing(
     }
     runner = Runner(Path(folder).expanduser(), n_jobs, scheduler)
     results = runner.run("reproduce missing", tasks, settings)
-    save_both(poster_figure(results, source.name), runner.folder / "figure")
+    runner.save(poster_figure(results, source.name), "figure")
     return results
 
 

@@ -27,7 +27,7 @@ def test_the_oracle_equals_pgmpys_do_on_any_dag(seed):
 def test_the_oracle_equals_pgmpys_do_on_trees(seed):
     rng = np.random.default_rng(seed)
     tree = multi_state_tree(5, rng)
-    settings = tree.system.frame(tree.system.draw(2, rng))
+    settings = tree.frame(tree.draw(2, rng))
     np.testing.assert_allclose(
         hw.DoOracle(tree.network, "y")(settings), pgmpy_do(tree.network, "y", settings)
     )
@@ -57,12 +57,12 @@ def test_settings_match_states_however_they_are_typed():
 def test_normalizing_keeps_predictions_and_gives_each_hidden_table_a_zero_and_a_one(seed):
     rng = np.random.default_rng(seed)
     tree = paper_tree(16, rng)
-    network, settings = tree.network, tree.system.frame(tree.system.draw(200, rng))
+    network, settings = tree.network, tree.frame(tree.draw(200, rng))
     normal = hw.normalize(network, "y")
     assert normal.check_model()
     for each in (normal, network):
         np.testing.assert_allclose(
-            hw.DoOracle(each, "y")(settings), tree.system.oracle(settings), rtol=0, atol=1e-12
+            hw.DoOracle(each, "y")(settings), tree.oracle(settings), rtol=0, atol=1e-12
         )
     for name in tree.structure.hidden:
         on = normal.get_cpds(name).values[1]

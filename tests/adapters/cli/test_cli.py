@@ -13,7 +13,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.estimators import streaming as files
+from hiddenwood_adapters.missing.estimators import streaming
 from hiddenwood_experiments.cli.main import app
 from tests.references import FIXTURES, mixed_table, with_gaps
 
@@ -183,7 +183,7 @@ def test_predict_streams_keeps_ids_and_matches_python(booster, monkeypatch, suff
         "new.csv", index=False, sep=";", decimal=","
     ) if suffix == "csv" else rows.to_parquet("new.parquet")
     run("fit model.txt train.csv -o model.hw")
-    monkeypatch.setattr(files, "_CELLS_A_CHUNK", 200)
+    monkeypatch.setattr(streaming, "_CELLS_A_CHUNK", 200)
     assert run(f"predict model.hw new.{suffix} -o out.{suffix} --interval 0.9")["rows"] == len(X)
     written = hw.read_table(f"out.{suffix}")
     assert written.id.tolist() == rows.id.tolist()

@@ -1,5 +1,6 @@
 import gzip
 import io
+import pickle
 
 import numpy as np
 import openpyxl
@@ -9,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
-from hiddenwood_adapters.files.tables.writing import write_table
 
 CLEAN = pd.DataFrame(
     {"town": ["Köln", "None", np.nan], "rain": [1234.5, np.nan, -0.25], "days": [3, 40, 5]}
@@ -40,7 +40,7 @@ def read(text, **options):
             TEXT.replace(",,", f",{gap},").replace("\n,", f"\n{gap},")
             for gap in ("NA", "N/A", "NaN", "null", "?")
         ),
-        *(TEXT.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        *(TEXT.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-be")),
         gzip.compress(TEXT.encode(), mtime=0),
     ],
 )
@@ -50,7 +50,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".csv.gz", ".xlsx", ".parquet"])
 def test_what_we_write_reads_back(tmp_path, suffix):
-    write_table([CLEAN[:2], CLEAN[2:]], tmp_path / f"t{suffix}")
+    hw.write_table([CLEAN[:2], CLEAN[2:]], tmp_path / f"t{suffix}")
     pd.testing.assert_frame_equal(hw.read_table(tmp_path / f"t{suffix}"), CLEAN)
 
 
@@ -116,10 +116,10 @@ def test_a_formula_without_a_result_is_no_gap(tmp_path):
 @given(st.from_regex(r"'{0,2}[=+@-][A-Z(]{1,4}", fullmatch=True))
 def test_text_never_becomes_a_formula(tmp_path_factory, text):
     folder, table = tmp_path_factory.mktemp("t"), pd.DataFrame({text: [text], "n": [-1]})
-    write_table(table, folder / "t.csv")
+    hw.write_table(table, folder / "t.csv")
     assert all(line.startswith("'") for line in (folder / "t.csv").read_text().splitlines())
     pd.testing.assert_frame_equal(hw.read_table(folder / "t.csv"), table)
-    write_table(table, folder / "t.xlsx")
+    hw.write_table(table, folder / "t.xlsx")
     assert [cell.data_type for cell in openpyxl.load_workbook(folder / "t.xlsx").active["A"]] == [
         "s",
         "s",
@@ -133,5 +133,35 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
     (tmp_path / "t.csv").write_text("old")
     with pytest.raises(hw.InputError, match="midway"):
-        write_table(failing(), tmp_path / "t.csv")
+        hw.write_table(failing(), tmp_path / "t.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("n_plain", [0, 30_000])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(("cp1252", each) for each in ("Köln", "España niño", "Århus Tromsø", "£5 m² ½", "naïve")),
+        ("cp1250", "Łódź Kraków Gdańsk"),
+        ("cp1251", "Москва Казань"),
+        ("cp1253", "Αθήνα Πάτρα"),
+        ("cp932", "東京 大阪 さいたま"),
+        ("gb18030", "北京 上海 广州"),
+    ],
+)
+def test_a_code_page_is_guessed_aloud_however_late_its_letters_come(encoding, words, n_plain):
+    towns = ["Bonn"] * n_plain + words.split()
+    content = "".join(f"{town},x\n" for town in ["town", *towns]).encode(encoding)
+    with pytest.warns(hw.HiddenwoodWarning, match=r"read as \w+\. .*encoding="):
+        assert read(content).town.tolist() == towns
+    assert read(content, encoding=encoding).town.tolist() == towns
+
+
+def test_a_refusal_carries_its_place_as_data(tmp_path):
+    (tmp_path / "t.csv").write_text(TEXT + "Bonn,1\n", "utf-8")
+    with pytest.raises(hw.InputError) as caught:
+        hw.read_table(tmp_path / "t.csv")
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        assert (error.file, error.line, error.row) == (str(tmp_path / "t.csv"), 5, None)
+        assert str(error) == f"{error.file}, line 5: {error.reason}"
+        assert error.reason.startswith("2 cells")

@@ -37,7 +37,7 @@ def read(text):
     return hw.read_network(io.StringIO(text))
 
 
-@pytest.mark.filterwarnings("ignore:The file is not UTF-8")
+@pytest.mark.filterwarnings("ignore:.* is not UTF-8")
 @pytest.mark.parametrize("by_content", [False, True])
 def test_every_case_gives_its_value_or_its_refusal(shared, by_content):
     for case in json.loads((shared / "network-files" / "cases.json").read_text("utf-8")):

@@ -2,6 +2,8 @@ from importlib import resources
 
 import pytest
 
+import hiddenwood as hw
+
 SURVEY = resources.files("pgmpy") / "utils" / "example_models" / "survey.bif.gz"
 
 
@@ -42,3 +44,13 @@ def test_the_benchmark_of_trials_puts_every_learner_ahead_of_a_constant(run):
     assert (results.error < results.error_99).all()
     assert 0.8 < results.coverage["Study"] < 1
     assert results.false_alarm["Study"] == 0
+
+
+def test_a_network_gives_the_results_of_its_file(tmp_path):
+    options = {"target": "O", "methods": ["FrugalExp", "Constant"], "quick": True}
+    from_file = hw.reproduce_causal(tmp_path, network=SURVEY, **options)
+    network = hw.read_network(SURVEY)
+    assert hw.reproduce_causal(tmp_path / "new", network=network, **options).equals(from_file)
+    network.get_cpds("O").values[:] = 0.5  # nothing is taken from the earlier results
+    changed = hw.reproduce_causal(tmp_path, network=network, **options)
+    assert changed[changed.examples > 0].error.max() < 1e-9 < from_file.error.max()

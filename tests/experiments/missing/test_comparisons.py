@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+import hiddenwood as hw
+from tests.references import mixed_table
+
 
 @pytest.mark.parametrize(
     "methods",
@@ -39,3 +42,13 @@ def test_the_benchmark_of_spread_finds_true_intervals_and_a_useful_ranking(run):
     results = run("bench spread --quick").iloc[0]
     assert 0.85 < results["90% coverage"] < 0.97
     assert results["fetching by rank over by importance"] < 1
+
+
+def test_a_dataframe_gives_the_results_of_its_file(tmp_path):
+    X, y = mixed_table(100)
+    hw.write_table(table := X.assign(y=y), tmp_path / "t.csv")
+    options = {"target": "y", "methods": ["Median"], "quick": True}
+    from_file = hw.reproduce_missing(tmp_path / "a", table=tmp_path / "t.csv", **options)
+    assert hw.reproduce_missing(tmp_path / "b", table=table, **options).equals(from_file)
+    doubled = hw.reproduce_missing(tmp_path / "b", table=X.assign(y=2 * y), **options)
+    np.testing.assert_allclose(doubled.rmse, 2 * from_file.rmse, rtol=1e-4)

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hiddenwood.causal.em import Observations, expected_counts, fit_em, random_tables
+from hiddenwood.causal.em import expected_counts, fit_em, random_tables
 from hiddenwood.causal.gates import recognise
 from hiddenwood.causal.normalize import normalize
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials import logits
 from hiddenwood.causal.wiring import Wiring, combinations
@@ -20,7 +21,7 @@ def small_problem(seed):
     wiring = drawn.structure.wiring
     return (
         Tree.of(wiring, [t[0] for t in random_tables(wiring, 1, rng)]),
-        drawn.system.draw(12, rng),
+        drawn.draw(12, rng),
         rng,
     )
 

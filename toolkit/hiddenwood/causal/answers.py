@@ -10,14 +10,21 @@ from hiddenwood.causal.wiring import Wiring
 _FREE_KINDS = ("example", "known")
 
 
-class Ledger:
+class OutOfBudget(Exception):
+    """The work needs an experiment that the budget does not cover."""
+
+
+class AnswerLog:
     """Answers by setting, in the order obtained, each with its round and its kind.
 
     `oracle` maps settings (rows, inputs) to the target's distribution (rows, target states).
+    `budget` bounds the experiments, among which examples and known answers do not count.
     """
 
-    def __init__(self, wiring: Wiring, oracle: Callable[[Ints], Floats]) -> None:
-        self._wiring, self._oracle = wiring, oracle
+    def __init__(
+        self, wiring: Wiring, oracle: Callable[[Ints], Floats], budget: int | None = None
+    ) -> None:
+        self._wiring, self._oracle, self._budget = wiring, oracle, budget
         self._answers: dict[bytes, Floats] = {}
         self.rounds: list[int] = []
         self.kinds: list[str] = []
@@ -28,10 +35,13 @@ class Ledger:
     def ask(self, settings: Ints, kind: str) -> Floats:
         """Answers to `settings`. Those not yet known go to the oracle, as one batch."""
         keys = self._keys(settings)
-        if new := [key for key in dict.fromkeys(keys) if key not in self._answers]:
+        wanted = [key for key in dict.fromkeys(keys) if key not in self._answers]
+        if new := wanted if kind in _FREE_KINDS else wanted[: self._left]:
             self.n_rounds, self.current_kind = self.n_rounds + 1, kind
             unanswered = self._settings(new)
             self.record(unanswered, self._oracle(unanswered))
+        if len(new) < len(wanted):
+            raise OutOfBudget
         return self._stacked([self._answers[key] for key in keys])
 
     def record(self, settings: Ints, answers: Floats) -> None:
@@ -50,9 +60,21 @@ class Ledger:
         new[[row for key, row in first.items() if key not in self._answers]] = True
         return new
 
+    def affordable(self, settings: Ints) -> Ints:
+        """As many of `settings` as the budget covers."""
+        if self._left is None:
+            return settings
+        new = self.is_new(settings)
+        covered: Ints = settings[~new | (new.cumsum() <= self._left)]
+        return covered
+
     def everything(self) -> tuple[Ints, Floats]:
         """All settings so far, and their answers."""
         return self._settings(list(self._answers)), self._stacked(list(self._answers.values()))
+
+    @property
+    def _left(self) -> int | None:
+        return None if self._budget is None else self._budget - self.n_experiments
 
     def _keys(self, settings: Ints) -> list[bytes]:
         return [row.tobytes() for row in np.ascontiguousarray(settings, dtype=self._wiring.dtype)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiddenwood.arrays import Ints
-from hiddenwood.causal.answers import Ledger
+from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.normalize import normalize
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring, combinations
@@ -33,13 +33,13 @@ class Learned:
     indistinguishable: tuple[int, ...]  # hidden nodes that never showed, and so are constant
 
 
-def control_exp(wiring: Wiring, ledger: Ledger, examples: Ints, gamma: float) -> Learned:
+def control_exp(wiring: Wiring, log: AnswerLog, examples: Ints, gamma: float) -> Learned:
     """Learn every table. With no examples, the model is the constant 1/2."""
     tables = {node: np.tile([1.0, 0.0], (wiring.n_rows(node), 1)) for node in wiring.gates}
     tables[wiring.target][:] = 0.5
     controls: dict[int, Controls] = {}
     if len(examples):
-        answers = ledger.ask(examples, "example")[:, 1]
+        answers = log.ask(examples, "example")[:, 1]
         extremes = examples[answers.argmin()], examples[answers.argmax()]
         controls[wiring.target] = Controls(*extremes, low=0.0, high=1.0)
 
@@ -49,10 +49,10 @@ def control_exp(wiring: Wiring, ledger: Ledger, examples: Ints, gamma: float) ->
         own = controls[node]
         for parent in wiring.parents[node]:
             if parent in wiring.hidden and (
-                found := _find_controls(wiring, ledger, examples, parent, own, gamma)
+                found := _find_controls(wiring, log, examples, parent, own, gamma)
             ):
                 controls[parent] = found
-        answers = ledger.ask(_table_settings(wiring, node, controls), "table")[:, 1]
+        answers = log.ask(_table_settings(wiring, node, controls), "table")[:, 1]
         on = (answers - own.low) / (own.high - own.low)
         tables[node] = np.column_stack([1 - on, on])
 
@@ -63,19 +63,19 @@ def control_exp(wiring: Wiring, ledger: Ledger, examples: Ints, gamma: float) ->
 
 
 def _find_controls(
-    wiring: Wiring, ledger: Ledger, examples: Ints, node: int, above: Controls, gamma: float
+    wiring: Wiring, log: AnswerLog, examples: Ints, node: int, above: Controls, gamma: float
 ) -> Controls | None:
     """Search the examples for the context in which `node` shows most, then for its controls."""
     own, siblings = wiring.below[node], wiring.below[wiring.child[node]]
     candidates = _overwritten(above.off, siblings, examples)
-    answers = ledger.ask(candidates, "search")[:, 1]
+    answers = log.ask(candidates, "search")[:, 1]
     for reference in (above.off, above.on):
         swapped = candidates.copy()
         swapped[:, own] = reference[own]
-        effects = np.abs(answers - ledger.ask(swapped, "search")[:, 1])
+        effects = np.abs(answers - log.ask(swapped, "search")[:, 1])
         if effects.max() > gamma:
             variants = _overwritten(candidates[effects.argmax()], own, examples)
-            shown = ledger.ask(variants, "search")[:, 1]
+            shown = log.ask(variants, "search")[:, 1]
             return Controls(
                 variants[shown.argmin()], variants[shown.argmax()], shown.min(), shown.max()
             )

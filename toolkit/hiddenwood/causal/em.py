@@ -9,23 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import Floats, batches
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import backward, forward, input_messages, rows_a_batch
 from hiddenwood.causal.wiring import Wiring
 
 _TINY = 1e-300
 _STEP_GROWTH, _LONGEST_STEP = 1.5, 50.0
-
-
-@dataclass(frozen=True)
-class Observations:
-    """Settings (fits or 1, rows, inputs) and outcome counts (fits or 1, rows, target states).
-
-    Counts may be fractions. A row of zeros is padding.
-    """
-
-    settings: Ints
-    counts: Floats
 
 
 @dataclass(frozen=True)
@@ -52,9 +42,9 @@ def expected_counts(wiring: Wiring, tables: Sequence[Floats], data: Observations
     """How often each table entry was used, in expectation, and each fit's log-likelihood."""
     gradients = [np.zeros_like(table) for table in tables]
     scores = np.zeros(len(tables[0]))
-    for part in batches(data.counts.shape[1], rows_a_batch(wiring) // len(scores) + 64):
-        counts = data.counts[:, part].mT
-        messages = forward(wiring, tables, input_messages(wiring, data.settings[:, part]))
+    for part in batches(data.counts.shape[-2], rows_a_batch(wiring) // len(scores) + 64):
+        counts = data.counts[..., part, :].mT
+        messages = forward(wiring, tables, input_messages(wiring, data.settings[..., part, :]))
         predicted = messages[-1] + _TINY
         scores += (counts * np.log(predicted)).sum(axis=(1, 2))
         for node, parents, gradient in backward(wiring, tables, messages, counts / predicted):
@@ -78,7 +68,7 @@ def fit_em(
     accepted = Fits(list(start), np.full(n_fits, -np.inf))
     candidate, plain = list(start), list(start)
     step = np.ones((n_fits, 1, 1))
-    negligible = tolerance * data.counts.sum(axis=(1, 2))
+    negligible = tolerance * data.counts.sum(axis=(-2, -1))
     for _ in range(max_iter):
         found = expected_counts(wiring, candidate, data)
         scores = found.scores + smoothing * sum(np.log(t).sum(axis=(1, 2)) for t in candidate)

@@ -2,93 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import Ledger
 from hiddenwood.causal.tree import Tree, as_distributions, smoothed_frequencies
-from hiddenwood_adapters.causal.oracles.consulting import Consultation, Oracle
+from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.structures import as_structure
-from hiddenwood_adapters.causal.tables import named_tree
+from hiddenwood_adapters.causal.structure import Structure, learnable
+from hiddenwood_adapters.causal.tables import named_gates, named_tree
+from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.networks.nodes import to_pgmpy
 
 if TYPE_CHECKING:
-    from pgmpy.models import DiscreteBayesianNetwork
+    from matplotlib.figure import Figure
 
 
 class Learner:
     """Holds a structure and, once fitted, the tree learned for it."""
 
-    def __init__(self, structure: Any, target: str | None, inputs: Sequence[str] | None) -> None:
-        self.structure = as_structure(structure, target, inputs)
+    def __init__(
+        self, structure: Structure | Network, target: str | None, inputs: Sequence[str] | None
+    ) -> None:
+        self.structure = learnable(structure, target, inputs)
         self._codec = Codec.of(self.structure)
-        self._function: Tree | None = None  # its tables may be signed; those of `tree_` are valid
-        self._network: DiscreteBayesianNetwork | None = None
+        self._trees: tuple[Tree, Tree] | None = None
+        self._network: Network | None = None
 
-    def predict_proba(self, settings: Any) -> Floats:
+    def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states).
 
         A null input is averaged over, under its smoothed frequencies among the examples.
         """
-        function = self._fitted()
+        function, _ = self._fitted()
         return as_distributions(function.predict(self._codec.encode(settings, gaps=True)))
 
-    def predict(self, settings: Any) -> Any:
+    def predict(self, settings: Settings) -> Any:
         """The target's most likely state at each setting."""
         likeliest = self.predict_proba(settings).argmax(axis=1)
         return self._codec.decode_column(self.structure.target, likeliest)
 
     @property
-    def network_(self) -> DiscreteBayesianNetwork:
+    def network_(self) -> Network:
         """The learned tree as a pgmpy network.
 
         It predicts what `predict_proba` does. Its hidden tables are one choice among many that
         predict alike, so they need not be the system's own.
         """
-        self._fitted()
         if self._network is None:
-            self._network = to_pgmpy(named_tree(self.structure, self.tree_))
+            self._network = to_pgmpy(named_tree(self.structure, self._fitted()[1]))
         return self._network
 
-    def _fitted(self) -> Tree:
-        if self._function is None:
+    @property
+    def gates_(self) -> dict[str, str]:
+        """The nodes whose tables are a familiar gate, such as ``{"pump": "AND (not fuse)"}``."""
+        names = self.structure.nodes
+        return {
+            names[node]: gate.name + "".join(f" (not {names[parent]})" for parent in gate.negated)
+            for node, gate in named_gates(self.structure, self._fitted()[1]).items()
+        }
+
+    def plot(self, *, path: PathLike | None = None) -> Figure:
+        """Draw the tree, its gates and its tables. With `path`, also save it as PNG, SVG or PDF."""
+        from hiddenwood_adapters.causal.plots import draw_tree
+
+        return draw_tree(self.structure, self._fitted()[1], path=path)
+
+    def _fitted(self) -> tuple[Tree, Tree]:
+        if self._trees is None:
             from sklearn.exceptions import NotFittedError
 
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._function
+        return self._trees
 
     def _keep(self, function: Tree, valid: Tree, examples: Ints) -> None:
         """Store the learned function and its form with valid tables, often the same tree."""
         priors = smoothed_frequencies(self.structure.wiring, examples)
-        self._function, self.tree_ = function.with_priors(priors), valid.with_priors(priors)
+        self._trees = function.with_priors(priors), valid.with_priors(priors)
         self._network = None
+
+    def _facts(self) -> dict[str, Any]:
+        """What a notebook shows of the fit."""
+        return {"gates": self.gates_}
+
+    def _repr_html_(self) -> str:
+        facts = {"inputs": self.structure.inputs, "hidden": self.structure.hidden}
+        title = f"{type(self).__name__} of {self.structure.target}"
+        return notebook_card(title, facts | (self._facts() if self._trees else {"fitted": False}))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.structure!r})"
-
-
-class Experimenter(Learner):
-    """A learner that asks an oracle."""
-
-    def _examples(self, examples: Any) -> Ints:
-        if examples is None:
-            return np.empty((0, len(self._codec.inputs)), dtype=self._codec.dtype)
-        return np.ascontiguousarray(self._codec.encode(examples))
-
-    @contextmanager
-    def _consulting(self, oracle: Oracle, known: Any) -> Iterator[Ledger]:
-        """A ledger whose log the learner keeps, however the work ends."""
-        consultation = Consultation(self.structure.wiring, self._codec, oracle, known)
-        ledger = consultation.ledger
-        self._function = self._network = None
-        try:
-            yield ledger
-        finally:
-            self.log_ = consultation.log()
-            self.n_experiments_ = ledger.n_experiments
-            self.n_rounds_ = ledger.n_rounds

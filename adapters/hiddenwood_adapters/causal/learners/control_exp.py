@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from hiddenwood.causal.control_exp import control_exp
 from hiddenwood.errors import InputError, check_share, listing, warn
-from hiddenwood_adapters.causal.learners.base import Experimenter
-from hiddenwood_adapters.causal.oracles.consulting import Oracle
+from hiddenwood_adapters.aliases import Network, Oracle, Settings
+from hiddenwood_adapters.causal.learners.experimenter import Experimenter
 from hiddenwood_adapters.causal.structure import Structure
 
 
@@ -50,7 +50,7 @@ class ControlExp(Experimenter):
 
     def __init__(
         self,
-        structure: Any,
+        structure: Structure | Network,
         *,
         target: str | None = None,
         inputs: Sequence[str] | None = None,
@@ -59,7 +59,9 @@ class ControlExp(Experimenter):
         super().__init__(structure, target, inputs)
         self.gamma = gamma
 
-    def fit(self, oracle: Oracle, examples: Any = None, *, known: Any = None) -> Self:
+    def fit(
+        self, oracle: Oracle, examples: Settings | None = None, *, known: Settings | None = None
+    ) -> Self:
         """Run the experiments.
 
         Parameters
@@ -79,8 +81,8 @@ class ControlExp(Experimenter):
             )
         gamma = check_share("gamma", self.gamma, zero=True)
         settings = self._examples(examples)
-        with self._consulting(oracle, known) as ledger:
-            learned = control_exp(structure.wiring, ledger, settings, gamma)
+        with self._experimenting(oracle, known) as log:
+            learned = control_exp(structure.wiring, log, settings, gamma)
         self._keep(learned.tree, learned.tree, settings)
         nodes = structure.nodes
         self.indistinguishable_ = [nodes[node] for node in learned.indistinguishable]
@@ -92,6 +94,9 @@ class ControlExp(Experimenter):
                 "them constant. More varied examples may show an influence."
             )
         return self
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {"held constant": self.indistinguishable_}
 
 
 def examples_needed(structure: Structure, epsilon: float, delta: float) -> int:

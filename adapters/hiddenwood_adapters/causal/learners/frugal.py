@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from hiddenwood.causal.answers import Ledger
-from hiddenwood.causal.frugal.result import Verdict, conclude, irrelevant_inputs, rows_reached
-from hiddenwood.causal.frugal.search import Found, accuracy_goal, frugal_exp
+from hiddenwood.causal.answers import AnswerLog
+from hiddenwood.causal.frugal.result import Result, conclude, irrelevant_inputs, rows_reached
+from hiddenwood.causal.frugal.search import SearchResult, accuracy_goal, frugal_exp
 from hiddenwood.errors import check_count, check_share, listing, warn
-from hiddenwood_adapters.causal.learners.base import Experimenter
-from hiddenwood_adapters.causal.oracles.consulting import Oracle
+from hiddenwood_adapters.aliases import Network, Oracle, Settings
+from hiddenwood_adapters.causal.learners.experimenter import Experimenter
+from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.randomness import Seed, generator
 
 _ROUNDING_AT_MOST = 2e-3  # a misfit below this is likelier rounded answers than wrong wiring
@@ -92,7 +93,7 @@ class FrugalExp(Experimenter):
 
     def __init__(
         self,
-        structure: Any,
+        structure: Structure | Network,
         *,
         target: str | None = None,
         inputs: Sequence[str] | None = None,
@@ -105,7 +106,9 @@ class FrugalExp(Experimenter):
         self.tolerance = tolerance
         self.random_state = random_state
 
-    def fit(self, oracle: Oracle, examples: Any = None, *, known: Any = None) -> Self:
+    def fit(
+        self, oracle: Oracle, examples: Settings | None = None, *, known: Settings | None = None
+    ) -> Self:
         """Run the experiments.
 
         Parameters
@@ -125,27 +128,40 @@ class FrugalExp(Experimenter):
         structure, rng = self.structure, generator(self.random_state)
         open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
         settings = self._examples(examples)
-        with self._consulting(oracle, known) as ledger:
+        with self._experimenting(oracle, known, budget) as log:
             found = frugal_exp(
                 structure.wiring,
-                ledger,
+                log,
                 settings,
                 open_nodes=open_nodes,
-                budget=budget,
                 tolerance=tolerance,
                 seed=int(rng.integers(2**63)),
             )
-            verdict = conclude(structure.wiring, found, ledger, tolerance, rng)
-        self._keep(verdict.function, verdict.valid, settings)
-        self.network_error_ = verdict.gap
-        self.report_ = self._report(found, verdict, ledger, tolerance)
-        self._warn(found, verdict, tolerance)
+            result = conclude(structure.wiring, found, log, tolerance, rng)
+        self._keep(result.function, result.valid, settings)
+        self.network_error_ = result.gap
+        self.report_ = self._report(found, result, log, tolerance)
+        self._warn(found, result, tolerance)
         return self
 
-    def _report(self, found: Found, verdict: Verdict, ledger: Ledger, tolerance: float) -> Report:
+    def _facts(self) -> dict[str, Any]:
+        report = self.report_
+        doubts = {
+            "irrelevant inputs": report.irrelevant_inputs,
+            "wiring contradicted at": report.suspects,
+            "out of budget": report.out_of_budget,
+        }
+        checked = (
+            {f"error on {report.n_fresh} fresh settings": report.error} if report.n_fresh else {}
+        )
+        return super()._facts() | checked | {name: each for name, each in doubts.items() if each}
+
+    def _report(
+        self, found: SearchResult, result: Result, log: AnswerLog, tolerance: float
+    ) -> Report:
         names = self.structure.nodes
         wiring = self.structure.wiring
-        errors = verdict.fresh_errors
+        errors = result.fresh_errors
         unreached = {}
         for node, gate in found.gates.items():
             parents = zip(wiring.parents[node], gate.counts, strict=True)
@@ -153,22 +169,22 @@ class FrugalExp(Experimenter):
                 count if names[parent] in self.structure.open_nodes else wiring.n_states[parent]
                 for parent, count in parents
             )
-            if left := declared - rows_reached(gate, ledger):
+            if left := declared - rows_reached(gate, log):
                 unreached[names[node]] = left
-        wrong = verdict.misfit > accuracy_goal(tolerance)
+        wrong = result.misfit > accuracy_goal(tolerance)
         return Report(
             error=float(errors.mean()) if len(errors) else math.nan,
             largest_error=float(errors.max()) if len(errors) else math.nan,
             n_fresh=len(errors),
-            n_states={names[node]: verdict.valid.wiring.n_states[node] for node in wiring.hidden},
-            irrelevant_inputs=[names[node] for node in irrelevant_inputs(verdict.valid, tolerance)],
+            n_states={names[node]: result.valid.wiring.n_states[node] for node in wiring.hidden},
+            irrelevant_inputs=[names[node] for node in irrelevant_inputs(result.valid, tolerance)],
             unreached_rows=unreached,
             suspects=[names[node] for node, gate in found.gates.items() if wrong and gate.excess],
             out_of_budget=found.out_of_budget,
         )
 
-    def _warn(self, found: Found, verdict: Verdict, tolerance: float) -> None:
-        off = f"The model is off by up to {verdict.misfit:.2g} on answered settings."
+    def _warn(self, found: SearchResult, result: Result, tolerance: float) -> None:
+        off = f"The model is off by up to {result.misfit:.2g} on answered settings."
         excess = max(gate.excess for gate in found.gates.values())
         rounding = " If the answers are rounded or noisy, say by how much with tolerance."
         if self.report_.suspects:
@@ -178,7 +194,7 @@ class FrugalExp(Experimenter):
                 f"input below it also acts through another branch. {off}"
                 + (rounding if excess < _ROUNDING_AT_MOST else "")
             )
-        elif not found.out_of_budget and verdict.misfit > accuracy_goal(tolerance):
+        elif not found.out_of_budget and result.misfit > accuracy_goal(tolerance):
             warn(f"{off} No node was found at fault.{rounding}")
         if found.out_of_budget:
             warn(
@@ -186,8 +202,8 @@ class FrugalExp(Experimenter):
                 f"learned. This is the best model so far. {off} To go on without paying again, "
                 "pass log_ as known."
             )
-        if verdict.gap:
+        if result.gap:
             warn(
                 f"No valid tables were found for the learned function: network_ differs from "
-                f"predict_proba by up to {verdict.gap:.2g}."
+                f"predict_proba by up to {result.gap:.2g}."
             )

@@ -5,12 +5,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from hiddenwood.causal.em import Fits, Observations, fit_em, random_tables
+from hiddenwood.causal.em import Fits, fit_em, random_tables
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials.posterior import Trials
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError, check_count
+from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.learners.base import Learner
+from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.randomness import Seed, generator
 
 # Counts added to each table entry. Single outcomes need more guarding than exact probabilities.
@@ -53,7 +55,7 @@ class LatentLearner(Learner):
 
     def __init__(
         self,
-        structure: Any,
+        structure: Structure | Network,
         *,
         target: str | None = None,
         inputs: Sequence[str] | None = None,
@@ -68,17 +70,16 @@ class LatentLearner(Learner):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, settings: Any, outcomes: Any) -> Self:
+    def fit(self, settings: Settings, outcomes: Values) -> Self:
         """Fit to one outcome a setting: a target state's name, or a row of probabilities."""
         codes = self._codec.encode(settings)
         if not len(codes):
             raise InputError("There are no settings to learn from.")
         counts = self._codec.outcomes(outcomes, len(codes))
-        pooled = Trials.pooled(codes, counts)
         wiring = self.structure.wiring
         fits = fit_latent(
             wiring,
-            Observations(pooled.settings[None], pooled.counts[None]),
+            Observations.pooled(codes, counts),
             self.method,
             n_fits=check_count("n_restarts", self.n_restarts),
             max_iter=check_count("max_iter", self.max_iter),
@@ -88,6 +89,9 @@ class LatentLearner(Learner):
         self._keep(tree, tree, codes)
         self.log_likelihood_ = float((counts * np.log(tree.predict(codes))).sum() / len(codes))
         return self
+
+    def _facts(self) -> dict[str, Any]:
+        return {"mean log-likelihood": self.log_likelihood_} | super()._facts()
 
 
 def fit_latent(

@@ -1,60 +1,129 @@
 """A user's own program as an oracle."""
 
 import csv
-from collections.abc import Sequence
+import os
+import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, OracleError
-from hiddenwood_adapters.causal.oracles.consulting import answer_columns
-from hiddenwood_adapters.causal.oracles.journal import Journal
+from hiddenwood_adapters.aliases import Network, Settings
+from hiddenwood_adapters.causal.oracles import answers_file
 from hiddenwood_adapters.causal.oracles.process import output_lines
 from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.files.source import naming
+
+_LONGEST_TIMEOUT = 1e7
 
 
 class CommandOracle:
-    """Runs a program once for each batch, without a shell.
+    """Asks a program of yours, started once for each batch of settings, without a shell.
 
-    The program reads settings as CSV with a header. It writes a line for each, in order: a state
-    of the target, or a probability for each state. It may start with a header of its own.
+    The program reads the settings on its standard input, as CSV with a header. It prints a line for
+    each, in order: a state of the target, or a probability for each state with commas between. It
+    may start with a header of its own. No setting is sent to it twice.
+
+    Parameters
+    ----------
+    command : str or list of str
+        The program and its arguments. In one string, quote an argument that holds spaces.
+    structure : Structure
+    timeout : float
+        Seconds that the program may take for a batch.
+    answers : path, optional
+        A CSV file that gets each answer as it arrives, so that a later run goes on from there.
+        Delete it when the system has changed.
+
+    Attributes
+    ----------
+    known : pandas.DataFrame or None
+        What that file held at the start. Pass it to `fit`, and it does not count as experiments.
+
+    Examples
+    --------
+    >>> import sys
+    >>> program = "import sys; [print(min(line.strip()[::2])) for line in list(sys.stdin)[1:]]"
+    >>> oracle = CommandOracle([sys.executable, "-c", program], Structure({"y": ["a", "b"]}))
+    >>> oracle({"a": [1, 1], "b": [0, 1]}).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
     """
 
     def __init__(
-        self, codec: Codec, arguments: Sequence[str], timeout: float, journal: Journal
+        self,
+        command: str | Sequence[PathLike],
+        structure: Structure | Network,
+        *,
+        timeout: float = 600,
+        answers: PathLike | None = None,
     ) -> None:
-        self._codec, self._journal = codec, journal
-        self._arguments, self._timeout = arguments, timeout
+        if not (isinstance(timeout, int | float) and 0 <= timeout <= _LONGEST_TIMEOUT):
+            raise InputError(
+                f"timeout must be 0 to {_LONGEST_TIMEOUT:,.0f} seconds; got {timeout!r}."
+            )
+        self._arguments, self._timeout = _words(command), timeout
+        self._codec = Codec.of(Structure.from_network(structure))
+        self._path = None if answers is None else Path(answers).expanduser().absolute()
+        self.known = self._path and answers_file.read_answers(self._path, self._codec)
+        self._answers: dict[bytes, Floats] = {}
+        if self._path and self.known is not None:
+            with naming(self._path):
+                codes, kept = self._codec.answered(self.known)
+            self._answers = {code.tobytes(): each for code, each in zip(codes, kept, strict=True)}
 
-    def __call__(self, settings: pd.DataFrame) -> Floats:
-        answers: list[Floats] = []
-        rows, start, columns = settings.to_numpy().tolist(), self._journal.size(), None
+    def __call__(self, settings: Settings) -> Floats:
+        """The target's distribution at each setting: (rows, target states)."""
+        codes = self._codec.encode(settings)
+        keys = [setting.tobytes() for setting in codes]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._answers}:
+            self._ask(list(new), self._codec.decode(codes[list(new.values())]))
+        answers = np.array([self._answers[key] for key in keys])
+        return answers.reshape(len(keys), len(self._codec.answer_columns))
+
+    def __repr__(self) -> str:
+        return f"<CommandOracle of {self._codec.target!r}: {shlex.join(self._arguments)}>"
+
+    def _ask(self, keys: Sequence[bytes], settings: pd.DataFrame) -> None:
+        rows, count = settings.astype(object).to_numpy().tolist(), 0
+        start = answers_file.size_of(self._path) if self._path else 0
         given = settings.to_csv(index=False, lineterminator="\n").encode()
         most_lines = 2 * len(rows) + 9  # room for a header and blank lines
         with closing(output_lines(self._arguments, given, most_lines, self._timeout)) as lines:
-            written = filter(None, csv.reader(lines, skipinitialspace=True))
-            for number, cells in enumerate(written, 1):
-                cells = [cell.strip() for cell in cells]
-                if number == 1 and (columns := self._answer_places(cells)):
-                    continue
-                if columns:
-                    cells = [cells[column] for column in columns if column < len(cells)]
-                answers.append(self._answer(cells, number))
-                if len(answers) > len(rows):
+            for count, answer in enumerate(self._parsed(lines), 1):
+                if count > len(rows):
                     break
-                self._journal.add(rows[len(answers) - 1], answers[-1])
-        if len(answers) != len(rows):
-            self._journal.truncate(start)  # there is no telling which line answers which setting
-            count = "more than that many" if len(answers) > len(rows) else len(answers)
-            raise OracleError(f"Given {len(rows)} settings, the program wrote {count} answers")
-        return np.array(answers)
+                self._answers[keys[count - 1]] = answer
+                if self._path:
+                    cells = [*rows[count - 1], *answer.tolist()]
+                    answers_file.add_answer(self._path, self._codec, cells)
+        if count != len(rows):  # there is no telling which line answers which setting
+            for key in keys[:count]:
+                del self._answers[key]
+            if self._path:
+                answers_file.truncate(self._path, start)
+            told = "more than that many" if count > len(rows) else count
+            raise OracleError(f"Given {len(rows)} settings, the program wrote {told} answers")
+
+    def _parsed(self, lines: Iterator[str]) -> Iterator[Floats]:
+        columns = None
+        for number, written in enumerate(filter(None, csv.reader(lines, skipinitialspace=True)), 1):
+            cells = [cell.strip() for cell in written]
+            if number == 1 and (columns := self._answer_places(cells)):
+                continue
+            if columns:
+                cells = [cells[column] for column in columns if column < len(cells)]
+            yield self._answer(cells, number)
 
     def _answer_places(self, cells: list[str]) -> list[int] | None:
         """If `cells` is a header, where the answers stand."""
         target, states = self._codec.target, list(map(str, self._codec.states[self._codec.target]))
-        for names in ([target], answer_columns(self._codec), states):
+        for names in ([target], self._codec.answer_columns, states):
             if set(names) <= set(cells) and not self._is_answer(cells):
                 return [cells.index(name) for name in names]
         return None
@@ -68,7 +137,17 @@ class CommandOracle:
         try:
             return np.asarray(self._codec.outcomes(cells if len(cells) == 1 else [cells], 1)[0])
         except InputError as error:
-            reason = str(error).removeprefix("row 1: ")
             raise OracleError(
-                f"Line {number} of the program's output is no answer: {reason}"
+                f"Line {number} of the program's output is no answer: {error.reason}"
             ) from None
+
+
+def _words(command: str | Sequence[PathLike]) -> list[str]:
+    with suppress(ValueError, TypeError):
+        if (
+            words := shlex.split(command)
+            if isinstance(command, str)
+            else [os.fspath(each) for each in command]
+        ):
+            return words
+    raise InputError(f"Cannot read the command {command!r}: it is empty, or a quote is open.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,11 @@ from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.causal.subtrees import choose_inputs
 from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
+from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import numbered_tree
 from hiddenwood_adapters.networks.nodes import Nodes, from_pgmpy, parents_and_states
-
-if TYPE_CHECKING:
-    from pgmpy.models import DiscreteBayesianNetwork
 
 
 class DoOracle:
@@ -46,7 +44,7 @@ class DoOracle:
     """
 
     def __init__(
-        self, network: DiscreteBayesianNetwork, target: str, *, inputs: Sequence[str] | None = None
+        self, network: Network, target: str, *, inputs: Sequence[str] | None = None
     ) -> None:
         parents, states = parents_and_states(network)
         self.target = target
@@ -72,7 +70,7 @@ class DoOracle:
             sizes = {name: len(states[name]) for name in causes}
             self._predict = _Elimination(nodes, sizes, self.inputs, target).predict
 
-    def __call__(self, settings: Any) -> Floats:
+    def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states)."""
         return self._predict(self._codec.encode(settings))
 

@@ -1,29 +1,27 @@
 """One page about a study: the tree, its tables and their uncertainty, and the learning curve."""
 
 from itertools import islice, product
-from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.trials.posterior import logit_interval
-from hiddenwood.errors import InputError
+from hiddenwood.causal.trials.posterior import Posterior, logit_interval
 from hiddenwood_adapters.causal.plots import draw_tree
-from hiddenwood_adapters.causal.study.analysis import Analysis
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.study.status import Status
 from hiddenwood_adapters.causal.tables import named_tree
 from hiddenwood_adapters.figures import PALETTE, new_figure, tidy
+from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _MOST_ROWS = 256
 
 
-def write_study_report(analysis: Analysis, path: Path) -> None:
-    status, structure = analysis.status(), analysis.notebook.structure
-    if not status.n_trials:
-        raise InputError("There is nothing to report yet: no outcome has been told.")
-    posterior = analysis.posterior()
+def write_report(
+    structure: Structure, status: Status, posterior: Posterior, curve: pd.DataFrame, path: PathLike
+) -> None:
     nodes = named_tree(structure, posterior.tree)
     gates = list(
         zip([*structure.hidden, structure.target], posterior.table_deviations(), strict=True)
@@ -38,7 +36,7 @@ def write_study_report(analysis: Analysis, path: Path) -> None:
         Section(
             "Learning curve",
             "The error that the model expects of itself, after the first trials told.",
-            _curve(analysis.learning_curve()),
+            _curve(curve),
         ),
         Section(
             "Tables",

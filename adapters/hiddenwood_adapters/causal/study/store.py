@@ -145,6 +145,10 @@ class Store:
         with self._transaction("BEGIN IMMEDIATE", "rw") as connection:
             yield self._checked(connection)
 
+    def trials(self) -> list[Trial]:
+        with self.reading() as records:
+            return records.trials()
+
     def _checked(self, connection: sqlite3.Connection) -> Records:
         if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise InputError(f"{self._name} is not a hiddenwood study.")

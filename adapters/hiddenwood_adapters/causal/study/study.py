@@ -2,27 +2,42 @@
 
 from __future__ import annotations
 
+import hashlib
+import math
+import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.tree import Tree, smoothed_frequencies
+from hiddenwood.causal.trials import design, diagnosis
 from hiddenwood.causal.trials.logits import n_logits
-from hiddenwood.errors import InputError, check_count, check_share
-from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.structures import as_structure
-from hiddenwood_adapters.causal.study import telling
-from hiddenwood_adapters.causal.study.analysis import Analysis, Status
-from hiddenwood_adapters.causal.study.notebook import Notebook
+from hiddenwood.causal.trials.posterior import Posterior, fit
+from hiddenwood.errors import HiddenwoodError, InputError, check_count, check_share, unknown_name
+from hiddenwood_adapters.aliases import Network, Settings, Values
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.structure import Structure, learnable
+from hiddenwood_adapters.causal.study import sheets
+from hiddenwood_adapters.causal.study.recording import Told, batch_holding, record
+from hiddenwood_adapters.causal.study.status import Status, wiring_test
+from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.tables import named_tree
 from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.files.source import name_of
+from hiddenwood_adapters.files.tables.reading import as_file
+from hiddenwood_adapters.files.tables.writing import write_table, writer_for
+from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.networks.nodes import to_pgmpy
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
-    from pgmpy.models import DiscreteBayesianNetwork
+    from matplotlib.figure import Figure
 
 MAX_LOGITS = 5000  # the posterior's covariance is dense
 MAX_ASKED = 100_000  # in one call
@@ -56,115 +71,305 @@ class Study:
 
     def __init__(
         self,
-        structure: Any,
+        structure: Structure | Network,
         *,
         target: str | None = None,
         inputs: Sequence[str] | None = None,
         path: PathLike | None = None,
-        examples: Any = None,
+        examples: Settings | None = None,
         random_state: Seed = None,
     ) -> None:
-        given = as_structure(structure, target, inputs)
-        wiring = given.wiring
-        if not 1 <= (size := n_logits(wiring)) <= MAX_LOGITS or wiring.n_states[-1] < 2:
+        given = learnable(structure, target, inputs)
+        if not 1 <= (size := n_logits(given.wiring)) <= MAX_LOGITS or given.wiring.n_states[-1] < 2:
             raise InputError(
                 "A study takes a target of two states or more, and tables of up to "
                 f"{MAX_LOGITS:,} free numbers; these have {size:,}."
             )
-        seed = int(generator(random_state).integers(2**63))
-        self._analysis = Analysis(Notebook.start(given, path, examples, seed))
+        codec, store = Codec.of(given), Store(path)
+        usual = codec.decode(codec.encode([] if examples is None else examples))
+        facts = {
+            "nodes": [[name, given.parents[name], given.states[name]] for name in given.nodes],
+            "examples": codec.encode(usual).tolist(),
+            "seed": int(generator(random_state).integers(2**63)),
+            # A letter first, so that no spreadsheet takes an id for a number or a date.
+            "prefix": "t" + secrets.token_hex(3),
+        }
+        store.create(facts)
+        self._load(store)
+        same = (self.structure.parents, self.structure.states) == (given.parents, given.states)
+        if not same or (
+            examples is not None and not np.array_equal(self._codec.encode(usual), self._examples)
+        ):
+            raise InputError(
+                f"{path} holds a study with another structure or other examples. "
+                "Study.open opens it."
+            )
 
     @classmethod
     def open(cls, path: PathLike) -> Study:
         """Go on with the study in a file. Several processes may have it open at once."""
         study = cls.__new__(cls)
-        study._analysis = Analysis(Notebook.open(path))
+        Study._load(study, Store(path))
         return study
 
     @property
     def structure(self) -> Structure:
         """The tree's wiring and states."""
-        return self._notebook.structure
+        return self._structure
 
-    def ask(self, n: int) -> pd.DataFrame:
-        """Propose `n` trials, one a row, indexed by their ids. Pending trials are allowed for."""
+    def ask(self, n: int, *, path: PathLike | None = None) -> pd.DataFrame:
+        """Propose `n` trials, one a row, indexed by their ids. Pending trials are allowed for.
+
+        With `path`, they are also written as a sheet, with an empty column for the outcomes. A
+        file that is there already is replaced only if it is a sheet whose every trial was told.
+        """
         if check_count("n", n, least=0) > MAX_ASKED:
             raise InputError(f"Ask for at most {MAX_ASKED:,} trials at once; got {n:,}.")
-        return self._notebook.propose(self._analysis.next_trials(n))
+        if path is not None:
+            self._check_replaceable(path)
+        settings = self._choose(n)
+        with self._store.writing() as records:  # so no trial is left pending without its sheet
+            ids = [sheets.trial_id(self._prefix, records.add(each)) for each in settings.tolist()]
+            plate = sheets.make_sheet(self._codec, ids, settings)
+            if path is not None:
+                blank = pd.DataFrame({self.structure.target: None}, plate.index)
+                write_table(plate.join(blank).reset_index(allow_duplicates=True), path)
+        return plate
 
     def tell(
-        self, settings: Any, outcomes: Any = None, *, batch: str | None = None
-    ) -> telling.Told:
+        self, settings: Settings, outcomes: Values | None = None, *, batch: str | None = None
+    ) -> Told:
         """Record outcomes: all of them or, if any row is refused, none.
 
         Parameters
         ----------
-        settings : table
+        settings : table, path or TableFile
             Rows with an index or column ``trial`` answer what `ask` proposed, in any order and at
             any time. An id counts once. Rows without an id are new observations.
         outcomes : optional
             A state of the target for each row, null if it is still to come; or counts, with a
             column for each state. By default, the table's own column for the target.
         batch : str, optional
-            A name for the rows without an id, which makes telling them twice harmless.
+            A name for the rows without an id, which makes telling them twice harmless. Those of a
+            file go by its name, and count once even from a renamed copy.
         """
-        entries = telling.read_sheet(self._notebook.codec, settings, outcomes)
-        return self._notebook.tell(entries, None if batch is None else str(batch))
+        file, batch = as_file(settings), None if batch is None else str(batch)
+        with self._codec.reading(settings) as sheet:
+            entries = sheets.read_sheet(self._codec, sheet, outcomes)
+            with self._store.writing() as records:
+                if file and not batch:
+                    batch = batch_holding(records, entries) or Path(name_of(file.source)).stem
+                return record(records, self._prefix, sheet, entries, batch)
 
     def correct(self, trial: str, outcome: Any) -> None:
         """Replace a trial's outcome by a state, or by counts. None takes the outcome back."""
-        self._notebook.correct(trial, outcome)
+        counts = sheets.read_counts(self._codec, [outcome], 1)[0].tolist()
+        number = sheets.trial_number(self._prefix, str(trial))
+        with self._store.writing() as records:
+            found = next((each for each in records.trials() if each.number == number), None)
+            if found is None:
+                raise InputError(f"This study has no trial {trial!r}.")
+            records.note_correction(found)
+            told = found.told or records.next_told()
+            records.set_counts(found.number, counts if any(counts) else None, told)
 
     def exclude(self, states: Mapping[str, Any]) -> None:
         """Never ask for a setting that has all these states: ``{"heat": "max", "lid": "on"}``."""
-        self._notebook.set_excluded(states, excluded=True)
+        self._set_excluded(states, excluded=True)
 
     def allow(self, states: Mapping[str, Any]) -> None:
         """Undo an `exclude`."""
-        if not self._notebook.set_excluded(states, excluded=False):
+        if not self._set_excluded(states, excluded=False):
             raise InputError(f"{dict(states)} was not excluded.")
 
     @property
     def n_trials(self) -> int:
         """The outcomes told so far."""
-        return sum(sum(trial.counts or ()) for trial in self._notebook.trials())
+        return sum(sum(trial.counts or ()) for trial in self._store.trials())
 
     def trials(self) -> pd.DataFrame:
         """Every trial, pending ones too. Where a row has several outcomes, counts are added."""
-        return self._notebook.sheet()
+        trials = self._store.trials()
+        ids = [sheets.trial_id(self._prefix, trial.number) for trial in trials]
+        return sheets.make_sheet(self._codec, ids, *self._arrays(trials))
 
-    def predict_proba(self, settings: Any) -> Floats:
+    def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting. A null input is averaged over."""
-        codes = self._notebook.codec.encode(settings, gaps=True)
-        return self._analysis.posterior().tree.predict(codes)
+        codes = self._codec.encode(settings, gaps=True)
+        return self._posterior().tree.predict(codes)
 
-    def predict_interval(self, settings: Any, *, level: float = 0.9) -> tuple[Floats, Floats]:
+    def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """Credible bounds on each probability of `predict_proba`.
 
         They come from a normal approximation, and can be too narrow where influences are weak.
         """
-        codes = self._notebook.codec.encode(settings, gaps=True)
-        low, high = self._analysis.posterior().interval(codes, check_share("level", level))
+        codes = self._codec.encode(settings, gaps=True)
+        low, high = self._posterior().interval(codes, check_share("level", level))
         # With no trials the fit is a saddle point, where a normal approximation says nothing.
         return (low, high) if self.n_trials else (np.zeros_like(low), np.ones_like(high))
 
-    def network(self) -> DiscreteBayesianNetwork:
+    def network(self) -> Network:
         """The fit as a pgmpy network. Its hidden tables are one choice among many."""
-        return to_pgmpy(named_tree(self.structure, self._analysis.posterior().tree))
+        return to_pgmpy(named_tree(self.structure, self._posterior().tree))
 
     def status(self, *, wanted_error: float | None = None) -> Status:
         """The estimated error, the trials that `wanted_error` needs, and a test of the wiring."""
-        if wanted_error is not None:
-            wanted_error = check_share("wanted_error", wanted_error)
-        return self._analysis.status(wanted_error)
+        wanted = None if wanted_error is None else check_share("wanted_error", wanted_error)
+        trials = self._store.trials()
+        told, n_pending = self._told(trials), sum(trial.counts is None for trial in trials)
+        if not (n_told := int(told.counts.sum())):
+            return Status(0, n_pending, math.nan, None, None, 1.0)
+        posterior, served, needed = self._posterior(told), self._served(), None
+        if wanted is not None:
+            runnable = self._served(runnable=True)
+            needed = diagnosis.trials_needed(posterior, n_told, served, runnable, wanted)
+        tested = wiring_test(self.structure.nodes, posterior, told)
+        return Status(n_told, n_pending, posterior.expected_error(served), needed, *tested)
 
     def learning_curve(self, *, n_points: int = 8) -> pd.DataFrame:
         """The estimated error after the first trials told, for up to `n_points` numbers of them."""
-        return self._analysis.learning_curve(check_count("n_points", n_points))
+        trials = sorted((t for t in self._store.trials() if t.counts), key=lambda t: t.told or 0)
+        sizes = (
+            np.linspace(0, len(trials), check_count("n_points", n_points) + 1).round().astype(int)
+        )
+        last, served, points = self._posterior(), self._served(), []
+        for size in np.unique(sizes[sizes > 0]):
+            told, earlier = self._told(trials[:size]), last
+            if size < len(trials):
+                earlier = fit(self.structure.wiring, told, last.tree, self._rng(size))
+            points.append((int(told.counts.sum()), earlier.expected_error(served)))
+        return pd.DataFrame(points, columns=["trials", "error"])
+
+    def plot(self, *, path: PathLike | None = None) -> Figure:
+        """Draw the tree and, once there are outcomes, its fit. With `path`, also save it."""
+        from hiddenwood_adapters.causal.plots import draw_tree
+
+        tree = self._posterior().tree if self.n_trials else None
+        return draw_tree(self.structure, tree, path=path)
+
+    def write_report(self, path: PathLike) -> None:
+        """Write one HTML page: the tree, its tables with intervals, and the learning curve."""
+        from hiddenwood_adapters.causal.study.report import write_report
+
+        if not (status := self.status()).n_trials:
+            raise InputError("There is nothing to report yet: no outcome has been told.")
+        write_report(self.structure, status, self._posterior(), self.learning_curve(), path)
 
     def __repr__(self) -> str:
         return f"<Study of {self.structure.target!r}: {self.n_trials} trials>"
 
-    @property
-    def _notebook(self) -> Notebook:
-        return self._analysis.notebook
+    def _repr_html_(self) -> str:
+        """Only what is on record, since a fit can take long."""
+        facts = {
+            "inputs": self.structure.inputs,
+            "hidden": self.structure.hidden,
+            "trials told": self.n_trials,
+            "pending": sum(trial.counts is None for trial in self._store.trials()),
+            "kept in": self._store.path or "memory",
+        }
+        return notebook_card(f"Study of {self.structure.target}", facts)
+
+    def _load(self, store: Store) -> None:
+        with store.reading() as records:
+            nodes, examples = records.fact("nodes"), records.fact("examples")
+            self._seed, self._prefix = records.fact("seed"), records.fact("prefix")
+        if None in (nodes, examples, self._seed, self._prefix):
+            raise InputError(f"{store.path} is damaged: its structure is gone.")
+        parents = {name: own for name, own, _ in nodes}
+        self._structure = Structure(parents, {name: states for name, _, states in nodes})
+        self._store, self._codec = store, Codec.of(self._structure)
+        self._examples = self._as_settings(examples)
+        self._last: tuple[str, Posterior] | None = None
+
+    def _rng(self, *salt: int) -> np.random.Generator:
+        """A generator that every process gets alike."""
+        return np.random.default_rng([self._seed, *salt])
+
+    def _as_settings(self, rows: Sequence[Sequence[int]]) -> Ints:
+        return np.array(rows, dtype=np.int64).reshape(-1, len(self._codec.inputs))
+
+    def _arrays(self, trials: Sequence[Trial]) -> tuple[Ints, Ints]:
+        """Settings, and counts (trials, target states) that are zero while a trial is pending."""
+        n_states = self.structure.wiring.n_states[-1]
+        counts = np.array([trial.counts or [0] * n_states for trial in trials], dtype=np.int64)
+        return self._as_settings([trial.setting for trial in trials]), counts.reshape(-1, n_states)
+
+    def _told(self, trials: Sequence[Trial]) -> Observations:
+        return Observations.pooled(*self._arrays([trial for trial in trials if trial.counts]))
+
+    def _exclusions(self) -> Ints:
+        """Settings in which a gap stands for every state."""
+        with self._store.reading() as records:
+            return self._as_settings(records.exclusions())
+
+    def _set_excluded(self, states: Mapping[str, Any], *, excluded: bool) -> bool:
+        """Whether that changed anything."""
+        if not isinstance(states, Mapping) or not states:
+            raise InputError(f"Expected some inputs with a state each; got {states!r:.80}.")
+        pattern = dict.fromkeys(self._codec.inputs, GAP)
+        for name, state in states.items():
+            if name not in pattern:
+                raise unknown_name("input", name, self._codec.inputs)
+            pattern[name] = int(self._codec.encode_column(name, [state])[0])
+        with self._store.writing() as records:
+            return records.set_excluded(list(pattern.values()), excluded) > 0
+
+    def _check_replaceable(self, path: PathLike) -> None:
+        writer_for(path)
+        if not Path(path).expanduser().exists():
+            return
+        told = {sheets.trial_id(self._prefix, t.number): t.counts for t in self._store.trials()}
+        with suppress(InputError), self._codec.reading(path) as sheet:
+            if all(
+                told.get(e.trial or "") == e.counts for e in sheets.read_sheet(self._codec, sheet)
+            ):
+                return
+        raise InputError(
+            f"{path} exists, and may hold trials that are not recorded. Tell it first, or name "
+            "another file."
+        )
+
+    def _choose(self, n_trials: int) -> Ints:
+        wiring, trials, excluded = self.structure.wiring, self._store.trials(), self._exclusions()
+        rng, told = self._rng(len(trials)), self._told(trials)
+        pending, _ = self._arrays([trial for trial in trials if trial.counts is None])
+        chosen = design.choose(
+            self._posterior(told) if design.worth_steering_by(wiring, told.counts.sum()) else None,
+            wiring,
+            self._served(),
+            pending[~design.matching(pending, excluded)],
+            n_trials,
+            lambda settings: design.avoiding(wiring, settings, excluded, rng),
+            rng,
+        )
+        if len(chosen) < n_trials:
+            raise InputError("Every setting that was tried has been ruled out.")
+        return chosen
+
+    def _served(self, *, runnable: bool = False) -> Ints:
+        """The settings that the error is measured on: the examples, or else any that can be run."""
+        wiring = self.structure.wiring
+        served = design.settings_to_serve(wiring, self._examples, self._rng())
+        if len(self._examples) and not runnable:
+            return served
+        allowed = design.avoiding(wiring, served, self._exclusions(), self._rng())
+        return allowed if len(allowed) else served
+
+    def _posterior(self, told: Observations | None = None) -> Posterior:
+        """The fit to all trials told. Its mode is stored, so that every process sees the same."""
+        told = self._told(self._store.trials()) if told is None else told
+        content = told.settings.astype("<i2").tobytes() + told.counts.astype("<f8").tobytes()
+        digest, wiring = hashlib.sha256(content).hexdigest(), self.structure.wiring
+        if self._last is None or self._last[0] != digest:
+            with self._store.reading() as records:
+                kept = records.fact("fit")
+            mode = Tree.of(wiring, [np.array(table) for table in kept["tables"]]) if kept else None
+            if mode is None or kept["digest"] != digest:
+                mode = fit(wiring, told, mode, self._rng(int(told.counts.sum()))).tree
+                tables = [table.tolist() for table in mode.gate_tables]
+                # A study that cannot be written to can still be read.
+                with suppress(HiddenwoodError), self._store.writing() as records:
+                    records.set_fact("fit", {"digest": digest, "tables": tables})
+            priors = smoothed_frequencies(wiring, self._examples)
+            self._last = digest, Posterior.at(mode.with_priors(priors), told)
+        return self._last[1]

@@ -28,7 +28,7 @@ _CODE = re.compile(r"0[0-9]+|[0-9]{19,}")  # a postcode or an id: a number would
 _DECORATED = re.compile(r"[-(]?[$€£¥]? ?-?[0-9][0-9., ]*(?:[%$€£¥)-]| ?[A-Za-z°]{1,3})?")
 
 
-class Typer:
+class CellParser:
     """Types the frames of one file, and remembers its decimal mark from frame to frame."""
 
     def __init__(
@@ -85,9 +85,10 @@ class Typer:
         if "." in unclear and self._delimiter != ";" and "," not in self._marks_seen:
             return "."
         raise InputError(
-            f"line {column.line_of(unclear)}: {unclear!r}, in the column {column.name!r}, is "
+            f"{unclear!r}, in the column {column.name!r}, is "
             "ambiguous: it may hold a decimal mark or a thousands separator. Name the decimal "
-            "mark with decimal= or --decimal."
+            "mark with decimal= or --decimal.",
+            line=column.line_of(unclear),
         )
 
 

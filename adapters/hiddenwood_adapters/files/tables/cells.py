@@ -29,8 +29,8 @@ class Grid:
     delimiter: str
 
 
-def csv_grid(stream: IO[bytes], encoding: str | None) -> Grid:
-    lines = _lines(as_text(stream, encoding))
+def csv_grid(stream: IO[bytes], encoding: str | None, name: str) -> Grid:
+    lines = _lines(as_text(stream, encoding, name))
     head = list(islice(lines, _SAMPLE_ROWS))
     if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):  # Excel's own marker
         delimiter, head[0] = hint[1], "\n"
@@ -64,9 +64,9 @@ def text_frames(grid: Grid, cells_a_frame: int) -> Iterator[pd.DataFrame]:
 def _lines(text: IO[str]) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
         if len(line) == MAX_LINE:
-            raise InputError(f"line {number}: longer than the limit of {MAX_LINE // MIB} MiB.")
+            raise InputError(f"longer than the limit of {MAX_LINE // MIB} MiB.", line=number)
         if "\0" in line:
-            raise InputError(f"line {number}: binary data. Expected CSV, TSV, xlsx or Parquet.")
+            raise InputError("binary data. Expected CSV, TSV, xlsx or Parquet.", line=number)
         yield line.removeprefix("\ufeff") if number == 1 else line.rstrip("\x1a")
 
 
@@ -89,11 +89,11 @@ def _csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
             if cells == ["\0"]:
                 return
             if cells and cells[-1].endswith("\0"):
-                raise InputError(f"line {line}: a quote is never closed.")
+                raise InputError("a quote is never closed.", line=line)
             yield line, cells if len(cells) > 1 or (cells and cells[0].strip()) else []
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"line {line}: {error}. Is a quote left open?") from None
+        raise InputError(f"{error}. Is a quote left open?", line=line) from None
 
 
 def _sheet_rows(content: bytes, name: str | None) -> Iterator[Row]:
@@ -140,8 +140,9 @@ def _choose_sheet(book: Any, name: str | None) -> str:
 def _cell_text(cell: Any, source: Any, line: int) -> str:
     if cell.value is None and source.data_type == "f" and cell.data_type not in ("s", "str"):
         raise InputError(
-            f"line {line}: the formula in {source.coordinate} has no stored result. "
-            "Open the file in a spreadsheet and save it."
+            f"the formula in {source.coordinate} has no stored result. "
+            "Open the file in a spreadsheet and save it.",
+            line=line,
         )
     return "" if cell.value is None else str(cell.value).removesuffix(" 00:00:00")
 
@@ -161,7 +162,7 @@ def _header_position(head: list[Row]) -> int:
         if not is_comment and (len(places) >= min(width, max(2, 0.7 * width)) or unnamed_index):
             if position and all(re.fullmatch(r"[-+\d.,]+", cells[p].strip()) for p in places):
                 raise InputError(
-                    f"line {head[position][0]}: this row has more cells than the header above it."
+                    "this row has more cells than the header above it.", line=head[position][0]
                 )
             return position
     return 0
@@ -171,11 +172,11 @@ def _column_names(header: Row, sample: list[Row]) -> list[str]:
     """Stripped names. A column with neither a name nor values gets none, and is dropped."""
     line, names = header[0], [cell.strip() for cell in header[1]]
     if len(names) > MAX_COLUMNS:
-        raise InputError(f"line {line}: more columns than the limit of {MAX_COLUMNS:,}.")
+        raise InputError(f"more columns than the limit of {MAX_COLUMNS:,}.", line=line)
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise InputError(f"line {line}: the header has {listing(twice)} twice.")
+        raise InputError(f"the header has {listing(twice)} twice.", line=line)
     if any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in names[:1] + names[-1:]):
-        raise InputError(f"line {line}: expected a header of column names, but found numbers.")
+        raise InputError("expected a header of column names, but found numbers.", line=line)
     for place, name in enumerate(names):
         if not name and any(place < len(cells) and cells[place].strip() for _, cells in sample):
             names[place] = f"Unnamed: {place}"
@@ -197,10 +198,10 @@ def _full_rows(rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
         if len(cells) != width or nameless:
             stray = cells[width:] + [cells[place] for place in nameless if place < len(cells)]
             if len(cells) < needed or any(map(str.strip, stray)):
-                raise InputError(f"line {line}: {len(cells)} cells, but the header has {needed}.")
+                raise InputError(f"{len(cells)} cells, but the header has {needed}.", line=line)
             cells = (cells + [""] * width)[:width]
         if cells[0].strip() == names[0] and [cell.strip() for cell in cells] == names:
-            raise InputError(f"line {line}: the header appears again.")
+            raise InputError("the header appears again.", line=line)
         last = line, cells
         yield last
     if re.fullmatch(r"(grand )?totals?:?|sum:?", last[1][0].strip().lower()):

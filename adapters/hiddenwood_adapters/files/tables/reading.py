@@ -1,28 +1,73 @@
 """Reading tables as people save them: CSV, TSV, xlsx and Parquet."""
 
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
 from typing import IO, Any
 
 import pandas as pd
 
-from hiddenwood.errors import InputError
-from hiddenwood_adapters.files.source import MIB, Source, naming, opened
-from hiddenwood_adapters.files.tables.cell_types import Typer
+from hiddenwood.errors import InputError, unknown_name
+from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, opened
+from hiddenwood_adapters.files.tables.cell_types import CellParser
 from hiddenwood_adapters.files.tables.cells import csv_grid, sheet_grid, text_frames
 from hiddenwood_adapters.files.tables.writing import unguarded
 
 MAX_BYTES = 1024 * MIB
 MAX_CELLS = 2**28
+_TOO_MANY_CELLS = f"the table has more cells than the limit of {MAX_CELLS:,}."
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """What the user can say about a file where its content is ambiguous."""
+@dataclass
+class TableFile:
+    """A table's file with the options for reading it, to be passed in place of the table.
 
+    Whatever gets it reads it with the states or categories that it knows, so that a state "NA" is
+    no gap, and names the file and the line in a refusal. Without options, a path does as well.
+
+    Parameters
+    ----------
+    source : path
+    decimal, encoding, sheet : str, optional
+        As for `read_table`.
+    drop : list of str
+        Columns to leave out.
+
+    Attributes
+    ----------
+    n_rows_ : int or None
+        How many rows it had when it was last read whole.
+
+    Examples
+    --------
+    >>> import io
+    >>> TableFile(io.StringIO("n;kg\\n7;1,250"), decimal=",", drop=["n"]).read().to_dict("list")
+    {'kg': [1.25]}
+    """
+
+    source: Source
+    _: KW_ONLY
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    drop: Sequence[str] = ()
+    n_rows_: int | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names in the header."""
+        return list(next(read_chunks(self, {}, 1, columns=())).cells)
+
+    def read(self, states: Mapping[str, Sequence[Any]] | None = None) -> pd.DataFrame:
+        """As `read_table` does, but indexed by the lines of the file."""
+        chunks = read_chunks(self, states or {}, MAX_CELLS, limit=MAX_BYTES)
+        table = next(chunks).values
+        if next(chunks, None):
+            raise InputError(_TOO_MANY_CELLS, file=name_of(self.source))
+        self.n_rows_ = len(table)
+        return table
 
 
 @dataclass(frozen=True)
@@ -71,24 +116,31 @@ def read_table(
     0  north    1.5
     1  south    NaN
     """
-    return read_by_line(source, Dialect(decimal, encoding, sheet), states).reset_index(drop=True)
+    file = TableFile(source, decimal=decimal, encoding=encoding, sheet=sheet)
+    return file.read(states).reset_index(drop=True)
 
 
-def read_by_line(
-    source: Source, dialect: Dialect, states: Mapping[str, Sequence[Any]] | None = None
-) -> pd.DataFrame:
-    """The whole table, with an index named ``line``, so that later errors can point at one."""
-    chunks = read_chunks(source, dialect, states or {}, MAX_CELLS, limit=MAX_BYTES)
-    table = next(chunks).values
-    if next(chunks, None):
-        with naming(source):
-            raise InputError(f"the table has more cells than the limit of {MAX_CELLS:,}.")
-    return table
+def as_file(table: object) -> TableFile | None:
+    """None for a table in memory."""
+    if isinstance(table, str | os.PathLike):
+        return TableFile(table)
+    return table if isinstance(table, TableFile) else None
+
+
+@contextmanager
+def in_memory(
+    table: TableOrFile, states: Mapping[str, Sequence[Any]] | None = None
+) -> Iterator[Any]:
+    """The table; or the content of its file, which refusals inside the block then name."""
+    if (file := as_file(table)) is None:
+        yield table
+        return
+    with naming(file.source):
+        yield file.read(states)
 
 
 def read_chunks(
-    source: Source,
-    dialect: Dialect,
+    file: TableFile,
     states: Mapping[str, Sequence[Any]],
     cells_a_chunk: int,
     *,
@@ -96,26 +148,37 @@ def read_chunks(
     limit: int | None = None,
 ) -> Iterator[Chunk]:
     """The table in at least one chunk. Only `columns`, if given, are typed."""
-    with naming(source), opened(source, limit) as stream:
+    with naming(file.source), opened(file.source, limit) as stream:
         magic = stream.read(4)
         stream.seek(0)
         if magic == b"PAR1":
-            yield from _parquet_chunks(stream, cells_a_chunk, whole=limit is not None)
+            for frame in _parquet_frames(stream, cells_a_chunk, whole=limit is not None):
+                yield Chunk(kept := _without(file.drop, frame), kept)
             return
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("this is an old or encrypted Excel file. Save it as xlsx or CSV.")
         is_workbook = magic == b"PK\x03\x04"
         grid = (
-            sheet_grid(stream, dialect.sheet) if is_workbook else csv_grid(stream, dialect.encoding)
+            sheet_grid(stream, file.sheet)
+            if is_workbook
+            else csv_grid(stream, file.encoding, name_of(file.source))
         )
-        typer = Typer(grid.delimiter, dialect.decimal, states)
+        parser = CellParser(grid.delimiter, file.decimal, states)
         for cells in text_frames(grid, cells_a_chunk):
-            cells = cells.rename(columns=unguarded).rename_axis("line")
+            cells = _without(file.drop, cells.rename(columns=unguarded).rename_axis("line"))
             wanted = [name for name in cells.columns if columns is None or name in columns]
-            yield Chunk(typer.typed(cells[wanted]), cells)
+            yield Chunk(parser.typed(cells[wanted]), cells)
 
 
-def _parquet_chunks(stream: IO[bytes], cells_a_chunk: int, *, whole: bool) -> Iterator[Chunk]:
+def _without(names: Sequence[str], frame: pd.DataFrame) -> pd.DataFrame:
+    for name in set(names) - set(frame.columns):
+        raise unknown_name("column", name, frame.columns)
+    return frame.drop(columns=list(names)) if names else frame
+
+
+def _parquet_frames(
+    stream: IO[bytes], cells_a_chunk: int, *, whole: bool
+) -> Iterator[pd.DataFrame]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -123,7 +186,7 @@ def _parquet_chunks(stream: IO[bytes], cells_a_chunk: int, *, whole: bool) -> It
         file = pq.ParquetFile(stream)
         n_rows, n_columns = file.metadata.num_rows, max(1, file.metadata.num_columns)
         if whole and n_rows * n_columns > MAX_CELLS:
-            raise InputError(f"the table has more cells than the limit of {MAX_CELLS:,}.")
+            raise InputError(_TOO_MANY_CELLS)
         size = max(1, cells_a_chunk // n_columns)
         start = 1
         for batch in [file.read()] if whole or not n_rows else file.iter_batches(size):
@@ -132,6 +195,6 @@ def _parquet_chunks(stream: IO[bytes], cells_a_chunk: int, *, whole: bool) -> It
             frame = frame.reset_index(drop=not any(frame.index.names))
             frame.index = pd.RangeIndex(start, start + len(frame), name="row")
             start += len(frame)
-            yield Chunk(frame, frame)
+            yield frame
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"this is not a readable Parquet file ({error}).") from error

@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.files.atomic import PathLike, check_writable, replacing
+from hiddenwood_adapters.files.source import naming
 
 # A leading apostrophe makes a CSV cell text. Text that starts like a guarded cell gets one too,
 # so that reading takes off exactly what writing put on.
@@ -19,9 +20,21 @@ _XLSX_ROWS = 1_048_576
 
 
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) -> None:
-    """Write a frame, or several in turn, without the index. The suffix picks the format."""
+    """Write a table, without its index, so that `read_table` and spreadsheets read it rightly.
+
+    The file is replaced only once the new one is whole. Text never becomes a formula.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame, or an iterable of them
+        Several are written in turn, under one header.
+    path : path
+        Ends in ``.csv``, ``.tsv``, either with ``.gz``, ``.xlsx`` or ``.parquet``.
+    """
+    if not isinstance(table, pd.DataFrame | Iterator | list | tuple):
+        raise InputError(f"Expected a pandas DataFrame, or several; got a {type(table).__name__}.")
     write = writer_for(path)
-    with replacing(path) as temporary:
+    with naming(path), replacing(path) as temporary:
         write([table] if isinstance(table, pd.DataFrame) else table, temporary, Path(path))
 
 
@@ -31,7 +44,7 @@ def writer_for(path: PathLike) -> Callable[[Iterable[pd.DataFrame], Path, Path],
     for suffix, writer in _WRITERS.items():
         if Path(path).name.lower().endswith(suffix):
             return writer
-    raise InputError(f"Cannot tell a format from {path}. End it in one of {', '.join(_WRITERS)}.")
+    raise InputError(f"end a table's name in one of {', '.join(_WRITERS)}.", file=str(path))
 
 
 def guarded(cell: Any) -> Any:
@@ -70,13 +83,13 @@ def _write_xlsx(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) ->
     for index, frame in enumerate(frames):
         n_rows += len(frame)
         if n_rows >= _XLSX_ROWS:
-            raise InputError(f"{final}: a sheet holds under {_XLSX_ROWS:,} rows. Use CSV.")
+            raise InputError(f"a sheet holds under {_XLSX_ROWS:,} rows. Use CSV.")
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         try:
             for row in [list(frame.columns), *rows] if index == 0 else rows:
                 sheet.append(row)
         except IllegalCharacterError as error:
-            raise InputError(f"{final}: xlsx cannot hold control characters. Use CSV.") from error
+            raise InputError("xlsx cannot hold control characters. Use CSV.") from error
     for row in sheet.iter_rows():
         for cell in row:
             if isinstance(cell.value, str):

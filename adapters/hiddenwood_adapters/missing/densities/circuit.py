@@ -1,16 +1,19 @@
 """A deep probabilistic circuit as a density over a table."""
 
 from collections.abc import Hashable, Sequence
-from functools import partial
+
+import numpy as np
 
 from hiddenwood.errors import check_count
+from hiddenwood.missing.density.circuit import BinnedCircuit
 from hiddenwood.missing.density.circuit_learning import learn_circuit
-from hiddenwood_adapters.missing.densities.base import DensityEstimator
-from hiddenwood_adapters.missing.densities.training import BinningTrainer
+from hiddenwood.missing.density.encoding import Bins
+from hiddenwood.missing.density.tuning import TrainingRows
+from hiddenwood_adapters.missing.densities.binning import BinningEstimator
 from hiddenwood_adapters.randomness import Seed
 
 
-class Circuit(DensityEstimator):
+class Circuit(BinningEstimator):
     """A hidden Chow-Liu tree, with structure and parameters learned from incomplete rows.
 
     On wide tables it is often a better density than `Mixture`. Expected prediction under it is
@@ -50,10 +53,11 @@ class Circuit(DensityEstimator):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    def _trainer(self) -> BinningTrainer:
-        learn = partial(
-            learn_circuit,
-            n_states=check_count("n_states", self.n_states),
-            max_iter=check_count("max_iter", self.max_iter),
+    def _learn(
+        self, bins: Sequence[Bins], training: TrainingRows, rng: np.random.Generator
+    ) -> BinnedCircuit:
+        n_states, steps = (
+            check_count("n_states", self.n_states),
+            check_count("max_iter", self.max_iter),
         )
-        return BinningTrainer(learn, self.n_bins, self.categorical, self.max_rows)
+        return learn_circuit(bins, training, rng, n_states=n_states, max_iter=steps)

@@ -17,9 +17,9 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 _ENTRIES_A_BATCH = 2**20
 
 
-def with_guide(rows: Ints, guide: Floats, bins: Sequence[Bins]) -> Ints:
-    """`rows` with one more variable for each of `bins`, all holding the guide."""
-    copies = np.repeat(guide[:, None], len(bins), axis=1)
+def with_auxiliary(rows: Ints, auxiliary: Floats, bins: Sequence[Bins]) -> Ints:
+    """`rows` with one more variable for each of `bins`, all holding `auxiliary`."""
+    copies = np.repeat(auxiliary[:, None], len(bins), axis=1)
     return np.hstack([rows, intervals(copies, Ragged.of([each.edges for each in bins]))])
 
 
@@ -30,16 +30,16 @@ class TableDensity:
     binned: Density
     empty: tuple[int, ...]  # columns that training never saw a value of
 
-    def unguided(self) -> "TableDensity":
+    def without_auxiliary(self) -> "TableDensity":
         return replace(self, binned=self.binned.first(len(self.variables.bins)))
 
     def score_samples(self, table: Any) -> Floats:
         return self.binned.log_likelihood(self.variables.settle(self.columns.read(Frame(table))))
 
     def complete(
-        self, table: Any, n_draws: int, rng: np.random.Generator, guide: Floats | None = None
+        self, table: Any, n_draws: int, rng: np.random.Generator, auxiliary: Floats | None = None
     ) -> Any:
-        """With `guide`, the density must still have the guide's variables, and draws given them."""
+        """With `auxiliary`, it draws given those variables, which it must still have."""
         frame = Frame(table)
         unseen: Unseen = {}
         places = self.columns.match(frame)
@@ -47,8 +47,8 @@ class TableDensity:
         warn_of_unseen(unseen)
         values = given.copy()
         bins = self.variables.settle(values)
-        if guide is not None:
-            bins = with_guide(bins, guide, self.binned.bins[bins.shape[1] :])
+        if auxiliary is not None:
+            bins = with_auxiliary(bins, auxiliary, self.binned.bins[bins.shape[1] :])
         completed = self.completed(values, bins, n_draws, rng)
         changed = np.repeat(np.isnan(given) | np.isnan(values), n_draws, axis=0)
         fills = {}

@@ -29,11 +29,9 @@ def kind_of(fitted: TableDensity) -> str:
 
 def estimator_around(fitted: TableDensity) -> Any:
     """The class that users hold, for a loaded density. Its options are the defaults."""
-    from hiddenwood_adapters.missing.densities.base import holding
-
     name = kind_of(fitted)
     estimator = getattr(import_module(f"{__package__}.{name}"), KINDS[name].estimator)
-    return holding(estimator(None) if name == "network" else estimator(), fitted)
+    return (estimator(None) if name == "network" else estimator())._fitted_copy(fitted)
 
 
 def checked_density(density: Any) -> Any:

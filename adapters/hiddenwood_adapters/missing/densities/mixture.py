@@ -1,16 +1,31 @@
 """The default density: a mixture of factorised components."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
-from hiddenwood_adapters.missing.densities.base import DensityEstimator
-from hiddenwood_adapters.missing.densities.mixture_training import MixtureTraining
-from hiddenwood_adapters.missing.densities.training import BinningTrainer
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.errors import InputError, check_count
+from hiddenwood.missing.density.encoding import Bins
+from hiddenwood.missing.density.mixture import (
+    BinnedMixture,
+    expected_counts,
+    fit_em,
+    pooled,
+    random_start,
+)
+from hiddenwood.missing.density.tuning import TrainingRows, tune
+from hiddenwood_adapters.aliases import Table
+from hiddenwood_adapters.missing.densities.binning import BinningEstimator
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
 
+_POLISH, _SVI_ALONE = (20, 0.02), (200, 0.1)  # SVI's steps and learning rate
 
-class Mixture(DensityEstimator):
+
+class Mixture(BinningEstimator):
     """A mixture over numeric and categorical columns, learned from incomplete rows.
 
     Within a component the columns are independent. Numbers are put in quantile bins, and keep
@@ -66,17 +81,59 @@ class Mixture(DensityEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: Any = None) -> Self:
         """Learn from a table whose gaps are NaN, None or null, or from a Dask DataFrame."""
         if not is_partitioned(X):
             return super().fit(X)
         from hiddenwood_adapters.missing.densities.partitioned import fit_on_partitions
 
-        rng = generator(self.random_state)
-        return self._adopt(fit_on_partitions(self._trainer(), self._training(), X, rng))
+        return self._keep(fit_on_partitions(self, X, generator(self.random_state)))
 
-    def _training(self) -> MixtureTraining:
-        return MixtureTraining(self.n_components, self.n_members, self.method, self.device)
+    def _learn(
+        self,
+        bins: Sequence[Bins],
+        training: TrainingRows,
+        rng: np.random.Generator,
+        count: Callable[[BinnedMixture], Floats] | None = None,
+    ) -> BinnedMixture:
+        """Closed-form EM, then SVI where held-out rows prefer it.
 
-    def _trainer(self) -> BinningTrainer:
-        return BinningTrainer(self._training().learn, self.n_bins, self.categorical, self.max_rows)
+        `count` gives EM's statistics over all rows, where those are kept elsewhere.
+        """
+        size = min(check_count("n_components", self.n_components), len(training.pilot))
+        n_members = check_count("n_members", self.n_members)
+        if self.method not in ("auto", "em", "svi"):
+            raise InputError(f"method must be 'auto', 'em' or 'svi'; got {self.method!r}.")
+        count, pilot = count or partial(expected_counts, rows=training.rows), training.pilot
+        rows, held_out = training.split(rng)
+        prior, tuned = tune(bins, rows, held_out, size, rng)
+
+        def svi(start: BinnedMixture, rows: Ints, n_steps: int, rate: float) -> BinnedMixture:
+            from hiddenwood_adapters.missing.densities.pyro_model import fit_svi
+
+            return fit_svi(
+                start,
+                rows,
+                rng,
+                prior=prior,
+                n_steps=n_steps,
+                learning_rate=rate,
+                device=self.device,
+            )
+
+        polish = False
+        if self.method == "auto" and len(held_out):
+            gains = svi(tuned, rows, *_POLISH).log_likelihood(held_out) - tuned.log_likelihood(
+                held_out
+            )
+            # A gain within chance is not worth SVI's noise: EM's counts are exact.
+            polish = gains.mean() > max(2 * gains.std() / np.sqrt(len(gains)), 1e-2)
+
+        def member() -> BinnedMixture:
+            start = random_start(bins, pilot, len(tuned.weights), rng)
+            if self.method == "svi":
+                return svi(start, pilot, *_SVI_ALONE)
+            fitted = fit_em(start, count, prior)
+            return svi(fitted, pilot, *_POLISH) if polish else fitted
+
+        return pooled([member() for _ in range(n_members)])

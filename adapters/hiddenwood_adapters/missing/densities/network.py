@@ -1,7 +1,7 @@
 """A user's own Bayesian network as the density of a table."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +11,10 @@ from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import upstream
 from hiddenwood.missing.density.encoding import Bins, Ragged
 from hiddenwood.missing.density.network import BinnedNetwork
+from hiddenwood_adapters.aliases import Network, Table
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.missing.densities.base import DensityEstimator, fitted_of
+from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.densities.training import Guide, Trainer
 from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -43,34 +43,24 @@ class NetworkDensity(DensityEstimator):
     [0.2, 1.0]
     """
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Network) -> None:
         self.network = network
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: Any = None) -> Self:
         """Match the network to the table's columns. No table of the network changes."""
         return super().fit(X)
 
-    def _density_for(self, X: Any) -> TableDensity:
+    def _density_for(self, X: Table) -> TableDensity:
         """It needs no `fit`, since any table tells its columns."""
-        return fitted_of(self) or self._trainer().fit(Frame(X), generator(None))
+        return getattr(self, "fitted_", None) or self._fit_frame(Frame(X), generator(None))
 
-    def _trainer(self) -> Trainer:
-        return _Matching(self.network)
-
-
-@dataclass(frozen=True)
-class _Matching(Trainer):
-    """Takes the place of training: each node's states are matched to its column's values."""
-
-    network: Any
-
-    def fit(
-        self, frame: Frame, rng: np.random.Generator, guide: Guide | None = None
+    def _fit_frame(
+        self, frame: Frame, rng: np.random.Generator, auxiliary: Auxiliary | None = None
     ) -> TableDensity:
-        columns = self.columns_for(frame, Columns.of(frame))
-        return self.train(columns, columns.read(frame), rng)  # every row is checked
+        columns = self._widen_columns(frame, Columns.of(frame))
+        return self._train(columns, columns.read(frame), rng)  # every row is checked
 
-    def columns_for(self, frame: Frame, columns: Columns) -> Columns:
+    def _widen_columns(self, frame: Frame, columns: Columns) -> Columns:
         nodes, categories = _nodes_by_text(self.network), []
         empty = [np.isnan(column).all() for column in columns.read(frame).T]
         for name, own, is_empty in zip(columns.names, columns.categories, empty, strict=True):
@@ -83,14 +73,15 @@ class _Matching(Trainer):
             categories.append(own)
         return replace(columns, categories=tuple(categories))
 
-    def train(
+    def _train(
         self,
         columns: Columns,
         values: Floats,
         rng: np.random.Generator,
         categorical: Collection[int] = (),
-        guide: Guide | None = None,
+        auxiliary: Auxiliary | None = None,
     ) -> TableDensity:
+        """In place of training, each node's states are matched to its column's values."""
         nodes, names = _nodes_by_text(self.network), list(map(str, columns.names))
         held = {
             name: _held(name, nodes[name], columns, place, values)
@@ -118,7 +109,7 @@ class _Matching(Trainer):
         )
 
 
-def _nodes_by_text(network: Any) -> Nodes:
+def _nodes_by_text(network: Network) -> Nodes:
     return {
         str(name): replace(node, parents=list(map(str, node.parents)))
         for name, node in from_pgmpy(network).items()

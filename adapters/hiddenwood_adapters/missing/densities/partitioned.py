@@ -7,38 +7,34 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats
+from hiddenwood.errors import check_count
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts
 from hiddenwood.missing.density.tuning import TrainingRows
+from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, sample_rows
+from hiddenwood_adapters.missing.densities.binning import categories_seen, empty_columns, unordered
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.densities.mixture_training import MixtureTraining
-from hiddenwood_adapters.missing.densities.training import (
-    PILOT_ROWS,
-    BinningTrainer,
-    categories_seen,
-    empty_columns,
-    sample_rows,
-)
+from hiddenwood_adapters.missing.densities.mixture import Mixture
 from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.partitions import Partitions
 
 
-def fit_on_partitions(
-    trainer: BinningTrainer, training: MixtureTraining, table: Any, rng: np.random.Generator
-) -> TableDensity:
+def fit_on_partitions(options: Mixture, table: Any, rng: np.random.Generator) -> TableDensity:
     """The same fit as on the whole table in memory. Only a bounded pilot sample is gathered."""
     partitions = Partitions(table)
-    columns, chosen = partitions.columns(), trainer.sample(partitions.n_rows, rng)
+    columns, chosen = partitions.columns(), options._sample_rows(partitions.n_rows, rng)
     values = columns.read(partitions.gather(chosen[sample_rows(len(chosen), PILOT_ROWS, rng)]))
 
     def encoded(part: pd.DataFrame) -> Floats:
         return columns.read(Frame(part))
 
     parts = [dask.delayed(encoded)(part) for part in partitions.pick(chosen)]
-    unordered = sorted(trainer.unordered(columns))
-    found = dask.compute(*(dask.delayed(categories_seen)(part, unordered) for part in parts))
-    seen = {c: np.unique(np.concatenate([each[c] for each in found])) for c in unordered}
-    variables = Variables.of(values, columns.names, seen, trainer.n_bins)
+    coded = sorted(unordered(columns, options.categorical))
+    found = dask.compute(*(dask.delayed(categories_seen)(part, coded) for part in parts))
+    seen = {c: np.unique(np.concatenate([each[c] for each in found])) for c in coded}
+    variables = Variables.of(
+        values, columns.names, seen, check_count("n_bins", options.n_bins, least=2)
+    )
     # Persisted, so that each step reads bins. Dask recomputes what a lost worker held.
     binned = dask.persist(*(dask.delayed(variables.settle)(part) for part in parts))
 
@@ -49,5 +45,5 @@ def fit_on_partitions(
 
     pilot = variables.settle(values.copy())
     rows = TrainingRows(pilot, pilot, len(variables.bins))
-    mixture = training.learn(variables.bins, rows, rng, count)
+    mixture = options._learn(variables.bins, rows, rng, count)
     return TableDensity(columns, variables, mixture, empty_columns(values))

@@ -2,30 +2,31 @@
 
 import copy
 from collections.abc import Collection, Hashable
-from typing import Any, Literal
+from typing import Literal
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.missing.densities.base import fitted_of, holding, trainer_of
+from hiddenwood_adapters.aliases import Model, TableOrFile
+from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.importing import (
     bind_to_table,
     check_import,
-    own_guide,
-    pair,
+    make_predictor,
+    own_auxiliary,
 )
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.predictor import PRECISIONS, count_threads
 from hiddenwood_adapters.missing.forests.importers import import_any
-from hiddenwood_adapters.missing.forests.preprocessing import model_table
+from hiddenwood_adapters.missing.forests.preprocessing import model_table, training_table
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
 
 
 def expect(
-    model: Any,
-    X: Any,
+    model: Model,
+    X: TableOrFile,
     *,
-    density: Any = None,
+    density: DensityEstimator | None = None,
     keep_default: Collection[Hashable] = (),
     precision: Literal["single", "double"] = "single",
     random_state: Seed = 0,
@@ -41,7 +42,7 @@ def expect(
     model : fitted model, or path
         A tree model of scikit-learn, XGBoost, LightGBM or CatBoost; a pipeline that encodes or
         scales columns before one; or a file that one of those boosters saved. It is not changed.
-    X : table
+    X : table, path or TableFile
         The training rows, or a sample of them, as the model takes them. They may have gaps.
     density : Mixture, Circuit or NetworkDensity, optional
         The default is `Mixture()`. A clone is fitted to X, unless it is fitted already.
@@ -66,20 +67,20 @@ def expect(
         raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
     count_threads(n_jobs)
     unwrapped, density = import_any(model), checked_density(density)
-    trainer, fitted = trainer_of(density), fitted_of(density)
     own_seed = getattr(density, "random_state", None)
     rng = generator(random_state if own_seed is None else copy.deepcopy(own_seed))
     if is_partitioned(X):
         from hiddenwood_adapters.missing.frames.partitions import Partitions
 
         partitions = Partitions(X)
-        X = partitions.gather(trainer.sample(partitions.n_rows, rng)).native
-    frame = model_table(unwrapped, Frame(X))
-    bound = bind_to_table(unwrapped, frame, trainer, fitted, keep_default, rng)
-    if fitted is None:
-        guide = own_guide(unwrapped, bound)
-        guided = trainer.train(bound.columns, bound.values, rng, bound.categorical, guide)
-        fitted = guided.unguided()
-    predictor = pair(unwrapped, bound, fitted, PRECISIONS[precision])
+        X = partitions.gather(density._sample_rows(partitions.n_rows, rng)).native
+    with training_table(unwrapped, X) as table:
+        frame = model_table(unwrapped, Frame(table))
+        bound = bind_to_table(unwrapped, frame, density, keep_default, rng)
+        if (fitted := getattr(density, "fitted_", None)) is None:
+            auxiliary = own_auxiliary(unwrapped, bound)
+            joint = density._train(bound.columns, bound.values, rng, bound.categorical, auxiliary)
+            fitted = joint.without_auxiliary()
+    predictor = make_predictor(unwrapped, bound, fitted, PRECISIONS[precision])
     check_import(unwrapped, bound, predictor, rng)
-    return ExpectedModel(predictor, n_jobs, unwrapped.model, holding(density, fitted))
+    return ExpectedModel(predictor, n_jobs, unwrapped.model, density._fitted_copy(fitted))

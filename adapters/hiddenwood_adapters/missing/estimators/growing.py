@@ -11,13 +11,7 @@ from sklearn.pipeline import Pipeline
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.expected.recipes import NO_REFIT, Recipe, choose
 from hiddenwood.missing.expected.refit import Design
-from hiddenwood_adapters.missing.densities.base import (
-    DensityEstimator,
-    fitted_of,
-    holding,
-    trainer_of,
-)
-from hiddenwood_adapters.missing.densities.training import Guide
+from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled
@@ -97,14 +91,13 @@ class Grower:
 
     def _models(self, data: Labelled, ways: Sequence[Way]) -> dict[Way, ExpectedModel]:
         """A model for each way. Where the estimator refuses gaps, completions stand in."""
-        guide = Guide(data.y.astype(np.float64), data.is_class)
-        guided = fitted_of(self.density) or trainer_of(self.density).fit(
-            data.frame, self.rng, guide
-        )
-        density = holding(self.density, guided.unguided())
+        auxiliary = Auxiliary(data.y.astype(np.float64), data.is_class)
+        joint = getattr(self.density, "fitted_", None)
+        joint = joint or self.density._fit_frame(data.frame, self.rng, auxiliary)
+        density = self.density._fitted_copy(joint.without_auxiliary())
 
         def on_completions() -> ExpectedModel:
-            X = guided.complete(data.frame.native, _COMPLETIONS, self.rng, guide.values)
+            X = joint.complete(data.frame.native, _COMPLETIONS, self.rng, auxiliary.values)
             weights = None if data.weights is None else np.repeat(data.weights, _COMPLETIONS)
             trees = self._grow(X, np.repeat(data.y, _COMPLETIONS), weights)
             return self._expected(trees, data, density)

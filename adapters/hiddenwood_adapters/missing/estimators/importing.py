@@ -1,10 +1,7 @@
-"""Pairing an imported model with its training table, and checking the result against the model."""
+"""Binding imported trees to the training table, and checking the result against the model."""
 
-import copy
-import warnings
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,13 +11,18 @@ from hiddenwood.missing.density.encoding import Ragged
 from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.sides import Coupling
+from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
+from hiddenwood_adapters.missing.densities.binning import empty_columns
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.densities.training import Guide, Trainer, empty_columns
 from hiddenwood_adapters.missing.estimators.predictor import Origin, Predictor
 from hiddenwood_adapters.missing.forests.binding import Binder
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
-from hiddenwood_adapters.missing.forests.preprocessing import Front, encoder_categories
+from hiddenwood_adapters.missing.forests.preprocessing import (
+    Preprocessor,
+    encoder_categories,
+    own_predictions,
+)
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -33,7 +35,7 @@ class Bound:
 
     forest: Forest
     columns: Columns
-    front: Front
+    preprocessor: Preprocessor
     frame: Frame  # the rows that `values` encodes, as the user gave them
     values: Floats
     sample: Floats  # rows of `values` with their gaps filled in
@@ -43,12 +45,12 @@ class Bound:
 def bind_to_table(
     model: Unwrapped,
     frame: Frame,
-    trainer: Trainer,
-    fitted: TableDensity | None,
+    density: DensityEstimator,
     keep_default: Collection[Hashable],
     rng: np.random.Generator,
 ) -> Bound:
-    """A density that is `fitted` already brings its own columns."""
+    """A density that is fitted already brings its own columns."""
+    fitted = getattr(density, "fitted_", None)
     imported, encoded = model.imported, encoder_categories(model, frame)
     if fitted is not None:
         columns = replace(fitted.columns, gap_marker=imported.gap_marker)
@@ -57,12 +59,12 @@ def bind_to_table(
         if not model.steps:
             declared = {place: own for place, own in enumerate(columns.categories) if own}
             columns = columns.with_categories(imported.categories(declared))
-        columns = trainer.columns_for(frame, columns)
+        columns = density._widen_columns(frame, columns)
     matched = columns.match(frame, quiet=True)
     if absent := [n for place, n in enumerate(frame.names or ()) if place not in matched]:
         raise InputError(f"The fitted density has no column {listing(absent)}.")
     places = [matched.index(place) for place in range(frame.n_columns)]
-    sampled = frame.take(trainer.sample(frame.n_rows, rng))
+    sampled = frame.take(density._sample_rows(frame.n_rows, rng))
     values = columns.encode(sampled, matched, {})
 
     seen = [np.unique(column[np.isfinite(column)]) for column in values.T]
@@ -74,18 +76,18 @@ def bind_to_table(
             known = np.array(listed, dtype=np.float64)
             seen[place] = np.union1d(seen[place], known[np.isfinite(known)])
     sample = _filled(values[rng.permutation(len(values))[:_CHECKED_ROWS]], seen, rng)
-    front = Front(model, frame, columns, places)
-    front.settle_codes(sample)
-    sparse = imported.sparse_zeros_are_gaps and hasattr(front.model_input(sample), "toarray")
+    preprocessor = Preprocessor(model, frame, columns, places)
+    preprocessor.settle_codes(sample)
+    sparse = imported.sparse_zeros_are_gaps and hasattr(preprocessor.model_input(sample), "toarray")
     over_features = flatten(imported, zeros_are_gaps=sparse)
     empty = empty_columns(values) if fitted is None else fitted.empty
     kept = {*columns.places(keep_default), *empty}
-    forest = Binder(over_features, front, columns, sample, seen).bind(kept)
-    if front.is_plain:
+    forest = Binder(over_features, preprocessor, columns, sample, seen).bind(kept)
+    if preprocessor.is_plain:
         categorical |= {
             places[tree.feature[node]] for tree in imported.trees for node in tree.subsets
         }
-    return Bound(forest, columns, front, sampled, values, sample, categorical)
+    return Bound(forest, columns, preprocessor, sampled, values, sample, categorical)
 
 
 def _filled(rows: Floats, seen: list[Floats], rng: np.random.Generator) -> Floats:
@@ -95,22 +97,15 @@ def _filled(rows: Floats, seen: list[Floats], rng: np.random.Generator) -> Float
     return rows
 
 
-def _own_predictions(model: Unwrapped, model_input: Any) -> Floats:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # such as that an array has no feature names
-        predicted = model.imported.predict(model_input)
-    return np.asarray(predicted, dtype=np.float64).reshape(len(predicted), -1)
-
-
-def own_guide(model: Unwrapped, bound: Bound) -> Guide:
+def own_auxiliary(model: Unwrapped, bound: Bound) -> Auxiliary:
     """The model's own prediction for each whole training row."""
     usable = np.isfinite(bound.values) | np.isnan(bound.sample[0])
-    whole, guide = usable.all(axis=1), np.full(len(bound.values), np.nan)
+    whole, auxiliary = usable.all(axis=1), np.full(len(bound.values), np.nan)
     is_class = model.imported.classes is not None and len(model.imported.classes) > 2
     if whole.any():
-        predicted = _own_predictions(model, bound.front.model_input(bound.values[whole]))
-        guide[whole] = predicted.argmax(axis=1) if is_class else predicted[:, -1]
-    return Guide(guide, is_class)
+        predicted = own_predictions(model, bound.preprocessor.table(bound.values[whole]))
+        auxiliary[whole] = predicted.argmax(axis=1) if is_class else predicted[:, -1]
+    return Auxiliary(auxiliary, is_class)
 
 
 def _couple(forest: Forest, density: TableDensity) -> Coupling:
@@ -119,7 +114,7 @@ def _couple(forest: Forest, density: TableDensity) -> Coupling:
     return Coupling(np.array([variable for variable, _ in held]), Ragged.of(cells, np.int32))
 
 
-def pair(model: Unwrapped, bound: Bound, density: TableDensity, dtype: type) -> Predictor:
+def make_predictor(model: Unwrapped, bound: Bound, density: TableDensity, dtype: type) -> Predictor:
     own, coupling = model.imported, _couple(bound.forest, density)
     classes = None if own.classes is None else np.array(own.classes)
     return Predictor(
@@ -135,18 +130,18 @@ def check_import(model: Unwrapped, bound: Bound, ours: Predictor, rng: np.random
     for column in np.unique(forest.column[forest.column != LEAF]).tolist():
         edges = forest.edges[column][np.abs(forest.edges[column]) < 1e30]
         is_number = bound.columns.categories[column] is None and column not in bound.categorical
-        if bound.front.is_identity_column(column) and is_number and len(edges):
+        if bound.preprocessor.is_identity_column(column) and is_number and len(edges):
             chosen = rng.choice(edges, len(moved))
             beside = np.where(rng.random(len(moved)) < 0.5, chosen, np.nextafter(chosen, np.inf))
             moved[:, column] = np.where(np.abs(chosen) > 1e-30, beside, moved[:, column])
     rows = np.vstack([bound.sample, moved])
-    theirs = _own_predictions(model, bound.front.model_input(rows))
+    theirs = own_predictions(model, bound.preprocessor.table(rows))
     whole = np.flatnonzero(np.isfinite(bound.values).all(axis=1))[:_CHECKED_ROWS]
     if model.steps and len(whole):  # a step may tell the user's own dtypes from our rebuilt ones
-        given = bound.front.transformed(copy.deepcopy(bound.frame.take(whole).native))
+        given = bound.frame.take(whole).native
         rows = np.vstack([rows, bound.values[whole]])
-        theirs = np.vstack([theirs, _own_predictions(model, given)])
-    found = ours.expectation.predict(ours.rows(bound.front.as_taken(rows)))
+        theirs = np.vstack([theirs, own_predictions(model, given)])
+    found = ours.expectation.predict(ours.rows(bound.preprocessor.as_taken(rows)))
     allowed = (
         1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * np.abs(forest.values).max()
     )

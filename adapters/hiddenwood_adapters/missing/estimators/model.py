@@ -13,7 +13,9 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_share
 from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.expectation import Expectation, Rows
-from hiddenwood_adapters.missing.densities.kinds import estimator_around
+from hiddenwood_adapters.aliases import Model, Table, Values
+from hiddenwood_adapters.formatting import notebook_card
+from hiddenwood_adapters.missing.densities.kinds import estimator_around, kind_of
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
@@ -74,7 +76,7 @@ class ExpectedModel:
             self._density = estimator_around(self.predictor_.density)
         return self._density
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """The expected prediction; for a classifier, the class of highest expected probability."""
         if is_partitioned(X):
             return self._on_partitions("predict", X)
@@ -83,7 +85,7 @@ class ExpectedModel:
             return _squeezed(predictions)
         return self.classes_[predictions.argmax(axis=1)]
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Table) -> Floats:
         """The expected probability of each class: (rows, classes).
 
         Exact for forests. For boosted trees it is a mean over fixed completions, the same on
@@ -97,7 +99,7 @@ class ExpectedModel:
         totals = chances.sum(axis=1, keepdims=True)  # single precision leaves them a little off 1
         return np.where(np.abs(totals - 1) > 1e-12, chances / totals, chances)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Table) -> Floats:
         """The exact expected margin, before the link. For a forest, which has none, its share."""
         if is_partitioned(X):
             return self._on_partitions("decision_function", X)
@@ -107,7 +109,7 @@ class ExpectedModel:
             return np.asarray(margins[:, 1] - margins[:, 0])
         return _squeezed(margins)
 
-    def predict_std(self, X: Any) -> Floats:
+    def predict_std(self, X: Table) -> Floats:
         """The spread of the model's output over each row's gaps; 0 for a whole row.
 
         It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
@@ -115,13 +117,13 @@ class ExpectedModel:
         """
         return self._shaped(self._map(X, spread.standard_deviation))
 
-    def predict_interval(self, X: Any, *, level: float = 0.9) -> tuple[Floats, Floats]:
+    def predict_interval(self, X: Table, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds that hold the model's prediction for the whole row with chance `level`."""
         level = check_share("level", level)
         bounds = self._map(X, partial(spread.interval, level=level))
         return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
 
-    def rank_missing(self, X: Any) -> Any:
+    def rank_missing(self, X: Table) -> Any:
         """A DataFrame (rows, columns): the variance that fetching each value would remove.
 
         It is 0 for observed values. ``.idxmax(axis=1)`` names each row's best buy.
@@ -134,7 +136,7 @@ class ExpectedModel:
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(removed, index, list(self.predictor_.columns.names))
 
-    def expected_loss(self, X: Any, y: Any, *, sample_weight: Any = None) -> float:
+    def expected_loss(self, X: Table, y: Values, *, sample_weight: Values | None = None) -> float:
         """The mean over rows of E[loss(y, f(x)) | observed values]: squared error, or log-loss.
 
         Exact for one tree, whose closed-form refit minimises it. Estimated for several.
@@ -145,13 +147,13 @@ class ExpectedModel:
 
     def refit(
         self,
-        X: Any,
-        y: Any,
+        X: Table,
+        y: Values,
         *,
         method: str = "auto",
         l2: float | None = None,
-        validation: tuple[Any, Any] | None = None,
-        sample_weight: Any = None,
+        validation: tuple[Table, Values] | None = None,
+        sample_weight: Values | None = None,
         random_state: Seed = 0,
     ) -> ExpectedModel:
         """A new model with the same splits, and leaves learned from incomplete rows.
@@ -173,9 +175,9 @@ class ExpectedModel:
 
         rng = generator(random_state)
         refitted = refit(self.predictor_, X, y, method, l2, validation, sample_weight, rng)
-        return with_predictor(self, refitted)
+        return ExpectedModel(refitted, self.n_jobs, self._source, self._density)
 
-    def to_native(self, source: Any = None) -> Any:
+    def to_native(self, source: Model = None) -> Model:
         """A copy of the source library's model, with this model's leaves.
 
         A model from `load` does not hold its source, which must then be passed in.
@@ -218,11 +220,22 @@ class ExpectedModel:
         n_trees = self.predictor_.expectation.forest.n_trees
         return f"<ExpectedModel: {kind}, {n_trees} tree(s), {self.n_features_in_} column(s)>"
 
+    def _repr_html_(self) -> str:
+        predictor = self.predictor_
+        facts = {
+            "predicts": self.classes_.tolist() if self._is_classifier else "a number",
+            "trees": predictor.expectation.forest.n_trees,
+            "columns": list(predictor.columns.names),
+            "density": kind_of(predictor.density),
+            "leaves": "the model's own" if self.method_ == "none" else f"refitted: {self.method_}",
+        }
+        return notebook_card("ExpectedModel", facts)
+
     @property
     def _is_classifier(self) -> bool:
         return self.predictor_.origin.classes is not None
 
-    def _map(self, X: Any, function: Callable[[Expectation, Rows], Floats]) -> Floats:
+    def _map(self, X: Table, function: Callable[[Expectation, Rows], Floats]) -> Floats:
         return self.predictor_.map(partial(function, self.predictor_.expectation), X, self.n_jobs)
 
     def _on_partitions(self, method: str, X: Any) -> Floats:
@@ -230,7 +243,7 @@ class ExpectedModel:
         import dask.array
 
         light = ExpectedModel(self.predictor_, self.n_jobs)
-        meta = getattr(light, method)(X._meta)
+        meta = getattr(light, method)(X._meta)  # noqa: SLF001 (Dask's name for its schema)
         shared = dask.delayed(light, traverse=False)
         parts = [getattr(shared, method)(part) for part in X.to_delayed()]
         shape = (np.nan, *meta.shape[1:])
@@ -243,9 +256,13 @@ class ExpectedModel:
         return outputs if self._is_classifier else _squeezed(outputs)
 
 
-def with_predictor(model: ExpectedModel, predictor: Predictor) -> ExpectedModel:
-    """A new model of the same source and density."""
-    return ExpectedModel(predictor, model.n_jobs, model._source, model._density)
+def as_expected(model: object) -> ExpectedModel:
+    """The model itself, or that of a fitted `ExpectedRegressor` or `ExpectedClassifier`."""
+    if not isinstance(inner := getattr(model, "model_", model), ExpectedModel):
+        raise InputError(
+            f"Expected a model from expect, or a fitted estimator of ours; got {model!r:.80}."
+        )
+    return inner
 
 
 def _squeezed(outputs: Floats) -> Floats:

@@ -17,7 +17,7 @@ from hiddenwood.missing.expected.recipes import (
     choose,
 )
 from hiddenwood.missing.expected.refit import Design, Targets
-from hiddenwood_adapters.labels import Labels, place_of
+from hiddenwood_adapters.labels import Labels, refusal_at
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -108,8 +108,8 @@ def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
     if bad.any():
         row = int(bad.argmax())
-        raise InputError(
-            f"{place_of(y, row)} of y: {listing(labels[row : row + 1].ravel())} is not {wanted}."
+        raise refusal_at(
+            y, row, f"{listing(labels[row : row + 1].ravel())}, in y, is not {wanted}."
         )
     return rows, Targets(values, checked_weights(sample_weight, len(rows)), classes is not None)
 

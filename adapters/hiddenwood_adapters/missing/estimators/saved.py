@@ -20,14 +20,14 @@ from hiddenwood_adapters.files.source import MIB, Source, naming, opened
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.densities.kinds import KINDS, kind_of
 from hiddenwood_adapters.missing.densities.variables import Variables
-from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
 from hiddenwood_adapters.missing.estimators.predictor import (
     PRECISIONS,
     Origin,
     Predictor,
     count_threads,
 )
-from hiddenwood_adapters.missing.estimators.validation import check_soundness
+from hiddenwood_adapters.missing.estimators.validation import check_consistent
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 1
@@ -39,7 +39,7 @@ _FOREST = (
 )
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: ExpectedModel, path: PathLike) -> None:
     """Write a model from `expect`, or a fitted `ExpectedRegressor` or `ExpectedClassifier`.
 
     The file holds the trees, the density and the training columns' distinct values.
@@ -54,12 +54,7 @@ def save(model: Any, path: PathLike) -> None:
     ...     hw.load(f"{folder}/model.hw")
     <ExpectedModel: regressor, 1 tree(s), 1 column(s)>
     """
-    model = getattr(model, "model_", model)
-    if not isinstance(model, ExpectedModel):
-        raise InputError(
-            f"Expected a model from expect, or a fitted estimator of ours; got {model!r:.80}."
-        )
-    predictor = model.predictor_
+    predictor = as_expected(model).predictor_
     arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(predictor).items()}
     description = json.dumps(_description(predictor), default=_plain)
     header = {"format": FORMAT, "version": str(VERSION), "model": description}
@@ -88,7 +83,7 @@ def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
             if header["version"] != str(VERSION) or header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
             predictor = _predictor(json.loads(header["model"]), arrays)
-            check_soundness(predictor)
+            check_consistent(predictor)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, RecursionError, SafetensorError) as error:

@@ -1,53 +1,43 @@
-"""Table files on either side of a model: its training rows, and its streamed predictions."""
+"""Predicting a file that may be larger than memory."""
 
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hiddenwood.errors import unknown_name
-from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import naming
-from hiddenwood_adapters.files.tables.reading import Chunk, Dialect, read_by_line, read_chunks
+from hiddenwood_adapters.files.tables.reading import Chunk, TableFile, as_file, read_chunks
 from hiddenwood_adapters.files.tables.writing import write_table
-from hiddenwood_adapters.labels import GAP_SPELLINGS
-from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
 
 _CELLS_A_CHUNK = 2**19
 
 
-def read_for_model(
-    model: Any, path: PathLike, dialect: Dialect, drop: Collection[str] = ()
-) -> pd.DataFrame:
-    """A table in which a category that the model knows, even "NA", is not taken for a gap."""
-    from hiddenwood_adapters.missing.forests.importers import import_any
-    from hiddenwood_adapters.missing.forests.preprocessing import matching_names
-
-    table, imported = read_by_line(path, dialect), import_any(model).imported
-    names = matching_names(imported.names or (), list(table.columns))
-    if names and None not in names:
-        texts = {
-            place: sorted(table[name].dropna().unique(), key=str)
-            for place, name in enumerate(names)
-            if table[name].dtype.kind == "O"
-        }
-        known = {str(names[place]): own for place, own in imported.categories(texts).items()}
-        if any(str(each).lower() in GAP_SPELLINGS for listed in known.values() for each in listed):
-            table = read_by_line(path, dialect, known)
-    for name in set(drop) - set(table.columns):
-        raise unknown_name("column", name, table.columns)
-    return table.drop(columns=list(drop))
-
-
 def predict_file(
     model: ExpectedModel,
-    source: PathLike,
+    table: TableFile | PathLike,
     output: PathLike,
-    dialect: Dialect,
-    level: float | None = None,
+    *,
+    interval: float | None = None,
 ) -> int:
-    """Stream a table through a model, a chunk at a time. Returns the number of rows."""
+    """Predict each row of a table's file, however large, a chunk at a time. Returns their number.
+
+    Parameters
+    ----------
+    model : ExpectedModel, or a fitted ExpectedRegressor or ExpectedClassifier
+    table : path or TableFile
+    output : path
+        A table file, as for `write_table`. It gets the rows in order, with every column that the
+        model does not take, then ``prediction`` and, for a classifier, a ``P(class)`` for each.
+    interval : float, optional
+        Adds the ``low`` and ``high`` bounds of `predict_interval` at this level.
+    """
+    model, file = as_expected(model), as_file(table)
+    if file is None:
+        raise InputError(f"Expected a path or a TableFile; got a {type(table).__name__}.")
+    check_distinct(output, file.source)
     columns, n_rows = model.predictor_.columns, 0
     names = list(map(str, columns.names))
     states = {name: own for name, own in zip(names, columns.categories, strict=True) if own}
@@ -55,9 +45,9 @@ def predict_file(
     def predicted() -> Iterator[pd.DataFrame]:
         nonlocal n_rows
         taken = names if columns.named else None
-        for chunk in read_chunks(source, dialect, states, _CELLS_A_CHUNK, columns=taken):
-            with naming(source):
-                frame = _predictions(model, chunk, set(taken or chunk.cells), level)
+        for chunk in read_chunks(file, states, _CELLS_A_CHUNK, columns=taken):
+            with naming(file.source):
+                frame = _predictions(model, chunk, set(taken or chunk.cells), interval)
             n_rows += len(frame)
             yield frame
 

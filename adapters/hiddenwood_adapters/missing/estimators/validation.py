@@ -12,7 +12,7 @@ from hiddenwood.missing.expected.links import LINKS
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
 
 
-def check_soundness(predictor: Predictor) -> None:
+def check_consistent(predictor: Predictor) -> None:
     expectation, table = predictor.expectation, predictor.density
     forest, coupling, bins = expectation.forest, expectation.coupling, table.variables.bins
     n_columns = len(table.columns)

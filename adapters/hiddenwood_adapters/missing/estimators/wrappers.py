@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.aliases import Model, Table, Values
+from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, is_frozen
-from hiddenwood_adapters.missing.estimators.model import ExpectedModel, with_predictor
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
@@ -25,9 +27,9 @@ from hiddenwood_adapters.randomness import Seed, generator
 class _Expected(BaseEstimator):
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Model = None,
         *,
-        density: Any = None,
+        density: DensityEstimator | None = None,
         method: str = "auto",
         l2: float | None = None,
         keep_default: Collection[Hashable] = (),
@@ -42,7 +44,7 @@ class _Expected(BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Values | None, sample_weight: Values | None = None) -> Self:
         """Train a clone of the estimator, a density and, where X has gaps, new leaves."""
         check_recipe(self.method, self.l2)
         frame = Frame(X)
@@ -78,25 +80,25 @@ class _Expected(BaseEstimator):
         if hasattr(model.density_, "feature_names_in_"):
             self.feature_names_in_ = model.density_.feature_names_in_
 
-    def _model(self, X: Any) -> ExpectedModel:
+    def _model(self, X: Table) -> ExpectedModel:
         check_is_fitted(self)
         if not is_partitioned(X):
             self.model_.predictor_.columns.check_width(Frame(X), type(self).__name__)
         return self.model_
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """The expected prediction; for a classifier, the class of highest expected probability."""
         return self._model(X).predict(X)
 
-    def predict_std(self, X: Any) -> Floats:
+    def predict_std(self, X: Table) -> Floats:
         """See `ExpectedModel.predict_std`."""
         return self._model(X).predict_std(X)
 
-    def predict_interval(self, X: Any, *, level: float = 0.9) -> tuple[Floats, Floats]:
+    def predict_interval(self, X: Table, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """See `ExpectedModel.predict_interval`."""
         return self._model(X).predict_interval(X, level=level)
 
-    def rank_missing(self, X: Any) -> Any:
+    def rank_missing(self, X: Table) -> Any:
         """See `ExpectedModel.rank_missing`."""
         return self._model(X).rank_missing(X)
 
@@ -177,11 +179,11 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
     [[0.0, 1.0], [0.5, 0.5]]
     """
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Table) -> Floats:
         """The expected probability of each class."""
         return self._model(X).predict_proba(X)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Table) -> Floats:
         """See `ExpectedModel.decision_function`."""
         return self._model(X).decision_function(X)
 
@@ -197,4 +199,8 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
     def _finish(self, model: ExpectedModel) -> None:
         if is_frozen(self.estimator):
             self.classes_ = model.classes_
-        super()._finish(with_predictor(model, model.predictor_.with_classes(self.classes_)))
+        model.predictor_, model.classes_ = (
+            model.predictor_.with_classes(self.classes_),
+            self.classes_,
+        )
+        super()._finish(model)

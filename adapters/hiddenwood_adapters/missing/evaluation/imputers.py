@@ -14,7 +14,7 @@ from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from hiddenwood.arrays import Floats, batches
-from hiddenwood_experiments.missing.data import as_codes
+from hiddenwood_adapters.missing.evaluation.dataset import as_codes
 
 _DONORS = 25
 

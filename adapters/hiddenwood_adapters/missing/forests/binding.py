@@ -16,7 +16,7 @@ from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, RIGHT, Forest
 from hiddenwood_adapters.missing.forests.flatten import Members
 from hiddenwood_adapters.missing.forests.imported import refusal
-from hiddenwood_adapters.missing.forests.preprocessing import Front
+from hiddenwood_adapters.missing.forests.preprocessing import Preprocessor
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 _GRID = 256  # values of a numeric column from which the search starts
@@ -28,9 +28,19 @@ class Binder:
     """`sample` holds rows without gaps, save in empty columns; `seen` each column's values."""
 
     def __init__(
-        self, forest: Forest, front: Front, columns: Columns, sample: Floats, seen: Sequence[Floats]
+        self,
+        forest: Forest,
+        preprocessor: Preprocessor,
+        columns: Columns,
+        sample: Floats,
+        seen: Sequence[Floats],
     ) -> None:
-        self._forest, self._front, self._columns, self._sample = forest, front, columns, sample
+        self._forest, self._preprocessor, self._columns, self._sample = (
+            forest,
+            preprocessor,
+            columns,
+            sample,
+        )
         self._grids = [
             np.arange(float(len(categories))) if categories else _thinned(values)
             for categories, values in zip(columns.categories, seen, strict=True)
@@ -45,7 +55,7 @@ class Binder:
         plain = {
             c: np.arange(len(own) + 1)
             for c, own in edges.items()
-            if self._front.is_identity_column(c)
+            if self._preprocessor.is_identity_column(c)
         }
         tables = self._cells({c: self._inside(c, edges[c]) for c in edges.keys() - plain.keys()})
         for column, cells in plain.items():
@@ -64,7 +74,7 @@ class Binder:
                     gap_goes[nodes] = [
                         LEFT if self._goes_left(n, at_gap[[place]])[0] else RIGHT for n in nodes
                     ]
-        column_of = np.where(self._source == _CONSTANT, self._front.places[0], self._source)
+        column_of = np.where(self._source == _CONSTANT, self._preprocessor.places[0], self._source)
         return replace(
             forest,
             column=np.where(forest.column == LEAF, LEAF, column_of[forest.column]).astype(np.int32),
@@ -78,32 +88,32 @@ class Binder:
 
     def _features_of(self, column: int) -> Ints:
         sources = self._source[self._used]
-        constant = (sources == _CONSTANT) & (column == self._front.places[0])
+        constant = (sources == _CONSTANT) & (column == self._preprocessor.places[0])
         features: Ints = self._used[(sources == column) | constant]
         return features
 
     def _sources(self) -> Ints:
         """The column behind each feature."""
-        front = self._front
-        if front.is_plain:
-            return np.array(front.places)
+        preprocessor = self._preprocessor
+        if preprocessor.is_plain:
+            return np.array(preprocessor.places)
         rows = np.resize(self._sample, (max(map(len, self._grids)) + _GRID, len(self._columns)))
-        usual = front.features(rows)
+        usual = preprocessor.features(rows)
         source = np.full(usual.shape[1], _CONSTANT)
-        for column in front.places:
+        for column in preprocessor.places:
             if not len(self._grids[column]):
                 continue
             varied = rows.copy()
             varied[:, column] = np.resize(self._grids[column], len(rows))
-            features = front.features(varied)
+            features = preprocessor.features(varied)
             changed = ((features != usual) & ~(np.isnan(features) & np.isnan(usual))).any(axis=0)
             for feature in np.intersect1d(
                 np.flatnonzero(changed & (source != _CONSTANT)), self._used
             ):
                 names = [self._columns.names[each] for each in (source[feature], column)]
                 raise refusal(
-                    f"this pipeline ({front.description}): it mixes the columns {listing(names)} "
-                    "into one feature. Each feature must come from one column"
+                    f"this pipeline ({preprocessor.description}): it mixes the columns "
+                    f"{listing(names)} into one feature. Each feature must come from one column"
                 )
             source[changed] = column
         return source
@@ -115,7 +125,7 @@ class Binder:
         rows = np.tile(self._sample[0], (max(1, *map(len, probes.values())), 1))
         for column, values in probes.items():
             rows[: len(values), column] = values
-        cells = intervals(self._front.features(rows), self._forest.edges)
+        cells = intervals(self._preprocessor.features(rows), self._forest.edges)
         return {c: cells[: len(values), self._features_of(c)] for c, values in probes.items()}
 
     def _inside(self, column: int, edges: Floats) -> Floats:
@@ -129,12 +139,14 @@ class Binder:
         rows = np.tile(self._sample[0], (len(values), 1))
         rows[:, column] = values
         try:
-            return bool(np.isfinite(self._front.features(rows)[:, self._features_of(column)]).all())
+            return bool(
+                np.isfinite(self._preprocessor.features(rows)[:, self._features_of(column)]).all()
+            )
         except (ValueError, TypeError, OverflowError):
             return False
 
     def _cells_at_gap(self, column: int) -> Ints:
-        if self._front.is_identity_column(column):
+        if self._preprocessor.is_identity_column(column):
             return np.array([GAP])
         try:
             return np.array(self._cells({column: np.array([np.nan])})[column][0])
@@ -147,12 +159,12 @@ class Binder:
     def _edges(self) -> dict[int, Floats]:
         """The thresholds of each column that the trees use."""
         edges, searched = {}, []
-        for column in self._front.places:
+        for column in self._preprocessor.places:
             grid = self._grids[column]
             if not len(features := self._features_of(column)):
                 continue
             halfway = grid[:-1] / 2 + grid[1:] / 2
-            if self._front.is_identity_column(column):
+            if self._preprocessor.is_identity_column(column):
                 edges[column] = self._forest.edges[features[0]]
             elif (
                 not self._columns.categories[column]

@@ -1,7 +1,9 @@
 """The way from a user's columns to a model's features: its pipeline, and its category codes."""
 
+import copy
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,51 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.files.tables.reading import as_file, in_memory
+from hiddenwood_adapters.labels import GAP_SPELLINGS, Labels
 from hiddenwood_adapters.missing.forests.imported import Categories
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
+
+
+@contextmanager
+def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
+    """`X`, or its file's content. A category that the model knows, even "NA", is no gap there."""
+    with in_memory(X) as table:
+        if model is not None and (file := as_file(X)):
+            names = matching_names(model.imported.names or (), list(table.columns))
+            texts = {
+                place: sorted(table[name].dropna().unique(), key=str)
+                for place, name in enumerate(names)
+                if name is not None and table[name].dtype.kind == "O"
+            }
+            coded = model.imported.categories(texts) if names and None not in names else {}
+            known = {str(names[place]): own for place, own in coded.items()}
+            if any(str(each).lower() in GAP_SPELLINGS for own in known.values() for each in own):
+                table = file.read(known)
+        yield table
+
+
+def own_predictions(model: Unwrapped, table: Any) -> Floats:
+    """What the model itself says of a table of its columns: (rows, outputs)."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # such as that an array has no feature names
+        table = copy.deepcopy(table)  # a step may work in place
+        for step in model.steps:
+            table = step.transform(table)
+        if not model.steps and isinstance(table, pd.DataFrame):
+            declared = Columns.of(Frame(table)).categories
+            listed = {place: list(own) for place, own in enumerate(declared) if own}
+            for place, known in model.imported.categories(listed).items():
+                table.isetitem(place, _categorical(table.iloc[:, place], known))
+        predicted = model.imported.predict(table)
+    return np.asarray(predicted, dtype=np.float64).reshape(len(predicted), -1)
+
+
+def _categorical(column: Any, known: Sequence[Any]) -> Any:
+    return pd.Categorical.from_codes(np.maximum(Labels(list(known)).codes(column), -1), known)
 
 
 def model_table(model: Unwrapped, frame: Frame) -> Frame:
@@ -71,7 +113,7 @@ def _transformers(steps: Sequence[Any]) -> Iterator[Any]:
             yield from _transformers([part[1] for part in getattr(step, attribute, ())])
 
 
-class Front:
+class Preprocessor:
     """Runs rows of the columns' matrix through everything that stands before the trees.
 
     `places` are the columns that the model takes, in its order; `frame` is its training table.
@@ -123,9 +165,7 @@ class Front:
 
     def model_input(self, values: Floats) -> Any:
         """What the tree model itself would be called with."""
-        return self.transformed(self._table(values))
-
-    def transformed(self, table: Any) -> Any:
+        table = self.table(values)
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             for step in self._model.steps:
@@ -152,15 +192,13 @@ class Front:
                 ) from error
         return features
 
-    def _table(self, values: Floats) -> Any:
+    def table(self, values: Floats) -> Any:
+        """Rows of the matrix as the user would pass them."""
         columns = []
         for feature, place in enumerate(self.places):
             column = self._columns.decode(place, values[:, place])
             if not self._model.steps and feature in self._codes:
-                known = list(self._codes[feature])
-                column = pd.Categorical.from_codes(
-                    np.maximum(Labels(known).codes(column), -1), known
-                )
+                column = _categorical(column, self._codes[feature])
             elif self._declared[feature] and column.dtype == object and not self.is_plain:
                 column = pd.Categorical(column, self._columns.categories[place])
             elif self._single[feature]:

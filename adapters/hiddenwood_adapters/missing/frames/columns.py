@@ -10,7 +10,7 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
-from hiddenwood_adapters.labels import NO_MATCH, Labels, place_of
+from hiddenwood_adapters.labels import NO_MATCH, Labels, refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 MAX_CATEGORIES = 10_000
@@ -199,9 +199,8 @@ def _numbers(column: Any, name: Hashable, frame: Frame) -> Floats:
             numbers[row] = value
         except (TypeError, ValueError):
             if (code := truths.code(value)) == NO_MATCH:
-                raise InputError(
-                    f"{place_of(frame.native, row)}: {value!r:.60}, in the column {name!r}, "
-                    "is not a number."
+                raise refusal_at(
+                    frame.native, row, f"{value!r:.60}, in the column {name!r}, is not a number."
                 ) from None
             numbers[row] = np.nan if code == GAP else code
     return numbers

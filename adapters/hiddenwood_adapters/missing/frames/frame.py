@@ -73,6 +73,12 @@ class Frame:
         categories = getattr(self.native[self.names[place]].dtype, "categories", None)
         return None if categories is None else list(categories.tolist())
 
+    def to_pandas(self) -> Any:
+        import pandas as pd
+
+        table = self.native if self._foreign is None else self._foreign.to_pandas()
+        return pd.DataFrame(table).infer_objects()
+
     def with_categorical(self, categories: Sequence[Sequence[Any] | None]) -> Frame:
         """A pandas table with the categorical dtype for each column that has `categories`."""
         if self.names is None or self._foreign is not None:
@@ -107,7 +113,7 @@ class Frame:
             filled = _filled(
                 table[name].to_numpy(dtype=object) if name in table else None, mask, values
             )
-            columns[name] = _pandas_column(filled, table[name].dtype if name in table else None)
+            columns[name] = in_dtype(filled, table[name].dtype if name in table else None)
         series = {name: pd.Series(each, dtype=each.dtype) for name, each in columns.items()}
         return pd.DataFrame(series).set_axis(table.index)
 
@@ -188,10 +194,11 @@ def _filled(old: Any, mask: Any, values: Any) -> Any:
     return filled
 
 
-def _pandas_column(filled: Sequence[Any], dtype: Any) -> Any:
+def in_dtype(filled: Any, dtype: Any) -> Any:
+    """A pandas array of `dtype`, unless that would change a value."""
     import pandas as pd
 
-    natural = pd.Series(filled).infer_objects()
+    natural = pd.Series(np.asarray(filled, dtype=object)).infer_objects()
     if dtype is None:
         return natural.array
     if isinstance(dtype, pd.CategoricalDtype):

@@ -78,7 +78,7 @@ def _read_block(scanner: Scanner) -> _Block:
             elif block.table is None:
                 block.table = Span(numbers, line)
             else:
-                raise InputError(f"line {line}: ({block.header.text.strip()}) has two tables.")
+                raise InputError(f"({block.header.text.strip()}) has two tables.", line=line)
     return block
 
 

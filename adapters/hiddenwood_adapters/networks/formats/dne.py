@@ -79,10 +79,10 @@ def _parse(text: str) -> _Object:
         if equals:
             stack[-1].fields[key.strip()] = Span(value, line)
         if statement.strip() and not (equals and re.fullmatch(r"\w++\s*+", key)):
-            raise InputError(f"line {line}: cannot read {statement[:40]!r}, in {inside}.")
+            raise InputError(f"cannot read {statement[:40]!r}, in {inside}.", line=line)
         if mark == "}":
             if len(stack) == 1:
-                raise InputError(f"line {line}: this '}}' closes nothing.")
+                raise InputError("this '}' closes nothing.", line=line)
             stack.pop()
     return stack[0]
 

@@ -46,24 +46,24 @@ class Draft:
         elif twice := [state for state, count in Counter(states).items() if count > 1]:
             fault = f"{name!r} has the state {listing(twice)} twice."
         if fault:
-            raise InputError(f"line {line}: {fault}")
+            raise InputError(f"{fault}", line=line)
         self.states[name], self._lines[name] = list(states), line
 
     def shape(self, name: str, parents: Sequence[str], line: int) -> tuple[int, int]:
         """A table's (rows, states), checked against the limits before anything is allocated."""
         for each in (name, *parents):
             if each not in self.states:
-                raise InputError(f"line {line}: {each!r}, at the table of {name!r}, is no node.")
+                raise InputError(f"{each!r}, at the table of {name!r}, is no node.", line=line)
         if name in self._nodes:
-            raise InputError(f"line {line}: {name!r} has a second table.")
+            raise InputError(f"{name!r} has a second table.", line=line)
         if len(parents) > MAX_PARENTS:
-            raise InputError(f"line {line}: {name!r} passes the limit of {MAX_PARENTS} parents.")
+            raise InputError(f"{name!r} passes the limit of {MAX_PARENTS} parents.", line=line)
         if len(set(parents)) < len(parents):
-            raise InputError(f"line {line}: {name!r} has the same parent twice.")
+            raise InputError(f"{name!r} has the same parent twice.", line=line)
         shape = math.prod(len(self.states[parent]) for parent in parents), len(self.states[name])
         if self._entries + math.prod(shape) > MAX_ENTRIES:
             raise InputError(
-                f"line {line}: with {name!r}, the tables pass the limit of {MAX_ENTRIES:,} entries."
+                f"with {name!r}, the tables pass the limit of {MAX_ENTRIES:,} entries.", line=line
             )
         return shape
 
@@ -80,7 +80,7 @@ class Draft:
             negative = table[row].min() < 0
             fault = "has a negative entry" if negative else f"sums to {totals[row, 0]:.6g}, not 1"
             where = f" for {self.row_label(parents, row)}" if parents else ""
-            raise InputError(f"line {line_of(row)}: the row of {name!r}{where} {fault}.")
+            raise InputError(f"the row of {name!r}{where} {fault}.", line=line_of(row))
         self._entries += table.size
         self._nodes[name] = Node(self.states[name], list(parents), renormalised(table))
 
@@ -118,7 +118,7 @@ class Draft:
         default = listed.pop(None, None)
         if default is None and len(listed) < n_rows:
             label = self.row_label(parents, next(r for r in range(n_rows) if r not in listed))
-            raise InputError(f"line {line}: {name!r} has no row for {label}.")
+            raise InputError(f"{name!r} has no row for {label}.", line=line)
         chosen = np.full(n_rows, default or 0)
         chosen[np.array(list(listed), dtype=np.intp)] = list(listed.values())
         table = _stacked([numbers for _, numbers in rows], name, n_states)[chosen]
@@ -131,9 +131,9 @@ class Draft:
         n_rows, n_states = self.shape(name, parents, line)
         number = {state: index for index, state in enumerate(self.states[name])}
         if len(results) != n_rows:
-            raise InputError(f"line {line}: {name!r} has {len(results)} results, not {n_rows}.")
+            raise InputError(f"{name!r} has {len(results)} results, not {n_rows}.", line=line)
         if unknown := [state for state in results if state not in number]:
-            raise InputError(f"line {line}: {name!r} has no state {unknown[0][:80]!r}.")
+            raise InputError(f"{name!r} has no state {unknown[0][:80]!r}.", line=line)
         table = np.zeros((n_rows, n_states))
         table[np.arange(n_rows), [number[state] for state in results]] = 1
         self.define(name, parents, table, lambda _: line)
@@ -150,7 +150,7 @@ class Draft:
             raise InputError("the file holds no nodes.")
         for name in self.states:
             if name not in self._nodes:
-                raise InputError(f"line {self._lines[name]}: {name!r} has no table.")
+                raise InputError(f"{name!r} has no table.", line=self._lines[name])
         nodes = {name: self._nodes[name] for name in self.states}
         parents_first(nodes)
         if self._rescaled:
@@ -171,15 +171,16 @@ def numbered_states(count: str, name: str, line: int) -> list[str]:
     """States ``0``, ``1``, ... for a node that has only a count."""
     if not (count.isascii() and count.isdigit() and len(count) < 9 and int(count) <= MAX_STATES):
         raise InputError(
-            f"line {line}: {name!r} has {count[:20]!r} states; the limit is {MAX_STATES:,}."
+            f"{name!r} has {count[:20]!r} states; the limit is {MAX_STATES:,}.", line=line
         )
     return [str(state) for state in range(int(count))]
 
 
 def unsupported(name: str, kind: str, line: int) -> InputError:
     return InputError(
-        f"line {line}: {name!r} is a node of the kind {kind!r}. Only discrete chance nodes can "
-        "be part of a Bayesian network here."
+        f"{name!r} is a node of the kind {kind!r}. Only discrete chance nodes can "
+        "be part of a Bayesian network here.",
+        line=line,
     )
 
 

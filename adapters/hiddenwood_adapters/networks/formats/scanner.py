@@ -46,7 +46,7 @@ class Span:
         tokens = enumerate(_TOKEN.findall(self.text))
         index, token = next(pair for pair in tokens if _as_numbers(pair[1]) is None)
         raise InputError(
-            f"line {self.line_of(index)}: {token[:40]!r}, in the table of {owner!r}, is no number."
+            f"{token[:40]!r}, in the table of {owner!r}, is no number.", line=self.line_of(index)
         )
 
     def line_of(self, index: int) -> int:
@@ -55,7 +55,7 @@ class Span:
         return self.line + self.text.count("\n", 0, token.start() if token else 0)
 
     def error(self, message: str) -> InputError:
-        return InputError(f"line {self.line}: {message}")
+        return InputError(f"{message}", line=self.line)
 
 
 def _as_numbers(text: str) -> Floats | None:
@@ -74,7 +74,7 @@ class Scanner:
         def blanked(found: re.Match[str]) -> str:
             if found[0].startswith("/*") and not found[0][2:].endswith("*/"):
                 line = 1 + text.count("\n", 0, found.start())
-                raise InputError(f"line {line}: a comment is never closed.")
+                raise InputError("a comment is never closed.", line=line)
             return found[0] if found[0][0] == '"' else " " + "\n" * found[0].count("\n")
 
         # An unclosed string is taken to its end too, so that it is not scanned again and again.
@@ -119,7 +119,7 @@ class Scanner:
         return Span(self.expect(pattern, what)[1], line)
 
     def error(self, message: str) -> InputError:
-        return InputError(f"line {self.line}: {message}")
+        return InputError(f"{message}", line=self.line)
 
     def _skip_space(self) -> None:
         if space := _SPACE.match(self._text, self._position):

@@ -36,7 +36,7 @@ class Element:
         found = self.all(tag)
         if len(found) != 1:
             where = f"<{self.tag}>" if owner is None else repr(owner)
-            raise InputError(f"line {self.line}: {where} needs one <{tag}>, not {len(found)}.")
+            raise InputError(f"{where} needs one <{tag}>, not {len(found)}.", line=self.line)
         return found[0]
 
 
@@ -48,7 +48,7 @@ def parse_xml(text: str) -> Element:
     count = 0
 
     def refuse(what: str) -> InputError:
-        return InputError(f"line {parser.CurrentLineNumber}: {what}.")
+        return InputError(f"{what}.", line=parser.CurrentLineNumber)
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal count
@@ -74,7 +74,7 @@ def parse_xml(text: str) -> Element:
     except expat.ExpatError as error:
         inside = "".join(f", inside {name!r}" for name in map(_name, stack[2:]) if name)
         raise InputError(
-            f"line {error.lineno}: the XML is broken{inside}: {expat.ErrorString(error.code)}."
+            f"the XML is broken{inside}: {expat.ErrorString(error.code)}.", line=error.lineno
         ) from None
     return stack[0]
 

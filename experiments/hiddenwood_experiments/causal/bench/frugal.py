@@ -9,7 +9,7 @@ import pandas as pd
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.tree import total_variation
-from hiddenwood_experiments.causal.bench.systems import Benchmarked
+from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks, outcome_tables
 from hiddenwood_experiments.causal.families import System
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
@@ -23,7 +23,7 @@ _DECIMALS = 6  # of rounded answers
 def run(runner: Runner, plan: Plan) -> Summary:
     sizes = (16,) if plan.quick else (16, 64, 256)
     works = [Benchmarked(f"sensitive {n}", "sensitive", n) for n in sizes]
-    works += [Benchmarked("multi-state", "multi-state"), *plan.networks(), *plan.outcome_tables()]
+    works += [Benchmarked("multi-state", "multi-state"), *networks(plan), *outcome_tables(plan)]
     noisy = [works[0], *(work for work in works if work.deterministic is False)]
     rounded = [replace(work, name=f"{work.name}, rounded") for work in noisy]
     chosen = plan.chosen(work.name for work in works + rounded)

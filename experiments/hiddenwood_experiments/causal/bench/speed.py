@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import hiddenwood as hw
-from hiddenwood.causal.trials.posterior import Trials, fit
+from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.trials.posterior import fit
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.runner import Measurements, seeded
 from hiddenwood_experiments.timing import compared, seconds
@@ -24,7 +25,7 @@ def _oracle(n_settings: int = 1000) -> dict[str, Any]:
     from pgmpy.inference import VariableElimination
 
     tree = sensitive_tree(64, seeded(0))
-    network, settings = tree.network, tree.system.frame(tree.system.draw(n_settings, seeded(1)))
+    network, settings = tree.network, tree.frame(tree.draw(n_settings, seeded(1)))
     one = settings.iloc[0].to_dict()
 
     def with_pgmpy() -> object:
@@ -44,7 +45,7 @@ def _frugal(n_inputs: int) -> Measurements:
     """Against a quarter of the inputs. The settings asked then hold 16 times as many cells."""
 
     def learning(size: int) -> Any:
-        system = sensitive_tree(size, seeded(size)).system
+        system = sensitive_tree(size, seeded(size))
         examples = system.frame(system.draw(20, seeded(2)))
         return partial(hw.FrugalExp(system.structure, random_state=0).fit, system.oracle, examples)
 
@@ -65,14 +66,14 @@ def _frugal(n_inputs: int) -> Measurements:
 
 
 def _choosing(n_inputs: int, n_trials: int = 750) -> dict[str, Any]:
-    system, rng = sensitive_tree(n_inputs, seeded(3)).system, seeded(4)
+    system, rng = sensitive_tree(n_inputs, seeded(3)), seeded(4)
     study = hw.Study(system.structure, examples=system.frame(system.draw(300, rng)), random_state=0)
     settings = system.draw(2 * n_trials, rng)
     counts = rng.multinomial(1, system.answer(settings))
     study.tell(system.frame(settings), counts)
     study.status()  # fits, so that `ask` only chooses
     fitting = partial(
-        fit, system.wiring, Trials.pooled(settings, counts.astype(np.float64)), None, rng
+        fit, system.wiring, Observations.pooled(settings, counts.astype(np.float64)), None, rng
     )
     own, theirs = seconds(partial(study.ask, n_trials), fitting, repeats=1)
     return {

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import hiddenwood as hw
-from hiddenwood_adapters.causal.oracles.table import TableOracle
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_experiments.causal.families import FAMILIES, System, network_system
-from hiddenwood_experiments.runner import DataFile
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Data
 
 
 @dataclass(frozen=True)
@@ -18,17 +18,43 @@ class Benchmarked:
     name: str
     family: str = ""
     n_inputs: int = 0  # 0: from 6 to 24
-    file: DataFile | None = None
+    file: Data | None = None
     target: str = ""
     deterministic: bool | None = None  # where the index says
-    outcomes: DataFile | None = None
+    outcomes: Data | None = None
 
     def system(self, rng: np.random.Generator) -> System:
         if self.file is None:
-            return FAMILIES[self.family](self.n_inputs or int(rng.integers(6, 25)), rng).system
+            return FAMILIES[self.family](self.n_inputs or int(rng.integers(6, 25)), rng)
         if self.outcomes is None:
-            return network_system(hw.read_network(self.file.path), self.target)
-        structure = hw.read_structure(self.file.path)
-        codec = Codec.of(structure)
-        oracle = TableOracle(codec, hw.read_table(self.outcomes.path, states=structure.states))
-        return System(structure, lambda codes: oracle(codec.decode(codes)), every=oracle.settings)
+            return network_system(hw.read_network(self.file.content), self.target)
+        structure = hw.read_structure(self.file.content)
+        every, answers = Codec.of(structure).answered(self.outcomes.content)
+        row_of = {tuple(setting): row for row, setting in enumerate(every.tolist())}
+        return System(
+            structure,
+            lambda codes: answers[[row_of[tuple(c)] for c in codes.tolist()]],
+            every=every,
+        )
+
+
+def networks(plan: Plan) -> list[Benchmarked]:
+    return [
+        Benchmarked(
+            name,
+            file=entry["file"],
+            target=entry["target"],
+            deterministic=entry.get("deterministic"),
+        )
+        for name, entry in plan.index("trees").items()
+    ]
+
+
+def outcome_tables(plan: Plan) -> list[Benchmarked]:
+    """Each NAME.structure.json among the trees, with the outcomes in NAME.csv."""
+    folder, found = plan.folder("trees"), []
+    for path in sorted(folder.glob("*.structure.json")) if folder else ():
+        name = path.name.removesuffix(".structure.json")
+        outcomes = Data.at(path.with_name(f"{name}.csv"))
+        found.append(Benchmarked(name, file=Data.at(path), outcomes=outcomes))
+    return found

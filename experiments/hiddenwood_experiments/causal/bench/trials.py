@@ -6,10 +6,10 @@ import numpy as np
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import Ledger
+from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.control_exp import control_exp
 from hiddenwood.causal.tree import total_variation
-from hiddenwood_experiments.causal.bench.systems import Benchmarked
+from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks
 from hiddenwood_experiments.causal.families import System
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
@@ -22,7 +22,7 @@ _SEEDS_A_NETWORK = 3
 
 def run(runner: Runner, plan: Plan) -> Summary:
     works = {name: Benchmarked(name, name, 16) for name in ("sensitive", "rare-outcome")}
-    works |= {w.name: w for w in plan.networks() if w.name in plan.only or not w.deterministic}
+    works |= {w.name: w for w in networks(plan) if w.name in plan.only or not w.deterministic}
     tasks = [
         Task(measure, (works[name], n_trials, seed))
         for name in plan.chosen(works)
@@ -84,10 +84,10 @@ def _repeated(
 ) -> Floats:
     """ControlExp, with the trials spread evenly over the experiments it takes without noise."""
     wiring = system.wiring
-    exact = Ledger(wiring, system.answer)
+    exact = AnswerLog(wiring, system.answer)
     control_exp(wiring, exact, examples, 1e-12)
     repeats = max(1, n_trials // len(exact.kinds))
-    noisy = Ledger(
+    noisy = AnswerLog(
         wiring, lambda settings: rng.multinomial(repeats, system.answer(settings)) / repeats
     )
     return control_exp(wiring, noisy, examples, 1e-12).tree.predict(test)

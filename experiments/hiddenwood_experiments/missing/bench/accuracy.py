@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hiddenwood_adapters.missing.evaluation.dataset import at_random, outage
 from hiddenwood_experiments.missing import data
-from hiddenwood_experiments.missing.data import TableSource
+from hiddenwood_experiments.missing.data import TableSource, chosen_tables
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
@@ -20,7 +21,7 @@ PEERS = (
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
-    tables = plan.tables()
+    tables = chosen_tables(plan)
     tasks = [
         Task(measure, (table, (*OURS, *PEERS), seed))
         for seed in range(plan.n_seeds)
@@ -43,10 +44,10 @@ def measure(source: TableSource, methods: Sequence[str], seed: int) -> Measureme
     train, test = source.load().split(seeded(seed))
     trained = Trained(train, xgboost_model, seed)
     scenarios = {
-        "30% at random": data.at_random(0.3),
-        "60% at random": data.at_random(0.6),
+        "30% at random": at_random(0.3),
+        "60% at random": at_random(0.6),
         "given observed columns": data.given_observed,
-        "outage": data.outage(max(trained.gains, key=trained.gains.__getitem__)),
+        "outage": outage(max(trained.gains, key=trained.gains.__getitem__)),
     }
     rows = []
     for scenario, remover in scenarios.items():

@@ -3,7 +3,8 @@
 import time
 
 import hiddenwood as hw
-from hiddenwood_experiments.missing.data import TableSource, at_random
+from hiddenwood_adapters.missing.evaluation.dataset import at_random
+from hiddenwood_experiments.missing.data import TableSource, chosen_tables
 from hiddenwood_experiments.missing.methods import Trained, xgboost_model
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
@@ -11,7 +12,7 @@ from hiddenwood_experiments.summary import Summary
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
-    tables = plan.tables()
+    tables = chosen_tables(plan)
     tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
     results = runner.run("bench densities", tasks, plan.record(tables))
     means = results.groupby(["density", "table", "columns"]).mean()

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from hiddenwood_adapters.missing.evaluation.dataset import Remover, at_random
 from hiddenwood_experiments.missing import data
-from hiddenwood_experiments.missing.data import Remover, TableSource
+from hiddenwood_experiments.missing.data import TableSource, chosen_tables
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
@@ -13,8 +14,8 @@ from hiddenwood_experiments.summary import Summary, error_ratios, ratio_table
 
 OURS, PEER = "Estimator", "Default branches"
 SCENARIOS: dict[str, Remover] = {
-    "30% at random": data.at_random(0.3),
-    "60% at random": data.at_random(0.6),
+    "30% at random": at_random(0.3),
+    "60% at random": at_random(0.6),
     "given the hidden value": data.given_hidden,
     "its own gaps": lambda X, _: X,
 }
@@ -22,7 +23,7 @@ _REAL_GAPS = 0.005  # the share of missing cells from which a table's own gaps a
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
-    tables = plan.tables()
+    tables = chosen_tables(plan)
     has_gaps = {table: table.load().X.isna().mean(axis=None) > _REAL_GAPS for table in tables}
     tasks = [
         Task(measure, (table, scenario, seed))

@@ -15,7 +15,8 @@ from sklearn.ensemble import RandomForestRegressor
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats
-from hiddenwood_experiments.missing.data import Dataset, TableSource, as_codes, at_random
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random
+from hiddenwood_experiments.missing.data import TableSource
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
 from hiddenwood_experiments.runner import Measurements, seeded
 from hiddenwood_experiments.timing import compared, seconds

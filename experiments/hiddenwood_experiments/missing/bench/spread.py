@@ -3,8 +3,9 @@
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats
-from hiddenwood_experiments.missing.data import TableSource, at_random
-from hiddenwood_experiments.missing.methods import Trained, coverage, xgboost_model
+from hiddenwood_adapters.missing.evaluation.dataset import at_random, coverage
+from hiddenwood_experiments.missing.data import TableSource, chosen_tables
+from hiddenwood_experiments.missing.methods import Trained, xgboost_model
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 from hiddenwood_experiments.summary import Summary
@@ -13,7 +14,7 @@ _TEST_ROWS, _COMPLETED_ROWS, _COMPLETIONS = 1000, 30, 10_000
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
-    tables = plan.tables()
+    tables = chosen_tables(plan)
     tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
     results = runner.run("bench spread", tasks, plan.record(tables))
     return {
@@ -44,7 +45,7 @@ def measure(source: TableSource, seed: int) -> Measurements:
     row = {
         "table": source.name,
         "seed": seed,
-        "90% coverage": coverage(trained, whole, X),
+        "90% coverage": coverage(ours, whole, X),
         "fetching by rank over by importance": error_after_fetching(ours.rank_missing(X).to_numpy())
         / by_importance,
     }

@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood.causal.tree import total_variation
-from hiddenwood_adapters.causal.oracles.table import TableOracle
-from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_experiments.causal.families import multi_state_tree, network_system, sensitive_tree
 from tests.references import network_of
 
@@ -37,7 +35,7 @@ def errors(learner, system):
 
 @pytest.mark.parametrize("n_inputs", [16, 64, 256])
 def test_a_sensitive_tree_takes_two_experiments_an_input_and_a_round_a_level(n_inputs):
-    system = sensitive_tree(n_inputs, np.random.default_rng(n_inputs)).system
+    system = sensitive_tree(n_inputs, np.random.default_rng(n_inputs))
     learner = hw.FrugalExp(system.structure, random_state=0).fit(system.oracle, drawn(system, 20))
     assert learner.n_experiments_ == 2 * n_inputs - 1
     assert learner.n_rounds_ == np.log2(n_inputs) + 2
@@ -49,7 +47,7 @@ def test_a_sensitive_tree_takes_two_experiments_an_input_and_a_round_a_level(n_i
 @given(SEEDS, st.sampled_from([0, 50]))
 def test_a_multi_state_tree_is_learned_with_valid_tables(seed, n_examples):
     rng = np.random.default_rng(seed)
-    system = multi_state_tree(int(rng.integers(6, 16)), rng).system
+    system = multi_state_tree(int(rng.integers(6, 16)), rng)
     learner = hw.FrugalExp(
         system.structure, max_experiments=3 * system.wiring.table_rows, random_state=0
     )
@@ -71,7 +69,7 @@ def test_every_published_tree_is_learned_within_twice_its_rows(shared):
 def test_a_complete_table_is_recovered(shared, name, budget):
     structure = hw.read_structure(shared / "trees" / f"{name}.structure.json")
     table = hw.read_table(shared / "trees" / f"{name}.csv")
-    oracle, n_right = TableOracle(Codec.of(structure), table), 0
+    oracle, n_right = hw.TableOracle(table, structure.target), 0
     for seed in range(5):
         learner = hw.FrugalExp(structure, max_experiments=budget, random_state=seed)
         learner.fit(oracle, table.sample(50, random_state=seed))
@@ -82,14 +80,14 @@ def test_a_complete_table_is_recovered(shared, name, budget):
 @settings(max_examples=10)
 @given(SEEDS)
 def test_rounded_answers_do_not_break_it(seed):
-    system = sensitive_tree(16, np.random.default_rng(seed)).system
+    system = sensitive_tree(16, np.random.default_rng(seed))
     learner = hw.FrugalExp(system.structure, tolerance=1e-6, random_state=0)
     learner.fit(lambda asked: system.oracle(asked).round(6), drawn(system, 20))
     assert errors(learner, system).mean() < 1e-3
 
 
 def test_rounded_answers_without_a_tolerance_get_that_advice():
-    system = sensitive_tree(16, np.random.default_rng(0)).system
+    system = sensitive_tree(16, np.random.default_rng(0))
     with pytest.warns(hw.HiddenwoodWarning, match="tolerance"):
         hw.FrugalExp(system.structure, random_state=0).fit(
             lambda s: system.oracle(s).round(5), drawn(system, 20)
@@ -98,7 +96,7 @@ def test_rounded_answers_without_a_tolerance_get_that_advice():
 
 @pytest.mark.parametrize("budget", [0, 7, 40])
 def test_a_short_budget_is_kept_and_the_work_goes_on_at_no_extra_cost(budget):
-    system = multi_state_tree(8, np.random.default_rng(1)).system
+    system = multi_state_tree(8, np.random.default_rng(1))
     examples = drawn(system, 30)
     whole = hw.FrugalExp(system.structure, random_state=0).fit(system.oracle, examples)
     with pytest.warns(hw.HiddenwoodWarning, match="budget"):

@@ -10,7 +10,7 @@ from pgmpy.readwrite import BIFReader
 import hiddenwood as hw
 from hiddenwood.causal.tree import Tree
 from hiddenwood_experiments.causal.families import (
-    RandomTree,
+    System,
     multi_state_tree,
     network_system,
     paper_tree,
@@ -25,7 +25,7 @@ def drawn(system, n_rows, seed=0):
 
 @given(st.integers(0, 10**6))
 def test_control_exp_is_exact_on_paper_trees_and_asks_nothing_twice(seed):
-    system, asked = paper_tree(16, np.random.default_rng(seed)).system, []
+    system, asked = paper_tree(16, np.random.default_rng(seed)), []
 
     def oracle(settings):
         asked.append(settings)
@@ -68,7 +68,7 @@ def test_control_exp_reports_what_it_cannot_learn():
 def test_a_chain_of_2000_nodes_hits_no_recursion_limit(kind):
     structure = hw.Structure({f"n{i + 1}": [f"n{i}"] for i in range(1999)})
     table = np.array([[0.9999, 0.0001], [0.0002, 0.9998]])
-    network = RandomTree(structure, Tree.of(structure.wiring, [table] * 1999)).network
+    network = System.of(structure, Tree.of(structure.wiring, [table] * 1999)).network
     oracle, both = hw.DoOracle(hw.normalize(network, "n1999"), "n1999"), {"n0": [0, 1]}
     learned = kind(structure).fit(oracle, both).predict_proba(both)
     np.testing.assert_allclose(learned, np.linalg.matrix_power(table, 1999))
@@ -87,7 +87,7 @@ def test_a_chain_of_2000_nodes_hits_no_recursion_limit(kind):
 )
 @pytest.mark.parametrize("kind", [hw.ControlExp, hw.FrugalExp])
 def test_a_failing_oracle_loses_no_answer(kind, spoil, words):
-    system, calls = sensitive_tree(8, np.random.default_rng(0)).system, []
+    system, calls = sensitive_tree(8, np.random.default_rng(0)), []
 
     def flaky(settings):
         calls.append(settings)
@@ -109,7 +109,7 @@ def test_the_good_rows_of_a_bad_batch_are_kept():
 
 
 def test_a_null_input_is_averaged_over_as_in_the_examples():
-    system = sensitive_tree(4, np.random.default_rng(0)).system
+    system = sensitive_tree(4, np.random.default_rng(0))
     examples = drawn(system, 30)
     learner, row = hw.FrugalExp(system.structure).fit(system.oracle, examples), examples[:1]
     on = ((examples.x0 == "1").sum() + 1) / 32
@@ -121,7 +121,7 @@ def test_a_null_input_is_averaged_over_as_in_the_examples():
 @pytest.mark.parametrize("as_states", [False, True])
 def test_the_latent_learner_fits_a_multi_state_tree(method, as_states):
     rng = np.random.default_rng(3)
-    system = multi_state_tree(4, rng).system
+    system = multi_state_tree(4, rng)
     settings, test = drawn(system, 8000), drawn(system, 300, seed=1)
     outcomes = system.oracle(settings)
     outcomes = rng.multinomial(1, outcomes).argmax(axis=1) if as_states else outcomes
@@ -138,7 +138,7 @@ def test_the_latent_learner_fits_a_multi_state_tree(method, as_states):
 
 @pytest.mark.parametrize("method", ["em", "svi"])
 def test_the_latent_learner_takes_256_inputs(method):
-    system = sensitive_tree(256, np.random.default_rng(0)).system
+    system = sensitive_tree(256, np.random.default_rng(0))
     settings = drawn(system, 100)
     scores = [
         hw.LatentLearner(

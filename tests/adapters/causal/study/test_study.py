@@ -34,7 +34,7 @@ def run_rounds(study, oracle, n_rounds, size):
 @pytest.mark.parametrize("family", [sensitive_tree, multi_state_tree])
 def test_a_study_learns_and_knows_about_how_well(family):
     rng = np.random.default_rng(2)
-    system = family(4, rng).system
+    system = family(4, rng)
     test = system.frame(system.draw(300, rng))
     study = run_rounds(hw.Study(system.structure, random_state=0), system.oracle, 4, 1000)
     error = np.abs(study.predict_proba(test) - system.oracle(test)).sum(axis=1).mean() / 2
@@ -232,3 +232,19 @@ def test_schema_version_1_still_opens(tmp_path):
     assert (study.structure, study.n_trials, study.status().n_pending) == (SMALL, 32, 1)
     assert study.predict_proba({"a": 0, "b": 1, "c": 1})[0, 1] > 0.85
     assert set(study.ask(9).a) == {"0"}
+
+
+def test_a_sheet_is_written_told_and_only_then_replaced(tmp_path):
+    study, sheet = hw.Study(SMALL, random_state=0), tmp_path / "plate.csv"
+    plate = study.ask(6, path=sheet)
+    with pytest.raises(hw.InputError, match="Tell it first"):
+        study.ask(2, path=sheet)
+    with pytest.raises(hw.InputError, match="cannot be written"):
+        study.ask(2, path=tmp_path / "absent" / "plate.csv")
+    assert hw.read_table(sheet).trial.tolist() == study.trials().index.tolist() == [*plate.index]
+    hw.write_table(hw.read_table(sheet).assign(y=["good"] * 5 + ["fine"]), sheet)
+    with pytest.raises(hw.InputError, match=r"plate.csv, line 7: 'y' has no state 'fine'"):
+        study.tell(sheet)
+    hw.write_table(hw.read_table(sheet).assign(y="good"), sheet)
+    assert study.tell(sheet).new == 6
+    assert len(study.ask(2, path=sheet)) == len(hw.read_table(sheet))

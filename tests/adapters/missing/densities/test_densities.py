@@ -74,7 +74,7 @@ def test_a_learned_density_finds_the_dependence(unfitted):
 
 def test_em_agrees_with_pyros_enumerated_likelihood_and_its_gradient():
     rows = with_gaps(discrete_table(50)[0], 0.3)
-    fitted = hw.Mixture(method="em", n_components=3, random_state=0).fit(rows)._fitted
+    fitted = hw.Mixture(method="em", n_components=3, random_state=0).fit(rows).fitted_
     model, bins = fitted.binned, fitted.variables.settle(rows.to_numpy(copy=True))
     sites = Sites(model)
     tables = {s: torch.tensor(t, requires_grad=True) for s, t in sites.split(model.tables).items()}

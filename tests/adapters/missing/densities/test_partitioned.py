@@ -5,7 +5,7 @@ import pytest
 from xgboost import XGBRegressor
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.densities import partitioned, training
+from hiddenwood_adapters.missing.densities import binning, partitioned
 from tests.references import mixed_table, with_gaps
 
 
@@ -30,7 +30,7 @@ def test_dask_gives_the_single_process_results_though_a_worker_is_lost(cluster, 
 
 @pytest.mark.parametrize("partitioned_table", [False, True])
 def test_a_category_too_rare_for_the_pilot_sample_is_still_learned(monkeypatch, partitioned_table):
-    for module in (training, partitioned):
+    for module in (binning, partitioned):
         monkeypatch.setattr(module, "PILOT_ROWS", 100)
     rows = pd.DataFrame({"kind": ["oak", "ash"] * 2000, "code": [1, 2] * 2000})
     rows.loc[3210] = "yew", 7

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import Ledger
-from hiddenwood.causal.em import Observations, fit_em, random_tables
+from hiddenwood.causal.answers import AnswerLog
+from hiddenwood.causal.em import fit_em, random_tables
 from hiddenwood.causal.frugal.nodes import Gate
-from hiddenwood.causal.frugal.search import Found, accuracy_goal
+from hiddenwood.causal.frugal.search import SearchResult, accuracy_goal
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.sampling import uniform_settings
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.valid_tables import valid_tables
@@ -16,7 +17,7 @@ from hiddenwood.causal.wiring import Wiring, combinations
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Result:
     function: Tree
     valid: Tree
     gap: float  # the largest difference seen between the two
@@ -25,35 +26,33 @@ class Verdict:
 
 
 def conclude(
-    wiring: Wiring, found: Found, ledger: Ledger, tolerance: float, rng: np.random.Generator
-) -> Verdict:
-    settings, answers = ledger.everything()
+    wiring: Wiring, found: SearchResult, log: AnswerLog, tolerance: float, rng: np.random.Generator
+) -> Result:
+    settings, answers = log.everything()
     function, fresh = found.tree, found.fresh
-    if function is None or (
-        found.out_of_budget and errors(function, settings, ledger).mean() > 1e-3
-    ):
+    if function is None or (found.out_of_budget and errors(function, settings, log).mean() > 1e-3):
         held_out = fresh[: len(fresh) // 4 + 1] if len(fresh) > 1 else fresh[:0]
         fitted = _fit_to_answers(wiring, settings, answers, held_out, rng)
         judges = held_out if len(held_out) else settings
         if (
             function is None
-            or errors(fitted, judges, ledger).mean() < errors(function, judges, ledger).mean()
+            or errors(fitted, judges, log).mean() < errors(function, judges, log).mean()
         ):
             function, fresh = fitted, held_out
 
     bounds = [*wiring.n_states[: wiring.n_inputs], *(gate.bound for gate in found.gates.values())]
-    misfit = float(errors(function, settings, ledger).max(initial=0))
+    misfit = float(errors(function, settings, log).max(initial=0))
     valid = valid_tables(function, bounds, max(1e-9, 10 * tolerance, misfit), rng)
     compared = np.concatenate([settings[:2000], uniform_settings(wiring, 2000, rng)])
     learned = as_distributions(function.predict(compared))
     gap = total_variation(learned, valid.predict(compared)).max()
     if gap <= accuracy_goal(tolerance):
         function, gap = valid, 0.0
-    return Verdict(function, valid, float(gap), errors(function, fresh, ledger), misfit)
+    return Result(function, valid, float(gap), errors(function, fresh, log), misfit)
 
 
-def errors(tree: Tree, answered: Ints, ledger: Ledger) -> Floats:
-    return total_variation(as_distributions(tree.predict(answered)), ledger.ask(answered, "known"))
+def errors(tree: Tree, answered: Ints, log: AnswerLog) -> Floats:
+    return total_variation(as_distributions(tree.predict(answered)), log.ask(answered, "known"))
 
 
 def _fit_to_answers(
@@ -62,7 +61,7 @@ def _fit_to_answers(
     """Where the budget left tables unfilled, maximum likelihood makes the most of the answers."""
     excluded = {row.tobytes() for row in held_out}
     kept = np.array([row.tobytes() not in excluded for row in settings], dtype=bool)
-    data = Observations(settings[None, kept], answers[None, kept])
+    data = Observations(settings[kept], answers[kept])
     fits = fit_em(wiring, random_tables(wiring, 4, rng), data, smoothing=1e-4, max_iter=150)
     return Tree.of(wiring, fits.best())
 
@@ -81,10 +80,10 @@ def irrelevant_inputs(tree: Tree, threshold: float) -> list[int]:
     return [node for node in range(wiring.n_inputs) if node not in matters]
 
 
-def rows_reached(gate: Gate, ledger: Ledger) -> int:
+def rows_reached(gate: Gate, log: AnswerLog) -> int:
     """How many rows of a table were asked in a context that shows the node."""
     rows = combinations(gate.counts)
     reached = np.zeros(len(rows), dtype=bool)
     for context in gate.contexts:
-        reached |= ~ledger.is_new(gate.settings(rows, context))
+        reached |= ~log.is_new(gate.settings(rows, context))
     return int(reached.sum())

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import Ledger
-from hiddenwood.causal.frugal.batching import Lab, NotDeterministic, OutOfBudget, all_certain
+from hiddenwood.causal.answers import AnswerLog, OutOfBudget
+from hiddenwood.causal.frugal.batching import Work, run_together
 from hiddenwood.causal.frugal.blame import blame
 from hiddenwood.causal.frugal.nodes import DeterministicGate, Gate, Input, LinearGate, Target
 from hiddenwood.causal.frugal.probes import Prober
@@ -25,7 +26,7 @@ _LEAST_ROWS = 40
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     tree: Tree | None  # with signed tables; None if the budget ended before the first model
     gates: dict[int, Gate]
     fresh: Ints  # answered settings that were not used to choose or fit anything
@@ -39,32 +40,45 @@ def accuracy_goal(tolerance: float) -> float:
 
 def frugal_exp(
     wiring: Wiring,
-    ledger: Ledger,
+    log: AnswerLog,
     examples: Ints,
     *,
     open_nodes: Collection[int],
-    budget: int | None,
     tolerance: float,
     seed: int,
-) -> Found:
+) -> SearchResult:
     """Treat the system as deterministic until an answer shows otherwise."""
-    deterministic = all_certain(ledger.ask(examples, "example"))
+    deterministic = _all_certain(log.ask(examples, "example"))
     while True:
-        lab = Lab(wiring, ledger, budget, deterministic=deterministic)
-        lab.ask(examples, "example")
-        search = _Search(wiring, lab, examples, tolerance, np.random.default_rng(seed))
-        search.make_gates(open_nodes, deterministic=deterministic)
+        search = _Search(
+            wiring, log, examples, tolerance, deterministic, np.random.default_rng(seed)
+        )
         try:
-            return search.run()
-        except NotDeterministic:
+            return search.run(open_nodes)
+        except _NotDeterministic:
             deterministic = False
+
+
+class _NotDeterministic(Exception):
+    """An answer came that is not a single state."""
 
 
 class _Search:
     def __init__(
-        self, wiring: Wiring, lab: Lab, examples: Ints, tolerance: float, rng: np.random.Generator
+        self,
+        wiring: Wiring,
+        log: AnswerLog,
+        examples: Ints,
+        tolerance: float,
+        deterministic: bool,
+        rng: np.random.Generator,
     ) -> None:
-        self._wiring, self._lab, self._tolerance, self._rng = wiring, lab, tolerance, rng
+        self._wiring, self._log, self._rng = wiring, log, rng
+        self._tolerance, self._deterministic = tolerance, deterministic
+        # The answers that this search has itself asked for. Deciding on those alone makes a
+        # resumed search retrace its steps, all of them paid for already.
+        self._seen = AnswerLog(wiring, partial(log.ask, kind="known"))
+        self._ask(examples, "example")
         self._baseline = _most_typical(wiring, examples)
         varied = natural_settings(wiring, self._baseline, 200, rng)
         pool = [examples[:200], varied, uniform_settings(wiring, 50, rng)]
@@ -74,11 +88,19 @@ class _Search:
         self._fresh = {row.tobytes(): row for row in examples}
         self._fresh.pop(self._baseline.tobytes(), None)
         self._failures: set[bytes] = set()
-        self._patience_a_row = _PATIENCE
 
-    def make_gates(self, open_nodes: Collection[int], *, deterministic: bool) -> None:
+    def _ask(self, settings: Ints, kind: str) -> Floats:
+        self._log.ask(settings, kind)
+        answers = self._seen.ask(settings, kind)
+        if self._deterministic and not _all_certain(answers):
+            raise _NotDeterministic
+        return answers
+
+    def _run_together(self, works: list[Work[None]], kind: str) -> None:
+        run_together(works, partial(self._ask, kind=kind), self._log.is_new)
+
+    def _make_gates(self, open_nodes: Collection[int]) -> None:
         wiring, baseline = self._wiring, self._baseline
-        self._patience_a_row = _PATIENCE_IF_DETERMINISTIC if deterministic else _PATIENCE
         nodes: list[Input | Gate] = [
             Input(node, wiring.n_states[node], baseline) for node in range(wiring.n_inputs)
         ]
@@ -90,19 +112,16 @@ class _Search:
             gate: Gate
             if node == wiring.target:
                 gate = Target(*basics)
-            elif deterministic:
+            elif self._deterministic:
                 gate = DeterministicGate(*basics)
             else:
-                gate = LinearGate(
-                    *basics,
-                    tolerance=self._tolerance,
-                    spare_contexts=spare,
-                    rng=self._rng.spawn(1)[0],
-                )
+                rng = self._rng.spawn(1)[0]
+                gate = LinearGate(*basics, tolerance=self._tolerance, spare_contexts=spare, rng=rng)
             nodes.append(gate)
             self._gates[node] = gate
 
-    def run(self) -> Found:
+    def run(self, open_nodes: Collection[int]) -> SearchResult:
+        self._make_gates(open_nodes)
         prober = Prober(self._gates, self._pool, self._baseline, self._rng)
         out_of_budget = False
         try:
@@ -116,13 +135,15 @@ class _Search:
         except OutOfBudget:
             out_of_budget = True
         fresh = np.array(list(self._fresh.values())).reshape(-1, self._wiring.n_inputs)
-        return Found(self._tree, self._gates, fresh.astype(self._wiring.dtype), out_of_budget)
+        return SearchResult(
+            self._tree, self._gates, fresh.astype(self._wiring.dtype), out_of_budget
+        )
 
     def _fill(self, stale: set[int]) -> Tree:
         """Fill the stale tables, and those above any node that gains a pivot, level by level."""
         for level in self._wiring.levels:
             before = {node: len(self._gates[node].pivots) for node in level if node in stale}
-            self._lab.run([self._gates[node].fill() for node in before], "table")
+            self._run_together([self._gates[node].fill() for node in before], "table")
             stale |= {
                 self._wiring.child[node]
                 for node, count in before.items()
@@ -137,7 +158,7 @@ class _Search:
 
     def _counterexample(self, tree: Tree) -> Ints | None:
         """The answered setting that is most wrong; among equals, the nearest to the baseline."""
-        settings, answers = self._lab.seen.everything()
+        settings, answers = self._seen.everything()
         errors = self._errors(tree, settings, answers)
         distances = (settings != self._baseline).sum(axis=1)
         for row in np.lexsort((distances, -errors))[: np.count_nonzero(errors)]:
@@ -147,9 +168,9 @@ class _Search:
         return None
 
     def _repair(self, tree: Tree, setting: Ints) -> Tree:
-        answer = self._lab.ask(setting[None], "search")
+        answer = self._ask(setting[None], "search")
         culprits: list[int] = []
-        self._lab.run([blame(tree, self._gates, self._certain(), setting, culprits)], "search")
+        self._run_together([blame(tree, self._gates, self._certain(), setting, culprits)], "search")
         repaired = self._fill(set(culprits))
         before, after = (self._errors(each, setting[None], answer)[0] for each in (tree, repaired))
         if sum(repaired.wiring.n_states) > sum(tree.wiring.n_states) or after < 0.9 * before:
@@ -176,7 +197,8 @@ class _Search:
         if not nodes or self._failures:
             return False
         n_rows = np.array([len(self._gates[node].table) for node in nodes])
-        patience = self._patience_a_row * max(n_rows.sum(), _LEAST_ROWS)
+        a_row = _PATIENCE_IF_DETERMINISTIC if self._deterministic else _PATIENCE
+        patience = a_row * max(n_rows.sum(), _LEAST_ROWS)
         chances = np.sqrt(n_rows + 4.0) / np.sqrt(n_rows + 4.0).sum()
         drawn = 0
         while drawn < patience:
@@ -184,18 +206,18 @@ class _Search:
             chosen = self._rng.choice(nodes, size, p=chances)
             probes = np.array([prober.probe(tree, certain, node) for node in chosen])
             drawn += size
-            covered = self._lab.affordable(probes[self._lab.seen.is_new(probes)])
-            if self._errors(tree, covered, self._lab.ask(covered, "probe")).any():
+            covered = self._log.affordable(probes[self._seen.is_new(probes)])
+            if self._errors(tree, covered, self._ask(covered, "probe")).any():
                 return True
-            if self._lab.seen.is_new(probes).any():
+            if self._seen.is_new(probes).any():
                 break
         return False
 
     def _recall(self) -> bool:
         """Take in the known answers that the search has not asked for. True if there are any."""
-        settings, _ = self._lab.ledger.everything()
-        unseen = settings[self._lab.seen.is_new(settings)]
-        self._lab.ask(unseen, "known")
+        settings, _ = self._log.everything()
+        unseen = settings[self._seen.is_new(settings)]
+        self._ask(unseen, "known")
         self._fresh.update({row.tobytes(): row for row in unseen})
         return len(unseen) > 0
 
@@ -203,9 +225,9 @@ class _Search:
         """Ask fresh settings if the examples leave too few. True if one proves the model wrong."""
         drawn = uniform_settings(self._wiring, 4 * _FRESH_SETTINGS, self._rng)
         drawn[::2] = natural_settings(self._wiring, self._baseline, len(drawn[::2]), self._rng)
-        new = drawn[self._lab.ledger.is_new(drawn)].astype(self._wiring.dtype)
-        new = self._lab.affordable(new[: max(0, _FRESH_SETTINGS - len(self._fresh))])
-        answers = self._lab.ask(new, "check")
+        new = drawn[self._log.is_new(drawn)].astype(self._wiring.dtype)
+        new = self._log.affordable(new[: max(0, _FRESH_SETTINGS - len(self._fresh))])
+        answers = self._ask(new, "check")
         self._fresh.update({row.tobytes(): row for row in new})
         return bool(self._errors(tree, new, answers).any())
 
@@ -217,3 +239,7 @@ def _most_typical(wiring: Wiring, examples: Ints) -> Ints:
     commonness = sum(np.bincount(column)[column] for column in examples.T)
     typical: Ints = examples[np.argmax(commonness)]
     return typical
+
+
+def _all_certain(answers: Floats) -> bool:
+    return bool((answers.max(axis=1) == 1).all())

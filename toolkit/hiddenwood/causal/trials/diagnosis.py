@@ -7,8 +7,9 @@ import numpy as np
 from scipy.stats import chi2
 
 from hiddenwood.arrays import Ints
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.trials import logits as lg
-from hiddenwood.causal.trials.posterior import Posterior, Trials, information
+from hiddenwood.causal.trials.posterior import Posterior, information
 
 _MOST_TESTED_ENTRIES = 2**23
 _MOST_TRIALS = 1e10
@@ -23,7 +24,7 @@ class Contradiction:
     gate: int
 
 
-def contradiction(posterior: Posterior, trials: Trials) -> Contradiction | None:
+def contradiction(posterior: Posterior, trials: Observations) -> Contradiction | None:
     """Score tests of every such dependence, allowing for what the fit can absorb.
 
     An input that acts through a second branch shows this way, and so does a hidden node that has

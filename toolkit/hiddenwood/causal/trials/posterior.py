@@ -7,7 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.causal.em import Observations, fit_em, random_tables
+from hiddenwood.causal.em import fit_em, random_tables
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials import logits as lg
 from hiddenwood.causal.wiring import Wiring
@@ -21,27 +22,12 @@ _ENTRIES_A_BATCH = 2**22
 
 
 @dataclass(frozen=True)
-class Trials:
-    """Distinct settings (rows, inputs), and how often each outcome came (rows, target states)."""
-
-    settings: Ints
-    counts: Floats
-
-    @classmethod
-    def pooled(cls, settings: Ints, counts: Floats) -> "Trials":
-        distinct, position = np.unique(settings, axis=0, return_inverse=True)
-        totals = np.zeros((len(distinct), counts.shape[1]))
-        np.add.at(totals, position.ravel(), counts)
-        return cls(distinct, totals)
-
-
-@dataclass(frozen=True)
 class Posterior:
     tree: Tree  # the mode, in logits
     information: Floats  # of the trials, (logits, logits)
 
     @classmethod
-    def at(cls, tree: Tree, trials: Trials) -> "Posterior":
+    def at(cls, tree: Tree, trials: Observations) -> "Posterior":
         return cls(tree, information(tree, trials.settings, trials.counts.sum(axis=1)))
 
     @cached_property
@@ -118,20 +104,21 @@ def prior_precision(tree: Tree) -> Floats:
     return precision + _FLOOR * np.eye(len(precision))
 
 
-def fit(wiring: Wiring, trials: Trials, last: Tree | None, rng: np.random.Generator) -> Posterior:
+def fit(
+    wiring: Wiring, trials: Observations, last: Tree | None, rng: np.random.Generator
+) -> Posterior:
     """The likelihood has local optima. So EM runs from several starts, the last fit among them,
     and then from copies of the best with a part drawn afresh. Fisher scoring finishes the best.
     """
-    data = Observations(trials.settings[None], trials.counts[None])
     best = None if last is None else list(last.gate_tables)
     for generation, n_steps in enumerate(_EM_STEPS):
         starts = random_tables(wiring, _STARTS, rng)
         if best is not None:
             _inherit(wiring, starts, best, _STARTS if generation else 1, rng)
         # Under the full prior, a start yet to find the signal would sink to uniform tables.
-        roamed = fit_em(wiring, starts, data, smoothing=CONCENTRATION / 4, max_iter=n_steps)
+        roamed = fit_em(wiring, starts, trials, smoothing=CONCENTRATION / 4, max_iter=n_steps)
         fits = fit_em(
-            wiring, roamed.tables, data, smoothing=CONCENTRATION, max_iter=_SETTLING_STEPS
+            wiring, roamed.tables, trials, smoothing=CONCENTRATION, max_iter=_SETTLING_STEPS
         )
         best = fits.best()
     assert best is not None
@@ -150,14 +137,14 @@ def _inherit(
                 start[heir] = table
 
 
-def log_posterior(tree: Tree, trials: Trials) -> float:
+def log_posterior(tree: Tree, trials: Observations) -> float:
     likelihood = (trials.counts * np.log(tree.predict(trials.settings))).sum()
     return float(
         likelihood + CONCENTRATION * sum(np.log(table).sum() for table in tree.gate_tables)
     )
 
 
-def _polished(tree: Tree, trials: Trials) -> Tree:
+def _polished(tree: Tree, trials: Observations) -> Tree:
     score = log_posterior(tree, trials)
     for _ in range(_NEWTON_STEPS):
         gradient = CONCENTRATION * np.concatenate(

@@ -20,14 +20,14 @@ class TrainingRows:
 
     rows: Ints
     pilot: Ints
-    n_variables: int  # guides aside
+    n_variables: int  # auxiliary ones aside
 
     def split(self, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Rows to tune on, and rows held out from them: none, of a tiny table."""
         shuffled = self.pilot[rng.permutation(len(self.pilot))[:_MOST_TO_TUNE_ON]]
         n_held = len(shuffled) // 6 if len(shuffled) >= _FEWEST_TO_HOLD_OUT else 0
         held_out = shuffled[:n_held].copy()
-        held_out[:, self.n_variables + 1 :] = GAP  # a guide's copies would reward sharpness alone
+        held_out[:, self.n_variables + 1 :] = GAP  # auxiliary copies would reward sharpness alone
         return shuffled[n_held:], held_out
 
 

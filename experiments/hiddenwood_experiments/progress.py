@@ -1,12 +1,10 @@
 """Progress on standard error, which leaves standard output to results."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.text import Text
 
 Item = TypeVar("Item")
 
@@ -22,8 +20,3 @@ def track(items: Iterable[Item], label: str, total: int, done: int = 0) -> Itera
             progress.advance(bar)
             if not console.is_terminal and count * 10 // total > (count - 1) * 10 // total:
                 console.print(f"{label}: {count} of {total}", markup=False, highlight=False)
-
-
-def working(label: str) -> AbstractContextManager[Any]:
-    """A spinner, for work of unknown length."""
-    return Console(stderr=True).status(Text(label))

@@ -1,0 +1,75 @@
+"""What the learners that ask an oracle share. Whatever goes wrong, no answer is lost."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.answers import AnswerLog
+from hiddenwood.errors import HiddenwoodError, InputError, OracleError
+from hiddenwood_adapters.aliases import Oracle, Settings
+from hiddenwood_adapters.causal.learners.base import Learner
+
+
+class Experimenter(Learner):
+    def _examples(self, examples: Settings | None) -> Ints:
+        return self._codec.encode([] if examples is None else examples).copy(order="C")
+
+    @contextmanager
+    def _experimenting(
+        self, oracle: Oracle, known: Settings | None, budget: int | None = None
+    ) -> Iterator[AnswerLog]:
+        """A log of the oracle's checked answers, which the learner keeps however the work ends."""
+        if not callable(oracle):
+            raise InputError(
+                f"The oracle must be callable; got {type(oracle).__name__}. DoOracle, TableOracle "
+                "and CommandOracle make one of a network, a table and a program."
+            )
+        log: AnswerLog = AnswerLog(
+            self.structure.wiring, lambda s: self._ask(oracle, s, log), budget
+        )
+        if known is not None:
+            log.record(*self._codec.answered(known))
+        self._trees = self._network = None
+        try:
+            yield log
+        finally:
+            self.log_ = self._as_frame(log)
+            self.n_experiments_, self.n_rounds_ = log.n_experiments, log.n_rounds
+
+    def _ask(self, oracle: Oracle, settings: Ints, log: AnswerLog) -> Floats:
+        def failure(message: str) -> OracleError:
+            return OracleError(
+                f"{message.rstrip('.')}. The {len(log.kinds)} answers so far are kept in this "
+                "error's log; pass it as known= to go on.",
+                self._as_frame(log),
+            )
+
+        try:
+            reply = oracle(self._codec.decode(settings))
+        except Exception as error:
+            reason = str(error) if isinstance(error, HiddenwoodError) else repr(error)
+            raise failure(f"The oracle failed: {reason}") from error
+        try:
+            answers, usable, fault = self._codec.read_answers(reply, len(settings))
+        except (TypeError, ValueError) as error:
+            raise failure(f"The oracle's reply is unusable. {error}") from error
+        if not usable.all():
+            log.record(settings[usable], answers[usable])
+            setting = self._codec.decode(settings[~usable][:1]).to_dict("records")[0]
+            raise failure(f"The oracle's answer to {setting!s:.400} is unusable: {fault}")
+        return answers
+
+    def _as_frame(self, log: AnswerLog) -> pd.DataFrame:
+        settings, answers = log.everything()
+        added = dict(zip(self._codec.answer_columns, answers.T, strict=True))
+        for name, values in (("round", log.rounds), ("kind", log.kinds)):
+            while name in self._codec.states:
+                name += "_"
+            added[name] = values
+        return pd.concat([self._codec.decode(settings), pd.DataFrame(added)], axis=1)
+
+    def _facts(self) -> dict[str, Any]:
+        return {"experiments": self.n_experiments_, "rounds": self.n_rounds_} | super()._facts()

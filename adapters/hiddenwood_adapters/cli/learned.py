@@ -1,0 +1,50 @@
+"""What `learn` and `demo` report of a fitted learner."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+_TEST_SETTINGS = 2000
+
+
+def unseen(draw: Callable[[int], Any], learner: Any) -> Any:
+    """Test settings that the learner never asked. Where a small system has none left, any."""
+    drawn = draw(20 * _TEST_SETTINGS)
+    asked = set(map(tuple, learner.log_[drawn.columns].to_numpy()))
+    new = drawn[[tuple(row) not in asked for row in drawn.to_numpy()]]
+    pool = new if len(new) else drawn
+    return pool.iloc[[row % len(pool) for row in range(_TEST_SETTINGS)]]
+
+
+def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
+    """What the learning took, and how good its result is on the `test` settings, if any."""
+    structure = learner.structure
+    facts: dict[str, Any] = {
+        "target": structure.target,
+        "method": type(learner).__name__,
+        "inputs": len(structure.inputs),
+        "table_rows": structure.n_table_rows,
+        "answers_to_examples": int((learner.log_.iloc[:, -1] == "example").sum()),
+        "experiments": learner.n_experiments_,
+        "rounds": learner.n_rounds_,
+    }
+    if test is not None:
+        truth = oracle(test)
+        errors = abs(learner.predict_proba(test) - truth).sum(axis=1) / 2
+        facts |= {
+            "test_settings": len(errors),
+            "mean_error": errors.mean(),
+            "largest_error": errors.max(),
+            "error_of_a_constant": abs(truth.mean(axis=0) - truth).sum(axis=1).mean() / 2,
+        }
+    if hasattr(learner, "report_"):
+        own = asdict(learner.report_)
+        facts |= {
+            "fresh_settings": own.pop("n_fresh"),
+            "error_on_fresh": own.pop("error"),
+            "hidden_states": own.pop("n_states"),
+        }
+        facts |= {name: value for name, value in own.items() if name != "largest_error"}
+    else:
+        facts["indistinguishable"] = learner.indistinguishable_
+    return facts | {"gates": learner.gates_}

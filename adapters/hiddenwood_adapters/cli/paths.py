@@ -1,0 +1,58 @@
+"""The files that a command names: reading a system, and checking outputs before the work."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import hiddenwood as hw
+from hiddenwood_adapters.cli.options import names
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_system(path: Path) -> Any:
+    """A structure or a network, as the file's name says."""
+    is_structure = suffix_of(path) in (".yaml", ".yml", ".json")
+    return hw.read_structure(path) if is_structure else hw.read_network(path)
+
+
+def part_of(system: Any, target: str | None, inputs: list[str] | None) -> hw.Structure:
+    return hw.Structure.from_network(system, target, inputs=names(inputs, system.nodes))
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is an input or another output, or that cannot become a file."""
+    taken = [path.expanduser().resolve() for path in inputs if path]
+    for path in filter(None, outputs):
+        real = path.expanduser().resolve()
+        if any(
+            real == each or (real.exists() and each.exists() and real.samefile(each))
+            for each in taken
+        ):
+            raise hw.InputError(
+                "this output would replace an input, or another output. Name another file.",
+                file=str(path),
+            )
+        if real.exists() and not real.is_file():
+            raise hw.InputError("cannot be written: it is a folder or a device.", file=str(path))
+        rehearse(path, Path.touch)
+        taken.append(real)
+
+
+def rehearse(path: Path | None, write: Callable[[Path], object]) -> None:
+    """Write a stand-in beside `path`, so that what would fail after the work fails before it."""
+    if path is None:
+        return
+    try:
+        with tempfile.TemporaryDirectory(dir=path.expanduser().resolve().parent) as folder:
+            write(Path(folder, path.name))
+    except OSError as error:
+        raise hw.InputError(f"cannot be written: {error.strerror}.", file=str(path)) from error
+    except hw.InputError as error:
+        error.file = str(path)
+        raise

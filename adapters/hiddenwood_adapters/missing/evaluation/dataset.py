@@ -1,0 +1,133 @@
+"""A table with a target: its split, the ways to remove its cells, and the error on it."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+MOST_ROWS = 8000
+_FEWEST_ROWS, _MOST_CLASSES, _MOST_CATEGORIES = 20, 100, 255
+
+Remover: TypeAlias = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Text columns are categorical and others float. For classes, `y` holds their places."""
+
+    X: pd.DataFrame
+    y: Floats
+    classes: list[Any] | None = None
+
+    @classmethod
+    def of(cls, X: pd.DataFrame, y: pd.Series, *, classify: bool | None = None) -> "Dataset":
+        """By default, a target of text or of two values is a class."""
+        target = "y" if y.name is None else y.name
+        if (unlabelled := y.isna().to_numpy()).any():
+            warn(f"{unlabelled.sum()} rows have no {target!r} and are left out.")
+        X, y = X[~unlabelled], y[~unlabelled]
+        if len(X) < _FEWEST_ROWS or X.shape[1] == 0 or y.nunique() < 2:
+            raise InputError(
+                f"The table needs {_FEWEST_ROWS} rows, a column besides {target!r}, and two "
+                f"values of it; it has {len(X)}, {X.shape[1]} and {y.nunique()}."
+            )
+        X = X.infer_objects().reset_index(drop=True)
+        X = X.astype({name: float if is_numeric_dtype(X[name]) else "category" for name in X})
+        is_number = is_numeric_dtype(y := y.infer_objects())
+        if not (classify if classify is not None else not is_number or y.nunique() == 2):
+            if not is_number or not np.isfinite(y).all():
+                raise InputError(f"The target {target!r} must hold finite numbers.")
+            return cls(X, y.to_numpy(dtype=float))
+        places, classes = pd.factorize(y.astype(object), sort=True)
+        if len(classes) > _MOST_CLASSES:
+            raise InputError(
+                f"{target!r} has {len(classes)} classes, such as {listing(classes, 3)}; the limit "
+                f"is {_MOST_CLASSES}."
+            )
+        return cls(X, places, classes.tolist())
+
+    @property
+    def metric(self) -> str:
+        return "RMSE" if self.classes is None else "log-loss"
+
+    def take(self, rows: Any) -> "Dataset":
+        return replace(self, X=self.X.iloc[rows], y=self.y[rows])
+
+    def split(
+        self, rng: np.random.Generator, most: int | None = MOST_ROWS
+    ) -> tuple["Dataset", "Dataset"]:
+        """Three quarters to train on, with every class among them, and a quarter to test on."""
+        order = rng.permutation(len(self.y))
+        if self.classes is not None:
+            firsts = np.unique(self.y[order], return_index=True)[1]
+            order = np.concatenate([order[firsts], np.delete(order, firsts)])
+        train, test = np.split(order[:most], [len(order[:most]) * 3 // 4])
+        return self.take(rng.permutation(train)), self.take(test)
+
+    def error(self, predicted: Floats) -> float:
+        """RMSE of values, or log-loss of class probabilities."""
+        return self.error_and_spread(predicted)[0]
+
+    def error_and_spread(self, predicted: Floats) -> tuple[float, float]:
+        """The error, and its standard error over rows."""
+        if self.classes is None:
+            losses = (predicted.reshape(self.y.shape) - self.y) ** 2
+        else:
+            losses = -np.log(np.maximum(predicted[np.arange(len(self.y)), self.y], 1e-12))
+        mean, spread = float(losses.mean()), float(losses.std(ddof=1) / np.sqrt(len(losses)))
+        if self.classes is None and mean > 0:
+            return mean**0.5, spread / (2 * mean**0.5)
+        return mean, spread
+
+
+def apart(table: pd.DataFrame, target: Hashable) -> tuple[pd.DataFrame, pd.Series]:
+    if target not in table.columns:
+        raise unknown_name("column", target, table.columns)
+    return table.drop(columns=[target]), table[target]
+
+
+def without_ids(X: pd.DataFrame) -> pd.DataFrame:
+    most = min(_MOST_CATEGORIES, max(10, len(X) // 2))
+    is_text = {name: not is_numeric_dtype(X[name].infer_objects()) for name in X}
+    if ids := [name for name in X if is_text[name] and X[name].nunique() > most]:
+        warn(f"Left out {listing(ids)}: text with so many values is taken for an id.")
+    return X.drop(columns=ids)
+
+
+def coverage(
+    model: ExpectedModel, whole: pd.DataFrame, X: pd.DataFrame, level: float = 0.9
+) -> float:
+    """How often the interval holds the whole row's prediction, among rows that lost a cell."""
+    low, high = model.predict_interval(X, level=level)
+    truth = outputs(model, whole)
+    rounding = 1e-9 * np.abs(truth).max()
+    inside = (low - rounding <= truth) & (truth <= high + rounding)
+    return float(inside[(X.isna() & whole.notna()).any(axis=1).to_numpy()].mean())
+
+
+def outputs(model: Any, X: pd.DataFrame) -> Floats:
+    """A classifier's probabilities, or a regressor's values."""
+    return np.asarray(model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X))
+
+
+def at_random(share: float) -> Remover:
+    return lambda X, rng: X.mask(rng.random(X.shape) < share)
+
+
+def outage(column: str) -> Remover:
+    return lambda X, _: X.mask(np.broadcast_to(X.columns == column, X.shape))
+
+
+def as_codes(X: pd.DataFrame) -> Floats:
+    """A matrix in which a category is its number, and a gap NaN."""
+    frame = Frame(X)
+    return Columns.of(frame).read(frame)
