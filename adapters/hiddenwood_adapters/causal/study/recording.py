@@ -2,13 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from hiddenwood_adapters.causal.study.sheets import Entry, trial_number
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.study.sheets import Entry, read_sheet, trial_id, trial_number
 from hiddenwood_adapters.causal.study.store import Records, Trial
+from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.files.tables.writing import writer_for
 from hiddenwood_adapters.labels import refusal_at
 
 
@@ -106,3 +112,18 @@ def batch_holding(records: Records, entries: Sequence[Entry]) -> str | None:
         if trial.batch is not None and trial.counts:
             batches[trial.batch][_key(trial)] += 1
     return next((name for name, rows in batches.items() if rows == wanted), None)
+
+
+def check_replaceable(path: PathLike, codec: Codec, prefix: str, trials: Sequence[Trial]) -> None:
+    """Refuse a file that exists, unless it is a sheet whose every trial has been told."""
+    writer_for(path)
+    if not Path(path).expanduser().exists():
+        return
+    told = {trial_id(prefix, trial.number): trial.counts for trial in trials}
+    with suppress(InputError), codec.reading(path) as sheet:
+        if all(told.get(entry.trial or "") == entry.counts for entry in read_sheet(codec, sheet)):
+            return
+    raise InputError(
+        f"{path} exists, and may hold trials that are not recorded. Tell it first, or name "
+        "another file."
+    )

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,23 +13,29 @@ import pandas as pd
 
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.tree import Tree, smoothed_frequencies
+from hiddenwood.causal.tree import smoothed_frequencies
 from hiddenwood.causal.trials import design, diagnosis
 from hiddenwood.causal.trials.logits import n_logits
 from hiddenwood.causal.trials.posterior import Posterior, fit
-from hiddenwood.errors import HiddenwoodError, InputError, check_count, check_share, unknown_name
+from hiddenwood.errors import InputError, check_count, check_share, unknown_name
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.study import sheets
-from hiddenwood_adapters.causal.study.recording import Told, batch_holding, record
+from hiddenwood_adapters.causal.study.recording import (
+    Told,
+    batch_holding,
+    check_replaceable,
+    record,
+)
 from hiddenwood_adapters.causal.study.status import Status, wiring_test
 from hiddenwood_adapters.causal.study.store import Store, Trial
+from hiddenwood_adapters.causal.study.stored_fit import digest_of, stored_mode
 from hiddenwood_adapters.causal.tables import named_tree
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
-from hiddenwood_adapters.files.tables.writing import write_table, writer_for
+from hiddenwood_adapters.files.tables.writing import write_table
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.networks.nodes import to_pgmpy
 from hiddenwood_adapters.randomness import Seed, generator
@@ -85,11 +89,10 @@ class Study:
                 "A study takes a target of two states or more, and tables of up to "
                 f"{MAX_LOGITS:,} free numbers; these have {size:,}."
             )
-        codec, store = Codec.of(given), Store(path)
-        usual = codec.decode(codec.encode([] if examples is None else examples))
+        usual, store = Codec.of(given).encode([] if examples is None else examples), Store(path)
         facts = {
             "nodes": [[name, given.parents[name], given.states[name]] for name in given.nodes],
-            "examples": codec.encode(usual).tolist(),
+            "examples": usual.tolist(),
             "seed": int(generator(random_state).integers(2**63)),
             # A letter first, so that no spreadsheet takes an id for a number or a date.
             "prefix": "t" + secrets.token_hex(3),
@@ -97,9 +100,8 @@ class Study:
         store.create(facts)
         self._load(store)
         same = (self.structure.parents, self.structure.states) == (given.parents, given.states)
-        if not same or (
-            examples is not None and not np.array_equal(self._codec.encode(usual), self._examples)
-        ):
+        order = [given.inputs.index(name) for name in self.structure.inputs] if same else []
+        if not same or not (examples is None or np.array_equal(usual[:, order], self._examples)):
             raise InputError(
                 f"{path} holds a study with another structure or other examples. "
                 "Study.open opens it."
@@ -126,7 +128,7 @@ class Study:
         if check_count("n", n, least=0) > MAX_ASKED:
             raise InputError(f"Ask for at most {MAX_ASKED:,} trials at once; got {n:,}.")
         if path is not None:
-            self._check_replaceable(path)
+            check_replaceable(path, self._codec, self._prefix, self._store.trials())
         settings = self._choose(n)
         with self._store.writing() as records:  # so no trial is left pending without its sheet
             ids = [sheets.trial_id(self._prefix, records.add(each)) for each in settings.tolist()]
@@ -314,34 +316,14 @@ class Study:
         with self._store.writing() as records:
             return records.set_excluded(list(pattern.values()), excluded) > 0
 
-    def _check_replaceable(self, path: PathLike) -> None:
-        writer_for(path)
-        if not Path(path).expanduser().exists():
-            return
-        told = {sheets.trial_id(self._prefix, t.number): t.counts for t in self._store.trials()}
-        with suppress(InputError), self._codec.reading(path) as sheet:
-            if all(
-                told.get(e.trial or "") == e.counts for e in sheets.read_sheet(self._codec, sheet)
-            ):
-                return
-        raise InputError(
-            f"{path} exists, and may hold trials that are not recorded. Tell it first, or name "
-            "another file."
-        )
-
     def _choose(self, n_trials: int) -> Ints:
         wiring, trials, excluded = self.structure.wiring, self._store.trials(), self._exclusions()
         rng, told = self._rng(len(trials)), self._told(trials)
         pending, _ = self._arrays([trial for trial in trials if trial.counts is None])
-        chosen = design.choose(
-            self._posterior(told) if design.worth_steering_by(wiring, told.counts.sum()) else None,
-            wiring,
-            self._served(),
-            pending[~design.matching(pending, excluded)],
-            n_trials,
-            lambda settings: design.avoiding(wiring, settings, excluded, rng),
-            rng,
+        posterior = (
+            self._posterior(told) if design.worth_steering_by(wiring, told.counts.sum()) else None
         )
+        chosen = design.choose(posterior, wiring, self._served(), pending, excluded, n_trials, rng)
         if len(chosen) < n_trials:
             raise InputError("Every setting that was tried has been ruled out.")
         return chosen
@@ -356,20 +338,10 @@ class Study:
         return allowed if len(allowed) else served
 
     def _posterior(self, told: Observations | None = None) -> Posterior:
-        """The fit to all trials told. Its mode is stored, so that every process sees the same."""
         told = self._told(self._store.trials()) if told is None else told
-        content = told.settings.astype("<i2").tobytes() + told.counts.astype("<f8").tobytes()
-        digest, wiring = hashlib.sha256(content).hexdigest(), self.structure.wiring
+        digest, wiring = digest_of(told), self.structure.wiring
         if self._last is None or self._last[0] != digest:
-            with self._store.reading() as records:
-                kept = records.fact("fit")
-            mode = Tree.of(wiring, [np.array(table) for table in kept["tables"]]) if kept else None
-            if mode is None or kept["digest"] != digest:
-                mode = fit(wiring, told, mode, self._rng(int(told.counts.sum()))).tree
-                tables = [table.tolist() for table in mode.gate_tables]
-                # A study that cannot be written to can still be read.
-                with suppress(HiddenwoodError), self._store.writing() as records:
-                    records.set_fact("fit", {"digest": digest, "tables": tables})
+            mode = stored_mode(self._store, wiring, told, self._rng(int(told.counts.sum())))
             priors = smoothed_frequencies(wiring, self._examples)
             self._last = digest, Posterior.at(mode.with_priors(priors), told)
         return self._last[1]

@@ -1,7 +1,5 @@
 """Choosing the next trials: greedily, those that most cut the uncertainty of the predictions."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
@@ -36,34 +34,26 @@ def passive(wiring: Wiring, served: Ints, n_rows: int, rng: np.random.Generator)
     return np.array(kinds)[rng.integers(len(kinds), size=n_rows), np.arange(n_rows)]
 
 
-def allowed_settings(
-    wiring: Wiring,
-    served: Ints,
-    n_rows: int,
-    allowed: Callable[[Ints], Ints],
-    rng: np.random.Generator,
-) -> Ints:
-    """`passive` settings that can be run; none, if none can be found."""
-    found = allowed(passive(wiring, served, max(2 * n_rows, 200), rng))
-    return np.resize(found, (n_rows if len(found) else 0, wiring.n_inputs))
-
-
 def choose(
     posterior: Posterior | None,
     wiring: Wiring,
     served: Ints,
     pending: Ints,
+    excluded: Ints,
     n_trials: int,
-    allowed: Callable[[Ints], Ints],
     rng: np.random.Generator,
 ) -> Ints:
-    """`allowed` keeps, or mends, the settings that can be run."""
+    """Fewer than `n_trials` only if no setting is found outside the `excluded` patterns."""
+
+    def runnable(n_rows: int) -> Ints:
+        found = avoiding(wiring, passive(wiring, served, max(2 * n_rows, 200), rng), excluded, rng)
+        return np.resize(found, (n_rows if len(found) else 0, wiring.n_inputs))
+
     by_chance = n_trials if posterior is None else int(rng.binomial(n_trials, _EXPLORING))
-    chance = allowed_settings(wiring, served, by_chance, allowed, rng)
-    pool = allowed_settings(wiring, served, _CANDIDATES, allowed, rng)
+    chance, pool = runnable(by_chance), runnable(_CANDIDATES)
     if posterior is None or not len(pool):
         return chance
-    awaited = np.concatenate([pending, chance])
+    awaited = np.concatenate([pending[~matching(pending, excluded)], chance])
     covariance = np.linalg.inv(
         posterior.precision + information(posterior.tree, awaited, np.ones(len(awaited)))
     )
@@ -78,7 +68,9 @@ def choose(
     for _ in range(_BREEDING_ROUNDS):
         picks = _greedy(vectors(pool), covariance, interest, min(n_trials, 100), n_trials / 100)
         elite = pool[picks]
-        offspring = allowed(_crossed(wiring, elite, pool, _CANDIDATES // 2, rng))
+        offspring = avoiding(
+            wiring, _crossed(wiring, elite, pool, _CANDIDATES // 2, rng), excluded, rng
+        )
         pool = np.unique(
             np.concatenate([elite, offspring, rng.permutation(pool)[: _CANDIDATES // 2]]), axis=0
         )
