@@ -9,7 +9,12 @@ from hiddenwood.errors import HiddenwoodError
 def require(module: str, *, extra: str | None = None) -> Any:
     try:
         return import_module(module)
-    except ImportError as error:
+    except Exception as error:
+        if not (isinstance(error, ModuleNotFoundError) and error.name == module):
+            # The library's own advice, such as to install libomp, may run over many lines.
+            raise HiddenwoodError(
+                f"{module} is installed, but cannot be loaded: {error}"
+            ) from error
         raise HiddenwoodError(
             f"This needs {module}, which is not installed. Add the extra {extra or module!r}: "
             f"in a clone of hiddenwood, pip install '.[{extra or module}]'."

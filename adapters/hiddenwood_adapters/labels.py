@@ -1,6 +1,7 @@
 """Matching the values in users' tables to known labels: states, categories or classes."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import GAP, Ints
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, warn
 
 NO_MATCH = -2
 _FEW = 100  # rows; below this, grouping equal values first costs more than it saves
@@ -23,8 +24,8 @@ class Labels:
     [1, 2, -1, -1, -2]
     """
 
-    def __init__(self, labels: Sequence[Any]) -> None:
-        self._labels = labels
+    def __init__(self, labels: Sequence[Any], *, any_case: bool = False) -> None:
+        self._labels, self._any_case = labels, any_case
         self._exact = {label: code for code, label in enumerate(labels)}
 
     @cached_property
@@ -32,7 +33,7 @@ class Labels:
         """Ever looser ways to compare. A key that two labels share matches neither."""
         lookups = []
         keys: tuple[Callable[[Any], Hashable], ...] = (str, _retyped, _as_truth)
-        for key in keys:
+        for key in (*keys, _folded) if self._any_case else keys:
             lookup: dict[Hashable, int] = {}
             for code, label in enumerate(self._labels):
                 lookup[key(label)] = NO_MATCH if key(label) in lookup else code
@@ -71,6 +72,28 @@ class Labels:
         return found
 
 
+def aligned(values: Any, table: Any, what: str | None) -> Any:
+    """`values` in the order of the table's rows, if both are indexed by the same labels.
+
+    Where one index only counts 0, 1, 2, it may mean nothing, so a warning names `what` was moved.
+    """
+    if not (hasattr(values, "iloc") and hasattr(table, "iloc")):
+        return values
+    own, wanted = values.index, table.index
+    if own.equals(wanted) or len(own) != len(wanted) or own.nlevels != wanted.nlevels:
+        return values
+    if not (own.isin(wanted).all() and wanted.isin(own).all()):
+        return values
+    if not (own.is_unique and wanted.is_unique):
+        raise InputError(
+            f"The index of {what or 'the answers'} is the table's in another order, and repeats "
+            "labels. Give unique labels, or an array."
+        )
+    if what and any(each.tolist() == list(range(len(own))) for each in (own, wanted)):
+        warn(f"The rows of {what} were matched by their index. To go by position, pass an array.")
+    return values.iloc[own.get_indexer(wanted)]
+
+
 def place_of(table: Any, row: int) -> tuple[str, int]:
     """A row's line if the table came from a file, and else its number: ``("line", 7)``."""
     index = getattr(table, "index", None)
@@ -101,6 +124,10 @@ def _retyped(value: Any) -> Hashable:
     except InvalidOperation:
         return text
     return number if number.is_finite() and "_" not in text else text
+
+
+def _folded(value: Any) -> Hashable:
+    return unicodedata.normalize("NFC", str(value)).strip().casefold()
 
 
 def _as_truth(value: Any) -> Hashable:

@@ -1,6 +1,7 @@
 """Settings and outcomes, between users' frames of state names and arrays of state numbers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
-from hiddenwood.errors import InputError, listing
+from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import Settings, Values
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
-from hiddenwood_adapters.labels import NO_MATCH, Labels, place_of, refusal_at
+from hiddenwood_adapters.labels import NO_MATCH, Labels, aligned, place_of, refusal_at
 from hiddenwood_adapters.networks.nodes import State
 
 _ANSWER_SLACK = 1e-4  # wide enough for probabilities printed with five digits
@@ -22,17 +23,25 @@ class Codec:
     """Reads and writes the settings of some inputs, and the outcomes of a target."""
 
     def __init__(
-        self, inputs: Sequence[str], target: str, states: Mapping[str, Sequence[State]]
+        self,
+        inputs: Sequence[str],
+        target: str,
+        states: Mapping[str, Sequence[State]],
+        nodes: Iterable[str] = (),
     ) -> None:
+        """`nodes` are all that the system has, so that a column for one is not passed over."""
+        self._unset = set(nodes) - {*inputs, target}
         self.inputs, self.target = list(inputs), target
         self.states = {name: list(states[name]) for name in (*inputs, target)}
-        self._labels = {name: Labels(own) for name, own in self.states.items()}
+        self._labels = {name: Labels(own, any_case=True) for name, own in self.states.items()}
         self._names = {name: _as_array(own) for name, own in self.states.items()}
         self.dtype = np.int8 if max(map(len, self.states.values())) < 128 else np.int16
 
     @classmethod
-    def of(cls, structure: Structure) -> "Codec":
-        return cls(structure.inputs, structure.target, structure.states)
+    def of(cls, structure: Structure, nodes: Iterable[str] = ()) -> "Codec":
+        return cls(
+            structure.inputs, structure.target, structure.states, [*structure.hidden, *nodes]
+        )
 
     @property
     def answer_columns(self) -> list[str]:
@@ -46,6 +55,12 @@ class Codec:
 
     def _frame(self, settings: Any) -> pd.DataFrame:
         """Any table of settings as a pandas frame that has a column for every input."""
+        if isinstance(settings, Mapping) and all(
+            np.ndim(settings.get(n, ())) == 0 for n in self.inputs
+        ):
+            taken = {*self.states, *self.answer_columns}
+            # One setting stays one, whatever else the dict holds.
+            settings = {k: v for k, v in settings.items() if k in taken or not np.ndim(v)}
         frame = as_frame(settings, self.inputs)
         if frame.shape == (0, 0):
             return pd.DataFrame(columns=self.inputs)
@@ -53,6 +68,11 @@ class Codec:
             raise InputError(f"The settings have no column for the input {listing(absent)}.")
         if twice := set(frame.columns[frame.columns.duplicated()]) & set(self.states):
             raise InputError(f"The settings have two columns named {listing(twice)}.")
+        if unset := [
+            c for c in frame.columns if c in self._unset and frame[c].notna().to_numpy().any()
+        ]:
+            warn(f"The column {listing(unset)} names a node that is no input, and is ignored.")
+            return frame.drop(columns=unset)
         return frame
 
     def encode(self, settings: Settings, *, gaps: bool = False) -> Ints:
@@ -82,17 +102,55 @@ class Codec:
     def decode_column(self, name: str, codes: Ints) -> Any:
         return self._names[name][codes]
 
+    def by_state(self, answers: Any) -> Any:
+        """Answers whose columns have names: the target's column, or one for each state in order."""
+        rows = answers if isinstance(answers, list) else []
+        if rows and all(isinstance(row, Mapping | pd.Series) for row in rows):
+            answers = pd.DataFrame([dict(row) for row in rows])
+        elif isinstance(answers, Mapping) or hasattr(answers, "columns"):
+            answers = as_frame(answers)
+        states = self.states[self.target]
+        if not isinstance(answers, pd.DataFrame) or _is_unnamed(answers):
+            return answers
+        if self.target in answers.columns:
+            return answers[self.target]
+        named = np.array([self.state_in(name) for name in answers.columns])
+        if sorted(named[named >= 0]) == list(range(len(states))):
+            return answers.iloc[:, np.argsort(named)[-len(states) :]]
+        if len(named) > 1 and ((named >= 0) & (named != np.arange(len(named)))).any():
+            raise InputError(
+                f"The columns {listing(answers.columns)} must be named for the states "
+                f"{listing(states)}."
+            )
+        return answers
+
+    def state_in(self, name: Any) -> int:
+        """The state that a column's name gives: ``wet``, ``P(y=wet)``, ``n(y=wet)``, ``p_wet``."""
+        labels = self._labels[self.target]
+        if (code := labels.code(name)) >= 0:
+            return code
+        if found := re.fullmatch(rf"\w+\((?:{re.escape(str(self.target))} ?= ?)?(.*)\)", str(name)):
+            return labels.code(found[1])
+        word = re.split(r"[\W_]", str(name))[-1]
+        return NO_MATCH if word.isdigit() else labels.code(word)  # a number there may be a place
+
+    def in_order(self, answers: Any, settings: Any, what: str | None) -> Any:
+        """Answers in the settings' order, if they share their index or are indexed by them."""
+        if hasattr(answers, "iloc") and set(answers.index.names) == set(self.inputs):
+            own, wanted = (self.encode(each) for each in (answers.index.to_frame(), settings))
+            row_of = {setting.tobytes(): row for row, setting in enumerate(own)}
+            rows = [row_of.get(setting.tobytes(), -1) for setting in wanted]
+            if len(row_of) == len(own) and -1 not in rows:
+                return answers.iloc[rows]
+        return aligned(answers, settings, what)
+
     def read_answers(self, answers: Any, n_rows: int) -> tuple[Floats, Bools, str]:
         """Probabilities or state names as (rows, target states).
 
         Also returns which rows are usable, and what is wrong with the first that is not.
         """
         states = self.states[self.target]
-        if isinstance(answers, pd.DataFrame) and answers.shape[1] == len(states) > 1:
-            plain = dict(zip(self.answer_columns, states, strict=True))
-            named = self._labels[self.target].codes([plain.get(c, c) for c in answers.columns])
-            if sorted(named) == list(range(len(states))) and answers.columns.dtype.kind != "i":
-                answers = answers.iloc[:, np.argsort(named)]
+        answers = self.by_state(answers)
         values = answers if isinstance(answers, np.ndarray) else np.asarray(answers, dtype=object)
         if values.shape == (n_rows, 1) and len(states) > 1:
             values = values[:, 0]
@@ -117,6 +175,13 @@ class Codec:
             raise refusal_at(outcomes, int(usable.argmin()), f"{fault}.")
         return probabilities
 
+    def check_unused_target(self, settings: pd.DataFrame, counts: Floats) -> None:
+        """Warn if the settings have outcomes of their own, and these are not the ones given."""
+        if self.target in settings.columns:
+            own = self._labels[self.target].codes(settings[self.target])
+            if ((own >= 0) & (counts[np.arange(len(own)), np.maximum(own, 0)] == 0)).any():
+                warn(f"The column {self.target!r} differs from the outcomes given, and is ignored.")
+
     def answered(self, known: Settings | tuple[Settings, Values]) -> tuple[Ints, Floats]:
         """A log, settings with a column for the target, or (settings, answers), as arrays."""
         settings, answers = known if isinstance(known, tuple) else (known, None)
@@ -130,6 +195,7 @@ class Codec:
                     f"The answers need a column {self.target!r}, or the columns "
                     f"{listing(self.answer_columns)}."
                 )
+            answers = self.in_order(answers, frame, "the answers")
             codes, probabilities = self.encode(frame), self.outcomes(answers, len(frame))
             _, firsts, kind = np.unique(codes, axis=0, return_index=True, return_inverse=True)
             first = firsts[kind.ravel()]
@@ -157,6 +223,10 @@ def as_frame(table: Any, positional: Sequence[str] | None = None) -> pd.DataFram
     except (TypeError, ValueError) as error:
         wanted = f"each of {listing(positional)}" if positional else "each input"
         raise InputError(f"Settings must be a table with a column for {wanted}: {error}") from error
+
+
+def _is_unnamed(table: pd.DataFrame) -> bool:
+    return isinstance(table.columns, pd.RangeIndex) and table.columns.is_monotonic_increasing
 
 
 def _read_probabilities(values: Any) -> tuple[Floats, Bools, str]:

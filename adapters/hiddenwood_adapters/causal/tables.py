@@ -27,7 +27,12 @@ def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
     return Tree.of(structure.wiring, [nodes[name].table for name in gates])
 
 
-def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
+def on_states(structure: Structure) -> list[int]:
     """A node is on in its second state, unless its first is called "yes", "true" or the like."""
-    on = [int(str(structure.states[name][0]).lower() not in _ON_WORDS) for name in structure.nodes]
-    return recognise(tree, on)
+    return [
+        int(str(structure.states[name][0]).lower() not in _ON_WORDS) for name in structure.nodes
+    ]
+
+
+def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
+    return recognise(tree, on_states(structure))

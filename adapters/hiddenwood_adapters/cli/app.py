@@ -1,5 +1,7 @@
 """The `hiddenwood` command. Commands import what they need when they run, so help is quick."""
 
+import io
+import sys
 import warnings
 from typing import Annotated, Any
 
@@ -15,6 +17,8 @@ class _Reporting(TyperGroup):
     """Turns refusals and warnings into one line each on standard error."""
 
     def invoke(self, ctx: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # redirected, it may lack a name's letters
+            sys.stdout.reconfigure(errors="backslashreplace")
         shown: set[str] = set()
 
         def show(message: Warning | str, *_: object, **__: object) -> None:

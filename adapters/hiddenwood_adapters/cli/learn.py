@@ -118,7 +118,8 @@ def learn(
         )
     answers = (answers or Path(f"{output or system.name}.answers.csv")) if command else None
     examples_file = Path(examples) if examples is not None and not examples.isdecimal() else None
-    check_outputs([answers, output, log, picture], [system, table, examples_file])
+    programs = [Path(word.strip("'\"")) for word in (command or "").split() if len(word) < 256]
+    check_outputs([answers, output, log, picture], [system, table, examples_file, *programs])
     _rehearse_results(structure, output, log, picture)
 
     oracle: Any

@@ -48,9 +48,9 @@ def write_bytes(path: PathLike, data: bytes) -> None:
         temporary.write_bytes(data)
 
 
-def check_distinct(output: PathLike, source: object) -> None:
+def check_distinct(output: PathLike | None, source: object) -> None:
     """Refuse an output that is `source`, under any spelling of its path or through a link."""
-    if isinstance(source, str | os.PathLike):
+    if output is not None and isinstance(source, str | os.PathLike):
         with suppress(OSError):
             if Path(output).expanduser().samefile(Path(source).expanduser()):
                 raise InputError(

@@ -86,7 +86,15 @@ def learn_frugally(
     system: System, log: AnswerLog, examples: Ints, rng: np.random.Generator
 ) -> Tree:
     wiring, seed = system.wiring, int(rng.integers(2**63))
-    found = frugal_exp(wiring, log, examples, open_nodes=(), tolerance=1e-12, seed=seed)
+    found = frugal_exp(
+        wiring,
+        log,
+        examples,
+        usual=np.zeros(wiring.n_inputs, int),
+        open_nodes=(),
+        tolerance=1e-12,
+        seed=seed,
+    )
     assert found.tree is not None  # there is no budget to run out of
     return found.tree
 

@@ -17,7 +17,7 @@ import pandas as pd
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count
 from hiddenwood_adapters.aliases import TableOrFile
-from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random
@@ -127,6 +127,7 @@ def reproduce_missing(
         if isinstance(table, str | os.PathLike):
             table = TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
         if isinstance(table, TableFile):
+            check_distinct(Path(folder, "results.csv"), table.source)
             name = Path(name_of(table.source)).name.partition(".")[0]
         with in_memory(table) as content:
             rows = Frame(content).to_pandas()

@@ -26,3 +26,13 @@ def natural_settings(
     shifts = rng.integers(1, np.maximum(n_states, 2), size=moved.shape)
     settings: Ints = (np.asarray(usual) + moved * shifts) % n_states
     return settings
+
+
+def corner_settings(wiring: Wiring, *usual: Ints) -> Ints:
+    """Where all inputs agree: each in its first state, in its second, or in its last; and each in
+    its `usual` state, or one step past it.
+    """
+    n_states = np.array(wiring.n_states[: wiring.n_inputs])
+    by_place = [np.minimum(place, n_states - 1) for place in (0, 1, n_states.max())]
+    shifted = [(np.asarray(each, dtype=int) + step) % n_states for each in usual for step in (0, 1)]
+    return np.unique(np.array([*by_place, *shifted], dtype=wiring.dtype), axis=0)

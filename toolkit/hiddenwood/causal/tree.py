@@ -147,5 +147,6 @@ def total_variation(first: Floats, second: Floats) -> Floats:
 def as_distributions(table: Floats) -> Floats:
     """`table` with negative entries cut off and rows that sum to 1."""
     positive = np.maximum(table, 0)
+    positive += ~positive.any(axis=-1, keepdims=True)  # all digits cancelled: nothing is known
     valid: Floats = positive / positive.sum(axis=-1, keepdims=True)
     return valid

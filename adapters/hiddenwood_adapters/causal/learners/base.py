@@ -26,7 +26,7 @@ class Learner:
         self, structure: Structure | Network, target: str | None, inputs: Sequence[str] | None
     ) -> None:
         self.structure = learnable(structure, target, inputs)
-        self._codec = Codec.of(self.structure)
+        self._codec = Codec.of(self.structure, structure.nodes)
         self._trees: tuple[Tree, Tree] | None = None
         self._network: Network | None = None
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
@@ -11,6 +12,7 @@ from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.errors import HiddenwoodError, InputError, OracleError
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner
+from hiddenwood_adapters.causal.settings import Codec
 
 
 class Experimenter(Learner):
@@ -53,6 +55,14 @@ class Experimenter(Learner):
             reason = str(error) if isinstance(error, HiddenwoodError) else repr(error)
             raise failure(f"The oracle failed: {reason}") from error
         try:
+            if isinstance(own := getattr(oracle, "codec", None), Codec) and isinstance(
+                reply, np.ndarray
+            ):
+                reply = pd.DataFrame(
+                    reply, columns=own.states[own.target]
+                )  # it may order them otherwise
+            if hasattr(reply, "iloc"):
+                reply = self._codec.in_order(reply, self._codec.decode(settings), None)
             answers, usable, fault = self._codec.read_answers(reply, len(settings))
         except (TypeError, ValueError) as error:
             raise failure(f"The oracle's reply is unusable. {error}") from error

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
+from hiddenwood.arrays import Floats
 from hiddenwood.causal.answers import AnswerLog
+from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal, rarest
 from hiddenwood.causal.frugal.result import Result, conclude, irrelevant_inputs, rows_reached
-from hiddenwood.causal.frugal.search import SearchResult, accuracy_goal, frugal_exp
+from hiddenwood.causal.frugal.search import SearchResult, frugal_exp
 from hiddenwood.errors import check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
 from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.tables import on_states
 from hiddenwood_adapters.randomness import Seed, generator
 
 _ROUNDING_AT_MOST = 2e-3  # a misfit below this is likelier rounded answers than wrong wiring
@@ -23,9 +28,12 @@ class Report:
 
     Attributes
     ----------
-    error, largest_error : float
-        Total variation on `n_fresh` answered settings that the model was not fitted to: unused
-        examples, or settings asked for the purpose. NaN if there were none.
+    error : float
+        The mean total variation on `n_fresh` answered settings that the model was not fitted to:
+        unused examples, settings asked for the purpose, and any that it could not fit. NaN if
+        there were none.
+    largest_error : float
+        On any answered setting. NaN if none was fresh.
     n_states : dict
         The states found for each hidden node.
     irrelevant_inputs : list
@@ -127,12 +135,16 @@ class FrugalExp(Experimenter):
             budget = check_count("max_experiments", budget, least=0)
         structure, rng = self.structure, generator(self.random_state)
         open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
-        settings = self._examples(examples)
+        settings, wiring = self._examples(examples), structure.wiring
+        off_states = (1 - np.array(on_states(structure)[: wiring.n_inputs])) % wiring.n_states[
+            : wiring.n_inputs
+        ]
         with self._experimenting(oracle, known, budget) as log:
             found = frugal_exp(
                 structure.wiring,
                 log,
                 settings,
+                usual=off_states,
                 open_nodes=open_nodes,
                 tolerance=tolerance,
                 seed=int(rng.integers(2**63)),
@@ -141,7 +153,9 @@ class FrugalExp(Experimenter):
         self._keep(result.function, result.valid, settings)
         self.network_error_ = result.gap
         self.report_ = self._report(found, result, log, tolerance)
-        self._warn(found, result, tolerance)
+        self._warn(found, result, answers := log.everything()[1], tolerance)
+        if not found.out_of_budget:
+            self._warn_of_what_never_showed(found, answers, tolerance, len(settings))
         return self
 
     def _facts(self) -> dict[str, Any]:
@@ -174,16 +188,18 @@ class FrugalExp(Experimenter):
         wrong = result.misfit > accuracy_goal(tolerance)
         return Report(
             error=float(errors.mean()) if len(errors) else math.nan,
-            largest_error=float(errors.max()) if len(errors) else math.nan,
+            largest_error=result.misfit if len(errors) else math.nan,
             n_fresh=len(errors),
             n_states={names[node]: result.valid.wiring.n_states[node] for node in wiring.hidden},
-            irrelevant_inputs=[names[node] for node in irrelevant_inputs(result.valid, tolerance)],
+            irrelevant_inputs=[
+                names[node] for node in irrelevant_inputs(result.valid, log, tolerance)
+            ],
             unreached_rows=unreached,
             suspects=[names[node] for node, gate in found.gates.items() if wrong and gate.excess],
             out_of_budget=found.out_of_budget,
         )
 
-    def _warn(self, found: SearchResult, result: Result, tolerance: float) -> None:
+    def _warn(self, found: SearchResult, result: Result, answers: Floats, tolerance: float) -> None:
         off = f"The model is off by up to {result.misfit:.2g} on answered settings."
         excess = max(gate.excess for gate in found.gates.values())
         rounding = " If the answers are rounded or noisy, say by how much with tolerance."
@@ -196,6 +212,11 @@ class FrugalExp(Experimenter):
             )
         elif not found.out_of_budget and result.misfit > accuracy_goal(tolerance):
             warn(f"{off} No node was found at fault.{rounding}")
+        elif not found.out_of_budget and result.misfit > rare_goal(answers, tolerance):
+            warn(
+                f"{off} Some outcomes are as rare as {rarest(answers):.2g}, and may be wrong in "
+                "relative terms."
+            )
         if found.out_of_budget:
             warn(
                 f"The budget, max_experiments={self.max_experiments}, ended before the tree was "
@@ -206,4 +227,23 @@ class FrugalExp(Experimenter):
             warn(
                 f"No valid tables were found for the learned function: network_ differs from "
                 f"predict_proba by up to {result.gap:.2g}."
+            )
+
+    def _warn_of_what_never_showed(
+        self, found: SearchResult, answers: Floats, tolerance: float, n_examples: int
+    ) -> None:
+        wiring = self.structure.wiring
+        unseen = [
+            self.structure.nodes[n]
+            for n in wiring.hidden
+            if len(found.gates[n].pivots) == 1 < found.gates[n].bound
+        ]
+        saw_all = len(answers) == math.prod(wiring.n_states[: wiring.n_inputs])
+        advice = "" if saw_all else " If other settings matter, pass some as examples."
+        if np.ptp(answers, axis=0).max() <= 2 * tolerance:
+            warn(f"All {len(answers):,} settings got one answer, so the model is constant.{advice}")
+        elif unseen and not saw_all and not n_examples:
+            warn(
+                f"No setting was found at which {listing(unseen)} changes the outcome, so the "
+                f"model holds them constant.{advice}"
             )

@@ -72,10 +72,13 @@ class LatentLearner(Learner):
 
     def fit(self, settings: Settings, outcomes: Values) -> Self:
         """Fit to one outcome a setting: a target state's name, or a row of probabilities."""
-        codes = self._codec.encode(settings)
+        with self._codec.reading(settings) as frame:
+            codes = self._codec.encode(frame)
         if not len(codes):
             raise InputError("There are no settings to learn from.")
+        outcomes = self._codec.in_order(outcomes, settings, "the outcomes")
         counts = self._codec.outcomes(outcomes, len(codes))
+        self._codec.check_unused_target(frame, counts)
         wiring = self.structure.wiring
         fits = fit_latent(
             wiring,

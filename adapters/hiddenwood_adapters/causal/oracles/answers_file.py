@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +17,41 @@ from hiddenwood_adapters.files.tables.writing import guarded
 
 
 def read_answers(path: Path, codec: Codec) -> pd.DataFrame | None:
-    """The answers so far. A last line that an interruption cut short is dropped."""
+    """The answers so far. Only a last line that an interruption cut short is taken off the file."""
     check_writable(path)
     if not size_of(path):
         return None
     content = path.read_bytes()
-    if next(csv.reader(content.decode("utf-8-sig", "replace").splitlines())) != _header(codec):
+    lines = content.decode("utf-8-sig", "replace").splitlines() or [""]
+    if next(csv.reader(lines[:1])) != _header(codec) or "\ufffd" in "".join(lines[:-1]):
         raise InputError(
-            "this is no file of answers for this structure. Name another.", file=str(path)
+            "this is no file of answers for this structure, in UTF-8 with commas. Name another.",
+            file=str(path),
         )
-    truncate(path, content.rfind(b"\n") + 1)
-    return TableFile(path, decimal=".").read(codec.states) if size_of(path) else None
+    if not content.endswith((b"\n", b"\r")):
+        if len(lines) == 1 or _is_whole(next(csv.reader(lines[-1:])), codec):
+            with path.open("ab") as file:
+                file.write(b"\r\n")
+        else:
+            truncate(path, max(content.rfind(b"\n"), content.rfind(b"\r")) + 1)
+    return TableFile(path, decimal=".", encoding="utf-8-sig").read(codec.states)
 
 
 def add_answer(path: Path, codec: Codec, cells: Sequence[Any]) -> None:
-    with path.open("a", encoding="utf-8", newline="") as file:
+    # Excel needs the byte-order mark to show accents.
+    encoding = "utf-8" if str(codec.states).isascii() else "utf-8-sig"
+    with path.open("a", encoding=encoding, newline="") as file:
         header = [] if file.tell() else [_header(codec)]
         csv.writer(file).writerows([*header, map(guarded, cells)])
         file.flush()
         os.fsync(file.fileno())
+
+
+def _is_whole(cells: Sequence[str], codec: Codec) -> bool:
+    with suppress(ValueError):
+        total = sum(map(float, cells[len(codec.inputs) :]))
+        return len(cells) == len(_header(codec)) and abs(total - 1) < 1e-13
+    return False
 
 
 def size_of(path: Path) -> int:

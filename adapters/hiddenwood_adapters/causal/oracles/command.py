@@ -1,7 +1,6 @@
 """A user's own program as an oracle."""
 
 import csv
-import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -14,7 +13,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, OracleError
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.oracles import answers_file
-from hiddenwood_adapters.causal.oracles.process import output_lines
+from hiddenwood_adapters.causal.oracles.process import output_lines, split_command
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.atomic import PathLike
@@ -26,9 +25,9 @@ _LONGEST_TIMEOUT = 1e7
 class CommandOracle:
     """Asks a program of yours, started once for each batch of settings, without a shell.
 
-    The program reads the settings on its standard input, as CSV with a header. It prints a line for
-    each, in order: a state of the target, or a probability for each state with commas between. It
-    may start with a header of its own. No setting is sent to it twice.
+    The program reads the settings on its standard input, as CSV in UTF-8 with a header. It prints
+    a line for each, in order: a state of the target, or a probability for each state with commas
+    between. It may start with a header of its own. No setting is sent to it twice.
 
     Parameters
     ----------
@@ -67,27 +66,27 @@ class CommandOracle:
             raise InputError(
                 f"timeout must be 0 to {_LONGEST_TIMEOUT:,.0f} seconds; got {timeout!r}."
             )
-        self._arguments, self._timeout = _words(command), timeout
-        self._codec = Codec.of(Structure.from_network(structure))
+        self._arguments, self._timeout = split_command(command), timeout
+        self.codec = Codec.of(Structure.from_network(structure))
         self._path = None if answers is None else Path(answers).expanduser().absolute()
-        self.known = self._path and answers_file.read_answers(self._path, self._codec)
+        self.known = self._path and answers_file.read_answers(self._path, self.codec)
         self._answers: dict[bytes, Floats] = {}
         if self._path and self.known is not None:
             with naming(self._path):
-                codes, kept = self._codec.answered(self.known)
+                codes, kept = self.codec.answered(self.known)
             self._answers = {code.tobytes(): each for code, each in zip(codes, kept, strict=True)}
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states)."""
-        codes = self._codec.encode(settings)
+        codes = self.codec.encode(settings)
         keys = [setting.tobytes() for setting in codes]
         if new := {key: row for row, key in enumerate(keys) if key not in self._answers}:
-            self._ask(list(new), self._codec.decode(codes[list(new.values())]))
+            self._ask(list(new), self.codec.decode(codes[list(new.values())]))
         answers = np.array([self._answers[key] for key in keys])
-        return answers.reshape(len(keys), len(self._codec.answer_columns))
+        return answers.reshape(len(keys), len(self.codec.answer_columns))
 
     def __repr__(self) -> str:
-        return f"<CommandOracle of {self._codec.target!r}: {shlex.join(self._arguments)}>"
+        return f"<CommandOracle of {self.codec.target!r}: {shlex.join(self._arguments)}>"
 
     def _ask(self, keys: Sequence[bytes], settings: pd.DataFrame) -> None:
         rows, count = settings.astype(object).to_numpy().tolist(), 0
@@ -101,7 +100,7 @@ class CommandOracle:
                 self._answers[keys[count - 1]] = answer
                 if self._path:
                     cells = [*rows[count - 1], *answer.tolist()]
-                    answers_file.add_answer(self._path, self._codec, cells)
+                    answers_file.add_answer(self._path, self.codec, cells)
         if count != len(rows):  # there is no telling which line answers which setting
             for key in keys[:count]:
                 del self._answers[key]
@@ -122,8 +121,8 @@ class CommandOracle:
 
     def _answer_places(self, cells: list[str]) -> list[int] | None:
         """If `cells` is a header, where the answers stand."""
-        target, states = self._codec.target, list(map(str, self._codec.states[self._codec.target]))
-        for names in ([target], self._codec.answer_columns, states):
+        target, states = self.codec.target, list(map(str, self.codec.states[self.codec.target]))
+        for names in ([target], self.codec.answer_columns, states):
             if set(names) <= set(cells) and not self._is_answer(cells):
                 return [cells.index(name) for name in names]
         return None
@@ -135,19 +134,8 @@ class CommandOracle:
 
     def _answer(self, cells: list[str], number: int) -> Floats:
         try:
-            return np.asarray(self._codec.outcomes(cells if len(cells) == 1 else [cells], 1)[0])
+            return np.asarray(self.codec.outcomes(cells if len(cells) == 1 else [cells], 1)[0])
         except InputError as error:
             raise OracleError(
                 f"Line {number} of the program's output is no answer: {error.reason}"
             ) from None
-
-
-def _words(command: str | Sequence[PathLike]) -> list[str]:
-    with suppress(ValueError, TypeError):
-        if (
-            words := shlex.split(command)
-            if isinstance(command, str)
-            else [os.fspath(each) for each in command]
-        ):
-            return words
-    raise InputError(f"Cannot read the command {command!r}: it is empty, or a quote is open.")

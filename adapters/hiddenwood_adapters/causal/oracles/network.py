@@ -55,7 +55,7 @@ class DoOracle:
         chosen = set(self.inputs)
         causes = upstream(parents, target, chosen)
         nodes = from_pgmpy(network, [name for name in causes if name not in chosen])
-        self._codec = Codec(self.inputs, target, states)
+        self.codec = Codec(self.inputs, target, states, parents)
 
         edges = sum(len(node.parents) for node in nodes.values())
         if edges == len(causes) - 1 and chosen == {
@@ -72,7 +72,7 @@ class DoOracle:
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states)."""
-        return self._predict(self._codec.encode(settings))
+        return self._predict(self.codec.encode(settings))
 
     def __repr__(self) -> str:
         return f"<DoOracle of {self.target!r}: {len(self.inputs)} inputs>"

@@ -2,18 +2,35 @@
 
 import os
 import queue
+import shlex
+import shutil
 import signal
 import subprocess
+import sysconfig
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from typing import IO
 
-from hiddenwood.errors import OracleError
+from hiddenwood.errors import InputError, OracleError
+from hiddenwood_adapters.files.atomic import PathLike
 
 _LONGEST_LINE, _LONGEST_COMPLAINT = 2**20, 300
+_WINDOWS = os.name == "nt"
+
+
+def split_command(command: str | Sequence[PathLike]) -> list[str]:
+    with suppress(ValueError, TypeError):
+        words: Iterable[PathLike] = command
+        if isinstance(command, str):
+            words = splitter = shlex.shlex(command, posix=True)
+            splitter.whitespace_split, splitter.commenters = True, ""
+            splitter.escape = "" if _WINDOWS else "\\"  # there, it parts a path's folders
+        if found := [os.fspath(word) for word in words]:
+            return found
+    raise InputError(f"Cannot read the command {command!r}: it is empty, or a quote is open.")
 
 
 def output_lines(
@@ -23,9 +40,13 @@ def output_lines(
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
         stdin.write(given)
         stdin.seek(0)
+        # Left to itself, Windows looks beside the interpreter first, and so outside an environment.
+        folders = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+        program = shutil.which(arguments[0], path=folders) or arguments[0]
         try:
             process = subprocess.Popen(
-                arguments,
+                [program, *arguments[1:]],
+                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
@@ -61,11 +82,12 @@ def _last_line(file: IO[bytes]) -> str:
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    with suppress(ProcessLookupError):
-        if hasattr(os, "killpg"):
+    with suppress(OSError):  # such as macOS's EPERM for a group whose members have all ended
+        if not _WINDOWS:
             os.killpg(process.pid, signal.SIGKILL)
-        else:  # Windows
-            process.kill()
+        elif process.poll() is None:
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
+    process.kill()
     process.wait()
 
 

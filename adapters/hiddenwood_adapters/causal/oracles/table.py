@@ -37,21 +37,21 @@ class TableOracle:
     """
 
     def __init__(self, table: TableOrFile, target: str | Structure) -> None:
-        self._declared = Codec.of(target) if isinstance(target, Structure) else None
+        self.codec = Codec.of(target) if isinstance(target, Structure) else None
         self._target = target.target if isinstance(target, Structure) else target
-        with in_memory(table, self._declared.states if self._declared else None) as content:
-            self.table = as_frame(content, self._declared.inputs if self._declared else None).copy()
+        with in_memory(table, self.codec.states if self.codec else None) as content:
+            self.table = as_frame(content, self.codec.inputs if self.codec else None).copy()
             opening = f"P({self._target}="
             self._chances = [c for c in self.table.columns if str(c).startswith(opening)]
             if not self._chances and self._target not in self.table.columns:
                 raise unknown_name("column", self._target, self.table.columns)
             if not len(self.table):
                 raise InputError("the table has no rows.")
-            self._index = self._indexed(self._declared) if self._declared else None
+            self._index = self._indexed(self.codec) if self.codec else None
 
     def __call__(self, settings: Any) -> Any:
         """The answer to each setting."""
-        if self._declared is None:
+        if self.codec is None:
             with in_memory(settings) as content:
                 settings = as_frame(content)
             inputs = [c for c in settings.columns if c not in (self._target, *self._chances)]
@@ -64,7 +64,7 @@ class TableOracle:
         if -1 in rows:
             lacking = codec.decode(codes[[rows.index(-1)]]).to_dict("records")[0]
             raise InputError(f"The table is not complete: it lacks {lacking}.")
-        if self._declared:
+        if self.codec:
             return probabilities[rows]
         return self.table[self._chances or self._target].iloc[rows].set_axis(settings.index)
 

@@ -1,16 +1,15 @@
 """Recording a sheet's outcomes so that nothing counts twice."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.study import batches
 from hiddenwood_adapters.causal.study.sheets import Entry, read_sheet, trial_id, trial_number
 from hiddenwood_adapters.causal.study.store import Records, Trial
 from hiddenwood_adapters.files.atomic import PathLike
@@ -36,7 +35,12 @@ class Told:
 
 
 def record(
-    records: Records, prefix: str, sheet: pd.DataFrame, entries: Sequence[Entry], batch: str | None
+    records: Records,
+    prefix: str,
+    sheet: pd.DataFrame,
+    entries: Sequence[Entry],
+    batch: str | None,
+    file_name: str | None,
 ) -> Told:
     """Check every row against the store and write what is new, in the caller's transaction."""
     trials = {trial.number: trial for trial in records.trials()}
@@ -67,51 +71,12 @@ def record(
                 "was mistyped, correct it.",
             )
     observations = [entry for entry in entries if entry.trial is None and any(entry.counts)]
-    for entry in _not_yet_told(sheet, observations, list(trials.values()), batch):
+    batch = batches.settle_name(observations, list(trials.values()), batch, file_name)
+    for entry in batches.not_yet_told(sheet, observations, list(trials.values()), batch, prefix):
         records.set_counts(records.add(entry.setting, batch), entry.counts, told)
         new += sum(entry.counts)
     blank = sum(not any(entry.counts) for entry in entries)
     return Told(new, sum(sum(entry.counts) for entry in entries) - new, blank)
-
-
-def _not_yet_told(
-    sheet: pd.DataFrame, observations: Sequence[Entry], trials: Sequence[Trial], batch: str | None
-) -> list[Entry]:
-    """A named batch may come again: in part, reordered or with more rows. It may not differ."""
-    earlier = Counter(
-        _key(t) for t in trials if batch is not None and t.batch == batch and t.counts
-    )
-    new = []
-    for entry in observations:
-        key = _key(entry)
-        if earlier[key] > 0:
-            earlier[key] -= 1
-        else:
-            new.append(entry)
-    if new and earlier.total():
-        raise refusal_at(
-            sheet,
-            new[0].row,
-            f"the batch {batch!r} was told before with other rows. If "
-            "these are new observations, give the batch another name; if one was mistyped, "
-            "correct it.",
-        )
-    return new
-
-
-def _key(row: Entry | Trial) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """What makes two observations the same."""
-    return tuple(row.setting), tuple(row.counts or ())
-
-
-def batch_holding(records: Records, entries: Sequence[Entry]) -> str | None:
-    """The name of an earlier batch that has exactly the observations among `entries`."""
-    wanted = Counter(_key(entry) for entry in entries if entry.trial is None and any(entry.counts))
-    batches: dict[str, Counter[Any]] = defaultdict(Counter)
-    for trial in records.trials():
-        if trial.batch is not None and trial.counts:
-            batches[trial.batch][_key(trial)] += 1
-    return next((name for name, rows in batches.items() if rows == wanted), None)
 
 
 def check_replaceable(path: PathLike, codec: Codec, prefix: str, trials: Sequence[Trial]) -> None:

@@ -1,7 +1,7 @@
 """Sheets of trials: the tables that a study hands out, and reads back with their outcomes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,10 @@ import pandas as pd
 from hiddenwood.arrays import Ints
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.labels import Labels, refusal_at
+from hiddenwood_adapters.labels import refusal_at
 
 TRIAL = "trial"
+_ID = r"\s*[tT][0-9a-fA-F]{6}-[0-9]{5,}\s*"
 _MOST_OUTCOMES = 10**9  # in one cell
 
 
@@ -55,20 +56,49 @@ def make_sheet(
 
 def read_sheet(codec: Codec, frame: pd.DataFrame, outcomes: Any = None) -> list[Entry]:
     ids = _ids(frame, codec)
-    outcomes = _outcomes_of(frame, codec) if outcomes is None else _aligned(outcomes, ids)
-    counts = read_counts(codec, outcomes, len(frame))
+    if outcomes is None:
+        counts = read_counts(codec, _outcomes_of(frame, codec), len(frame))
+    else:
+        counts = read_counts(codec, _aligned(codec, outcomes, frame, ids), len(frame))
+        codec.check_unused_target(frame, counts)
     rows = zip(ids, codec.encode(frame).tolist(), counts.tolist(), strict=True)
     return [Entry(row, *each) for row, each in enumerate(rows)]
 
 
-def _ids(frame: pd.DataFrame, codec: Codec) -> list[str | None]:
-    named = [
-        name for name in frame.columns if str(name).lower() == TRIAL and name not in codec.states
+def _ids(table: Any, codec: Codec) -> list[str | None]:
+    """From the index or the column that holds trial ids, whatever it is called by now."""
+    columns = [
+        table.index.to_series(),
+        *(own for name, own in pd.DataFrame(table).items() if name not in codec.states),
     ]
-    if frame.index.name != TRIAL and not named:
-        return [None] * len(frame)
-    column = frame.index if frame.index.name == TRIAL else frame[named[0]]
-    return [None if pd.isna(each) or not str(each).strip() else str(each) for each in column]
+    with_ids = [
+        own for own in columns if own.dtype.kind == "O" and own.astype(str).str.fullmatch(_ID).any()
+    ]
+    named = [own for own in columns if str(own.name).lower() == TRIAL]
+    if not (
+        found := [own for own in named if any(own is each for each in with_ids)]
+        or with_ids
+        or named
+    ):
+        return [None] * len(table)
+    if any(own.tolist() != found[0].tolist() for own in found if with_ids):
+        raise InputError(
+            f"The columns {listing(own.name for own in found)} hold different trial ids."
+        )
+    return [None if pd.isna(each) or not str(each).strip() else str(each) for each in found[0]]
+
+
+def _aligned(codec: Codec, outcomes: Any, frame: pd.DataFrame, ids: Sequence[str | None]) -> Any:
+    """Outcomes that carry trial ids follow those, and may be for only some of the trials."""
+    if isinstance(outcomes, Mapping) and all(re.fullmatch(_ID, str(key)) for key in outcomes):
+        outcomes = pd.Series(outcomes, dtype=object)
+    if not hasattr(outcomes, "iloc") or not any(ids) or not any(own := _ids(outcomes, codec)):
+        return codec.in_order(outcomes, frame, "the outcomes")
+    if own == ids:
+        return outcomes
+    if len(set(own)) < len(own) or not set(own) <= set(ids):
+        raise InputError("The outcomes' trial ids repeat, or are not among those of the settings.")
+    return outcomes.astype(object).set_axis(own).reindex(ids)
 
 
 def _outcomes_of(frame: pd.DataFrame, codec: Codec) -> Any:
@@ -91,19 +121,9 @@ def _outcomes_of(frame: pd.DataFrame, codec: Codec) -> Any:
     return counts
 
 
-def _aligned(outcomes: Any, ids: Sequence[str | None]) -> Any:
-    """Outcomes that carry trial ids follow those, whatever their order."""
-    index = getattr(outcomes, "index", None)
-    if getattr(index, "name", None) != TRIAL or list(outcomes.index) == list(ids) or not any(ids):
-        return outcomes
-    if not outcomes.index.is_unique or not set(outcomes.index) <= set(ids):
-        raise InputError("The outcomes' trial ids repeat, or are not among those of the settings.")
-    return outcomes.astype(object).reindex(ids)
-
-
 def read_counts(codec: Codec, outcomes: Any, n_rows: int) -> Ints:
     """State names, or a count for each state, as (rows, target states). A null is no outcome."""
-    states = codec.states[codec.target]
+    states, outcomes = codec.states[codec.target], codec.by_state(outcomes)
     values = np.asarray(outcomes, dtype=object)
     if values.shape in ((n_rows,), (n_rows, 1)):
         column = outcomes if isinstance(outcomes, pd.Series) else values.ravel()
@@ -114,11 +134,8 @@ def read_counts(codec: Codec, outcomes: Any, n_rows: int) -> Ints:
             f"Expected {n_rows} outcomes, or counts of shape {(n_rows, len(states))}; got "
             f"shape {values.shape}."
         )
-    if isinstance(outcomes, pd.DataFrame) and list(outcomes.columns) != count_columns(codec):
-        named = Labels(states).codes(list(outcomes.columns))
-        if sorted(named) != list(range(len(states))):
-            raise InputError(f"Columns of counts must be named for the states {listing(states)}.")
-        values = values[:, np.argsort(named)]
+    if isinstance(outcomes, pd.DataFrame) and min(map(codec.state_in, outcomes.columns)) < 0:
+        raise InputError(f"Columns of counts must be named for the states {listing(states)}.")
     cells = np.where(pd.isna(values), 0, values).ravel()
     numbers = pd.to_numeric(cells, errors="coerce").astype(float).reshape(values.shape)
     whole = (numbers >= 0) & (numbers <= _MOST_OUTCOMES) & (numbers == np.round(numbers))

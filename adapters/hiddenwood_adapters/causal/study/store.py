@@ -127,7 +127,7 @@ class Store:
         """Make the study, unless the file holds something already."""
         if self.path is not None:
             check_writable(self.path)
-        with self._transaction("BEGIN IMMEDIATE", "rwc") as connection:
+        with self._transaction("BEGIN IMMEDIATE", create=True) as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                 for statement in _SCHEMA:
                     connection.execute(statement)
@@ -136,13 +136,13 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Records]:
-        with self._transaction("BEGIN", "rw") as connection:
+        with self._transaction("BEGIN") as connection:
             yield self._checked(connection)
 
     @contextmanager
     def writing(self) -> Iterator[Records]:
         """All or nothing, and no other writer in between."""
-        with self._transaction("BEGIN IMMEDIATE", "rw") as connection:
+        with self._transaction("BEGIN IMMEDIATE") as connection:
             yield self._checked(connection)
 
     def trials(self) -> list[Trial]:
@@ -160,18 +160,15 @@ class Store:
         return Records(connection)
 
     @contextmanager
-    def _transaction(self, begin: str, mode: str) -> Iterator[sqlite3.Connection]:
-        if mode != "rwc" and self.path is not None and not self.path.is_file():
+    def _transaction(self, begin: str, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+        if not create and self.path is not None and not self.path.is_file():
             raise InputError(f"There is no study at {self._name}.")
         with self._lock:
             connection = self._memory
             try:
                 if connection is None:
                     assert self.path is not None
-                    address = f"{self.path.as_uri()}?mode={mode}"
-                    connection = sqlite3.connect(
-                        address, _WAIT_SECONDS, isolation_level=None, uri=True
-                    )
+                    connection = sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)
                     connection.execute("PRAGMA synchronous = FULL")
                     connection.execute("PRAGMA trusted_schema = OFF")
                 connection.execute(begin)

@@ -22,17 +22,12 @@ from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.study import sheets
-from hiddenwood_adapters.causal.study.recording import (
-    Told,
-    batch_holding,
-    check_replaceable,
-    record,
-)
+from hiddenwood_adapters.causal.study.recording import Told, check_replaceable, record
 from hiddenwood_adapters.causal.study.status import Status, wiring_test
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.study.stored_fit import digest_of, stored_mode
 from hiddenwood_adapters.causal.tables import named_tree
-from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
 from hiddenwood_adapters.files.tables.writing import write_table
@@ -153,15 +148,14 @@ class Study:
             column for each state. By default, the table's own column for the target.
         batch : str, optional
             A name for the rows without an id, which makes telling them twice harmless. Those of a
-            file go by its name, and count once even from a renamed copy.
+            file go by its name, and count once even from a renamed, longer or shorter copy.
         """
         file, batch = as_file(settings), None if batch is None else str(batch)
         with self._codec.reading(settings) as sheet:
             entries = sheets.read_sheet(self._codec, sheet, outcomes)
             with self._store.writing() as records:
-                if file and not batch:
-                    batch = batch_holding(records, entries) or Path(name_of(file.source)).stem
-                return record(records, self._prefix, sheet, entries, batch)
+                name = Path(name_of(file.source)).stem if file else None
+                return record(records, self._prefix, sheet, entries, batch, name)
 
     def correct(self, trial: str, outcome: Any) -> None:
         """Replace a trial's outcome by a state, or by counts. None takes the outcome back."""
@@ -246,6 +240,7 @@ class Study:
         """Draw the tree and, once there are outcomes, its fit. With `path`, also save it."""
         from hiddenwood_adapters.causal.plots import draw_tree
 
+        check_distinct(path, self._store.path)
         tree = self._posterior().tree if self.n_trials else None
         return draw_tree(self.structure, tree, path=path)
 
@@ -253,6 +248,7 @@ class Study:
         """Write one HTML page: the tree, its tables with intervals, and the learning curve."""
         from hiddenwood_adapters.causal.study.report import write_report
 
+        check_distinct(path, self._store.path)
         if not (status := self.status()).n_trials:
             raise InputError("There is nothing to report yet: no outcome has been told.")
         write_report(self.structure, status, self._posterior(), self.learning_curve(), path)

@@ -38,12 +38,20 @@ class CellParser:
             raise InputError(f"decimal must be '.' or ','; got {decimal!r}.")
         self._delimiter, self._decimal, self._states = delimiter, decimal, states
         self._marks_seen: set[str] = set()
+        self._column_marks: dict[str, str] = {}
+        self._settled: dict[
+            str, tuple[str, InputError]
+        ] = {}  # columns whose numbers were ambiguous
 
     def typed(self, cells: pd.DataFrame) -> pd.DataFrame:
         columns = [_Column(name, cells[name], self._states.get(name)) for name in cells.columns]
         for column in columns:
             if len(column.marks) == 1:
                 self._marks_seen |= column.marks
+                self._column_marks[column.name] = next(iter(column.marks))
+        for name, (mark, refusal) in self._settled.items():
+            if self._mark_for(name, mark) != mark:  # earlier frames would now be read otherwise
+                raise refusal
         typed = {column.name: self._values(column) for column in columns}
         return pd.DataFrame(typed, index=cells.index)
 
@@ -78,18 +86,26 @@ class CellParser:
         if len(column.marks) == 1:
             return next(iter(column.marks))
         unclear = next((text for text in column.texts if "." in text or "," in text), None)
-        if unclear is None or self._decimal:
-            return self._decimal or "."
-        if len(self._marks_seen) == 1:
-            return next(iter(self._marks_seen))
-        if "." in unclear and self._delimiter != ";" and "," not in self._marks_seen:
+        if unclear is None:
             return "."
-        raise InputError(
-            f"{unclear!r}, in the column {column.name!r}, is "
-            "ambiguous: it may hold a decimal mark or a thousands separator. Name the decimal "
-            "mark with decimal= or --decimal.",
+        refusal = InputError(
+            f"{unclear!r}, in the column {column.name!r}, is ambiguous: it may hold a decimal mark "
+            "or a thousands separator. Name the decimal mark with decimal= or --decimal.",
             line=column.line_of(unclear),
         )
+        usual = "." if "." in unclear and self._delimiter != ";" else None
+        if (mark := self._mark_for(column.name, usual)) is None:
+            raise refusal
+        self._settled.setdefault(column.name, (mark, refusal))
+        return mark
+
+    def _mark_for(self, name: str, usual: str | None) -> str | None:
+        """What the column itself has shown, else what the user said, else the rest of the file."""
+        if mark := self._column_marks.get(name, self._decimal):
+            return mark
+        if not self._marks_seen:
+            return usual
+        return next(iter(self._marks_seen)) if len(self._marks_seen) == 1 else None
 
 
 class _Column:

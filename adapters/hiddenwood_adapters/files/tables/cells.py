@@ -14,11 +14,13 @@ import pandas as pd
 
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.files.source import MIB, as_text
+from hiddenwood_adapters.labels import GAP_SPELLINGS
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 4 * MIB
 MAX_SHEET_BYTES = 1024 * MIB
 _SAMPLE_ROWS = 200
+_NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 
 Row = tuple[int, list[str]]  # a line number and its cells
 
@@ -51,6 +53,7 @@ def text_frames(grid: Grid, cells_a_frame: int) -> Iterator[pd.DataFrame]:
     head = list(islice(rows, _SAMPLE_ROWS))
     start = _header_position(head)
     names = _column_names(head[start], head[start + 1 :])
+    _warn_of_a_second_header(head[start][0], head[start + 1 :])
     body = _full_rows(chain(head[start + 1 :], rows), names)
     size, first = max(1, cells_a_frame // len(names)), True
     while (chunk := list(islice(body, size))) or first:
@@ -166,6 +169,22 @@ def _header_position(head: list[Row]) -> int:
                 )
             return position
     return 0
+
+
+def _warn_of_a_second_header(line: int, rows: list[Row]) -> None:
+    """Words above nothing but numbers are a header under a full-width title, or units."""
+    if len(rows) < 2 or any(_NUMERAL.fullmatch(cell) for cell in rows[0][1]):
+        return
+    tops = []
+    for top, *below in zip(*(cells for _, cells in rows if any(cells)), strict=False):
+        values = [cell for cell in below if cell.strip().lower() not in GAP_SPELLINGS]
+        if values and all(map(_NUMERAL.fullmatch, values)):
+            tops.append(top.strip().lower())
+    if tops and not GAP_SPELLINGS.intersection(tops) and not any("inf" in top for top in tops):
+        warn(
+            f"Line {line} was read as the header, but line {rows[0][0]} has words where all later "
+            "lines have numbers. If one of the two is a title or holds units, delete it."
+        )
 
 
 def _column_names(header: Row, sample: list[Row]) -> list[str]:

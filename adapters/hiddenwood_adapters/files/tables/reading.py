@@ -192,6 +192,10 @@ def _parquet_frames(
         for batch in [file.read()] if whole or not n_rows else file.iter_batches(size):
             # Arrow's own types keep every chunk alike, and long ids with gaps out of floats.
             frame = batch.to_pandas(types_mapper=None if whole else pd.ArrowDtype)
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                is_long = whole and column.null_count and pa.types.is_integer(column.type)
+                if is_long and name in frame and frame[name].abs().max() >= 2**53:
+                    frame[name] = pd.array(column.to_pylist())  # a float would lose digits
             frame = frame.reset_index(drop=not any(frame.index.names))
             frame.index = pd.RangeIndex(start, start + len(frame), name="row")
             start += len(frame)

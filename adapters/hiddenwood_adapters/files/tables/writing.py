@@ -1,11 +1,18 @@
 """Writing tables as CSV, TSV, xlsx or Parquet, with text that no spreadsheet takes as a formula."""
 
+import codecs
 import gzip
+import math
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hiddenwood.errors import InputError
@@ -16,7 +23,8 @@ from hiddenwood_adapters.files.source import naming
 # so that reading takes off exactly what writing put on.
 _NEEDS_GUARD = re.compile(r"'*[\t\r\n]|'* *[=+\-@]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
-_XLSX_ROWS = 1_048_576
+_XLSX_ROWS, _XLSX_COLUMNS, _XLSX_LETTERS = 1_048_576, 16_384, 32_767
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 
 
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) -> None:
@@ -63,6 +71,7 @@ def unguarded(cell: str) -> str:
 def _write_text(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) -> None:
     opener: Any = gzip.open if final.suffix.lower() == ".gz" else open
     separator = "\t" if ".tsv" in final.name.lower() else ","
+    is_plain = True
     with opener(temporary, "wt", encoding="utf-8", newline="") as file:
         for index, frame in enumerate(frames):
             safe = frame.copy(deep=False)
@@ -71,25 +80,32 @@ def _write_text(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) ->
                     column = frame.iloc[:, place].astype(object)
                     safe.isetitem(place, column.map(guarded, na_action="ignore"))
             safe.columns = [guarded(name) for name in frame.columns]
-            safe.to_csv(file, sep=separator, index=False, header=index == 0, lineterminator="\r\n")
+            text = safe.to_csv(sep=separator, index=False, header=index == 0, lineterminator="\r\n")
+            is_plain &= text.isascii()
+            file.write(text)
+    if not is_plain and opener is open:  # Excel needs a byte-order mark to show accents
+        with tempfile.TemporaryFile(dir=temporary.parent) as copy, temporary.open("rb+") as written:
+            shutil.copyfileobj(written, copy)
+            copy.seek(0)
+            written.seek(0)
+            written.write(codecs.BOM_UTF8)
+            shutil.copyfileobj(copy, written)
 
 
 def _write_xlsx(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) -> None:
     from openpyxl import Workbook
-    from openpyxl.utils.exceptions import IllegalCharacterError
 
     book = Workbook()
     sheet, n_rows = book.active, 0
     for index, frame in enumerate(frames):
         n_rows += len(frame)
-        if n_rows >= _XLSX_ROWS:
-            raise InputError(f"a sheet holds under {_XLSX_ROWS:,} rows. Use CSV.")
+        if n_rows >= _XLSX_ROWS or frame.shape[1] > _XLSX_COLUMNS:
+            raise InputError(
+                f"a sheet holds under {_XLSX_ROWS:,} rows, and {_XLSX_COLUMNS:,} columns. Use CSV."
+            )
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-        try:
-            for row in [list(frame.columns), *rows] if index == 0 else rows:
-                sheet.append(row)
-        except IllegalCharacterError as error:
-            raise InputError("xlsx cannot hold control characters. Use CSV.") from error
+        for row in [list(frame.columns), *rows] if index == 0 else rows:
+            sheet.append([_xlsx_value(*pair) for pair in zip(row, frame.columns, strict=True)])
     for row in sheet.iter_rows():
         for cell in row:
             if isinstance(cell.value, str):
@@ -97,12 +113,33 @@ def _write_xlsx(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) ->
     book.save(temporary)
 
 
+def _xlsx_value(value: Any, column: Any) -> Any:
+    """What a cell cannot hold as it is goes in as text."""
+    if isinstance(value, np.number | np.bool_ | np.ndarray):
+        value = value.tolist()
+    if (
+        value is None
+        or (isinstance(value, int) and abs(value) < 10**15)  # Excel keeps 15 digits
+        or (isinstance(value, float) and math.isfinite(value))
+        or (isinstance(value, Decimal) and value.is_finite() and len(value.as_tuple().digits) <= 15)
+        or (isinstance(value, date) and value.year >= 1900 and not getattr(value, "tzinfo", None))
+        or (isinstance(value, time) and not value.tzinfo)
+    ):
+        return value
+    if len(text := str(value)) > _XLSX_LETTERS or re.search(_CONTROL, text):
+        raise InputError(
+            f"a cell of the column {column!r:.80} has control characters, or more than "
+            f"{_XLSX_LETTERS:,} letters, which xlsx cannot hold. Use CSV."
+        )
+    return text
+
+
 def _write_parquet(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
-    first = next(tables)
+    first = next(tables, pa.table({}))
     with pq.ParquetWriter(temporary, first.schema) as writer:
         writer.write_table(first)
         for table in tables:

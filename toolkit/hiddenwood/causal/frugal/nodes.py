@@ -140,11 +140,14 @@ class LinearGate(Gate):
         if not self.contexts:
             return
         answers = yield np.concatenate([self.settings(rows, each) for each in self.contexts])
-        columns = np.hstack(np.split(answers, len(self.contexts)))
+        by_context = np.split(answers, len(self.contexts))
+        columns = np.hstack(by_context)
+        # A probability near 1 says what the others do, but has lost the digits of a rare one.
+        precise = np.hstack([each.min(axis=0) < 1 - _RARE for each in by_context])
         while True:
             at_pivots = columns[self.row_numbers(self.pivot_rows)]
-            shifts = at_pivots[1:] - at_pivots[0]
-            weights = np.linalg.lstsq(shifts.T, (columns - at_pivots[0]).T, rcond=None)[0].T
+            shifts, moves = at_pivots[1:] - at_pivots[0], columns - at_pivots[0]
+            weights = np.linalg.lstsq(shifts.T[precise], moves.T[precise], rcond=None)[0].T
             self.table = np.column_stack([1 - weights.sum(axis=1), weights])
             unexplained = self._unexplained(columns, self.table, at_pivots)
             if not unexplained.any() or len(self.pivots) >= self.bound:
@@ -167,7 +170,7 @@ class LinearGate(Gate):
         return np.where(residuals > noise, residuals, 0)
 
 
-_SPARE_TRIES = 2
+_SPARE_TRIES, _RARE = 2, 1e-4
 
 
 @dataclass

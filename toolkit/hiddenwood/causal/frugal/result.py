@@ -7,8 +7,9 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.em import fit_em, random_tables
+from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal
 from hiddenwood.causal.frugal.nodes import Gate
-from hiddenwood.causal.frugal.search import SearchResult, accuracy_goal
+from hiddenwood.causal.frugal.search import SearchResult
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.sampling import uniform_settings
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
@@ -41,14 +42,22 @@ def conclude(
             function, fresh = fitted, held_out
 
     bounds = [*wiring.n_states[: wiring.n_inputs], *(gate.bound for gate in found.gates.values())]
-    misfit = float(errors(function, settings, log).max(initial=0))
-    valid = valid_tables(function, bounds, max(1e-9, 10 * tolerance, misfit), rng)
+    misses = errors(function, settings, log)
+    misfit, goal = float(misses.max(initial=0)), accuracy_goal(tolerance)
+    if (
+        not found.out_of_budget
+    ):  # an answer that resisted the fit is no less telling than a fresh one
+        fresh = np.unique(np.concatenate([fresh, settings[misses > goal]]), axis=0)
+    slack = min(max(1e-9, 10 * tolerance), rare_goal(answers, tolerance))
+    valid = valid_tables(function, bounds, max(slack, misfit), rng)
     compared = np.concatenate([settings[:2000], uniform_settings(wiring, 2000, rng)])
     learned = as_distributions(function.predict(compared))
     gap = total_variation(learned, valid.predict(compared)).max()
-    if gap <= accuracy_goal(tolerance):
+    if gap <= min(goal, max(rare_goal(answers, tolerance), misfit)):
         function, gap = valid, 0.0
-    return Result(function, valid, float(gap), errors(function, fresh, log), misfit)
+    misfit = float(errors(function, settings, log).max(initial=0))
+    fresh_errors = errors(function, fresh, log)
+    return Result(function, valid, float(gap), fresh_errors, misfit)
 
 
 def errors(tree: Tree, answered: Ints, log: AnswerLog) -> Floats:
@@ -66,18 +75,31 @@ def _fit_to_answers(
     return Tree.of(wiring, fits.best())
 
 
-def irrelevant_inputs(tree: Tree, threshold: float) -> list[int]:
-    """Inputs from which no change reaches the target."""
+def irrelevant_inputs(tree: Tree, log: AnswerLog, tolerance: float) -> list[int]:
+    """Inputs from which no change reaches the target, in the model or among the answers."""
     wiring = tree.wiring
     matters = {wiring.target}
     for node in reversed(wiring.gates):
         before = 1
         for parent in wiring.parents[node]:
             by_state = tree.tables[node].reshape(before, wiring.n_states[parent], -1)
-            if node in matters and np.ptp(by_state, axis=1).max() > threshold:
+            if node in matters and np.ptp(by_state, axis=1).max() > tolerance:
                 matters.add(parent)
             before *= wiring.n_states[parent]
-    return [node for node in range(wiring.n_inputs) if node not in matters]
+    idle = np.array([node not in matters for node in range(wiring.n_inputs)])
+    settings, answers = log.everything()
+    if idle.any() and len(settings):
+        _, firsts, group = np.unique(
+            settings * ~idle, axis=0, return_index=True, return_inverse=True
+        )
+        group = group.ravel()
+        low, high = np.ones_like(answers[firsts]), np.zeros_like(answers[firsts])
+        np.minimum.at(low, group, answers)
+        np.maximum.at(high, group, answers)
+        unexplained = ((high - low).max(axis=1) > 2 * tolerance)[group]
+        idle &= (settings == settings[firsts[group]])[unexplained].all(axis=0)
+    found: list[int] = np.flatnonzero(idle).tolist()
+    return found
 
 
 def rows_reached(gate: Gate, log: AnswerLog) -> int:

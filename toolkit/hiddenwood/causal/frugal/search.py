@@ -8,16 +8,19 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog, OutOfBudget
+from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal
 from hiddenwood.causal.frugal.batching import Work, run_together
 from hiddenwood.causal.frugal.blame import blame
 from hiddenwood.causal.frugal.nodes import DeterministicGate, Gate, Input, LinearGate, Target
 from hiddenwood.causal.frugal.probes import Prober
-from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.sampling import corner_settings, natural_settings, uniform_settings
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring
 
 OPEN_BOUND = 64  # states of a node whose count is left to the learner
 _FRESH_SETTINGS = 12  # the fewest on which a model is checked, where the budget allows
+_SCOUTS, _RARE_SETTINGS = 20, 100
+_RARE = 1e-4
 _FAILURES = 4  # counterexamples that may resist repair before the search gives up
 # Fruitless probes drawn for each table row in doubt. A state of a deterministic node may show in
 # one row and one context only, whereas probabilities give it away almost everywhere.
@@ -33,25 +36,24 @@ class SearchResult:
     out_of_budget: bool
 
 
-def accuracy_goal(tolerance: float) -> float:
-    """Errors below this are put down to the answers' own imprecision, and not chased."""
-    return min(max(1e-7, 100 * tolerance), 0.25)
-
-
 def frugal_exp(
     wiring: Wiring,
     log: AnswerLog,
     examples: Ints,
     *,
+    usual: Ints,
     open_nodes: Collection[int],
     tolerance: float,
     seed: int,
 ) -> SearchResult:
-    """Treat the system as deterministic until an answer shows otherwise."""
+    """Treat the system as deterministic until an answer shows otherwise.
+
+    `usual` is a guess at the setting that hides least, from which to start without examples.
+    """
     deterministic = _all_certain(log.ask(examples, "example"))
     while True:
         search = _Search(
-            wiring, log, examples, tolerance, deterministic, np.random.default_rng(seed)
+            wiring, log, examples, usual, tolerance, deterministic, np.random.default_rng(seed)
         )
         try:
             return search.run(open_nodes)
@@ -69,6 +71,7 @@ class _Search:
         wiring: Wiring,
         log: AnswerLog,
         examples: Ints,
+        usual: Ints,
         tolerance: float,
         deterministic: bool,
         rng: np.random.Generator,
@@ -78,8 +81,11 @@ class _Search:
         # The answers that this search has itself asked for. Deciding on those alone makes a
         # resumed search retrace its steps, all of them paid for already.
         self._seen = AnswerLog(wiring, partial(log.ask, kind="known"))
+        self._goal, self._usual_goal = (accuracy_goal(tolerance),) * 2
+        self._too_fine = 0  # repairs that failed on an error which matters only to rare outcomes
         self._ask(examples, "example")
-        self._baseline = _most_typical(wiring, examples)
+        self._usual = usual.astype(wiring.dtype)
+        self._baseline = _most_typical(examples) if len(examples) else self._usual
         varied = natural_settings(wiring, self._baseline, 200, rng)
         pool = [examples[:200], varied, uniform_settings(wiring, 50, rng)]
         self._pool = np.concatenate(pool).astype(wiring.dtype)
@@ -94,6 +100,8 @@ class _Search:
         answers = self._seen.ask(settings, kind)
         if self._deterministic and not _all_certain(answers):
             raise _NotDeterministic
+        if self._too_fine < _FAILURES:
+            self._goal = min(self._goal, rare_goal(answers, self._tolerance))
         return answers
 
     def _run_together(self, works: list[Work[None]], kind: str) -> None:
@@ -130,7 +138,13 @@ class _Search:
                 counterexample = self._counterexample(tree)
                 if counterexample is not None:
                     tree = self._repair(tree, counterexample)
-                elif not (self._explore(tree, prober) or self._recall() or self._check(tree)):
+                elif not (
+                    self._explore(tree, prober)
+                    or self._recall()
+                    or self._scout(tree)
+                    or self._check(tree)
+                    or self._check_rare(tree)
+                ):
                     break
         except OutOfBudget:
             out_of_budget = True
@@ -154,7 +168,7 @@ class _Search:
 
     def _errors(self, tree: Tree, settings: Ints, answers: Floats) -> Floats:
         errors = total_variation(tree.predict(settings), answers)
-        return np.where(errors > accuracy_goal(self._tolerance), errors, 0)
+        return np.where(errors > self._goal, errors, 0)
 
     def _counterexample(self, tree: Tree) -> Ints | None:
         """The answered setting that is most wrong; among equals, the nearest to the baseline."""
@@ -175,6 +189,9 @@ class _Search:
         before, after = (self._errors(each, setting[None], answer)[0] for each in (tree, repaired))
         if sum(repaired.wiring.n_states) > sum(tree.wiring.n_states) or after < 0.9 * before:
             self._fresh.pop(setting.tobytes(), None)
+        elif before <= self._usual_goal:
+            self._too_fine += 1
+            self._goal = self._usual_goal if self._too_fine >= _FAILURES else self._goal
         else:
             self._failures.add(setting.tobytes())
         return repaired
@@ -225,17 +242,49 @@ class _Search:
         """Ask fresh settings if the examples leave too few. True if one proves the model wrong."""
         drawn = uniform_settings(self._wiring, 4 * _FRESH_SETTINGS, self._rng)
         drawn[::2] = natural_settings(self._wiring, self._baseline, len(drawn[::2]), self._rng)
-        new = drawn[self._log.is_new(drawn)].astype(self._wiring.dtype)
-        new = self._log.affordable(new[: max(0, _FRESH_SETTINGS - len(self._fresh))])
+        return self._fails_on(tree, drawn, max(0, _FRESH_SETTINGS - len(self._fresh)))
+
+    def _check_rare(self, tree: Tree) -> bool:
+        """Where outcomes are rare, ask the settings at which the model finds them so."""
+        if self._goal == self._usual_goal:
+            return False
+        drawn = self._rng.permutation(self._varied(10 * _RARE_SETTINGS))
+        is_rare = tree.predict(drawn).min(axis=1) < _RARE
+        return self._fails_on(tree, drawn[is_rare], _RARE_SETTINGS)
+
+    def _scout(self, tree: Tree) -> bool:
+        """Look far from the baseline for what has not shown yet. True if something does.
+
+        Around a fault tree's worst setting, say, nothing changes the outcome.
+        """
+        if all(np.ptp(gate.table, axis=0).any() for gate in self._gates.values()):
+            return False
+        corners = corner_settings(self._wiring, self._usual, self._baseline)
+        varied = self._varied(_SCOUTS + self._wiring.n_inputs)
+        for settings in (corners, *np.array_split(varied, 4)):
+            covered = self._log.affordable(settings[self._seen.is_new(settings)])
+            if self._errors(tree, covered, self._ask(covered, "probe")).any():
+                return True
+        pool = np.concatenate([np.resize(corners, varied.shape), varied])
+        return self._explore(tree, Prober(self._gates, pool, self._baseline, self._rng))
+
+    def _varied(self, n_rows: int) -> Ints:
+        """Natural settings around each corner."""
+        corners = corner_settings(self._wiring, self._usual, self._baseline)
+        around = corners[self._rng.integers(len(corners), size=n_rows)]
+        return natural_settings(self._wiring, around, n_rows, self._rng).astype(self._wiring.dtype)
+
+    def _fails_on(self, tree: Tree, drawn: Ints, most: int) -> bool:
+        new = self._log.affordable(
+            drawn[self._seen.is_new(drawn)][:most].astype(self._wiring.dtype)
+        )
         answers = self._ask(new, "check")
         self._fresh.update({row.tobytes(): row for row in new})
         return bool(self._errors(tree, new, answers).any())
 
 
-def _most_typical(wiring: Wiring, examples: Ints) -> Ints:
+def _most_typical(examples: Ints) -> Ints:
     """The example whose states are the commonest: in a fault tree, the one that hides least."""
-    if not len(examples):
-        return np.zeros(wiring.n_inputs, dtype=wiring.dtype)
     commonness = sum(np.bincount(column)[column] for column in examples.T)
     typical: Ints = examples[np.argmax(commonness)]
     return typical
