@@ -31,7 +31,10 @@ FORMATS = {
     "UAI": Format((".uai",), r"(bayes|markov)\b", uai.read, uai.write),
     "DNE": Format((".dne", ".dnet"), r"(bnet|define)\s", dne.read),
     "DSC": Format(
-        (".dsc",), r"belief\s+network\b|(network\s[^{]*?)?node\s[^{]*+\{[^=}]*?:", dsc.read
+        (".dsc",),
+        r"(belief|diagnostic|trouble)\s+network\b|(network\s[^{]*?)?node\s[^{]*+\{[^=}]*?:"
+        r"|network\b[^{]*+\{[^{}]*+\}\s*+(node|properties)\b",
+        dsc.read,
     ),
     "NET": Format(
         (".net", ".hugin", ".oobn"),
@@ -62,6 +65,12 @@ def read_network(source: Source, *, encoding: str | None = None) -> Network:
     ------
     InputError
         With the file, line and node, for anything that is not a whole discrete network.
+
+    Warns
+    -----
+    HiddenwoodWarning
+        With the nodes' names, where a blank row or an absent prior is made uniform, findings are
+        left out, or the order of a table rests on which program wrote the file.
 
     Examples
     --------

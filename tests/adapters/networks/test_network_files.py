@@ -204,10 +204,19 @@ def test_a_file_cut_short_is_refused_or_whole(tmp_path):
                 read(text[:end])
 
 
-@settings(max_examples=1500)
-@given(st.data())
-def test_a_mangled_file_raises_only_our_error(shared, data):
-    paths = sorted(path for path in (shared / "network-files").glob("*/*"))
+@pytest.mark.parametrize("n_files", [200, pytest.param(1500, marks=pytest.mark.slow)])
+def test_a_mangled_file_raises_only_our_error(shared, n_files):
+    paths = sorted((shared / "network-files").glob("*/*"))
+
+    @settings(max_examples=n_files)
+    @given(st.data())
+    def check(data):
+        read_mangled(paths, data)
+
+    check()
+
+
+def read_mangled(paths, data):
     pieces = re.split(rb"(\W)", data.draw(st.sampled_from(paths)).read_bytes())
     junk = st.sampled_from(
         [b"", b"0", b"-1", b"9" * 30, *(bytes([c]) for c in b'(){}[];|,"<>=\n\0\xff')]

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.networks.formats.caveats import FINDINGS
 from hiddenwood_adapters.networks.formats.draft import Draft, unsupported
+from hiddenwood_adapters.networks.formats.orders import JAVABAYES
 from hiddenwood_adapters.networks.formats.scanner import C_COMMENT, Scanner, Span
 from hiddenwood_adapters.networks.formats.spelling import PRINTABLE, check_names, digits
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _STRING = r'"[^"\n]*+"'  # BIF has no escapes
 _UP_TO_BRACE = rf'((?:[^"{{}};]++|{_STRING})*+)'
-_PROPERTY = rf'property\b(?:[^";]++|{_STRING}|")*+;'
+_PROPERTY = rf'property\b(?:[^";]++|{_STRING}|")*+;|;'  # JavaBayes ends a prior with two ';'
 _INTERVAL = r"[(\[][^,()\[\]]*+,[^,()\[\]]*+[)\]]"
 
 
@@ -33,7 +35,8 @@ def read(text: str) -> Nodes:
             r"(?:network|variable|probability)\b|;", "'network', 'variable' or 'probability'"
         )[0].lower()
         if keyword == "network":
-            scanner.expect(rf'{_UP_TO_BRACE}\{{(?:[^"{{}}]++|{_STRING})*+\}}', "a network block")
+            scanner.expect(_UP_TO_BRACE, "the network's name")
+            scanner.skip_block(_STRING, "the network block")
         elif keyword == "variable":
             _read_variable(scanner, draft)
         elif keyword == "probability":
@@ -47,7 +50,9 @@ def _read_variable(scanner: Scanner, draft: Draft) -> None:
     named = scanner.span(_UP_TO_BRACE + r"\{", "a variable's name and '{'")
     name, states = _unquoted(named.text), None
     while not scanner.take(r"\}"):
-        if scanner.take(_PROPERTY):
+        if found := scanner.take(_PROPERTY):
+            if re.match(r'property[\s"]++observed\s++[^\s=:;]', found[0]):
+                draft.caveats.add(FINDINGS, name)
             continue
         kind = scanner.expect(r"type\s++(\w++)", f"the type of {name!r}")[1]
         if kind.lower() != "discrete":
@@ -83,10 +88,13 @@ def _read_block(scanner: Scanner) -> _Block:
 
 
 def _define(draft: Draft, block: _Block) -> None:
-    names = []
-    for part in re.findall(rf'(?:[^",|]++|{_STRING})++', block.header.text):
+    names: list[str] = []
+    for part in re.findall(rf'(?:[^",|]++|{_STRING})++|\|', block.header.text):
         whole = _unquoted(part)
-        names += [whole] if whole in draft.states else _words(part)
+        if part != "|":
+            names += [whole] if whole in draft.states else _words(part)
+        elif len(names) != 1:
+            raise block.header.error(f"the table ({block.header.text[:200]}) must be of one node.")
     if not names:
         raise block.header.error("a probability block names no node.")
     name, *parents = names
@@ -94,24 +102,14 @@ def _define(draft: Draft, block: _Block) -> None:
     if block.table is not None:
         if any(label is not None for label, _ in block.rows):
             raise block.header.error(f"{name!r} has both a whole table and single rows.")
-        draft.define_flat(name, parents, block.table, state_slowest=True)
+        draft.define_flat(name, parents, block.table, JAVABAYES)
         return
-
-    numbers = [{state: i for i, state in enumerate(draft.states[parent])} for parent in parents]
-
-    def row_number(label: str, where: Span) -> int:
-        states, row = _split(label, len(parents)), 0
-        if len(states) != len(parents):
-            raise where.error(f"a row of {name!r} names {len(states)} states, not {len(parents)}.")
-        for parent, number, state in zip(parents, numbers, states, strict=True):
-            if state not in number:
-                raise where.error(f"{parent!r} has no state {state!r}, in the table of {name!r}.")
-            row = row * len(number) + number[state]
-        return row
-
-    rows = [
-        (None if label is None else row_number(label, span), span) for label, span in block.rows
-    ]
+    rows: list[tuple[int | None, Span]] = []
+    for label, span in block.rows:
+        states = None if label is None else _split(label, len(parents))
+        rows.append(
+            (None if states is None else draft.row_number(name, parents, states, span), span)
+        )
     draft.define_rows(name, parents, rows, block.header.line)
 
 

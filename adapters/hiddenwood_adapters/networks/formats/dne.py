@@ -1,102 +1,134 @@
 """Netica's DNET text format. Read only."""
 
+import math
 import re
-from dataclasses import dataclass, field
+from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.networks.formats.caveats import FINDINGS, STALE
+from hiddenwood_adapters.networks.formats.dne_objects import Fields, read_nodes
 from hiddenwood_adapters.networks.formats.draft import Draft, numbered_states, unsupported
-from hiddenwood_adapters.networks.formats.scanner import (
-    C_COMMENT,
-    MAX_NESTING,
-    STRING,
-    Scanner,
-    Span,
-    strings,
-)
+from hiddenwood_adapters.networks.formats.scanner import STRING, strings
 from hiddenwood_adapters.networks.nodes import Nodes
 
-_NAME = r'[^\s",(){};=]++'
-_UP_TO_PUNCTUATION = rf'((?:[^";{{}}]++|{STRING})*+)([;{{}}])'
-
-
-@dataclass
-class _Object:
-    """``kind name { field = value; ... }``, with more objects inside."""
-
-    words: list[str]
-    line: int
-    fields: dict[str, Span] = field(default_factory=dict)
-    parts: list["_Object"] = field(default_factory=list)
-
-    def names(self, key: str) -> list[str]:
-        return re.findall(_NAME, self.fields[key].text) if key in self.fields else []
+_KEYS = frozenset(
+    {"kind", "discrete", "states", "statetitles", "levels", "numstates", "parents", "delays"}
+    | {"probs", "functable", "equation", "EqnDirty", "evidence", "likelihood"}
+)
+_ITEM = rf'{STRING}|[^\s",(){{}};=]++'
+_UNDEFINED = ("@undef", "@imposs", "*")
 
 
 def read(text: str) -> Nodes:
-    networks = [each for each in _parse(text).parts if each.words[:1] == ["bnet"]]
-    if len(networks) != 1:
-        raise InputError(f"the file holds {len(networks)} networks ('bnet'); expected one.")
-    draft, nodes = Draft(), {}
-    for node in networks[0].parts:
-        if len(node.words) != 2 or node.words[0] != "node":
-            continue
-        name, kind = node.words[1], (node.names("kind") or ["NATURE"])[0]
-        if kind == "CONSTANT":  # a title or an equation's parameter
+    draft, nodes, left_out = Draft(), [], {}
+    for named, fields in read_nodes(text, _KEYS):
+        name, kind = named.text, (_items(fields, "kind") or ["NATURE"])[0]
+        if kind in ("CONSTANT", "DISCONNECTED"):  # titles, parameters, and stubs of links
+            left_out[name] = unsupported(name, kind, named.line)
             continue
         if kind != "NATURE":
-            raise unsupported(name, kind, node.line)
-        if "delays" in node.fields:
-            raise unsupported(name, "time-delayed", node.line)
-        draft.declare(name, _states(name, node), node.line)
-        nodes[name] = node
-    for name, node in nodes.items():
-        if "probs" in node.fields:
-            draft.define_flat(name, node.names("parents"), node.fields["probs"])
-        elif "functable" in node.fields:
-            by_position = {f"#{index}": state for index, state in enumerate(draft.states[name])}
-            results = [by_position.get(each, each) for each in node.names("functable")]
-            draft.define_function(
-                name, node.names("parents"), results, node.fields["functable"].line
-            )
+            raise unsupported(name, kind, named.line)
+        if any(_number(delay) != 0 for delay in _items(fields, "delays")):
+            raise unsupported(name, "time-delayed", named.line)
+        draft.declare(name, _states(name, fields, named.line), named.line)
+        nodes.append((named, fields))
+    for named, fields in nodes:
+        parents = _items(fields, "parents")
+        for parent in parents:
+            if parent in left_out and parent not in draft.states:
+                raise left_out[parent]
+        _define(draft, named.text, parents, fields, named.line)
     return draft.finish()
 
 
-def _parse(text: str) -> _Object:
-    scanner = Scanner(text, STRING, C_COMMENT)
-    stack = [_Object([], 1)]
-    while len(stack) > 1 or not scanner.at_end():
-        line = scanner.line
-        inside = " ".join(stack[-1].words)[:80] or "the file"
-        statement, mark = scanner.expect(_UP_TO_PUNCTUATION, f"the rest of {inside}").groups()
-        if mark == "{":
-            if len(stack) > MAX_NESTING:
-                raise scanner.error(f"braces nest deeper than the limit of {MAX_NESTING}.")
-            stack.append(_Object(statement.split(), line))
-            stack[-2].parts.append(stack[-1])
-            continue
-        key, equals, value = statement.partition("=")
-        if equals:
-            stack[-1].fields[key.strip()] = Span(value, line)
-        if statement.strip() and not (equals and re.fullmatch(r"\w++\s*+", key)):
-            raise InputError(f"cannot read {statement[:40]!r}, in {inside}.", line=line)
-        if mark == "}":
-            if len(stack) == 1:
-                raise InputError("this '}' closes nothing.", line=line)
-            stack.pop()
-    return stack[0]
+def _define(draft: Draft, name: str, parents: list[str], fields: Fields, line: int) -> None:
+    has_equation = any(_items(fields, "equation"))
+    if "probs" in fields:
+        draft.define_flat(name, parents, fields["probs"])
+    elif "functable" in fields:
+        results = _results(name, draft.states[name], fields)
+        draft.define_function(name, parents, results, fields["functable"].line)
+    elif has_equation:
+        raise InputError(
+            f"{name!r} has an equation but no table. In Netica, use Equation to Table.", line=line
+        )
+    else:
+        draft.define_absent(name, parents, line)
+    if has_equation and _items(fields, "EqnDirty") == ["TRUE"]:
+        draft.caveats.add(STALE, name)
+    if any(each not in _UNDEFINED for each in _items(fields, "evidence", "likelihood")):
+        draft.caveats.add(FINDINGS, name)
 
 
-def _states(name: str, node: _Object) -> list[str]:
+def _states(name: str, fields: Fields, line: int) -> list[str]:
     """A node without state names goes by its titles, its levels or its positions."""
-    if "states" in node.fields:
-        return node.names("states")
-    titles = strings(node.fields["statetitles"].text) if "statetitles" in node.fields else []
-    if titles and all(titles):
-        return titles
-    levels = node.names("levels")
-    if node.names("discrete") == ["FALSE"]:
-        if not levels:
-            raise unsupported(name, "continuous", node.line)
-        return [f"{low} to {high}" for low, high in pairwise(levels)]
-    return levels or numbered_states((node.names("numstates") or ["0"])[0], name, node.line)
+    if "states" in fields:
+        return _items(fields, "states")
+    levels, titles = _items(fields, "levels"), _titles(fields)
+    if not _is_discrete(fields):
+        if not (levels or titles):
+            raise unsupported(name, "continuous", line)
+        levels = [f"{low} to {high}" for low, high in pairwise(levels)]
+    count = (_items(fields, "numstates") or [str(len(titles))])[0]
+    plain = levels or numbered_states(count, name, line)
+    return titles if all(titles) and len(set(titles)) == len(titles) == len(plain) else plain
+
+
+def _titles(fields: Fields) -> list[str]:
+    """A state without a title leaves its place between the commas empty."""
+    if "statetitles" not in fields:
+        return []
+    titles = [""]
+    for token in re.findall(f"{STRING}|,", fields["statetitles"].text, re.DOTALL):
+        if token == ",":
+            titles.append("")
+        elif titles[-1]:
+            titles.append(_unquoted(token))
+        else:
+            titles[-1] = _unquoted(token)
+    return titles if titles != [""] else []
+
+
+def _results(name: str, states: list[str], fields: Fields) -> list[str | None]:
+    """A `functable` gives states by name, by position (``#0``) or by a value of the node."""
+    entries, is_discrete = _items(fields, "functable"), _is_discrete(fields)
+    levels = [_number(level) for level in _items(fields, "levels")]
+    known: dict[str, str | None] = {f"#{index}": state for index, state in enumerate(states)}
+    known |= dict.fromkeys(_UNDEFINED)
+    if is_discrete or not levels:
+        return [known.get(entry, entry) for entry in entries]
+    if levels[0] > levels[-1]:
+        levels, states = levels[::-1], states[::-1]
+    if len(levels) != len(states) + 1 or not all(low <= high for low, high in pairwise(levels)):
+        raise fields["levels"].error(f"the levels of {name!r} do not bound its states.")
+    for entry in set(entries):
+        if levels[0] <= (value := _number(entry)) <= levels[-1]:
+            # An interval holds its lower bound, unless a repeated level gives that its own state.
+            position = min(bisect_left(levels, value), bisect_right(levels, value) - 1)
+            known[entry] = states[min(position, len(states) - 1)]
+    return [known.get(entry, entry) for entry in entries]
+
+
+def _is_discrete(fields: Fields) -> bool:
+    return _items(fields, "discrete") != ["FALSE"]
+
+
+def _items(fields: Fields, *keys: str) -> list[str]:
+    texts = (fields[key].text for key in keys if key in fields)
+    return [_unquoted(item) for text in texts for item in re.findall(_ITEM, text, re.DOTALL)]
+
+
+def _unquoted(item: str) -> str:
+    """A backslash at the end of a line continues a string after the next line's indent."""
+    if not item.startswith('"'):
+        return item
+    joined = re.sub(r"\\\n[ \t]*+|(\\.)", lambda found: found[1] or "", item)
+    return strings(joined)[0]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -7,7 +7,9 @@ from hiddenwood_adapters.networks.formats.scanner import C_COMMENT, STRING, Scan
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _NAME = rf'{STRING}|[^\s",|(){{}};]++'
-_BLOCK = rf'\{{(?:[^"{{}}]++|{STRING})*+\}}'
+_HEADER = rf"(?:(?!node\b)\w++\s++)??network\b\s*+(?:(?!node\b)(?:{_NAME}))?"
+# The last three say how an editor shows the network and what repairs cost.
+_KEYWORD = r";|(?:node|probability|properties|partitions|service)\b"
 
 _Rows = list[tuple[str | None, Span]]
 
@@ -15,18 +17,18 @@ _Rows = list[tuple[str | None, Span]]
 def read(text: str) -> Nodes:
     scanner, draft = Scanner(text, STRING, C_COMMENT), Draft()
     blocks: list[tuple[Span, _Rows]] = []
-    scanner.take(rf"(?:belief\s++)?network\s*+(?:{_NAME})?\s*+(?:{_BLOCK})?")
+    if scanner.take(_HEADER) and scanner.take(r"(?=\{)"):
+        scanner.skip_block(STRING, "the network block")
     while not scanner.at_end():
-        if scanner.take(rf"properties\s*+{_BLOCK}|;"):
-            continue
-        if (
-            scanner.expect(r"(?:node|probability)\b", "'node' or 'probability'")[0].lower()
-            == "node"
-        ):
+        keyword = scanner.expect(_KEYWORD, "'node' or 'probability'")[0].lower()
+        if keyword == "node":
             _read_node(scanner, draft)
-        else:
-            header = scanner.span(r"\(([^(){}]++)\)\s*+\{", "'(node | parents) {'")
-            blocks.append((header, _read_rows(scanner, header)))
+        elif keyword == "probability":
+            header = scanner.span(r"\(([^(){}]++)\)", "'(node | parents) {'")
+            has_rows = scanner.expect(r"[{;]", f"'{{' after ({header.text[:200]})")[0] == "{"
+            blocks.append((header, _read_rows(scanner, header) if has_rows else []))
+        elif keyword != ";":
+            scanner.skip_block(STRING, f"the {keyword} block")
     for header, rows in blocks:
         name, *parents = [each.strip('"') for each in re.findall(_NAME, header.text)] or [""]
         draft.shape(name, parents, header.line)
@@ -44,6 +46,8 @@ def _read_node(scanner: Scanner, draft: Draft) -> None:
         key, value = scanner.expect(
             rf'(\w++)\s*+(?:[:=]|is\b)((?:[^";]++|{STRING})*+);', f"an attribute of {name!r}"
         ).groups()
+        if key.lower() == "function":
+            raise unsupported(name, f"function {value.strip()[:40]}", named.line)
         if key.lower() == "type":
             found = re.match(r"\s*+discrete\s*+\[\s*+(\d++)\s*+\](.*)", value, re.DOTALL)
             if not found:
@@ -59,6 +63,11 @@ def _read_rows(scanner: Scanner, header: Span) -> _Rows:
     rows: _Rows = []
     while not scanner.take(r"\}"):
         line = scanner.line
+        if found := scanner.take(r"function\s*+(?:[:=]|is\b)\s*+(\w*+)"):
+            raise header.error(
+                f"the table ({header.text.strip()[:200]}) is given by the function {found[1]!r}, "
+                "which is not expanded. Save it as a full table."
+            )
         default, label, numbers = scanner.expect(
             r"(?:(default)\s*+[:=]?|\(([^();]*+)\)\s*+[:=]?)?([^;{}:]*+);",
             f"a row of the table ({header.text.strip()[:200]}), ending in ';'",

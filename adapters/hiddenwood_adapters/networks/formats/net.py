@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-import numpy as np
-
-from hiddenwood.errors import warn
+from hiddenwood_adapters.networks.formats.caveats import STALE
 from hiddenwood_adapters.networks.formats.draft import Draft, unsupported
 from hiddenwood_adapters.networks.formats.scanner import STRING, Scanner, Span, strings
 from hiddenwood_adapters.networks.formats.spelling import IDENTIFIER, PRINTABLE, check_names, digits
@@ -16,6 +14,9 @@ from hiddenwood_adapters.networks.nodes import Node, Nodes
 _NAME = r'[^\s"|(){};=:]++'
 _ATTRIBUTE = r"(\w++)\s*+="
 _VALUE = rf'((?:[^";{{}}]++|{STRING})*+);'
+# pyAgrum quotes no state, not even an interval such as [1;2[.
+_BARE_STATES = r'(\((?:[^\s"{}=;]++|;(?=[-+.\d]|inf)|[ \t]++)*+);'
+_NOT_TABLES = {"experience", "fading", "model_nodes", "model_data", "samples_per_interval"}
 _NODE = (
     r"((?:(?:discrete|continuous|temporal)\s++)*+(?:node|decision|utility|function|instance))"
     rf"\s++({_NAME})"
@@ -28,6 +29,8 @@ def read(text: str) -> Nodes:
     in_class = scanner.take(rf"class\s++{_NAME}\s*+\{{")
     while not (scanner.take(r"\}") if in_class else scanner.at_end()):
         line = scanner.line
+        if scanner.take(";"):
+            continue
         if scanner.take(r"net\b(?=\s*+\{)"):
             _read_attributes(scanner, "net")
         elif found := scanner.take(r"potential\s*+\(([^(){}]*+)\)"):
@@ -41,7 +44,7 @@ def read(text: str) -> Nodes:
         raise scanner.error("more follows the first class. Only a single network can be read.")
     for header, attributes in potentials:
         _define(draft, header, attributes)
-    return draft.finish()
+    return draft.finish(closed=bool(in_class))
 
 
 def _read_attributes(scanner: Scanner, owner: str) -> dict[str, Span]:
@@ -51,22 +54,28 @@ def _read_attributes(scanner: Scanner, owner: str) -> dict[str, Span]:
         key = scanner.expect(_ATTRIBUTE, f"an attribute of {owner!r}")[1]
         if key in attributes and key in ("data", "states"):
             raise scanner.error(f"{owner!r} has {key!r} twice.")
-        attributes[key] = scanner.span(_VALUE, f"the {key} of {owner!r}, ending in ';'")
+        line = scanner.line
+        found = scanner.take(_BARE_STATES) if key == "states" else None
+        found = found or scanner.expect(_VALUE, f"the {key} of {owner!r}, ending in ';'")
+        attributes[key] = Span(found[1], line)
     return attributes
 
 
 def _states(attributes: dict[str, Span]) -> list[str]:
     """Hugin may leave the labels empty where the states are numbers, intervals or Boolean."""
     texts = {key: span.text for key, span in attributes.items()}
-    labels = strings(texts.get("states", "")) or re.findall(_NAME, texts.get("states", ""))
-    if any(labels):
-        return labels
+    listed = texts.get("states", "").strip().removeprefix("(").removesuffix(")")
+    labels = strings(listed) or [word.rstrip(",") for word in listed.split() if word != ","]
     values, subtype = re.findall(_NAME, texts.get("state_values", "")), texts.get("subtype", "")
     if "boolean" in subtype:
-        return ["false", "true"]
-    if "interval" in subtype:
-        return [f"{low} - {high}" for low, high in pairwise(values)]
-    return values or [str(position) for position in range(len(labels))]
+        values = ["false", "true"]
+    elif "interval" in subtype:
+        values = [f"{low} - {high}" for low, high in pairwise(values)]
+    if not labels:
+        return values
+    if len(values) != len(labels):
+        values = [str(position) for position in range(len(labels))]
+    return [label or value for label, value in zip(labels, values, strict=True)]
 
 
 def _define(draft: Draft, header: Span, attributes: dict[str, Span]) -> None:
@@ -74,16 +83,18 @@ def _define(draft: Draft, header: Span, attributes: dict[str, Span]) -> None:
     if len(children.split()) != 1:
         raise header.error(f"the potential ({header.text.strip()[:200]}) must be of one node.")
     name, parents = children.strip(), given.replace(",", " ").split()
-    shape = draft.shape(name, parents, header.line)
+    draft.shape(name, parents, header.line)
+    has_model = "model_data" in attributes and attributes["model_data"].text.strip(" \t\n(),")
     if "data" in attributes:
         draft.define_flat(name, parents, attributes["data"])
-    elif attributes.keys() - {"experience", "fading"}:
+        if has_model:
+            draft.caveats.add(STALE, name)
+    elif has_model or attributes.keys() - _NOT_TABLES:
         raise header.error(
             f"{name!r} has no data. If an expression defines it, have Hugin generate its table."
         )
     else:
-        warn(f"{name!r} has no data, which Hugin takes as a uniform table.")
-        draft.define(name, parents, np.full(shape, 1 / shape[1]), lambda _: header.line)
+        draft.define_uniform(name, parents, header.line)
 
 
 def write(nodes: Nodes) -> Iterator[str]:

@@ -23,6 +23,7 @@ C_COMMENT = r"(?<![a-z]:)//[^\n]*+|/\*.*?(?:\*/|\Z)"  # but not the slashes of a
 _SPACE = re.compile(r"[\s\x1a]*+")
 _NUMBERS = re.compile(r"[-+.0-9eE\s,()]*+")
 _TOKEN = re.compile(r"[^\s,()]++")
+_NO_NUMBER = re.compile(r"(?<![^\s,()])(?:(@imposs)|@undef|\*|-?nan|na)(?![^\s,()])", re.IGNORECASE)
 _SEPARATORS = str.maketrans(",()", "   ")
 
 
@@ -34,7 +35,10 @@ class Span:
     line: int
 
     def numbers(self, owner: str) -> Floats:
-        """The numbers in the text, whether commas, spaces or parentheses part them."""
+        """The numbers in the text, whether commas, spaces or parentheses part them.
+
+        An entry marked impossible is 0, and one marked undefined is NaN.
+        """
         if self.text.count("(") > MAX_NESTING:
             codes = np.frombuffer(re.sub(r"[^()]++", "", self.text).encode(), dtype=np.int8)
             if np.cumsum(81 - 2 * codes, dtype=np.int32).max() > MAX_NESTING:
@@ -49,6 +53,21 @@ class Span:
             f"{token[:40]!r}, in the table of {owner!r}, is no number.", line=self.line_of(index)
         )
 
+    def group_sizes(self) -> list[int]:
+        """How many numbers each of the leading parentheses holds, from the innermost outwards."""
+        depth = re.split(r"[^\s(]", self.text, maxsplit=1)[0].count("(")
+        sizes: list[int] = []
+        level = start = size = 0
+        for mark in re.finditer(r"[()]", self.text):
+            if len(sizes) == depth:
+                break
+            level += 1 if mark[0] == "(" else -1
+            if mark[0] == ")" and level < depth - len(sizes):
+                size += len(self.text[start : mark.start()].translate(_SEPARATORS).split())
+                sizes.append(size)
+                start = mark.start()
+        return sizes
+
     def line_of(self, index: int) -> int:
         """The line of the number at `index`."""
         token = next(islice(_TOKEN.finditer(self.text), index, None), None)
@@ -60,7 +79,9 @@ class Span:
 
 def _as_numbers(text: str) -> Floats | None:
     if not _NUMBERS.fullmatch(text):
-        return None
+        if not _NUMBERS.fullmatch(_NO_NUMBER.sub("", text)):
+            return None
+        text = _NO_NUMBER.sub(lambda found: "0" if found[1] else "nan", text)
     try:
         return np.array(text.translate(_SEPARATORS).split(), dtype=np.float64)
     except ValueError:
@@ -117,6 +138,16 @@ class Scanner:
         """The first group of `pattern`, which must come next."""
         line = self.line
         return Span(self.expect(pattern, what)[1], line)
+
+    def skip_block(self, string: str, what: str) -> None:
+        """Move past a pair of braces, and any pairs inside."""
+        self.expect(r"\{", f"the '{{' of {what}")
+        depth = 1
+        while depth:
+            mark = self.expect(rf'(?:[^"{{}}]++|{string})*+([{{}}])', f"the rest of {what}")[1]
+            depth += 1 if mark == "{" else -1
+            if depth > MAX_NESTING:
+                raise self.error(f"braces nest deeper than the limit of {MAX_NESTING}.")
 
     def error(self, message: str) -> InputError:
         return InputError(f"{message}", line=self.line)

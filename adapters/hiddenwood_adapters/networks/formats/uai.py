@@ -1,14 +1,25 @@
 """The format of the UAI inference competitions. It holds positions, not names."""
 
+import re
 from collections.abc import Iterator
 
 from hiddenwood.errors import warn
-from hiddenwood_adapters.networks.formats.draft import MAX_PARENTS, Draft, numbered_states
+from hiddenwood_adapters.networks.formats.draft import (
+    MAX_PARENTS,
+    Draft,
+    FlatTable,
+    numbered_states,
+)
+from hiddenwood_adapters.networks.formats.orders import AGRUM, PGMPY, ROW_MAJOR
 from hiddenwood_adapters.networks.formats.scanner import Scanner
 from hiddenwood_adapters.networks.formats.spelling import digits
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _COUNT = r"([0-9]{1,18})(?!\S)"
+# These two depart from the format's order of a table. Only their layouts give them away.
+_PREAMBLE = r"BAYES\n\d++\n[\d ]++\n\d++\n"
+_AGRUM_LAYOUT = re.compile(_PREAMBLE + r"(?:(?:\d++ )++  #[^\n]*+\n)++\n\n\d++\n  \S")
+_PGMPY_LAYOUT = re.compile(_PREAMBLE + r"(?:[\d ]++\n)++(?:\n\d++\n[^\n]++)++\s*+\Z")
 
 
 def read(text: str) -> Nodes:
@@ -30,16 +41,24 @@ def read(text: str) -> Nodes:
         if not 1 <= length <= MAX_PARENTS + 1:
             raise scanner.error(f"a scope has {length} variables; the limit is {MAX_PARENTS + 1}.")
         scopes.append([f"var_{count('a variable of a scope')}" for _ in range(length)])
+    tables: list[FlatTable] = []
     for *parents, name in scopes:
         n_rows, n_states = draft.shape(name, parents, scanner.line)
         size_given = count(f"the size of the table of {name}")
         if size_given != n_rows * n_states:
             raise scanner.error(f"{name!r} needs {n_rows * n_states} numbers, not {size_given}.")
         wanted = f"the {size_given} numbers of {name!r}"
-        draft.define_flat(name, parents, scanner.span(rf"((?:\S++\s*+){{{size_given}}}+)", wanted))
+        tables.append((name, parents, scanner.span(rf"((?:\S++\s*+){{{size_given}}}+)", wanted)))
     if not scanner.at_end():
         raise scanner.error("more follows the last table.")
-    return draft.finish()
+    if _AGRUM_LAYOUT.match(text):
+        draft.define_in_either_order(tables, AGRUM, ROW_MAJOR)
+    elif _PGMPY_LAYOUT.match(text):
+        draft.define_in_either_order(tables, ROW_MAJOR, PGMPY)
+    else:
+        for table in tables:
+            draft.define_flat(*table)
+    return draft.finish(closed=True)
 
 
 def write(nodes: Nodes) -> Iterator[str]:

@@ -1,18 +1,22 @@
 """XDSL, the format of GeNIe and SMILE: table, deterministic and noisy-MAX nodes."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood_adapters.networks.formats.draft import Draft, parents_first, unsupported
+from hiddenwood_adapters.networks.formats.draft import Draft, FlatTable, parents_first, unsupported
+from hiddenwood_adapters.networks.formats.orders import AGRUM, ROW_MAJOR
+from hiddenwood_adapters.networks.formats.scanner import Span
 from hiddenwood_adapters.networks.formats.spelling import IDENTIFIER, check_names, digits
 from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
 from hiddenwood_adapters.networks.nodes import Nodes, first_bad_row, renormalised
 
 
 def read(text: str) -> Nodes:
-    elements, draft = parse_xml(text).one("smile").one("nodes").children, Draft()
+    root, draft = parse_xml(text).one("smile"), Draft()
+    elements = root.one("nodes").children
     for element in elements:
         name = element.attributes.get("id", "")
         if element.tag not in ("cpt", "deterministic", "noisymax"):
@@ -20,18 +24,36 @@ def read(text: str) -> Nodes:
         if element.attributes.get("dynamic") == "plate":
             raise unsupported(name, "temporal", element.line)
         states = [state.attributes.get("id", "") for state in element.all("state")]
+        if not any(states):
+            states = [str(position) for position in range(len(states))]
         draft.declare(name, states, element.line)
+    tables: list[FlatTable] = []
     for element in elements:
         name = element.attributes["id"]
         parents = [parent for each in element.all("parents") for parent in each.text.split()]
         if element.tag == "cpt":
-            draft.define_flat(name, parents, element.one("probabilities", name).span)
+            given = element.all("probabilities") and element.one("probabilities", name).span
+            tables.append((name, parents, given or Span("", element.line)))
         elif element.tag == "deterministic":
             results = element.one("resultingstates", name)
             draft.define_function(name, parents, results.text.split(), results.line)
         else:
             _define_noisy_max(draft, name, parents, element)
+    if _is_from_agrum(text, root):
+        draft.define_in_either_order(tables, AGRUM, ROW_MAJOR)
+    else:
+        for table in tables:
+            draft.define_flat(*table)
     return draft.finish()
+
+
+def _is_from_agrum(text: str, root: Element) -> bool:
+    """pyAgrum, from 1.4 to 3.3 at least, lists parents in the reverse of its tables' order."""
+    for extensions in root.all("extensions"):
+        for genie in extensions.all("genie"):
+            if "app" in genie.attributes:  # whichever program saved the file last
+                return "agrum" in genie.attributes["app"].lower()
+    return re.search(r"<!-- This network was created by (py)?Agrum", text[:1000]) is not None
 
 
 def _define_noisy_max(draft: Draft, name: str, parents: list[str], element: Element) -> None:

@@ -9,6 +9,8 @@ from hiddenwood_adapters.networks.formats.scanner import MAX_NESTING, Span
 
 MAX_ELEMENTS = 5_000_000
 
+_DECLARATION = re.compile(r"<\?xml\s[^<>]*+>", re.IGNORECASE)  # older writers use capitals
+
 
 @dataclass(slots=True)
 class Element:
@@ -70,7 +72,7 @@ def parse_xml(text: str) -> Element:
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
         # The text is decoded already, so a declaration of its encoding would only mislead.
-        parser.Parse(re.sub(r"\A(\s*+)<\?xml[^>]*+>", r"\1", text), True)
+        parser.Parse(_DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text, 1), True)
     except expat.ExpatError as error:
         inside = "".join(f", inside {name!r}" for name in map(_name, stack[2:]) if name)
         raise InputError(

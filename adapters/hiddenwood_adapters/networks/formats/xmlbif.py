@@ -1,25 +1,61 @@
-"""XMLBIF 0.3, as JavaBayes, Weka, AIspace, pgmpy and pyAgrum write it."""
+"""XMLBIF 0.3, as JavaBayes, Weka, AIspace, pgmpy and pyAgrum write it. Version 0.2 is read too."""
 
+import re
 from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
-from hiddenwood_adapters.networks.formats.draft import Draft, unsupported
+from hiddenwood_adapters.networks.formats.caveats import FINDINGS
+from hiddenwood_adapters.networks.formats.draft import Draft, FlatTable, unsupported
+from hiddenwood_adapters.networks.formats.orders import JAVABAYES, ROW_MAJOR
+from hiddenwood_adapters.networks.formats.scanner import Span
 from hiddenwood_adapters.networks.formats.spelling import PRINTABLE, check_names, digits
-from hiddenwood_adapters.networks.formats.xml_tree import parse_xml
+from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
 from hiddenwood_adapters.networks.nodes import Nodes
 
 
 def read(text: str) -> Nodes:
     network, draft = parse_xml(text).one("bif").one("network"), Draft()
     for variable in network.all("variable"):
-        name, kind = variable.one("name").text, variable.attributes.get("type", "nature")
+        _declare(draft, variable)
+    older: list[FlatTable] = []
+    for definition in network.all("definition") + network.all("probability"):
+        name = definition.one("for").text
+        parents = [each.text for each in definition.all("given") if each.text]
+        if definition.all("entry") or definition.all("default") or not definition.all("table"):
+            _define_rows(draft, name, parents, definition)
+        elif definition.tag == "definition":
+            draft.define_flat(name, parents, definition.one("table", name).span)
+        else:
+            older.append((name, parents, definition.one("table", name).span))
+    # Version 0.2 has BIF's order, but its tags outlived it in files that have that of 0.3.
+    draft.define_in_either_order(older, JAVABAYES, ROW_MAJOR)
+    return draft.finish(closed=True)
+
+
+def _declare(draft: Draft, variable: Element) -> None:
+    name = variable.one("name").text
+    kinds = [variable.attributes.get("type", "nature"), *(e.text for e in variable.all("type"))]
+    for kind in kinds:
         if kind.lower() not in ("nature", "chance", "discrete"):
             raise unsupported(name, kind, variable.line)
-        draft.declare(name, [each.text for each in variable.all("outcome")], variable.line)
-    for definition in network.all("definition"):
-        name, parents = definition.one("for").text, [each.text for each in definition.all("given")]
-        draft.define_flat(name, parents, definition.one("table", name).span)
-    return draft.finish()
+    states = variable.all("outcome") or variable.all("value")
+    draft.declare(name, [each.text for each in states], variable.line)
+    notes = [each.text for each in variable.all("property")]
+    if variable.all("observed") or any(re.match(r"observed\s++[^\s=:]", note) for note in notes):
+        draft.caveats.add(FINDINGS, name)
+
+
+def _define_rows(draft: Draft, name: str, parents: list[str], definition: Element) -> None:
+    draft.shape(name, parents, definition.line)
+    if definition.all("table"):
+        raise definition.span.error(f"{name!r} has both a whole table and single rows.")
+    rows: list[tuple[int | None, Span]] = [
+        (None, each.one("table", name).span) for each in definition.all("default")
+    ]
+    for entry in definition.all("entry"):
+        numbers, states = entry.one("table", name).span, [e.text for e in entry.all("value")]
+        rows.append((draft.row_number(name, parents, states, numbers), numbers))
+    draft.define_rows(name, parents, rows, definition.line)
 
 
 def write(nodes: Nodes) -> Iterator[str]:
