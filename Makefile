@@ -5,7 +5,7 @@ PYTEST := pytest -q -n 2 --dist worksteal
 # Installed first and pinned: left to the resolver, torch can bring several GB of CUDA.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-all lint docs test-lowest
+.PHONY: demo test test-all lint docs test-lowest test-newest
 
 demo: $(VENV)/.installed
 	$(BIN)/hiddenwood demo -o hiddenwood-demo
@@ -31,6 +31,13 @@ test-lowest:
 	uv venv --clear --python 3.11 .venv-lowest
 	uv pip install --python .venv-lowest --resolution lowest-direct -e '.[dev]'
 	.venv-lowest/bin/$(PYTEST)
+
+# The tests of tree models, with the newest release of every library. Some need a newer Python.
+NEWEST_PYTHON ?= python3.12
+test-newest:
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/python -m pip install -q --upgrade --upgrade-strategy eager -e '.[dev]'
+	.venv-newest/bin/$(PYTEST) -m 'not slow' tests/adapters/missing
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
