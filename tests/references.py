@@ -88,3 +88,9 @@ def mixed_table(n_rows=600, seed=0):
 
 def with_gaps(X, share, seed=0):
     return X.mask(np.random.default_rng(seed).random(X.shape) < share)
+
+
+def crossed(values=(1.0, 2.0, 3.0)):
+    """Independent, uniform columns. y is ten times the place of a's value, plus 1 where b is 2."""
+    a, b = np.arange(100 * len(values)) // 2 % len(values), np.arange(100 * len(values)) % 2
+    return pd.DataFrame({"a": [values[place] for place in a], "b": b + 1.0}), 10.0 * a + b

@@ -13,6 +13,7 @@ from hiddenwood.arrays import GAP, Ints
 from hiddenwood.errors import InputError, warn
 
 NO_MATCH = -2
+FLOAT_EXACT = 2**53  # from here on, a float cannot tell whole numbers apart
 _FEW = 100  # rows; below this, grouping equal values first costs more than it saves
 GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 
@@ -40,8 +41,19 @@ class Labels:
             lookups.append((key, lookup))
         return lookups
 
+    @cached_property
+    def _rounded(self) -> dict[float, int]:
+        """A long id in a column of floats has lost its last digits, and may fit several labels."""
+        lookup: dict[float, int] = {}
+        for code, label in enumerate(self._labels):
+            if isinstance(number := _retyped(label), Decimal):
+                lookup[float(number)] = NO_MATCH if float(number) in lookup else code
+        return lookup
+
     def code(self, value: Any) -> int:
         """The position of the label that `value` matches, or `GAP`, or `NO_MATCH`."""
+        if isinstance(value, float) and FLOAT_EXACT <= abs(value) < math.inf:
+            return self._rounded.get(value, NO_MATCH)
         try:
             return self._exact[value]
         except TypeError:

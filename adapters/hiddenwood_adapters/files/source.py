@@ -80,8 +80,8 @@ def opened(source: Source, limit: int | None) -> Iterator[IO[bytes]]:
 
 def read_text(source: Source, limit: int, encoding: str | None = None) -> str:
     """The whole text, with Unix line ends."""
-    with opened(source, limit) as stream:
-        text = as_text(stream, encoding, name_of(source)).read()
+    with opened(source, limit) as stream, as_text(stream, encoding, name_of(source)) as decoded:
+        text = decoded.read()
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

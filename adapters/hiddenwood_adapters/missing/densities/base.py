@@ -80,14 +80,16 @@ class DensityEstimator(BaseEstimator):
 
     def _density_for(self, X: Table) -> TableDensity:
         check_is_fitted(self)
-        self.fitted_.columns.check_width(Frame(X), type(self).__name__)
+        columns = self.fitted_.columns
+        columns.check_width(columns.frame(X), type(self).__name__)
         return self.fitted_
 
     def _keep(self, fitted: TableDensity) -> Self:
-        self.fitted_, self.n_features_in_ = fitted, len(fitted.columns)
+        inputs = fitted.columns.inputs
+        self.fitted_, self.n_features_in_ = fitted, len(inputs)
         self.__dict__.pop("feature_names_in_", None)
-        if fitted.columns.named and all(isinstance(name, str) for name in fitted.columns.names):
-            self.feature_names_in_ = np.array(fitted.columns.names, dtype=object)
+        if fitted.columns.named and all(isinstance(name, str) for name in inputs):
+            self.feature_names_in_ = np.array(inputs, dtype=object)
         return self
 
     # The steps of a fit. `expect` and the estimators interleave them with their own.
@@ -96,10 +98,14 @@ class DensityEstimator(BaseEstimator):
         return type(self)(**self.get_params(deep=False))._keep(fitted)
 
     def _fit_frame(
-        self, frame: Frame, rng: np.random.Generator, auxiliary: Auxiliary | None = None
+        self,
+        frame: Frame,
+        rng: np.random.Generator,
+        auxiliary: Auxiliary | None = None,
+        unused: Collection[int] = (),
     ) -> TableDensity:
         """All the steps. `auxiliary` covers every row of the frame."""
-        columns = self._widen_columns(frame, Columns.of(frame))
+        columns = self._widen_columns(frame, Columns.of(frame, unused=unused))
         chosen = self._sample_rows(frame.n_rows, rng)
         sampled = auxiliary and Auxiliary(auxiliary.values[chosen], auxiliary.is_class)
         return self._train(columns, columns.read(frame.take(chosen)), rng, auxiliary=sampled)

@@ -63,8 +63,8 @@ def unordered(columns: Columns, named: Sequence[Hashable] | None) -> set[int]:
 
 def categories_seen(values: Floats, columns: Collection[int]) -> dict[int, Floats]:
     """The distinct values of some columns. A pilot sample would miss the rare ones."""
-    return {column: np.unique(values[np.isfinite(values[:, column]), column]) for column in columns}
+    return {column: np.unique(values[~np.isnan(values[:, column]), column]) for column in columns}
 
 
 def empty_columns(values: Floats) -> tuple[int, ...]:
-    return tuple(np.flatnonzero(~np.isfinite(values).any(axis=0)).tolist())
+    return tuple(np.flatnonzero(np.isnan(values).all(axis=0)).tolist())

@@ -12,7 +12,6 @@ from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.density.protocol import Density
 from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
-from hiddenwood_adapters.missing.frames.frame import Frame
 
 _ENTRIES_A_BATCH = 2**20
 
@@ -34,13 +33,14 @@ class TableDensity:
         return replace(self, binned=self.binned.first(len(self.variables.bins)))
 
     def score_samples(self, table: Any) -> Floats:
-        return self.binned.log_likelihood(self.variables.settle(self.columns.read(Frame(table))))
+        values = self.columns.read(self.columns.frame(table))
+        return self.binned.log_likelihood(self.variables.settle(values))
 
     def complete(
         self, table: Any, n_draws: int, rng: np.random.Generator, auxiliary: Floats | None = None
     ) -> Any:
         """With `auxiliary`, it draws given those variables, which it must still have."""
-        frame = Frame(table)
+        frame = self.columns.frame(table)
         unseen: Unseen = {}
         places = self.columns.match(frame)
         given = self.columns.encode(frame, places, unseen)
@@ -55,10 +55,8 @@ class TableDensity:
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
             place, mask = places[column], changed[:, column]
             key = self.columns.names[column]
-            if frame.names is None:
-                key = column
-            elif place is not None:
-                key = frame.names[place]
+            if place is not None:
+                key = place if frame.names is None else frame.names[place]
             if column not in self.empty:
                 fills[key] = mask, self.columns.decode(column, completed[mask, column])
         return frame.rebuilt(np.repeat(np.arange(frame.n_rows), n_draws), fills)

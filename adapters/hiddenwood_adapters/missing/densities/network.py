@@ -55,9 +55,13 @@ class NetworkDensity(DensityEstimator):
         return getattr(self, "fitted_", None) or self._fit_frame(Frame(X), generator(None))
 
     def _fit_frame(
-        self, frame: Frame, rng: np.random.Generator, auxiliary: Auxiliary | None = None
+        self,
+        frame: Frame,
+        rng: np.random.Generator,
+        auxiliary: Auxiliary | None = None,
+        unused: Collection[int] = (),
     ) -> TableDensity:
-        columns = self._widen_columns(frame, Columns.of(frame))
+        columns = self._widen_columns(frame, Columns.of(frame, unused=unused))
         return self._train(columns, columns.read(frame), rng)  # every row is checked
 
     def _widen_columns(self, frame: Frame, columns: Columns) -> Columns:

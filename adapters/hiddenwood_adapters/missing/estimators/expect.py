@@ -8,16 +8,16 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Model, TableOrFile
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
+from hiddenwood_adapters.missing.estimators.import_check import check_import
 from hiddenwood_adapters.missing.estimators.importing import (
     bind_to_table,
-    check_import,
     make_predictor,
     own_auxiliary,
 )
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.predictor import PRECISIONS, count_threads
 from hiddenwood_adapters.missing.forests.importers import import_any
-from hiddenwood_adapters.missing.forests.preprocessing import model_table, training_table
+from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -76,6 +76,7 @@ def expect(
         X = partitions.gather(density._sample_rows(partitions.n_rows, rng)).native
     with training_table(unwrapped, X) as table:
         frame = model_table(unwrapped, Frame(table))
+        unwrapped = read_with(unwrapped, frame)
         bound = bind_to_table(unwrapped, frame, density, keep_default, rng)
         if (fitted := getattr(density, "fitted_", None)) is None:
             auxiliary = own_auxiliary(unwrapped, bound)

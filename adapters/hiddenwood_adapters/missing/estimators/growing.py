@@ -1,5 +1,6 @@
 """Training a tree model on incomplete rows: what to grow the trees on, and how to refit them."""
 
+import copy
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -14,7 +15,7 @@ from hiddenwood.missing.expected.refit import Design
 from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
-from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled
+from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled, learning_rate
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -47,14 +48,13 @@ class Grower:
     n_jobs: int | None
     random_state: Any
     rng: np.random.Generator
+    columns: Columns
 
-    def fit(
-        self, data: Labelled, columns: Columns, method: str, l2: float | None
-    ) -> tuple[ExpectedModel, Way]:
+    def fit(self, data: Labelled, method: str, l2: float | None) -> tuple[ExpectedModel, Way]:
         """The finished model, and what its trees were grown on."""
         way: Way = "rows"
         recipe = NO_REFIT
-        has_gaps = np.isnan(columns.read(data.frame)).any()
+        has_gaps = np.isnan(self.columns.read(data.frame)).any()
         if not has_gaps or is_frozen(self.estimator):
             trees = self._grow(data.frame.native, data.y, data.weights)
             model = self._expected(trees, data, self.density)
@@ -79,7 +79,7 @@ class Grower:
         scored = []
         for way, model in self._models(kept, ways).items():
             predictor = model.predictor_
-            expectation, rate = predictor.expectation, predictor.origin.learning_rate
+            expectation, rate = predictor.expectation, learning_rate(predictor)
             rows, targets = labelled(predictor, kept.frame.native, kept.y, kept.weights)
             held_rows, held_targets = labelled(predictor, held.frame.native, held.y, held.weights)
             training = Design.of(expectation, rows), targets
@@ -93,7 +93,9 @@ class Grower:
         """A model for each way. Where the estimator refuses gaps, completions stand in."""
         auxiliary = Auxiliary(data.y.astype(np.float64), data.is_class)
         joint = getattr(self.density, "fitted_", None)
-        joint = joint or self.density._fit_frame(data.frame, self.rng, auxiliary)
+        joint = joint or self.density._fit_frame(
+            data.frame, self.rng, auxiliary, self.columns.unused
+        )
         density = self.density._fitted_copy(joint.without_auxiliary())
 
         def on_completions() -> ExpectedModel:
@@ -116,7 +118,7 @@ class Grower:
         return models
 
     def _grow(self, X: Any, y: Any, weights: Floats | None) -> Any:
-        trees = clone(self.estimator)
+        trees = cloned(self.estimator)
         if self.random_state is not None and not is_frozen(trees):
             given = isinstance(self.random_state, int)
             seed = self.random_state if given else int(self.rng.integers(2**31))
@@ -144,3 +146,10 @@ class Grower:
 
 def is_frozen(estimator: Any) -> bool:
     return type(estimator).__name__ == "FrozenEstimator"
+
+
+def cloned(estimator: Any) -> Any:
+    try:
+        return clone(estimator)
+    except RuntimeError:  # CatBoost copies the lists among its options, which `clone` forbids
+        return copy.deepcopy(estimator)

@@ -62,10 +62,10 @@ class ExpectedModel:
     ) -> None:
         self.predictor_, self._source, self._density = predictor, source, density
         self.n_jobs = n_jobs
-        self.n_features_in_ = len(predictor.columns)
+        self.n_features_in_ = len(predictor.columns.inputs)
         self.method_, self.l2_ = predictor.refitted
         if predictor.columns.named:
-            self.feature_names_in_ = np.array(predictor.columns.names, dtype=object)
+            self.feature_names_in_ = np.fromiter(predictor.columns.inputs, dtype=object)
         if predictor.origin.classes is not None:
             self.classes_ = predictor.origin.classes
 
@@ -83,7 +83,7 @@ class ExpectedModel:
         predictions = self._map(X, Expectation.predict)
         if not self._is_classifier:
             return _squeezed(predictions)
-        return self.classes_[predictions.argmax(axis=1)]
+        return self.classes_[self.predictor_.origin.choose(predictions)]
 
     def predict_proba(self, X: Table) -> Floats:
         """The expected probability of each class: (rows, classes).
@@ -126,15 +126,21 @@ class ExpectedModel:
     def rank_missing(self, X: Table) -> Any:
         """A DataFrame (rows, columns): the variance that fetching each value would remove.
 
-        It is 0 for observed values. ``.idxmax(axis=1)`` names each row's best buy.
+        It is 0 for observed values, and a hair more at least for a gap. So ``.idxmax(axis=1)``
+        names the best buy of each row that has gaps.
         """
         import pandas as pd
 
         removed = self._map(X, spread.value_of_fetching)
         if self._is_classifier and len(self.classes_) == 2:
             removed /= 2  # the two probabilities are one number
+        columns = self.predictor_.columns
+        frame = columns.frame(X)
+        gaps = np.isnan(columns.encode(frame, columns.match(frame, quiet=True), {}))
+        removed[gaps] = np.maximum(removed[gaps], np.finfo(float).tiny)
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(removed, index, list(self.predictor_.columns.names))
+        ranked = pd.DataFrame(removed, index, list(columns.names))
+        return ranked.reindex(columns=columns.inputs, fill_value=0.0)
 
     def expected_loss(self, X: Table, y: Values, *, sample_weight: Values | None = None) -> float:
         """The mean over rows of E[loss(y, f(x)) | observed values]: squared error, or log-loss.

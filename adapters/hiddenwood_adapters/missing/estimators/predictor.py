@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, batches
+from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import check_count
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
-from hiddenwood_adapters.missing.frames.frame import Frame
 
 PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
 _CELLS_A_BATCH, _MOST_ROWS, _FEWEST_ROWS_A_THREAD = 2**20, 16384, 256
@@ -28,6 +27,13 @@ class Origin:
     learning_rate: float | None
     score_scale: float
     fingerprint: str
+    threshold: float | None = None
+
+    def choose(self, chances: Floats) -> Ints:
+        """The place of the class that the model predicts, for each row of chances."""
+        if self.threshold is None:
+            return np.asarray(chances.argmax(axis=1))
+        return (chances[:, 1] > self.threshold).astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class Predictor:
 
     def map(self, function: Callable[[Rows], Floats], X: Any, n_jobs: int | None) -> Floats:
         """Apply `function` batch by batch, so that working memory does not grow with the rows."""
-        frame, columns = Frame(X), self.columns
+        frame, columns = self.columns.frame(X), self.columns
         places = columns.match(frame)
         unseen: Unseen = {}
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.errors import InputError, listing, unknown_name
+from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.expectation import Rows
+from hiddenwood.missing.expected.links import RISING
 from hiddenwood.missing.expected.recipes import (
     DEFAULT_STRENGTHS,
     NO_REFIT,
@@ -17,11 +18,11 @@ from hiddenwood.missing.expected.recipes import (
     choose,
 )
 from hiddenwood.missing.expected.refit import Design, Targets
-from hiddenwood_adapters.labels import Labels, refusal_at
+from hiddenwood_adapters.labels import Labels, aligned, refusal_at
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
-from hiddenwood_adapters.missing.frames.frame import Frame
 
 _FEWEST_TO_CHOOSE = 20  # rows
+_USUAL_RATE = 0.3
 _RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a target, by link
 
 
@@ -36,7 +37,9 @@ def refit(
     rng: np.random.Generator,
 ) -> Predictor:
     check_recipe(method, l2)
-    rate = predictor.origin.learning_rate
+    if predictor.expectation.link in RISING:
+        raise InputError("A model of several quantiles or expectiles cannot be refitted.")
+    rate = learning_rate(predictor)
     rows, targets = labelled(predictor, X, y, sample_weight)
     design = Design.of(predictor.expectation, rows)
     if method != "auto":
@@ -52,7 +55,14 @@ def refit(
     else:
         kept, left_out = ((design.rows(part), targets[part]) for part in hold_out(len(rows), rng))
         recipe, _ = choose(kept, left_out, rate, l2, rng)
+    if recipe.method == "boosting" and rate != predictor.origin.learning_rate:
+        warn(f"The model's learning rate is not recorded in it. The refit used {rate}.")
     return predictor.with_leaves(recipe.apply(design, targets, rate, rng), recipe.method, recipe.l2)
+
+
+def learning_rate(predictor: Predictor) -> float | None:
+    rate = predictor.origin.learning_rate
+    return _USUAL_RATE if rate is not None and np.isnan(rate) else rate
 
 
 def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
@@ -84,7 +94,8 @@ def hold_out(n_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 
 def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Targets]:
-    rows = predictor.rows(predictor.columns.read(Frame(X)))
+    rows = predictor.rows(predictor.columns.read(predictor.columns.frame(X)))
+    y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
     labels, classes = np.asarray(y), predictor.origin.classes
     if not len(rows) or labels.shape[:1] != (len(rows),):
         raise InputError(

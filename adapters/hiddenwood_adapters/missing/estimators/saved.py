@@ -30,8 +30,13 @@ from hiddenwood_adapters.missing.estimators.predictor import (
 from hiddenwood_adapters.missing.estimators.validation import check_consistent
 from hiddenwood_adapters.missing.frames.columns import Columns
 
-FORMAT, VERSION = "hiddenwood-model", 1
+FORMAT, VERSION = "hiddenwood-model", 2
 MAX_BYTES = 8192 * MIB
+# For each version, what it lacks of the present one.
+_ADDED_SINCE: dict[str, dict[str, Any]] = {
+    "1": {"unused": [], "domains": [], "threshold": None},
+    "2": {},
+}
 
 _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
@@ -79,10 +84,10 @@ def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
                     f"a newer hiddenwood saved this model, in format {header['version']}. Upgrade."
                 )
             arrays = safetensors.numpy.load(content)
-            digest = _digest(header["model"], arrays)
-            if header["version"] != str(VERSION) or header["sha256"] != digest:
+            about, digest = header["model"], _digest(header["model"], arrays)
+            if header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
-            predictor = _predictor(json.loads(header["model"]), arrays)
+            predictor = _predictor(_ADDED_SINCE[header["version"]] | json.loads(about), arrays)
             check_consistent(predictor)
         except InputError:
             raise
@@ -120,6 +125,8 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "named": table.columns.named,
         "categories": table.columns.categories,
         "gap_marker": table.columns.gap_marker,
+        "unused": list(table.columns.unused.items()),
+        "domains": [(column, own.tolist()) for column, own in table.columns.domains.items()],
         "members": table.variables.members,
         "ordered": [each.ordered for each in table.variables.bins],
         "empty": table.empty,
@@ -128,6 +135,7 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "learning_rate": origin.learning_rate,
         "score_scale": origin.score_scale,
         "fingerprint": origin.fingerprint,
+        "threshold": origin.threshold,
         "refit": predictor.refitted,
     }
 
@@ -144,9 +152,14 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Predic
         if name.startswith("density.")
     }
     density = KINDS[about["density"]].binned(bins, **own)
-    names = tuple(tuple(name) if isinstance(name, list) else name for name in about["names"])
-    categories = tuple(each and tuple(each) for each in about["categories"])
-    columns = Columns(names, about["named"], categories, about["gap_marker"])
+    columns = Columns(
+        tuple(map(_name, about["names"])),
+        about["named"],
+        tuple(each and tuple(each) for each in about["categories"]),
+        about["gap_marker"],
+        {place: _name(name) for place, name in about["unused"]},
+        {column: np.array(own, dtype=np.float64) for column, own in about["domains"]},
+    )
     table = TableDensity(columns, Variables(about["members"], bins), density, tuple(about["empty"]))
     forest = Forest(
         **{name: arrays[f"forest.{name}"] for name in _FOREST}, edges=ragged("forest.edges")
@@ -156,9 +169,19 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Predic
         forest, about["link"], density, coupling, PRECISIONS[about["precision"]]
     )
     classes = about["classes"] and np.array(about["classes"], dtype=about["classes_dtype"])
-    origin = Origin(classes, about["learning_rate"], about["score_scale"], about["fingerprint"])
+    origin = Origin(
+        classes,
+        about["learning_rate"],
+        about["score_scale"],
+        about["fingerprint"],
+        about["threshold"],
+    )
     method, l2 = about["refit"]
     return Predictor(expectation, table, origin, (method, l2))
+
+
+def _name(stored: Any) -> Any:
+    return tuple(stored) if isinstance(stored, list) else stored
 
 
 def _plain(value: Any) -> Any:

@@ -61,7 +61,7 @@ def _predictions(
     rows = chunk.values if chunk.values.shape[1] else chunk.cells
     if hasattr(model, "classes_"):
         outputs, names = model.predict_proba(rows), [f"P({each})" for each in model.classes_]
-        added = {"prediction": model.classes_[outputs.argmax(axis=1)]}
+        added = {"prediction": model.classes_[model.predictor_.origin.choose(outputs)]}
     else:
         outputs, added = np.column_stack([model.predict(rows)]), {}
         names = (

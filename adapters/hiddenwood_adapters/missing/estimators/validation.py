@@ -18,6 +18,8 @@ def check_consistent(predictor: Predictor) -> None:
     n_columns = len(table.columns)
     _need("link", expectation.link in LINKS)
     _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.cells, n_columns))
+    for column, domain in table.columns.domains.items():
+        _need("columns", column in range(n_columns) and domain.shape[1:] == (2,))
     members = sorted(column for own in table.variables.members for column in own)
     _need(
         "variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins)

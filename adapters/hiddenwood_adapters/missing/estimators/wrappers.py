@@ -14,11 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Model, Table, Values
+from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
-from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, is_frozen
+from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, cloned, is_frozen
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
+from hiddenwood_adapters.missing.forests.importers import taken_apart
+from hiddenwood_adapters.missing.forests.inputs import unused_in_training
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
@@ -48,27 +51,31 @@ class _Expected(BaseEstimator):
         """Train a clone of the estimator, a density and, where X has gaps, new leaves."""
         check_recipe(self.method, self.l2)
         frame = Frame(X)
-        columns = Columns.of(frame)
-        if not isinstance(self.estimator, Pipeline) and not is_frozen(self.estimator):
-            frame = frame.with_categorical(columns.categories)  # tree models take no bare text
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         targets = self._targets(column_or_1d(y, warn=True))
         if len(targets) != frame.n_rows:
             raise InputError(f"X has {frame.n_rows} rows, but y has {len(targets)}.")
         weights = None if sample_weight is None else checked_weights(sample_weight, len(targets))
+        columns = Columns.of(frame, unused=unused_in_training(self.estimator, frame, targets))
+        if not (
+            isinstance(self.estimator, Pipeline) or is_frozen(self.estimator) or columns.unused
+        ):
+            frame = frame.with_categorical(columns.categories)  # tree models take no bare text
         grower = Grower(
-            self._default() if self.estimator is None else self.estimator,
+            self._default() if self.estimator is None else self._for_targets(),
             checked_density(self.density),
             self.keep_default,
             self.n_jobs,
             self.random_state,
             generator(self.random_state),
+            columns,
         )
         data = Labelled(frame, targets, weights, is_classifier(self))
-        model, self.trained_on_ = grower.fit(data, columns, self.method, self.l2)
+        model, self.trained_on_ = grower.fit(data, self.method, self.l2)
         self._finish(model)
         return self
 
@@ -83,7 +90,8 @@ class _Expected(BaseEstimator):
     def _model(self, X: Table) -> ExpectedModel:
         check_is_fitted(self)
         if not is_partitioned(X):
-            self.model_.predictor_.columns.check_width(Frame(X), type(self).__name__)
+            columns = self.model_.predictor_.columns
+            columns.check_width(columns.frame(X), type(self).__name__)
         return self.model_
 
     def predict(self, X: Table) -> Any:
@@ -112,6 +120,10 @@ class _Expected(BaseEstimator):
 
     def _targets(self, y: Any) -> Any:
         raise NotImplementedError
+
+    def _for_targets(self) -> Any:
+        """The estimator, to be trained on what `_targets` returns."""
+        return self.estimator
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -196,9 +208,29 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
         self.classes_, places = np.unique(y, return_inverse=True)
         return y if is_frozen(self.estimator) else places
 
-    def _finish(self, model: ExpectedModel) -> None:
+    def _for_targets(self) -> Any:
+        """Options that name classes must name their places instead."""
         if is_frozen(self.estimator):
-            self.classes_ = model.classes_
+            return self.estimator
+        estimator, labels = cloned(self.estimator), Labels(self.classes_.tolist())
+        trees = taken_apart(estimator)[1]
+        for option, given in trees.get_params(deep=False).items():
+            named = option in ("class_weight", "class_weights") and isinstance(given, dict)
+            if named or (option == "class_names" and given is not None):
+                places = [labels.code(label) for label in given]
+                if min(places, default=-1) >= 0:  # else they are places already, or an error
+                    trees.set_params(
+                        **{
+                            option: dict(zip(places, given.values(), strict=True))
+                            if named
+                            else places
+                        }
+                    )
+        return estimator
+
+    def _finish(self, model: ExpectedModel) -> None:
+        is_place = not is_frozen(self.estimator)
+        self.classes_ = self.classes_[model.classes_.astype(int)] if is_place else model.classes_
         model.predictor_, model.classes_ = (
             model.predictor_.with_classes(self.classes_),
             self.classes_,

@@ -15,18 +15,15 @@ from hiddenwood.errors import InputError, check_count, listing, unknown_name, wa
 from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
-from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.evaluation import dataset
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random, outage, outputs
 from hiddenwood_adapters.missing.evaluation.imputers import Imputers
 from hiddenwood_adapters.missing.evaluation.report import OURS, OWN, TYPICAL_SHARE, Evaluation
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, import_any
-from hiddenwood_adapters.missing.forests.preprocessing import (
-    model_table,
-    own_predictions,
-    training_table,
-)
+from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
+from hiddenwood_adapters.missing.forests.preprocessing import own_predictions, with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -82,7 +79,10 @@ def evaluate(
     classify = _TASKS[task] if source is None else source.imported.classes is not None
     parts = [_labelled(source, *each) for each in ((X, y), test) if each is not None]
     columns = parts[0][0] if source else dataset.without_ids(parts[0][0])
-    train, held = _split(parts, list(columns), source, classify, most, rng)
+    source = source and read_with(source, Frame(columns))
+    unused = columns.iloc[:1, list(source.unused) if source else []]
+    used = [name for name in columns if name not in unused]
+    train, held = _split(parts, used, source, classify, most, rng)
 
     about = "A gradient-boosted model was trained on rows other than the test rows."
     if source is None:
@@ -98,9 +98,13 @@ def evaluate(
     def as_given(rows: pd.DataFrame) -> pd.DataFrame:
         """A pipeline's steps may tell the user's dtypes from ours."""
         if not source.steps:
-            return rows
+            return with_codes(source, rows)
+        constant = unused.take(np.zeros(len(rows), dtype=int))
         return pd.DataFrame(
-            {name: in_dtype(rows[name], kind) for name, kind in columns.dtypes.items()}
+            {
+                name: constant[name].array if name in unused else in_dtype(rows[name], kind)
+                for name, kind in columns.dtypes.items()
+            }
         )
 
     def own(rows: pd.DataFrame) -> Floats:
@@ -156,7 +160,7 @@ def _labelled(model: Unwrapped | None, X: TableOrFile, y: Any) -> tuple[pd.DataF
         frame = Frame(table).to_pandas()
         if np.ndim(y) == 0:
             frame, y = dataset.apart(frame, y)
-        values = np.asarray(y, dtype=object)
+        values = np.asarray(aligned(y, table, "y"), dtype=object)
         if values.shape not in ((len(frame),), (len(frame), 1)):
             raise InputError(f"X has {len(frame)} rows, but y has shape {values.shape}.")
         if model is not None:

@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, KNNImputer
+from sklearn.impute import KNNImputer
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from hiddenwood.arrays import Floats, batches
 from hiddenwood_adapters.missing.evaluation.dataset import as_codes
+
+with warnings.catch_warnings(action="ignore"):  # scikit-learn 1.10 calls the first line needless
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
 _DONORS = 25
 

@@ -1,7 +1,7 @@
 """Re-expressing a forest over a model's features as one over the user's own columns.
 
 Nothing here knows any transformer. The real pipeline is probed: to find the one column behind each
-feature, and, by bisection down to adjacent floats, the values at which the trees' view changes.
+feature, and the values at which the trees' view changes.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -9,23 +9,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.errors import InputError, listing
 from hiddenwood.missing.density.encoding import Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, RIGHT, Forest
+from hiddenwood_adapters.missing.forests.change_points import (
+    MAX_CHANGES,
+    TooManyChanges,
+    change_points,
+    keeps_turning,
+    ladders,
+    nearby,
+)
 from hiddenwood_adapters.missing.forests.flatten import Members
 from hiddenwood_adapters.missing.forests.imported import refusal
 from hiddenwood_adapters.missing.forests.preprocessing import Preprocessor
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 _GRID = 256  # values of a numeric column from which the search starts
-_FAR_VALUES = (-1e30, 0.0, 1e-30, 1e30)
+_CELLS_A_BATCH = 2**22
 _CONSTANT = -1
 
 
 class Binder:
-    """`sample` holds rows without gaps, save in empty columns; `seen` each column's values."""
+    """`sample` holds rows without gaps, save in empty columns; `seen` each column's finite values.
+
+    After `bind`, `codes` has the known values of the numeric columns that the model takes for
+    categories, and `ranges` the bounds of those that could not be followed all the way out.
+    """
 
     def __init__(
         self,
@@ -47,7 +59,10 @@ class Binder:
         ]
         self._used = np.unique(forest.column[forest.column != LEAF])
         self._source = self._sources()
+        self._seen = seen
         self._discrete: set[int] = set()  # columns whose grid has one value for each cell
+        self.codes: dict[int, Floats] = {}
+        self.ranges: dict[int, tuple[float, float]] = {}
 
     def bind(self, keep_default: Collection[int]) -> Forest:
         """Gaps go both ways, except in the columns that keep the model's default branch."""
@@ -120,13 +135,17 @@ class Binder:
 
     def _cells(self, probes: Mapping[int, Floats]) -> dict[int, Ints]:
         """For values of some columns, the cells of their features. Columns share the rows."""
-        if not probes:
-            return {}
-        rows = np.tile(self._sample[0], (max(1, *map(len, probes.values())), 1))
-        for column, values in probes.items():
-            rows[: len(values), column] = values
-        cells = intervals(self._preprocessor.features(rows), self._forest.edges)
-        return {c: cells[: len(values), self._features_of(c)] for c, values in probes.items()}
+        found: dict[int, list[Ints]] = {column: [] for column in probes}
+        n_rows = max(map(len, probes.values()), default=0)
+        width = len(self._columns) + len(self._forest.edges)
+        for part in batches(n_rows, _CELLS_A_BATCH // width) if probes else ():
+            rows = np.tile(self._sample[0], (max(1, part.stop - part.start), 1))
+            for column, values in probes.items():
+                rows[: len(values[part]), column] = values[part]
+            cells = intervals(self._preprocessor.features(rows), self._forest.edges)
+            for column, values in probes.items():
+                found[column].append(cells[: len(values[part]), self._features_of(column)])
+        return {column: np.concatenate(parts) for column, parts in found.items()}
 
     def _inside(self, column: int, edges: Floats) -> Floats:
         """A value in each of a column's cells."""
@@ -135,22 +154,31 @@ class Binder:
             return grid if len(grid) else self._sample[:1, column]
         return np.append(edges, grid[-1])
 
-    def _accepts(self, column: int, values: Sequence[float] | Floats) -> bool:
+    def _probe(self, column: int, values: Sequence[float] | Floats) -> Floats | None:
+        """All the features that come from a column; None where a step refuses one of its values."""
         rows = np.tile(self._sample[0], (len(values), 1))
         rows[:, column] = values
         try:
-            return bool(
-                np.isfinite(self._preprocessor.features(rows)[:, self._features_of(column)]).all()
-            )
-        except (ValueError, TypeError, OverflowError):
-            return False
+            return self._preprocessor.features(rows)[:, self._source == column]
+        except InputError:
+            return None
+
+    def _accepted(self, column: int, groups: Sequence[Floats]) -> Floats:
+        """The values of the groups that no step refuses. One try serves for most columns."""
+        every = np.concatenate([np.empty(0), *groups])
+        if not len(every) or self._probe(column, every) is not None:
+            return every
+        if len(groups) == 1:
+            return every[:0]
+        halves = groups[: len(groups) // 2], groups[len(groups) // 2 :]
+        return np.concatenate([self._accepted(column, half) for half in halves])
 
     def _cells_at_gap(self, column: int) -> Ints:
         if self._preprocessor.is_identity_column(column):
             return np.array([GAP])
         try:
             return np.array(self._cells({column: np.array([np.nan])})[column][0])
-        except (ValueError, TypeError) as error:
+        except InputError as error:
             name = self._columns.names[column]
             raise InputError(
                 f"{name!r} has no default branch: the pipeline refuses gaps."
@@ -158,52 +186,64 @@ class Binder:
 
     def _edges(self) -> dict[int, Floats]:
         """The thresholds of each column that the trees use."""
-        edges, searched = {}, []
+        edges, known = {}, self._preprocessor.numeric_codes()
         for column in self._preprocessor.places:
-            grid = self._grids[column]
-            if not len(features := self._features_of(column)):
-                continue
-            halfway = grid[:-1] / 2 + grid[1:] / 2
+            features, is_number = self._features_of(column), not self._columns.categories[column]
             if self._preprocessor.is_identity_column(column):
-                edges[column] = self._forest.edges[features[0]]
-            elif (
-                not self._columns.categories[column]
-                and len(halfway)
-                and self._accepts(column, halfway)
-            ):
-                far = [value for value in _FAR_VALUES if self._accepts(column, [value])]
-                self._grids[column] = np.union1d(grid, far)
-                searched.append(column)
-            else:  # categories; or an encoder's numbers, where any other counts as the nearest
-                edges[column] = halfway
+                if len(features):
+                    edges[column] = self._forest.edges[features[0]]
+                continue
+            is_number = is_number and len(self._grids[column]) > 0
+            if is_number and (codes := self._as_codes(column, known)) is not None:
+                self._grids[column] = self.codes[column] = codes
+                is_number = False
+            if len(features) and is_number:
+                self._grids[column] = self._starts(column)
+            elif len(features):
+                edges[column] = self._grids[column][:-1] / 2 + self._grids[column][1:] / 2
                 self._discrete.add(column)
-        return edges | self._change_points(searched)
+        searched = [
+            c for c in self._preprocessor.places if len(self._features_of(c)) and c not in edges
+        ]
+        try:
+            return edges | change_points({c: self._grids[c] for c in searched}, self._cells)
+        except TooManyChanges as error:
+            name = self._columns.names[error.args[0]]
+            raise refusal(
+                f"this pipeline: its features change more than {MAX_CHANGES:,} times along the "
+                f"column {name!r}. Give the model the derived column instead"
+            ) from None
 
-    def _change_points(self, columns: Sequence[int]) -> dict[int, Floats]:
-        """Bisect every stretch of a column whose two ends the trees can tell apart."""
-        points = {column: _ordinal(self._grids[column]) for column in columns}
-        cells = self._cells({column: self._grids[column] for column in columns})
-        while True:
-            middles, places = {}, {}
-            for column in columns:
-                differs = (cells[column][1:] != cells[column][:-1]).any(axis=1)
-                kept = np.append(differs, True) | np.append(True, differs)
-                points[column], cells[column] = points[column][kept], cells[column][kept]
-                low, high = points[column][:-1], points[column][1:]
-                wide = (cells[column][1:] != cells[column][:-1]).any(axis=1) & (low + 1 < high)
-                if wide.any():
-                    middles[column] = ((low >> 1) + (high >> 1) + (low & high & 1))[wide]
-                    places[column] = np.flatnonzero(wide) + 1
-            if not middles:
-                break
-            found = self._cells({column: _from_ordinal(own) for column, own in middles.items()})
-            for column, own in middles.items():
-                points[column] = np.insert(points[column], places[column], own)
-                cells[column] = np.insert(cells[column], places[column], found[column], axis=0)
-        return {
-            c: _from_ordinal(points[c][:-1][(cells[c][1:] != cells[c][:-1]).any(axis=1)])
-            for c in columns
-        }
+    def _as_codes(self, column: int, known: Sequence[Floats]) -> Floats | None:
+        """A column's codes, if values between its own are refused, lost, or alike to an encoder."""
+        grid, seen = self._grids[column], self._seen[column]
+        fitting = [own for own in known if np.isin(seen, own).mean() > 0.5]
+        between = np.append(grid[:-1] * 0.55 + grid[1:] * 0.45, grid[-1] + 0.45)
+        if (features := self._probe(column, between[: max(1, len(between) - 1)])) is not None:
+            beyond = self._probe(column, between[-1:]) if fitting else None
+            ignored = beyond is not None and features.size and (features == beyond).all()
+            usual = self._preprocessor.features(self._sample[:1])[:, self._source == column]
+            lost = np.isnan(features).all() and not np.isnan(usual).all()
+            if not (ignored or lost):
+                return None
+        return np.union1d(seen, self._accepted(column, fitting))
+
+    def _starts(self, column: int) -> Floats:
+        """The values from which the search along a numeric column starts."""
+        grid = self._grids[column]
+        groups = [*ladders(grid), *_thirds(nearby(grid, dense=False), grid), *np.c_[[0.0, 1e-30]]]
+        infinite = self._accepted(column, [np.array([-np.inf, np.inf])])
+        starts = np.union1d(grid, np.append(self._accepted(column, groups), infinite))
+        if keeps_turning(self._cells({column: starts})[column]):
+            near = np.union1d(self._seen[column], nearby(grid, dense=True))
+            starts = np.union1d(starts, self._accepted(column, _thirds(near, grid)))
+            beyond = starts[(starts < grid[0]) | (starts > grid[-1])]
+            if len(beyond) and keeps_turning(self._cells({column: beyond})[column]):
+                starts = starts[(near[0] <= starts) & (starts <= near[-1])]
+        low, high = (end if abs(end) < 1e30 else end * np.inf for end in starts[[0, -1]])
+        if (low, high) != (-np.inf, np.inf):
+            self.ranges[column] = low, high
+        return starts
 
     def _goes_left(self, node: int, cells: Ints) -> Ints:
         default = self._forest.gap_goes[node] == LEFT
@@ -230,10 +270,8 @@ def _thinned(values: Floats) -> Floats:
     return np.asarray(values[np.linspace(0, len(values) - 1, _GRID).astype(int)])
 
 
-def _ordinal(values: Floats) -> Ints:
-    """Floats as integers of the same order, with adjacent floats one apart."""
-    return np.where(values < 0, -1, 1) * np.abs(values).view(np.int64)
-
-
-def _from_ordinal(ordinals: Ints) -> Floats:
-    return np.where(ordinals < 0, -1, 1) * np.abs(ordinals).view(np.float64)
+def _thirds(values: Floats, grid: Floats) -> list[Floats]:
+    """Sorted values in three groups: below the grid, along it, and above it."""
+    return np.split(
+        values, [np.searchsorted(values, grid[0]), np.searchsorted(values, grid[-1], "right")]
+    )

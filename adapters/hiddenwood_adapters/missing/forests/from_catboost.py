@@ -43,8 +43,22 @@ def _load_into(model: Any, content: bytes) -> Any:
 
 def _document(model: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
-        model.save_model(str(Path(folder, "model")), format="json")
-        return json.loads(Path(folder, "model").read_text("utf-8"))
+        path = Path(folder, "model")
+        _with_finite_borders(model, path).save_model(str(path), format="json")
+        return json.loads(path.read_text("utf-8"))
+
+
+def _with_finite_borders(model: Any, path: Path) -> Any:
+    """CatBoost cannot write an infinite border as JSON. The furthest float splits values alike."""
+    infinite = [np.array(own, "<f4") for own in model.get_borders().values() if np.isinf(own).any()]
+    if not infinite:
+        return model
+    model.save_model(str(path))
+    content = path.read_bytes()
+    for borders in infinite:
+        size = len(borders).to_bytes(4, "little")
+        content = content.replace(size + borders.tobytes(), size + np.nan_to_num(borders).tobytes())
+    return load_file(content)
 
 
 def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
@@ -85,6 +99,14 @@ def import_model(model: Any) -> Imported:
     if link in ("sigmoid", "softmax"):
         classes = model.classes_ if len(model.classes_) else np.arange(max(2, len(base)))
     names, kind = model.feature_names_, _PREDICTION_TYPES.get(link, "Probability")
+    threshold = dict(model.get_metadata()).get("binclass_probability_threshold")
+
+    def predict(table: Any) -> Floats:
+        if isinstance(model, catboost.CatBoostClassifier):
+            return np.asarray(model.predict_proba(table))
+        if isinstance(model, catboost.CatBoostRegressor):
+            return np.asarray(model.predict(table))
+        return np.asarray(catboost.CatBoost.predict(model, table, prediction_type=kind))
 
     return Imported(
         trees,
@@ -92,10 +114,11 @@ def import_model(model: Any) -> Imported:
         link,
         len(names),
         None if names == list(map(str, range(len(names)))) else names,
-        lambda table: np.asarray(catboost.CatBoost.predict(model, table, prediction_type=kind)),
+        predict,
         lambda leaves: _with_leaves(model, leaves),
         classes=classes,
-        learning_rate=parameters.get("learning_rate", 0.1),
+        learning_rate=parameters.get("learning_rate", np.nan),
+        threshold=float(threshold) if threshold and link == "sigmoid" else None,
     )
 
 

@@ -1,14 +1,18 @@
 """LightGBM's boosters and their scikit-learn wrappers, read from the text form of the model."""
 
 import copy
+import re
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.extras import require
+from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.forests.imported import (
     Categories,
     Imported,
@@ -18,6 +22,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     refusal,
     settled_link,
 )
+from hiddenwood_adapters.missing.frames.frame import Frame
 
 _LINKS = {
     **dict.fromkeys(
@@ -46,7 +51,8 @@ def import_model(model: Any) -> Imported:
     lightgbm = require("lightgbm")
     wrapped = not isinstance(model, lightgbm.Booster)
     booster = model.booster_ if wrapped else model
-    head, *blocks = booster.model_to_string().partition("\nend of trees")[0].split("\nTree=")
+    text, _, parameters = booster.model_to_string().partition("\nend of trees")
+    head, *blocks = text.split("\nTree=")
     header = _fields(head)
     objective, *options = header.get("objective", "custom").split()
     declared = isinstance(model, lightgbm.LGBMClassifier) if wrapped else None
@@ -66,9 +72,12 @@ def import_model(model: Any) -> Imported:
     unnamed = names == [f"Column_{place}" for place in range(len(names))]
 
     def predict(table: Any) -> Floats:
+        if wrapped:
+            return np.asarray(model.predict_proba(table) if is_classifier else model.predict(table))
         predicted = np.asarray(booster.predict(table))
         return both_classes(predicted) if is_classifier else predicted
 
+    rate = re.search(r"\[learning_rate: (.*)\]", parameters)  # under whichever alias it was given
     classes = model.classes_ if wrapped and is_classifier else np.arange(max(2, n_margins))
     return Imported(
         trees,
@@ -79,9 +88,9 @@ def import_model(model: Any) -> Imported:
         predict,
         lambda leaves: _with_leaves(model, wrapped, leaves),
         classes=classes if is_classifier else None,
-        learning_rate=None if averaged else booster.params.get("learning_rate", 0.1),
+        learning_rate=None if averaged else float(rate[1]) if rate else np.nan,
         score_scale=1 / scale,
-        categories=lambda declared: _categories(booster, header, declared),
+        categories=lambda frame: _categories(booster, header, frame),
     )
 
 
@@ -129,25 +138,62 @@ def _tree(fields: dict[str, str], scale: float, output: int) -> RawTree:
     )
 
 
-def _categories(booster: Any, header: dict[str, str], declared: Categories) -> Categories:
-    """LightGBM lists the categories of pandas' categorical columns, but not which columns."""
+def _categories(booster: Any, header: dict[str, str], frame: Frame) -> Categories:
+    """LightGBM lists the categories of pandas' categorical columns in turn, but not which columns.
+
+    Where the table does not declare them all, its values tell.
+    """
     listed = booster.pandas_categorical or []
+    declared = [place for place in range(frame.n_columns) if frame.is_categorical(place)]
+    if len(declared) == len(listed) or not listed:
+        return dict(zip(declared, listed, strict=False))
     infos = header["feature_infos"].split()
-    split_as_sets = {place for place, info in enumerate(infos) if info[0] not in "[n"}
-    for features in (set(declared), split_as_sets | set(declared)):
-        if len(features) == len(listed):
-            return dict(zip(sorted(features), listed, strict=True))
-    if listed:
+    evidence = np.array(
+        [_evidence(frame.distinct(place), info, listed) for place, info in enumerate(infos)]
+    )
+    evidence[declared] += 10
+    readings = []
+    for leaning in (1e-9, -1e-9):  # the two differ where the evidence leaves a tie
+        leaned = evidence + leaning * np.arange(len(infos))[:, None]
+        chosen = linear_sum_assignment(leaned, maximize=True)[0].tolist()
+        readings.append(dict(zip(chosen, listed, strict=False)))
+    first, second = (
+        {place: own for place, own in each.items() if own != list(range(len(own)))}
+        for each in readings
+    )
+    if first != second or (evidence[list(readings[0]), range(len(listed))] < -1).any():
+        names = [(frame.names or range(len(infos)))[each] for each in sorted({*first, *second})]
         raise InputError(
-            f"The LightGBM model was trained on {len(listed)} categorical columns, but it is "
-            "unclear which. Give them the categorical dtype in the training table."
+            f"The LightGBM model was trained on {len(listed)} categorical column(s), but it is "
+            f"unclear which: perhaps {listing(names)}. Give them the categorical dtype in the "
+            "training table."
         )
-    return {}
+    return readings[0]
+
+
+def _evidence(values: list[Any], info: str, listed: list[list[Any]]) -> list[float]:
+    """For each list, how much better a column's values fit it than they fit as plain numbers.
+
+    `info` is what training saw: a range "[0:2]", a set of codes "-1:0:1", or "none".
+    """
+    is_set = info[0] not in "[n"
+    trained = np.array(info.strip("[]").split(":") if info != "none" else [], dtype=float)
+    numbers = np.array([each if isinstance(each, Real) else np.nan for each in values], dtype=float)
+    low, high = trained.min(initial=np.inf), trained.max(initial=-np.inf)
+    as_plain = np.isin(numbers, trained) if is_set else (low <= numbers) & (numbers <= high)
+    found = []
+    for own in listed:
+        as_coded = Labels(own).codes(values) >= 0
+        possible = high < len(own) and not (trained % 1).any() and (as_coded.any() or not values)
+        gain = (as_coded.sum() - as_plain.sum()) / max(len(values), 1) + 1e-3 * is_set
+        found.append(gain if possible else -100.0)
+    return found
 
 
 def _with_leaves(model: Any, wrapped: bool, leaves: Sequence[Floats]) -> Any:
     changed = copy.deepcopy(model)
     booster = changed.booster_ if wrapped else changed
+    booster.best_iteration = (model.booster_ if wrapped else model).best_iteration  # lost in a copy
     for tree, values in enumerate(leaves):
         for leaf, value in enumerate(values[:, 0].tolist()):
             booster.set_leaf_output(tree, leaf, value)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.tree import BaseDecisionTree
+from sklearn.tree import BaseDecisionTree, _utils
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood_adapters.missing.forests.imported import (
@@ -76,14 +76,38 @@ def _tree(member: Any, scale: float, features: Ints | None = None) -> RawTree:
         tree.missing_go_to_left.astype(bool),
         tree.value.reshape(tree.node_count, -1),
         scale,
+        subsets=_subsets(tree),
     )
+
+
+def _subsets(tree: Any) -> dict[int, tuple[Sequence[int], bool]]:
+    """The categorical splits of scikit-learn 1.10: a set of codes, or a seed to hash them with."""
+    counts = getattr(tree, "_n_categories", np.zeros(tree.n_features))
+    subsets: dict[int, tuple[Sequence[int], bool]] = {}
+    for node in np.flatnonzero(
+        (tree.children_left >= 0) & (counts[np.maximum(tree.feature, 0)] > 0)
+    ):
+        words, codes = tree._left_cat_bitset[node], range(counts[tree.feature[node]])
+        if tree.split_kind[node] == _utils.SPLIT_CATEGORICAL_HASH:
+            left = [code for code in codes if _utils._py_mix_uint32(int(words[0]) ^ code) & 1]
+        elif tree.split_kind[node] == _utils.SPLIT_CATEGORICAL_BITSET:
+            left = bits_set(words)
+        else:
+            continue
+        subsets[int(node)] = left, True
+    return subsets
 
 
 def _averaged(model: Any) -> Imported:
     if is_classifier(model) and getattr(model, "n_outputs_", 1) > 1:
         raise refusal(f"a {type(model).__name__} with several outputs")
     members = _members(model)
+    if isinstance(model, _BAGS) and any(getattr(each, "_preprocessor", None) for each in members):
+        raise refusal("a bag of trees with categorical_features: each codes them in its own way")
     features = getattr(model, "estimators_features_", [None] * len(members))
+    if (encoder := getattr(model, "_preprocessor", None)) is not None:
+        # It moves the categorical columns to the front.
+        features = [np.argsort(np.argsort(~model.is_categorical_, kind="stable"))] * len(members)
     trees = [
         _tree(each, 1 / len(members), own) for each, own in zip(members, features, strict=True)
     ]
@@ -93,7 +117,8 @@ def _averaged(model: Any) -> Imported:
             replace(tree, values=tree.values @ every_class[member.classes_.astype(int)])
             for tree, member in zip(trees, members, strict=True)
         ]
-    return _described(model, trees, np.zeros(trees[0].values.shape[1]), "identity")
+    described = _described(model, trees, np.zeros(trees[0].values.shape[1]), "identity")
+    return replace(described, inner_step=encoder)
 
 
 def _boosted(model: Any) -> Imported:

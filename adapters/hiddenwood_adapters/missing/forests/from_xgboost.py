@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import softmax
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.missing.expected.links import LEAST_STEP
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.forests.imported import (
     Categories,
@@ -22,28 +23,32 @@ from hiddenwood_adapters.missing.forests.imported import (
     settled_link,
 )
 from hiddenwood_adapters.missing.forests.ubjson import is_whole
+from hiddenwood_adapters.missing.forests.xgboost_rate import USUAL_RATE, recovered_rate
+from hiddenwood_adapters.missing.frames.frame import Frame
 
 _LINKS = {
     **dict.fromkeys(
         ["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"
     ),
     **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror", "binary:logitraw"], "identity"),
-    **dict.fromkeys(["rank:pairwise", "rank:ndcg", "rank:map"], "identity"),
+    **dict.fromkeys(["reg:expectileerror", "rank:pairwise", "rank:ndcg", "rank:map"], "identity"),
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], "exp"),
     **dict.fromkeys(["survival:cox", "survival:aft"], "exp"),
     **dict.fromkeys(["multi:softprob", "multi:softmax"], "softmax"),
     "reg:logistic": "logistic",
     "binary:logistic": "sigmoid",
 }
+_STOPS_EARLY = "hiddenwood_stops_early"
+# The integer types of recorded categories, by XGBoost's numbers for them.
+_INDEX_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 
 
 def load_file(content: bytes) -> Any:
     if not (is_whole(content) or _is_json(content)):
         raise InputError("the XGBoost model is damaged or cut short.")
     booster = require("xgboost").Booster(model_file=bytearray(content))
-    if booster.attr("scikit_learn") and booster.attr("best_iteration"):
-        # A wrapper saved it, and a wrapper predicts with the best iteration.
-        return booster[: booster.best_iteration + 1]
+    # A wrapper's file stops where the wrapper would. Slicing the booster would lose its categories.
+    setattr(booster, _STOPS_EARLY, booster.attr("scikit_learn") is not None)
     return booster
 
 
@@ -59,17 +64,23 @@ def import_model(model: Any) -> Imported:
     xgboost = require("xgboost")
     wrapped = not isinstance(model, xgboost.Booster)
     booster = model.get_booster() if wrapped else model
-    learner = json.loads(bytes(booster.save_raw("json")))["learner"]
+    document = json.loads(bytes(booster.save_raw("json")))
+    learner, version = document["learner"], document["version"]
     objective, stored = learner["objective"]["name"], _stored_trees(learner)
     declared = isinstance(model, xgboost.XGBClassifier) if wrapped else None
     link, is_classifier = settled_link(_LINKS.get(objective), declared)
     if link is None:
         raise refusal(f"the XGBoost objective {objective!r} in a {type(model).__name__}")
 
-    n_trees = len(stored["trees"])
-    if wrapped and booster.attr("best_iteration"):  # a bare booster predicts with all its trees
-        n_trees = stored["iteration_indptr"][booster.best_iteration + 1]
-    weights = learner["gradient_booster"].get("weight_drop", [1.0] * n_trees)
+    if int(learner["learner_model_param"]["num_target"]) > 1:
+        sorts = objective == "reg:quantileerror" and version >= [3, 4]
+        link = "stacked" if objective == "reg:expectileerror" else "sorted" if sorts else link
+
+    n_rounds = booster.num_boosted_rounds()  # a bare booster predicts with all of them
+    if (wrapped or getattr(booster, _STOPS_EARLY, False)) and booster.attr("best_iteration"):
+        n_rounds = booster.best_iteration + 1
+    n_trees = stored["iteration_indptr"][n_rounds]
+    weights = (learner["gradient_booster"] | stored).get("weight_drop") or [1.0] * n_trees
     trees = [_tree(stored["trees"][i], weights[i], stored["tree_info"][i]) for i in range(n_trees)]
     base = _base_margins(learner["learner_model_param"], link)
     if len(base) > 1 and link in ("sigmoid", "logistic"):
@@ -80,7 +91,10 @@ def import_model(model: Any) -> Imported:
             return np.asarray(model.predict_proba(table) if is_classifier else model.predict(table))
         matrix = xgboost.DMatrix(table, enable_categorical=True)
         raw = booster.predict(
-            matrix, output_margin=objective == "multi:softmax", validate_features=False
+            matrix,
+            output_margin=objective == "multi:softmax",
+            validate_features=False,
+            iteration_range=(0, n_rounds),
         )
         if objective == "multi:softmax":  # which gives only the likeliest class
             raw = softmax(raw, axis=1)
@@ -96,10 +110,10 @@ def import_model(model: Any) -> Imported:
         predict,
         lambda leaves: _with_leaves(model, booster, leaves),
         classes=np.arange(max(2, len(base))) if is_classifier else None,
-        learning_rate=_learning_rate(booster),
+        learning_rate=_learning_rate(booster, stored),
         gap_marker=None if np.isnan(marker) else marker,
         sparse_zeros_are_gaps=True,
-        categories=lambda declared: _categories(learner, declared),
+        categories=lambda frame: _categories(learner, frame),
     )
 
 
@@ -139,33 +153,52 @@ def _base_margins(parameters: dict[str, str], link: str) -> Floats:
     )
     if link == "exp":
         score = np.log(score)
+    elif link == "stacked":
+        steps = np.maximum(np.diff(score) - LEAST_STEP, LEAST_STEP)
+        score[1:] = steps + np.log(-np.expm1(-steps))
     elif link in ("sigmoid", "logistic"):
         score = np.log(score / (1 - score))
     return np.resize(score, max(int(parameters["num_class"]), int(parameters["num_target"]), 1))
 
 
-def _learning_rate(booster: Any) -> float:
+def _learning_rate(booster: Any, stored: dict[str, Any]) -> float:
+    """A file does not record the rate, so a loaded booster claims the default."""
     config = json.loads(booster.save_config())["learner"]["gradient_booster"]
-    return float(config.get("gbtree", config)["tree_train_param"]["eta"])
+    claimed = float(config.get("gbtree", config)["tree_train_param"]["eta"])
+    if abs(claimed - USUAL_RATE) > 1e-6:
+        return claimed
+    rate = recovered_rate(stored["trees"], int(stored["gbtree_model_param"]["num_parallel_tree"]))
+    return claimed if rate == USUAL_RATE else rate
 
 
-def _categories(learner: dict[str, Any], declared: Categories) -> Categories:
+def _categories(learner: dict[str, Any], frame: Frame) -> Categories:
     """The categories in the order of training, which the model records from XGBoost 3.1 on."""
     recorded = _stored_trees(learner).get("cats", {}).get("enc", [])
-    found = {}
+    found: dict[int, Any] = {}
     for feature, kind in enumerate(learner.get("feature_types", [])):
         record = recorded[feature] if feature < len(recorded) else {}
         if kind != "c":
             continue
+        name = feature if frame.names is None else frame.names[feature]
         if record.get("offsets"):
-            name = learner["feature_names"][feature]
-            found[feature] = _text_categories(record, declared.get(feature, ()), name)
-        elif record.get("values") or feature in declared:
-            found[feature] = record.get("values") or list(declared[feature])
+            found[feature] = _text_categories(record, frame.distinct(feature), name)
+        elif record.get("values"):
+            found[feature] = np.array(record["values"], _INDEX_TYPES.get(record.get("type", 0)))
+        elif (declared := frame.declared_categories(feature)) is not None:
+            found[feature] = declared
+        elif frame.is_categorical(feature):
+            found[feature] = sorted(frame.distinct(feature), key=str)
+            warn(
+                f"This XGBoost model does not record the categories of {name!r}. They were taken "
+                f"in sorted order: {listing(found[feature], 4)}. If training had others, or "
+                "another order, pass that column with the categorical dtype that it had then."
+            )
     return found
 
 
-def _text_categories(record: dict[str, list[int]], declared: Sequence[Any], name: str) -> list[Any]:
+def _text_categories(
+    record: dict[str, list[int]], declared: Sequence[Any], name: object
+) -> list[Any]:
     """XGBoost measures names in characters but stores bytes, so it cuts non-ASCII ones short."""
     data, offsets = bytes(byte % 256 for byte in record["values"]), record["offsets"]
     for candidates in (list(declared), sorted(declared, key=str)):
@@ -187,9 +220,11 @@ def _text_categories(record: dict[str, list[int]], declared: Sequence[Any], name
 
 def _with_leaves(model: Any, booster: Any, leaves: Sequence[Floats]) -> Any:
     document = json.loads(bytes(booster.save_raw("json")))
-    for tree, values in zip(_stored_trees(document["learner"])["trees"], leaves, strict=False):
+    for place, tree in enumerate(_stored_trees(document["learner"])["trees"]):
         nodes = np.flatnonzero(np.array(tree["left_children"]) < 0)
-        for node, value in zip(nodes, values[:, 0].tolist(), strict=True):
+        # Trees past an early stop add nothing, whether or not the caller stops there.
+        values = leaves[place][:, 0] if place < len(leaves) else np.zeros(len(nodes))
+        for node, value in zip(nodes, values.tolist(), strict=True):
             tree["split_conditions"][node] = tree["base_weights"][node] = value
     changed = copy.deepcopy(model)
     target = changed if model is booster else changed.get_booster()

@@ -9,6 +9,7 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.missing.frames.frame import Frame
 
 Categories = Mapping[int, Sequence[Any]]  # by feature, in the order of their codes
 
@@ -42,12 +43,13 @@ class Imported:
     # A copy of the model with other leaves: for each tree, (leaves, width) in the library's units.
     with_leaves: Callable[[Sequence[Floats]], Any]
     classes: Sequence[Any] | Ints | None = None
-    learning_rate: float | None = None  # None where trees are averaged rather than boosted
+    learning_rate: float | None = None  # None where trees are averaged; NaN where it is unknown
+    threshold: float | None = None  # the chance above which it predicts the second of two classes
     score_scale: float = 1.0  # from margins to the library's own raw score
     gap_marker: float | None = None
     sparse_zeros_are_gaps: bool = False
-    # From the categories that the table declares to those that the model codes.
-    categories: Callable[[Categories], Categories] = lambda _: {}
+    # The categories that the model codes, given a table of its input.
+    categories: Callable[[Frame], Categories] = lambda _: {}
     # A transformer inside the model, between its input and its trees' features.
     inner_step: Any = None
 

@@ -2,7 +2,8 @@
 
 import copy
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood_adapters.files.source import MIB, Source, naming, opened
-from hiddenwood_adapters.missing.forests.imported import Imported, refusal
+from hiddenwood_adapters.missing.forests.imported import Categories, Imported, refusal
 
 # In this order, since the others' wrappers derive from scikit-learn's classes.
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
@@ -26,15 +27,14 @@ class Unwrapped:
     model: Any
     steps: list[Any]
     imported: Imported
+    # What `inputs.read_with` finds out from a table, by the place of a column in it:
+    codes: Categories = field(default_factory=dict)  # without steps, the categories that it codes
+    unused: Sequence[int] = ()  # with steps, the columns that they never look at
 
 
 def import_any(model: Any) -> Unwrapped:
-    steps: list[Any] = []
-    whole = model = load_model_file(model) if isinstance(model, str | os.PathLike) else model
-    while (inner := _inside(model)) is not None:
-        if _is(model, "Pipeline"):
-            steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
-        model = inner
+    whole = load_model_file(model) if isinstance(model, str | os.PathLike) else model
+    steps, model = taken_apart(whole)
     _check_fitted(model)
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     library = next((each for each in _LIBRARIES if each in packages), None)
@@ -44,6 +44,16 @@ def import_any(model: Any) -> Unwrapped:
     if not imported.trees:
         raise refusal(f"a {type(model).__name__} that has no trees")
     return Unwrapped(whole, steps, imported)
+
+
+def taken_apart(model: Any) -> tuple[list[Any], Any]:
+    """A model's transformers, and what stands after them."""
+    steps: list[Any] = []
+    while (inner := _inside(model)) is not None:
+        if _is(model, "Pipeline"):
+            steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
+        model = inner
+    return steps, model
 
 
 def with_leaves(source: Any, forest: Forest, fingerprint: str) -> Any:

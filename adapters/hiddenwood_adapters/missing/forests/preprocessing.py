@@ -1,155 +1,94 @@
 """The way from a user's columns to a model's features: its pipeline, and its category codes."""
 
 import copy
-import warnings
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.aliases import TableOrFile
-from hiddenwood_adapters.files.tables.reading import as_file, in_memory
-from hiddenwood_adapters.labels import GAP_SPELLINGS, Labels
-from hiddenwood_adapters.missing.forests.imported import Categories
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
+from hiddenwood_adapters.missing.forests.inputs import calling, transformed, transformers
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 
-@contextmanager
-def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
-    """`X`, or its file's content. A category that the model knows, even "NA", is no gap there."""
-    with in_memory(X) as table:
-        if model is not None and (file := as_file(X)):
-            names = matching_names(model.imported.names or (), list(table.columns))
-            texts = {
-                place: sorted(table[name].dropna().unique(), key=str)
-                for place, name in enumerate(names)
-                if name is not None and table[name].dtype.kind == "O"
-            }
-            coded = model.imported.categories(texts) if names and None not in names else {}
-            known = {str(names[place]): own for place, own in coded.items()}
-            if any(str(each).lower() in GAP_SPELLINGS for own in known.values() for each in own):
-                table = file.read(known)
-        yield table
-
-
 def own_predictions(model: Unwrapped, table: Any) -> Floats:
-    """What the model itself says of a table of its columns: (rows, outputs)."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # such as that an array has no feature names
-        table = copy.deepcopy(table)  # a step may work in place
-        for step in model.steps:
-            table = step.transform(table)
-        if not model.steps and isinstance(table, pd.DataFrame):
-            declared = Columns.of(Frame(table)).categories
-            listed = {place: list(own) for place, own in enumerate(declared) if own}
-            for place, known in model.imported.categories(listed).items():
-                table.isetitem(place, _categorical(table.iloc[:, place], known))
-        predicted = model.imported.predict(table)
+    """What the user's whole model says of a table that it takes as it is: (rows, outputs)."""
+    method = "predict" if model.imported.classes is None else "predict_proba"
+    whole = getattr(model.model, method, None) if model.steps else None
+    table = copy.deepcopy(table)  # a step may work in place
+    with calling(model.model):
+        predicted = (
+            whole(table) if whole else model.imported.predict(transformed(model.steps, table))
+        )
     return np.asarray(predicted, dtype=np.float64).reshape(len(predicted), -1)
+
+
+def with_codes(model: Unwrapped, table: Any, *, plain_only: bool = False) -> Any:
+    """`table`, with the columns that the model codes in the categorical dtype of its training."""
+    frame = Frame(table)
+    places = [
+        place for place in model.codes if not plain_only or frame.declared_categories(place) is None
+    ]
+    if not places:
+        return table
+    table = frame.to_pandas().copy()
+    for place in places:
+        table.isetitem(place, _categorical(frame.column(place), model.codes[place]))
+    return table
 
 
 def _categorical(column: Any, known: Sequence[Any]) -> Any:
     return pd.Categorical.from_codes(np.maximum(Labels(list(known)).codes(column), -1), known)
 
 
-def model_table(model: Unwrapped, frame: Frame) -> Frame:
-    """The columns of the training table that the model takes, in its order."""
-    first = model.steps[0] if model.steps else None
-    names = model.imported.names if first is None else getattr(first, "feature_names_in_", None)
-    if names is None or frame.names is None:
-        expected = model.imported.n_features
-        if first is not None:
-            expected = getattr(first, "n_features_in_", frame.n_columns)
-        if frame.n_columns != expected:
-            raise InputError(
-                f"The model takes {expected} columns, but the table has {frame.n_columns}."
-            )
-        if names is None:
-            return frame
-        return Frame(pd.DataFrame(frame.native, columns=list(names)).infer_objects())
-    chosen = matching_names(names, frame.names)
-    if absent := [name for name, own in zip(names, chosen, strict=True) if own is None]:
-        raise InputError(f"The training table lacks the model's column {listing(absent)}.")
-    if chosen == frame.names:
-        return frame
-    return Frame(
-        frame.native.select(chosen) if hasattr(frame.native, "select") else frame.native[chosen]
-    )
-
-
-def matching_names(
-    wanted: Sequence[Hashable], columns: Sequence[Hashable]
-) -> list[Hashable | None]:
-    """The column for each of a model's names. LightGBM writes spaces in them as underscores."""
-    found = {str(name).replace(" ", "_"): name for name in columns}
-    found |= {str(name): name for name in columns}
-    return [found.get(str(name)) for name in wanted]
-
-
-def encoder_categories(model: Unwrapped, frame: Frame) -> Categories:
-    """Categories that the model's encoders know, which a sample of the table may not show."""
-    names: Sequence[Hashable] = frame.names or ()
-    found: dict[int, list[Any]] = {}
-    for encoder in _transformers([*model.steps, model.imported.inner_step]):
-        listed = zip(
-            getattr(encoder, "feature_names_in_", ()),
-            getattr(encoder, "categories_", ()),
-            strict=False,
-        )
-        found |= {names.index(name): own.tolist() for name, own in listed if name in names}
-    return found
-
-
-def _transformers(steps: Sequence[Any]) -> Iterator[Any]:
-    for step in steps:
-        yield step
-        for attribute in ("transformers_", "steps", "transformer_list"):
-            yield from _transformers([part[1] for part in getattr(step, attribute, ())])
-
-
 class Preprocessor:
     """Runs rows of the columns' matrix through everything that stands before the trees.
 
-    `places` are the columns that the model takes, in its order; `frame` is its training table.
+    `frame` is the model's training table. `column_at` gives the matrix's column for each place in
+    it; a place that is not there is one that the model never uses.
     """
 
     def __init__(
-        self, model: Unwrapped, frame: Frame, columns: Columns, places: Sequence[int]
+        self, model: Unwrapped, frame: Frame, columns: Columns, column_at: Mapping[int, int]
     ) -> None:
-        self._model, self._columns, self.places = model, columns, list(places)
-        self._names = frame.names
-        self._declared = [
-            frame.declared_categories(place) is not None for place in range(len(places))
-        ]
-        self._single = [
-            getattr(frame.column(p), "dtype", None) == np.float32 for p in range(len(places))
-        ]
-        self._codes: Categories = {}
+        self._model, self._columns, self.column_at = model, columns, column_at
+        self.places = list(column_at.values())
+        self._names, self._first_row = frame.names, frame.take(np.zeros(1, np.intp)).to_pandas()
+        self._dtypes = {place: frame.column(place).dtype for place in column_at}
+        for place, dtype in enumerate(self._first_row.dtypes if frame.names else ()):
+            if dtype.kind in "iuf" and place in column_at and self._dtypes[place].kind == "O":
+                self._dtypes[place] = np.dtype(np.float64)  # long whole numbers, with gaps
+        self._declared = {
+            place for place in column_at if frame.declared_categories(place) is not None
+        }
+        self._codes = model.codes
         self.is_plain = not model.steps and model.imported.inner_step is None
 
     @property
     def description(self) -> str:
-        steps = (step for step in _transformers(self._model.steps) if not isinstance(step, str))
+        steps = (step for step in transformers(self._model.steps) if not isinstance(step, str))
         return ", ".join(type(step).__name__ for step in steps)
 
     def settle_codes(self, sample: Floats) -> None:
-        """Ask the model for its category codes, given the categories that its input declares."""
-        if self._model.steps:
-            table = self.model_input(sample)
-            dtypes = table.dtypes if isinstance(table, pd.DataFrame) else []
-            declared = {
-                p: list(d.categories) for p, d in enumerate(dtypes) if hasattr(d, "categories")
-            }
-        else:
-            own = [self._columns.categories[place] for place in self.places]
-            declared = {place: list(each) for place, each in enumerate(own) if each is not None}
-        self._codes = self._model.imported.categories(declared)
+        """Ask the model for its category codes, given what its steps hand it."""
+        if self._model.steps and isinstance(table := self.model_input(sample), pd.DataFrame):
+            self._codes = self._model.imported.categories(Frame(table))
+
+    def numeric_codes(self) -> list[Floats]:
+        """Each list of categories, known to an encoder or to the model, that holds only numbers."""
+        steps = transformers([*self._model.steps, self._model.imported.inner_step])
+        lists = [own for step in steps for own in getattr(step, "categories_", ())]
+        return [
+            np.unique([float(each) for each in own if not pd.isna(each)])
+            for own in [*lists, *self._codes.values()]
+            if all(each is None or isinstance(each, Real) for each in own)
+        ]
 
     def is_identity_column(self, column: int) -> bool:
         """Whether the trees simply see the number in this column."""
@@ -157,25 +96,21 @@ class Preprocessor:
         return is_number and self.places.index(column) not in self._codes
 
     def as_taken(self, values: Floats) -> Floats:
-        """`values` as the model gets them: rounded, in columns that were single precision."""
+        """`values` as the model gets them: rounded, in columns of less than double precision."""
         taken = values.copy()
-        single = [place for place, own in zip(self.places, self._single, strict=True) if own]
-        taken[:, single] = taken[:, single].astype(np.float32)
+        for place, own in self.column_at.items():
+            if self._dtypes[place].kind == "f" and self._columns.categories[own] is None:
+                taken[:, own] = self._column(place, values)
         return taken
 
     def model_input(self, values: Floats) -> Any:
         """What the tree model itself would be called with."""
-        table = self.table(values)
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            for step in self._model.steps:
-                table = step.transform(table)
-        return table
+        return transformed(self._model.steps, self.table(values))
 
     def features(self, values: Floats) -> Floats:
         table = self.model_input(values)
         if self._model.imported.inner_step is not None:
-            table = self._model.imported.inner_step.transform(table)
+            table = transformed([self._model.imported.inner_step], table)
         frame = Frame(table.toarray() if hasattr(table, "toarray") else table)
         features = np.empty((frame.n_rows, frame.n_columns))
         for place in range(frame.n_columns):
@@ -194,18 +129,31 @@ class Preprocessor:
 
     def table(self, values: Floats) -> Any:
         """Rows of the matrix as the user would pass them."""
-        columns = []
-        for feature, place in enumerate(self.places):
-            column = self._columns.decode(place, values[:, place])
-            if not self._model.steps and feature in self._codes:
-                column = _categorical(column, self._codes[feature])
-            elif self._declared[feature] and column.dtype == object and not self.is_plain:
-                column = pd.Categorical(column, self._columns.categories[place])
-            elif self._single[feature]:
-                with np.errstate(over="ignore"):
-                    column = column.astype(np.float32)
-            columns.append(column)
-        if self._names is None and not self._codes:
+        columns = [self._column(place, values) for place in range(self._first_row.shape[1])]
+        if self._names is None and not self._model.codes:
             return np.column_stack(columns)
-        table = pd.DataFrame(dict(zip(self._names or range(len(columns)), columns, strict=True)))
-        return table.infer_objects()
+        series = [pd.Series(each, dtype=each.dtype) for each in columns]
+        # An encoder that was trained on objects, such as True beside NaN, takes nothing else.
+        typed = [
+            each
+            if self._model.steps and self._dtypes.get(place) == np.dtype(object)
+            else each.infer_objects()
+            for place, each in enumerate(series)
+        ]
+        return pd.DataFrame(dict(zip(self._names or range(len(columns)), typed, strict=True)))
+
+    def _column(self, place: int, values: Floats) -> Any:
+        if (own := self.column_at.get(place)) is None:
+            first = self._first_row.iloc[:, place].array
+            return first.take(np.zeros(len(values), dtype=np.intp))
+        column = self._columns.decode(own, values[:, own])
+        if place in self._model.codes:
+            return _categorical(column, self._model.codes[place])
+        if place in self._declared and column.dtype == object and not self.is_plain:
+            return pd.Categorical(column, self._columns.categories[own])
+        dtype = self._dtypes[place]
+        if column.dtype == object or not (dtype.kind == "f" or self._model.steps):
+            return column
+        with np.errstate(all="ignore"):  # the user's own dtype, where the numbers fit it
+            cast = column.astype(dtype if isinstance(dtype, np.dtype) else object)
+        return cast if dtype.kind in "fO" or (cast == column).all() else column

@@ -1,7 +1,7 @@
 """A table's columns as training saw them, and any later table as one matrix of numbers."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
-from hiddenwood_adapters.labels import NO_MATCH, Labels, refusal_at
+from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels, refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 MAX_CATEGORIES = 10_000
@@ -27,6 +27,10 @@ class Columns:
     named: bool  # whether the names are the user's, rather than positions
     categories: tuple[tuple[Any, ...] | None, ...]
     gap_marker: float | None = None  # a number that stands for a gap, such as -999
+    # By place in the user's table: columns that it has besides `names`, which the model never uses.
+    unused: Mapping[int, Hashable] = field(default_factory=dict)
+    # For some numeric columns, sorted rows (low, high). A number in none of them counts as unseen.
+    domains: Mapping[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -34,6 +38,7 @@ class Columns:
         frame: Frame,
         known: Mapping[int, Sequence[Any]] | None = None,
         gap_marker: float | None = None,
+        unused: Collection[int] = (),
     ) -> "Columns":
         """Text and categorical dtypes are categorical. `known` adds categories, by place."""
         if not frame.n_rows or not frame.n_columns:
@@ -44,12 +49,16 @@ class Columns:
         names = tuple(frame.names or range(frame.n_columns))
         categories = []
         for place, name in enumerate(names):
+            if place in unused:
+                continue
             own = frame.declared_categories(place)
             own = _text_categories(frame.column(place), name) if own is None else own
             added = (known or {}).get(place, ())
             if own is None and any(isinstance(each, str) for each in added):
                 # Text that is known for a column of numbers was made by some earlier step.
                 own = [] if np.isnan(_numbers(frame.column(place), name, frame)).all() else None
+            if own is None and any(isinstance(e, int) and abs(e) >= FLOAT_EXACT for e in added):
+                own = []  # codes too long for the matrix
             if own is not None:
                 own = list(
                     dict.fromkeys([*(own or ()), *(e for e in added if e == e and e is not None)])
@@ -60,7 +69,13 @@ class Columns:
                     f"{MAX_CATEGORIES:,}. Is it an id?"
                 )
             categories.append(tuple(own) if own else None)
-        return cls(names, frame.names is not None, tuple(categories), gap_marker)
+        return cls(
+            tuple(name for place, name in enumerate(names) if place not in unused),
+            frame.names is not None,
+            tuple(categories),
+            gap_marker,
+            {place: names[place] for place in sorted(unused)},
+        )
 
     def with_categories(self, known: Mapping[int, Sequence[Any]]) -> "Columns":
         """Make some columns categorical, with the `known` categories first."""
@@ -80,13 +95,28 @@ class Columns:
     def _labels(self) -> dict[int, Labels]:
         return {place: Labels(own) for place, own in enumerate(self.categories) if own is not None}
 
-    def place(self, name: Hashable) -> int:
-        """The place of a column, given by name or by position."""
-        if name in self.names:
-            return self.names.index(name)
-        if isinstance(name, int | np.integer) and 0 <= name < len(self):
-            return int(name)
-        raise unknown_name("column", name, self.names)
+    @cached_property
+    def inputs(self) -> list[Hashable]:
+        """Every column of the user's table, in its order."""
+        inputs = list(self.names)
+        for place, name in sorted(self.unused.items()):
+            inputs.insert(place, name)
+        return inputs
+
+    def places(self, given: Collection[Hashable] | str | None) -> list[int]:
+        """The places of columns that are given by name, or by position in the user's table."""
+        places = []
+        for name in [given] if isinstance(given, str) else given or ():
+            if name not in self.inputs:
+                if not (isinstance(name, int | np.integer) and 0 <= name < len(self.inputs)):
+                    raise unknown_name("column", name, self.inputs)
+                name = self.inputs[name]
+            if name in self.names:
+                places.append(self.names.index(name))
+        return places
+
+    def frame(self, table: Any) -> Frame:
+        return Frame(table, self.names)
 
     def match(self, frame: Frame, *, quiet: bool = False) -> list[int | None]:
         """Each column's place in `frame`: by name where both have names, else by position."""
@@ -100,18 +130,22 @@ class Columns:
                 warn(f"The table has no column {listing(absent)}: taken as missing in every row.")
             return places
         self.check_width(frame, "the model")
-        return list(range(len(self)))
+        places = [place for place in range(frame.n_columns) if place not in self.unused]
+        if frame.names is not None and set(frame.names) == set(range(frame.n_columns)):
+            return [frame.names.index(place) for place in places]  # labels that are positions
+        return list(places)
 
     def check_width(self, frame: Frame, owner: str) -> None:
-        if frame.n_columns != len(self) and not (self.named and frame.names is not None):
+        if frame.n_columns != len(self.inputs) and not (self.named and frame.names is not None):
             raise InputError(
-                f"X has {frame.n_columns} features, but {owner} is expecting {len(self)} "
+                f"X has {frame.n_columns} features, but {owner} is expecting {len(self.inputs)} "
                 "features as input. Without names, columns are matched by position."
             )
 
     def encode(self, frame: Frame, places: Sequence[int | None], unseen: Unseen) -> Floats:
         """A new matrix (rows, columns). Unknown categories become gaps, noted in `unseen`."""
-        if frame.names is None and not self._labels and frame.native.dtype.kind in "biuf":
+        all_numbers = frame.names is None and not self._labels and not self.unused
+        if all_numbers and frame.native.dtype.kind in "biuf":
             values = np.array(frame.native, dtype=np.float64, order="C")
         else:
             values = np.full((frame.n_rows, len(self)), np.nan)
@@ -131,6 +165,13 @@ class Columns:
             marked = values.astype(np.float32) == np.float32(self.gap_marker)
             marked[:, list(self._labels)] = False
             values[marked] = np.nan
+        for own, domain in self.domains.items():
+            column = values[:, own]
+            nearest = np.maximum(np.searchsorted(domain[:, 0], column, side="right") - 1, 0)
+            if (unknown := (column < domain[nearest, 0]) | (column > domain[nearest, 1])).any():
+                odd = map("{:.15g}".format, column[unknown][:100])
+                unseen.setdefault(self.names[own], {}).update(dict.fromkeys(odd))
+                column[unknown] = np.nan
         return values
 
     def read(self, frame: Frame) -> Floats:
@@ -146,9 +187,6 @@ class Columns:
             return values
         lookup = np.array([*categories, np.nan], dtype=object)
         return lookup[np.nan_to_num(values, nan=-1).astype(np.intp)]
-
-    def places(self, names: Collection[Hashable] | str | None) -> list[int]:
-        return [self.place(name) for name in ([names] if isinstance(names, str) else names or ())]
 
 
 def warn_of_unseen(unseen: Unseen) -> None:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hiddenwood.arrays import Ints
 from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.labels import FLOAT_EXACT
 
 
 class Frame:
-    """A read-only view of a table. An array's columns have positions, but no names."""
+    """A read-only view of a table. An array's columns have positions, but no names.
 
-    def __init__(self, table: Any) -> None:
-        self.native = _as_table(table)
+    Whether a dict is one row or several is decided by its `wanted` keys, if it has any.
+    """
+
+    def __init__(self, table: Any, wanted: Collection[Hashable] = ()) -> None:
+        self.native = _as_table(table, wanted)
         self.names: list[Hashable] | None = None
         self._foreign: Any = None
         if not isinstance(self.native, np.ndarray):
@@ -45,17 +49,31 @@ class Frame:
         return Frame(self.native.take(rows, axis=0))
 
     def column(self, place: int) -> Any:
-        """A numpy array or a pandas Series. Numbers come as numbers, with NaN for gaps."""
+        """A numpy array or a pandas Series. Numbers come as numbers, with NaN for gaps.
+
+        Whole numbers that a float would round come as objects, where they have gaps among them.
+        """
         if self.names is None:
             return self.native[:, place]
         if self._foreign is not None:
-            return self._foreign[:, place].to_numpy()
+            import narwhals
+
+            column = self._foreign[:, place]
+            # Arrow turns the nulls of a dictionary into one of its values.
+            if not (column.dtype == narwhals.Categorical and column.null_count()):
+                array = column.to_numpy()
+                if not (column.dtype.is_integer() and _has_long_numbers(array)):
+                    return array
+            return np.array(column.to_list(), dtype=object)
         column = self.native[self.names[place]]
         if isinstance(column.dtype, np.dtype):
             return column.to_numpy()
-        if column.dtype.kind in "biuf":
-            return column.to_numpy(dtype=np.float64, na_value=np.nan)
-        return column
+        if column.dtype.kind not in "biuf":
+            return column
+        array = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        if column.dtype.kind in "iu" and _has_long_numbers(array):
+            return column.to_numpy(dtype=object, na_value=None)
+        return array
 
     def declared_categories(self, place: int) -> list[Any] | None:
         """The categories of a categorical dtype, in their order."""
@@ -66,18 +84,34 @@ class Frame:
 
             column = self._foreign[:, place]
             if column.dtype in (narwhals.Categorical, narwhals.Enum):
-                return list(
-                    dict.fromkeys(column.drop_nulls().cast(narwhals.String).sort().to_list())
-                )
+                return sorted(set(column.to_list()) - {None})
             return None
         categories = getattr(self.native[self.names[place]].dtype, "categories", None)
         return None if categories is None else list(categories.tolist())
 
+    def distinct(self, place: int) -> list[Any]:
+        """A column's declared categories; or else its values, without the gaps."""
+        import pandas as pd
+
+        if (declared := self.declared_categories(place)) is not None:
+            return declared
+        column = self.column(place)
+        values: list[Any] = pd.unique(column[pd.notna(column)]).tolist()
+        return values
+
+    def is_categorical(self, place: int) -> bool:
+        """Whether a column has a categorical dtype, or holds text."""
+        if self.declared_categories(place) is not None:
+            return True
+        is_number = self.column(place).dtype.kind in "biuf"
+        return not is_number and any(isinstance(each, str) for each in self.distinct(place))
+
     def to_pandas(self) -> Any:
         import pandas as pd
 
-        table = self.native if self._foreign is None else self._foreign.to_pandas()
-        return pd.DataFrame(table).infer_objects()
+        if self.names is None:
+            return pd.DataFrame(self.native).infer_objects()
+        return pd.DataFrame(self.native if self._foreign is None else self._foreign.to_pandas())
 
     def with_categorical(self, categories: Sequence[Sequence[Any] | None]) -> Frame:
         """A pandas table with the categorical dtype for each column that has `categories`."""
@@ -147,7 +181,7 @@ def _is_pandas(table: Any) -> bool:
     return pandas is not None and isinstance(table, pandas.DataFrame)
 
 
-def _as_table(table: Any) -> Any:
+def _as_table(table: Any, wanted: Collection[Hashable]) -> Any:
     if _is_pandas(table) or type(table).__module__.partition(".")[0] in ("polars", "pyarrow"):
         if hasattr(table, "collect"):
             return table.collect()
@@ -161,10 +195,7 @@ def _as_table(table: Any) -> Any:
         raise InputError("Sparse input is not supported: it cannot tell a gap from a zero.")
     records = isinstance(table, list) and len(table) > 0 and isinstance(table[0], Mapping)
     if records or isinstance(table, Mapping):
-        import pandas as pd
-
-        one_row = not records and all(np.ndim(value) == 0 for value in table.values())
-        return pd.DataFrame([table] if one_row else table)
+        return _from_dicts(table, wanted)
     if hasattr(table, "to_frame"):
         raise InputError(
             "Expected a 2D table; got a Series. For one row, pass its to_dict(). For one column, "
@@ -176,7 +207,7 @@ def _as_table(table: Any) -> Any:
         array = np.asarray(table)
     except ValueError as error:
         raise InputError(f"The rows differ in length: {error}") from error
-    if array.dtype.kind in "US":
+    if array.dtype.kind in "US" or (isinstance(table, list | tuple) and _has_long_numbers(array)):
         array = np.array(table, dtype=object)
     if array.ndim != 2:
         raise InputError(
@@ -186,6 +217,33 @@ def _as_table(table: Any) -> Any:
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported.")
     return array
+
+
+def _from_dicts(table: Any, wanted: Collection[Hashable]) -> Any:
+    import pandas as pd
+
+    if isinstance(table, Mapping):
+        names = set(map(str, wanted))
+        deciding = [value for key, value in table.items() if str(key) in names] or table.values()
+        lengths = {len(value) for value in deciding if pd.api.types.is_list_like(value)}
+        if len(lengths) > 1:
+            raise InputError(f"The columns differ in length: {listing(sorted(lengths))}.")
+        fitting = {
+            key: value
+            for key, value in table.items()
+            if not pd.api.types.is_list_like(value) or len(value) in lengths
+        }
+        table = fitting if lengths else [table]
+    frame = pd.DataFrame(table)
+    floats = [name for name, dtype in frame.dtypes.items() if dtype == np.float64]
+    if long := [name for name in floats if _has_long_numbers(frame[name].to_numpy())]:
+        frame[long] = pd.DataFrame(table, dtype=object)[long]
+    return frame
+
+
+def _has_long_numbers(array: Any) -> bool:
+    """Whether some of these floats may have been whole numbers with more digits."""
+    return array.dtype.kind == "f" and bool(((abs(array) >= FLOAT_EXACT) & ~np.isinf(array)).any())
 
 
 def _filled(old: Any, mask: Any, values: Any) -> Any:

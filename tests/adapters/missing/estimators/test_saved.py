@@ -79,7 +79,7 @@ def test_bad_indices_are_refused_even_with_a_right_checksum(stored, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(stored, tmp_path):
     (tmp_path / "m.hw").write_bytes(
-        stored[1].read_bytes().replace(b'"version":"1"', b'"version":"2"')
+        stored[1].read_bytes().replace(b'"version":"2"', b'"version":"3"')
     )
     with pytest.raises(hw.InputError, match="newer"):
         hw.load(tmp_path / "m.hw")

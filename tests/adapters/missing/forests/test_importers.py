@@ -84,6 +84,36 @@ def test_a_regressor_gets_its_enumerated_expectation(model):
     np.testing.assert_allclose(ours.predict(rows), wanted, atol=2e-5)
 
 
+@pytest.mark.parametrize("kind", ["quantile", "expectile"])
+@pytest.mark.parametrize("levels", [0.8, [0.45, 0.5, 0.55]])
+def test_quantiles_and_expectiles_keep_the_order_that_xgboost_gives_them(kind, levels):
+    if kind == "expectile":
+        pytest.importorskip("xgboost", minversion="3.3")
+    X, y = discrete_table()
+    fitted = XGBRegressor(objective=f"reg:{kind}error", **{f"{kind}_alpha": levels}, **FEW).fit(
+        X, y
+    )
+    ours, rows = hw.expect(fitted, X, density=EM), with_gaps(X[:25], 0.45)
+    wanted, _ = enumerated(fitted.predict, ours.density_, X, rows)
+    np.testing.assert_allclose(ours.predict(X), fitted.predict(X), atol=2e-5)
+    np.testing.assert_allclose(ours.predict(rows), wanted, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "model", [*EXACT_REGRESSORS[:4], ensemble.RandomForestClassifier(**FEW)], ids=kind
+)
+def test_scikit_learns_categorical_trees(model):
+    pytest.importorskip("sklearn", minversion="1.10")
+    X, y = discrete_table()
+    X["b"] = X.b.map({-1: "low", 0: "NA", 1: "mid", 2: "top"})
+    method = "predict_proba" if is_classifier(model) else "predict"
+    fitted = clone(model).set_params(categorical_features=["b", "d"])
+    fitted.fit(X, y > y.mean() if is_classifier(model) else y)
+    ours, rows = hw.expect(fitted, X, density=EM), with_gaps(X[:25], 0.45)
+    wanted, _ = enumerated(getattr(fitted, method), ours.density_, X, rows)
+    np.testing.assert_allclose(getattr(ours, method)(rows), wanted, atol=2e-5)
+
+
 @pytest.mark.parametrize("model", LOG_LINKS, ids=kind)
 def test_a_log_link_gets_the_mean_of_predictions_within_a_percent(model):
     X, y = discrete_table()

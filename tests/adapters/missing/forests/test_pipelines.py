@@ -126,3 +126,37 @@ def test_a_chosen_column_keeps_the_default_branch_or_the_imputer():
     for model in (XGBRegressor(n_estimators=8), make_pipeline(SimpleImputer(), forest())):
         ours = hw.expect(model.fit(gappy, y), gappy, density=EM, keep_default=["a"])
         np.testing.assert_allclose(ours.predict(gappy), model.predict(gappy), atol=1e-5)
+
+
+def derived(function, X, y):
+    step = pre.FunctionTransformer(lambda table: table.assign(x=function(table.x)))
+    return make_pipeline(step, forest()).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("function", "whole"),
+    [(lambda x: x % 7, True), (lambda x: x % 100 == 3, True), (lambda x: np.sin(x / 4), False)],
+)
+def test_a_periodic_feature_is_followed_a_span_beyond_the_table(function, whole):
+    rng = np.random.default_rng(0)
+    x, new = rng.uniform(0, 400, 600), rng.uniform(-350, 750, 3000)
+    X, new = (pd.DataFrame({"x": np.round(own) if whole else own}) for own in (x, new))
+    pipeline = derived(function, X, np.round(3.0 * function(X.x)))
+    ours = hw.expect(pipeline, X, density=EM)
+    np.testing.assert_allclose(ours.predict(new), pipeline.predict(new), atol=1e-9)
+    with pytest.warns(hw.HiddenwoodWarning, match="5000"):
+        assert ours.predict({"x": 5000}) == pytest.approx(pipeline.predict(X).mean(), abs=0.1)
+
+
+def test_a_feature_that_changes_without_end_is_refused_by_its_column():
+    X = pd.DataFrame({"x": np.random.default_rng(0).uniform(0, 1e9, 300)})
+    with pytest.raises(hw.InputError, match="200,000 times along the column 'x'"):
+        hw.expect(derived(lambda x: x % 1, X, X.x % 1), X, density=EM)
+
+
+@pytest.mark.parametrize("function", [np.exp, np.square, lambda x: x.where(x < 3, -1)])
+def test_a_sample_of_one_value_still_gives_the_pipelines_prediction(function):
+    X = pd.DataFrame({"x": np.random.default_rng(0).uniform(-5, 5, 300)})
+    pipeline = derived(function, X, function(X.x))
+    ours = hw.expect(pipeline, pd.DataFrame({"x": [0.5] * 20}), density=EM)
+    np.testing.assert_allclose(ours.predict(X), pipeline.predict(X), atol=1e-9)

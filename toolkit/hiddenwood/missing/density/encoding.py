@@ -29,11 +29,11 @@ class Bins:
     @classmethod
     def of_numbers(cls, column: Floats, n_bins: int) -> "Bins":
         """Quantile bins, in which a frequent value stands alone. An empty column gets a 0."""
-        finite = np.sort(column[np.isfinite(column)])
-        values, counts = np.unique(finite if len(finite) else np.zeros(1), return_counts=True)
+        known = np.sort(column[~np.isnan(column)])
+        values, counts = np.unique(known if len(known) else np.zeros(1), return_counts=True)
         if len(values) > MAX_VALUES:
-            ranks = (np.arange(MAX_VALUES) + 0.5) * len(finite) / MAX_VALUES
-            values, counts = np.unique(finite[ranks.astype(np.intp)], return_counts=True)
+            ranks = (np.arange(MAX_VALUES) + 0.5) * len(known) / MAX_VALUES
+            values, counts = np.unique(known[ranks.astype(np.intp)], return_counts=True)
         if len(values) <= n_bins:
             return cls(values, np.arange(1.0, len(values) + 1), ordered=True)
         capped = counts.astype(np.float64)
@@ -63,8 +63,11 @@ class Bins:
     def edges(self) -> Floats:
         """A value that training never saw joins the bin of the nearest one that it did."""
         last = np.flatnonzero(np.diff(self.bin_of_value))
-        halfway: Floats = self.values[last] / 2 + self.values[last + 1] / 2
-        return np.where(halfway < self.values[last + 1], halfway, self.values[last])
+        below, above = self.values[last], self.values[last + 1]
+        halfway = np.where(
+            above == np.inf, np.finfo(float).max, below / 2 + np.nan_to_num(above) / 2
+        )
+        return np.where(halfway < above, halfway, below)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from hiddenwood.missing.density.protocol import Density
 from hiddenwood.missing.expected import kernel
 from hiddenwood.missing.expected.completions import DRAWS, completed_margins, fixed_uniforms
 from hiddenwood.missing.expected.forest import Forest
-from hiddenwood.missing.expected.links import LINKS
+from hiddenwood.missing.expected.links import LINKS, RISING
 from hiddenwood.missing.expected.sides import Coupling, Sides, find_sides, leaf_boxes
 
 _STANDARD_ERROR = 0.025  # at which a row has had enough draws, were they independent
@@ -161,6 +161,7 @@ class Expectation:
             means = sums[active] / (batch * DRAWS)
             variances = squares[active] / (batch * DRAWS) - means**2
             allowed = _STANDARD_ERROR * (0.4 * means if self.link == "exp" else 1)
+            allowed *= self.link not in RISING  # they have no scale to judge by
             active = active[(variances > batch * DRAWS * allowed**2).any(axis=1)]
             if not len(active):
                 break

@@ -6,6 +6,9 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 
+LEAST_STEP = 1e-6
+RISING = ("sorted", "stacked")  # the links of several quantiles or expectiles
+
 
 def _sigmoid(margins: Floats) -> Floats:
     """The two classes' probabilities, each accurate when it is tiny."""
@@ -20,10 +23,18 @@ def _softmax(margins: Floats) -> Floats:
     return probabilities
 
 
+def _stacked(margins: Floats) -> Floats:
+    """Outputs that cannot cross: each margin after the first gives a step up from the last."""
+    steps = np.concatenate([margins[:, :1], np.logaddexp(0, margins[:, 1:]) + LEAST_STEP], axis=1)
+    return steps.cumsum(axis=1)
+
+
 LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda margins: margins,
     "exp": np.exp,
     "logistic": lambda margins: _sigmoid(margins)[:, 1:],  # regression on a share
     "sigmoid": _sigmoid,
     "softmax": _softmax,
+    "sorted": lambda margins: np.sort(margins, axis=1),
+    "stacked": _stacked,
 }

@@ -1,0 +1,207 @@
+"""Which of a table's columns a model takes, which of them it codes, and which it never uses."""
+
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from hiddenwood.arrays import Ints
+from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.files.tables.reading import as_file, in_memory
+from hiddenwood_adapters.labels import GAP_SPELLINGS
+from hiddenwood_adapters.missing.forests.imported import Categories
+from hiddenwood_adapters.missing.forests.importers import Unwrapped, taken_apart
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+_PROBED_ROWS = 256
+
+
+@contextmanager
+def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
+    """`X`, or its file's content. A category that the model knows, even "NA", is no gap there."""
+    with in_memory(X) as table:
+        if model is not None and (file := as_file(X)):
+            names = _matching_names(model.imported.names or (), list(table.columns))
+            coded = (
+                model.imported.categories(Frame(table[names]))
+                if names and None not in names
+                else {}
+            )
+            known = {str(names[place]): own for place, own in coded.items()}
+            if any(str(each).lower() in GAP_SPELLINGS for own in known.values() for each in own):
+                table = file.read(known)
+        yield table
+
+
+def model_table(model: Unwrapped, frame: Frame) -> Frame:
+    """The columns of the training table that the model takes, in its order."""
+    first = model.steps[0] if model.steps else None
+    names = model.imported.names if first is None else getattr(first, "feature_names_in_", None)
+    if names is None or frame.names is None:
+        expected = model.imported.n_features
+        if first is not None:
+            expected = getattr(first, "n_features_in_", frame.n_columns)
+        if frame.n_columns != expected:
+            raise InputError(
+                f"The model takes {expected} columns, but the table has {frame.n_columns}."
+            )
+        if names is None:
+            return frame
+        return Frame(pd.DataFrame(frame.native, columns=list(names)).infer_objects())
+    chosen = _matching_names(names, frame.names)
+    if absent := [name for name, own in zip(names, chosen, strict=True) if own is None]:
+        if model.steps:  # they may never look at what is absent
+            widened = Frame(frame.to_pandas().reindex(columns=names))
+            unused = [names[place] for place in _unused_columns(model.steps, widened)]
+            if not (absent := [name for name in absent if name not in unused]):
+                return widened
+        raise InputError(f"The training table lacks the model's column {listing(absent)}.")
+    if chosen == frame.names:
+        return frame
+    return Frame(
+        frame.native.select(chosen) if hasattr(frame.native, "select") else frame.native[chosen]
+    )
+
+
+def _matching_names(
+    wanted: Sequence[Hashable], columns: Sequence[Hashable]
+) -> list[Hashable | None]:
+    """The column for each of a model's names.
+
+    LightGBM writes spaces in them as underscores, and XGBoost joins a name's levels with spaces.
+    """
+    found = {" ".join(map(str, name)): name for name in columns if isinstance(name, tuple)}
+    spelled = {str(name).replace(" ", "_"): name for name in columns}
+    spelled |= found | {str(name): name for name in columns}
+    return [spelled.get(str(name)) for name in wanted]
+
+
+def read_with(model: Unwrapped, frame: Frame) -> Unwrapped:
+    """The model, with what its training table tells of its columns."""
+    if model.steps:
+        return replace(model, unused=_unused_columns(model.steps, frame))
+    return replace(model, codes=model.imported.categories(frame))
+
+
+def unused_in_training(estimator: Any, frame: Frame, y: Any) -> list[int]:
+    """The columns that an estimator will never use, found by fitting its transformers alone."""
+    is_frozen = type(estimator).__name__ == "FrozenEstimator"
+    steps, _ = taken_apart(estimator if is_frozen else getattr(estimator, "estimator", estimator))
+    if steps and not is_frozen:
+        steps, rows = clone(steps), _probed_rows(frame)
+        table = _without_gaps(frame, rows)
+        try:
+            with _quietly():
+                for step in steps:
+                    table = step.fit_transform(table, y[rows])
+        except Exception:  # the real fit will say what is wrong, if anything is
+            return []
+    return _unused_columns(steps, frame) if steps else []
+
+
+def _unused_columns(steps: Sequence[Any], frame: Frame) -> list[int]:
+    """The columns whose cells can be shuffled, emptied or made unreadable without any effect."""
+
+    def outcome(table: Any) -> Any:
+        try:
+            features = transformed(
+                steps, table.copy() if frame.names else table.to_numpy(copy=True)
+            )
+        except InputError:
+            return None
+        return Frame(features.toarray() if hasattr(features, "toarray") else features).to_pandas()
+
+    def is_unused(place: int, column: pd.Series) -> bool:
+        others = [np.roll(column.array, 1), column.mask(np.ones(len(column), dtype=bool)).array]
+        if column.dtype.kind not in "mM":  # a step may drop dates for their dtype
+            others.append(np.full(len(column), _Unreadable()))
+        for other in others:
+            changed = rows.copy(deep=False)
+            changed.isetitem(place, other)
+            if not usual.equals(outcome(changed)):
+                return False
+        return True
+
+    rows = pd.DataFrame(_without_gaps(frame, _probed_rows(frame)))
+    if (usual := outcome(rows)) is None:
+        return []
+    unused = [place for place, (_, column) in enumerate(rows.items()) if is_unused(place, column)]
+    return unused if len(unused) < frame.n_columns else []
+
+
+def _probed_rows(frame: Frame) -> Ints:
+    return np.unique(np.linspace(0, frame.n_rows - 1, min(frame.n_rows, _PROBED_ROWS), dtype=int))
+
+
+def _without_gaps(frame: Frame, rows: Ints) -> Any:
+    table = frame.take(rows).to_pandas()
+    for place, known in enumerate(table.notna().to_numpy().T):
+        sources = np.where(known, np.arange(len(known)), known.argmax())
+        table.isetitem(place, table.iloc[:, place].array.take(sources))
+    return table if frame.names else table.to_numpy()
+
+
+class _Unreadable:
+    """A cell that fails any step which looks at it."""
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise RuntimeError("this cell was read")  # pandas would swallow a TypeError
+
+    __eq__ = __hash__ = __str__ = __bool__ = _fail
+
+
+def transformed(steps: Sequence[Any], table: Any) -> Any:
+    for step in steps:
+        with calling(step):
+            table = step.transform(table)
+    return table
+
+
+@contextmanager
+def calling(model: Any) -> Iterator[None]:
+    """A block that runs the user's own code, whose errors may be of any kind."""
+    try:
+        with _quietly():
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise InputError(
+            f"The {type(model).__name__} fails on rows like the training table's: {reason}"
+        ) from error
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # such as that an array has no feature names
+        yield
+
+
+def transformers(steps: Sequence[Any]) -> Iterator[Any]:
+    """The steps, and all that is nested in them."""
+    for step in steps:
+        yield step
+        for attribute in ("transformers_", "steps", "transformer_list"):
+            yield from transformers([part[1] for part in getattr(step, attribute, ())])
+
+
+def encoder_categories(model: Unwrapped, frame: Frame) -> Categories:
+    """Categories that the model's encoders know, which a sample of the table may not show."""
+    names: Sequence[Hashable] = frame.names or ()
+    found: dict[int, list[Any]] = {}
+    for encoder in transformers([*model.steps, model.imported.inner_step]):
+        listed = zip(
+            getattr(encoder, "feature_names_in_", ()),
+            getattr(encoder, "categories_", ()),
+            strict=False,
+        )
+        found |= {names.index(name): own.tolist() for name, own in listed if name in names}
+    return found
