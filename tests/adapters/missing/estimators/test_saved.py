@@ -106,3 +106,16 @@ def test_format_version_1_still_opens():
     model = hw.load(FIXTURES / "model-v1.hw")
     rows = {"x": [1, 2, None, None, None], "kind": ["b", "a", "a", "b", None]}
     np.testing.assert_allclose(model.predict(rows), [0, 10, 0, 10, 5], atol=0.05)
+
+
+def test_format_version_2_still_opens():
+    """A pipeline drops "note", and encodes the codes 1 and 4. Its chances of "oak" are 0.6 and 1.
+
+    The threshold is 0.9.
+    """
+    model = hw.load(FIXTURES / "model-v2.hw")
+    assert model.feature_names_in_.tolist() == ["note", "code"]
+    with pytest.warns(hw.HiddenwoodWarning, match="'2'"):
+        chances = model.predict_proba([["any", 1], ["any", 4], ["any", 2]])
+    np.testing.assert_allclose(chances[:, 1], [0.6, 1, 0.8], atol=0.03)
+    assert model.predict({"code": [1, 4]}).tolist() == ["ash", "oak"]
