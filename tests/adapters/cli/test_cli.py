@@ -1,5 +1,3 @@
-import json
-import shlex
 import shutil
 import subprocess
 import sys
@@ -15,60 +13,8 @@ from typer.testing import CliRunner
 import hiddenwood as hw
 from hiddenwood_adapters.missing.estimators import streaming
 from hiddenwood_experiments.cli.main import app
+from tests.adapters.cli.running import CELLAR, refused, run
 from tests.references import FIXTURES, mixed_table, with_gaps
-
-CELLAR = str(resources.files("hiddenwood_experiments") / "cellar.bif")
-# Scripts read these keys, so they are part of the release.
-JSON_KEYS = {
-    "demo": "hidden_causes missing_inputs",
-    "learn": "target method inputs table_rows answers_to_examples experiments rounds gates written",
-    "convert": "nodes written",
-    "normalize": "hidden_nodes largest_change written",
-    "inspect": "nodes targets not_trees target inputs hidden table_rows",
-    "fit": "rows columns written",
-    "predict": "rows written",
-    "evaluate": "errors metric test_rows recommendation without_each_column coverage",
-    "study new": "target inputs hidden written",
-    "study ask": "trials fill_in with written",
-    "study tell": "new already_told left_blank n_trials",
-    "study status": "n_trials n_pending error trials_needed contradiction wiring_p_value",
-    "study correct": "trial outcome",
-    "study exclude": "excluded",
-    "study export": "n_trials written",
-    "study report": "written",
-}
-WIRING = "parents:\n  y: [h, c]\n  h: [a, b]\nstates:\n  a: [EU, NA]\n  y: [dry, wet]\n"
-PROGRAM = """
-import csv, os, sys, time
-for number, row in enumerate(csv.DictReader(sys.stdin)):
-    if number == 2 and len(sys.argv) > 1:
-        time.sleep(60 * (sys.argv[1] == "hang"))
-        sys.exit("out of reagent" if sys.argv[1] == "crash" else 0)
-    print(*row.values(), file=open("asked.txt", "a"))
-    print("wet" if (row["a"] == "NA" and row["b"] == "1") or row["c"] == "1" else "dry", flush=True)
-"""
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "wiring.yaml").write_text(WIRING)
-    (tmp_path / "system.py").write_text(PROGRAM)
-
-
-def run(line):
-    result = CliRunner().invoke(app, [*shlex.split(line), "--json"], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    facts = json.loads(result.stdout)
-    keys = next(keys for command, keys in JSON_KEYS.items() if line.startswith(command))
-    assert set(keys.split()) <= set(facts)
-    return facts
-
-
-def refused(line):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == 1
-    return result.stderr
 
 
 def every_command(group, path=()):

@@ -165,3 +165,26 @@ def test_a_refusal_carries_its_place_as_data(tmp_path):
         assert (error.file, error.line, error.row) == (str(tmp_path / "t.csv"), 5, None)
         assert str(error) == f"{error.file}, line 5: {error.reason}"
         assert error.reason.startswith("2 cells")
+
+
+def test_a_title_as_wide_as_the_table_is_warned_of():
+    with pytest.warns(hw.HiddenwoodWarning, match="header"):
+        hw.read_table(io.StringIO("Report,2026\narea,rooms\n10,2\n30,4\n"))
+
+
+def test_a_workbook_gets_as_text_what_a_cell_cannot_hold(tmp_path):
+    cells = [pd.Timestamp("2024-01-01 12:00", tz="UTC"), [1, 2], float("-inf"), 2**60 + 1]
+    hw.write_table(pd.DataFrame([cells], columns=list("abcd")), tmp_path / "t.xlsx")
+    assert pd.read_excel(tmp_path / "t.xlsx", dtype=str).iloc[0].tolist() == list(map(str, cells))
+
+
+@pytest.mark.parametrize("row", [["x" * 40_000], [1] * 17_000], ids=["long", "wide"])
+def test_what_a_workbook_would_cut_short_is_refused(tmp_path, row):
+    with pytest.raises(hw.InputError, match="Use CSV"):
+        hw.write_table(pd.DataFrame([row]), tmp_path / "t.xlsx")
+
+
+def test_accents_get_a_byte_order_mark_for_excel(tmp_path):
+    parts = [pd.DataFrame({"town": [name]}) for name in ("Leeds", "Łódź")]
+    hw.write_table(parts, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_bytes() == "town\r\nLeeds\r\nŁódź\r\n".encode("utf-8-sig")

@@ -1,0 +1,69 @@
+"""An index or a column's name wins over position, and no node's column is passed over."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import hiddenwood as hw
+
+STRUCTURE = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]}, {"y": ["no", "yes"]})
+EVERY = pd.DataFrame(product("01", repeat=3), columns=list("abc"))
+
+
+def outcome(settings):
+    on = settings[list("abc")] == "1"
+    return (on.a & on.b | on.c).map({False: "no", True: "yes"})
+
+
+def chances(settings, yes, no):
+    wet = (outcome(settings) == "yes") * 1.0
+    return pd.DataFrame({yes: wet, no: 1 - wet})
+
+
+@pytest.mark.parametrize(
+    "oracle",
+    [
+        lambda s: outcome(s.sort_values(["c", "b"])),
+        lambda s: outcome(s).set_axis(pd.MultiIndex.from_frame(s)).sort_index(ascending=False),
+        lambda s: chances(s, "P(y=yes)", "P(y=no)")[::-1],
+        lambda s: chances(s, "yes", "no").to_dict("records"),
+        lambda s: pl.from_pandas(chances(s, "p_yes", "p_no")),
+        lambda s: s.assign(y=outcome(s).str.upper()),
+        hw.TableOracle(
+            EVERY.assign(y=outcome(EVERY)), hw.Structure({"y": list("abc")}, {"y": ["yes", "no"]})
+        ),
+    ],
+)
+def test_an_oracles_answers_go_by_their_labels(oracle):
+    learner = hw.FrugalExp(STRUCTURE, random_state=0).fit(oracle, EVERY)
+    assert learner.predict(EVERY).tolist() == outcome(EVERY).tolist()
+
+
+def test_outcomes_go_by_their_index():
+    settings = pd.concat([EVERY] * 10).set_axis(range(500, 580))
+    shuffled = outcome(settings).sort_values()
+    learner = hw.LatentLearner(STRUCTURE, random_state=0).fit(settings, shuffled)
+    assert learner.predict(EVERY).tolist() == outcome(EVERY).tolist()
+    study = hw.Study(STRUCTURE)
+    study.tell(settings, shuffled)
+    assert study.trials().y.tolist() == outcome(settings).tolist()
+
+
+def test_a_column_for_a_node_that_is_no_input_is_warned_of():
+    learner = hw.FrugalExp(STRUCTURE, random_state=0).fit(outcome, EVERY)
+    for use in (
+        learner.predict,
+        hw.DoOracle(learner.network_, "y"),
+        lambda rows: hw.Study(STRUCTURE).tell(rows, outcome(rows)),
+    ):
+        with pytest.warns(hw.HiddenwoodWarning, match="'h'"):
+            use(EVERY.assign(h="1"))
+
+
+def test_an_extra_key_does_not_multiply_a_setting():
+    learner = hw.FrugalExp(STRUCTURE, random_state=0).fit(outcome, EVERY)
+    found = learner.predict_proba({"a": 0, "b": 0, "c": 1, "tags": ["x", "y"]})
+    np.testing.assert_array_equal(found, [[0, 1]])

@@ -1,0 +1,63 @@
+"""Windows and macOS, imitated."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import hiddenwood as hw
+from hiddenwood_adapters import extras
+from hiddenwood_adapters.causal.oracles import process
+
+STRUCTURE = hw.Structure({"y": ["a"]}, {"a": ["été", "Łódź"], "y": ["été", "Łódź"]})
+ECHO = "import sys; [print(w) for w in sys.stdin.read().split()[1:] if len(w) < 5]"
+
+
+def echoed(program=sys.executable):
+    return hw.CommandOracle([program, "-c", ECHO], STRUCTURE)({"a": ["Łódź", "été"]}).tolist()
+
+
+def test_a_windows_path_keeps_its_backslashes(monkeypatch):
+    monkeypatch.setattr(process, "_WINDOWS", True)
+    words = process.split_command(r'C:\tools\sim.exe "D:\my runs\in.txt"')
+    assert words == [r"C:\tools\sim.exe", r"D:\my runs\in.txt"]
+
+
+def test_the_environments_python_is_found_and_told_of_utf8(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    assert echoed("python") == [[0, 1], [1, 0]]
+
+
+def test_macos_may_refuse_to_end_a_program_that_has_ended(monkeypatch):
+    def refuse(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(os, "killpg", refuse)
+    assert echoed() == [[0, 1], [1, 0]]
+
+
+def test_windows_ends_a_programs_children_too(monkeypatch):
+    calls = []
+    monkeypatch.setattr(process, "_WINDOWS", True)
+    monkeypatch.setattr(subprocess, "run", lambda words, **_: calls.append(words))
+    hanging = [sys.executable, "-c", "import time; time.sleep(60)"]
+    with pytest.raises(hw.OracleError, match="time limit"):
+        hw.CommandOracle(hanging, STRUCTURE, timeout=0.1)({"a": "été"})
+    assert calls[0][:2] == ["taskkill", "/T"]
+
+
+def test_a_studys_path_is_no_uri(tmp_path):
+    path = f"/{tmp_path}/lab #1?mode=ro%20.db"  # with two slashes, as a network path has
+    hw.Study(STRUCTURE, path=path).ask(3)
+    assert len(hw.Study.open(path).trials()) == 3
+
+
+def test_a_librarys_whole_advice_is_shown(tmp_path, monkeypatch):
+    (tmp_path / "broken.py").write_text(
+        "raise ValueError('not loaded.\\n Run brew install libomp')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(hw.HiddenwoodError, match="brew install libomp"):
+        extras.require("broken")
