@@ -115,6 +115,12 @@ class Codec:
         if self.target in answers.columns:
             return answers[self.target]
         named = np.array([self.state_in(name) for name in answers.columns])
+        numbers = [re.search(r"\d+$", str(name)) for name in answers.columns]
+        if (named < 0).all() and all(numbers):  # p0, p1 may be places; p1, p0 cannot be
+            endings = [int(each[0]) for each in numbers if each]
+            if endings != sorted(endings):
+                named = self._labels[self.target].codes(endings)
+                named = np.where(named < 0, len(named), named)
         if sorted(named[named >= 0]) == list(range(len(states))):
             return answers.iloc[:, np.argsort(named)[-len(states) :]]
         if len(named) > 1 and ((named >= 0) & (named != np.arange(len(named)))).any():

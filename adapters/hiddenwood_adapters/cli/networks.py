@@ -10,8 +10,10 @@ from hiddenwood_adapters.cli.options import AsJson, Inputs, Target
 from hiddenwood_adapters.cli.output import report, show_tree
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system
 
-Network = Annotated[Path, typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file.")]
-_WRITTEN = "The file to write: .bif, .xmlbif, .xdsl, .net or .uai, perhaps with .gz."
+Network = Annotated[
+    Path, typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE, DSC or Open-PSA file.")
+]
+_WRITTEN = "The file to write: .bif, .xmlbif, .xdsl, .net, .uai or .opsa, perhaps with .gz."
 
 
 def convert(
@@ -20,12 +22,16 @@ def convert(
     encoding: Annotated[
         str | None, typer.Option(help="The text encoding, if the guess is wrong.")
     ] = None,
+    mission_time: Annotated[
+        float | None,
+        typer.Option(help="In hours, for an Open-PSA file's failure laws. By default, 8760."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a network file in another format."""
 
     check_outputs([output], [network])
-    nodes = hw.read_network(network, encoding=encoding)
+    nodes = hw.read_network(network, encoding=encoding, mission_time=mission_time)
     hw.write_network(nodes, output)
     report({"nodes": len(nodes), "written": output}, as_json)
 

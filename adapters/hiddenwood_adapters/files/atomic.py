@@ -50,9 +50,10 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 
 def check_distinct(output: PathLike | None, source: object) -> None:
     """Refuse an output that is `source`, under any spelling of its path or through a link."""
+    source = source if isinstance(source, os.PathLike) else getattr(source, "name", source)
     if output is not None and isinstance(source, str | os.PathLike):
         with suppress(OSError):
-            if Path(output).expanduser().samefile(Path(source).expanduser()):
+            if Path(output).expanduser().resolve().samefile(Path(source).expanduser()):
                 raise InputError(
                     "this output would replace an input. Name another.", file=str(output)
                 )

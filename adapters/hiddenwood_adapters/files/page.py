@@ -4,11 +4,13 @@ import base64
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hiddenwood.errors import InputError
 from hiddenwood_adapters.figures import rendered
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.formatting import cell_text
@@ -24,6 +26,15 @@ class Section:
 
 
 def write_page(path: PathLike, title: str, lead: str, sections: Sequence[Section]) -> None:
+    if (
+        "htm" not in Path(path).suffix.lower()
+        and (old := Path(path).expanduser().resolve()).is_file()
+    ):
+        with old.open("rb") as content:
+            if content.read(9).lower() not in (b"<!doctype", b""):
+                raise InputError(
+                    "this file is no page, and is not replaced by one.", file=str(path)
+                )
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["cell"] = cell_text
     environment.filters["png"] = lambda figure: base64.b64encode(rendered(figure)).decode()

@@ -42,6 +42,16 @@ def test_an_oracles_answers_go_by_their_labels(oracle):
     assert learner.predict(EVERY).tolist() == outcome(EVERY).tolist()
 
 
+def test_columns_that_count_down_are_not_read_by_position():
+    def oracle(settings):
+        return chances(settings, "p1", "p0")
+
+    numbered = hw.FrugalExp(hw.Structure(STRUCTURE.parents), random_state=0).fit(oracle, EVERY)
+    assert numbered.predict({"a": 0, "b": 0, "c": 1}).tolist() == ["1"]
+    with pytest.raises(hw.OracleError, match="must be named"):
+        hw.FrugalExp(STRUCTURE).fit(oracle)
+
+
 def test_outcomes_go_by_their_index():
     settings = pd.concat([EVERY] * 10).set_axis(range(500, 580))
     shuffled = outcome(settings).sort_values()

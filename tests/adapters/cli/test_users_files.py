@@ -27,7 +27,9 @@ def rows():
     return X
 
 
-@pytest.mark.parametrize("spelling", ["~/in.csv", "sub/../in.csv", "soft.csv", "hard.csv"])
+@pytest.mark.parametrize(
+    "spelling", ["~/in.csv", "sub/../in.csv", "none/../in.csv", "soft.csv", "hard.csv"]
+)
 def test_an_input_is_not_replaced_under_any_spelling(rows, spelling, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     Path("sub").mkdir()
@@ -118,3 +120,18 @@ def test_redirected_output_survives_a_name_that_it_cannot_spell():
         capture_output=True,
     )
     assert (done.returncode, rb"\u0394T" in done.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("own", ["tab", "column"])
+def test_a_told_sheet_with_more_in_it_is_not_replaced(own):
+    study = hw.Study(hw.read_structure("wiring.yaml"), path="lab.db")
+    sheet = study.ask(4).assign(y="dry")
+    with pd.ExcelWriter("plate.xlsx") as book:
+        sheet.assign(note="spilt" if own == "column" else None).to_excel(book, sheet_name="plate")
+        if own == "tab":
+            sheet.to_excel(book, sheet_name="more")
+    study.tell(sheet)
+    assert "of your own" in refused("study ask lab.db -n 4 -o plate.xlsx")
+    for path in ("plate.xlsx", "none/../lab.db"):
+        with pytest.raises(hw.InputError, match="replace"):
+            study.write_report(path)

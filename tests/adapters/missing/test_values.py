@@ -13,6 +13,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from xgboost import XGBClassifier
 
 import hiddenwood as hw
 from tests.adapters.missing.models import (
@@ -182,3 +183,33 @@ def test_class_weights_go_to_the_classes_that_they_name(model):
     ours = hw.ExpectedClassifier(model, density=hw.Mixture(method="em")).fit(X, y)
     assert_array_equal(ours.predict(X), np.ravel(model.fit(X, y).predict(X)))
     assert_allclose(ours.predict_proba(X), model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(max_depth=2, class_weight="balanced"),
+        LGBMClassifier(n_estimators=5, is_unbalance=True, verbose=-1),
+        XGBClassifier(n_estimators=5, scale_pos_weight=20),
+        CatBoostClassifier(iterations=5, auto_class_weights="Balanced", **QUIET_CATBOOST),
+        histogram_model(loss="quantile", quantile=0.9),
+        lightgbm_model(objective="quantile", alpha=0.9),
+    ],
+    ids=type,
+)
+def test_a_refit_does_not_undo_class_weights_or_a_quantile(model):
+    X, y = mixed_table(200)
+    X = with_gaps(X[["size", "age"]], 0.15)
+    y = (y > np.quantile(y, 0.8)) * 1 if "Classifier" in type(model).__name__ else y
+    with pytest.warns(hw.HiddenwoodWarning, match="give up"):
+        assert expect(model.fit(X, y), X).refit(X, y).method_ == "none"
+
+
+def test_the_estimators_keep_class_weights_under_gaps_and_score_by_index():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 2)), np.arange(400) + 1, ["a", "b"])
+    y = (X.a + rng.normal(size=400) > 1.5) * 1
+    tree = DecisionTreeClassifier(max_depth=2, class_weight={0: 1, 1: 20})
+    ours = hw.ExpectedClassifier(tree, density=hw.Mixture(method="em"), random_state=0)
+    assert ours.fit(with_gaps(X, 0.15), y).predict(X[y == 1]).mean() > 0.85
+    assert ours.score(X, y.sort_values()) == (ours.predict(X) == y).mean()

@@ -61,6 +61,8 @@ def not_yet_told(
     earlier = [
         trial for trial in trials if batch is not None and trial.batch == batch and trial.counts
     ]
+    if overlap := _overlap(_keys(rows), _keys(earlier)):
+        return list(rows[overlap:])
     old, own = Counter(_keys(earlier)), Counter(_keys(rows))
     added, gone = own - old, old - own
     if added and gone:
@@ -110,7 +112,17 @@ def _are_alike(these: Sequence[Hashable], those: Sequence[Hashable]) -> bool:
         (n_others <= (len(shorter) > 2 * _RUN) and len(shorter) >= _ALIKE * len(longer))
         or n_equal >= _ALIKE * len(shorter)
         or _share_in_runs(shorter, longer) >= _ALIKE
+        or bool(_overlap(these, those) or _overlap(those, these))
     )
+
+
+def _overlap(later: Sequence[Hashable], earlier: Sequence[Hashable]) -> int:
+    """How many rows `later` starts with that `earlier` ends with, unless that may be chance."""
+    for start in range(len(earlier) - _RUN + 1):
+        if earlier[start : start + _RUN] == later[:_RUN]:
+            end = earlier[start:]
+            return len(end) if end == later[: len(end)] and len(set(end)) > 3 else 0
+    return 0
 
 
 def _share_in_runs(these: Sequence[Hashable], those: Sequence[Hashable]) -> float:

@@ -80,15 +80,28 @@ def record(
 
 
 def check_replaceable(path: PathLike, codec: Codec, prefix: str, trials: Sequence[Trial]) -> None:
-    """Refuse a file that exists, unless it is a sheet whose every trial has been told."""
+    """Refuse a file that exists, unless the study has recorded all that it holds."""
     writer_for(path)
-    if not Path(path).expanduser().exists():
+    if not (file := Path(path).expanduser().resolve()).exists():
         return
     told = {trial_id(prefix, trial.number): trial.counts for trial in trials}
-    with suppress(InputError), codec.reading(path) as sheet:
+    with suppress(InputError), codec.reading(file) as sheet:
         if all(told.get(entry.trial or "") == entry.counts for entry in read_sheet(codec, sheet)):
-            return
+            others = [
+                name for name in sheet if name not in codec.states and codec.state_in(name) < 0
+            ]
+            # One other column holds the ids.
+            if sheet[others].notna().any().sum() <= 1 and not _has_other_tabs(file):
+                return
     raise InputError(
-        f"{path} exists, and may hold trials that are not recorded. Tell it first, or name "
-        "another file."
+        f"{path} exists, and may hold trials that are not recorded, or columns or tabs of your "
+        "own. Tell it first, or name another file."
+    )
+
+
+def _has_other_tabs(file: Path) -> bool:
+    if file.suffix.lower() != ".xlsx":
+        return False
+    return (
+        sum(len(tab) > 0 for tab in pd.read_excel(file, None, header=None, nrows=100).values()) > 1
     )

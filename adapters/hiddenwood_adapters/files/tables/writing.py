@@ -39,6 +39,8 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) ->
     path : path
         Ends in ``.csv``, ``.tsv``, either with ``.gz``, ``.xlsx`` or ``.parquet``.
     """
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
     if not isinstance(table, pd.DataFrame | Iterator | list | tuple):
         raise InputError(f"Expected a pandas DataFrame, or several; got a {type(table).__name__}.")
     write = writer_for(path)

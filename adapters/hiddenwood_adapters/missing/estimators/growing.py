@@ -84,7 +84,9 @@ class Grower:
             held_rows, held_targets = labelled(predictor, held.frame.native, held.y, held.weights)
             training = Design.of(expectation, rows), targets
             validation = Design.of(expectation, held_rows), held_targets
-            recipe, values = choose(training, validation, rate, l2, self.rng)
+            recipe, values = NO_REFIT, expectation.forest.values
+            if predictor.origin.aim is None:
+                recipe, values = choose(training, validation, rate, l2, self.rng)
             losses = held_targets.losses(expectation.with_values(values).predict(held_rows))
             scored.append((held_targets.weights @ losses, way, recipe))
         return min(scored, key=lambda each: each[0])[1:]

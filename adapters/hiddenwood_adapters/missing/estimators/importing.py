@@ -151,5 +151,7 @@ def make_predictor(model: Unwrapped, bound: Bound, density: TableDensity, dtype:
     return Predictor(
         Expectation(bound.forest, own.link, density.binned, coupling, dtype),
         replace(density, columns=bound.columns),
-        Origin(classes, own.learning_rate, own.score_scale, own.fingerprint(), own.threshold),
+        Origin(
+            classes, own.learning_rate, own.score_scale, own.fingerprint(), own.threshold, own.aim
+        ),
     )

@@ -27,7 +27,8 @@ class Origin:
     learning_rate: float | None
     score_scale: float
     fingerprint: str
-    threshold: float | None = None
+    threshold: float | None
+    aim: str | None
 
     def choose(self, chances: Floats) -> Ints:
         """The place of the class that the model predicts, for each row of chances."""

@@ -41,6 +41,11 @@ def refit(
         raise InputError("A model of several quantiles or expectiles cannot be refitted.")
     rate = learning_rate(predictor)
     rows, targets = labelled(predictor, X, y, sample_weight)
+    if (aim := predictor.origin.aim) and method != "none":
+        outcome = "The leaves are kept" if method == "auto" else "The new leaves do so"
+        warn(f"The model was trained for {aim}, which a refit would give up. {outcome}.")
+        if method == "auto":
+            return predictor
     design = Design.of(predictor.expectation, rows)
     if method != "auto":
         recipe = Recipe(method, DEFAULT_STRENGTHS.get(method, 0.0) if l2 is None else l2)

@@ -32,11 +32,7 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 2
 MAX_BYTES = 8192 * MIB
-# For each version, what it lacks of the present one.
-_ADDED_SINCE: dict[str, dict[str, Any]] = {
-    "1": {"unused": [], "domains": [], "threshold": None},
-    "2": {},
-}
+_ADDED_IN_2: dict[str, Any] = {"unused": [], "domains": [], "threshold": None, "aim": None}
 
 _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
@@ -85,9 +81,9 @@ def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
                 )
             arrays = safetensors.numpy.load(content)
             about, digest = header["model"], _digest(header["model"], arrays)
-            if header["sha256"] != digest:
+            if header["version"] not in ("1", "2") or header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
-            predictor = _predictor(_ADDED_SINCE[header["version"]] | json.loads(about), arrays)
+            predictor = _predictor(_ADDED_IN_2 | json.loads(about), arrays)
             check_consistent(predictor)
         except InputError:
             raise
@@ -136,6 +132,7 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "score_scale": origin.score_scale,
         "fingerprint": origin.fingerprint,
         "threshold": origin.threshold,
+        "aim": origin.aim,
         "refit": predictor.refitted,
     }
 
@@ -175,6 +172,7 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Predic
         about["score_scale"],
         about["fingerprint"],
         about["threshold"],
+        about["aim"],
     )
     method, l2 = about["refit"]
     return Predictor(expectation, table, origin, (method, l2))

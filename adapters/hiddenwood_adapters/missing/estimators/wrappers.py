@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -98,6 +99,12 @@ class _Expected(BaseEstimator):
         """The expected prediction; for a classifier, the class of highest expected probability."""
         return self._model(X).predict(X)
 
+    def score(self, X: Table, y: Values, sample_weight: Values | None = None) -> float:
+        """R² for a regressor, and accuracy for a classifier."""
+        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
     def predict_std(self, X: Table) -> Floats:
         """See `ExpectedModel.predict_std`."""
         return self._model(X).predict_std(X)
@@ -170,6 +177,8 @@ class ExpectedRegressor(RegressorMixin, _Expected):
     [5.0]
     """
 
+    score = _Expected.score
+
     def _default(self) -> Any:
         return HistGradientBoostingRegressor()
 
@@ -190,6 +199,8 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
     >>> classifier.predict_proba([[2.0], [None]]).round(1).tolist()
     [[0.0, 1.0], [0.5, 0.5]]
     """
+
+    score = _Expected.score
 
     def predict_proba(self, X: Table) -> Floats:
         """The expected probability of each class."""

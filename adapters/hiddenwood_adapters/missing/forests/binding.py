@@ -15,12 +15,14 @@ from hiddenwood.missing.density.encoding import Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, RIGHT, Forest
 from hiddenwood_adapters.missing.forests.change_points import (
+    MARKERS,
     MAX_CHANGES,
     TooManyChanges,
     change_points,
     keeps_turning,
     ladders,
     nearby,
+    tested_change_points,
 )
 from hiddenwood_adapters.missing.forests.flatten import Members
 from hiddenwood_adapters.missing.forests.imported import refusal
@@ -197,21 +199,20 @@ class Binder:
             if is_number and (codes := self._as_codes(column, known)) is not None:
                 self._grids[column] = self.codes[column] = codes
                 is_number = False
-            if len(features) and is_number:
-                self._grids[column] = self._starts(column)
-            elif len(features):
+            if len(features) and not is_number:
                 edges[column] = self._grids[column][:-1] / 2 + self._grids[column][1:] / 2
                 self._discrete.add(column)
         searched = [
             c for c in self._preprocessor.places if len(self._features_of(c)) and c not in edges
         ]
         try:
-            return edges | change_points({c: self._grids[c] for c in searched}, self._cells)
+            return edges | self._searched(searched)
         except TooManyChanges as error:
             name = self._columns.names[error.args[0]]
             raise refusal(
-                f"this pipeline: its features change more than {MAX_CHANGES:,} times along the "
-                f"column {name!r}. Give the model the derived column instead"
+                f"this pipeline: its features change too often to follow, or over "
+                f"{MAX_CHANGES:,} times, along the column {name!r}. Give the model the derived "
+                "column instead"
             ) from None
 
     def _as_codes(self, column: int, known: Sequence[Floats]) -> Floats | None:
@@ -228,22 +229,36 @@ class Binder:
                 return None
         return np.union1d(seen, self._accepted(column, fitting))
 
-    def _starts(self, column: int) -> Floats:
+    def _searched(self, columns: Sequence[int]) -> dict[int, Floats]:
+        """The thresholds of numeric columns. Their grids become the values that were tried."""
+        special = np.union1d(MARKERS, self._preprocessor.constants()) if columns else MARKERS
+        starts = {column: self._starts(column, special) for column in columns}
+        edges = {}
+        for column, cells in self._cells(starts).items():
+            if keeps_turning(cells):
+                grid = self._grids[column]
+                near = self._accepted(column, _thirds(nearby(grid, dense=True), grid))
+                own = np.union1d(starts[column], near)
+                beyond = own[(own < grid[0]) | (own > grid[-1])]
+                if len(beyond) and keeps_turning(self._cells({column: beyond})[column]):
+                    own = own[(near[0] <= own) & (own <= near[-1])]
+                edges[column] = tested_change_points(column, own, near[[0, -1]], self._cells)
+                starts[column] = own
+        edges |= change_points({c: own for c, own in starts.items() if c not in edges}, self._cells)
+        for column, own in starts.items():
+            low, high = (end if abs(end) < 1e30 else end * np.inf for end in own[[0, -1]])
+            self._grids[column] = own
+            if (low, high) != (-np.inf, np.inf):
+                self.ranges[column] = low, high
+        return edges
+
+    def _starts(self, column: int, special: Floats) -> Floats:
         """The values from which the search along a numeric column starts."""
         grid = self._grids[column]
-        groups = [*ladders(grid), *_thirds(nearby(grid, dense=False), grid), *np.c_[[0.0, 1e-30]]]
+        near = _thirds(nearby(grid, dense=False), grid)
+        groups = [*ladders(grid), *near, special[special < 0], np.zeros(1), special[special > 0]]
         infinite = self._accepted(column, [np.array([-np.inf, np.inf])])
-        starts = np.union1d(grid, np.append(self._accepted(column, groups), infinite))
-        if keeps_turning(self._cells({column: starts})[column]):
-            near = np.union1d(self._seen[column], nearby(grid, dense=True))
-            starts = np.union1d(starts, self._accepted(column, _thirds(near, grid)))
-            beyond = starts[(starts < grid[0]) | (starts > grid[-1])]
-            if len(beyond) and keeps_turning(self._cells({column: beyond})[column]):
-                starts = starts[(near[0] <= starts) & (starts <= near[-1])]
-        low, high = (end if abs(end) < 1e30 else end * np.inf for end in starts[[0, -1]])
-        if (low, high) != (-np.inf, np.inf):
-            self.ranges[column] = low, high
-        return starts
+        return np.union1d(self._seen[column], np.append(self._accepted(column, groups), infinite))
 
     def _goes_left(self, node: int, cells: Ints) -> Ints:
         default = self._forest.gap_goes[node] == LEFT

@@ -8,8 +8,10 @@ from hiddenwood.arrays import Floats, Ints
 
 MAX_CHANGES = 200_000  # in one column
 _MOST_TURNS = 4  # more than a polynomial or a spline makes
+MARKERS = np.array([0.0, 1e-30, *(way * (10.0**n - 1) for n in range(1, 8) for way in (-1, 1)), -1])
+_TESTS, _FRESH = 5, 50_000
 _DENSE = 6000  # values
-_MOST_WHOLE_NUMBERS = {False: 1000, True: 100_000}  # by whether the values are to be dense
+_MOST_WHOLE_NUMBERS = {False: 1000, True: 1_000_000}  # by whether the values are to be dense
 
 # For values of some columns, the cells of each one's features: (values, features).
 Cells = Callable[[Mapping[int, Floats]], dict[int, Ints]]
@@ -34,8 +36,8 @@ def ladders(grid: Floats) -> list[Floats]:
 def nearby(grid: Floats, *, dense: bool) -> Floats:
     """More values, up to the column's own span beyond each end. A step may single out any."""
     low, high = grid[0] - _span(grid), grid[-1] + _span(grid)
-    few_enough = _is_whole(grid) and high - low <= _MOST_WHOLE_NUMBERS[dense]
-    whole = np.arange(low, high + 1) if few_enough else np.empty(0)
+    few_enough = high - low <= _MOST_WHOLE_NUMBERS[dense]
+    whole = np.arange(np.ceil(low), high) if few_enough else np.empty(0)
     return np.union1d(whole, np.linspace(low, high, _DENSE if dense else 0))
 
 
@@ -70,6 +72,21 @@ def change_points(starts: Mapping[int, Floats], cells_of: Cells) -> dict[int, Fl
         for column, own in middles.items():
             points[column] = np.insert(points[column], places[column], own)
             cells[column] = np.insert(cells[column], places[column], found[column], axis=0)
+
+
+def tested_change_points(column: int, starts: Floats, span: Floats, cells_of: Cells) -> Floats:
+    """For a feature that keeps turning: search on, until fresh values in `span` show no more."""
+    rng = np.random.default_rng(0)
+    for _ in range(_TESTS):
+        edges = change_points({column: starts}, cells_of)[column]
+        scale = 10.0 ** rng.integers(4, size=_FRESH)
+        fresh = np.clip(np.round(rng.uniform(*span, _FRESH) * scale) / scale, *span)
+        insides = np.append(edges, starts[-1])[np.searchsorted(edges, fresh)]
+        if (cells_of({column: fresh})[column] == cells_of({column: insides})[column]).all():
+            return edges
+        between = edges[:-1] / 2 + edges[1:] / 2
+        starts = np.unique(np.concatenate([starts, edges, between, fresh]))
+    raise TooManyChanges(column)
 
 
 def _differs(cells: Ints) -> Ints:

@@ -14,6 +14,7 @@ from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.forests.imported import (
     Imported,
     RawTree,
+    aim_of,
     float32_threshold,
     refusal,
 )
@@ -118,6 +119,7 @@ def import_model(model: Any) -> Imported:
         lambda leaves: _with_leaves(model, leaves),
         classes=classes,
         learning_rate=parameters.get("learning_rate", np.nan),
+        aim=aim_of(loss, weighs_classes=len(set(parameters.get("class_weights", ()))) > 1),
         threshold=float(threshold) if threshold and link == "sigmoid" else None,
     )
 

@@ -17,6 +17,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     Categories,
     Imported,
     RawTree,
+    aim_of,
     bits_set,
     both_classes,
     refusal,
@@ -78,6 +79,9 @@ def import_model(model: Any) -> Imported:
         return both_classes(predicted) if is_classifier else predicted
 
     rate = re.search(r"\[learning_rate: (.*)\]", parameters)  # under whichever alias it was given
+    weighs_classes = getattr(model, "class_weight", None) or re.search(
+        r"\[is_unbalance: 1\]|\[scale_pos_weight: (?!1\])", parameters
+    )
     classes = model.classes_ if wrapped and is_classifier else np.arange(max(2, n_margins))
     return Imported(
         trees,
@@ -89,6 +93,7 @@ def import_model(model: Any) -> Imported:
         lambda leaves: _with_leaves(model, wrapped, leaves),
         classes=classes if is_classifier else None,
         learning_rate=None if averaged else float(rate[1]) if rate else np.nan,
+        aim=aim_of(objective, weighs_classes=is_classifier and weighs_classes),
         score_scale=1 / scale,
         categories=lambda frame: _categories(booster, header, frame),
     )

@@ -15,6 +15,7 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood_adapters.missing.forests.imported import (
     Imported,
     RawTree,
+    aim_of,
     bits_set,
     float32_threshold,
     refusal,
@@ -54,6 +55,13 @@ def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) ->
         predict=model.predict_proba if is_classifier(model) else model.predict,
         with_leaves=lambda leaves: _with_leaves(model, leaves),
         classes=model.classes_ if is_classifier(model) else None,
+        aim=aim_of(
+            getattr(model, "loss", None),
+            weighs_classes=any(
+                getattr(each, "class_weight", None)
+                for each in (model, getattr(model, "estimator", None))
+            ),
+        ),
     )
 
 

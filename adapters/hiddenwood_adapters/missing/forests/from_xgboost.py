@@ -17,6 +17,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     Categories,
     Imported,
     RawTree,
+    aim_of,
     both_classes,
     float32_threshold,
     refusal,
@@ -100,6 +101,7 @@ def import_model(model: Any) -> Imported:
             raw = softmax(raw, axis=1)
         return both_classes(raw) if is_classifier else np.asarray(raw)
 
+    positive_weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
     marker = float(model.missing) if wrapped and model.missing is not None else np.nan
     return Imported(
         trees,
@@ -111,6 +113,7 @@ def import_model(model: Any) -> Imported:
         lambda leaves: _with_leaves(model, booster, leaves),
         classes=np.arange(max(2, len(base))) if is_classifier else None,
         learning_rate=_learning_rate(booster, stored),
+        aim=aim_of(objective, weighs_classes=is_classifier and float(positive_weight) != 1),
         gap_marker=None if np.isnan(marker) else marker,
         sparse_zeros_are_gaps=True,
         categories=lambda frame: _categories(learner, frame),

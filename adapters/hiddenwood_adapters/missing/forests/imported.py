@@ -1,6 +1,7 @@
 """What an importer returns: a library's trees over its own features, in neutral terms."""
 
 import hashlib
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +46,7 @@ class Imported:
     classes: Sequence[Any] | Ints | None = None
     learning_rate: float | None = None  # None where trees are averaged; NaN where it is unknown
     threshold: float | None = None  # the chance above which it predicts the second of two classes
+    aim: str | None = None  # what training was after, if a refit would give that up
     score_scale: float = 1.0  # from margins to the library's own raw score
     gap_marker: float | None = None
     sparse_zeros_are_gaps: bool = False
@@ -98,6 +100,12 @@ def settled_link(link: str | None, is_classifier: bool | None) -> tuple[str | No
     if link in ("sigmoid", "logistic"):
         link = "sigmoid" if is_classifier else "logistic"
     return link if is_classifier == (link in for_classes) else None, is_classifier
+
+
+def aim_of(loss: object, *, weighs_classes: object) -> str | None:
+    if re.search("quantile|expectile", str(loss), re.IGNORECASE):
+        return "a quantile or an expectile"
+    return "class weights" if weighs_classes else None
 
 
 def both_classes(probabilities: Floats) -> Floats:

@@ -16,6 +16,8 @@ from hiddenwood_adapters.missing.forests.inputs import calling, transformed, tra
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
+_MOST_CONSTANTS = 10_000
+
 
 def own_predictions(model: Unwrapped, table: Any) -> Floats:
     """What the user's whole model says of a table that it takes as it is: (rows, outputs)."""
@@ -89,6 +91,23 @@ class Preprocessor:
             for own in [*lists, *self._codes.values()]
             if all(each is None or isinstance(each, Real) for each in own)
         ]
+
+    def constants(self) -> Floats:
+        """The numbers in the steps' options and in their code. A step may test for one."""
+        pending: list[Any] = []
+        for step in transformers(self._model.steps):
+            options = step.get_params(deep=False) if hasattr(step, "get_params") else {}
+            for each in (*options.values(), getattr(step, "transform", None)):
+                pending += [each, getattr(getattr(each, "__code__", None), "co_consts", ())]
+        found = []
+        while pending and len(found) < _MOST_CONSTANTS:
+            if isinstance(each := pending.pop(), dict):
+                pending += each.items()
+            elif isinstance(each, list | tuple | set | frozenset):
+                pending += each
+            elif isinstance(each, int | float) and abs(each) < 1e30:
+                found.append(float(each))
+        return np.unique(found)
 
     def is_identity_column(self, column: int) -> bool:
         """Whether the trees simply see the number in this column."""

@@ -51,3 +51,8 @@ def test_a_batch_that_is_named_as_new_but_resembles_another_is_warned_of(rows):
     study.tell(ROWS[: len(rows) - 1], batch="old")
     with pytest.warns(hw.HiddenwoodWarning, match="'old'"):
         study.tell(rows, batch="new")
+
+
+@pytest.mark.filterwarnings("ignore:These rows are taken for a version")
+def test_a_sheet_that_lost_its_start_and_grew_counts_only_its_new_rows(tell):
+    assert tell(ROWS[170:230], "later.csv") == 230

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -150,7 +152,7 @@ def test_a_periodic_feature_is_followed_a_span_beyond_the_table(function, whole)
 
 def test_a_feature_that_changes_without_end_is_refused_by_its_column():
     X = pd.DataFrame({"x": np.random.default_rng(0).uniform(0, 1e9, 300)})
-    with pytest.raises(hw.InputError, match="200,000 times along the column 'x'"):
+    with pytest.raises(hw.InputError, match="200,000 times, along the column 'x'"):
         hw.expect(derived(lambda x: x % 1, X, X.x % 1), X, density=EM)
 
 
@@ -160,3 +162,30 @@ def test_a_sample_of_one_value_still_gives_the_pipelines_prediction(function):
     pipeline = derived(function, X, function(X.x))
     ours = hw.expect(pipeline, pd.DataFrame({"x": [0.5] * 20}), density=EM)
     np.testing.assert_allclose(ours.predict(X), pipeline.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("function", "top"), [(lambda x: x % 2, 10**7), (lambda x: x % 10 == 9, 10**4)]
+)
+def test_a_period_shorter_than_the_tables_steps_is_followed_or_refused(function, top):
+    X, new = (pd.DataFrame({"x": np.random.default_rng(s).integers(top, size=500)}) for s in (0, 1))
+    pipeline = derived(function, X, 1.0 * function(X.x))
+    with pytest.raises(hw.InputError, match="'x'") if top > 10**6 else nullcontext():
+        np.testing.assert_allclose(
+            hw.expect(pipeline, X, density=EM).predict(new), pipeline.predict(new)
+        )
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        SimpleImputer(missing_values=-7.5),
+        pre.FunctionTransformer(lambda t: t.replace([-7.5, 123456], 4)),
+    ],
+)
+def test_a_marker_that_training_never_showed_keeps_its_meaning(step):
+    X, new = pd.DataFrame({"x": np.linspace(0.1, 9, 200)}), pd.DataFrame({"x": [-7.5, -7, 123456]})
+    pipeline = make_pipeline(step, forest()).fit(X, X.x)
+    np.testing.assert_allclose(
+        hw.expect(pipeline, X, density=EM).predict(new), pipeline.predict(new)
+    )
