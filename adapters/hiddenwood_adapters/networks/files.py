@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gzip
+import math
+import numbers
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,7 +13,17 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, read_text, suffix_of
-from hiddenwood_adapters.networks.formats import bif, dne, dsc, net, uai, xdsl, xmlbif
+from hiddenwood_adapters.networks.formats import (
+    bif,
+    dne,
+    dsc,
+    net,
+    opsa,
+    opsa_writer,
+    uai,
+    xdsl,
+    xmlbif,
+)
 from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy, to_pgmpy
 
 MAX_BYTES = 128 * MIB
@@ -28,6 +40,7 @@ class Format:
 FORMATS = {
     "XMLBIF": Format((".xmlbif", ".xml", ".bifxml"), r"<(\w+:)?bif\b", xmlbif.read, xmlbif.write),
     "XDSL": Format((".xdsl",), r"<smile\b", xdsl.read, xdsl.write),
+    "Open-PSA": Format((".opsa",), r"<(\w+:)?(opsa-mef|open-psa)\b", opsa.read, opsa_writer.write),
     "UAI": Format((".uai",), r"(bayes|markov)\b", uai.read, uai.write),
     "DNE": Format((".dne", ".dnet"), r"(bnet|define)\s", dne.read),
     "DSC": Format(
@@ -51,8 +64,10 @@ _PREAMBLE = re.compile(
 )
 
 
-def read_network(source: Source, *, encoding: str | None = None) -> Network:
-    """Read a BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file as a pgmpy network.
+def read_network(
+    source: Source, *, encoding: str | None = None, mission_time: float | None = None
+) -> Network:
+    """Read a BIF, XMLBIF, XDSL, NET, UAI, DNE, DSC or Open-PSA file as a pgmpy network.
 
     Parameters
     ----------
@@ -60,6 +75,9 @@ def read_network(source: Source, *, encoding: str | None = None) -> Network:
         Gzipped or not. The content decides the format; the suffix only breaks a tie.
     encoding : str, optional
         Needed only where the guess is wrong.
+    mission_time : float, optional
+        In hours, for an Open-PSA file whose failure laws need it; 8760 by default, with a warning.
+        Other files have no use for it.
 
     Raises
     ------
@@ -70,7 +88,8 @@ def read_network(source: Source, *, encoding: str | None = None) -> Network:
     -----
     HiddenwoodWarning
         With the nodes' names, where a blank row or an absent prior is made uniform, findings are
-        left out, or the order of a table rests on which program wrote the file.
+        left out, or the order of a table rests on which program wrote the file. In Open-PSA,
+        where a random deviate counts as its mean, or an event is defined twice.
 
     Examples
     --------
@@ -79,26 +98,42 @@ def read_network(source: Source, *, encoding: str | None = None) -> Network:
     >>> read_network(io.StringIO(text)).states
     {'rain': ['no', 'yes']}
     """
-    return to_pgmpy(read_nodes(source, encoding))
+    return to_pgmpy(read_nodes(source, encoding, mission_time))
 
 
-def read_nodes(source: Source, encoding: str | None = None) -> Nodes:
+def read_nodes(
+    source: Source, encoding: str | None = None, mission_time: float | None = None
+) -> Nodes:
+    hours = None if mission_time is None else _checked_hours(mission_time)
     with naming(source):
         text = read_text(source, MAX_BYTES, encoding)
-        return _recognise(text, suffix_of(name_of(source))).read(text)
+        found = _recognise(text, suffix_of(name_of(source)))
+        return opsa.read(text, hours) if found is FORMATS["Open-PSA"] else found.read(text)
 
 
 def write_network(network: Network, path: PathLike) -> None:
-    """Write a network as ``.bif``, ``.xmlbif``, ``.xdsl``, ``.net`` or ``.uai``, or that + ``.gz``.
+    """Write a network as ``.bif``, ``.xmlbif``, ``.xdsl``, ``.net``, ``.uai`` or ``.opsa``.
 
-    Names, the order of states and probabilities read back exactly. A name that the format cannot
-    hold is refused, and the file is left as it was. UAI holds no names, and warns.
+    Add ``.gz`` to pack it. Names, the order of states and probabilities read back exactly. A name
+    that the format cannot hold is refused, and the file is left as it was. UAI holds no names, and
+    warns. Open-PSA (``.opsa``) holds only two-state roots and Boolean gates, and warns unless their
+    states are named False and True.
     """
     write, nodes = _writer_for(path), from_pgmpy(network)
     with naming(path):
         data = ("\n".join(write(_with_text_names(nodes))) + "\n").encode()
     packed = str(path).lower().endswith(".gz")
     write_bytes(path, gzip.compress(data, mtime=0) if packed else data)
+
+
+def _checked_hours(value: object) -> float:
+    if (
+        isinstance(value, numbers.Real)
+        and not isinstance(value, bool)
+        and 0 <= float(value) < math.inf
+    ):
+        return float(value)
+    raise InputError(f"mission_time must be a finite number of hours, at least 0; got {value!r}.")
 
 
 def _writer_for(path: PathLike) -> Callable[[Nodes], Iterator[str]]:

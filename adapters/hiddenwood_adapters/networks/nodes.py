@@ -19,6 +19,7 @@ State: TypeAlias = str | int
 MAX_STATES = 10_000
 ROW_SUM_SLACK = 0.02  # a row that misses 1 by more is a mistake, not rounding
 ROW_SUM_ROUNDING = 1e-14  # a row that misses 1 by less is left untouched
+ON_WORDS = {"1", "yes", "true", "on", "present", "fail", "fails", "failed", "failure", "high"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Node:
 
 
 Nodes = Mapping[str, Node]
+
+
+def on_state(states: Sequence[State]) -> int:
+    """The position of the state that means on, or failed: the second, unless the first says so.
+
+    >>> on_state(["ok", "broken"]), on_state(["Yes", "No"])
+    (1, 0)
+    """
+    return int(str(states[0]).lower() not in ON_WORDS)
 
 
 def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = None) -> Nodes:

@@ -1,0 +1,162 @@
+"""Writes a network of Boolean gates as an Open-PSA fault tree."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.chains import Counting
+from hiddenwood.errors import InputError, listing, warn
+from hiddenwood_adapters.networks import wide
+from hiddenwood_adapters.networks.formats.opsa_formulas import (
+    Formula,
+    all_of,
+    any_of,
+    constant,
+    counting_formula,
+    enclosed,
+    negation,
+    normal_form,
+)
+from hiddenwood_adapters.networks.formats.opsa_model import (
+    COMPLEMENT,
+    MAX_PATH,
+    STATES,
+    unused_name,
+)
+from hiddenwood_adapters.networks.formats.spelling import check_names
+from hiddenwood_adapters.networks.nodes import Node, Nodes, on_state
+
+_ROUNDING = 1e-12
+# An XML name without dots, in which a dash stands only between other characters.
+_LETTER = (
+    r"A-Z_a-z\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u2070-\u218f"
+    r"\u2c00-\u2fef\u3001-\ud7ff\uf900-\ufdcf\ufdf0-\ufffd\U00010000-\U000effff"
+)
+_IDENTIFIER = rf"(?=.{{1,{MAX_PATH // 2}}}$)[{_LETTER}](-?[{_LETTER}0-9\xb7\u0300-\u036f])*"
+
+
+def write(nodes: Nodes) -> Iterator[str]:
+    helpers = _helpers(nodes)
+    hidden = {name for names in helpers.values() for name in names}
+    events = {name: node for name, node in nodes.items() if name not in hidden}
+    check_names(events, "Open-PSA", node=_IDENTIFIER, state=r"(?s).*")
+    for name, node in events.items():
+        if len(node.states) != 2:
+            raise InputError(f"Open-PSA's events have 2 states; {name!r} has {len(node.states)}.")
+    taken = set(nodes)
+    gates = [
+        enclosed("define-gate", [formula], f' name="{each}"')
+        for name, node in events.items()
+        if node.parents
+        for each, formula in _formulas(nodes, [*helpers.get(name, []), name], taken)
+    ]
+    data = [_root(name, node) for name, node in events.items() if not node.parents]
+    tree = [enclosed("define-fault-tree", gates, ' name="network"')] if gates else []
+    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    yield from enclosed("opsa-mef", [*tree, enclosed("model-data", data)])
+    if renamed := [
+        f"{name}={node.states[on_state(node.states)]}"
+        for name, node in events.items()
+        if set(node.states) != set(STATES)
+    ]:
+        warn(
+            "Open-PSA holds no names of states: they read back as False and True. "
+            f"True stands for {listing(renamed, 40)}."
+        )
+
+
+def _helpers(nodes: Nodes) -> dict[str, list[str]]:
+    """Without the chains that only look like one: of events, or ending in another's helper."""
+    found = wide.helpers({name: node.parents for name, node in nodes.items()})
+    inner = {name for names in found.values() for name in names}
+    return {
+        gate: names
+        for gate, names in found.items()
+        if gate not in inner and any(set(nodes[name].states) != set(STATES) for name in names)
+    }
+
+
+def _prior(node: Node) -> tuple[float, float]:
+    on = on_state(node.states)
+    return float(node.table[0, 1 - on]), min(float(node.table[0, on]), 1.0)
+
+
+def _kind(node: Node) -> str:
+    if node.parents:
+        return "gate"
+    return "house-event" if _prior(node) in ((0, 1), (1, 0)) else "basic-event"
+
+
+def _root(name: str, node: Node) -> Formula:
+    off, on = _prior(node)
+    if _kind(node) == "house-event":
+        return enclosed("define-house-event", [constant(on == 1)], f' name="{name}"')
+    body = [[f'<float value="{on!r}"/>']]
+    if off != 1 - on:
+        body.insert(
+            0, enclosed("attributes", [[f'<attribute name="{COMPLEMENT}" value="{off!r}"/>']])
+        )
+    return enclosed("define-basic-event", body, f' name="{name}"')
+
+
+def _formulas(nodes: Nodes, links: Sequence[str], taken: set[str]) -> Iterator[tuple[str, Formula]]:
+    """The gate that ends a chain of one or more `links`, and any auxiliary gates it needs."""
+    gate = links[-1]
+    names = [*nodes[links[0]].parents, *(nodes[each].parents[1] for each in links[1:])]
+    parents = [[f'<{_kind(nodes[name])} name="{name}"/>'] for name in names]
+    results = _results(nodes, links)
+    chain = [
+        _one_hot(result, len(nodes[link].states))
+        for link, result in zip(links, results, strict=True)
+    ]
+    if counting := Counting.of(chain):
+        yield gate, counting_formula(counting, parents)
+        return
+    # From the gate backwards, one auxiliary gate for each state of a helper that is asked for.
+    asked = {1: gate}
+    for number in range(len(links) - 1, 0, -1):
+        parent, before = parents.pop(), dict[int, str]()
+        for state, name in asked.items():
+            terms = []
+            leads_here = results[number].reshape(-1, 2) == state
+            for earlier in np.flatnonzero(leads_here.any(axis=1)).tolist():
+                if earlier not in before:
+                    before[earlier] = unused_name(f"{gate}__step{number}_{earlier}", taken)
+                    taken.add(before[earlier])
+                if_off, if_on = leads_here[earlier].tolist()
+                condition = [] if if_off and if_on else [negation(parent, if_off)]
+                terms.append(all_of([[f'<gate name="{before[earlier]}"/>'], *condition]))
+            yield name, any_of(terms)
+        asked = before
+    for state, name in asked.items():
+        yield name, normal_form(gate, results[0] == state, parents)
+
+
+def _results(nodes: Nodes, links: Sequence[str]) -> list[Ints]:
+    """Each link's state by row, with every event False first. It is -1 in a row never reached."""
+    found: list[Ints] = []
+    for link in links:
+        node = nodes[link]
+        shape = [len(nodes[parent].states) for parent in node.parents]
+        result = node.table.argmax(axis=1).reshape(shape)
+        if found:
+            result[~np.isin(np.arange(shape[0]), found[-1])] = -1
+        doubt = np.sort(node.table, axis=1)[:, :-1].sum(axis=1)[result.ravel() >= 0].max()
+        if doubt > _ROUNDING:
+            raise InputError(
+                f"Open-PSA's gates are Boolean formulas, but {links[-1]!r} is not deterministic: "
+                f"a row of {'its table' if link == links[-1] else repr(link)} leaves {doubt:.3g} "
+                "to chance."
+            )
+        for axis, parent in enumerate(node.parents):
+            if (axis or not found) and on_state(nodes[parent].states) == 0:
+                result = np.flip(result, axis)
+        if link == links[-1] and on_state(node.states) == 0:
+            result = np.where(result < 0, result, 1 - result)
+        found.append(result.ravel())
+    return found
+
+
+def _one_hot(result: Ints, n_states: int) -> Floats:
+    return np.asarray(np.maximum(result, 0)[:, None] == np.arange(n_states), dtype=np.float64)
