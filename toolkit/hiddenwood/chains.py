@@ -116,12 +116,14 @@ class Counting:
         n_parents = len(self.negated)
         if n_parents <= 2:
             return [self.table()]
+        truth = bytes(self.truth)
         counts, chain = np.array([0, 1]) ^ self.negated[0], []
         for seen, flip in enumerate(self.negated[1:], 2):
-            futures = [self.truth[c : c + n_parents - seen + 1] for c in range(seen + 1)]
-            states = list(dict.fromkeys(futures)) if seen < n_parents else [(False,), (True,)]
+            futures = [truth[c : c + n_parents - seen + 1] for c in range(seen + 1)]
+            states = list(dict.fromkeys(futures)) if seen < n_parents else [b"\0", b"\1"]
             number = {future: state for state, future in enumerate(states)}
+            reached = np.array([number[future] for future in futures])
             after = (counts[:, None] + (np.array([0, 1]) ^ flip)).ravel()
-            chain.append(np.eye(len(states))[[number[futures[count]] for count in after]])
-            counts = np.array([futures.index(each) for each in states if each in futures])
+            chain.append(np.eye(len(states))[reached[after]])
+            counts = np.unique(reached, return_index=True)[1]
         return chain

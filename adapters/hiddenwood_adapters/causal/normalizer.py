@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from hiddenwood.causal.normalize import normalize as normalize_tree
 from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
-from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.structure import Structure, check_tree
 from hiddenwood_adapters.causal.tables import numbered_tree
-from hiddenwood_adapters.networks.nodes import from_pgmpy, to_pgmpy
+from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states, to_pgmpy
 
 
 class Normalizer:
@@ -44,6 +45,12 @@ class Normalizer:
     def transform(self, network: Network) -> Network:
         """A new network. Nodes outside the tree are kept, unless a hidden node acts on them."""
         structure = Structure.from_network(network, self.target)
+        check_tree(structure, "Control normal form")
+        parents, states = parents_and_states(network)
+        own = upstream(parents, self.target)  # with the helpers of wide gates
+        structure = Structure(
+            {name: parents[name] for name in own}, {name: states.get(name, 2) for name in own}
+        )
         if wide := [name for name in structure.hidden if len(structure.states[name]) != 2]:
             raise InputError(
                 f"Control normal form needs Boolean hidden nodes, but {listing(wide)} "

@@ -12,7 +12,8 @@ import torch
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.em import Fits, expected_counts
 from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.tree import forward, input_messages
+from hiddenwood.causal.passes import Pass
+from hiddenwood.causal.tree import input_messages
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.svi import train_tables
 
@@ -34,7 +35,7 @@ def latent_tree(
         shape = (n_fits, len(nodes), wiring.n_rows(nodes[0]), wiring.n_states[nodes[0]])
         prior = dist.Dirichlet(counts.new_full(shape, 1 + smoothing)).to_event(3)
         tables.update(zip(nodes, pyro.sample(site, prior).unbind(1), strict=True))
-    target = forward(wiring, [tables[node] for node in wiring.gates], inputs)[-1]
+    target = Pass(wiring, [tables[node] for node in wiring.gates], inputs, torch.einsum).target
     pyro.factor("outcomes", (counts * target.log()).sum())
 
 

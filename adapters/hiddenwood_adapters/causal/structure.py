@@ -1,39 +1,44 @@
-"""The named wiring and states of a causal tree, checked once."""
+"""The named wiring and states of a system, checked once."""
 
 from __future__ import annotations
 
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeAlias
 
-from hiddenwood.causal.subtrees import choose_inputs, subtree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.subtrees import choose_inputs, part_between
+from hiddenwood.causal.wiring import MAX_TABLE_ENTRIES, Wiring
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import Parents, upstream
 from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.priors import Prior, checked_priors, priors_in
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import MAX_STATES, State, parents_and_states
+from hiddenwood_adapters.networks.wide import MAX_PARENTS, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MAX_TABLE_ENTRIES = 2**24
 
 StateSpec: TypeAlias = int | Sequence[State] | None
 
 
 class Structure:
-    """The wiring of a causal tree and the states of its nodes, without tables.
+    """The wiring of a system and the states of its nodes, without tables.
 
     Parameters
     ----------
     parents : mapping of node to list of nodes
         The causes of each hidden node and of the target. Nodes without parents are the inputs.
+        A cause may be shared, but there is one target and no cycle.
     states : mapping of node to list of names, count or None, optional
         The default is two states, ``"0"`` and ``"1"``. For a hidden node, ``None`` leaves the
         count to `FrugalExp`; other learners then use two.
+    priors : mapping of input to probabilities, optional
+        How often each state occurs: a list in the order of the states, or ``{state: p}``. A learned
+        network keeps them. They play no part in comparing two structures.
 
     Examples
     --------
@@ -48,9 +53,11 @@ class Structure:
         self,
         parents: Mapping[str, Sequence[str]],
         states: Mapping[str, StateSpec] | None = None,
+        *,
+        priors: Mapping[str, Prior] | None = None,
     ) -> None:
         causes = _checked_parents(parents)
-        order = _tree_order(causes)
+        order = _causal_order(causes)
         # Inputs that the caller listed, with no parents, keep the caller's order.
         listed = [node for node, its_causes in causes.items() if not its_causes]
         inputs = dict.fromkeys([*listed, *(node for node in order if node not in causes)])
@@ -66,9 +73,10 @@ class Structure:
         for node in self._open & {*inputs, self.target}:
             raise InputError(f"{node!r} is not hidden, so its states must be given.")
         self._states = {node: _state_names(node, specs.get(node)) for node in self._nodes}
+        self._priors = checked_priors(priors, {node: self._states[node] for node in inputs})
 
         number = {node: index for index, node in enumerate(self._nodes)}
-        # The same tree by number, in the order of `nodes`, as the algorithms take it.
+        # The same wiring by number, in the order of `nodes`, as the algorithms take it.
         self.wiring = Wiring(
             tuple(tuple(number[parent] for parent in self._parents[node]) for node in self._nodes),
             tuple(len(self._states[node]) for node in self._nodes),
@@ -82,20 +90,25 @@ class Structure:
         *,
         inputs: Sequence[str] | None = None,
     ) -> Structure:
-        """The tree between `inputs` and `target` in a pgmpy network, or in a larger structure.
+        """The part between `inputs` and `target` in a pgmpy network, or in a larger structure.
 
         The default target is the one node without children, and the default inputs are its causes
         that have no parents. Other causes, which no input acts on, count as noise in the node that
-        they feed. Where the result is no tree, the error names the shared causes and inputs that
-        would make it one.
+        they feed. The inputs keep their priors, and a wide gate that is spelled as a chain is one
+        gate again.
         """
         parents, states = graph_of(network)
         target = _only_sink(parents) if target is None else target
         chosen = choose_inputs(parents, target, inputs)
-        part = subtree(parents, target, chosen)
+        part = part_between(parents, target, chosen)
         return cls(
             {node: [] for node in chosen} | part,
             {node: states[node] for node in part if node in states},
+            priors=(
+                {node: prior for node, prior in network.priors.items() if node in chosen}
+                if isinstance(network, Structure)
+                else priors_in(network, chosen)
+            ),
         )
 
     @property
@@ -127,6 +140,11 @@ class Structure:
     def states(self) -> Mapping[str, list[State]]:
         """Each node's state names, in the order of its probabilities."""
         return MappingProxyType(self._states)
+
+    @property
+    def priors(self) -> Mapping[str, list[float]]:
+        """The probabilities of each state, for the inputs that were given any."""
+        return MappingProxyType(self._priors)
 
     @property
     def open_nodes(self) -> frozenset[str]:
@@ -162,29 +180,44 @@ class Structure:
 
 def graph_of(source: Network | Structure) -> tuple[Parents, Mapping[str, StateSpec]]:
     if not isinstance(source, Structure):
-        return parents_and_states(source)
+        parents, states = parents_and_states(source)
+        return joined(parents), states
     return source.parents, {**source.states, **dict.fromkeys(source.open_nodes)}
 
 
 def learnable(
     source: Network | Structure, target: str | None, inputs: Sequence[str] | None
 ) -> Structure:
-    """The structure that a learner or a study was given, if its tables are small enough."""
+    """The structure that a learner or a study was given."""
     if not isinstance(source, Structure):
         source = Structure.from_network(source, target, inputs=inputs)
     elif target not in (None, source.target):
         raise InputError(f"The structure's target is {source.target!r}, not {target!r}.")
     elif inputs is not None and set(inputs) != set(source.inputs):
         raise InputError("inputs= picks a part of a network. A Structure has its own inputs.")
+    return source
+
+
+def check_tree(structure: Structure, method: str) -> None:
+    if shared := structure.wiring.shared:
+        names = structure.nodes
+        children = [names[child] for child in structure.wiring.children[shared[0]]]
+        raise InputError(
+            f"{method} is for trees, but {names[shared[0]]!r} acts through {listing(children, 4)}. "
+            "FrugalExp learns any wiring."
+        )
+
+
+def check_table_sizes(source: Structure) -> None:
+    """For the methods that hold each gate as one table."""
     wiring = source.wiring
     for node in wiring.gates:
         if wiring.n_rows(node) * wiring.n_states[node] > MAX_TABLE_ENTRIES:
             raise InputError(
                 f"The table of {source.nodes[node]!r}, with its {len(wiring.parents[node])} "
                 f"parents, would pass the limit of {MAX_TABLE_ENTRIES:,} entries. Group the "
-                "parents under hidden nodes."
+                "parents under hidden nodes, or use FrugalExp."
             )
-    return source
 
 
 def _only_sink(parents: Parents) -> str:
@@ -210,31 +243,27 @@ def _checked_parents(parents: Mapping[str, Sequence[str]]) -> dict[str, list[str
     return checked
 
 
-def _tree_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
-    """The nodes, each after its parents, if they form one tree."""
-    child: dict[str, str] = {}
+def _causal_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
+    """The nodes, each after its parents, if they have one target and no cycle."""
     for node, causes in parents.items():
-        for parent in causes:
-            if parent == node:
-                raise InputError(f"{node!r} is its own parent, which is a cycle.")
-            if child.get(parent) == node:
-                raise InputError(f"{parent!r} is listed twice as a parent of {node!r}.")
-            if parent in child:
-                raise InputError(
-                    f"The wiring is not a tree: {parent!r} is a parent of both "
-                    f"{child[parent]!r} and {node!r}."
-                )
-            child[parent] = node
-    childless = [node for node in parents if node not in child]
+        if node in causes:
+            raise InputError(f"{node!r} is its own parent, which is a cycle.")
+        if twice := [parent for parent, count in Counter(causes).items() if count > 1]:
+            raise InputError(f"{listing(twice)} is listed twice as a parent of {node!r}.")
+        if len(causes) > MAX_PARENTS:
+            raise InputError(f"{node!r} has {len(causes):,} parents; the limit is {MAX_PARENTS:,}.")
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as error:
+        cycle = [node for node in parents if node in error.args[1]]
+        raise InputError(f"There is a cycle among {listing(cycle)}.") from None
+    every_cause = {parent for causes in parents.values() for parent in causes}
+    childless = [node for node in parents if node not in every_cause]
     if len(childless) > 1:
-        raise InputError(f"A tree has one target, but {listing(childless)} have no child.")
-    order = upstream(parents, childless[0]) if childless else []
-    reached = set(order)
-    if stranded := [node for node in parents if node not in reached]:
-        raise InputError(f"The wiring is not a tree: there is a cycle among {listing(stranded)}.")
-    if len(order) == 1:
-        raise InputError(f"The target {order[0]!r} has no parents.")
-    return order
+        raise InputError(f"A system has one target, but {listing(childless)} have no child.")
+    if not parents[childless[0]]:
+        raise InputError(f"The target {childless[0]!r} has no parents.")
+    return upstream(parents, childless[0])
 
 
 def _state_names(node: str, spec: StateSpec) -> list[State]:

@@ -11,17 +11,17 @@ from hiddenwood_adapters.causal.structure import StateSpec, Structure
 from hiddenwood_adapters.files.source import MIB, Source, naming, read_text
 
 MAX_BYTES = 4 * MIB
-_MAX_NESTING = 8  # the format needs three levels
-_KEYS = ("parents", "states", "hidden_states", "target", "version", "name", "description")
+_MAX_NESTING = 8  # the format needs four levels
+_KEYS = ("parents", "states", "hidden_states", "priors", "target", "version", "name", "description")
 _LEFT_TO_THE_LEARNER = ("", "auto", "null", "~", "?")
 
 
 def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
     """Read a `Structure` from YAML or JSON.
 
-    ``parents`` is required; ``states``, ``hidden_states`` and ``target`` are optional. Names are
-    text as typed, so ``no`` and ``01`` stay what they are. An input or target without states has
-    ``0`` and ``1``. A hidden node without a count leaves it to the learner.
+    ``parents`` is required; ``states``, ``hidden_states``, ``priors`` and ``target`` are optional.
+    Names are text as typed, so ``no`` and ``01`` stay what they are. An input or target without
+    states has ``0`` and ``1``. A hidden node without a count leaves it to the learner.
 
     Examples
     --------
@@ -42,7 +42,7 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
             raise InputError("a structure file needs 'parents', listing the causes of each node.")
         for key in document.keys() - set(_KEYS):
             raise unknown_name("section", key, _KEYS)
-        if document.get("version", "1") != "1":
+        if document.get("version", "1") not in ("1", "2"):
             raise InputError(f"version {document['version']!r} needs a newer hiddenwood.")
         parents = {node: _names(causes) for node, causes in _section(document, "parents").items()}
         wired = Structure(parents)
@@ -57,7 +57,8 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
             if node in states:
                 raise InputError(f"{node!r} is under both 'states' and 'hidden_states'.")
         given = {node: _states(spec) for node, spec in (states | hidden_states).items()}
-        return Structure(parents, dict.fromkeys(wired.hidden) | given)
+        priors = {node: _names(own) for node, own in _section(document, "priors").items()}
+        return Structure(parents, dict.fromkeys(wired.hidden) | given, priors=priors)
 
 
 def _parse(text: str) -> Any:
@@ -77,7 +78,7 @@ def _parse(text: str) -> Any:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > _MAX_NESTING:
                 raise InputError(f"the file nests deeper than the limit of {_MAX_NESTING}.")
-        return _plain(yaml.compose(text, yaml.BaseLoader), levels=3)
+        return _plain(yaml.compose(text, yaml.BaseLoader), levels=4)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{error.problem}.", line=line) from None
@@ -88,12 +89,17 @@ def _parse(text: str) -> Any:
 def _plain(node: Any, levels: int) -> Any:
     if node is None or isinstance(node, yaml.ScalarNode):
         return node and node.value
-    if levels == 0 or (isinstance(node, yaml.SequenceNode) and levels > 1 and node.value):
+    if levels == 0 or (isinstance(node, yaml.SequenceNode) and levels > 2 and node.value):
         wanted = "a name" if levels == 0 else "'name: value' entries"
         raise InputError(f"expected {wanted}.", line=node.start_mark.line + 1)
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, 0) for item in node.value]
-    return _mapping([(_plain(key, 0), _plain(value, levels - 1)) for key, value in node.value])
+    return _mapping(
+        [
+            (_plain(key, 0), _plain(value, levels - 1 if levels > 2 else 0))
+            for key, value in node.value
+        ]
+    )
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -13,7 +13,8 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.tree import as_distributions, forward, input_messages
+from hiddenwood.causal.passes import Pass
+from hiddenwood.causal.tree import as_distributions, input_messages
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.causal.learners.latent import fit_latent
 from hiddenwood_experiments.causal import neural
@@ -79,7 +80,7 @@ def latent(method: str, batch: Batch, *, experiments: bool = False) -> Floats:
     )
     best = fits.scores.reshape(n_runs, -1).argmax(axis=1) + _RESTARTS * np.arange(n_runs)
     tables = [table[best] for table in fits.tables]
-    return forward(batch.wiring, tables, input_messages(batch.wiring, batch.test))[-1].mT
+    return Pass(batch.wiring, tables, input_messages(batch.wiring, batch.test)).target.mT
 
 
 def svm(batch: Batch) -> Floats:

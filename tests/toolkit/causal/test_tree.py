@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hiddenwood.causal import logits
 from hiddenwood.causal.em import expected_counts, fit_em, random_tables
 from hiddenwood.causal.gates import recognise
 from hiddenwood.causal.normalize import normalize
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials import logits
 from hiddenwood.causal.wiring import Wiring, combinations
 from hiddenwood_experiments.causal.families import multi_state_tree
 
@@ -69,5 +69,5 @@ def test_a_hidden_gate_is_named_whatever_its_labels(chance, name, relabelled):
     on = chance(combinations([2, 2, 2])) * 1.0
     table = np.column_stack([on, 1 - on] if relabelled else [1 - on, on])
     wiring = Wiring(((), (), (), (0, 1, 2), (3,)), (2,) * 5)
-    found = recognise(normalize(Tree.of(wiring, [table, np.eye(2)])), [1] * 5)
+    found = recognise(wiring, normalize(Tree.of(wiring, [table, np.eye(2)])).chains(), [1] * 5)
     assert (found[3].name if 3 in found else None) == name

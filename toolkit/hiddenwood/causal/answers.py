@@ -1,6 +1,7 @@
 """The record of every answer. It stands between learner and oracle, and asks nothing twice."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -85,3 +86,28 @@ class AnswerLog:
 
     def _stacked(self, answers: list[Floats]) -> Floats:
         return np.array(answers).reshape(len(answers), self._wiring.n_states[-1])
+
+
+class Retraced:
+    """The part of a log that one piece of work has asked for itself.
+
+    Deciding on those answers alone makes resumed work retrace its steps, all paid for already.
+    """
+
+    def __init__(self, wiring: Wiring, log: AnswerLog) -> None:
+        self._log, self._own = log, AnswerLog(wiring, partial(log.ask, kind="known"))
+        self.is_new, self.everything = self._own.is_new, self._own.everything
+
+    def ask(self, settings: Ints, kind: str) -> Floats:
+        self._log.ask(settings, kind)
+        return self._own.ask(settings, kind)
+
+    def unseen(self) -> Ints:
+        """The answered settings that it has not asked for."""
+        settings, _ = self._log.everything()
+        found: Ints = settings[self.is_new(settings)]
+        return found
+
+
+def all_certain(answers: Floats) -> bool:
+    return bool((answers.max(axis=1) == 1).all())

@@ -11,7 +11,8 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, batches
 from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.tree import backward, forward, input_messages, rows_a_batch
+from hiddenwood.causal.passes import Pass
+from hiddenwood.causal.tree import input_messages, rows_a_pass
 from hiddenwood.causal.wiring import Wiring
 
 _TINY = 1e-300
@@ -42,13 +43,15 @@ def expected_counts(wiring: Wiring, tables: Sequence[Floats], data: Observations
     """How often each table entry was used, in expectation, and each fit's log-likelihood."""
     gradients = [np.zeros_like(table) for table in tables]
     scores = np.zeros(len(tables[0]))
-    for part in batches(data.counts.shape[-2], rows_a_batch(wiring) // len(scores) + 64):
+    for part in batches(
+        data.counts.shape[-2], rows_a_pass(wiring) // len(scores) + 64 * wiring.is_tree
+    ):
         counts = data.counts[..., part, :].mT
-        messages = forward(wiring, tables, input_messages(wiring, data.settings[..., part, :]))
-        predicted = messages[-1] + _TINY
+        passed = Pass(wiring, tables, input_messages(wiring, data.settings[..., part, :]))
+        predicted = passed.target + _TINY
         scores += (counts * np.log(predicted)).sum(axis=(1, 2))
-        for node, parents, gradient in backward(wiring, tables, messages, counts / predicted):
-            gradients[node - wiring.n_inputs] += parents @ gradient.mT
+        for slope in passed.slopes(counts / predicted):
+            gradients[slope.node - wiring.n_inputs] += slope.summed()
     return Fits(
         [table * gradient for table, gradient in zip(tables, gradients, strict=True)], scores
     )

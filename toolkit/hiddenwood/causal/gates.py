@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import combinations
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.chains import lowering, through_chain
 
 _EXACT, _NEARLY = 1e-5, 0.2
 
@@ -18,26 +18,44 @@ class NamedGate:
     negated: tuple[int, ...]  # the parents that act when they are off
 
 
-def recognise(tree: Tree, on_states: Sequence[int]) -> dict[int, NamedGate]:
+def recognise(
+    wiring: Wiring, chains: Sequence[Sequence[Floats]], on_states: Sequence[int]
+) -> dict[int, NamedGate]:
     """`on_states` says which state of each input, and of the target, counts as on.
 
     A hidden node's on state is the one that most of its parents push it towards.
     """
-    wiring, on, found = tree.wiring, list(on_states), {}
-    for node in wiring.gates:
-        parents = wiring.parents[node]
-        if any(wiring.n_states[each] != 2 for each in (node, *parents)):
+    n_states = [*wiring.n_states[: wiring.n_inputs], *(chain[-1].shape[1] for chain in chains)]
+    on, found = list(on_states), {}
+    for node, chain in zip(wiring.gates, chains, strict=True):
+        parents, is_hidden = wiring.parents[node], node != wiring.target
+        if any(n_states[each] != 2 for each in (node, *parents)):
             continue
-        rows = combinations(wiring.parent_states(node)) == [on[parent] for parent in parents]
-        chances = tree.tables[node][:, on[node]]
-        effects = np.array([chances[column].mean() - chances[~column].mean() for column in rows.T])
-        if node != wiring.target and np.sign(effects).sum() < 0:
+        parents_on = np.array([on[parent] for parent in parents])
+        if len(chain) > 1:
+            effects = np.where(lowering(chain) == (parents_on == on[node]), -1.0, 1.0)
+            states = _telling_rows(len(parents)) ^ lowering(chain)
+        else:
+            states = combinations([2] * len(parents))
+        rows, chances = states == parents_on, through_chain(chain, states)[:, on[node]]
+        if len(chain) == 1:
+            effects = np.array([chances[own].mean() - chances[~own].mean() for own in rows.T])
+        if is_hidden and np.sign(effects).sum() < 0:
             on[node], chances, effects = 1 - on[node], 1 - chances, -effects
         negated = effects < -_EXACT
-        if name := _name(rows, negated, chances, stretched=node != wiring.target):
+        if name := _name(rows, negated, chances, stretched=is_hidden):
             flipped = () if "XOR" in name else np.array(parents)[negated].tolist()
             found[node] = NamedGate(name, tuple(flipped))
     return found
+
+
+def _telling_rows(n_parents: int) -> Ints:
+    """Of a table too large to list: rows with up to two parents apart, and some for each count."""
+    few = np.concatenate([np.zeros((1, n_parents)), np.eye(n_parents)]).astype(np.intp)
+    few = np.concatenate([few, few[1:2] | few[2:]])
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(n_parents), (8, 1)), axis=1)
+    by_count = (orders[:, None] < np.arange(n_parents)[:, None]).reshape(-1, n_parents)
+    return np.concatenate([few, 1 - few, by_count])
 
 
 def _name(rows: Floats, negated: Floats, chances: Floats, *, stretched: bool) -> str | None:
@@ -63,9 +81,9 @@ def _name(rows: Floats, negated: Floats, chances: Floats, *, stretched: bool) ->
 
 def _is_noisy_or(active: Floats, off: Floats, stretched: bool) -> bool:
     """Whether each active parent multiplies the chance of staying off by its own factor."""
-    n_parents = active.shape[1]
-    by_pattern = off[np.argsort(active @ 2 ** np.arange(n_parents))]
-    none, first, second, both = by_pattern[:4]
+    counts = active.sum(axis=1)
+    none, alone = off[counts == 0][0], off[(active & (counts == 1)[:, None]).argmax(axis=0)]
+    first, second, both = *alone[:2], off[active[:, 0] & active[:, 1] & (counts == 2)][0]
     floor = 0.0
     if stretched:
         if (interaction := none + both - first - second) <= _EXACT:
@@ -73,7 +91,7 @@ def _is_noisy_or(active: Floats, off: Floats, stretched: bool) -> bool:
         floor = (none * both - first * second) / interaction
     if none - floor <= _EXACT:
         return False
-    factors = (by_pattern[2 ** np.arange(n_parents)] - floor) / (none - floor)
+    factors = (alone - floor) / (none - floor)
     fitted = floor + (none - floor) * np.where(active, factors, 1).prod(axis=1)
     in_range = ((factors > -_EXACT) & (factors < 1 - _EXACT)).all()
     return bool(in_range and np.abs(fitted - off).max() <= _EXACT)

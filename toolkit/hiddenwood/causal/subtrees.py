@@ -1,7 +1,7 @@
-"""Finding the causal tree inside a larger network, or what stands in its way."""
+"""Finding the part of a network that lies between some inputs and a target."""
 
-from collections import defaultdict, deque
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from graphlib import TopologicalSorter
 
 from hiddenwood.errors import InputError, listing, unknown_name
@@ -58,58 +58,37 @@ def shared_causes(parents: Parents, target: str, inputs: Sequence[str]) -> dict[
     return {node: list(branches) for node, branches in feeds.items() if len(branches) > 1}
 
 
-def suggest_inputs(parents: Parents, target: str, keep: Collection[str] = ()) -> list[str]:
-    """Inputs under which the target heads a tree, as far upstream as a greedy search gets."""
-    taken = {target, *parents[target]}
-    frontier = deque(parents[target])
-    inputs = []
-    while frontier:
-        node = frontier.popleft()
-        if node in keep or not parents[node] or taken.intersection(parents[node]):
-            inputs.append(node)
-        else:
-            taken.update(parents[node])
-            frontier.extend(parents[node])
-    return inputs
-
-
-def survey(parents: Parents) -> tuple[dict[str, tuple[int, int]], dict[str, str]]:
-    """The nodes whose causes form a tree, with its numbers of inputs and hidden nodes; and for
-    each other node that has parents, a shared cause that spoils it.
-    """
+def survey(parents: Parents) -> dict[str, tuple[int, int, str | None]]:
+    """For each node that has parents: its inputs, its hidden nodes, and a shared cause if any."""
     order = list(TopologicalSorter(parents).static_order())
+    roots = sum(1 << place for place, node in enumerate(order) if not parents[node])
     causes: dict[str, int] = {}  # of a node and all above it, as bits by place in `order`
-    sizes: dict[str, tuple[int, int]] = {}
-    spoiled: dict[str, str] = {}
+    found: dict[str, tuple[int, int, str | None]] = {}
     for place, node in enumerate(order):
         above = shared = 0
         for parent in parents[node]:
             shared |= above & causes[parent]
             above |= causes[parent]
         causes[node] = above | 1 << place
-        if shared:
-            spoiled[node] = order[shared.bit_length() - 1]
-        elif inherited := [spoiled[parent] for parent in parents[node] if parent in spoiled]:
-            spoiled[node] = inherited[0]
-        elif parents[node]:
-            n_inputs = sum(sizes[p][0] if parents[p] else 1 for p in parents[node])
-            sizes[node] = n_inputs, above.bit_count() - n_inputs
-    return sizes, spoiled
+        inherited = (found[p][2] for p in parents[node] if p in found and found[p][2] is not None)
+        cause = order[shared.bit_length() - 1] if shared else next(inherited, None)
+        if parents[node]:
+            found[node] = (above & roots).bit_count(), (above & ~roots).bit_count(), cause
+    return found
 
 
-def subtree(parents: Parents, target: str, inputs: Sequence[str]) -> dict[str, list[str]]:
-    """The tree between `inputs` and `target`, or an error that says why there is none."""
+def part_between(parents: Parents, target: str, inputs: Sequence[str]) -> dict[str, list[str]]:
+    """`between`, or an error if that part alone cannot give the target's distribution."""
     part = between(parents, target, inputs)
     if idle := [node for node in inputs if node not in part]:
         raise InputError(
             f"No path leads from the input {listing(idle)} to {target!r}, except through "
             "other inputs."
         )
-    if shared := shared_causes(parents, target, inputs):
-        told = [f"{node!r} acts through {listing(shared[node], 4)}" for node in list(shared)[:8]]
-        rest = f"; and {len(shared) - 8} more shared causes" if len(shared) > 8 else ""
-        raise InputError(
-            f"The causes of {target!r} do not form a tree: {'; '.join(told)}{rest}. "
-            f"With inputs={suggest_inputs(parents, target, set(inputs))!r} they would."
-        )
+    for node, branches in shared_causes(parents, target, inputs).items():
+        if node not in part:
+            raise InputError(
+                f"{node!r} acts through {listing(branches, 4)}, but no input acts on it. Make it "
+                f"an input too: inputs={[*inputs, node]!r:.400}."
+            )
     return part

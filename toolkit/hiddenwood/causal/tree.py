@@ -1,19 +1,15 @@
-"""A causal tree with tables, and the two passes over it that everything else builds on.
+"""A wiring with its tables: a causal tree, or a network whose causes are shared."""
 
-A *message* is a node's distribution at each setting, (..., states, rows). Leading axes, shared
-with the tables, hold a batch of trees. The forward pass takes torch tensors too.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from itertools import groupby
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.causal.passes import elimination, forward, is_certain
 from hiddenwood.causal.wiring import Wiring
-
-Tensor = TypeVar("Tensor", bound=Any)
+from hiddenwood.chains import WIDEST_TABLE, as_one_table
 
 _ENTRIES_A_BATCH = 2**21
 
@@ -39,17 +35,52 @@ class Tree:
     def with_priors(self, priors: Sequence[Floats]) -> "Tree":
         return Tree(self.wiring, (*(prior[None] for prior in priors), *self.gate_tables))
 
-    def messages(self, settings: Ints) -> list[Floats]:
-        """Every node's message, for settings (rows, inputs). A gap is averaged over."""
+    def input_messages(self, settings: Ints) -> list[Floats]:
+        """For settings (rows, inputs). A gap is averaged over."""
         inputs = input_messages(self.wiring, settings)
         for node in np.flatnonzero((settings == GAP).any(axis=0)):
             inputs[node][:, settings[:, node] == GAP] = self.tables[node].T
-        return forward(self.wiring, self.gate_tables, inputs)
+        return inputs
+
+    def messages(self, settings: Ints) -> list[Floats]:
+        """Every node's message, if the wiring is a tree."""
+        return forward(self.wiring, self.gate_tables, self.input_messages(settings))
 
     def predict(self, settings: Ints) -> Floats:
         """The target's distribution, (rows, target states)."""
         parts = batches(len(settings), rows_a_batch(self.wiring))
-        return np.concatenate([self.messages(settings[part])[-1].T for part in parts])
+        return np.concatenate([self._target(settings[part]).T for part in parts])
+
+    def _target(self, settings: Ints) -> Floats:
+        """Only uncertain nodes need eliminating, so a fault tree takes one forward pass."""
+        wiring, messages = self.wiring, self.messages(settings)
+        if all(is_certain(messages[node]) for node in wiring.shared):
+            return messages[-1]
+        free = {wiring.target}
+        for node, parents in enumerate(wiring.parents):
+            if free.intersection(parents) or not is_certain(messages[node]):
+                free.add(node)
+        plan = elimination(wiring, frozenset(free))
+        parts = batches(len(settings), _ENTRIES_A_BATCH // plan.entries)
+        return np.hstack(
+            [
+                plan.run(self.gate_tables, [m[:, part] for m in messages], np.einsum)[1][-1]
+                for part in parts
+            ]
+        )
+
+    def chains(self) -> list[list[Floats]]:
+        """For each gate but the helpers, its helpers' tables and then its own."""
+        groups = groupby(self.wiring.gates, self.wiring.owner.__getitem__)
+        return [[self.tables[node] for node in nodes] for _, nodes in groups]
+
+    @classmethod
+    def of_chains(cls, wiring: Wiring, chains: Sequence[Sequence[Floats]]) -> "Tree":
+        """For a wiring without helpers. Only a gate too wide for one table keeps its chain."""
+        pairs = list(zip(wiring.gates, chains, strict=True))
+        wide = {n for n, chain in pairs if len(chain) > 1 and len(wiring.parents[n]) > WIDEST_TABLE}
+        tables = [t for n, chain in pairs for t in (chain if n in wide else [as_one_table(chain)])]
+        return cls.of(wiring.chained(wide), tables)
 
 
 def rows_a_batch(wiring: Wiring) -> int:
@@ -64,62 +95,6 @@ def input_messages(wiring: Wiring, settings: Ints) -> list[Floats]:
         (column == np.arange(n_states)[:, None]).astype(np.float64)
         for column, n_states in zip(columns, wiring.n_states, strict=False)
     ]
-
-
-def joint(messages: Sequence[Tensor]) -> Tensor:
-    """The distribution of independent parents over their table rows: (..., table rows, rows)."""
-    product = messages[0]
-    for message in messages[1:]:
-        outer = product[..., :, None, :] * message[..., None, :, :]
-        *leading, before, added, rows = outer.shape
-        product = outer.reshape(*leading, before * added, rows)
-    return product
-
-
-def forward(
-    wiring: Wiring, gate_tables: Sequence[Tensor], inputs: Sequence[Tensor]
-) -> list[Tensor]:
-    """Every node's message, from the inputs' messages."""
-    messages = list(inputs)
-    for node, table in zip(wiring.gates, gate_tables, strict=True):
-        messages.append(table.mT @ joint([messages[parent] for parent in wiring.parents[node]]))
-    return messages
-
-
-def backward(
-    wiring: Wiring, gate_tables: Sequence[Floats], messages: Sequence[Floats], seed: Floats
-) -> Iterator[tuple[int, Floats, Floats]]:
-    """Gradients of ``sum(seed * target's message)``, from the target down.
-
-    Yields each gate, the joint distribution of its parents and the gradient with respect to its
-    message. The outer product of the two is the gradient with respect to its table.
-    """
-    gradients = {wiring.target: seed}
-    for node in reversed(wiring.gates):
-        gradient = gradients.pop(node)
-        incoming = [messages[parent] for parent in wiring.parents[node]]
-        yield node, joint(incoming), gradient
-        if max(wiring.parents[node]) < wiring.n_inputs:
-            continue
-        by_row = gate_tables[node - wiring.n_inputs] @ gradient
-        for place, parent in enumerate(wiring.parents[node]):
-            if parent >= wiring.n_inputs:
-                gradients[parent] = _towards(by_row, incoming, place)
-
-
-def _towards(by_row: Floats, incoming: Sequence[Floats], place: int) -> Floats:
-    """Sum a gradient over table rows down to one parent, weighted by the other parents."""
-    *leading, size, rows = by_row.shape
-    if place > 0:
-        before = joint(incoming[:place])
-        size //= before.shape[-2]
-        by_row = by_row.reshape(*leading, before.shape[-2], size, rows)
-        by_row = np.einsum("...bsr,...br->...sr", by_row, before)
-    if place < len(incoming) - 1:
-        after = joint(incoming[place + 1 :])
-        by_row = by_row.reshape(*leading, size // after.shape[-2], after.shape[-2], rows)
-        by_row = np.einsum("...sar,...ar->...sr", by_row, after)
-    return by_row
 
 
 def through_parent(table: Floats, parent_states: Sequence[int], place: int, mix: Floats) -> Floats:
@@ -150,3 +125,13 @@ def as_distributions(table: Floats) -> Floats:
     positive += ~positive.any(axis=-1, keepdims=True)  # all digits cancelled: nothing is known
     valid: Floats = positive / positive.sum(axis=-1, keepdims=True)
     return valid
+
+
+def rows_a_pass(wiring: Wiring) -> int:
+    """The same for a `Pass`, which eliminates every hidden node where one is shared."""
+    if wiring.is_tree:
+        return rows_a_batch(wiring)
+    return min(
+        rows_a_batch(wiring),
+        4 * _ENTRIES_A_BATCH // elimination(wiring, frozenset(wiring.gates)).entries + 1,
+    )

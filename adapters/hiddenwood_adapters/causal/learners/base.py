@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.tree import Tree, as_distributions, smoothed_frequencies
+from hiddenwood.causal.tree import Tree, as_distributions
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
-from hiddenwood_adapters.causal.tables import named_gates, named_tree
+from hiddenwood_adapters.causal.tables import named_gates, named_tree, priors_from, with_priors
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.networks.nodes import to_pgmpy
@@ -27,13 +27,13 @@ class Learner:
     ) -> None:
         self.structure = learnable(structure, target, inputs)
         self._codec = Codec.of(self.structure, structure.nodes)
-        self._trees: tuple[Tree, Tree] | None = None
+        self._trees: tuple[Tree, ...] | None = None
         self._network: Network | None = None
 
     def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states).
 
-        A null input is averaged over, under its smoothed frequencies among the examples.
+        A null input is averaged over, under its prior in `network_`.
         """
         function, _ = self._fitted()
         return as_distributions(function.predict(self._codec.encode(settings, gaps=True)))
@@ -45,9 +45,10 @@ class Learner:
 
     @property
     def network_(self) -> Network:
-        """The learned tree as a pgmpy network.
+        """The learned system as a pgmpy network, in the structure's wiring.
 
-        It predicts what `predict_proba` does. Its hidden tables are one choice among many that
+        An input's prior is the structure's, else its smoothed frequencies among the examples, else
+        uniform; `priors_from_` says which. Its hidden tables are one choice among many that
         predict alike, so they need not be the system's own.
         """
         if self._network is None:
@@ -69,7 +70,7 @@ class Learner:
 
         return draw_tree(self.structure, self._fitted()[1], path=path)
 
-    def _fitted(self) -> tuple[Tree, Tree]:
+    def _fitted(self) -> tuple[Tree, ...]:
         if self._trees is None:
             from sklearn.exceptions import NotFittedError
 
@@ -78,8 +79,10 @@ class Learner:
 
     def _keep(self, function: Tree, valid: Tree, examples: Ints) -> None:
         """Store the learned function and its form with valid tables, often the same tree."""
-        priors = smoothed_frequencies(self.structure.wiring, examples)
-        self._trees = function.with_priors(priors), valid.with_priors(priors)
+        self._trees = tuple(
+            with_priors(self.structure, each, examples) for each in (function, valid)
+        )
+        self.priors_from_ = priors_from(self.structure, len(examples))
         self._network = None
 
     def _facts(self) -> dict[str, Any]:

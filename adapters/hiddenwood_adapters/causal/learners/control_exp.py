@@ -8,7 +8,7 @@ from hiddenwood.causal.control_exp import control_exp
 from hiddenwood.errors import InputError, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
-from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.structure import Structure, check_table_sizes, check_tree
 
 
 class ControlExp(Experimenter):
@@ -57,6 +57,8 @@ class ControlExp(Experimenter):
         gamma: float = 1e-12,
     ) -> None:
         super().__init__(structure, target, inputs)
+        check_tree(self.structure, "ControlExp")
+        check_table_sizes(self.structure)
         self.gamma = gamma
 
     def fit(

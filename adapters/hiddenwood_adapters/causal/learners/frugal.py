@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal, rarest
-from hiddenwood.causal.frugal.result import Result, conclude, irrelevant_inputs, rows_reached
-from hiddenwood.causal.frugal.search import SearchResult, frugal_exp
+from hiddenwood.causal.frugal.learn import Learning
+from hiddenwood.causal.frugal.result import Result
 from hiddenwood.errors import check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
@@ -19,6 +18,7 @@ from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import on_states
 from hiddenwood_adapters.randomness import Seed, generator
 
+_LARGE_GAP = 1e-3  # between the function and its fitted network
 _ROUNDING_AT_MOST = 2e-3  # a misfit below this is likelier rounded answers than wrong wiring
 
 
@@ -46,6 +46,10 @@ class Report:
         them also acts through another branch.
     out_of_budget : bool
         Whether `max_experiments` cut the learning short.
+    proved_within : str or None
+        A family of gates, such as ``"k-of-n gates"``, in which every choice that fits the answers
+        predicts as the model does. That the system is of this family was only checked, as is all
+        of the result if this is None: on the `n_fresh` settings.
     """
 
     error: float
@@ -56,12 +60,13 @@ class Report:
     unreached_rows: dict[str, int]
     suspects: list[str]
     out_of_budget: bool
+    proved_within: str | None = None
 
 
 class FrugalExp(Experimenter):
-    """Learns a causal tree from about as many experiments as its tables have rows.
+    """Learns any wiring from few experiments: a tree from about as many as its tables have rows.
 
-    Nodes may have any numbers of states and parents, and be probabilistic or deterministic. A
+    Nodes may have any numbers of states, parents and children, and be probabilistic or not. A
     hidden node's number of states is an upper bound. Experiments are asked in batches.
 
     Parameters
@@ -80,7 +85,7 @@ class FrugalExp(Experimenter):
     ----------
     network_ : pgmpy network
     network_error_ : float
-        The largest gap seen between `network_` and `predict_proba`; normally 0.
+        The largest gap seen between `network_` and `predict_proba`. For a tree it is normally 0.
     report_ : Report
         Error on fresh settings, irrelevant inputs, unreached rows, and doubts about the wiring.
     log_ : pandas.DataFrame
@@ -136,31 +141,20 @@ class FrugalExp(Experimenter):
         structure, rng = self.structure, generator(self.random_state)
         open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
         settings, wiring = self._examples(examples), structure.wiring
-        off_states = (1 - np.array(on_states(structure)[: wiring.n_inputs])) % wiring.n_states[
-            : wiring.n_inputs
-        ]
         with self._experimenting(oracle, known, budget) as log:
-            found = frugal_exp(
-                structure.wiring,
-                log,
-                settings,
-                usual=off_states,
-                open_nodes=open_nodes,
-                tolerance=tolerance,
-                seed=int(rng.integers(2**63)),
-            )
-            result = conclude(structure.wiring, found, log, tolerance, rng)
+            on = on_states(structure)
+            result = Learning(wiring, log, settings, on, open_nodes, tolerance, rng).run()
         self._keep(result.function, result.valid, settings)
-        self.network_error_ = result.gap
-        self.report_ = self._report(found, result, log, tolerance)
-        self._warn(found, result, answers := log.everything()[1], tolerance)
-        if not found.out_of_budget:
-            self._warn_of_what_never_showed(found, answers, tolerance, len(settings))
+        self.network_error_, self.report_ = result.gap, self._report(result)
+        self._warn(result, answers := log.everything()[1], tolerance)
+        if not result.out_of_budget:
+            self._warn_of_what_never_showed(result, answers, tolerance, len(settings))
         return self
 
     def _facts(self) -> dict[str, Any]:
         report = self.report_
         doubts = {
+            "proved within": report.proved_within,
             "irrelevant inputs": report.irrelevant_inputs,
             "wiring contradicted at": report.suspects,
             "out of budget": report.out_of_budget,
@@ -170,74 +164,65 @@ class FrugalExp(Experimenter):
         )
         return super()._facts() | checked | {name: each for name, each in doubts.items() if each}
 
-    def _report(
-        self, found: SearchResult, result: Result, log: AnswerLog, tolerance: float
-    ) -> Report:
-        names = self.structure.nodes
-        wiring = self.structure.wiring
-        errors = result.fresh_errors
-        unreached = {}
-        for node, gate in found.gates.items():
-            parents = zip(wiring.parents[node], gate.counts, strict=True)
-            declared = math.prod(
-                count if names[parent] in self.structure.open_nodes else wiring.n_states[parent]
-                for parent, count in parents
-            )
-            if left := declared - rows_reached(gate, log):
-                unreached[names[node]] = left
-        wrong = result.misfit > accuracy_goal(tolerance)
+    def _report(self, result: Result) -> Report:
+        names, errors = self.structure.nodes, result.fresh_errors
+        counts = (chain[-1].shape[1] for chain in result.valid.chains())
         return Report(
             error=float(errors.mean()) if len(errors) else math.nan,
             largest_error=result.misfit if len(errors) else math.nan,
             n_fresh=len(errors),
-            n_states={names[node]: result.valid.wiring.n_states[node] for node in wiring.hidden},
-            irrelevant_inputs=[
-                names[node] for node in irrelevant_inputs(result.valid, log, tolerance)
-            ],
-            unreached_rows=unreached,
-            suspects=[names[node] for node, gate in found.gates.items() if wrong and gate.excess],
-            out_of_budget=found.out_of_budget,
+            n_states=dict(zip(self.structure.hidden, counts, strict=False)),
+            irrelevant_inputs=[names[node] for node in result.irrelevant],
+            unreached_rows={names[node]: count for node, count in result.unreached.items()},
+            suspects=[names[node] for node in result.suspects],
+            out_of_budget=result.out_of_budget,
+            proved_within=result.proved_within,
         )
 
-    def _warn(self, found: SearchResult, result: Result, answers: Floats, tolerance: float) -> None:
+    def _warn(self, result: Result, answers: Floats, tolerance: float) -> None:
         off = f"The model is off by up to {result.misfit:.2g} on answered settings."
-        excess = max(gate.excess for gate in found.gates.values())
         rounding = " If the answers are rounded or noisy, say by how much with tolerance."
-        if self.report_.suspects:
+        if suspects := self.report_.suspects:
+            states, hidden = (
+                self.structure.states,
+                set(self.structure.hidden) - self.structure.open_nodes,
+            )
+            default = [name for name in suspects if name in hidden and len(states[name]) == 2]
+            opening = (
+                f" A hidden node has two states by default: states={dict.fromkeys(default)!r:.200} "
+                "leaves the count to the learner."
+            )
             warn(
-                f"The answers contradict the wiring at {listing(self.report_.suspects)}: more "
+                f"The answers contradict the wiring at {listing(suspects)}: more "
                 "states show there than are allowed. Either the node needs more states, or an "
                 f"input below it also acts through another branch. {off}"
-                + (rounding if excess < _ROUNDING_AT_MOST else "")
+                + (opening if default else "")
+                + (rounding if result.excess < _ROUNDING_AT_MOST else "")
             )
-        elif not found.out_of_budget and result.misfit > accuracy_goal(tolerance):
+        elif not result.out_of_budget and result.misfit > accuracy_goal(tolerance):
             warn(f"{off} No node was found at fault.{rounding}")
-        elif not found.out_of_budget and result.misfit > rare_goal(answers, tolerance):
+        elif not result.out_of_budget and result.misfit > rare_goal(answers, tolerance):
             warn(
                 f"{off} Some outcomes are as rare as {rarest(answers):.2g}, and may be wrong in "
                 "relative terms."
             )
-        if found.out_of_budget:
+        if result.out_of_budget:
             warn(
                 f"The budget, max_experiments={self.max_experiments}, ended before the tree was "
                 f"learned. This is the best model so far. {off} To go on without paying again, "
                 "pass log_ as known."
             )
-        if result.gap:
+        if result.gap > (0 if self.structure.wiring.is_tree else _LARGE_GAP):
             warn(
                 f"No valid tables were found for the learned function: network_ differs from "
                 f"predict_proba by up to {result.gap:.2g}."
             )
 
     def _warn_of_what_never_showed(
-        self, found: SearchResult, answers: Floats, tolerance: float, n_examples: int
+        self, result: Result, answers: Floats, tolerance: float, n_examples: int
     ) -> None:
         wiring = self.structure.wiring
-        unseen = [
-            self.structure.nodes[n]
-            for n in wiring.hidden
-            if len(found.gates[n].pivots) == 1 < found.gates[n].bound
-        ]
+        unseen = [self.structure.nodes[node] for node in result.never_showed]
         saw_all = len(answers) == math.prod(wiring.n_states[: wiring.n_inputs])
         advice = "" if saw_all else " If other settings matter, pass some as examples."
         if np.ptp(answers, axis=0).max() <= 2 * tolerance:

@@ -12,7 +12,7 @@ from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError, check_count
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.learners.base import Learner
-from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
 from hiddenwood_adapters.randomness import Seed, generator
 
 # Counts added to each table entry. Single outcomes need more guarding than exact probabilities.
@@ -65,6 +65,7 @@ class LatentLearner(Learner):
         random_state: Seed = None,
     ) -> None:
         super().__init__(structure, target, inputs)
+        check_table_sizes(self.structure)
         self.method = method
         self.n_restarts = n_restarts
         self.max_iter = max_iter

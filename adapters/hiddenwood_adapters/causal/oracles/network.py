@@ -57,10 +57,7 @@ class DoOracle:
         nodes = from_pgmpy(network, [name for name in causes if name not in chosen])
         self.codec = Codec(self.inputs, target, states, parents)
 
-        edges = sum(len(node.parents) for node in nodes.values())
-        if edges == len(causes) - 1 and chosen == {
-            c for c in causes if c in chosen or not parents[c]
-        }:
+        if chosen == {name for name in causes if name in chosen or not parents[name]}:
             wiring: dict[str, list[str]] = {name: [] for name in self.inputs} | {
                 name: parents[name] for name in nodes
             }
@@ -79,7 +76,7 @@ class DoOracle:
 
 
 class _Elimination:
-    """Inference where the causes are no tree: slice each table at the setting, then contract."""
+    """Inference where some causes are not set: slice each table at the setting, then contract."""
 
     def __init__(
         self, nodes: Nodes, sizes: dict[Any, int], inputs: Sequence[str], target: str

@@ -12,7 +12,7 @@ from typing import Any
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.files.atomic import PathLike, check_writable
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _APPLICATION_ID = 0x48775374  # "HwSt"
 _WAIT_SECONDS = 120
 

@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.causal.logits import n_logits
 from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.tree import smoothed_frequencies
 from hiddenwood.causal.trials import design, diagnosis
-from hiddenwood.causal.trials.logits import n_logits
 from hiddenwood.causal.trials.posterior import Posterior, fit
 from hiddenwood.errors import InputError, check_count, check_share, unknown_name
 from hiddenwood_adapters.aliases import Network, Settings, Values
@@ -26,7 +25,7 @@ from hiddenwood_adapters.causal.study.recording import Told, check_replaceable, 
 from hiddenwood_adapters.causal.study.status import Status, wiring_test
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.study.stored_fit import digest_of, stored_mode
-from hiddenwood_adapters.causal.tables import named_tree
+from hiddenwood_adapters.causal.tables import named_tree, with_priors
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
@@ -88,6 +87,7 @@ class Study:
         facts = {
             "nodes": [[name, given.parents[name], given.states[name]] for name in given.nodes],
             "examples": usual.tolist(),
+            "priors": list(given.priors.items()),
             "seed": int(generator(random_state).integers(2**63)),
             # A letter first, so that no spreadsheet takes an id for a number or a date.
             "prefix": "t" + secrets.token_hex(3),
@@ -101,6 +101,10 @@ class Study:
                 f"{path} holds a study with another structure or other examples. "
                 "Study.open opens it."
             )
+        if given.priors and given.priors != self.structure.priors:  # they play no part in the fit
+            with store.writing() as records:
+                records.set_fact("priors", facts["priors"])
+            self._load(store)
 
     @classmethod
     def open(cls, path: PathLike) -> Study:
@@ -270,11 +274,14 @@ class Study:
     def _load(self, store: Store) -> None:
         with store.reading() as records:
             nodes, examples = records.fact("nodes"), records.fact("examples")
+            priors = dict(records.fact("priors") or ())  # schema 1 has none
             self._seed, self._prefix = records.fact("seed"), records.fact("prefix")
         if None in (nodes, examples, self._seed, self._prefix):
             raise InputError(f"{store.path} is damaged: its structure is gone.")
         parents = {name: own for name, own, _ in nodes}
-        self._structure = Structure(parents, {name: states for name, _, states in nodes})
+        self._structure = Structure(
+            parents, {name: states for name, _, states in nodes}, priors=priors
+        )
         self._store, self._codec = store, Codec.of(self._structure)
         self._examples = self._as_settings(examples)
         self._last: tuple[str, Posterior] | None = None
@@ -338,6 +345,6 @@ class Study:
         digest, wiring = digest_of(told), self.structure.wiring
         if self._last is None or self._last[0] != digest:
             mode = stored_mode(self._store, wiring, told, self._rng(int(told.counts.sum())))
-            priors = smoothed_frequencies(wiring, self._examples)
-            self._last = digest, Posterior.at(mode.with_priors(priors), told)
+            mode = with_priors(self.structure, mode, self._examples)
+            self._last = digest, Posterior.at(mode, told)
         return self._last[1]

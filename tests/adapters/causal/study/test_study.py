@@ -14,7 +14,8 @@ from pyro.infer import MCMC, NUTS
 from scipy.stats import beta
 
 import hiddenwood as hw
-from hiddenwood.causal.tree import forward, input_messages
+from hiddenwood.causal.passes import forward
+from hiddenwood.causal.tree import input_messages
 from hiddenwood.causal.trials.posterior import CONCENTRATION
 from hiddenwood_adapters.causal.pyro_model import latent_tree, sites
 from hiddenwood_experiments.causal.families import multi_state_tree, sensitive_tree

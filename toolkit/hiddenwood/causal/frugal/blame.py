@@ -7,7 +7,8 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.frugal.batching import Work
 from hiddenwood.causal.frugal.nodes import Gate
-from hiddenwood.causal.tree import Tree, joint
+from hiddenwood.causal.passes import joint
+from hiddenwood.causal.tree import Tree
 
 _SHARE_TO_DESCEND = 0.3
 

@@ -1,6 +1,8 @@
 """From the end of a search to a model with valid tables, and to how far it can be trusted."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,16 +21,79 @@ from hiddenwood.causal.wiring import Wiring, combinations
 
 @dataclass(frozen=True)
 class Result:
+    """Nodes are numbered as in the wiring that was given."""
+
     function: Tree
-    valid: Tree
+    valid: Tree  # in that wiring, but for the helpers of wide gates
     gap: float  # the largest difference seen between the two
     fresh_errors: Floats
     misfit: float  # the largest error on any answer
+    out_of_budget: bool
+    irrelevant: list[int]
+    unreached: Mapping[int, int] = field(default_factory=dict)  # table rows, by gate
+    never_showed: Sequence[int] = ()
+    suspects: Sequence[int] = ()
+    excess: float = 0.0  # how far the suspects are from what their states can express
+    proved_within: str | None = None
 
 
 def conclude(
-    wiring: Wiring, found: SearchResult, log: AnswerLog, tolerance: float, rng: np.random.Generator
+    own: Wiring,
+    wiring: Wiring,
+    found: SearchResult,
+    open_nodes: Collection[int],
+    log: AnswerLog,
+    tolerance: float,
+    rng: np.random.Generator,
 ) -> Result:
+    """For a search in `wiring`, which is the tree `own` or has chains for some of its gates."""
+    settings, answers = log.everything()
+    function, fresh = best_function(wiring, found, log, rng)
+    misfit, goal = misfit_of(function, log), accuracy_goal(tolerance)
+    fresh = with_misses(function, fresh, found, log, goal)
+    function, owner = Tree.of_chains(own, function.chains()), wiring.owner
+    bound_of = {owner[node]: gate.bound for node, gate in found.gates.items()}
+    joined = function.wiring
+    bounds = [
+        0 if n in joined.helpers else bound_of.get(joined.owner[n], 0)
+        for n in range(len(joined.parents))
+    ]
+    slack = min(max(1e-9, 10 * tolerance), rare_goal(answers, tolerance))
+    valid = valid_tables(function, bounds, max(slack, misfit), rng)
+    compared = np.concatenate([settings[:2000], uniform_settings(wiring, 2000, rng)])
+    learned = as_distributions(function.predict(compared))
+    gap = total_variation(learned, valid.predict(compared)).max()
+    if gap <= min(goal, max(rare_goal(answers, tolerance), misfit)):
+        function, gap = valid, 0.0
+    misfit = misfit_of(function, log)
+    whole = {n: gate for n, gate in found.gates.items() if owner.count(owner[n]) == 1}
+    unreached = {
+        owner[n]: _rows_unreached(wiring, n, gate, open_nodes, log) for n, gate in whole.items()
+    }
+    faulty = {owner[node] for node, gate in found.gates.items() if gate.excess and misfit > goal}
+    return Result(
+        function,
+        valid,
+        float(gap),
+        errors(function, fresh, log),
+        misfit,
+        found.out_of_budget,
+        irrelevant_inputs(valid, log, tolerance),
+        {node: count for node, count in unreached.items() if count},
+        [
+            owner[n]
+            for n in wiring.hidden
+            if n not in wiring.helpers and len(found.gates[n].pivots) == 1 < found.gates[n].bound
+        ],
+        sorted(faulty),
+        max(gate.excess for gate in found.gates.values()),
+    )
+
+
+def best_function(
+    wiring: Wiring, found: SearchResult, log: AnswerLog, rng: np.random.Generator
+) -> tuple[Tree, Ints]:
+    """The search's model, or a better one if the budget cut it short; and its fresh settings."""
     settings, answers = log.everything()
     function, fresh = found.tree, found.fresh
     if function is None or (found.out_of_budget and errors(function, settings, log).mean() > 1e-3):
@@ -39,25 +104,20 @@ def conclude(
             function is None
             or errors(fitted, judges, log).mean() < errors(function, judges, log).mean()
         ):
-            function, fresh = fitted, held_out
+            return fitted, held_out
+    return function, fresh
 
-    bounds = [*wiring.n_states[: wiring.n_inputs], *(gate.bound for gate in found.gates.values())]
-    misses = errors(function, settings, log)
-    misfit, goal = float(misses.max(initial=0)), accuracy_goal(tolerance)
-    if (
-        not found.out_of_budget
-    ):  # an answer that resisted the fit is no less telling than a fresh one
-        fresh = np.unique(np.concatenate([fresh, settings[misses > goal]]), axis=0)
-    slack = min(max(1e-9, 10 * tolerance), rare_goal(answers, tolerance))
-    valid = valid_tables(function, bounds, max(slack, misfit), rng)
-    compared = np.concatenate([settings[:2000], uniform_settings(wiring, 2000, rng)])
-    learned = as_distributions(function.predict(compared))
-    gap = total_variation(learned, valid.predict(compared)).max()
-    if gap <= min(goal, max(rare_goal(answers, tolerance), misfit)):
-        function, gap = valid, 0.0
-    misfit = float(errors(function, settings, log).max(initial=0))
-    fresh_errors = errors(function, fresh, log)
-    return Result(function, valid, float(gap), fresh_errors, misfit)
+
+def with_misses(tree: Tree, fresh: Ints, found: SearchResult, log: AnswerLog, goal: float) -> Ints:
+    """An answer that resisted the fit is no less telling than a fresh one."""
+    if found.out_of_budget:
+        return fresh
+    settings, _ = log.everything()
+    return np.unique(np.concatenate([fresh, settings[errors(tree, settings, log) > goal]]), axis=0)
+
+
+def misfit_of(tree: Tree, log: AnswerLog) -> float:
+    return float(errors(tree, log.everything()[0], log).max(initial=0))
 
 
 def errors(tree: Tree, answered: Ints, log: AnswerLog) -> Floats:
@@ -102,10 +162,16 @@ def irrelevant_inputs(tree: Tree, log: AnswerLog, tolerance: float) -> list[int]
     return found
 
 
-def rows_reached(gate: Gate, log: AnswerLog) -> int:
-    """How many rows of a table were asked in a context that shows the node."""
+def _rows_unreached(
+    wiring: Wiring, node: int, gate: Gate, open_nodes: Collection[int], log: AnswerLog
+) -> int:
+    """How many rows of a declared table were never asked in a context that shows the node."""
+    parents = zip(wiring.parents[node], gate.counts, strict=True)
+    declared = math.prod(
+        count if each in open_nodes else wiring.n_states[each] for each, count in parents
+    )
     rows = combinations(gate.counts)
     reached = np.zeros(len(rows), dtype=bool)
     for context in gate.contexts:
         reached |= ~log.is_new(gate.settings(rows, context))
-    return int(reached.sum())
+    return declared - int(reached.sum())

@@ -1,13 +1,13 @@
 """FrugalExp's main loop: fill the tables, repair them on counterexamples, probe for more."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import AnswerLog, OutOfBudget
+from hiddenwood.causal.answers import AnswerLog, OutOfBudget, Retraced, all_certain
 from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal
 from hiddenwood.causal.frugal.batching import Work, run_together
 from hiddenwood.causal.frugal.blame import blame
@@ -45,16 +45,23 @@ def frugal_exp(
     open_nodes: Collection[int],
     tolerance: float,
     seed: int,
+    n_checks: int = 0,
+    deterministic_bounds: Sequence[int] | None = None,
 ) -> SearchResult:
     """Treat the system as deterministic until an answer shows otherwise.
 
     `usual` is a guess at the setting that hides least, from which to start without examples.
+    The result is checked on at least `n_checks` fresh settings.
     """
-    deterministic = _all_certain(log.ask(examples, "example"))
+    deterministic = all_certain(log.ask(examples, "example"))
     while True:
-        search = _Search(
-            wiring, log, examples, usual, tolerance, deterministic, np.random.default_rng(seed)
+        bounded = (
+            wiring.with_states(deterministic_bounds)
+            if deterministic and deterministic_bounds
+            else wiring
         )
+        rng = np.random.default_rng(seed)
+        search = _Search(bounded, log, examples, usual, tolerance, deterministic, n_checks, rng)
         try:
             return search.run(open_nodes)
         except _NotDeterministic:
@@ -74,13 +81,12 @@ class _Search:
         usual: Ints,
         tolerance: float,
         deterministic: bool,
+        n_checks: int,
         rng: np.random.Generator,
     ) -> None:
         self._wiring, self._log, self._rng = wiring, log, rng
         self._tolerance, self._deterministic = tolerance, deterministic
-        # The answers that this search has itself asked for. Deciding on those alone makes a
-        # resumed search retrace its steps, all of them paid for already.
-        self._seen = AnswerLog(wiring, partial(log.ask, kind="known"))
+        self._seen, self._n_checks = Retraced(wiring, log), max(n_checks, _FRESH_SETTINGS)
         self._goal, self._usual_goal = (accuracy_goal(tolerance),) * 2
         self._too_fine = 0  # repairs that failed on an error which matters only to rare outcomes
         self._ask(examples, "example")
@@ -96,9 +102,8 @@ class _Search:
         self._failures: set[bytes] = set()
 
     def _ask(self, settings: Ints, kind: str) -> Floats:
-        self._log.ask(settings, kind)
         answers = self._seen.ask(settings, kind)
-        if self._deterministic and not _all_certain(answers):
+        if self._deterministic and not all_certain(answers):
             raise _NotDeterministic
         if self._too_fine < _FAILURES:
             self._goal = min(self._goal, rare_goal(answers, self._tolerance))
@@ -232,17 +237,15 @@ class _Search:
 
     def _recall(self) -> bool:
         """Take in the known answers that the search has not asked for. True if there are any."""
-        settings, _ = self._log.everything()
-        unseen = settings[self._seen.is_new(settings)]
-        self._ask(unseen, "known")
+        self._ask(unseen := self._seen.unseen(), "known")
         self._fresh.update({row.tobytes(): row for row in unseen})
         return len(unseen) > 0
 
     def _check(self, tree: Tree) -> bool:
         """Ask fresh settings if the examples leave too few. True if one proves the model wrong."""
-        drawn = uniform_settings(self._wiring, 4 * _FRESH_SETTINGS, self._rng)
+        drawn = uniform_settings(self._wiring, 4 * self._n_checks, self._rng)
         drawn[::2] = natural_settings(self._wiring, self._baseline, len(drawn[::2]), self._rng)
-        return self._fails_on(tree, drawn, max(0, _FRESH_SETTINGS - len(self._fresh)))
+        return self._fails_on(tree, drawn, max(0, self._n_checks - len(self._fresh)))
 
     def _check_rare(self, tree: Tree) -> bool:
         """Where outcomes are rare, ask the settings at which the model finds them so."""
@@ -288,7 +291,3 @@ def _most_typical(examples: Ints) -> Ints:
     commonness = sum(np.bincount(column)[column] for column in examples.T)
     typical: Ints = examples[np.argmax(commonness)]
     return typical
-
-
-def _all_certain(answers: Floats) -> bool:
-    return bool((answers.max(axis=1) == 1).all())

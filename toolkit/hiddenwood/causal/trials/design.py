@@ -3,8 +3,8 @@
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.causal import logits as lg
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
-from hiddenwood.causal.trials import logits as lg
 from hiddenwood.causal.trials.posterior import Posterior, information
 from hiddenwood.causal.wiring import Wiring
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.stats import chi2
 
 from hiddenwood.arrays import Ints
+from hiddenwood.causal import logits as lg
 from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.trials import logits as lg
 from hiddenwood.causal.trials.posterior import Posterior, information
 
 _MOST_TESTED_ENTRIES = 2**23

@@ -7,10 +7,10 @@ from statistics import NormalDist
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.causal import logits as lg
 from hiddenwood.causal.em import fit_em, random_tables
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials import logits as lg
 from hiddenwood.causal.wiring import Wiring
 
 # Each table row has a symmetric Dirichlet prior. Below 1, it expects gates to be rather decisive.

@@ -4,12 +4,14 @@ A row of k probabilities has k - 1 free logits, in an orthonormal basis of the v
 zero, so no state is special.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.tree import Tree, backward
+from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.causal.passes import Pass
+from hiddenwood.causal.tree import Tree, rows_a_pass
 from hiddenwood.causal.wiring import Wiring
 
 
@@ -53,17 +55,29 @@ def table_slopes(table: Floats) -> Floats:
 
 def jacobian(tree: Tree, settings: Ints) -> tuple[Floats, Floats]:
     """Predictions (rows, target states), and their derivatives (rows, target states, logits)."""
-    wiring, messages = tree.wiring, tree.messages(settings)
-    n_outcomes, parts = wiring.n_states[-1], blocks(wiring)
-    found = np.empty((n_outcomes, n_logits(wiring), len(settings)))
-    seeds = np.repeat(np.eye(n_outcomes)[1:, :, None], len(settings), axis=2)
-    for node, parents, gradient in backward(wiring, tree.gate_tables, messages, seeds):
-        by_row = table_slopes(tree.tables[node]).mT @ gradient[:, None] * parents[:, None]
-        found[1:, parts[node]] = by_row.reshape(
-            n_outcomes - 1, parts[node].stop - parts[node].start, len(settings)
-        )
-    found[0] = -found[1:].sum(axis=0)
-    return messages[-1].T, found.transpose(2, 0, 1)
+    predicted, found = derivatives(tree, settings, [table_slopes(t) for t in tree.gate_tables])
+    return predicted, np.concatenate([-found.sum(axis=0, keepdims=True), found]).transpose(2, 0, 1)
+
+
+def derivatives(tree: Tree, settings: Ints, moves: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """Predictions, and the derivatives (target states - 1, logits, rows) of all but the first.
+
+    `moves` says, as `table_slopes` does, how each table's entries move with their row's numbers.
+    """
+    wiring, parts = tree.wiring, blocks(tree.wiring)
+    n_free = wiring.n_states[-1] - 1
+    predicted = np.empty((len(settings), n_free + 1))
+    found = np.empty((n_free, n_logits(wiring), len(settings)))
+    for rows in batches(len(settings), rows_a_pass(wiring)):
+        passed = Pass(wiring, tree.gate_tables, tree.input_messages(settings[rows]))
+        predicted[rows], n_rows = passed.target.T, rows.stop - rows.start
+        for slope in passed.slopes(np.repeat(np.eye(n_free + 1)[1:, :, None], n_rows, axis=2)):
+            block, by_row = (
+                parts[slope.node],
+                moves[slope.node - wiring.n_inputs].mT @ slope.by_row(),
+            )
+            found[:, block, rows] = by_row.reshape(n_free, block.stop - block.start, n_rows)
+    return predicted, found
 
 
 def whitened(predicted: Floats, slopes: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""Deterministic Boolean systems: guess that each gate only counts, prove that, and test it."""

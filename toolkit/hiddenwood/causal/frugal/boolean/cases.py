@@ -1,0 +1,115 @@
+"""Settings that put each gate of a model to the test, since its family was only a guess.
+
+A gate is tested in a *case* when its parents are in that case and its output decides the outcome.
+Were it really another gate there, or an unreliable one, the answer would show it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from hiddenwood.arrays import Bools
+from hiddenwood.causal.frugal.boolean.formulas import Formulas, OpenGate, simulate
+from hiddenwood.causal.wiring import Wiring
+from hiddenwood.chains import Counting
+
+_EVERY_ROW = 4  # parents; a gate of no more is tested in each row of its table
+
+
+@dataclass(frozen=True)
+class Case:
+    node: int
+    count: int  # of active parents
+    parents: tuple[tuple[int, bool], ...] = ()  # by place, whether some of them are active
+
+
+def _cases(node: int, gate: Counting) -> Iterator[Case]:
+    """A wide gate is tested at every count, and with each parent on both sides of its threshold."""
+    n_parents = len(gate.negated)
+    if n_parents <= _EVERY_ROW:
+        for row in product((False, True), repeat=n_parents):
+            yield Case(node, sum(row), tuple(enumerate(row)))
+        return
+    yield from (Case(node, count) for count in range(n_parents + 1))
+    steps = np.flatnonzero(np.diff(gate.truth)).tolist()
+    for count, place in product(steps[:1], range(n_parents)):
+        yield from (Case(node, count + on, ((place, on),)) for on in (False, True))
+
+
+class Tester:
+    def __init__(self, wiring: Wiring, gates: Sequence[Counting], rng: np.random.Generator) -> None:
+        self._wiring, self._gates, self._rng = wiring, gates, rng
+        self._formulas, self._open = Formulas(wiring), [*map(OpenGate.of, gates)]
+        self._nodes = self._formulas.circuit(self._open, self._formulas.inputs)
+        self._decides: dict[int, int] = {}
+        self.cases = [
+            case for pair in zip(wiring.gates, gates, strict=True) for case in _cases(*pair)
+        ]
+
+    def untested(self, answered: Bools) -> list[Case]:
+        tested = self._tested(answered, self.cases).any(axis=1)
+        return [case for case, done in zip(self.cases, tested, strict=True) if not done]
+
+    def settings_for(self, cases: Sequence[Case]) -> Bools:
+        """Few settings that test all of the cases that can be tested."""
+        found = (self._showing(case.node, self._conditions(case)) for case in cases)
+        pool = self._stacked([setting for setting in found if setting is not None])
+        tests, chosen = self._tested(pool, cases), []
+        while tests.any():
+            chosen.append(best := int(tests.sum(axis=0).argmax()))
+            tests = tests[~tests[:, best]]
+        return pool[chosen]
+
+    def pairs(self, inputs: Sequence[int]) -> Bools:
+        """For each input that can decide the outcome, two settings that differ in it alone."""
+        found = []
+        for node in inputs:
+            if (setting := self._showing(node, [])) is not None:
+                found += [setting, setting ^ (np.arange(len(setting)) == node)]
+        return self._stacked(found)
+
+    def _stacked(self, settings: list[Bools]) -> Bools:
+        return np.array(settings, dtype=bool).reshape(-1, self._wiring.n_inputs)
+
+    def _conditions(self, case: Case) -> list[int]:
+        formulas, gate = self._formulas, self._open[case.node - self._wiring.n_inputs]
+        parents = [self._nodes[parent] for parent in self._wiring.parents[case.node]]
+        active = [*map(formulas.differ, parents, gate.negated)]
+        counts = formulas.at_least(active)
+        named = [active[place] if on else -active[place] for place, on in case.parents]
+        return [counts[case.count], -counts[case.count + 1], *named]
+
+    def _showing(self, node: int, conditions: list[int]) -> Bools | None:
+        formulas = self._formulas
+        if node not in self._decides:
+            flipped = formulas.circuit(self._open, formulas.inputs, flipped=node)[-1]
+            self._decides[node] = formulas.differ(flipped, self._nodes[-1])
+        is_on = self._rng.random(len(formulas.inputs)) < self._rng.random() ** 2
+        leaning = (np.where(is_on, 1, -1) * formulas.inputs).tolist()
+        solved = formulas.solve([*conditions, self._decides[node]], leaning)
+        return formulas.values(formulas.inputs) if solved else None
+
+    def _tested(self, settings: Bools, cases: Sequence[Case]) -> Bools:
+        """(cases, settings)"""
+        wiring, values = self._wiring, simulate(self._wiring, self._gates, settings)
+        tested, node = np.zeros((len(cases), len(settings)), dtype=bool), -1
+        for row, case in enumerate(cases):
+            if case.node != node:
+                node, decides = case.node, self._deciding(values, case.node)
+                negated = np.array(self._gates[node - wiring.n_inputs].negated)[:, None]
+                active = np.array([values[parent] for parent in wiring.parents[node]]) ^ negated
+                counts = active.sum(axis=0)
+            tested[row] = decides & (counts == case.count)
+            for place, on in case.parents:
+                tested[row] &= active[place] == on
+        return tested
+
+    def _deciding(self, values: list[Bools], node: int) -> Bools:
+        wiring, changed = self._wiring, {node: ~values[node]}
+        for later in range(node + 1, len(values)):
+            if not changed.keys().isdisjoint(parents := wiring.parents[later]):
+                states = np.array([changed.get(parent, values[parent]) for parent in parents])
+                changed[later] = self._gates[later - wiring.n_inputs](states)
+        return np.asarray(changed[wiring.target] != values[-1])

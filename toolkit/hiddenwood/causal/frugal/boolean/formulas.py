@@ -1,0 +1,139 @@
+"""Circuits of counting gates as clauses for a SAT solver. Equal subformulas are written once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+from pysat.solvers import Solver
+
+from hiddenwood.arrays import Bools
+from hiddenwood.causal.wiring import Wiring
+from hiddenwood.chains import Counting
+
+TRUE, FALSE = 1, -1  # literals
+_MOST_CONFLICTS, _MOST_VARIABLES = 400_000, 1_500_000  # for one solver, over all its questions
+
+
+class TooHard(Exception):
+    """The solver has used up its allowance."""
+
+
+@dataclass(frozen=True)
+class OpenGate:
+    """A `Counting` gate with literals in place of its truth values."""
+
+    negated: tuple[int, ...]
+    truth: tuple[int, ...]
+    rising: bool  # whether `truth` is known never to fall
+
+    @classmethod
+    def of(cls, gate: Counting) -> "OpenGate":
+        negated, truth = (tuple(map(constant, own)) for own in (gate.negated, gate.truth))
+        return cls(negated, truth, gate.at_least is not None)
+
+
+def constant(value: object) -> int:
+    return TRUE if value else FALSE
+
+
+class Formulas:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring, self._solver, self._n_variables = wiring, Solver("minisat22"), 1
+        self._conjunctions: dict[tuple[int, int], int] = {}
+        self._outputs: dict[tuple[OpenGate, tuple[int, ...]], int] = {}
+        self._values: list[int] = []
+        self.require(TRUE)
+        self.inputs = [self.variable() for _ in range(wiring.n_inputs)]
+
+    def variable(self) -> int:
+        self._n_variables += 1
+        if self._n_variables > _MOST_VARIABLES:
+            raise TooHard
+        return self._n_variables
+
+    def require(self, *any_of: int) -> None:
+        self._solver.add_clause(any_of)
+
+    def both(self, a: int, b: int) -> int:
+        if FALSE in (a, b) or a == -b:
+            return FALSE
+        if a in (TRUE, b) or b == TRUE:
+            return b if a == TRUE else a
+        if (found := self._conjunctions.get(key := (min(a, b), max(a, b)))) is None:
+            found = self._conjunctions[key] = self.variable()
+            self._solver.append_formula([(-found, a), (-found, b), (found, -a, -b)])
+        return found
+
+    def either(self, a: int, b: int) -> int:
+        return -self.both(-a, -b)
+
+    def any(self, literals: Iterable[int]) -> int:
+        return reduce(self.either, literals, FALSE)
+
+    def differ(self, a: int, b: int) -> int:
+        return self.either(self.both(a, -b), self.both(-a, b))
+
+    def at_least(self, literals: Sequence[int], most: int | None = None) -> list[int]:
+        """For each count from 0, whether that many of the literals hold. It ends with a FALSE."""
+        counts = [TRUE] * (1 + literals.count(TRUE))
+        for literal in sorted(each for each in literals if abs(each) != TRUE):
+            steps = zip([*counts[1:], FALSE][:most], counts, strict=False)
+            counts = [TRUE, *(self.either(own, self.both(less, literal)) for own, less in steps)]
+        return counts + [FALSE] * (len(literals) + 2 - len(counts))
+
+    def output(self, gate: OpenGate, parents: Sequence[int]) -> int:
+        if (found := self._outputs.get(key := (gate, tuple(parents)))) is None:
+            found = self._outputs[key] = self._output(
+                gate, [*map(self.differ, parents, gate.negated)]
+            )
+        return found
+
+    def _output(self, gate: OpenGate, active: list[int]) -> int:
+        if gate.rising and {*gate.truth} == {TRUE, FALSE}:  # count from the nearer end
+            k, rest = gate.truth.count(FALSE), gate.truth.count(TRUE)
+            if k <= rest:
+                return self.at_least(active, k)[k]
+            return -self.at_least([-each for each in active], rest)[rest]
+        if gate.rising and len({*gate.truth[1:-1]}) == 1:  # an AND, or else an OR
+            return self.either(
+                reduce(self.both, active), self.both(gate.truth[1], self.any(active))
+            )
+        counts = self.at_least(active)
+        if not gate.rising:
+            counts = [self.both(own, -more) for own, more in pairwise(counts)]
+        return self.any(map(self.both, counts, gate.truth))
+
+    def circuit(
+        self, gates: Sequence[OpenGate], inputs: Iterable[int], flipped: int = -1
+    ) -> list[int]:
+        """Every node's literal. The node `flipped` gives the opposite of what it should."""
+        nodes = [-each if node == flipped else each for node, each in enumerate(inputs)]
+        for node, gate in zip(self._wiring.gates, gates, strict=True):
+            found = self.output(gate, [nodes[parent] for parent in self._wiring.parents[node]])
+            nodes.append(-found if node == flipped else found)
+        return nodes
+
+    def solve(self, assumed: Sequence[int] = (), preferred: Sequence[int] = ()) -> bool:
+        self._solver.set_phases(preferred)
+        self._solver.conf_budget(max(1, _MOST_CONFLICTS - self._solver.accum_stats()["conflicts"]))
+        if (solved := self._solver.solve_limited(assumed)) is None:
+            raise TooHard
+        self._values = self._solver.get_model() if solved else []
+        return bool(solved)
+
+    def values(self, literals: Iterable[int]) -> Bools:
+        """In the last solution. A variable that no clause has is false."""
+        known = len(self._values)
+        return np.array(
+            [self._values[abs(e) - 1] == e if abs(e) <= known else e < 0 for e in literals]
+        )
+
+
+def simulate(wiring: Wiring, gates: Sequence[Counting], settings: Bools) -> list[Bools]:
+    """Every node's value at each setting."""
+    values = list(np.ascontiguousarray(settings.T))
+    for node, gate in zip(wiring.gates, gates, strict=True):
+        values.append(gate(np.array([values[parent] for parent in wiring.parents[node]])))
+    return values

@@ -1,0 +1,206 @@
+"""FrugalExp for any wiring: a guess at the gates if they may be Boolean, and else the search."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+from hiddenwood.causal.answers import AnswerLog, Retraced, all_certain
+from hiddenwood.causal.frugal.accuracy import accuracy_goal
+from hiddenwood.causal.frugal.derived import derive
+from hiddenwood.causal.frugal.result import (
+    Result,
+    best_function,
+    conclude,
+    errors,
+    irrelevant_inputs,
+    misfit_of,
+    with_misses,
+)
+from hiddenwood.causal.frugal.search import OPEN_BOUND, SearchResult, frugal_exp
+from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.table_fit import Fit, TableFitter
+from hiddenwood.causal.tree import Tree, as_distributions, total_variation
+from hiddenwood.causal.wiring import MAX_TABLE_ENTRIES, Wiring
+from hiddenwood.chains import WIDEST_TABLE
+
+_NARROW = 6  # parents; the table of a gate with no more is simply asked for
+_CHECKS_AN_INPUT = 2  # of a guess that a wide gate needs only two states along its chain
+_LONG_TABLE = 512  # rows; among shared causes, a gate with more is taken as a chain
+_POOL, _SECOND_LOOKS, _DOUBTS = 3000, 4, 12
+
+
+@dataclass
+class Learning:
+    """One run. `on_states` says which state of each node is likely its active one."""
+
+    wiring: Wiring
+    log: AnswerLog
+    examples: Ints
+    on_states: Sequence[int]
+    open_nodes: Collection[int]
+    tolerance: float
+    rng: np.random.Generator
+
+    def run(self) -> Result:
+        wiring, self._seed = self.wiring, int(self.rng.integers(2**63))
+        self._usual = (1 - np.array(self.on_states[: wiring.n_inputs])) % wiring.n_states[
+            : wiring.n_inputs
+        ]
+        self._seen, self._guessed = Retraced(wiring, self.log), []
+        self._seen.ask(self.examples, "example")
+        is_wide = max(map(len, wiring.parents)) > _NARROW
+        if wiring.is_tree and not is_wide:
+            return self._concluded(wiring, self._search(wiring, self.open_nodes), self.open_nodes)
+        if (guessed := self._guess()) is not None:
+            return guessed
+        return self._with_wide_gates() if wiring.is_tree else self._with_shared_causes()
+
+    def _guess(self) -> Result | None:
+        from hiddenwood.causal.frugal.boolean.guess import Guesser
+
+        wiring = self.wiring
+        seen_states = (*wiring.n_states[: wiring.n_inputs], wiring.n_states[-1])
+        if set(seen_states) != {2} or min(wiring.n_states) < 2:
+            return None
+        guesser = Guesser(wiring, self._seen, self.on_states, np.random.default_rng(self._seed))
+        guesser.run()
+        if (guess := guesser.best) is None:
+            return None
+        if not (guess.proved_within or guesser.out_of_budget):
+            self._guessed = [guess.tree]
+            return None
+        return Result(
+            function=guess.tree,
+            valid=guess.tree,
+            gap=0.0,
+            fresh_errors=errors(guess.tree, guess.fresh, self.log),
+            misfit=self._misfit(guess.tree),
+            out_of_budget=guesser.out_of_budget,
+            irrelevant=guess.irrelevant,
+            unreached=guess.untested,
+            proved_within=guess.proved_within,
+        )
+
+    def _search(self, wiring: Wiring, open_nodes: Collection[int], **options: Any) -> SearchResult:
+        return frugal_exp(
+            wiring,
+            self.log,
+            self.examples,
+            usual=self._usual,
+            open_nodes=open_nodes,
+            tolerance=self.tolerance,
+            seed=self._seed,
+            **options,
+        )
+
+    def _concluded(
+        self, wiring: Wiring, found: SearchResult, open_nodes: Collection[int]
+    ) -> Result:
+        return conclude(self.wiring, wiring, found, open_nodes, self.log, self.tolerance, self.rng)
+
+    def _misfit(self, tree: Tree) -> float:
+        return misfit_of(tree, self.log)
+
+    def _chained(self, wide: Collection[int]) -> tuple[Wiring, set[int]]:
+        """The wiring with chains, and its open nodes apart from the helpers."""
+        wiring = self.wiring.chained(wide)
+        return wiring, {
+            n for n in wiring.gates if wiring.owner[n] in self.open_nodes
+        } - wiring.helpers
+
+    def _with_wide_gates(self) -> Result:
+        """Chains of two states, as a noisy-OR needs; then of any number; then whole tables."""
+        own = self.wiring
+        is_certain = all_certain(self._seen.everything()[1])
+        # Only a whole table shows for sure what a deterministic gate does in each row.
+        most_rows = 2**WIDEST_TABLE if is_certain else 2**_NARROW
+        wide = [n for n in own.gates if len(own.parents[n]) > _NARROW and own.n_rows(n) > most_rows]
+        wiring, open_nodes = self._chained(wide)
+        if wide and not is_certain:
+            found = self._search(wiring, open_nodes, n_checks=_CHECKS_AN_INPUT * own.n_inputs)
+            if found.out_of_budget or (
+                found.tree and self._misfit(found.tree) <= accuracy_goal(self.tolerance)
+            ):
+                return self._concluded(wiring, found, open_nodes)
+        found = self._search(wiring, open_nodes | wiring.helpers)
+        outgrown = {
+            wiring.owner[n] for n in wiring.helpers if len(found.gates[n].pivots) >= OPEN_BOUND
+        }
+        outgrown = {n for n in outgrown if own.n_rows(n) * own.n_states[n] <= MAX_TABLE_ENTRIES}
+        if outgrown and not found.out_of_budget:
+            wiring, open_nodes = self._chained(set(wide) - outgrown)
+            found = self._search(wiring, open_nodes | wiring.helpers)
+        return self._concluded(wiring, found, open_nodes)
+
+    def _with_shared_causes(self) -> Result:
+        """Learn the function as a derived tree, fit the wiring's own tables to it, and compare."""
+        own, goal = self.wiring, accuracy_goal(self.tolerance)
+        wiring, open_nodes = self._chained(
+            [n for n in own.gates if own.n_rows(n) > _LONG_TABLE and len(own.parents[n]) > _NARROW]
+        )
+        open_nodes |= wiring.helpers
+        derived, starts = derive(wiring, open_nodes), list(self._guessed)
+        pool, answers = self._usual[None], np.full((1, own.n_states[-1]), np.inf)
+        for look in range(_SECOND_LOOKS + 1):
+            found = self._search(
+                derived.wiring, (), deterministic_bounds=derived.deterministic_bounds
+            )
+            function, fresh = best_function(wiring, found, self.log, self.rng)
+            if total_variation(as_distributions(function.predict(pool)), answers).max() > goal:
+                pool = self._pool()
+                answers = as_distributions(function.predict(pool))
+                fit = TableFitter(pool, answers, self.rng).fit(wiring, open_nodes, starts, goal)
+                starts = [fit.tree]
+            if found.out_of_budget or look == _SECOND_LOOKS or self._misfit(function) > goal:
+                break
+            doubts = self._doubts(fit, pool, goal)
+            self._seen.ask(doubts := self.log.affordable(doubts), "check")
+            fresh = np.concatenate([fresh, doubts])
+            if self._misfit(function) <= goal:
+                break
+        valid = Tree.of_chains(own, fit.tree.chains())
+        gap, misfit = float(fit.gaps.max()), self._misfit(function)
+        irrelevant = irrelevant_inputs(function, self.log, self.tolerance)
+        if gap <= goal or self._misfit(valid) <= goal < misfit:
+            function, gap, misfit = valid, 0.0, self._misfit(valid)
+        excess = {
+            n: gate.excess for n, gate in found.gates.items() if gate.excess and misfit > goal
+        }
+        suspects = {wiring.owner[each] for node in excess for each in derived.cuts[node]}
+        return Result(
+            function=function,
+            valid=valid,
+            gap=gap,
+            fresh_errors=errors(
+                function, with_misses(function, fresh, found, self.log, goal), self.log
+            ),
+            misfit=misfit,
+            out_of_budget=found.out_of_budget,
+            irrelevant=irrelevant,
+            suspects=sorted(suspects.intersection(own.hidden) or suspects),
+            excess=max(excess.values(), default=0.0),
+        )
+
+    def _pool(self) -> Ints:
+        """Varied settings, and some next to the answered ones, which show rare states."""
+        wiring, answered = self.wiring, self.log.everything()[0]
+        answered = answered if len(answered) else self._usual[None]
+        n_rows = max(_POOL, 4 * min(wiring.table_rows, 2000))
+        around = answered[self.rng.integers(len(answered), size=n_rows // 3)]
+        moved = self.rng.random(around.shape) < 1.5 / wiring.n_inputs
+        parts = [
+            np.where(moved, uniform_settings(wiring, len(around), self.rng), around),
+            uniform_settings(wiring, n_rows // 2, self.rng),
+            natural_settings(wiring, self._usual, n_rows // 6, self.rng),
+            self.rng.permutation(answered)[: n_rows // 3],
+        ]
+        return self.rng.permutation(np.unique(np.concatenate(parts).astype(wiring.dtype), axis=0))
+
+    def _doubts(self, fit: Fit, pool: Ints, goal: float) -> Ints:
+        """Where the two models differ most. One of them is wrong there."""
+        gaps = np.where(self._seen.is_new(pool), fit.gaps, 0)
+        worst = np.argsort(-gaps, kind="stable")[:_DOUBTS]
+        return pool[worst[gaps[worst] > goal]]

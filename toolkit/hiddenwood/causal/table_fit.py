@@ -1,0 +1,201 @@
+"""Fitting the tables of any wiring to a function that answers for free.
+
+Levenberg-Marquardt works on the square roots of the entries. A row is then a point on a sphere,
+on which 0 and 1 are within reach. The fit has local optima, so parts of it are drawn afresh.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal import logits as lg
+from hiddenwood.causal.em import fit_em, random_tables
+from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.passes import elimination
+from hiddenwood.causal.tree import Tree, total_variation
+from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.errors import InputError
+
+MOST_NUMBERS = 4000  # free ones; with more, EM alone is used
+_EXACT, _CLOSE = 1e-9, 1e-3  # gaps
+_WORK = 25.0  # about seconds on one slow core, but counted and not timed, so that runs repeat
+_MOST_STATES = 5  # tried for a node whose count is open
+
+
+@dataclass(frozen=True)
+class Fit:
+    tree: Tree
+    gaps: Floats  # at each setting of the pool
+
+    @property
+    def score(self) -> float:
+        return float(np.sqrt(np.square(self.gaps).mean()))
+
+
+class TableFitter:
+    """`answers` are the function's at the settings of `pool`, the most telling ones first."""
+
+    def __init__(self, pool: Ints, answers: Floats, rng: np.random.Generator) -> None:
+        self._pool, self._answers, self._rng = pool, answers, rng
+        self._work, self._hard = 0.0, np.empty(0, dtype=np.intp)
+
+    def fit(
+        self, wiring: Wiring, open_nodes: Collection[int], starts: Collection[Tree], goal: float
+    ) -> Fit:
+        """The best of the `starts`, polished, and of tables from scratch."""
+        best = min(map(self._judged, starts), key=lambda each: each.score, default=None)
+        tries_when_close = 0
+        for fit in self._tries(wiring, open_nodes, starts, lambda: best):
+            best = fit if best is None or fit.score < best.score else best
+            tries_when_close += best.gaps.max() < _CLOSE
+            if best.gaps.max() <= goal or self._work > _WORK or tries_when_close > 4:
+                break
+        assert best is not None
+        return best
+
+    def _tries(
+        self,
+        wiring: Wiring,
+        open_nodes: Collection[int],
+        starts: Collection[Tree],
+        best: Callable[[], Fit | None],
+    ) -> Iterator[Fit]:
+        for start in starts:
+            yield self._judged(start)
+            yield self._descended(_softened(start, 1e-3))
+        for turn in range(60):
+            count = min(2 + max(turn // 4, int(4 * self._work / _WORK)), _MOST_STATES)
+            sizes = [
+                min(count, wiring.n_rows(n)) if n in open_nodes else own
+                for n, own in enumerate(wiring.n_states)
+            ]
+            last = best()
+            if last is None or turn % 4 == 0:
+                yield self._descended(self._from_scratch(wiring.with_states(sizes)))
+            else:
+                yield self._descended(self._redrawn(last.tree))
+
+    def _rows(self, wiring: Wiring) -> Ints:
+        """The settings to fit to: enough for the free numbers, and those that were fitted worst."""
+        n_rows = 100 + 2 * min(lg.n_logits(wiring), MOST_NUMBERS) // (wiring.n_states[-1] - 1)
+        return np.union1d(np.arange(min(n_rows, len(self._pool))), self._hard[-n_rows // 2 :])
+
+    def _judged(self, tree: Tree) -> Fit:
+        self._work += _pass_work(tree.wiring, len(self._pool)) / 2
+        return Fit(tree, total_variation(tree.predict(self._pool), self._answers))
+
+    def _from_scratch(self, wiring: Wiring) -> Tree:
+        rows, n_starts, n_steps = self._rows(wiring), 3, 40
+        starts = random_tables(wiring, n_starts, self._rng)
+        for node, tables in zip(wiring.gates, starts, strict=True):
+            tables[0] = 0.8 * _following(wiring, node) + 0.2 * tables[0]
+        data = Observations(self._pool[rows], self._answers[rows])
+        self._work += n_starts * n_steps * _pass_work(wiring, len(rows) + 100)
+        return Tree.of(
+            wiring, fit_em(wiring, starts, data, smoothing=1e-4, max_iter=n_steps).best()
+        )
+
+    def _redrawn(self, tree: Tree) -> Tree:
+        """With one hidden node's table drawn afresh, and the others off their bounds."""
+        wiring, tables = tree.wiring, list(_softened(tree, 0.1).gate_tables)
+        place = int(self._rng.integers(len(tables)))
+        tables[place] = random_tables(wiring, 1, self._rng)[place][0]
+        return Tree.of(wiring, tables)
+
+    def _descended(self, tree: Tree) -> Fit:
+        if lg.n_logits(tree.wiring) > MOST_NUMBERS:
+            return self._judged(tree)
+        for _ in range(4):  # a fit that holds only where it was made gets more settings
+            rows = self._rows(tree.wiring)
+            fit = self._judged(tree := self._levenberg_marquardt(tree, rows))
+            missed = np.flatnonzero(fit.gaps > max(3 * fit.gaps[rows].max(), _EXACT))
+            if not len(missed) or self._work > _WORK:
+                break
+            self._hard = np.append(
+                self._hard, missed[np.argsort(fit.gaps[missed])[-len(rows) // 6 :]]
+            )
+            tree = _softened(tree, min(fit.gaps.max() ** 2, 1e-3))
+        return fit
+
+    def _levenberg_marquardt(self, tree: Tree, rows: Ints) -> Tree:
+        wiring, settings, answers = tree.wiring, self._pool[rows], self._answers[rows, 1:]
+        size, damping, costs = lg.n_logits(wiring), 1e-2, []
+        while len(costs) < 200 and self._work < 1.2 * _WORK:
+            roots = [np.sqrt(table) for table in tree.gate_tables]
+            tangents = [*map(_tangents, roots)]
+            moves = [
+                2 * own[:, :, None] * basis for own, basis in zip(roots, tangents, strict=True)
+            ]
+            predicted, slopes = lg.derivatives(tree, settings, moves)
+            misses = (answers - predicted[:, 1:]).T
+            costs.append(float(np.square(misses).sum()))
+            if np.abs(misses).max() < _EXACT / 10 or (
+                len(costs) > 10 and costs[-1] > 0.8 * costs[-10]
+            ):
+                break
+            normal = sum(own @ own.T for own in slopes)
+            pull = np.einsum("spr,sr->p", slopes, misses)
+            self._work += (1 + len(slopes)) * _pass_work(
+                wiring, len(rows)
+            ) + 4e-11 * size * slopes.size
+            for _ in range(8):
+                self._work += _pass_work(wiring, len(rows)) / 2 + 3e-11 * size**3
+                try:
+                    step = cho_solve(
+                        cho_factor(normal + damping * np.eye(size), check_finite=False), pull
+                    )
+                except LinAlgError:
+                    step = np.zeros(size)
+                moved = _moved(wiring, roots, tangents, step)
+                if np.square(answers - moved.predict(settings)[:, 1:]).sum() < costs[-1]:
+                    tree, damping = moved, max(damping / 5, 1e-14)
+                    break
+                damping *= 4
+            else:
+                break
+        return tree
+
+
+def _pass_work(wiring: Wiring, n_rows: int) -> float:
+    entries = sum(wiring.n_rows(node) * wiring.n_states[node] for node in wiring.gates)
+    entries += 2 * elimination(wiring, frozenset(wiring.gates)).entries
+    return 1e-4 * len(wiring.gates) + 3e-9 * entries * n_rows
+
+
+def is_within_reach(wiring: Wiring) -> bool:
+    """Whether exact inference with every table uncertain is quick enough for a fit."""
+    try:
+        return _pass_work(wiring, 1000) < _WORK / 100
+    except InputError:
+        return False
+
+
+def _tangents(roots: Floats) -> Floats:
+    """For each row, orthonormal directions along its sphere: (table rows, states, states - 1)."""
+    mirror = roots + np.eye(roots.shape[1])[0]
+    reflection = np.eye(roots.shape[1]) - mirror[:, :, None] * mirror[:, None] / mirror[:, :1, None]
+    return np.asarray(reflection[:, :, 1:])
+
+
+def _moved(wiring: Wiring, roots: list[Floats], tangents: list[Floats], step: Floats) -> Tree:
+    tables = []
+    for own, basis, block in zip(roots, tangents, lg.blocks(wiring).values(), strict=True):
+        squares = np.square(own + (basis @ step[block].reshape(len(own), -1, 1))[..., 0])
+        tables.append(squares / squares.sum(axis=1, keepdims=True))
+    return Tree.of(wiring, tables)
+
+
+def _softened(tree: Tree, share: float) -> Tree:
+    """An entry of exactly 0 has no slope, and would stay there."""
+    return Tree.of(tree.wiring, [(1 - share) * t + share / t.shape[1] for t in tree.gate_tables])
+
+
+def _following(wiring: Wiring, node: int) -> Floats:
+    """The table of a node whose state rises with its parents', as many real ones do."""
+    counts = wiring.parent_states(node)
+    level = (combinations(counts) / np.maximum(np.array(counts) - 1, 1)).mean(axis=1)
+    nearness = np.exp(-4 * np.square(level[:, None] - np.linspace(0, 1, wiring.n_states[node])))
+    return np.asarray(nearness / nearness.sum(axis=1, keepdims=True))
