@@ -1,4 +1,4 @@
-"""A causal tree, drawn from the inputs on the left to the target on the right, with its tables."""
+"""A system, drawn from the inputs on the left to the target on the right, with its tables."""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +6,17 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from matplotlib.bezier import BezierSegment
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
+from scipy.optimize import isotonic_regression
 
+from hiddenwood.arrays import Floats
 from hiddenwood.causal.gates import NamedGate
 from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import named_gates, named_tree
 from hiddenwood_adapters.figures import new_figure, saved, short
@@ -23,6 +28,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "hidden": {"facecolor": "#F4F4F4", "edgecolor": "#666666", "linestyle": "--"},
     "target": {"facecolor": "#FCE3B8", "edgecolor": "#D55E00", "linewidth": 1.8},
 }
+_SHARED: dict[str, Any] = {"color": "#009E73", "linewidth": 0.9, "alpha": 0.7}
 _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 200, 24, 16, 16
 
 
@@ -35,16 +41,23 @@ def draw_tree(
 ) -> Figure:
     """With `tree`, recognised gates are named, and the tables nearest the target are shown."""
     wiring = structure.wiring
-    n_tables = min(len(wiring.gates), _MOST_TABLES) if tree is not None and tables else 0
+    nodes = named_tree(structure, tree) if tree is not None and tables else {}
+    # A wide gate has no one table to show.
+    shown = [
+        n
+        for n in structure.nodes[::-1]
+        if n in nodes and nodes[n].parents == structure.parents[n] != []
+    ]
+    n_tables = min(len(shown), _MOST_TABLES)
     width = max(9.0, 2.1 * min(len(wiring.levels) + 1, _MOST_LEVELS))
-    height = 1 + 0.3 * min(max(wiring.n_inputs, 5), _MOST_LABELLED)
+    height = 1 + 0.3 * min(max(np.ptp(_positions(wiring)[1]) + 1, 5), _MOST_LABELLED)
     across = int(width // 3)
     lower = 2.5 * math.ceil(n_tables / across)
     figure = new_figure(width, height + lower)
     upper: Any = figure
-    if tree is not None and n_tables:
+    if n_tables:
         upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
-        _draw_tables(below, named_tree(structure, tree), structure.nodes[::-1][:n_tables], across)
+        _draw_tables(below, nodes, shown[:n_tables], across)
     _draw_wiring(upper.subplots(), structure, {} if tree is None else named_gates(structure, tree))
     upper.suptitle(f"The causes of {short(structure.target, 60)}")
     return saved(figure, path)
@@ -52,25 +65,23 @@ def draw_tree(
 
 def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -> None:
     wiring, names = structure.wiring, structure.nodes
-    x, y = np.zeros(len(names)), np.zeros(len(names))
-    y[wiring.below[wiring.target]] = -np.arange(wiring.n_inputs)
-    for height, level in enumerate(wiring.levels, 1):
-        for node in level:
-            x[node], y[node] = height, y[list(wiring.parents[node])].mean()
+    x, y = _positions(wiring)
     labelled = wiring.n_inputs <= _MOST_LABELLED and len(wiring.levels) < _MOST_LEVELS
-    for node, child in wiring.child.items():
-        negated = child in gates and node in gates[child].negated
-        bend = x[child] - 0.5
-        axes.plot(
-            [x[node], bend, bend, x[child]],
-            [y[node], y[node], y[child], y[child]],
-            color="#888888",
-            linewidth=0.9,
-        )
-        if negated:
-            axes.plot(
-                bend - 0.05, y[node], "o", color="#444444", markerfacecolor="white", markersize=5
-            )
+    for child in wiring.gates:
+        for node in wiring.parents[child]:
+            start, end, bend = (x[node], y[node]), (x[child], y[child]), x[child] - 0.5
+            if node in wiring.shared:  # a curve, which cannot be taken for part of a bracket
+                middle = (x[node] + x[child]) / 2
+                corners = [start, (middle, y[node]), (middle, y[child]), end]
+                curve = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
+                axes.add_patch(PathPatch(curve, fill=False, **_SHARED))
+                mark = BezierSegment(np.array(corners))(0.5)
+            else:
+                corners = [start, (bend, y[node]), (bend, y[child]), end]
+                axes.plot(*zip(*corners, strict=True), color="#888888", linewidth=0.9)
+                mark = bend - 0.05, y[node]
+            if child in gates and node in gates[child].negated:
+                axes.plot(*mark, "o", color="#444444", markerfacecolor="white", markersize=5)
     kinds = ["input"] * wiring.n_inputs + ["hidden"] * len(wiring.hidden) + ["target"]
     for node, name in enumerate(names):
         look = _LOOKS[kinds[node]]
@@ -92,9 +103,30 @@ def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -
         handles.append(
             Line2D([], [], marker="o", color="#444444", markerfacecolor="white", label="negated")
         )
+    if wiring.shared:
+        handles.append(Line2D([], [], label="shared cause", **_SHARED))
     axes.legend(handles=handles, loc="lower right", frameon=False, fontsize=8)
-    axes.set(xlim=(-0.5, x.max() + 0.5), ylim=(y.min() - 0.8, 0.8))
+    axes.set(xlim=(-0.5, x.max() + 0.5), ylim=(y.min() - 0.8, y.max() + 0.8))
     axes.set_axis_off()
+
+
+def _positions(wiring: Wiring) -> tuple[Floats, Floats]:
+    """A column for each level. A gate stands beside its parents, unless another is there."""
+    x, y = np.zeros((2, len(wiring.parents)))
+    y[wiring.below[wiring.target]] = -np.arange(wiring.n_inputs)
+    for height, level in enumerate(wiring.levels, 1):
+        own = [
+            [p for p in wiring.parents[n] if p not in wiring.shared] or list(wiring.parents[n])
+            for n in level
+        ]
+        wanted = np.array([y[parents].mean() for parents in own])
+        order, apart = (
+            np.argsort(wanted, kind="stable"),
+            np.arange(len(level)) * (1 if wiring.is_tree else 1.5),
+        )
+        nodes = np.array(level)[order]
+        x[nodes], y[nodes] = height, isotonic_regression(wanted[order] - apart).x + apart
+    return x, y
 
 
 def _brief(states: Sequence[object], most: int) -> list[str]:

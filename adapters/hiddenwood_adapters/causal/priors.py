@@ -39,7 +39,11 @@ def _checked(node: str, prior: Any, states: Sequence[State]) -> list[float]:
             raise unknown_name(f"state of {node!r} named", names[int(places.argmin())], states)
     chances = np.zeros(len(states))
     with suppress(TypeError, ValueError):
-        if isinstance(given, Iterable) and len(given := list(given)) == len(set(places.tolist())):
+        if (
+            isinstance(given, Iterable)
+            and not isinstance(given, str)
+            and len(given := list(given)) == len(set(places.tolist()))
+        ):
             chances[places] = [float(each) for each in given]
             if len(places) == len(states) - 1:
                 chances[np.setdiff1d(np.arange(len(states)), places)] = max(0, 1 - chances.sum())

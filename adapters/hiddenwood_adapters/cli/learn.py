@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from hiddenwood_adapters.cli.options import (
     Decimal,
     Encoding,
     Inputs,
+    MissionTime,
     Picture,
     Seed,
     Sheet,
@@ -91,13 +93,14 @@ def learn(
             rich_help_panel=_BOX,
         ),
     ] = None,
+    mission_time: MissionTime = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Learn a causal tree's tables by experiments, and report what it took and how good it is.
+    """Learn a system's tables by experiments, and report what it took and how good it is.
 
     Given only a network, this hides its tables and learns them back.
     """
@@ -109,10 +112,12 @@ def learn(
         raise hw.InputError(
             "ControlExp has no budget. Leave out --max-experiments, or --method control."
         )
-    source, rng = read_system(system), np.random.default_rng(seed)
+    source, rng = read_system(system, mission_time), np.random.default_rng(seed)
     structure = part_of(source, target, inputs)
-    learner: Any = hw.ControlExp(structure, gamma=tolerance)
-    if method is Method.FRUGAL:
+    learner: Any
+    if method is Method.CONTROL:
+        learner = hw.ControlExp(structure, gamma=tolerance)
+    else:
         learner = hw.FrugalExp(
             structure, max_experiments=max_experiments, tolerance=tolerance, random_state=seed
         )
@@ -154,10 +159,19 @@ def learn(
     if log is not None:
         hw.write_table(learner.log_, log)
     if output is not None:
-        hw.write_network(learner.network_, output)
+        try:
+            hw.write_network(learner.network_, output)
+        except hw.InputError as error:  # Open-PSA takes only Boolean gates; the work is not lost
+            hw.write_network(learner.network_, spare := _unused_name(output))
+            raise hw.InputError(f"{error} The network is in {spare} instead.") from error
     if picture is not None:
         learner.plot(path=picture)
     report(facts | {"written": [path for path in (output, log, picture, answers) if path]}, as_json)
+
+
+def _unused_name(output: Path) -> Path:
+    names = (output.with_name(f"{output.name}.{number}.xmlbif") for number in count(1))
+    return next(path for path in names if not path.expanduser().exists())
 
 
 def _some_rows(table: Any, rng: Any, n_rows: int) -> Any:

@@ -45,6 +45,7 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
             "hidden_states": own.pop("n_states"),
         }
         facts |= {name: value for name, value in own.items() if name != "largest_error"}
+        facts["network_error"] = learner.network_error_
     else:
         facts["indistinguishable"] = learner.indistinguishable_
-    return facts | {"gates": learner.gates_}
+    return facts | {"priors": sorted(set(learner.priors_from_.values())), "gates": learner.gates_}

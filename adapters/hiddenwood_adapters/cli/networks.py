@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import AsJson, Inputs, Target
+from hiddenwood_adapters.cli.options import AsJson, Inputs, MissionTime, Target
 from hiddenwood_adapters.cli.output import report, show_tree
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system
 
@@ -22,10 +22,7 @@ def convert(
     encoding: Annotated[
         str | None, typer.Option(help="The text encoding, if the guess is wrong.")
     ] = None,
-    mission_time: Annotated[
-        float | None,
-        typer.Option(help="In hours, for an Open-PSA file's failure laws. By default, 8760."),
-    ] = None,
+    mission_time: MissionTime = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a network file in another format."""
@@ -57,31 +54,31 @@ def normalize(
 def inspect(
     file: Annotated[Path, typer.Argument(help="A network file, or a YAML or JSON structure.")],
     target: Annotated[
-        str | None, typer.Option(help="Look at this node's tree. By default, the largest.")
+        str | None, typer.Option(help="Look at this node's causes. By default, the largest.")
     ] = None,
     inputs: Inputs = None,
     picture: Annotated[
         Path | None,
         typer.Option(
-            "--picture", "--output", "-o", help="Draw the tree into this PNG, SVG or PDF file."
+            "--picture", "--output", "-o", help="Draw the wiring into this PNG, SVG or PDF file."
         ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Tell which nodes head a causal tree, or which node spoils theirs, and draw one."""
+    """Tell the size of the system that each node heads and its shared causes, and draw one."""
     check_outputs([picture], [file])
     system = read_system(file)
     facts: dict[str, Any] = {"nodes": len(system.nodes)}
     if target is None:
         nodes = hw.survey(system)
-        trees, spoiled = nodes[["inputs", "hidden"]].dropna(), nodes[["spoiled_by"]].dropna()
-        facts["targets"] = trees.astype(int).reset_index(names="target")
-        if len(spoiled) or as_json:
-            facts["not_trees"] = spoiled.reset_index()
-        if not len(trees):
+        sizes, shared = nodes[["inputs", "hidden"]], nodes.shared_cause.dropna()
+        facts["targets"] = (sizes if as_json else nodes.fillna("")).reset_index(names="target")
+        if as_json:
+            facts["not_trees"] = shared.reset_index(name="spoiled_by")
+        if not len(sizes):
             report(facts, as_json)
             return
-        target = trees.sum(axis=1).idxmax()
+        target = sizes.sum(axis=1).idxmax()
     structure = part_of(system, target, inputs)
     facts |= {
         "target": target,

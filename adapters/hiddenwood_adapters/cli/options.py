@@ -19,6 +19,10 @@ Inputs = Annotated[
         help="The nodes that can be set, with commas between. By default, those without parents.",
     ),
 ]
+MissionTime = Annotated[
+    float | None,
+    typer.Option(help="In hours, for an Open-PSA file's failure laws. By default, 8760."),
+]
 Picture = Annotated[Path | None, typer.Option(help="Draw the tree into this PNG, SVG or PDF file.")]
 Decimal = Annotated[
     str | None,

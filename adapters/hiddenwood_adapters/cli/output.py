@@ -44,18 +44,21 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
 def show_tree(structure: Any, most: int = 120) -> None:
     """The first nodes of a structure, from the target down."""
     root = Tree(Text.assemble((cell_text(structure.target), "bold yellow"), " (target)"))
-    queue = [(structure.target, root)]
+    queue, shown = [(structure.target, root)], set()
     for name, branch in queue:
-        for parent in structure.parents[name]:
+        for parent in structure.parents.get(name, ()):
             if len(queue) >= most:
                 branch.add("…")
                 break
             hidden = bool(structure.parents[parent])
+            again = parent in shown
             label = Text.assemble(
                 (cell_text(parent), "" if hidden else "blue"),
                 (" (hidden)" if hidden else "", "dim"),
+                (" (shared, as elsewhere)" if again else "", "green"),
             )
-            queue.append((parent, branch.add(label)))
+            shown.add(parent)
+            queue.append((None if again else parent, branch.add(label)))
     Console().print(root)
 
 

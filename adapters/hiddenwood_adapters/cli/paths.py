@@ -15,10 +15,14 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_system(path: Path) -> Any:
+def read_system(path: Path, mission_time: float | None = None) -> Any:
     """A structure or a network, as the file's name says."""
     is_structure = suffix_of(path) in (".yaml", ".yml", ".json")
-    return hw.read_structure(path) if is_structure else hw.read_network(path)
+    return (
+        hw.read_structure(path)
+        if is_structure
+        else hw.read_network(path, mission_time=mission_time)
+    )
 
 
 def part_of(system: Any, target: str | None, inputs: list[str] | None) -> hw.Structure:

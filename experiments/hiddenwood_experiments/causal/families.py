@@ -13,6 +13,7 @@ from hiddenwood.causal.tree import Tree, input_messages
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.examples import likeliest_states
+from hiddenwood_adapters.causal.oracles.network import DoOracle
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import named_tree, numbered_tree
@@ -56,7 +57,8 @@ class System:
 
     @property
     def is_boolean(self) -> bool:
-        return set(self.wiring.n_states) == {2}
+        """Whether it is a Boolean tree, as the 2019 paper's methods need."""
+        return set(self.wiring.n_states) == {2} and self.wiring.is_tree
 
     @cached_property
     def codec(self) -> Codec:
@@ -74,10 +76,13 @@ class System:
 
 
 def network_system(network: Network, target: str | None) -> System:
-    """The tree inside a network. An input's usual state is its likeliest."""
+    """The causes of a node in a network. An input's usual state is its likeliest."""
     structure = Structure.from_network(network, target)
-    tree = numbered_tree(structure, from_pgmpy(network, structure.nodes))
-    return System.of(structure, tree, likeliest_states(network, structure))
+    usual, nodes = likeliest_states(network, structure), from_pgmpy(network, structure.nodes)
+    if all(node.parents == structure.parents[name] for name, node in nodes.items()):
+        return System.of(structure, numbered_tree(structure, nodes), usual)
+    oracle, codec = DoOracle(network, structure.target), Codec.of(structure)  # it has wide gates
+    return System(structure, lambda codes: oracle(codec.decode(codes)), usual)
 
 
 def binary_structure(n_inputs: int) -> Structure:

@@ -80,6 +80,6 @@ def test_a_survey_gives_each_nodes_tree_or_its_shared_cause():
     parents = {"y": ["g", "h"], "g": ["a", "u"], "h": ["k", "u"], "k": ["b", "c"]}
     network = network_of(parents, dict.fromkeys("abcukghy", (0, 1)), np.random.default_rng(0))
     found = hw.survey(network)
-    assert found.spoiled_by.dropna().to_dict() == {"y": "u"}
+    assert found.shared_cause.dropna().to_dict() == {"y": "u"}
     assert found.inputs.dropna().to_dict() == {"g": 2, "k": 2, "h": 3}
     assert found.hidden["h"] == 1

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from pgmpy.inference import VariableElimination
 from typer.main import get_command
 from typer.testing import CliRunner
 
@@ -104,7 +105,8 @@ def test_convert_normalize_and_inspect(tmp_path):
     assert run("inspect normal.bif -o tree.png")["target"] == "flood"
     asia = resources.files("pgmpy") / "utils" / "example_models" / "asia.bif.gz"
     assert run(f"inspect {asia}")["not_trees"] == [{"node": "dysp", "spoiled_by": "smoke"}]
-    assert "inputs=[" in refused(f"learn {asia} --target dysp")
+    assert "FrugalExp" in refused(f"learn {asia} --target dysp --method control")
+    assert "FrugalExp" in refused(f"normalize {asia} --target dysp -o normal.net")
     assert "absent.bif" in refused("convert absent.bif out.bif")
     assert (tmp_path / "tree.png").read_bytes().startswith(b"\x89PNG")
 
@@ -172,3 +174,38 @@ def test_a_study_runs_through_spreadsheets(tmp_path, suffix):
     assert hw.DoOracle(hw.read_network("fit.bif"), "y")({"a": "NA", "b": 1, "c": 0})[0, 1] > 0.8
     run("study report lab.db -o page.html")
     assert "After 46 trials" in (tmp_path / "page.html").read_text()
+
+
+def assert_same_answers(source, written, target):
+    """By pgmpy alone: the target's distribution, and that given each input."""
+    networks = [hw.read_network(path) for path in (source, written)]
+    inputs = hw.Structure.from_network(networks[0], target).inputs
+    for evidence in ({}, *({name: networks[0].states[name][-1]} for name in inputs[:4])):
+        wanted, found = (
+            VariableElimination(each).query([target], evidence).values for each in networks
+        )
+        np.testing.assert_allclose(found, wanted, rtol=1e-2)
+
+
+def test_a_fault_tree_is_learned_and_written_with_its_priors(shared):
+    source = shared / "fault-trees" / "chinese.xml"
+    result = run(f"learn {source} -o learned.opsa --picture tree.png")
+    assert (result["largest_error"], result["priors"]) == (0, ["given"])
+    assert result["proved_within"] == "AND and OR gates"
+    assert_same_answers(source, "learned.opsa", "r1")
+
+
+@pytest.mark.parametrize("target", ["SAO2", pytest.param("BP", marks=pytest.mark.slow)])
+def test_a_target_with_shared_causes_is_learned_in_its_own_wiring(target):
+    source = resources.files("pgmpy") / "utils" / "example_models" / "alarm.bif.gz"
+    result = run(f"learn {source} --target {target} -o learned.bif")
+    assert result["largest_error"] < 1e-6
+    assert result["network_error"] < 1e-2
+    assert_same_answers(source, "learned.bif", target)
+
+
+def test_a_network_that_open_psa_cannot_hold_is_not_lost(tmp_path):
+    (tmp_path / "one.yaml").write_text("parents: {y: [a]}")
+    (tmp_path / "all.csv").write_text("a,P(y=0),P(y=1)\n0,0.25,0.75\n1,1,0")
+    assert "out.opsa.1.xmlbif" in refused("learn one.yaml --table all.csv -o out.opsa")
+    assert hw.read_network("out.opsa.1.xmlbif").get_cpds("y").values[1, 0] == 0.75

@@ -54,3 +54,13 @@ def test_a_network_gives_the_results_of_its_file(tmp_path):
     network.get_cpds("O").values[:] = 0.5  # nothing is taken from the earlier results
     changed = hw.reproduce_causal(tmp_path, network=network, **options)
     assert changed[changed.examples > 0].error.max() < 1e-9 < from_file.error.max()
+
+
+@pytest.mark.parametrize(
+    "parts", ["k-of-n,noisy-OR", pytest.param("bundled", marks=pytest.mark.slow)]
+)
+def test_the_benchmark_goes_beyond_trees(run, parts):
+    results = run(f"bench causal --only {parts} --quick")
+    assert set(results.work) == set(parts.split(","))
+    assert results.largest_error.max() < 1e-6
+    assert (results.experiments <= 10 * results.edges).all()

@@ -3,6 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hiddenwood as hw
+from hiddenwood.arrays import GAP
 from hiddenwood.causal import logits
 from hiddenwood.causal.em import expected_counts, fit_em, random_tables
 from hiddenwood.causal.gates import recognise
@@ -18,7 +20,13 @@ SEEDS = st.integers(0, 10**6)
 def small_problem(seed):
     rng = np.random.default_rng(seed)
     drawn = multi_state_tree(5, rng)
-    wiring = drawn.structure.wiring
+    parents = dict(drawn.structure.parents)
+    nodes = drawn.structure.nodes
+    for node in drawn.wiring.gates if seed % 3 else ():  # most get shared causes
+        parents[nodes[node]] = list(
+            dict.fromkeys([*parents[nodes[node]], nodes[rng.integers(node)]])
+        )
+    wiring = hw.Structure(parents, drawn.structure.states).wiring
     return (
         Tree.of(wiring, [t[0] for t in random_tables(wiring, 1, rng)]),
         drawn.draw(12, rng),
@@ -29,6 +37,7 @@ def small_problem(seed):
 @given(SEEDS)
 def test_the_jacobian_matches_finite_differences_and_gives_the_fisher_information(seed):
     tree, settings, rng = small_problem(seed)
+    settings[0] = GAP
     at = logits.to_logits(tree)
     step = 1e-5 * rng.normal(size=len(at))
     ahead, behind = (

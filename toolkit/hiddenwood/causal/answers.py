@@ -111,3 +111,8 @@ class Retraced:
 
 def all_certain(answers: Floats) -> bool:
     return bool((answers.max(axis=1) == 1).all())
+
+
+def few_distinct(answers: Floats) -> bool:
+    """Whether the answers take few values, as where at most a gate or two is left to chance."""
+    return len(np.unique(answers.round(12), axis=0)) <= min(4 + len(answers) // 8, 40)

@@ -4,7 +4,7 @@ Levenberg-Marquardt works on the square roots of the entries. A row is then a po
 on which 0 and 1 are within reach. The fit has local optima, so parts of it are drawn afresh.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +17,9 @@ from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.passes import elimination
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring, combinations
-from hiddenwood.errors import InputError
 
 MOST_NUMBERS = 4000  # free ones; with more, EM alone is used
 _EXACT, _CLOSE = 1e-9, 1e-3  # gaps
-_WORK = 25.0  # about seconds on one slow core, but counted and not timed, so that runs repeat
 _MOST_STATES = 5  # tried for a node whose count is open
 
 
@@ -36,9 +34,16 @@ class Fit:
 
 
 class TableFitter:
-    """`answers` are the function's at the settings of `pool`, the most telling ones first."""
+    """`answers` are the function's at the settings of `pool`.
 
-    def __init__(self, pool: Ints, answers: Floats, rng: np.random.Generator) -> None:
+    The work that is `allowed` is counted and not timed, so that a run can be repeated.
+    """
+
+    def __init__(
+        self, pool: Ints, answers: Floats, allowed: float, rng: np.random.Generator
+    ) -> None:
+        self._allowed = allowed
+        self._best: Fit | None = None
         self._pool, self._answers, self._rng = pool, answers, rng
         self._work, self._hard = 0.0, np.empty(0, dtype=np.intp)
 
@@ -46,14 +51,12 @@ class TableFitter:
         self, wiring: Wiring, open_nodes: Collection[int], starts: Collection[Tree], goal: float
     ) -> Fit:
         """The best of the `starts`, polished, and of tables from scratch."""
-        best = min(map(self._judged, starts), key=lambda each: each.score, default=None)
         tries_when_close = 0
-        for fit in self._tries(wiring, open_nodes, starts, lambda: best):
-            best = fit if best is None or fit.score < best.score else best
+        for fit in self._tries(wiring, open_nodes, starts):
+            self._best = best = min(self._best or fit, fit, key=lambda each: each.score)
             tries_when_close += best.gaps.max() < _CLOSE
-            if best.gaps.max() <= goal or self._work > _WORK or tries_when_close > 4:
+            if best.gaps.max() <= goal or self._work > self._allowed or tries_when_close > 3:
                 break
-        assert best is not None
         return best
 
     def _tries(
@@ -61,22 +64,20 @@ class TableFitter:
         wiring: Wiring,
         open_nodes: Collection[int],
         starts: Collection[Tree],
-        best: Callable[[], Fit | None],
     ) -> Iterator[Fit]:
         for start in starts:
             yield self._judged(start)
             yield self._descended(_softened(start, 1e-3))
         for turn in range(60):
-            count = min(2 + max(turn // 4, int(4 * self._work / _WORK)), _MOST_STATES)
+            count = min(2 + max(turn // 4, int(4 * self._work / self._allowed)), _MOST_STATES)
             sizes = [
                 min(count, wiring.n_rows(n)) if n in open_nodes else own
                 for n, own in enumerate(wiring.n_states)
             ]
-            last = best()
-            if last is None or turn % 4 == 0:
+            if self._best is None or turn % 4 == 0:
                 yield self._descended(self._from_scratch(wiring.with_states(sizes)))
             else:
-                yield self._descended(self._redrawn(last.tree))
+                yield self._descended(self._redrawn(self._best.tree))
 
     def _rows(self, wiring: Wiring) -> Ints:
         """The settings to fit to: enough for the free numbers, and those that were fitted worst."""
@@ -112,7 +113,7 @@ class TableFitter:
             rows = self._rows(tree.wiring)
             fit = self._judged(tree := self._levenberg_marquardt(tree, rows))
             missed = np.flatnonzero(fit.gaps > max(3 * fit.gaps[rows].max(), _EXACT))
-            if not len(missed) or self._work > _WORK:
+            if not len(missed) or self._work > self._allowed:
                 break
             self._hard = np.append(
                 self._hard, missed[np.argsort(fit.gaps[missed])[-len(rows) // 6 :]]
@@ -123,7 +124,7 @@ class TableFitter:
     def _levenberg_marquardt(self, tree: Tree, rows: Ints) -> Tree:
         wiring, settings, answers = tree.wiring, self._pool[rows], self._answers[rows, 1:]
         size, damping, costs = lg.n_logits(wiring), 1e-2, []
-        while len(costs) < 200 and self._work < 1.2 * _WORK:
+        while len(costs) < 200 and self._work < 1.2 * self._allowed:
             roots = [np.sqrt(table) for table in tree.gate_tables]
             tangents = [*map(_tangents, roots)]
             moves = [
@@ -163,14 +164,6 @@ def _pass_work(wiring: Wiring, n_rows: int) -> float:
     entries = sum(wiring.n_rows(node) * wiring.n_states[node] for node in wiring.gates)
     entries += 2 * elimination(wiring, frozenset(wiring.gates)).entries
     return 1e-4 * len(wiring.gates) + 3e-9 * entries * n_rows
-
-
-def is_within_reach(wiring: Wiring) -> bool:
-    """Whether exact inference with every table uncertain is quick enough for a fit."""
-    try:
-        return _pass_work(wiring, 1000) < _WORK / 100
-    except InputError:
-        return False
 
 
 def _tangents(roots: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal, rarest
+from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal, rarest
 from hiddenwood.causal.frugal.learn import Learning
 from hiddenwood.causal.frugal.result import Result
 from hiddenwood.errors import check_count, check_share, listing, warn
@@ -201,7 +201,9 @@ class FrugalExp(Experimenter):
             )
         elif not result.out_of_budget and result.misfit > accuracy_goal(tolerance):
             warn(f"{off} No node was found at fault.{rounding}")
-        elif not result.out_of_budget and result.misfit > rare_goal(answers, tolerance):
+        elif not result.out_of_budget and result.misfit > max(
+            rare_goal(answers, tolerance), ROUNDING
+        ):
             warn(
                 f"{off} Some outcomes are as rare as {rarest(answers):.2g}, and may be wrong in "
                 "relative terms."
@@ -227,6 +229,12 @@ class FrugalExp(Experimenter):
         advice = "" if saw_all else " If other settings matter, pass some as examples."
         if np.ptp(answers, axis=0).max() <= 2 * tolerance:
             warn(f"All {len(answers):,} settings got one answer, so the model is constant.{advice}")
+        elif result.may_miss_states and not saw_all:
+            warn(
+                "The system is deterministic or nearly so, and no family of gates that was tried "
+                f"explains all of it. The model was only checked, on {len(answers):,} settings, "
+                f"and may be wrong at rare others.{advice}"
+            )
         elif unseen and not saw_all and not n_examples:
             warn(
                 f"No setting was found at which {listing(unseen)} changes the outcome, so the "

@@ -9,6 +9,7 @@ import pandas as pd
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.tree import total_variation
+from hiddenwood_experiments.causal.bench import wirings
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks, outcome_tables
 from hiddenwood_experiments.causal.families import System
 from hiddenwood_experiments.plan import Plan
@@ -26,15 +27,19 @@ def run(runner: Runner, plan: Plan) -> Summary:
     works += [Benchmarked("multi-state", "multi-state"), *networks(plan), *outcome_tables(plan)]
     noisy = [works[0], *(work for work in works if work.deterministic is False)]
     rounded = [replace(work, name=f"{work.name}, rounded") for work in noisy]
-    chosen = plan.chosen(work.name for work in works + rounded)
+    chosen = plan.chosen([*(work.name for work in works + rounded), *wirings.names(plan)])
     tasks = [
         Task(measure, (work, _DECIMALS if work in rounded else None, seed))
         for work in works + rounded
         if work.name in chosen
         for seed in range(plan.n_seeds)
     ]
-    results = runner.run("bench causal", tasks, plan.record())
+    results = runner.run("bench causal", tasks + wirings.tasks(plan, chosen), plan.record())
+    beyond = results.work.isin(wirings.names(plan))
+    return (_summary(results[~beyond]) if tasks else {}) | wirings.summary(results[beyond])
 
+
+def _summary(results: pd.DataFrame) -> Summary:
     ours = (
         results[results.method == "FrugalExp"]
         .assign(used=lambda t: t.experiments / t.budget)

@@ -222,7 +222,7 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
     with pytest.raises(hw.InputError, match="another structure"):
         hw.Study(hw.Structure({"y": ["a"]}), path=tmp_path / "lab.db")
     with closing(sqlite3.connect(tmp_path / "lab.db")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     with pytest.raises(hw.InputError, match="newer"):
         hw.Study.open(tmp_path / "lab.db")
 

@@ -4,7 +4,7 @@ from hiddenwood.arrays import Floats
 
 _EXACT = 1e-12  # a tolerance up to this means that the answers are not rounded
 _RELATIVE_GOAL = 0.002  # of a rare outcome's probability
-_ROUNDING = 1e-14  # what 1 - p can leave of a probability of 0
+ROUNDING = 1e-14  # what 1 - p can leave of a probability of 0
 
 
 def accuracy_goal(tolerance: float) -> float:
@@ -18,7 +18,7 @@ def accuracy_goal(tolerance: float) -> float:
 
 def rarest(answers: Floats) -> float:
     """The least probability above 0."""
-    return float(answers[answers > _ROUNDING].min(initial=1))
+    return float(answers[answers > ROUNDING].min(initial=1))
 
 
 def rare_goal(answers: Floats, tolerance: float) -> float:

@@ -1,5 +1,6 @@
 """FrugalExp for any wiring: a guess at the gates if they may be Boolean, and else the search."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Ints
-from hiddenwood.causal.answers import AnswerLog, Retraced, all_certain
+from hiddenwood.causal.answers import AnswerLog, Retraced, all_certain, few_distinct
 from hiddenwood.causal.frugal.accuracy import accuracy_goal
 from hiddenwood.causal.frugal.derived import derive
 from hiddenwood.causal.frugal.result import (
@@ -19,16 +20,17 @@ from hiddenwood.causal.frugal.result import (
     misfit_of,
     with_misses,
 )
-from hiddenwood.causal.frugal.search import OPEN_BOUND, SearchResult, frugal_exp
+from hiddenwood.causal.frugal.search import SearchResult, frugal_exp
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
 from hiddenwood.causal.table_fit import Fit, TableFitter
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
-from hiddenwood.causal.wiring import MAX_TABLE_ENTRIES, Wiring
+from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE
 
 _NARROW = 6  # parents; the table of a gate with no more is simply asked for
-_CHECKS_AN_INPUT = 2  # of a guess that a wide gate needs only two states along its chain
+_SAVING = 50  # a chain with fewer rows than a table, but not by this factor, is no simple gate
 _LONG_TABLE = 512  # rows; among shared causes, a gate with more is taken as a chain
+_WORK, _LATER_WORK = 16.0, 3.0  # of a fit: about seconds on a slow core
 _POOL, _SECOND_LOOKS, _DOUBTS = 3000, 4, 12
 
 
@@ -65,11 +67,17 @@ class Learning:
         seen_states = (*wiring.n_states[: wiring.n_inputs], wiring.n_states[-1])
         if set(seen_states) != {2} or min(wiring.n_states) < 2:
             return None
-        guesser = Guesser(wiring, self._seen, self.on_states, np.random.default_rng(self._seed))
+        guesser = Guesser(
+            wiring,
+            self._seen,
+            self.on_states,
+            accuracy_goal(self.tolerance),
+            np.random.default_rng(self._seed),
+        )
         guesser.run()
         if (guess := guesser.best) is None:
             return None
-        if not (guess.proved_within or guesser.out_of_budget):
+        if not (guess.stands or guesser.out_of_budget):
             self._guessed = [guess.tree]
             return None
         return Result(
@@ -80,6 +88,7 @@ class Learning:
             misfit=self._misfit(guess.tree),
             out_of_budget=guesser.out_of_budget,
             irrelevant=guess.irrelevant,
+            may_miss_states=guess.has_a_constant_gate,
             unreached=guess.untested,
             proved_within=guess.proved_within,
         )
@@ -112,28 +121,31 @@ class Learning:
         } - wiring.helpers
 
     def _with_wide_gates(self) -> Result:
-        """Chains of two states, as a noisy-OR needs; then of any number; then whole tables."""
+        """Chains of two states, as a noisy-OR needs; then of any number; then whole tables.
+
+        Only a whole table shows for sure what an irregular gate does in each row.
+        """
         own = self.wiring
-        is_certain = all_certain(self._seen.everything()[1])
-        # Only a whole table shows for sure what a deterministic gate does in each row.
-        most_rows = 2**WIDEST_TABLE if is_certain else 2**_NARROW
-        wide = [n for n in own.gates if len(own.parents[n]) > _NARROW and own.n_rows(n) > most_rows]
-        wiring, open_nodes = self._chained(wide)
-        if wide and not is_certain:
-            found = self._search(wiring, open_nodes, n_checks=_CHECKS_AN_INPUT * own.n_inputs)
+        self._seen.ask(self._usual[None][: not len(self.examples)], "table")  # the baseline
+        wide = {node for node in own.gates if len(own.parents[node]) > _NARROW}
+        if not all_certain(self._seen.everything()[1]):
+            wiring, open_nodes = self._chained(wide)
+            found = self._search(wiring, open_nodes, n_checks=own.n_inputs)
             if found.out_of_budget or (
                 found.tree and self._misfit(found.tree) <= accuracy_goal(self.tolerance)
             ):
                 return self._concluded(wiring, found, open_nodes)
-        found = self._search(wiring, open_nodes | wiring.helpers)
-        outgrown = {
-            wiring.owner[n] for n in wiring.helpers if len(found.gates[n].pivots) >= OPEN_BOUND
-        }
-        outgrown = {n for n in outgrown if own.n_rows(n) * own.n_states[n] <= MAX_TABLE_ENTRIES}
-        if outgrown and not found.out_of_budget:
-            wiring, open_nodes = self._chained(set(wide) - outgrown)
+        wide = {node for node in wide if own.n_rows(node) > 2**WIDEST_TABLE}
+        while True:
+            wiring, open_nodes = self._chained(wide)
             found = self._search(wiring, open_nodes | wiring.helpers)
-        return self._concluded(wiring, found, open_nodes)
+            rows = Counter[int]()
+            for node, gate in found.gates.items():
+                rows[wiring.owner[node]] += len(gate.table)
+            irregular = {n for n in wide if own.n_rows(n) <= _SAVING * rows[n]}
+            if found.out_of_budget or not irregular:
+                return self._concluded(wiring, found, open_nodes)
+            wide -= irregular
 
     def _with_shared_causes(self) -> Result:
         """Learn the function as a derived tree, fit the wiring's own tables to it, and compare."""
@@ -152,7 +164,9 @@ class Learning:
             if total_variation(as_distributions(function.predict(pool)), answers).max() > goal:
                 pool = self._pool()
                 answers = as_distributions(function.predict(pool))
-                fit = TableFitter(pool, answers, self.rng).fit(wiring, open_nodes, starts, goal)
+                fit = TableFitter(pool, answers, _LATER_WORK if look else _WORK, self.rng).fit(
+                    wiring, open_nodes, starts, goal
+                )
                 starts = [fit.tree]
             if found.out_of_budget or look == _SECOND_LOOKS or self._misfit(function) > goal:
                 break
@@ -182,6 +196,7 @@ class Learning:
             irrelevant=irrelevant,
             suspects=sorted(suspects.intersection(own.hidden) or suspects),
             excess=max(excess.values(), default=0.0),
+            may_miss_states=few_distinct(self.log.everything()[1]),
         )
 
     def _pool(self) -> Ints:

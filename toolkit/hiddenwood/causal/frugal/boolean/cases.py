@@ -4,13 +4,13 @@ A gate is tested in a *case* when its parents are in that case and its output de
 Were it really another gate there, or an unreliable one, the answer would show it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from hiddenwood.arrays import Bools
+from hiddenwood.arrays import GAP, Bools, Ints
 from hiddenwood.causal.frugal.boolean.formulas import Formulas, OpenGate, simulate
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
@@ -25,12 +25,16 @@ class Case:
     parents: tuple[tuple[int, bool], ...] = ()  # by place, whether some of them are active
 
 
+def _rows(node: int, n_parents: int) -> Iterator[Case]:
+    for row in product((False, True), repeat=n_parents):
+        yield Case(node, sum(row), tuple(enumerate(row)))
+
+
 def _cases(node: int, gate: Counting) -> Iterator[Case]:
     """A wide gate is tested at every count, and with each parent on both sides of its threshold."""
     n_parents = len(gate.negated)
     if n_parents <= _EVERY_ROW:
-        for row in product((False, True), repeat=n_parents):
-            yield Case(node, sum(row), tuple(enumerate(row)))
+        yield from _rows(node, n_parents)
         return
     yield from (Case(node, count) for count in range(n_parents + 1))
     steps = np.flatnonzero(np.diff(gate.truth)).tolist()
@@ -40,27 +44,54 @@ def _cases(node: int, gate: Counting) -> Iterator[Case]:
 
 class Tester:
     def __init__(self, wiring: Wiring, gates: Sequence[Counting], rng: np.random.Generator) -> None:
-        self._wiring, self._gates, self._rng = wiring, gates, rng
+        self._wiring, self.gates, self._rng = wiring, gates, rng
         self._formulas, self._open = Formulas(wiring), [*map(OpenGate.of, gates)]
         self._nodes = self._formulas.circuit(self._open, self._formulas.inputs)
         self._decides: dict[int, int] = {}
-        self.cases = [
+        self._cases = [
             case for pair in zip(wiring.gates, gates, strict=True) for case in _cases(*pair)
         ]
 
-    def untested(self, answered: Bools) -> list[Case]:
-        tested = self._tested(answered, self.cases).any(axis=1)
-        return [case for case, done in zip(self.cases, tested, strict=True) if not done]
+    def untested(self, answered: Bools, cases: Sequence[Case] = ()) -> list[Case]:
+        tested = self._tested(answered, cases := cases or self._cases).any(axis=1)
+        return [case for case, done in zip(cases, tested, strict=True) if not done]
 
     def settings_for(self, cases: Sequence[Case]) -> Bools:
         """Few settings that test all of the cases that can be tested."""
-        found = (self._showing(case.node, self._conditions(case)) for case in cases)
-        pool = self._stacked([setting for setting in found if setting is not None])
+        pool = self._stacked(self._showing(case.node, self._conditions(case)) for case in cases)
         tests, chosen = self._tested(pool, cases), []
         while tests.any():
             chosen.append(best := int(tests.sum(axis=0).argmax()))
             tests = tests[~tests[:, best]]
         return pool[chosen]
+
+    def rows_shown(self, node: int, settings: Bools) -> Ints:
+        """At each setting, the row that a gate is in if it decides the outcome there; else GAP."""
+        values = simulate(self._wiring, self.gates, settings)
+        states = [values[parent] for parent in self._wiring.parents[node]]
+        rows = np.ravel_multi_index(states, [2] * len(states))
+        return np.where(self._deciding(values, node), rows, GAP)
+
+    def every_row(self, nodes: Sequence[int], answered: Bools) -> Bools:
+        """Settings for the rows of some gates' tables that can show, and have not."""
+        cases = [case for node in nodes for case in _rows(node, len(self._wiring.parents[node]))]
+        return self.settings_for(self.untested(answered, cases) if cases else [])
+
+    def irrelevant_inputs(self) -> list[int]:
+        return [node for node in range(self._wiring.n_inputs) if self._showing(node, []) is None]
+
+    def has_a_constant_gate(self) -> bool:
+        return not all(
+            self._formulas.solve([sign * each]) for each in self._nodes for sign in (1, -1)
+        )
+
+    def settings_like(self, node: int, setting: Bools, count: int) -> Bools:
+        """Others at which a gate decides the outcome, with its parents as they are at `setting`."""
+        values = simulate(self._wiring, self.gates, setting[None])
+        same = [
+            self._nodes[p] if values[p][0] else -self._nodes[p] for p in self._wiring.parents[node]
+        ]
+        return self._stacked(self._showing(node, same) for _ in range(count))
 
     def pairs(self, inputs: Sequence[int]) -> Bools:
         """For each input that can decide the outcome, two settings that differ in it alone."""
@@ -70,8 +101,9 @@ class Tester:
                 found += [setting, setting ^ (np.arange(len(setting)) == node)]
         return self._stacked(found)
 
-    def _stacked(self, settings: list[Bools]) -> Bools:
-        return np.array(settings, dtype=bool).reshape(-1, self._wiring.n_inputs)
+    def _stacked(self, settings: Iterable[Bools | None]) -> Bools:
+        found = [setting for setting in settings if setting is not None]
+        return np.array(found, dtype=bool).reshape(-1, self._wiring.n_inputs)
 
     def _conditions(self, case: Case) -> list[int]:
         formulas, gate = self._formulas, self._open[case.node - self._wiring.n_inputs]
@@ -93,12 +125,12 @@ class Tester:
 
     def _tested(self, settings: Bools, cases: Sequence[Case]) -> Bools:
         """(cases, settings)"""
-        wiring, values = self._wiring, simulate(self._wiring, self._gates, settings)
+        wiring, values = self._wiring, simulate(self._wiring, self.gates, settings)
         tested, node = np.zeros((len(cases), len(settings)), dtype=bool), -1
         for row, case in enumerate(cases):
             if case.node != node:
                 node, decides = case.node, self._deciding(values, case.node)
-                negated = np.array(self._gates[node - wiring.n_inputs].negated)[:, None]
+                negated = np.array(self.gates[node - wiring.n_inputs].negated)[:, None]
                 active = np.array([values[parent] for parent in wiring.parents[node]]) ^ negated
                 counts = active.sum(axis=0)
             tested[row] = decides & (counts == case.count)
@@ -111,5 +143,5 @@ class Tester:
         for later in range(node + 1, len(values)):
             if not changed.keys().isdisjoint(parents := wiring.parents[later]):
                 states = np.array([changed.get(parent, values[parent]) for parent in parents])
-                changed[later] = self._gates[later - wiring.n_inputs](states)
+                changed[later] = self.gates[later - wiring.n_inputs](states)
         return np.asarray(changed[wiring.target] != values[-1])

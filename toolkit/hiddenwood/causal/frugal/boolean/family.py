@@ -4,6 +4,8 @@ This is oracle-guided synthesis (Jha, Gulwani, Seshia and Tiwari, "Oracle-Guided
 Program Synthesis", 2010), with one side fixed so that a round can hold many experiments.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from hiddenwood.arrays import Bools
 from hiddenwood.causal.frugal.boolean.formulas import (
     FALSE,
+    MOST_STEPS,
     TRUE,
     Formulas,
     OpenGate,
@@ -20,41 +23,92 @@ from hiddenwood.causal.frugal.boolean.formulas import (
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
 
-# Each holds those before it.
-FAMILIES = AND_OR, K_OF_N, NEGATED_INPUTS, COUNTING = (
-    "AND and OR gates",
-    "k-of-n gates",
-    "k-of-n gates with negated inputs",
-    "gates that count their parents or their negations",
+_ANY = 10**6
+
+
+@dataclass(frozen=True)
+class Kind:
+    """An odd gate is any that counts its parents or their negations, such as XOR or NOR."""
+
+    name: str
+    negated_inputs: int = 0  # at most
+    odd_gates: int = 0
+    k_of_n: bool = True
+
+
+FEW_NEGATED = Kind("k-of-n gates, with up to 3 negated inputs", negated_inputs=3)
+ONE_ODD = Kind("k-of-n gates, and one other counting gate", odd_gates=1)
+# The likeliest first. A smaller family takes fewer experiments to prove or refute.
+KINDS = (
+    Kind("AND and OR gates", k_of_n=False),
+    Kind("k-of-n gates"),
+    FEW_NEGATED,
+    ONE_ODD,
+    Kind("k-of-n gates, with negated inputs", negated_inputs=_ANY),
+    Kind("k-of-n gates, and up to 3 other counting gates", odd_gates=3),
+    Kind("counting gates", odd_gates=_ANY),
 )
+_RECENT = 30  # answers
 _ADDED_AT_ONCE = 3  # answers that a candidate got wrong; most others then follow from them
 
 
 class Family:
-    def __init__(self, wiring: Wiring, name: str) -> None:
-        self._wiring, self._formulas = wiring, (formulas := Formulas(wiring))
+    def __init__(self, wiring: Wiring, kind: Kind, most_steps: int = MOST_STEPS) -> None:
+        self._wiring, self.kind, self._formulas = (
+            wiring,
+            kind,
+            (formulas := Formulas(wiring, most_steps)),
+        )
         self.used: set[bytes] = set()  # the settings whose answers the solver was told
-        signs = [formulas.variable() if name == NEGATED_INPUTS else FALSE for _ in formulas.inputs]
-        signs += [FALSE] * len(wiring.gates)
-        self._gates, self._plain = [], [-each for each in signs]
-        for node in wiring.gates:
-            parents = wiring.parents[node]
-            negated = [formulas.variable() if name == COUNTING else signs[p] for p in parents]
-            truth = [formulas.variable() for _ in range(len(parents) + 1)]
-            if name != COUNTING:
-                truth = [FALSE, *(truth[0] if name == AND_OR else e for e in truth[1:-1]), TRUE]
-                for less, more in pairwise(truth):
-                    formulas.require(-less, more)
-            self._gates.append(OpenGate(tuple(negated), tuple(truth), name != COUNTING))
-            self._plain += [*(-each for each in negated), -truth[0], *truth[1:]]  # an OR
+        signs = self._some(wiring.n_inputs, kind.negated_inputs) + [FALSE] * len(wiring.gates)
+        oddities = self._some(len(wiring.gates), kind.odd_gates)
+        self._gates = [
+            self._open_gate([signs[parent] for parent in wiring.parents[node]], is_odd)
+            for node, is_odd in zip(wiring.gates, oddities, strict=True)
+        ]
+        self._liked = [literal for gate in self._gates for literal in gate.truth[1:]]  # ORs
         self._open_output = formulas.circuit(self._gates, formulas.inputs)[-1]
 
+    def _some(self, count: int, most: int) -> list[int]:
+        """Literals of which at most so many hold."""
+        literals = [self._formulas.variable() if most else FALSE for _ in range(count)]
+        if 0 < most < count:
+            self._formulas.require(-self._formulas.at_least(literals, most + 1)[most + 1])
+        return literals
+
+    def _open_gate(self, signs: list[int], is_odd: int) -> OpenGate:
+        formulas = self._formulas
+        truth = [formulas.variable() for _ in range(len(signs) + 1)]
+        if is_odd == FALSE:
+            truth = [FALSE, *(e if self.kind.k_of_n else truth[0] for e in truth[1:-1]), TRUE]
+        else:
+            signs = [formulas.both(is_odd, formulas.variable()) for _ in signs]
+        for clause in (
+            [-truth[0]],
+            [truth[-1]],
+            *([-less, more] for less, more in pairwise(truth)),
+        ):
+            formulas.require(is_odd, *clause)
+        return OpenGate(tuple(signs), tuple(truth), is_odd == FALSE)
+
     def fitting(self, settings: Bools, outcomes: Bools) -> list[Counting] | None:
-        """Gates that give every outcome, as like the last ones as comes easily."""
-        found = self._solved(settings, outcomes, [], self._plain)
+        """Gates that give every outcome: like the last ones and not negated, if that is easy."""
+        upright = [-literal for gate in self._gates for literal in gate.negated]
+        found = self._solved(settings, outcomes, [], self._liked + upright)
         if found is not None:
-            self._plain = self._literals(found)
+            self._liked = self._literals(found)
         return found
+
+    def variants(
+        self, gates: list[Counting], settings: Bools, outcomes: Bools
+    ) -> Iterator[list[Counting]]:
+        """`gates`, then others that fit. Each has something that none before it had."""
+        unseen, found = {-literal for literal in self._literals(gates)}, gates
+        while found:
+            yield found
+            unseen -= set(self._literals(found))
+            wanted = sorted(unseen)
+            found = self._solved(settings, outcomes, [self._formulas.any(wanted)], wanted) or []
 
     def telling(
         self,
@@ -76,11 +130,42 @@ class Family:
             leaning = (
                 np.where(rng.random(len(formulas.inputs)) < rng.random(), 1, -1) * formulas.inputs
             )
-            if self._solved(settings, outcomes, assumed, leaning.tolist() + held) is None:
+            if (
+                rival := self._solved(settings, outcomes, assumed, leaning.tolist() + held)
+            ) is None:
                 break
-            found.append(formulas.values(formulas.inputs))
+            setting, towards = formulas.values(formulas.inputs), self._direction(outcomes, rng)
+            found.append(self._pushed(setting, towards, (gates, rival), rng))
             assumed.append(int(rng.choice(np.array(held)[~formulas.values(held)])))
         return np.array(found, dtype=bool).reshape(-1, self._wiring.n_inputs)
+
+    def _direction(self, outcomes: Bools, rng: np.random.Generator) -> Bools:
+        """An answer tells most if it may go either way, so lean against the recent ones."""
+        if self.kind.negated_inputs or self.kind.odd_gates or not len(outcomes):
+            return rng.random(self._wiring.n_inputs) < rng.random()  # which way that is, is unknown
+        return np.full(self._wiring.n_inputs, rng.random() > outcomes[-_RECENT:].mean())
+
+    def _pushed(
+        self,
+        setting: Bools,
+        towards: Bools,
+        pair: tuple[list[Counting], ...],
+        rng: np.random.Generator,
+    ) -> Bools:
+        """`setting`, with as many inputs moved `towards` another as leaves the pair at odds."""
+
+        def at_odds(moved: Bools) -> Bools:
+            first, second = (simulate(self._wiring, gates, setting ^ moved)[-1] for gates in pair)
+            return np.asarray(first != second)
+
+        moves = np.eye(len(setting), dtype=bool)[
+            rng.permutation(np.flatnonzero(setting != towards))
+        ]
+        while len(moves := moves[at_odds(moves)]):
+            together = np.logical_or.accumulate(moves)
+            last = np.flatnonzero(at_odds(together))[-1]
+            setting, moves = setting ^ together[last], moves[last + 1 :]
+        return setting
 
     def _solved(
         self, settings: Bools, outcomes: Bools, assumed: list[int], preferred: list[int]

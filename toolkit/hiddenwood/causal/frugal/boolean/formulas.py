@@ -13,7 +13,7 @@ from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
 
 TRUE, FALSE = 1, -1  # literals
-_MOST_CONFLICTS, _MOST_VARIABLES = 400_000, 1_500_000  # for one solver, over all its questions
+MOST_STEPS, _MOST_VARIABLES = 40_000_000, 500_000  # for one solver, over all its questions
 
 
 class TooHard(Exception):
@@ -39,7 +39,8 @@ def constant(value: object) -> int:
 
 
 class Formulas:
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring, most_steps: int = MOST_STEPS) -> None:
+        self._most_steps = most_steps
         self._wiring, self._solver, self._n_variables = wiring, Solver("minisat22"), 1
         self._conjunctions: dict[tuple[int, int], int] = {}
         self._outputs: dict[tuple[OpenGate, tuple[int, ...]], int] = {}
@@ -117,7 +118,9 @@ class Formulas:
 
     def solve(self, assumed: Sequence[int] = (), preferred: Sequence[int] = ()) -> bool:
         self._solver.set_phases(preferred)
-        self._solver.conf_budget(max(1, _MOST_CONFLICTS - self._solver.accum_stats()["conflicts"]))
+        self._solver.prop_budget(
+            max(1, self._most_steps - self._solver.accum_stats()["propagations"])
+        )
         if (solved := self._solver.solve_limited(assumed)) is None:
             raise TooHard
         self._values = self._solver.get_model() if solved else []

@@ -1,36 +1,45 @@
-"""Trying each family of gates in turn, until one is proved and passes its tests."""
+"""Trying each family of gates in turn, until one is proved and passes its tests.
+
+Answers are rounded for this. Where some were uncertain, one unreliable gate must explain them.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice, product
 
 import numpy as np
 
 from hiddenwood.arrays import Bools, Ints
-from hiddenwood.causal.answers import OutOfBudget, Retraced, all_certain
+from hiddenwood.causal.answers import OutOfBudget, Retraced, all_certain, few_distinct
 from hiddenwood.causal.frugal.boolean.cases import Tester
-from hiddenwood.causal.frugal.boolean.family import FAMILIES, Family
+from hiddenwood.causal.frugal.boolean.family import FEW_NEGATED, KINDS, ONE_ODD, Family, Kind
 from hiddenwood.causal.frugal.boolean.formulas import TooHard, simulate
+from hiddenwood.causal.frugal.boolean.unreliable import WIDEST_LISTED, Unreliable
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
 
 _PAIRS = 12  # across the boundary, as a check on the wiring
-_PATIENCE = 8  # experiments for each edge, in one family
+_PATIENCE = 8  # experiments for each edge, in all
+_THOROUGHNESS = 2.5  # experiments for each edge, up to which tests are added
+_VARIANTS, _RIVAL_STEPS = 6, 5_000_000
 
 
 @dataclass(frozen=True)
 class Guess:
     tree: Tree
     fresh: Ints  # answered settings that the gates were not chosen by
-    proved_within: str | None = None  # None if the work ended early
+    stands: bool = False  # whether it passed every test
+    proved_within: str | None = None
     untested: dict[int, int] = field(default_factory=dict)  # by gate, the cases that never show
     irrelevant: list[int] = field(default_factory=list)
+    has_a_constant_gate: bool = False  # behind which anything may hide
 
 
-class _Uncertain(Exception):
-    """An answer came that is not a single state."""
+class _GiveUp(Exception):
+    """The system is far from Boolean, or the search has cost too much."""
 
 
 class Guesser:
@@ -40,55 +49,111 @@ class Guesser:
     """
 
     def __init__(
-        self, wiring: Wiring, seen: Retraced, on_states: Sequence[int], rng: np.random.Generator
+        self,
+        wiring: Wiring,
+        seen: Retraced,
+        on_states: Sequence[int],
+        goal: float,
+        rng: np.random.Generator,
     ) -> None:
-        self._wiring, self._seen, self._rng = wiring, seen, rng
+        self._wiring, self._seen, self._goal, self._rng = wiring, seen, goal, rng
         self._on = np.array(on_states)
-        self._n_edges = sum(map(len, wiring.parents))
+        self._n_edges, self._n_searched = sum(map(len, wiring.parents)), 0
+        self._batch = 4 + self._n_edges // 16
+        self._n_examples = len(seen.everything()[0])
         self.best: Guess | None = None
         self.out_of_budget = False
 
     def run(self) -> None:
-        try:
-            for name in FAMILIES:
-                with suppress(TooHard):
-                    if self._proved_within(name):
-                        return
-        except _Uncertain:
-            pass
-        except OutOfBudget:
-            self.out_of_budget = True
+        too_hard = False
+        for kind in KINDS:
+            try:
+                if self._is_settled_by(kind):
+                    return
+            except TooHard:
+                if too_hard:  # the later families are harder still
+                    return
+                too_hard = True
+            except (_GiveUp, OutOfBudget) as end:
+                self.out_of_budget = isinstance(end, OutOfBudget)
+                return
 
-    def _proved_within(self, name: str) -> bool:
-        family, n_asked = Family(self._wiring, name), 0
+    def _is_settled_by(self, kind: Kind) -> bool:
+        family = Family(self._wiring, kind)
         while (gates := family.fitting(*self._answers())) is not None:
             self.best = self._guess(gates, family)
-            most = min(1 + n_asked, 4 + self._n_edges // 16)  # the first answers may refute all
+            # The first few answers may show that no family will do.
+            most = min(1 + self._n_searched, self._batch)
             if len(settings := family.telling(gates, *self._answers(), most, self._rng)):
-                n_asked += len(settings)
-                if n_asked > _PATIENCE * self._n_edges:
-                    return False
+                self._n_searched += len(settings)
+                if self._n_searched > _PATIENCE * max(self._n_edges, 30):
+                    raise _GiveUp
                 self._ask(settings, "search")
-            elif self._passes(gates, tester := Tester(self._wiring, gates, self._rng)):
-                inputs = range(self._wiring.n_inputs)
-                self.best = replace(
-                    self._guess(gates, family),
-                    proved_within=name,
-                    untested=Counter(case.node for case in tester.untested(self._answers()[0])),
-                    irrelevant=[node for node in inputs if not len(tester.pairs([node]))],
-                )
+            elif not kind.k_of_n:
+                return False  # a quick way to most of the gates, but too narrow to end with
+            elif testers := self._tested(gates, family):
+                self._conclude(testers, family)
                 return True
         return False
 
-    def _passes(self, gates: list[Counting], tester: Tester) -> bool:
-        tests = tester.settings_for(tester.untested(self._answers()[0]))
-        pairs = tester.pairs(self._rng.permutation(self._wiring.n_inputs)[:_PAIRS].tolist())
-        for settings in (*np.array_split(tests, 3), pairs):
+    def _tested(self, gates: list[Counting], family: Family) -> list[Tester]:
+        """Put proved gates to the test. Nothing is returned if they fail.
+
+        Variants that predict alike are tested too: a row that never shows in one may in another.
+        """
+        variants = list(islice(family.variants(gates, *self._answers()), _VARIANTS))
+        testers = [Tester(self._wiring, each, self._rng) for each in variants]
+        for settings in self._tests(testers):
             self._ask(settings, "check")
             if not self._fits(gates):
-                return False
-        self._seen.ask(self._seen.unseen(), "known")
-        return self._fits(gates)
+                return []
+        return testers
+
+    def _tests(self, testers: list[Tester]) -> Iterator[Bools]:
+        """Each case; pairs across the boundary; then, while it is cheap, rivals and tables."""
+        wiring, first = self._wiring, testers[0]
+        for tester in testers:
+            yield from np.array_split(tester.settings_for(tester.untested(self._answers()[0])), 2)
+        yield first.pairs(self._rng.permutation(wiring.n_inputs)[:_PAIRS].tolist())
+        for kind in (FEW_NEGATED, ONE_ODD):
+            with suppress(TooHard):
+                rivals = Family(wiring, kind, _RIVAL_STEPS)
+                while len(
+                    found := rivals.telling(
+                        first.gates, *self._answers(), min(self._batch, self._spare), self._rng
+                    )
+                ):
+                    yield found
+        for width, tester in product(range(5, WIDEST_LISTED + 1), testers):
+            nodes = [node for node in wiring.gates if len(wiring.parents[node]) == width]
+            if nodes and self._spare:
+                yield tester.every_row(nodes, self._answers()[0])[: self._spare]
+        yield self._seen.unseen() == self._on[: wiring.n_inputs]
+
+    @property
+    def _spare(self) -> int:
+        n_asked = len(self._seen.everything()[0]) - self._n_examples
+        return max(0, int(_THOROUGHNESS * (self._n_edges + 20)) - n_asked)
+
+    def _conclude(self, testers: list[Tester], family: Family) -> None:
+        guesses = {tester: self._guess(tester.gates, family) for tester in testers}
+        found: tuple[Tester, Tree] | None
+        if is_certain := all_certain(self._seen.everything()[1]):
+            found = testers[0], guesses[testers[0]].tree
+        else:
+            trees = {tester: guess.tree for tester, guess in guesses.items()}
+            found = Unreliable(self._wiring, self._seen, self._on, self._goal).explanation(trees)
+        if found is not None:
+            tester, tree = found
+            self.best = replace(
+                self._guess(tester.gates, family),
+                tree=tree,
+                stands=True,
+                proved_within=family.kind.name if is_certain else None,
+                untested=Counter(case.node for case in tester.untested(self._answers()[0])),
+                irrelevant=tester.irrelevant_inputs(),
+                has_a_constant_gate=tester.has_a_constant_gate(),
+            )
 
     def _fits(self, gates: list[Counting]) -> bool:
         settings, outcomes = self._answers()
@@ -102,9 +167,9 @@ class Guesser:
 
     def _answers(self) -> tuple[Bools, Bools]:
         settings, answers = self._seen.everything()
-        if not all_certain(answers):
-            raise _Uncertain
-        return settings == self._on[: self._wiring.n_inputs], answers[:, self._on[-1]] == 1
+        if not few_distinct(answers):
+            raise _GiveUp
+        return settings == self._on[: self._wiring.n_inputs], answers[:, self._on[-1]] > 0.5
 
     def _guess(self, gates: list[Counting], family: Family) -> Guess:
         chains, active = [], self._answers()[0]
