@@ -79,7 +79,7 @@ def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -
             else:
                 corners = [start, (bend, y[node]), (bend, y[child]), end]
                 axes.plot(*zip(*corners, strict=True), color="#888888", linewidth=0.9)
-                mark = bend - 0.05, y[node]
+                mark = np.array([bend - 0.05, y[node]])
             if child in gates and node in gates[child].negated:
                 axes.plot(*mark, "o", color="#444444", markerfacecolor="white", markersize=5)
     kinds = ["input"] * wiring.n_inputs + ["hidden"] * len(wiring.hidden) + ["target"]

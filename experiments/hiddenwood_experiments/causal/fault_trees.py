@@ -18,7 +18,8 @@ def fault_tree(n_inputs: int, rng: np.random.Generator, oddity: str | None = Non
 
     An `oddity` negates a fifth of the inputs, or changes one gate to XOR or in one of its rows.
     """
-    loose, used = [f"x{i}" for i in range(n_inputs)], []
+    loose = [f"x{i}" for i in range(n_inputs)]
+    used: list[str] = []
     parents: dict[str, list[str]] = {}
     while len(loose) > 1:
         rng.shuffle(loose)

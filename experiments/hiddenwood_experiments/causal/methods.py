@@ -80,7 +80,9 @@ def latent(method: str, batch: Batch, *, experiments: bool = False) -> Floats:
     )
     best = fits.scores.reshape(n_runs, -1).argmax(axis=1) + _RESTARTS * np.arange(n_runs)
     tables = [table[best] for table in fits.tables]
-    return Pass(batch.wiring, tables, input_messages(batch.wiring, batch.test)).target.mT
+    return np.asarray(
+        Pass(batch.wiring, tables, input_messages(batch.wiring, batch.test)).target.mT
+    )
 
 
 def svm(batch: Batch) -> Floats:

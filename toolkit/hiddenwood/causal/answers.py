@@ -54,6 +54,10 @@ class AnswerLog:
                 self.kinds.append(self.current_kind)
                 self.n_experiments += self.current_kind not in _FREE_KINDS
 
+    def keep_within(self, budget: int) -> None:
+        """Set a budget, unless there is one."""
+        self._budget = max(budget, self.n_experiments) if self._budget is None else self._budget
+
     def is_new(self, settings: Ints) -> Bools:
         """Which rows would cost an experiment: the first of each unanswered setting."""
         first = {key: row for row, key in reversed(list(enumerate(self._keys(settings))))}

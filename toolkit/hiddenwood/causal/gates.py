@@ -83,7 +83,7 @@ def _is_noisy_or(active: Floats, off: Floats, stretched: bool) -> bool:
     """Whether each active parent multiplies the chance of staying off by its own factor."""
     counts = active.sum(axis=1)
     none, alone = off[counts == 0][0], off[(active & (counts == 1)[:, None]).argmax(axis=0)]
-    first, second, both = *alone[:2], off[active[:, 0] & active[:, 1] & (counts == 2)][0]
+    first, second, both = alone[0], alone[1], off[active[:, 0] & active[:, 1] & (counts == 2)][0]
     floor = 0.0
     if stretched:
         if (interaction := none + both - first - second) <= _EXACT:

@@ -17,6 +17,7 @@ from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.passes import elimination
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.errors import InputError
 
 MOST_NUMBERS = 4000  # free ones; with more, EM alone is used
 _EXACT, _CLOSE = 1e-9, 1e-3  # gaps
@@ -51,6 +52,9 @@ class TableFitter:
         self, wiring: Wiring, open_nodes: Collection[int], starts: Collection[Tree], goal: float
     ) -> Fit:
         """The best of the `starts`, polished, and of tables from scratch."""
+        if not is_within_reach(wiring):
+            trees = starts or [plain_tables(wiring)]
+            return min(map(self._judged, trees), key=lambda each: each.score)
         tries_when_close = 0
         for fit in self._tries(wiring, open_nodes, starts):
             self._best = best = min(self._best or fit, fit, key=lambda each: each.score)
@@ -74,6 +78,8 @@ class TableFitter:
                 min(count, wiring.n_rows(n)) if n in open_nodes else own
                 for n, own in enumerate(wiring.n_states)
             ]
+            if not is_within_reach(wiring.with_states(sizes)):
+                return
             if self._best is None or turn % 4 == 0:
                 yield self._descended(self._from_scratch(wiring.with_states(sizes)))
             else:
@@ -85,7 +91,6 @@ class TableFitter:
         return np.union1d(np.arange(min(n_rows, len(self._pool))), self._hard[-n_rows // 2 :])
 
     def _judged(self, tree: Tree) -> Fit:
-        self._work += _pass_work(tree.wiring, len(self._pool)) / 2
         return Fit(tree, total_variation(tree.predict(self._pool), self._answers))
 
     def _from_scratch(self, wiring: Wiring) -> Tree:
@@ -111,6 +116,7 @@ class TableFitter:
             return self._judged(tree)
         for _ in range(4):  # a fit that holds only where it was made gets more settings
             rows = self._rows(tree.wiring)
+            self._work += _pass_work(tree.wiring, len(self._pool)) / 2
             fit = self._judged(tree := self._levenberg_marquardt(tree, rows))
             missed = np.flatnonzero(fit.gaps > max(3 * fit.gaps[rows].max(), _EXACT))
             if not len(missed) or self._work > self._allowed:
@@ -123,7 +129,8 @@ class TableFitter:
 
     def _levenberg_marquardt(self, tree: Tree, rows: Ints) -> Tree:
         wiring, settings, answers = tree.wiring, self._pool[rows], self._answers[rows, 1:]
-        size, damping, costs = lg.n_logits(wiring), 1e-2, []
+        size, damping = lg.n_logits(wiring), 1e-2
+        costs: list[float] = []
         while len(costs) < 200 and self._work < 1.2 * self._allowed:
             roots = [np.sqrt(table) for table in tree.gate_tables]
             tangents = [*map(_tangents, roots)]
@@ -163,7 +170,24 @@ class TableFitter:
 def _pass_work(wiring: Wiring, n_rows: int) -> float:
     entries = sum(wiring.n_rows(node) * wiring.n_states[node] for node in wiring.gates)
     entries += 2 * elimination(wiring, frozenset(wiring.gates)).entries
-    return 1e-4 * len(wiring.gates) + 3e-9 * entries * n_rows
+    return 1e-4 * len(wiring.gates) + 5e-9 * entries * n_rows
+
+
+def is_within_reach(wiring: Wiring) -> bool:
+    """Whether exact inference is quick enough for a fit, in which every table is uncertain."""
+    try:
+        return _pass_work(wiring, 1000) < 0.5
+    except InputError:
+        return False
+
+
+def plain_tables(wiring: Wiring) -> Tree:
+    """A stand-in for a fit. Its tables are certain, so that it can at least be run."""
+    states = (_following(wiring, node).argmax(axis=1) for node in wiring.gates)
+    return Tree.of(
+        wiring,
+        [np.eye(wiring.n_states[n])[own] for n, own in zip(wiring.gates, states, strict=True)],
+    )
 
 
 def _tangents(roots: Floats) -> Floats:

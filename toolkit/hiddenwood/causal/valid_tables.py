@@ -60,6 +60,11 @@ class _Form:
         self.tables[child] = through_parent(self.tables[child], counts, parents.index(node), mix)
 
 
+@dataclass
+class _Work:
+    left: float = 1e9  # about 15 s on a slow core; counted and not timed, so that a run repeats
+
+
 def valid_tables(tree: Tree, bounds: Sequence[int], slack: float, rng: np.random.Generator) -> Tree:
     """The tree with valid tables that computes the same function, or the nearest one found.
 
@@ -89,9 +94,10 @@ def _extreme_rows(table: Floats) -> Floats:
 
 
 def _search(start: _Form, bounds: Sequence[int], slack: float, rng: np.random.Generator) -> _Form:
-    best = current = _descend(start, slack)
+    work = _Work()
+    best = current = _descend(start, slack, work)
     for restart in range(_RESTARTS):
-        if best.cost <= slack**2:
+        if best.cost <= slack**2 or work.left < 0:
             break
         form = current.copy()
         for node in _troubled(current):
@@ -101,7 +107,7 @@ def _search(start: _Form, bounds: Sequence[int], slack: float, rng: np.random.Ge
             elif n_states > 2:
                 noise = rng.normal(0, rng.choice([0.05, 0.2, 0.5]), (n_states, n_states))
                 form.rebase(node, np.eye(n_states) + noise - noise.mean(axis=1, keepdims=True))
-        form = _descend(form, slack)
+        form = _descend(form, slack, work)
         if form.cost < current.cost * 3 or form.counts != current.counts:
             current = form
         best = min(best, form, key=lambda each: each.cost)
@@ -116,25 +122,42 @@ def _troubled(form: _Form) -> list[int]:
     return sorted(near.intersection(form.wiring.hidden))
 
 
-def _descend(form: _Form, slack: float) -> _Form:
+def _descend(form: _Form, slack: float, work: _Work) -> _Form:
     """Levenberg-Marquardt on the negative entries, each step from the current basis."""
     damping, cost = 1e-2, form.cost
     history = [cost]
     for _ in range(_STEPS):
         stalled = len(history) > 12 and cost > 0.9 * history[-12]
-        if cost <= (slack / 100) ** 2 or stalled:
+        if cost <= (slack / 100) ** 2 or stalled or work.left < 0:
             break
         jacobian, negatives, starts = _linearise(form)
-        normal = jacobian @ jacobian.T + damping * sparse.identity(len(negatives))
-        moved = _moved(
-            form, -jacobian.T @ np.atleast_1d(spsolve(normal.tocsc(), negatives)), starts
-        )
+        work.left -= 6 * jacobian.nnz + 0.004 * max(jacobian.shape) * min(
+            jacobian.shape
+        ) ** 2 * _is_dense(jacobian)
+        moved = _moved(form, _step(jacobian, negatives, damping), starts)
         if moved.cost < cost:
             form, cost, damping = moved, moved.cost, max(damping / 5, 1e-12)
         else:
             damping *= 8
         history.append(cost)
     return form
+
+
+def _is_dense(jacobian: sparse.csr_array) -> bool:
+    """As where nodes have many states."""
+    return bool(jacobian.nnz > max(20_000, 0.05 * jacobian.shape[0] * jacobian.shape[1]))
+
+
+def _step(jacobian: sparse.csr_array, negatives: Floats, damping: float) -> Floats:
+    if not _is_dense(jacobian):
+        normal = jacobian @ jacobian.T + damping * sparse.identity(len(negatives))
+        return np.asarray(-jacobian.T @ np.atleast_1d(spsolve(normal.tocsc(), negatives)))
+    dense = jacobian.toarray()
+    if len(dense) < dense.shape[1]:
+        return np.asarray(
+            -dense.T @ np.linalg.solve(dense @ dense.T + damping * np.eye(len(dense)), negatives)
+        )
+    return -np.linalg.solve(dense.T @ dense + damping * np.eye(dense.shape[1]), dense.T @ negatives)
 
 
 def _linearise(form: _Form) -> tuple[sparse.csr_array, Floats, dict[int, int]]:

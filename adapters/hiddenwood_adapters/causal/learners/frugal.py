@@ -9,7 +9,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal, rarest
-from hiddenwood.causal.frugal.learn import Learning
+from hiddenwood.causal.frugal.learn import MOST_EXPERIMENTS, Learning
 from hiddenwood.causal.frugal.result import Result
 from hiddenwood.errors import check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
@@ -76,7 +76,7 @@ class FrugalExp(Experimenter):
         With a network, the part to learn; see `Structure.from_network`.
     max_experiments : int, optional
         Never exceeded. If it ends the work early, there is a warning and the best model so far;
-        pass `log_` as `known` to go on.
+        pass `log_` as `known` to go on. Where causes are shared, the default is 100,000.
     tolerance : float
         How far an answer may be from the truth: 1e-6 for answers printed with six decimals.
     random_state : int or numpy Generator, optional
@@ -209,8 +209,9 @@ class FrugalExp(Experimenter):
                 "relative terms."
             )
         if result.out_of_budget:
+            budget = MOST_EXPERIMENTS if self.max_experiments is None else self.max_experiments
             warn(
-                f"The budget, max_experiments={self.max_experiments}, ended before the tree was "
+                f"The budget, max_experiments={budget}, ended before the system was "
                 f"learned. This is the best model so far. {off} To go on without paying again, "
                 "pass log_ as known."
             )

@@ -80,7 +80,7 @@ def tested_change_points(column: int, starts: Floats, span: Floats, cells_of: Ce
     for _ in range(_TESTS):
         edges = change_points({column: starts}, cells_of)[column]
         scale = 10.0 ** rng.integers(4, size=_FRESH)
-        fresh = np.clip(np.round(rng.uniform(*span, _FRESH) * scale) / scale, *span)
+        fresh = np.clip(np.round(rng.uniform(span[0], span[1], _FRESH) * scale) / scale, *span)
         insides = np.append(edges, starts[-1])[np.searchsorted(edges, fresh)]
         if (cells_of({column: fresh})[column] == cells_of({column: insides})[column]).all():
             return edges

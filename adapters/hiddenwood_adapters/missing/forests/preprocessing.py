@@ -99,7 +99,7 @@ class Preprocessor:
             options = step.get_params(deep=False) if hasattr(step, "get_params") else {}
             for each in (*options.values(), getattr(step, "transform", None)):
                 pending += [each, getattr(getattr(each, "__code__", None), "co_consts", ())]
-        found = []
+        found: list[float] = []
         while pending and len(found) < _MOST_CONSTANTS:
             if isinstance(each := pending.pop(), dict):
                 pending += each.items()

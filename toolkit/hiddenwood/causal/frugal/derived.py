@@ -5,7 +5,7 @@ So the group needs no more states than the smallest such cut has.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -87,7 +87,7 @@ def derive(wiring: Wiring, open_nodes: Collection[int]) -> Derived:
     most, n_inputs = sizes(MOST_STATES), wiring.n_inputs
     number = {frozenset([node]): node for node in range(n_inputs)}
     number |= {a | b: node for node, (a, b) in enumerate(merges, n_inputs)}
-    parents = [(number[a], number[b]) for a, b in merges] or [(0,)]
+    parents: list[tuple[int, ...]] = [(number[a], number[b]) for a, b in merges] or [(0,)]
     finder, groups = _Cuts(wiring, most), [a | b for a, b in merges[:-1]]
     cuts = dict(enumerate(map(finder.nodes, groups), n_inputs))
 
@@ -115,7 +115,7 @@ def _merges(
         return round(bits(pair[0] | pair[1]) - leaning * parts, 2), parts
 
     while len(groups) > 1:
-        pairs = combinations(groups, 2)
+        pairs: Iterator[tuple[Group, Group]] = combinations(groups, 2)
         if len(groups) > _FEW_INPUTS:
             pairs = (pair for pair in pairs if feeds(pair[0]) & feeds(pair[1]))
         merges.append(best := min(pairs, key=cost))

@@ -27,6 +27,7 @@ from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE
 
+MOST_EXPERIMENTS = 100_000  # without a budget, where causes are shared
 _NARROW = 6  # parents; the table of a gate with no more is simply asked for
 _SAVING = 50  # a chain with fewer rows than a table, but not by this factor, is no simple gate
 _LONG_TABLE = 512  # rows; among shared causes, a gate with more is taken as a chain
@@ -51,7 +52,8 @@ class Learning:
         self._usual = (1 - np.array(self.on_states[: wiring.n_inputs])) % wiring.n_states[
             : wiring.n_inputs
         ]
-        self._seen, self._guessed = Retraced(wiring, self.log), []
+        self._seen = Retraced(wiring, self.log)
+        self._guessed: list[Tree] = []
         self._seen.ask(self.examples, "example")
         is_wide = max(map(len, wiring.parents)) > _NARROW
         if wiring.is_tree and not is_wide:
@@ -88,7 +90,7 @@ class Learning:
             misfit=self._misfit(guess.tree),
             out_of_budget=guesser.out_of_budget,
             irrelevant=guess.irrelevant,
-            may_miss_states=guess.has_a_constant_gate,
+            may_miss_states=guess.is_doubtful,
             unreached=guess.untested,
             proved_within=guess.proved_within,
         )
@@ -154,6 +156,7 @@ class Learning:
             [n for n in own.gates if own.n_rows(n) > _LONG_TABLE and len(own.parents[n]) > _NARROW]
         )
         open_nodes |= wiring.helpers
+        self.log.keep_within(MOST_EXPERIMENTS)
         derived, starts = derive(wiring, open_nodes), list(self._guessed)
         pool, answers = self._usual[None], np.full((1, own.n_states[-1]), np.inf)
         for look in range(_SECOND_LOOKS + 1):

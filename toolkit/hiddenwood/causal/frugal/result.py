@@ -14,6 +14,7 @@ from hiddenwood.causal.frugal.nodes import Gate
 from hiddenwood.causal.frugal.search import SearchResult
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.sampling import uniform_settings
+from hiddenwood.causal.table_fit import is_within_reach, plain_tables
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.valid_tables import valid_tables
 from hiddenwood.causal.wiring import Wiring, combinations
@@ -129,6 +130,8 @@ def _fit_to_answers(
     wiring: Wiring, settings: Ints, answers: Floats, held_out: Ints, rng: np.random.Generator
 ) -> Tree:
     """Where the budget left tables unfilled, maximum likelihood makes the most of the answers."""
+    if not (wiring.is_tree or is_within_reach(wiring)):
+        return plain_tables(wiring)
     excluded = {row.tobytes() for row in held_out}
     kept = np.array([row.tobytes() not in excluded for row in settings], dtype=bool)
     data = Observations(settings[kept], answers[kept])

@@ -43,7 +43,7 @@ def _cases(node: int, gate: Counting) -> Iterator[Case]:
 
 
 class Tester:
-    def __init__(self, wiring: Wiring, gates: Sequence[Counting], rng: np.random.Generator) -> None:
+    def __init__(self, wiring: Wiring, gates: list[Counting], rng: np.random.Generator) -> None:
         self._wiring, self.gates, self._rng = wiring, gates, rng
         self._formulas, self._open = Formulas(wiring), [*map(OpenGate.of, gates)]
         self._nodes = self._formulas.circuit(self._open, self._formulas.inputs)
@@ -53,7 +53,7 @@ class Tester:
         ]
 
     def untested(self, answered: Bools, cases: Sequence[Case] = ()) -> list[Case]:
-        tested = self._tested(answered, cases := cases or self._cases).any(axis=1)
+        tested = map(np.any, self._tested(answered, cases := cases or self._cases))
         return [case for case, done in zip(cases, tested, strict=True) if not done]
 
     def settings_for(self, cases: Sequence[Case]) -> Bools:

@@ -122,7 +122,8 @@ class Family:
 
         Each is about other gates than those before it.
         """
-        formulas, found = self._formulas, []
+        formulas = self._formulas
+        found: list[Bools] = []
         own = formulas.circuit([*map(OpenGate.of, gates)], formulas.inputs)[-1]
         held = self._literals(gates)
         assumed = [formulas.any(-each for each in held), formulas.differ(own, self._open_output)]

@@ -17,6 +17,7 @@ from hiddenwood.causal.frugal.boolean.cases import Tester
 from hiddenwood.causal.frugal.boolean.family import FEW_NEGATED, KINDS, ONE_ODD, Family, Kind
 from hiddenwood.causal.frugal.boolean.formulas import TooHard, simulate
 from hiddenwood.causal.frugal.boolean.unreliable import WIDEST_LISTED, Unreliable
+from hiddenwood.causal.passes import is_certain
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
@@ -35,7 +36,7 @@ class Guess:
     proved_within: str | None = None
     untested: dict[int, int] = field(default_factory=dict)  # by gate, the cases that never show
     irrelevant: list[int] = field(default_factory=list)
-    has_a_constant_gate: bool = False  # behind which anything may hide
+    is_doubtful: bool = False  # whether something may hide behind a constant or unsettled gate
 
 
 class _GiveUp(Exception):
@@ -138,7 +139,7 @@ class Guesser:
     def _conclude(self, testers: list[Tester], family: Family) -> None:
         guesses = {tester: self._guess(tester.gates, family) for tester in testers}
         found: tuple[Tester, Tree] | None
-        if is_certain := all_certain(self._seen.everything()[1]):
+        if is_boolean := all_certain(self._seen.everything()[1]):
             found = testers[0], guesses[testers[0]].tree
         else:
             trees = {tester: guess.tree for tester, guess in guesses.items()}
@@ -149,10 +150,10 @@ class Guesser:
                 self._guess(tester.gates, family),
                 tree=tree,
                 stands=True,
-                proved_within=family.kind.name if is_certain else None,
+                proved_within=family.kind.name if is_boolean else None,
                 untested=Counter(case.node for case in tester.untested(self._answers()[0])),
                 irrelevant=tester.irrelevant_inputs(),
-                has_a_constant_gate=tester.has_a_constant_gate(),
+                is_doubtful=tester.has_a_constant_gate() or _rests_on_a_choice(tree, testers),
             )
 
     def _fits(self, gates: list[Counting]) -> bool:
@@ -179,3 +180,13 @@ class Guesser:
             chains.append(Counting(tuple(negated.tolist()), tuple(truth.tolist())).chain())
         fresh = active[np.array([row.tobytes() not in family.used for row in active], dtype=bool)]
         return Guess(Tree.of_chains(self._wiring, chains), self._states(fresh))
+
+
+def _rests_on_a_choice(tree: Tree, testers: list[Tester]) -> bool:
+    """Whether the variants differ at or before an unreliable gate. They agree only when rounded."""
+    wiring = tree.wiring
+    causes = {node for node in wiring.gates if not is_certain(tree.tables[node])}
+    for node in reversed(wiring.gates):
+        causes.update(wiring.parents[node] if node in causes else ())
+    places = {wiring.owner[node] - wiring.n_inputs for node in causes.intersection(wiring.gates)}
+    return any(len({tester.gates[place] for tester in testers}) > 1 for place in places)
