@@ -94,12 +94,13 @@ class TableFitter:
         return Fit(tree, total_variation(tree.predict(self._pool), self._answers))
 
     def _from_scratch(self, wiring: Wiring) -> Tree:
-        rows, n_starts, n_steps = self._rows(wiring), 3, 40
+        rows, n_starts = self._rows(wiring), 3
+        n_steps = min(40, 1 + int(self._allowed / 4 / (n_starts * pass_work(wiring, len(rows)))))
         starts = random_tables(wiring, n_starts, self._rng)
         for node, tables in zip(wiring.gates, starts, strict=True):
             tables[0] = 0.8 * _following(wiring, node) + 0.2 * tables[0]
         data = Observations(self._pool[rows], self._answers[rows])
-        self._work += n_starts * n_steps * _pass_work(wiring, len(rows) + 100)
+        self._work += n_starts * n_steps * pass_work(wiring, len(rows) + 100)
         return Tree.of(
             wiring, fit_em(wiring, starts, data, smoothing=1e-4, max_iter=n_steps).best()
         )
@@ -116,7 +117,7 @@ class TableFitter:
             return self._judged(tree)
         for _ in range(4):  # a fit that holds only where it was made gets more settings
             rows = self._rows(tree.wiring)
-            self._work += _pass_work(tree.wiring, len(self._pool)) / 2
+            self._work += pass_work(tree.wiring, len(self._pool)) / 2
             fit = self._judged(tree := self._levenberg_marquardt(tree, rows))
             missed = np.flatnonzero(fit.gaps > max(3 * fit.gaps[rows].max(), _EXACT))
             if not len(missed) or self._work > self._allowed:
@@ -146,11 +147,11 @@ class TableFitter:
                 break
             normal = sum(own @ own.T for own in slopes)
             pull = np.einsum("spr,sr->p", slopes, misses)
-            self._work += (1 + len(slopes)) * _pass_work(
+            self._work += (1 + len(slopes)) * pass_work(
                 wiring, len(rows)
             ) + 4e-11 * size * slopes.size
             for _ in range(8):
-                self._work += _pass_work(wiring, len(rows)) / 2 + 3e-11 * size**3
+                self._work += pass_work(wiring, len(rows)) / 2 + 3e-11 * size**3
                 try:
                     step = cho_solve(
                         cho_factor(normal + damping * np.eye(size), check_finite=False), pull
@@ -167,7 +168,8 @@ class TableFitter:
         return tree
 
 
-def _pass_work(wiring: Wiring, n_rows: int) -> float:
+def pass_work(wiring: Wiring, n_rows: int) -> float:
+    """About the seconds that a slow core takes for both passes."""
     entries = sum(wiring.n_rows(node) * wiring.n_states[node] for node in wiring.gates)
     entries += 2 * elimination(wiring, frozenset(wiring.gates)).entries
     return 1e-4 * len(wiring.gates) + 5e-9 * entries * n_rows
@@ -176,7 +178,7 @@ def _pass_work(wiring: Wiring, n_rows: int) -> float:
 def is_within_reach(wiring: Wiring) -> bool:
     """Whether exact inference is quick enough for a fit, in which every table is uncertain."""
     try:
-        return _pass_work(wiring, 1000) < 0.5
+        return pass_work(wiring, 1000) < 0.5
     except InputError:
         return False
 

@@ -14,7 +14,7 @@ from hiddenwood.causal.frugal.nodes import Gate
 from hiddenwood.causal.frugal.search import SearchResult
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.sampling import uniform_settings
-from hiddenwood.causal.table_fit import is_within_reach, plain_tables
+from hiddenwood.causal.table_fit import is_within_reach, pass_work, plain_tables
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.valid_tables import valid_tables
 from hiddenwood.causal.wiring import Wiring, combinations
@@ -135,7 +135,8 @@ def _fit_to_answers(
     excluded = {row.tobytes() for row in held_out}
     kept = np.array([row.tobytes() not in excluded for row in settings], dtype=bool)
     data = Observations(settings[kept], answers[kept])
-    fits = fit_em(wiring, random_tables(wiring, 4, rng), data, smoothing=1e-4, max_iter=150)
+    n_steps = 150 if wiring.is_tree else min(150, 5 + int(2 / pass_work(wiring, len(settings))))
+    fits = fit_em(wiring, random_tables(wiring, 4, rng), data, smoothing=1e-4, max_iter=n_steps)
     return Tree.of(wiring, fits.best())
 
 
