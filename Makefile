@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := pytest -q -n 2 --dist worksteal
+# Compiling every module of torch and the rest would take half of the time.
+INSTALL := $(BIN)/python -m pip install -q --no-compile
 # Installed first and pinned: left to the resolver, torch can bring several GB of CUDA.
 TORCH ?= torch==2.13.0
 
@@ -41,10 +43,10 @@ test-newest:
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q '$(TORCH)'
-	$(BIN)/python -m pip install -q -e .
+	$(INSTALL) '$(TORCH)'
+	$(INSTALL) -e .
 	touch $@
 
 $(VENV)/.developing: $(VENV)/.installed
-	$(BIN)/python -m pip install -q -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch $@

@@ -53,3 +53,17 @@ def test_an_unfitted_learner_and_a_model_show_in_a_notebook():
     X = X.rename(columns={"a": ODD})
     model = hw.expect(DecisionTreeRegressor().fit(X, y), X, density=hw.Mixture(method="em"))
     assert "&lt;i&gt;$a^$, b, c, d" in model._repr_html_()
+
+
+def test_a_shared_cause_is_drawn_at_each_use_and_a_wide_gate_as_one():
+    wide = [f"x{place}" for place in range(14)]
+    structure = hw.Structure({"y": ["A", "B"], "A": ["power", *wide], "B": ["power", "b"]})
+
+    def system(rows):
+        on = rows == "1"
+        return 1 * (on[["power", *wide]].any(axis=1) & (on.power | on.b))
+
+    figure = hw.FrugalExp(structure, random_state=0).fit(system).plot()
+    labels = [text.get_text() for axes in figure.axes for text in axes.texts]
+    assert (labels.count("power"), labels.count("A\nOR")) == (2, 1)
+    assert not any("part" in label for label in labels)

@@ -6,14 +6,10 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from matplotlib.bezier import BezierSegment
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch, PathPatch
-from matplotlib.path import Path
-from scipy.optimize import isotonic_regression
+from matplotlib.patches import Patch
 
-from hiddenwood.arrays import Floats
 from hiddenwood.causal.gates import NamedGate
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
@@ -28,8 +24,9 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "hidden": {"facecolor": "#F4F4F4", "edgecolor": "#666666", "linestyle": "--"},
     "target": {"facecolor": "#FCE3B8", "edgecolor": "#D55E00", "linewidth": 1.8},
 }
-_SHARED: dict[str, Any] = {"color": "#009E73", "linewidth": 0.9, "alpha": 0.7}
-_MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 200, 24, 16, 16
+_SHARED: dict[str, Any] = {"facecolor": "#CDEFE2", "edgecolor": "#009E73"}
+_NEGATED: dict[str, Any] = {"color": "#444444", "markerfacecolor": "white"}
+_MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 300, 24, 16, 16
 
 
 def draw_tree(
@@ -50,7 +47,7 @@ def draw_tree(
     ]
     n_tables = min(len(shown), _MOST_TABLES)
     width = max(9.0, 2.1 * min(len(wiring.levels) + 1, _MOST_LEVELS))
-    height = 1 + 0.3 * min(max(np.ptp(_positions(wiring)[1]) + 1, 5), _MOST_LABELLED)
+    height = 1 + 0.3 * min(max(_unfolded(wiring)[0].n_inputs, 5), _MOST_LABELLED)
     across = int(width // 3)
     lower = 2.5 * math.ceil(n_tables / across)
     figure = new_figure(width, height + lower)
@@ -63,70 +60,58 @@ def draw_tree(
     return saved(figure, path)
 
 
+def _unfolded(wiring: Wiring) -> tuple[Wiring, list[int]]:
+    """The wiring as a tree, and the node that each of its nodes stands for.
+
+    As in a fault tree's diagram, a shared cause is drawn whole once, and is a leaf elsewhere.
+    """
+    repeats = [node for node in wiring.shared for _ in wiring.children[node][1:]]
+    parents: list[tuple[int, ...]] = [()] * (len(repeats) + wiring.n_inputs)
+    unused = {node: repeats.index(node) for node in wiring.shared}
+
+    def drawn(parent: int, child: int) -> int:
+        if child == wiring.children[parent][0]:
+            return len(repeats) + parent
+        unused[parent] += 1
+        return unused[parent] - 1
+
+    parents += [tuple(drawn(each, node) for each in wiring.parents[node]) for node in wiring.gates]
+    return Wiring(tuple(parents), (2,) * len(parents)), [*repeats, *range(len(wiring.parents))]
+
+
 def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -> None:
-    wiring, names = structure.wiring, structure.nodes
-    x, y = _positions(wiring)
-    labelled = wiring.n_inputs <= _MOST_LABELLED and len(wiring.levels) < _MOST_LEVELS
-    for child in wiring.gates:
-        for node in wiring.parents[child]:
-            start, end, bend = (x[node], y[node]), (x[child], y[child]), x[child] - 0.5
-            if node in wiring.shared:  # a curve, which cannot be taken for part of a bracket
-                middle = (x[node] + x[child]) / 2
-                corners = [start, (middle, y[node]), (middle, y[child]), end]
-                curve = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
-                axes.add_patch(PathPatch(curve, fill=False, **_SHARED))
-                mark = BezierSegment(np.array(corners))(0.5)
-            else:
-                corners = [start, (bend, y[node]), (bend, y[child]), end]
-                axes.plot(*zip(*corners, strict=True), color="#888888", linewidth=0.9)
-                mark = np.array([bend - 0.05, y[node]])
-            if child in gates and node in gates[child].negated:
-                axes.plot(*mark, "o", color="#444444", markerfacecolor="white", markersize=5)
-    kinds = ["input"] * wiring.n_inputs + ["hidden"] * len(wiring.hidden) + ["target"]
-    for node, name in enumerate(names):
-        look = _LOOKS[kinds[node]]
-        if labelled:
-            label = short(name, 22) + (f"\n{gates[node].name}" if node in gates else "")
-            axes.text(
-                x[node],
-                y[node],
-                label,
-                ha="center",
-                va="center",
-                fontsize=8,
-                bbox={"boxstyle": "round", **look},
-            )
-        else:
-            axes.plot(x[node], y[node], "o", color=look["edgecolor"], markersize=3)
-    handles: list[Any] = [Patch(label=kind, **look) for kind, look in _LOOKS.items()]
-    if any(gate.negated for gate in gates.values()):
-        handles.append(
-            Line2D([], [], marker="o", color="#444444", markerfacecolor="white", label="negated")
-        )
-    if wiring.shared:
-        handles.append(Line2D([], [], label="shared cause", **_SHARED))
-    axes.legend(handles=handles, loc="lower right", frameon=False, fontsize=8)
-    axes.set(xlim=(-0.5, x.max() + 0.5), ylim=(y.min() - 0.8, y.max() + 0.8))
-    axes.set_axis_off()
-
-
-def _positions(wiring: Wiring) -> tuple[Floats, Floats]:
-    """A column for each level. A gate stands beside its parents, unless another is there."""
-    x, y = np.zeros((2, len(wiring.parents)))
+    own, names = structure.wiring, structure.nodes
+    wiring, stands_for = _unfolded(own)
+    x, y = np.zeros((2, len(stands_for)))
     y[wiring.below[wiring.target]] = -np.arange(wiring.n_inputs)
     for height, level in enumerate(wiring.levels, 1):
-        own = [
-            [p for p in wiring.parents[n] if p not in wiring.shared] or list(wiring.parents[n])
-            for n in level
-        ]
-        wanted = np.array([y[parents].mean() for parents in own])
-        order, apart = (
-            np.argsort(wanted, kind="stable"),
-            np.arange(len(level)) * (1 if wiring.is_tree else 1.5),
-        )
-        nodes = np.array(level)[order]
-        x[nodes], y[nodes] = height, isotonic_regression(wanted[order] - apart).x + apart
-    return x, y
+        for place in level:
+            x[place], y[place] = height, y[list(wiring.parents[place])].mean()
+    for place, child in wiring.child.items():
+        bend, gate = x[child] - 0.5, gates.get(stands_for[child])
+        corners = [x[place], bend, bend, x[child]], [y[place], y[place], y[child], y[child]]
+        axes.plot(*corners, color="#888888", linewidth=0.9)
+        if gate and stands_for[place] in gate.negated:
+            axes.plot(bend - 0.05, y[place], "o", markersize=5, **_NEGATED)
+    labelled = wiring.n_inputs <= _MOST_LABELLED and len(wiring.levels) < _MOST_LEVELS
+    kinds = ["input"] * own.n_inputs + ["hidden"] * len(own.hidden) + ["target"]
+    for place, node in enumerate(stands_for):
+        look = _LOOKS[kinds[node]] | (_SHARED if len(own.children[node]) > 1 else {})
+        if labelled:
+            is_named = node in gates and wiring.parents[place]
+            label = short(names[node], 22) + (f"\n{gates[node].name}" if is_named else "")
+            box = {"boxstyle": "round", **look}
+            axes.text(x[place], y[place], label, ha="center", va="center", fontsize=8, bbox=box)
+        else:
+            axes.plot(x[place], y[place], "o", color=look["edgecolor"], markersize=3)
+    handles: list[Any] = [Patch(label=kind, **look) for kind, look in _LOOKS.items()]
+    if own.shared:
+        handles.append(Patch(label="shared: drawn at each use", **_SHARED))
+    if any(gate.negated for gate in gates.values()):
+        handles.append(Line2D([], [], marker="o", label="negated", **_NEGATED))
+    axes.legend(handles=handles, loc="lower right", ncols=len(handles), frameon=False, fontsize=8)
+    axes.set(xlim=(-0.5, x.max() + 0.5), ylim=(y.min() - 1.4, 0.8))
+    axes.set_axis_off()
 
 
 def _brief(states: Sequence[object], most: int) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -182,11 +182,13 @@ def export(
 
     check_outputs([output], [database])
     study = hw.Study.open(database)
+    facts: dict[str, Any] = {"n_trials": study.n_trials}
     if suffix_of(output) in (".csv", ".tsv", ".xlsx", ".parquet"):
         hw.write_table(study.trials().reset_index(allow_duplicates=True), output)
     else:
         hw.write_network(study.network(), output)
-    report({"n_trials": study.n_trials, "written": output}, as_json)
+        facts["priors"] = sorted(set(study.priors_from.values()))
+    report(facts | {"written": output}, as_json)
 
 
 @app.command("report")

@@ -32,7 +32,7 @@ def write_report(
         + (status.contradiction or "The data do not contradict the wiring.")
     )
     sections = [
-        Section("The tree", figure=draw_tree(structure, posterior.tree, tables=False)),
+        Section("The wiring", figure=draw_tree(structure, posterior.tree, tables=False)),
         Section(
             "Learning curve",
             "The error that the model expects of itself, after the first trials told.",

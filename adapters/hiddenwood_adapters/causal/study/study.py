@@ -25,7 +25,7 @@ from hiddenwood_adapters.causal.study.recording import Told, check_replaceable, 
 from hiddenwood_adapters.causal.study.status import Status, wiring_test
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.study.stored_fit import digest_of, stored_mode
-from hiddenwood_adapters.causal.tables import named_tree, with_priors
+from hiddenwood_adapters.causal.tables import named_tree, priors_from, with_priors
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
@@ -211,6 +211,11 @@ class Study:
     def network(self) -> Network:
         """The fit as a pgmpy network. Its hidden tables are one choice among many."""
         return to_pgmpy(named_tree(self.structure, self._posterior().tree))
+
+    @property
+    def priors_from(self) -> dict[str, str]:
+        """Where each input's prior in `network` comes from: "given", "examples" or "uniform"."""
+        return priors_from(self.structure, len(self._examples))
 
     def status(self, *, wanted_error: float | None = None) -> Status:
         """The estimated error, the trials that `wanted_error` needs, and a test of the wiring."""
