@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := pytest -q -n 2 --dist worksteal
-# Compiling every module of torch and the rest would take half of the time.
+# pip compiles on one core, the libraries' own tests too, which takes most of its time.
 INSTALL := $(BIN)/python -m pip install -q --no-compile
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 # Installed first and pinned: left to the resolver, torch can bring several GB of CUDA.
 TORCH ?= torch==2.13.0
 
@@ -45,8 +46,10 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) '$(TORCH)'
 	$(INSTALL) -e .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.developing: $(VENV)/.installed
 	$(INSTALL) -e '.[dev]'
+	$(COMPILE)
 	touch $@

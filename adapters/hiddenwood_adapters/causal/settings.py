@@ -31,6 +31,7 @@ class Codec:
     ) -> None:
         """`nodes` are all that the system has, so that a column for one is not passed over."""
         self._unset = set(nodes) - {*inputs, target}
+        self.tolerance = 0.0  # how far each probability in an answer may be off
         self.inputs, self.target = list(inputs), target
         self.states = {name: list(states[name]) for name in (*inputs, target)}
         self._labels = {name: Labels(own, any_case=True) for name, own in self.states.items()}
@@ -172,7 +173,7 @@ class Codec:
                 f"Expected probabilities of shape {(n_rows, len(states))} or {n_rows} state names "
                 f"of {self.target!r}; got shape {values.shape}."
             )
-        return _read_probabilities(values)
+        return _read_probabilities(values, max(_ANSWER_SLACK, len(states) * self.tolerance))
 
     def outcomes(self, outcomes: Any, n_rows: int) -> Floats:
         """`read_answers`, refusing any row that is not usable."""
@@ -235,12 +236,12 @@ def _is_unnamed(table: pd.DataFrame) -> bool:
     return isinstance(table.columns, pd.RangeIndex) and table.columns.is_monotonic_increasing
 
 
-def _read_probabilities(values: Any) -> tuple[Floats, Bools, str]:
+def _read_probabilities(values: Any, slack: float) -> tuple[Floats, Bools, str]:
     numbers = pd.to_numeric(values.ravel(), errors="coerce")
     probabilities = np.array(numbers, dtype=np.float64).reshape(values.shape)
     with np.errstate(invalid="ignore"):
         totals = probabilities.sum(axis=1)
-        usable = (np.abs(totals - 1) <= _ANSWER_SLACK) & (probabilities >= -1e-9).all(axis=1)
+        usable = (np.abs(totals - 1) <= slack) & (probabilities >= -1e-9).all(axis=1)
     fault = ""
     if not usable.all():
         row = usable.argmin()

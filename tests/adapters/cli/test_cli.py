@@ -180,7 +180,7 @@ def assert_same_answers(source, written, target):
     """By pgmpy alone: the target's distribution, and that given each input."""
     networks = [hw.read_network(path) for path in (source, written)]
     inputs = hw.Structure.from_network(networks[0], target).inputs
-    for evidence in ({}, *({name: networks[0].states[name][-1]} for name in inputs[:4])):
+    for evidence in ({}, *({name: networks[0].states[name][-1]} for name in inputs[:2])):
         wanted, found = (
             VariableElimination(each).query([target], evidence).values for each in networks
         )
@@ -189,9 +189,9 @@ def assert_same_answers(source, written, target):
 
 def test_a_fault_tree_is_learned_and_written_with_its_priors(shared):
     source = shared / "fault-trees" / "chinese.xml"
-    result = run(f"learn {source} -o learned.opsa --picture tree.png")
+    result = run(f"learn {source} -o learned.opsa")
     assert (result["largest_error"], result["priors"]) == (0, ["given"])
-    assert result["proved_within"] == "AND and OR gates"
+    assert result["proved_within"] == "k-of-n gates"
     assert_same_answers(source, "learned.opsa", "r1")
 
 

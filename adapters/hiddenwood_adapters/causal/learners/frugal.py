@@ -135,7 +135,7 @@ class FrugalExp(Experimenter):
             the same examples and `random_state`, the work picks up where it stopped.
         """
         tolerance = max(check_share("tolerance", self.tolerance, zero=True), 1e-15)
-        budget = self.max_experiments
+        self._codec.tolerance, budget = tolerance, self.max_experiments
         if budget is not None:
             budget = check_count("max_experiments", budget, least=0)
         structure, rng = self.structure, generator(self.random_state)
@@ -181,6 +181,7 @@ class FrugalExp(Experimenter):
 
     def _warn(self, result: Result, answers: Floats, tolerance: float) -> None:
         off = f"The model is off by up to {result.misfit:.2g} on answered settings."
+        off = off if len(answers) else "Nothing was answered, so it knows nothing."
         rounding = " If the answers are rounded or noisy, say by how much with tolerance."
         if suspects := self.report_.suspects:
             states, hidden = (
@@ -232,9 +233,9 @@ class FrugalExp(Experimenter):
             warn(f"All {len(answers):,} settings got one answer, so the model is constant.{advice}")
         elif result.may_miss_states and not saw_all:
             warn(
-                "The system is deterministic or nearly so, and no family of gates that was tried "
-                f"explains all of it. The model was only checked, on {len(answers):,} settings, "
-                f"and may be wrong at rare others.{advice}"
+                "The system is deterministic or nearly so, and parts of it may never have shown. "
+                f"The model was only checked, on {len(answers):,} settings, and may be wrong at "
+                f"rare others.{advice}"
             )
         elif unseen and not saw_all and not n_examples:
             warn(

@@ -16,12 +16,13 @@ from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimat
 from hiddenwood_adapters.missing.densities.binning import empty_columns
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.predictor import Origin, Predictor
-from hiddenwood_adapters.missing.forests.binding import Binder
+from hiddenwood_adapters.missing.forests.binding import over_columns
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.imported import Imported
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import encoder_categories
 from hiddenwood_adapters.missing.forests.preprocessing import Preprocessor, own_predictions
+from hiddenwood_adapters.missing.forests.probing import Probe
 from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -69,11 +70,13 @@ def bind_to_table(
     sparse = imported.sparse_zeros_are_gaps and hasattr(preprocessor.model_input(sample), "toarray")
     over_features = flatten(imported, zeros_are_gaps=sparse)
     empty = empty_columns(values) if fitted is None else fitted.empty
-    binder = Binder(over_features, preprocessor, columns, sample, seen)
-    forest = binder.bind({*columns.places(keep_default), *empty})
+    probe = Probe(over_features, preprocessor, columns, sample, seen)
+    forest = over_columns(
+        over_features, probe, len(columns), {*columns.places(keep_default), *empty}
+    )
 
-    codes = binder.codes | _native_codes(imported, preprocessor, frame)
-    domains = {column: np.array([ends]) for column, ends in binder.ranges.items()}
+    codes = probe.codes | _native_codes(imported, preprocessor, frame)
+    domains = {column: np.array([ends]) for column, ends in probe.ranges.items()}
     for column, own in codes.items():
         rounding = np.where(own % 1, 1e-7 * np.abs(own), 0)  # such as that of single precision
         domains[column] = np.column_stack([own - rounding, own + rounding])

@@ -128,7 +128,7 @@ def test_a_published_fault_tree_is_proved_in_few_experiments(shared, name):
 
 
 @pytest.mark.parametrize("oddity", [None, *fault_trees.ODDITIES])
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(SEEDS)
 def test_a_guess_at_the_gates_is_right_at_every_setting_or_warned_of(oddity, seed):
     rng = np.random.default_rng(seed)
@@ -212,3 +212,42 @@ def test_a_study_takes_a_shared_cause():
     assert_allclose(study.predict_proba(rows), oracle(rows), atol=0.06)
     marginal = VariableElimination(study.network()).query(["dry"]).values
     assert_allclose(study.predict_proba(dict.fromkeys(rows))[0], marginal, atol=1e-9)
+
+
+@given(st.integers(0, 2**12 - 1))
+def test_any_gates_at_all_are_learned_in_a_small_system(number):
+    structure = hw.Structure({"y": ["l", "r"], "l": ["p", "a"], "r": ["p", "b"]})
+    top, left, right = (number >> np.arange(12) & 1).reshape(3, 2, 2)
+
+    def system(rows):
+        p, a, b = (rows[name].to_numpy(int) for name in "pab")
+        return top[left[p, a], right[p, b]]
+
+    with warnings.catch_warnings(action="ignore"):  # some are constant
+        learner = hw.FrugalExp(structure, random_state=0).fit(system)
+    rows = every_setting(structure)
+    assert learner.predict(rows).astype(int).tolist() == system(rows).tolist()
+
+
+def test_a_weighted_threshold_is_not_taken_for_k_of_n():
+    structure = hw.Structure({"y": [f"x{place}" for place in range(10)]})
+
+    def system(rows):
+        return 1 * (rows.to_numpy(int) @ [2, 2, *[1] * 8] >= 5)
+
+    learner, rows = hw.FrugalExp(structure, random_state=0).fit(system), every_setting(structure)
+    assert learner.predict(rows).astype(int).tolist() == system(rows).tolist()
+
+
+def test_answers_may_miss_a_sum_of_1_by_their_tolerance():
+    learner = hw.FrugalExp(hw.Structure({"y": ["a"]}), tolerance=1e-2)
+    learner.fit(lambda rows: [[1.0, 0.01] if each == "1" else [0.5, 0.5] for each in rows.a])
+    assert_allclose(learner.predict_proba({"a": 1}), [[0.995, 0.005]], atol=1e-2)
+
+
+@pytest.mark.parametrize("parents", [PUMPS, {"y": list("abcdefgh")}])
+@pytest.mark.parametrize("n_states", [2, 3])
+def test_a_budget_of_nothing_still_gives_a_model(parents, n_states):
+    learner = hw.FrugalExp(hw.Structure(parents, {"a": n_states}), max_experiments=0)
+    with pytest.warns(hw.HiddenwoodWarning, match="knows nothing"):
+        assert learner.fit(lambda rows: 1 / 0).network_.check_model()

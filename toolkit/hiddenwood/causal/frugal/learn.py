@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.answers import AnswerLog, Retraced, all_certain, few_distinct
 from hiddenwood.causal.frugal.accuracy import accuracy_goal
+from hiddenwood.causal.frugal.boolean.guess import Guesser
 from hiddenwood.causal.frugal.derived import derive
 from hiddenwood.causal.frugal.result import (
     Result,
@@ -49,9 +50,7 @@ class Learning:
 
     def run(self) -> Result:
         wiring, self._seed = self.wiring, int(self.rng.integers(2**63))
-        self._usual = (1 - np.array(self.on_states[: wiring.n_inputs])) % wiring.n_states[
-            : wiring.n_inputs
-        ]
+        self._usual = ((1 - np.array(self.on_states)) % wiring.n_states)[: wiring.n_inputs]
         self._seen = Retraced(wiring, self.log)
         self._guessed: list[Tree] = []
         self._seen.ask(self.examples, "example")
@@ -63,8 +62,6 @@ class Learning:
         return self._with_wide_gates() if wiring.is_tree else self._with_shared_causes()
 
     def _guess(self) -> Result | None:
-        from hiddenwood.causal.frugal.boolean.guess import Guesser
-
         wiring = self.wiring
         seen_states = (*wiring.n_states[: wiring.n_inputs], wiring.n_states[-1])
         if set(seen_states) != {2} or min(wiring.n_states) < 2:
@@ -118,9 +115,8 @@ class Learning:
     def _chained(self, wide: Collection[int]) -> tuple[Wiring, set[int]]:
         """The wiring with chains, and its open nodes apart from the helpers."""
         wiring = self.wiring.chained(wide)
-        return wiring, {
-            n for n in wiring.gates if wiring.owner[n] in self.open_nodes
-        } - wiring.helpers
+        open_nodes = {node for node in wiring.gates if wiring.owner[node] in self.open_nodes}
+        return wiring, open_nodes - wiring.helpers
 
     def _with_wide_gates(self) -> Result:
         """Chains of two states, as a noisy-OR needs; then of any number; then whole tables.
@@ -128,7 +124,8 @@ class Learning:
         Only a whole table shows for sure what an irregular gate does in each row.
         """
         own = self.wiring
-        self._seen.ask(self._usual[None][: not len(self.examples)], "table")  # the baseline
+        if not len(self.examples):
+            self._seen.ask(self.log.affordable(self._usual[None]), "table")  # the baseline
         wide = {node for node in own.gates if len(own.parents[node]) > _NARROW}
         if not all_certain(self._seen.everything()[1]):
             wiring, open_nodes = self._chained(wide)
@@ -146,7 +143,8 @@ class Learning:
                 rows[wiring.owner[node]] += len(gate.table)
             irregular = {n for n in wide if own.n_rows(n) <= _SAVING * rows[n]}
             if found.out_of_budget or not irregular:
-                return self._concluded(wiring, found, open_nodes)
+                doubtful = bool(wide) and few_distinct(self.log.everything()[1])
+                return replace(self._concluded(wiring, found, open_nodes), may_miss_states=doubtful)
             wide -= irregular
 
     def _with_shared_causes(self) -> Result:

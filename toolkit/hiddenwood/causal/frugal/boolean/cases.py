@@ -101,6 +101,23 @@ class Tester:
                 found += [setting, setting ^ (np.arange(len(setting)) == node)]
         return self._stacked(found)
 
+    def at_random(self, count: int) -> Bools:
+        """Settings that owe nothing to the cases: half on the model's boundary, half anywhere."""
+        shape = 4 * count, self._wiring.n_inputs
+        anywhere = self._rng.random(shape) < self._rng.choice([0.2, 0.5, 0.5, 0.8], (shape[0], 1))
+        starts = anywhere & (self._rng.random((shape[0], 1)) < 0.5)
+        order = self._rng.random(shape).argsort(axis=1)
+        first = simulate(self._wiring, self.gates, starts)[-1]
+        low, high = np.zeros(shape[0], dtype=int), np.full(shape[0], shape[1])
+        for _ in range(shape[1].bit_length()):  # bisect the way to the opposite setting
+            middle = (low + high) // 2
+            same = (
+                simulate(self._wiring, self.gates, starts ^ (order < middle[:, None]))[-1] == first
+            )
+            low, high = np.where(same, middle, low), np.where(same, high, middle)
+        steps = np.where(self._rng.random(shape[0]) < 0.5, low, high)
+        return np.stack([starts ^ (order < steps[:, None]), anywhere], axis=1).reshape(-1, shape[1])
+
     def _stacked(self, settings: Iterable[Bools | None]) -> Bools:
         found = [setting for setting in settings if setting is not None]
         return np.array(found, dtype=bool).reshape(-1, self._wiring.n_inputs)

@@ -19,9 +19,10 @@ from hiddenwood.causal.frugal.boolean.formulas import TooHard, simulate
 from hiddenwood.causal.frugal.boolean.unreliable import WIDEST_LISTED, Unreliable
 from hiddenwood.causal.passes import is_certain
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.wiring import Wiring, combinations
 from hiddenwood.chains import Counting
 
+_AT_RANDOM = 32  # settings, at least
 _PAIRS = 12  # across the boundary, as a check on the wiring
 _PATIENCE = 8  # experiments for each edge, in all
 _THOROUGHNESS = 2.5  # experiments for each edge, up to which tests are added
@@ -111,11 +112,15 @@ class Guesser:
         return testers
 
     def _tests(self, testers: list[Tester]) -> Iterator[Bools]:
-        """Each case; pairs across the boundary; then, while it is cheap, rivals and tables."""
+        """Each case; pairs across the boundary; random settings; then, while it is cheap, more."""
         wiring, first = self._wiring, testers[0]
         for tester in testers:
             yield from np.array_split(tester.settings_for(tester.untested(self._answers()[0])), 2)
         yield first.pairs(self._rng.permutation(wiring.n_inputs)[:_PAIRS].tolist())
+        n_left = 2**wiring.n_inputs - len(self._seen.everything()[0])
+        if n_left <= self._spare + _AT_RANDOM:
+            yield combinations([2] * wiring.n_inputs).astype(bool)
+        yield self._new(first.at_random(_AT_RANDOM))[:_AT_RANDOM]
         for kind in (FEW_NEGATED, ONE_ODD):
             with suppress(TooHard):
                 rivals = Family(wiring, kind, _RIVAL_STEPS)
@@ -129,6 +134,7 @@ class Guesser:
             nodes = [node for node in wiring.gates if len(wiring.parents[node]) == width]
             if nodes and self._spare:
                 yield tester.every_row(nodes, self._answers()[0])[: self._spare]
+        yield self._new(first.at_random(self._spare + 1))[: self._spare]
         yield self._seen.unseen() == self._on[: wiring.n_inputs]
 
     @property
@@ -155,6 +161,9 @@ class Guesser:
                 irrelevant=tester.irrelevant_inputs(),
                 is_doubtful=tester.has_a_constant_gate() or _rests_on_a_choice(tree, testers),
             )
+
+    def _new(self, active: Bools) -> Bools:
+        return np.asarray(active[self._seen.is_new(self._states(active))])
 
     def _fits(self, gates: list[Counting]) -> bool:
         settings, outcomes = self._answers()
