@@ -12,6 +12,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal import logits as lg
+from hiddenwood.causal.answers import all_certain
 from hiddenwood.causal.em import fit_em, random_tables
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.passes import elimination
@@ -57,7 +58,10 @@ class TableFitter:
             return min(map(self._judged, trees), key=lambda each: each.score)
         tries_when_close = 0
         for fit in self._tries(wiring, open_nodes, starts):
-            self._best = best = min(self._best or fit, fit, key=lambda each: each.score)
+            rounded = (
+                [self._judged(_rounded(fit.tree))] if all_certain(self._answers.round(9)) else []
+            )
+            self._best = best = min(*rounded, self._best or fit, fit, key=lambda each: each.score)
             tries_when_close += best.gaps.max() < _CLOSE
             if best.gaps.max() <= goal or self._work > self._allowed or tries_when_close > 3:
                 break
@@ -210,6 +214,10 @@ def _moved(wiring: Wiring, roots: list[Floats], tangents: list[Floats], step: Fl
 def _softened(tree: Tree, share: float) -> Tree:
     """An entry of exactly 0 has no slope, and would stay there."""
     return Tree.of(tree.wiring, [(1 - share) * t + share / t.shape[1] for t in tree.gate_tables])
+
+
+def _rounded(tree: Tree) -> Tree:
+    return Tree.of(tree.wiring, [np.eye(t.shape[1])[t.argmax(axis=1)] for t in tree.gate_tables])
 
 
 def _following(wiring: Wiring, node: int) -> Floats:
