@@ -24,7 +24,7 @@ from tests.adapters.missing.models import (
     lightgbm_model,
     xgboost_model,
 )
-from tests.references import crossed, mixed_table, with_gaps
+from tests.references import crossed, mixed_table, network_of, with_gaps
 
 LONG = [2**60, 2**60 + 1, 2**60 + 2]
 
@@ -213,3 +213,15 @@ def test_the_estimators_keep_class_weights_under_gaps_and_score_by_index():
     ours = hw.ExpectedClassifier(tree, density=hw.Mixture(method="em"), random_state=0)
     assert ours.fit(with_gaps(X, 0.15), y).predict(X[y == 1]).mean() > 0.85
     assert ours.score(X, y.sort_values()) == (ours.predict(X) == y).mean()
+
+
+def test_a_column_that_names_a_node_of_the_density_is_not_ignored_in_silence():
+    X, y = crossed()
+    states = {"a": [1, 2, 3], "b": [1, 2], "c": [0, 1]}
+    network = network_of({"a": ["c"]}, states, np.random.default_rng(0))
+    with pytest.warns(hw.HiddenwoodWarning, match="'c' names a node"):
+        model = hw.expect(
+            lightgbm_model().fit(X, y), X.assign(c=1), density=hw.NetworkDensity(network)
+        )
+    with pytest.warns(hw.HiddenwoodWarning, match="'c' names a node"):
+        model.density_.score_samples(X.assign(c=1))

@@ -1,6 +1,6 @@
 """What every density offers its users, and the steps of fitting one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -109,6 +109,9 @@ class DensityEstimator(BaseEstimator):
         chosen = self._sample_rows(frame.n_rows, rng)
         sampled = auxiliary and Auxiliary(auxiliary.values[chosen], auxiliary.is_class)
         return self._train(columns, columns.read(frame.take(chosen)), rng, auxiliary=sampled)
+
+    def _leave_out(self, names: Iterable[Hashable]) -> None:
+        """Told of the columns that a table has, and the density will not get."""
 
     def _widen_columns(self, frame: Frame, columns: Columns) -> Columns:
         """A chance to add categories that the table does not show."""

@@ -1,13 +1,13 @@
 """A user's own Bayesian network as the density of a table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, listing, unknown_name
+from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.graphs import upstream
 from hiddenwood.missing.density.encoding import Bins, Ragged
 from hiddenwood.missing.density.network import BinnedNetwork
@@ -52,7 +52,16 @@ class NetworkDensity(DensityEstimator):
 
     def _density_for(self, X: Table) -> TableDensity:
         """It needs no `fit`, since any table tells its columns."""
-        return getattr(self, "fitted_", None) or self._fit_frame(Frame(X), generator(None))
+        fitted = getattr(self, "fitted_", None) or self._fit_frame(Frame(X), generator(None))
+        self._leave_out(set(fitted.columns.frame(X).names or ()) - set(fitted.columns.names))
+        return fitted
+
+    def _leave_out(self, names: Iterable[Hashable]) -> None:
+        known = getattr(self.network, "nodes", ())  # a loaded density has no network
+        if nodes := sorted(set(map(str, names)).intersection(map(str, known))):
+            warn(
+                f"The column {listing(nodes)} names a node, but is ignored: the node is summed out."
+            )
 
     def _fit_frame(
         self,

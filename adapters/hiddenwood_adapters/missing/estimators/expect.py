@@ -78,6 +78,7 @@ def expect(
         frame = model_table(unwrapped, Frame(table))
         unwrapped = read_with(unwrapped, frame)
         bound = bind_to_table(unwrapped, frame, density, keep_default, rng)
+        density._leave_out(set(Frame(table).names or ()) - set(bound.columns.names))
         if (fitted := getattr(density, "fitted_", None)) is None:
             auxiliary = own_auxiliary(unwrapped, bound)
             joint = density._train(bound.columns, bound.values, rng, bound.categorical, auxiliary)
