@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 # Tests run side by side, and small ones are slower with a pool of threads each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_THREAD_LIMIT", "1")  # LightGBM sets its own number
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile(

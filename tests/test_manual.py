@@ -12,9 +12,15 @@ from tests.public_surface import surface
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These two run whole reproductions and studies. Their pages and test_cli have small cases.
+LONG = ("add_a_method", "run_a_study")
+EXAMPLES = [
+    pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.stem in LONG))
+    for path in sorted(ROOT.glob("examples/*.py"))
+]
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", EXAMPLES)
 def test_an_example_runs_and_its_own_check_holds(script, tmp_path):
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -116,7 +116,7 @@ class Counting:
         n_parents = len(self.negated)
         if n_parents <= 2:
             return [self.table()]
-        truth = bytes(self.truth)
+        truth = bytes(map(bool, self.truth))
         counts, chain = np.array([0, 1]) ^ self.negated[0], []
         for seen, flip in enumerate(self.negated[1:], 2):
             futures = [truth[c : c + n_parents - seen + 1] for c in range(seen + 1)]

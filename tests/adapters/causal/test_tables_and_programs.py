@@ -76,10 +76,10 @@ def test_natural_examples_stay_near_the_likeliest_states():
     assert (uniform.a == "NA").mean() == pytest.approx(0.5, abs=0.03)
 
 
-def test_a_survey_gives_each_nodes_tree_or_its_shared_cause():
+def test_a_survey_gives_each_nodes_size_and_its_shared_cause():
     parents = {"y": ["g", "h"], "g": ["a", "u"], "h": ["k", "u"], "k": ["b", "c"]}
     network = network_of(parents, dict.fromkeys("abcukghy", (0, 1)), np.random.default_rng(0))
     found = hw.survey(network)
     assert found.shared_cause.dropna().to_dict() == {"y": "u"}
-    assert found.inputs.dropna().to_dict() == {"g": 2, "k": 2, "h": 3}
+    assert found.inputs.to_dict() == {"g": 2, "k": 2, "h": 3, "y": 4}
     assert found.hidden["h"] == 1
