@@ -22,6 +22,7 @@ def test_the_reproduction_puts_control_exp_ahead_of_every_baseline(run, tmp_path
     assert {"figure.png", "figure.svg", "criterion.png"} <= {p.name for p in tmp_path.iterdir()}
 
 
+@pytest.mark.slow
 def test_the_reproduction_takes_a_network_that_is_not_boolean(run):
     results = run(
         f"reproduce causal --quick --network {SURVEY} --target O --methods 'FrugalExp,MLP (Obs)'"

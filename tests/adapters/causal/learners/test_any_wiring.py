@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -251,3 +252,16 @@ def test_a_budget_of_nothing_still_gives_a_model(parents, n_states):
     learner = hw.FrugalExp(hw.Structure(parents, {"a": n_states}), max_experiments=0)
     with pytest.warns(hw.HiddenwoodWarning, match="knows nothing"):
         assert learner.fit(lambda rows: 1 / 0).network_.check_model()
+
+
+@pytest.mark.parametrize("n_examples", [0, 300])
+def test_a_noisy_or_of_equal_parents_is_not_first_taken_for_k_of_n(n_examples):
+    def answer(settings):
+        off = 0.95 * 0.6 ** settings.sum(axis=1)
+        return np.c_[off, 1 - off]
+
+    rng = np.random.default_rng(0)
+    system = replace(fault_trees.noisy_or(18, rng), answer=answer)
+    learner = learned(system, n_examples, rng)
+    assert largest_error(learner, system, rng) < 1e-9
+    assert learner.n_experiments_ <= 180

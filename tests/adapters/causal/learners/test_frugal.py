@@ -56,6 +56,7 @@ def test_a_multi_state_tree_is_learned_with_valid_tables(seed, n_examples):
         assert count <= len(system.structure.states[name])
 
 
+@pytest.mark.slow
 def test_every_published_tree_is_learned_within_twice_its_rows(shared):
     for entry in json.loads((shared / "trees" / "index.json").read_text()).values():
         system = network_system(hw.read_network(shared / "trees" / entry["file"]), entry["target"])

@@ -9,6 +9,7 @@ from hiddenwood_adapters.missing.densities import binning, partitioned
 from tests.references import mixed_table, with_gaps
 
 
+@pytest.mark.slow
 def test_dask_gives_the_single_process_results_though_a_worker_is_lost(cluster, monkeypatch):
     X, y = mixed_table(3000)
     rows = with_gaps(X.astype({"kind": "category"}), 0.3)

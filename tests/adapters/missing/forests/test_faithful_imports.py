@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -265,7 +265,6 @@ def tables(draw):
     return X, y
 
 
-@settings(max_examples=50)
 @given(tables(), st.sampled_from(MODELS))
 @pytest.mark.filterwarnings("ignore::UserWarning:sklearn", "ignore::RuntimeWarning")
 @pytest.mark.filterwarnings("error::hiddenwood.HiddenwoodWarning")

@@ -61,6 +61,7 @@ class Guesser:
         self._wiring, self._seen, self._goal, self._rng = wiring, seen, goal, rng
         self._on = np.array(on_states)
         self._n_edges, self._n_searched = sum(map(len, wiring.parents)), 0
+        self._all_wide = min(len(wiring.parents[n]) for n in wiring.gates) > WIDEST_LISTED
         self._batch = 4 + self._n_edges // 16
         self._n_examples = len(seen.everything()[0])
         self.best: Guess | None = None
@@ -124,11 +125,10 @@ class Guesser:
         for kind in (FEW_NEGATED, ONE_ODD):
             with suppress(TooHard):
                 rivals = Family(wiring, kind, _RIVAL_STEPS)
-                while len(
-                    found := rivals.telling(
-                        first.gates, *self._answers(), min(self._batch, self._spare), self._rng
-                    )
-                ):
+                while most := min(self._batch, self._spare):
+                    found = rivals.telling(first.gates, *self._answers(), most, self._rng)
+                    if not len(found):
+                        break
                     yield found
         for width, tester in product(range(5, WIDEST_LISTED + 1), testers):
             nodes = [node for node in wiring.gates if len(wiring.parents[node]) == width]
@@ -177,7 +177,8 @@ class Guesser:
 
     def _answers(self) -> tuple[Bools, Bools]:
         settings, answers = self._seen.everything()
-        if not few_distinct(answers):
+        # Only a narrow gate can explain many chances, such as those of a noisy-OR.
+        if not few_distinct(answers) or (self._all_wide and len(np.unique(answers[:, 0])) > 4):
             raise _GiveUp
         return settings == self._on[: self._wiring.n_inputs], answers[:, self._on[-1]] > 0.5
 
