@@ -2,23 +2,27 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := pytest -q -n 2 --dist worksteal
-# pip compiles on one core, the libraries' own tests too, which takes most of its time.
-INSTALL := $(BIN)/python -m pip install -q --no-compile
-COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
+PIP := $(BIN)/python -m pip install -q --no-compile
+INSTALL ?= $(PIP)
+# Modules are compiled as they are first imported, which is a small part of those installed.
+unexport PYTHONDONTWRITEBYTECODE
 # Installed first and pinned: left to the resolver, torch can bring several GB of CUDA.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-all lint docs test-lowest test-newest
+.PHONY: demo test test-all checks lint docs test-lowest test-newest
 
 demo: $(VENV)/.installed
 	$(BIN)/hiddenwood demo -o hiddenwood-demo
 
-test: lint docs
+test: checks
 	$(BIN)/$(PYTEST) -m 'not slow'
 
 # Also the reproductions, benchmarks and long sweeps.
-test-all: lint docs
+test-all: checks
 	$(BIN)/$(PYTEST)
+
+checks: $(VENV)/.developing
+	$(MAKE) -j 2 lint docs
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .
@@ -44,12 +48,10 @@ test-newest:
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) '$(TORCH)'
+	$(PIP) '$(TORCH)' $(INSTALLER)
 	$(INSTALL) -e .
-	$(COMPILE)
 	touch $@
 
 $(VENV)/.developing: $(VENV)/.installed
 	$(INSTALL) -e '.[dev]'
-	$(COMPILE)
 	touch $@

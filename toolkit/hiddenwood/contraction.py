@@ -94,8 +94,8 @@ def products(plan: Plan, factors: Sequence[Floats]) -> Iterator[tuple[Floats, Fl
     for index, step in enumerate([*plan.steps, Step(plan.remaining, plan.keep)], len(factors)):
         product = np.ones((1,) * (1 + len(step.scope)))
         for factor in step.factors:
-            product = product * _aligned(live.pop(factor), plan.scopes[factor], step.scope)
-            peak = product.max(axis=tuple(range(1, product.ndim)), keepdims=True)
+            product = product * aligned(live.pop(factor), plan.scopes[factor], step.scope)
+            peak = np.abs(product).max(axis=tuple(range(1, product.ndim)), keepdims=True)
             peak[peak == 0] = 1
             product /= peak
             log_scale = log_scale + np.log(peak.ravel())
@@ -110,7 +110,7 @@ def contract(plan: Plan, factors: Sequence[Floats]) -> tuple[Floats, Floats]:
     return result
 
 
-def _aligned(factor: Floats, scope: Scope, onto: Scope) -> Floats:
+def aligned(factor: Floats, scope: Scope, onto: Scope) -> Floats:
     """`factor` with one axis for each variable of `onto`, ready to broadcast."""
     order = [1 + scope.index(variable) for variable in onto if variable in scope]
     absent = [1 + axis for axis, variable in enumerate(onto) if variable not in scope]

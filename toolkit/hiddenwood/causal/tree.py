@@ -32,6 +32,10 @@ class Tree:
     def gate_tables(self) -> tuple[Floats, ...]:
         return self.tables[self.wiring.n_inputs :]
 
+    @property
+    def priors(self) -> list[Floats]:
+        return [table[0] for table in self.tables[: self.wiring.n_inputs]]
+
     def with_priors(self, priors: Sequence[Floats]) -> "Tree":
         return Tree(self.wiring, (*(prior[None] for prior in priors), *self.gate_tables))
 

@@ -1,0 +1,103 @@
+"""The minimal cut sets of a monotone Boolean function, as a zero-suppressed decision diagram.
+
+This is the algorithm of Rauzy, "New Algorithms for Fault Trees Analysis" (1993).
+"""
+
+import heapq
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from oxidd.util import DDMemoryError
+from oxidd.zbdd import ZBDDManager
+
+from hiddenwood.causal.analysis.bdd import Formula, flattened
+from hiddenwood.causal.analysis.diagram import TooLarge
+
+_MOST_NODES = 2**20
+_GRAIN, _IMPOSSIBLE = 2**40, 2**64  # of costs, which are logarithms as whole numbers
+
+
+class NotMonotone(Exception):
+    """At some setting, turning this input on turns the function off."""
+
+    def __init__(self, node: int) -> None:
+        self.node = node
+
+
+@dataclass(frozen=True)
+class CutSets:
+    """Children come first and the root last.
+
+    A node is an input, the sets that go on with it, and those without it. The two leaves have the
+    input -1: one holds no set, and the one at `end` holds the empty set.
+    """
+
+    nodes: Sequence[tuple[int, int, int]]
+    end: int | None
+
+    @classmethod
+    def of(cls, formula: Formula, on_states: Sequence[int]) -> Self:
+        """Each input has two states."""
+        functions, *columns = flattened(formula.root)
+        capacity = min(16 * _MOST_NODES, 2**16 + 256 * len(functions))
+        manager = ZBDDManager(capacity, capacity // 8, 1)
+        singles = [manager.singleton(each) for each in manager.add_vars(len(formula.order))]
+        sets = []
+        try:
+            for own, variable, high, low in zip(functions, *columns, strict=True):
+                if variable < 0:
+                    sets.append(manager.base() if own.valid() else manager.empty())
+                    continue
+                on, off = (high, low) if on_states[formula.order[variable]] else (low, high)
+                if not functions[off].imp(functions[on]).valid():
+                    raise NotMonotone(formula.order[variable])
+                sets.append(singles[variable].make_node(sets[on] - sets[off], sets[off]))
+        except DDMemoryError:
+            raise TooLarge from None
+        if sets[-1].node_count() > _MOST_NODES:
+            raise TooLarge
+        families, *columns = flattened(sets[-1])
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return cls(
+            [(formula.order[each] if each >= 0 else -1, high, low) for each, high, low in rows],
+            families.index(manager.base()) if sets[-1] != manager.empty() else None,
+        )
+
+    def count(self) -> int:
+        counts: list[int] = []
+        for place, (node, high, low) in enumerate(self.nodes):
+            counts.append(int(place == self.end) if node < 0 else counts[high] + counts[low])
+        return counts[-1]
+
+    def likeliest(
+        self, chances: Sequence[float], ranks: Sequence[int], most: int
+    ) -> list[list[int]]:
+        """Ties go to the smaller set, and then to the one with the input that ranks first."""
+        n = len(chances)
+        costs = [
+            (round(-math.log(chance) * _GRAIN) if chance else _IMPOSSIBLE) * (n + 2) + 1
+            for chance in chances
+        ]
+        costs = [(cost << n) - (1 << n - 1 - rank) for cost, rank in zip(costs, ranks, strict=True)]
+        cheapest: dict[int, int] = {} if self.end is None else {self.end: 0}
+        for place, (node, high, low) in enumerate(self.nodes):
+            if node >= 0:
+                with_it = costs[node] + cheapest[high]
+                cheapest[place] = min(with_it, cheapest.get(low, with_it))
+        found: list[list[int]] = []
+        root = len(self.nodes) - 1
+        queue: list[tuple[int, int, tuple[int, ...]]] = []
+        if root in cheapest:
+            queue.append((cheapest[root], root, ()))
+        while queue and len(found) < most:
+            cost, place, chosen = heapq.heappop(queue)
+            if place == self.end:
+                found.append(list(chosen))
+                continue
+            (node, high, low), paid = self.nodes[place], cost - cheapest[place]
+            heapq.heappush(queue, (paid + costs[node] + cheapest[high], high, (*chosen, node)))
+            if low in cheapest:
+                heapq.heappush(queue, (paid + cheapest[low], low, chosen))
+        return found

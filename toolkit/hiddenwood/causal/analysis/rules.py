@@ -1,0 +1,51 @@
+"""A table as a few rules: boxes of the parents' states, in each of which its rows are alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Rule:
+    label: int
+    states: list[list[int]]  # for each parent, those in which the rule applies
+
+
+def rules(labels: Ints, most: int) -> tuple[list[Rule], int] | None:
+    """Rules for a table (*parents' states) of labels, and the label that holds otherwise.
+
+    Rules overlap only where they agree. The label that would need most of them gets none. If the
+    rest need more than `most`, there is no result.
+    """
+    covers, room = {}, 2 * most + 1
+    for label in np.unique(labels).tolist():
+        covers[label] = _cover(labels == label, min(room, most + 1))
+        room -= len(covers[label])
+    otherwise = max(covers, key=lambda label: (len(covers[label]), -label))
+    found = [Rule(each, box) for each, own in covers.items() if each != otherwise for box in own]
+    return (found, otherwise) if room > 0 and len(found) <= most else None
+
+
+def _cover(inside: Ints, most: int) -> list[list[list[int]]]:
+    """Grow a box from a row that none has yet. Then drop the boxes that others cover."""
+    boxes: list[list[list[int]]] = []
+    depth = np.zeros(inside.shape, dtype=np.int32)
+    while (left := inside & (depth == 0)).any():
+        if len(boxes) >= most:
+            return boxes
+        box = [[int(each)] for each in np.unravel_index(left.argmax(), inside.shape)]
+        for must_be_whole in (True, False):  # a parent that is left out saves most words
+            for axis, count in enumerate(inside.shape):
+                across = inside[np.ix_(*box[:axis], range(count), *box[axis + 1 :])]
+                fits = np.moveaxis(across, axis, 0).reshape(count, -1).all(axis=1)
+                if fits.all() or not must_be_whole:
+                    box[axis] = np.flatnonzero(fits).tolist()
+        boxes.append(box)
+        depth[np.ix_(*box)] += 1
+    for box in boxes.copy():
+        if depth[np.ix_(*box)].min() > 1:
+            depth[np.ix_(*box)] -= 1
+            boxes.remove(box)
+    return boxes
