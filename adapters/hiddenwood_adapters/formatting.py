@@ -23,6 +23,8 @@ def cell_text(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, Mapping):
         value = [f"{key}: {cell_text(each)}" for key, each in value.items()]
+    if isinstance(value, frozenset):
+        value = sorted(value, key=str)
     if isinstance(value, list):
         return ", ".join(map(cell_text, value)) or "none"
     return "".join(

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from hiddenwood.errors import HiddenwoodWarning as HiddenwoodWarning
     from hiddenwood.errors import InputError as InputError
     from hiddenwood.errors import OracleError as OracleError
+    from hiddenwood_adapters.causal.analysis.analysis import analyze as analyze
+    from hiddenwood_adapters.causal.analysis.comparison import compare as compare
     from hiddenwood_adapters.causal.examples import draw_examples as draw_examples
     from hiddenwood_adapters.causal.learners.control_exp import ControlExp as ControlExp
     from hiddenwood_adapters.causal.learners.control_exp import examples_needed as examples_needed
@@ -37,7 +39,6 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.missing.estimators.model import ExpectedModel as ExpectedModel
     from hiddenwood_adapters.missing.estimators.saved import load as load
     from hiddenwood_adapters.missing.estimators.saved import save as save
-    from hiddenwood_adapters.missing.estimators.streaming import predict_file as predict_file
     from hiddenwood_adapters.missing.estimators.wrappers import (
         ExpectedClassifier as ExpectedClassifier,
     )
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.missing.evaluation.evaluate import evaluate as evaluate
     from hiddenwood_adapters.networks.files import read_network as read_network
     from hiddenwood_adapters.networks.files import write_network as write_network
+    from hiddenwood_adapters.predicting import predict_file as predict_file
     from hiddenwood_experiments.causal.reproduction import reproduce_causal as reproduce_causal
     from hiddenwood_experiments.missing.reproduction import reproduce_missing as reproduce_missing
 
@@ -71,13 +73,15 @@ _HOMES = {
     "Study": "hiddenwood_adapters.causal.study.study",
     "TableFile": "hiddenwood_adapters.files.tables.reading",
     "TableOracle": "hiddenwood_adapters.causal.oracles.table",
+    "analyze": "hiddenwood_adapters.causal.analysis.analysis",
+    "compare": "hiddenwood_adapters.causal.analysis.comparison",
     "draw_examples": "hiddenwood_adapters.causal.examples",
     "evaluate": "hiddenwood_adapters.missing.evaluation.evaluate",
     "examples_needed": "hiddenwood_adapters.causal.learners.control_exp",
     "expect": "hiddenwood_adapters.missing.estimators.expect",
     "load": "hiddenwood_adapters.missing.estimators.saved",
     "normalize": "hiddenwood_adapters.causal.normalizer",
-    "predict_file": "hiddenwood_adapters.missing.estimators.streaming",
+    "predict_file": "hiddenwood_adapters.predicting",
     "read_network": "hiddenwood_adapters.networks.files",
     "read_structure": "hiddenwood_adapters.causal.structure_files",
     "read_table": "hiddenwood_adapters.files.tables.reading",

@@ -1,7 +1,7 @@
 """A system, drawn from the inputs on the left to the target on the right, with its tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
 from typing import Any
 
@@ -32,8 +32,10 @@ _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 300, 24, 16, 16
 def draw_tree(
     structure: Structure,
     tree: Tree | None = None,
+    undetermined: Collection[str] = (),
     *,
     tables: bool = True,
+    gates: dict[int, NamedGate] | None = None,
     path: PathLike | None = None,
 ) -> Figure:
     """With `tree`, recognised gates are named, and the tables nearest the target are shown."""
@@ -54,8 +56,9 @@ def draw_tree(
     upper: Any = figure
     if n_tables:
         upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
-        _draw_tables(below, nodes, shown[:n_tables], across)
-    _draw_wiring(upper.subplots(), structure, {} if tree is None else named_gates(structure, tree))
+        _draw_tables(below, nodes, shown[:n_tables], across, undetermined)
+    gates = (gates or {}) if tree is None else named_gates(structure, tree)
+    _draw_wiring(upper.subplots(), structure, gates)
     upper.suptitle(f"The causes of {short(structure.target, 60)}")
     return saved(figure, path)
 
@@ -126,10 +129,11 @@ def _brief(states: Sequence[object], most: int) -> list[str]:
     return labels
 
 
-def _draw_tables(figure: Any, nodes: Nodes, names: list[str], across: int) -> None:
-    figure.suptitle(
-        "Tables. Hidden states are one labelling among many that predict alike.", fontsize=9
-    )
+def _draw_tables(
+    figure: Any, nodes: Nodes, names: list[str], across: int, undetermined: Collection[str]
+) -> None:
+    caveat = ". The outcome does not determine those marked *, nor how their children read them."
+    figure.suptitle("Tables" + (caveat if {*names} & {*undetermined} else ""), fontsize=9)
     grid = figure.subplots(math.ceil(len(names) / across), across, squeeze=False).ravel()
     for axes in grid[len(names) :]:
         axes.set_axis_off()
@@ -139,7 +143,8 @@ def _draw_tables(figure: Any, nodes: Nodes, names: list[str], across: int) -> No
             node.table, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
         )
         given = ", ".join(short(parent, max(5, 36 // len(node.parents))) for parent in node.parents)
-        axes.set_title(f"{short(name, 30)}\ngiven {short(given, 40)}", fontsize=8, loc="right")
+        title = short(name, 30) + " *" * (name in undetermined)
+        axes.set_title(f"{title}\ngiven {short(given, 40)}", fontsize=8, loc="right")
         labels = _brief(node.states, 22 // len(node.states))
         axes.set_xticks(range(len(labels)), labels, fontsize=7)
         if len(node.table) > _MOST_ROWS or len(node.states) > 8:

@@ -98,7 +98,7 @@ class Structure:
         gate again.
         """
         parents, states = graph_of(network)
-        target = _only_sink(parents) if target is None else target
+        target = only_sink(parents) if target is None else target
         chosen = choose_inputs(parents, target, inputs)
         part = part_between(parents, target, chosen)
         return cls(
@@ -220,7 +220,7 @@ def check_table_sizes(source: Structure) -> None:
             )
 
 
-def _only_sink(parents: Parents) -> str:
+def only_sink(parents: Parents) -> str:
     causes = {parent for own in parents.values() for parent in own}
     if len(sinks := [node for node in parents if node not in causes]) != 1:
         raise InputError(

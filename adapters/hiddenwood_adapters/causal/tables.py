@@ -1,16 +1,27 @@
 """A tree's tables, between the algorithms' numbers and a structure's names."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.gates import NamedGate, recognise
+from hiddenwood.causal.orientation import Doubt, undetermined
 from hiddenwood.causal.tree import Tree, smoothed_frequencies
+from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError
+from hiddenwood.graphs import upstream
+from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.networks.nodes import Node, Nodes, State, on_state
-from hiddenwood_adapters.networks.wide import spelled
+from hiddenwood_adapters.networks.nodes import (
+    Node,
+    Nodes,
+    State,
+    from_pgmpy,
+    on_state,
+    parents_and_states,
+)
+from hiddenwood_adapters.networks.wide import helpers, spelled
 
 
 def named_tree(structure: Structure, tree: Tree) -> Nodes:
@@ -40,9 +51,34 @@ def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
 
 
 def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
-    """The tables of a network whose part `structure` is closed: no other node acts on it."""
+    """The tables of a network whose part `structure` is closed: no other node acts on it.
+
+    Its gates may be spelled as chains. The priors are the structure's, or else uniform.
+    """
+    chains = helpers({name: node.parents for name, node in nodes.items()})
     gates = [*structure.hidden, structure.target]
-    return Tree.of(structure.wiring, [nodes[name].table for name in gates])
+    spelling = {each for name in gates for each in chains.get(name, ())} - {*gates}
+    order = [
+        e for name in gates for e in (*chains.get(name, ()), name) if e == name or e in spelling
+    ]
+    number = {name: place for place, name in enumerate([*structure.inputs, *order])}
+    counts = [len(structure.states[name]) for name in structure.inputs]
+    wiring = Wiring(
+        ((),) * len(counts) + tuple(tuple(number[p] for p in nodes[n].parents) for n in order),
+        (*counts, *(len(nodes[name].states) for name in order)),
+        frozenset(number[name] for name in spelling),
+    )
+    tree = Tree.of(wiring, [nodes[name].table for name in order])
+    return with_priors(structure, tree, np.empty((0, len(counts)), dtype=int))
+
+
+def system_of(network: Network, target: str | None) -> tuple[Structure, Tree]:
+    """All that acts on the target, in a network or in that of a fitted learner."""
+    network = getattr(network, "network_", network)
+    parents, _ = parents_and_states(network)
+    structure = Structure.from_network(network, target)
+    nodes = from_pgmpy(network, upstream(parents, structure.target))
+    return structure, numbered_tree(structure, nodes)
 
 
 def on_states(structure: Structure) -> list[int]:
@@ -51,3 +87,12 @@ def on_states(structure: Structure) -> list[int]:
 
 def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
     return recognise(structure.wiring, tree.chains(), on_states(structure))
+
+
+def doubts(structure: Structure, tree: Tree, proved: Collection[int] = ()) -> dict[str, str]:
+    """The hidden nodes whose tables the outcome does not determine, each with the reason."""
+    found, names = undetermined(tree, proved), structure.nodes
+    for node, chain in zip(structure.wiring.hidden, tree.chains(), strict=False):
+        if chain[-1].shape[1] < structure.wiring.n_states[node]:
+            found.setdefault(node, Doubt.MERGED)
+    return {names[node]: found[node].value for node in sorted(found)}

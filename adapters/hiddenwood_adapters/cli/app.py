@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli import demo, learn, models, networks, study
+from hiddenwood_adapters.cli import analyze, demo, learn, models, networks, predict, study
 from hiddenwood_adapters.cli.output import complain
 
 
@@ -63,10 +63,17 @@ def _root(
 
 
 _PANELS: dict[str, list[Any]] = {
-    "Hidden causes": [learn.learn, networks.normalize, networks.inspect, networks.convert],
-    "Missing inputs": [models.fit, models.predict, models.evaluate],
+    "Hidden causes": [
+        learn.learn,
+        analyze.analyze,
+        networks.normalize,
+        networks.inspect,
+        networks.convert,
+    ],
+    "Missing inputs": [models.fit, models.evaluate],
 }
 app.command()(demo.demo)
+app.command()(predict.predict)
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)

@@ -48,4 +48,8 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         facts["network_error"] = learner.network_error_
     else:
         facts["indistinguishable"] = learner.indistinguishable_
-    return facts | {"priors": sorted(set(learner.priors_from_.values())), "gates": learner.gates_}
+    return facts | {
+        "priors": sorted(set(learner.priors_from_.values())),
+        "gates": learner.gates_,
+        "undetermined": list(learner.undetermined_),
+    }

@@ -1,4 +1,4 @@
-"""Commands on tree models and tables with gaps: fit, predict and evaluate."""
+"""Commands on tree models and tables with gaps: fit and evaluate."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -79,30 +79,6 @@ def fit(
         {"rows": table.n_rows_, "columns": list(model.feature_names_in_), "written": output},
         as_json,
     )
-
-
-def predict(
-    model: Annotated[
-        Path, typer.Argument(help="A model that `hiddenwood fit` or `hw.save` wrote.")
-    ],
-    table: Annotated[Path, typer.Argument(help=f"{_TABLE} It may be larger than memory.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write.")],
-    interval: Annotated[
-        float | None, typer.Option(help="Add bounds at this level, such as 0.9.")
-    ] = None,
-    jobs: Annotated[int, typer.Option("--jobs", "-j", help="Threads; -1 for one a core.")] = -1,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    as_json: AsJson = False,
-) -> None:
-    """Predict each row of a table, in order, keeping ids and other columns."""
-
-    check_outputs([output], [model, table])
-    rows = hw.TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
-    with working("Predicting"):
-        n_rows = hw.predict_file(hw.load(model, n_jobs=jobs), rows, output, interval=interval)
-    report({"rows": n_rows, "written": output}, as_json)
 
 
 def evaluate(

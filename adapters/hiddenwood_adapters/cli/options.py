@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+import hiddenwood as hw
+
 _TABLES = "Reading tables"
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -53,4 +55,21 @@ def names(values: list[str] | None, known: Any = ()) -> list[str] | None:
             name = next((each for each in joined if each in known), joined[-1])
             found.append(name)
             parts = parts[name.count(",") + 1 :]
+    return found
+
+
+def assignments(values: list[str] | None, known: Any = ()) -> dict[str, str]:
+    """Each NODE=STATE, split at the first sign that ends a known name.
+
+    >>> assignments(["x>=1=no", "y=a=b"], known=["x>=1"])
+    {'x>=1': 'no', 'y': 'a=b'}
+    """
+    found: dict[str, str] = {}
+    for value in values or ():
+        if not (heads := [value[:at] for at, char in enumerate(value) if char == "="]):
+            raise hw.InputError(f"Expected NODE=STATE; got {value!r}.")
+        name = next((head for head in heads if head in known), heads[0])
+        if name in found:
+            raise hw.InputError(f"{name!r} is named twice, but can have only one state at a time.")
+        found[name] = value[len(name) + 1 :]
     return found

@@ -74,6 +74,8 @@ def _plain(value: Any) -> Any:
         value = value.to_dict("records")
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, frozenset):
+        value = sorted(value, key=str)
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     value = value.item() if hasattr(value, "item") else value

@@ -15,6 +15,14 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def is_network(path: Path) -> bool:
+    """Whether this is no saved model. One may have any name, but starts with its header's size."""
+    if suffix_of(path) in ("", ".hw", ".json", ".ubj", ".txt", ".cbm", ".pkl", ".joblib"):
+        return False
+    with path.expanduser().open("rb") as file:
+        return file.read(9)[4:] != b"\0\0\0\0{"
+
+
 def read_system(path: Path, mission_time: float | None = None) -> Any:
     """A structure or a network, as the file's name says."""
     is_structure = suffix_of(path) in (".yaml", ".yml", ".json")

@@ -7,7 +7,16 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Inputs, Seed, Sheet, Target
+from hiddenwood_adapters.cli.options import (
+    AsJson,
+    Decimal,
+    Encoding,
+    Inputs,
+    Seed,
+    Sheet,
+    Target,
+    assignments,
+)
 from hiddenwood_adapters.cli.output import report, working
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, suffix_of
 
@@ -158,11 +167,7 @@ def exclude(
 ) -> None:
     """Rule out the settings that have all these states."""
     study = hw.Study.open(database)
-    pattern = dict(state.partition("=")[::2] for state in states)
-    if len(pattern) < len(states):
-        raise hw.InputError(
-            "An input is named twice. Rule out each of its states with a command of its own."
-        )
+    pattern = assignments(states, study.structure.inputs)
     (study.allow if undo else study.exclude)(pattern)
     report({"allowed" if undo else "excluded": pattern}, as_json)
 

@@ -23,6 +23,7 @@ class Section:
     figure: Figure | None = None
     table: pd.DataFrame | None = None
     folded: bool = False
+    closed: bool = False  # whether a folded section starts shut
 
 
 def write_page(path: PathLike, title: str, lead: str, sections: Sequence[Section]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
@@ -19,7 +20,10 @@ State: TypeAlias = str | int
 MAX_STATES = 10_000
 ROW_SUM_SLACK = 0.02  # a row that misses 1 by more is a mistake, not rounding
 ROW_SUM_ROUNDING = 1e-14  # a row that misses 1 by less is left untouched
-ON_WORDS = {"1", "yes", "true", "on", "present", "fail", "fails", "failed", "failure", "high"}
+_ON = re.compile(
+    r"1|y(es)?|t(rue)?|on|present|high|positive|fail(s|ed|ing|ure)?|faulty?|broken|occur(s|red)"
+)
+_OFF = re.compile(r"0|no(ne)?|false|off|absent|low|negative|ok|normal|work(s|ing)|success")
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,15 @@ Nodes = Mapping[str, Node]
 
 
 def on_state(states: Sequence[State]) -> int:
-    """The position of the state that means on, or failed: the second, unless the first says so.
+    """The position of the state that means on, or failed: the second, unless the names say not.
 
-    >>> on_state(["ok", "broken"]), on_state(["Yes", "No"])
-    (1, 0)
+    >>> [on_state(each.split()) for each in ("ok stuck", "stuck ok", "T F", "Leak NoLeak")]
+    [1, 0, 0, 0]
     """
-    return int(str(states[0]).lower() not in ON_WORDS)
+    first, last = (re.sub(r"[\s_]", "", str(each).lower()) for each in (states[0], states[-1]))
+    if _ON.fullmatch(first) or len(states) != 2 or _OFF.fullmatch(first):
+        return int(not _ON.fullmatch(first))
+    return int(not (_OFF.fullmatch(last) or last in (f"no{first}", f"not{first}")))
 
 
 def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = None) -> Nodes:

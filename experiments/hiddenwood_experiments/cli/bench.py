@@ -19,6 +19,11 @@ BENCHMARKS = {
         "Experiments and error of FrugalExp, beside ControlExp, EM and a random forest.",
         5,
     ),
+    "analysis": (
+        "causal.bench.analysis",
+        "Figures and time of analyze on fault trees, beside pgmpy's inference.",
+        1,
+    ),
     "trials": (
         "causal.bench.trials",
         "Error from noisy trials: Study, beside repeated experiments and passive learners.",

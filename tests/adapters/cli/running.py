@@ -13,6 +13,8 @@ CELLAR = str(resources.files("hiddenwood_experiments") / "cellar.bif")
 JSON_KEYS = {
     "demo": "hidden_causes missing_inputs",
     "learn": "target method inputs table_rows answers_to_examples experiments rounds gates written",
+    "analyze": "target state probability inputs importance n_cut_sets cut_sets best_setting gates "
+    "priors on_states",
     "convert": "nodes written",
     "normalize": "hidden_nodes largest_change written",
     "inspect": "nodes targets not_trees target inputs hidden table_rows",

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,10 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.estimators import streaming
+from hiddenwood_adapters import predicting
 from hiddenwood_experiments.cli.main import app
 from tests.adapters.cli.running import CELLAR, refused, run
-from tests.references import FIXTURES, mixed_table, with_gaps
+from tests.references import FIXTURES, mixed_table, pgmpy_do, with_gaps
 
 
 def every_command(group, path=()):
@@ -131,7 +132,7 @@ def test_predict_streams_keeps_ids_and_matches_python(booster, monkeypatch, suff
         "new.csv", index=False, sep=";", decimal=","
     ) if suffix == "csv" else rows.to_parquet("new.parquet")
     run("fit model.txt train.csv -o model.hw")
-    monkeypatch.setattr(streaming, "_CELLS_A_CHUNK", 200)
+    monkeypatch.setattr(predicting, "_CELLS_A_CHUNK", 200)
     assert run(f"predict model.hw new.{suffix} -o out.{suffix} --interval 0.9")["rows"] == len(X)
     written = hw.read_table(f"out.{suffix}")
     assert written.id.tolist() == rows.id.tolist()
@@ -209,3 +210,24 @@ def test_a_network_that_open_psa_cannot_hold_is_not_lost(tmp_path):
     (tmp_path / "all.csv").write_text("a,P(y=0),P(y=1)\n0,0.25,0.75\n1,1,0")
     assert "out.opsa.1.xmlbif" in refused("learn one.yaml --table all.csv -o out.opsa")
     assert hw.read_network("out.opsa.1.xmlbif").get_cpds("y").values[1, 0] == 0.75
+
+
+def test_a_network_is_analyzed_and_predicts_a_table():
+    network = hw.read_network(CELLAR)
+    analysis = hw.analyze(network)
+    inputs, target = analysis.structure.inputs, analysis.target
+    held = {inputs[0]: network.states[inputs[0]][0]}
+    facts = run(f"analyze {CELLAR} -o page.html --fixed {inputs[0]}={held[inputs[0]]}")
+    assert facts["probability"] == analysis.probability
+    assert facts["best_setting"] == analysis.best_setting(held)
+    assert f"{analysis.probability:.6g}" in Path("page.html").read_text("utf-8")
+
+    rows = hw.draw_examples(network, 5, random_state=0)
+    rows.reindex(range(6)).assign(id=list("abcdef")).to_csv("rows.csv", index=False)
+    assert run(f"predict {CELLAR} rows.csv -o out.csv")["rows"] == 6
+    out = pd.read_csv("out.csv")
+    chances = out[[f"P({target}={state})" for state in network.states[target]]]
+    assert list(out.columns[: len(inputs) + 2]) == [*rows.columns, "id", "prediction"]
+    assert chances[:5].to_numpy() == pytest.approx(pgmpy_do(network, target, rows))
+    assert out[f"P({target}={analysis.state})"][5] == pytest.approx(analysis.probability)
+    assert "tree models" in refused(f"predict {CELLAR} rows.csv -o out.csv --interval 0.9")

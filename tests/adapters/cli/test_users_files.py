@@ -11,7 +11,7 @@ from lightgbm import LGBMRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.estimators import streaming
+from hiddenwood_adapters import predicting
 from tests.adapters.cli.running import CELLAR, refused, run
 from tests.references import crossed
 
@@ -99,7 +99,7 @@ def test_a_sheet_whose_id_column_was_renamed_counts_once():
 
 
 def test_one_decimal_mark_holds_for_a_whole_streamed_file(rows, monkeypatch):
-    monkeypatch.setattr(streaming, "_CELLS_A_CHUNK", 200)
+    monkeypatch.setattr(predicting, "_CELLS_A_CHUNK", 200)
     Path("in.tsv").write_text("a\tb\n" + "2.500\t1\n" * 300 + "1\t1,5\n")
     assert "ambiguous" in refused("predict m.hw in.tsv -o out.csv")
     assert not Path("out.csv").exists()

@@ -1,15 +1,15 @@
-"""Recognising familiar gates among Boolean tables, up to relabelling of hidden states."""
+"""Recognising familiar gates among Boolean tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.wiring import Wiring, combinations
-from hiddenwood.chains import lowering, through_chain
+from hiddenwood.chains import Counting, lowering, through_chain
 
-_EXACT, _NEARLY = 1e-5, 0.2
+_EXACT, _LITERAL, _NEARLY = 1e-5, 1e-13, 0.2
 
 
 @dataclass(frozen=True)
@@ -19,31 +19,34 @@ class NamedGate:
 
 
 def recognise(
-    wiring: Wiring, chains: Sequence[Sequence[Floats]], on_states: Sequence[int]
+    wiring: Wiring, chains: Sequence[Sequence[Floats]], on: Sequence[int], *, literal: bool = False
 ) -> dict[int, NamedGate]:
-    """`on_states` says which state of each input, and of the target, counts as on.
+    """`on` says which state of each node counts as on.
 
-    A hidden node's on state is the one that most of its parents push it towards.
+    Unless the tables are `literal`, they were learned: a hidden one is then known only up to a
+    linear stretch of its probabilities, and small differences are passed over.
     """
     n_states = [*wiring.n_states[: wiring.n_inputs], *(chain[-1].shape[1] for chain in chains)]
-    on, found = list(on_states), {}
+    found = {}
     for node, chain in zip(wiring.gates, chains, strict=True):
-        parents, is_hidden = wiring.parents[node], node != wiring.target
+        parents = wiring.parents[node]
         if any(n_states[each] != 2 for each in (node, *parents)):
+            continue
+        if len(chain[0]) << len(chain) - 1 != 1 << len(parents):  # a chain that repeats a parent
             continue
         parents_on = np.array([on[parent] for parent in parents])
         if len(chain) > 1:
-            effects = np.where(lowering(chain) == (parents_on == on[node]), -1.0, 1.0)
+            negated = lowering(chain) == (parents_on == on[node])
             states = _telling_rows(len(parents)) ^ lowering(chain)
         else:
             states = combinations([2] * len(parents))
         rows, chances = states == parents_on, through_chain(chain, states)[:, on[node]]
         if len(chain) == 1:
-            effects = np.array([chances[own].mean() - chances[~own].mean() for own in rows.T])
-        if is_hidden and np.sign(effects).sum() < 0:
-            on[node], chances, effects = 1 - on[node], 1 - chances, -effects
-        negated = effects < -_EXACT
-        if name := _name(rows, negated, chances, stretched=is_hidden):
+            negated = np.array([chances[a].mean() < chances[~a].mean() - _EXACT for a in rows.T])
+        stretched = node != wiring.target and not literal
+        name = _name(rows, negated, chances, _LITERAL if literal else _EXACT, stretched=stretched)
+        is_certain = np.isin(chances, (0, 1)).all()
+        if name and not (len(chain) > 1 and is_certain and Counting.of(chain) is None):
             flipped = () if "XOR" in name else np.array(parents)[negated].tolist()
             found[node] = NamedGate(name, tuple(flipped))
     return found
@@ -58,8 +61,9 @@ def _telling_rows(n_parents: int) -> Ints:
     return np.concatenate([few, 1 - few, by_count])
 
 
-def _name(rows: Floats, negated: Floats, chances: Floats, *, stretched: bool) -> str | None:
-    """`stretched`: a hidden table is known only up to a linear stretch of its probabilities."""
+def _name(
+    rows: Bools, negated: Bools, chances: Floats, slack: float, *, stretched: bool
+) -> str | None:
     active, n_parents = rows ^ negated, rows.shape[1]
     counts = active.sum(axis=1)
     truths = {f"{k}-of-{n_parents}": counts >= k for k in range(2, n_parents)}
@@ -70,7 +74,7 @@ def _name(rows: Floats, negated: Floats, chances: Floats, *, stretched: bool) ->
         truths |= {"XOR": rows.sum(axis=1) % 2 == 1, "NOT XOR": rows.sum(axis=1) % 2 == 0}
     name, truth = min(truths.items(), key=lambda each: np.abs(chances - each[1]).max())
     distance = np.abs(chances - truth).max()
-    if distance <= _EXACT:
+    if distance <= slack:
         return name
     if n_parents > 1 and _is_noisy_or(active, 1 - chances, stretched):
         return "noisy-OR"
@@ -79,7 +83,7 @@ def _name(rows: Floats, negated: Floats, chances: Floats, *, stretched: bool) ->
     return f"nearly {name}" if distance <= _NEARLY else None
 
 
-def _is_noisy_or(active: Floats, off: Floats, stretched: bool) -> bool:
+def _is_noisy_or(active: Bools, off: Floats, stretched: bool) -> bool:
     """Whether each active parent multiplies the chance of staying off by its own factor."""
     counts = active.sum(axis=1)
     none, alone = off[counts == 0][0], off[(active & (counts == 1)[:, None]).argmax(axis=0)]

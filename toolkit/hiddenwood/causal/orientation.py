@@ -70,6 +70,7 @@ class Doubt(Enum):
 
     IDLE = "it never changed the outcome"
     STRETCH = "its probabilities can be stretched, if its child's table makes up for it"
+    MERGED = "fewer states showed than were declared, so they cannot be matched to their names"
     SHARED = "it has a shared cause, so other tables may give the same outcomes"
 
 
@@ -84,11 +85,9 @@ def undetermined(tree: Tree, proved: Collection[int] = ()) -> dict[int, Doubt]:
         parents = wiring.parents[node]
         if any(each in has_shared or len(wiring.children[each]) > 1 for each in parents):
             has_shared.add(node)
-        if is_sure.issuperset(parents) and tree.tables[node].max(axis=0).min() >= 1 - _ROUNDING:
-            is_sure.add(node)
-        elif (
-            np.ptp(tree.tables[node], axis=0).max() <= 1e-14
-        ):  # a constant pins nothing, loosens nothing
+        table = tree.tables[node]
+        is_pinned = is_sure.issuperset(parents) and table.max(axis=0).min() >= 1 - _ROUNDING
+        if is_pinned or np.ptp(table, axis=0).max() <= 1e-14:  # a constant loosens nothing
             is_sure.add(node)
     matters, is_shown = {wiring.target}, {wiring.target}
     for node in reversed(wiring.hidden):

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.orientation import oriented
 from hiddenwood.causal.tree import Tree, as_distributions
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
-from hiddenwood_adapters.causal.tables import named_gates, named_tree, priors_from, with_priors
+from hiddenwood_adapters.causal.tables import (
+    doubts,
+    named_gates,
+    named_tree,
+    on_states,
+    priors_from,
+    with_priors,
+)
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.networks.nodes import to_pgmpy
@@ -48,8 +56,8 @@ class Learner:
         """The learned system as a pgmpy network, in the structure's wiring.
 
         An input's prior is the structure's, else its smoothed frequencies among the examples, else
-        uniform; `priors_from_` says which. Its hidden tables are one choice among many that
-        predict alike, so they need not be the system's own.
+        uniform; `priors_from_` says which. A hidden node is on when its parents push the target
+        that way. The tables in `undetermined_` are one choice among many that predict alike.
         """
         if self._network is None:
             self._network = to_pgmpy(named_tree(self.structure, self._fitted()[1]))
@@ -68,7 +76,7 @@ class Learner:
         """Draw the tree, its gates and its tables. With `path`, also save it as PNG, SVG or PDF."""
         from hiddenwood_adapters.causal.plots import draw_tree
 
-        return draw_tree(self.structure, self._fitted()[1], path=path)
+        return draw_tree(self.structure, self._fitted()[1], self.undetermined_, path=path)
 
     def _fitted(self) -> tuple[Tree, ...]:
         if self._trees is None:
@@ -77,17 +85,20 @@ class Learner:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._trees
 
-    def _keep(self, function: Tree, valid: Tree, examples: Ints) -> None:
+    def _keep(
+        self, function: Tree, valid: Tree, examples: Ints, proved: Collection[int] = ()
+    ) -> None:
         """Store the learned function and its form with valid tables, often the same tree."""
-        self._trees = tuple(
-            with_priors(self.structure, each, examples) for each in (function, valid)
-        )
-        self.priors_from_ = priors_from(self.structure, len(examples))
+        structure = self.structure
+        valid = oriented(valid, on_states(structure))
+        self._trees = tuple(with_priors(structure, each, examples) for each in (function, valid))
+        self.priors_from_ = priors_from(structure, len(examples))
+        self.undetermined_ = doubts(structure, valid, proved)
         self._network = None
 
     def _facts(self) -> dict[str, Any]:
         """What a notebook shows of the fit."""
-        return {"gates": self.gates_}
+        return {"gates": self.gates_, "undetermined": list(self.undetermined_)}
 
     def _repr_html_(self) -> str:
         facts = {"inputs": self.structure.inputs, "hidden": self.structure.hidden}

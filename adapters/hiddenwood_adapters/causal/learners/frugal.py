@@ -144,7 +144,7 @@ class FrugalExp(Experimenter):
         with self._experimenting(oracle, known, budget) as log:
             on = on_states(structure)
             result = Learning(wiring, log, settings, on, open_nodes, tolerance, rng).run()
-        self._keep(result.function, result.valid, settings)
+        self._keep(result.function, result.valid, settings, result.settled)
         self.network_error_, self.report_ = result.gap, self._report(result)
         self._warn(result, answers := log.everything()[1], tolerance)
         if not result.out_of_budget:

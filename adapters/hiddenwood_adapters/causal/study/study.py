@@ -14,6 +14,7 @@ import pandas as pd
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.logits import n_logits
 from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.orientation import oriented
 from hiddenwood.causal.trials import design, diagnosis
 from hiddenwood.causal.trials.posterior import Posterior, fit
 from hiddenwood.errors import InputError, check_count, check_share, unknown_name
@@ -25,7 +26,13 @@ from hiddenwood_adapters.causal.study.recording import Told, check_replaceable, 
 from hiddenwood_adapters.causal.study.status import Status, wiring_test
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.study.stored_fit import digest_of, stored_mode
-from hiddenwood_adapters.causal.tables import named_tree, priors_from, with_priors
+from hiddenwood_adapters.causal.tables import (
+    doubts,
+    named_tree,
+    on_states,
+    priors_from,
+    with_priors,
+)
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
@@ -209,8 +216,13 @@ class Study:
         return (low, high) if self.n_trials else (np.zeros_like(low), np.ones_like(high))
 
     def network(self) -> Network:
-        """The fit as a pgmpy network. Its hidden tables are one choice among many."""
+        """The fit as a pgmpy network. The tables in `undetermined` are one choice among many."""
         return to_pgmpy(named_tree(self.structure, self._posterior().tree))
+
+    @property
+    def undetermined(self) -> dict[str, str]:
+        """The hidden nodes whose tables no number of trials determines, each with the reason."""
+        return doubts(self.structure, self._posterior().tree)
 
     @property
     def priors_from(self) -> dict[str, str]:
@@ -250,8 +262,9 @@ class Study:
         from hiddenwood_adapters.causal.plots import draw_tree
 
         check_distinct(path, self._store.path)
-        tree = self._posterior().tree if self.n_trials else None
-        return draw_tree(self.structure, tree, path=path)
+        if not self.n_trials:
+            return draw_tree(self.structure, path=path)
+        return draw_tree(self.structure, self._posterior().tree, self.undetermined, path=path)
 
     def write_report(self, path: PathLike) -> None:
         """Write one HTML page: the tree, its tables with intervals, and the learning curve."""
@@ -350,6 +363,7 @@ class Study:
         digest, wiring = digest_of(told), self.structure.wiring
         if self._last is None or self._last[0] != digest:
             mode = stored_mode(self._store, wiring, told, self._rng(int(told.counts.sum())))
+            mode = oriented(mode, on_states(self.structure))
             mode = with_priors(self.structure, mode, self._examples)
             self._last = digest, Posterior.at(mode, told)
         return self._last[1]

@@ -90,6 +90,7 @@ class Learning:
             may_miss_states=guess.is_doubtful,
             unreached=guess.untested,
             proved_within=guess.proved_within,
+            settled=guess.settled,
         )
 
     def _search(self, wiring: Wiring, open_nodes: Collection[int], **options: Any) -> SearchResult:

@@ -36,6 +36,7 @@ class Result:
     suspects: Sequence[int] = ()
     excess: float = 0.0  # how far the suspects are from what their states can express
     proved_within: str | None = None
+    settled: Collection[int] = ()  # gates that have no rival within that family
     may_miss_states: bool = False  # whether settings far from those asked may hold surprises
 
 

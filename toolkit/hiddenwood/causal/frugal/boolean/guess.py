@@ -26,7 +26,7 @@ _AT_RANDOM = 32  # settings, at least
 _PAIRS = 12  # across the boundary, as a check on the wiring
 _PATIENCE = 8  # experiments for each edge, in all
 _THOROUGHNESS = 2.5  # experiments for each edge, up to which tests are added
-_VARIANTS, _RIVAL_STEPS = 6, 5_000_000
+_VARIANTS, _ALL_VARIANTS, _RIVAL_STEPS = 6, 60, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Guess:
     proved_within: str | None = None
     untested: dict[int, int] = field(default_factory=dict)  # by gate, the cases that never show
     irrelevant: list[int] = field(default_factory=list)
+    settled: Sequence[int] = ()  # the gates on which all that fit agree
     is_doubtful: bool = False  # whether something may hide behind a constant or unsettled gate
 
 
@@ -160,7 +161,20 @@ class Guesser:
                 untested=Counter(case.node for case in tester.untested(self._answers()[0])),
                 irrelevant=tester.irrelevant_inputs(),
                 is_doubtful=tester.has_a_constant_gate() or _rests_on_a_choice(tree, testers),
+                settled=self._settled(testers, family) if is_boolean else (),
             )
+
+    def _settled(self, testers: list[Tester], family: Family) -> list[int]:
+        variants = [tester.gates for tester in testers]
+        if len(variants) == _VARIANTS:
+            try:
+                variants = list(
+                    islice(family.variants(variants[0], *self._answers()), _ALL_VARIANTS)
+                )
+            except TooHard:
+                return []
+        by_gate = zip(self._wiring.gates, zip(*variants, strict=True), strict=True)
+        return [n for n, own in by_gate if len(set(own)) == 1 and len(own) < _ALL_VARIANTS]
 
     def _new(self, active: Bools) -> Bools:
         return np.asarray(active[self._seen.is_new(self._states(active))])

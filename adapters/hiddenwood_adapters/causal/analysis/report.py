@@ -1,0 +1,141 @@
+"""An analysis to look at: its picture and its page."""
+
+from __future__ import annotations
+
+import textwrap
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hiddenwood.causal.gates import NamedGate
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.causal.plots import draw_tree
+from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
+from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.files.page import Section, write_page
+from hiddenwood_adapters.formatting import cell_text
+
+if TYPE_CHECKING:
+    from hiddenwood_adapters.causal.analysis.analysis import Analysis
+
+_BARS, _DRAWN_SETS, _LISTED_SETS = 20, 10, 25
+_MOST_DRAWN_EDGES, _MOST_DRAWN_LEVELS, _DEEPEST_INDENT = 60, 6, 12
+
+
+def draw(analysis: Analysis, *, with_cut_sets: bool) -> Figure:
+    table, sets = analysis.importance(), pd.DataFrame()
+    with suppress(InputError):
+        sets = analysis.cut_sets(_DRAWN_SETS) if with_cut_sets else sets
+    leading = table.head(_BARS)
+    heights = [1 + 0.26 * len(leading), *([1 + 0.36 * len(sets)] if len(sets) else [])]
+    figure = new_figure(8, 0.5 + sum(heights))
+    figure.suptitle(_headline(analysis, 30))
+    panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    errors = leading.get("standard_error")
+    _bars(panels[0], map(short, leading.index), leading.total_effect, errors, PALETTE[2])
+    panels[0].set_title(_some(len(leading), len(table), "inputs"), fontsize=10, loc="left")
+    panels[0].set_xlabel("total effect" + ("" if errors is None else ", ± one standard error"))
+    if len(sets):
+        labels = (
+            textwrap.fill(_members(each), 36, max_lines=2, placeholder=" …") for each in sets.events
+        )
+        _bars(panels[1], labels, sets.probability, None, PALETTE[1])
+        title = _some(len(sets), analysis.n_cut_sets, "minimal cut sets")
+        panels[1].set_title(title, fontsize=10, loc="left")
+        panels[1].set_xlabel("probability")
+    return figure
+
+
+def _bars(axes: Any, labels: Any, values: pd.Series, errors: pd.Series | None, colour: str) -> None:
+    bars = axes.barh(range(len(values)), values.fillna(0), xerr=errors, color=colour, height=0.7)
+    axes.bar_label(bars, [f"{value:.2g}" for value in values], padding=3, fontsize=8)
+    axes.set_yticks(range(len(values)), list(labels), fontsize=8)
+    axes.set_ylim(len(values) - 0.4, -0.6)
+    axes.margins(x=0.12)
+    axes.set_xlim(left=0)
+    tidy(axes)
+    axes.grid(axis="y", visible=False)
+
+
+def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike) -> None:
+    structure, priors = analysis.structure, analysis.priors
+    lead = f"{_headline(analysis, 200)}, when its {len(priors):,} inputs follow their priors."
+    if all(len(set(prior.values())) == 1 for prior in priors.values()):
+        lead += " Every prior is uniform, which may only mean that none was given."
+    table = analysis.importance().dropna(axis=1, how="all").reset_index()
+    measures = (
+        "Total effect is the share of the probability's variance that an input has a part in."
+    )
+    if "birnbaum" in table:
+        measures += (
+            " With an input on and off, the probability P becomes P₁ and P₀. Birnbaum is P₁ − P₀, "
+            "and criticality is that times the input's chance of being on, over P. Achievement "
+            "worth is P₁ / P, and reduction worth P / P₀."
+        )
+    wiring = structure.wiring
+    is_small = (
+        sum(map(len, wiring.parents)) <= _MOST_DRAWN_EDGES
+        and len(wiring.levels) <= _MOST_DRAWN_LEVELS
+    )
+    table.columns = [name.replace("_", " ") for name in table.columns]
+    sections = [
+        Section("What matters", measures, draw(analysis, with_cut_sets=False)),
+        Section("Every input", table=table, folded=True, closed=len(table) > _BARS),
+        _cut_sets(analysis),
+        Section(
+            "The wiring",
+            "Each gate stands below the first one that it feeds.",
+            draw_tree(structure, gates=gates) if is_small else None,
+            _outline(analysis),
+        ),
+        Section("Priors", "The inputs are taken to be independent.", table=_priors(analysis)),
+    ]
+    write_page(path, f"Analysis of {analysis.target}", lead, sections)
+
+
+def _cut_sets(analysis: Analysis) -> Section:
+    try:
+        sets = analysis.cut_sets(_LISTED_SETS)
+    except InputError as error:
+        return Section("Minimal cut sets", str(error))
+    text = (
+        f"{_some(len(sets), analysis.n_cut_sets, 'sets')}. The inputs of one bring the state about "
+        "by being on together, and none can be spared."
+    )
+    return Section("Minimal cut sets", text, table=sets.assign(events=sets.events.map(_members)))
+
+
+def _outline(analysis: Analysis) -> pd.DataFrame:
+    words, parents = analysis.gates().to_dict(), analysis.structure.parents
+    rows, stack = [], [(analysis.target, 0)]
+    while stack:
+        node, depth = stack.pop()
+        if node in words:
+            indent = "│·" * min(depth, _DEEPEST_INDENT)
+            rows.append((f"{indent}{node}", words.pop(node), parents[node]))
+            stack += [(parent, depth + 1) for parent in parents[node][::-1]]
+    return pd.DataFrame(rows, columns=["node", "gate", "of"])
+
+
+def _priors(analysis: Analysis) -> pd.DataFrame:
+    on = analysis.on_states
+    rows = [
+        (name, f"{on[name]} (on): {cell_text(prior[on[name]])}" if name in on else prior)
+        for name, prior in analysis.priors.items()
+    ]
+    return pd.DataFrame(rows, columns=["input", "probability"])
+
+
+def _headline(analysis: Analysis, most: int) -> str:
+    event = f"{short(analysis.target, most)} = {short(analysis.state, most)}"
+    return f"P({event}) = {analysis.probability:.6g}"
+
+
+def _some(shown: int, total: int, what: str) -> str:
+    return f"The leading {shown} of {total:,} {what}" if shown < total else f"All {total} {what}"
+
+
+def _members(events: frozenset[str]) -> str:
+    return ", ".join(sorted(map(str, events))) or "(none needed)"

@@ -1,0 +1,100 @@
+"""Each gate of a network in words: its usual name if it has one, and else its rules."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.causal.analysis.rules import Rule, rules
+from hiddenwood.causal.gates import NamedGate
+from hiddenwood.causal.tree import Tree
+from hiddenwood.chains import Counting, as_one_table
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.networks.nodes import State
+
+_ALL_NEGATED = {"copy": "NOT", "AND": "NOR", "OR": "NAND"}
+_MOST_ROWS, _MOST_RULES, _MOST_DISTRIBUTIONS = 2**16, 200, 16
+
+
+def in_words(
+    structure: Structure, tree: Tree, named: Mapping[int, NamedGate], on: Sequence[int]
+) -> list[str]:
+    """For each hidden node, and then the target."""
+    names, own = structure.nodes, structure.wiring
+    found = []
+    for node, chain in zip(own.gates, tree.chains(), strict=True):
+        parents = structure.parents[names[node]]
+        states = [structure.states[each] for each in parents]
+        n_rows = len(chain[0]) * math.prod(
+            len(link) // before.shape[1] for before, link in pairwise(chain)
+        )
+        words = None
+        if node in named:
+            negated = [names[each] for each in named[node].negated]
+            words = _named(named[node].name, negated, len(parents))
+        elif n_rows == own.n_rows(node):
+            if {own.n_states[each] for each in (node, *own.parents[node])} == {2}:
+                parents_on = [on[each] for each in own.parents[node]]
+                words = _counted(chain, parents, parents_on, on[node])
+            if words is None and n_rows <= _MOST_ROWS:
+                words = _ruled(as_one_table(chain), structure.states[names[node]], parents, states)
+        found.append(words or f"a table of {own.n_rows(node):,} rows, with no short rules")
+    return found
+
+
+def _named(name: str, negated: Sequence[str], n_parents: int) -> str:
+    *manner, kind = name.split(" ")
+    if len(negated) == n_parents and kind in _ALL_NEGATED:
+        return " ".join([*manner, _ALL_NEGATED[kind]])
+    return name.replace("-of-", " of ") + "".join(f" (not {parent})" for parent in negated)
+
+
+def _counted(
+    chain: Sequence[Floats], parents: Sequence[str], parents_on: Sequence[int], on: int
+) -> str | None:
+    """A gate that holds for some counts of its parents, such as "exactly 1 or 2 of 4"."""
+    if len(parents) < 3 or (gate := Counting.of(chain)) is None or len(set(gate.truth)) == 1:
+        return None
+    truth, negated = np.array(gate.truth) == on, np.array(gate.negated) == parents_on
+    if 2 * negated.sum() > len(parents):
+        truth, negated = truth[::-1], ~negated
+    counts = _either(np.flatnonzero(truth).tolist())
+    marks = "".join(f" (not {name})" for name, own in zip(parents, negated, strict=True) if own)
+    return f"exactly {counts} of {len(parents)}{marks}"
+
+
+def _ruled(
+    table: Floats, own: Sequence[State], parents: Sequence[str], states: Sequence[Sequence[State]]
+) -> str | None:
+    """A few distinct rows are spelled out. For many, the rules give the likeliest state."""
+    rows, labels = np.unique(table, axis=0, return_inverse=True)
+    if len(rows) <= _MOST_DISTRIBUTIONS or (table.max(axis=1) == 1).all():
+        opening, outcomes = "", [_distribution(row, own) for row in rows]
+    else:
+        opening, outcomes, labels = "most likely ", list(map(str, own)), table.argmax(axis=1)
+    if (found := rules(labels.reshape([*map(len, states)]), _MOST_RULES)) is None:
+        return None
+
+    def condition(rule: Rule) -> str:
+        return " and ".join(
+            f"{parent} is {_either([named[each] for each in kept])}"
+            for parent, named, kept in zip(parents, states, rule.states, strict=True)
+            if len(kept) < len(named)
+        )
+
+    clauses = [f"{outcomes[rule.label]} if {condition(rule)}" for rule in found[0]]
+    last = f"{'else' if clauses else 'always'} {outcomes[found[1]]}"
+    return opening + "; ".join([*clauses, last])
+
+
+def _distribution(row: Floats, states: Sequence[State]) -> str:
+    if np.count_nonzero(row) == 1:
+        return str(states[row.argmax()])
+    return ", ".join(f"{state} ({p:.3g})" for state, p in zip(states, row, strict=True) if p)
+
+
+def _either(choices: Sequence[object]) -> str:
+    *others, last = map(str, choices)
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,117 @@
+"""Predicting a file that may be larger than memory, with a tree model or with a network."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.tables import system_of
+from hiddenwood_adapters.files.atomic import PathLike, check_distinct
+from hiddenwood_adapters.files.source import naming
+from hiddenwood_adapters.files.tables.reading import TableFile, as_file, read_chunks
+from hiddenwood_adapters.files.tables.writing import write_table
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
+
+_CELLS_A_CHUNK = 2**19
+
+
+@dataclass(frozen=True)
+class _Job:
+    columns: Sequence[str] | None  # those that are read; None for all
+    states: Mapping[str, Sequence[Any]]
+    added: Callable[[pd.DataFrame], dict[str, Any]]
+    keeps_inputs: bool = False
+
+
+def predict_file(
+    model: ExpectedModel | Network,
+    table: TableFile | PathLike,
+    output: PathLike,
+    *,
+    interval: float | None = None,
+    target: str | None = None,
+) -> int:
+    """Predict each row of a table's file, however large, a chunk at a time. Returns their number.
+
+    Parameters
+    ----------
+    model : ExpectedModel, a fitted ExpectedRegressor or ExpectedClassifier, or a pgmpy network
+    table : path or TableFile
+        For a network, settings of its inputs. An empty cell is averaged over, under its prior.
+    output : path
+        A table file, as for `write_table`. It gets the rows in order, with every column that a tree
+        model does not take, then ``prediction`` and, for a classifier, a ``P(class)`` for each.
+        For a network, it keeps all columns, and gets a ``P(target=state)`` for each state.
+    interval : float, optional
+        Adds the ``low`` and ``high`` bounds of `predict_interval` at this level.
+    target : str, optional
+        A network's node. By default, the one without children.
+    """
+    is_network = hasattr(model, "cpds") or hasattr(model, "network_")
+    if is_network and interval is not None:
+        raise InputError("interval is for tree models. A network gives each state's probability.")
+    if not is_network and target is not None:
+        raise InputError("target is for networks. A tree model has only one.")
+    job = _of_network(model, target) if is_network else _of_model(as_expected(model), interval)
+    if (file := as_file(table)) is None:
+        raise InputError(f"Expected a path or a TableFile; got a {type(table).__name__}.")
+    check_distinct(output, file.source)
+    n_rows = 0
+
+    def predicted() -> Iterator[pd.DataFrame]:
+        nonlocal n_rows
+        for chunk in read_chunks(file, job.states, _CELLS_A_CHUNK, columns=job.columns):
+            with naming(file.source):
+                added = job.added(chunk.values if chunk.values.shape[1] else chunk.cells)
+            left_out = set(() if job.keeps_inputs else job.columns or chunk.cells)
+            frame = chunk.kept([name for name in chunk.cells if name not in left_out])
+            for name, values in added.items():
+                while name in frame:
+                    name += "_"
+                frame[name] = values
+            n_rows += len(frame)
+            yield frame
+
+    write_table(predicted(), output)
+    return n_rows
+
+
+def _of_network(network: Network, target: str | None) -> _Job:
+    structure, tree = system_of(network, target)
+    codec = Codec.of(structure, getattr(network, "network_", network).nodes)
+
+    def added(rows: pd.DataFrame) -> dict[str, Any]:
+        chances = tree.predict(codec.encode(rows, gaps=True))
+        likeliest = codec.decode_column(structure.target, chances.argmax(axis=1))
+        return {"prediction": likeliest, **dict(zip(codec.answer_columns, chances.T, strict=True))}
+
+    return _Job(list(getattr(network, "network_", network).nodes), structure.states, added, True)
+
+
+def _of_model(model: ExpectedModel, level: float | None) -> _Job:
+    columns = model.predictor_.columns
+    names = list(map(str, columns.names))
+    states = {name: own for name, own in zip(names, columns.categories, strict=True) if own}
+    return _Job(names if columns.named else None, states, lambda rows: _outputs(model, rows, level))
+
+
+def _outputs(model: ExpectedModel, rows: pd.DataFrame, level: float | None) -> dict[str, Any]:
+    if hasattr(model, "classes_"):
+        outputs, names = model.predict_proba(rows), [f"P({each})" for each in model.classes_]
+        added = {"prediction": model.classes_[model.predictor_.origin.choose(outputs)]}
+    else:
+        outputs, added = np.column_stack([model.predict(rows)]), {}
+        names = [f"prediction {i}" for i in range(outputs.shape[1])]
+        names = ["prediction"] if len(names) == 1 else names
+    added |= dict(zip(names, outputs.T, strict=True))
+    if level is not None:
+        ends = zip(("low", "high"), model.predict_interval(rows, level=level), strict=True)
+        for end, bounds in ends:
+            by_name = zip(names, bounds.reshape(outputs.shape).T, strict=True)
+            added |= {f"{name} {end}": own for name, own in by_name}
+    return added

@@ -1,0 +1,55 @@
+"""`analyze` on fault trees: against their published figures, and beside pgmpy's inference."""
+
+from typing import Any
+
+import pandas as pd
+from pgmpy.inference import VariableElimination
+
+import hiddenwood as hw
+from hiddenwood_adapters.causal.tables import named_tree
+from hiddenwood_adapters.networks.nodes import to_pgmpy
+from hiddenwood_experiments.causal.fault_trees import fault_tree
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
+from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.timing import seconds
+
+_GENERATED, _INPUTS = "generated", 60
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    entries = plan.index("fault-trees")
+    tasks = [
+        Task(published, (name, entries[name])) if name in entries else Task(generated, (0,))
+        for name in plan.chosen([*entries, _GENERATED])
+    ]
+    return {"Fault trees": runner.run(tasks, plan.record())}
+
+
+def published(name: str, entry: dict[str, Any]) -> Measurements:
+    [row] = _measure(name, hw.read_network(entry["file"].content), entry["target"])
+    off = abs(row["probability"] / entry.get("probability", float("nan")) - 1)
+    return [row | {"off by": off, "published sets": entry.get("minimal_cut_sets")}]
+
+
+def generated(seed: int) -> Measurements:
+    system = fault_tree(_INPUTS, seeded(_GENERATED, seed))
+    return _measure(
+        _GENERATED, to_pgmpy(named_tree(system.structure, system.tree)), system.structure.target
+    )
+
+
+def _measure(name: str, network: Any, target: str) -> Measurements:
+    def whole() -> tuple[Any, pd.DataFrame, pd.DataFrame]:
+        analysis = hw.analyze(network, target)
+        analysis.best_setting(), analysis.gates()
+        return analysis, analysis.importance(), analysis.cut_sets()
+
+    def peer() -> object:
+        return VariableElimination(network).query(
+            [target], elimination_order="MinFill", show_progress=False
+        )
+
+    analysis, (own, other) = whole()[0], seconds(whole, peer, repeats=1)
+    row = {"system": name, "inputs": len(analysis.priors), "probability": analysis.probability}
+    return [row | {"cut sets": analysis.n_cut_sets, "seconds": own, "over pgmpy": own / other}]
