@@ -2,12 +2,12 @@
 
 import json
 import math
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pgmpy.inference import VariableElimination
 
@@ -82,6 +82,7 @@ def close(value, rel=1e-9):
 
 
 @settings(max_examples=60)
+@example(1_196_847_113, 10, 0.3)  # a probability within 1e-24 of 1
 @given(seeds, st.integers(1, 14), st.sampled_from([0, 0, 0.3]))
 def test_every_measure_of_a_boolean_network_equals_enumeration(seed, n_inputs, negations):
     rng = np.random.default_rng(seed)
@@ -288,7 +289,7 @@ def test_a_network_past_every_method_is_refused():
     layers = [[f"n{depth}_{place}" for place in range(60)] for depth in range(6)]
     parents = {
         node: [*dict.fromkeys([below[place], *map(str, rng.choice(below, 3))])]
-        for below, layer in zip(layers, layers[1:], strict=False)
+        for below, layer in pairwise(layers)
         for place, node in enumerate(layer)
     }
     for place, node in enumerate(layers[-1][1:]):

@@ -100,7 +100,7 @@ def undetermined(tree: Tree, proved: Collection[int] = ()) -> dict[int, Doubt]:
             rules_out = ~allows @ allows.T | np.eye(len(rows), dtype=bool)
             if child in is_shown and rules_out.all():
                 is_shown.add(node)
-    found, loose = {}, set()
+    found, loose = {}, set[int]()
     for node in wiring.hidden:
         if node not in is_sure or node in matters - is_shown or loose & {*wiring.parents[node]}:
             loose.add(node)

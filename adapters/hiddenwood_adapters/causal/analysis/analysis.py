@@ -158,7 +158,7 @@ class Analysis:
             }
         table = pd.DataFrame(columns, index=_index(self.structure.inputs, "input"))
         ranks = [float(f"{effect:.9g}") for effect in found.total_effects]  # rounding breaks no tie
-        return table.iloc[np.lexsort((self._by_name, np.negative(ranks)))]
+        return table.iloc[np.lexsort([self._by_name, np.negative(ranks).tolist()])]
 
     @property
     def n_cut_sets(self) -> int:

@@ -101,7 +101,8 @@ def compare(
             f"The causes of {target!r} are too densely connected to compare."
         ) from None
     worst = {name: states[name][place] for name, place in zip(inputs, found.worst, strict=True)}
-    return Comparison(*found.means, found.largest, worst, found.is_exact, *found.standard_errors)
+    mean, uniform = found.means
+    return Comparison(mean, uniform, found.largest, worst, found.is_exact, *found.standard_errors)
 
 
 def _on_inputs(
@@ -132,6 +133,7 @@ def _places(name: str, own: Sequence[State], wanted: Sequence[State]) -> Ints:
     places = Labels(own, any_case=True).codes(list(wanted))
     if sorted(places) != list(range(len(own))):
         raise InputError(
-            f"{name!r} has the states {listing(own)} in one network, and {listing(wanted)} in the other."
+            f"{name!r} has the states {listing(own)} in one network, "
+            f"and {listing(wanted)} in the other."
         )
     return places

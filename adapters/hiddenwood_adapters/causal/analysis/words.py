@@ -91,7 +91,7 @@ def _ruled(
 
 def _distribution(row: Floats, states: Sequence[State]) -> str:
     if np.count_nonzero(row) == 1:
-        return str(states[row.argmax()])
+        return str(states[int(row.argmax())])
     return ", ".join(f"{state} ({p:.3g})" for state, p in zip(states, row, strict=True) if p)
 
 

@@ -6,8 +6,6 @@ import pandas as pd
 from pgmpy.inference import VariableElimination
 
 import hiddenwood as hw
-from hiddenwood_adapters.causal.tables import named_tree
-from hiddenwood_adapters.networks.nodes import to_pgmpy
 from hiddenwood_experiments.causal.fault_trees import fault_tree
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
@@ -23,7 +21,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         Task(published, (name, entries[name])) if name in entries else Task(generated, (0,))
         for name in plan.chosen([*entries, _GENERATED])
     ]
-    return {"Fault trees": runner.run(tasks, plan.record())}
+    return {"Fault trees": runner.run("bench analysis", tasks, plan.record())}
 
 
 def published(name: str, entry: dict[str, Any]) -> Measurements:
@@ -34,9 +32,7 @@ def published(name: str, entry: dict[str, Any]) -> Measurements:
 
 def generated(seed: int) -> Measurements:
     system = fault_tree(_INPUTS, seeded(_GENERATED, seed))
-    return _measure(
-        _GENERATED, to_pgmpy(named_tree(system.structure, system.tree)), system.structure.target
-    )
+    return _measure(_GENERATED, system.network, system.structure.target)
 
 
 def _measure(name: str, network: Any, target: str) -> Measurements:

@@ -78,7 +78,8 @@ def differ(first: Tree, second: Tree) -> Formula:
 def flattened(root: Any) -> tuple[list[Any], Ints, Ints, Ints]:
     """The nodes, children first; and each one's variable and children. A leaf has variable -1."""
     places: dict[Any, int] = {}
-    rows, stack = [], [(root, root.cofactors())]
+    rows: list[tuple[Any, ...]] = []
+    stack = [(root, root.cofactors())]
     while stack:
         node, children = stack[-1]
         if children and (new := [each for each in children if each not in places]):

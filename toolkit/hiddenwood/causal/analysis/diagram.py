@@ -5,7 +5,7 @@ Only positive terms are added, so a probability of 1e-100 keeps all its digits.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,7 +50,8 @@ class Diagram:
         possible = self.leaves[weights > 0]
         if np.ptp(possible) <= _ROUNDING * possible.max():
             return 0.0
-        return float(weights @ np.square(self.leaves - weights @ self.leaves))
+        offsets = self.leaves - self.leaves[weights.argmax()]  # a mean near 1 has lost its digits
+        return float(weights @ np.square(offsets - weights @ offsets))
 
     def given(self, priors: Sequence[Floats]) -> list[Floats]:
         """For each input, the mean with that input set to each of its states."""
@@ -105,7 +106,7 @@ class Diagram:
 
     def _reach(self, priors: Sequence[Floats]) -> list[Floats]:
         """For each level and then the leaves, the chance of coming to each node."""
-        found = [np.ones(1)]
+        found: list[Any] = [np.ones(1)]
         for node, children in zip(self.order, self.children, strict=True):
             found.append(np.bincount(children.ravel(), np.outer(found[-1], priors[node]).ravel()))
         return found
