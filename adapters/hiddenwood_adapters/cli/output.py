@@ -28,12 +28,14 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
         if not hasattr(value, "itertuples"):
             pairs.add_row(Text(name.replace("_", " ")), Text(cell_text(value)))
             continue
-        table = Table(box=box.SIMPLE_HEAD)
+        table = Table(box=box.SIMPLE_HEAD, padding=0)
         for column, dtype in value.dtypes.items():
+            words = " ".join(map(cell_text, value[column])).split()
             table.add_column(
                 Text(cell_text(column)),
                 justify="right" if dtype.kind in "iuf" else "left",
                 overflow="fold",
+                no_wrap=len(words) == len(value) and max(map(len, words), default=0) <= 20,
             )
         for row in value.itertuples(index=False):
             table.add_row(*(Text(cell_text(cell)) for cell in row))

@@ -10,6 +10,7 @@ from hiddenwood.causal.em import expected_counts, fit_em, random_tables
 from hiddenwood.causal.gates import recognise
 from hiddenwood.causal.normalize import normalize
 from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.orientation import oriented
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring, combinations
 from hiddenwood_experiments.causal.families import multi_state_tree
@@ -78,5 +79,8 @@ def test_a_hidden_gate_is_named_whatever_its_labels(chance, name, relabelled):
     on = chance(combinations([2, 2, 2])) * 1.0
     table = np.column_stack([on, 1 - on] if relabelled else [1 - on, on])
     wiring = Wiring(((), (), (), (0, 1, 2), (3,)), (2,) * 5)
-    found = recognise(wiring, normalize(Tree.of(wiring, [table, np.eye(2)])).chains(), [1] * 5)
+    tree = oriented(
+        normalize(Tree.of(wiring, [table, np.eye(2)[:: -1 if relabelled else 1]])), [1] * 5
+    )
+    found = recognise(wiring, tree.chains(), [1] * 5)
     assert (found[3].name if 3 in found else None) == name

@@ -113,7 +113,7 @@ def _outline(analysis: Analysis) -> pd.DataFrame:
     while stack:
         node, depth = stack.pop()
         if node in words:
-            indent = "│·" * min(depth, _DEEPEST_INDENT)
+            indent = "│\N{NO-BREAK SPACE}\N{NO-BREAK SPACE}" * min(depth, _DEEPEST_INDENT)
             rows.append((f"{indent}{node}", words.pop(node), parents[node]))
             stack += [(parent, depth + 1) for parent in parents[node][::-1]]
     return pd.DataFrame(rows, columns=["node", "gate", "of"])

@@ -1,9 +1,9 @@
-"""`analyze` on fault trees: against their published figures, and beside pgmpy's inference."""
+"""`analyze` on fault trees: against their published figures, and beside pgmpy's sampling."""
 
 from typing import Any
 
 import pandas as pd
-from pgmpy.inference import VariableElimination
+from pgmpy.sampling import BayesianModelSampling
 
 import hiddenwood as hw
 from hiddenwood_experiments.causal.fault_trees import fault_tree
@@ -12,7 +12,7 @@ from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 from hiddenwood_experiments.summary import Summary
 from hiddenwood_experiments.timing import seconds
 
-_GENERATED, _INPUTS = "generated", 60
+_GENERATED, _INPUTS, _DRAWS = "generated", 60, 1000
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
@@ -42,10 +42,10 @@ def _measure(name: str, network: Any, target: str) -> Measurements:
         return analysis, analysis.importance(), analysis.cut_sets()
 
     def peer() -> object:
-        return VariableElimination(network).query(
-            [target], elimination_order="MinFill", show_progress=False
-        )
+        # Its exact inference runs out of memory on some of the published trees.
+        sampler = BayesianModelSampling(network)
+        return sampler.forward_sample(_DRAWS, seed=0, show_progress=False, n_jobs=1)
 
     analysis, (own, other) = whole()[0], seconds(whole, peer, repeats=1)
     row = {"system": name, "inputs": len(analysis.priors), "probability": analysis.probability}
-    return [row | {"cut sets": analysis.n_cut_sets, "seconds": own, "over pgmpy": own / other}]
+    return [row | {"cut sets": analysis.n_cut_sets, "seconds": own, "over sampling": own / other}]
