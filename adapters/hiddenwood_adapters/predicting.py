@@ -103,7 +103,8 @@ def _of_model(model: ExpectedModel, level: float | None) -> _Job:
 def _outputs(model: ExpectedModel, rows: pd.DataFrame, level: float | None) -> dict[str, Any]:
     if hasattr(model, "classes_"):
         outputs, names = model.predict_proba(rows), [f"P({each})" for each in model.classes_]
-        added = {"prediction": model.classes_[model.predictor_.origin.choose(outputs)]}
+        chosen = model.classes_[model.predictor_.choose(outputs)]
+        added = {"prediction": chosen if model.exact_ else model.predict(rows)}
     else:
         outputs, added = np.column_stack([model.predict(rows)]), {}
         names = [f"prediction {i}" for i in range(outputs.shape[1])]

@@ -78,6 +78,11 @@ class Variables:
             found[:, chosen] = np.where(nearest == own[:, chosen], codes, GAP)
         return found
 
+    def by_column(self) -> tuple[Ints, list[Floats]]:
+        """`column_values`, in the order of the columns."""
+        ordered = [each for _, each in sorted(self.column_values().items())]
+        return np.array([variable for variable, _ in ordered]), [held for _, held in ordered]
+
     def column_values(self) -> dict[int, tuple[int, Floats]]:
         """For each column, its variable, and what it holds at each of the variable's values."""
         found = {}

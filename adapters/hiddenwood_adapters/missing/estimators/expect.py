@@ -1,4 +1,4 @@
-"""`expect`: from a fitted tree model and its training table to a model that handles gaps."""
+"""`expect`: from a fitted model and its training table to a model that handles gaps."""
 
 import copy
 from collections.abc import Collection, Hashable
@@ -8,15 +8,12 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Model, TableOrFile
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
-from hiddenwood_adapters.missing.estimators.import_check import check_import
-from hiddenwood_adapters.missing.estimators.importing import (
-    bind_to_table,
-    make_predictor,
-    own_auxiliary,
-)
+from hiddenwood_adapters.missing.estimators.averaging import averaging_predictor
+from hiddenwood_adapters.missing.estimators.importing import tree_predictor
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
-from hiddenwood_adapters.missing.estimators.predictor import PRECISIONS, count_threads
-from hiddenwood_adapters.missing.forests.importers import import_any
+from hiddenwood_adapters.missing.estimators.predictor import Predictor, count_threads
+from hiddenwood_adapters.missing.estimators.tree_predictor import PRECISIONS
+from hiddenwood_adapters.missing.forests.importers import unwrap
 from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
@@ -32,22 +29,23 @@ def expect(
     random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> ExpectedModel:
-    """Make a fitted tree model answer rows with gaps by its expected prediction.
+    """Make a fitted model answer rows with gaps by its expected prediction.
 
     A whole row gets the model's own prediction. A row with gaps gets the model's mean over the
-    values that the gaps may have, given the rest of the row.
+    values that the gaps may have, given the rest of the row. Trees that can be imported are summed
+    exactly. Any other model is averaged over fixed completions; `exact_` tells which it is.
 
     Parameters
     ----------
     model : fitted model, or path
-        A tree model of scikit-learn, XGBoost, LightGBM or CatBoost; a pipeline that encodes or
-        scales columns before one; or a file that one of those boosters saved. It is not changed.
+        Anything with `predict`, or a file that XGBoost, LightGBM or CatBoost saved. It is not
+        changed. One that is averaged is kept and called, so do not train it again.
     X : table, path or TableFile
         The training rows, or a sample of them, as the model takes them. They may have gaps.
     density : Mixture, Circuit or NetworkDensity, optional
         The default is `Mixture()`. A clone is fitted to X, unless it is fitted already.
     keep_default : list of columns
-        Columns whose gaps carry information, and take the model's own default branch.
+        Columns whose gaps carry information, and which the model handles in its own way.
     precision : {"single", "double"}
         Of the probabilities in the fast kernel. Single is off by about 1e-6 of the leaves' size.
     random_state : int or numpy Generator
@@ -66,7 +64,7 @@ def expect(
     if precision not in PRECISIONS:
         raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
     count_threads(n_jobs)
-    unwrapped, density = import_any(model), checked_density(density)
+    unwrapped, density = unwrap(model), checked_density(density)
     own_seed = getattr(density, "random_state", None)
     rng = generator(random_state if own_seed is None else copy.deepcopy(own_seed))
     if is_partitioned(X):
@@ -77,12 +75,15 @@ def expect(
     with training_table(unwrapped, X) as table:
         frame = model_table(unwrapped, Frame(table))
         unwrapped = read_with(unwrapped, frame)
-        bound = bind_to_table(unwrapped, frame, density, keep_default, rng)
-        density._leave_out(set(Frame(table).names or ()) - set(bound.columns.names))
-        if (fitted := getattr(density, "fitted_", None)) is None:
-            auxiliary = own_auxiliary(unwrapped, bound)
-            joint = density._train(bound.columns, bound.values, rng, bound.categorical, auxiliary)
-            fitted = joint.without_auxiliary()
-    predictor = make_predictor(unwrapped, bound, fitted, PRECISIONS[precision])
-    check_import(unwrapped, bound, predictor, rng)
+        predictor: Predictor
+        try:
+            dtype = PRECISIONS[precision]
+            predictor = tree_predictor(unwrapped, frame, density, keep_default, dtype, rng)
+            reason = None
+        except InputError as error:  # a fault of the table or the options will be met again
+            reason = error.reason
+        if reason is not None:
+            predictor = averaging_predictor(unwrapped, frame, density, keep_default, reason, rng)
+        density._leave_out(set(Frame(table).names or ()) - set(predictor.columns.names))
+    fitted = getattr(density, "fitted_", None) or predictor.density
     return ExpectedModel(predictor, n_jobs, unwrapped.model, density._fitted_copy(fitted))

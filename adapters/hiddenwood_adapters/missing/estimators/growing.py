@@ -16,6 +16,7 @@ from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimat
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled, learning_rate
+from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -78,16 +79,17 @@ class Grower:
             return ways[0], NO_REFIT
         scored = []
         for way, model in self._models(kept, ways).items():
-            predictor = model.predictor_
-            expectation, rate = predictor.expectation, learning_rate(predictor)
-            rows, targets = labelled(predictor, kept.frame.native, kept.y, kept.weights)
+            predictor, recipe = model.predictor_, NO_REFIT
             held_rows, held_targets = labelled(predictor, held.frame.native, held.y, held.weights)
-            training = Design.of(expectation, rows), targets
-            validation = Design.of(expectation, held_rows), held_targets
-            recipe, values = NO_REFIT, expectation.forest.values
-            if predictor.origin.aim is None:
+            expectation = predictor.expectation
+            if isinstance(predictor, TreePredictor) and predictor.origin.aim is None:
+                trees, rate = predictor.expectation, learning_rate(predictor)
+                rows, targets = labelled(predictor, kept.frame.native, kept.y, kept.weights)
+                training = Design.of(trees, rows), targets
+                validation = Design.of(trees, held_rows), held_targets
                 recipe, values = choose(training, validation, rate, l2, self.rng)
-            losses = held_targets.losses(expectation.with_values(values).predict(held_rows))
+                expectation = trees.with_values(values)
+            losses = held_targets.losses(expectation.predict(held_rows))
             scored.append((held_targets.weights @ losses, way, recipe))
         return min(scored, key=lambda each: each[0])[1:]
 

@@ -12,11 +12,12 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_share
 from hiddenwood.missing.expected import spread
-from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood_adapters.aliases import Model, Table, Values
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.missing.densities.kinds import estimator_around, kind_of
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.estimators.prefitted import Prefitted, for_classifiers
+from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -25,14 +26,18 @@ class _Packed(bytes):
     """A source model, as pickled along with ours."""
 
 
-class ExpectedModel:
-    """A tree model that answers rows with gaps by its expected prediction. `expect` makes one.
+class ExpectedModel(Prefitted):
+    """A model that answers rows with gaps by its expected prediction. `expect` makes one.
 
     Every method takes numpy, pandas or polars tables, in which a gap is NaN, None or null.
     Columns are matched by name. Predicting from several threads at once is safe.
+    To scikit-learn it is a frozen estimator: always fitted, and left as it is by `fit` and `clone`.
 
     Attributes
     ----------
+    exact_ : bool
+        Whether the model's trees were imported. If not, it is averaged over completions, and its
+        `repr` says why.
     classes_ : ndarray
         For a classifier.
     feature_names_in_ : ndarray
@@ -63,11 +68,14 @@ class ExpectedModel:
         self.predictor_, self._source, self._density = predictor, source, density
         self.n_jobs = n_jobs
         self.n_features_in_ = len(predictor.columns.inputs)
-        self.method_, self.l2_ = predictor.refitted
+        self.exact_ = isinstance(predictor, TreePredictor)
+        self.method_, self.l2_ = "none", 0.0
+        if isinstance(predictor, TreePredictor):
+            self.method_, self.l2_ = predictor.refitted
         if predictor.columns.named:
             self.feature_names_in_ = np.fromiter(predictor.columns.inputs, dtype=object)
-        if predictor.origin.classes is not None:
-            self.classes_ = predictor.origin.classes
+        if predictor.classes is not None:
+            self.classes_ = predictor.classes
 
     @property
     def density_(self) -> Any:
@@ -80,34 +88,27 @@ class ExpectedModel:
         """The expected prediction; for a classifier, the class of highest expected probability."""
         if is_partitioned(X):
             return self._on_partitions("predict", X)
-        predictions = self._map(X, Expectation.predict)
         if not self._is_classifier:
-            return _squeezed(predictions)
-        return self.classes_[self.predictor_.origin.choose(predictions)]
+            return _squeezed(self._map(X, self.predictor_.outputs))
+        return self.classes_[self._map(X, self.predictor_.choices)]
 
+    @for_classifiers
     def predict_proba(self, X: Table) -> Floats:
         """The expected probability of each class: (rows, classes).
 
         Exact for forests. For boosted trees it is a mean over fixed completions, the same on
-        every call, and within 0.01 on average.
+        every call, and within 0.01 on average. For a classifier without probabilities, it is the
+        share of the completions that get each class.
         """
-        if not self._is_classifier:
-            raise InputError("predict_proba is for classifiers, and this model is a regressor.")
         if is_partitioned(X):
             return self._on_partitions("predict_proba", X)
-        chances = np.clip(self._map(X, Expectation.predict), 0, 1)
-        totals = chances.sum(axis=1, keepdims=True)  # single precision leaves them a little off 1
-        return np.where(np.abs(totals - 1) > 1e-12, chances / totals, chances)
+        return self._map(X, self.predictor_.outputs)
 
     def decision_function(self, X: Table) -> Floats:
-        """The exact expected margin, before the link. For a forest, which has none, its share."""
+        """The expected margin, before the link. For a model that shows none, its share."""
         if is_partitioned(X):
             return self._on_partitions("decision_function", X)
-        margins = self._map(X, Expectation.margins) * self.predictor_.origin.score_scale
-        has_no_margin = self._is_classifier and self.predictor_.expectation.link == "identity"
-        if has_no_margin and margins.shape[1] == 2:
-            return np.asarray(margins[:, 1] - margins[:, 0])
-        return _squeezed(margins)
+        return _squeezed(self._map(X, self.predictor_.scores))
 
     def predict_std(self, X: Table) -> Floats:
         """The spread of the model's output over each row's gaps; 0 for a whole row.
@@ -115,12 +116,12 @@ class ExpectedModel:
         It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
         model's own error.
         """
-        return self._shaped(self._map(X, spread.standard_deviation))
+        return self._shaped(self._spread(X, spread.standard_deviation))
 
     def predict_interval(self, X: Table, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds that hold the model's prediction for the whole row with chance `level`."""
         level = check_share("level", level)
-        bounds = self._map(X, partial(spread.interval, level=level))
+        bounds = self._spread(X, partial(spread.interval, level=level))
         return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
 
     def rank_missing(self, X: Table) -> Any:
@@ -131,7 +132,7 @@ class ExpectedModel:
         """
         import pandas as pd
 
-        removed = self._map(X, spread.value_of_fetching)
+        removed = self._spread(X, spread.value_of_fetching)
         if self._is_classifier and len(self.classes_) == 2:
             removed /= 2  # the two probabilities are one number
         columns = self.predictor_.columns
@@ -180,7 +181,7 @@ class ExpectedModel:
         from hiddenwood_adapters.missing.estimators.refitting import refit
 
         rng = generator(random_state)
-        refitted = refit(self.predictor_, X, y, method, l2, validation, sample_weight, rng)
+        refitted = refit(self._trees("refit"), X, y, method, l2, validation, sample_weight, rng)
         return ExpectedModel(refitted, self.n_jobs, self._source, self._density)
 
     def to_native(self, source: Model = None) -> Model:
@@ -190,26 +191,13 @@ class ExpectedModel:
         """
         from hiddenwood_adapters.missing.forests.importers import with_leaves
 
+        predictor = self._trees("to_native")
         source = self._source if source is None else source
         if isinstance(source, _Packed):
             source = pickle.loads(source)
         if source is None:
             raise InputError("This model does not hold its source: call to_native(source).")
-        predictor = self.predictor_
         return with_leaves(source, predictor.expectation.forest, predictor.origin.fingerprint)
-
-    def __sklearn_tags__(self) -> Any:
-        """So that scikit-learn's scorers take this model."""
-        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
-
-        return Tags(
-            "classifier" if self._is_classifier else "regressor",
-            TargetTags(required=True),
-            classifier_tags=ClassifierTags() if self._is_classifier else None,
-            regressor_tags=None if self._is_classifier else RegressorTags(),
-            requires_fit=False,
-            input_tags=InputTags(allow_nan=True),
-        )
 
     def __getstate__(self) -> dict[str, Any]:
         """The source stays packed until `to_native`: unpickling a booster after a fork can hang."""
@@ -222,30 +210,47 @@ class ExpectedModel:
         return vars(self) | {"_source": source}
 
     def __repr__(self) -> str:
-        kind = "classifier" if self._is_classifier else "regressor"
-        n_trees = self.predictor_.expectation.forest.n_trees
-        return f"<ExpectedModel: {kind}, {n_trees} tree(s), {self.n_features_in_} column(s)>"
+        kind, predictor = "classifier" if self._is_classifier else "regressor", self.predictor_
+        columns = f"{self.n_features_in_} column(s)"
+        if isinstance(predictor, TreePredictor):
+            n_trees = predictor.expectation.forest.n_trees
+            return f"<ExpectedModel: {kind}, {n_trees} tree(s) imported exactly, {columns}>"
+        return f"<ExpectedModel: {kind}, {columns}, {self._averaging}>"
 
     def _repr_html_(self) -> str:
         predictor = self.predictor_
         facts = {
             "predicts": self.classes_.tolist() if self._is_classifier else "a number",
-            "trees": predictor.expectation.forest.n_trees,
             "columns": list(predictor.columns.names),
             "density": kind_of(predictor.density),
-            "leaves": "the model's own" if self.method_ == "none" else f"refitted: {self.method_}",
         }
+        if not isinstance(predictor, TreePredictor):
+            return notebook_card("ExpectedModel", facts | {"model": self._averaging})
+        facts["trees"] = f"{predictor.expectation.forest.n_trees}, imported exactly"
+        facts["leaves"] = (
+            "the model's own" if self.method_ == "none" else f"refitted: {self.method_}"
+        )
         return notebook_card("ExpectedModel", facts)
 
     @property
-    def _is_classifier(self) -> bool:
-        return self.predictor_.origin.classes is not None
+    def _averaging(self) -> str:
+        return f"averaged over completions: {getattr(self.predictor_, 'reason', '')}".rstrip(".")
 
-    def _map(self, X: Table, function: Callable[[Expectation, Rows], Floats]) -> Floats:
-        return self.predictor_.map(partial(function, self.predictor_.expectation), X, self.n_jobs)
+    def _trees(self, method: str) -> TreePredictor:
+        if not isinstance(self.predictor_, TreePredictor):
+            raise InputError(
+                f"{method} needs the leaves of trees. This model is {self._averaging}."
+            )
+        return self.predictor_
+
+    def _map(self, X: Table, function: Callable[[Any], Floats]) -> Floats:
+        return self.predictor_.map(function, X, self.n_jobs)
+
+    def _spread(self, X: Table, function: Callable[[Any, Any], Floats]) -> Floats:
+        return self._map(X, partial(function, self.predictor_.expectation))
 
     def _on_partitions(self, method: str, X: Any) -> Floats:
-        """A lazy Dask array. Workers get the model without its source, and so need no booster."""
+        """A lazy Dask array. Workers get imported trees alone, and so need no booster."""
         import dask.array
 
         light = ExpectedModel(self.predictor_, self.n_jobs)

@@ -1,95 +1,110 @@
 """All that an expected model predicts with, and its way from a user's table to results."""
 
 import os
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.errors import check_count
-from hiddenwood.missing.density.lookup import intervals
-from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood.errors import InputError, check_count
+from hiddenwood.missing.expected.averaged import Unanswered
+from hiddenwood.missing.expected.protocol import Completing
+from hiddenwood_adapters.labels import refusal_at
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
+from hiddenwood_adapters.missing.frames.frame import Frame
 
-PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
 _CELLS_A_BATCH, _MOST_ROWS, _FEWEST_ROWS_A_THREAD = 2**20, 16384, 256
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Origin:
-    """What is kept about the source model, besides its trees. `Imported` explains the fields."""
+class Predictor(ABC):
+    """What a saved model holds: a `TreePredictor`, or an `AveragingPredictor`."""
 
+    density: TableDensity
     classes: Any  # an array, or None for a regressor
-    learning_rate: float | None
-    score_scale: float
-    fingerprint: str
-    threshold: float | None
-    aim: str | None
+    threshold: float | None  # the chance above which it predicts the second of two classes
+    expectation: Completing[Any]
+
+    @abstractmethod
+    def rows(self, values: Floats) -> Any:
+        """Rows of the columns' matrix, whose one-hot blocks this settles in place."""
+
+    @abstractmethod
+    def scores(self, rows: Any) -> Floats:
+        """The expected `decision_function`: (rows, scores)."""
+
+    def outputs(self, rows: Any) -> Floats:
+        """The expected values, or chances of the classes: (rows, outputs)."""
+        return self.expectation.predict(rows)
+
+    def choices(self, rows: Any) -> Ints:
+        """The place of each row's class."""
+        return self.choose(self.outputs(rows))
 
     def choose(self, chances: Floats) -> Ints:
-        """The place of the class that the model predicts, for each row of chances."""
         if self.threshold is None:
             return np.asarray(chances.argmax(axis=1))
         return (chances[:, 1] > self.threshold).astype(np.intp)
 
-
-@dataclass(frozen=True)
-class Predictor:
-    """What a saved model holds: plain arrays, and nothing of the source library."""
-
-    expectation: Expectation
-    density: TableDensity
-    origin: Origin
-    refitted: tuple[str, float] = ("none", 0.0)  # the method that made the leaves, and its l2
+    def shares_as_scores(self, outputs: Floats) -> Floats:
+        """For a model without margins: its outputs, or the lead of the second of two classes."""
+        is_binary = self.classes is not None and len(self.classes) == 2
+        return np.diff(outputs, axis=1) if is_binary else outputs
 
     @property
     def columns(self) -> Columns:
         return self.density.columns
 
-    def with_leaves(self, values: Floats, method: str, l2: float) -> "Predictor":
-        if method == "none":
-            return self
-        return replace(
-            self, expectation=self.expectation.with_values(values), refitted=(method, l2)
-        )
-
-    def with_classes(self, classes: Any) -> "Predictor":
-        return replace(self, origin=replace(self.origin, classes=classes))
-
-    def rows(self, values: Floats) -> Rows:
-        """Rows of the columns' matrix, whose one-hot blocks this settles in place."""
-        variables = self.density.variables
-        if np.isnan(values).any():
-            bins = variables.settle(values)
-        else:  # nothing will be drawn, so any bins do
-            bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
-        return Rows(intervals(values, self.expectation.forest.edges), bins)
-
-    def map(self, function: Callable[[Rows], Floats], X: Any, n_jobs: int | None) -> Floats:
+    def map(self, function: Callable[[Any], Floats], X: Any, n_jobs: int | None) -> Floats:
         """Apply `function` batch by batch, so that working memory does not grow with the rows."""
         frame, columns = self.columns.frame(X), self.columns
         places = columns.match(frame)
         unseen: Unseen = {}
 
         def work(part: slice) -> Floats:
-            return function(self.rows(columns.encode(frame.rows(part), places, unseen)))
+            with placing(frame, range(part.start, part.stop)):
+                return function(self.rows(columns.encode(frame.rows(part), places, unseen)))
 
         n_threads = min(count_threads(n_jobs), frame.n_rows // _FEWEST_ROWS_A_THREAD)
         largest = min(_MOST_ROWS, _CELLS_A_BATCH // len(columns) + 1)
         n_parts = max(1, n_threads) * -(-frame.n_rows // (largest * max(1, n_threads)))
         parts = batches(frame.n_rows, -(-frame.n_rows // max(1, n_parts)))
-        if n_threads > 1:
-            # A pool for each call: one that outlived the call would be dead after a fork.
-            with ThreadPoolExecutor(n_threads) as pool:
-                results = list(pool.map(work, parts))
-        else:
-            results = list(map(work, parts))
+        results = list(in_threads(work, parts, n_threads))
         warn_of_unseen(unseen)
         return results[0] if len(results) == 1 else np.concatenate(results)
+
+
+@contextmanager
+def placing(frame: Frame, rows: Sequence[int] | Ints) -> Iterator[None]:
+    """A block that works on some rows of a table, and names the one that a model fails on."""
+    try:
+        yield
+    except Unanswered as error:
+        raise refusal_at(frame.native, int(rows[error.place]), str(error)) from error.__cause__
+    except InputError as error:
+        if error.row and getattr(getattr(frame.native, "index", None), "name", None) != "row":
+            error.row = int(rows[error.row - 1]) + 1  # it was counted within those rows
+        raise
+
+
+def in_threads(
+    work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
+) -> Iterator[Result]:
+    if n_threads <= 1:
+        yield from map(work, tasks)
+        return
+    # A pool for each call: one that outlived the call would be dead after a fork.
+    with ThreadPoolExecutor(n_threads) as pool:
+        yield from pool.map(work, tasks)
 
 
 def count_threads(n_jobs: int | None) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.missing.expected import spread
-from hiddenwood.missing.expected.expectation import Rows
+from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.links import RISING
 from hiddenwood.missing.expected.recipes import (
     DEFAULT_STRENGTHS,
@@ -20,6 +20,7 @@ from hiddenwood.missing.expected.recipes import (
 from hiddenwood.missing.expected.refit import Design, Targets
 from hiddenwood_adapters.labels import Labels, aligned, refusal_at
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 
 _FEWEST_TO_CHOOSE = 20  # rows
 _USUAL_RATE = 0.3
@@ -27,7 +28,7 @@ _RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a target, by link
 
 
 def refit(
-    predictor: Predictor,
+    predictor: TreePredictor,
     X: Any,
     y: Any,
     method: str,
@@ -35,7 +36,7 @@ def refit(
     validation: tuple[Any, Any] | None,
     sample_weight: Any,
     rng: np.random.Generator,
-) -> Predictor:
+) -> TreePredictor:
     check_recipe(method, l2)
     if predictor.expectation.link in RISING:
         raise InputError("A model of several quantiles or expectiles cannot be refitted.")
@@ -65,7 +66,7 @@ def refit(
     return predictor.with_leaves(recipe.apply(design, targets, rate, rng), recipe.method, recipe.l2)
 
 
-def learning_rate(predictor: Predictor) -> float | None:
+def learning_rate(predictor: TreePredictor) -> float | None:
     rate = predictor.origin.learning_rate
     return _USUAL_RATE if rate is not None and np.isnan(rate) else rate
 
@@ -73,9 +74,9 @@ def learning_rate(predictor: Predictor) -> float | None:
 def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
     rows, targets = labelled(predictor, X, y, sample_weight)
     expectation = predictor.expectation
-    forest = expectation.forest
-    if forest.n_trees == 1 and expectation.link == "identity":
-        losses = np.zeros(len(rows))
+    is_tree = isinstance(expectation, Expectation) and expectation.forest.n_trees == 1
+    if isinstance(expectation, Expectation) and is_tree and expectation.link == "identity":
+        forest, losses = expectation.forest, np.zeros(len(rows))
         for row, leaf, chance in expectation.leaf_probabilities(rows):
             np.add.at(losses, row, chance * targets[row].losses(forest.base + forest.values[leaf]))
     else:
@@ -98,10 +99,10 @@ def hold_out(n_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
     return np.sort(order[n_rows // 5 :]), np.sort(order[: n_rows // 5])
 
 
-def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Targets]:
+def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets]:
     rows = predictor.rows(predictor.columns.read(predictor.columns.frame(X)))
     y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
-    labels, classes = np.asarray(y), predictor.origin.classes
+    labels, classes = np.asarray(y), predictor.classes
     if not len(rows) or labels.shape[:1] != (len(rows),):
         raise InputError(
             f"X has {len(rows)} rows and y has shape {labels.shape}. Expected as many, and some."
@@ -116,10 +117,10 @@ def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[
             values = labels.astype(np.float64).reshape(len(rows), -1)
         except (TypeError, ValueError) as error:
             raise InputError(f"y must hold numbers: {error}.") from error
-        low, high = _RANGES.get(predictor.expectation.link, (-np.inf, np.inf))
+        low, high = _RANGES.get(getattr(predictor.expectation, "link", ""), (-np.inf, np.inf))
         bad = ~np.all(np.isfinite(values) & (values >= low) & (values <= high), axis=1)
         wanted = "a finite number that the model can predict"
-    n_outputs = len(predictor.expectation.forest.base) if classes is None else len(classes)
+    n_outputs = predictor.outputs(rows[:0]).shape[1]
     if values.shape != (len(rows), n_outputs):
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
     if bad.any():

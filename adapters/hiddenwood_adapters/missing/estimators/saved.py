@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import fields
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,19 +17,16 @@ from hiddenwood.missing.density.encoding import Bins, Ragged
 from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood.missing.expected.sides import Coupling
+from hiddenwood_adapters.aliases import Model
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, naming, opened
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.densities.kinds import KINDS, kind_of
 from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
-from hiddenwood_adapters.missing.estimators.predictor import (
-    PRECISIONS,
-    Origin,
-    Predictor,
-    count_threads,
-)
-from hiddenwood_adapters.missing.estimators.validation import check_consistent
+from hiddenwood_adapters.missing.estimators.predictor import Predictor, count_threads
+from hiddenwood_adapters.missing.estimators.tree_predictor import PRECISIONS, Origin, TreePredictor
+from hiddenwood_adapters.missing.estimators.validation import check_density, check_trees
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 2
@@ -43,7 +42,8 @@ _FOREST = (
 def save(model: ExpectedModel, path: PathLike) -> None:
     """Write a model from `expect`, or a fitted `ExpectedRegressor` or `ExpectedClassifier`.
 
-    The file holds the trees, the density and the training columns' distinct values.
+    The file holds the density, the training columns' distinct values, and imported trees. A model
+    that is averaged is not in it: store that in your own way, and hand it to `load`.
 
     Examples
     --------
@@ -53,7 +53,7 @@ def save(model: ExpectedModel, path: PathLike) -> None:
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     hw.save(hw.expect(DecisionTreeRegressor().fit(X, y), X), f"{folder}/model.hw")
     ...     hw.load(f"{folder}/model.hw")
-    <ExpectedModel: regressor, 1 tree(s), 1 column(s)>
+    <ExpectedModel: regressor, 1 tree(s) imported exactly, 1 column(s)>
     """
     predictor = as_expected(model).predictor_
     arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(predictor).items()}
@@ -64,8 +64,17 @@ def save(model: ExpectedModel, path: PathLike) -> None:
     )
 
 
-def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
-    """Read a model that `save` wrote. It needs no torch, pgmpy or booster library to predict."""
+def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> ExpectedModel:
+    """Read a model that `save` wrote. Imported trees need no torch, pgmpy or booster to predict.
+
+    Parameters
+    ----------
+    source : path or file object
+    model : fitted model, or path, optional
+        The one that `expect` was given; another is refused. It is needed where `exact_` is false,
+        and otherwise only serves `to_native`.
+    n_jobs : int, optional
+    """
     count_threads(n_jobs)
     with naming(source):
         with opened(source, MAX_BYTES) as stream:
@@ -83,39 +92,42 @@ def load(source: Source, *, n_jobs: int | None = None) -> ExpectedModel:
             about, digest = header["model"], _digest(header["model"], arrays)
             if header["version"] not in ("1", "2") or header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
-            predictor = _predictor(_ADDED_IN_2 | json.loads(about), arrays)
-            check_consistent(predictor)
+            predictor = _predictor(_ADDED_IN_2 | json.loads(about), arrays, model)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, RecursionError, SafetensorError) as error:
             raise InputError(
                 "this is not a hiddenwood model, or it is damaged or cut short."
             ) from error
-        return ExpectedModel(predictor, n_jobs)
+        if model is not None and isinstance(predictor, TreePredictor):
+            from hiddenwood_adapters.missing.estimators.import_check import check_source
+
+            check_source(model, predictor)
+        return ExpectedModel(predictor, n_jobs, model)
 
 
 def _arrays(predictor: Predictor) -> dict[str, Floats]:
-    expectation, bins = predictor.expectation, predictor.density.variables.bins
+    bins = predictor.density.variables.bins
+    arrays = {f"density.{name}": array for name, array in predictor.density.binned.arrays().items()}
     ragged = {
-        "forest.edges": expectation.forest.edges,
-        "coupling.cells": expectation.coupling.cells,
         "bins.values": Ragged.of([each.values for each in bins]),
         "bins.positions": Ragged.of([each.positions for each in bins]),
     }
-    return {
-        **{f"forest.{name}": getattr(expectation.forest, name) for name in _FOREST},
-        **{f"density.{name}": array for name, array in expectation.density.arrays().items()},
-        **{name: each.flat for name, each in ragged.items()},
-        **{f"{name}.starts": each.starts for name, each in ragged.items()},
-        "coupling.variable": expectation.coupling.variable,
-    }
+    if isinstance(predictor, TreePredictor):
+        forest, coupling = predictor.expectation.forest, predictor.expectation.coupling
+        arrays |= {f"forest.{name}": getattr(forest, name) for name in _FOREST}
+        arrays["coupling.variable"] = coupling.variable
+        ragged |= {"forest.edges": forest.edges, "coupling.cells": coupling.cells}
+    else:
+        arrays |= _averaging().arrays_of(predictor)
+    for name, each in ragged.items():
+        arrays |= {name: each.flat, f"{name}.starts": each.starts}
+    return arrays
 
 
 def _description(predictor: Predictor) -> dict[str, Any]:
-    table, origin = predictor.density, predictor.origin
-    return {
-        "link": predictor.expectation.link,
-        "precision": next(k for k, own in PRECISIONS.items() if own is predictor.expectation.dtype),
+    table, classes = predictor.density, predictor.classes
+    about = {
         "density": kind_of(table),
         "names": table.columns.names,
         "named": table.columns.named,
@@ -126,18 +138,26 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "members": table.variables.members,
         "ordered": [each.ordered for each in table.variables.bins],
         "empty": table.empty,
-        "classes": None if origin.classes is None else origin.classes.tolist(),
-        "classes_dtype": None if origin.classes is None else origin.classes.dtype.str,
-        "learning_rate": origin.learning_rate,
-        "score_scale": origin.score_scale,
-        "fingerprint": origin.fingerprint,
-        "threshold": origin.threshold,
-        "aim": origin.aim,
+        "classes": None if classes is None else classes.tolist(),
+        "classes_dtype": None if classes is None else classes.dtype.str,
+        "threshold": predictor.threshold,
+    }
+    if not isinstance(predictor, TreePredictor):
+        return about | {"averaged": _averaging().description_of(predictor)}
+    return about | {
+        "link": predictor.expectation.link,
+        "precision": next(k for k, own in PRECISIONS.items() if own is predictor.expectation.dtype),
+        **vars(predictor.origin),
         "refit": predictor.refitted,
     }
 
 
-def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Predictor:
+def _averaging() -> Any:
+    """Imported on demand, as it loads pandas and scikit-learn."""
+    return import_module(f"{__package__}.saved_averaging")
+
+
+def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Model) -> Predictor:
     def ragged(name: str) -> Ragged:
         return Ragged(arrays[name], arrays[f"{name}.starts"])
 
@@ -158,6 +178,11 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Predic
         {column: np.array(own, dtype=np.float64) for column, own in about["domains"]},
     )
     table = TableDensity(columns, Variables(about["members"], bins), density, tuple(about["empty"]))
+    check_density(table)
+    classes = about["classes"] and np.array(about["classes"], dtype=about["classes_dtype"])
+    if "averaged" in about:
+        averaging: Predictor = _averaging().restored(about, arrays, table, classes, model)
+        return averaging
     forest = Forest(
         **{name: arrays[f"forest.{name}"] for name in _FOREST}, edges=ragged("forest.edges")
     )
@@ -165,17 +190,10 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats]) -> Predic
     expectation = Expectation(
         forest, about["link"], density, coupling, PRECISIONS[about["precision"]]
     )
-    classes = about["classes"] and np.array(about["classes"], dtype=about["classes_dtype"])
-    origin = Origin(
-        classes,
-        about["learning_rate"],
-        about["score_scale"],
-        about["fingerprint"],
-        about["threshold"],
-        about["aim"],
-    )
+    check_trees(expectation, len(columns))
+    origin = Origin(**{field.name: about[field.name] for field in fields(Origin)})
     method, l2 = about["refit"]
-    return Predictor(expectation, table, origin, (method, l2))
+    return TreePredictor(table, classes, about["threshold"], expectation, origin, (method, l2))
 
 
 def _name(stored: Any) -> Any:

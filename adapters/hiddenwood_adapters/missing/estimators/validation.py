@@ -7,41 +7,24 @@ from hiddenwood.errors import InputError
 from hiddenwood.missing.density.circuit import BinnedCircuit
 from hiddenwood.missing.density.encoding import Ragged
 from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.links import LINKS
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
 
 
-def check_consistent(predictor: Predictor) -> None:
-    expectation, table = predictor.expectation, predictor.density
-    forest, coupling, bins = expectation.forest, expectation.coupling, table.variables.bins
-    n_columns = len(table.columns)
-    _need("link", expectation.link in LINKS)
-    _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.cells, n_columns))
+def check_density(table: TableDensity) -> None:
+    density, bins, n_columns = table.binned, table.variables.bins, len(table.columns)
     for column, domain in table.columns.domains.items():
         _need("columns", column in range(n_columns) and domain.shape[1:] == (2,))
     members = sorted(column for own in table.variables.members for column in own)
     _need(
         "variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins)
     )
-    _need(
-        "variables",
-        coupling.variable.shape == (n_columns,) and _within(coupling.variable, len(bins)),
-    )
     for each in bins:
         steps = np.diff(each.positions, prepend=0)
         _need("bins", len(each.values) == len(steps) > 0 and ((steps > 0) & (steps <= 1)).all())
         _need("bins", np.isin(np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions).all())
-    for column, variable in enumerate(coupling.variable):
-        cells = coupling.cells[column]
-        _need(
-            "cells",
-            len(cells) == len(bins[variable].values)
-            and _within(cells, len(forest.edges[column]) + 1),
-        )
-    _check_forest(forest)
-
-    density = expectation.density
     _need(
         "density", all(np.isfinite(a).all() and (a >= 0).all() for a in density.arrays().values())
     )
@@ -59,6 +42,24 @@ def check_consistent(predictor: Predictor) -> None:
         _need("density", density.parent.shape == (n_nodes,) and _within(density.parent, n_nodes))
     else:
         _need("density", density.arrays()["sizes"][: len(bins)].tolist() == [b.count for b in bins])
+
+
+def check_trees(expectation: Expectation, n_columns: int) -> None:
+    forest, coupling, bins = expectation.forest, expectation.coupling, expectation.density.bins
+    _need("link", expectation.link in LINKS)
+    _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.cells, n_columns))
+    _need(
+        "variables",
+        coupling.variable.shape == (n_columns,) and _within(coupling.variable, len(bins)),
+    )
+    for column, variable in enumerate(coupling.variable):
+        cells = coupling.cells[column]
+        _need(
+            "cells",
+            len(cells) == len(bins[variable].values)
+            and _within(cells, len(forest.edges[column]) + 1),
+        )
+    _check_forest(forest)
 
 
 def _check_forest(forest: Forest) -> None:

@@ -1,6 +1,8 @@
 """scikit-learn estimators that train a tree model on incomplete rows and predict by expectation."""
 
+import copy
 from collections.abc import Collection, Hashable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +20,7 @@ from hiddenwood_adapters.aliases import Model, Table, Values
 from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
+from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor
 from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, cloned, is_frozen
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
@@ -120,6 +123,8 @@ class _Expected(BaseEstimator):
     def to_native(self) -> Any:
         """The trained estimator, with the final leaves. A classifier's labels are 0, 1, ..."""
         check_is_fitted(self)
+        if isinstance(predictor := self.model_.predictor_, AveragingPredictor):
+            return copy.deepcopy(predictor.box.model)
         return self.model_.to_native()
 
     def _default(self) -> Any:
@@ -150,8 +155,8 @@ class ExpectedRegressor(RegressorMixin, _Expected):
 
     Parameters
     ----------
-    estimator : unfitted tree model or pipeline, optional
-        Any that `expect` takes. The default is scikit-learn's histogram gradient boosting.
+    estimator : unfitted model or pipeline, optional
+        The default is scikit-learn's histogram gradient boosting. Only imported trees are refitted.
         Unless it is a pipeline, it gets a pandas table's text columns with the categorical dtype.
     density, keep_default, n_jobs
         As for `expect`.
@@ -242,8 +247,6 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
     def _finish(self, model: ExpectedModel) -> None:
         is_place = not is_frozen(self.estimator)
         self.classes_ = self.classes_[model.classes_.astype(int)] if is_place else model.classes_
-        model.predictor_, model.classes_ = (
-            model.predictor_.with_classes(self.classes_),
-            self.classes_,
-        )
+        model.predictor_ = replace(model.predictor_, classes=self.classes_)
+        model.classes_ = self.classes_
         super()._finish(model)

@@ -21,7 +21,7 @@ from hiddenwood_adapters.missing.evaluation import dataset
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random, outage, outputs
 from hiddenwood_adapters.missing.evaluation.imputers import Imputers
 from hiddenwood_adapters.missing.evaluation.report import OURS, OWN, TYPICAL_SHARE, Evaluation
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, import_any
+from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
 from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
 from hiddenwood_adapters.missing.forests.preprocessing import own_predictions, with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
@@ -74,9 +74,9 @@ def evaluate(
     if not (test is None or (isinstance(test, tuple | list) and len(test) == 2)):
         raise InputError("test must be a pair (X, y).")
     most = None if max_rows is None else check_count("max_rows", max_rows, least=20)
-    rng, source = generator(random_state), None if model is None else import_any(model)
+    rng, source = generator(random_state), None if model is None else unwrap(model)
     seed = random_state if isinstance(random_state, int) else int(rng.integers(2**31))
-    classify = _TASKS[task] if source is None else source.imported.classes is not None
+    classify = _TASKS[task] if source is None else source.interface.classes is not None
     parts = [_labelled(source, *each) for each in ((X, y), test) if each is not None]
     columns = parts[0][0] if source else dataset.without_ids(parts[0][0])
     source = source and read_with(source, Frame(columns))
@@ -88,7 +88,7 @@ def evaluate(
     if source is None:
         kind = HistGradientBoostingClassifier if train.classes else HistGradientBoostingRegressor
         booster = kind(max_depth=6, early_stopping=False, random_state=seed)
-        source, columns = import_any(booster.fit(train.X, train.y)), train.X
+        source, columns = unwrap(booster.fit(train.X, train.y)), train.X
     else:
         name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__
         about = (
@@ -164,7 +164,7 @@ def _labelled(model: Unwrapped | None, X: TableOrFile, y: Any) -> tuple[pd.DataF
         if values.shape not in ((len(frame),), (len(frame), 1)):
             raise InputError(f"X has {len(frame)} rows, but y has shape {values.shape}.")
         if model is not None:
-            named = isinstance(frame.columns, pd.RangeIndex) and model.imported.names is not None
+            named = isinstance(frame.columns, pd.RangeIndex) and model.interface.names is not None
             frame = model_table(model, Frame(frame.to_numpy() if named else frame)).to_pandas()
     return frame, pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects()
 
@@ -201,7 +201,7 @@ def _split(
 
 def _in_classes_of(model: Unwrapped, data: Dataset) -> Dataset:
     """A bare booster knows its classes only as 0, 1, ... They stand for the sorted labels."""
-    own, labels = np.asarray(model.imported.classes).tolist(), data.classes or []
+    own, labels = np.asarray(model.interface.classes).tolist(), data.classes or []
     places = Labels(own).codes(labels)
     if (places < 0).any():
         if own != list(range(len(labels))):

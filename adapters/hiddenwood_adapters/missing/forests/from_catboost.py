@@ -18,6 +18,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     float32_threshold,
     refusal,
 )
+from hiddenwood_adapters.missing.forests.interface import Interface
 
 _LINKS = {
     **dict.fromkeys(["RMSE", "MAE", "Quantile", "MAPE", "Huber", "Lq", "Expectile"], "identity"),
@@ -72,34 +73,13 @@ def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
     return _load_into(model.copy(), json.dumps(document).encode())
 
 
-def import_model(model: Any) -> Imported:
+def interface(model: Any) -> Interface:
     catboost = require("catboost")
-    others = [
-        *model.get_cat_feature_indices(),
-        *model.get_text_feature_indices(),
-        *model.get_embedding_feature_indices(),
-    ]
-    if others:
-        listed = listing(model.feature_names_[place] for place in others)
-        raise refusal(
-            f"CatBoost's categorical or text features ({listed}): it splits on statistics of "
-            "them. Encode them in a Pipeline instead"
-        )
-    document, parameters = _document(model), model.get_all_params()
-    loss = parameters.get("loss_function", "RMSE").partition(":")[0]
-    if loss not in _LINKS:
-        raise refusal(f"the CatBoost loss {loss!r}")
-    link, features = _LINKS[loss], document["features_info"]["float_features"]
-    scale, bias = document["scale_and_bias"]
-    if "oblivious_trees" in document:
-        trees = [_symmetric(tree, features, scale) for tree in document["oblivious_trees"]]
-    else:
-        trees = [_nested(tree, features, scale) for tree in document["trees"]]
-    base = np.resize(bias or [0.0], trees[0].values.shape[1]).astype(np.float64)
-    classes = None
-    if link in ("sigmoid", "softmax"):
-        classes = model.classes_ if len(model.classes_) else np.arange(max(2, len(base)))
-    names, kind = model.feature_names_, _PREDICTION_TYPES.get(link, "Probability")
+    link, names = _LINKS.get(_loss(model), "identity"), model.feature_names_
+    classes = model.classes_ if len(model.classes_) else None
+    if classes is None and link in ("sigmoid", "softmax"):
+        classes = np.arange(max(2, np.size(model.get_scale_and_bias()[1])))
+    kind = _PREDICTION_TYPES[link] if classes is None else "Probability"
     threshold = dict(model.get_metadata()).get("binclass_probability_threshold")
 
     def predict(table: Any) -> Floats:
@@ -109,18 +89,49 @@ def import_model(model: Any) -> Imported:
             return np.asarray(model.predict(table))
         return np.asarray(catboost.CatBoost.predict(model, table, prediction_type=kind))
 
+    return Interface(
+        len(names),
+        None if names == list(map(str, range(len(names)))) else names,
+        predict,
+        classes,
+        is_bare=not isinstance(model, catboost.CatBoostClassifier | catboost.CatBoostRegressor),
+        threshold=float(threshold) if threshold and link == "sigmoid" else None,
+    )
+
+
+def _loss(model: Any) -> str:
+    return str(model.get_all_params().get("loss_function", "RMSE")).partition(":")[0]
+
+
+def import_model(model: Any) -> Imported:
+    others = [
+        *model.get_cat_feature_indices(),
+        *model.get_text_feature_indices(),
+        *model.get_embedding_feature_indices(),
+    ]
+    if others:
+        listed = listing(model.feature_names_[place] for place in others)
+        raise refusal(
+            f"CatBoost's categorical or text features ({listed}): it splits on their statistics"
+        )
+    document, parameters, loss = _document(model), model.get_all_params(), _loss(model)
+    if loss not in _LINKS:
+        raise refusal(f"the CatBoost loss {loss!r}")
+    link, features = _LINKS[loss], document["features_info"]["float_features"]
+    scale, bias = document["scale_and_bias"]
+    if "oblivious_trees" in document:
+        trees = [_symmetric(tree, features, scale) for tree in document["oblivious_trees"]]
+    else:
+        trees = [_nested(tree, features, scale) for tree in document["trees"]]
+    base = np.resize(bias or [0.0], trees[0].values.shape[1]).astype(np.float64)
     return Imported(
         trees,
         base,
         link,
-        len(names),
-        None if names == list(map(str, range(len(names)))) else names,
-        predict,
+        len(model.feature_names_),
         lambda leaves: _with_leaves(model, leaves),
-        classes=classes,
         learning_rate=parameters.get("learning_rate", np.nan),
         aim=aim_of(loss, weighs_classes=len(set(parameters.get("class_weights", ()))) > 1),
-        threshold=float(threshold) if threshold and link == "sigmoid" else None,
     )
 
 

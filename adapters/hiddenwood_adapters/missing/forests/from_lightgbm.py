@@ -14,7 +14,6 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.forests.imported import (
-    Categories,
     Imported,
     RawTree,
     aim_of,
@@ -23,6 +22,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     refusal,
     settled_link,
 )
+from hiddenwood_adapters.missing.forests.interface import Categories, Interface
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _LINKS = {
@@ -48,16 +48,39 @@ def load_file(content: bytes) -> Any:
     return require("lightgbm").Booster(model_str=text)
 
 
+def interface(model: Any) -> Interface:
+    booster = _booster(model)
+    wrapped = booster is not model
+    header = _fields(booster.model_to_string(num_iteration=1).partition("\nTree=")[0])
+    is_classifier = _link(model, header)[1]
+    if not wrapped and header.get("objective", "").startswith("multiclassova"):
+        is_classifier = True
+
+    def predict(table: Any) -> Floats:
+        if wrapped:
+            return np.asarray(model.predict_proba(table) if is_classifier else model.predict(table))
+        predicted = np.asarray(booster.predict(table))
+        return both_classes(predicted) if is_classifier else predicted
+
+    names, n_margins = booster.feature_name(), int(header["num_tree_per_iteration"])
+    classes = model.classes_ if wrapped and is_classifier else np.arange(max(2, n_margins))
+    return Interface(
+        len(names),
+        None if names == [f"Column_{place}" for place in range(len(names))] else names,
+        predict,
+        classes if is_classifier else None,
+        is_bare=not wrapped,
+        categories=lambda frame: _categories(booster, header, frame),
+    )
+
+
 def import_model(model: Any) -> Imported:
-    lightgbm = require("lightgbm")
-    wrapped = not isinstance(model, lightgbm.Booster)
-    booster = model.booster_ if wrapped else model
+    booster = _booster(model)
     text, _, parameters = booster.model_to_string().partition("\nend of trees")
     head, *blocks = text.split("\nTree=")
     header = _fields(head)
     objective, *options = header.get("objective", "custom").split()
-    declared = isinstance(model, lightgbm.LGBMClassifier) if wrapped else None
-    link, is_classifier = settled_link(_LINKS.get(objective), declared)
+    link, is_classifier = _link(model, header)
     if link is None or "sqrt" in options:
         raise refusal(f"the LightGBM objective {header.get('objective', 'custom')!r}")
 
@@ -69,34 +92,31 @@ def import_model(model: Any) -> Imported:
     if averaged:  # random-forest mode, whose raw score is still the sum
         scale /= len(blocks) // n_margins
     trees = [_tree(_fields(block), scale, i % n_margins) for i, block in enumerate(blocks)]
-    names = booster.feature_name()
-    unnamed = names == [f"Column_{place}" for place in range(len(names))]
-
-    def predict(table: Any) -> Floats:
-        if wrapped:
-            return np.asarray(model.predict_proba(table) if is_classifier else model.predict(table))
-        predicted = np.asarray(booster.predict(table))
-        return both_classes(predicted) if is_classifier else predicted
 
     rate = re.search(r"\[learning_rate: (.*)\]", parameters)  # under whichever alias it was given
     weighs_classes = getattr(model, "class_weight", None) or re.search(
         r"\[is_unbalance: 1\]|\[scale_pos_weight: (?!1\])", parameters
     )
-    classes = model.classes_ if wrapped and is_classifier else np.arange(max(2, n_margins))
     return Imported(
         trees,
         np.zeros(n_margins),
         link,
-        len(names),
-        None if unnamed else names,
-        predict,
-        lambda leaves: _with_leaves(model, wrapped, leaves),
-        classes=classes if is_classifier else None,
+        booster.num_feature(),
+        lambda leaves: _with_leaves(model, leaves),
         learning_rate=None if averaged else float(rate[1]) if rate else np.nan,
         aim=aim_of(objective, weighs_classes=is_classifier and weighs_classes),
         score_scale=1 / scale,
-        categories=lambda frame: _categories(booster, header, frame),
     )
+
+
+def _booster(model: Any) -> Any:
+    return model if isinstance(model, require("lightgbm").Booster) else model.booster_
+
+
+def _link(model: Any, header: dict[str, str]) -> tuple[str | None, bool]:
+    objective = header.get("objective", "custom").split()[0]
+    declared = isinstance(model, require("lightgbm").LGBMClassifier)
+    return settled_link(_LINKS.get(objective), None if _booster(model) is model else declared)
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -195,10 +215,10 @@ def _evidence(values: list[Any], info: str, listed: list[list[Any]]) -> list[flo
     return found
 
 
-def _with_leaves(model: Any, wrapped: bool, leaves: Sequence[Floats]) -> Any:
+def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
     changed = copy.deepcopy(model)
-    booster = changed.booster_ if wrapped else changed
-    booster.best_iteration = (model.booster_ if wrapped else model).best_iteration  # lost in a copy
+    booster = _booster(changed)
+    booster.best_iteration = _booster(model).best_iteration  # lost in a copy
     for tree, values in enumerate(leaves):
         for leaf, value in enumerate(values[:, 0].tolist()):
             booster.set_leaf_output(tree, leaf, value)

@@ -20,6 +20,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     float32_threshold,
     refusal,
 )
+from hiddenwood_adapters.missing.forests.interface import Interface, by_convention
 
 _FORESTS = (
     ensemble.RandomForestRegressor,
@@ -34,6 +35,11 @@ _LINKS = {"IdentityLink": "identity", "LogLink": "exp", "LogitLink": "sigmoid"}
 _LINKS |= {"HalfLogitLink": "sigmoid", "MultinomialLogit": "softmax"}
 
 
+def interface(model: Any) -> Interface:
+    """A tree model's inner step codes the categorical columns, and moves them to the front."""
+    return replace(by_convention(model), inner_step=getattr(model, "_preprocessor", None))
+
+
 def import_model(model: Any) -> Imported:
     if isinstance(model, (BaseDecisionTree, *_FORESTS, *_BAGS)):
         return _averaged(model)
@@ -45,16 +51,12 @@ def import_model(model: Any) -> Imported:
 
 
 def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) -> Imported:
-    names = getattr(model, "feature_names_in_", None)
     return Imported(
         trees,
         base,
         link,
         model.n_features_in_,
-        None if names is None else list(names),
-        predict=model.predict_proba if is_classifier(model) else model.predict,
         with_leaves=lambda leaves: _with_leaves(model, leaves),
-        classes=model.classes_ if is_classifier(model) else None,
         aim=aim_of(
             getattr(model, "loss", None),
             weighs_classes=any(
@@ -113,8 +115,7 @@ def _averaged(model: Any) -> Imported:
     if isinstance(model, _BAGS) and any(getattr(each, "_preprocessor", None) for each in members):
         raise refusal("a bag of trees with categorical_features: each codes them in its own way")
     features = getattr(model, "estimators_features_", [None] * len(members))
-    if (encoder := getattr(model, "_preprocessor", None)) is not None:
-        # It moves the categorical columns to the front.
+    if getattr(model, "_preprocessor", None) is not None:
         features = [np.argsort(np.argsort(~model.is_categorical_, kind="stable"))] * len(members)
     trees = [
         _tree(each, 1 / len(members), own) for each, own in zip(members, features, strict=True)
@@ -125,8 +126,7 @@ def _averaged(model: Any) -> Imported:
             replace(tree, values=tree.values @ every_class[member.classes_.astype(int)])
             for tree, member in zip(trees, members, strict=True)
         ]
-    described = _described(model, trees, np.zeros(trees[0].values.shape[1]), "identity")
-    return replace(described, inner_step=encoder)
+    return _described(model, trees, np.zeros(trees[0].values.shape[1]), "identity")
 
 
 def _boosted(model: Any) -> Imported:
@@ -170,8 +170,7 @@ def _histogram(model: Any) -> Imported:
             )
     link = _LINKS[type(model._loss.link).__name__]
     described = _described(model, trees, model._baseline_prediction.ravel(), link)
-    # The inner step codes the categorical columns and moves them to the front.
-    return replace(described, learning_rate=model.learning_rate, inner_step=model._preprocessor)
+    return replace(described, learning_rate=model.learning_rate)
 
 
 def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:

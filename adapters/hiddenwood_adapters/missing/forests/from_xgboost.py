@@ -14,7 +14,6 @@ from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.missing.expected.links import LEAST_STEP
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.forests.imported import (
-    Categories,
     Imported,
     RawTree,
     aim_of,
@@ -23,6 +22,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     refusal,
     settled_link,
 )
+from hiddenwood_adapters.missing.forests.interface import Categories, Interface
 from hiddenwood_adapters.missing.forests.ubjson import is_whole
 from hiddenwood_adapters.missing.forests.xgboost_rate import USUAL_RATE, recovered_rate
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -61,15 +61,45 @@ def _is_json(content: bytes) -> bool:
     return True
 
 
+def interface(model: Any) -> Interface:
+    xgboost, booster = require("xgboost"), _booster(model)
+    wrapped, learner = booster is not model, json.loads(booster.save_config())["learner"]
+    objective = learner["objective"]["name"]
+    _, is_classifier = _link(model, objective)
+
+    def predict(table: Any) -> Floats:
+        if wrapped:
+            return np.asarray(model.predict_proba(table) if is_classifier else model.predict(table))
+        raw = booster.predict(
+            xgboost.DMatrix(table, enable_categorical=True),
+            output_margin=objective == "multi:softmax",
+            validate_features=False,
+            iteration_range=(0, _early_stop(model)),
+        )
+        if objective == "multi:softmax":  # which gives only the likeliest class
+            raw = softmax(raw, axis=1)
+        return both_classes(raw) if is_classifier else np.asarray(raw)
+
+    n_classes = max(2, int(learner["learner_model_param"]["num_class"]))
+    marker = float(model.missing) if wrapped and model.missing is not None else np.nan
+    has_categories = "c" in (booster.feature_types or ())
+    return Interface(
+        booster.num_features(),
+        booster.feature_names,
+        predict,
+        np.arange(n_classes) if is_classifier else None,
+        is_bare=not wrapped,
+        gap_marker=None if np.isnan(marker) else marker,
+        categories=lambda frame: _categories(booster, frame) if has_categories else {},
+    )
+
+
 def import_model(model: Any) -> Imported:
-    xgboost = require("xgboost")
-    wrapped = not isinstance(model, xgboost.Booster)
-    booster = model.get_booster() if wrapped else model
-    document = json.loads(bytes(booster.save_raw("json")))
+    booster = _booster(model)
+    document = _document(booster)
     learner, version = document["learner"], document["version"]
     objective, stored = learner["objective"]["name"], _stored_trees(learner)
-    declared = isinstance(model, xgboost.XGBClassifier) if wrapped else None
-    link, is_classifier = settled_link(_LINKS.get(objective), declared)
+    link, is_classifier = _link(model, objective)
     if link is None:
         raise refusal(f"the XGBoost objective {objective!r} in a {type(model).__name__}")
 
@@ -77,47 +107,44 @@ def import_model(model: Any) -> Imported:
         sorts = objective == "reg:quantileerror" and version >= [3, 4]
         link = "stacked" if objective == "reg:expectileerror" else "sorted" if sorts else link
 
-    n_rounds = booster.num_boosted_rounds()  # a bare booster predicts with all of them
-    if (wrapped or getattr(booster, _STOPS_EARLY, False)) and booster.attr("best_iteration"):
-        n_rounds = booster.best_iteration + 1
-    n_trees = stored["iteration_indptr"][n_rounds]
+    n_trees = stored["iteration_indptr"][_early_stop(model) or booster.num_boosted_rounds()]
     weights = (learner["gradient_booster"] | stored).get("weight_drop") or [1.0] * n_trees
     trees = [_tree(stored["trees"][i], weights[i], stored["tree_info"][i]) for i in range(n_trees)]
     base = _base_margins(learner["learner_model_param"], link)
     if len(base) > 1 and link in ("sigmoid", "logistic"):
         raise refusal("an XGBoost classifier with several labels a row")
 
-    def predict(table: Any) -> Floats:
-        if wrapped:
-            return np.asarray(model.predict_proba(table) if is_classifier else model.predict(table))
-        matrix = xgboost.DMatrix(table, enable_categorical=True)
-        raw = booster.predict(
-            matrix,
-            output_margin=objective == "multi:softmax",
-            validate_features=False,
-            iteration_range=(0, n_rounds),
-        )
-        if objective == "multi:softmax":  # which gives only the likeliest class
-            raw = softmax(raw, axis=1)
-        return both_classes(raw) if is_classifier else np.asarray(raw)
-
     positive_weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
-    marker = float(model.missing) if wrapped and model.missing is not None else np.nan
     return Imported(
         trees,
         base,
         link,
         booster.num_features(),
-        booster.feature_names,
-        predict,
         lambda leaves: _with_leaves(model, booster, leaves),
-        classes=np.arange(max(2, len(base))) if is_classifier else None,
         learning_rate=_learning_rate(booster, stored),
         aim=aim_of(objective, weighs_classes=is_classifier and float(positive_weight) != 1),
-        gap_marker=None if np.isnan(marker) else marker,
         sparse_zeros_are_gaps=True,
-        categories=lambda frame: _categories(learner, frame),
     )
+
+
+def _booster(model: Any) -> Any:
+    return model if isinstance(model, require("xgboost").Booster) else model.get_booster()
+
+
+def _document(booster: Any) -> Any:
+    return json.loads(bytes(booster.save_raw("json")))
+
+
+def _link(model: Any, objective: str) -> tuple[str | None, bool]:
+    declared = isinstance(model, require("xgboost").XGBClassifier)
+    return settled_link(_LINKS.get(objective), None if _booster(model) is model else declared)
+
+
+def _early_stop(model: Any) -> int:
+    """How many rounds the model predicts with; 0 for all, as a bare booster does."""
+    booster = _booster(model)
+    stops = booster is not model or getattr(booster, _STOPS_EARLY, False)
+    return booster.best_iteration + 1 if stops and booster.attr("best_iteration") else 0
 
 
 def _stored_trees(learner: dict[str, Any]) -> dict[str, Any]:
@@ -174,8 +201,9 @@ def _learning_rate(booster: Any, stored: dict[str, Any]) -> float:
     return claimed if rate == USUAL_RATE else rate
 
 
-def _categories(learner: dict[str, Any], frame: Frame) -> Categories:
+def _categories(booster: Any, frame: Frame) -> Categories:
     """The categories in the order of training, which the model records from XGBoost 3.1 on."""
+    learner = _document(booster)["learner"]
     recorded = _stored_trees(learner).get("cats", {}).get("enc", [])
     found: dict[int, Any] = {}
     for feature, kind in enumerate(learner.get("feature_types", [])):
@@ -222,7 +250,7 @@ def _text_categories(
 
 
 def _with_leaves(model: Any, booster: Any, leaves: Sequence[Floats]) -> Any:
-    document = json.loads(bytes(booster.save_raw("json")))
+    document = _document(booster)
     for place, tree in enumerate(_stored_trees(document["learner"])["trees"]):
         nodes = np.flatnonzero(np.array(tree["left_children"]) < 0)
         # Trees past an early stop add nothing, whether or not the caller stops there.

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,9 +10,6 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.missing.frames.frame import Frame
-
-Categories = Mapping[int, Sequence[Any]]  # by feature, in the order of their codes
 
 
 @dataclass(frozen=True)
@@ -38,22 +35,12 @@ class Imported:
     base: Floats
     link: str
     n_features: int
-    names: Sequence[Hashable] | None
-    # The model's own predictions on its own input: values, or a probability for each class.
-    predict: Callable[[Any], Floats]
     # A copy of the model with other leaves: for each tree, (leaves, width) in the library's units.
     with_leaves: Callable[[Sequence[Floats]], Any]
-    classes: Sequence[Any] | Ints | None = None
     learning_rate: float | None = None  # None where trees are averaged; NaN where it is unknown
-    threshold: float | None = None  # the chance above which it predicts the second of two classes
     aim: str | None = None  # what training was after, if a refit would give that up
     score_scale: float = 1.0  # from margins to the library's own raw score
-    gap_marker: float | None = None
     sparse_zeros_are_gaps: bool = False
-    # The categories that the model codes, given a table of its input.
-    categories: Callable[[Frame], Categories] = lambda _: {}
-    # A transformer inside the model, between its input and its trees' features.
-    inner_step: Any = None
 
     def fingerprint(self) -> str:
         """Identifies the splits, whatever the leaves hold."""
@@ -116,4 +103,4 @@ def both_classes(probabilities: Floats) -> Floats:
 
 
 def refusal(what: str) -> InputError:
-    return InputError(f"hiddenwood cannot represent {what}.")
+    return InputError(f"hiddenwood cannot import {what}.")

@@ -13,7 +13,8 @@ import numpy as np
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood_adapters.files.source import MIB, Source, naming, opened
-from hiddenwood_adapters.missing.forests.imported import Categories, Imported, refusal
+from hiddenwood_adapters.missing.forests.imported import Imported, refusal
+from hiddenwood_adapters.missing.forests.interface import Categories, Interface, by_convention
 
 # In this order, since the others' wrappers derive from scikit-learn's classes.
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
@@ -22,28 +23,39 @@ MAX_BYTES = 2048 * MIB
 
 @dataclass(frozen=True)
 class Unwrapped:
-    """A model as the user gave it: some transformers, then trees."""
+    """A model as the user gave it: some transformers, then the estimator `last`."""
 
     model: Any
     steps: list[Any]
-    imported: Imported
+    last: Any
+    interface: Interface  # of `last`
     # What `inputs.read_with` finds out from a table, by the place of a column in it:
     codes: Categories = field(default_factory=dict)  # without steps, the categories that it codes
-    unused: Sequence[int] = ()  # with steps, the columns that they never look at
+    unused: Sequence[int] = ()  # the columns that it never looks at
+
+    @property
+    def name(self) -> str:
+        return type(self.model).__name__
 
 
-def import_any(model: Any) -> Unwrapped:
+def unwrap(model: Any) -> Unwrapped:
+    """Any fitted model, or a booster's file."""
     whole = load_model_file(model) if isinstance(model, str | os.PathLike) else model
-    steps, model = taken_apart(whole)
-    _check_fitted(model)
-    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    library = next((each for each in _LIBRARIES if each in packages), None)
-    if library is None:
-        raise refusal(f"a {type(model).__name__}. It takes tree models of {', '.join(_LIBRARIES)}")
-    imported: Imported = _importer(library).import_model(model)
+    steps, last = taken_apart(whole)
+    _check_fitted(last)
+    library = _library_of(last)
+    interface = by_convention(last) if library is None else _importer(library).interface(last)
+    return Unwrapped(whole, steps, last, interface)
+
+
+def import_trees(model: Unwrapped) -> Imported:
+    name = type(model.last).__name__
+    if (library := _library_of(model.last)) is None:
+        raise refusal(f"a {name}: it is no tree model of {', '.join(_LIBRARIES)}")
+    imported: Imported = _importer(library).import_model(model.last)
     if not imported.trees:
-        raise refusal(f"a {type(model).__name__} that has no trees")
-    return Unwrapped(whole, steps, imported)
+        raise refusal(f"a {name} that has no trees")
+    return imported
 
 
 def taken_apart(model: Any) -> tuple[list[Any], Any]:
@@ -58,8 +70,8 @@ def taken_apart(model: Any) -> tuple[list[Any], Any]:
 
 def with_leaves(source: Any, forest: Forest, fingerprint: str) -> Any:
     """A copy of `source` whose leaves are those of `forest`, which was imported from it."""
-    unwrapped = import_any(source)
-    imported = unwrapped.imported
+    unwrapped = unwrap(source)
+    imported = import_trees(unwrapped)
     if imported.fingerprint() != fingerprint:
         raise InputError(
             "This is not the source model, or it was trained again: its splits differ."
@@ -106,6 +118,11 @@ def load_model_file(source: Source) -> Any:
             raise InputError(f"{library} cannot read this model: {reason}") from error
 
 
+def _library_of(model: Any) -> str | None:
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    return next((each for each in _LIBRARIES if each in packages), None)
+
+
 def _importer(library: str) -> ModuleType:
     return import_module(f"hiddenwood_adapters.missing.forests.from_{library}")
 
@@ -127,12 +144,21 @@ def _check_fitted(model: Any) -> None:
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
+    name = type(model).__name__
+    # A class of the user's own need not mark that it is fitted, or have a `fit` at all.
+    is_marked = _is(model, "BaseEstimator") and any(
+        kind.__module__.startswith(_LIBRARIES)
+        for kind in type(model).__mro__
+        if "fit" in vars(kind)
+    )
     try:
-        if hasattr(model, "is_fitted"):
+        if _library_of(model) == "catboost":
             fitted = model.is_fitted()
         else:
-            fitted = not _is(model, "BaseEstimator") or check_is_fitted(model) is None
+            fitted = not is_marked or check_is_fitted(model) is None
     except (NotFittedError, TypeError):
         fitted = False
     if not fitted:
-        raise InputError(f"The {type(model).__name__} is not fitted. Fit it first.")
+        raise InputError(f"The {name} is not fitted. Fit it first.")
+    if isinstance(model, type) or not callable(getattr(model, "predict", None)):
+        raise InputError(f"Expected a fitted model with a predict method; got {model!r:.80}.")

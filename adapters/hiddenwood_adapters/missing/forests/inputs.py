@@ -1,9 +1,10 @@
 """Which of a table's columns a model takes, which of them it codes, and which it never uses."""
 
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,8 +16,8 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.tables.reading import as_file, in_memory
 from hiddenwood_adapters.labels import GAP_SPELLINGS
-from hiddenwood_adapters.missing.forests.imported import Categories
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, taken_apart
+from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _PROBED_ROWS = 256
@@ -27,9 +28,9 @@ def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
     """`X`, or its file's content. A category that the model knows, even "NA", is no gap there."""
     with in_memory(X) as table:
         if model is not None and (file := as_file(X)):
-            names = _matching_names(model.imported.names or (), list(table.columns))
+            names = _matching_names(model.interface.names or (), list(table.columns))
             coded = (
-                model.imported.categories(Frame(table[names]))
+                model.interface.categories(Frame(table[names]))
                 if names and None not in names
                 else {}
             )
@@ -42,12 +43,12 @@ def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
 def model_table(model: Unwrapped, frame: Frame) -> Frame:
     """The columns of the training table that the model takes, in its order."""
     first = model.steps[0] if model.steps else None
-    names = model.imported.names if first is None else getattr(first, "feature_names_in_", None)
+    names = model.interface.names if first is None else getattr(first, "feature_names_in_", None)
     if names is None or frame.names is None:
-        expected = model.imported.n_features
+        expected = model.interface.n_features
         if first is not None:
             expected = getattr(first, "n_features_in_", frame.n_columns)
-        if frame.n_columns != expected:
+        if expected not in (None, frame.n_columns):
             raise InputError(
                 f"The model takes {expected} columns, but the table has {frame.n_columns}."
             )
@@ -86,7 +87,7 @@ def read_with(model: Unwrapped, frame: Frame) -> Unwrapped:
     """The model, with what its training table tells of its columns."""
     if model.steps:
         return replace(model, unused=_unused_columns(model.steps, frame))
-    return replace(model, codes=model.imported.categories(frame))
+    return replace(model, codes=model.interface.categories(frame))
 
 
 def unused_in_training(estimator: Any, frame: Frame, y: Any) -> list[int]:
@@ -105,7 +106,18 @@ def unused_in_training(estimator: Any, frame: Frame, y: Any) -> list[int]:
     return _unused_columns(steps, frame) if steps else []
 
 
-def _unused_columns(steps: Sequence[Any], frame: Frame) -> list[int]:
+def unused_inside(model: Unwrapped, frame: Frame) -> list[int]:
+    """Text and dates that a pipeline drops, within one of scikit-learn's meta-estimators."""
+    if not type(model.last).__module__.startswith("sklearn"):
+        return []
+    places = [p for p in range(frame.n_columns) if frame.column(p).dtype.kind not in "biuf"]
+    whole = SimpleNamespace(transform=lambda table: np.column_stack([model.model.predict(table)]))
+    return _unused_columns([whole], frame, places) if places else []
+
+
+def _unused_columns(
+    steps: Sequence[Any], frame: Frame, among: Iterable[int] | None = None
+) -> list[int]:
     """The columns whose cells can be shuffled, emptied or made unreadable without any effect."""
 
     def outcome(table: Any) -> Any:
@@ -131,7 +143,8 @@ def _unused_columns(steps: Sequence[Any], frame: Frame) -> list[int]:
     rows = pd.DataFrame(_without_gaps(frame, _probed_rows(frame)))
     if (usual := outcome(rows)) is None:
         return []
-    unused = [place for place, (_, column) in enumerate(rows.items()) if is_unused(place, column)]
+    places = range(frame.n_columns) if among is None else among
+    unused = [place for place in places if is_unused(place, rows.iloc[:, place])]
     return unused if len(unused) < frame.n_columns else []
 
 
@@ -172,10 +185,15 @@ def calling(model: Any) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0][:300]
+        cause = error.__cause__ if isinstance(error, InputError) and error.__cause__ else error
         raise InputError(
-            f"The {type(model).__name__} fails on rows like the training table's: {reason}"
-        ) from error
+            f"The {type(model).__name__} fails on rows like the training table's: "
+            f"{first_line(cause)}"
+        ) from cause
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300]
 
 
 @contextmanager
@@ -197,7 +215,7 @@ def encoder_categories(model: Unwrapped, frame: Frame) -> Categories:
     """Categories that the model's encoders know, which a sample of the table may not show."""
     names: Sequence[Hashable] = frame.names or ()
     found: dict[int, list[Any]] = {}
-    for encoder in transformers([*model.steps, model.imported.inner_step]):
+    for encoder in transformers([*model.steps, model.interface.inner_step]):
         listed = zip(
             getattr(encoder, "feature_names_in_", ()),
             getattr(encoder, "categories_", ()),

@@ -21,12 +21,12 @@ _MOST_CONSTANTS = 10_000
 
 def own_predictions(model: Unwrapped, table: Any) -> Floats:
     """What the user's whole model says of a table that it takes as it is: (rows, outputs)."""
-    method = "predict" if model.imported.classes is None else "predict_proba"
+    method = "predict" if model.interface.classes is None else "predict_proba"
     whole = getattr(model.model, method, None) if model.steps else None
     table = copy.deepcopy(table)  # a step may work in place
     with calling(model.model):
         predicted = (
-            whole(table) if whole else model.imported.predict(transformed(model.steps, table))
+            whole(table) if whole else model.interface.predict(transformed(model.steps, table))
         )
     return np.asarray(predicted, dtype=np.float64).reshape(len(predicted), -1)
 
@@ -70,7 +70,7 @@ class Preprocessor:
             place for place in column_at if frame.declared_categories(place) is not None
         }
         self._codes = model.codes
-        self.is_plain = not model.steps and model.imported.inner_step is None
+        self.is_plain = not model.steps and model.interface.inner_step is None
 
     @property
     def description(self) -> str:
@@ -80,11 +80,11 @@ class Preprocessor:
     def settle_codes(self, sample: Floats) -> None:
         """Ask the model for its category codes, given what its steps hand it."""
         if self._model.steps and isinstance(table := self.model_input(sample), pd.DataFrame):
-            self._codes = self._model.imported.categories(Frame(table))
+            self._codes = self._model.interface.categories(Frame(table))
 
     def numeric_codes(self) -> list[Floats]:
         """Each list of categories, known to an encoder or to the model, that holds only numbers."""
-        steps = transformers([*self._model.steps, self._model.imported.inner_step])
+        steps = transformers([*self._model.steps, self._model.interface.inner_step])
         lists = [own for step in steps for own in getattr(step, "categories_", ())]
         return [
             np.unique([float(each) for each in own if not pd.isna(each)])
@@ -128,8 +128,8 @@ class Preprocessor:
 
     def features(self, values: Floats) -> Floats:
         table = self.model_input(values)
-        if self._model.imported.inner_step is not None:
-            table = transformed([self._model.imported.inner_step], table)
+        if self._model.interface.inner_step is not None:
+            table = transformed([self._model.interface.inner_step], table)
         frame = Frame(table.toarray() if hasattr(table, "toarray") else table)
         features = np.empty((frame.n_rows, frame.n_columns))
         for place in range(frame.n_columns):

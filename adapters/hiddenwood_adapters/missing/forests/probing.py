@@ -90,7 +90,7 @@ class Probe:
                 names = [self._columns.names[each] for each in (source[feature], column)]
                 raise refusal(
                     f"this pipeline ({preprocessor.description}): it mixes the columns "
-                    f"{listing(names)} into one feature. Each feature must come from one column"
+                    f"{listing(names)} into one feature"
                 )
             source[changed] = column
         return source
@@ -178,8 +178,7 @@ class Probe:
             name = self._columns.names[error.args[0]]
             raise refusal(
                 f"this pipeline: its features change too often to follow, or over "
-                f"{MAX_CHANGES:,} times, along the column {name!r}. Give the model the derived "
-                "column instead"
+                f"{MAX_CHANGES:,} times, along the column {name!r}"
             ) from None
 
     def _as_codes(self, column: int, known: Sequence[Floats]) -> Floats | None:

@@ -130,10 +130,12 @@ class Raised(lightgbm.LGBMRegressor):
     ],
     ids=type,
 )
-def test_a_model_that_changes_its_trees_answer_is_refused(model):
+def test_a_model_that_changes_its_trees_answer_is_averaged(model, may_be_averaged):
     X, y = crossed()
-    with pytest.raises(hw.InputError, match=type(model).__name__):
-        expect(model.fit(X, (y > 10) * 1), X)
+    ours = expect(model.fit(X, (y > 10) * 1), X)
+    assert not ours.exact_
+    assert type(model).__name__ in repr(ours)
+    assert_allclose(ours.predict(X), model.predict(X))
 
 
 def test_to_native_keeps_lightgbms_early_stop():

@@ -290,12 +290,18 @@ class Shifted(tree.DecisionTreeRegressor):
         (Shifted(), "differ from its own predictions"),
     ],
 )
-def test_what_cannot_be_represented_is_refused_by_name(model, word):
+def test_what_cannot_be_imported_is_averaged_and_says_why(model, word, may_be_averaged):
     X, y = discrete_table()
     X["d"] = X.d.astype(int)
     model.fit(X, pd.qcut(y, 3, labels=False) if is_classifier(model) else y)
-    with pytest.raises(hw.InputError, match=word):
-        hw.expect(model, X, density=EM)
+    ours, rows = hw.expect(model, X, density=EM), with_gaps(X[:6], 0.4)
+    assert not ours.exact_
+    assert word in repr(ours)
+    np.testing.assert_array_equal(ours.predict(X), model.predict(X))
+    method = "predict_proba" if is_classifier(model) else "predict"
+    wanted, _ = enumerated(getattr(model, method), ours.density_, X, rows)
+    spread = getattr(model, method)(X).std()
+    np.testing.assert_allclose(getattr(ours, method)(rows), wanted, atol=0.08 * spread)
 
 
 @pytest.mark.parametrize("models", ONE_OF_EACH, ids=kind)

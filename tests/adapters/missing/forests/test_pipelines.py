@@ -1,4 +1,4 @@
-from contextlib import nullcontext
+import re
 
 import numpy as np
 import pandas as pd
@@ -80,10 +80,10 @@ def test_new_whole_rows_get_the_pipelines_own_prediction(step):
     np.testing.assert_allclose(ours.predict(new), pipeline.predict(new), atol=1e-9)
 
 
-def test_a_pipeline_that_mixes_columns_is_refused_by_name():
+def test_a_pipeline_that_mixes_columns_is_averaged_and_names_them(may_be_averaged):
     X, y = discrete_table()
-    with pytest.raises(hw.InputError, match=r"PCA.*'a', 'b'"):
-        hw.expect(make_pipeline(PCA(), forest()).fit(X, y), X, density=EM)
+    ours = hw.expect(make_pipeline(PCA(), forest()).fit(X, y), X, density=EM)
+    assert re.search(r"averaged.*PCA.*'a', 'b'", repr(ours))
 
 
 def test_numbers_that_a_step_turns_into_text_stay_numbers():
@@ -95,13 +95,14 @@ def test_numbers_that_a_step_turns_into_text_stay_numbers():
     np.testing.assert_allclose(ours.predict(rows), wanted, atol=2e-5)
 
 
-def test_a_step_that_depends_on_dtypes_is_refused_rather_than_misread():
+def test_a_step_that_depends_on_dtypes_is_averaged_rather_than_misread(may_be_averaged):
     X, y = discrete_table()
     as_text = pre.FunctionTransformer(lambda table: table.astype(str))
     pipeline = make_pipeline(as_text, pre.OneHotEncoder(handle_unknown="ignore"), forest())
     X = X.astype({"b": int})
-    with pytest.raises(hw.InputError, match="differ from its own predictions"):
-        hw.expect(pipeline.fit(X, y), X, density=EM)
+    ours = hw.expect(pipeline.fit(X, y), X, density=EM)
+    assert "differ from its own predictions" in repr(ours)
+    np.testing.assert_array_equal(ours.predict(X), pipeline.predict(X))
 
 
 @pytest.mark.parametrize("as_array", [False, True])
@@ -150,10 +151,10 @@ def test_a_periodic_feature_is_followed_a_span_beyond_the_table(function, whole)
         assert ours.predict({"x": 5000}) == pytest.approx(pipeline.predict(X).mean(), abs=0.1)
 
 
-def test_a_feature_that_changes_without_end_is_refused_by_its_column():
+def test_a_feature_that_changes_without_end_is_averaged(may_be_averaged):
     X = pd.DataFrame({"x": np.random.default_rng(0).uniform(0, 1e9, 300)})
-    with pytest.raises(hw.InputError, match="200,000 times, along the column 'x'"):
-        hw.expect(derived(lambda x: x % 1, X, X.x % 1), X, density=EM)
+    ours = hw.expect(derived(lambda x: x % 1, X, X.x % 1), X, density=EM)
+    assert "200,000 times, along the column 'x'" in repr(ours)
 
 
 @pytest.mark.parametrize("function", [np.exp, np.square, lambda x: x.where(x < 3, -1)])
@@ -167,13 +168,14 @@ def test_a_sample_of_one_value_still_gives_the_pipelines_prediction(function):
 @pytest.mark.parametrize(
     ("function", "top"), [(lambda x: x % 2, 10**7), (lambda x: x % 10 == 9, 10**4)]
 )
-def test_a_period_shorter_than_the_tables_steps_is_followed_or_refused(function, top):
+def test_a_period_shorter_than_the_tables_steps_is_followed_or_averaged(
+    function, top, may_be_averaged
+):
     X, new = (pd.DataFrame({"x": np.random.default_rng(s).integers(top, size=500)}) for s in (0, 1))
     pipeline = derived(function, X, 1.0 * function(X.x))
-    with pytest.raises(hw.InputError, match="'x'") if top > 10**6 else nullcontext():
-        np.testing.assert_allclose(
-            hw.expect(pipeline, X, density=EM).predict(new), pipeline.predict(new)
-        )
+    ours = hw.expect(pipeline, X, density=EM)
+    assert ours.exact_ == (top < 10**6)
+    np.testing.assert_allclose(ours.predict(new), pipeline.predict(new))
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,13 @@ class Rows:
         return Rows(self.cells[chosen], self.bins[chosen])
 
     @property
-    def has_gaps(self) -> Bools:
-        found: Bools = (self.cells == GAP).any(axis=1)
+    def gaps(self) -> Bools:
+        found: Bools = self.cells == GAP
         return found
+
+    @property
+    def has_gaps(self) -> Bools:
+        return np.asarray(self.gaps.any(axis=1))
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Expectation:
         changed = replace(self, forest=self.forest.with_values(values))
         vars(changed).update(sides=self.sides, _masses=self._masses)
         return changed
+
+    @property
+    def variable(self) -> Ints:
+        return self.coupling.variable
 
     @cached_property
     def sides(self) -> Sides:
@@ -103,12 +111,10 @@ class Expectation:
         return predictions
 
     def draw_batches(self, n_rows: int, n_batches: int = 1) -> list[slice]:
-        """Slices of rows for which `n_batches` of draws take little memory."""
         entries = n_batches * DRAWS * (len(self.density.bins) + len(self.forest.base))
         return batches(n_rows, _DRAWN_ENTRIES // entries)
 
     def draw(self, rows: Rows, batch: int) -> tuple[Ints, Floats]:
-        """One batch of fixed completions, and the predictions on them (rows, outputs, DRAWS)."""
         drawn = self.density.draw(rows.bins, fixed_uniforms(self.density.n_uniforms, batch))
         margins = completed_margins(self.forest, self.coupling, rows.cells, drawn)
         return drawn, LINKS[self.link](margins)

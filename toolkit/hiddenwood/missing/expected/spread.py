@@ -4,23 +4,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood.missing.expected.protocol import AnyRows, Completing
 
 _BATCHES = 8  # of 64 draws
 _DRAWS_A_GROUP = 16
 
 
 def summarised(
-    expectation: Expectation, rows: Rows, summary: Callable[[Floats, slice], Floats]
+    expectation: Completing[AnyRows], rows: AnyRows, summary: Callable[[Floats, slice], Floats]
 ) -> Floats:
     """`summary` of the predictions on completions, (rows, outputs, draws), for slices of rows."""
     parts = expectation.draw_batches(len(rows), _BATCHES)
     return np.concatenate([summary(_draws(expectation, rows[part])[1], part) for part in parts])
 
 
-def standard_deviation(expectation: Expectation, rows: Rows) -> Floats:
+def standard_deviation(expectation: Completing[AnyRows], rows: AnyRows) -> Floats:
     """(rows, outputs); exactly 0 where the gaps make no difference."""
     gappy = np.flatnonzero(rows.has_gaps)
     found = summarised(
@@ -31,7 +31,7 @@ def standard_deviation(expectation: Expectation, rows: Rows) -> Floats:
     return deviations
 
 
-def interval(expectation: Expectation, rows: Rows, level: float) -> Floats:
+def interval(expectation: Completing[AnyRows], rows: AnyRows, level: float) -> Floats:
     """(rows, outputs, 2): the central interval. For a whole row, both ends are its prediction."""
 
     def ends(drawn: Floats, _: slice) -> Floats:
@@ -44,12 +44,13 @@ def interval(expectation: Expectation, rows: Rows, level: float) -> Floats:
     return bounds
 
 
-def value_of_fetching(expectation: Expectation, rows: Rows) -> Floats:
+def value_of_fetching(expectation: Completing[AnyRows], rows: AnyRows) -> Floats:
     """(rows, columns): by how much knowing each column would cut the prediction's variance."""
-    density, variable = expectation.density, expectation.coupling.variable
+    density, variable, gappy = expectation.density, expectation.variable, rows.has_gaps
+    worth, rows = np.zeros(rows.gaps.shape), rows[gappy]
     least = np.array([_DRAWS_A_GROUP if bins.ordered else 1 for bins in density.bins])
     gaps = np.zeros((len(rows), len(least)), dtype=bool)
-    np.logical_or.at(gaps.T, variable, (rows.cells == GAP).T)
+    np.logical_or.at(gaps.T, variable, rows.gaps.T)
     found = np.zeros(gaps.shape)
     for part in expectation.draw_batches(len(rows), _BATCHES):
         drawn, outputs = _draws(expectation, rows[part])
@@ -57,10 +58,11 @@ def value_of_fetching(expectation: Expectation, rows: Rows) -> Floats:
         _explained(
             drawn, centred - centred.mean(axis=2, keepdims=True), gaps[part], least, found[part]
         )
-    return np.where(rows.cells == GAP, found[:, variable], 0.0)
+    worth[gappy] = np.where(rows.gaps, found[:, variable], 0.0)
+    return worth
 
 
-def _draws(expectation: Expectation, rows: Rows) -> tuple[Ints, Floats]:
+def _draws(expectation: Completing[AnyRows], rows: AnyRows) -> tuple[Ints, Floats]:
     drawn, outputs = zip(*(expectation.draw(rows, batch) for batch in range(_BATCHES)), strict=True)
     return np.concatenate(drawn, axis=2), np.concatenate(outputs, axis=2)
 

@@ -1,0 +1,211 @@
+"""Finding out how to call a model that cannot be imported, and checking its answers."""
+
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError
+from hiddenwood.missing.expected.averaged import answers
+from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.missing.densities.base import DensityEstimator
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.estimators.averaging_predictor import (
+    AveragingPredictor,
+    Probes,
+    averaged,
+)
+from hiddenwood_adapters.missing.estimators.black_box import BlackBox, differ
+from hiddenwood_adapters.missing.estimators.training import Training
+from hiddenwood_adapters.missing.forests.importers import Unwrapped
+from hiddenwood_adapters.missing.forests.inputs import calling, encoder_categories, unused_inside
+from hiddenwood_adapters.missing.forests.preprocessing import with_codes
+from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.layout import Layout
+
+_PROBES = 512
+_LABELLING = ("classifier", "clusterer", "outlier_detector")  # scikit-learn's kinds of estimator
+
+
+def averaging_predictor(
+    model: Unwrapped,
+    frame: Frame,
+    density: DensityEstimator,
+    keep_default: Collection[Hashable],
+    reason: str,
+    rng: np.random.Generator,
+) -> AveragingPredictor:
+    model = replace(model, unused=sorted({*model.unused, *unused_inside(model, frame)}))
+    training = Training.of(model, frame, density, rng)
+    columns, sample = training.columns, training.sample
+    kept = tuple(sorted({*columns.places(keep_default), *training.empty}))
+    box = _black_box(model, training)
+    n_outputs = _check_repeatable(model, box, sample)
+    _check_layout(model, box, training)
+    for column in kept:
+        _check_takes_gaps(box, sample, column)
+
+    def predict(values: Floats) -> Floats:
+        with calling(model.model):
+            outputs = answers(box.outputs, values, n_outputs)
+        return np.where(np.isfinite(outputs), outputs, np.nan)
+
+    fitted = training.learn(density, predict, box.labels is not None, _coded(model, training), rng)
+    with calling(model.model):
+        probes = Probes.of(box, _drawn_rows(fitted, kept, rng), n_outputs)
+    threshold, by_votes = _way_to_classes(model, probes)
+    named = box.labels if model.interface.classes is None else model.interface.classes
+    classes = None if named is None else np.array(named)
+    expectation = averaged(box, fitted, probes)
+    return AveragingPredictor(
+        fitted, classes, threshold, expectation, box, probes, kept, by_votes, reason
+    )
+
+
+def _black_box(model: Unwrapped, training: Training) -> BlackBox:
+    """With the first layout that the model takes."""
+    failures = []
+    for layout in _layouts(model, training):
+        box = BlackBox(model.model, layout, training.columns)
+        try:
+            with calling(model.model):
+                predicted = box.call(_main_method(box), training.sample)
+        except InputError as error:
+            failures.append(error)
+        else:
+            box.labels = _labels(model, box, training, predicted)
+            return box
+    raise failures[0]
+
+
+def _main_method(box: BlackBox) -> str:
+    return "predict" if box.has("predict") else "predict_proba"
+
+
+def _layouts(model: Unwrapped, training: Training) -> Iterator[Layout]:
+    """The table's own, and those that it may have had before it was saved or lost some cells."""
+    given = Layout.of(training.frame, training.columns, training.column_at, model.codes)
+    array, first = replace(given, container="numpy"), [*model.steps, model.last][0]
+    has_names = all(isinstance(name, str) for name in training.frame.names or [0])
+    knows_none = hasattr(first, "n_features_in_") and not hasattr(first, "feature_names_in_")
+    if has_names and knows_none and type(first).__module__.startswith("sklearn"):
+        yield array  # it would take the names too, with a warning at every call
+    yield from (given, given.with_whole_numbers(training.values), array)
+
+
+def _labels(model: Unwrapped, box: BlackBox, training: Training, predicted: Any) -> Any:
+    """The classes, if the model predicts such, and None if its predictions are amounts."""
+    classes = model.interface.classes
+    if not box.has("predict"):
+        return np.asarray(classes).tolist()
+    kind = getattr(_tags(model.last), "estimator_type", None)
+    is_amount = predicted.dtype.kind in "iuf" or (
+        predicted.dtype == object and isinstance(predicted[0, 0], float)
+    )
+    gives_chances = box.has("predict_proba") and kind != "regressor"
+    if classes is None and is_amount and not gives_chances and kind not in _LABELLING:
+        return None
+    if predicted.shape[1] > 1:
+        raise InputError(
+            f"The {model.name} predicts several classes a row. Give each output a model of its own."
+        )
+    if classes is not None:
+        return np.asarray(classes).tolist()
+    with calling(model.model):
+        rows = np.vstack([training.sample, training.values[training.whole]])
+        seen = sorted(set(box.call("predict", rows).ravel().tolist()))
+        if not gives_chances:
+            return seen
+        width = box.call("predict_proba", training.sample).shape[1]
+    if len(seen) != width and (Labels(range(width)).codes(seen) < 0).any():
+        raise InputError(f"The {model.name} needs a classes_ that names its {width} classes.")
+    return seen if len(seen) == width else list(range(width))
+
+
+def _tags(model: Any) -> Any:
+    try:
+        return model.__sklearn_tags__()
+    except AttributeError:  # also that of a mixin without scikit-learn's base class
+        return None
+
+
+def _check_repeatable(model: Unwrapped, box: BlackBox, sample: Floats) -> int:
+    """Completions of many rows share a call, so they must not matter to each other."""
+    some = np.arange(len(sample))[::-1][: (len(sample) + 2) // 3]
+    with calling(model.model):
+        outputs, again = box.outputs(sample), box.outputs(sample[some])
+    if differ(again, outputs[some]):
+        raise InputError(
+            f"The {model.name}'s prediction for a row changes from call to call, or with the other "
+            "rows of the call. It must depend on that row alone."
+        )
+    if box.labels is not None and outputs.shape[1] != len(box.labels):
+        raise InputError(
+            f"The {model.name} has {len(box.labels)} classes, but gives {outputs.shape[1]} "
+            "probabilities a row."
+        )
+    return int(outputs.shape[1])
+
+
+def _check_layout(model: Unwrapped, box: BlackBox, training: Training) -> None:
+    """Our table went through our reading of the categories and dtypes. The user's has not."""
+    method = "predict_proba" if box.labels and box.has("predict_proba") else "predict"
+    given = with_codes(model, training.sample_as_given(), plain_only=True)
+    try:
+        with calling(model.model):
+            theirs, ours = box.on_table(method, given), box.call(method, training.sample)
+    except InputError:  # a container or a dtype that only we take
+        return
+    if differ(ours, theirs):
+        raise InputError(
+            f"The {model.name} predicts differently once the table's values have been read as "
+            "numbers and categories. Are there ids or decimals too long for a float?"
+        )
+
+
+def _check_takes_gaps(box: BlackBox, sample: Floats, column: int) -> None:
+    rows = sample.copy()
+    rows[:, column] = np.nan
+    try:
+        with calling(box.model):
+            if not np.isfinite(box.outputs(rows)).any():
+                raise InputError("its predictions are not finite.")
+    except InputError as error:
+        name = box.columns.names[column]
+        raise InputError(f"{name!r} has no default branch: the model refuses gaps.") from error
+
+
+def _coded(model: Unwrapped, training: Training) -> set[int]:
+    """The numeric columns that an encoder takes for categories."""
+    return {
+        column
+        for place, known in encoder_categories(model, training.frame).items()
+        if (column := training.column_at.get(place)) is not None
+        and (Labels(known).codes(training.seen[column]) >= 0).all()
+    }
+
+
+def _drawn_rows(density: TableDensity, kept: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Rows like the table's, and none of them the user's. Some keep their gaps where they may."""
+    empty = np.full((1, len(density.columns)), np.nan)
+    rows = density.completed(empty, density.variables.settle(empty), _PROBES, rng)
+    rows[::8, kept] = np.nan
+    return rows
+
+
+def _way_to_classes(model: Unwrapped, probes: Probes) -> tuple[float | None, bool]:
+    """The threshold from the model's chances to its class, and whether no such rule fits."""
+    chances, places = probes.outputs, probes.places
+    if not len(places):
+        return model.interface.threshold, False
+    if chances.shape[1] != 2:
+        return None, bool((chances[np.arange(len(places)), places] < chances.max(axis=1)).any())
+    low = chances[places == 0, 1].max(initial=0.0)
+    high = chances[places == 1, 1].min(initial=1.0)
+    stated = [getattr(model.last, name, None) for name in ("best_threshold_", "threshold")]
+    for threshold in (model.interface.threshold, *stated, 0.5):
+        if isinstance(threshold, float) and low <= threshold <= high:
+            return threshold, False
+    return (float(low + high) / 2, False) if low < high else (None, True)

@@ -1,0 +1,87 @@
+"""Prediction with any model, by its mean over completions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.errors import InputError
+from hiddenwood.missing.expected.averaged import Averaged, ValueRows, answers
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.estimators.black_box import BlackBox
+from hiddenwood_adapters.missing.estimators.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Rows drawn from the density, and the model's outputs on them, by which it is known again."""
+
+    values: Floats
+    outputs: Floats
+    places: Ints  # of the classes that it predicts; empty, if it predicts none
+
+    @classmethod
+    def of(cls, box: BlackBox, values: Floats, n_outputs: int) -> "Probes":
+        """Those of the rows that the model has an answer to."""
+        outputs = answers(box.outputs, values, n_outputs)
+        answered = np.isfinite(outputs).all(axis=1)
+        if not answered.any():
+            raise InputError("it has no finite prediction for any row drawn from the density.")
+        chooses = box.labels is not None and box.has("predict")
+        places = box.places(values[answered]) if chooses else np.empty(0, np.intp)
+        return cls(values[answered], outputs[answered], places)
+
+
+@dataclass(frozen=True)
+class AveragingPredictor(Predictor):
+    expectation: Averaged
+    box: BlackBox
+    probes: Probes
+    kept: tuple[int, ...]  # the columns whose gaps the model gets as they are
+    by_votes: bool  # whether its class does not follow from its chances
+    reason: str  # why it was not imported
+
+    def rows(self, values: Floats) -> ValueRows:
+        bins = self.density.variables.settle(values)
+        gaps = np.isnan(values)
+        gaps[:, self.kept] = False
+        return ValueRows(values, bins, gaps, np.arange(len(values)))
+
+    def scores(self, rows: ValueRows) -> Floats:
+        if not self.box.has("decision_function"):
+            return self.shares_as_scores(self.outputs(rows))
+        return self._scores.predict(rows)
+
+    def choices(self, rows: ValueRows) -> Ints:
+        if not self.box.has("predict"):
+            return super().choices(rows)
+        voting = ~rows.has_gaps | self.by_votes  # a whole row's vote is the model's own
+        choices = np.empty(len(rows), dtype=np.intp)
+        choices[voting] = self._votes.predict(rows[voting]).argmax(axis=1)
+        choices[~voting] = super().choices(rows[~voting])
+        return choices
+
+    @cached_property
+    def _scores(self) -> Averaged:
+        return self._averaged(self.box.scores)
+
+    @cached_property
+    def _votes(self) -> Averaged:
+        return self._averaged(self.box.votes)
+
+    def _averaged(self, function: Callable[[Floats], Floats]) -> Averaged:
+        scale = _scale(function(self.probes.values), are_alike=True)
+        return replace(self.expectation, function=function, scale=scale)
+
+
+def averaged(box: BlackBox, density: TableDensity, probes: Probes) -> Averaged:
+    scale = _scale(probes.outputs, are_alike=box.labels is not None)
+    return Averaged(box.outputs, scale, density.binned, *density.variables.by_column())
+
+
+def _scale(outputs: Floats, *, are_alike: bool) -> Floats:
+    """Each output's spread. Classes share the largest, or a rare one would ask for many draws."""
+    spreads: Floats = outputs.std(axis=0)
+    return np.full(len(spreads), spreads.max()) if are_alike else spreads

@@ -1,0 +1,95 @@
+"""A model that is only called: on rows of the columns' matrix, in the layout of its training."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.missing.forests.importers import unwrap
+from hiddenwood_adapters.missing.forests.inputs import first_line, transformed
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.layout import Layout
+
+
+class BlackBox:
+    """`labels` are a classifier's classes, as its own `predict` gives them."""
+
+    def __init__(
+        self, model: Any, layout: Layout, columns: Columns, labels: Sequence[Any] | None = None
+    ) -> None:
+        self.model, self.layout, self.columns, self.labels = model, layout, columns, labels
+        self._unwrapped = unwrap(model)
+        self._turns = threading.Lock()  # nothing says that the model is safe in several threads
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return BlackBox, (self.model, self.layout, self.columns, self.labels)
+
+    def has(self, method: str) -> bool:
+        interface = self._unwrapped.interface
+        if interface.is_bare:
+            return method == ("predict" if interface.classes is None else "predict_proba")
+        return hasattr(self.model, method)
+
+    def outputs(self, values: Floats) -> Floats:
+        """(rows, outputs): a regressor's values, or else chances, if only those of 0 and 1."""
+        if self.labels is None:
+            return self.numbers("predict", values)
+        if self.has("predict_proba"):
+            return self.numbers("predict_proba", values)
+        return self.votes(values)
+
+    def scores(self, values: Floats) -> Floats:
+        return self.numbers("decision_function", values)
+
+    def votes(self, values: Floats) -> Floats:
+        """(rows, classes): 1 for the class that the model predicts."""
+        return np.equal.outer(self.places(values), range(len(self.labels or ()))).astype(np.float64)
+
+    def places(self, values: Floats) -> Ints:
+        predicted = self.call("predict", values)[:, 0]
+        places = Labels(self.labels or ()).codes(predicted)
+        if (places < 0).any():
+            raise InputError(
+                f"The {self._unwrapped.name} predicts {listing(predicted[places < 0][:1])}, which "
+                f"is not among its classes {listing(self.labels or ())}."
+            )
+        return places
+
+    def numbers(self, method: str, values: Floats) -> Floats:
+        return np.asarray(self.call(method, values), dtype=np.float64)
+
+    def call(self, method: str, values: Floats) -> Any:
+        """What a method gives for each row: (rows, outputs), of any dtype."""
+        rows, tables = zip(*self.layout.tables(values, self.columns), strict=True)
+        answers = [self.on_table(method, table) for table in tables]
+        if len(answers) == 1:
+            return answers[0]
+        return np.concatenate(answers)[np.argsort(np.concatenate(rows))]
+
+    def on_table(self, method: str, table: Any) -> Any:
+        model, n_rows = self._unwrapped, table.shape[0]
+        try:
+            with self._turns, np.errstate(all="ignore"):
+                if model.interface.is_bare:
+                    answer = model.interface.predict(transformed(model.steps, table))
+                else:
+                    answer = getattr(self.model, method)(table)
+        except (ValueError, ArithmeticError) as error:  # how a model refuses a value
+            raise InputError(f"The {model.name} fails on this row: {first_line(error)}") from error
+        answer = np.asarray(answer)
+        if answer.shape[:1] != (n_rows,) or answer.ndim > 2:
+            raise TypeError(f"its {method} gave the shape {answer.shape} for {n_rows} rows.")
+        return answer.reshape(n_rows, -1)
+
+
+def differ(found: Any, wanted: Any) -> bool:
+    """Beyond the rounding of single precision, which may change with the size of a batch."""
+    if found.shape != wanted.shape or wanted.dtype.kind != "f":
+        return not np.array_equal(found, wanted)
+    finite = np.where(np.isfinite(wanted), wanted, np.nan_to_num(wanted[:1], posinf=0, neginf=0))
+    allowed = 1e-4 * finite.std(axis=0).max() + 1e-7 * np.abs(finite).max(axis=0)
+    return not np.isclose(found, wanted, rtol=1e-6, atol=allowed, equal_nan=True).all()

@@ -1,0 +1,95 @@
+"""What is saved of a model that was not imported: how to call it, and how to know it again."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.estimators.averaging_predictor import (
+    AveragingPredictor,
+    Probes,
+    averaged,
+)
+from hiddenwood_adapters.missing.estimators.black_box import BlackBox, differ
+from hiddenwood_adapters.missing.forests.importers import unwrap
+from hiddenwood_adapters.missing.forests.inputs import calling
+from hiddenwood_adapters.missing.frames.layout import Field, Layout
+
+
+def arrays_of(predictor: AveragingPredictor) -> dict[str, Floats]:
+    return {f"probes.{name}": array for name, array in vars(predictor.probes).items()}
+
+
+def description_of(predictor: AveragingPredictor) -> dict[str, Any]:
+    for name, categories in zip(predictor.columns.names, predictor.columns.categories, strict=True):
+        plain = str | int | float | np.number | np.bool_
+        if odd := [each for each in categories or () if not isinstance(each, plain)]:
+            raise InputError(
+                f"The model takes values such as {listing(odd[:1])} in the column {name!r}, which "
+                "a file cannot hand back to it. Train it on text or numbers."
+            )
+    return {
+        "layout": asdict(predictor.box.layout),
+        "labels": predictor.box.labels,
+        "kept": predictor.kept,
+        "by_votes": predictor.by_votes,
+        "reason": predictor.reason,
+    }
+
+
+def restored(
+    about: Mapping[str, Any],
+    arrays: Mapping[str, Floats],
+    density: TableDensity,
+    classes: Any,
+    model: Any,
+) -> AveragingPredictor:
+    own = about["averaged"]
+    if model is None:
+        raise InputError(
+            "this file holds a density, but not the model that is averaged over it. Give that "
+            "model too: load(path, model=...), or --model for a booster's file."
+        )
+    fields = [
+        Field(**each | {"name": tuple(name) if isinstance(name := each["name"], list) else name})
+        for each in own["layout"]["fields"]
+    ]
+    box = BlackBox(
+        unwrap(model).model,
+        Layout(own["layout"]["container"], fields),
+        density.columns,
+        own["labels"],
+    )
+    probes = Probes(*(arrays[f"probes.{name}"] for name in ("values", "outputs", "places")))
+    _check_same(box, probes)
+    kept = tuple(range(len(density.columns))[column] for column in own["kept"])
+    expectation = averaged(box, density, probes)
+    return AveragingPredictor(
+        density,
+        classes,
+        about["threshold"],
+        expectation,
+        box,
+        probes,
+        kept,
+        own["by_votes"],
+        own["reason"],
+    )
+
+
+def _check_same(box: BlackBox, probes: Probes) -> None:
+    try:
+        with calling(box.model):
+            outputs = box.outputs(probes.values)
+            places = box.places(probes.values) if len(probes.places) else probes.places
+    except InputError as error:
+        raise InputError(f"this was saved with another model. {error}") from error
+    if differ(outputs, probes.outputs) or differ(places, probes.places):
+        raise InputError(
+            f"this was saved with another model: the {type(box.model).__name__} that was given "
+            "predicts differently."
+        )

@@ -1,0 +1,56 @@
+"""Prediction with imported trees: plain arrays, and nothing of the source library."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.missing.density.lookup import intervals
+from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood_adapters.missing.estimators.predictor import Predictor
+
+PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is kept about the source model, besides its trees. `Imported` explains the fields."""
+
+    learning_rate: float | None
+    score_scale: float
+    fingerprint: str
+    aim: str | None
+
+
+@dataclass(frozen=True)
+class TreePredictor(Predictor):
+    expectation: Expectation
+    origin: Origin
+    refitted: tuple[str, float] = ("none", 0.0)  # the method that made the leaves, and its l2
+
+    def with_leaves(self, values: Floats, method: str, l2: float) -> "TreePredictor":
+        if method == "none":
+            return self
+        return replace(
+            self, expectation=self.expectation.with_values(values), refitted=(method, l2)
+        )
+
+    def rows(self, values: Floats) -> Rows:
+        variables = self.density.variables
+        if np.isnan(values).any():
+            bins = variables.settle(values)
+        else:  # nothing will be drawn, so any bins do
+            bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
+        return Rows(intervals(values, self.expectation.forest.edges), bins)
+
+    def outputs(self, rows: Rows) -> Floats:
+        outputs = self.expectation.predict(rows)
+        if self.classes is None:
+            return outputs
+        chances = np.clip(outputs, 0, 1)
+        totals = chances.sum(axis=1, keepdims=True)  # single precision leaves them a little off 1
+        return np.where(np.abs(totals - 1) > 1e-12, chances / totals, chances)
+
+    def scores(self, rows: Rows) -> Floats:
+        margins = self.expectation.margins(rows) * self.origin.score_scale
+        return self.shares_as_scores(margins) if self.expectation.link == "identity" else margins

@@ -1,0 +1,38 @@
+"""How a model is called, whether or not it has trees that can be imported."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+Categories = Mapping[int, Sequence[Any]]  # by feature, in the order of their codes
+
+
+@dataclass(frozen=True)
+class Interface:
+    n_features: int | None
+    names: Sequence[Hashable] | None
+    # The model's own predictions on its own input: values, or a probability for each class.
+    predict: Callable[[Any], Floats]
+    classes: Sequence[Any] | Ints | None = None
+    is_bare: bool = False  # a booster whose methods are not scikit-learn's: only `predict` calls it
+    threshold: float | None = None  # the chance above which it predicts the second of two classes
+    gap_marker: float | None = None
+    # The categories that the model codes, given a table of its input.
+    categories: Callable[[Frame], Categories] = lambda _: {}
+    # A transformer inside the model, between its input and its trees' features.
+    inner_step: Any = None
+
+
+def by_convention(model: Any) -> Interface:
+    """What scikit-learn's attributes tell, of a model that may have none of them."""
+    names, classes = (getattr(model, name, None) for name in ("feature_names_in_", "classes_"))
+    gives_chances = classes is not None and hasattr(model, "predict_proba")
+    return Interface(
+        getattr(model, "n_features_in_", None),
+        None if names is None else list(names),
+        model.predict_proba if gives_chances else model.predict,
+        classes,
+    )

@@ -1,0 +1,169 @@
+"""The container and dtypes of a training table, and rows of the matrix put back into them."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood_adapters.extras import require
+from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
+
+CONTAINERS = ("numpy", "pandas", "polars", "pyarrow")
+_NUMBERS = {"boolean": "bool", "integer": "int64"}  # by what pandas infers of a column's objects
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of the table, in terms that JSON can hold."""
+
+    name: Hashable
+    column: int | None  # of the matrix; None if the model never looks at it
+    dtype: str  # as pandas spells it
+    numbers: str = "float64"  # numpy's dtype for the numbers that it holds
+    categories: Sequence[Any] | None = None  # of a categorical dtype
+    ordered: bool = False
+
+    def misfits(self, values: Floats) -> Bools:
+        """Where the dtype would change a value, as one of whole numbers does a fraction."""
+        if np.dtype(self.numbers).kind == "f":
+            return np.zeros(len(values), dtype=bool)
+        with np.errstate(invalid="ignore"):
+            changed: Bools = values.astype(self.numbers) != values
+        return changed if self.dtype == self.numbers else changed & ~np.isnan(values)
+
+    def filled(self, matrix: Floats, columns: Columns) -> Any:
+        """The column, as a numpy or pandas array."""
+        if self.column is None:
+            return pd.array([], dtype=self.dtype).take(np.full(len(matrix), -1), allow_fill=True)
+        values, labels = matrix[:, self.column], columns.categories[self.column]
+        if labels is not None:
+            places = np.nan_to_num(values, nan=-1).astype(np.intp)
+            return self._labelled(labels).take(places, allow_fill=True)
+        if self.categories is not None:
+            return self._labelled(values)
+        with np.errstate(invalid="ignore", over="ignore"):
+            numbers = values.astype(self.numbers)
+        if self.dtype == self.numbers:
+            return numbers
+        return pd.Series(numbers).astype(self.dtype).mask(np.isnan(values)).array
+
+    def _labelled(self, labels: Any) -> Any:
+        if self.categories is None:
+            return in_dtype(np.fromiter(labels, object), pd.api.types.pandas_dtype(self.dtype))
+        codes = np.maximum(Labels(self.categories).codes(labels), -1)
+        return pd.Categorical.from_codes(codes, list(self.categories), self.ordered)
+
+
+@dataclass(frozen=True)
+class Layout:
+    container: str
+    fields: Sequence[Field]
+
+    @classmethod
+    def of(
+        cls,
+        frame: Frame,
+        columns: Columns,
+        column_at: Mapping[int, int],
+        codes: Mapping[int, Sequence[Any]],
+    ) -> "Layout":
+        """`codes` has the categories of the columns that the model itself codes."""
+        container = type(frame.native).__module__.partition(".")[0]
+        container = container if container in CONTAINERS else "pandas"  # a subclass of DataFrame
+        fields = []
+        for place, (name, series) in enumerate(_as_pandas(frame, container).items()):
+            field = Field(name, own := column_at.get(place), _spelled(series), _numbers_in(series))
+            if own is not None and place in codes:
+                known = np.asarray(codes[place], dtype=object).tolist()
+                field = Field(name, own, "category", categories=known)
+            elif own is not None and field.dtype == "category":
+                known = series.cat.categories.tolist()
+                labels = Labels(known)
+                added = [each for each in columns.categories[own] or () if labels.code(each) < 0]
+                field = Field(name, own, "category", "float64", known + added, series.cat.ordered)
+            fields.append(field)
+        return cls("pandas" if codes else container, fields)
+
+    def with_whole_numbers(self, values: Floats) -> "Layout":
+        """With integers in place of the floats that are all whole, as gaps leave them in pandas."""
+        whole = (np.isnan(values) | (values == np.round(values))).all(axis=0)
+        fields = [
+            replace(
+                field, dtype="object" if self.container == "numpy" else "int64", numbers="int64"
+            )
+            if field.column is not None and whole[field.column] and field.dtype == "float64"
+            else field
+            for field in self.fields
+        ]
+        return replace(self, fields=fields)
+
+    def tables(self, matrix: Floats, columns: Columns) -> Iterator[tuple[Ints, Any]]:
+        """Some rows' places, and their table. One row's fraction changes no other row's dtype."""
+        misfits = np.zeros((len(matrix), len(self.fields)), dtype=bool)
+        for place, field in enumerate(self.fields):
+            if field.column is not None and columns.categories[field.column] is None:
+                misfits[:, place] = field.misfits(matrix[:, field.column])
+        if not misfits.any():
+            yield np.arange(len(matrix)), self._table(self.fields, matrix, columns)
+            return
+        keys = np.packbits(misfits, axis=1)
+        _, firsts, kinds = np.unique(
+            keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
+        )
+        for kind, first in enumerate(firsts):
+            fields = [
+                Field(field.name, field.column, "float64") if is_float else field
+                for field, is_float in zip(self.fields, misfits[first], strict=True)
+            ]
+            rows = np.flatnonzero(kinds == kind)
+            yield rows, self._table(fields, matrix[rows], columns)
+
+    def _table(self, fields: Sequence[Field], matrix: Floats, columns: Columns) -> Any:
+        arrays = {field.name: field.filled(matrix, columns) for field in fields}
+        if self.container == "numpy":
+            return np.column_stack([np.asarray(each) for each in arrays.values()])
+        table = pd.DataFrame(
+            {k: pd.Series(v, dtype=v.dtype, copy=False) for k, v in arrays.items()}
+        )
+        if self.container == "pandas":
+            return table
+        if self.container == "pyarrow":
+            return require("pyarrow").Table.from_pandas(table, preserve_index=False)
+        polars = require("polars")
+        enums = {field.name: polars.Enum(field.categories) for field in fields if field.ordered}
+        return polars.from_pandas(table).cast(enums)
+
+
+def _as_pandas(frame: Frame, container: str) -> pd.DataFrame:
+    """With the nearest of pandas' dtypes. Whole numbers stay whole, even with nulls among them."""
+    if container == "numpy":
+        return pd.DataFrame(frame.native, dtype=frame.native.dtype)
+    if container == "pandas":
+        return frame.to_pandas()
+    import narwhals
+
+    schema = narwhals.from_native(frame.native).schema
+    whole = {name: str(kind) for name, kind in schema.items() if kind.is_integer()}
+    truths = {name: "boolean" for name, kind in schema.items() if kind == narwhals.Boolean}
+    return frame.to_pandas().astype(whole | truths)
+
+
+def _spelled(series: pd.Series) -> str:
+    try:
+        pd.api.types.pandas_dtype(str(series.dtype))
+    except (TypeError, NotImplementedError):
+        return "object"
+    return str(series.dtype)
+
+
+def _numbers_in(series: pd.Series) -> str:
+    if series.dtype.kind in "biuf":
+        return str(
+            getattr(series.dtype, "numpy_dtype", getattr(series.dtype, "subtype", series.dtype))
+        )
+    return _NUMBERS.get(pd.api.types.infer_dtype(series), "float64")

@@ -1,0 +1,20 @@
+import pytest
+
+from hiddenwood_adapters.missing.estimators import expect
+
+
+@pytest.fixture
+def may_be_averaged():
+    """Asked for by the tests of what cannot be imported."""
+
+
+@pytest.fixture(autouse=True)
+def imported_exactly(request, monkeypatch):
+    """Averaging gives nearly the same answers, and so would hide an importer that broke."""
+    averaging = expect.averaging_predictor
+
+    def failing(*arguments):
+        pytest.fail(f"The model was averaged: {averaging(*arguments).reason}")
+
+    if "may_be_averaged" not in request.fixturenames:
+        monkeypatch.setattr(expect, "averaging_predictor", failing)

@@ -1,0 +1,184 @@
+"""Any function under a density: its mean over fixed, quasi-random completions of each row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from hiddenwood.arrays import Bools, Floats, Ints, batches
+from hiddenwood.errors import InputError
+from hiddenwood.missing.density.protocol import Density
+from hiddenwood.missing.expected.completions import DRAWS
+
+_FEWEST_DRAWS, _MOST_DRAWS, _LAST_TRY = 32, 1024, 256
+# In units of the predictions' spread: the standard error at which a row has had enough draws, were
+# they independent. Quasi-random ones do several times better.
+_STANDARD_ERROR = 0.05
+_ENTRIES_A_CALL = 2**20
+
+
+class Unanswered(InputError):
+    """The function fails on a row, however it is completed."""
+
+    def __init__(self, reason: str, place: int = 0) -> None:
+        super().__init__(reason)
+        self.place = place
+
+
+@dataclass(frozen=True)
+class ValueRows:
+    """The same rows for the function, (rows, columns), and for the density, (rows, variables)."""
+
+    values: Floats
+    bins: Ints
+    gaps: Bools  # those to fill in; the function gets any others as NaN
+    places: Ints  # by which an `Unanswered` names a row
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, chosen: slice | Ints) -> "ValueRows":
+        parts = self.values, self.bins, self.gaps, self.places
+        return ValueRows(*(part[chosen] for part in parts))
+
+    @property
+    def has_gaps(self) -> Bools:
+        return np.asarray(self.gaps.any(axis=1))
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """`function` takes (rows, columns) to (rows, outputs), or raises an `InputError`.
+
+    A completion that it refuses, or has no finite answer to, is one that cannot occur, such as an
+    end before its start. The row's other completions stand in for it.
+    """
+
+    function: Callable[[Floats], Floats]
+    scale: Floats  # (outputs,): how much the function varies between rows
+    density: Density
+    variable: Ints  # of each column
+    held: Sequence[Floats]  # for each column, what it holds at each of its variable's values
+
+    def predict(self, rows: ValueRows) -> Floats:
+        predictions = np.empty((len(rows), len(self.scale)))
+        whole, gappy = np.flatnonzero(~rows.has_gaps), np.flatnonzero(rows.has_gaps)
+        if len(whole):
+            predictions[whole] = self.own(rows[whole])
+        if len(gappy):
+            predictions[gappy] = self._mean_over_draws(rows[gappy])
+        return predictions
+
+    def own(self, rows: ValueRows) -> Floats:
+        """The function of whole rows."""
+        try:
+            return self.function(rows.values)
+        except InputError as error:
+            if len(rows) == 1:
+                raise Unanswered(str(error), rows.places[0]) from error.__cause__
+        return np.concatenate([self.own(rows[part]) for part in _halves(len(rows))])
+
+    def draw(self, rows: ValueRows, batch: int) -> tuple[Ints, Floats]:
+        return self.at(rows, self._uniforms[..., batch * DRAWS : (batch + 1) * DRAWS])
+
+    def draw_batches(self, n_rows: int, n_batches: int = 1) -> list[slice]:
+        return self.calls(n_rows, n_batches * DRAWS)
+
+    def calls(self, n_rows: int, n_draws: int) -> list[slice]:
+        """Slices of rows whose completions take little memory."""
+        return batches(n_rows, _ENTRIES_A_CALL // (n_draws * (len(self.held) + len(self.scale))))
+
+    def at(self, rows: ValueRows, uniforms: Floats) -> tuple[Ints, Floats]:
+        """The draws for some uniform numbers, and the function on them: (rows, outputs, draws)."""
+        drawn = self.density.draw(rows.bins, uniforms)
+        return drawn, self._outputs(rows, drawn)
+
+    def completed(self, rows: ValueRows, drawn: Ints) -> Floats:
+        """(rows × draws, columns)."""
+        completed = np.repeat(rows.values.T[:, :, None], drawn.shape[2], axis=2)
+        for column in np.flatnonzero(rows.gaps.any(axis=0)).tolist():
+            gaps = rows.gaps[:, column]
+            completed[column, gaps] = self.held[column][drawn[self.variable[column], gaps]]
+        return completed.reshape(len(self.held), -1).T
+
+    @property
+    def _uniforms(self) -> Floats:
+        return sobol_uniforms(self.density.n_uniforms)
+
+    def _mean_over_draws(self, rows: ValueRows) -> Floats:
+        """A row's draws are doubled for as long as its mean is uncertain."""
+        means = np.zeros((len(rows), len(self.scale)))
+        squares, active = np.zeros(means.shape), np.arange(len(rows))
+        start, stop = 0, _FEWEST_DRAWS
+        while len(active) and stop <= _MOST_DRAWS:
+            for part in self.calls(len(active), stop - start):
+                own = active[part]
+                outputs = self.at(rows[own], self._uniforms[..., start:stop])[1]
+                step = outputs.mean(axis=2) - means[own]
+                means[own] += step * (1 - start / stop)
+                squares[own] += (stop - start) * (outputs.var(axis=2) + step**2 * start / stop)
+            uncertain = np.sqrt(squares[active]) / stop > _STANDARD_ERROR * self.scale
+            start, stop, active = stop, 2 * stop, active[uncertain.any(axis=1)]
+        return means
+
+    def _outputs(self, rows: ValueRows, drawn: Ints) -> Floats:
+        """(rows, outputs, draws). Draws that cannot occur are replaced, in `drawn` too."""
+        if not len(rows):
+            return np.empty((0, len(self.scale), drawn.shape[2]))
+        completed = self.completed(rows, drawn)
+        if len(rows) == 1:
+            outputs = answers(self.function, completed, len(self.scale))
+        else:
+            try:
+                outputs = self.function(completed)
+            except InputError:
+                parts = _halves(len(rows))
+                return np.concatenate([self._outputs(rows[part], drawn[:, part]) for part in parts])
+        outputs = outputs.reshape(len(rows), drawn.shape[2], -1)
+        for row in np.flatnonzero(~np.isfinite(outputs).all(axis=(1, 2))).tolist():
+            failed = ~np.isfinite(outputs[row]).all(axis=1)
+            spare, found = drawn[:, row, ~failed], outputs[row, ~failed]
+            if failed.all():
+                spare, found = self._possible(rows[row : row + 1])
+            chosen = np.linspace(0, len(found), 2 * failed.sum() + 1)[1::2].astype(np.intp)
+            drawn[:, row, failed], outputs[row, failed] = spare[:, chosen], found[chosen]
+        return np.ascontiguousarray(outputs.transpose(0, 2, 1))
+
+    def _possible(self, row: ValueRows) -> tuple[Ints, Floats]:
+        """Among many draws for one row, those that have an answer, and their answers."""
+        drawn = self.density.draw(row.bins, self._uniforms[..., -_LAST_TRY:])
+        completed = self.completed(row, drawn)
+        outputs = answers(self.function, completed, len(self.scale))
+        if not (possible := np.isfinite(outputs).all(axis=1)).any():
+            self.own(replace(row, values=completed[:1]))  # for the function's own words, if any
+            raise Unanswered("The model has no finite prediction for this row.", row.places[0])
+        return drawn[:, 0, possible], outputs[possible]
+
+
+def answers(function: Callable[[Floats], Floats], values: Floats, n_outputs: int) -> Floats:
+    """(rows, outputs), with NaN for the rows that the function refuses."""
+    try:
+        return function(values) if len(values) else np.empty((0, n_outputs))
+    except InputError:
+        if len(values) == 1:
+            return np.full((1, n_outputs), np.nan)
+    return np.concatenate(
+        [answers(function, values[part], n_outputs) for part in _halves(len(values))]
+    )
+
+
+@lru_cache(maxsize=8)
+def sobol_uniforms(n_uniforms: int) -> Floats:
+    """A scrambled Sobol sequence, (n_uniforms, 1, draws), in (0, 1].
+
+    Every row gets the same, so its prediction depends neither on the call nor on the other rows.
+    """
+    from scipy.stats import qmc
+
+    points = qmc.Sobol(n_uniforms, rng=np.random.default_rng(0)).random(_MOST_DRAWS)
+    return np.ascontiguousarray(1 - points.T[:, None])
+
+
+def _halves(n_rows: int) -> list[slice]:
+    return batches(n_rows, (n_rows + 1) // 2)
