@@ -27,6 +27,7 @@ _HANDED_OUT = (  # users get these, but never make them
     "hiddenwood_experiments.missing.reproduction.MissingProblem",
 )
 _EVALUATION = "hiddenwood_adapters.missing.evaluation.report.Evaluation"
+_EXPLANATION = "hiddenwood_adapters.missing.explanation.result.Explanation"
 
 
 def _entry(name: str) -> str:
@@ -49,6 +50,7 @@ def _complete(app: Sphinx, page: str, source: list[str]) -> None:
     elif page == "api":
         entries = [*map(_entry, hw.__all__), *(f".. autoclass:: {each}()" for each in _HANDED_OUT)]
         entries.append(f".. autoclass:: {_EVALUATION}()\n   :members:")
+        entries.append(f".. autoclass:: {_EXPLANATION}()\n   :members:")
         source[0] += "\n## In full\n\n```{eval-rst}\n" + "\n\n".join(entries) + "\n```\n"
 
 

@@ -19,13 +19,14 @@ from hiddenwood_adapters.causal.learners.frugal import Report
 from hiddenwood_adapters.causal.study.recording import Told
 from hiddenwood_adapters.causal.study.status import Status
 from hiddenwood_adapters.missing.evaluation.report import Evaluation
+from hiddenwood_adapters.missing.explanation.result import Explanation
 from hiddenwood_experiments.causal.reproduction import CausalProblem
 from hiddenwood_experiments.cli.main import app
 from hiddenwood_experiments.missing.reproduction import MissingProblem
 
 RECORD = Path(__file__).parent / "fixtures" / "public-surface.json"
 # Users get these, but never make them.
-HANDED_OUT = (Report, Status, Told, Evaluation, CausalProblem, MissingProblem)
+HANDED_OUT = (Report, Status, Told, Evaluation, Explanation, CausalProblem, MissingProblem)
 _OUTSIDE_BASES = ("BaseEstimator", "ClassifierMixin", "RegressorMixin", "ValueError", "UserWarning")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
+from scipy.special import comb
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -59,6 +60,18 @@ def enumerated(predict, density, train, rows):
         means.append(np.average(outputs, axis=0, weights=weights))
         variances.append(np.average((outputs - means[-1]) ** 2, axis=0, weights=weights))
     return np.array(means), np.array(variances)
+
+
+def shapley_values(worth, n_players):
+    """By their definition. `worth` takes every coalition at once, as rows of truth values."""
+    numbers = np.arange(2**n_players)
+    members = (numbers[:, None] >> np.arange(n_players)) & 1 == 1
+    worths, sizes, values = np.asarray(worth(members)), members.sum(axis=1), []
+    for player in range(n_players):
+        without = numbers[~members[:, player]]
+        weights = 1 / (n_players * comb(n_players - 1, sizes[without]))
+        values.append(weights @ (worths[without + 2**player] - worths[without]))
+    return np.array(values)
 
 
 def discrete_table(n_rows=400, seed=0):

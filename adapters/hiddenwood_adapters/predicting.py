@@ -95,9 +95,8 @@ def _of_network(network: Network, target: str | None) -> _Job:
 
 def _of_model(model: ExpectedModel, level: float | None) -> _Job:
     columns = model.predictor_.columns
-    names = list(map(str, columns.names))
-    states = {name: own for name, own in zip(names, columns.categories, strict=True) if own}
-    return _Job(names if columns.named else None, states, lambda rows: _outputs(model, rows, level))
+    names = list(map(str, columns.names)) if columns.named else None
+    return _Job(names, columns.states, lambda rows: _outputs(model, rows, level))
 
 
 def _outputs(model: ExpectedModel, rows: pd.DataFrame, level: float | None) -> dict[str, Any]:

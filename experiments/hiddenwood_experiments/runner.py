@@ -28,7 +28,7 @@ from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.figures import saved
 from hiddenwood_adapters.files.atomic import write_bytes
 from hiddenwood_adapters.files.tables.writing import write_table
-from hiddenwood_experiments.progress import track
+from hiddenwood_adapters.progress import track
 
 Measurements: TypeAlias = list[dict[str, Any]]
 

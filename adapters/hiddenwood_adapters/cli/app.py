@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli import analyze, demo, learn, models, networks, predict, study
+from hiddenwood_adapters.cli import analyze, demo, explain, learn, models, networks, predict, study
 from hiddenwood_adapters.cli.output import complain
 
 
@@ -70,7 +70,7 @@ _PANELS: dict[str, list[Any]] = {
         networks.inspect,
         networks.convert,
     ],
-    "Missing inputs": [models.fit, models.evaluate],
+    "Missing inputs": [models.fit, explain.explain, models.evaluate],
 }
 app.command()(demo.demo)
 app.command()(predict.predict)

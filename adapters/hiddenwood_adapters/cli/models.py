@@ -75,10 +75,11 @@ def fit(
             random_state=seed,
         )
     hw.save(model, output)
-    report(
-        {"rows": table.n_rows_, "columns": list(model.feature_names_in_), "written": output},
-        as_json,
-    )
+    facts: dict[str, Any] = {"rows": table.n_rows_, "columns": list(model.feature_names_in_)}
+    facts["exact"] = model.exact_
+    if not model.exact_:
+        facts |= {"model": repr(model), "predict_with": f"--model {model_file}"}
+    report(facts | {"written": output}, as_json)
 
 
 def evaluate(

@@ -26,6 +26,11 @@ MissionTime = Annotated[
     typer.Option(help="In hours, for an Open-PSA file's failure laws. By default, 8760."),
 ]
 Picture = Annotated[Path | None, typer.Option(help="Draw the tree into this PNG, SVG or PDF file.")]
+Booster = Annotated[
+    Path | None,
+    typer.Option("--model", help="The booster's own file, if `fit` could not import its trees."),
+]
+Threads = Annotated[int, typer.Option("--jobs", "-j", help="Threads; -1 for one a core.")]
 Decimal = Annotated[
     str | None,
     typer.Option(help="The decimal mark, where 1,234 is ambiguous.", rich_help_panel=_TABLES),

@@ -49,6 +49,16 @@ BENCHMARKS = {
         "Interval coverage, the worth of rank_missing, and the error of probabilities.",
         1,
     ),
+    "any-model": (
+        "missing.bench.any_model",
+        "Error and time of the average over completions, for models that are not imported.",
+        1,
+    ),
+    "explain": (
+        "missing.bench.explain",
+        "Error of conditional Shapley values, beside TreeSHAP, and their time.",
+        3,
+    ),
     "speed": ("speed", "Time and memory, as ratios to peers in the same run.", 1),
 }
 

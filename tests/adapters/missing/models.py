@@ -32,3 +32,10 @@ def histogram_model(**options):
 
 def catboost_model():
     return CatBoostRegressor(iterations=20, depth=3, learning_rate=1, **QUIET_CATBOOST)
+
+
+class Formula:
+    """A model that has nothing but `predict`."""
+
+    def __init__(self, function):
+        self.predict = function

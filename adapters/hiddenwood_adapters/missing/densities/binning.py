@@ -36,6 +36,13 @@ class BinningEstimator(DensityEstimator):
         most = n_rows if self.max_rows is None else check_count("max_rows", self.max_rows)
         return sample_rows(n_rows, most, rng)
 
+    def _variables(
+        self, columns: Columns, values: Floats, pilot: Ints, categorical: Collection[int] = ()
+    ) -> Variables:
+        n_bins = check_count("n_bins", self.n_bins, least=2)
+        seen = categories_seen(values, {*unordered(columns, self.categorical), *categorical})
+        return Variables.of(values[pilot], columns.names, seen, n_bins)
+
     def _train(
         self,
         columns: Columns,
@@ -44,12 +51,10 @@ class BinningEstimator(DensityEstimator):
         categorical: Collection[int] = (),
         auxiliary: Auxiliary | None = None,
     ) -> TableDensity:
-        n_bins = check_count("n_bins", self.n_bins, least=2)
         pilot = sample_rows(len(values), PILOT_ROWS, rng)
-        seen = categories_seen(values, {*unordered(columns, self.categorical), *categorical})
-        variables = Variables.of(values[pilot], columns.names, seen, n_bins)
+        variables = self._variables(columns, values, pilot, categorical)
         bins, rows = list(variables.bins), variables.settle(values.copy())
-        if auxiliary is not None and (added := auxiliary.bins(n_bins)):
+        if auxiliary is not None and (added := auxiliary.bins(self.n_bins)):
             rows, bins = with_auxiliary(rows, auxiliary.values, added), bins + added
         binned = self._learn(bins, TrainingRows(rows, rows[pilot], len(variables.bins)), rng)
         return TableDensity(columns, variables, binned, empty_columns(values[pilot]))

@@ -9,18 +9,15 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.averaged import answers
-from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.labels import FLOAT_EXACT, Labels
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.averaging_predictor import (
-    AveragingPredictor,
-    Probes,
-    averaged,
-)
+from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor, Probes
 from hiddenwood_adapters.missing.estimators.black_box import BlackBox, differ
 from hiddenwood_adapters.missing.estimators.training import Training
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import calling, encoder_categories, unused_inside
+from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.forests.preprocessing import with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.layout import Layout
@@ -38,7 +35,7 @@ def averaging_predictor(
     rng: np.random.Generator,
 ) -> AveragingPredictor:
     model = replace(model, unused=sorted({*model.unused, *unused_inside(model, frame)}))
-    training = Training.of(model, frame, density, rng)
+    training = Training.of(model, frame, density, rng, _long_ids(model, frame))
     columns, sample = training.columns, training.sample
     kept = tuple(sorted({*columns.places(keep_default), *training.empty}))
     box = _black_box(model, training)
@@ -55,13 +52,20 @@ def averaging_predictor(
     fitted = training.learn(density, predict, box.labels is not None, _coded(model, training), rng)
     with calling(model.model):
         probes = Probes.of(box, _drawn_rows(fitted, kept, rng), n_outputs)
-    threshold, by_votes = _way_to_classes(model, probes)
     named = box.labels if model.interface.classes is None else model.interface.classes
     classes = None if named is None else np.array(named)
-    expectation = averaged(box, fitted, probes)
-    return AveragingPredictor(
-        fitted, classes, threshold, expectation, box, probes, kept, by_votes, reason
-    )
+    return AveragingPredictor.of(fitted, classes, box, probes, kept, reason)
+
+
+def _long_ids(model: Unwrapped, frame: Frame) -> Categories:
+    """The values of columns whose whole numbers a float would round. They count as categories."""
+    found = {}
+    for place in set(range(frame.n_columns)) - set(model.unused):
+        if frame.column(place).dtype.kind in "iuO":
+            values = frame.distinct(place)
+            if any(isinstance(each, int) and abs(each) >= FLOAT_EXACT for each in values):
+                found[place] = values
+    return found
 
 
 def _black_box(model: Unwrapped, training: Training) -> BlackBox:
@@ -193,19 +197,3 @@ def _drawn_rows(density: TableDensity, kept: tuple[int, ...], rng: np.random.Gen
     rows = density.completed(empty, density.variables.settle(empty), _PROBES, rng)
     rows[::8, kept] = np.nan
     return rows
-
-
-def _way_to_classes(model: Unwrapped, probes: Probes) -> tuple[float | None, bool]:
-    """The threshold from the model's chances to its class, and whether no such rule fits."""
-    chances, places = probes.outputs, probes.places
-    if not len(places):
-        return model.interface.threshold, False
-    if chances.shape[1] != 2:
-        return None, bool((chances[np.arange(len(places)), places] < chances.max(axis=1)).any())
-    low = chances[places == 0, 1].max(initial=0.0)
-    high = chances[places == 1, 1].min(initial=1.0)
-    stated = [getattr(model.last, name, None) for name in ("best_threshold_", "threshold")]
-    for threshold in (model.interface.threshold, *stated, 0.5):
-        if isinstance(threshold, float) and low <= threshold <= high:
-            return threshold, False
-    return (float(low + high) / 2, False) if low < high else (None, True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hiddenwood.missing.expected.averaged import Averaged, ValueRows, answers
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.black_box import BlackBox
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.forests.importers import Unwrapped
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,21 @@ class AveragingPredictor(Predictor):
     kept: tuple[int, ...]  # the columns whose gaps the model gets as they are
     by_votes: bool  # whether its class does not follow from its chances
     reason: str  # why it was not imported
+
+    @classmethod
+    def of(
+        cls,
+        density: TableDensity,
+        classes: Any,
+        box: BlackBox,
+        probes: Probes,
+        kept: tuple[int, ...],
+        reason: str,
+    ) -> "AveragingPredictor":
+        scale = _scale(probes.outputs, are_alike=classes is not None)
+        averaged = Averaged(box.outputs, scale, density.binned, *density.variables.by_column())
+        threshold, by_votes = _way_to_classes(box.unwrapped, probes)
+        return cls(density, classes, threshold, averaged, box, probes, kept, by_votes, reason)
 
     def rows(self, values: Floats) -> ValueRows:
         bins = self.density.variables.settle(values)
@@ -76,9 +93,20 @@ class AveragingPredictor(Predictor):
         return replace(self.expectation, function=function, scale=scale)
 
 
-def averaged(box: BlackBox, density: TableDensity, probes: Probes) -> Averaged:
-    scale = _scale(probes.outputs, are_alike=box.labels is not None)
-    return Averaged(box.outputs, scale, density.binned, *density.variables.by_column())
+def _way_to_classes(model: Unwrapped, probes: Probes) -> tuple[float | None, bool]:
+    """The threshold from the model's chances to its class, and whether no such rule fits."""
+    chances, places = probes.outputs, probes.places
+    if not len(places):
+        return model.interface.threshold, False
+    if chances.shape[1] != 2:
+        return None, bool((chances[np.arange(len(places)), places] < chances.max(axis=1)).any())
+    low = chances[places == 0, 1].max(initial=0.0)
+    high = chances[places == 1, 1].min(initial=1.0)
+    stated = [getattr(model.last, name, None) for name in ("best_threshold_", "threshold")]
+    for threshold in (model.interface.threshold, *stated, 0.5):
+        if isinstance(threshold, float) and low <= threshold <= high:
+            return threshold, False
+    return (float(low + high) / 2, False) if low < high else (None, True)
 
 
 def _scale(outputs: Floats, *, are_alike: bool) -> Floats:

@@ -22,14 +22,14 @@ class BlackBox:
         self, model: Any, layout: Layout, columns: Columns, labels: Sequence[Any] | None = None
     ) -> None:
         self.model, self.layout, self.columns, self.labels = model, layout, columns, labels
-        self._unwrapped = unwrap(model)
+        self.unwrapped = unwrap(model)
         self._turns = threading.Lock()  # nothing says that the model is safe in several threads
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return BlackBox, (self.model, self.layout, self.columns, self.labels)
 
     def has(self, method: str) -> bool:
-        interface = self._unwrapped.interface
+        interface = self.unwrapped.interface
         if interface.is_bare:
             return method == ("predict" if interface.classes is None else "predict_proba")
         return hasattr(self.model, method)
@@ -54,13 +54,13 @@ class BlackBox:
         places = Labels(self.labels or ()).codes(predicted)
         if (places < 0).any():
             raise InputError(
-                f"The {self._unwrapped.name} predicts {listing(predicted[places < 0][:1])}, which "
+                f"The {self.unwrapped.name} predicts {listing(predicted[places < 0][:1])}, which "
                 f"is not among its classes {listing(self.labels or ())}."
             )
         return places
 
     def numbers(self, method: str, values: Floats) -> Floats:
-        return np.asarray(self.call(method, values), dtype=np.float64)
+        return np.array(self.call(method, values), dtype=np.float64)
 
     def call(self, method: str, values: Floats) -> Any:
         """What a method gives for each row: (rows, outputs), of any dtype."""
@@ -71,7 +71,7 @@ class BlackBox:
         return np.concatenate(answers)[np.argsort(np.concatenate(rows))]
 
     def on_table(self, method: str, table: Any) -> Any:
-        model, n_rows = self._unwrapped, table.shape[0]
+        model, n_rows = self.unwrapped, table.shape[0]
         try:
             with self._turns, np.errstate(all="ignore"):
                 if model.interface.is_bare:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_share
 from hiddenwood.missing.expected import spread
-from hiddenwood_adapters.aliases import Model, Table, Values
+from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.missing.densities.kinds import estimator_around, kind_of
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
@@ -20,6 +20,9 @@ from hiddenwood_adapters.missing.estimators.prefitted import Prefitted, for_clas
 from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
+
+if TYPE_CHECKING:
+    from hiddenwood_adapters.missing.explanation.result import Explanation
 
 
 class _Packed(bytes):
@@ -142,6 +145,32 @@ class ExpectedModel(Prefitted):
         index = X.index if isinstance(X, pd.DataFrame) else None
         ranked = pd.DataFrame(removed, index, list(columns.names))
         return ranked.reindex(columns=columns.inputs, fill_value=0.0)
+
+    def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
+        """Conditional Shapley values of `predict`; for a classifier, of `predict_proba`.
+
+        A set of columns is worth the expected prediction with all others missing. So a column gets
+        credit for what it tells about the prediction, even if the model itself never reads it.
+        Up to 11 known columns a row, every set is tried. Beyond that they are sampled.
+
+        Parameters
+        ----------
+        X : table, path or TableFile
+        progress : bool
+            Show a bar on standard error.
+
+        Examples
+        --------
+        >>> import hiddenwood as hw
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = [[1.0], [2.0]] * 50, [0.0, 10.0] * 50
+        >>> explanation = hw.expect(LinearRegression().fit(X, y), X).explain([[2.0], [None]])
+        >>> explanation.base_values.round().tolist(), explanation.values.round().tolist()
+        ([5.0, 5.0], [[5.0], [0.0]])
+        """
+        from hiddenwood_adapters.missing.estimators.explaining import explain
+
+        return explain(self.predictor_, X, self.n_jobs, progress)
 
     def expected_loss(self, X: Table, y: Values, *, sample_weight: Values | None = None) -> float:
         """The mean over rows of E[loss(y, f(x)) | observed values]: squared error, or log-loss.

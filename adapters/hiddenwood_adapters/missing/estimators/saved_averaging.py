@@ -9,11 +9,7 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.averaging_predictor import (
-    AveragingPredictor,
-    Probes,
-    averaged,
-)
+from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor, Probes
 from hiddenwood_adapters.missing.estimators.black_box import BlackBox, differ
 from hiddenwood_adapters.missing.forests.importers import unwrap
 from hiddenwood_adapters.missing.forests.inputs import calling
@@ -36,7 +32,6 @@ def description_of(predictor: AveragingPredictor) -> dict[str, Any]:
         "layout": asdict(predictor.box.layout),
         "labels": predictor.box.labels,
         "kept": predictor.kept,
-        "by_votes": predictor.by_votes,
         "reason": predictor.reason,
     }
 
@@ -65,31 +60,15 @@ def restored(
         own["labels"],
     )
     probes = Probes(*(arrays[f"probes.{name}"] for name in ("values", "outputs", "places")))
-    _check_same(box, probes)
     kept = tuple(range(len(density.columns))[column] for column in own["kept"])
-    expectation = averaged(box, density, probes)
-    return AveragingPredictor(
-        density,
-        classes,
-        about["threshold"],
-        expectation,
-        box,
-        probes,
-        kept,
-        own["by_votes"],
-        own["reason"],
-    )
-
-
-def _check_same(box: BlackBox, probes: Probes) -> None:
+    predictor = AveragingPredictor.of(density, classes, box, probes, kept, own["reason"])
     try:
         with calling(box.model):
             outputs = box.outputs(probes.values)
             places = box.places(probes.values) if len(probes.places) else probes.places
     except InputError as error:
         raise InputError(f"this was saved with another model. {error}") from error
-    if differ(outputs, probes.outputs) or differ(places, probes.places):
-        raise InputError(
-            f"this was saved with another model: the {type(box.model).__name__} that was given "
-            "predicts differently."
-        )
+    moved = predictor.threshold != about["threshold"]
+    if moved or differ(outputs, probes.outputs) or differ(places, probes.places):
+        raise InputError("this was saved with another model: the one given predicts differently.")
+    return predictor

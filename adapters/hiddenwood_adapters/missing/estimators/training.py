@@ -13,6 +13,7 @@ from hiddenwood_adapters.missing.densities.binning import empty_columns
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import encoder_categories
+from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -32,9 +33,15 @@ class Training:
 
     @classmethod
     def of(
-        cls, model: Unwrapped, frame: Frame, density: DensityEstimator, rng: np.random.Generator
+        cls,
+        model: Unwrapped,
+        frame: Frame,
+        density: DensityEstimator,
+        rng: np.random.Generator,
+        known: Categories | None = None,
     ) -> "Training":
-        columns = _columns(model, frame, density)
+        """`known` adds categories to those of the table and the model, by place in `frame`."""
+        columns = _columns(model, frame, density, known or {})
         matched = columns.match(frame, quiet=True)
         column_at = {
             place: matched.index(place) for place in range(frame.n_columns) if place in matched
@@ -90,13 +97,15 @@ class Training:
         return replace(fitted, columns=self.columns)
 
 
-def _columns(model: Unwrapped, frame: Frame, density: DensityEstimator) -> Columns:
+def _columns(
+    model: Unwrapped, frame: Frame, density: DensityEstimator, known: Categories
+) -> Columns:
     """A density that is fitted already brings its own."""
     marker = model.interface.gap_marker
     if (fitted := getattr(density, "fitted_", None)) is not None:
         columns: Columns = replace(fitted.columns, gap_marker=marker, domains={})
         return columns
-    columns = Columns.of(frame, encoder_categories(model, frame), marker, model.unused)
+    columns = Columns.of(frame, {**known, **encoder_categories(model, frame)}, marker, model.unused)
     codes = {place: np.asarray(own, dtype=object).tolist() for place, own in model.codes.items()}
     return density._widen_columns(frame, columns.with_categories(codes))
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.aliases import Model, Table, Values
+from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
 from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
@@ -24,6 +24,7 @@ from hiddenwood_adapters.missing.estimators.averaging_predictor import Averaging
 from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, cloned, is_frozen
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
+from hiddenwood_adapters.missing.explanation.result import Explanation
 from hiddenwood_adapters.missing.forests.importers import taken_apart
 from hiddenwood_adapters.missing.forests.inputs import unused_in_training
 from hiddenwood_adapters.missing.frames.columns import Columns
@@ -119,6 +120,11 @@ class _Expected(BaseEstimator):
     def rank_missing(self, X: Table) -> Any:
         """See `ExpectedModel.rank_missing`."""
         return self._model(X).rank_missing(X)
+
+    def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
+        """See `ExpectedModel.explain`."""
+        check_is_fitted(self)
+        return self.model_.explain(X, progress=progress)
 
     def to_native(self) -> Any:
         """The trained estimator, with the final leaves. A classifier's labels are 0, 1, ..."""

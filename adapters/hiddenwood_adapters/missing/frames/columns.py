@@ -103,6 +103,13 @@ class Columns:
             inputs.insert(place, name)
         return inputs
 
+    @property
+    def states(self) -> dict[str, tuple[Any, ...]]:
+        """The categories by name, with which a file is read."""
+        return {
+            str(name): own for name, own in zip(self.names, self.categories, strict=True) if own
+        }
+
     def places(self, given: Collection[Hashable] | str | None) -> list[int]:
         """The places of columns that are given by name, or by position in the user's table."""
         places = []

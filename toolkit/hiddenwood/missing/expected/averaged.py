@@ -12,9 +12,7 @@ from hiddenwood.missing.density.protocol import Density
 from hiddenwood.missing.expected.completions import DRAWS
 
 _FEWEST_DRAWS, _MOST_DRAWS, _LAST_TRY = 32, 1024, 256
-# In units of the predictions' spread: the standard error at which a row has had enough draws, were
-# they independent. Quasi-random ones do several times better.
-_STANDARD_ERROR = 0.05
+_STANDARD_ERROR = 0.025  # at which a row has had enough draws, in units of the predictions' spread
 _ENTRIES_A_CALL = 2**20
 
 
@@ -61,40 +59,41 @@ class Averaged:
     variable: Ints  # of each column
     held: Sequence[Floats]  # for each column, what it holds at each of its variable's values
 
+    is_summed = False
+
     def predict(self, rows: ValueRows) -> Floats:
         predictions = np.empty((len(rows), len(self.scale)))
         whole, gappy = np.flatnonzero(~rows.has_gaps), np.flatnonzero(rows.has_gaps)
         if len(whole):
-            predictions[whole] = self.own(rows[whole])
+            predictions[whole] = self._own(rows[whole])
         if len(gappy):
             predictions[gappy] = self._mean_over_draws(rows[gappy])
         return predictions
 
-    def own(self, rows: ValueRows) -> Floats:
+    def _own(self, rows: ValueRows) -> Floats:
         """The function of whole rows."""
         try:
             return self.function(rows.values)
         except InputError as error:
             if len(rows) == 1:
                 raise Unanswered(str(error), rows.places[0]) from error.__cause__
-        return np.concatenate([self.own(rows[part]) for part in _halves(len(rows))])
+        return np.concatenate([self._own(rows[part]) for part in _halves(len(rows))])
+
+    def on_completions(self, rows: ValueRows, uniforms: Floats) -> Floats:
+        return self._outputs(rows, self.density.draw(rows.bins, uniforms))
 
     def draw(self, rows: ValueRows, batch: int) -> tuple[Ints, Floats]:
-        return self.at(rows, self._uniforms[..., batch * DRAWS : (batch + 1) * DRAWS])
+        drawn = self.density.draw(rows.bins, self._uniforms[..., batch * DRAWS :][..., :DRAWS])
+        return drawn, self._outputs(rows, drawn)
 
     def draw_batches(self, n_rows: int, n_batches: int = 1) -> list[slice]:
-        return self.calls(n_rows, n_batches * DRAWS)
+        return self._calls(n_rows, n_batches * DRAWS)
 
-    def calls(self, n_rows: int, n_draws: int) -> list[slice]:
+    def _calls(self, n_rows: int, n_draws: int) -> list[slice]:
         """Slices of rows whose completions take little memory."""
         return batches(n_rows, _ENTRIES_A_CALL // (n_draws * (len(self.held) + len(self.scale))))
 
-    def at(self, rows: ValueRows, uniforms: Floats) -> tuple[Ints, Floats]:
-        """The draws for some uniform numbers, and the function on them: (rows, outputs, draws)."""
-        drawn = self.density.draw(rows.bins, uniforms)
-        return drawn, self._outputs(rows, drawn)
-
-    def completed(self, rows: ValueRows, drawn: Ints) -> Floats:
+    def _completed(self, rows: ValueRows, drawn: Ints) -> Floats:
         """(rows × draws, columns)."""
         completed = np.repeat(rows.values.T[:, :, None], drawn.shape[2], axis=2)
         for column in np.flatnonzero(rows.gaps.any(axis=0)).tolist():
@@ -107,26 +106,28 @@ class Averaged:
         return sobol_uniforms(self.density.n_uniforms)
 
     def _mean_over_draws(self, rows: ValueRows) -> Floats:
-        """A row's draws are doubled for as long as its mean is uncertain."""
-        means = np.zeros((len(rows), len(self.scale)))
-        squares, active = np.zeros(means.shape), np.arange(len(rows))
-        start, stop = 0, _FEWEST_DRAWS
+        """A row's draws are doubled until their quarters, each evenly spread, agree well enough."""
+        quarters = np.empty((len(rows), len(self.scale), 4))  # the means of a row's draws
+        active, start, stop = np.arange(len(rows)), 0, _FEWEST_DRAWS
         while len(active) and stop <= _MOST_DRAWS:
-            for part in self.calls(len(active), stop - start):
+            for part in self._calls(len(active), stop - start):
                 own = active[part]
-                outputs = self.at(rows[own], self._uniforms[..., start:stop])[1]
-                step = outputs.mean(axis=2) - means[own]
-                means[own] += step * (1 - start / stop)
-                squares[own] += (stop - start) * (outputs.var(axis=2) + step**2 * start / stop)
-            uncertain = np.sqrt(squares[active]) / stop > _STANDARD_ERROR * self.scale
-            start, stop, active = stop, 2 * stop, active[uncertain.any(axis=1)]
-        return means
+                outputs = self.on_completions(rows[own], self._uniforms[..., start:stop])
+                new = outputs.reshape(*outputs.shape[:2], -1, stop // 4).mean(axis=3)
+                old = (
+                    (quarters[own, :, 0::2] + quarters[own, :, 1::2]) / 2 if start else new[..., :0]
+                )
+                quarters[own] = np.concatenate([old, new], axis=2)
+            errors = quarters[active].std(axis=2, ddof=1) / 2
+            uncertain = (errors > _STANDARD_ERROR * self.scale).any(axis=1)
+            active, start, stop = active[uncertain], stop, 2 * stop
+        return np.asarray(quarters.mean(axis=2))
 
     def _outputs(self, rows: ValueRows, drawn: Ints) -> Floats:
         """(rows, outputs, draws). Draws that cannot occur are replaced, in `drawn` too."""
         if not len(rows):
             return np.empty((0, len(self.scale), drawn.shape[2]))
-        completed = self.completed(rows, drawn)
+        completed = self._completed(rows, drawn)
         if len(rows) == 1:
             outputs = answers(self.function, completed, len(self.scale))
         else:
@@ -148,10 +149,10 @@ class Averaged:
     def _possible(self, row: ValueRows) -> tuple[Ints, Floats]:
         """Among many draws for one row, those that have an answer, and their answers."""
         drawn = self.density.draw(row.bins, self._uniforms[..., -_LAST_TRY:])
-        completed = self.completed(row, drawn)
+        completed = self._completed(row, drawn)
         outputs = answers(self.function, completed, len(self.scale))
         if not (possible := np.isfinite(outputs).all(axis=1)).any():
-            self.own(replace(row, values=completed[:1]))  # for the function's own words, if any
+            self._own(replace(row, values=completed[:1]))  # for the function's own words, if any
             raise Unanswered("The model has no finite prediction for this row.", row.places[0])
         return drawn[:, 0, possible], outputs[possible]
 

@@ -11,7 +11,7 @@ from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.density.protocol import Density
 from hiddenwood.missing.expected import kernel
 from hiddenwood.missing.expected.completions import DRAWS, completed_margins, fixed_uniforms
-from hiddenwood.missing.expected.forest import Forest
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 from hiddenwood.missing.expected.links import LINKS, RISING
 from hiddenwood.missing.expected.sides import Coupling, Sides, find_sides, leaf_boxes
 
@@ -59,6 +59,17 @@ class Expectation:
     @property
     def variable(self) -> Ints:
         return self.coupling.variable
+
+    @property
+    def is_summed(self) -> bool:
+        return self.link == "identity" and isinstance(self.density, BinnedMixture)
+
+    @cached_property
+    def _filled_in(self) -> list[int]:
+        """The columns whose gaps do not take a default branch."""
+        forest = self.forest
+        kept = forest.column[(forest.column != LEAF) & (forest.gap_goes != BOTH_WAYS)]
+        return sorted(set(range(len(forest.edges))) - set(kept.tolist()))
 
     @cached_property
     def sides(self) -> Sides:
@@ -118,6 +129,16 @@ class Expectation:
         drawn = self.density.draw(rows.bins, fixed_uniforms(self.density.n_uniforms, batch))
         margins = completed_margins(self.forest, self.coupling, rows.cells, drawn)
         return drawn, LINKS[self.link](margins)
+
+    def on_completions(self, rows: Rows, uniforms: Floats) -> Floats:
+        drawn, n_draws = self.density.draw(rows.bins, uniforms), uniforms.shape[2]
+        cells = np.repeat(rows.cells[:, None], n_draws, axis=1)
+        for column in self._filled_in:
+            gaps = rows.cells[:, column] == GAP
+            cells[gaps, :, column] = self.coupling.cells[column][drawn[self.variable[column], gaps]]
+        completed = Rows(cells.reshape(-1, cells.shape[2]), np.repeat(rows.bins, n_draws, axis=0))
+        margins = self.margins(completed).reshape(len(rows), n_draws, -1)
+        return LINKS[self.link](np.ascontiguousarray(margins.transpose(0, 2, 1)))
 
     def leaf_probabilities(self, rows: Rows) -> Iterator[tuple[Ints, Ints, Floats]]:
         """In pieces: each row and leaf that it can reach, and the probability of that."""

@@ -31,6 +31,13 @@ class Completing(Protocol[AnyRows]):
     def variable(self) -> Ints:
         """The density's variable for each column."""
 
+    @property
+    def is_summed(self) -> bool:
+        """Whether `predict` is exact, and quicker than a few dozen draws."""
+
+    def on_completions(self, rows: AnyRows, uniforms: Floats) -> Floats:
+        """Predictions (rows, outputs, draws), for uniform numbers as `Density.draw` takes them."""
+
     def predict(self, rows: AnyRows) -> Floats:
         """The expected prediction: (rows, outputs)."""
 

@@ -1,0 +1,98 @@
+"""`explain`: from a user's table to its Shapley values, by the table's own columns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.errors import InputError
+from hiddenwood.missing.explanation.shapley import Game, column_shares
+from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.files.source import naming
+from hiddenwood_adapters.files.tables.reading import MAX_BYTES, MAX_CELLS, as_file, read_chunks
+from hiddenwood_adapters.missing.estimators.predictor import (
+    Predictor,
+    count_threads,
+    in_threads,
+    placing,
+)
+from hiddenwood_adapters.missing.explanation.result import Explanation
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.progress import track
+
+MAX_COLUMNS, MAX_VALUES = 1000, 2**26
+
+
+def explain(
+    predictor: Predictor, X: TableOrFile, n_jobs: int | None, progress: bool
+) -> Explanation:
+    columns = predictor.columns
+    if (n_variables := len(predictor.density.variables.bins)) > MAX_COLUMNS:
+        raise InputError(f"explain takes up to {MAX_COLUMNS:,} columns; this has {n_variables:,}.")
+    if (file := as_file(X)) is None:
+        frame = columns.frame(X)
+        return _explained(predictor, frame, _other_columns(frame, columns), n_jobs, progress)
+    names = list(map(str, columns.names)) if columns.named else None
+    chunks = list(read_chunks(file, columns.states, MAX_CELLS, columns=names, limit=MAX_BYTES))
+    table = pd.concat(each.values if each.values.shape[1] else each.cells for each in chunks)
+    others = [name for name in chunks[0].cells if name not in table]
+    with naming(file.source):
+        kept = pd.concat(each.kept(others) for each in chunks)
+        return _explained(predictor, Frame(table), kept, n_jobs, progress)
+
+
+def _explained(
+    predictor: Predictor, frame: Frame, others: pd.DataFrame, n_jobs: int | None, progress: bool
+) -> Explanation:
+    columns, variable = predictor.columns, predictor.expectation.variable
+    base = predictor.outputs(predictor.rows(np.full((1, len(columns)), np.nan)))
+    shape = frame.n_rows, len(columns.inputs), base.shape[1]
+    if np.prod(shape) > MAX_VALUES:
+        raise InputError(
+            f"These rows have {np.prod(shape):,} values to explain; the limit is {MAX_VALUES:,}. "
+            "Take a sample of them, or a part at a time."
+        )
+    given = columns.read(frame)
+    settled, totals = given.copy(), np.empty((len(given), base.shape[1]))
+    for part in batches(len(given), 2**20 // len(columns)):
+        with placing(frame, range(part.start, part.stop)):
+            totals[part] = predictor.outputs(predictor.rows(settled[part])) - base
+
+    game, (values, errors) = Game(predictor.expectation, predictor.rows), np.zeros((2, *shape))
+    places = np.array([columns.inputs.index(name) for name in columns.names])
+
+    def work(rows: Ints) -> Ints:
+        with placing(frame, rows):
+            found = game.shapley(settled[rows], totals[rows])
+        shares = column_shares(given[rows], variable)[..., None]
+        for into, by_variable in zip((values, errors), found, strict=True):
+            into[np.ix_(rows, places)] = np.where(shares > 0, by_variable[:, variable] * shares, 0)
+        return rows
+
+    groups = in_threads(work, game.groups(settled), count_threads(n_jobs))
+    finished: Iterator[Any] = (row for rows in groups for row in rows)
+    for _ in track(finished, "Explaining rows", len(given)) if progress else finished:
+        pass
+
+    def shaped(array: Floats) -> Floats:
+        return array[..., 0] if predictor.classes is None and shape[2] == 1 else array
+
+    decoded = {
+        name: columns.decode(place, given[:, place]) for place, name in enumerate(columns.names)
+    }
+    data = pd.DataFrame(decoded, others.index).reindex(columns=columns.inputs)
+    bases = np.repeat(base, len(given), axis=0)
+    return Explanation(
+        shaped(values), shaped(bases), shaped(errors), data, predictor.classes, others
+    )
+
+
+def _other_columns(frame: Frame, columns: Columns) -> pd.DataFrame:
+    """Those that the model does not read, such as ids, under the table's index."""
+    if frame.names is None:
+        return pd.DataFrame(index=range(frame.n_rows))
+    read = set(columns.match(frame, quiet=True))
+    return frame.to_pandas().iloc[:, [p for p in range(frame.n_columns) if p not in read]].copy()

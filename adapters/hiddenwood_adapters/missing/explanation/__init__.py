@@ -1,0 +1,1 @@
+"""The result of `explain`, and its figures."""

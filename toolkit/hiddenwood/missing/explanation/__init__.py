@@ -1,0 +1,1 @@
+"""Conditional Shapley values: the coalitions to try, and the value of each."""
