@@ -13,6 +13,7 @@ from hiddenwood.arrays import GAP, Ints
 from hiddenwood.errors import InputError, warn
 
 NO_MATCH = -2
+_MOST_FAULTS = 100  # in one message
 FLOAT_EXACT = 2**53  # from here on, a float cannot tell whole numbers apart
 _FEW = 100  # rows; below this, grouping equal values first costs more than it saves
 GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
@@ -119,6 +120,17 @@ def refusal_at(table: Any, row: int, reason: str) -> InputError:
     error = InputError(reason)
     setattr(error, *place_of(table, row))
     return error
+
+
+def refusal_of(table: Any, faults: Sequence[tuple[int, str]]) -> InputError:
+    """One refusal for many (row, reason), so that all can be mended at once."""
+    (row, first), *others = sorted(faults, key=lambda fault: fault[0])
+    lines = [
+        "Also {} {}: {}".format(*place_of(table, at), why) for at, why in others[:_MOST_FAULTS]
+    ]
+    if len(others) > _MOST_FAULTS:
+        lines.append(f"And {len(others) - _MOST_FAULTS:,} more.")
+    return refusal_at(table, row, "\n".join([first, *lines]))
 
 
 def _is_null(value: Any) -> bool:

@@ -1,20 +1,63 @@
-"""Training a Pyro model's probability tables by SVI, leaving Pyro's global state as it was."""
+"""Training a Pyro model's probability tables, leaving Pyro's and torch's global state as it was."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro.infer import SVI, TraceEnum_ELBO
+from pyro import poutine
+from pyro.infer import SVI, Trace_ELBO
 from pyro.optim import ClippedAdam
 
 from hiddenwood.arrays import Floats
 
 # Pyro's stack of handlers and its parameter store are shared by all threads.
-_PYRO_LOCK = threading.Lock()
+_PYRO_LOCK = threading.RLock()
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """On one thread, results repeat, and torch starts no pool beside a booster's own."""
+    with (
+        _PYRO_LOCK,
+        pyro.get_param_store().scope(),
+        pyro.validation_enabled(False),
+        torch.enable_grad(),
+    ):
+        n_threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(n_threads)
+
+
+def expected_counts(
+    model: Callable[..., Any],
+    tables: Mapping[str, Floats],
+    parts: Iterable[tuple[Any, ...]],
+    device: str = "cpu",
+) -> tuple[dict[str, Floats], list[Floats]]:
+    """Each table times the gradient of the model's log-likelihood in it, summed over the `parts`.
+
+    These are EM's expected counts, and normalising them is a natural-gradient step of size 1.
+    Also returns each part's log-likelihood, as the model's site "observed" has it.
+    """
+    scores = []
+    with isolated():
+        given = {n: torch.tensor(t, device=device, requires_grad=True) for n, t in tables.items()}
+        traced = poutine.trace(poutine.condition(model, data=given))
+        for arguments in parts:
+            site: Any = traced.get_trace(*arguments).nodes["observed"]
+            score = site["fn"].log_prob(site["value"])
+            (score.sum() * site["scale"]).backward()
+            scores.append(score.detach().cpu().numpy())
+    gradients: dict[str, Any] = {name: table.grad for name, table in given.items()}
+    return {name: tables[name] * own.cpu().numpy() for name, own in gradients.items()}, scores
 
 
 def train_tables(
@@ -28,13 +71,8 @@ def train_tables(
 ) -> dict[str, Floats]:
     """Point estimates of the model's Dirichlet sites, which `start` names and initialises.
 
-    Each element of `steps` holds the model's arguments for one gradient step. Sites that the
-    model marks for enumeration are summed out.
+    Each element of `steps` holds the model's arguments for one gradient step.
     """
-    logits = {
-        name: torch.tensor(np.log(table), device=device, requires_grad=True)
-        for name, table in start.items()
-    }
 
     def guide(*_: Any) -> None:
         for name, initial in logits.items():
@@ -42,19 +80,13 @@ def train_tables(
             pyro.sample(name, dist.Delta(table, event_dim=table.dim()))
 
     optimizer = ClippedAdam({"lr": learning_rate, "lrd": decay, "clip_norm": float("inf")})
-    with (
-        _PYRO_LOCK,
-        pyro.get_param_store().scope(),
-        pyro.validation_enabled(False),
-        torch.enable_grad(),
-    ):
-        svi = SVI(
-            model,
-            guide,
-            optimizer,
-            TraceEnum_ELBO(max_plate_nesting=1, strict_enumeration_warning=False),
-        )
+    with isolated():
+        logits = {
+            name: torch.tensor(np.log(table), device=device, requires_grad=True)
+            for name, table in start.items()
+        }
+        svi = SVI(model, guide, optimizer, Trace_ELBO())
         for arguments in steps:
             svi.step(*arguments)
         trained = {name: pyro.param(f"{name}_logits").detach() for name in start}
-    return {name: table.softmax(dim=-1).cpu().numpy() for name, table in trained.items()}
+        return {name: table.softmax(dim=-1).cpu().numpy() for name, table in trained.items()}

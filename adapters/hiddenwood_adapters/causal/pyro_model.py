@@ -1,74 +1,143 @@
-"""A causal tree with hidden nodes as a Pyro model, and its training by SVI."""
+"""A causal tree with hidden nodes as a Pyro model, and three ways to train it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.infer import MCMC, NUTS
+from pyro.infer.autoguide import init_to_value
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.em import Fits, expected_counts
+from hiddenwood.causal.em import Fits, fit_em, row_parts
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.passes import Pass
-from hiddenwood.causal.tree import input_messages
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood_adapters.svi import train_tables
+from hiddenwood_adapters import svi
+
+_DEEPEST_TRAJECTORY = 6  # doublings
 
 
 def latent_tree(
     wiring: Wiring,
+    priors: Mapping[str, dist.Distribution],
+    unpack: Callable[[dict[str, torch.Tensor]], list[torch.Tensor]],
     inputs: Sequence[torch.Tensor],
     counts: torch.Tensor,
-    n_fits: int,
-    smoothing: float,
-) -> None:
+) -> list[torch.Tensor]:
     """Draw every table row from a Dirichlet, pass the settings through, and see the outcomes.
 
-    The forward pass sums the hidden nodes out. Pyro's own enumeration spends a tensor dimension
-    on each, and runs out of them at 64.
+    The pass sums the hidden nodes out. Pyro's own enumeration spends a tensor dimension on each,
+    and runs out of them at 64.
     """
-    tables: dict[int, torch.Tensor] = {}
-    for site, nodes in sites(wiring).items():
-        shape = (n_fits, len(nodes), wiring.n_rows(nodes[0]), wiring.n_states[nodes[0]])
-        prior = dist.Dirichlet(counts.new_full(shape, 1 + smoothing)).to_event(3)
-        tables.update(zip(nodes, pyro.sample(site, prior).unbind(1), strict=True))
-    target = Pass(wiring, [tables[node] for node in wiring.gates], inputs, torch.einsum).target
-    pyro.factor("outcomes", (counts * target.log()).sum())
+    tables = unpack({site: pyro.sample(site, prior) for site, prior in priors.items()})
+    target = Pass(wiring, tables, inputs, torch.einsum).target
+    logs = (target + torch.finfo(target.dtype).tiny).log()
+    pyro.factor("observed", (counts * logs).sum(dim=(-2, -1)))
+    return tables
 
 
-def sites(wiring: Wiring) -> Mapping[str, list[int]]:
-    """Tables of one shape share a site, since Pyro's overhead is per site."""
-    grouped = defaultdict(list)
-    for node in wiring.gates:
-        grouped[f"tables_{wiring.n_rows(node)}x{wiring.n_states[node]}"].append(node)
-    return grouped
-
-
-def fit_svi(
-    wiring: Wiring, start: Sequence[Floats], data: Observations, *, smoothing: float, max_iter: int
-) -> Fits:
-    """The counterpart of `fit_em`, by gradient."""
-    first = wiring.n_inputs
-    stacked = {
-        site: np.stack([start[node - first] for node in nodes], axis=1).astype(np.float32)
-        for site, nodes in sites(wiring).items()
+def for_users(
+    wiring: Wiring, names: Sequence[str], data: Observations, concentration: float
+) -> Callable[[], dict[str, torch.Tensor]]:
+    """The model with a site for each gate's table, named for its node."""
+    dtype = torch.get_default_dtype()
+    priors = {
+        name: _prior((wiring.n_rows(node), wiring.n_states[node]), concentration, dtype)
+        for node, name in zip(wiring.gates, names, strict=True)
     }
-    inputs = [torch.tensor(m, dtype=torch.float32) for m in input_messages(wiring, data.settings)]
-    counts = torch.tensor(data.counts.mT, dtype=torch.float32)
-    arguments = (wiring, inputs, counts, len(start[0]), smoothing)
-    trained = train_tables(
-        latent_tree,
-        stacked,
-        repeat(arguments, max_iter),
-        learning_rate=0.3,
-        decay=0.1 ** (1 / max_iter),
-    )
-    tables = list(start)
-    for site, nodes in sites(wiring).items():
-        for place, node in enumerate(nodes):
-            table = trained[site][:, place].astype(np.float64)
-            tables[node - first] = table / table.sum(axis=-1, keepdims=True)
-    return Fits(tables, expected_counts(wiring, tables, data).scores)
+    rows = _tensors(wiring, data, slice(None), dtype)
+
+    def model() -> dict[str, torch.Tensor]:
+        tables = latent_tree(wiring, priors, lambda drawn: [*drawn.values()], *rows)
+        return dict(zip(names, tables, strict=True))
+
+    return model
+
+
+class Trainer:
+    """Fits side by side. Tables of one shape share a site, since Pyro's overhead is per site."""
+
+    def __init__(self, wiring: Wiring, data: Observations, n_fits: int) -> None:
+        self._wiring, self._data, self._n_fits = wiring, data, n_fits
+        self._sites: dict[str, list[int]] = defaultdict(list)
+        for place, node in enumerate(wiring.gates):
+            self._sites[f"tables_{wiring.n_rows(node)}x{wiring.n_states[node]}"].append(place)
+
+    def em(self, start: Sequence[Floats], smoothing: float, max_iter: int) -> Fits:
+        count = self._counter(start)
+        return fit_em(
+            self._wiring, start, self._data, smoothing=smoothing, max_iter=max_iter, count=count
+        )
+
+    def svi(self, start: Sequence[Floats], smoothing: float, max_iter: int) -> Fits:
+        stacked = {site: own.astype(np.float32) for site, own in self._packed(start).items()}
+        [arguments] = self._arguments(stacked, 1 + smoothing, [slice(None)], torch.float32)
+        steps, decay = repeat(arguments, max_iter), 0.1 ** (1 / max_iter)
+        trained = svi.train_tables(latent_tree, stacked, steps, learning_rate=0.3, decay=decay)
+        tables = [table.astype(np.float64) for table in self._unpacked(trained)]
+        tables = [table / table.sum(axis=-1, keepdims=True) for table in tables]
+        return Fits(tables, self._counter(tables)(tables).scores)
+
+    def nuts(
+        self, start: Sequence[Floats], concentration: float, n_steps: int, seed: int
+    ) -> list[Floats]:
+        """Each gate's draws: (chains, draws, table rows, states).
+
+        The chains are independent copies in one sampler, which costs little more than one chain.
+        """
+        stacked = self._packed([(t + 1e-3) / (1 + 1e-3 * t.shape[-1]) for t in start])
+        [arguments] = self._arguments(stacked, concentration, [slice(None)], torch.float64)
+        first = init_to_value(values={site: torch.tensor(own) for site, own in stacked.items()})
+        with svi.isolated(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            kernel = NUTS(latent_tree, init_strategy=first, max_tree_depth=_DEEPEST_TRAJECTORY)
+            sampler = MCMC(kernel, max(4, n_steps // 2), n_steps // 2, disable_progbar=True)
+            sampler.run(*arguments)
+            drawn = {site: own.numpy() for site, own in sampler.get_samples().items()}
+        return self._unpacked({site: own.transpose(1, 2, 0, 3, 4) for site, own in drawn.items()})
+
+    def _counter(self, like: Sequence[Floats]) -> Callable[[Sequence[Floats]], Fits]:
+        parts = row_parts(self._wiring, self._data, self._n_fits)
+        arguments = self._arguments(self._packed(like), 1.0, parts, torch.float64)
+
+        def count(tables: Sequence[Floats]) -> Fits:
+            counts, scores = svi.expected_counts(latent_tree, self._packed(tables), arguments)
+            return Fits(self._unpacked(counts), np.sum(scores, axis=0))
+
+        return count
+
+    def _arguments(
+        self,
+        like: Mapping[str, Floats],
+        concentration: float,
+        parts: Sequence[slice],
+        dtype: torch.dtype,
+    ) -> list[tuple[Any, ...]]:
+        priors = {site: _prior(own.shape, concentration, dtype) for site, own in like.items()}
+        rows = (_tensors(self._wiring, self._data, part, dtype) for part in parts)
+        return [(self._wiring, priors, self._unpacked, *each) for each in rows]
+
+    def _packed(self, tables: Sequence[Floats]) -> dict[str, Floats]:
+        return {site: np.stack([tables[at] for at in own]) for site, own in self._sites.items()}
+
+    def _unpacked(self, sites: Mapping[str, Any]) -> list[Any]:
+        found: dict[int, Any] = {}
+        for site, places in self._sites.items():
+            found.update(zip(places, sites[site], strict=True))
+        return [found[place] for place in range(len(found))]
+
+
+def _prior(shape: Sequence[int], concentration: float, dtype: torch.dtype) -> Any:
+    return dist.Dirichlet(torch.full(shape, concentration, dtype=dtype)).to_event(len(shape) - 1)
+
+
+def _tensors(
+    wiring: Wiring, data: Observations, rows: slice, dtype: torch.dtype
+) -> tuple[list[torch.Tensor], torch.Tensor]:
+    inputs = [torch.tensor(message, dtype=dtype) for message in data.messages(wiring, rows)]
+    return inputs, torch.tensor(np.ascontiguousarray(data.counts[..., rows, :].mT), dtype=dtype)

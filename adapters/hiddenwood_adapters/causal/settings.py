@@ -13,7 +13,7 @@ from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import Settings, Values
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
-from hiddenwood_adapters.labels import NO_MATCH, Labels, aligned, place_of, refusal_at
+from hiddenwood_adapters.labels import NO_MATCH, Labels, aligned, place_of, refusal_at, refusal_of
 from hiddenwood_adapters.networks.nodes import State
 
 _ANSWER_SLACK = 1e-4  # wide enough for probabilities printed with five digits
@@ -28,12 +28,16 @@ class Codec:
         target: str,
         states: Mapping[str, Sequence[State]],
         nodes: Iterable[str] = (),
+        measured: Sequence[str] = (),
     ) -> None:
-        """`nodes` are all that the system has, so that a column for one is not passed over."""
-        self._unset = set(nodes) - {*inputs, target}
+        """`nodes` are all that the system has, so that a column for one is not passed over.
+
+        The `measured` ones may have columns, which follow the inputs' in what `encode` returns.
+        """
+        self._unset, self.measured = set(nodes) - {*inputs, *measured, target}, list(measured)
         self.tolerance = 0.0  # how far each probability in an answer may be off
         self.inputs, self.target = list(inputs), target
-        self.states = {name: list(states[name]) for name in (*inputs, target)}
+        self.states = {name: list(states[name]) for name in (*inputs, *measured, target)}
         self._labels = {name: Labels(own, any_case=True) for name, own in self.states.items()}
         self._names = {name: _as_array(own) for name, own in self.states.items()}
         self.dtype = np.int8 if max(map(len, self.states.values())) < 128 else np.int16
@@ -44,6 +48,11 @@ class Codec:
             structure.inputs, structure.target, structure.states, [*structure.hidden, *nodes]
         )
 
+    @classmethod
+    def measuring(cls, structure: Structure) -> "Codec":
+        """For data in which hidden nodes may have been measured."""
+        return cls(structure.inputs, structure.target, structure.states, measured=structure.hidden)
+
     @property
     def answer_columns(self) -> list[str]:
         return [f"P({self.target}={state})" for state in self.states[self.target]]
@@ -52,9 +61,9 @@ class Codec:
     def reading(self, settings: Settings) -> Iterator[pd.DataFrame]:
         """The settings as a frame. Refusals inside the block name their file, if they have one."""
         with in_memory(settings, self.states) as table:
-            yield self._frame(table)
+            yield self.frame(table)
 
-    def _frame(self, settings: Any) -> pd.DataFrame:
+    def frame(self, settings: Any) -> pd.DataFrame:
         """Any table of settings as a pandas frame that has a column for every input."""
         if isinstance(settings, Mapping) and all(
             np.ndim(settings.get(n, ())) == 0 for n in self.inputs
@@ -73,35 +82,57 @@ class Codec:
             c for c in frame.columns if c in self._unset and frame[c].notna().to_numpy().any()
         ]:
             warn(f"The column {listing(unset)} names a node that is no input, and is ignored.")
-            return frame.drop(columns=unset)
-        return frame
+        for name in set(self.measured) & set(frame.columns):
+            if (codes := self.codes(name, frame[name])).max(initial=GAP) < 0 and NO_MATCH in codes:
+                states = listing(self.states[name])
+                warn(f"The column {name!r} is ignored: none of it is among {states}.")
+                unset.append(name)
+        return frame.drop(columns=unset) if unset else frame
 
     def encode(self, settings: Settings, *, gaps: bool = False) -> Ints:
         """State numbers, (rows, inputs). With `gaps`, a null becomes -1; else it is refused."""
         with self.reading(settings) as frame:
-            codes = np.empty((len(self.inputs), len(frame)), dtype=self.dtype)
-            for place, name in enumerate(self.inputs):
-                codes[place] = self.encode_column(name, frame[name], gaps=gaps)
+            return self.encode_columns(frame, [*self.inputs, *self.measured], gaps=gaps)
+
+    def encode_columns(self, frame: pd.DataFrame, names: Sequence[str], *, gaps: bool) -> Ints:
+        """A column that is absent is all gaps. A refusal lists every bad cell."""
+        codes, faults = np.full((len(names), len(frame)), GAP, dtype=self.dtype), []
+        for place, name in enumerate(names):
+            if name in frame.columns:
+                codes[place] = own = self.codes(name, frame[name])
+                faults += self._faults(name, frame[name], own, gaps)
+        if faults:
+            raise refusal_of(frame, faults)
         return codes.T
 
+    def codes(self, name: str, values: Any) -> Ints:
+        return self._labels[name].codes(values)
+
     def encode_column(self, name: str, values: Any, *, gaps: bool = False) -> Ints:
-        codes = self._labels[name].codes(values)
-        bad = codes == NO_MATCH if gaps else codes < 0
-        if bad.any():
-            row = int(bad.argmax())
-            value = listing([np.asarray(values, dtype=object)[row]])
-            fault = "has no value" if codes[row] == GAP else f"has no state {value}"
-            raise refusal_at(
-                values, row, f"{name!r} {fault}. Its states are {listing(self.states[name], 12)}."
-            )
+        if faults := self._faults(name, values, codes := self.codes(name, values), gaps):
+            raise refusal_of(values, faults)
         return codes
+
+    def _faults(self, name: str, values: Any, codes: Ints, gaps: bool) -> list[tuple[int, str]]:
+        if not (rows := np.flatnonzero(codes == NO_MATCH if gaps else codes < 0).tolist()):
+            return []
+        cells, hint = np.asarray(values, dtype=object), listing(self.states[name], 12)
+        found = [
+            (
+                row,
+                f"{name!r} has no {'value' if codes[row] == GAP else 'state ' + listing([cells[row]])}.",
+            )
+            for row in rows
+        ]
+        return [(rows[0], f"{found[0][1]} Its states are {hint}."), *found[1:]]
 
     def decode(self, settings: Ints) -> pd.DataFrame:
         columns = zip(self.inputs, settings.T, strict=True)
         return pd.DataFrame({name: self.decode_column(name, codes) for name, codes in columns})
 
     def decode_column(self, name: str, codes: Ints) -> Any:
-        return self._names[name][codes]
+        names = self._names[name][codes]
+        return np.where(codes == GAP, None, names) if np.any(codes == GAP) else names
 
     def by_state(self, answers: Any) -> Any:
         """Answers whose columns have names: the target's column, or one for each state in order."""

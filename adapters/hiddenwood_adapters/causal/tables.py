@@ -1,10 +1,11 @@
 """A tree's tables, between the algorithms' numbers and a structure's names."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.gates import NamedGate, recognise
 from hiddenwood.causal.orientation import Doubt, undetermined
 from hiddenwood.causal.tree import Tree, smoothed_frequencies
@@ -20,8 +21,11 @@ from hiddenwood_adapters.networks.nodes import (
     from_pgmpy,
     on_state,
     parents_and_states,
+    to_pgmpy,
 )
 from hiddenwood_adapters.networks.wide import helpers, spelled
+
+CAVEATS = "hiddenwood"  # among the attributes of a learned network
 
 
 def named_tree(structure: Structure, tree: Tree) -> Nodes:
@@ -39,10 +43,14 @@ def named_tree(structure: Structure, tree: Tree) -> Nodes:
     return nodes
 
 
-def with_priors(structure: Structure, tree: Tree, examples: Ints) -> Tree:
+def input_priors(structure: Structure, examples: Ints) -> list[Floats]:
     """An input's prior is the structure's; else its frequencies in the examples; else uniform."""
-    seen = zip(structure.inputs, smoothed_frequencies(structure.wiring, examples), strict=True)
-    return tree.with_priors([np.array(structure.priors.get(name, own)) for name, own in seen])
+    seen = zip(structure.inputs, smoothed_frequencies(structure.wiring, examples), strict=False)
+    return [np.array(structure.priors.get(name, own)) for name, own in seen]
+
+
+def with_priors(structure: Structure, tree: Tree, examples: Ints) -> Tree:
+    return tree.with_priors(input_priors(structure, examples))
 
 
 def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
@@ -73,8 +81,7 @@ def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
 
 
 def system_of(network: Network, target: str | None) -> tuple[Structure, Tree]:
-    """All that acts on the target, in a network or in that of a fitted learner."""
-    network = getattr(network, "network_", network)
+    """All that acts on the target."""
     parents, _ = parents_and_states(network)
     structure = Structure.from_network(network, target)
     nodes = from_pgmpy(network, upstream(parents, structure.target))
@@ -89,10 +96,24 @@ def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
     return recognise(structure.wiring, tree.chains(), on_states(structure))
 
 
-def doubts(structure: Structure, tree: Tree, proved: Collection[int] = ()) -> dict[str, str]:
+def doubts(
+    structure: Structure, tree: Tree, proved: Collection[int] = (), measured: Collection[int] = ()
+) -> dict[str, str]:
     """The hidden nodes whose tables the outcome does not determine, each with the reason."""
-    found, names = undetermined(tree, proved), structure.nodes
+    found, names = undetermined(tree, proved, measured), structure.nodes
     for node, chain in zip(structure.wiring.hidden, tree.chains(), strict=False):
         if chain[-1].shape[1] < structure.wiring.n_states[node]:
             found.setdefault(node, Doubt.MERGED)
     return {names[node]: found[node].value for node in sorted(found)}
+
+
+def learned_network(structure: Structure, tree: Tree, **caveats: Any) -> Network:
+    """With caveats for `analyze`: what is `undetermined`, `priors_from`, and if it is `noisy`."""
+    network = to_pgmpy(named_tree(structure, tree))
+    network.graph[CAVEATS] = caveats
+    return network
+
+
+def network_of(source: Any) -> Network:
+    """That of a fitted learner or a study; else the source itself."""
+    return source.network() if hasattr(source, "tell") else getattr(source, "network_", source)

@@ -67,7 +67,7 @@ def show_tree(structure: Any, most: int = 120) -> None:
 def complain(kind: str, message: str) -> None:
     style = "bold red" if kind == "error" else "yellow"
     Console(stderr=True, soft_wrap=True, highlight=False).print(
-        Text.assemble((f"{kind}: ", style), cell_text(message))
+        Text.assemble((f"{kind}: ", style), "\n".join(map(cell_text, message.split("\n"))))
     )
 
 

@@ -102,6 +102,12 @@ def tell(
             "the file's name."
         ),
     ] = None,
+    observed: Annotated[
+        bool, typer.Option("--observed", help="The inputs were seen, not set: old records.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Take the place of what that batch held.")
+    ] = False,
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -110,14 +116,14 @@ def tell(
     """Record a sheet's outcomes: all of them or, if a row is refused, none."""
 
     study = hw.Study.open(database)
-    told = study.tell(
-        hw.TableFile(file, decimal=decimal, encoding=encoding, sheet=sheet), batch=batch
-    )
+    rows = hw.TableFile(file, decimal=decimal, encoding=encoding, sheet=sheet)
+    told = study.tell(rows, batch=batch, observed=observed, replace=replace)
     report(
         {
             "new": told.new,
             "already_told": told.known,
             "left_blank": told.blank,
+            "notes": told.notes,
             "n_trials": study.n_trials,
         },
         as_json,
@@ -137,7 +143,11 @@ def status(
     with working("Fitting"):
         facts = asdict(hw.Study.open(database).status(wanted_error=error))
     if not as_json:
-        facts["contradiction"] = facts["contradiction"] or "none"
+        facts["contradiction"] = "found" if facts["contradiction"] else "none"
+        in_words = ["repair", "detectable", "records_p_value"] + ["records"] * (
+            not facts["records"]
+        )
+        facts = {name: value for name, value in facts.items() if name not in in_words}
         if facts["trials_needed"] is None:
             facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"
     report(facts, as_json)
@@ -153,6 +163,35 @@ def correct(
     """Replace a mistyped outcome."""
     hw.Study.open(database).correct(trial, outcome or None)
     report({"trial": trial, "outcome": outcome or None}, as_json)
+
+
+@app.command()
+def cancel(
+    database: Database,
+    trials: Annotated[list[str] | None, typer.Argument(help="The ids of pending trials.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every pending trial.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give up trials that will not be run."""
+    if bool(trials) == every:
+        raise typer.BadParameter("Give some ids, or --all.")
+    report({"cancelled": hw.Study.open(database).cancel(trials or None)}, as_json)
+
+
+@app.command()
+def batches(database: Database, as_json: AsJson = False) -> None:
+    """List the batches that were told."""
+    report({"batches": hw.Study.open(database).batches().reset_index()}, as_json)
+
+
+@app.command()
+def withdraw(
+    database: Database,
+    batch: Annotated[str, typer.Argument(help="Its name, as `batches` lists it.")],
+    as_json: AsJson = False,
+) -> None:
+    """Take back all that was told in a batch."""
+    report({"batch": batch, "withdrawn": hw.Study.open(database).withdraw(batch)}, as_json)
 
 
 @app.command()
@@ -204,7 +243,7 @@ def write_report(
     ),
     as_json: AsJson = False,
 ) -> None:
-    """Write one HTML page: the tree, its tables and their uncertainty, and the learning curve."""
+    """Write one HTML page: the effects, the best setting, the tree and the learning curve."""
 
     check_outputs([output], [database])
     with working("Fitting"):

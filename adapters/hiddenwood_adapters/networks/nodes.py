@@ -21,9 +21,13 @@ MAX_STATES = 10_000
 ROW_SUM_SLACK = 0.02  # a row that misses 1 by more is a mistake, not rounding
 ROW_SUM_ROUNDING = 1e-14  # a row that misses 1 by less is left untouched
 _ON = re.compile(
-    r"1|y(es)?|t(rue)?|on|present|high|positive|fail(s|ed|ing|ure)?|faulty?|broken|occur(s|red)"
+    r"1(\.0)?|down|bad|fraud|"
+    r"y(es)?|t(rue)?|on|present|high|positive|fail(s|ed|ing|ure)?|faulty?|broken|occur(s|red)"
 )
-_OFF = re.compile(r"0|no(ne)?|false|off|absent|low|negative|ok|normal|work(s|ing)|success")
+_OFF = re.compile(
+    r"0(\.0)?|up|good|"
+    r"no(ne)?|false|off|absent|low|negative|ok|normal|work(s|ing)|success"
+)
 
 
 @dataclass(frozen=True)

@@ -351,3 +351,29 @@ def test_names_stay_text_on_the_page(tmp_path):
         assert "<script>" not in page
         assert "&lt;script&gt;" in page
         assert "0.125" in page
+
+
+def test_a_sampled_comparison_does_not_miss_a_rare_cut_set():
+    chances = {f"x{i}": 0.01 for i in range(40)}
+    parts = {f"g{i}": ([f"x{j}" for j in range(i, 40, 5)], at_least(3)) for i in range(5)}
+
+    def system(extra):
+        rare = ["x0", "x1", "x2", "x3"], lambda *row: extra * all(row)
+        top = [*parts, "rare"], lambda *row: max(1e-9 * any(row), row[-1])
+        return circuit(chances, parts | {"rare": rare, "y": top})
+
+    found = hw.compare(system(0), system(1))
+    assert (found.exact, found.mean_error) == (False, close(1e-8, 1e-2))
+
+
+def test_an_analysis_repeats_what_learning_left_open():
+    structure = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]}, {"h": 3, "y": 3})
+    learner = hw.FrugalExp(structure, random_state=0).fit(
+        lambda s: (s.a.astype(int) + s.b.astype(int)) * s.c.astype(int)
+    )
+    assert "from low to high" in learner.undetermined_["h"]
+    flat, loose = hw.analyze(learner.network_, state="2", priors={"a": [0.9, 0.1]}).caveats
+    assert ("'b', 'c', so a uniform" in flat, "determine 'h'" in loose) == (True, True)
+    fitted = hw.LatentLearner(hw.Structure({"y": ["a"]}), max_iter=2).fit({"a": [0, 1]}, [0, 1])
+    with pytest.warns(hw.HiddenwoodWarning, match="small chance from none"):
+        hw.analyze(fitted, priors={"a": [0.999, 0.001]})

@@ -4,15 +4,17 @@ Steps are over-relaxed (Salakhutdinov and Roweis, "Adaptive Overrelaxed Bound Op
 Methods", 2003): a fit lengthens its step while that helps, and falls back when it does not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, batches
 from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.orientation import relabelled
 from hiddenwood.causal.passes import Pass
-from hiddenwood.causal.tree import input_messages, rows_a_pass
+from hiddenwood.causal.tree import rows_a_pass
 from hiddenwood.causal.wiring import Wiring
 
 _TINY = 1e-300
@@ -39,15 +41,17 @@ def random_tables(wiring: Wiring, n_fits: int, rng: np.random.Generator) -> list
     return [table / table.sum(axis=-1, keepdims=True) for table in draws]
 
 
+def row_parts(wiring: Wiring, data: Observations, n_fits: int) -> list[slice]:
+    return batches(data.counts.shape[-2], rows_a_pass(wiring) // n_fits + 64 * wiring.is_tree)
+
+
 def expected_counts(wiring: Wiring, tables: Sequence[Floats], data: Observations) -> Fits:
     """How often each table entry was used, in expectation, and each fit's log-likelihood."""
     gradients = [np.zeros_like(table) for table in tables]
     scores = np.zeros(len(tables[0]))
-    for part in batches(
-        data.counts.shape[-2], rows_a_pass(wiring) // len(scores) + 64 * wiring.is_tree
-    ):
+    for part in row_parts(wiring, data, len(scores)):
         counts = data.counts[..., part, :].mT
-        passed = Pass(wiring, tables, input_messages(wiring, data.settings[..., part, :]))
+        passed = Pass(wiring, tables, data.messages(wiring, part))
         predicted = passed.target + _TINY
         scores += (counts * np.log(predicted)).sum(axis=(1, 2))
         for slope in passed.slopes(counts / predicted):
@@ -65,15 +69,19 @@ def fit_em(
     smoothing: float,
     max_iter: int,
     tolerance: float = 1e-8,
+    count: Callable[[Sequence[Floats]], Fits] | None = None,
 ) -> Fits:
-    """Maximise the likelihood, with `smoothing` added to the count of every entry."""
+    """Maximise the likelihood, with `smoothing` added to the count of every entry.
+
+    `count` stands in for `expected_counts`.
+    """
     n_fits = len(start[0])
     accepted = Fits(list(start), np.full(n_fits, -np.inf))
     candidate, plain = list(start), list(start)
     step = np.ones((n_fits, 1, 1))
     negligible = tolerance * data.counts.sum(axis=(-2, -1))
     for _ in range(max_iter):
-        found = expected_counts(wiring, candidate, data)
+        found = count(candidate) if count else expected_counts(wiring, candidate, data)
         scores = found.scores + smoothing * sum(np.log(t).sum(axis=(1, 2)) for t in candidate)
         gain = scores - accepted.scores
         better = (gain >= 0)[:, None, None]
@@ -90,6 +98,27 @@ def fit_em(
             for new, old in zip(plain, accepted.tables, strict=True)
         ]
     return accepted
+
+
+def matched_to_measurements(
+    wiring: Wiring, tables: Sequence[Floats], data: Observations
+) -> list[Floats]:
+    """Each fit with the labels of its measured nodes that suit the measurements best.
+
+    Many outcomes can settle a node's table before a few measurements have settled its labels, and
+    no small step swaps two of them.
+    """
+    tables, measured = list(tables), data.measured(wiring)
+    scores = expected_counts(wiring, tables, data).scores if measured else np.zeros(0)
+    for node in measured:
+        for pair in combinations(range(wiring.n_states[node]), 2):
+            order = np.arange(wiring.n_states[node])
+            order[list(pair)] = pair[::-1]
+            swapped = relabelled(wiring, tables, node, order)
+            own = expected_counts(wiring, swapped, data).scores
+            tables = _where((own > scores)[:, None, None], swapped, tables)
+            scores = np.maximum(own, scores)
+    return tables
 
 
 def _normalised(counts: Floats) -> Floats:

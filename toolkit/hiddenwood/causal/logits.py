@@ -53,25 +53,31 @@ def table_slopes(table: Floats) -> Floats:
     return slopes
 
 
-def jacobian(tree: Tree, settings: Ints) -> tuple[Floats, Floats]:
+def jacobian(
+    tree: Tree, settings: Ints, moves: Sequence[Floats] | None = None
+) -> tuple[Floats, Floats]:
     """Predictions (rows, target states), and their derivatives (rows, target states, logits)."""
-    predicted, found = derivatives(tree, settings, [table_slopes(t) for t in tree.gate_tables])
-    return predicted, np.concatenate([-found.sum(axis=0, keepdims=True), found]).transpose(2, 0, 1)
+    moves = moves or [table_slopes(table) for table in tree.gate_tables]
+    predicted, found = derivatives(tree, settings, moves)
+    if len(found) < predicted.shape[1]:
+        found = np.concatenate([-found.sum(axis=0, keepdims=True), found])
+    return predicted, found.transpose(2, 0, 1)
 
 
 def derivatives(tree: Tree, settings: Ints, moves: Sequence[Floats]) -> tuple[Floats, Floats]:
     """Predictions, and the derivatives (target states - 1, logits, rows) of all but the first.
 
     `moves` says, as `table_slopes` does, how each table's entries move with their row's numbers.
+    Where hidden nodes are measured, predictions do not sum to 1, and the first is not left out.
     """
     wiring, parts = tree.wiring, blocks(tree.wiring)
-    n_free = wiring.n_states[-1] - 1
-    predicted = np.empty((len(settings), n_free + 1))
+    seeds = np.eye(wiring.n_states[-1])[int(settings.shape[1] == wiring.n_inputs) :, :, None]
+    predicted, n_free = np.empty((len(settings), wiring.n_states[-1])), len(seeds)
     found = np.empty((n_free, n_logits(wiring), len(settings)))
     for rows in batches(len(settings), rows_a_pass(wiring)):
         passed = Pass(wiring, tree.gate_tables, tree.input_messages(settings[rows]))
         predicted[rows], n_rows = passed.target.T, rows.stop - rows.start
-        for slope in passed.slopes(np.repeat(np.eye(n_free + 1)[1:, :, None], n_rows, axis=2)):
+        for slope in passed.slopes(np.repeat(seeds, n_rows, axis=2)):
             block, by_row = (
                 parts[slope.node],
                 moves[slope.node - wiring.n_inputs].mT @ slope.by_row(),
@@ -93,3 +99,14 @@ def whitened(predicted: Floats, slopes: Floats) -> Floats:
         yes * no * (yes + no)
     )
     return vectors
+
+
+def trial_vectors(tree: Tree, settings: Ints, moves: Sequence[Floats] | None = None) -> Floats:
+    """`whitened` at some settings. A last vector is for what they say of hidden nodes, if any."""
+    predicted, slopes = jacobian(tree, settings, moves)
+    if settings.shape[1] == tree.wiring.n_inputs:
+        return whitened(predicted, slopes)
+    seen = predicted.sum(axis=1, keepdims=True)
+    predicted, slopes = predicted / seen, slopes / seen[:, :, None]
+    of_seen = slopes.sum(axis=1, keepdims=True)
+    return np.hstack([whitened(predicted, slopes - predicted[:, :, None] * of_seen), of_seen])

@@ -12,12 +12,16 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.wiring import Wiring
 
 _ROUNDING = 1e-9
 
 
-def oriented(tree: Tree, on_states: Sequence[int]) -> Tree:
-    """The same function. A node whose `on_states` is 0 has its states from high to low."""
+def oriented(tree: Tree, on_states: Sequence[int], measured: Collection[int] = ()) -> Tree:
+    """The same function. A node whose `on_states` is 0 has its states from high to low.
+
+    The `measured` nodes keep their labels.
+    """
     wiring = tree.wiring
     named = [
         np.arange(n)[:: 1 if node in wiring.helpers or on_states[wiring.owner[node]] else -1]
@@ -26,7 +30,7 @@ def oriented(tree: Tree, on_states: Sequence[int]) -> Tree:
     rising, leans = list(named), {}  # each node's states from low to high; each edge's sign
     for node in reversed(range(wiring.target)):
         pushes = {c: _pushes(tree, node, c, rising[c]) for c in wiring.children[node]}
-        if node >= wiring.n_inputs:
+        if node >= wiring.n_inputs and node not in measured:
             worth = np.sum([each.mean(axis=1) for each in pushes.values()], axis=0)
             if np.ptp(worth) > 1e-14:
                 rising[node] = np.argsort(worth, kind="stable")
@@ -39,16 +43,23 @@ def oriented(tree: Tree, on_states: Sequence[int]) -> Tree:
         for node in wiring.hidden:
             vote = sum(leans[parent, node] * signs[parent] for parent in wiring.parents[node])
             vote += sum(leans[node, child] * signs[child] for child in wiring.children[node])
-            if vote * signs[node] < -_ROUNDING:
+            if vote * signs[node] < -_ROUNDING and node not in measured:
                 signs[node], changed = -signs[node], True
-    orders = [own[:: int(sign)][to] for own, sign, to in zip(rising, signs, named, strict=True)]
-    tables = [
-        table.reshape(*wiring.parent_states(node), -1)[
-            np.ix_(*(orders[each] for each in (*wiring.parents[node], node)))
-        ].reshape(table.shape)
-        for node, table in enumerate(tree.tables)
-    ]
-    return Tree(wiring, tuple(tables))
+    tables = list(tree.gate_tables)
+    for node in wiring.hidden:
+        tables = relabelled(wiring, tables, node, rising[node][:: int(signs[node])][named[node]])
+    return Tree(wiring, (*tree.tables[: wiring.n_inputs], *tables))
+
+
+def relabelled(wiring: Wiring, tables: Sequence[Floats], node: int, order: Ints) -> list[Floats]:
+    """The gates' tables, or a batch of them, with a hidden node's states taken in this order."""
+    tables, first = list(tables), wiring.n_inputs
+    tables[node - first] = tables[node - first][..., order]
+    for child in wiring.children[node]:
+        rows = np.arange(wiring.n_rows(child)).reshape(wiring.parent_states(child))
+        rows = rows.take(order, axis=wiring.parents[child].index(node)).ravel()
+        tables[child - first] = tables[child - first][..., rows, :]
+    return tables
 
 
 def _pushes(tree: Tree, parent: int, child: int, rising: Ints) -> Floats:
@@ -71,14 +82,17 @@ class Doubt(Enum):
     IDLE = "it never changed the outcome"
     STRETCH = "its probabilities can be stretched, if its child's table makes up for it"
     MERGED = "fewer states showed than were declared, so they cannot be matched to their names"
+    ORDER = "its states are taken to be listed from low to high, which the outcome cannot show"
     SHARED = "it has a shared cause, so other tables may give the same outcomes"
 
 
-def undetermined(tree: Tree, proved: Collection[int] = ()) -> dict[int, Doubt]:
+def undetermined(
+    tree: Tree, proved: Collection[int] = (), measured: Collection[int] = ()
+) -> dict[int, Doubt]:
     """By number without helpers. The `proved` tables have no rival, shared causes or not.
 
     A node's scale is pinned from below if some setting makes each of its states certain, and from
-    above if each state rules out something that another allows.
+    above if each state rules out something that another allows. Measurements pin it too.
     """
     wiring, has_shared, is_sure = tree.wiring, set(), set(range(tree.wiring.n_inputs))
     for node in wiring.gates:
@@ -89,7 +103,8 @@ def undetermined(tree: Tree, proved: Collection[int] = ()) -> dict[int, Doubt]:
         is_pinned = is_sure.issuperset(parents) and table.max(axis=0).min() >= 1 - _ROUNDING
         if is_pinned or np.ptp(table, axis=0).max() <= 1e-14:  # a constant loosens nothing
             is_sure.add(node)
-    matters, is_shown = {wiring.target}, {wiring.target}
+    is_sure.update(measured)
+    matters, is_shown = {wiring.target, *measured}, {wiring.target, *measured}
     for node in reversed(wiring.hidden):
         varies = np.ptp(tree.tables[node], axis=0).max() > 1e-14
         for child in matters.intersection(wiring.children[node]) if varies else ():
@@ -103,13 +118,15 @@ def undetermined(tree: Tree, proved: Collection[int] = ()) -> dict[int, Doubt]:
     found, loose = {}, set[int]()
     for node in wiring.hidden:
         if node not in is_sure or node in matters - is_shown or loose & {*wiring.parents[node]}:
-            loose.add(node)
+            loose |= {node} - {*measured}
         if node in wiring.helpers:
             continue
         if node not in matters:
             found[wiring.owner[node]] = Doubt.IDLE
-        elif node in loose:
+        elif loose & {node, *wiring.parents[node]}:
             found[wiring.owner[node]] = Doubt.STRETCH
-        elif node in has_shared and wiring.owner[node] not in proved:
+        elif node in has_shared and wiring.owner[node] not in (*proved, *measured):
             found[wiring.owner[node]] = Doubt.SHARED
+        elif wiring.n_states[node] > 2 and node not in measured:
+            found[wiring.owner[node]] = Doubt.ORDER
     return found

@@ -3,10 +3,13 @@
 A *message* is a node's distribution at each setting, (..., states, rows). Leading axes, shared
 with the tables, hold a batch of models. The forward passes take torch tensors too. In a tree,
 messages are independent. Where hidden causes are shared they are not, and are eliminated in turn.
+
+The inputs' messages may be followed by one for each hidden node: its *evidence*, which is 0 for the
+states that a measurement rules out. The target's message is then joint with the measurements.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from string import ascii_letters
@@ -35,9 +38,10 @@ def forward(
     wiring: Wiring, gate_tables: Sequence[Tensor], inputs: Sequence[Tensor]
 ) -> list[Tensor]:
     """Every node's message, from the inputs'. Exact if no uncertain node has two children."""
-    messages = list(inputs)
+    messages = list(inputs[: wiring.n_inputs])
     for node, table in zip(wiring.gates, gate_tables, strict=True):
-        messages.append(table.mT @ joint([messages[parent] for parent in wiring.parents[node]]))
+        message = table.mT @ joint([messages[parent] for parent in wiring.parents[node]])
+        messages.append(message * inputs[node] if node < len(inputs) else message)
     return messages
 
 
@@ -76,11 +80,12 @@ class Pass:
         inputs: Sequence[Any],
         einsum: Callable[..., Any] = np.einsum,
     ) -> None:
-        self._wiring, self._tables = wiring, gate_tables
+        self._wiring, self._tables, self._inputs = wiring, gate_tables, inputs
         self._plan = None
         if soft := _spoilers(wiring, inputs):
             self._plan = elimination(wiring, frozenset([*wiring.gates, *soft]))
-            self._given, self._factors = self._plan.run(gate_tables, inputs, einsum)
+            evidence = dict(zip(wiring.hidden, inputs[wiring.n_inputs :], strict=False))
+            self._given, self._factors = self._plan.run(gate_tables, inputs, einsum, evidence)
         else:
             self._factors = forward(wiring, gate_tables, inputs)
         self.target = self._factors[-1]
@@ -88,8 +93,8 @@ class Pass:
     def slopes(self, seed: Floats) -> Iterator[Slope]:
         """Of ``sum(seed * target)``."""
         if self._plan is None:
-            return _backward(self._wiring, self._tables, self._factors, seed)
-        return self._plan.slopes(self._given, self._factors, seed)
+            return _backward(self._wiring, self._tables, self._inputs, self._factors, seed)
+        return self._plan.slopes(self._given, self._inputs, self._factors, seed)
 
 
 def _spoilers(wiring: Wiring, inputs: Sequence[Any]) -> list[int]:
@@ -102,11 +107,16 @@ def is_certain(message: Any) -> bool:
 
 
 def _backward(
-    wiring: Wiring, gate_tables: Sequence[Floats], messages: Sequence[Floats], seed: Floats
+    wiring: Wiring,
+    gate_tables: Sequence[Floats],
+    inputs: Sequence[Floats],
+    messages: Sequence[Floats],
+    seed: Floats,
 ) -> Iterator[Slope]:
     gradients = {wiring.target: seed}
     for node in reversed(wiring.gates):
         gradient, table = gradients.pop(node), gate_tables[node - wiring.n_inputs]
+        gradient = gradient * inputs[node] if node < len(inputs) else gradient
         incoming = [messages[parent] for parent in wiring.parents[node]]
         yield Slope(node, joint(incoming), gradient, table.shape[-2:])
         if max(wiring.parents[node]) < wiring.n_inputs:
@@ -159,12 +169,16 @@ class Elimination:
             self._orders.append(
                 places.transpose([axes.index(e) for e in (*self._fixed[node], *scope)]).ravel()
             )
-        self._products = _in_pairs(scopes, wiring)
+        self._products = in_pairs(scopes, wiring)
         # How many numbers a row the factors hold.
         self.entries = sum(math.prod(wiring.n_states[each] for each in scope) for scope in scopes)
 
     def run(
-        self, gate_tables: Sequence[Any], known: Sequence[Any], einsum: Callable[..., Any]
+        self,
+        gate_tables: Sequence[Any],
+        known: Sequence[Any],
+        einsum: Callable[..., Any],
+        evidence: Mapping[int, Any] | None = None,
     ) -> tuple[list[Any], list[Any]]:
         """For each free node, the joint message of its other parents; and all the factors."""
         given, factors = [], []
@@ -178,14 +192,19 @@ class Elimination:
             leading = table.shape[:-2]
             table = table.reshape(*leading, -1)[..., order].reshape(*leading, -1, math.prod(shape))
             factor = table.mT @ given[-1]
-            factors.append(factor.reshape(*factor.shape[:-2], *shape, factor.shape[-1]))
+            factor = factor.reshape(*factor.shape[:-2], *shape, factor.shape[-1])
+            factors.append(factor * evidence[node] if evidence and node in evidence else factor)
         for each in self._products:
             pair = (factors[place] for place in each.factors)
             factors.append(einsum("{},{}->{}".format(*each.axes), *pair))
         return given, factors
 
     def slopes(
-        self, given: Sequence[Floats], factors: Sequence[Floats], seed: Floats
+        self,
+        given: Sequence[Floats],
+        inputs: Sequence[Floats],
+        factors: Sequence[Floats],
+        seed: Floats,
     ) -> Iterator[Slope]:
         wiring, gradients = self._wiring, {len(factors) - 1: seed}
         for place, each in reversed(list(enumerate(self._products, len(self._free)))):
@@ -199,6 +218,7 @@ class Elimination:
         for place, (node, shape) in enumerate(zip(self._free, self._shapes, strict=True)):
             if node >= wiring.n_inputs:
                 gradient = gradients.pop(place)
+                gradient = gradient * inputs[node] if node < len(inputs) else gradient
                 leading, n_rows = gradient.shape[: -1 - len(shape)], gradient.shape[-1]
                 rest = gradient.reshape(*leading, math.prod(shape), n_rows)
                 size = wiring.n_rows(node), wiring.n_states[node]
@@ -210,7 +230,7 @@ def elimination(wiring: Wiring, free: frozenset[int]) -> Elimination:
     return Elimination(wiring, free)
 
 
-def _in_pairs(scopes: list[tuple[int, ...]], wiring: Wiring) -> list[_Product]:
+def in_pairs(scopes: list[tuple[int, ...]], wiring: Wiring) -> list[_Product]:
     """Products in a good order, down to one factor over the target. Their scopes are appended."""
     sizes: dict[Any, int] = dict(enumerate(wiring.n_states))
     steps = contraction.plan(scopes, sizes, keep=(wiring.target,)).steps

@@ -41,10 +41,7 @@ class Tree:
 
     def input_messages(self, settings: Ints) -> list[Floats]:
         """For settings (rows, inputs). A gap is averaged over."""
-        inputs = input_messages(self.wiring, settings)
-        for node in np.flatnonzero((settings == GAP).any(axis=0)):
-            inputs[node][:, settings[:, node] == GAP] = self.tables[node].T
-        return inputs
+        return input_messages(self.wiring, settings, self.priors)
 
     def messages(self, settings: Ints) -> list[Floats]:
         """Every node's message, if the wiring is a tree."""
@@ -92,13 +89,23 @@ def rows_a_batch(wiring: Wiring) -> int:
     return max(64, _ENTRIES_A_BATCH // (wiring.table_rows + sum(wiring.n_states)))
 
 
-def input_messages(wiring: Wiring, settings: Ints) -> list[Floats]:
-    """One-hot messages for settings of shape (..., rows, inputs)."""
+def input_messages(wiring: Wiring, settings: Ints, priors: Sequence[Floats] = ()) -> list[Floats]:
+    """One-hot messages for settings of shape (..., rows, inputs).
+
+    With `priors`, an input's gap is averaged over. Further columns are the hidden nodes' measured
+    states, where a gap rules nothing out.
+    """
     columns = np.ascontiguousarray(np.moveaxis(settings, -1, 0))[..., None, :]
-    return [
+    messages = [
         (column == np.arange(n_states)[:, None]).astype(np.float64)
         for column, n_states in zip(columns, wiring.n_states, strict=False)
     ]
+    for node in np.flatnonzero(
+        (settings == GAP).any(axis=tuple(range(settings.ndim - 1)))
+    ).tolist():
+        fill = priors[node][:, None] if node < wiring.n_inputs else 1
+        messages[node] += fill * (columns[node] == GAP)
+    return messages
 
 
 def through_parent(table: Floats, parent_states: Sequence[int], place: int, mix: Floats) -> Floats:

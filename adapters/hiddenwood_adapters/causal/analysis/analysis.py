@@ -22,7 +22,7 @@ from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.analysis.words import in_words
 from hiddenwood_adapters.causal.priors import Prior, checked_priors
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import on_states, system_of
+from hiddenwood_adapters.causal.tables import CAVEATS, network_of, on_states, system_of
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.labels import Labels
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_CUT_SETS = 1_000_000  # listed in one call
+_RARE = 0.02
 
 
 def analyze(
@@ -46,7 +47,7 @@ def analyze(
 
     Parameters
     ----------
-    network : pgmpy network, or a fitted learner
+    network : pgmpy network, fitted learner or study
         The inputs are the target's causes that have no parents.
     target : str, optional
         By default, the one node without children.
@@ -68,7 +69,7 @@ def analyze(
     >>> round(analysis.probability, 3), [sorted(each) for each in analysis.cut_sets().events]
     (0.109, [['c'], ['a', 'b']])
     """
-    structure, tree = system_of(network, target)
+    structure, tree = system_of(network := network_of(network), target)
     target, states = structure.target, structure.states
     given = checked_priors(priors, {name: states[name] for name in structure.inputs})
     pairs = zip(structure.inputs, tree.priors, strict=True)
@@ -84,7 +85,28 @@ def analyze(
         state = states[target][-1]
         warn(f"{target!r} has the states {listing(states[target])}. This is about {state!r}.")
     place = active[target] if state is None else _place(structure, target, state)
-    return Analysis(structure, tree, place, list(active.values()))
+    caveats = _caveats(network.graph.get(CAVEATS, {}), structure, tree, given)
+    return Analysis(structure, tree, place, list(active.values()), caveats)
+
+
+def _caveats(
+    learned: Mapping[str, Any], structure: Structure, tree: Tree, given: Mapping[str, Any]
+) -> list[str]:
+    found, sources = [], learned.get("priors_from", {})
+    if flat := [n for n in structure.inputs if sources.get(n) == "uniform" and n not in given]:
+        found.append(f"No prior was given for {listing(flat)}, so a uniform one stands in.")
+    if loose := [name for name in structure.nodes if name in learned.get("undetermined", ())]:
+        found.append(
+            f"The outcome does not determine {listing(loose)}, so their gates, and those that "
+            "they feed, need not be the system's own."
+        )
+    if learned.get("noisy") and min(prior.min() for prior in tree.priors) < _RARE:
+        found.append(
+            "These tables were fitted to data, which cannot tell a small chance from none. With "
+            "inputs this rare, the probability and the importance of each can be far off."
+        )
+        warn(found[-1])
+    return found
 
 
 class Analysis:
@@ -95,9 +117,14 @@ class Analysis:
     target, state
     structure : Structure
         The target and its causes.
+    caveats : list of str
+        What learning left open, if the network was learned.
     """
 
-    def __init__(self, structure: Structure, tree: Tree, state: int, on: list[int]) -> None:
+    def __init__(
+        self, structure: Structure, tree: Tree, state: int, on: list[int], caveats: list[str]
+    ) -> None:
+        self.caveats = caveats
         self.structure, self.target = structure, structure.target
         self.state = structure.states[self.target][state]
         self._tree, self._state, self._on = tree, state, on
@@ -227,6 +254,7 @@ class Analysis:
         facts: dict[str, Any] = {"probability": self.probability, "inputs": len(self._by_name)}
         with suppress(InputError):
             facts["minimal cut sets"] = f"{self.n_cut_sets:,}"
+        facts |= {"caveats": " ".join(self.caveats)} if self.caveats else {}
         leading = self.importance().head(10).dropna(axis=1, how="all").reset_index()
         return notebook_card(f"Analysis of {self.target} = {self.state}", facts, leading)
 

@@ -16,6 +16,7 @@ from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.priors import priors_in
 from hiddenwood_adapters.causal.structure import only_sink
+from hiddenwood_adapters.causal.tables import network_of
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.networks.nodes import State, from_pgmpy, parents_and_states
@@ -64,7 +65,7 @@ def compare(
 
     Parameters
     ----------
-    first, second : pgmpy network, or a fitted learner
+    first, second : pgmpy network, fitted learner or study
         Their hidden nodes may differ. Inputs and states are matched by name.
     target : str, optional
         By default, the one node of `first` without children.
@@ -72,7 +73,7 @@ def compare(
         The nodes that are set; other causes are summed out. By default, the target's nearest
         causes that have no parents in one of the networks.
     """
-    networks = [getattr(each, "network_", each) for each in (first, second)]
+    networks = [network_of(first), network_of(second)]
     graphs, named = zip(*map(parents_and_states, networks), strict=True)
     target = only_sink(graphs[0]) if target is None else target
     if inputs is None:

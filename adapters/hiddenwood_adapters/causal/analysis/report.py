@@ -62,7 +62,9 @@ def _bars(axes: Any, labels: Any, values: pd.Series, errors: pd.Series | None, c
 def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike) -> None:
     structure, priors = analysis.structure, analysis.priors
     lead = f"{_headline(analysis, 200)}, when its {len(priors):,} inputs follow their priors."
-    if all(len(set(prior.values())) == 1 for prior in priors.values()):
+    if analysis.caveats:
+        lead = " ".join([lead, *analysis.caveats])
+    elif all(len(set(prior.values())) == 1 for prior in priors.values()):
         lead += " Every prior is uniform, which may only mean that none was given."
     table = analysis.importance().dropna(axis=1, how="all").reset_index()
     measures = (

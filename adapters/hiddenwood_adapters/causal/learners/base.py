@@ -13,15 +13,14 @@ from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.tables import (
     doubts,
+    learned_network,
     named_gates,
-    named_tree,
     on_states,
     priors_from,
     with_priors,
 )
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
-from hiddenwood_adapters.networks.nodes import to_pgmpy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
 
 class Learner:
     """Holds a structure and, once fitted, the tree learned for it."""
+
+    _is_smoothed = False  # whether a prior keeps the tables off 0 and 1
 
     def __init__(
         self, structure: Structure | Network, target: str | None, inputs: Sequence[str] | None
@@ -60,7 +61,13 @@ class Learner:
         that way. The tables in `undetermined_` are one choice among many that predict alike.
         """
         if self._network is None:
-            self._network = to_pgmpy(named_tree(self.structure, self._fitted()[1]))
+            self._network = learned_network(
+                self.structure,
+                self._fitted()[1],
+                undetermined=self.undetermined_,
+                priors_from=self.priors_from_,
+                noisy=self._is_smoothed,
+            )
         return self._network
 
     @property
@@ -86,14 +93,19 @@ class Learner:
         return self._trees
 
     def _keep(
-        self, function: Tree, valid: Tree, examples: Ints, proved: Collection[int] = ()
+        self,
+        function: Tree,
+        valid: Tree,
+        examples: Ints,
+        proved: Collection[int] = (),
+        measured: Collection[int] = (),
     ) -> None:
         """Store the learned function and its form with valid tables, often the same tree."""
         structure = self.structure
-        valid = oriented(valid, on_states(structure))
+        valid = oriented(valid, on_states(structure), measured)
         self._trees = tuple(with_priors(structure, each, examples) for each in (function, valid))
         self.priors_from_ = priors_from(structure, len(examples))
-        self.undetermined_ = doubts(structure, valid, proved)
+        self.undetermined_ = doubts(structure, valid, proved, measured)
         self._network = None
 
     def _facts(self) -> dict[str, Any]:

@@ -1,22 +1,29 @@
 """Learning a causal tree from settings and outcomes that are already in hand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from hiddenwood.causal.em import Fits, fit_em, random_tables
-from hiddenwood.causal.observations import Observations
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.draws import Draws
+from hiddenwood.causal.em import Fits, expected_counts, matched_to_measurements, random_tables
+from hiddenwood.causal.observations import Observations, written_frequencies
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood.errors import InputError, check_count
+from hiddenwood.errors import InputError, check_count, check_share, warn
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.learners.base import Learner
+from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
+from hiddenwood_adapters.causal.tables import input_priors
 from hiddenwood_adapters.randomness import Seed, generator
 
 # Counts added to each table entry. Single outcomes need more guarding than exact probabilities.
 _SMOOTHING_OF_STATES, _SMOOTHING_OF_PROBABILITIES = 0.05, 1e-4
+_MOST_DISAGREEMENT, _CHECKED_ROWS = 1.1, 1000
+_FAR_WORSE = 10  # in log-likelihood: a start that is stuck, and no rival of the best
 
 
 class LatentLearner(Learner):
@@ -29,12 +36,16 @@ class LatentLearner(Learner):
     structure : Structure or pgmpy network
     target, inputs : optional
         With a network, the part to learn; see `Structure.from_network`.
-    method : {"em", "svi"}
-        The model's closed-form EM, or Pyro's SVI with a point-estimate guide.
+    method : {"em", "svi", "nuts"}
+        Natural-gradient steps on the model, which are EM's; Adam's steps, by Pyro's SVI; or draws
+        from the posterior, by Pyro's NUTS. Only that gives `predict_interval`, and it is slow.
     n_restarts : int
-        Random starts, trained side by side.
+        Random starts, trained side by side. For "nuts", the chains, which begin at EM's best fits.
     max_iter : int
-        Steps for each start.
+        Steps for each start. "nuts" warms up for half of them.
+    concentration : float
+        Of the Dirichlet prior on each table row. Below 1, which only "nuts" takes, it expects
+        decisive gates.
     random_state : int or numpy Generator, optional
 
     Attributes
@@ -53,15 +64,18 @@ class LatentLearner(Learner):
     array([[0.2, 0.8]])
     """
 
+    _is_smoothed = True
+
     def __init__(
         self,
         structure: Structure | Network,
         *,
         target: str | None = None,
         inputs: Sequence[str] | None = None,
-        method: Literal["em", "svi"] = "em",
+        method: Literal["em", "svi", "nuts"] = "em",
         n_restarts: int = 8,
         max_iter: int = 300,
+        concentration: float = 1.0,
         random_state: Seed = None,
     ) -> None:
         super().__init__(structure, target, inputs)
@@ -69,30 +83,106 @@ class LatentLearner(Learner):
         self.method = method
         self.n_restarts = n_restarts
         self.max_iter = max_iter
+        self.concentration = concentration
         self.random_state = random_state
+        self._draws: Draws | None = None
 
     def fit(self, settings: Settings, outcomes: Values) -> Self:
-        """Fit to one outcome a setting: a target state's name, or a row of probabilities."""
-        with self._codec.reading(settings) as frame:
-            codes = self._codec.encode(frame)
-        if not len(codes):
-            raise InputError("There are no settings to learn from.")
-        outcomes = self._codec.in_order(outcomes, settings, "the outcomes")
-        counts = self._codec.outcomes(outcomes, len(codes))
-        self._codec.check_unused_target(frame, counts)
-        wiring = self.structure.wiring
+        """Fit to one outcome a setting: a target state's name, or a row of probabilities.
+
+        A null input is summed out. A column for a hidden node is evidence, where it is not null.
+        """
+        codes, data = self._read(settings, outcomes)
+        wiring, rng, concentration = (
+            self.structure.wiring,
+            generator(self.random_state),
+            self._concentration(),
+        )
+        if self.method not in ("em", "svi", "nuts"):
+            raise InputError(f"method must be 'em', 'svi' or 'nuts'; got {self.method!r}.")
+        if concentration < 1 and self.method != "nuts":
+            raise InputError("A concentration below 1 has no best fit. It is for method='nuts'.")
         fits = fit_latent(
             wiring,
-            Observations.pooled(codes, counts),
-            self.method,
+            data,
+            "svi" if self.method == "svi" else "em",
             n_fits=check_count("n_restarts", self.n_restarts),
             max_iter=check_count("max_iter", self.max_iter),
-            rng=generator(self.random_state),
+            rng=rng,
+            added=max(0, concentration - 1),
         )
-        tree = Tree.of(wiring, fits.best())
-        self._keep(tree, tree, codes)
-        self.log_likelihood_ = float((counts * np.log(tree.predict(codes))).sum() / len(codes))
+        tree, self._draws = Tree.of(wiring, fits.best()), None
+        if self.method == "nuts":
+            priors = input_priors(self.structure, codes)
+            self._draws = Draws(wiring, self._sampled(fits, data, rng), priors)
+            seen = rng.permutation(codes)[:_CHECKED_ROWS]
+            if (ratio := self._draws.disagreement(seen)) > _MOST_DISAGREEMENT:
+                warn(
+                    f"The chains disagree (R-hat {ratio:.2f}), so the intervals are not to be "
+                    "trusted. Raise max_iter."
+                )
+            tree = self._draws.nearest_tree(seen)
+        self._keep(tree, tree, codes, measured=data.measured(wiring))
+        fitted = expected_counts(wiring, [table[None] for table in tree.gate_tables], data)
+        self.log_likelihood_ = float(fitted.scores[0] / len(codes))
         return self
+
+    def predict_proba(self, settings: Settings) -> Floats:
+        """The target's distribution at each setting; for "nuts", its posterior mean.
+
+        A null input is averaged over, under its prior in `network_`.
+        """
+        if self._draws is None:
+            return super().predict_proba(settings)
+        return self._draws.mean(self._codec.encode(settings, gaps=True))
+
+    def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Posterior bounds on each probability of `predict_proba`. It needs ``method="nuts"``."""
+        self._fitted()
+        if self._draws is None:
+            raise InputError("Intervals need a fit with method='nuts'.")
+        codes = self._codec.encode(settings, gaps=True)
+        return self._draws.interval(codes, check_share("level", level))
+
+    def pyro_model(self, settings: Settings, outcomes: Values) -> Callable[[], Any]:
+        """The model that `fit` trains, on these data, for any Pyro inference. It needs no fit.
+
+        It takes no arguments, and returns its tables. Each is a site named for its node, with a row
+        for each combination of the parents' states, the first parent changing slowest.
+        """
+        from hiddenwood_adapters.causal.pyro_model import for_users
+
+        structure, (_, data) = self.structure, self._read(settings, outcomes)
+        names = [str(name) for name in (*structure.hidden, structure.target)]
+        return for_users(structure.wiring, names, data, self._concentration())
+
+    def _read(self, settings: Settings, outcomes: Values) -> tuple[Ints, Observations]:
+        """The inputs' states in each row; and all that was seen, pooled."""
+        codec, inputs = Codec.measuring(self.structure), self.structure.inputs
+        with codec.reading(settings) as frame:
+            codes = codec.encode(frame, gaps=True)
+        if not len(codes):
+            raise InputError("There are no settings to learn from.")
+        counts = codec.outcomes(
+            self._codec.in_order(outcomes, settings, "the outcomes"), len(codes)
+        )
+        codec.check_unused_target(frame, counts)
+        priors = input_priors(self.structure, codes[:0])
+        filling = written_frequencies(codes, np.ones(len(codes)), priors)
+        return codes[:, : len(inputs)], Observations.pooled(codes, counts, filling)
+
+    def _concentration(self) -> float:
+        if not (isinstance(self.concentration, Real) and 0 < float(self.concentration) < np.inf):
+            raise InputError(f"concentration must be above 0; got {self.concentration!r}.")
+        return float(self.concentration)
+
+    def _sampled(self, fits: Fits, data: Observations, rng: np.random.Generator) -> list[Floats]:
+        from hiddenwood_adapters.causal.pyro_model import Trainer
+
+        rivals = np.flatnonzero(fits.scores >= fits.scores.max() - _FAR_WORSE)
+        starts = [table[np.resize(rivals, len(fits.scores))] for table in fits.tables]
+        trainer, seed = Trainer(self.structure.wiring, data, len(fits.scores)), rng.integers(2**63)
+        return trainer.nuts(starts, self._concentration(), self.max_iter, int(seed))
 
     def _facts(self) -> dict[str, Any]:
         return {"mean log-likelihood": self.log_likelihood_} | super()._facts()
@@ -106,15 +196,16 @@ def fit_latent(
     n_fits: int,
     max_iter: int,
     rng: np.random.Generator,
+    added: float = 0,
 ) -> Fits:
     """Fits from random starts, side by side, to one shared data set or to one each."""
-    if method not in ("em", "svi"):
-        raise InputError(f"method must be 'em' or 'svi'; got {method!r}.")
-    counted = (data.counts == data.counts.round()).all()
-    smoothing = _SMOOTHING_OF_STATES if counted else _SMOOTHING_OF_PROBABILITIES
-    start = random_tables(wiring, n_fits, rng)
-    if method == "em":
-        return fit_em(wiring, start, data, smoothing=smoothing, max_iter=max_iter)
-    from hiddenwood_adapters.causal.pyro_model import fit_svi
+    from hiddenwood_adapters.causal.pyro_model import Trainer
 
-    return fit_svi(wiring, start, data, smoothing=smoothing, max_iter=max_iter)
+    counted = (data.counts == data.counts.round()).all()
+    smoothing = added + (_SMOOTHING_OF_STATES if counted else _SMOOTHING_OF_PROBABILITIES)
+    trainer = Trainer(wiring, data, n_fits)
+    train = trainer.em if method == "em" else trainer.svi
+    fits = train(random_tables(wiring, n_fits, rng), smoothing, max_iter)
+    if data.measured(wiring):
+        fits = train(matched_to_measurements(wiring, fits.tables, data), smoothing, max_iter)
+    return fits

@@ -71,8 +71,8 @@ def not_yet_told(
             sheet,
             entry.row,
             f"the batch {batch!r} was told before, with trial {trial_id(prefix, trial.number)} in "
-            "place of this row. If that one was mistyped, correct it; if these are new "
-            "observations, give the batch another name.",
+            "place of this row. If that one was mistyped, correct it or replace the batch; if "
+            "these are new observations, give the batch another name.",
         )
     new = []
     for entry, key in zip(rows, _keys(rows), strict=True):

@@ -1,55 +1,154 @@
-"""One page about a study: the tree, its tables and their uncertainty, and the learning curve."""
+"""One page about a study: what the inputs do, the tree, its tables and the learning curve."""
 
 from itertools import islice, product
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hiddenwood.arrays import Floats
-from hiddenwood.causal.trials.posterior import Posterior, logit_interval
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.causal.analysis.best_setting import best_setting
+from hiddenwood.causal.analysis.diagram import TooLarge
+from hiddenwood.causal.analysis.settings import affordable_rows, climbed, every_setting
+from hiddenwood.causal.trials.design import matching
 from hiddenwood_adapters.causal.plots import draw_tree
-from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.study.fitting import Fit
 from hiddenwood_adapters.causal.study.status import Status
-from hiddenwood_adapters.causal.tables import named_tree
-from hiddenwood_adapters.figures import PALETTE, new_figure, tidy
+from hiddenwood_adapters.causal.tables import named_gates, named_tree, on_states
+from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
-from hiddenwood_adapters.networks.nodes import Nodes
+from hiddenwood_adapters.networks.nodes import Nodes, on_state
 
-_MOST_ROWS = 256
+_LEVEL, _MOST_ROWS, _DRAWN_EFFECTS, _SETTINGS_AVERAGED = 0.9, 256, 30, 200
 
 
 def write_report(
-    structure: Structure, status: Status, posterior: Posterior, curve: pd.DataFrame, path: PathLike
+    fit: Fit, status: Status, curve: pd.DataFrame, excluded: Ints, path: PathLike
 ) -> None:
-    nodes = named_tree(structure, posterior.tree)
-    gates = list(
-        zip([*structure.hidden, structure.target], posterior.table_deviations(), strict=True)
-    )
+    structure, tree = fit.structure, fit.tree
+    states = structure.states[structure.target]
+    state = on_state(states) if len(states) == 2 else len(states) - 1
+    chance = f"P({structure.target} = {states[state]})"
     lead = (
         f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted "
         f"probabilities are off by an estimated {status.error:.3f} on average. "
-        + (status.contradiction or "The data do not contradict the wiring.")
+        f"{status.wiring} {status.records or ''}"
     )
+    effects, nodes = _effects(fit, state), named_tree(structure, tree)
+    bounds = fit.belief.table_bounds(on_states(structure), fit.data.measured(tree.wiring), _LEVEL)
+    doubts = fit.doubts
     sections = [
-        Section("The wiring", figure=draw_tree(structure, posterior.tree, tables=False)),
+        Section(
+            "Effects",
+            f"How much {chance} changes when one input does, averaged over the others' usual "
+            "settings. All intervals on this page are at 90%.",
+            _effects_figure(effects, chance),
+        ),
+        Section("Every effect", table=effects, folded=True, closed=True),
+        _best_setting(fit, state, chance, excluded),
+        Section(
+            "The wiring",
+            "A gate's name says when its node is in the first state below, given which of its "
+            "parents are in theirs.",
+            draw_tree(structure, tree, tables=False),
+            _gates(fit),
+        ),
         Section(
             "Learning curve",
             "The error that the model expects of itself, after the first trials told.",
             _curve(curve),
         ),
-        Section(
-            "Tables",
-            "Each probability comes with a 90% interval. Trials fix a hidden node's "
-            "table only up to a relabelling and a stretch of its states, so its intervals stay "
-            "wider than those of the predictions.",
-        ),
-        *(
-            Section(str(name), table=_table(nodes, name, deviations), folded=True)
-            for name, deviations in gates[::-1]
-        ),
+        Section("Tables", "A hidden node's table is less certain than the predictions are."),
     ]
+    for name, own in zip(structure.nodes[::-1], bounds[::-1], strict=False):
+        doubt = f"The outcome does not determine it: {doubts[name]}." if name in doubts else ""
+        sections.append(Section(str(name), doubt, table=_table(nodes, name, own), folded=True))
     write_page(path, f"Study of {structure.target}", lead, sections)
+
+
+def _effects(fit: Fit, state: int) -> pd.DataFrame:
+    structure, belief, rows = fit.structure, fit.belief, []
+    settings = fit.served[:_SETTINGS_AVERAGED]
+
+    def mean_at(node: int, own: int) -> tuple[float, Floats]:
+        moved = np.where(np.arange(settings.shape[1]) == node, own, settings)
+        drawn = sum(each[..., state].sum(axis=2) for each in belief.draws.predictions(moved))
+        return fit.tree.predict(moved)[:, state].mean(), np.asarray(drawn / len(moved))
+
+    for node, name in enumerate(structure.inputs):
+        states = structure.states[name]
+        first = 1 - on_state(states) if len(states) == 2 else 0
+        before, drawn_before = mean_at(node, first)
+        for own in sorted(set(range(len(states))) - {first}):
+            after, drawn = mean_at(node, own)
+            low, high = belief.bounds(drawn - drawn_before, _LEVEL)
+            rows.append(
+                (str(name), str(states[first]), str(states[own]), after - before, low, high)
+            )
+    table = pd.DataFrame(rows, columns=["input", "from", "to", "effect", "low", "high"])
+    return table.sort_values("effect", key=abs, ascending=False).round(4)
+
+
+def _effects_figure(effects: pd.DataFrame, chance: str) -> Figure:
+    shown = effects.head(_DRAWN_EFFECTS)
+    figure, places = new_figure(8, 0.9 + 0.28 * len(shown)), range(len(shown))
+    axes = figure.subplots()
+    axes.axvline(0, color="#888888", linewidth=0.8)
+    axes.hlines(places, shown.low, shown.high, color=PALETTE[0])
+    axes.plot(shown.effect, places, "o", color=PALETTE[0])
+    labels = [
+        f"{short(a, 24)}: {short(b, 12)} → {short(c, 12)}" for a, b, c, *_ in shown.to_numpy()
+    ]
+    axes.set_yticks(places, labels, fontsize=8)
+    axes.set(xlabel=f"change in {short(chance, 60)}", ylim=(len(shown) - 0.4, -0.6))
+    tidy(axes)
+    return figure
+
+
+def _best_setting(fit: Fit, state: int, chance: str, excluded: Ints) -> Section:
+    tree, structure, free = fit.tree, fit.structure, np.full(len(fit.structure.inputs), GAP)
+    n_states = tree.wiring.n_states[: len(free)]
+
+    def score(settings: Ints) -> Floats:
+        return np.where(matching(settings, excluded), -1, tree.predict(settings)[:, state])
+
+    try:
+        tried = every_setting(n_states, None, affordable_rows(tree))
+    except TooLarge:
+        tried = np.vstack(
+            [best_setting(tree, state, free, np.random.default_rng(0))[0], fit.served]
+        )
+    starts = tried[np.argsort(-score(tried))[:8]]
+    best, highest = climbed(score, starts, n_states, free, affordable_rows(tree))
+    if highest < 0:
+        return Section("The best setting", "Every setting that was tried has been ruled out.")
+    low, high = (each[0, state] for each in fit.belief.interval(best[None], _LEVEL))
+    text = (
+        f"Of the settings that can be run, this has the highest {chance} found: {highest:.2f} "
+        f"({low:.2f} to {high:.2f}). An input whose effect is uncertain may be better otherwise."
+    )
+    rows = [
+        (str(n), str(structure.states[n][at])) for n, at in zip(structure.inputs, best, strict=True)
+    ]
+    return Section("The best setting", text, table=pd.DataFrame(rows, columns=["input", "state"]))
+
+
+def _gates(fit: Fit) -> pd.DataFrame | None:
+    structure, names, on = fit.structure, fit.structure.nodes, on_states(fit.structure)
+
+    def event(node: int, *, negated: bool = False) -> str:
+        return f"{names[node]} = {structure.states[names[node]][on[node] ^ negated]}"
+
+    rows = [
+        (
+            event(node),
+            gate.name,
+            [event(p, negated=p in gate.negated) for p in structure.wiring.parents[node]],
+        )
+        for node, gate in reversed(named_gates(structure, fit.tree).items())
+    ]
+    return pd.DataFrame(rows, columns=["state", "gate", "of"]) if rows else None
 
 
 def _curve(points: pd.DataFrame) -> Figure:
@@ -61,7 +160,7 @@ def _curve(points: pd.DataFrame) -> Figure:
     return figure
 
 
-def _table(nodes: Nodes, name: str, deviations: Floats) -> pd.DataFrame:
+def _table(nodes: Nodes, name: str, bounds: Floats) -> pd.DataFrame:
     node = nodes[name]
     settings = islice(product(*(nodes[parent].states for parent in node.parents)), _MOST_ROWS)
     rows = [
@@ -70,7 +169,11 @@ def _table(nodes: Nodes, name: str, deviations: Floats) -> pd.DataFrame:
             *(f"{p:.2f} ({a:.2f} to {b:.2f})" for p, a, b in zip(*numbers, strict=True)),
         ]
         for setting, *numbers in zip(
-            settings, node.table, *logit_interval(node.table, deviations, 0.9), strict=False
+            settings,
+            node.table,
+            np.minimum(bounds[0], node.table),
+            np.maximum(bounds[1], node.table),
+            strict=False,
         )
     ]
     if len(node.table) > _MOST_ROWS:

@@ -1,4 +1,4 @@
-"""Sheets of trials: the tables that a study hands out, and reads back with their outcomes."""
+"""Reading a sheet of trials as a lab fills it in: ids, settings, outcomes and all beside them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import GAP, Bools, Ints
 from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.aliases import Settings
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.labels import refusal_at
+from hiddenwood_adapters.files.tables.reading import as_file, read_whole
+from hiddenwood_adapters.labels import refusal_at, refusal_of
 
 TRIAL = "trial"
 _ID = r"\s*[tT][0-9a-fA-F]{6}-[0-9]{5,}\s*"
+UNNAMED = "Unnamed: "
 _MOST_OUTCOMES = 10**9  # in one cell
 
 
@@ -26,6 +29,15 @@ class Entry:
     trial: str | None
     setting: list[int]
     counts: list[int]  # all 0 where the outcome is still to come
+    measured: list[int] | None  # if any hidden node was
+    own: dict[str, Any]  # the cells of the user's other columns
+
+
+@dataclass(frozen=True)
+class Sheet:
+    frame: pd.DataFrame  # for the places of its rows
+    entries: list[Entry]
+    n_notes: int
 
 
 def trial_id(prefix: str, number: int) -> str:
@@ -41,32 +53,85 @@ def count_columns(codec: Codec) -> list[str]:
     return [f"n({codec.target}={state})" for state in codec.states[codec.target]]
 
 
-def make_sheet(
-    codec: Codec, ids: Sequence[str], settings: Ints, counts: Ints | None = None
-) -> pd.DataFrame:
-    """With `counts`, a column for the target; and where a row has several outcomes, the counts."""
-    sheet = codec.decode(settings).set_axis(pd.Index(ids, name=TRIAL))
-    if counts is not None:
-        single = codec.decode_column(codec.target, counts.argmax(axis=1)).astype(object)
-        sheet[codec.target] = np.where(counts.sum(axis=1) == 1, single, None)
-        if (counts.sum(axis=1) > 1).any():
-            sheet[count_columns(codec)] = counts
-    return sheet
-
-
-def read_sheet(codec: Codec, frame: pd.DataFrame, outcomes: Any = None) -> list[Entry]:
-    ids = _ids(frame, codec)
+def read_sheet(codec: Codec, table: Settings, outcomes: Any = None) -> Sheet:
+    if (file := as_file(table)) is not None:
+        known = {*codec.states, *count_columns(codec)}
+        whole = read_whole(file, codec.states, columns=known, notes=True)
+        text = whole.kept([name for name in whole.cells if name not in known])
+        table = pd.concat([whole.values[[*known & {*whole.cells}]], text.astype(object)], axis=1)[
+            list(whole.cells)
+        ]
+    frame = codec.frame(table)
+    ids, id_column = _ids(frame, codec)
+    is_note = _notes(codec, frame, ids, is_apart=outcomes is not None)
+    frame, ids = (
+        frame[~is_note],
+        [each for each, note in zip(ids, is_note, strict=True) if not note],
+    )
+    n_inputs, names = len(codec.inputs), [*codec.inputs, *codec.measured]
+    codes = codec.encode_columns(frame, names + [codec.target] * (outcomes is None), gaps=True)
     if outcomes is None:
         counts = read_counts(codec, _outcomes_of(frame, codec), len(frame))
     else:
         counts = read_counts(codec, _aligned(codec, outcomes, frame, ids), len(frame))
         codec.check_unused_target(frame, counts)
-    rows = zip(ids, codec.encode(frame).tolist(), counts.tolist(), strict=True)
-    return [Entry(row, *each) for row, each in enumerate(rows)]
+    _check_alignment(codec, frame)
+    others = frame.loc[:, ~frame.columns.isin([*codec.states, *count_columns(codec), id_column])]
+    rows = zip(ids, codes[:, : len(names)].tolist(), counts.tolist(), _own(others), strict=True)
+    entries = [
+        Entry(row, trial, states[:n_inputs], seen, _if_any(states[n_inputs:]), own)
+        for row, (trial, states, seen, own) in enumerate(rows)
+    ]
+    return Sheet(frame, entries, int(is_note.sum()))
 
 
-def _ids(table: Any, codec: Codec) -> list[str | None]:
-    """From the index or the column that holds trial ids, whatever it is called by now."""
+def _if_any(states: list[int]) -> list[int] | None:
+    return states if max(states, default=GAP) > GAP else None
+
+
+def _own(columns: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each row's cells that are not empty, as JSON can hold them."""
+
+    def plain(cell: Any) -> Any:
+        cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
+        return cell if isinstance(cell, str | int | float) else str(cell).removesuffix(" 00:00:00")
+
+    names, cells = [*map(str, columns)], columns.astype(object).where(columns.notna(), "")
+    return [
+        {name: plain(cell) for name, cell in zip(names, row, strict=True) if str(cell)}
+        for row in cells.to_numpy()
+    ]
+
+
+def _notes(
+    codec: Codec, frame: pd.DataFrame, ids: Sequence[str | None], *, is_apart: bool
+) -> Bools:
+    """Rows with neither an id nor an input's state: below the table, or without an outcome."""
+    if is_apart:  # then rows go by their place
+        return np.zeros(len(frame), dtype=bool)
+    is_data = np.array([bool(re.fullmatch(_ID, each or "")) for each in ids], dtype=bool)
+    for name in codec.inputs:
+        is_data |= codec.codes(name, frame[name]) >= 0
+    outcomes = frame.loc[:, frame.columns.isin([codec.target, *count_columns(codec)])]
+    if codec.target in frame.columns:  # a total has a word where the id should be
+        is_data |= (codec.codes(codec.target, frame[codec.target]) >= 0) & pd.isna(list(ids))
+    is_below = np.arange(len(frame)) > np.flatnonzero(is_data).max(initial=-1)
+    is_note = ~is_data & (is_below | outcomes.isna().all(axis=1).to_numpy())
+    return np.asarray(is_note & is_data.any())
+
+
+def _check_alignment(codec: Codec, frame: pd.DataFrame) -> None:
+    """An outcome just right of the last named column is no note: its row has a cell too many."""
+    named = [at for at, name in enumerate(frame.columns) if not str(name).startswith(UNNAMED)]
+    if named[-1] + 1 < frame.shape[1]:
+        stray = codec.codes(codec.target, frame.iloc[:, named[-1] + 1]) >= 0
+        if rows := np.flatnonzero(stray).tolist():
+            reason = f"{named[-1] + 2} cells, but the header has {named[-1] + 1}."
+            raise refusal_of(frame, [(row, reason) for row in rows])
+
+
+def _ids(table: Any, codec: Codec) -> tuple[list[str | None], Any]:
+    """From the index or the column that holds trial ids, under whatever name; and that name."""
     columns = [
         table.index.to_series(),
         *(own for name, own in pd.DataFrame(table).items() if name not in codec.states),
@@ -80,19 +145,20 @@ def _ids(table: Any, codec: Codec) -> list[str | None]:
         or with_ids
         or named
     ):
-        return [None] * len(table)
+        return [None] * len(table), None
     if any(own.tolist() != found[0].tolist() for own in found if with_ids):
         raise InputError(
             f"The columns {listing(own.name for own in found)} hold different trial ids."
         )
-    return [None if pd.isna(each) or not str(each).strip() else str(each) for each in found[0]]
+    ids = [None if pd.isna(each) or not str(each).strip() else str(each) for each in found[0]]
+    return ids, found[0].name
 
 
 def _aligned(codec: Codec, outcomes: Any, frame: pd.DataFrame, ids: Sequence[str | None]) -> Any:
     """Outcomes that carry trial ids follow those, and may be for only some of the trials."""
     if isinstance(outcomes, Mapping) and all(re.fullmatch(_ID, str(key)) for key in outcomes):
         outcomes = pd.Series(outcomes, dtype=object)
-    if not hasattr(outcomes, "iloc") or not any(ids) or not any(own := _ids(outcomes, codec)):
+    if not hasattr(outcomes, "iloc") or not any(ids) or not any(own := _ids(outcomes, codec)[0]):
         return codec.in_order(outcomes, frame, "the outcomes")
     if own == ids:
         return outcomes

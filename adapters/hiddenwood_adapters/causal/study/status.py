@@ -1,13 +1,15 @@
-"""Where a study stands, and what its trials say of the wiring."""
+"""Where a study stands, and what its trials say of the wiring and of the observed records."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 
-from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.trials import diagnosis
-from hiddenwood.causal.trials.posterior import Posterior
+from hiddenwood.arrays import Ints
+from hiddenwood.causal.tree import total_variation
+from hiddenwood.causal.trials import design
+from hiddenwood.causal.trials.diagnosis import LEVEL
+from hiddenwood_adapters.causal.study.fitting import Fit
 
-_SIGNIFICANT = 1e-3
+_BEYOND_BELIEF = 1000  # an odds ratio
 
 
 @dataclass(frozen=True)
@@ -17,17 +19,28 @@ class Status:
     Attributes
     ----------
     n_trials : int
-        The outcomes told.
+        The outcomes told, those of observed records too.
     n_pending : int
-        The trials asked for and not yet told.
+        The trials asked for, and neither told nor cancelled.
     error : float
-        The estimated mean total variation from the truth, on settings like the examples.
+        The estimated mean total variation from the truth, on settings like the examples. With a
+        `repair`, it includes the distance from the repaired wiring's fit.
     trials_needed : int or None
         About how many more reach the wanted error. None if none was given, or it is out of reach.
     contradiction : str or None
         What speaks against the wiring, if `wiring_p_value` is below 0.001.
     wiring_p_value : float
-        Of the strongest sign that an input acts outside its branch.
+        Of the strongest sign against the wiring, corrected for the number of tests.
+    repair : str or None
+        With a contradiction, the one change to the wiring that suits the trials best.
+    detectable : float or None
+        The odds ratio of an interaction between two inputs that would show four times in five.
+    wiring : str
+        All that in words: the contradiction, or what could have gone unseen.
+    records : str or None
+        What the trials say of the observed records, if there are any.
+    records_p_value : float or None
+        Of both coming from one system. Below 0.05, the records are left out of the fit.
     """
 
     n_trials: int
@@ -36,17 +49,80 @@ class Status:
     trials_needed: int | None
     contradiction: str | None
     wiring_p_value: float
+    repair: str | None = None
+    detectable: float | None = None
+    wiring: str = "It is untested."
+    records: str | None = None
+    records_p_value: float | None = None
 
 
-def wiring_test(
-    names: Sequence[str], posterior: Posterior, told: Observations
-) -> tuple[str | None, float]:
-    """The `contradiction` and the `wiring_p_value` of a status."""
-    found = diagnosis.contradiction(posterior, told)
-    if found is None or found.p_value >= _SIGNIFICANT:
-        return None, float(found.p_value) if found else 1.0
+def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) -> Status:
+    if not fit.trials:
+        return Status(0, n_pending, math.nan, None, None, 1.0)
+    found, error, misfit = fit.diagnosis, fit.belief.expected_error(fit.served), 0.0
+    if found.repaired is not None:
+        predicted = (tree.predict(fit.served) for tree in (found.repaired, fit.tree))
+        misfit = float(total_variation(*predicted).mean())
+    needed = None
+    if wanted is not None and wanted > misfit:
+        share, n_told = math.sqrt(wanted**2 - misfit**2) / error, int(fit.data.counts.sum())
+        needed = design.trials_needed(fit.laplace, n_told, fit.served, runnable, share)
+    repair, contradiction = _repair(fit), None
+    if found.p_value < LEVEL:
+        contradiction = "The trials contradict the wiring. " + (
+            f"The likeliest repair is to {repair}."
+            if repair
+            else "No single change to it suits them. The system may drift, or have another input."
+        )
+    return Status(
+        n_trials=sum(sum(trial.counts or ()) for trial in fit.trials),
+        n_pending=n_pending,
+        error=math.hypot(error, misfit),
+        trials_needed=needed,
+        contradiction=contradiction,
+        wiring_p_value=found.p_value,
+        repair=repair,
+        detectable=found.detectable,
+        wiring=contradiction or _unseen(found.detectable),
+        records=_records(fit),
+        records_p_value=fit.records_p_value,
+    )
+
+
+def _repair(fit: Fit) -> str | None:
+    if (repair := fit.diagnosis.repair) is None:
+        return None
+    names = fit.structure.nodes
+    if repair.parent is None:
+        return f"give {names[repair.gate]!r} one more state"
+    return f"make {names[repair.parent]!r} a parent of {names[repair.gate]!r}"
+
+
+def _unseen(detectable: float | None) -> str:
+    opening = "Nothing contradicts the wiring so far, which does not confirm it."
+    if detectable is None:
+        return opening
+    if detectable > _BEYOND_BELIEF:
+        return f"{opening} These trials would miss even a strong interaction between branches."
     return (
-        f"The input {names[found.input]!r} and the causes of {names[found.gate]!r} interact in a "
-        "way that the wiring does not allow. One of them acts through a second branch, or a "
-        "hidden node there needs more states."
-    ), float(found.p_value)
+        f"{opening} An interaction of two inputs in different branches would likely have shown if "
+        f"it multiplied the odds by {detectable:.3g} or more; a weaker one may not."
+    )
+
+
+def _records(fit: Fit) -> str | None:
+    if not (count := sum(sum(trial.counts or ()) for trial in fit.trials if trial.observed)):
+        return None
+    opening, p_value = f"The {count:,} observed records", fit.records_p_value
+    assumed = "the error assumes that nothing confounds them"
+    if p_value is None:
+        return f"{opening} are untested, and {assumed}. Run trials to test them."
+    if not fit.trusts_records:
+        return (
+            f"{opening} disagree with the trials (p = {p_value:.1g}), and are left out of the fit."
+        )
+    n_trials = int(fit.data.counts.sum()) - count
+    return (
+        f"{opening} pass the test against {n_trials:,} trials (p = {p_value:.2g}), and "
+        f"{assumed}. A bias under {min(1, 1.5 / math.sqrt(n_trials)):.1g} could go unseen."
+    )

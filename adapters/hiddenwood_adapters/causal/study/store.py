@@ -12,14 +12,14 @@ from typing import Any
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.files.atomic import PathLike, check_writable
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 _APPLICATION_ID = 0x48775374  # "HwSt"
 _WAIT_SECONDS = 120
 
 _SCHEMA = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
-    # `setting` lists each input's state by position, and `counts` each target state's outcomes.
-    # `told` numbers the call that brought them; both are null while a trial is pending.
+    # `setting` lists each input's state by position, or -1, and `counts` each target state's
+    # outcomes. `told` numbers the call that brought them; both are null while a trial is pending.
     """CREATE TABLE trials (
         number INTEGER PRIMARY KEY AUTOINCREMENT, setting TEXT NOT NULL, counts TEXT,
         told INTEGER, batch TEXT
@@ -30,6 +30,19 @@ _SCHEMA = (
         number INTEGER NOT NULL, was TEXT, at TEXT DEFAULT CURRENT_TIMESTAMP
     )""",
     f"PRAGMA application_id = {_APPLICATION_ID}",
+)
+# Schemas 1 and 2 have the tables above. They are read as they are, and upgraded by the first write.
+_UPGRADE = (
+    *(
+        f"ALTER TABLE trials ADD COLUMN {column}"
+        for column in (
+            "plate TEXT",  # the batch that a trial with an id was told in
+            "observed INTEGER NOT NULL DEFAULT 0",
+            "cancelled INTEGER NOT NULL DEFAULT 0",
+            "measured TEXT",  # each hidden node's state by position, or -1
+            "own TEXT",  # the user's other cells, by column
+        )
+    ),
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
 
@@ -41,6 +54,14 @@ class Trial:
     counts: list[int] | None
     told: int | None
     batch: str | None
+    plate: str | None = None
+    observed: bool = False
+    cancelled: bool = False
+    measured: list[int] | None = None
+    own: dict[str, Any] | None = None
+
+
+_AS_JSON = {"setting", "counts", "measured", "own"}
 
 
 class Records:
@@ -57,14 +78,23 @@ class Records:
         self._run("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def trials(self) -> list[Trial]:
-        rows = self._run("SELECT number, setting, counts, told, batch FROM trials ORDER BY number")
+        rows = self._run("SELECT * FROM trials ORDER BY number")
+        names = [column[0] for column in rows.description]
         return [
-            Trial(n, json.loads(s), c and json.loads(c), told, batch)
-            for n, s, c, told, batch in rows
+            Trial(
+                **{
+                    n: json.loads(v) if v and n in _AS_JSON else v
+                    for n, v in zip(names, row, strict=True)
+                }
+            )
+            for row in rows
         ]
 
     def next_told(self) -> int:
         return int(self._run("SELECT COALESCE(MAX(told), 0) + 1 FROM trials").fetchone()[0])
+
+    def next_number(self) -> int:
+        return int(self._run("SELECT COALESCE(MAX(number), 0) + 1 FROM trials").fetchone()[0])
 
     def add(self, setting: Sequence[int], batch: str | None = None) -> int:
         added = self._run(
@@ -72,9 +102,13 @@ class Records:
         )
         return int(added.lastrowid or 0)
 
-    def set_counts(self, number: int, counts: Sequence[int] | None, told: int | None) -> None:
-        values = (None, None) if counts is None else (json.dumps(counts), told)
-        self._run("UPDATE trials SET counts = ?, told = ? WHERE number = ?", (*values, number))
+    def change(self, number: int, **values: Any) -> None:
+        """Set some fields of a `Trial`."""
+        stored = [
+            json.dumps(v) if n in _AS_JSON and v is not None else v for n, v in values.items()
+        ]
+        columns = ", ".join(f"{name} = ?" for name in values)
+        self._run(f"UPDATE trials SET {columns} WHERE number = ?", (*stored, number))
 
     def note_correction(self, trial: Trial) -> None:
         self._run(
@@ -96,6 +130,10 @@ class Records:
             else "DELETE FROM exclusions WHERE pattern = ?"
         )
         return self._run(change, (json.dumps(pattern),)).rowcount
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _in_memory() -> sqlite3.Connection:
@@ -129,7 +167,7 @@ class Store:
             check_writable(self.path)
         with self._transaction("BEGIN IMMEDIATE", create=True) as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                for statement in _SCHEMA:
+                for statement in (*_SCHEMA, *_UPGRADE):
                     connection.execute(statement)
                 for name, value in facts.items():
                     Records(connection).set_fact(name, value)
@@ -143,17 +181,21 @@ class Store:
     def writing(self) -> Iterator[Records]:
         """All or nothing, and no other writer in between."""
         with self._transaction("BEGIN IMMEDIATE") as connection:
-            yield self._checked(connection)
+            records = self._checked(connection)
+            if _version(connection) < SCHEMA_VERSION:
+                for statement in _UPGRADE:
+                    connection.execute(statement)
+            yield records
 
     def trials(self) -> list[Trial]:
+        """Those that count: none is cancelled or withdrawn."""
         with self.reading() as records:
-            return records.trials()
+            return [trial for trial in records.trials() if not trial.cancelled]
 
     def _checked(self, connection: sqlite3.Connection) -> Records:
         if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise InputError(f"{self._name} is not a hiddenwood study.")
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > SCHEMA_VERSION:
+        if (version := _version(connection)) > SCHEMA_VERSION:
             raise InputError(
                 f"A newer hiddenwood made {self._name}, with schema {version}. Upgrade."
             )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace as changed
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,32 +14,28 @@ import pandas as pd
 
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.logits import n_logits
-from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.orientation import oriented
-from hiddenwood.causal.trials import design, diagnosis
-from hiddenwood.causal.trials.posterior import Posterior, fit
+from hiddenwood.causal.trials import design
 from hiddenwood.errors import InputError, check_count, check_share, unknown_name
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
-from hiddenwood_adapters.causal.study import sheets
-from hiddenwood_adapters.causal.study.recording import Told, check_replaceable, record
-from hiddenwood_adapters.causal.study.status import Status, wiring_test
-from hiddenwood_adapters.causal.study.store import Store, Trial
-from hiddenwood_adapters.causal.study.stored_fit import digest_of, stored_mode
-from hiddenwood_adapters.causal.tables import (
-    doubts,
-    named_tree,
-    on_states,
-    priors_from,
-    with_priors,
+from hiddenwood_adapters.causal.study import listing, sheets
+from hiddenwood_adapters.causal.study.fitting import Fit
+from hiddenwood_adapters.causal.study.recording import (
+    Telling,
+    Told,
+    check_replaceable,
+    record,
+    withdraw,
 )
+from hiddenwood_adapters.causal.study.status import Status, status_of
+from hiddenwood_adapters.causal.study.store import Store, Trial
+from hiddenwood_adapters.causal.tables import learned_network, priors_from
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
-from hiddenwood_adapters.files.source import name_of
+from hiddenwood_adapters.files.source import name_of, naming
 from hiddenwood_adapters.files.tables.reading import as_file
 from hiddenwood_adapters.files.tables.writing import write_table
 from hiddenwood_adapters.formatting import notebook_card
-from hiddenwood_adapters.networks.nodes import to_pgmpy
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
@@ -134,18 +131,28 @@ class Study:
         if check_count("n", n, least=0) > MAX_ASKED:
             raise InputError(f"Ask for at most {MAX_ASKED:,} trials at once; got {n:,}.")
         if path is not None:
-            check_replaceable(path, self._codec, self._prefix, self._store.trials())
+            with self._store.reading() as records:
+                check_replaceable(path, self._sheets, self._prefix, records.trials())
         settings = self._choose(n)
         with self._store.writing() as records:  # so no trial is left pending without its sheet
-            ids = [sheets.trial_id(self._prefix, records.add(each)) for each in settings.tolist()]
-            plate = sheets.make_sheet(self._codec, ids, settings)
+            numbers = [records.add(each) for each in settings.tolist()]
+            plate = listing.plate_of(self._codec, self._prefix, numbers, settings)
             if path is not None:
-                blank = pd.DataFrame({self.structure.target: None}, plate.index)
+                target, states = self.structure.target, self.structure.states
+                blank = pd.DataFrame(
+                    {target: pd.Categorical([None] * n, states[target])}, plate.index
+                )
                 write_table(plate.join(blank).reset_index(allow_duplicates=True), path)
         return plate
 
     def tell(
-        self, settings: Settings, outcomes: Values | None = None, *, batch: str | None = None
+        self,
+        settings: Settings,
+        outcomes: Values | None = None,
+        *,
+        batch: str | None = None,
+        observed: bool = False,
+        replace: bool = False,
     ) -> Told:
         """Record outcomes: all of them or, if any row is refused, none.
 
@@ -153,32 +160,68 @@ class Study:
         ----------
         settings : table, path or TableFile
             Rows with an index or column ``trial`` answer what `ask` proposed, in any order and at
-            any time. An id counts once. Rows without an id are new observations.
+            any time. An id counts once. Rows without an id are new observations, in which a null
+            input is summed out. A column for a hidden node is evidence. Other columns are kept.
         outcomes : optional
             A state of the target for each row, null if it is still to come; or counts, with a
             column for each state. By default, the table's own column for the target.
         batch : str, optional
             A name for the rows without an id, which makes telling them twice harmless. Those of a
             file go by its name, and count once even from a renamed, longer or shorter copy.
+        observed : bool
+            The inputs were seen, not set. Such records count until the trials contradict them.
+        replace : bool
+            These rows take the place of that batch's, and outcomes with an id of the earlier ones.
         """
         file, batch = as_file(settings), None if batch is None else str(batch)
-        with self._codec.reading(settings) as sheet:
-            entries = sheets.read_sheet(self._codec, sheet, outcomes)
+        name = Path(name_of(file.source)).stem if file else None
+        how = Telling(batch, name, bool(observed), replace)
+        with naming(file.source) if file else nullcontext():
+            sheet = sheets.read_sheet(self._sheets, settings, outcomes)
             with self._store.writing() as records:
-                name = Path(name_of(file.source)).stem if file else None
-                return record(records, self._prefix, sheet, entries, batch, name)
+                return record(records, self._prefix, sheet, how)
 
     def correct(self, trial: str, outcome: Any) -> None:
         """Replace a trial's outcome by a state, or by counts. None takes the outcome back."""
         counts = sheets.read_counts(self._codec, [outcome], 1)[0].tolist()
-        number = sheets.trial_number(self._prefix, str(trial))
         with self._store.writing() as records:
-            found = next((each for each in records.trials() if each.number == number), None)
-            if found is None:
-                raise InputError(f"This study has no trial {trial!r}.")
+            [found] = self._named(records.trials(), [trial])
             records.note_correction(found)
-            told = found.told or records.next_told()
-            records.set_counts(found.number, counts if any(counts) else None, told)
+            if any(counts):
+                told = found.told or records.next_told()
+                records.change(found.number, counts=counts, told=told, cancelled=False)
+            else:
+                records.change(found.number, counts=None, told=None)
+
+    def cancel(self, trials: str | Iterable[str] | pd.DataFrame | None = None) -> int:
+        """Give up pending trials: those with these ids, or all. Returns how many.
+
+        If the outcome of one is told after all, it counts.
+        """
+        ids = trials.index if isinstance(trials, pd.DataFrame) else trials
+        with self._store.writing() as records:
+            chosen = records.trials()
+            if ids is not None:
+                chosen = self._named(chosen, [ids] if isinstance(ids, str) else ids)
+                if told := [sheets.trial_id(self._prefix, t.number) for t in chosen if t.counts]:
+                    raise InputError(f"Trial {told[0]} has an outcome. Take that back first.")
+            numbers = {trial.number for trial in chosen if not (trial.counts or trial.cancelled)}
+            for number in numbers:
+                records.change(number, cancelled=True)
+        return len(numbers)
+
+    def batches(self) -> pd.DataFrame:
+        """By name, the batches that were told: their `rows`, `outcomes` and whether `observed`."""
+        return listing.batches_of(self._store.trials())
+
+    def withdraw(self, batch: str) -> int:
+        """Take back all that was told in a batch. Returns its number of rows."""
+        with self._store.writing() as records:
+            told = [trial for trial in records.trials() if trial.counts]
+            if not (own := [trial for trial in told if str(batch) == (trial.batch or trial.plate)]):
+                raise unknown_name("batch", batch, listing.batches_of(told).index)
+            withdraw(records, own)
+        return len(own)
 
     def exclude(self, states: Mapping[str, Any]) -> None:
         """Never ask for a setting that has all these states: ``{"heat": "max", "lid": "on"}``."""
@@ -195,34 +238,42 @@ class Study:
         return sum(sum(trial.counts or ()) for trial in self._store.trials())
 
     def trials(self) -> pd.DataFrame:
-        """Every trial, pending ones too. Where a row has several outcomes, counts are added."""
-        trials = self._store.trials()
-        ids = [sheets.trial_id(self._prefix, trial.number) for trial in trials]
-        return sheets.make_sheet(self._codec, ids, *self._arrays(trials))
+        """Every trial, pending ones too, with its batch, its measurements and your own columns.
+
+        Where a row has several outcomes, counts are added.
+        """
+        return listing.table_of(self._sheets, self._prefix, self._store.trials())
 
     def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting. A null input is averaged over."""
         codes = self._codec.encode(settings, gaps=True)
-        return self._posterior().tree.predict(codes)
+        return self._fit().tree.predict(codes)
 
     def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """Credible bounds on each probability of `predict_proba`.
 
-        They come from a normal approximation, and can be too narrow where influences are weak.
+        They assume that the wiring is right. With no trials, they are 0 and 1.
         """
-        codes = self._codec.encode(settings, gaps=True)
-        low, high = self._posterior().interval(codes, check_share("level", level))
-        # With no trials the fit is a saddle point, where a normal approximation says nothing.
-        return (low, high) if self.n_trials else (np.zeros_like(low), np.ones_like(high))
+        codes, level = self._codec.encode(settings, gaps=True), check_share("level", level)
+        if (fit := self._fit()).trials:
+            return fit.belief.interval(codes, level)
+        nothing = np.zeros((len(codes), self.structure.wiring.n_states[-1]))
+        return nothing, nothing + 1
 
     def network(self) -> Network:
         """The fit as a pgmpy network. The tables in `undetermined` are one choice among many."""
-        return to_pgmpy(named_tree(self.structure, self._posterior().tree))
+        return learned_network(
+            self.structure,
+            self._fit().tree,
+            undetermined=self.undetermined,
+            priors_from=self.priors_from,
+            noisy=True,
+        )
 
     @property
     def undetermined(self) -> dict[str, str]:
         """The hidden nodes whose tables no number of trials determines, each with the reason."""
-        return doubts(self.structure, self._posterior().tree)
+        return self._fit().doubts
 
     @property
     def priors_from(self) -> dict[str, str]:
@@ -230,32 +281,33 @@ class Study:
         return priors_from(self.structure, len(self._examples))
 
     def status(self, *, wanted_error: float | None = None) -> Status:
-        """The estimated error, the trials that `wanted_error` needs, and a test of the wiring."""
+        """The estimated error, the trials that `wanted_error` needs, and tests of the model."""
         wanted = None if wanted_error is None else check_share("wanted_error", wanted_error)
-        trials = self._store.trials()
-        told, n_pending = self._told(trials), sum(trial.counts is None for trial in trials)
-        if not (n_told := int(told.counts.sum())):
-            return Status(0, n_pending, math.nan, None, None, 1.0)
-        posterior, served, needed = self._posterior(told), self._served(), None
-        if wanted is not None:
-            runnable = self._served(runnable=True)
-            needed = diagnosis.trials_needed(posterior, n_told, served, runnable, wanted)
-        tested = wiring_test(self.structure.nodes, posterior, told)
-        return Status(n_told, n_pending, posterior.expected_error(served), needed, *tested)
+        n_pending = sum(trial.counts is None for trial in self._store.trials())
+        return status_of(self._fit(), n_pending, wanted, self._served(runnable=True))
 
     def learning_curve(self, *, n_points: int = 8) -> pd.DataFrame:
-        """The estimated error after the first trials told, for up to `n_points` numbers of them."""
-        trials = sorted((t for t in self._store.trials() if t.counts), key=lambda t: t.told or 0)
-        sizes = (
-            np.linspace(0, len(trials), check_count("n_points", n_points) + 1).round().astype(int)
-        )
-        last, served, points = self._posterior(), self._served(), []
-        for size in np.unique(sizes[sizes > 0]):
-            told, earlier = self._told(trials[:size]), last
-            if size < len(trials):
-                earlier = fit(self.structure.wiring, told, last.tree, self._rng(size))
-            points.append((int(told.counts.sum()), earlier.expected_error(served)))
-        return pd.DataFrame(points, columns=["trials", "error"])
+        """The estimated error after the first trials told, for up to `n_points` numbers of them.
+
+        Earlier points are quick approximations, scaled to meet the last.
+        """
+        last = self._fit()
+        trials = [trial for trial in last.trials if last.trusts_records or not trial.observed]
+        trials.sort(key=lambda trial: trial.told or 0)
+        sizes = np.linspace(0, len(trials), check_count("n_points", n_points) + 1).round()
+        points = []
+        for size in np.unique(sizes[sizes > 0]).astype(int):
+            first = [changed(trial, observed=False) for trial in trials[:size]]
+            fit = (
+                last
+                if size == len(trials)
+                else changed(last, trials=first, store=None, start=last.mode)
+            )
+            points.append((int(fit.data.counts.sum()), fit.laplace.expected_error(last.served)))
+        curve = pd.DataFrame(points, columns=["trials", "error"])
+        if points:
+            curve["error"] *= last.belief.expected_error(last.served) / points[-1][1]
+        return curve
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the tree and, once there are outcomes, its fit. With `path`, also save it."""
@@ -264,16 +316,16 @@ class Study:
         check_distinct(path, self._store.path)
         if not self.n_trials:
             return draw_tree(self.structure, path=path)
-        return draw_tree(self.structure, self._posterior().tree, self.undetermined, path=path)
+        return draw_tree(self.structure, self._fit().tree, self.undetermined, path=path)
 
     def write_report(self, path: PathLike) -> None:
-        """Write one HTML page: the tree, its tables with intervals, and the learning curve."""
+        """Write one HTML page: the effects, the best setting, the tree and the learning curve."""
         from hiddenwood_adapters.causal.study.report import write_report
 
         check_distinct(path, self._store.path)
         if not (status := self.status()).n_trials:
             raise InputError("There is nothing to report yet: no outcome has been told.")
-        write_report(self.structure, status, self._posterior(), self.learning_curve(), path)
+        write_report(self._fit(), status, self.learning_curve(), self._exclusions(), path)
 
     def __repr__(self) -> str:
         return f"<Study of {self.structure.target!r}: {self.n_trials} trials>"
@@ -302,7 +354,8 @@ class Study:
         )
         self._store, self._codec = store, Codec.of(self._structure)
         self._examples = self._as_settings(examples)
-        self._last: tuple[str, Posterior] | None = None
+        self._sheets = Codec.measuring(self._structure)
+        self._last: Fit | None = None
 
     def _rng(self, *salt: int) -> np.random.Generator:
         """A generator that every process gets alike."""
@@ -310,15 +363,6 @@ class Study:
 
     def _as_settings(self, rows: Sequence[Sequence[int]]) -> Ints:
         return np.array(rows, dtype=np.int64).reshape(-1, len(self._codec.inputs))
-
-    def _arrays(self, trials: Sequence[Trial]) -> tuple[Ints, Ints]:
-        """Settings, and counts (trials, target states) that are zero while a trial is pending."""
-        n_states = self.structure.wiring.n_states[-1]
-        counts = np.array([trial.counts or [0] * n_states for trial in trials], dtype=np.int64)
-        return self._as_settings([trial.setting for trial in trials]), counts.reshape(-1, n_states)
-
-    def _told(self, trials: Sequence[Trial]) -> Observations:
-        return Observations.pooled(*self._arrays([trial for trial in trials if trial.counts]))
 
     def _exclusions(self) -> Ints:
         """Settings in which a gap stands for every state."""
@@ -338,16 +382,35 @@ class Study:
             return records.set_excluded(list(pattern.values()), excluded) > 0
 
     def _choose(self, n_trials: int) -> Ints:
-        wiring, trials, excluded = self.structure.wiring, self._store.trials(), self._exclusions()
-        rng, told = self._rng(len(trials)), self._told(trials)
-        pending, _ = self._arrays([trial for trial in trials if trial.counts is None])
-        posterior = (
-            self._posterior(told) if design.worth_steering_by(wiring, told.counts.sum()) else None
-        )
-        chosen = design.choose(posterior, wiring, self._served(), pending, excluded, n_trials, rng)
+        wiring, fit, excluded = self.structure.wiring, self._fit(), self._exclusions()
+        with self._store.reading() as records:
+            trials = records.trials()
+        awaited = [
+            t.setting for t in trials if not (t.counts or t.cancelled) and GAP not in t.setting
+        ]
+        n_told = sum(sum(trial.counts or ()) for trial in fit.trials if not trial.observed)
+        posterior = fit.laplace if design.worth_steering_by(wiring, n_told) else None
+        pending, rng = self._as_settings(awaited), self._rng(len(trials))
+        chosen = design.choose(posterior, wiring, fit.served, pending, excluded, n_trials, rng)
         if len(chosen) < n_trials:
             raise InputError("Every setting that was tried has been ruled out.")
         return chosen
+
+    def _named(self, trials: Sequence[Trial], ids: Iterable[str]) -> list[Trial]:
+        by_number, found = {trial.number: trial for trial in trials}, []
+        for each in ids:
+            if (number := sheets.trial_number(self._prefix, str(each))) not in by_number:
+                raise InputError(f"This study has no trial {each!r}.")
+            found.append(by_number[number])
+        return found
+
+    def _fit(self) -> Fit:
+        told, served = [trial for trial in self._store.trials() if trial.counts], self._served()
+        last = self._last
+        if last is None or last.trials != told or not np.array_equal(last.served, served):
+            last = Fit(self.structure, told, self._examples, served, self._seed, self._store)
+        self._last = last
+        return last
 
     def _served(self, *, runnable: bool = False) -> Ints:
         """The settings that the error is measured on: the examples, or else any that can be run."""
@@ -357,13 +420,3 @@ class Study:
             return served
         allowed = design.avoiding(wiring, served, self._exclusions(), self._rng())
         return allowed if len(allowed) else served
-
-    def _posterior(self, told: Observations | None = None) -> Posterior:
-        told = self._told(self._store.trials()) if told is None else told
-        digest, wiring = digest_of(told), self.structure.wiring
-        if self._last is None or self._last[0] != digest:
-            mode = stored_mode(self._store, wiring, told, self._rng(int(told.counts.sum())))
-            mode = oriented(mode, on_states(self.structure))
-            mode = with_priors(self.structure, mode, self._examples)
-            self._last = digest, Posterior.at(mode, told)
-        return self._last[1]

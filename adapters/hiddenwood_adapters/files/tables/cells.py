@@ -19,7 +19,7 @@ from hiddenwood_adapters.labels import GAP_SPELLINGS
 MAX_COLUMNS = 20_000
 MAX_LINE = 4 * MIB
 MAX_SHEET_BYTES = 1024 * MIB
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _MOST_NOTES = 200, 50
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -47,13 +47,20 @@ def sheet_grid(stream: IO[bytes], sheet: str | None) -> Grid:
     return Grid(_sheet_rows(stream.read(), sheet), ",")
 
 
-def text_frames(grid: Grid, cells_a_frame: int) -> Iterator[pd.DataFrame]:
-    """The rows under the header, at least one frame of them, indexed by line."""
+def text_frames(grid: Grid, cells_a_frame: int, *, notes: bool = False) -> Iterator[pd.DataFrame]:
+    """The rows under the header, at least one frame of them, indexed by line.
+
+    With `notes`, rows may be shorter or longer than the header, and the caller judges them.
+    """
     rows = (row for row in grid.rows if row[1])
     head = list(islice(rows, _SAMPLE_ROWS))
     start = _header_position(head)
+    if notes:
+        head = _evened(head[start], [*head[start + 1 :], *rows])
+        start = 0
     names = _column_names(head[start], head[start + 1 :])
-    _warn_of_a_second_header(head[start][0], head[start + 1 :])
+    if not notes:
+        _warn_of_a_second_header(head[start][0], head[start + 1 :])
     body = _full_rows(chain(head[start + 1 :], rows), names)
     size, first = max(1, cells_a_frame // len(names)), True
     while (chunk := list(islice(body, size))) or first:
@@ -62,6 +69,14 @@ def text_frames(grid: Grid, cells_a_frame: int) -> Iterator[pd.DataFrame]:
         kept = [place for place, name in enumerate(names) if name]
         yield frame[kept].set_axis([names[place] for place in kept], axis=1)
         first = False
+
+
+def _evened(header: Row, body: list[Row]) -> list[Row]:
+    rows = [header, *(row for row in body if any(map(str.strip, row[1])))]
+    line, widest = max(rows, key=lambda row: len(row[1]))
+    if len(widest) > len(header[1]) + _MOST_NOTES:
+        raise InputError(f"{len(widest)} cells, but the header has {len(header[1])}.", line=line)
+    return [(line, cells + [""] * (len(widest) - len(cells))) for line, cells in rows]
 
 
 def _lines(text: IO[str]) -> Iterator[str]:

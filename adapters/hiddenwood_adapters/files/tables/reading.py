@@ -62,12 +62,7 @@ class TableFile:
 
     def read(self, states: Mapping[str, Sequence[Any]] | None = None) -> pd.DataFrame:
         """As `read_table` does, but indexed by the lines of the file."""
-        chunks = read_chunks(self, states or {}, MAX_CELLS, limit=MAX_BYTES)
-        table = next(chunks).values
-        if next(chunks, None):
-            raise InputError(_TOO_MANY_CELLS, file=name_of(self.source))
-        self.n_rows_ = len(table)
-        return table
+        return read_whole(self, states or {}).values
 
 
 @dataclass(frozen=True)
@@ -139,6 +134,15 @@ def in_memory(
         yield file.read(states)
 
 
+def read_whole(file: TableFile, states: Mapping[str, Sequence[Any]], **options: Any) -> Chunk:
+    chunks = read_chunks(file, states, MAX_CELLS, limit=MAX_BYTES, **options)
+    whole = next(chunks)
+    if next(chunks, None):
+        raise InputError(_TOO_MANY_CELLS, file=name_of(file.source))
+    file.n_rows_ = len(whole.values)
+    return whole
+
+
 def read_chunks(
     file: TableFile,
     states: Mapping[str, Sequence[Any]],
@@ -146,6 +150,7 @@ def read_chunks(
     *,
     columns: Collection[str] | None = None,
     limit: int | None = None,
+    notes: bool = False,
 ) -> Iterator[Chunk]:
     """The table in at least one chunk. Only `columns`, if given, are typed."""
     with naming(file.source), opened(file.source, limit) as stream:
@@ -164,7 +169,7 @@ def read_chunks(
             else csv_grid(stream, file.encoding, name_of(file.source))
         )
         parser = CellParser(grid.delimiter, file.decimal, states)
-        for cells in text_frames(grid, cells_a_chunk):
+        for cells in text_frames(grid, cells_a_chunk, notes=notes):
             cells = _without(file.drop, cells.rename(columns=unguarded).rename_axis("line"))
             wanted = [name for name in cells.columns if columns is None or name in columns]
             yield Chunk(parser.typed(cells[wanted]), cells)

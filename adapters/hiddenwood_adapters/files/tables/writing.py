@@ -108,11 +108,36 @@ def _write_xlsx(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) ->
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         for row in [list(frame.columns), *rows] if index == 0 else rows:
             sheet.append([_xlsx_value(*pair) for pair in zip(row, frame.columns, strict=True)])
-    for row in sheet.iter_rows():
+    sheet.freeze_panes = "A2"
+    for cells in sheet.iter_cols(max_row=min(n_rows + 1, 1000)):
+        longest = max(len(str(cell.value or "")) for cell in cells)
+        sheet.column_dimensions[cells[0].column_letter].width = min(max(longest + 3, 10), 60)
+    if n_rows:
+        _offer_choices(book, frame, n_rows)
+    for row in (row for tab in book for row in tab.iter_rows()):
         for cell in row:
             if isinstance(cell.value, str):
                 cell.data_type = "s"  # openpyxl takes text that starts with "=" as a formula
     book.save(temporary)
+
+
+def _offer_choices(book: Any, frame: pd.DataFrame, n_rows: int) -> None:
+    """A categorical column that is left to be filled in gets a drop-down."""
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    for place, (name, column) in enumerate(frame.items(), 1):
+        if column.dtype != "category" or column.notna().any() or column.cat.categories.empty:
+            continue
+        # In a formula, a list would be limited in length, and split at commas.
+        tab, letter = book.create_sheet(f"choices{place}"), get_column_letter(place)
+        tab.sheet_state = "hidden"
+        for choice in column.cat.categories:
+            tab.append([_xlsx_value(choice, name)])
+        choices = f"{tab.title}!$A$1:$A${tab.max_row}"
+        menu = DataValidation("list", choices, allow_blank=True, showErrorMessage=True)
+        menu.add(f"{letter}2:{letter}{n_rows + 1}")
+        book.active.add_data_validation(menu)
 
 
 def _xlsx_value(value: Any, column: Any) -> Any:

@@ -1,8 +1,10 @@
 """The default density: a mixture of factorised components."""
 
+import platform
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, Literal, Self
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -18,9 +20,14 @@ from hiddenwood.missing.density.mixture import (
 )
 from hiddenwood.missing.density.tuning import TrainingRows, tune
 from hiddenwood_adapters.aliases import Table
+from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, sample_rows
 from hiddenwood_adapters.missing.densities.binning import BinningEstimator
-from hiddenwood_adapters.missing.frames.frame import is_partitioned
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
+
+if TYPE_CHECKING:
+    from hiddenwood_adapters.missing.densities.pyro_model import Trainer
 
 _POLISH, _SVI_ALONE = (20, 0.02), (200, 0.1)  # SVI's steps and learning rate
 
@@ -29,7 +36,7 @@ class Mixture(BinningEstimator):
     """A mixture over numeric and categorical columns, learned from incomplete rows.
 
     Within a component the columns are independent. Numbers are put in quantile bins, and keep
-    their training distribution inside each. A one-hot block is one variable. It is defined by a
+    their training distribution inside each. A one-hot block is one variable. It is trained as a
     Pyro model, and has the fast kernel for expected prediction.
 
     Parameters
@@ -42,14 +49,15 @@ class Mixture(BinningEstimator):
     n_bins : int
         For each numeric column.
     method : {"auto", "em", "svi"}
-        "auto" starts with the model's closed-form EM, goes on with Pyro's SVI, and keeps the
-        better of the two on held-out rows.
+        "auto" takes natural-gradient steps on the Pyro model, which are EM's, and then Adam's if
+        held-out rows prefer that. "svi" takes Adam's alone. "em" takes EM's steps without torch,
+        as "auto" does on macOS beside LightGBM or XGBoost, where torch can crash the process.
     categorical : list of columns, optional
         Numeric columns whose numbers are codes. Text and categorical dtypes need no mention.
     max_rows : int or None
         A larger table is sampled down to this many rows. None uses every row.
     device : str
-        Where torch runs SVI, such as ``"cuda"``.
+        Where torch trains, such as ``"cuda"``.
     random_state : int or numpy Generator, optional
 
     Examples
@@ -89,6 +97,21 @@ class Mixture(BinningEstimator):
 
         return self._keep(fit_on_partitions(self, X, generator(self.random_state)))
 
+    def pyro_model(self, X: Table) -> Callable[[], None]:
+        """The model that `fit` trains, on the bins of X, for any Pyro inference. It needs no fit.
+
+        It takes no arguments. Its sites, with flat Dirichlet priors, are ``weights`` and, for each
+        number n of bins, ``tables_of_n``: (the variables with n bins in X's order, components, n).
+        """
+        from hiddenwood_adapters.missing.densities.pyro_model import Trainer
+
+        frame, rng = Frame(X), generator(self.random_state)
+        columns = Columns.of(frame)
+        values = columns.read(frame.take(self._sample_rows(frame.n_rows, rng)))
+        variables = self._variables(columns, values, sample_rows(len(values), PILOT_ROWS, rng))
+        size = check_count("n_components", self.n_components)
+        return Trainer(variables.bins, self.device).for_users(variables.settle(values), size)
+
     def _learn(
         self,
         bins: Sequence[Bins],
@@ -96,44 +119,45 @@ class Mixture(BinningEstimator):
         rng: np.random.Generator,
         count: Callable[[BinnedMixture], Floats] | None = None,
     ) -> BinnedMixture:
-        """Closed-form EM, then SVI where held-out rows prefer it.
-
-        `count` gives EM's statistics over all rows, where those are kept elsewhere.
-        """
+        """`count` gives EM's statistics over all rows, where those are kept elsewhere."""
         size = min(check_count("n_components", self.n_components), len(training.pilot))
         n_members = check_count("n_members", self.n_members)
-        if self.method not in ("auto", "em", "svi"):
-            raise InputError(f"method must be 'auto', 'em' or 'svi'; got {self.method!r}.")
-        count, pilot = count or partial(expected_counts, rows=training.rows), training.pilot
+        trainer, pilot = self._trainer(bins), training.pilot
+
+        def counter(rows: Ints) -> Callable[[BinnedMixture], Floats]:
+            return trainer.counter(rows) if trainer else partial(expected_counts, rows=rows)
+
         rows, held_out = training.split(rng)
-        prior, tuned = tune(bins, rows, held_out, size, rng)
-
-        def svi(start: BinnedMixture, rows: Ints, n_steps: int, rate: float) -> BinnedMixture:
-            from hiddenwood_adapters.missing.densities.pyro_model import fit_svi
-
-            return fit_svi(
-                start,
-                rows,
-                rng,
-                prior=prior,
-                n_steps=n_steps,
-                learning_rate=rate,
-                device=self.device,
-            )
-
-        polish = False
-        if self.method == "auto" and len(held_out):
-            gains = svi(tuned, rows, *_POLISH).log_likelihood(held_out) - tuned.log_likelihood(
-                held_out
-            )
+        prior, tuned = tune(bins, rows, held_out, size, rng, counter(rows))
+        count, polish = count or counter(training.rows), False
+        if trainer and self.method == "auto" and len(held_out):
+            polished = trainer.by_gradients(tuned, rows, prior, rng, *_POLISH)
+            gains = polished.log_likelihood(held_out) - tuned.log_likelihood(held_out)
             # A gain within chance is not worth SVI's noise: EM's counts are exact.
             polish = gains.mean() > max(2 * gains.std() / np.sqrt(len(gains)), 1e-2)
 
         def member() -> BinnedMixture:
-            start = random_start(bins, pilot, len(tuned.weights), rng)
-            if self.method == "svi":
-                return svi(start, pilot, *_SVI_ALONE)
-            fitted = fit_em(start, count, prior)
-            return svi(fitted, pilot, *_POLISH) if polish else fitted
+            density = random_start(bins, pilot, len(tuned.weights), rng)
+            if self.method != "svi":
+                density = fit_em(density, count, prior)
+            if trainer and (polish or self.method == "svi"):
+                steps = _POLISH if polish else _SVI_ALONE
+                density = trainer.by_gradients(density, pilot, prior, rng, *steps)
+            return density
 
         return pooled([member() for _ in range(n_members)])
+
+    def _trainer(self, bins: Sequence[Bins]) -> "Trainer | None":
+        """None where torch is to be left alone."""
+        if self.method not in ("auto", "em", "svi"):
+            raise InputError(f"method must be 'auto', 'em' or 'svi'; got {self.method!r}.")
+        if self.method == "em" or (self.method == "auto" and _torch_may_crash()):
+            return None
+        from hiddenwood_adapters.missing.densities.pyro_model import Trainer
+
+        return Trainer(bins, self.device)
+
+
+def _torch_may_crash() -> bool:
+    """On macOS, torch and a booster each bring an OpenMP runtime (pytorch issue 191933)."""
+    return platform.system() == "Darwin" and any(map(find_spec, ("lightgbm", "xgboost")))

@@ -1,105 +1,119 @@
-"""The mixture as a Pyro model, and its training by SVI."""
+"""The mixture as a Pyro model, and its training by EM and by gradients."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.errors import InputError
-from hiddenwood.missing.density.mixture import BinnedMixture
-from hiddenwood_adapters.svi import train_tables
+from hiddenwood.missing.density.encoding import Bins, bin_starts
+from hiddenwood.missing.density.mixture import NEGLIGIBLE, BinnedMixture
+from hiddenwood_adapters import svi
 
-_ROWS_A_STEP = 512
+_ROWS_A_STEP, _ROWS_A_PART = 512, 2048
 
 
-def mixture(priors: Mapping[str, torch.Tensor], bins: torch.Tensor, n_rows: int) -> None:
-    """Each row picks a component, which then draws the bin of every variable on its own.
+def mixture(priors: Mapping[str, dist.Distribution], bins: torch.Tensor, n_rows: int) -> None:
+    """Each row picks a component, which is summed out, and draws every variable's bin on its own.
 
-    `priors` holds a Dirichlet's parameters, (variables, components, bins), for each group of
-    variables with equally many bins. `bins` is a minibatch of the `n_rows` training rows, as places
-    among all bins. A gap is the place after the last: its probability is 1, which sums it out.
+    After that of the weights, `priors` holds a Dirichlet over (variables, components, bins) for
+    each group of variables with equally many bins. `bins` is a minibatch of the `n_rows` training
+    rows, as places among all bins. A gap is the place after the last: its probability is 1.
     """
-    first = next(iter(priors.values()))
-    weights = pyro.sample("weights", dist.Dirichlet(first.new_ones(first.shape[1])))
-    tables = [pyro.sample(site, dist.Dirichlet(each).to_event(2)) for site, each in priors.items()]
+    weights, *tables = (pyro.sample(site, prior) for site, prior in priors.items())
     logs = torch.cat([*(table.log().mT.flatten(0, 1) for table in tables), 0 * weights[None]])
-    rows = torch.arange(len(bins), device=bins.device)
-    with pyro.plate("rows", n_rows, subsample=rows):
-        component = pyro.sample(
-            "component", dist.Categorical(weights), infer={"enumerate": "parallel"}
-        )
-        in_each = torch.nn.functional.embedding_bag(bins, logs, mode="sum")
-        pyro.factor("observed", in_each[rows, component])
+    joint = torch.nn.functional.embedding_bag(bins, logs, mode="sum") + weights.log()
+    peak = joint.detach().amax(dim=-1, keepdim=True)
+    odds = (joint - peak).clamp(min=NEGLIGIBLE).exp()  # smaller numbers are slow to compute with
+    with pyro.plate("rows", n_rows, subsample=torch.arange(len(bins), device=bins.device)):
+        pyro.factor("observed", odds.sum(dim=-1).log() + peak[:, 0])
 
 
-class Sites:
-    """Moves a mixture's tables and rows to the model's layout, and back."""
+class Trainer:
+    """Moves a mixture's tables and rows to the model's layout, trains there, and moves back."""
 
-    def __init__(self, density: BinnedMixture) -> None:
-        self._density = density
+    def __init__(self, bins: Sequence[Bins], device: str = "cpu") -> None:
+        try:
+            torch.empty(1, device=device)
+        except (AssertionError, RuntimeError) as error:
+            raise InputError(f"torch cannot use the device {device!r}: {error}") from error
+        self._bins, self._starts, self._device = bins, bin_starts(bins), device
         grouped = defaultdict(list)
-        for start, bins in zip(density.starts, density.bins, strict=False):
-            grouped[f"tables_of_{bins.count}"].append(start + np.arange(bins.count))
+        for start, each in zip(self._starts, bins, strict=False):
+            grouped[f"tables_of_{each.count}"].append(start + np.arange(each.count))
         self._places = {site: np.array(places) for site, places in grouped.items()}
         order = np.concatenate([places.ravel() for places in self._places.values()])
         self._moved = np.append(np.argsort(order), len(order))
 
-    def split(self, tables: Floats) -> dict[str, Floats]:
-        return {site: tables[places].mT.astype(np.float32) for site, places in self._places.items()}
+    def counter(self, rows: Ints) -> Callable[[BinnedMixture], Floats]:
+        """EM's statistics over `rows`, from the model's gradient."""
+        parts = [self._rows(rows[part]) for part in batches(len(rows), _ROWS_A_PART)]
 
-    def joined(self, sites: Mapping[str, Floats]) -> Floats:
-        tables = np.empty_like(self._density.tables)
+        def count(density: BinnedMixture) -> Floats:
+            tables = self._split(density.weights, density.tables)
+            priors = self._priors(tables, torch.float64)  # they are not part of the likelihood
+            arguments = ((priors, part, len(part)) for part in parts)
+            counts, _ = svi.expected_counts(mixture, tables, arguments, self._device)
+            return np.vstack([self._joined(counts), counts["weights"]])
+
+        return count
+
+    def by_gradients(
+        self,
+        start: BinnedMixture,
+        rows: Ints,
+        prior: float,
+        rng: np.random.Generator,
+        n_steps: int,
+        rate: float,
+    ) -> BinnedMixture:
+        priors, size = self._priors_about(start, prior, torch.float32), min(_ROWS_A_STEP, len(rows))
+        drawn = (rows[rng.choice(len(rows), size, replace=False)] for _ in range(n_steps))
+        first = self._split(start.weights, np.maximum(start.tables, 1e-12))
+        trained = svi.train_tables(
+            mixture,
+            {site: table.astype(np.float32) for site, table in first.items()},
+            ((priors, self._rows(batch), len(rows)) for batch in drawn),
+            learning_rate=rate,
+            decay=0.1 ** (1 / n_steps),
+            device=self._device,
+        )
+        floored = {site: np.maximum(own.astype(np.float64), 1e-12) for site, own in trained.items()}
+        tables = {site: own / own.sum(axis=-1, keepdims=True) for site, own in floored.items()}
+        return BinnedMixture(self._bins, tables["weights"], self._joined(tables))
+
+    def for_users(self, rows: Ints, n_components: int) -> Callable[[], None]:
+        """The model on all `rows`, with flat priors."""
+        ones = self._split(np.ones(n_components), np.ones((self._starts[-1], n_components)))
+        priors = self._priors(ones, torch.get_default_dtype())
+        return partial(mixture, priors, self._rows(rows), len(rows))
+
+    def _priors_about(self, like: BinnedMixture, prior: float, dtype: torch.dtype) -> Any:
+        """`prior` rows' worth of each variable's overall distribution, as in EM."""
+        overall = np.outer(like.tables @ like.weights, ones := np.ones_like(like.weights))
+        return self._priors(self._split(ones, 1 + prior * overall), dtype)
+
+    def _priors(self, concentrations: Mapping[str, Floats], dtype: torch.dtype) -> Any:
+        return {
+            site: dist.Dirichlet(torch.tensor(own, dtype=dtype, device=self._device)).to_event()
+            for site, own in concentrations.items()
+        }
+
+    def _split(self, weights: Floats, tables: Floats) -> dict[str, Floats]:
+        return {"weights": weights} | {site: tables[at].mT for site, at in self._places.items()}
+
+    def _joined(self, sites: Mapping[str, Floats]) -> Floats:
+        tables = np.empty((self._starts[-1], len(sites["weights"])))
         for site, places in self._places.items():
-            own = np.maximum(sites[site].astype(np.float64), 1e-12)
-            tables[places] = (own / own.sum(axis=-1, keepdims=True)).mT
+            tables[places] = sites[site].mT
         return tables
 
-    def bins(self, rows: Ints) -> Ints:
-        return self._moved[np.where(rows < 0, -1, rows + self._density.starts[:-1])]
-
-
-def fit_svi(
-    start: BinnedMixture,
-    rows: Ints,
-    rng: np.random.Generator,
-    *,
-    prior: float,
-    n_steps: int,
-    learning_rate: float,
-    device: str,
-) -> BinnedMixture:
-    """`prior` rows' worth of each variable's overall distribution is the prior, as in EM."""
-    check_device(device)
-    sites = Sites(start)
-    overall = np.repeat((start.tables @ start.weights)[:, None], len(start.weights), axis=1)
-    priors = {
-        s: torch.tensor(p, device=device) for s, p in sites.split(1 + prior * overall).items()
-    }
-    size = min(_ROWS_A_STEP, len(rows))
-    minibatches = (
-        sites.bins(rows[rng.choice(len(rows), size, replace=False)]) for _ in range(n_steps)
-    )
-    trained = train_tables(
-        mixture,
-        {
-            "weights": start.weights.astype(np.float32),
-            **sites.split(np.maximum(start.tables, 1e-12)),
-        },
-        ((priors, torch.tensor(batch, device=device), len(rows)) for batch in minibatches),
-        learning_rate=learning_rate,
-        decay=0.1 ** (1 / n_steps),
-        device=device,
-    )
-    weights = np.maximum(trained["weights"].astype(np.float64), 1e-12)
-    return BinnedMixture(start.bins, weights / weights.sum(), sites.joined(trained))
-
-
-def check_device(device: str) -> None:
-    try:
-        torch.empty(1, device=device)
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"torch cannot use the device {device!r}: {error}") from error
+    def _rows(self, rows: Ints) -> torch.Tensor:
+        places = self._moved[np.where(rows == GAP, -1, rows + self._starts[:-1])]
+        return torch.tensor(places, dtype=torch.int32, device=self._device)

@@ -7,17 +7,11 @@ from contextlib import closing
 
 import numpy as np
 import pandas as pd
-import pyro
 import pytest
-import torch
-from pyro.infer import MCMC, NUTS
 from scipy.stats import beta
 
 import hiddenwood as hw
-from hiddenwood.causal.passes import forward
-from hiddenwood.causal.tree import input_messages
 from hiddenwood.causal.trials.posterior import CONCENTRATION
-from hiddenwood_adapters.causal.pyro_model import latent_tree, sites
 from hiddenwood_experiments.causal.families import multi_state_tree, sensitive_tree
 from tests.references import FIXTURES, network_of, pgmpy_do
 
@@ -62,18 +56,16 @@ def test_the_intervals_of_a_single_table_agree_with_its_beta_posterior():
 @pytest.mark.slow
 def test_the_intervals_agree_with_pyros_nuts():
     rng = np.random.default_rng(0)
-    wiring, study = SMALL.wiring, hw.Study(SMALL, random_state=0)
+    study = hw.Study(SMALL, random_state=0)
     settings = np.array(np.unravel_index(range(8), (2, 2, 2))).T
     good = np.array([0.15, 0.3, 0.2, 0.45, 0.25, 0.6, 0.35, 0.9])
     counts = rng.multinomial(120, np.column_stack([1 - good, good]))
     study.tell(settings, counts)
 
-    pyro.set_rng_seed(0)
-    inputs = [torch.tensor(each) for each in input_messages(wiring, settings)]
-    chain = MCMC(NUTS(latent_tree, max_tree_depth=5), 400, 150, disable_progbar=True)
-    chain.run(wiring, inputs, torch.tensor(counts.T * 1.0), 1, CONCENTRATION - 1)
-    tables = chain.get_samples()[next(iter(sites(wiring)))][:, 0].unbind(1)
-    exact = np.quantile(forward(wiring, tables, inputs)[-1][:, 1], [0.05, 0.95], axis=0)
+    learner = hw.LatentLearner(SMALL, method="nuts", max_iter=160, random_state=0)
+    outcomes = np.concatenate([np.repeat(SMALL.states["y"], row) for row in counts])
+    exact = np.array(learner.fit(settings.repeat(120, 0), outcomes).predict_interval(settings))
+    exact = exact[..., 1]
     np.testing.assert_allclose(np.array(study.predict_interval(settings))[..., 1], exact, atol=0.02)
 
 

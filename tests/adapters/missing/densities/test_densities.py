@@ -7,13 +7,12 @@ import pyro
 import pytest
 import torch
 from pgmpy.inference import VariableElimination
-from pyro.infer import TraceEnum_ELBO
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
 import hiddenwood as hw
 from hiddenwood.missing.density.mixture import expected_counts
-from hiddenwood_adapters.missing.densities.pyro_model import Sites, mixture
+from hiddenwood_adapters.missing.densities.pyro_model import Trainer
 from tests.references import discrete_table, enumerated, mixed_table, network_of, with_gaps
 
 LEARNED = [
@@ -72,26 +71,43 @@ def test_a_learned_density_finds_the_dependence(unfitted):
     assert clone(unfitted).fit(with_gaps(X, 0.3)).score(new) > apart + 0.3
 
 
-def test_em_agrees_with_pyros_enumerated_likelihood_and_its_gradient():
+def test_the_pyro_models_gradient_gives_the_compiled_counts():
     rows = with_gaps(discrete_table(50)[0], 0.3)
     fitted = hw.Mixture(method="em", n_components=3, random_state=0).fit(rows).fitted_
     model, bins = fitted.binned, fitted.variables.settle(rows.to_numpy(copy=True))
-    sites = Sites(model)
-    tables = {s: torch.tensor(t, requires_grad=True) for s, t in sites.split(model.tables).items()}
-    given = tables | {"weights": torch.tensor(model.weights, dtype=torch.float32)}
-    likelihood = pyro.poutine.block(pyro.condition(mixture, given), hide=list(given))
-    arguments = (
-        {s: torch.ones_like(t) for s, t in tables.items()},
-        torch.tensor(sites.bins(bins)),
-        50,
-    )
-    loss = TraceEnum_ELBO(max_plate_nesting=1).differentiable_loss(
-        likelihood, lambda *_: None, *arguments
-    )
-    assert -loss.item() == pytest.approx(model.log_likelihood(bins).sum(), rel=1e-5)
-    loss.backward()
-    for site, counts in sites.split(expected_counts(model, bins)).items():
-        np.testing.assert_allclose(-(tables[site] * tables[site].grad).detach(), counts, atol=1e-3)
+    counts = Trainer(model.bins).counter(bins)(model)
+    np.testing.assert_allclose(counts, expected_counts(model, bins), atol=1e-9)
+
+
+def test_the_default_mixture_is_trained_by_its_pyro_model(monkeypatch):
+    X = with_gaps(discrete_table()[0], 0.2)
+    compiled = hw.Mixture(method="em", random_state=0).fit(X).score(X)
+    monkeypatch.setattr("hiddenwood_adapters.missing.densities.mixture.expected_counts", None)
+    assert hw.Mixture(random_state=0).fit(X).score(X) == pytest.approx(compiled, abs=0.02)
+    monkeypatch.setattr(pyro, "factor", lambda name, log, own=pyro.factor: own(name, 0 * log))
+    assert hw.Mixture(random_state=0).fit(X).score(X) < compiled - 0.2
+
+
+def test_beside_a_booster_on_macos_the_default_leaves_torch_alone(monkeypatch):
+    X = discrete_table()[0]
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr(Trainer, "__init__", None)
+    default, compiled = (hw.Mixture(method=each, random_state=0).fit(X) for each in ("auto", "em"))
+    assert default.score(X) == compiled.score(X)
+
+
+def test_users_get_the_model_and_its_likelihood_is_the_mixtures():
+    X = pd.DataFrame({"a": ["p", "q", None], "b": ["u", "v", "v"]})
+    model = hw.Mixture(n_components=2).pyro_model(X)
+    weights, tables = torch.tensor([0.25, 0.75]), torch.tensor([[[0.1, 0.9], [0.6, 0.4]]] * 2)
+    given = pyro.condition(model, {"weights": weights, "tables_of_2": tables})
+    a, b = tables
+    wanted = sum((weights @ each).log() for each in (a[:, 0] * b[:, 0], a[:, 1] * b[:, 1], b[:, 1]))
+    assert pyro.poutine.trace(given).get_trace().log_prob_sum() == pytest.approx(wanted, abs=1e-5)
+    with pyro.get_param_store().scope():
+        guide = pyro.infer.autoguide.AutoNormal(model)
+        svi = pyro.infer.SVI(model, guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())
+        assert np.isfinite(svi.step())
 
 
 def test_training_leaves_global_state_alone():

@@ -1,7 +1,7 @@
 """How far the targets of two networks are apart, on average and at worst."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -54,12 +54,24 @@ def distance(first: Tree, second: Tree, rng: np.random.Generator) -> Distance:
     for priors in weightings:
         settings, weights = weighted_settings(priors, n_draws, rng)
         found = errors(settings)
-        means.append(float((found * weights).mean()))
-        standard_errors.append(float((found * weights).std(ddof=1)) / math.sqrt(n_draws))
+        mean, error = (found * weights).mean(), (found * weights).std(ddof=1) / math.sqrt(n_draws)
+        # If the draws missed the settings that matter, they cannot know their own error either.
+        missed = max(0, _least_mean(first, second, priors) - mean)
+        means.append(float(mean + missed))
+        standard_errors.append(float(max(error, missed)))
         starts += list(settings[np.argsort(-found)[: _STARTS // 2]])
     ranked = np.array(starts)[np.argsort(-errors(np.array(starts)), kind="stable")]
     worst, largest = climbed(errors, ranked, n_states, free, most // 2)
     return Distance(means, standard_errors, largest, worst, False)
+
+
+def _least_mean(first: Tree, second: Tree, priors: Sequence[Floats]) -> float:
+    """The error between the two mean distributions, which the mean error cannot be below."""
+    if not all(affordable_rows(tree, with_gaps=True) for tree in (first, second)):
+        return 0.0
+    unset = np.full((1, len(priors)), GAP)
+    means = (tree.with_priors(priors).predict(unset) for tree in (first, second))
+    return float(total_variation(*means)[0])
 
 
 def _disputed(first: Tree, second: Tree, free: Ints) -> Iterator[Ints]:

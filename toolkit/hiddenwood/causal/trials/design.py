@@ -1,9 +1,12 @@
 """Choosing the next trials: greedily, those that most cut the uncertainty of the predictions."""
 
+import math
+
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal import logits as lg
+from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
 from hiddenwood.causal.trials.posterior import Posterior, information
 from hiddenwood.causal.wiring import Wiring
@@ -11,6 +14,7 @@ from hiddenwood.causal.wiring import Wiring
 _CANDIDATES, _BREEDING_ROUNDS, _MOST_TO_SERVE = 1500, 3, 1000
 _EXPLORING = 0.3  # the share of trials left to chance, in case the fit is at a wrong optimum
 _DAMPING = 0.5  # the power by which uncertain settings count for less
+_MOST_TRIALS = 1e10
 _FIRST_TRIALS_A_LOGIT = 1  # until then the fit is too vague to steer by
 
 
@@ -22,11 +26,11 @@ def settings_to_serve(wiring: Wiring, examples: Ints, rng: np.random.Generator) 
 
 
 def passive(wiring: Wiring, served: Ints, n_rows: int, rng: np.random.Generator) -> Ints:
-    """Varied settings: the served ones crossed with each other, natural ones and uniform ones."""
+    """Varied settings: served ones, plain or crossed with each other, natural and uniform ones."""
     usual = [int(np.bincount(column).argmax()) for column in served.T]
     crossed = _crossed(wiring, served, served, n_rows, rng)
     kinds = [
-        crossed,
+        served[rng.integers(len(served), size=n_rows)],
         crossed,
         natural_settings(wiring, usual, n_rows, rng),
         uniform_settings(wiring, n_rows, rng),
@@ -55,7 +59,8 @@ def choose(
         return chance
     awaited = np.concatenate([pending[~matching(pending, excluded)], chance])
     covariance = np.linalg.inv(
-        posterior.precision + information(posterior.tree, awaited, np.ones(len(awaited)))
+        posterior.precision
+        + information(posterior.tree, Observations(awaited, np.ones((len(awaited), 1))))
     )
     interest = _interest(
         posterior, np.concatenate([served, _crossed(wiring, served, served, len(served), rng)])
@@ -80,6 +85,34 @@ def choose(
 
 def worth_steering_by(wiring: Wiring, n_told: int) -> bool:
     return n_told >= _FIRST_TRIALS_A_LOGIT * lg.n_logits(wiring)
+
+
+def trials_needed(
+    posterior: Posterior, n_told: int, served: Ints, runnable: Ints, share: float
+) -> int | None:
+    """About how many more trials cut the expected error to this `share`; None if none do.
+
+    Future trials are taken to inform as a mix of the past ones and the `runnable` settings do.
+    """
+    wanted = share * posterior.expected_error(served)
+    a_trial = information(
+        posterior.tree, Observations(runnable, np.full((len(runnable), 1), 1 / len(runnable)))
+    )
+    a_trial = 0.1 * a_trial + 0.9 * posterior.information / n_told
+
+    def suffices(n_more: float) -> bool:
+        later = Posterior(posterior.tree, posterior.information + n_more * a_trial)
+        return later.expected_error(served) <= wanted
+
+    if suffices(0):
+        return 0
+    if not suffices(_MOST_TRIALS):
+        return None
+    low, high = 1.0, _MOST_TRIALS
+    while high > 1.02 * low:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if suffices(middle) else (middle, high)
+    return int(float(f"{math.ceil(high):.2g}"))
 
 
 def _interest(posterior: Posterior, served: Ints) -> Floats:

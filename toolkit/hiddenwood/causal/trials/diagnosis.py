@@ -1,93 +1,142 @@
-"""Whether trials contradict the wiring, and how many more a wanted error needs."""
+"""Whether trials contradict the wiring, and which small change to it would suit them best."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import chi2
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Floats
 from hiddenwood.causal import logits as lg
+from hiddenwood.causal.em import fit_em, random_tables
 from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.trials.posterior import Posterior, information
+from hiddenwood.causal.tree import Tree, through_parent
+from hiddenwood.causal.trials.counting import Counter
+from hiddenwood.causal.trials.posterior import CONCENTRATION, fit
+from hiddenwood.causal.trials.residuals import Residuals
 
-_MOST_TESTED_ENTRIES = 2**23
-_MOST_TRIALS = 1e10
+LEVEL = 1e-3  # of false alarms
+_N_TESTS, _FURTHER_SEARCHES = 4, 2
+_FEWEST_REFITS, _MOST_REFITS, _WORK = 6, 16, 2**21
+_STEPS, _FRESH_SHARES = 40, np.array([0.05, 0.5])[:, None, None]  # of each start
+_MOST_ROWS = 1024  # of a table that gets another parent
 
 
 @dataclass(frozen=True)
-class Contradiction:
-    """The strongest sign that a gate's table depends on an input that is not its parent."""
+class Repair:
+    """A gate gets one more parent; or, with none named, one more state."""
 
-    p_value: float  # corrected for the number of tests
-    input: int
     gate: int
+    parent: int | None
 
 
-def contradiction(posterior: Posterior, trials: Observations) -> Contradiction | None:
-    """Score tests of every such dependence, allowing for what the fit can absorb.
+@dataclass(frozen=True)
+class Diagnosis:
+    p_value: float  # corrected for the number of tests
+    detectable: float | None  # an odds ratio
+    repair: Repair | None = None  # these two only if the wiring is contradicted
+    repaired: Tree | None = None
 
-    An input that acts through a second branch shows this way, and so does a hidden node that has
-    too few states to carry what its inputs do.
+
+def diagnose(mode: Tree, trials: Observations, rng: np.random.Generator) -> Diagnosis:
+    """Three tests on the residuals, and likelihood ratios against the likeliest neighbours.
+
+    A fit that is stuck can look like a wrong wiring, so an alarm must outlast a further search.
     """
-    tree, wiring = posterior.tree, posterior.tree.wiring
-    most = _MOST_TESTED_ENTRIES // (lg.n_logits(wiring) * wiring.n_states[-1])
-    kept = np.random.default_rng(0).permutation(len(trials.settings))[:most]
-    settings, counts = trials.settings[kept], trials.counts[kept]
-    predicted, slopes = lg.jacobian(tree, settings)
-    vectors = lg.whitened(predicted, slopes) * np.sqrt(counts.sum(axis=1))[:, None, None]
-    by_outcome = slopes / predicted[:, :, None]
-    surprises = by_outcome * np.sqrt(counts)[:, :, None]
-    scores = np.einsum("rs,rsp->rp", counts, by_outcome)
-    overall = posterior.covariance @ scores.sum(axis=0)
-
-    tests = []
-    for input_ in range(wiring.n_inputs):
-        for state in range(1, wiring.n_states[input_]):
-            rows = settings[:, input_] == state
-            expected, seen = (v[rows].reshape(-1, v.shape[2]) for v in (vectors, surprises))
-            shared = expected.T @ expected
-            score = scores[rows].sum(axis=0) - shared @ overall
-            left = shared - shared @ posterior.covariance @ shared
-            for gate, block in lg.blocks(wiring).items():
-                if input_ in wiring.parents[gate] or block.start == block.stop:
-                    continue
-                # Rare outcomes make the score's tails heavy. Its observed size guards against that.
-                variance = left[block, block] + seen[:, block].T @ seen[:, block] / 4
-                statistic = score[block] @ np.linalg.solve(
-                    variance + 0.1 * np.eye(len(variance)), score[block]
-                )
-                tests.append((statistic, len(variance), input_, gate))
-    if not tests:
-        return None
-    statistics, freedom, inputs, gates = np.array(tests).T
-    p_values = chi2.sf(statistics, freedom)
-    worst = np.lexsort((-statistics, p_values))[0]
-    return Contradiction(
-        min(1.0, p_values[worst] * len(tests)), int(inputs[worst]), int(gates[worst])
-    )
+    if (found := _diagnosed(mode, trials, rng)).p_value >= LEVEL:
+        return found
+    for _ in range(_FURTHER_SEARCHES):
+        mode = fit(mode.wiring, trials, mode, rng)
+    return _diagnosed(mode, trials, rng)
 
 
-def trials_needed(
-    posterior: Posterior, n_told: int, served: Ints, runnable: Ints, wanted: float
-) -> int | None:
-    """About how many more trials bring the expected error down to `wanted`; None if none do.
+def records_p_value(mode: Tree, designed: Observations, records: Observations) -> float:
+    """Of the two kinds of rows coming from one system. `mode` is fitted to both."""
+    n_inputs, parts = mode.wiring.n_inputs, (designed, records)
+    settings = np.concatenate([each.settings[:, :n_inputs] for each in parts])
+    both = Observations(settings, np.concatenate([each.counts for each in parts]), records.priors)
+    return Residuals(mode, both).difference(np.arange(len(settings)) < len(designed.settings))
 
-    Future trials are taken to inform as a mix of the past ones and the `runnable` settings do.
-    """
-    a_trial = information(posterior.tree, runnable, np.full(len(runnable), 1 / len(runnable)))
-    a_trial = 0.1 * a_trial + 0.9 * posterior.information / n_told
 
-    def suffices(n_more: float) -> bool:
-        later = Posterior(posterior.tree, posterior.information + n_more * a_trial)
-        return later.expected_error(served) <= wanted
+def _diagnosed(mode: Tree, trials: Observations, rng: np.random.Generator) -> Diagnosis:
+    wiring, residuals = mode.wiring, Residuals(mode, trials)
+    pairs, edges, count = residuals.pairs(), residuals.edges(), Counter(wiring, trials)
+    suspects = sorted(edges, key=edges.__getitem__)
+    if pairs.strongest:
+        own = [
+            (a, g) for a, b in (pairs.strongest, pairs.strongest[::-1]) for g in wiring.children[b]
+        ]
+        suspects[2:2] = own
+    n_refits = int(np.clip(_WORK // count.work, _FEWEST_REFITS, _MOST_REFITS))
+    repairs = list(dict.fromkeys(_repairs(mode, suspects, trials.measured(wiring))))[:n_refits]
+    likelihood = count([table[None] for table in mode.gate_tables]).scores[0]
+    refits = []
+    for repair in repairs:
+        tree, score = _refitted(mode, repair, trials, rng)
+        freedom = max(1, lg.n_logits(tree.wiring) - lg.n_logits(wiring))
+        gain = 2 * (score - likelihood)
+        # Wilson and Hilferty's normal score still ranks where the p-values underflow.
+        rank = (np.cbrt(gain / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
+        refits.append((rank, float(chi2.sf(gain, freedom)), repair, tree))
+    best = max(refits, key=lambda each: each[0], default=(0, 1.0, None, None))
+    by_refit = best[1] * max(1, len(edges) + len(wiring.hidden) * len(wiring.gates) // 2)
+    by_edge = min(edges.values(), default=1) * max(1, len(edges))
+    p_value = float(min(1, _N_TESTS * min(residuals.fit(), pairs.p_value, by_edge, by_refit)))
+    found = Diagnosis(p_value, pairs.detectable(LEVEL / _N_TESTS))
+    if p_value < LEVEL and best[1] < LEVEL:
+        return replace(found, repair=best[2], repaired=best[3])
+    return found
 
-    if suffices(0):
-        return 0
-    if not suffices(_MOST_TRIALS):
-        return None
-    low, high = 1.0, _MOST_TRIALS
-    while high > 1.02 * low:
-        middle = math.sqrt(low * high)
-        low, high = (low, middle) if suffices(middle) else (middle, high)
-    return int(float(f"{math.ceil(high):.2g}"))
+
+def _repairs(mode: Tree, suspects: list[tuple[int, int]], measured: list[int]) -> Iterator[Repair]:
+    """For each suspect edge, itself, and the other changes that could show in that way."""
+    wiring = mode.wiring
+    for input_, gate in suspects:
+        own = [child for child in wiring.children[input_] if child < gate]
+        for parent in (input_, *own):
+            n_rows = wiring.n_rows(gate) * wiring.n_states[parent]
+            if parent not in wiring.parents[gate] and n_rows <= _MOST_ROWS:
+                yield Repair(gate, parent)
+        for node in wiring.parents[gate]:
+            if node >= wiring.n_inputs and input_ in wiring.below[node] and node not in measured:
+                yield Repair(node, None)
+
+
+def _refitted(
+    mode: Tree, repair: Repair, trials: Observations, rng: np.random.Generator
+) -> tuple[Tree, float]:
+    """The repaired wiring's fit, from near the `mode`, and its log-likelihood."""
+    tree = _widened(mode, repair)
+    wiring, count = tree.wiring, Counter(tree.wiring, trials)
+    fresh = random_tables(wiring, len(_FRESH_SHARES), rng)
+    starts = [
+        (1 - _FRESH_SHARES) * a + _FRESH_SHARES * b
+        for a, b in zip(tree.gate_tables, fresh, strict=True)
+    ]
+    best = fit_em(
+        wiring,
+        starts,
+        trials,
+        smoothing=CONCENTRATION,
+        max_iter=_STEPS,
+        tolerance=1e-5,
+        count=count,
+    ).best()
+    return Tree.of(wiring, best), float(count([table[None] for table in best]).scores[0])
+
+
+def _widened(tree: Tree, repair: Repair) -> Tree:
+    """The same function, in the repaired wiring."""
+    wiring, gate, tables = tree.wiring, repair.gate, list(tree.tables)
+    if repair.parent is not None:
+        parents = list(wiring.parents)
+        parents[gate] += (repair.parent,)
+        tables[gate] = tables[gate].repeat(wiring.n_states[repair.parent], axis=0)
+        return Tree(replace(wiring, parents=tuple(parents)), tuple(tables))
+    count = wiring.n_states[gate]
+    mix: Floats = np.vstack([np.eye(count), np.full(count, 1 / count)])
+    tables[gate] = np.pad(tables[gate], ((0, 0), (0, 1)))
+    for child in wiring.children[gate]:
+        place = wiring.parents[child].index(gate)
+        tables[child] = through_parent(tables[child], wiring.parent_states(child), place, mix)
+    return Tree.of(wiring, tables[wiring.n_inputs :])

@@ -1,5 +1,9 @@
-"""The joint fit to all trials: the posterior's mode, and a Laplace approximation around it."""
+"""A quick joint fit to all trials: a posterior's mode, and a Laplace approximation around it.
 
+It steers the design, and is what the tests of the wiring start from. `belief.py` refines it.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -8,9 +12,10 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.causal import logits as lg
-from hiddenwood.causal.em import fit_em, random_tables
+from hiddenwood.causal.em import fit_em, matched_to_measurements, random_tables
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.trials.counting import Counter
 from hiddenwood.causal.wiring import Wiring
 
 # Each table row has a symmetric Dirichlet prior. Below 1, it expects gates to be rather decisive.
@@ -18,7 +23,7 @@ CONCENTRATION = 0.2
 _STARTS, _SETTLING_STEPS, _NEWTON_STEPS = 8, 10, 30
 _EM_STEPS = (120, 50)  # for each generation of starts
 _FLOOR = 0.1  # of the prior's precision
-_ENTRIES_A_BATCH = 2**22
+_ENTRIES_A_BATCH, _MOST_POLISHED = 2**22, 1000
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Posterior:
 
     @classmethod
     def at(cls, tree: Tree, trials: Observations) -> "Posterior":
-        return cls(tree, information(tree, trials.settings, trials.counts.sum(axis=1)))
+        return cls(tree, information(tree, trials))
 
     @cached_property
     def precision(self) -> Floats:
@@ -49,16 +54,6 @@ class Posterior:
 
     def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
         return logit_interval(self.tree.predict(settings), self.deviations(settings), level)
-
-    def table_deviations(self) -> list[Floats]:
-        """For each gate, the standard deviation of each entry."""
-        found = []
-        for node, block in lg.blocks(self.tree.wiring).items():
-            slopes = lg.table_slopes(self.tree.tables[node])
-            n_rows, _, size = slopes.shape
-            by_row = self.covariance[block, block].reshape(n_rows, size, n_rows, size)
-            found.append(np.sqrt(np.einsum("rsi,rirj,rsj->rs", slopes, by_row, slopes)))
-        return found
 
     def expected_error(self, settings: Ints) -> float:
         """The mean total variation from the truth that the posterior expects."""
@@ -81,14 +76,13 @@ def row_batches(tree: Tree, n_rows: int) -> list[slice]:
     )
 
 
-def information(tree: Tree, settings: Ints, weights: Floats) -> Floats:
-    """The Fisher information of `weights` trials at each setting."""
-    total = np.zeros((lg.n_logits(tree.wiring),) * 2)
-    for part in row_batches(tree, len(settings)):
-        vectors = lg.whitened(*lg.jacobian(tree, settings[part])) * np.sqrt(
-            weights[part, None, None]
-        )
-        flat = vectors.reshape(-1, len(total))
+def information(tree: Tree, trials: Observations, moves: Sequence[Floats] | None = None) -> Floats:
+    """The trials' Fisher information: in logits, or in the numbers that `moves` is for."""
+    total, weights = np.zeros((lg.n_logits(tree.wiring),) * 2), trials.counts.sum(axis=1)
+    tree = tree.with_priors(trials.priors) if trials.priors else tree
+    for part in row_batches(tree, len(weights)):
+        vectors = lg.trial_vectors(tree, trials.settings[part], moves)
+        flat = (vectors * np.sqrt(weights[part, None, None])).reshape(-1, len(total))
         total += flat.T @ flat
     return total
 
@@ -104,25 +98,31 @@ def prior_precision(tree: Tree) -> Floats:
     return precision + _FLOOR * np.eye(len(precision))
 
 
-def fit(
-    wiring: Wiring, trials: Observations, last: Tree | None, rng: np.random.Generator
-) -> Posterior:
+def fit(wiring: Wiring, trials: Observations, last: Tree | None, rng: np.random.Generator) -> Tree:
     """The likelihood has local optima. So EM runs from several starts, the last fit among them,
     and then from copies of the best with a part drawn afresh. Fisher scoring finishes the best.
     """
-    best = None if last is None else list(last.gate_tables)
+    best, count = None if last is None else list(last.gate_tables), Counter(wiring, trials)
     for generation, n_steps in enumerate(_EM_STEPS):
         starts = random_tables(wiring, _STARTS, rng)
         if best is not None:
             _inherit(wiring, starts, best, _STARTS if generation else 1, rng)
         # Under the full prior, a start yet to find the signal would sink to uniform tables.
-        roamed = fit_em(wiring, starts, trials, smoothing=CONCENTRATION / 4, max_iter=n_steps)
+        roamed = fit_em(
+            wiring, starts, trials, smoothing=CONCENTRATION / 4, max_iter=n_steps, count=count
+        )
         fits = fit_em(
-            wiring, roamed.tables, trials, smoothing=CONCENTRATION, max_iter=_SETTLING_STEPS
+            wiring,
+            matched_to_measurements(wiring, roamed.tables, trials),
+            trials,
+            smoothing=CONCENTRATION,
+            max_iter=_SETTLING_STEPS,
+            count=count,
         )
         best = fits.best()
     assert best is not None
-    return Posterior.at(_polished(Tree.of(wiring, best), trials), trials)
+    tree = Tree.of(wiring, best)
+    return _polished(tree, trials, count) if lg.n_logits(wiring) <= _MOST_POLISHED else tree
 
 
 def _inherit(
@@ -137,31 +137,24 @@ def _inherit(
                 start[heir] = table
 
 
-def log_posterior(tree: Tree, trials: Observations) -> float:
-    likelihood = (trials.counts * np.log(tree.predict(trials.settings))).sum()
-    return float(
-        likelihood + CONCENTRATION * sum(np.log(table).sum() for table in tree.gate_tables)
-    )
+def _polished(tree: Tree, trials: Observations, count: Counter) -> Tree:
+    def score_and_gradient(at: Tree) -> tuple[float, Floats]:
+        found, parts = count([table[None] for table in at.gate_tables]), []
+        for table, counts in zip(at.gate_tables, found.tables, strict=True):
+            seen = counts[0] + CONCENTRATION
+            excess = seen - seen.sum(axis=1, keepdims=True) * table
+            parts.append((excess @ lg.contrasts(table.shape[1])).ravel())
+        prior = CONCENTRATION * sum(np.log(table).sum() for table in at.gate_tables)
+        return float(found.scores[0] + prior), np.concatenate(parts)
 
-
-def _polished(tree: Tree, trials: Observations) -> Tree:
-    score = log_posterior(tree, trials)
+    score, gradient = score_and_gradient(tree)
     for _ in range(_NEWTON_STEPS):
-        gradient = CONCENTRATION * np.concatenate(
-            [
-                (-table.shape[1] * table @ lg.contrasts(table.shape[1])).ravel()
-                for table in tree.gate_tables
-            ]
-        )
-        for part in row_batches(tree, len(trials.settings)):
-            predicted, slopes = lg.jacobian(tree, trials.settings[part])
-            gradient += np.einsum("rs,rsp->p", trials.counts[part] / predicted, slopes)
-        step = np.linalg.solve(Posterior.at(tree, trials).precision, gradient)
+        step, before = np.linalg.solve(Posterior.at(tree, trials).precision, gradient), score
         for length in (1, 0.3, 0.1, 0.01):
             moved = lg.from_logits(tree.wiring, lg.to_logits(tree) + length * step)
-            if (gain := log_posterior(moved, trials) - score) > 0:
-                tree, score = moved, score + gain
+            if (found := score_and_gradient(moved))[0] > score:
+                tree, (score, gradient) = moved, found
                 break
-        if gain < 0.01:
+        if score - before < 0.01:
             break
     return tree

@@ -13,7 +13,7 @@ from hiddenwood.missing.density.lookup import draw_states, draw_values
 
 _EM_STEPS = 10
 _ROWS_A_BATCH = 1024
-_NEGLIGIBLE = -30.0  # log posterior odds below which a component counts as 0, not as a denormal
+NEGLIGIBLE = -30.0  # log posterior odds below which a component counts as 0, not as a denormal
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ def _log_joint(
             peak = own[k] if own[k] > peak else peak
         for k in range(n_components):
             odds = own[k] - peak
-            own[k] = odds if odds > _NEGLIGIBLE else -np.inf
+            own[k] = odds if odds > NEGLIGIBLE else -np.inf
         peaks[row] = peak
     return joint, peaks
 

@@ -1,12 +1,12 @@
 """Held-out rows, and the choice on them of a mixture's prior and size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.missing.density.encoding import Bins
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, fit_em, random_start
 
@@ -32,7 +32,12 @@ class TrainingRows:
 
 
 def tune(
-    bins: Sequence[Bins], rows: Ints, held_out: Ints, size: int, rng: np.random.Generator
+    bins: Sequence[Bins],
+    rows: Ints,
+    held_out: Ints,
+    size: int,
+    rng: np.random.Generator,
+    count: Callable[[BinnedMixture], Floats] | None = None,
 ) -> tuple[float, BinnedMixture]:
     """The prior under which EM gives the best held-out likelihood, and that fit.
 
@@ -43,7 +48,7 @@ def tune(
     while True:
         start, last = random_start(bins, rows, size, rng), -np.inf
         for prior in _PRIORS:
-            fitted = fit_em(start, partial(expected_counts, rows=rows), prior)
+            fitted = fit_em(start, count or partial(expected_counts, rows=rows), prior)
             if (score := fitted.log_likelihood(held_out).sum()) <= last:
                 break
             last = score

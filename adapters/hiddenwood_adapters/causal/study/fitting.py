@@ -1,0 +1,123 @@
+"""A study's fit. Its mode is kept in the store, so that every process sees the same one."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+from hiddenwood.causal.observations import Observations, written_frequencies
+from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.trials.belief import Belief, believe
+from hiddenwood.causal.trials.diagnosis import Diagnosis, diagnose, records_p_value
+from hiddenwood.causal.trials.posterior import Posterior, fit
+from hiddenwood.errors import HiddenwoodError
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.study.listing import arrays
+from hiddenwood_adapters.causal.study.store import Store, Trial
+from hiddenwood_adapters.causal.tables import doubts, input_priors, on_states
+
+RECORDS_LEVEL = 0.05  # losing good records costs less than trusting bad ones
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Each part is worked out when it is first asked for."""
+
+    structure: Structure
+    trials: Sequence[Trial]  # that were told
+    examples: Ints
+    served: Ints  # the settings that the error is measured on
+    seed: int
+    store: Store | None = None
+    start: Tree | None = None  # for a fit that is not kept
+
+    @property
+    def data(self) -> Observations:
+        """What the fit rests on: without the observed records, if the trials contradict them."""
+        return self._all if self.trusts_records else self._pooled(observed=False)
+
+    @property
+    def trusts_records(self) -> bool:
+        return self.records_p_value is None or self.records_p_value >= RECORDS_LEVEL
+
+    @property
+    def records_p_value(self) -> float | None:
+        return self._kept[1]
+
+    @property
+    def mode(self) -> Tree:
+        return self._kept[0].with_priors(input_priors(self.structure, self.examples))
+
+    @cached_property
+    def laplace(self) -> Posterior:
+        return Posterior.at(self.mode, self.data)
+
+    @cached_property
+    def belief(self) -> Belief:
+        return believe(self.mode, self.data, on_states(self.structure), self.served, self._rng())
+
+    @property
+    def tree(self) -> Tree:
+        return self.belief.tree if self.trials else self.mode
+
+    @property
+    def doubts(self) -> dict[str, str]:
+        return doubts(self.structure, self.tree, measured=self.data.measured(self.structure.wiring))
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self.mode, self.data, self._rng())
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, int(self._all.counts.sum())])
+
+    @cached_property
+    def _all(self) -> Observations:
+        return self._pooled(observed=None)
+
+    def _pooled(self, *, observed: bool | None) -> Observations:
+        trials = [trial for trial in self.trials if observed in (None, trial.observed)]
+        states, counts = arrays(Codec.measuring(self.structure), trials)
+        priors = input_priors(self.structure, self.examples)
+        # Designed settings say nothing of what an input was when nobody wrote it down.
+        origins = np.array([str((trial.batch, trial.observed)) for trial in trials])
+        has_gaps = np.isin(origins, origins[(states[:, : len(priors)] < 0).any(axis=1)])
+        filling = written_frequencies(states[has_gaps], counts[has_gaps].sum(axis=1), priors)
+        return Observations.pooled(states, counts, filling)
+
+    @cached_property
+    def _kept(self) -> tuple[Tree, float | None]:
+        """The stored mode if it is of these trials; else a new one, which starts from it."""
+        wiring, last, rng = self.structure.wiring, self.start, self._rng()
+        designed, records = self._pooled(observed=False), self._pooled(observed=True)
+        digest = _digest(designed, records)
+        if self.store is not None:
+            with self.store.reading() as stored:
+                kept = stored.fact("fit")
+            last = Tree.of(wiring, [np.array(table) for table in kept["tables"]]) if kept else None
+            if last is not None and kept["digest"] == digest:
+                return last, kept.get("records_p_value")
+        mode, p_value = fit(wiring, self._all, last, rng), None
+        if len(designed.counts) and len(records.counts):
+            p_value = records_p_value(mode, designed, records)
+            mode = mode if p_value >= RECORDS_LEVEL else fit(wiring, designed, last, rng)
+        if self.store is not None:
+            tables = [table.tolist() for table in mode.gate_tables]
+            with suppress(HiddenwoodError), self.store.writing() as stored:  # it may be read-only
+                stored.set_fact(
+                    "fit", {"digest": digest, "tables": tables, "records_p_value": p_value}
+                )
+        return mode, p_value
+
+
+def _digest(designed: Observations, records: Observations) -> str:
+    parts = [designed, records] if len(records.counts) else [designed]
+    contents = (
+        p.settings.astype("<i2").tobytes() + p.counts.astype("<f8").tobytes() for p in parts
+    )
+    return hashlib.sha256(b"observed".join(contents)).hexdigest()

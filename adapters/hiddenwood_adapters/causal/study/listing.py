@@ -1,0 +1,62 @@
+"""A study's trials and batches as tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hiddenwood.arrays import GAP, Ints
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.study.sheets import TRIAL, count_columns, trial_id
+from hiddenwood_adapters.causal.study.store import Trial
+
+
+def arrays(codec: Codec, trials: Sequence[Trial]) -> tuple[Ints, Ints]:
+    """The states of the inputs and hidden nodes; and counts, which are zero while pending."""
+    unmeasured, n_states = [GAP] * len(codec.measured), len(codec.states[codec.target])
+    states = np.array([t.setting + (t.measured or unmeasured) for t in trials], dtype=np.int64)
+    counts = np.array([t.counts or [0] * n_states for t in trials], dtype=np.int64)
+    return states.reshape(-1, len(codec.inputs) + len(unmeasured)), counts.reshape(-1, n_states)
+
+
+def plate_of(codec: Codec, prefix: str, numbers: Sequence[int], settings: Ints) -> pd.DataFrame:
+    ids = pd.Index([trial_id(prefix, number) for number in numbers], name=TRIAL)
+    return codec.decode(settings[:, : len(codec.inputs)]).set_axis(ids)
+
+
+def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame:
+    """A column that no trial has a value for is left out."""
+    states, counts = arrays(codec, trials)
+    table = plate_of(codec, prefix, [trial.number for trial in trials], states)
+    single = np.where(counts.sum(axis=1) == 1, counts.argmax(axis=1), GAP)
+    table[codec.target] = codec.decode_column(codec.target, single).astype(object)
+    if (counts.sum(axis=1) > 1).any():
+        table[count_columns(codec)] = counts
+    for name, codes in zip(codec.measured, states[:, len(codec.inputs) :].T, strict=True):
+        if (codes != GAP).any():
+            table[name] = codec.decode_column(name, codes)
+    own = pd.DataFrame([trial.own or {} for trial in trials], table.index)
+    for name, column in own.items():
+        if column.dtype == object and len({*map(type, column.dropna())}) > 1:
+            own[name] = column.map(str, na_action="ignore")  # Parquet has no mixed columns
+    table = pd.concat([table, own], axis=1)
+    labels: dict[str, list[object]] = {
+        "batch": [trial.batch or trial.plate for trial in trials],
+        "observed": [bool(trial.observed) for trial in trials],
+    }
+    for name, values in labels.items():
+        if any(values):
+            table[next(n for k in range(99) if (n := name + "_" * k) not in table)] = values
+    return table
+
+
+def batches_of(trials: Sequence[Trial]) -> pd.DataFrame:
+    rows = [
+        (name, 1, sum(trial.counts), bool(trial.observed))
+        for trial in trials
+        if trial.counts and (name := trial.batch or trial.plate)
+    ]
+    table = pd.DataFrame(rows, columns=["batch", "rows", "outcomes", "observed"])
+    return table.groupby("batch", sort=False).agg(
+        {"rows": "sum", "outcomes": "sum", "observed": "any"}
+    )

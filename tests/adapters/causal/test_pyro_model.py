@@ -1,0 +1,131 @@
+"""The Pyro model and the compiled counts, against each other and against enumeration."""
+
+from itertools import product
+
+import numpy as np
+import pyro
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import beta
+
+import hiddenwood as hw
+from hiddenwood.causal.em import expected_counts, random_tables
+from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.trials.counting import Counter
+from hiddenwood.causal.trials.table_prior import TablePrior
+from hiddenwood_adapters.causal.pyro_model import Trainer
+from tests.references import random_dag
+
+ONE_TABLE = hw.Structure({"y": ["a"]})
+SETTINGS, OUTCOMES = {"a": [0] * 10 + [1] * 30}, [0] * 8 + [1] * 2 + [0] * 10 + [1] * 20
+
+
+def by_enumeration(wiring, tables, data):
+    counts, score = [np.zeros_like(table) for table in tables], 0.0
+    for setting, seen in zip(data.settings, data.counts, strict=True):
+        choices = [
+            range(n) if s < 0 else [s] for s, n in zip(setting, wiring.n_states, strict=False)
+        ]
+        for outcome, count in enumerate(seen):
+            used, total = [np.zeros_like(table) for table in tables], 0.0
+            for states in product(*choices, [outcome]):
+                places = [
+                    (
+                        np.ravel_multi_index(
+                            [states[p] for p in wiring.parents[n]], wiring.parent_states(n)
+                        ),
+                        states[n],
+                    )
+                    for n in wiring.gates
+                ]
+                chance = np.prod([table[at] for table, at in zip(tables, places, strict=True)])
+                chance *= np.prod(
+                    [p[s] for p, s, g in zip(data.priors, states, setting, strict=False) if g < 0]
+                )
+                total += chance
+                for own, at in zip(used, places, strict=True):
+                    own[at] += chance
+            score += count * np.log(total)
+            counts = [a + count * b / total for a, b in zip(counts, used, strict=True)]
+    return counts, score
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 2**32 - 1))
+def test_all_three_countings_equal_enumeration_with_gaps_and_measurements(seed):
+    rng = np.random.default_rng(seed)
+    wiring = hw.Structure.from_network(random_dag(6, rng), "n5").wiring
+    rows = rng.integers(-1, wiring.n_states[:-1], (4, wiring.target))
+    priors = [rng.dirichlet(np.ones(n)) for n in wiring.n_states[: wiring.n_inputs]]
+    data = Observations(rows, rng.integers(3, size=(4, wiring.n_states[-1])) * 1.0, priors)
+    tables = random_tables(wiring, 2, rng)
+    counts, score = by_enumeration(wiring, [table[1] for table in tables], data)
+    for found in (
+        expected_counts(wiring, tables, data),
+        Counter(wiring, data)(tables),
+        Trainer(wiring, data, 2)._counter(tables)(tables),
+    ):
+        assert found.scores[1] == pytest.approx(score)
+        for own, wanted in zip(found.tables, counts, strict=True):
+            np.testing.assert_allclose(own[1], wanted, atol=1e-9)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 2**32 - 1))
+def test_the_samplers_gradient_is_that_of_its_density(seed):
+    rng = np.random.default_rng(seed)
+    wiring = hw.Structure.from_network(random_dag(6, rng), "n5").wiring
+    prior, tables = TablePrior(wiring, [1] * 6), random_tables(wiring, 1, rng)
+    numbers = prior.numbers([table[0] for table in tables])[None]
+    counts = rng.random(prior.entries(numbers).shape)
+    traits = prior.redrawn(numbers, prior.first_traits(1), np.ones(1), rng)
+
+    def log_density(at):
+        return (counts * np.log(prior.entries(at))).sum() - prior.energy(at, traits)[0][0]
+
+    step = 1e-6 * rng.normal(size=numbers.shape)
+    gradient = prior.pulled_back(numbers, counts) - prior.energy(numbers, traits)[1]
+    change = log_density(numbers + step) - log_density(numbers - step)
+    assert change == pytest.approx(2 * (gradient * step).sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["em", "svi"])
+def test_the_model_does_the_training(monkeypatch, method):
+    learner = hw.LatentLearner(ONE_TABLE, method=method, max_iter=80, random_state=0)
+    assert learner.fit(SETTINGS, OUTCOMES).predict_proba({"a": 0})[0, 1] == pytest.approx(
+        0.2, abs=0.02
+    )
+    monkeypatch.setattr(pyro, "factor", lambda name, log, own=pyro.factor: own(name, 0 * log))
+    assert learner.fit(SETTINGS, OUTCOMES).predict_proba({"a": 0})[0, 1] == pytest.approx(
+        0.5, abs=0.05
+    )
+
+
+def test_users_get_a_model_with_a_site_for_each_table():
+    model = hw.LatentLearner(ONE_TABLE, concentration=2).pyro_model(SETTINGS, OUTCOMES)
+    table = torch.tensor([[0.7, 0.3], [0.4, 0.6]])
+    trace = pyro.poutine.trace(pyro.condition(model, {"y": table})).get_trace()
+    likelihood = np.log(table.numpy()).ravel() @ [8, 2, 10, 20]
+    assert trace.log_prob_sum() == pytest.approx(likelihood + beta(2, 2).logpdf([0.3, 0.6]).sum())
+
+
+def test_nuts_finds_the_beta_posterior_and_leaves_torchs_seed_alone():
+    before = torch.get_rng_state()
+    options = {"method": "nuts", "concentration": 0.5, "max_iter": 200, "random_state": 0}
+    learner = hw.LatentLearner(ONE_TABLE, **options).fit(SETTINGS, OUTCOMES)
+    exact = beta([2.5, 20.5], [8.5, 10.5])
+    bounds = np.array(learner.predict_interval({"a": [0, 1]}))[..., 1]
+    np.testing.assert_allclose(bounds, exact.interval(0.9), atol=0.04)
+    np.testing.assert_allclose(learner.predict_proba({"a": [0, 1]})[:, 1], exact.mean(), atol=0.02)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_chains_that_disagree_are_warned_of_and_intervals_need_nuts():
+    with pytest.warns(hw.HiddenwoodWarning, match="chains disagree"):
+        hw.LatentLearner(ONE_TABLE, method="nuts", max_iter=2, random_state=0).fit(
+            SETTINGS, OUTCOMES
+        )
+    with pytest.raises(hw.InputError, match="method='nuts'"):
+        hw.LatentLearner(ONE_TABLE, max_iter=2).fit(SETTINGS, OUTCOMES).predict_interval({"a": 0})
