@@ -85,7 +85,7 @@ class Codec:
         for name in set(self.measured) & set(frame.columns):
             if (codes := self.codes(name, frame[name])).max(initial=GAP) < 0 and NO_MATCH in codes:
                 states = listing(self.states[name])
-                warn(f"The column {name!r} is ignored: none of it is among {states}.")
+                warn(f"The column {name!r} is ignored: it has none of {states}.")
                 unset.append(name)
         return frame.drop(columns=unset) if unset else frame
 
@@ -117,13 +117,8 @@ class Codec:
         if not (rows := np.flatnonzero(codes == NO_MATCH if gaps else codes < 0).tolist()):
             return []
         cells, hint = np.asarray(values, dtype=object), listing(self.states[name], 12)
-        found = [
-            (
-                row,
-                f"{name!r} has no {'value' if codes[row] == GAP else 'state ' + listing([cells[row]])}.",
-            )
-            for row in rows
-        ]
+        what = {row: f"state {listing([cells[row]])}" for row in rows if codes[row] != GAP}
+        found = [(row, f"{name!r} has no {what.get(row, 'value')}.") for row in rows]
         return [(rows[0], f"{found[0][1]} Its states are {hint}."), *found[1:]]
 
     def decode(self, settings: Ints) -> pd.DataFrame:

@@ -21,13 +21,18 @@ BENCHMARKS = {
     ),
     "analysis": (
         "causal.bench.analysis",
-        "Figures and time of analyze on fault trees, beside pgmpy's inference.",
+        "Figures and time of analyze on fault trees, beside pgmpy's sampling.",
         1,
     ),
     "trials": (
         "causal.bench.trials",
         "Error from noisy trials: Study, beside repeated experiments and passive learners.",
         10,
+    ),
+    "checks": (
+        "causal.bench.checks",
+        "Power and false alarms of a study's tests of its wiring and of observed records.",
+        20,
     ),
     "accuracy": (
         "missing.bench.accuracy",

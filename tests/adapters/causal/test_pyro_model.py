@@ -123,9 +123,12 @@ def test_nuts_finds_the_beta_posterior_and_leaves_torchs_seed_alone():
 
 
 def test_chains_that_disagree_are_warned_of_and_intervals_need_nuts():
+    structure, rows = (
+        hw.Structure({"y": ["g", "h"], "g": ["a", "b"], "h": ["c", "d"]}),
+        np.array([*np.ndindex(2, 2, 2, 2)] * 200),
+    )
+    short = hw.LatentLearner(structure, method="nuts", max_iter=4, random_state=0)
     with pytest.warns(hw.HiddenwoodWarning, match="chains disagree"):
-        hw.LatentLearner(ONE_TABLE, method="nuts", max_iter=2, random_state=0).fit(
-            SETTINGS, OUTCOMES
-        )
+        short.fit(rows, np.eye(2)[(rows.sum(axis=1) > 2) * 1] * 0.8 + 0.1)
     with pytest.raises(hw.InputError, match="method='nuts'"):
         hw.LatentLearner(ONE_TABLE, max_iter=2).fit(SETTINGS, OUTCOMES).predict_interval({"a": 0})

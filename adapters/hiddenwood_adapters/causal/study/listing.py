@@ -25,13 +25,9 @@ def plate_of(codec: Codec, prefix: str, numbers: Sequence[int], settings: Ints) 
 
 
 def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame:
-    """A column that no trial has a value for is left out."""
+    """A column that no trial has a value for is left out. The outcomes come last."""
     states, counts = arrays(codec, trials)
     table = plate_of(codec, prefix, [trial.number for trial in trials], states)
-    single = np.where(counts.sum(axis=1) == 1, counts.argmax(axis=1), GAP)
-    table[codec.target] = codec.decode_column(codec.target, single).astype(object)
-    if (counts.sum(axis=1) > 1).any():
-        table[count_columns(codec)] = counts
     for name, codes in zip(codec.measured, states[:, len(codec.inputs) :].T, strict=True):
         if (codes != GAP).any():
             table[name] = codec.decode_column(name, codes)
@@ -46,7 +42,13 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
     }
     for name, values in labels.items():
         if any(values):
-            table[next(n for k in range(99) if (n := name + "_" * k) not in table)] = values
+            table[
+                next(n for k in range(99) if (n := name + "_" * k) not in {*table, codec.target})
+            ] = values
+    single = np.where(counts.sum(axis=1) == 1, counts.argmax(axis=1), GAP)
+    table[codec.target] = codec.decode_column(codec.target, single).astype(object)
+    if (counts.sum(axis=1) > 1).any():
+        table[count_columns(codec)] = counts
     return table
 
 

@@ -61,7 +61,7 @@ def text_frames(grid: Grid, cells_a_frame: int, *, notes: bool = False) -> Itera
     names = _column_names(head[start], head[start + 1 :])
     if not notes:
         _warn_of_a_second_header(head[start][0], head[start + 1 :])
-    body = _full_rows(chain(head[start + 1 :], rows), names)
+    body = _full_rows(chain(head[start + 1 :], rows), names, notes)
     size, first = max(1, cells_a_frame // len(names)), True
     while (chunk := list(islice(body, size))) or first:
         cells = [row for _, row in chunk]
@@ -217,7 +217,7 @@ def _column_names(header: Row, sample: list[Row]) -> list[str]:
     return names
 
 
-def _full_rows(rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
+def _full_rows(rows: Iterable[Row], names: list[str], notes: bool) -> Iterator[Row]:
     width = len(names)
     needed = max(place for place, name in enumerate(names) if name) + 1
     nameless = [place for place, name in enumerate(names) if not name]
@@ -238,5 +238,5 @@ def _full_rows(rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
             raise InputError("the header appears again.", line=line)
         last = line, cells
         yield last
-    if re.fullmatch(r"(grand )?totals?:?|sum:?", last[1][0].strip().lower()):
+    if not notes and re.fullmatch(r"(grand )?totals?:?|sum:?", last[1][0].strip().lower()):
         warn(f"Line {last[0]} looks like a row of totals, but was read as data.")

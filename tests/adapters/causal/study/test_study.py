@@ -84,7 +84,7 @@ def test_wrong_wiring_is_contradicted_by_name():
     )
     status = run_rounds(hw.Study(SMALL, random_state=0), hw.DoOracle(truth, "y"), 2, 3000).status()
     assert status.wiring_p_value < 1e-3
-    assert "'c' and the causes of 'h'" in status.contradiction
+    assert status.repair == "make 'c' a parent of 'h'"
 
 
 def test_outcomes_may_come_late_in_part_out_of_order_and_twice():
@@ -158,14 +158,14 @@ import sys, hiddenwood as hw
 from hiddenwood_adapters.causal.study.store import Records
 study, row = hw.Study.open(sys.argv[1]), {"a": 0, "b": 1, "c": 1, "y": "good"}
 if sys.argv[2] == "stall":
-    write = Records.set_counts
-    def stalling(self, number, *rest):
+    write = Records.change
+    def stalling(self, number, **rest):
         self._run("PRAGMA cache_size = 1")  # so that half-written pages reach the file
-        write(self, number, *rest)
+        write(self, number, **rest)
         if number == 4000:
             print("midway", flush=True)
             sys.stdin.read()
-    Records.set_counts = stalling
+    Records.change = stalling
     study.tell([row] * 5000)
 for _ in range(25):
     study.tell([row] * 2)
@@ -214,7 +214,7 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
     with pytest.raises(hw.InputError, match="another structure"):
         hw.Study(hw.Structure({"y": ["a"]}), path=tmp_path / "lab.db")
     with closing(sqlite3.connect(tmp_path / "lab.db")) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 4")
     with pytest.raises(hw.InputError, match="newer"):
         hw.Study.open(tmp_path / "lab.db")
 

@@ -103,7 +103,9 @@ def test_users_get_the_model_and_its_likelihood_is_the_mixtures():
     given = pyro.condition(model, {"weights": weights, "tables_of_2": tables})
     a, b = tables
     wanted = sum((weights @ each).log() for each in (a[:, 0] * b[:, 0], a[:, 1] * b[:, 1], b[:, 1]))
-    assert pyro.poutine.trace(given).get_trace().log_prob_sum() == pytest.approx(wanted, abs=1e-5)
+    assert pyro.poutine.trace(given).get_trace().log_prob_sum() == pytest.approx(
+        wanted.item(), abs=1e-5
+    )
     with pyro.get_param_store().scope():
         guide = pyro.infer.autoguide.AutoNormal(model)
         svi = pyro.infer.SVI(model, guide, pyro.optim.Adam({}), pyro.infer.Trace_ELBO())

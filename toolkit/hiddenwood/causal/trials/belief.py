@@ -20,7 +20,8 @@ from hiddenwood.causal.trials.posterior import Posterior, information
 from hiddenwood.causal.trials.table_prior import TablePrior, Traits
 
 _MAY_RISE = np.array([True, True, False, False])  # by chain
-_WARM_UP, _DRAWS, _LEAPS, _ACCEPTED = 50, 100, 10, 0.7
+_WARM_UP, _ACCEPTED = 50, 0.7
+_ALL_LEAPS, _MOST_LEAPS, _REACH = 1000, 10, 2.0  # a trajectory's reach is in standard deviations
 _MOST_DENSE = 1000  # numbers, for a metric that knows their correlations
 _SHORTEST_STEP = 0.03  # with less, the chains do not cross the posterior
 _SETTINGS_FOR_THE_MEAN = 1500
@@ -108,17 +109,22 @@ class _Sampler:
 
     def run(self) -> list[Floats]:
         traits, kept = self._prior.first_traits(len(_MAY_RISE)), []
-        for turn in range(_WARM_UP + _DRAWS):
+        for turn in range(_WARM_UP):
             if turn in (0, _WARM_UP // 5, _WARM_UP // 2):
                 metric = self._metric(traits)
             accepted = self._move(traits, *metric)
-            if turn < _WARM_UP:
-                self.steps *= np.exp((accepted - _ACCEPTED) * (1 - 0.8 * turn / _WARM_UP))
-            else:
-                kept.append(self._prior.entries(self._numbers))
+            self.steps *= np.exp((accepted - _ACCEPTED) * (1 - 0.8 * turn / _WARM_UP))
+            traits = self._prior.redrawn(self._numbers, traits, _MAY_RISE, self._rng)
+        for _ in range(_ALL_LEAPS // self._n_leaps):
+            self._move(traits, *metric)
+            kept.append(self._prior.entries(self._numbers))
             traits = self._prior.redrawn(self._numbers, traits, _MAY_RISE, self._rng)
         tables = self._count.split(np.concatenate(np.stack(kept, axis=1)))
-        return [table.reshape(len(_MAY_RISE), _DRAWS, *table.shape[1:]) for table in tables]
+        return [table.reshape(len(_MAY_RISE), len(kept), *table.shape[1:]) for table in tables]
+
+    @property
+    def _n_leaps(self) -> int:
+        return int(np.clip(_REACH / np.median(self.steps), 2, _MOST_LEAPS))
 
     def _likelihood_at(self, numbers: Floats) -> tuple[Floats, Floats]:
         counts, scores = self._count.flat(self._prior.entries(numbers))
@@ -153,7 +159,7 @@ class _Sampler:
         )
         before = scores - energy - (speeds**2).sum(axis=1) / 2
         steps = (self.steps * self._rng.uniform(0.5, 1.5, len(numbers)))[:, None]
-        for leap in range(_LEAPS):
+        for leap in range(self._n_leaps):
             speeds = speeds + steps * (1 if leap else 0.5) * into(slopes - pull)
             numbers = numbers + steps * back(speeds)
             scores, slopes = self._likelihood_at(numbers)
