@@ -140,6 +140,33 @@ def test_predict_streams_keeps_ids_and_matches_python(booster, monkeypatch, suff
     np.testing.assert_allclose(written["P(1)"][:50], fitted.predict_proba(X[:50])[:, 1])
 
 
+def test_explain_keeps_ids_and_matches_python(booster, tmp_path):
+    rows = with_gaps(booster[0][:20], 0.3).assign(id=[f"{n:04}" for n in range(20)])
+    rows.to_csv("new.csv", index=False)
+    assert run("fit model.txt train.csv -o model.hw")["exact"]
+    result = run("explain model.hw new.csv -o out.csv --picture row.svg --row 2")
+    written, wanted = hw.read_table("out.csv"), hw.load("model.hw").explain(rows)
+    assert written.id.tolist() == rows.id.tolist()
+    np.testing.assert_allclose(written.iloc[:, 3:], wanted.values[..., 1], atol=1e-12)
+    assert [each["column"] for each in result["importance"]] == list(wanted.importance().index)
+    assert f"to {written['P(1)'][1]:.4g}" in (tmp_path / "row.svg").read_text()
+    assert "20 rows" in refused("explain model.hw new.csv --picture row.svg --row 21")
+    assert "row.gif" in refused("explain model.hw new.csv -o late.csv --picture row.gif")
+    assert not (tmp_path / "late.csv").exists()
+
+
+def test_a_booster_that_is_not_imported_is_named_again_to_predict(booster):
+    X = booster[0].select_dtypes("number")
+    fitted = LGBMClassifier(n_estimators=3, linear_tree=True, verbose=-1).fit(X, X.iloc[:, 0] > 1)
+    fitted.booster_.save_model("linear.txt")
+    assert not run("fit linear.txt train.csv -o model.hw")["exact"]
+    line = "predict model.hw train.csv -o out.csv"
+    assert "--model" in refused(line)
+    assert "another model" in refused(f"{line} --model model.txt")
+    run(f"{line} --model linear.txt")
+    np.testing.assert_allclose(hw.read_table("out.csv")["P(1)"], fitted.predict_proba(X)[:, 1])
+
+
 def test_evaluate_reports_on_the_users_model_and_names_stay_text(booster, tmp_path):
     result = run("evaluate train.csv --target tall --model model.txt -o report.html")
     errors = pd.DataFrame(result["errors"]).set_index("method")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import hiddenwood as hw
+from hiddenwood_experiments.missing.bench.explain import true_values
 from tests.references import mixed_table
 
 
@@ -42,6 +43,29 @@ def test_the_benchmark_of_spread_finds_true_intervals_and_a_useful_ranking(run):
     results = run("bench spread --quick").iloc[0]
     assert 0.85 < results["90% coverage"] < 0.97
     assert results["fetching by rank over by importance"] < 1
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_any_model_finds_the_average_within_three_per_cent(run):
+    results = run("bench any-model --quick")
+    assert set(results.model) == {"ratio", "PCA", "transformed target", "linear"}
+    assert (results.distance < 0.03).all()
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_explanations_finds_them_ahead_where_columns_correlate(run):
+    results = run("bench explain --quick")
+    errors = results.dropna(subset="ours").set_index("correlation")
+    assert (errors.ours[[0.5, 0.9]] < [0.8, 0.35] * errors.TreeSHAP[[0.5, 0.9]]).all()
+    assert errors.TreeSHAP[0] < 0.05 * errors["mean value"][0]  # so the reference is right
+    assert results.seconds.count() == 6
+
+
+def test_the_true_values_of_a_slope_on_one_gaussian_column_are_shared_with_its_neighbour():
+    """Knowing the neighbour alone is worth the correlation times its value."""
+    covariance, row = np.array([[1, 0.8], [0.8, 1]]), np.array([2.0, 1.0])
+    found = true_values(lambda rows: rows[:, 0], row, covariance)
+    np.testing.assert_allclose(found, [1.6, 0.4], atol=0.01)
 
 
 def test_a_dataframe_gives_the_results_of_its_file(tmp_path):

@@ -13,7 +13,7 @@ from hiddenwood_adapters.labels import FLOAT_EXACT, Labels
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor, Probes
-from hiddenwood_adapters.missing.estimators.black_box import BlackBox, differ
+from hiddenwood_adapters.missing.estimators.black_box import BlackBox, share_differing
 from hiddenwood_adapters.missing.estimators.training import Training
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import calling, encoder_categories, unused_inside
@@ -22,7 +22,9 @@ from hiddenwood_adapters.missing.forests.preprocessing import with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.layout import Layout
 
-_PROBES = 512
+_PROBES, _ROWS_ALONE = 512, 32
+# Rounding changes with the size of a batch, and may tip this share of rows over a split or a tie.
+_MOST_TIPPED = 0.25
 _LABELLING = ("classifier", "clusterer", "outlier_detector")  # scikit-learn's kinds of estimator
 
 
@@ -39,8 +41,7 @@ def averaging_predictor(
     columns, sample = training.columns, training.sample
     kept = tuple(sorted({*columns.places(keep_default), *training.empty}))
     box = _black_box(model, training)
-    n_outputs = _check_repeatable(model, box, sample)
-    _check_layout(model, box, training)
+    n_outputs = _checked_outputs(model, box, training).shape[1]
     for column in kept:
         _check_takes_gaps(box, sample, column)
 
@@ -135,12 +136,13 @@ def _tags(model: Any) -> Any:
         return None
 
 
-def _check_repeatable(model: Unwrapped, box: BlackBox, sample: Floats) -> int:
-    """Completions of many rows share a call, so they must not matter to each other."""
-    some = np.arange(len(sample))[::-1][: (len(sample) + 2) // 3]
+def _checked_outputs(model: Unwrapped, box: BlackBox, training: Training) -> Floats:
+    """Those of the sample. Completions of many rows share a call, so they must not interact."""
     with calling(model.model):
-        outputs, again = box.outputs(sample), box.outputs(sample[some])
-    if differ(again, outputs[some]):
+        outputs = box.outputs(training.sample)
+        singles = training.sample[:_ROWS_ALONE, None]
+        alone = np.vstack([answers(box.outputs, row, outputs.shape[1]) for row in singles])
+    if (tipped := share_differing(alone, outputs[:_ROWS_ALONE])) > _MOST_TIPPED:
         raise InputError(
             f"The {model.name}'s prediction for a row changes from call to call, or with the other "
             "rows of the call. It must depend on that row alone."
@@ -150,23 +152,23 @@ def _check_repeatable(model: Unwrapped, box: BlackBox, sample: Floats) -> int:
             f"The {model.name} has {len(box.labels)} classes, but gives {outputs.shape[1]} "
             "probabilities a row."
         )
-    return int(outputs.shape[1])
+    if _share_misread(model, box, training) > (_MOST_TIPPED if tipped else 0):
+        raise InputError(
+            f"The {model.name} predicts differently once the table's cells have been read as "
+            "numbers and categories. Does a column mix types, or hold more digits than a float?"
+        )
+    return outputs
 
 
-def _check_layout(model: Unwrapped, box: BlackBox, training: Training) -> None:
+def _share_misread(model: Unwrapped, box: BlackBox, training: Training) -> float:
     """Our table went through our reading of the categories and dtypes. The user's has not."""
     method = "predict_proba" if box.labels and box.has("predict_proba") else "predict"
     given = with_codes(model, training.sample_as_given(), plain_only=True)
     try:
         with calling(model.model):
-            theirs, ours = box.on_table(method, given), box.call(method, training.sample)
+            return share_differing(box.call(method, training.sample), box.on_table(method, given))
     except InputError:  # a container or a dtype that only we take
-        return
-    if differ(ours, theirs):
-        raise InputError(
-            f"The {model.name} predicts differently once the table's values have been read as "
-            "numbers and categories. Are there ids or decimals too long for a float?"
-        )
+        return 0.0
 
 
 def _check_takes_gaps(box: BlackBox, sample: Floats, column: int) -> None:
@@ -192,7 +194,7 @@ def _coded(model: Unwrapped, training: Training) -> set[int]:
 
 
 def _drawn_rows(density: TableDensity, kept: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    """Rows like the table's, and none of them the user's. Some keep their gaps where they may."""
+    """Rows like the table's, which a file may hold. Some keep their gaps where they may."""
     empty = np.full((1, len(density.columns)), np.nan)
     rows = density.completed(empty, density.variables.settle(empty), _PROBES, rng)
     rows[::8, kept] = np.nan

@@ -86,10 +86,13 @@ class BlackBox:
         return answer.reshape(n_rows, -1)
 
 
-def differ(found: Any, wanted: Any) -> bool:
-    """Beyond the rounding of single precision, which may change with the size of a batch."""
-    if found.shape != wanted.shape or wanted.dtype.kind != "f":
-        return not np.array_equal(found, wanted)
-    finite = np.where(np.isfinite(wanted), wanted, np.nan_to_num(wanted[:1], posinf=0, neginf=0))
-    allowed = 1e-4 * finite.std(axis=0).max() + 1e-7 * np.abs(finite).max(axis=0)
-    return not np.isclose(found, wanted, rtol=1e-6, atol=allowed, equal_nan=True).all()
+def share_differing(found: Any, wanted: Any) -> float:
+    """The share of rows that differ by more than the rounding of single precision."""
+    if found.shape != wanted.shape:
+        return 1.0
+    same = found == wanted
+    if wanted.dtype.kind == "f" and found.dtype.kind == "f":
+        finite = np.ma.masked_invalid(wanted)
+        allowed = (1e-4 * finite.std(axis=0) + 1e-7 * np.abs(finite).max(axis=0)).filled(0)
+        same = np.isclose(found, wanted, rtol=1e-6, atol=allowed, equal_nan=True)
+    return float(1 - same.all(axis=1).mean())

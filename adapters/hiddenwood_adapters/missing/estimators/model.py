@@ -68,10 +68,10 @@ class ExpectedModel(Prefitted):
     def __init__(
         self, predictor: Predictor, n_jobs: int | None, source: Any = None, density: Any = None
     ) -> None:
-        self.predictor_, self._source, self._density = predictor, source, density
-        self.n_jobs = n_jobs
+        self.predictor_, self._density, self.n_jobs = predictor, density, n_jobs
         self.n_features_in_ = len(predictor.columns.inputs)
         self.exact_ = isinstance(predictor, TreePredictor)
+        self._source = source if self.exact_ else None  # else the predictor holds it
         self.method_, self.l2_ = "none", 0.0
         if isinstance(predictor, TreePredictor):
             self.method_, self.l2_ = predictor.refitted
@@ -263,7 +263,7 @@ class ExpectedModel(Prefitted):
 
     @property
     def _averaging(self) -> str:
-        return f"averaged over completions: {getattr(self.predictor_, 'reason', '')}".rstrip(".")
+        return f"averaged over completions ({getattr(self.predictor_, 'reason', '').rstrip('.')})"
 
     def _trees(self, method: str) -> TreePredictor:
         if not isinstance(self.predictor_, TreePredictor):

@@ -10,7 +10,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor, Probes
-from hiddenwood_adapters.missing.estimators.black_box import BlackBox, differ
+from hiddenwood_adapters.missing.estimators.black_box import BlackBox, share_differing
 from hiddenwood_adapters.missing.forests.importers import unwrap
 from hiddenwood_adapters.missing.forests.inputs import calling
 from hiddenwood_adapters.missing.frames.layout import Field, Layout
@@ -69,6 +69,6 @@ def restored(
     except InputError as error:
         raise InputError(f"this was saved with another model. {error}") from error
     moved = predictor.threshold != about["threshold"]
-    if moved or differ(outputs, probes.outputs) or differ(places, probes.places):
+    if moved or share_differing(outputs, probes.outputs) or (places != probes.places).any():
         raise InputError("this was saved with another model: the one given predicts differently.")
     return predictor

@@ -116,7 +116,7 @@ def coverage(
 
 def outputs(model: Any, X: pd.DataFrame) -> Floats:
     """A classifier's probabilities, or a regressor's values."""
-    return np.asarray(model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X))
+    return np.asarray(getattr(model, "predict_proba", model.predict)(X))
 
 
 def at_random(share: float) -> Remover:

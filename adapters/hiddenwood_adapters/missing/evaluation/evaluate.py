@@ -96,16 +96,13 @@ def evaluate(
         )
 
     def as_given(rows: pd.DataFrame) -> pd.DataFrame:
-        """A pipeline's steps may tell the user's dtypes from ours."""
-        if not source.steps:
-            return with_codes(source, rows)
+        """A model may tell the user's dtypes from ours."""
         constant = unused.take(np.zeros(len(rows), dtype=int))
-        return pd.DataFrame(
-            {
-                name: constant[name].array if name in unused else in_dtype(rows[name], kind)
-                for name, kind in columns.dtypes.items()
-            }
-        )
+        typed = {
+            name: constant[name].array if name in unused else in_dtype(rows[name], kind)
+            for name, kind in columns.dtypes.items()
+        }
+        return with_codes(source, pd.DataFrame(typed))
 
     def own(rows: pd.DataFrame) -> Floats:
         return own_predictions(source, as_given(rows))
@@ -114,6 +111,11 @@ def evaluate(
         expect(source.model, as_given(train.X), random_state=seed),
         Imputers(train.X),
     )
+    has_chances = source.interface.is_bare or hasattr(source.model, "predict_proba")
+    if hasattr(expected, "classes_") and not (train.classes and has_chances):
+        raise InputError(
+            f"The {source.name} needs predict_proba and classes_: classes are scored by log-loss."
+        )
     methods: dict[str, Callable[[pd.DataFrame], Floats]] = {
         OURS: lambda rows: outputs(expected, rows),
         OWN: own,

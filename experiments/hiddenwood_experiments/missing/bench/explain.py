@@ -1,7 +1,7 @@
 """Conditional Shapley values: their error beside TreeSHAP's on Gaussian columns, and their time."""
 
 import time
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,9 @@ def error(correlation: float, n_rows: int, seed: int) -> Measurements:
     rng, covariance = seeded(seed), _chain(_COLUMNS, correlation)
     train, X = _table(covariance, _TRAINING_ROWS, rng), _table(covariance, n_rows, rng).X
     model = xgboost_model(train).fit(train.X, train.y)
-    truth = np.array([_true_values(model, row, covariance) for row in X.to_numpy()])
+    truth = np.array(
+        [true_values(model.get_booster().inplace_predict, row, covariance) for row in X.to_numpy()]
+    )
     ours = hw.expect(model, train.X, random_state=seed).explain(X).values
     theirs = model.get_booster().predict(require("xgboost").DMatrix(X), pred_contribs=True)[:, :-1]
     distances = {"ours": ours - truth, "TreeSHAP": theirs - truth, "mean value": truth}
@@ -100,7 +102,7 @@ def _table(covariance: Floats, n_rows: int, rng: np.random.Generator) -> Dataset
     return Dataset(pd.DataFrame(X).add_prefix("x"), y)
 
 
-def _true_values(model: Any, row: Floats, covariance: Floats) -> Floats:
+def true_values(predict: Callable[[Floats], Floats], row: Floats, covariance: Floats) -> Floats:
     """The model's values under the Gaussian itself, whose conditionals are known."""
     normals = norm.ppf(qmc.Sobol(len(row), rng=0).random(_TRUE_DRAWS))
     free = normals @ np.linalg.cholesky(covariance).T
@@ -112,7 +114,7 @@ def _true_values(model: Any, row: Floats, covariance: Floats) -> Floats:
             @ np.linalg.solve(covariance[np.ix_(known, known)], covariance[known])
             for known in coalitions
         ]
-        predicted = model.get_booster().inplace_predict(np.concatenate(completed))
+        predicted = predict(np.concatenate(completed))
         return np.asarray(predicted.reshape(len(coalitions), -1, 1).mean(axis=1, dtype=float))
 
     every = coalitions_of(len(row))

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.figures import rendered
-from tests.adapters.missing.models import Formula, expect
+from tests.adapters.missing.models import Formula, expect, lightgbm_model
 from tests.references import discrete_table, enumerated, mixed_table, shapley_values, with_gaps
 
 INDEPENDENT = hw.Mixture(n_components=1, method="em")
@@ -79,6 +79,17 @@ def test_values_add_up_with_gaps_and_for_probabilities(model):
     assert not found.values[rows.isna()].any()
     assert not found.standard_errors.any()
     assert model.explain(rows[:0]).values.shape == (0, *found.values.shape[1:])
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 8))
+def test_one_walk_of_any_forest_gives_what_masking_does(seed, depth):
+    """With sets of categories, columns split again and again, gaps, and a default branch."""
+    X, y = mixed_table(80, seed)
+    X = with_gaps(X.assign(kind=pd.factorize(X.kind)[0], more=X.age.round()), 0.15, seed)
+    trees = lightgbm_model(max_depth=depth).fit(X, y, categorical_feature=["kind"])
+    ours = expect(trees, X, keep_default=["age"], precision="double")
+    wanted = [by_masking(ours, row) for row in X[:3].to_numpy()]
+    assert_allclose(ours.explain(X[:3]).values, wanted, atol=1e-9)
 
 
 def test_a_column_that_no_tree_splits_on_gets_credit_for_what_it_tells():

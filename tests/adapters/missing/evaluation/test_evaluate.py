@@ -4,6 +4,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -37,6 +38,15 @@ def test_default_branches_are_the_boosters_own(tmp_path, monkeypatch, capsys, fr
         assert error(found, scenario, "Expected").value > 90
     assert "expected prediction:" not in found.recommendation
     assert tuple(capsys.readouterr()) == ("", "")
+
+
+def test_a_model_without_trees_is_scored_too_but_a_classifier_needs_probabilities():
+    train, test = (X[["size", "age"]][:60], Y[:60]), (X[["size", "age"]][300:], Y[300:])
+    found = hw.evaluate(linear := Ridge().fit(*train), *train, test=test)
+    wanted = root_mean_squared_error(test[1], linear.predict(test[0]))
+    assert error(found, "0% missing", "Expected").value == pytest.approx(wanted)
+    with pytest.raises(hw.InputError, match="needs predict_proba"):
+        hw.evaluate(RidgeClassifier().fit(train[0], train[1] > 2), train[0], train[1] > 2)
 
 
 def test_classes_go_by_label_and_the_standard_error_is_over_rows():

@@ -160,6 +160,9 @@ class Expectation:
                 # Scaling leaves a whole row with a chance of exactly 1.
                 yield row + part.start, leaf, chance / np.bincount(row, chance)[row]
 
+    def chances_of_left(self) -> Floats:
+        return kernel.chances_of_left(self.forest, self.sides, self._masses)
+
     def _posterior(self, rows: Rows) -> Floats:
         if isinstance(self.density, BinnedMixture) and rows.cells.min(initial=0) == GAP:
             return self.density.posterior(rows.bins, self.dtype)[0]

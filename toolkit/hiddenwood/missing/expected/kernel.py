@@ -64,6 +64,20 @@ def leaf_probabilities(
         room = count
 
 
+def chances_of_left(forest: Forest, sides: Sides, masses: Masses) -> Floats:
+    """(nodes, components): the chance that a gap goes left at each split, given its path."""
+    chances = np.empty((len(forest.column), masses.cumulative.shape[1]), masses.cumulative.dtype)
+    chances[:] = (forest.gap_goes == LEFT)[:, None]
+    _chances_of_left(
+        (sides.variable, sides.low, sides.high, sides.subset),
+        (masses.cumulative, masses.starts, masses.of_subsets),
+        forest.left,
+        forest.right,
+        chances,
+    )
+    return chances
+
+
 def _run(
     forest: Forest,
     sides: Sides,
@@ -214,6 +228,18 @@ def _push(stack: Ints, top: int, node: int, first: int, end: int, vector: int, f
     stack[top, 0], stack[top, 1], stack[top, 2] = node, first, end
     stack[top, 3], stack[top, 4] = vector, free
     return top + np.uint64(end > first)
+
+
+@compiled
+def _chances_of_left(
+    sides: tuple[Ints, Floats, Floats, Ints],
+    masses: tuple[Floats, Ints, Floats],
+    left: Ints,
+    right: Ints,
+    chances: Floats,
+) -> None:
+    for node in np.flatnonzero(sides[0] >= 0):
+        _chance_of_left(sides, masses, node, left[node], right[node], chances, node)
 
 
 @compiled

@@ -6,13 +6,15 @@ The players of a row are the density's variables that it has values of.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic
+from functools import cached_property
+from typing import Any, Generic
 
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints, batches
 from hiddenwood.missing.expected.averaged import Unanswered
 from hiddenwood.missing.expected.protocol import AnyRows, Completing
+from hiddenwood.missing.explanation.all_at_once import AllAtOnce
 from hiddenwood.missing.explanation.coalitions import coalitions_of
 
 # Where a prediction takes draws, a row with more coalitions than this gives most of them only a
@@ -60,7 +62,10 @@ class Game(Generic[AnyRows]):
 
         player = (present.cumsum(axis=1) - 1)[:, self.expectation.variable]
         worth, noise = np.zeros((2, len(values), len(known), totals.shape[1]))
-        self._predict(values, player, known[:n_full], worth[:, :n_full])
+        if len(known) == 2**n_players - 2 and self._all_at_once:
+            self._walk(self._all_at_once, values, known, worth)
+        else:
+            self._predict(values, player, known[:n_full], worth[:, :n_full])
         self._draw(values, player, known[n_full:], worth[:, n_full:], noise[:, n_full:])
         leads = (worth[:, ::2] - worth[:, 1::2]) / 2
         noise = (noise[:, ::2] + noise[:, 1::2]) / 4
@@ -76,6 +81,21 @@ class Game(Generic[AnyRows]):
             masked = np.where(known[coalition[:, None], player[row]], values[row], np.nan)
             with _blaming(row):
                 worth[row, coalition] = self.expectation.predict(self.rows_of(masked))
+
+    @cached_property
+    def _all_at_once(self) -> AllAtOnce | None:
+        return AllAtOnce.of(self.expectation)
+
+    def _walk(self, trees: AllAtOnce, values: Floats, known: Bools, worth: Floats) -> None:
+        """As `_predict`, where `known` has every coalition."""
+        # Without a gap among them, the rows would not be given their bins.
+        rows: Any = self.rows_of(np.vstack([values, np.full(values.shape[1], np.nan)]))
+        bits = 2 ** np.arange(known.shape[1])
+        for row, present in enumerate(self.present(values)):
+            own = np.zeros(len(present), dtype=np.int64)
+            own[present] = bits
+            margins = trees.margins(rows[row : row + 1], own, self.expectation.variable)
+            worth[row] = margins[~known @ bits]
 
     def _draw(
         self, values: Floats, player: Ints, known: Bools, worth: Floats, noise: Floats
