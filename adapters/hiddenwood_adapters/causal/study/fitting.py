@@ -21,7 +21,8 @@ from hiddenwood_adapters.causal.study.listing import arrays
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.tables import doubts, input_priors, on_states
 
-RECORDS_LEVEL = 0.05  # losing good records costs less than trusting bad ones
+# Losing good records costs less than trusting bad ones, and so does understating their worth.
+RECORDS_LEVEL, _DOUBT = 0.05, 0.25
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,19 @@ class Fit:
     @property
     def data(self) -> Observations:
         """What the fit rests on: without the observed records, if the trials contradict them."""
-        return self._all if self.trusts_records else self._pooled(observed=False)
+        return self._all if self.trusts_records else self.designed
 
     @property
     def trusts_records(self) -> bool:
         return self.records_p_value is None or self.records_p_value >= RECORDS_LEVEL
+
+    @property
+    def doubts_records(self) -> bool:
+        return self.records_p_value is not None and RECORDS_LEVEL <= self.records_p_value < _DOUBT
+
+    @cached_property
+    def designed(self) -> Observations:
+        return self._pooled(observed=False)
 
     @property
     def records_p_value(self) -> float | None:
@@ -94,7 +103,7 @@ class Fit:
     def _kept(self) -> tuple[Tree, float | None]:
         """The stored mode if it is of these trials; else a new one, which starts from it."""
         wiring, last, rng = self.structure.wiring, self.start, self._rng()
-        designed, records = self._pooled(observed=False), self._pooled(observed=True)
+        designed, records = self.designed, self._pooled(observed=True)
         digest = _digest(designed, records)
         if self.store is not None:
             with self.store.reading() as stored:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.tree import total_variation
 from hiddenwood.causal.trials import design
-from hiddenwood.causal.trials.diagnosis import LEVEL
+from hiddenwood.causal.trials.diagnosis import HINT, LEVEL
+from hiddenwood.causal.trials.posterior import Posterior
+from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.study.fitting import Fit
 
 _BEYOND_BELIEF = 1000  # an odds ratio
@@ -32,7 +34,7 @@ class Status:
     wiring_p_value : float
         Of the strongest sign against the wiring, corrected for the number of tests.
     repair : str or None
-        With a contradiction, the one change to the wiring that suits the trials best.
+        The one change to the wiring that suits the trials best, if `wiring_p_value` is below 0.05.
     detectable : float or None
         The odds ratio of an interaction between two inputs that would show four times in five.
     wiring : str
@@ -60,6 +62,9 @@ def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) ->
     if not fit.trials:
         return Status(0, n_pending, math.nan, None, None, 1.0)
     found, error, misfit = fit.diagnosis, fit.belief.expected_error(fit.served), 0.0
+    if fit.doubts_records:
+        alone = Posterior.at(fit.mode, fit.designed).expected_error(fit.served)
+        error *= alone / fit.laplace.expected_error(fit.served)
     if found.repaired is not None:
         predicted = (tree.predict(fit.served) for tree in (found.repaired, fit.tree))
         misfit = float(total_variation(*predicted).mean())
@@ -67,23 +72,17 @@ def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) ->
     if wanted is not None and wanted > misfit:
         share, n_told = math.sqrt(wanted**2 - misfit**2) / error, int(fit.data.counts.sum())
         needed = design.trials_needed(fit.laplace, n_told, fit.served, runnable, share)
-    repair, contradiction = _repair(fit), None
-    if found.p_value < LEVEL:
-        contradiction = "The trials contradict the wiring. " + (
-            f"The likeliest repair is to {repair}."
-            if repair
-            else "No single change to it suits them. The system may drift, or have another input."
-        )
+    repair, words = _repair(fit), _wiring(fit)
     return Status(
         n_trials=sum(sum(trial.counts or ()) for trial in fit.trials),
         n_pending=n_pending,
         error=math.hypot(error, misfit),
         trials_needed=needed,
-        contradiction=contradiction,
+        contradiction=words if found.p_value < LEVEL else None,
         wiring_p_value=found.p_value,
         repair=repair,
         detectable=found.detectable,
-        wiring=contradiction or _unseen(found.detectable),
+        wiring=words,
         records=_records(fit),
         records_p_value=fit.records_p_value,
     )
@@ -96,6 +95,22 @@ def _repair(fit: Fit) -> str | None:
     if repair.parent is None:
         return f"give {names[repair.gate]!r} one more state"
     return f"make {names[repair.parent]!r} a parent of {names[repair.gate]!r}"
+
+
+def _wiring(fit: Fit) -> str:
+    if (found := fit.diagnosis).p_value >= HINT:
+        return _unseen(found.detectable)
+    words = "The trials contradict the wiring."
+    if found.p_value >= LEVEL:
+        words = (
+            f"There is a hint against the wiring (p = {found.p_value:.1g}). More trials will tell."
+        )
+    if found.pair:
+        one, other = (listing([fit.structure.nodes[node]]) for node in found.pair)
+        words += f" The inputs {one} and {other} interact in a way that it does not allow."
+    if repair := _repair(fit):
+        return f"{words} The likeliest repair is to {repair}."
+    return f"{words} No one change to it helps. The system may drift, or have another input."
 
 
 def _unseen(detectable: float | None) -> str:
@@ -120,6 +135,11 @@ def _records(fit: Fit) -> str | None:
     if not fit.trusts_records:
         return (
             f"{opening} disagree with the trials (p = {p_value:.1g}), and are left out of the fit."
+        )
+    if fit.doubts_records:
+        return (
+            f"{opening} only just pass the test against the trials (p = {p_value:.2g}). They are "
+            "used, but the error is that which the trials alone support."
         )
     n_trials = int(fit.data.counts.sum()) - count
     return (

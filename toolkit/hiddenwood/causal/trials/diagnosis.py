@@ -15,8 +15,8 @@ from hiddenwood.causal.trials.counting import Counter
 from hiddenwood.causal.trials.posterior import CONCENTRATION, fit
 from hiddenwood.causal.trials.residuals import Residuals
 
-LEVEL = 1e-3  # of false alarms
-_N_TESTS, _FURTHER_SEARCHES = 4, 2
+LEVEL, HINT = 1e-3, 0.05  # the shares of false alarms, and of false hints
+_N_TESTS, _FURTHER_SEARCHES = 3, 2
 _FEWEST_REFITS, _MOST_REFITS, _WORK = 6, 16, 2**21
 _STEPS, _FRESH_SHARES = 40, np.array([0.05, 0.5])[:, None, None]  # of each start
 _MOST_ROWS = 1024  # of a table that gets another parent
@@ -34,12 +34,13 @@ class Repair:
 class Diagnosis:
     p_value: float  # corrected for the number of tests
     detectable: float | None  # an odds ratio
-    repair: Repair | None = None  # these two only if the wiring is contradicted
+    pair: tuple[int, int] | None  # two inputs that interact, if their own test says so
+    repair: Repair | None = None  # these two only if there is a hint against the wiring
     repaired: Tree | None = None
 
 
 def diagnose(mode: Tree, trials: Observations, rng: np.random.Generator) -> Diagnosis:
-    """Three tests on the residuals, and likelihood ratios against the likeliest neighbours.
+    """Two tests on the residuals, and likelihood ratios against the likeliest neighbours.
 
     A fit that is stuck can look like a wrong wiring, so an alarm must outlast a further search.
     """
@@ -80,10 +81,10 @@ def _diagnosed(mode: Tree, trials: Observations, rng: np.random.Generator) -> Di
         refits.append((rank, float(chi2.sf(gain, freedom)), repair, tree))
     best = max(refits, key=lambda each: each[0], default=(0, 1.0, None, None))
     by_refit = best[1] * max(1, len(edges) + len(wiring.hidden) * len(wiring.gates) // 2)
-    by_edge = min(edges.values(), default=1) * max(1, len(edges))
-    p_value = float(min(1, _N_TESTS * min(residuals.fit(), pairs.p_value, by_edge, by_refit)))
-    found = Diagnosis(p_value, pairs.detectable(LEVEL / _N_TESTS))
-    if p_value < LEVEL and best[1] < LEVEL:
+    p_value = float(min(1, _N_TESTS * min(residuals.fit(), pairs.p_value, by_refit)))
+    pair = pairs.strongest if pairs.p_value < HINT else None
+    found = Diagnosis(p_value, pairs.detectable(LEVEL / _N_TESTS), pair)
+    if p_value < HINT and best[1] < HINT:
         return replace(found, repair=best[2], repaired=best[3])
     return found
 

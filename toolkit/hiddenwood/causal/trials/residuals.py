@@ -79,6 +79,7 @@ class Residuals:
         wiring, (inputs, marks) = self._wiring, self._marks
         feeds = np.array([[n in wiring.parents[g] for g in wiring.gates] for n in inputs])
         first, second = np.nonzero(np.triu(~(feeds @ feeds.T)))
+        marks = marks - marks.mean(axis=0)  # so that a product is no main effect
         weights = (self._by_logit * self._left.reshape(self._by_logit.shape)).T
         raw = np.abs([(marks.T * own @ marks)[first, second] for own in weights])
         if not raw.size:
