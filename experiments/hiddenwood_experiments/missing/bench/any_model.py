@@ -94,6 +94,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
             "mean distance": ("distance", "mean"),
             "largest distance": ("distance", "max"),
             "the reference's own": ("reference's own distance", "mean"),
+            "median µs a row": ("µs a row", "median"),
             "median time over own": ("time over own", "median"),
             "largest time over own": ("time over own", "max"),
         }
@@ -143,8 +144,11 @@ def measure(source: TableSource, kind: str, n_rows: int, seed: int) -> Measureme
 def memory(source: TableSource) -> Measurements:
     rng = seeded(0)
     train, test = _whole(source.load()).split(rng)
-    ours = hw.expect(KINDS["linear"][1](train).fit(train.X, train.y), train.X)
-    X = at_random(0.3)(test.X.sample(_MANY_ROWS, replace=True, random_state=0), rng)
+    numbers = train.X.select_dtypes("number")
+    ours = hw.expect(Ridge().fit(numbers, train.y), numbers)
+    X = at_random(0.3)(
+        test.X[numbers.columns].sample(_MANY_ROWS, replace=True, random_state=0), rng
+    )
     outputs(ours, X[:100])
     about = {"table": source.name, "model": "linear"}
     return [

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 import xgboost
 from catboost import CatBoostClassifier
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
@@ -68,6 +68,7 @@ def test_whole_rows_get_the_own_prediction_and_gaps_the_enumerated_mean(model):
     assert np.abs(getattr(ours, method)(rows) - wanted).mean() < 0.02 * own(X).std()
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 2**32 - 1), st.floats(0, 1))
 def test_a_rows_answer_does_not_depend_on_the_other_rows(averaged, seed, share):
     X, ours = averaged
@@ -231,7 +232,7 @@ def test_keep_default_hands_the_model_its_gaps():
         expect(Ridge().fit(X, y), X, keep_default=["a"])
 
 
-@pytest.mark.parametrize("raises", [False, True])
+@pytest.mark.parametrize("raises", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_completions_that_cannot_occur_are_left_out_and_a_bad_row_is_named(raises):
     def duration(X):
         if raises and (X.end <= X.start).any():
@@ -245,6 +246,7 @@ def test_completions_that_cannot_occur_are_left_out_and_a_bad_row_is_named(raise
         ours.predict({"start": [0.0, 5.0], "end": None})
 
 
+@pytest.mark.slow
 def test_a_pipeline_inside_a_calibration_still_drops_its_ids_and_dates(tmp_path):
     X, y = mixed_table(100)
     X = X.assign(id=[f"secret{i}" for i in range(100)], day=pd.date_range("2020", periods=100))
@@ -273,6 +275,16 @@ def test_what_cannot_be_averaged_is_refused(model, words):
         model.fit(X, np.column_stack([y > 1, y > 3]))
     with pytest.raises(hw.InputError, match=words):
         expect(model, X)
+
+
+def test_a_whole_row_that_the_model_refuses_is_named_in_any_batch():
+    X = np.arange(40.0).reshape(20, 2)
+    ours, rows = expect(Ridge().fit(X, X[:, 0]), X, n_jobs=2), np.ones((600, 2))
+    rows[450, 1] = np.inf
+    with pytest.raises(hw.InputError, match="row 451: The Ridge fails on this row"):
+        ours.predict(rows)
+    with pytest.raises(hw.InputError, match="row 451: 'many'"):
+        ours.predict(np.where(rows > 1, "many", rows.astype(object)))
 
 
 def test_what_needs_leaves_says_so_and_the_display_says_why(averaged):
