@@ -238,8 +238,9 @@ def _chances_of_left(
     right: Ints,
     chances: Floats,
 ) -> None:
-    for node in np.flatnonzero(sides[0] >= 0):
-        _chance_of_left(sides, masses, node, left[node], right[node], chances, node)
+    for node in range(len(chances)):
+        if sides[0][node] >= 0:
+            _chance_of_left(sides, masses, node, left[node], right[node], chances, node)
 
 
 @compiled
