@@ -22,7 +22,10 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Mapping):
-        value = [f"{key}: {cell_text(each)}" for key, each in value.items()]
+        value = [
+            f"{key}: [{cell_text(each)}]" if isinstance(each, list) else f"{key}: {cell_text(each)}"
+            for key, each in value.items()
+        ]
     if isinstance(value, frozenset):
         value = sorted(value, key=str)
     if isinstance(value, list):

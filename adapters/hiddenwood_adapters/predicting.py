@@ -10,7 +10,7 @@ import pandas as pd
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.tables import system_of
+from hiddenwood_adapters.causal.tables import ends_in, network_of, system_of
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import naming
 from hiddenwood_adapters.files.tables.reading import TableFile, as_file, read_chunks
@@ -46,7 +46,8 @@ def predict_file(
     output : path
         A table file, as for `write_table`. It gets the rows in order, with every column that a tree
         model does not take, then ``prediction`` and, for a classifier, a ``P(class)`` for each.
-        For a network, it keeps all columns, and gets a ``P(target=state)`` for each state.
+        For a network, it keeps all columns, and gets a ``P(target=state)`` for each state,
+        unless the outcome is numeric.
     interval : float, optional
         Adds the ``low`` and ``high`` bounds of `predict_interval` at this level.
     target : str, optional
@@ -82,15 +83,17 @@ def predict_file(
 
 
 def _of_network(network: Network, target: str | None) -> _Job:
-    structure, tree = system_of(network, target)
-    codec = Codec.of(structure, getattr(network, "network_", network).nodes)
+    structure, tree = system_of(network := network_of(network), target)
+    codec, ends = Codec.of(structure, network.nodes), ends_in(structure)
 
     def added(rows: pd.DataFrame) -> dict[str, Any]:
         chances = tree.predict(codec.encode(rows, gaps=True))
+        if ends is not None:
+            return {"prediction": chances @ ends}
         likeliest = codec.decode_column(structure.target, chances.argmax(axis=1))
         return {"prediction": likeliest, **dict(zip(codec.answer_columns, chances.T, strict=True))}
 
-    return _Job(list(getattr(network, "network_", network).nodes), structure.states, added, True)
+    return _Job(list(network.nodes), structure.states, added, True)
 
 
 def _of_model(model: ExpectedModel, level: float | None) -> _Job:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.causal.learners.control_exp import examples_needed as examples_needed
     from hiddenwood_adapters.causal.learners.frugal import FrugalExp as FrugalExp
     from hiddenwood_adapters.causal.learners.latent import LatentLearner as LatentLearner
+    from hiddenwood_adapters.causal.learners.wiring import WiringLearner as WiringLearner
     from hiddenwood_adapters.causal.normalizer import Normalizer as Normalizer
     from hiddenwood_adapters.causal.normalizer import normalize as normalize
     from hiddenwood_adapters.causal.oracles.command import CommandOracle as CommandOracle
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.causal.oracles.table import TableOracle as TableOracle
     from hiddenwood_adapters.causal.structure import Structure as Structure
     from hiddenwood_adapters.causal.structure_files import read_structure as read_structure
+    from hiddenwood_adapters.causal.structure_files import write_structure as write_structure
     from hiddenwood_adapters.causal.study.study import Study as Study
     from hiddenwood_adapters.causal.survey import survey as survey
     from hiddenwood_adapters.files.tables.reading import TableFile as TableFile
@@ -60,6 +62,7 @@ _HOMES = {
     "ExpectedClassifier": "hiddenwood_adapters.missing.estimators.wrappers",
     "ExpectedModel": "hiddenwood_adapters.missing.estimators.model",
     "ExpectedRegressor": "hiddenwood_adapters.missing.estimators.wrappers",
+    "WiringLearner": "hiddenwood_adapters.causal.learners.wiring",
     "FrugalExp": "hiddenwood_adapters.causal.learners.frugal",
     "HiddenwoodError": "hiddenwood.errors",
     "HiddenwoodWarning": "hiddenwood.errors",
@@ -83,6 +86,7 @@ _HOMES = {
     "normalize": "hiddenwood_adapters.causal.normalizer",
     "predict_file": "hiddenwood_adapters.predicting",
     "read_network": "hiddenwood_adapters.networks.files",
+    "write_structure": "hiddenwood_adapters.causal.structure_files",
     "read_structure": "hiddenwood_adapters.causal.structure_files",
     "read_table": "hiddenwood_adapters.files.tables.reading",
     "reproduce_causal": "hiddenwood_experiments.causal.reproduction",

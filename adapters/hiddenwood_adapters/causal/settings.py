@@ -35,6 +35,7 @@ class Codec:
         The `measured` ones may have columns, which follow the inputs' in what `encode` returns.
         """
         self._unset, self.measured = set(nodes) - {*inputs, *measured, target}, list(measured)
+        self.is_numeric = False  # if so, an answer is one number
         self.tolerance = 0.0  # how far each probability in an answer may be off
         self.inputs, self.target = list(inputs), target
         self.states = {name: list(states[name]) for name in (*inputs, *measured, target)}
@@ -44,9 +45,16 @@ class Codec:
 
     @classmethod
     def of(cls, structure: Structure, nodes: Iterable[str] = ()) -> "Codec":
-        return cls(
+        codec = cls(
             structure.inputs, structure.target, structure.states, [*structure.hidden, *nodes]
         )
+        codec.is_numeric = structure.is_numeric
+        return codec
+
+    @property
+    def cell_states(self) -> dict[str, list[State]]:
+        """The states that a file's columns are read with."""
+        return {n: s for n, s in self.states.items() if n != self.target or not self.is_numeric}
 
     @classmethod
     def measuring(cls, structure: Structure) -> "Codec":
@@ -55,12 +63,14 @@ class Codec:
 
     @property
     def answer_columns(self) -> list[str]:
+        if self.is_numeric:
+            return [self.target]
         return [f"P({self.target}={state})" for state in self.states[self.target]]
 
     @contextmanager
     def reading(self, settings: Settings) -> Iterator[pd.DataFrame]:
         """The settings as a frame. Refusals inside the block name their file, if they have one."""
-        with in_memory(settings, self.states) as table:
+        with in_memory(settings, self.cell_states) as table:
             yield self.frame(table)
 
     def frame(self, settings: Any) -> pd.DataFrame:
@@ -184,6 +194,8 @@ class Codec:
         """
         states = self.states[self.target]
         answers = self.by_state(answers)
+        if self.is_numeric:
+            return _read_numbers(np.asarray(answers, dtype=object), n_rows)
         values = answers if isinstance(answers, np.ndarray) else np.asarray(answers, dtype=object)
         if values.shape == (n_rows, 1) and len(states) > 1:
             values = values[:, 0]
@@ -231,8 +243,9 @@ class Codec:
             answers = self.in_order(answers, frame, "the answers")
             codes, probabilities = self.encode(frame), self.outcomes(answers, len(frame))
             _, firsts, kind = np.unique(codes, axis=0, return_index=True, return_inverse=True)
+            slack = 1e-9 * np.abs(probabilities).max(initial=0)
             first = firsts[kind.ravel()]
-            if (differs := np.abs(probabilities - probabilities[first]).max(axis=1) > 1e-9).any():
+            if (differs := np.abs(probabilities - probabilities[first]).max(axis=1) > slack).any():
                 unit, number = place_of(frame, int(first[row := int(differs.argmax())]))
                 raise refusal_at(
                     frame, row, f"the setting of {unit} {number} has another answer here."
@@ -260,6 +273,20 @@ def as_frame(table: Any, positional: Sequence[str] | None = None) -> pd.DataFram
 
 def _is_unnamed(table: pd.DataFrame) -> bool:
     return isinstance(table.columns, pd.RangeIndex) and table.columns.is_monotonic_increasing
+
+
+def _read_numbers(values: Any, n_rows: int) -> tuple[Floats, Bools, str]:
+    def number(value: Any) -> float:
+        try:
+            return float(value)  # pandas' own parser can be a digit off
+        except (TypeError, ValueError, OverflowError):
+            return np.nan
+
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"Expected {n_rows} numbers; got shape {values.shape}.")
+    numbers = np.array([*map(number, values.ravel())]).reshape(n_rows, 1)
+    usable = np.abs(numbers[:, 0]) < 1e300
+    return numbers, usable, f"{listing(values.ravel()[~usable][:1])} is no finite number"
 
 
 def _read_probabilities(values: Any, slack: float) -> tuple[Floats, Bools, str]:

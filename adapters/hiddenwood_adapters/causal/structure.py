@@ -22,7 +22,7 @@ from hiddenwood_adapters.networks.wide import MAX_PARENTS, joined
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-StateSpec: TypeAlias = int | Sequence[State] | None
+StateSpec: TypeAlias = int | Sequence[State] | type[float] | None
 
 
 class Structure:
@@ -35,7 +35,8 @@ class Structure:
         A cause may be shared, but there is one target and no cycle.
     states : mapping of node to list of names, count or None, optional
         The default is two states, ``"0"`` and ``"1"``. For a hidden node, ``None`` leaves the
-        count to `FrugalExp`; other learners then use two.
+        count to `FrugalExp`; other learners then use two. For the target, ``float`` makes the
+        outcome a number.
     priors : mapping of input to probabilities, optional
         How often each state occurs: a list in the order of the states, or ``{state: p}``. A learned
         network keeps them. They play no part in comparing two structures.
@@ -72,6 +73,11 @@ class Structure:
         self._open = frozenset(node for node, spec in specs.items() if spec is None)
         for node in self._open & {*inputs, self.target}:
             raise InputError(f"{node!r} is not hidden, so its states must be given.")
+        if numeric := [node for node, spec in specs.items() if spec is float]:
+            if numeric != [self.target]:
+                raise InputError(f"Only the target can be a number. Give {numeric[0]!r} states.")
+            specs[self.target] = ["low", "high"]
+        self._is_numeric, self._is_wired = bool(numeric), True
         self._states = {node: _state_names(node, specs.get(node)) for node in self._nodes}
         self._priors = checked_priors(priors, {node: self._states[node] for node in inputs})
 
@@ -101,7 +107,7 @@ class Structure:
         target = only_sink(parents) if target is None else target
         chosen = choose_inputs(parents, target, inputs)
         part = part_between(parents, target, chosen)
-        return cls(
+        found = cls(
             {node: [] for node in chosen} | part,
             {node: states[node] for node in part if node in states},
             priors=(
@@ -110,6 +116,25 @@ class Structure:
                 else priors_in(network, chosen)
             ),
         )
+        found._is_wired = not isinstance(network, Structure) or network.is_wired
+        return found
+
+    @classmethod
+    def unwired(
+        cls,
+        states: Mapping[str, StateSpec],
+        target: str,
+        *,
+        priors: Mapping[str, Prior] | None = None,
+    ) -> Structure:
+        """Inputs and a target whose wiring is unknown. Each input stands as the target's parent."""
+        if not isinstance(states, Mapping) or not states.keys() - {target}:
+            raise InputError(f"states must map each input to its states; got {states!r:.80}.")
+        if target not in states:
+            raise unknown_name("entry among the states for the target", target, states)
+        found = cls({target: [name for name in states if name != target]}, states, priors=priors)
+        found._is_wired = False
+        return found
 
     @property
     def nodes(self) -> list[str]:
@@ -152,6 +177,16 @@ class Structure:
         return self._open
 
     @property
+    def is_numeric(self) -> bool:
+        """Whether the outcome is a number. The target's states then stand for its range's ends."""
+        return self._is_numeric
+
+    @property
+    def is_wired(self) -> bool:
+        """False if the wiring is yet to be found; see `unwired`."""
+        return self._is_wired
+
+    @property
     def n_table_rows(self) -> int:
         """The combinations of parents' states, summed over the hidden nodes and the target."""
         return self.wiring.table_rows
@@ -164,8 +199,8 @@ class Structure:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and (
-            (self._parents, self._states, self._open)
-            == (other._parents, other._states, other._open)
+            (self._parents, self._states, self._open, self._is_numeric)
+            == (other._parents, other._states, other._open, other._is_numeric)
         )
 
     def __hash__(self) -> int:
@@ -182,11 +217,16 @@ def graph_of(source: Network | Structure) -> tuple[Parents, Mapping[str, StateSp
     if not isinstance(source, Structure):
         parents, states = parents_and_states(source)
         return joined(parents), states
-    return source.parents, {**source.states, **dict.fromkeys(source.open_nodes)}
+    numeric = {source.target: float} if source.is_numeric else {}
+    return source.parents, {**source.states, **dict.fromkeys(source.open_nodes), **numeric}
 
 
 def learnable(
-    source: Network | Structure, target: str | None, inputs: Sequence[str] | None
+    source: Network | Structure,
+    target: str | None,
+    inputs: Sequence[str] | None,
+    *,
+    numeric: bool = False,
 ) -> Structure:
     """The structure that a learner or a study was given."""
     if not isinstance(source, Structure):
@@ -195,6 +235,10 @@ def learnable(
         raise InputError(f"The structure's target is {source.target!r}, not {target!r}.")
     elif inputs is not None and set(inputs) != set(source.inputs):
         raise InputError("inputs= picks a part of a network. A Structure has its own inputs.")
+    if source.is_numeric and not numeric:
+        raise InputError(
+            f"{source.target!r} is a number. Only FrugalExp and WiringLearner learn one."
+        )
     return source
 
 

@@ -2,12 +2,14 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from hiddenwood.errors import InputError, unknown_name
-from hiddenwood_adapters.causal.structure import StateSpec, Structure
+from hiddenwood_adapters.causal.structure import StateSpec, Structure, graph_of
+from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, naming, read_text
 
 MAX_BYTES = 4 * MIB
@@ -19,7 +21,8 @@ _LEFT_TO_THE_LEARNER = ("", "auto", "null", "~", "?")
 def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
     """Read a `Structure` from YAML or JSON.
 
-    ``parents`` is required; ``states``, ``hidden_states``, ``priors`` and ``target`` are optional.
+    ``parents`` gives the wiring; ``states``, ``hidden_states``, ``priors`` and ``target`` are
+    optional. Without ``parents``, the wiring is unknown, and ``states`` and ``target`` are needed.
     Names are text as typed, so ``no`` and ``01`` stay what they are. An input or target without
     states has ``0`` and ``1``. A hidden node without a count leaves it to the learner.
 
@@ -38,12 +41,21 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
     """
     with naming(source):
         document = _parse(read_text(source, MAX_BYTES, encoding))
-        if not isinstance(document, dict) or "parents" not in document:
-            raise InputError("a structure file needs 'parents', listing the causes of each node.")
+        if not isinstance(document, dict) or not (
+            "parents" in document or document.keys() >= {"states", "target"}
+        ):
+            raise InputError(
+                "a structure file needs 'parents', listing the causes of each node; or, if those "
+                "are unknown, 'states' and 'target'."
+            )
         for key in document.keys() - set(_KEYS):
             raise unknown_name("section", key, _KEYS)
         if document.get("version", "1") not in ("1", "2"):
             raise InputError(f"version {document['version']!r} needs a newer hiddenwood.")
+        priors = {node: _names(own) for node, own in _section(document, "priors").items()}
+        if "parents" not in document:
+            specs = {node: _states(spec) for node, spec in _section(document, "states").items()}
+            return Structure.unwired(specs, str(document["target"]), priors=priors)
         parents = {node: _names(causes) for node, causes in _section(document, "parents").items()}
         wired = Structure(parents)
         if document.get("target", wired.target) != wired.target:
@@ -57,8 +69,29 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
             if node in states:
                 raise InputError(f"{node!r} is under both 'states' and 'hidden_states'.")
         given = {node: _states(spec) for node, spec in (states | hidden_states).items()}
-        priors = {node: _names(own) for node, own in _section(document, "priors").items()}
         return Structure(parents, dict.fromkeys(wired.hidden) | given, priors=priors)
+
+
+def write_structure(structure: Structure, path: PathLike) -> None:
+    """Write a `Structure` as JSON if the name ends in ``.json``, and else as YAML."""
+    document: dict[str, Any] = {"version": 2, "target": str(structure.target)}
+    if structure.is_wired:
+        gates = [structure.target, *structure.hidden[::-1]]
+        document["parents"] = {str(n): [*map(str, structure.parents[n])] for n in gates}
+    document["states"] = {
+        str(name): "float" if spec is float else [*map(str, structure.states[name])]
+        for name, spec in graph_of(structure)[1].items()
+        if spec is not None
+    }
+    if structure.priors:
+        document["priors"] = {str(name): own for name, own in structure.priors.items()}
+    if Path(path).suffix.lower() == ".json":
+        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    else:
+        text = yaml.safe_dump(
+            document, sort_keys=False, default_flow_style=None, allow_unicode=True
+        )
+    write_bytes(path, text.encode())
 
 
 def _parse(text: str) -> Any:
@@ -128,4 +161,6 @@ def _names(value: Any) -> Any:
 def _states(value: Any) -> StateSpec:
     if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,12}", value):
         return int(value)
+    if value == "float":
+        return float
     return None if value in _LEFT_TO_THE_LEARNER else _names(value)

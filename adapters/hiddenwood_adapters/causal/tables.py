@@ -1,6 +1,8 @@
 """A tree's tables, between the algorithms' numbers and a structure's names."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from hiddenwood_adapters.networks.nodes import (
 )
 from hiddenwood_adapters.networks.wide import helpers, spelled
 
+_ENDS = ("low", "high")
 CAVEATS = "hiddenwood"  # among the attributes of a learned network
 
 
@@ -107,9 +110,15 @@ def doubts(
     return {names[node]: found[node].value for node in sorted(found)}
 
 
-def learned_network(structure: Structure, tree: Tree, **caveats: Any) -> Network:
+def learned_network(
+    structure: Structure, tree: Tree, ends: tuple[float, float] | None = None, **caveats: Any
+) -> Network:
     """With caveats for `analyze`: what is `undetermined`, `priors_from`, and if it is `noisy`."""
-    network = to_pgmpy(named_tree(structure, tree))
+    nodes = dict(named_tree(structure, tree))
+    if ends is not None:
+        named = [f"{word}_{end!r}" for word, end in zip(_ENDS, ends, strict=True)]
+        nodes[structure.target] = replace(nodes[structure.target], states=named)
+    network = to_pgmpy(nodes)
     network.graph[CAVEATS] = caveats
     return network
 
@@ -117,3 +126,16 @@ def learned_network(structure: Structure, tree: Tree, **caveats: Any) -> Network
 def network_of(source: Any) -> Network:
     """That of a fitted learner or a study; else the source itself."""
     return source.network() if hasattr(source, "tell") else getattr(source, "network_", source)
+
+
+def ends_in(structure: Structure) -> Floats | None:
+    """The numbers that the target's states stand for, in the network of a numeric outcome.
+
+    >>> ends_in(Structure({"y": ["a"]}, {"y": ["low_-1.5", "high_2e+20"]})).tolist()
+    [-1.5, 2e+20]
+    """
+    parts = [str(state).partition("_") for state in structure.states[structure.target]]
+    with suppress(ValueError):
+        if sorted(word for word, _, _ in parts) == sorted(_ENDS):
+            return np.array([float(number) for _, _, number in parts])
+    return None

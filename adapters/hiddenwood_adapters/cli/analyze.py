@@ -48,6 +48,10 @@ def analyze(
             "probability": analysis.probability if as_json else f"{analysis.probability:.6g}",
             "inputs": len(importance),
         }
+        if analysis.mean is not None:
+            if not as_json:
+                del facts["probability"]
+            facts["mean"] = analysis.mean if as_json else f"{analysis.mean:.6g}"
         if not as_json:
             importance = importance.head(_SHOWN_INPUTS).dropna(axis=1, how="all")
             importance.columns = [name.replace("_", " ") for name in importance.columns]

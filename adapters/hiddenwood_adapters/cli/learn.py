@@ -20,6 +20,7 @@ from hiddenwood_adapters.cli.options import (
     Seed,
     Sheet,
     Target,
+    names,
 )
 from hiddenwood_adapters.cli.output import complain, report, working
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
@@ -34,12 +35,13 @@ class Method(StrEnum):
 
 def learn(
     system: Annotated[
-        Path,
+        Path | None,
         typer.Argument(
             metavar="NETWORK",
-            help="A network file; or, with --table or --command, a structure file.",
+            help="A network file; or, with --table or --command, a structure file. If that has no "
+            "parents, or there is only --table with --target, the wiring is found too.",
         ),
-    ],
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The network file to write.")
     ] = None,
@@ -53,7 +55,7 @@ def learn(
         typer.Option(
             metavar="N|FILE",
             help="Natural settings: how many to draw, or a table. By default 100; 50 with "
-            "--table; none with --command.",
+            "--table; with --command none, or 50 if the wiring is unknown.",
         ),
     ] = None,
     max_experiments: Annotated[int | None, typer.Option(min=0, help="Never ask more.")] = None,
@@ -61,6 +63,9 @@ def learn(
         float, typer.Option(help="How far an answer may be off: 1e-6 for six decimals.")
     ] = 1e-12,
     picture: Picture = None,
+    wiring: Annotated[
+        Path | None, typer.Option("--structure", help="Write the wiring to this YAML or JSON file.")
+    ] = None,
     log: Annotated[
         Path | None, typer.Option(help="Write every setting and answer to this table.")
     ] = None,
@@ -112,28 +117,44 @@ def learn(
         raise hw.InputError(
             "ControlExp has no budget. Leave out --max-experiments, or --method control."
         )
-    source, rng = read_system(system, mission_time), np.random.default_rng(seed)
+    file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
+    if system is not None:
+        source = read_system(system, mission_time)
+    elif table is not None and target is not None:
+        source = _columns_of(hw.TableOracle(file(table), target).structure, inputs)
+    else:
+        raise typer.BadParameter("Give a network or a structure file; or --table with --target.")
+    rng = np.random.default_rng(seed)
     structure = part_of(source, target, inputs)
     learner: Any
+    if method is Method.CONTROL and not structure.is_wired:
+        raise hw.InputError("ControlExp needs the wiring. Leave out --method control to find it.")
     if method is Method.CONTROL:
         learner = hw.ControlExp(structure, gamma=tolerance)
     else:
-        learner = hw.FrugalExp(
+        kind = hw.FrugalExp if structure.is_wired else hw.WiringLearner
+        learner = kind(
             structure, max_experiments=max_experiments, tolerance=tolerance, random_state=seed
         )
-    answers = (answers or Path(f"{output or system.name}.answers.csv")) if command else None
+    answers = (
+        (answers or Path(f"{output or (system and system.name)}.answers.csv")) if command else None
+    )
     examples_file = Path(examples) if examples is not None and not examples.isdecimal() else None
     programs = [Path(word.strip("'\"")) for word in (command or "").split() if len(word) < 256]
-    check_outputs([answers, output, log, picture], [system, table, examples_file, *programs])
+    check_outputs(
+        [answers, output, log, picture, wiring], [system, table, examples_file, *programs]
+    )
     _rehearse_results(structure, output, log, picture)
 
     oracle: Any
-    file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
     if command is not None:
         oracle = hw.CommandOracle(command, structure, timeout=timeout, answers=answers)
         if oracle.known is not None:
             complain("note", f"Going on with the {len(oracle.known)} answers in {answers}.")
-        draw, n_examples = partial(hw.draw_examples, structure, random_state=rng), 0
+        draw, n_examples = (
+            partial(hw.draw_examples, structure, random_state=rng),
+            0 if structure.is_wired else 50,
+        )
     elif table is not None:
         oracle = hw.TableOracle(file(table), structure)
         draw, n_examples = partial(_some_rows, oracle.table, rng), 50
@@ -158,6 +179,8 @@ def learn(
     facts = describe(learner, oracle, test)
     if log is not None:
         hw.write_table(learner.log_, log)
+    if wiring is not None:
+        hw.write_structure(learner.structure, wiring)
     if output is not None:
         try:
             hw.write_network(learner.network_, output)
@@ -166,7 +189,20 @@ def learn(
             raise hw.InputError(f"{error} The network is in {spare} instead.") from error
     if picture is not None:
         learner.plot(path=picture)
-    report(facts | {"written": [path for path in (output, log, picture, answers) if path]}, as_json)
+    report(
+        facts | {"written": [path for path in (output, log, picture, wiring, answers) if path]},
+        as_json,
+    )
+
+
+def _columns_of(table: "hw.Structure", inputs: list[str] | None) -> "hw.Structure":
+    """With only the columns that are named as inputs, if any are."""
+    if (kept := names(inputs, table.nodes)) is None:
+        return table
+    states: dict[str, Any] = {n: s for n, s in table.states.items() if n in (*kept, table.target)}
+    return hw.Structure.unwired(
+        states | ({table.target: float} if table.is_numeric else {}), table.target
+    )
 
 
 def _unused_name(output: Path) -> Path:

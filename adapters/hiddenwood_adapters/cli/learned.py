@@ -28,14 +28,21 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         "experiments": learner.n_experiments_,
         "rounds": learner.n_rounds_,
     }
+    if hasattr(learner, "structure_"):
+        facts["wiring"] = {
+            name: structure.parents[name]
+            for name in structure.nodes[::-1]
+            if structure.parents[name]
+        }
     if test is not None:
         truth = oracle(test)
-        errors = abs(learner.predict_proba(test) - truth).sum(axis=1) / 2
+        predicted = learner.predict(test) if structure.is_numeric else learner.predict_proba(test)
+        errors = _apart(predicted, truth)
         facts |= {
             "test_settings": len(errors),
             "mean_error": errors.mean(),
             "largest_error": errors.max(),
-            "error_of_a_constant": abs(truth.mean(axis=0) - truth).sum(axis=1).mean() / 2,
+            "error_of_a_constant": _apart(truth.mean(axis=0), truth).mean(),
         }
     if hasattr(learner, "report_"):
         own = asdict(learner.report_)
@@ -53,3 +60,8 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         "gates": learner.gates_,
         "undetermined": list(learner.undetermined_),
     }
+
+
+def _apart(predicted: Any, truth: Any) -> Any:
+    """Total variation; or, between numbers, their distance."""
+    return abs(predicted - truth) if truth.ndim == 1 else abs(predicted - truth).sum(axis=1) / 2

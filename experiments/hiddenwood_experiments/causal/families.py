@@ -129,6 +129,28 @@ def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> System:
     return System.of(structure, Tree.of(wiring, tables))
 
 
+def formula(n_inputs: int, rng: np.random.Generator) -> System:
+    """Random sums and products, two terms at a time, that use each input of three levels once."""
+    loose, levels = [f"x{i}" for i in range(n_inputs)], rng.uniform(0.5, 3, (n_inputs, 3))
+    parents: dict[str, list[str]] = {name: [] for name in loose}
+    while len(loose) > 1:
+        rng.shuffle(loose)
+        name = f"h{len(parents)}" if len(loose) > 2 else "y"
+        parents[name], loose = loose[:2], [*loose[2:], name]
+    states: dict[str, Any] = {name: 3 for name, own in parents.items() if not own}
+    structure = Structure(parents, states | {"y": float})
+    is_sum = rng.random(len(parents)) < 0.5
+
+    def answer(settings: Ints) -> Floats:
+        values = list(levels[np.arange(n_inputs), settings].T)
+        for node in structure.wiring.gates:
+            one, other = (values[parent] for parent in structure.wiring.parents[node])
+            values.append(one + other if is_sum[node] else one * other)
+        return np.asarray(values[-1][:, None])
+
+    return System(structure, answer)
+
+
 def _noisy_gates(n_inputs: int, bits: Ints, noise: float, rng: np.random.Generator) -> System:
     structure = binary_structure(n_inputs)
     on = np.abs(bits - rng.uniform(0, noise, bits.shape))

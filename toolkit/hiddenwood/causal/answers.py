@@ -1,6 +1,7 @@
 """The record of every answer. It stands between learner and oracle, and asks nothing twice."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -58,6 +59,16 @@ class AnswerLog:
         """Set a budget, unless there is one."""
         self._budget = max(budget, self.n_experiments) if self._budget is None else self._budget
 
+    @contextmanager
+    def sparing(self, count: int) -> Iterator[None]:
+        """Keep so many experiments of the budget for later, or a tenth if that is less."""
+        if (budget := self._budget) is not None:
+            self._budget = max(budget - min(count, budget // 10), self.n_experiments)
+        try:
+            yield
+        finally:
+            self._budget = budget
+
     def is_new(self, settings: Ints) -> Bools:
         """Which rows would cost an experiment: the first of each unanswered setting."""
         first = {key: row for row, key in reversed(list(enumerate(self._keys(settings))))}
@@ -76,6 +87,10 @@ class AnswerLog:
     def everything(self) -> tuple[Ints, Floats]:
         """All settings so far, and their answers."""
         return self._settings(list(self._answers)), self._stacked(list(self._answers.values()))
+
+    def as_given(self) -> tuple[Ints, Floats]:
+        """The same, with the answers as the oracle gave them."""
+        return self.everything()
 
     @property
     def _left(self) -> int | None:

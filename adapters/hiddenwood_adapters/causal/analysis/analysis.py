@@ -19,10 +19,10 @@ from hiddenwood.causal.gates import NamedGate, recognise
 from hiddenwood.causal.tree import Tree
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
 from hiddenwood_adapters.aliases import Network
-from hiddenwood_adapters.causal.analysis.words import in_words
+from hiddenwood_adapters.causal.analysis.words import arithmetic, in_words
 from hiddenwood_adapters.causal.priors import Prior, checked_priors
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import CAVEATS, network_of, on_states, system_of
+from hiddenwood_adapters.causal.tables import CAVEATS, ends_in, network_of, on_states, system_of
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.labels import Labels
@@ -52,7 +52,8 @@ def analyze(
     target : str, optional
         By default, the one node without children.
     state : optional
-        The target's state. By default, the one of two that means on, or failed.
+        The target's state. By default, the one of two that means on, or failed. For a numeric
+        outcome, ``"high"``; with ``"low"``, the best setting is that of the least value.
     priors : mapping of input to probabilities, optional
         As for `Structure`. They replace those in the network.
     on : mapping of node to state, optional
@@ -81,6 +82,8 @@ def analyze(
         if len(states[name]) != 2:
             raise InputError(f"on is for nodes of two states; {name!r} has {len(states[name])}.")
         active[name] = _place(structure, name, own)
+    if state in ("low", "high") and (ends := ends_in(structure)) is not None:
+        state = states[target][int(ends.argmin() if state == "low" else ends.argmax())]
     if state is None and len(states[target]) != 2:
         state = states[target][-1]
         warn(f"{target!r} has the states {listing(states[target])}. This is about {state!r}.")
@@ -135,6 +138,15 @@ class Analysis:
         return self._response.mean
 
     @property
+    def mean(self) -> float | None:
+        """Of a numeric outcome, when each input follows its prior; else None."""
+        if (ends := ends_in(self.structure)) is None:
+            return None
+        return float(
+            ends[1 - self._state] + self.probability * (ends[self._state] - ends[1 - self._state])
+        )
+
+    @property
     def priors(self) -> dict[str, dict[State, float]]:
         """The probability of each input's states."""
         return {
@@ -159,7 +171,7 @@ class Analysis:
         `standard_error`. The rest are for inputs of two states. With P the state's probability, p
         the input's chance of being on, and P1 and P0 the probability with it on and off,
         `birnbaum` is P1 - P0, `criticality` (P1 - P0) p / P, `achievement_worth` P1 / P, and
-        `reduction_worth` P / P0.
+        `reduction_worth` P / P0. A numeric outcome has only total effects.
         """
         found, mean = self._importance, np.float64(self.probability)
         columns = {"total_effect": found.total_effects}
@@ -177,12 +189,16 @@ class Analysis:
             ]
         )
         with np.errstate(divide="ignore", invalid="ignore"):
-            columns |= {
-                "birnbaum": birnbaum,
-                "criticality": birnbaum * chance / mean,
-                "achievement_worth": when_on / mean,
-                "reduction_worth": mean / when_off,
-            }
+            columns |= (
+                {}
+                if self.mean is not None
+                else {
+                    "birnbaum": birnbaum,
+                    "criticality": birnbaum * chance / mean,
+                    "achievement_worth": when_on / mean,
+                    "reduction_worth": mean / when_off,
+                }
+            )
         table = pd.DataFrame(columns, index=_index(self.structure.inputs, "input"))
         ranks = [float(f"{effect:.9g}") for effect in found.total_effects]  # rounding breaks no tie
         return table.iloc[np.lexsort([self._by_name, np.negative(ranks).tolist()])]
@@ -231,6 +247,13 @@ class Analysis:
     def gates(self) -> pd.Series:
         """By node, from the target down: "OR", "2 of 3", "nearly AND", or its rules in words."""
         words = in_words(self.structure, self._tree, self._named_gates, self._on)
+        if self.mean is not None:
+            words = [
+                arithmetic(self.structure.wiring, node, chain)
+                for node, chain in zip(
+                    self.structure.wiring.gates, self._tree.chains(), strict=True
+                )
+            ]
         names = self.structure.nodes[: -len(words) - 1 : -1]
         return pd.Series(words[::-1], index=_index(names, "node"), name="gate", dtype=object)
 
@@ -251,7 +274,10 @@ class Analysis:
         return f"<Analysis of {self.target!r} = {self.state!r}>"
 
     def _repr_html_(self) -> str:
-        facts: dict[str, Any] = {"probability": self.probability, "inputs": len(self._by_name)}
+        facts: dict[str, Any] = (
+            {"probability": self.probability} if self.mean is None else {"mean": self.mean}
+        )
+        facts["inputs"] = len(self._by_name)
         with suppress(InputError):
             facts["minimal cut sets"] = f"{self.n_cut_sets:,}"
         facts |= {"caveats": " ".join(self.caveats)} if self.caveats else {}
@@ -266,6 +292,8 @@ class Analysis:
 
     @cached_property
     def _named_gates(self) -> dict[int, NamedGate]:
+        if self.mean is not None:
+            return {}
         return recognise(self.structure.wiring, self._tree.chains(), self._on, literal=True)
 
     @cached_property
@@ -285,6 +313,8 @@ class Analysis:
     @cached_property
     def _cut_sets(self) -> CutSets:
         names, states = self.structure.nodes, self.structure.states
+        if self.mean is not None:
+            raise InputError("There are no cut sets: the outcome is a number.")
         if other := [name for name in self.structure.inputs if len(states[name]) != 2]:
             raise InputError(f"There are no cut sets: {listing(other, 3)} must have two states.")
         try:

@@ -67,9 +67,7 @@ def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike
     elif all(len(set(prior.values())) == 1 for prior in priors.values()):
         lead += " Every prior is uniform, which may only mean that none was given."
     table = analysis.importance().dropna(axis=1, how="all").reset_index()
-    measures = (
-        "Total effect is the share of the probability's variance that an input has a part in."
-    )
+    measures = "Total effect is the share of the outcome's variance that an input has a part in."
     if "birnbaum" in table:
         measures += (
             " With an input on and off, the probability P becomes P₁ and P₀. Birnbaum is P₁ − P₀, "
@@ -131,6 +129,8 @@ def _priors(analysis: Analysis) -> pd.DataFrame:
 
 
 def _headline(analysis: Analysis, most: int) -> str:
+    if analysis.mean is not None:
+        return f"The mean of {short(analysis.target, most)} is {analysis.mean:.6g}"
     event = f"{short(analysis.target, most)} = {short(analysis.state, most)}"
     return f"P({event}) = {analysis.probability:.6g}"
 

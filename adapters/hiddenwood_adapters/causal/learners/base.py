@@ -29,26 +29,29 @@ if TYPE_CHECKING:
 class Learner:
     """Holds a structure and, once fitted, the tree learned for it."""
 
+    _takes_numbers = False
     _is_smoothed = False  # whether a prior keeps the tables off 0 and 1
 
     def __init__(
         self, structure: Structure | Network, target: str | None, inputs: Sequence[str] | None
     ) -> None:
-        self.structure = learnable(structure, target, inputs)
+        self.structure = learnable(structure, target, inputs, numeric=self._takes_numbers)
         self._codec = Codec.of(self.structure, structure.nodes)
         self._trees: tuple[Tree, ...] | None = None
         self._network: Network | None = None
+        self._ends: tuple[float, float] | None = None  # of a numeric outcome's range
 
     def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states).
 
         A null input is averaged over, under its prior in `network_`.
         """
-        function, _ = self._fitted()
-        return as_distributions(function.predict(self._codec.encode(settings, gaps=True)))
+        return as_distributions(self._predicted(settings))
 
     def predict(self, settings: Settings) -> Any:
-        """The target's most likely state at each setting."""
+        """The target's most likely state at each setting; or the number of a numeric outcome."""
+        if self._ends is not None:
+            return self._predicted(settings) @ self._ends
         likeliest = self.predict_proba(settings).argmax(axis=1)
         return self._codec.decode_column(self.structure.target, likeliest)
 
@@ -64,6 +67,7 @@ class Learner:
             self._network = learned_network(
                 self.structure,
                 self._fitted()[1],
+                self._ends,
                 undetermined=self.undetermined_,
                 priors_from=self.priors_from_,
                 noisy=self._is_smoothed,
@@ -73,6 +77,8 @@ class Learner:
     @property
     def gates_(self) -> dict[str, str]:
         """The nodes whose tables are a familiar gate, such as ``{"pump": "AND (not fuse)"}``."""
+        if self.structure.is_numeric:
+            return {}
         names = self.structure.nodes
         return {
             names[node]: gate.name + "".join(f" (not {names[parent]})" for parent in gate.negated)
@@ -84,6 +90,11 @@ class Learner:
         from hiddenwood_adapters.causal.plots import draw_tree
 
         return draw_tree(self.structure, self._fitted()[1], self.undetermined_, path=path)
+
+    def _predicted(self, settings: Settings) -> Floats:
+        function, _ = self._fitted()
+        places = [self._codec.inputs.index(name) for name in self.structure.inputs]
+        return function.predict(self._codec.encode(settings, gaps=True)[:, places])
 
     def _fitted(self) -> tuple[Tree, ...]:
         if self._trees is None:

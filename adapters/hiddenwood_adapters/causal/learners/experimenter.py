@@ -9,6 +9,7 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
+from hiddenwood.causal.numeric import NumericLog
 from hiddenwood.errors import HiddenwoodError, InputError, OracleError
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner
@@ -29,9 +30,8 @@ class Experimenter(Learner):
                 f"The oracle must be callable; got {type(oracle).__name__}. DoOracle, TableOracle "
                 "and CommandOracle make one of a network, a table and a program."
             )
-        log: AnswerLog = AnswerLog(
-            self.structure.wiring, lambda s: self._ask(oracle, s, log), budget
-        )
+        kind = NumericLog if self.structure.is_numeric else AnswerLog
+        log: AnswerLog = kind(self.structure.wiring, lambda s: self._ask(oracle, s, log), budget)
         if known is not None:
             log.record(*self._codec.answered(known))
         self._trees = self._network = None
@@ -55,8 +55,10 @@ class Experimenter(Learner):
             reason = str(error) if isinstance(error, HiddenwoodError) else repr(error)
             raise failure(f"The oracle failed: {reason}") from error
         try:
-            if isinstance(own := getattr(oracle, "codec", None), Codec) and isinstance(
-                reply, np.ndarray
+            if (
+                isinstance(own := getattr(oracle, "codec", None), Codec)
+                and isinstance(reply, np.ndarray)
+                and not own.is_numeric
             ):
                 reply = pd.DataFrame(
                     reply, columns=own.states[own.target]
@@ -73,7 +75,7 @@ class Experimenter(Learner):
         return answers
 
     def _as_frame(self, log: AnswerLog) -> pd.DataFrame:
-        settings, answers = log.everything()
+        settings, answers = log.as_given()
         added = dict(zip(self._codec.answer_columns, answers.T, strict=True))
         for name, values in (("round", log.rounds), ("kind", log.kinds)):
             while name in self._codec.states:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal, rarest
 from hiddenwood.causal.frugal.learn import MOST_EXPERIMENTS, Learning
 from hiddenwood.causal.frugal.result import Result
+from hiddenwood.causal.numeric import NumericLog
 from hiddenwood.errors import check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
@@ -31,7 +34,7 @@ class Report:
     error : float
         The mean total variation on `n_fresh` answered settings that the model was not fitted to:
         unused examples, settings asked for the purpose, and any that it could not fit. NaN if
-        there were none.
+        there were none. For a numeric outcome, errors are in its own units.
     largest_error : float
         On any answered setting. NaN if none was fresh.
     n_states : dict
@@ -78,7 +81,8 @@ class FrugalExp(Experimenter):
         Never exceeded. If it ends the work early, there is a warning and the best model so far;
         pass `log_` as `known` to go on. Where causes are shared, the default is 100,000.
     tolerance : float
-        How far an answer may be from the truth: 1e-6 for answers printed with six decimals.
+        How far an answer may be from the truth: 1e-6 for answers printed with six decimals. For a
+        numeric outcome, it is a share of the largest answer.
     random_state : int or numpy Generator, optional
 
     Attributes
@@ -104,6 +108,9 @@ class FrugalExp(Experimenter):
     ['0', '1']
     """
 
+    _takes_numbers = True
+    _unit = 1.0  # of the errors: for a numeric outcome, what a chance of 1 stands for
+
     def __init__(
         self,
         structure: Structure | Network,
@@ -128,6 +135,7 @@ class FrugalExp(Experimenter):
         ----------
         oracle : callable
             Takes settings; returns (rows, target states) probabilities, or a state name a row.
+            For a numeric outcome, a number a row.
         examples : table of settings, optional
             Settings that occur naturally. Their answers serve as free counterexamples.
         known : optional
@@ -135,21 +143,35 @@ class FrugalExp(Experimenter):
             the same examples and `random_state`, the work picks up where it stopped.
         """
         tolerance = max(check_share("tolerance", self.tolerance, zero=True), 1e-15)
-        self._codec.tolerance, budget = tolerance, self.max_experiments
-        if budget is not None:
-            budget = check_count("max_experiments", budget, least=0)
-        structure, rng = self.structure, generator(self.random_state)
-        open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
-        settings, wiring = self._examples(examples), structure.wiring
+        self._codec.tolerance, budget = tolerance, self._budget()
+        settings, rng = self._examples(examples), generator(self.random_state)
         with self._experimenting(oracle, known, budget) as log:
-            on = on_states(structure)
-            result = Learning(wiring, log, settings, on, open_nodes, tolerance, rng).run()
-        self._keep(result.function, result.valid, settings, result.settled)
-        self.network_error_, self.report_ = result.gap, self._report(result)
-        self._warn(result, answers := log.everything()[1], tolerance)
-        if not result.out_of_budget:
-            self._warn_of_what_never_showed(result, answers, tolerance, len(settings))
+            if isinstance(log, NumericLog):
+                result = log.learned(
+                    lambda own: self._learn(log, settings, own, deepcopy(rng)), tolerance
+                )
+                (result, low, high), tolerance = log.tightened(result), log.tolerance
+                self._ends, self._unit = (low, high), log.span
+            else:
+                result = self._learn(log, settings, tolerance, rng)
+        self._conclude(result, settings)
+        self._warn(result, log.everything()[1], tolerance, len(settings))
         return self
+
+    def _budget(self) -> int | None:
+        budget = self.max_experiments
+        return None if budget is None else check_count("max_experiments", budget, least=0)
+
+    def _learn(
+        self, log: AnswerLog, examples: Ints, tolerance: float, rng: np.random.Generator
+    ) -> Result:
+        structure, on = self.structure, on_states(self.structure)
+        open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
+        return Learning(structure.wiring, log, examples, on, open_nodes, tolerance, rng).run()
+
+    def _conclude(self, result: Result, examples: Ints) -> None:
+        self._keep(result.function, result.valid, examples, result.settled)
+        self.network_error_, self.report_ = result.gap * self._unit, self._report(result)
 
     def _facts(self) -> dict[str, Any]:
         report = self.report_
@@ -165,22 +187,22 @@ class FrugalExp(Experimenter):
         return super()._facts() | checked | {name: each for name, each in doubts.items() if each}
 
     def _report(self, result: Result) -> Report:
-        names, errors = self.structure.nodes, result.fresh_errors
+        names, errors = self.structure.nodes, result.fresh_errors * self._unit
         counts = (chain[-1].shape[1] for chain in result.valid.chains())
         return Report(
             error=float(errors.mean()) if len(errors) else math.nan,
-            largest_error=result.misfit if len(errors) else math.nan,
+            largest_error=result.misfit * self._unit if len(errors) else math.nan,
             n_fresh=len(errors),
             n_states=dict(zip(self.structure.hidden, counts, strict=False)),
-            irrelevant_inputs=[names[node] for node in result.irrelevant],
+            irrelevant_inputs=[self._codec.inputs[node] for node in result.irrelevant],
             unreached_rows={names[node]: count for node, count in result.unreached.items()},
             suspects=[names[node] for node in result.suspects],
             out_of_budget=result.out_of_budget,
             proved_within=result.proved_within,
         )
 
-    def _warn(self, result: Result, answers: Floats, tolerance: float) -> None:
-        off = f"The model is off by up to {result.misfit:.2g} on answered settings."
+    def _warn(self, result: Result, answers: Floats, tolerance: float, n_examples: int) -> None:
+        off = f"The model is off by up to {result.misfit * self._unit:.2g} on answered settings."
         off = off if len(answers) else "Nothing was answered, so it knows nothing."
         rounding = " If the answers are rounded or noisy, say by how much with tolerance."
         if suspects := self.report_.suspects:
@@ -219,15 +241,16 @@ class FrugalExp(Experimenter):
         if result.gap > (0 if self.structure.wiring.is_tree else _LARGE_GAP):
             warn(
                 f"No valid tables were found for the learned function: network_ differs from "
-                f"predict_proba by up to {result.gap:.2g}."
+                f"predict_proba by up to {self.network_error_:.2g}."
             )
+        if not result.out_of_budget:
+            self._warn_of_what_never_showed(result, answers, tolerance, n_examples)
 
     def _warn_of_what_never_showed(
         self, result: Result, answers: Floats, tolerance: float, n_examples: int
     ) -> None:
-        wiring = self.structure.wiring
         unseen = [self.structure.nodes[node] for node in result.never_showed]
-        saw_all = len(answers) == math.prod(wiring.n_states[: wiring.n_inputs])
+        saw_all = len(answers) == math.prod(len(self._codec.states[n]) for n in self._codec.inputs)
         advice = "" if saw_all else " If other settings matter, pass some as examples."
         if np.ptp(answers, axis=0).max() <= 2 * tolerance:
             warn(f"All {len(answers):,} settings got one answer, so the model is constant.{advice}")

@@ -34,7 +34,7 @@ def read_answers(path: Path, codec: Codec) -> pd.DataFrame | None:
                 file.write(b"\r\n")
         else:
             truncate(path, max(content.rfind(b"\n"), content.rfind(b"\r")) + 1)
-    return TableFile(path, decimal=".", encoding="utf-8-sig").read(codec.states)
+    return TableFile(path, decimal=".", encoding="utf-8-sig").read(codec.cell_states)
 
 
 def add_answer(path: Path, codec: Codec, cells: Sequence[Any]) -> None:
@@ -48,6 +48,8 @@ def add_answer(path: Path, codec: Codec, cells: Sequence[Any]) -> None:
 
 
 def _is_whole(cells: Sequence[str], codec: Codec) -> bool:
+    if codec.is_numeric:  # there is no telling whether a number has all its digits
+        return False
     with suppress(ValueError):
         total = sum(map(float, cells[len(codec.inputs) :]))
         return len(cells) == len(_header(codec)) and abs(total - 1) < 1e-13

@@ -26,8 +26,9 @@ class CommandOracle:
     """Asks a program of yours, started once for each batch of settings, without a shell.
 
     The program reads the settings on its standard input, as CSV in UTF-8 with a header. It prints
-    a line for each, in order: a state of the target, or a probability for each state with commas
-    between. It may start with a header of its own. No setting is sent to it twice.
+    a line for each, in order: a state of the target, a probability for each state with commas
+    between, or the number of a numeric outcome. It may start with a header of its own.
+    No setting is sent to it twice.
 
     Parameters
     ----------
@@ -77,13 +78,15 @@ class CommandOracle:
             self._answers = {code.tobytes(): each for code, each in zip(codes, kept, strict=True)}
 
     def __call__(self, settings: Settings) -> Floats:
-        """The target's distribution at each setting: (rows, target states)."""
+        """The target's distribution at each setting, (rows, target states); or its number."""
         codes = self.codec.encode(settings)
         keys = [setting.tobytes() for setting in codes]
         if new := {key: row for row, key in enumerate(keys) if key not in self._answers}:
             self._ask(list(new), self.codec.decode(codes[list(new.values())]))
         answers = np.array([self._answers[key] for key in keys])
-        return answers.reshape(len(keys), len(self.codec.answer_columns))
+        return answers.reshape(
+            len(keys), *([] if self.codec.is_numeric else [len(self.codec.answer_columns)])
+        )
 
     def __repr__(self) -> str:
         return f"<CommandOracle of {self.codec.target!r}: {shlex.join(self._arguments)}>"

@@ -11,6 +11,8 @@ from hiddenwood_adapters.causal.settings import Codec, as_frame
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
 
+_MOST_CLASSES = 12
+
 
 class TableOracle:
     """Looks answers up in a table that has every setting. One that it lacks is refused.
@@ -39,7 +41,7 @@ class TableOracle:
     def __init__(self, table: TableOrFile, target: str | Structure) -> None:
         self.codec = Codec.of(target) if isinstance(target, Structure) else None
         self._target = target.target if isinstance(target, Structure) else target
-        with in_memory(table, self.codec.states if self.codec else None) as content:
+        with in_memory(table, self.codec.cell_states if self.codec else None) as content:
             self.table = as_frame(content, self.codec.inputs if self.codec else None).copy()
             opening = f"P({self._target}="
             self._chances = [c for c in self.table.columns if str(c).startswith(opening)]
@@ -65,8 +67,22 @@ class TableOracle:
             lacking = codec.decode(codes[[rows.index(-1)]]).to_dict("records")[0]
             raise InputError(f"The table is not complete: it lacks {lacking}.")
         if self.codec:
-            return probabilities[rows]
+            return probabilities[rows, 0] if codec.is_numeric else probabilities[rows]
         return self.table[self._chances or self._target].iloc[rows].set_axis(settings.index)
+
+    @property
+    def structure(self) -> Structure:
+        """The table's columns as inputs whose wiring is unknown, with their values as states.
+
+        The outcome is a number if it has fractions, or more than 12 values.
+        """
+        codec = self.codec or self._codec_for(
+            [c for c in self.table if c not in (self._target, *self._chances)]
+        )
+        states: dict[str, Any] = {name: _in_order(own) for name, own in codec.states.items()}
+        return Structure.unwired(
+            states | ({self._target: float} if codec.is_numeric else {}), self._target
+        )
 
     def __repr__(self) -> str:
         return f"<TableOracle of {self._target!r}: {len(self.table):,} rows>"
@@ -80,8 +96,23 @@ class TableOracle:
         for name in set(inputs) - set(self.table.columns):
             raise unknown_name("column in the table for the input", name, self.table.columns)
         states = {name: pd.unique(self.table[name].dropna()).tolist() for name in inputs}
+        numeric = not self._chances and _is_measured(self.table[self._target])
         if self._chances:
             outcomes = [name.removeprefix(f"P({self._target}=")[:-1] for name in self._chances]
         else:
             outcomes = pd.unique(self.table[self._target].dropna()).tolist()
-        return Codec(inputs, self._target, {**states, self._target: outcomes})
+        codec = Codec(
+            inputs, self._target, {**states, self._target: outcomes[:2] if numeric else outcomes}
+        )
+        codec.is_numeric = numeric
+        return codec
+
+
+def _is_measured(column: pd.Series) -> bool:
+    numbers = column.dtype.kind in "iuf"
+    return numbers and bool(column.nunique() > _MOST_CLASSES or (column.dropna() % 1).any())
+
+
+def _in_order(values: list[Any]) -> list[Any]:
+    """Numbers from low to high. Words stay as they came."""
+    return values if any(isinstance(value, str) for value in values) else sorted(values)

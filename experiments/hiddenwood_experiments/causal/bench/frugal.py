@@ -9,7 +9,7 @@ import pandas as pd
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.tree import total_variation
-from hiddenwood_experiments.causal.bench import wirings
+from hiddenwood_experiments.causal.bench import unwired, wirings
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks, outcome_tables
 from hiddenwood_experiments.causal.families import System
 from hiddenwood_experiments.plan import Plan
@@ -27,16 +27,20 @@ def run(runner: Runner, plan: Plan) -> Summary:
     works += [Benchmarked("multi-state", "multi-state"), *networks(plan), *outcome_tables(plan)]
     noisy = [works[0], *(work for work in works if work.deterministic is False)]
     rounded = [replace(work, name=f"{work.name}, rounded") for work in noisy]
-    chosen = plan.chosen([*(work.name for work in works + rounded), *wirings.names(plan)])
+    chosen = plan.chosen(
+        [*(work.name for work in works + rounded), *wirings.names(plan), *unwired.works(plan)]
+    )
     tasks = [
         Task(measure, (work, _DECIMALS if work in rounded else None, seed))
         for work in works + rounded
         if work.name in chosen
         for seed in range(plan.n_seeds)
     ]
-    results = runner.run("bench causal", tasks + wirings.tasks(plan, chosen), plan.record())
-    beyond = results.work.isin(wirings.names(plan))
-    return (_summary(results[~beyond]) if tasks else {}) | wirings.summary(results[beyond])
+    others = wirings.tasks(plan, chosen) + unwired.tasks(plan, chosen)
+    results = runner.run("bench causal", tasks + others, plan.record())
+    beyond, untold = (results.work.isin(own) for own in (wirings.names(plan), unwired.works(plan)))
+    of_trees = _summary(results[~beyond & ~untold]) if tasks else {}
+    return of_trees | wirings.summary(results[beyond]) | unwired.summary(results[untold])
 
 
 def _summary(results: pd.DataFrame) -> Summary:

@@ -16,6 +16,11 @@ def accuracy_goal(tolerance: float) -> float:
     return min(max(1e-7, min(100 * tolerance, 1e-3), 5 * tolerance), 0.25)
 
 
+def resolution(tolerance: float) -> float:
+    """The least difference between two answers that is real."""
+    return 2 * tolerance if tolerance > _EXACT else ROUNDING / 5
+
+
 def rarest(answers: Floats) -> float:
     """The least probability above 0."""
     return float(answers[answers > ROUNDING].min(initial=1))

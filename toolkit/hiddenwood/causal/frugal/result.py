@@ -101,7 +101,7 @@ def best_function(
     function, fresh = found.tree, found.fresh
     if function is None or (found.out_of_budget and errors(function, settings, log).mean() > 1e-3):
         held_out = fresh[: len(fresh) // 4 + 1] if len(fresh) > 1 else fresh[:0]
-        fitted = _fit_to_answers(wiring, settings, answers, held_out, rng)
+        fitted = fit_to_answers(wiring, settings, answers, held_out, rng)
         judges = held_out if len(held_out) else settings
         if (
             function is None
@@ -127,7 +127,7 @@ def errors(tree: Tree, answered: Ints, log: AnswerLog) -> Floats:
     return total_variation(as_distributions(tree.predict(answered)), log.ask(answered, "known"))
 
 
-def _fit_to_answers(
+def fit_to_answers(
     wiring: Wiring, settings: Ints, answers: Floats, held_out: Ints, rng: np.random.Generator
 ) -> Tree:
     """Where the budget left tables unfilled, maximum likelihood makes the most of the answers."""

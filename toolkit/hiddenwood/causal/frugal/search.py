@@ -1,5 +1,6 @@
 """FrugalExp's main loop: fill the tables, repair them on counterexamples, probe for more."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -47,11 +48,13 @@ def frugal_exp(
     seed: int,
     n_checks: int = 0,
     deterministic_bounds: Sequence[int] | None = None,
+    most_probes: float = math.inf,
 ) -> SearchResult:
     """Treat the system as deterministic until an answer shows otherwise.
 
     `usual` is a guess at the setting that hides least, from which to start without examples.
-    The result is checked on at least `n_checks` fresh settings.
+    The result is checked on at least `n_checks` fresh settings. After `most_probes` fruitless
+    probes in a row, no more states are looked for.
     """
     deterministic = all_certain(log.ask(examples, "example"))
     while True:
@@ -63,7 +66,7 @@ def frugal_exp(
         rng = np.random.default_rng(seed)
         search = _Search(bounded, log, examples, usual, tolerance, deterministic, n_checks, rng)
         try:
-            return search.run(open_nodes)
+            return search.run(open_nodes, most_probes)
         except _NotDeterministic:
             deterministic = False
 
@@ -133,7 +136,8 @@ class _Search:
             nodes.append(gate)
             self._gates[node] = gate
 
-    def run(self, open_nodes: Collection[int]) -> SearchResult:
+    def run(self, open_nodes: Collection[int], most_probes: float) -> SearchResult:
+        self._most_probes = most_probes
         self._make_gates(open_nodes)
         prober = Prober(self._gates, self._pool, self._baseline, self._rng)
         out_of_budget = False
@@ -220,7 +224,7 @@ class _Search:
             return False
         n_rows = np.array([len(self._gates[node].table) for node in nodes])
         a_row = _PATIENCE_IF_DETERMINISTIC if self._deterministic else _PATIENCE
-        patience = a_row * max(n_rows.sum(), _LEAST_ROWS)
+        patience = min(a_row * max(n_rows.sum(), _LEAST_ROWS), self._most_probes)
         chances = np.sqrt(n_rows + 4.0) / np.sqrt(n_rows + 4.0).sum()
         drawn = 0
         while drawn < patience:
