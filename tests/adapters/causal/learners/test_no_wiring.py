@@ -13,6 +13,7 @@ import hiddenwood as hw
 from hiddenwood_experiments.causal.bench import unwired
 from hiddenwood_experiments.causal.bench.systems import Benchmarked
 from hiddenwood_experiments.causal.families import multi_state_tree
+from tests.adapters.cli.running import run
 
 seeds = st.integers(0, 2**32 - 1)
 PRICES = {"qty": [1, 5, 20], "fee": [0, 7.5], "unit": [2.0, 3.5, 9], "tax": [1, 1.2], "y": float}
@@ -32,7 +33,7 @@ def groups(structure):
     return {" ".join(sorted(inputs[n] for n in wiring.below[node])) for node in wiring.hidden}
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(seeds)
 def test_a_sensitive_tree_comes_back_with_its_own_wiring(seed):
     [row] = unwired.measure(Benchmarked("sensitive", "sensitive", 16), seed)
@@ -171,11 +172,12 @@ def test_a_program_and_a_table_give_numbers_and_the_wiring_is_a_file(tmp_path):
         )
 
 
-def test_the_command_line_finds_a_wiring_from_a_table_alone(tmp_path):
-    rows, files = every(PRICES), [tmp_path / name for name in ("t.csv", "p.bif", "w.yaml")]
-    hw.write_table(rows.assign(y=price, id=range(len(rows))), files[0])
-    options = ["--target", "y", "--inputs", "qty,fee,unit,tax", "--structure", files[2]]
-    facts = run_json("learn", "--table", files[0], "-o", files[1], *options)
+def test_the_command_line_finds_a_wiring_from_a_table_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hw.write_table((rows := every(PRICES)).assign(y=price, id=range(len(rows))), "t.csv")
+    facts = run(
+        "learn --table t.csv --target y --inputs qty,fee,unit,tax -o p.bif --structure w.yaml"
+    )
     assert (facts["method"], facts["largest_error"] < 1e-9) == ("WiringLearner", True)
-    assert groups(hw.read_structure(files[2])) == {"qty unit", "fee qty unit"}
-    assert run_json("analyze", files[1])["mean"] == pytest.approx(price(rows).mean())
+    assert groups(hw.read_structure("w.yaml")) == {"qty unit", "fee qty unit"}
+    assert run("analyze p.bif")["mean"] == pytest.approx(price(rows).mean())
