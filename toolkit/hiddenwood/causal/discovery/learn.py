@@ -22,9 +22,10 @@ from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
 
 MOST_STATES = 32  # of a group
+_SAVING = 0.8  # the share of its numbers that a draft must get below, to be taken
 _BASES, _SHARE_SHOWN = 6, 0.75  # tries at a setting where inputs show, and how many must
 _ATTEMPTS, _CHECKS, _EXAMPLES_FOR_FREE = 5, 24, 300
-_PROBES, _PROBES_AN_INPUT = 200, 60
+_FEWEST_PROBES, _PROBES_A_SQUARE, _DRAFTS = 250, 7, 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Discovery:
         self._are_modules = False  # whether every group was found to need two states
         self._seen.ask(self.examples, "example")
         nest, seed, tried = self._grouped(), int(self.rng.integers(2**63)), []
+        nest = nest if self._are_modules else self._redrafted(nest, seed)
         for attempt in range(_ATTEMPTS):
             is_hopeful = self._are_modules and not attempt
             tried += [] if is_hopeful else [nest]
@@ -59,17 +61,35 @@ class Discovery:
             if found.out_of_budget or found.tree is None:
                 return self._given_up(nest, found.tree, out_of_budget=True)
             is_fitted, fresh = misfit_of(found.tree, self.log) <= goal, self._fresh()
-            noise = min(max(1e-6, 300 * self.tolerance), 0.02)
-            tidier = Tidier(None if self._is_certain else noise)
-            top = tidier.tidied(found.tree)
+            top = self._tidier.tidied(found.tree)
             if misfit_of(found.tree, self.log) <= goal:
-                return self._concluded(found.tree, tidier.joined(top), fresh)
+                return self._concluded(found.tree, self._tidier.joined(top), fresh)
             last, nest = nest, nest if is_hopeful else self._with_the_rest(top.nest)
             if not is_fitted and nest in tried:
                 break
         return self._given_up(last, found.tree, out_of_budget=False)
 
-    def _search(self, nest: Nest, n_states: int, seed: int) -> SearchResult:
+    def _redrafted(self, nest: Nest, seed: int) -> Nest:
+        """Probing a wrong group for all its states is dear, so a quick model is tidied first."""
+        for _ in range(_DRAFTS):
+            found = self._search(nest, MOST_STATES, seed, is_final=False)
+            if found.out_of_budget or found.tree is None:
+                break
+            top = self._tidier.tidied(found.tree)
+            tables = found.tree.gate_tables
+            if top.cost > _SAVING * sum(len(table) * (table.shape[1] - 1) for table in tables):
+                break
+            nest = self._with_the_rest(top.nest)
+        return nest
+
+    @property
+    def _tidier(self) -> Tidier:
+        return Tidier(None if self._is_certain else min(max(1e-6, 300 * self.tolerance), 0.02))
+
+    def _search(
+        self, nest: Nest, n_states: int, seed: int, *, is_final: bool = True
+    ) -> SearchResult:
+        probes = max(_FEWEST_PROBES, _PROBES_A_SQUARE * self.flat.n_inputs**2)
         with self.log.sparing(_CHECKS):
             return frugal_exp(
                 wired(nest, self._input_states, self.flat.n_states[-1], n_states),
@@ -79,7 +99,7 @@ class Discovery:
                 open_nodes=(),
                 tolerance=self.tolerance,
                 seed=seed,
-                most_probes=_PROBES + _PROBES_AN_INPUT * self.flat.n_inputs,
+                most_probes=probes if is_final else probes / 10,
             )
 
     @property
