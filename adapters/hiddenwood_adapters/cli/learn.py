@@ -127,15 +127,22 @@ def learn(
     rng = np.random.default_rng(seed)
     structure = part_of(source, target, inputs)
     learner: Any
+    options: dict[str, Any] = {
+        "max_experiments": max_experiments,
+        "tolerance": tolerance,
+        "random_state": seed,
+    }
     if method is Method.CONTROL and not structure.is_wired:
         raise hw.InputError("ControlExp needs the wiring. Leave out --method control to find it.")
     if method is Method.CONTROL:
         learner = hw.ControlExp(structure, gamma=tolerance)
+    elif structure.is_wired:
+        learner = hw.FrugalExp(structure, **options)
     else:
-        kind = hw.FrugalExp if structure.is_wired else hw.WiringLearner
-        learner = kind(
-            structure, max_experiments=max_experiments, tolerance=tolerance, random_state=seed
-        )
+        # Examples that are drawn here say nothing of how often a state occurs.
+        drawn = [] if examples and not examples.isdecimal() else structure.inputs
+        flat = {n: [1 / len(structure.states[n])] * len(structure.states[n]) for n in drawn}
+        learner = hw.WiringLearner(structure, priors=flat | dict(structure.priors), **options)
     answers = (
         (answers or Path(f"{output or (system and system.name)}.answers.csv")) if command else None
     )
@@ -177,6 +184,22 @@ def learn(
 
     test = None if command else oracle.table if table else unseen(draw, learner)
     facts = describe(learner, oracle, test)
+    if not structure.is_wired:
+        facts["priors"] = sorted(
+            {
+                "given" if n in structure.priors else "examples" if examples_file else "uniform"
+                for n in structure.inputs
+            }
+        )
+        if (
+            table
+            and facts["largest_error"]
+            > max(1e-6, 1e3 * tolerance) * facts["error_of_a_constant"]
+            > 0
+        ):
+            complain(
+                "warning", "The model is wrong on some rows of the table. Give more --examples."
+            )
     if log is not None:
         hw.write_table(learner.log_, log)
     if wiring is not None:

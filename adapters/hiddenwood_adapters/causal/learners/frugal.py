@@ -156,6 +156,16 @@ class FrugalExp(Experimenter):
                 result = self._learn(log, settings, tolerance, rng)
         self._conclude(result, settings)
         self._warn(result, log.everything()[1], tolerance, len(settings))
+        if isinstance(log, NumericLog) and result.misfit <= accuracy_goal(tolerance):
+            usual, off = (
+                float(np.median(np.abs(log.numbers()))) if log.kinds else 0,
+                result.misfit * log.span,
+            )
+            if usual and off > max(_LARGE_GAP * usual, 10 * tolerance * log.span):
+                warn(
+                    f"Some answers dwarf the usual ones, of about {usual:.2g}, so the model is off "
+                    f"by up to {off:.2g}. Give a marker such as 1e9 a value nearer the others."
+                )
         return self
 
     def _budget(self) -> int | None:

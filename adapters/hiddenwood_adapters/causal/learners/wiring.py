@@ -22,7 +22,7 @@ from hiddenwood_adapters.randomness import Seed
 
 MAX_INPUT_STATES = 600  # summed over the inputs; the work grows with its square
 _BUDGET, _BUDGET_A_SQUARE = 5000, 10
-_FEW_SETTINGS = 200  # up to here, asking nearly all of them is no sign of a missing tree
+_FEW_SETTINGS, _SOME_SETTINGS = 60, 200  # the fewer, the less even a true tree saves
 
 
 class WiringLearner(FrugalExp):
@@ -141,7 +141,8 @@ class WiringLearner(FrugalExp):
             return
         super()._warn(result, answers, tolerance, n_examples)
         n_free = answers.shape[1] - 1
-        if n_settings > _FEW_SETTINGS and 3 * self._n_numbers() > n_settings * n_free:
+        saving = 3 if n_settings > _SOME_SETTINGS else 1.3
+        if n_settings > _FEW_SETTINGS and saving * self._n_numbers() > n_settings * n_free:
             warn(
                 f"The system has next to no tree structure: the model is little more than a table "
                 f"of its {n_settings:,} settings, and says nothing of its insides. If the answers "

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hiddenwood.errors import warn
-from hiddenwood_adapters.causal.study.sheets import Entry, trial_id
+from hiddenwood.errors import InputError, warn
+from hiddenwood_adapters.causal.study.sheets import UNNAMED, Entry, trial_id
 from hiddenwood_adapters.causal.study.store import Trial
 from hiddenwood_adapters.labels import refusal_at
 
@@ -23,12 +24,13 @@ def settle_name(
     for trial in trials:
         if trial.counts or trial.batch is None:
             earlier[trial.batch].append(trial)
-    unnamed, keys = earlier.pop(None, []), _keys(rows)
+    unnamed = earlier.pop(None, [])
     name = batch or file_name
     if not rows or name in earlier:
         return name
-    same = [other for other, own in earlier.items() if Counter(_keys(own)) == Counter(keys)]
-    alike = same or [other for other, own in earlier.items() if _are_alike(keys, _keys(own))]
+    keys = {other: _telling_keys(rows, own) for other, own in earlier.items()}
+    same = [other for other, (now, before) in keys.items() if Counter(now) == Counter(before)]
+    alike = same or [other for other, both in keys.items() if _are_alike(*both)]
     if alike and file_name and not batch:
         if not same:
             warn(
@@ -61,43 +63,84 @@ def not_yet_told(
     earlier = [
         trial for trial in trials if batch is not None and trial.batch == batch and trial.counts
     ]
-    if overlap := _overlap(_keys(rows), _keys(earlier)):
+    now, before = _telling_keys(rows, earlier)
+    if overlap := _overlap(now, before):
         return list(rows[overlap:])
-    old, own = Counter(_keys(earlier)), Counter(_keys(rows))
+    old, own = Counter(before), Counter(now)
     added, gone = own - old, old - own
+    advice = "if these are new observations, give the batch another name."
     if added and gone:
-        entry, trial = _changed(rows, earlier, added, gone)
+        at, was = _changed(now, before, added, gone)
         raise refusal_at(
             sheet,
-            entry.row,
-            f"the batch {batch!r} was told before, with trial {trial_id(prefix, trial.number)} in "
-            "place of this row. If that one was mistyped, correct it or replace the batch; if "
-            "these are new observations, give the batch another name.",
+            rows[at].row,
+            f"the batch {batch!r} was told before, with trial "
+            f"{trial_id(prefix, earlier[was].number)} in place of this row. If that one was "
+            f"mistyped, correct it or replace the batch; {advice}",
+        )
+    remaining = iter(before)
+    if not added and 2 * len(now) < len(before) and not all(key in remaining for key in now):
+        raise InputError(
+            f"The batch {batch!r} has rows like these {len(now)}, but that may be chance. If they "
+            f"are its own, there is nothing to tell; {advice}"
         )
     new = []
-    for entry, key in zip(rows, _keys(rows), strict=True):
+    for entry, key in zip(rows, now, strict=True):
         old[key] -= 1
         if old[key] < 0:
             new.append(entry)
     return new
 
 
+def check_not_elsewhere(rows: Sequence[Entry], trials: Sequence[Trial], batch: str | None) -> None:
+    """Refuse new rows that another batch has: as a long run, or down to the user's own cells."""
+    for other in dict.fromkeys(t.batch for t in trials if t.batch not in (None, batch)):
+        earlier = [trial for trial in trials if trial.batch == other and trial.counts]
+        now, before = _telling_keys(rows, earlier)
+        marks = [str(key[-1]) for key in before]
+        is_marked = len(marks) > 2 and len(set(marks)) == len(marks)  # as by lot numbers
+        in_runs = (
+            len(before) >= 2 * _RUN
+            and len(set(before)) > 3
+            and _share_in_runs(before, now) >= _ALIKE
+        )
+        if in_runs or (
+            is_marked and 2 * len(set(now) & set(before)) > max(2, min(len(now), len(before)))
+        ):
+            raise InputError(
+                f"Some of these rows were told in the batch {other!r}, and would count twice. "
+                "Withdraw that batch first; or, if they are new, tell them under a batch name."
+            )
+
+
+def _telling_keys(*sides: Sequence[Entry | Trial]) -> list[list[Any]]:
+    """Keys with the cells of the user's columns that are full on every side, such as a date."""
+    names = [
+        {n for n in row.own or () if not n.startswith(UNNAMED)} for rows in sides for row in rows
+    ]
+    shared = sorted(set.intersection(*names)) if names else []
+    return [
+        [
+            (*key, tuple(str((row.own or {})[n]) for n in shared))
+            for row, key in zip(rows, _keys(rows), strict=True)
+        ]
+        for rows in sides
+    ]
+
+
 def _changed(
-    rows: Sequence[Entry],
-    earlier: Sequence[Trial],
-    added: Counter[Hashable],
-    gone: Counter[Hashable],
-) -> tuple[Entry, Trial]:
+    now: Sequence[Any], before: Sequence[Any], added: Counter[Any], gone: Counter[Any]
+) -> tuple[int, int]:
     """The row that differs, and the trial that it was. Among equal rows, only their place tells."""
     for step in (1, -1):
-        for entry, trial in zip(rows[::step], earlier[::step], strict=False):
-            if (now := _keys([entry])[0]) != (was := _keys([trial])[0]):
-                if now in added and was in gone:
-                    return entry, trial
+        for at, was in zip(range(len(now))[::step], range(len(before))[::step], strict=False):
+            if now[at] != before[was]:
+                if now[at] in added and before[was] in gone:
+                    return at, was
                 break
-    entry = next(each for each, key in zip(rows, _keys(rows), strict=True) if key in added)
-    left = [each for each, key in zip(earlier, _keys(earlier), strict=True) if key in gone]
-    return entry, min(left, key=lambda trial: trial.setting != entry.setting)
+    at = next(place for place, key in enumerate(now) if key in added)
+    left = [place for place, key in enumerate(before) if key in gone]
+    return at, min(left, key=lambda place: before[place][0] != now[at][0])
 
 
 def _are_alike(these: Sequence[Hashable], those: Sequence[Hashable]) -> bool:
@@ -134,7 +177,7 @@ def _share_in_runs(these: Sequence[Hashable], those: Sequence[Hashable]) -> floa
     return float(covered.mean())
 
 
-def _keys(rows: Sequence[Entry | Trial]) -> list[Hashable]:
+def _keys(rows: Sequence[Entry | Trial]) -> list[Any]:
     """What makes two observations the same."""
     return [(tuple(row.setting), tuple(row.counts or ())) for row in rows]
 

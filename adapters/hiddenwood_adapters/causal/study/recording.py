@@ -144,12 +144,14 @@ def _record_others(records: Records, prefix: str, sheet: Sheet, how: Telling, to
     if how.observed and name is None:  # so that they can be withdrawn
         name = f"records {records.next_number()}"
     earlier = [trial for trial in trials if name is not None and trial.batch == name]
-    if any(trial.observed != how.observed for trial in earlier):
-        kind = "trials that were set" if how.observed else "observed records"
+    # An export says which of its rows are records.
+    seen = {e.row: str(e.own.get("observed")).lower() == "true" or how.observed for e in rows}
+    if earlier and (was := any(trial.observed for trial in earlier)) != any(seen.values()):
+        kind = "observed records" if was else "trials that were set"
         raise InputError(f"The batch {name!r} was told as {kind}. To change that, replace it.")
-    if not how.observed and any(str(e.own.get("observed")).lower() == "true" for e in rows):
-        warn("The column 'observed' is only kept. To count rows as records, tell them as observed.")
     new = batches.not_yet_told(sheet.frame, rows, trials, name, prefix)
+    if how.batch is None and name is not None and not how.replace and how.file_name:
+        batches.check_not_elsewhere(new, trials, name)
     kept = {_details(trial) for trial in earlier}
     known_rows = {entry.row for entry in rows} - {entry.row for entry in new}
     if any(
@@ -162,7 +164,11 @@ def _record_others(records: Records, prefix: str, sheet: Sheet, how: Telling, to
             "To keep those, replace it."
         )
     for entry in new:
-        details = {"observed": how.observed, "measured": entry.measured, "own": entry.own or None}
+        details = {
+            "observed": seen[entry.row],
+            "measured": entry.measured,
+            "own": entry.own or None,
+        }
         records.change(records.add(entry.setting, name), counts=entry.counts, told=told, **details)
     return sum(sum(entry.counts) for entry in new)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import GAP, Bools, Ints
-from hiddenwood.errors import InputError, listing
+from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.files.tables.reading import as_file, read_whole
@@ -63,6 +63,9 @@ def read_sheet(codec: Codec, table: Settings, outcomes: Any = None) -> Sheet:
         ]
     frame = codec.frame(table)
     ids, id_column = _ids(frame, codec)
+    for name in set(codec.measured) - set(frame.columns):
+        for other in (each for each in frame if str(each).casefold() == str(name).casefold()):
+            warn(f"The column {other!r} is only kept. As a measurement, it must be named {name!r}.")
     is_note = _notes(codec, frame, ids, is_apart=outcomes is not None)
     frame, ids = (
         frame[~is_note],
@@ -113,8 +116,6 @@ def _notes(
     for name in codec.inputs:
         is_data |= codec.codes(name, frame[name]) >= 0
     outcomes = frame.loc[:, frame.columns.isin([codec.target, *count_columns(codec)])]
-    if codec.target in frame.columns:  # a total has a word where the id should be
-        is_data |= (codec.codes(codec.target, frame[codec.target]) >= 0) & pd.isna(list(ids))
     is_below = np.arange(len(frame)) > np.flatnonzero(is_data).max(initial=-1)
     is_note = ~is_data & (is_below | outcomes.isna().all(axis=1).to_numpy())
     return np.asarray(is_note & is_data.any())

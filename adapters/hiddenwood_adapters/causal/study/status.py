@@ -134,7 +134,8 @@ def _records(fit: Fit) -> str | None:
         return f"{opening} are untested, and {assumed}. Run trials to test them."
     if not fit.trusts_records:
         return (
-            f"{opening} disagree with the trials (p = {p_value:.1g}), and are left out of the fit."
+            f"{opening} disagree with the trials (p = {p_value:.1g}), and are left out of "
+            "the fit. Something confounds them, or the wiring is wrong."
         )
     if fit.doubts_records:
         return (

@@ -5,10 +5,11 @@ feature, and the values at which the trees' view changes.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.errors import InputError, listing
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import LEAF, Forest
@@ -28,7 +29,7 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 
 _GRID = 256  # values of a numeric column from which the search starts
 _CELLS_A_BATCH = 2**22
-_CONSTANT = -1
+_CONSTANT, _FAR_ROWS = -1, 32
 
 
 class Probe:
@@ -83,17 +84,31 @@ class Probe:
             varied = rows.copy()
             varied[:, column] = np.resize(self._grids[column], len(rows))
             features = preprocessor.features(varied)
-            changed = ((features != usual) & ~(np.isnan(features) & np.isnan(usual))).any(axis=0)
-            for feature in np.intersect1d(
-                np.flatnonzero(changed & (source != _CONSTANT)), self._used
-            ):
-                names = [self._columns.names[each] for each in (source[feature], column)]
-                raise refusal(
-                    f"this pipeline ({preprocessor.description}): it mixes the columns "
-                    f"{listing(names)} into one feature"
-                )
+            changed = _differs(features, usual)
+            self._check_apart(source, changed, column)
             source[changed] = column
+        for column in preprocessor.places:
+            if len(self._grids[column]) and not self._columns.categories[column]:
+                self._check_far_off(source, column, rows[:_FAR_ROWS], usual[:_FAR_ROWS])
         return source
+
+    def _check_far_off(self, source: Ints, column: int, rows: Floats, usual: Floats) -> None:
+        """A cap that never binds in training, or a discount that is always 0, mixes columns too."""
+        grid, steps = self._grids[column], np.geomspace(1e-3, 1e3, len(rows))
+        changed, varied = np.zeros(len(source), dtype=bool), rows.copy()
+        for values in (steps * (np.abs(grid).max() or 1), grid[0] - steps * (abs(grid[0]) or 1)):
+            varied[:, column] = values
+            with suppress(InputError):  # a step refuses such values
+                changed |= _differs(self._preprocessor.features(varied), usual)
+        self._check_apart(source, changed & (source != column), column)
+
+    def _check_apart(self, source: Ints, changed: Bools, column: int) -> None:
+        for feature in np.intersect1d(np.flatnonzero(changed & (source != _CONSTANT)), self._used):
+            names = [self._columns.names[each] for each in (source[feature], column)]
+            raise refusal(
+                f"this pipeline ({self._preprocessor.description}): it mixes the columns "
+                f"{listing(names)} into one feature"
+            )
 
     def _cells(self, probes: Mapping[int, Floats]) -> dict[int, Ints]:
         """For values of some columns, the cells of their features. Columns share the rows."""
@@ -225,6 +240,10 @@ class Probe:
         groups = [*ladders(grid), *near, special[special < 0], np.zeros(1), special[special > 0]]
         infinite = self._accepted(column, [np.array([-np.inf, np.inf])])
         return np.union1d(self._seen[column], np.append(self._accepted(column, groups), infinite))
+
+
+def _differs(features: Floats, usual: Floats) -> Bools:
+    return np.asarray(((features != usual) & ~(np.isnan(features) & np.isnan(usual))).any(axis=0))
 
 
 def _thinned(values: Floats) -> Floats:

@@ -181,3 +181,18 @@ def test_the_command_line_finds_a_wiring_from_a_table_alone(tmp_path, monkeypatc
     assert (facts["method"], facts["largest_error"] < 1e-9) == ("WiringLearner", True)
     assert groups(hw.read_structure("w.yaml")) == {"qty unit", "fee qty unit"}
     assert run("analyze p.bif")["mean"] == pytest.approx(price(rows).mean())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cap_that_binds_rarely_is_found(seed):
+    states = {f"x{i}": [0, 1, 2] for i in range(7)} | {"y": float}
+    learner = hw.WiringLearner(states, "y", random_state=seed)
+    learner.fit(lambda s: s.sum(axis=1).clip(upper=12))
+    rows = every(states)
+    np.testing.assert_allclose(learner.predict(rows), rows.sum(axis=1).clip(upper=12), atol=1e-8)
+
+
+def test_a_marker_that_dwarfs_the_other_answers_is_warned_of():
+    learner = hw.WiringLearner(PRICES, "y", random_state=0)
+    with pytest.warns(hw.HiddenwoodWarning, match="dwarf"):
+        learner.fit(lambda s: price(s).mask((s.qty == 20) & (s.unit == 9), 1e9), every(PRICES))

@@ -195,3 +195,32 @@ def test_the_third_schema_opens_whole():
         "batch": ["monday", "log", "log"],
         "observed": [False, True, True],
     }
+
+
+def test_rows_are_neither_lost_to_chance_nor_counted_twice(tmp_path):
+    def tell(name, table):
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        return study.tell(tmp_path / f"{name}.csv").new
+
+    study, rows = hw.Study(WIRING), records(200, np.random.default_rng(0)).drop(columns="h")
+    assert tell("today", rows[:60]) == 60
+    with pytest.raises(hw.InputError, match="may be chance"):
+        tell("today", rows[:60].sample(14, random_state=0))
+    assert [tell(day, rows[:1].assign(date=day)) for day in ("mon", "tue")] == [1, 1]
+    lots = rows.assign(lot=rows.index)
+    assert (tell("one", lots[100:130]), tell("two", lots[130:155])) == (30, 25)
+    with pytest.raises(hw.InputError, match="would count twice"):
+        tell("some", lots[100:130].query("a == 1"))
+    with pytest.warns(hw.HiddenwoodWarning), pytest.raises(hw.InputError, match=r"'two'.*twice"):
+        tell("all", lots[100:155])
+    assert study.n_trials == 117
+
+
+def test_an_export_carries_its_records_over_and_a_legend_is_no_trial(tmp_path):
+    old, new = hw.Study(WIRING), hw.Study(WIRING)
+    old.tell(records(5, np.random.default_rng(0)), observed=True)
+    old.tell(records(3, np.random.default_rng(1)))
+    new.tell(old.trials().reset_index(drop=True))
+    assert new.trials().observed_.tolist() == [True] * 5 + [False] * 3
+    (tmp_path / "log.csv").write_text("a,b,c,y\n0,1,1,1\n\nLegend:\n,,,0\n,,,1\n")
+    assert new.tell(tmp_path / "log.csv").new == 1

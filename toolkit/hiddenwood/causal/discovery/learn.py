@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.causal.analysis.settings import climbed
 from hiddenwood.causal.answers import AnswerLog, OutOfBudget, Retraced, all_certain
 from hiddenwood.causal.discovery.groups import Group, Nest, chain_of, wired
 from hiddenwood.causal.discovery.modules import merge_modules
@@ -22,10 +23,11 @@ from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
 
 MOST_STATES = 32  # of a group
+_NEAR_AN_EXTREME, _MOST_CLIMBED = 16, 50_000
 _SAVING = 0.8  # the share of its numbers that a draft must get below, to be taken
 _BASES, _SHARE_SHOWN = 6, 0.75  # tries at a setting where inputs show, and how many must
 _ATTEMPTS, _CHECKS, _EXAMPLES_FOR_FREE = 5, 24, 300
-_FEWEST_PROBES, _PROBES_A_SQUARE, _DRAFTS = 250, 7, 3
+_FEWEST_PROBES, _PROBES_A_SQUARE, _DRAFTS = 220, 7, 3
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Discovery:
             if found.out_of_budget or found.tree is None:
                 return self._given_up(nest, found.tree, out_of_budget=True)
             is_fitted, fresh = misfit_of(found.tree, self.log) <= goal, self._fresh()
+            self._try_extremes(found.tree)
             top = self._tidier.tidied(found.tree)
             if misfit_of(found.tree, self.log) <= goal:
                 return self._concluded(found.tree, self._tidier.joined(top), fresh)
@@ -159,6 +162,25 @@ class Discovery:
         is_open = self._seen.is_new(drawn) & self.log.is_new(drawn)
         self._seen.ask(fresh := self.log.affordable(drawn[is_open][:_CHECKS]), "check")
         return fresh
+
+    def _try_extremes(self, function: Tree) -> None:
+        """Caps, floors and thresholds show where the model is highest or lowest, if only there."""
+        flat, rng, free = self.flat, self.rng, np.full(self.flat.n_inputs, GAP)
+        drawn, tried = uniform_settings(flat, 200, rng), []
+        for sign in () if self._is_certain else (1, -1):
+
+            def score(settings: Ints, sign: int = sign) -> Floats:
+                return sign * function.predict(settings)[:, -1]
+
+            start = drawn[[score(drawn).argmax()]]
+            best, _ = climbed(score, start, self._input_states, free, _MOST_CLIMBED)
+            near = (
+                rng.random((_NEAR_AN_EXTREME, len(best)))
+                < np.linspace(0, 0.5, _NEAR_AN_EXTREME)[:, None]
+            )
+            tried.append(np.where(near, drawn[:_NEAR_AN_EXTREME], best))
+        if tried:
+            self._seen.ask(self.log.affordable(np.concatenate(tried)), "probe")
 
     def _concluded(self, function: Tree, top: Node, fresh: Ints) -> Discovered:
         """Learn the tidy wiring's tables from the function."""

@@ -19,7 +19,9 @@ from hiddenwood.causal.wiring import Wiring, combinations
 
 _SOFTNESS, _FLOOR = 0.04, 1e-13
 _SCALES = np.geomspace(0.03, 0.8, 14)  # that a part of a row's vector can have
-_USUAL_SCALES, _LOG_SPREADS = np.array([0.3, 0.3, 0.25]), np.array([0.4, 0.6, 0.6])
+# Without the rise, gates are expected to be decisive, as logic is; with it, to be graded.
+_USUAL_SCALES = np.array([[0.4, 0.5, 0.45], [0.3, 0.3, 0.25]])
+_LOG_SPREADS = np.array([[0.3, 0.35, 0.35], [0.4, 0.6, 0.6]])
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,9 @@ class TablePrior:
         squares = np.hstack([along, offsets - along @ self._basis.T]) ** 2
         owners, n_parts = np.concatenate([self._part, self._rest]), len(self._sizes)
         totals = np.array([np.bincount(owners, own, n_parts) for own in squares]) * self._shares
-        usual = np.log(_SCALES / _USUAL_SCALES[:, None]) / _LOG_SPREADS[:, None]
+        usual = np.log(_SCALES / _USUAL_SCALES[..., None]) / _LOG_SPREADS[..., None]
         logs = -totals[..., None] / (2 * _SCALES**2) - self._sizes[:, None] * np.log(_SCALES)
-        logs -= np.tile(usual**2 / 2, (n_parts // 3, 1))
+        logs -= np.tile(usual[may_rise.astype(int)] ** 2 / 2, (1, n_parts // 3, 1))
         scales = _SCALES[(logs + rng.gumbel(size=logs.shape)).argmax(axis=-1)]
         return Traits(rise, self._shares / scales**2)
 
