@@ -142,7 +142,8 @@ class WiringLearner(FrugalExp):
         super()._warn(result, answers, tolerance, n_examples)
         n_free = answers.shape[1] - 1
         saving = 3 if n_settings > _SOME_SETTINGS else 1.3
-        if n_settings > _FEW_SETTINGS and saving * self._n_numbers() > n_settings * n_free:
+        asked_most = _FEW_SETTINGS < n_settings < 2 * len(answers)
+        if asked_most and saving * self._n_numbers() > n_settings * n_free:
             warn(
                 f"The system has next to no tree structure: the model is little more than a table "
                 f"of its {n_settings:,} settings, and says nothing of its insides. If the answers "

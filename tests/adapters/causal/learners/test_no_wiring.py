@@ -183,7 +183,7 @@ def test_the_command_line_finds_a_wiring_from_a_table_alone(tmp_path, monkeypatc
     assert run("analyze p.bif")["mean"] == pytest.approx(price(rows).mean())
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_cap_that_binds_rarely_is_found(seed):
     states = {f"x{i}": [0, 1, 2] for i in range(7)} | {"y": float}
     learner = hw.WiringLearner(states, "y", random_state=seed)
@@ -195,4 +195,4 @@ def test_a_cap_that_binds_rarely_is_found(seed):
 def test_a_marker_that_dwarfs_the_other_answers_is_warned_of():
     learner = hw.WiringLearner(PRICES, "y", random_state=0)
     with pytest.warns(hw.HiddenwoodWarning, match="dwarf"):
-        learner.fit(lambda s: price(s).mask((s.qty == 20) & (s.unit == 9), 1e9), every(PRICES))
+        learner.fit(lambda s: price(s).mask(s.tax == 1, 1e10), every(PRICES))

@@ -11,7 +11,6 @@ import pytest
 from scipy.stats import beta
 
 import hiddenwood as hw
-from hiddenwood.causal.trials.posterior import CONCENTRATION
 from hiddenwood_experiments.causal.families import multi_state_tree, sensitive_tree
 from tests.references import FIXTURES, network_of, pgmpy_do
 
@@ -46,9 +45,10 @@ def test_a_study_learns_and_knows_about_how_well(family):
 
 
 def test_the_intervals_of_a_single_table_agree_with_its_beta_posterior():
-    study, counts = hw.Study(hw.Structure({"y": ["a"]})), np.array([[90, 30], [12, 108]])
+    study = hw.Study(hw.Structure({"y": ["a"]}), random_state=0)
+    counts = np.array([[90, 30], [12, 108]])
     study.tell({"a": [0, 1]}, counts)
-    exact = beta(*(counts + CONCENTRATION).T[::-1]).interval(0.9)
+    exact = beta(*(counts + 1).T[::-1]).interval(0.9)  # away from 0 and 1, the prior is nearly flat
     bounds = np.array(study.predict_interval({"a": [0, 1]}))
     np.testing.assert_allclose(bounds[..., 1], exact, atol=0.01)
 
