@@ -49,3 +49,13 @@ def cluster():
     }
     with LocalCluster(**options) as local, Client(local) as client:
         yield client
+
+
+@pytest.fixture
+def brief_evaluation(monkeypatch):
+    """`evaluate` without `adapt`, and with small boosters, for tests of its other parts."""
+    from hiddenwood_adapters.missing.evaluation import methods
+
+    usual = methods.usual_booster
+    monkeypatch.setattr(methods.Methods, "adapted", lambda *_: {})
+    monkeypatch.setattr(methods, "usual_booster", lambda *a, **k: usual(*a, max_iter=5, **k))

@@ -1,8 +1,8 @@
 """Predicting a file that may be larger than memory, with a tree model or with a network."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,10 @@ def predict_file(
     output: PathLike,
     *,
     interval: float | None = None,
+    of: Literal["prediction", "outcome"] = "prediction",
+    unknown: Sequence[Hashable] | None = None,
+    strict: bool = False,
+    gaps: bool = False,
     target: str | None = None,
 ) -> int:
     """Predict each row of a table's file, however large, a chunk at a time. Returns their number.
@@ -50,6 +54,10 @@ def predict_file(
         unless the outcome is numeric.
     interval : float, optional
         Adds the ``low`` and ``high`` bounds of `predict_interval` at this level.
+    of, unknown, strict
+        As for `predict_interval` and `predict`; `unknown` is a list of columns.
+    gaps : bool
+        Adds a column ``gaps``, with what `gap_report` says of each row.
     target : str, optional
         A network's node. By default, the one without children.
     """
@@ -58,7 +66,16 @@ def predict_file(
         raise InputError("interval is for tree models. A network gives each state's probability.")
     if not is_network and target is not None:
         raise InputError("target is for networks. A tree model has only one.")
-    job = _of_network(model, target) if is_network else _of_model(as_expected(model), interval)
+    if is_network and (unknown or strict or gaps):
+        raise InputError("unknown, strict and gaps are for tree models, not for a network.")
+    if of != "prediction" and interval is None:
+        raise InputError(f"An interval of {of!r} needs its level, such as interval=0.9.")
+    options = {"unknown": unknown, "strict": strict}
+    job = (
+        _of_network(model, target)
+        if is_network
+        else _of_model(as_expected(model), interval, of, options, gaps)
+    )
     if (file := as_file(table)) is None:
         raise InputError(f"Expected a path or a TableFile; got a {type(table).__name__}.")
     check_distinct(output, file.source)
@@ -96,24 +113,53 @@ def _of_network(network: Network, target: str | None) -> _Job:
     return _Job(list(network.nodes), structure.states, added, True)
 
 
-def _of_model(model: ExpectedModel, level: float | None) -> _Job:
+def _of_model(
+    model: ExpectedModel, level: float | None, of: Any, options: Mapping[str, Any], gaps: bool
+) -> _Job:
     columns = model.predictor_.columns
     names = list(map(str, columns.names)) if columns.named else None
-    return _Job(names, columns.states, lambda rows: _outputs(model, rows, level))
+
+    def added(rows: pd.DataFrame) -> dict[str, Any]:
+        outputs = _outputs(model, rows, level, of, options)
+        return outputs | {"gaps": _gaps(model, rows, options["unknown"])} if gaps else outputs
+
+    return _Job(names, columns.states, added)
 
 
-def _outputs(model: ExpectedModel, rows: pd.DataFrame, level: float | None) -> dict[str, Any]:
+def _gaps(model: ExpectedModel, rows: pd.DataFrame, unknown: Any) -> Any:
+    """Each row's, such as "age: missing, filled; kind: unseen 'oka', filled"."""
+    told: list[list[str]] = [[] for _ in range(len(rows))]
+    for row, column, cause, value, filled in model.gap_report(rows, unknown=unknown).to_numpy():
+        shown = f" {str(value)!r}" if cause == "unseen" else ""
+        told[row].append(f"{column}: {cause}{shown}, {'filled' if filled else 'left to the model'}")
+    return pd.array(["; ".join(each) for each in told], dtype="string")
+
+
+def _outputs(
+    model: ExpectedModel,
+    rows: pd.DataFrame,
+    level: float | None,
+    of: Any,
+    options: Mapping[str, Any],
+) -> dict[str, Any]:
     if hasattr(model, "classes_"):
-        outputs, names = model.predict_proba(rows), [f"P({each})" for each in model.classes_]
+        outputs, names = (
+            model.predict_proba(rows, **options),
+            [f"P({each})" for each in model.classes_],
+        )
         chosen = model.classes_[model.predictor_.choose(outputs)]
-        added = {"prediction": chosen if model.exact_ else model.predict(rows)}
+        added = {"prediction": chosen if model.exact_ else model.predict(rows, **options)}
     else:
-        outputs, added = np.column_stack([model.predict(rows)]), {}
+        outputs, added = np.column_stack([model.predict(rows, **options)]), {}
         names = [f"prediction {i}" for i in range(outputs.shape[1])]
         names = ["prediction"] if len(names) == 1 else names
     added |= dict(zip(names, outputs.T, strict=True))
     if level is not None:
-        ends = zip(("low", "high"), model.predict_interval(rows, level=level), strict=True)
+        ends = zip(
+            ("low", "high"),
+            model.predict_interval(rows, level=level, of=of, **options),
+            strict=True,
+        )
         for end, bounds in ends:
             by_name = zip(names, bounds.reshape(outputs.shape).T, strict=True)
             added |= {f"{name} {end}": own for name, own in by_name}

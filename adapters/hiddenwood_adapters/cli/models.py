@@ -1,6 +1,7 @@
 """Commands on tree models and tables with gaps: fit and evaluate."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,7 +38,29 @@ def fit(
         ),
     ] = None,
     keep_default: Annotated[
-        list[str] | None, typer.Option(help="Columns whose gaps keep the model's default branch.")
+        list[str] | None,
+        typer.Option(
+            help="Columns whose gaps keep the model's default branch; auto finds them, and none "
+            "keeps none without a warning."
+        ),
+    ] = None,
+    classes: Annotated[
+        list[str] | None, typer.Option(help="Names for the classes 0, 1, ..., with commas between.")
+    ] = None,
+    outcome: Annotated[
+        str | None, typer.Option(help="The column to predict, for --adapt and --calibrate.")
+    ] = None,
+    adapt: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMNS|FILE",
+            help="Adapt to an outage of these columns, or to the gaps of this table. Repeat it "
+            "for another kind of gaps.",
+        ),
+    ] = None,
+    calibrate: Annotated[
+        Path | None,
+        typer.Option(help="Rows that the model has not seen, for intervals of the outcome."),
     ] = None,
     density: Annotated[
         str,
@@ -62,24 +85,49 @@ def fit(
     network = None if density in densities else Path(density).expanduser()
     if network and not network.exists():
         raise hw.InputError(f"--density is {density!r}: not {', '.join(densities)} or a file.")
-    check_outputs([output], [model_file, train_table, network])
-    table = hw.TableFile(
-        train_table, decimal=decimal, encoding=encoding, sheet=sheet, drop=names(drop) or ()
-    )
+    if (adapt or calibrate) and outcome is None:
+        raise hw.InputError("--adapt and --calibrate need --outcome, the column to predict.")
+    recent = {each: Path(each) for each in adapt or () if _is_file(each)}
+    check_outputs([output], [model_file, train_table, network, calibrate, *recent.values()])
+    file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
+    others = [name for name in names(drop) or () if name != outcome]
+    table = file(train_table, drop=others if outcome is None else [*others, outcome])
+    kept: Any = names(keep_default, table.columns if keep_default else ()) or ()
+    if kept in (["auto"], ["none"]) and kept[0] not in table.columns:
+        kept = "auto" if kept == ["auto"] else None
     with working("Learning the density"):
         model = hw.expect(
             model_file,
             table,
             density=hw.NetworkDensity(hw.read_network(network)) if network else densities[density],
-            keep_default=names(keep_default, table.columns if keep_default else ()) or (),
+            keep_default=kept,
+            classes=names(classes),
             random_state=seed,
         )
+    for each in adapt or ():
+        with working("Adapting"):
+            is_file = each in recent and each not in table.columns
+            like = file(each) if is_file else names([each], table.columns)
+            labelled = file(train_table, drop=others)
+            model = model.adapt(labelled, outcome, like=like, random_state=seed)
+    if calibrate is not None:
+        with working("Calibrating"):
+            model = model.calibrate(file(calibrate, drop=others), outcome, random_state=seed)
     hw.save(model, output)
     facts: dict[str, Any] = {"rows": table.n_rows_, "columns": list(model.feature_names_in_)}
-    facts["exact"] = model.exact_
+    facts |= {"exact": model.exact_, "keep_default": model.keep_default_}
+    if adapt:
+        facts["adapted"] = model.adapted_
     if not model.exact_:
         facts |= {"model": repr(model), "predict_with": f"--model {model_file}"}
     report(facts | {"written": output}, as_json)
+
+
+def _is_file(text: str) -> bool:
+    try:
+        return Path(text).is_file()
+    except OSError:  # a list of columns may be too long for a file's name
+        return False
 
 
 def evaluate(
@@ -87,6 +135,10 @@ def evaluate(
     target: Annotated[str, typer.Option(help="The column to predict.")],
     model: Annotated[
         Path | None, typer.Option(help=f"{_MODEL_FILE} By default, one is trained.")
+    ] = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(help="Rows that the model has not seen. By default, a quarter of the table."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The HTML report to write.")
@@ -102,14 +154,18 @@ def evaluate(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Remove cells from test rows, and compare the ways of handling the gaps."""
+    """Compare ways of handling a table's own gaps, outages and random gaps."""
 
-    check_outputs([output], [table, model])
-    rows = hw.TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
+    check_outputs([output], [table, model, test])
+    file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
+    held = None if test is None else (file(test), target)
     kind: Any = task and task.value
     with working("Comparing"):
-        result = hw.evaluate(model, rows, target, task=kind, max_rows=max_rows, random_state=seed)
+        result = hw.evaluate(
+            model, file(table), target, test=held, task=kind, max_rows=max_rows, random_state=seed
+        )
     facts: dict[str, Any] = {
+        "comparison": result.comparison,
         "errors": result.by_share,
         "metric": result.metric,
         "test_rows": result.n_test,
@@ -117,6 +173,7 @@ def evaluate(
     }
     if as_json:
         facts |= {"without_each_column": result.by_column, "coverage": result.coverage}
+        facts |= {"advice": result.advice, "seems_seen": result.seems_seen}
     if output is not None:
         result.save(output)
         facts["written"] = output

@@ -1,5 +1,6 @@
 """The `predict` command, for a saved tree model or for a network."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,9 +16,15 @@ from hiddenwood_adapters.cli.options import (
     Sheet,
     Target,
     Threads,
+    names,
 )
 from hiddenwood_adapters.cli.output import report, working
 from hiddenwood_adapters.cli.paths import check_outputs, is_network
+
+
+class Held(StrEnum):
+    PREDICTION = "prediction"
+    OUTCOME = "outcome"
 
 
 def predict(
@@ -33,6 +40,19 @@ def predict(
     interval: Annotated[
         float | None, typer.Option(help="Add bounds at this level, such as 0.9.")
     ] = None,
+    interval_of: Annotated[
+        Held, typer.Option(help="What the bounds hold. The outcome needs `fit --calibrate`.")
+    ] = Held.PREDICTION,
+    unknown: Annotated[
+        list[str] | None,
+        typer.Option(help="Columns whose gaps say nothing, as when their feed is down."),
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Refuse an absent column or an unseen category.")
+    ] = False,
+    gaps: Annotated[
+        bool, typer.Option("--gaps", help="Add a column that lists each row's gaps, and why.")
+    ] = False,
     target: Target = None,
     mission_time: MissionTime = None,
     booster: Booster = None,
@@ -53,5 +73,16 @@ def predict(
             if is_network(model)
             else hw.load(model, model=booster, n_jobs=jobs)
         )
-        n_rows = hw.predict_file(source, rows, output, interval=interval, target=target)
+        known = list(getattr(source, "feature_names_in_", ()))
+        n_rows = hw.predict_file(
+            source,
+            rows,
+            output,
+            interval=interval,
+            of=interval_of.value,
+            unknown=names(unknown, known),
+            strict=strict,
+            gaps=gaps,
+            target=target,
+        )
     report({"rows": n_rows, "written": output}, as_json)

@@ -44,6 +44,26 @@ BENCHMARKS = {
         "Error when training rows have gaps too, beside XGBoost's own handling.",
         3,
     ),
+    "real-gaps": (
+        "missing.bench.real_gaps",
+        'Error of keep_default="auto" beside default branches, and what it keeps of random gaps.',
+        5,
+    ),
+    "outages": (
+        "missing.bench.outages",
+        "Error of adapt without the main column, beside retraining.",
+        3,
+    ),
+    "outcomes": (
+        "missing.bench.outcomes",
+        "Coverage and width of intervals for the outcome.",
+        3,
+    ),
+    "advice": (
+        "missing.bench.advice",
+        "Error on fresh rows of the method that evaluate recommends, beside the best one.",
+        1,
+    ),
     "densities": (
         "missing.bench.densities",
         "Likelihood, error and speed of Circuit, beside Mixture.",

@@ -51,6 +51,11 @@ class Trained:
         return self.expect(None)
 
     @cached_property
+    def auto_expected(self) -> hw.ExpectedModel:
+        density = self.expected.density_
+        return hw.expect(self.model, self.train.X, density=density, keep_default="auto")
+
+    @cached_property
     def best_expected(self) -> hw.ExpectedModel:
         return self.expect(hw.Mixture(n_components=256, n_members=4))
 
@@ -63,8 +68,14 @@ class Trained:
         """The importance of each column that an XGBoost model uses."""
         return dict(self.model.get_booster().get_score(importance_type="total_gain"))
 
+    @property
+    def main_column(self) -> str:
+        return max(self.gains, key=self.gains.__getitem__)
+
     def expect(self, density: Any) -> hw.ExpectedModel:
-        return hw.expect(self.model, self.train.X, density=density, random_state=self.seed)
+        return hw.expect(
+            self.model, self.train.X, density=density, keep_default=None, random_state=self.seed
+        )
 
     def fit(self, X: pd.DataFrame, y: Floats) -> Any:
         return self.make_model(self.train).fit(X, y)

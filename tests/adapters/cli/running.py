@@ -18,10 +18,11 @@ JSON_KEYS = {
     "convert": "nodes written",
     "normalize": "hidden_nodes largest_change written",
     "inspect": "nodes targets not_trees target inputs hidden table_rows",
-    "fit": "rows columns exact written",
+    "fit": "rows columns exact keep_default written",
     "explain": "importance rows largest_standard_error written",
     "predict": "rows written",
-    "evaluate": "errors metric test_rows recommendation without_each_column coverage",
+    "evaluate": "errors metric test_rows recommendation without_each_column coverage "
+    "comparison advice seems_seen",
     "study new": "target inputs hidden written",
     "study ask": "trials fill_in with written",
     "study tell": "new already_told left_blank n_trials",

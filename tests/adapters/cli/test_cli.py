@@ -167,10 +167,13 @@ def test_a_booster_that_is_not_imported_is_named_again_to_predict(booster):
     np.testing.assert_allclose(hw.read_table("out.csv")["P(1)"], fitted.predict_proba(X)[:, 1])
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 def test_evaluate_reports_on_the_users_model_and_names_stay_text(booster, tmp_path):
-    result = run("evaluate train.csv --target tall --model model.txt -o report.html")
+    hw.write_table(hw.read_table("train.csv")[:50], "few.csv")
+    result = run("evaluate train.csv --target tall --model model.txt -o report.html --test few.csv")
+    assert (result["test_rows"], result["seems_seen"]) == (50, True)
     errors = pd.DataFrame(result["errors"]).set_index("method")
-    assert np.ptp(errors["0% missing"]) < 1e-12
+    assert np.ptp(errors["0% missing"].drop("Retraining")) < 1e-12
     assert errors["70% missing"]["Expected"] < errors["70% missing"]["Default branches"]
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;$a^$" in page

@@ -79,6 +79,7 @@ def test_a_column_that_a_step_reads_counts_even_if_the_table_shows_no_effect():
         model.predict(X)
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 def test_evaluate_removes_only_the_columns_that_count():
     X, y = table()
     scenarios = set(hw.evaluate(keeping().fit(X, y), X, y).table.scenario)

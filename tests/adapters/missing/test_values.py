@@ -41,7 +41,7 @@ def test_a_null_among_categories_is_a_gap_in_training_and_later(container):
     fitted = lightgbm_model().fit(X, y)
     gappy = container(X.assign(a=X.a.mask(X.index < 150)))
     rows = container(pd.DataFrame({"a": pd.Categorical(["yew", None, "ash"]), "b": 1.0}))
-    assert_allclose(expect(fitted, gappy).predict(rows), [20, 10, 0], atol=0.5)
+    assert_allclose(expect(fitted, gappy, keep_default=None).predict(rows), [20, 10, 0], atol=0.5)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +148,7 @@ def test_columns_labelled_with_their_positions_go_by_the_labels():
     assert_allclose(model.predict(pd.DataFrame(X.to_numpy())[[1, 0]]), y)
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 def test_targets_and_weights_go_by_their_index():
     X, y = mixed_table(120)
     X = with_gaps(X[["size", "age"]], 0.2).set_axis(np.arange(120) + 1000)
@@ -211,6 +212,7 @@ def test_the_estimators_keep_class_weights_under_gaps_and_score_by_index():
     y = (X.a + rng.normal(size=400) > 1.5) * 1
     tree = DecisionTreeClassifier(max_depth=2, class_weight={0: 1, 1: 20})
     ours = hw.ExpectedClassifier(tree, density=hw.Mixture(method="em"), random_state=0)
+    ours.set_params(keep_default=None)
     assert ours.fit(with_gaps(X, 0.15), y).predict(X[y == 1]).mean() > 0.85
     assert ours.score(X, y.sort_values()) == (ours.predict(X) == y).mean()
 

@@ -76,3 +76,27 @@ def test_a_dataframe_gives_the_results_of_its_file(tmp_path):
     assert hw.reproduce_missing(tmp_path / "b", table=table, **options).equals(from_file)
     doubled = hw.reproduce_missing(tmp_path / "b", table=X.assign(y=2 * y), **options)
     np.testing.assert_allclose(doubled.rmse, 2 * from_file.rmse, rtol=1e-4)
+
+
+def test_the_benchmark_of_outcomes_finds_intervals_that_widen_with_the_gaps(run):
+    results = run("bench outcomes --quick").set_index("missing")
+    assert results.coverage.mean() > 0.8  # on 55 rows
+    assert results.width["60%"] > results.width["0%"]
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_real_gaps_keeps_few_random_ones(run):
+    results = run("bench real-gaps --quick").iloc[0]
+    assert results["share kept"] <= 0.2
+    assert results.auto < results["default branches"]
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_outages_finds_adapt_level_with_retraining(run):
+    errors = run("bench outages --quick").set_index("method").error
+    assert errors["Adapted"] < 1.03 * errors["Retraining"]
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_advice_finds_it_sound(run):
+    assert run("bench advice --quick").ratio.between(1, 1.1).all()

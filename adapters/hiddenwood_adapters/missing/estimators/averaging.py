@@ -1,6 +1,6 @@
 """Finding out how to call a model that cannot be imported, and checking its answers."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor, Probes
 from hiddenwood_adapters.missing.estimators.black_box import BlackBox, share_differing
+from hiddenwood_adapters.missing.estimators.keeping import KeepDefault, kept_columns, named_columns
 from hiddenwood_adapters.missing.estimators.training import Training
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import calling, encoder_categories, unused_inside
@@ -32,18 +33,16 @@ def averaging_predictor(
     model: Unwrapped,
     frame: Frame,
     density: DensityEstimator,
-    keep_default: Collection[Hashable],
+    keep_default: KeepDefault,
     reason: str,
     rng: np.random.Generator,
 ) -> AveragingPredictor:
     model = replace(model, unused=sorted({*model.unused, *unused_inside(model, frame)}))
     training = Training.of(model, frame, density, rng, _long_ids(model, frame))
-    columns, sample = training.columns, training.sample
-    kept = tuple(sorted({*columns.places(keep_default), *training.empty}))
     box = _black_box(model, training)
     n_outputs = _checked_outputs(model, box, training).shape[1]
-    for column in kept:
-        _check_takes_gaps(box, sample, column)
+    for column in named_columns(keep_default, training):
+        _check_takes_gaps(box, training.sample, column)
 
     def predict(values: Floats) -> Floats:
         with calling(model.model):
@@ -51,11 +50,18 @@ def averaging_predictor(
         return np.where(np.isfinite(outputs), outputs, np.nan)
 
     fitted = training.learn(density, predict, box.labels is not None, _coded(model, training), rng)
+
+    def predict_or_refuse(values: Floats) -> Floats:
+        with calling(model.model):
+            return box.outputs(values)
+
+    kept = kept_columns(keep_default, training, fitted, predict_or_refuse, box.labels is not None)
     with calling(model.model):
         probes = Probes.of(box, _drawn_rows(fitted, kept, rng), n_outputs)
     named = box.labels if model.interface.classes is None else model.interface.classes
     classes = None if named is None else np.array(named)
-    return AveragingPredictor.of(fitted, classes, box, probes, kept, reason)
+    predictor = AveragingPredictor.of(fitted, classes, box, probes, kept, reason)
+    return replace(predictor, trained_on=training.fingerprints)
 
 
 def _long_ids(model: Unwrapped, frame: Frame) -> Categories:

@@ -41,7 +41,6 @@ class AveragingPredictor(Predictor):
     expectation: Averaged
     box: BlackBox
     probes: Probes
-    kept: tuple[int, ...]  # the columns whose gaps the model gets as they are
     by_votes: bool  # whether its class does not follow from its chances
     reason: str  # why it was not imported
 
@@ -58,13 +57,11 @@ class AveragingPredictor(Predictor):
         scale = _scale(probes.outputs, are_alike=classes is not None)
         averaged = Averaged(box.outputs, scale, density.binned, *density.variables.by_column())
         threshold, by_votes = _way_to_classes(box.unwrapped, probes)
-        return cls(density, classes, threshold, averaged, box, probes, kept, by_votes, reason)
+        return cls(density, classes, threshold, averaged, box, probes, by_votes, reason, kept=kept)
 
     def rows(self, values: Floats) -> ValueRows:
         bins = self.density.variables.settle(values)
-        gaps = np.isnan(values)
-        gaps[:, self.kept] = False
-        return ValueRows(values, bins, gaps, np.arange(len(values)))
+        return ValueRows(values, bins, self.filled(values), np.arange(len(values)))
 
     def scores(self, rows: ValueRows) -> Floats:
         if not self.box.has("decision_function"):

@@ -1,15 +1,19 @@
 """`expect`: from a fitted model and its training table to a model that handles gaps."""
 
 import copy
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Literal
 
-from hiddenwood.errors import InputError
+import numpy as np
+
+from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Model, TableOrFile
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.averaging import averaging_predictor
 from hiddenwood_adapters.missing.estimators.importing import tree_predictor
+from hiddenwood_adapters.missing.estimators.keeping import KeepDefault
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.predictor import Predictor, count_threads
 from hiddenwood_adapters.missing.estimators.tree_predictor import PRECISIONS
@@ -24,7 +28,8 @@ def expect(
     X: TableOrFile,
     *,
     density: DensityEstimator | None = None,
-    keep_default: Collection[Hashable] = (),
+    keep_default: KeepDefault = (),
+    classes: Sequence[Hashable] | None = None,
     precision: Literal["single", "double"] = "single",
     random_state: Seed = 0,
     n_jobs: int | None = None,
@@ -44,8 +49,12 @@ def expect(
         The training rows, or a sample of them, as the model takes them. They may have gaps.
     density : Mixture, Circuit or NetworkDensity, optional
         The default is `Mixture()`. A clone is fitted to X, unless it is fitted already.
-    keep_default : list of columns
-        Columns whose gaps carry information, and which the model handles in its own way.
+    keep_default : "auto", list of columns, or None
+        Columns whose gaps carry information, and which the model handles in its own way. "auto"
+        finds them, if X has the gaps that the model was trained with. The default keeps none, but
+        warns of those that "auto" would. None keeps none, without looking.
+    classes : list, optional
+        Names for a classifier's classes, in its own order, such as for a booster's 0 and 1.
     precision : {"single", "double"}
         Of the probabilities in the fast kernel. Single is off by about 1e-6 of the leaves' size.
     random_state : int or numpy Generator
@@ -85,5 +94,19 @@ def expect(
         if reason is not None:
             predictor = averaging_predictor(unwrapped, frame, density, keep_default, reason, rng)
         density._leave_out(set(Frame(table).names or ()) - set(predictor.columns.names))
+    if classes is not None:
+        predictor = _with_classes(predictor, classes)
     fitted = getattr(density, "fitted_", None) or predictor.density
     return ExpectedModel(predictor, n_jobs, unwrapped.model, density._fitted_copy(fitted))
+
+
+def _with_classes(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:
+    if predictor.classes is None:
+        raise InputError("classes is for classifiers, and this model is a regressor.")
+    named = np.array(names)
+    if named.shape != predictor.classes.shape or len(set(named.tolist())) < len(named):
+        raise InputError(
+            f"classes must give each of {listing(predictor.classes)} a name of its own; got "
+            f"{names!r:.80}."
+        )
+    return replace(predictor, classes=named)

@@ -1,8 +1,8 @@
 """Training a tree model on incomplete rows: what to grow the trees on, and how to refit them."""
 
 import copy
-from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from hiddenwood.missing.expected.recipes import NO_REFIT, Recipe, choose
 from hiddenwood.missing.expected.refit import Design
 from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.estimators.expect import expect
+from hiddenwood_adapters.missing.estimators.keeping import KeepDefault, is_auto
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled, learning_rate
 from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
@@ -45,7 +46,7 @@ class Grower:
 
     estimator: Any
     density: DensityEstimator
-    keep_default: Collection[Hashable]
+    keep_default: KeepDefault
     n_jobs: int | None
     random_state: Any
     rng: np.random.Generator
@@ -58,7 +59,7 @@ class Grower:
         has_gaps = np.isnan(self.columns.read(data.frame)).any()
         if not has_gaps or is_frozen(self.estimator):
             trees = self._grow(data.frame.native, data.y, data.weights)
-            model = self._expected(trees, data, self.density)
+            model = self._expected(trees, data, self.density, self.keep_default)
         else:
             if method == "auto":
                 way, recipe = self._plan(data, l2)
@@ -72,13 +73,15 @@ class Grower:
 
     def _plan(self, data: Labelled, l2: float | None) -> tuple[Way, Recipe]:
         """The best way and recipe, judged on rows that the trees did not see."""
-        ways: list[Way] = ["rows"] if self.keep_default else ["completions", "rows"]
+        names_columns = self.keep_default and not is_auto(self.keep_default, self.columns)
+        ways: list[Way] = ["rows"] if names_columns else ["completions", "rows"]
         kept, held = (data[part] for part in hold_out(data.frame.n_rows, self.rng))
         lacks_a_class = data.is_class and len(np.unique(kept.y)) < len(np.unique(data.y))
         if data.frame.n_rows < _FEWEST_TO_CHOOSE or lacks_a_class:
-            return ways[0], NO_REFIT
+            return "rows" if self.keep_default else ways[0], NO_REFIT
         scored = []
-        for way, model in self._models(kept, ways).items():
+        quiet = replace(self, keep_default=self.keep_default or None)  # only the last model warns
+        for way, model in quiet._models(kept, ways).items():  # noqa: SLF001
             predictor, recipe = model.predictor_, NO_REFIT
             held_rows, held_targets = labelled(predictor, held.frame.native, held.y, held.weights)
             expectation = predictor.expectation
@@ -106,7 +109,9 @@ class Grower:
             X = joint.complete(data.frame.native, _COMPLETIONS, self.rng, auxiliary.values)
             weights = None if data.weights is None else np.repeat(data.weights, _COMPLETIONS)
             trees = self._grow(X, np.repeat(data.y, _COMPLETIONS), weights)
-            return self._expected(trees, data, density)
+            # These trees have met no gap, so there is no meaning to look for.
+            named = None if is_auto(self.keep_default, self.columns) else self.keep_default or None
+            return self._expected(trees, data, density, named)
 
         models: dict[Way, ExpectedModel] = {}
         if "completions" in ways:
@@ -118,7 +123,7 @@ class Grower:
                 # No tag tells whether a pipeline takes gaps, and each library has errors of its
                 # own. One that is not about gaps is raised on the completions too.
                 return models or {"completions": on_completions()}
-            models["rows"] = self._expected(trees, data, density)
+            models["rows"] = self._expected(trees, data, density, self.keep_default)
         return models
 
     def _grow(self, X: Any, y: Any, weights: Floats | None) -> Any:
@@ -137,12 +142,14 @@ class Grower:
             prefix += f"{name}__"
         return trees.fit(X, y, **({} if weights is None else {f"{prefix}sample_weight": weights}))
 
-    def _expected(self, trees: Any, data: Labelled, density: DensityEstimator) -> ExpectedModel:
+    def _expected(
+        self, trees: Any, data: Labelled, density: DensityEstimator, keep_default: KeepDefault
+    ) -> ExpectedModel:
         return expect(
             trees,
             data.frame.native,
             density=density,
-            keep_default=self.keep_default,
+            keep_default=keep_default,
             random_state=self.rng,
             n_jobs=self.n_jobs,
         )

@@ -1,7 +1,6 @@
 """Binding imported trees to the training table's columns, and to their density."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from hiddenwood.missing.expected.sides import Coupling
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.import_check import check_import
+from hiddenwood_adapters.missing.estimators.keeping import KeepDefault, kept_columns, named_columns
 from hiddenwood_adapters.missing.estimators.training import Training
 from hiddenwood_adapters.missing.estimators.tree_predictor import Origin, TreePredictor
 from hiddenwood_adapters.missing.forests.binding import over_columns
@@ -29,7 +29,7 @@ def tree_predictor(
     model: Unwrapped,
     frame: Frame,
     density: DensityEstimator,
-    keep_default: Collection[Hashable],
+    keep_default: KeepDefault,
     dtype: type,
     rng: np.random.Generator,
 ) -> TreePredictor:
@@ -42,25 +42,28 @@ def tree_predictor(
     sparse = imported.sparse_zeros_are_gaps and hasattr(preprocessor.model_input(sample), "toarray")
     over_features = flatten(imported, zeros_are_gaps=sparse)
     probe = Probe(over_features, preprocessor, columns, sample, training.seen)
-    kept = {*columns.places(keep_default), *training.empty}
-    forest = over_columns(over_features, probe, len(columns), kept)
+    named = named_columns(keep_default, training)
+    forest = over_columns(over_features, probe, len(columns), named)
 
     codes = probe.codes | _native_codes(imported, preprocessor, frame)
     training = replace(training, columns=replace(columns, domains=_domains(probe, codes)))
     classes = None if interface.classes is None else np.array(interface.classes)
-    fitted = training.learn(
-        density,
-        lambda values: own_predictions(model, preprocessor.table(values)),
-        classes is not None,
-        set(codes),
-        rng,
-    )
+
+    def predict(values: Floats) -> Floats:
+        return own_predictions(model, preprocessor.table(values))
+
+    fitted = training.learn(density, predict, classes is not None, set(codes), rng)
+    kept = kept_columns(keep_default, training, fitted, predict, classes is not None)
+    if kept != named:
+        forest = over_columns(over_features, probe, len(columns), kept)
     predictor = TreePredictor(
         fitted,
         classes,
         interface.threshold,
-        Expectation(forest, imported.link, fitted.binned, _couple(forest, fitted), dtype),
+        Expectation(forest, imported.link, fitted.binned, couple(forest, fitted), dtype),
         Origin(imported.learning_rate, imported.score_scale, imported.fingerprint(), imported.aim),
+        kept=kept,
+        trained_on=training.fingerprints,
     )
     check_import(model, training, preprocessor, predictor, rng)
     return predictor
@@ -89,7 +92,7 @@ def _native_codes(
     }
 
 
-def _couple(forest: Forest, density: TableDensity) -> Coupling:
+def couple(forest: Forest, density: TableDensity) -> Coupling:
     variable, held = density.variables.by_column()
     cells = [np.searchsorted(forest.edges[column], own) for column, own in enumerate(held)]
     return Coupling(variable, Ragged.of(cells, np.int32))

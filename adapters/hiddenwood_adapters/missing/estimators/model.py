@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, check_share
+from hiddenwood.errors import InputError, check_share, unknown_name, warn
 from hiddenwood.missing.expected import spread
 from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.missing.densities.kinds import estimator_around, kind_of
+from hiddenwood_adapters.missing.estimators.calibrating import calibrate, outcome_interval
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.estimators.prefitted import Prefitted, for_classifiers
 from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
+from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown, are_columns
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
@@ -41,6 +44,10 @@ class ExpectedModel(Prefitted):
     exact_ : bool
         Whether the model's trees were imported. If not, it is averaged over completions, and its
         `repr` says why.
+    keep_default_ : list
+        The columns whose gaps are left to the model.
+    adapted_ : bool
+        Whether `adapt` found something to change.
     classes_ : ndarray
         For a classifier.
     feature_names_in_ : ndarray
@@ -72,6 +79,9 @@ class ExpectedModel(Prefitted):
         self.n_features_in_ = len(predictor.columns.inputs)
         self.exact_ = isinstance(predictor, TreePredictor)
         self._source = source if self.exact_ else None  # else the predictor holds it
+        kept = (each for each in predictor.kept if each not in predictor.density.empty)
+        self.keep_default_ = [predictor.columns.names[each] for each in kept]
+        self.adapted_ = bool(predictor.corrections)
         self.method_, self.l2_ = "none", 0.0
         if isinstance(predictor, TreePredictor):
             self.method_, self.l2_ = predictor.refitted
@@ -87,47 +97,106 @@ class ExpectedModel(Prefitted):
             self._density = estimator_around(self.predictor_.density)
         return self._density
 
-    def predict(self, X: Table) -> Any:
-        """The expected prediction; for a classifier, the class of highest expected probability."""
+    def predict(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Any:
+        """The expected prediction; for a classifier, the class of highest expected probability.
+
+        Parameters
+        ----------
+        X : table
+        unknown : list of columns, or a mask of X's shape, optional
+            Gaps that say nothing, as when a feed is down. They are filled in even in the columns
+            of `keep_default_`. Values stay as they are, and a column named here may be absent.
+        strict : bool
+            Refuse an absent column or key, and an unseen category, rather than take it for a gap.
+        """
         if is_partitioned(X):
-            return self._on_partitions("predict", X)
+            return self._on_partitions("predict", X, unknown, strict)
         if not self._is_classifier:
-            return _squeezed(self._map(X, self.predictor_.outputs))
-        return self.classes_[self._map(X, self.predictor_.choices)]
+            return _squeezed(self._map(X, Predictor.answers, unknown, strict))
+        return self.classes_[self._map(X, Predictor.decisions, unknown, strict)]
 
     @for_classifiers
-    def predict_proba(self, X: Table) -> Floats:
-        """The expected probability of each class: (rows, classes).
+    def predict_proba(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
+        """The expected probability of each class: (rows, classes). The options are `predict`'s.
 
         Exact for forests. For boosted trees it is a mean over fixed completions, the same on
         every call, and within 0.01 on average. For a classifier without probabilities, it is the
         share of the completions that get each class.
         """
         if is_partitioned(X):
-            return self._on_partitions("predict_proba", X)
-        return self._map(X, self.predictor_.outputs)
+            return self._on_partitions("predict_proba", X, unknown, strict)
+        return self._map(X, Predictor.answers, unknown, strict)
 
-    def decision_function(self, X: Table) -> Floats:
-        """The expected margin, before the link. For a model that shows none, its share."""
+    def decision_function(
+        self, X: Table, *, unknown: Unknown = None, strict: bool = False
+    ) -> Floats:
+        """The expected margin, before the link. For a model that shows none, its share.
+
+        `adapt` does not change it.
+        """
         if is_partitioned(X):
-            return self._on_partitions("decision_function", X)
-        return _squeezed(self._map(X, self.predictor_.scores))
+            return self._on_partitions("decision_function", X, unknown, strict)
+        scores = self._map(X, lambda own, values: own.scores(own.rows(values)), unknown, strict)
+        return _squeezed(scores)
 
-    def predict_std(self, X: Table) -> Floats:
+    def predict_std(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
         """The spread of the model's output over each row's gaps; 0 for a whole row.
 
         It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
         model's own error.
         """
-        return self._shaped(self._spread(X, spread.standard_deviation))
+        return self._shaped(self._spread(X, spread.standard_deviation, unknown, strict))
 
-    def predict_interval(self, X: Table, *, level: float = 0.9) -> tuple[Floats, Floats]:
-        """Bounds that hold the model's prediction for the whole row with chance `level`."""
+    def predict_interval(
+        self,
+        X: Table,
+        *,
+        level: float = 0.9,
+        of: Literal["prediction", "outcome"] = "prediction",
+        unknown: Unknown = None,
+        strict: bool = False,
+    ) -> tuple[Floats, Floats]:
+        """Bounds that hold, with chance `level`, the model's prediction for the whole row.
+
+        With ``of="outcome"`` they hold y itself, which needs `calibrate` first.
+        """
         level = check_share("level", level)
-        bounds = self._spread(X, partial(spread.interval, level=level))
+        if of == "prediction":
+            bounds = self._spread(X, partial(spread.interval, level=level), unknown, strict)
+        elif of != "outcome":
+            raise unknown_name("interval of", of, ["prediction", "outcome"])
+        elif self.predictor_.calibration is None:
+            raise InputError(
+                "Intervals for the outcome need a regressor that is calibrated: model = "
+                "model.calibrate(X_held, y_held), or `hiddenwood fit --calibrate`."
+            )
+        else:
+            bounds = self._map(X, partial(outcome_interval, level=level), unknown, strict)
         return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
 
-    def rank_missing(self, X: Table) -> Any:
+    def gap_report(self, X: Table, *, unknown: Unknown = None) -> Any:
+        """A DataFrame with a line for each gap of X. It gives no warnings.
+
+        `row` counts from 0, and `column` is a name. `cause` is "missing"; "absent", for a column
+        or key; "unseen", with its `value`; or "block", for the rest of a one-hot block that a gap
+        leaves open. `filled` is False where the gap is left to the model.
+
+        Examples
+        --------
+        >>> import pandas as pd, hiddenwood as hw
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X = pd.DataFrame({"age": [1, 2] * 50, "size": [3, 4] * 50})
+        >>> model = hw.expect(DecisionTreeRegressor().fit(X, X.age), X)
+        >>> model.gap_report({"age": None, "sise": 3})
+           row column    cause value  filled
+        0    0    age  missing  None    True
+        1    0   size   absent  None    True
+        """
+        from hiddenwood_adapters.missing.estimators.gap_report import gap_report
+
+        return gap_report(self.predictor_, Reading.of(self.predictor_.columns, X, unknown))
+
+    def rank_missing(self, X: Table, *, unknown: Unknown = None) -> Any:
         """A DataFrame (rows, columns): the variance that fetching each value would remove.
 
         It is 0 for observed values, and a hair more at least for a gap. So ``.idxmax(axis=1)``
@@ -135,7 +204,7 @@ class ExpectedModel(Prefitted):
         """
         import pandas as pd
 
-        removed = self._spread(X, spread.value_of_fetching)
+        removed = self._spread(X, spread.value_of_fetching, unknown)
         if self._is_classifier and len(self.classes_) == 2:
             removed /= 2  # the two probabilities are one number
         columns = self.predictor_.columns
@@ -170,6 +239,8 @@ class ExpectedModel(Prefitted):
         """
         from hiddenwood_adapters.missing.estimators.explaining import explain
 
+        if self.adapted_:
+            warn("The values explain the expectation, without what adapt adds to it.")
         return explain(self.predictor_, X, self.n_jobs, progress)
 
     def expected_loss(self, X: Table, y: Values, *, sample_weight: Values | None = None) -> float:
@@ -211,7 +282,72 @@ class ExpectedModel(Prefitted):
 
         rng = generator(random_state)
         refitted = refit(self._trees("refit"), X, y, method, l2, validation, sample_weight, rng)
-        return ExpectedModel(refitted, self.n_jobs, self._source, self._density)
+        if refitted is self.predictor_:
+            return self._with(refitted)
+        if refitted.corrections or refitted.calibration:
+            warn("What adapt and calibrate learned does not hold for new leaves. Run them again.")
+        return self._with(replace(refitted, corrections=(), calibration=None))
+
+    def adapt(
+        self,
+        X: TableOrFile,
+        y: Values | Hashable,
+        *,
+        like: Unknown | TableOrFile = None,
+        random_state: Seed = 0,
+    ) -> ExpectedModel:
+        """A new model that has learned what the expectation leaves over under one kind of gaps.
+
+        It blends the expectation with boosters trained on rows with such gaps, if held-out rows
+        clearly gain by that; `adapted_` tells. Rows with other gaps, or none, are answered as
+        before. Call it again for another kind.
+
+        Parameters
+        ----------
+        X : table, path or TableFile
+            The rows that `expect` was given, or rows that the model has not seen. A model from
+            `load` cannot tell them apart, and changes too little on the former.
+        y : a target for each row, or the name of X's column that holds them
+        like : list of columns; or a table, Path or TableFile, optional
+            The columns of an outage, or recent rows whose gaps are laid over X. By default, X's
+            own gaps. An outage in `keep_default_` is one only to ``predict(X, unknown=...)``.
+
+        Examples
+        --------
+        >>> import numpy as np, hiddenwood as hw
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X = np.random.default_rng(0).normal(size=(200, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] ** 2
+        >>> model = hw.expect(LinearRegression().fit(X[:100], y[:100]), X[:100])
+        >>> model.adapt(X[100:], y[100:], like=[0]).adapted_
+        True
+        """
+        from hiddenwood_adapters.missing.estimators.adapting import adapt
+
+        return self._with(adapt(self.predictor_, X, y, like, generator(random_state)))
+
+    def calibrate(
+        self, X: TableOrFile, y: Values | Hashable, *, random_state: Seed = 0
+    ) -> ExpectedModel:
+        """A new regressor whose ``predict_interval(X, of="outcome")`` holds y itself.
+
+        X and y are as for `adapt`, but must be rows that neither the model nor `adapt` has seen.
+        A few hundred do; 5,000 at most are used. No prediction changes.
+
+        Examples
+        --------
+        >>> import numpy as np, hiddenwood as hw
+        >>> from sklearn.linear_model import LinearRegression
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 2000, 1))
+        >>> y = (3 * x + noise).ravel()
+        >>> model = hw.expect(LinearRegression().fit(x[:999], y[:999]), x[:999])
+        >>> model = model.calibrate(x[999:], y[999:])
+        >>> low, high = model.predict_interval([[0.0], [None]], of="outcome")
+        >>> (high - low).round().tolist()
+        [3.0, 10.0]
+        """
+        calibration = calibrate(self.predictor_, X, y, generator(random_state))
+        return self._with(replace(self.predictor_, calibration=calibration))
 
     def to_native(self, source: Model = None) -> Model:
         """A copy of the source library's model, with this model's leaves.
@@ -252,6 +388,8 @@ class ExpectedModel(Prefitted):
             "predicts": self.classes_.tolist() if self._is_classifier else "a number",
             "columns": list(predictor.columns.names),
             "density": kind_of(predictor.density),
+            "gaps left to the model": self.keep_default_ or "none",
+            "adapted": "yes" if self.adapted_ else "no",
         }
         if not isinstance(predictor, TreePredictor):
             return notebook_card("ExpectedModel", facts | {"model": self._averaging})
@@ -272,20 +410,34 @@ class ExpectedModel(Prefitted):
             )
         return self.predictor_
 
-    def _map(self, X: Table, function: Callable[[Any], Floats]) -> Floats:
-        return self.predictor_.map(function, X, self.n_jobs)
+    def _with(self, predictor: Predictor) -> ExpectedModel:
+        return ExpectedModel(predictor, self.n_jobs, self._source, self._density)
 
-    def _spread(self, X: Table, function: Callable[[Any, Any], Floats]) -> Floats:
-        return self._map(X, partial(function, self.predictor_.expectation))
+    def _map(
+        self, X: Table, function: Callable[..., Floats], unknown: Unknown, strict: bool
+    ) -> Floats:
+        return self.predictor_.map(function, X, self.n_jobs, unknown, strict)
 
-    def _on_partitions(self, method: str, X: Any) -> Floats:
+    def _spread(
+        self, X: Table, function: Callable[..., Floats], unknown: Unknown, strict: bool = False
+    ) -> Floats:
+        return self._map(
+            X, lambda own, values: function(own.expectation, own.rows(values)), unknown, strict
+        )
+
+    def _on_partitions(self, method: str, X: Any, unknown: Unknown, strict: bool) -> Floats:
         """A lazy Dask array. Workers get imported trees alone, and so need no booster."""
         import dask.array
 
-        light = ExpectedModel(self.predictor_, self.n_jobs)
-        meta = getattr(light, method)(X._meta)  # noqa: SLF001 (Dask's name for its schema)
+        if unknown is not None and not are_columns(unknown):
+            raise InputError("For a Dask DataFrame, unknown must be a list of columns.")
+        light, options = (
+            ExpectedModel(self.predictor_, self.n_jobs),
+            {"unknown": unknown, "strict": strict},
+        )
+        meta = getattr(light, method)(X._meta, **options)  # noqa: SLF001 (Dask's name for its schema)
         shared = dask.delayed(light, traverse=False)
-        parts = [getattr(shared, method)(part) for part in X.to_delayed()]
+        parts = [getattr(shared, method)(part, **options) for part in X.to_delayed()]
         shape = (np.nan, *meta.shape[1:])
         lazy: Floats = dask.array.concatenate(
             [dask.array.from_delayed(part, shape, meta=meta) for part in parts]

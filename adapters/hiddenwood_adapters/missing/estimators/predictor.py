@@ -2,24 +2,30 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import Bools, Floats, Ints, batches
 from hiddenwood.errors import InputError, check_count
 from hiddenwood.missing.expected.averaged import Unanswered
+from hiddenwood.missing.expected.conformal import Calibration
+from hiddenwood.missing.expected.correction import Correction
+from hiddenwood.missing.expected.links import RANGES
 from hiddenwood.missing.expected.protocol import Completing
 from hiddenwood_adapters.labels import refusal_at
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
 
 _CELLS_A_BATCH, _MOST_ROWS, _FEWEST_ROWS_A_THREAD = 2**20, 16384, 256
+_MOST_VARIANTS = 8  # kept ready, each with the tables of its own kernel
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -33,6 +39,14 @@ class Predictor(ABC):
     classes: Any  # an array, or None for a regressor
     threshold: float | None  # the chance above which it predicts the second of two classes
     expectation: Completing[Any]
+    # The columns whose gaps are left to the model.
+    kept: tuple[int, ...] = field(default=(), kw_only=True)
+    # What `adapt` and `calibrate` learned. Of two corrections for a row, the later holds.
+    corrections: tuple[Correction, ...] = field(default=(), kw_only=True)
+    calibration: Calibration | None = field(default=None, kw_only=True)
+    # Fingerprints of rows. They are not saved: a file must not tell who was among them.
+    trained_on: Ints = field(default_factory=lambda: np.empty(0, np.int64), kw_only=True)
+    adapted_on: Ints = field(default_factory=lambda: np.empty(0, np.int64), kw_only=True)
 
     @abstractmethod
     def rows(self, values: Floats) -> Any:
@@ -50,6 +64,70 @@ class Predictor(ABC):
         """The place of each row's class."""
         return self.choose(self.outputs(rows))
 
+    def filled(self, values: Floats) -> Bools:
+        """(rows, columns): the gaps that are not left to the model."""
+        gaps: Bools = np.isnan(values)
+        gaps[:, self.kept] = False
+        return gaps
+
+    def correction_of(self, values: Floats) -> Ints:
+        """The place of each row's correction, or -1. The rows must be settled."""
+        found = np.full(len(values), -1)
+        for place, correction in enumerate(self.corrections):
+            found[correction.covers(self.filled(values))] = place
+        return found
+
+    def answers(self, values: Floats) -> Floats:
+        """`outputs` for rows of the matrix, with the corrections."""
+        outputs = self.outputs(self.rows(values))
+        if not self.corrections:
+            return outputs
+        places, ends = self.correction_of(values), RANGES.get(getattr(self.expectation, "link", ""))
+        for place, correction in enumerate(self.corrections):
+            if (own := places == place).any():
+                corrected = correction.apply(values[own], outputs[own])
+                outputs[own] = np.clip(corrected, *ends) if ends else corrected
+        return outputs
+
+    def decisions(self, values: Floats) -> Ints:
+        """`choices` for rows of the matrix, with the corrections."""
+        choices = self.choices(self.rows(values))
+        if (own := self.correction_of(values) >= 0).any():
+            choices[own] = self.choose(self.answers(values[own]))
+        return choices
+
+    def released(self, columns: Collection[int]) -> Self:
+        """One that fills in these columns' gaps, where the density knows the column."""
+        freed = set(columns) - set(self.density.empty)
+        if (kept := tuple(each for each in self.kept if each not in freed)) == self.kept:
+            return self
+        if (variant := self._variants.get(kept)) is None:
+            if len(self._variants) >= _MOST_VARIANTS:
+                self._variants.clear()
+            variant = self._variants[kept] = self._keeping(kept)
+        return variant
+
+    def _keeping(self, kept: tuple[int, ...]) -> Self:
+        """With only some of its kept columns."""
+        return replace(self, kept=kept)
+
+    @cached_property
+    def _variants(self) -> dict[tuple[int, ...], Self]:
+        return {}
+
+    def by_unknown(self, values: Floats, unknown: Bools) -> Iterator[tuple[Self, Ints]]:
+        """The rows in groups, each with the predictor that fills in its unknown gaps."""
+        kept = np.array(self.kept, dtype=np.intp)
+        marked = unknown[:, kept]
+        if not marked.any():
+            yield self, np.arange(len(values))
+            return
+        # A column that is marked throughout needs no group for the rows that have it.
+        freed = marked & (np.isnan(values[:, kept]) | marked.all(axis=0))
+        patterns, group = np.unique(freed, axis=0, return_inverse=True)
+        for place, pattern in enumerate(patterns):
+            yield self.released(kept[pattern].tolist()), np.flatnonzero(group.ravel() == place)
+
     def choose(self, chances: Floats) -> Ints:
         if self.threshold is None:
             return np.asarray(chances.argmax(axis=1))
@@ -64,15 +142,36 @@ class Predictor(ABC):
     def columns(self) -> Columns:
         return self.density.columns
 
-    def map(self, function: Callable[[Any], Floats], X: Any, n_jobs: int | None) -> Floats:
-        """Apply `function` batch by batch, so that working memory does not grow with the rows."""
-        frame, columns = self.columns.frame(X), self.columns
-        places = columns.match(frame)
+    def map(
+        self,
+        function: Callable[["Predictor", Floats], Floats],
+        X: Any,
+        n_jobs: int | None,
+        unknown: Unknown = None,
+        strict: bool = False,
+    ) -> Floats:
+        """Apply `function` batch by batch, so that working memory does not grow with the rows.
+
+        It gets rows of the matrix, and the predictor for them.
+        """
+        reading = Reading.of(self.columns, X, unknown)
+        reading.check_columns(strict=strict)
+        frame, columns = reading.frame, self.columns
         unseen: Unseen = {}
 
         def work(part: slice) -> Floats:
             with placing(frame, range(part.start, part.stop)):
-                return function(self.rows(columns.encode(frame.rows(part), places, unseen)))
+                values = reading.values(part, unseen, strict=strict)
+            found, order = [], []
+            for predictor, rows in self.by_unknown(values, reading.unknown[part]):
+                with placing(frame, rows + part.start):
+                    found.append(
+                        function(predictor, values if len(rows) == len(values) else values[rows])
+                    )
+                order.append(rows)
+            if len(found) == 1:
+                return found[0]
+            return np.concatenate(found)[np.argsort(np.concatenate(order))]
 
         n_threads = min(count_threads(n_jobs), frame.n_rows // _FEWEST_ROWS_A_THREAD)
         largest = min(_MOST_ROWS, _CELLS_A_BATCH // len(columns) + 1)

@@ -9,7 +9,7 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.expectation import Expectation
-from hiddenwood.missing.expected.links import RISING
+from hiddenwood.missing.expected.links import RANGES, RISING
 from hiddenwood.missing.expected.recipes import (
     DEFAULT_STRENGTHS,
     NO_REFIT,
@@ -18,13 +18,15 @@ from hiddenwood.missing.expected.recipes import (
     choose,
 )
 from hiddenwood.missing.expected.refit import Design, Targets
+from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.files.tables.reading import in_memory
 from hiddenwood_adapters.labels import Labels, aligned, refusal_at
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
+from hiddenwood_adapters.missing.frames.frame import Frame
 
 _FEWEST_TO_CHOOSE = 20  # rows
 _USUAL_RATE = 0.3
-_RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a target, by link
 
 
 def refit(
@@ -101,6 +103,24 @@ def hold_out(n_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets]:
     rows = predictor.rows(predictor.columns.read(predictor.columns.frame(X)))
+    return rows, _targets(predictor, rows, X, y, sample_weight)
+
+
+def read_labelled(predictor: Predictor, X: TableOrFile, y: Any) -> tuple[Floats, Targets]:
+    """The settled matrix of a table or a file, and its targets. `y` may name their column."""
+    columns, states = predictor.columns, predictor.columns.states
+    if np.ndim(y) == 0 and predictor.classes is not None:
+        states |= {str(y): tuple(predictor.classes.tolist())}
+    with in_memory(X, states) as table:
+        if np.ndim(y) == 0:
+            if y not in (whole := Frame(table).to_pandas()):
+                raise unknown_name("column", y, whole.columns)
+            table, y = whole.drop(columns=[y]), whole[y]
+        values = columns.read(columns.frame(table))
+        return values, _targets(predictor, predictor.rows(values), table, y, None)
+
+
+def _targets(predictor: Predictor, rows: Any, X: Any, y: Any, sample_weight: Any) -> Targets:
     y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
     labels, classes = np.asarray(y), predictor.classes
     if not len(rows) or labels.shape[:1] != (len(rows),):
@@ -117,7 +137,7 @@ def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[
             values = labels.astype(np.float64).reshape(len(rows), -1)
         except (TypeError, ValueError) as error:
             raise InputError(f"y must hold numbers: {error}.") from error
-        low, high = _RANGES.get(getattr(predictor.expectation, "link", ""), (-np.inf, np.inf))
+        low, high = RANGES.get(getattr(predictor.expectation, "link", ""), (-np.inf, np.inf))
         bad = ~np.all(np.isfinite(values) & (values >= low) & (values <= high), axis=1)
         wanted = "a finite number that the model can predict"
     n_outputs = predictor.outputs(rows[:0]).shape[1]
@@ -128,7 +148,7 @@ def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[
         raise refusal_at(
             y, row, f"{listing(labels[row : row + 1].ravel())}, in y, is not {wanted}."
         )
-    return rows, Targets(values, checked_weights(sample_weight, len(rows)), classes is not None)
+    return Targets(values, checked_weights(sample_weight, len(rows)), classes is not None)
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats:

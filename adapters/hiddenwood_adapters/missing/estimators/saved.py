@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 from typing import Any
 
@@ -14,8 +14,10 @@ from safetensors import SafetensorError
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.expected.conformal import Calibration
+from hiddenwood.missing.expected.correction import Booster, Correction
 from hiddenwood.missing.expected.expectation import Expectation
-from hiddenwood.missing.expected.forest import Forest
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 from hiddenwood.missing.expected.sides import Coupling
 from hiddenwood_adapters.aliases import Model
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
@@ -26,12 +28,17 @@ from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
 from hiddenwood_adapters.missing.estimators.predictor import Predictor, count_threads
 from hiddenwood_adapters.missing.estimators.tree_predictor import PRECISIONS, Origin, TreePredictor
-from hiddenwood_adapters.missing.estimators.validation import check_density, check_trees
+from hiddenwood_adapters.missing.estimators.validation import (
+    check_additions,
+    check_density,
+    check_trees,
+)
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 2
 MAX_BYTES = 8192 * MIB
 _ADDED_IN_2: dict[str, Any] = {"unused": [], "domains": [], "threshold": None, "aim": None}
+_ADDED_IN_2 |= {"corrections": [], "noise": None}
 
 _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
@@ -92,7 +99,8 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
             about, digest = header["model"], _digest(header["model"], arrays)
             if header["version"] not in ("1", "2") or header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
-            predictor = _predictor(_ADDED_IN_2 | json.loads(about), arrays, model)
+            about = _ADDED_IN_2 | json.loads(about)
+            predictor = _with_additions(_predictor(about, arrays, model), about, arrays)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, RecursionError, SafetensorError) as error:
@@ -115,14 +123,32 @@ def _arrays(predictor: Predictor) -> dict[str, Floats]:
     }
     if isinstance(predictor, TreePredictor):
         forest, coupling = predictor.expectation.forest, predictor.expectation.coupling
-        arrays |= {f"forest.{name}": getattr(forest, name) for name in _FOREST}
+        arrays |= _forest_arrays("forest", forest)
         arrays["coupling.variable"] = coupling.variable
-        ragged |= {"forest.edges": forest.edges, "coupling.cells": coupling.cells}
+        ragged["coupling.cells"] = coupling.cells
     else:
         arrays |= _averaging().arrays_of(predictor)
+    for place, correction in enumerate(predictor.corrections):
+        for own, booster in enumerate(correction.boosters):
+            arrays |= _forest_arrays(f"correction.{place}.{own}", booster.forest)
+    if (calibration := predictor.calibration) is not None:
+        arrays |= {
+            "calibration.n_gaps": calibration.n_gaps,
+            "calibration.scores": calibration.scores,
+        }
     for name, each in ragged.items():
         arrays |= {name: each.flat, f"{name}.starts": each.starts}
     return arrays
+
+
+def _forest_arrays(prefix: str, forest: Forest) -> dict[str, Floats]:
+    edges = {f"{prefix}.edges": forest.edges.flat, f"{prefix}.edges.starts": forest.edges.starts}
+    return {f"{prefix}.{name}": getattr(forest, name) for name in _FOREST} | edges
+
+
+def _forest(prefix: str, arrays: Mapping[str, Floats]) -> Forest:
+    edges = Ragged(arrays[f"{prefix}.edges"], arrays[f"{prefix}.edges.starts"])
+    return Forest(**{name: arrays[f"{prefix}.{name}"] for name in _FOREST}, edges=edges)
 
 
 def _description(predictor: Predictor) -> dict[str, Any]:
@@ -141,6 +167,16 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "classes": None if classes is None else classes.tolist(),
         "classes_dtype": None if classes is None else classes.dtype.str,
         "threshold": predictor.threshold,
+        "corrections": [
+            {
+                "required": each.required.tolist(),
+                "allowed": each.allowed.tolist(),
+                "boosters": [(booster.link, booster.is_stacked) for booster in each.boosters],
+                "weights": each.weights,
+            }
+            for each in predictor.corrections
+        ],
+        "noise": predictor.calibration and predictor.calibration.noise,
     }
     if not isinstance(predictor, TreePredictor):
         return about | {"averaged": _averaging().description_of(predictor)}
@@ -149,6 +185,7 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "precision": next(k for k, own in PRECISIONS.items() if own is predictor.expectation.dtype),
         **vars(predictor.origin),
         "refit": predictor.refitted,
+        "kept": predictor.kept,
     }
 
 
@@ -183,9 +220,7 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
     if "averaged" in about:
         averaging: Predictor = _averaging().restored(about, arrays, table, classes, model)
         return averaging
-    forest = Forest(
-        **{name: arrays[f"forest.{name}"] for name in _FOREST}, edges=ragged("forest.edges")
-    )
+    forest = _forest("forest", arrays)
     coupling = Coupling(arrays["coupling.variable"], ragged("coupling.cells"))
     expectation = Expectation(
         forest, about["link"], density, coupling, PRECISIONS[about["precision"]]
@@ -193,7 +228,37 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
     check_trees(expectation, len(columns))
     origin = Origin(**{field.name: about[field.name] for field in fields(Origin)})
     method, l2 = about["refit"]
-    return TreePredictor(table, classes, about["threshold"], expectation, origin, (method, l2))
+    # The first format shows its kept columns only in their splits.
+    shown = forest.column[(forest.column != LEAF) & (forest.gap_goes != BOTH_WAYS)].tolist()
+    kept = tuple(sorted({range(len(columns))[each] for each in about.get("kept", shown)}))
+    return TreePredictor(
+        table, classes, about["threshold"], expectation, origin, (method, l2), kept=kept
+    )
+
+
+def _with_additions(
+    predictor: Predictor, about: Mapping[str, Any], arrays: Mapping[str, Floats]
+) -> Predictor:
+    """With what `adapt` and `calibrate` learned."""
+    corrections = tuple(
+        Correction(
+            np.array(each["required"], dtype=bool),
+            np.array(each["allowed"], dtype=bool),
+            tuple(
+                Booster(_forest(f"correction.{place}.{own}", arrays), link, bool(is_stacked))
+                for own, (link, is_stacked) in enumerate(each["boosters"])
+            ),
+            tuple(map(float, each["weights"])),
+        )
+        for place, each in enumerate(about["corrections"])
+    )
+    calibration = None
+    if about["noise"] is not None:
+        stored = arrays["calibration.n_gaps"], arrays["calibration.scores"]
+        calibration = Calibration(float(about["noise"]), *stored)
+    predictor = replace(predictor, corrections=corrections, calibration=calibration)
+    check_additions(predictor)
+    return predictor
 
 
 def _name(stored: Any) -> Any:

@@ -15,6 +15,7 @@ from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import encoder_categories
 from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
+from hiddenwood_adapters.missing.frames.fingerprints import telling_fingerprints
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _CHECKED_ROWS = 256
@@ -62,6 +63,10 @@ class Training:
     def whole(self) -> Any:
         """Which rows of `values` any model takes."""
         return (np.isfinite(self.values) | np.isnan(self.sample[0])).all(axis=1)
+
+    @property
+    def fingerprints(self) -> Ints:
+        return telling_fingerprints(self.values)
 
     def sample_as_given(self) -> Any:
         """The sample's rows of the user's table. Only their gaps are filled in."""

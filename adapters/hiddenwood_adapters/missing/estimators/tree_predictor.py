@@ -1,12 +1,14 @@
 """Prediction with imported trees: plain arrays, and nothing of the source library."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood.missing.expected.forest import BOTH_WAYS
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
 
 PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
@@ -34,6 +36,12 @@ class TreePredictor(Predictor):
         return replace(
             self, expectation=self.expectation.with_values(values), refitted=(method, l2)
         )
+
+    def _keeping(self, kept: tuple[int, ...]) -> Self:
+        forest = self.expectation.forest
+        gap_goes = np.where(np.isin(forest.column, kept), forest.gap_goes, BOTH_WAYS)
+        forest = replace(forest, gap_goes=gap_goes.astype(forest.gap_goes.dtype))
+        return replace(self, expectation=replace(self.expectation, forest=forest), kept=kept)
 
     def rows(self, values: Floats) -> Rows:
         variables = self.density.variables

@@ -11,6 +11,7 @@ from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.links import LINKS
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.estimators.predictor import Predictor
 
 
 def check_density(table: TableDensity) -> None:
@@ -60,6 +61,28 @@ def check_trees(expectation: Expectation, n_columns: int) -> None:
             and _within(cells, len(forest.edges[column]) + 1),
         )
     _check_forest(forest)
+
+
+def check_additions(predictor: Predictor) -> None:
+    n_columns = len(predictor.columns)
+    n_outputs = 1 if predictor.classes is None else len(predictor.classes)
+    link, n_margins = {1: ("identity", 1), 2: ("sigmoid", 1)}.get(n_outputs, ("softmax", n_outputs))
+    for each in predictor.corrections:
+        _need("corrections", each.required.shape == each.allowed.shape == (n_columns,))
+        _need("corrections", len(each.weights) == len(each.boosters))
+        _need("corrections", np.isfinite(each.weights).all())
+        for booster in each.boosters:
+            forest = booster.forest
+            _need(
+                "corrections", _is_ragged(forest.edges, n_columns + booster.is_stacked * n_outputs)
+            )
+            _need("corrections", booster.link == link and forest.base.shape == (n_margins,))
+            _need("corrections", forest.values.shape[1:] == (1,))
+            _check_forest(forest)
+    if (calibration := predictor.calibration) is not None:
+        scores = calibration.scores
+        _need("calibration", scores.ndim == 2 and calibration.n_gaps.shape == scores.shape[:1])
+        _need("calibration", scores.size and np.isfinite(scores).all() and calibration.noise > 0)
 
 
 def _check_forest(forest: Forest) -> None:

@@ -1,7 +1,6 @@
 """scikit-learn estimators that train a tree model on incomplete rows and predict by expectation."""
 
 import copy
-from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -22,6 +21,7 @@ from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor
 from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, cloned, is_frozen
+from hiddenwood_adapters.missing.estimators.keeping import KeepDefault
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
 from hiddenwood_adapters.missing.explanation.result import Explanation
@@ -29,6 +29,7 @@ from hiddenwood_adapters.missing.forests.importers import taken_apart
 from hiddenwood_adapters.missing.forests.inputs import unused_in_training
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.missing.frames.gaps import Unknown
 from hiddenwood_adapters.randomness import Seed, generator
 
 
@@ -40,7 +41,7 @@ class _Expected(BaseEstimator):
         density: DensityEstimator | None = None,
         method: str = "auto",
         l2: float | None = None,
-        keep_default: Collection[Hashable] = (),
+        keep_default: KeepDefault = (),
         random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -99,9 +100,9 @@ class _Expected(BaseEstimator):
             columns.check_width(columns.frame(X), type(self).__name__)
         return self.model_
 
-    def predict(self, X: Table) -> Any:
+    def predict(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Any:
         """The expected prediction; for a classifier, the class of highest expected probability."""
-        return self._model(X).predict(X)
+        return self._model(X).predict(X, unknown=unknown, strict=strict)
 
     def score(self, X: Table, y: Values, sample_weight: Values | None = None) -> float:
         """R² for a regressor, and accuracy for a classifier."""
@@ -174,6 +175,7 @@ class ExpectedRegressor(RegressorMixin, _Expected):
     Attributes
     ----------
     model_ : ExpectedModel
+        It has `keep_default_`, `adapt`, `calibrate` and `gap_report`.
     density_ : Mixture, Circuit or NetworkDensity
     method_, l2_ : str, float
         How the leaves were refitted.
@@ -213,9 +215,9 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
 
     score = _Expected.score
 
-    def predict_proba(self, X: Table) -> Floats:
+    def predict_proba(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
         """The expected probability of each class."""
-        return self._model(X).predict_proba(X)
+        return self._model(X).predict_proba(X, unknown=unknown, strict=strict)
 
     def decision_function(self, X: Table) -> Floats:
         """See `ExpectedModel.decision_function`."""

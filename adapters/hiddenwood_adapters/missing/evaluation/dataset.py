@@ -75,14 +75,16 @@ class Dataset:
 
     def error(self, predicted: Floats) -> float:
         """RMSE of values, or log-loss of class probabilities."""
-        return self.error_and_spread(predicted)[0]
+        return self.error_and_spread(self.losses(predicted))[0]
 
-    def error_and_spread(self, predicted: Floats) -> tuple[float, float]:
-        """The error, and its standard error over rows."""
+    def losses(self, predicted: Floats) -> Floats:
+        """Each row's squared error, or log-loss."""
         if self.classes is None:
-            losses = (predicted.reshape(self.y.shape) - self.y) ** 2
-        else:
-            losses = -np.log(np.maximum(predicted[np.arange(len(self.y)), self.y], 1e-12))
+            return np.asarray((predicted.reshape(self.y.shape) - self.y) ** 2)
+        return np.asarray(-np.log(np.maximum(predicted[np.arange(len(self.y)), self.y], 1e-12)))
+
+    def error_and_spread(self, losses: Floats) -> tuple[float, float]:
+        """The error, and its standard error over rows."""
         mean, spread = float(losses.mean()), float(losses.std(ddof=1) / np.sqrt(len(losses)))
         if self.classes is None and mean > 0:
             return mean**0.5, spread / (2 * mean**0.5)
@@ -123,8 +125,8 @@ def at_random(share: float) -> Remover:
     return lambda X, rng: X.mask(rng.random(X.shape) < share)
 
 
-def outage(column: str) -> Remover:
-    return lambda X, _: X.mask(np.broadcast_to(X.columns == column, X.shape))
+def outage(column: Hashable) -> Remover:
+    return lambda X, _: X.mask(np.broadcast_to([name == column for name in X], X.shape))
 
 
 def as_codes(X: pd.DataFrame) -> Floats:

@@ -1,14 +1,13 @@
 """`evaluate`: removing cells from test rows, and scoring each way of handling the gaps."""
 
 import os
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
@@ -16,18 +15,20 @@ from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
 from hiddenwood_adapters.labels import Labels, aligned
-from hiddenwood_adapters.missing.estimators.expect import expect
-from hiddenwood_adapters.missing.evaluation import dataset
-from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random, outage, outputs
-from hiddenwood_adapters.missing.evaluation.imputers import Imputers
-from hiddenwood_adapters.missing.evaluation.report import OURS, OWN, TYPICAL_SHARE, Evaluation
+from hiddenwood_adapters.missing.evaluation import advice, dataset
+from hiddenwood_adapters.missing.evaluation.advice import Contest
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random, outage
+from hiddenwood_adapters.missing.evaluation.methods import Method, Methods, usual_booster
+from hiddenwood_adapters.missing.evaluation.report import TYPICAL_SHARE, Evaluation
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
 from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
-from hiddenwood_adapters.missing.forests.preprocessing import own_predictions, with_codes
+from hiddenwood_adapters.missing.forests.preprocessing import with_codes
+from hiddenwood_adapters.missing.frames.fingerprints import are_among, telling_fingerprints
 from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
 from hiddenwood_adapters.randomness import Seed, generator
 
 _SHARES, _LEVELS = (0.0, 0.1, TYPICAL_SHARE, 0.5, 0.7), (0.5, 0.8, 0.9, 0.95)
+_FEWEST_WITH_GAPS = 10  # test rows, from which the table's own gaps are a scenario
 _TASKS = {None: None, "regression": False, "classification": True}
 
 
@@ -43,8 +44,9 @@ def evaluate(
 ) -> Evaluation:
     """Measure what gaps cost a model, and find the way of handling them that costs least.
 
-    Cells are removed from test rows at random, and a column at a time. Expected prediction is
-    compared with the model's own way with gaps, where it has one, and with four imputers.
+    It scores the test rows' own gaps, the outage of each column, and gaps at random, each apart.
+    The model's own way with gaps, where it has one, is compared with expected prediction, with
+    ``keep_default="auto"``, `adapt`, four imputers, and a booster that is retrained on such gaps.
 
     Parameters
     ----------
@@ -86,9 +88,7 @@ def evaluate(
 
     about = "A gradient-boosted model was trained on rows other than the test rows."
     if source is None:
-        kind = HistGradientBoostingClassifier if train.classes else HistGradientBoostingRegressor
-        booster = kind(max_depth=6, early_stopping=False, random_state=seed)
-        source, columns = unwrap(booster.fit(train.X, train.y)), train.X
+        source, columns = unwrap(usual_booster(train, seed).fit(train.X, train.y)), train.X
     else:
         name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__
         about = (
@@ -104,56 +104,102 @@ def evaluate(
         }
         return with_codes(source, pd.DataFrame(typed))
 
-    def own(rows: pd.DataFrame) -> Floats:
-        return own_predictions(source, as_given(rows))
-
-    expected, imputers = (
-        expect(source.model, as_given(train.X), random_state=seed),
-        Imputers(train.X),
-    )
+    methods = Methods(source, as_given, train, seed)
     has_chances = source.interface.is_bare or hasattr(source.model, "predict_proba")
-    if hasattr(expected, "classes_") and not (train.classes and has_chances):
+    if hasattr(methods.expected, "classes_") and not (train.classes and has_chances):
         raise InputError(
             f"The {source.name} needs predict_proba and classes_: classes are scored by log-loss."
         )
-    methods: dict[str, Callable[[pd.DataFrame], Floats]] = {
-        OURS: lambda rows: outputs(expected, rows),
-        OWN: own,
-        "Median": lambda rows: own(imputers.median(rows)),
-        "kNN": lambda rows: own(imputers.knn(rows)),
-        "Iterative, linear": lambda rows: own(imputers.iterative_linear(rows)),
-        "Hot-deck": lambda rows: imputers.hot_deck(rows, own),
-    }
-    try:
-        own(at_random(1)(held.X[:2], np.random.default_rng(0)))
-    except Exception:  # each library has errors of its own for a gap
-        del methods[OWN]
-
-    def scored(rows: pd.DataFrame, names: Any, **scenario: Any) -> list[dict[str, Any]]:
-        found = {name: held.error_and_spread(methods[name](rows)) for name in names}
-        return [
-            scenario
-            | {"method": name, "metric": held.metric, "value": value, "standard_error": spread}
-            for name, (value, spread) in found.items()
-        ]
-
-    masked, errors = {share: at_random(share)(held.X, rng) for share in _SHARES}, []
-    for share, rows in masked.items():
-        errors += scored(rows, methods, scenario=f"{share:.0%} missing", share=share)
-    for column in held.X:
-        rows, names = outage(column)(held.X, rng), [name for name in (OURS, OWN) if name in methods]
-        errors += scored(rows, names, scenario=f"without {column}", column=str(column))
-    covered = [dataset.coverage(expected, held.X, masked[TYPICAL_SHARE], each) for each in _LEVELS]
+    scores = _Scores(held, methods)
+    scores.own_gaps()
+    scores.outages(rng)
+    masked = scores.random_gaps(rng)
+    covered = [dataset.coverage(methods.expected, held.X, masked, each) for each in _LEVELS]
     table = Path(name_of(file.source)).name if (file := as_file(X)) else "the table"
     target = "" if parts[0][1].name is None else f": predicting {parts[0][1].name}"
     return Evaluation(
         held.metric,
         len(held.y),
         pd.DataFrame({"level": _LEVELS, "coverage": covered}),
-        pd.DataFrame(errors),
+        model is not None and _seems_seen(methods, held, is_given=test is not None),
+        pd.DataFrame(scores.errors),
+        scores.contests,
         f"Gaps in {table}{target}",
         about,
     )
+
+
+@dataclass
+class _Scores:
+    """The errors of each scenario, and a contest for each kind of gaps."""
+
+    held: Dataset
+    methods: Methods
+    errors: list[dict[str, Any]] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+
+    def own_gaps(self) -> None:
+        """On the rows that have any."""
+        gappy = self.held.take(np.flatnonzero(self.held.X.isna().any(axis=1)))
+        if len(gappy.y) >= _FEWEST_WITH_GAPS:
+            methods = self.methods.all() | self.methods.adapted()
+            losses = self._score(gappy, gappy.X, methods, scenario=advice.OWN_GAPS)
+            self.contests.append(Contest(advice.OWN_GAPS, losses, self.held.classes is None))
+
+    def outages(self, rng: np.random.Generator) -> None:
+        """Every method is tried without the column that is missed most."""
+
+        def without(column: Hashable, methods: Mapping[str, Method]) -> dict[str, Floats]:
+            rows = outage(column)(self.held.X, rng)
+            scenario = {"scenario": f"without {column}", "column": str(column)}
+            return self._score(self.held, rows, methods, **scenario)
+
+        plain = {column: without(column, self.methods.plain) for column in self.held.X}
+        main = max(plain, key=lambda column: plain[column][advice.OURS].mean())
+        methods = self.methods.all([outage(main)], [main]) | self.methods.adapted([main])
+        others = {name: each for name, each in methods.items() if name not in plain[main]}
+        losses = plain[main] | without(main, others)
+        self.contests.append(Contest(advice.OUTAGE, losses, self.held.classes is None, main))
+
+    def random_gaps(self, rng: np.random.Generator) -> pd.DataFrame:
+        """The shares above 0 count alike. Returns the rows that lost the typical share."""
+        methods = self.methods.all([at_random(share) for share in _SHARES])
+        masked = {share: at_random(share)(self.held.X, rng) for share in _SHARES}
+        found = [
+            self._score(self.held, rows, methods, scenario=f"{share:.0%} missing", share=share)
+            for share, rows in masked.items()
+        ]
+        losses = {name: np.mean([each[name] for each in found[1:]], axis=0) for name in methods}
+        self.contests.append(Contest(advice.AT_RANDOM, losses, self.held.classes is None))
+        return masked[TYPICAL_SHARE]
+
+    def _score(
+        self, data: Dataset, rows: pd.DataFrame, methods: Mapping[str, Method], **scenario: Any
+    ) -> dict[str, Floats]:
+        losses = {name: data.losses(method(rows)) for name, method in methods.items()}
+        for name, own in losses.items():
+            value, spread = data.error_and_spread(own)
+            score = {"metric": data.metric, "value": value, "standard_error": spread}
+            self.errors.append(scenario | {"method": name} | score)
+        return losses
+
+
+def _seems_seen(methods: Methods, held: Dataset, *, is_given: bool) -> bool:
+    """Whether the test rows are X's, or the model fits them as it does X's, and suspiciously well.
+
+    The measure is a booster that has not seen them. A model may also just be better than that, so
+    it must be far better where the user has set the test rows apart.
+    """
+    train = methods.train
+    if are_among(as_codes(held.X), telling_fingerprints(as_codes(train.X))):
+        return True
+    own = methods.plain.get(advice.OWN, methods.plain[advice.OURS])
+    tested, trained = held.losses(own(held.X)), train.losses(own(train.X))
+    honest = held.losses(methods.retrained(held.X))
+    lead = (0.5 if is_given else 0.9) * honest - tested
+    is_ahead = lead.mean() > 2 * lead.std() / np.sqrt(len(lead))
+    excess = tested.mean() - trained.mean()
+    return bool(is_ahead and excess < (honest.mean() - trained.mean()) / 2)
 
 
 def _labelled(model: Unwrapped | None, X: TableOrFile, y: Any) -> tuple[pd.DataFrame, pd.Series]:

@@ -9,10 +9,14 @@ from hiddenwood_adapters.figures import saved, short
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.formatting import notebook_card
+from hiddenwood_adapters.missing.evaluation.advice import OURS, OWN, Contest
 from hiddenwood_adapters.missing.plots import damage_figure, error_figure
 
-OURS, OWN = "Expected", "Default branches"
 TYPICAL_SHARE = 0.3  # of cells missing, at which the intervals are tried
+_SEEN = (
+    "The model seems to have been trained on the test rows. If so, its errors are far too low and "
+    "this advice is unsound: give rows that it has not seen as test=, or --test."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +30,16 @@ class Evaluation:
     metric : {"RMSE", "log-loss"}
     n_test : int
         The test rows.
+    seems_seen : bool
+        Whether the model seems to have been trained on them.
     """
 
     metric: str
     n_test: int
     coverage: pd.DataFrame
+    seems_seen: bool
     _errors: pd.DataFrame = field(repr=False)  # `table`, with the share or column of each scenario
+    _contests: list[Contest] = field(repr=False)
     _title: str = field(repr=False)
     _about_model: str = field(repr=False)
 
@@ -48,30 +56,42 @@ class Evaluation:
     @property
     def by_column(self) -> pd.DataFrame:
         """The errors with one column out: a row for each, the most missed first."""
-        wide = _wide(self._errors[self._errors.share.isna()], "column", "method")
+        wide = _wide(self._errors[self._errors.method.isin([OURS, OWN])], "column", "method")
         return wide.sort_values(OURS, ascending=False, ignore_index=True)
 
     @property
-    def recommendation(self) -> str:
-        """The method to use, in a sentence."""
-        means = self._errors[self._errors.share > 0].groupby("method").value.mean()
-        best, ours, metric = means.idxmin(), means[OURS], self.metric
-        if OWN in means and means[OWN] <= means[best] * 1.01:
-            return (
-                f"Keep the model's default branches: nothing else lowers the {metric} by even 1%."
-            )
-        if ours <= means[best] * 1.02:
-            name, rivals = "expected prediction", []
-        else:
-            name, rivals = f"{best} here", [(ours, "expected prediction")]
-        usual = (
-            (means[OWN], "the model's default branches")
-            if OWN in means
-            else (means["Median"], "the median")
+    def comparison(self) -> pd.DataFrame:
+        """By kind of `gaps` and `method`: the error's `value`, and its `difference`.
+
+        That is from the model's own way with gaps, or from the median where it has none. Its
+        `standard_error` is paired: it comes from the two methods' losses on the same rows.
+        """
+        return pd.DataFrame(
+            [
+                (each.gaps, method, each.error(method), *each.difference(method, each.usual))
+                for each in self._contests
+                for method in sorted(each.losses, key=each.error)
+            ],
+            columns=["gaps", "method", "value", "difference", "standard_error"],
         )
-        chosen = means[best] if rivals else ours
-        gains = [_gain(chosen, error, than) for error, than in (usual, *rivals)]
-        return f"Use {name}: over the shares tried, its {metric} is {', and '.join(gains)}."
+
+    @property
+    def advice(self) -> pd.DataFrame:
+        """By kind of `gaps`: the `column` of the outage, the `method` to use, and its `code`."""
+        return pd.DataFrame(
+            [(each.gaps, each.column, each.choice, each.code) for each in self._contests],
+            columns=["gaps", "column", "method", "code"],
+            dtype=object,
+        )
+
+    @property
+    def recommendation(self) -> str:
+        """`advice` in words, a line for each kind of gaps."""
+        return "\n".join(self._caveats + [each.sentence(self.metric) for each in self._contests])
+
+    @property
+    def _caveats(self) -> list[str]:
+        return [_SEEN] if self.seems_seen else []
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the error against the share of cells missing. With `path`, also save it."""
@@ -81,11 +101,19 @@ class Evaluation:
     def save(self, path: PathLike) -> None:
         """Write one HTML page, with the figures and the tables."""
         whole = self._at_random.query("share == 0 and method == @OURS").value.item()
+        compared = self.comparison
         sections = [
             Section(
+                f"Advice: {contest.gaps}",
+                contest.sentence(self.metric),
+                table=compared[compared.gaps == contest.gaps].drop(columns="gaps"),
+            )
+            for contest in self._contests
+        ]
+        sections += [
+            Section(
                 "Error against the share of cells missing",
-                f"{self._about_model} Cells were removed at random from {self.n_test:,} test "
-                f"rows, beside any gaps of their own. The error is {self.metric}; lower is better.",
+                "Cells were removed at random from the test rows, beside any gaps of their own.",
                 self.plot(),
                 self.by_share,
             ),
@@ -103,7 +131,12 @@ class Evaluation:
                 table=self.coverage.map("{:.0%}".format),
             ),
         ]
-        write_page(path, self._title, self.recommendation, sections)
+        lead = (
+            f"{self._about_model} The error is {self.metric} on {self.n_test:,} test rows. "
+            "Differences are from the model's own way with gaps, or else from the median, "
+            "and their standard errors are paired."
+        )
+        write_page(path, self._title, " ".join([*self._caveats, lead]), sections)
 
     @property
     def _at_random(self) -> pd.DataFrame:
@@ -122,8 +155,3 @@ class Evaluation:
 def _wide(errors: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
     wide = errors.pivot_table("value", rows, columns, sort=False)
     return wide.rename_axis(columns=None).reset_index()
-
-
-def _gain(error: float, other: float, name: str) -> str:
-    change = error / other - 1 if other else 0.0
-    return f"{abs(change):.0%} {'lower' if change <= 0 else 'higher'} than with {name}"

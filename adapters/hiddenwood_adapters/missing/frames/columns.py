@@ -1,6 +1,6 @@
 """A table's columns as training saw them, and any later table as one matrix of numbers."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats
+from hiddenwood.arrays import GAP, Bools, Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels, refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -149,8 +149,23 @@ class Columns:
                 "features as input. Without names, columns are matched by position."
             )
 
-    def encode(self, frame: Frame, places: Sequence[int | None], unseen: Unseen) -> Floats:
-        """A new matrix (rows, columns). Unknown categories become gaps, noted in `unseen`."""
+    def encode(
+        self,
+        frame: Frame,
+        places: Sequence[int | None],
+        unseen: Unseen,
+        strays: Bools | None = None,
+    ) -> Floats:
+        """A new matrix (rows, columns). Unknown categories become gaps, noted in `unseen`.
+
+        `strays`, of the same shape, is set where they stood.
+        """
+
+        def note(own: int, where: Bools, shown: Iterable[str]) -> None:
+            unseen.setdefault(self.names[own], {}).update(dict.fromkeys(shown))
+            if strays is not None:
+                strays[:, own] |= where
+
         all_numbers = frame.names is None and not self._labels and not self.unused
         if all_numbers and frame.native.dtype.kind in "biuf":
             values = np.array(frame.native, dtype=np.float64, order="C")
@@ -166,8 +181,7 @@ class Columns:
                 codes = self._labels[own].codes(column)
                 values[:, own] = np.where(codes >= 0, codes, np.nan)
                 if (unknown := codes == NO_MATCH).any():
-                    odd = map(str, np.asarray(column, dtype=object)[unknown][:100])
-                    unseen.setdefault(self.names[own], {}).update(dict.fromkeys(odd))
+                    note(own, unknown, map(str, np.asarray(column, dtype=object)[unknown][:100]))
         if self.gap_marker is not None:
             marked = values.astype(np.float32) == np.float32(self.gap_marker)
             marked[:, list(self._labels)] = False
@@ -176,8 +190,7 @@ class Columns:
             column = values[:, own]
             nearest = np.maximum(np.searchsorted(domain[:, 0], column, side="right") - 1, 0)
             if (unknown := (column < domain[nearest, 0]) | (column > domain[nearest, 1])).any():
-                odd = map("{:.15g}".format, column[unknown][:100])
-                unseen.setdefault(self.names[own], {}).update(dict.fromkeys(odd))
+                note(own, unknown, map("{:.15g}".format, column[unknown][:100]))
                 column[unknown] = np.nan
         return values
 

@@ -31,8 +31,17 @@ def run(runner: Runner, plan: Plan) -> Summary:
     cases = results.pivot_table("error", ["table", "scenario"], "method")
     ratios = error_ratios(cases, "Expected", PEERS)
     lost = ratios[(ratios >= 1).any(axis=1)]
+    random = cases[cases.index.get_level_values("scenario").str.contains("at random")]
+    best = error_ratios(random, "Expected", PEERS)["Hot-deck"].groupby("table").prod().idxmin()
+    without_best = {}
+    if len(rest := random.drop(best)):
+        without_best[f"The same without its best table, {best}"] = ratio_table(
+            rest, "Expected", PEERS
+        )
     return {
         **{f"{name}: error over each peer's": ratio_table(cases, name, PEERS) for name in OURS},
+        "Expected, on gaps at random": ratio_table(random, "Expected", PEERS),
+        **without_best,
         "Expected, by table: geometric mean error over each peer's": pd.DataFrame(
             np.exp(np.log(ratios).groupby("table").mean())
         ).reset_index(),
@@ -47,7 +56,7 @@ def measure(source: TableSource, methods: Sequence[str], seed: int) -> Measureme
         "30% at random": at_random(0.3),
         "60% at random": at_random(0.6),
         "given observed columns": data.given_observed,
-        "outage": outage(max(trained.gains, key=trained.gains.__getitem__)),
+        "outage": outage(trained.main_column),
     }
     rows = []
     for scenario, remover in scenarios.items():

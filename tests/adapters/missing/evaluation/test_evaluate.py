@@ -1,9 +1,11 @@
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
@@ -12,6 +14,7 @@ from xgboost import XGBRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.evaluation.advice import AUTO, OWN, Contest
 from tests.references import mixed_table, with_gaps
 
 PLAIN, Y = mixed_table(400)
@@ -23,6 +26,7 @@ def error(evaluation, scenario, method):
     return evaluation.table.set_index(["scenario", "method"]).loc[scenario, method]
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 @pytest.mark.parametrize("from_file", [False, True])
 def test_default_branches_are_the_boosters_own(tmp_path, monkeypatch, capsys, from_file):
     booster = XGBRegressor(n_estimators=9, enable_categorical=True).fit(*TRAIN)
@@ -36,10 +40,11 @@ def test_default_branches_are_the_boosters_own(tmp_path, monkeypatch, capsys, fr
         wanted = root_mean_squared_error(TEST[1], booster.predict(rows))
         assert error(found, scenario, "Default branches").value == pytest.approx(wanted)
         assert error(found, scenario, "Expected").value > 90
-    assert "expected prediction:" not in found.recommendation
+    assert not {"Expected", "Expected, auto"} & set(found.advice.method)
     assert tuple(capsys.readouterr()) == ("", "")
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 def test_a_model_without_trees_is_scored_too_but_a_classifier_needs_probabilities():
     train, test = (X[["size", "age"]][:60], Y[:60]), (X[["size", "age"]][300:], Y[300:])
     found = hw.evaluate(linear := Ridge().fit(*train), *train, test=test)
@@ -49,6 +54,7 @@ def test_a_model_without_trees_is_scored_too_but_a_classifier_needs_probabilitie
         hw.evaluate(RidgeClassifier().fit(train[0], train[1] > 2), train[0], train[1] > 2)
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 def test_classes_go_by_label_and_the_standard_error_is_over_rows():
     y = np.array(["low", "mid", "top"])[np.digitize(Y, [0.5, 3])]
     model = LGBMClassifier(n_estimators=9, verbose=-1).fit(X[:300], y[:300])
@@ -65,17 +71,20 @@ def test_classes_go_by_label_and_the_standard_error_is_over_rows():
     assert (found.metric, found.standard_error) == ("log-loss", pytest.approx(losses.sem()))
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 def test_a_model_that_refuses_gaps_is_compared_with_imputers_alone(tmp_path):
     steps = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
     model = make_pipeline(steps, GradientBoostingRegressor(n_estimators=20)).fit(PLAIN, Y)
     found = hw.evaluate(model, PLAIN, Y)
     assert "Default branches" not in set(found.table.method)
-    assert np.ptp(found.by_share["0% missing"]) < 1e-9
+    assert np.ptp(found.by_share.query("method != 'Retraining'")["0% missing"]) < 1e-9
     assert "lower than with the median" in found.recommendation
     found.save(tmp_path / "page.html")
-    assert found.recommendation in (tmp_path / "page.html").read_text("utf-8")
+    page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
+    assert all(line in page for line in found.recommendation.splitlines())
 
 
+@pytest.mark.usefixtures("brief_evaluation")
 def test_no_row_is_left_out_in_silence():
     table = PLAIN.assign(y=np.where(np.arange(400) < 7, np.nan, Y))
     with pytest.warns(hw.HiddenwoodWarning) as said:
@@ -85,3 +94,43 @@ def test_no_row_is_left_out_in_silence():
         "200 of the 393 rows",
     ]
     assert found.n_test == 50
+
+
+def test_meaningful_gaps_come_first_and_are_not_filled_in():
+    rows = with_gaps(X, 0.2)
+    y = Y + 8 * rows.age.isna().to_numpy()
+    model = XGBRegressor(n_estimators=15, enable_categorical=True).fit(rows[:200], y[:200])
+    found = hw.evaluate(model, rows[:200], y[:200], test=(rows[200:], y[200:]))
+    assert found.table.scenario[0] == "own gaps"
+    assert found.advice.gaps.tolist() == ["own gaps", "outage", "at random"]
+    assert not found.seems_seen
+    own = found.comparison.query("gaps == 'own gaps'").set_index("method")
+    assert own.value["Expected"] > 2 * own.value["Expected, auto"]
+    assert {"Adapted", "Retraining", "kNN"} < set(own.index)
+    assert found.advice.method[0] != "Expected"
+    code = {"hw": hw, "model": model, "X": rows[:200], "y": y[:200], "rows": rows[200:]}
+    code["HistGradientBoostingRegressor"] = HistGradientBoostingRegressor
+    method, column = found.advice.method[1], found.advice.column[1]
+    code["rows"] = code["rows"].assign(**{column: np.nan})
+    advised = root_mean_squared_error(y[200:], eval(found.advice.code[1], code))
+    assert advised == pytest.approx(error(found, f"without {column}", method).value)
+
+
+@pytest.mark.slow
+def test_a_model_that_has_seen_the_test_rows_is_found_out():
+    rows = X[["size", "age"]][:100]
+    found = hw.evaluate(XGBRegressor(n_estimators=30).fit(rows, Y[:100]), rows, Y[:100])
+    assert found.seems_seen
+    assert found.recommendation.startswith("The model seems to have been trained on the test rows")
+
+
+def test_a_change_is_advised_only_for_a_gain_beyond_its_paired_standard_error():
+    rng = np.random.default_rng(0)
+    usual, noise = rng.exponential(size=400) + 1, np.tile([-1, 1], 200)
+    steady = Contest("at random", {OWN: usual, AUTO: usual - 0.03 + noise / 100}, False)
+    assert steady.difference(AUTO, OWN) == pytest.approx((-0.03, 0.01 / 399**0.5))
+    assert steady.code == "hw.expect(model, X, keep_default='auto').predict_proba(rows)"
+    for losses in (usual - 0.03 + noise, usual * 0.999):
+        assert "change nothing" in Contest("at random", {OWN: usual, AUTO: losses}, False).sentence(
+            ""
+        )

@@ -8,6 +8,7 @@ from hiddenwood.arrays import Floats
 
 LEAST_STEP = 1e-6
 RISING = ("sorted", "stacked")  # the links of several quantiles or expectiles
+RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a prediction, by link
 
 
 def _sigmoid(margins: Floats) -> Floats:

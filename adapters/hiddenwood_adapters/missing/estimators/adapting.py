@@ -1,0 +1,220 @@
+"""`adapt`: learning what the expectation leaves over under one kind of gaps.
+
+Two boosters are trained on masked rows: one afresh, and one on top of the expectation. Held-out
+rows choose how to blend them with it. Where the model was trained on those rows, it looks better on
+them than it is. A stand-in that was not then takes its place in the choice.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.missing.expected.correction import Booster, Correction, blends
+from hiddenwood.missing.expected.expectation import Expectation
+from hiddenwood.missing.expected.forest import BOTH_WAYS
+from hiddenwood.missing.expected.links import RISING
+from hiddenwood.missing.expected.refit import Targets
+from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
+from hiddenwood_adapters.missing.estimators.importing import couple
+from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.estimators.refitting import read_labelled
+from hiddenwood_adapters.missing.estimators.tree_predictor import Origin, TreePredictor
+from hiddenwood_adapters.missing.forests.flatten import flatten
+from hiddenwood_adapters.missing.forests.from_sklearn import import_model
+from hiddenwood_adapters.missing.frames.fingerprints import are_among, telling_fingerprints
+from hiddenwood_adapters.missing.frames.gaps import are_columns
+
+_FEWEST_ROWS, _MOST_ROWS, _COPIES = 50, 100_000, 5
+_FEWEST_GAPS = 10  # from which the boosters count as knowing a column's gaps
+_FOLDS, _ENOUGH_HELD = 4, 500
+_ROUNDS_A_STEP, _MOST_ROUNDS, _ROWS_A_LEAF = 25, 400, 50
+_STAND_IN = {"max_iter": 50, "learning_rate": 0.2, "max_depth": 6, "min_samples_leaf": 5}
+
+
+@dataclass(frozen=True)
+class _Cases:
+    """Masked copies of labelled rows."""
+
+    row: Ints  # that each is a copy of
+    values: Floats
+    targets: Targets
+    expected: Floats
+
+    def __getitem__(self, chosen: Bools) -> "_Cases":
+        at = np.flatnonzero(chosen)
+        return _Cases(self.row[at], self.values[at], self.targets[at], self.expected[at])
+
+
+def adapt(predictor: Predictor, X: Any, y: Any, like: Any, rng: np.random.Generator) -> Predictor:
+    values, targets = read_labelled(predictor, X, y)
+    _check_adaptable(predictor, targets)
+    if (correction := _correction(predictor, values, targets, like, rng)) is None:
+        return predictor
+    if predictor.calibration is not None:
+        warn("The calibration does not hold for the adapted model. Run calibrate again.")
+    return replace(
+        predictor,
+        corrections=(*predictor.corrections, correction),
+        calibration=None,
+        adapted_on=np.union1d(predictor.adapted_on, telling_fingerprints(values)),
+    )
+
+
+def _correction(
+    predictor: Predictor, values: Floats, targets: Targets, like: Any, rng: np.random.Generator
+) -> Correction | None:
+    """None if no change is best."""
+    chosen = np.sort(rng.permutation(len(values))[:_MOST_ROWS])
+    values, targets = values[chosen], targets[chosen]
+    was_seen, patterns = are_among(values, predictor.trained_on), _patterns(predictor, like)
+    out = np.flatnonzero(patterns.all(axis=0)).tolist()
+    base = replace(predictor, corrections=()).released(out)
+    patterns[:, base.kept] = False  # pasted on another row, such a gap would say something false
+    n_copies = 1 if (patterns == patterns[0]).all() else min(_COPIES, _MOST_ROWS // len(values))
+    row = np.tile(np.arange(len(values)), n_copies)
+    masked = np.where(patterns[rng.integers(len(patterns), size=len(row))], np.nan, values[row])
+    cases = _Cases(row, masked, targets[row], base.answers(masked))
+    gaps = base.filled(masked)
+    scope = Correction(
+        np.asarray(gaps.all(axis=0)), gaps.sum(axis=0) >= _FEWEST_GAPS * n_copies, (), ()
+    )
+    if (covered := scope.covers(gaps)).sum() < _FEWEST_GAPS * n_copies:
+        raise InputError(
+            "Too few of these rows have gaps that are filled in. Say which gaps to expect: like= "
+            "takes columns, or recent rows."
+        )
+
+    tried, judged, rounds = [], [], []
+    for is_held in _folds(targets, rng):
+        own = cases
+        if was_seen:
+            stand_in = _stand_in(base, values[~is_held], targets[np.flatnonzero(~is_held)])
+            own = replace(cases, expected=stand_in.answers(masked))
+        kept, held = own[~is_held[row]], own[is_held[row] & covered]
+        if len(held.row):
+            grown = [_grown(kept, is_stacked, held) for is_stacked in (False, True)]
+            found = [booster.predict(held.values, held.expected) for booster, _ in grown]
+            tried.append(np.stack([held.expected, *found], axis=2))
+            judged.append(np.flatnonzero(is_held[row] & covered))
+            rounds.append([n_rounds for _, n_rounds in grown])
+    if not tried:
+        return None
+    at = np.concatenate(judged)
+    weights = _best_blend(np.concatenate(tried), cases.targets[at], row[at])[1:]
+    boosters = tuple(
+        _trainer(cases, is_stacked)(max_iter=int(n_rounds), **_sized(cases))
+        for is_stacked, weight, n_rounds in zip(
+            (False, True), weights, np.mean(rounds, axis=0), strict=True
+        )
+        if weight
+    )
+    shares = tuple(weights[weights > 0].tolist())
+    return replace(scope, boosters=boosters, weights=shares) if boosters else None
+
+
+def _check_adaptable(predictor: Predictor, targets: Targets) -> None:
+    if isinstance(predictor, TreePredictor):
+        is_rising = predictor.expectation.link in RISING
+        if aim := predictor.origin.aim or (is_rising and "several quantiles"):
+            raise InputError(f"The model was trained for {aim}, which adapt would give up.")
+    if not targets.are_classes and targets.values.shape[1] > 1:
+        raise InputError("adapt takes a model with one output.")
+    if len(targets.values) < _FEWEST_ROWS:
+        raise InputError(f"adapt needs {_FEWEST_ROWS} rows; got {len(targets.values)}.")
+    if targets.are_classes and (lacking := ~targets.values.any(axis=0)).any():
+        raise InputError(f"No row has the class {listing(predictor.classes[lacking])}.")
+
+
+def _patterns(predictor: Predictor, like: Any) -> Bools:
+    """(patterns, columns): the gaps to lay over the rows. A one-hot block goes as a whole."""
+    columns = predictor.columns
+    patterns = np.zeros((1, len(columns)), dtype=bool)
+    if like is not None and not isinstance(like, PathLike | TableFile) and are_columns(like):
+        patterns[0, columns.places(like if isinstance(like, str) else list(like))] = True
+    elif like is not None:
+        with in_memory(like, columns.states) as table:
+            frame = columns.frame(table)
+            patterns = np.isnan(columns.encode(frame, columns.match(frame, quiet=True), {}))
+    if like is not None and not patterns.any():
+        raise InputError("like shows no gap in a column that the model reads.")
+    for members in predictor.density.variables.members:
+        patterns[:, members] = patterns[:, members].any(axis=1, keepdims=True)
+    return patterns
+
+
+def _folds(targets: Targets, rng: np.random.Generator) -> Iterator[Bools]:
+    """The rows to hold out in turn, until they are enough. One row of each class never is."""
+    fold = rng.permutation(len(targets.values)) % _FOLDS
+    if targets.are_classes:
+        fold[targets.values.argmax(axis=0)] = _FOLDS
+    for each in range(_FOLDS):
+        if (fold < each).sum() < _ENOUGH_HELD:
+            yield fold == each
+
+
+def _best_blend(tried: Floats, targets: Targets, row: Ints) -> Floats:
+    """Weights for `tried` (cases, outputs, candidates). A change must win by a margin."""
+    grid = blends(tried.shape[2])
+    best: Floats = min(grid, key=lambda weights: targets.losses(tried @ weights).sum())
+    gains = targets.losses(tried[..., 0]) - targets.losses(tried @ best)
+    by_row = np.bincount(row, gains)[np.unique(row)]
+    return best if by_row.mean() > by_row.std() / np.sqrt(len(by_row)) / 2 else grid[0]
+
+
+def _grown(kept: _Cases, is_stacked: bool, held: _Cases) -> tuple[Booster, int]:
+    """A booster that grows for as long as held-out rows gain by it, and its number of rounds."""
+    best, least = None, np.inf
+    train = _trainer(kept, is_stacked)
+    for n_rounds in range(_ROUNDS_A_STEP, _MOST_ROUNDS + 1, _ROUNDS_A_STEP):
+        booster = train(max_iter=n_rounds, **_sized(kept))
+        loss = held.targets.losses(booster.predict(held.values, held.expected)).mean()
+        if best is not None and not loss < 0.998 * least:
+            break
+        best, least = (booster, n_rounds), loss
+    assert best is not None
+    return best
+
+
+def _sized(cases: _Cases) -> dict[str, int]:
+    """Few rows get small trees."""
+    n_leaves = int(np.clip(len(np.unique(cases.row)) // _ROWS_A_LEAF, 4, 31))
+    return {"max_leaf_nodes": n_leaves, "min_samples_leaf": 10}
+
+
+def _trainer(cases: _Cases, is_stacked: bool) -> Callable[..., Booster]:
+    """It takes scikit-learn's options. Each call goes on from the rounds of the last."""
+    targets = cases.targets
+    features = np.hstack([cases.values, cases.expected]) if is_stacked else cases.values
+    features = np.where(np.isfinite(features).any(axis=0), features, 0)  # else it has no bins
+    if targets.are_classes:
+        kind, y = HistGradientBoostingClassifier, targets.values.argmax(axis=1)
+    else:
+        kind, y = (
+            HistGradientBoostingRegressor,
+            (targets.values - is_stacked * cases.expected)[:, 0],
+        )
+    trees = kind(l2_regularization=1, early_stopping=False, warm_start=True, random_state=0)
+
+    def train(**options: Any) -> Booster:
+        imported = import_model(trees.set_params(**options).fit(features, y))
+        return Booster(flatten(imported), imported.link, is_stacked)
+
+    return train
+
+
+def _stand_in(model: Predictor, values: Floats, targets: Targets) -> TreePredictor:
+    """A usual booster on these rows alone, under the model's density."""
+    cases = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
+    booster, density = _trainer(cases, is_stacked=False)(**_STAND_IN), model.density
+    is_kept = np.isin(booster.forest.column, model.kept)
+    gap_goes = np.where(is_kept, booster.forest.gap_goes, BOTH_WAYS).astype(np.int8)
+    forest = replace(booster.forest, gap_goes=gap_goes)
+    expectation = Expectation(forest, booster.link, density.binned, couple(forest, density))
+    origin = Origin(None, 1.0, "", None)
+    return TreePredictor(density, model.classes, None, expectation, origin, kept=model.kept)

@@ -1,0 +1,118 @@
+"""`keep_default`: which columns' gaps mean something to the model, and are left to it."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, listing, warn
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.estimators.training import Training
+from hiddenwood_adapters.missing.frames.columns import Columns
+
+KeepDefault: TypeAlias = Collection[Hashable] | Literal["auto"] | None
+
+_FEWEST_GAPS, _MOST_ROWS, _DRAWS = 5, 1000, 4
+_CELLS_IN_ALL = 2**23  # sets the rows that a wide table's columns are judged on
+_STANDARD_ERRORS, _LEAST_SHIFT = 3, 0.05  # the latter in standard deviations of the outcome
+_FAR_APART, _CERTAINLY = 0.8, 5  # in standard deviations of a column; in standard errors
+
+
+def is_auto(keep_default: KeepDefault, columns: Columns) -> bool:
+    """A column that is called "auto" is meant by its name."""
+    return isinstance(keep_default, str) and keep_default == "auto" and "auto" not in columns.inputs
+
+
+def named_columns(keep_default: KeepDefault, training: Training) -> tuple[int, ...]:
+    """Those that the user named, and those that the density knows nothing of."""
+    columns = training.columns
+    named = () if is_auto(keep_default, columns) else columns.places(keep_default)
+    return tuple(sorted({*named, *training.empty}))
+
+
+def kept_columns(
+    keep_default: KeepDefault,
+    training: Training,
+    density: TableDensity,
+    predict: Callable[[Floats], Floats],
+    is_classifier: bool,
+) -> tuple[int, ...]:
+    """`named_columns`, and those that "auto" finds. The default only warns of the latter."""
+    named, columns = named_columns(keep_default, training), training.columns
+    is_default = isinstance(keep_default, tuple) and not keep_default
+    if not (is_default or is_auto(keep_default, columns)):
+        return named
+    found = meaningful_gaps(training.values, density, predict, is_classifier)
+    if not is_default:
+        return tuple(sorted({*named, *found}))
+    if found:
+        warn(
+            f"The gaps in {listing(columns.names[each] for each in found)} seem to mean something "
+            "to the model, which filling them in throws away. If it was trained with such gaps, "
+            'pass keep_default="auto" to leave them to it. keep_default=None fills them in quietly.'
+        )
+    return named
+
+
+def meaningful_gaps(
+    values: Floats, density: TableDensity, predict: Callable[[Floats], Floats], is_classifier: bool
+) -> list[int]:
+    """The columns whose gaps the model answers otherwise than the expectation, and not by chance.
+
+    Either its mean prediction for their rows differs. A model also fits the noise in those rows'
+    outcomes, so that shift is measured against the spread of the outcome. Or single predictions
+    differ, on rows so unlike the others that the density has little to go by.
+    """
+    rng = np.random.default_rng(0)
+    gaps = np.isnan(values := values[rng.permutation(len(values))])
+    lacking = {
+        tuple(members): rows
+        for members in density.variables.members
+        if len(rows := np.flatnonzero(gaps[:, members].any(axis=1))) >= _FEWEST_GAPS
+        and members[0] not in density.empty
+    }
+    if not lacking:
+        return []
+    most = int(np.clip(_CELLS_IN_ALL // (_DRAWS * len(lacking) * gaps.shape[1]), 30, _MOST_ROWS))
+    used = np.unique(np.concatenate([rows[:most] for rows in lacking.values()]))
+    settled = values[used]
+    completed = density.completed(settled, density.variables.settle(settled), _DRAWS, rng)
+    completed = completed.reshape(len(used), _DRAWS, -1)
+    try:
+        usual = predict(values[:_MOST_ROWS])
+        variance = usual.mean(axis=0) * (1 - usual.mean(axis=0)) if is_classifier else usual.var(0)
+        found: list[int] = []
+        for members, rows in lacking.items():
+            given = values[rows[:most]]
+            filled = np.repeat(given[:, None], _DRAWS, axis=1)
+            filled[..., members] = completed[np.searchsorted(used, rows[:most])][..., members]
+            drawn = predict(filled.reshape(-1, given.shape[1])).reshape(len(given), _DRAWS, -1)
+            own, expected = predict(given), drawn.mean(axis=1)
+            noise = (expected * (1 - expected)).mean(axis=0) if is_classifier else variance
+            shifts, least = own - expected, _LEAST_SHIFT**2 * variance.sum()
+            by_chance = (noise / len(rows) + shifts.var(axis=0) / len(shifts)).sum()
+            if np.square(shifts.mean(axis=0)).sum() > max(
+                _STANDARD_ERRORS**2 * by_chance, least
+            ) or (
+                (np.square(shifts) - drawn.var(axis=1, ddof=1) / _DRAWS).mean(axis=0).sum() > least
+                and _stand_apart(values[: 10 * most], members)
+            ):
+                found += members
+    except InputError:  # the model refuses gaps, so they mean nothing to it
+        return []
+    return sorted(found)
+
+
+def _stand_apart(values: Floats, members: Sequence[int]) -> bool:
+    """Whether the rows that lack these columns differ widely from the rest in another column."""
+    lacks = np.isnan(values[:, members]).any(axis=1)
+    others = np.ma.masked_invalid(np.delete(values, members, axis=1))
+    first, second = others[lacks], others[~lacks]
+    if not (first.size and second.size):
+        return False
+    distance = np.abs(first.mean(axis=0) - second.mean(axis=0)) / others.std(axis=0)
+    error = np.sqrt(
+        1 / np.maximum(first.count(axis=0), 1) + 1 / np.maximum(second.count(axis=0), 1)
+    )
+    return bool((distance > np.maximum(_FAR_APART, _CERTAINLY * error)).filled(False).any())

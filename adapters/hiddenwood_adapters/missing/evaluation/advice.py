@@ -1,0 +1,108 @@
+"""From each method's losses on the same rows to the method to use, and the code that uses it."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+
+OURS, AUTO, ADAPTED = "Expected", "Expected, auto", "Adapted"
+OWN, MEDIAN, RETRAINED = "Default branches", "Median", "Retraining"
+OWN_GAPS, OUTAGE, AT_RANDOM = "own gaps", "outage", "at random"
+
+_WORTH_A_CHANGE = 0.01  # of the error
+_IN_WORDS = {
+    OURS: "expected prediction",
+    AUTO: "expected prediction",
+    ADAPTED: "an adapted model",
+    OWN: "the model's default branches",
+    MEDIAN: "the median",
+    RETRAINED: "a retrained booster",
+    "kNN": "kNN imputation",
+    "Iterative, linear": "iterative imputation",
+    "Hot-deck": "hot-deck averaging",
+}
+_IMPUTERS = {
+    MEDIAN: 'SimpleImputer(strategy="median")',
+    "kNN": "make_pipeline(StandardScaler(), KNNImputer())",
+    "Iterative, linear": "IterativeImputer()",
+}
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The methods under one kind of gaps, each with its losses on the same test rows."""
+
+    gaps: str
+    losses: Mapping[str, Floats]
+    is_squared: bool  # whether the error is the root of the mean loss
+    column: Hashable = None  # of an outage
+
+    @property
+    def usual(self) -> str:
+        """What a user does without hiddenwood."""
+        return OWN if OWN in self.losses else MEDIAN
+
+    def error(self, method: str) -> float:
+        return float(self.losses[method].mean() ** (0.5 if self.is_squared else 1))
+
+    def difference(self, method: str, other: str) -> tuple[float, float]:
+        """One error less the other, and the paired standard error of that."""
+        first, second = self.error(method), self.error(other)
+        paired = self.losses[method] - self.losses[other]
+        spread = float(paired.std(ddof=1) / np.sqrt(len(paired)))
+        return first - second, spread / (first + second if self.is_squared and spread else 1)
+
+    def is_better(self, method: str, other: str) -> bool:
+        """By a standard error, and by enough to matter."""
+        difference, spread = self.difference(method, other)
+        return -difference > max(spread, _WORTH_A_CHANGE * self.error(other))
+
+    @property
+    def choice(self) -> str:
+        """A method that takes more work must be clearly better."""
+        chosen = AUTO
+        for method in sorted({OURS, ADAPTED} & set(self.losses), key=self.error, reverse=True):
+            if self.error(method) < (1 - _WORTH_A_CHANGE / 2) * self.error(chosen):
+                chosen = method
+        if self.is_better(best := min(self.losses, key=self.error), chosen):
+            chosen = best
+        return OWN if OWN in self.losses and not self.is_better(chosen, OWN) else chosen
+
+    @property
+    def code(self) -> str:
+        method, call = self.choice, "predict" if self.is_squared else "predict_proba"
+        if method == OWN:
+            return f"model.{call}(rows)"
+        is_outage = self.gaps == OUTAGE
+        if method == RETRAINED:
+            kind = "Regressor" if self.is_squared else "Classifier"
+            rest = f".drop(columns={[self.column]!r})" if is_outage else ""
+            masked = ".mask(np.random.rand(*X.shape) < 0.3)" if self.gaps == AT_RANDOM else rest
+            return f"HistGradientBoosting{kind}(max_depth=6).fit(X{masked}, y).{call}(rows{rest})"
+        if method in _IMPUTERS:
+            return f"model.{call}({_IMPUTERS[method]}.fit(X).transform(rows))"
+        if method not in (OURS, AUTO, ADAPTED):
+            return "NearestNeighbors(metric='nan_euclidean').fit(X).kneighbors(rows, 25)  # donors"
+        made = f"hw.expect(model, X, keep_default={None if method == OURS else 'auto'!r})"
+        if method == ADAPTED:
+            made += f".adapt(X, y, like={[self.column]!r})" if is_outage else ".adapt(X, y)"
+        return f"{made}.{call}(rows{f', unknown={[self.column]!r}' if is_outage else ''})"
+
+    def sentence(self, metric: str) -> str:
+        where = {
+            OWN_GAPS: "On the table's own gaps",
+            OUTAGE: f"In an outage of {self.column!r}",
+            AT_RANDOM: "With gaps at random",
+        }[self.gaps]
+        if (method := self.choice) == OWN:
+            return f"{where}, change nothing: no method clearly beats {_IN_WORDS[OWN]}."
+        advice = f"{where}, use {_IN_WORDS[method]}"
+        if method != self.usual and (usual := self.error(self.usual)):
+            change, spread = (each / usual for each in self.difference(method, self.usual))
+            advice += (
+                f", whose {metric} is {abs(change):.1%} ± {spread:.1%} "
+                f"{'lower' if change <= 0 else 'higher'} than with {_IN_WORDS[self.usual]}"
+            )
+        return f"{advice}: {self.code}"

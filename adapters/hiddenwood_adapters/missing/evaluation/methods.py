@@ -1,0 +1,119 @@
+"""The ways of handling gaps that `evaluate` compares, around one model and its training rows."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.missing.estimators.expect import expect
+from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.evaluation import advice
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, Remover, as_codes, at_random
+from hiddenwood_adapters.missing.evaluation.imputers import Imputers
+from hiddenwood_adapters.missing.forests.importers import Unwrapped
+from hiddenwood_adapters.missing.forests.preprocessing import own_predictions
+
+# From rows to values, or to the probabilities of classes.
+Method: TypeAlias = Callable[[pd.DataFrame], Floats]
+
+_MOST_CATEGORIES = 255  # that scikit-learn's booster takes as such
+
+
+def usual_booster(data: Dataset, seed: int, **options: Any) -> Any:
+    kind = HistGradientBoostingClassifier if data.classes else HistGradientBoostingRegressor
+    return kind(max_depth=6, early_stopping=False, random_state=seed, **options)
+
+
+@dataclass
+class Methods:
+    source: Unwrapped
+    as_given: Callable[[pd.DataFrame], pd.DataFrame]  # to the columns and dtypes of the model
+    train: Dataset
+    seed: int
+
+    @cached_property
+    def expected(self) -> ExpectedModel:
+        rows = self.as_given(self.train.X)
+        return expect(self.source.model, rows, keep_default=None, random_state=self.seed)
+
+    @cached_property
+    def auto(self) -> ExpectedModel:
+        if not self.train.X.isna().any(axis=None):
+            return self.expected
+        rows, density = self.as_given(self.train.X), self.expected.density_
+        found = expect(self.source.model, rows, density=density, keep_default="auto")
+        return found if found.keep_default_ else self.expected
+
+    def own(self, rows: pd.DataFrame) -> Floats:
+        return own_predictions(self.source, self.as_given(rows))
+
+    @cached_property
+    def plain(self) -> dict[str, Method]:
+        """Expected prediction, and the model's own way with gaps if it has one."""
+        methods = {advice.OURS: _method(self.expected)}
+        try:
+            self.own(at_random(1)(self.train.X[:2], np.random.default_rng(0)))
+        except InputError:
+            return methods
+        return methods | {advice.OWN: self.own}
+
+    def all(
+        self, removers: Sequence[Remover] = (), out: Sequence[Hashable] = ()
+    ) -> dict[str, Method]:
+        """With a booster that is retrained on a copy of the rows for each of `removers`."""
+        imputers = self._imputers
+        return self.plain | {
+            advice.AUTO: _method(self.auto, out),
+            advice.MEDIAN: lambda rows: self.own(imputers.median(rows)),
+            "kNN": lambda rows: self.own(imputers.knn(rows)),
+            "Iterative, linear": lambda rows: self.own(imputers.iterative_linear(rows)),
+            "Hot-deck": lambda rows: imputers.hot_deck(rows, self.own),
+            advice.RETRAINED: self._retrained(removers) if removers else self.retrained,
+        }
+
+    def adapted(self, out: Sequence[Hashable] = ()) -> dict[str, Method]:
+        """To an outage, or else to the rows' own gaps. Nothing, where `adapt` refuses."""
+        train, auto = self.train, self.auto
+        y = auto.classes_[train.y] if train.classes else train.y
+        try:
+            model = auto.adapt(self.as_given(train.X), y, like=out or None, random_state=self.seed)
+        except InputError:
+            return {}
+        return {advice.ADAPTED: _method(model, out)}
+
+    @cached_property
+    def retrained(self) -> Method:
+        """On the rows as they are."""
+        return self._retrained([at_random(0)])
+
+    def _retrained(self, removers: Sequence[Remover]) -> Method:
+        train, rng = self.train, np.random.default_rng(self.seed)
+        codes = np.vstack([as_codes(remover(train.X, rng)) for remover in removers])
+        codes = np.where(np.isfinite(codes).any(axis=0), codes, 0)  # else it has no bins
+        counts = np.array([len(getattr(kind, "categories", ())) for kind in train.X.dtypes])
+        few = (counts > 0) & (counts <= _MOST_CATEGORIES)
+        booster = usual_booster(train, self.seed, categorical_features=few)
+        booster.fit(codes, np.tile(train.y, len(removers)))
+
+        def predict(rows: pd.DataFrame) -> Floats:
+            if train.classes is None:
+                return np.asarray(booster.predict(as_codes(rows)))
+            chances = booster.predict_proba(as_codes(rows))[:, : len(booster.classes_)]
+            return np.asarray(chances @ np.eye(len(train.classes))[booster.classes_])
+
+        return predict
+
+    @cached_property
+    def _imputers(self) -> Imputers:
+        return Imputers(self.train.X)
+
+
+def _method(model: ExpectedModel, unknown: Sequence[Hashable] = ()) -> Method:
+    predict = getattr(model, "predict_proba", model.predict)
+    return lambda rows: np.asarray(predict(rows, unknown=unknown))

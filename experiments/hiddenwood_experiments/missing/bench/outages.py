@@ -1,0 +1,36 @@
+"""`adapt` in an outage of the main column, against a model that is trained without it."""
+
+import pandas as pd
+
+from hiddenwood_adapters.missing.evaluation.dataset import outage
+from hiddenwood_experiments.missing.data import TableSource, chosen_tables
+from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
+from hiddenwood_experiments.summary import Summary, ratio_table
+
+OURS, PEER = ("Adapted", "Expected"), "Retraining"
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    tables = chosen_tables(plan)
+    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
+    results = runner.run("bench outages", tasks, plan.record(tables))
+    cases = results.pivot_table("error", "table", "method")
+    overall = pd.concat(ratio_table(cases, name, [PEER]).assign(peer=name) for name in OURS)
+    return {
+        "Error over retraining's": overall.rename(columns={"peer": "method"}),
+        "By table": cases[list(OURS)].div(cases[PEER], axis=0).reset_index(),
+    }
+
+
+def measure(source: TableSource, seed: int) -> Measurements:
+    train, test = source.load().split(rng := seeded(seed))
+    trained = Trained(train, xgboost_model, seed)
+    trained.remover = outage(column := trained.main_column)
+    X = trained.remover(test.X, rng)
+    adapted = trained.expected.adapt(train.X, train.y, like=[column], random_state=seed)
+    predicted = {name: METHODS[name](trained, X) for name in ("Expected", PEER)}
+    predicted["Adapted"] = trained.predict(X, adapted)
+    about = {"table": source.name, "column": column, "seed": seed, "metric": test.metric}
+    return [about | {"method": m, "error": test.error(own)} for m, own in predicted.items()]

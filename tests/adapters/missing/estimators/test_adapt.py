@@ -1,0 +1,174 @@
+"""`adapt` and `calibrate`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lightgbm import LGBMClassifier, LGBMRegressor
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.tree import DecisionTreeRegressor
+
+import hiddenwood as hw
+from hiddenwood.missing.expected.conformal import Calibration
+from hiddenwood.missing.expected.correction import Booster
+from hiddenwood_adapters.missing.forests.flatten import flatten
+from hiddenwood_adapters.missing.forests.from_sklearn import import_model
+from tests.adapters.missing.models import Formula, expect
+from tests.references import with_gaps
+
+FIXTURES = Path(__file__).parents[3] / "fixtures"
+BLIND = {"density": hw.Mixture(method="em", n_components=1)}  # it sees no dependence
+
+
+def table(n_rows, seed):
+    """`b` is nearly `a`, and y is 3 a + c with a noise of 0.5."""
+    a, b, c, noise = np.random.default_rng(seed).normal(size=(4, n_rows))
+    return pd.DataFrame({"a": a, "b": a + 0.2 * b, "c": c}), 3 * a + c + 0.5 * noise
+
+
+(X, Y), (NEW, NEW_Y) = table(400, 0), table(1500, 1)
+OUT = NEW.assign(a=np.nan)
+TRUTH = Formula(lambda rows: 3 * rows.a + rows.c)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    """The tree knows its rows by heart."""
+    return expect(DecisionTreeRegressor(random_state=0).fit(X, Y), X, **BLIND)
+
+
+@pytest.fixture(scope="module")
+def adapted(plain):
+    return plain.adapt(X, Y, like=["a"])
+
+
+def test_adapt_recovers_what_the_density_misses_and_touches_no_other_row(plain, adapted):
+    assert (plain.adapted_, adapted.adapted_) == (False, True)
+    assert root_mean_squared_error(NEW_Y, plain.predict(OUT)) > 2
+    assert root_mean_squared_error(NEW_Y, adapted.predict(OUT)) < 1.1  # 0.77 at best
+    for rows in (NEW, NEW.assign(b=np.nan), OUT.assign(c=np.nan)):
+        assert_array_equal(adapted.predict(rows), plain.predict(rows))
+
+
+@pytest.mark.slow
+def test_a_model_that_knows_its_rows_by_heart_is_not_judged_on_them():
+    y = 3 * X.b + np.random.default_rng(2).normal(size=len(X)) * 3
+    tree = DecisionTreeRegressor(random_state=0).fit(X.assign(a=0), y)  # it never reads `a`
+    model = expect(tree, X, **BLIND)
+    before, after = (m.predict(OUT) for m in (model, model.adapt(X, y, like=["a"])))
+    assert np.std(after - 3 * NEW.b) < 0.8 * np.std(before - 3 * NEW.b)
+
+
+def test_no_change_is_chosen_where_there_is_nothing_to_gain():
+    assert not expect(TRUTH, X).adapt(NEW[:200], NEW_Y[:200], like=["b"]).adapted_
+
+
+def test_a_classifier_adapts_to_the_gaps_of_recent_rows():
+    names = np.array(["low", "mid", "top"])
+    y, new_y = (names[np.digitize(each, [-1.5, 1.5])] for each in (Y, NEW_Y))
+    model = expect(LGBMClassifier(n_estimators=15, verbose=-1).fit(X, y), X, **BLIND)
+    recent = NEW.assign(a=NEW.a.mask(np.arange(len(NEW)) % 2 == 0))
+    adapted = model.adapt(NEW[:120], new_y[:120], like=recent)
+    chances = adapted.predict_proba(OUT)
+    assert log_loss(new_y, chances) < 0.85 * log_loss(new_y, model.predict_proba(OUT))
+    assert_allclose(chances.sum(axis=1), 1)
+    assert_array_equal(adapted.predict(OUT), names[chances.argmax(axis=1)])
+    assert_array_equal(adapted.predict_proba(recent)[1::2], model.predict_proba(NEW)[1::2])
+
+
+def test_an_outage_in_a_kept_column_leaves_its_meaningful_gaps_alone():
+    trees = LGBMRegressor(n_estimators=20, verbose=-1).fit(X, Y)
+    model = expect(trees, X, keep_default=["a"], **BLIND).adapt(NEW[:200], NEW_Y[:200], like=["a"])
+    assert_allclose(model.predict(OUT), trees.predict(OUT), atol=1e-5)
+    assert root_mean_squared_error(NEW_Y, model.predict(OUT, unknown=["a"])) < 1.3
+
+
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 1000), share=st.floats(0, 0.7))
+def test_a_booster_predicts_as_scikit_learn_does(seed, share):
+    rows, new = with_gaps(X, share, seed).to_numpy(), with_gaps(NEW, 0.3, seed).to_numpy()
+    trees = HistGradientBoostingRegressor(max_iter=5).fit(rows, Y + np.isnan(rows[:, 0]))
+    booster = Booster(flatten(import_model(trees)), "identity", is_stacked=False)
+    assert_allclose(booster.predict(new, None)[:, 0], trees.predict(new))
+
+
+@pytest.fixture(scope="module")
+def calibrated():
+    return expect(TRUTH, X, **BLIND).calibrate(*table(600, 2))
+
+
+@pytest.mark.parametrize(
+    ("gaps", "deviation"), [([], 0.5), (["b"], 0.5), (["c"], 1.12), (["a", "b", "c"], 3.2)]
+)
+def test_intervals_for_the_outcome_are_as_wide_as_the_true_ones(calibrated, gaps, deviation):
+    rows = NEW[:500].assign(**dict.fromkeys(gaps, np.nan))
+    low, high = calibrated.predict_interval(rows, of="outcome")
+    assert 0.85 < ((low <= NEW_Y[:500]) & (NEW_Y[:500] <= high)).mean() < 0.95
+    assert_allclose(high - low, 2 * 1.645 * deviation, rtol=0.12)
+    assert_allclose((low + high) / 2, calibrated.predict(rows))
+
+
+def test_a_new_score_is_within_the_bound_as_often_as_the_level_says():
+    """Of 20 scores, each is the new one in turn."""
+    errors = np.arange(1.0, 21)
+    for level in (0.5, 0.9, 0.95):
+        bounds = [
+            Calibration.of(np.zeros(1), np.delete(errors, at)[None], np.zeros((1, 19))).half_widths(
+                np.zeros(1), np.zeros(1), level
+            )[0]
+            for at in range(20)
+        ]
+        assert (errors <= bounds).mean() == level
+
+
+def test_what_was_learned_is_saved_and_a_damaged_correction_is_refused(adapted, tmp_path):
+    model, path = adapted.calibrate(NEW[:50], NEW_Y[:50]), tmp_path / "m.hw"
+    hw.save(model, path)
+    rows = pd.concat([OUT[:20], with_gaps(NEW[:20], 0.4)])
+    found, wanted = (m.predict_interval(rows, of="outcome") for m in (hw.load(path), model))
+    assert_array_equal(found, wanted)
+    (correction,) = model.predictor_.corrections
+    forest = correction.boosters[0].forest
+    wrong = replace(correction.boosters[0], forest=replace(forest, output=forest.output + 1))
+    corrections = (replace(correction, boosters=(wrong,), weights=(1.0,)),)
+    hw.save(hw.ExpectedModel(replace(model.predictor_, corrections=corrections), None), path)
+    with pytest.raises(hw.InputError, match="damaged"):
+        hw.load(path)
+
+
+def test_a_stored_model_keeps_its_correction_and_its_calibration():
+    """y is 10 where x is 2, and else 0, ± 1. `twin` equals x, which the density does not know."""
+    model = hw.load(FIXTURES / "model-v2-adapted.hw")
+    rows = {"x": [2, None, None, None], "twin": [2, 1, 2, None]}
+    assert_allclose(model.predict(rows), [10, 0, 10, 5], atol=0.5)
+    low, high = model.predict_interval({"x": 2, "twin": 2}, of="outcome")
+    assert_allclose([low, high], [[9], [11]], atol=0.01)
+
+
+def test_misuse_is_told(plain, adapted):
+    with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
+        model = plain.calibrate(X[:30], Y[:30])
+    with pytest.warns(hw.HiddenwoodWarning, match="Run them again"):
+        assert not adapted.refit(X, Y, method="closed_form").adapted_
+    with pytest.warns(hw.HiddenwoodWarning, match="without what adapt adds"):
+        adapted.explain(NEW[:1])
+    quantile = expect(LGBMRegressor(objective="quantile", n_estimators=2, verbose=-1).fit(X, Y), X)
+    refusals = {
+        "needs 99 rows": lambda: model.predict_interval(NEW[:1], level=0.99, of="outcome"),
+        "calibrate": lambda: plain.predict_interval(NEW[:1], of="outcome"),
+        "Did you mean 'outcome'": lambda: model.predict_interval(NEW[:1], of="outcomes"),
+        "Say which gaps": lambda: plain.adapt(X, Y),
+        "no gap": lambda: plain.adapt(X, Y, like=NEW),
+        "needs 50 rows": lambda: plain.adapt(X[:9], Y[:9], like=["a"]),
+        "row 2: nan": lambda: plain.calibrate(X[:2], [1, np.nan]),
+        "quantile": lambda: quantile.adapt(X, Y, like=["a"]),
+    }
+    for message, call in refusals.items():
+        with pytest.raises(hw.InputError, match=message):
+            call()

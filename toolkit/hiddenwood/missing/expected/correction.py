@@ -1,0 +1,89 @@
+"""What the expectation leaves over under one kind of gaps: a blend of it with two boosters."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
+from hiddenwood.compiled import compiled
+from hiddenwood.missing.density.lookup import intervals
+from hiddenwood.missing.expected.forest import LEAF, LEFT, Forest
+from hiddenwood.missing.expected.links import LINKS
+
+
+@dataclass(frozen=True)
+class Booster:
+    """Trees over a row's columns, whose gaps take default branches.
+
+    A *stacked* one reads the expectation too, as further columns. For a number, it then predicts
+    what that leaves over.
+    """
+
+    forest: Forest
+    link: str
+    is_stacked: bool
+
+    def predict(self, values: Floats, expected: Floats) -> Floats:
+        forest = self.forest
+        cells = intervals(
+            np.hstack([values, expected]) if self.is_stacked else values, forest.edges
+        )
+        margins = np.tile(forest.base, (len(values), 1))
+        _add_leaves(forest.nodes, forest.roots, forest.output, forest.values, cells, margins)
+        is_residual = self.is_stacked and self.link == "identity"
+        return expected + margins if is_residual else LINKS[self.link](margins)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """For rows that lack every `required` column, and some, but only those that are `allowed`."""
+
+    required: Bools  # (columns,)
+    allowed: Bools  # (columns,): the boosters know what to do without these
+    boosters: tuple[Booster, ...]
+    weights: tuple[float, ...]  # of the boosters; the expectation has the rest
+
+    def covers(self, gaps: Bools) -> Bools:
+        fitting = gaps[:, self.required].all(axis=1) & ~gaps[:, ~self.allowed].any(axis=1)
+        return np.asarray(fitting & gaps.any(axis=1))
+
+    def apply(self, values: Floats, expected: Floats) -> Floats:
+        blend = expected.copy()
+        for booster, weight in zip(self.boosters, self.weights, strict=True):
+            blend += weight * (booster.predict(values, expected) - expected)
+        return blend
+
+
+def blends(n_candidates: int, steps: int = 10) -> Floats:
+    """(blends, candidates): weights on a grid. The first gives all to the first candidate.
+
+    >>> blends(2, steps=2).tolist()
+    [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
+    """
+    others = product(range(steps + 1), repeat=n_candidates - 1)
+    counts = [(steps - sum(each), *each) for each in others if sum(each) <= steps]
+    return np.asarray(np.divide(counts, steps))
+
+
+@compiled
+def _add_leaves(
+    nodes: tuple[Ints, Ints, Ints, Ints, Ints, Ints],
+    roots: Ints,
+    output: Ints,
+    values: Floats,
+    cells: Ints,
+    margins: Floats,
+) -> None:
+    column, cut, left, right, gap_goes, members = nodes
+    for tree in range(len(output)):
+        for row in range(len(cells)):
+            node = roots[tree]
+            while column[node] != LEAF:
+                cell, limit = cells[row, column[node]], cut[node]
+                if cell == GAP:
+                    goes_left = gap_goes[node] == LEFT
+                else:
+                    goes_left = cell <= limit if limit >= 0 else members[cell - 1 - limit] != 0
+                node = left[node] if goes_left else right[node]
+            margins[row, output[tree]] += values[left[node], 0]
