@@ -157,10 +157,8 @@ class FrugalExp(Experimenter):
         self._conclude(result, settings)
         self._warn(result, log.everything()[1], tolerance, len(settings))
         if isinstance(log, NumericLog) and result.misfit <= accuracy_goal(tolerance):
-            usual, off = (
-                float(np.median(np.abs(log.numbers()))) if log.kinds else 0,
-                result.misfit * log.span,
-            )
+            sizes, off = np.abs(log.numbers()), result.misfit * log.span
+            usual = np.quantile(sizes[sizes > 0], 0.25) if sizes.any() else 0
             if usual and off > max(_LARGE_GAP * usual, 10 * tolerance * log.span):
                 warn(
                     f"Some answers dwarf the usual ones, of about {usual:.2g}, so the model is off "

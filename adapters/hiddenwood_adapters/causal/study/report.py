@@ -49,8 +49,7 @@ def write_report(
         _best_setting(fit, state, chance, excluded),
         Section(
             "The wiring",
-            "A gate's name says when its node is in the first state below, given which of its "
-            "parents are in theirs.",
+            "The table says which states a gate's name refers to.",
             draw_tree(structure, tree, tables=False),
             _gates(fit),
         ),
