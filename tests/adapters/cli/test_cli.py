@@ -169,7 +169,9 @@ def test_a_booster_that_is_not_imported_is_named_again_to_predict(booster):
 
 @pytest.mark.usefixtures("brief_evaluation")
 def test_evaluate_reports_on_the_users_model_and_names_stay_text(booster, tmp_path):
-    hw.write_table(hw.read_table("train.csv")[:50], "few.csv")
+    (tmp_path / "few.csv").write_bytes(
+        b"".join((tmp_path / "train.csv").read_bytes().splitlines(True)[:51])
+    )
     result = run("evaluate train.csv --target tall --model model.txt -o report.html --test few.csv")
     assert (result["test_rows"], result["seems_seen"]) == (50, True)
     errors = pd.DataFrame(result["errors"]).set_index("method")
