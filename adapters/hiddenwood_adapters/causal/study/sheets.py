@@ -64,7 +64,11 @@ def read_sheet(codec: Codec, table: Settings, outcomes: Any = None) -> Sheet:
     frame = codec.frame(table)
     ids, id_column = _ids(frame, codec)
     for name in set(codec.measured) - set(frame.columns):
-        for other in (each for each in frame if str(each).casefold() == str(name).casefold()):
+        for other in (
+            each
+            for each in frame
+            if each not in codec.states and str(each).casefold() == str(name).casefold()
+        ):
             warn(f"The column {other!r} is only kept. As a measurement, it must be named {name!r}.")
     is_note = _notes(codec, frame, ids, is_apart=outcomes is not None)
     frame, ids = (
