@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -9,7 +10,7 @@ from hiddenwood_adapters.figures import saved, short
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.formatting import notebook_card
-from hiddenwood_adapters.missing.evaluation.advice import OURS, OWN, Contest
+from hiddenwood_adapters.missing.evaluation.advice import AUTO, OURS, OWN, Contest
 from hiddenwood_adapters.missing.plots import damage_figure, error_figure
 
 TYPICAL_SHARE = 0.3  # of cells missing, at which the intervals are tried
@@ -96,6 +97,8 @@ class Evaluation:
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the error against the share of cells missing. With `path`, also save it."""
         curves = self._at_random.rename(columns={"value": "error"})
+        if np.array_equal(*(curves.error[curves.method == name] for name in (OURS, AUTO))):
+            curves = curves[curves.method != AUTO]  # one line would hide the other
         return saved(error_figure(curves, self.metric, short(self._title, 80)), path)
 
     def save(self, path: PathLike) -> None:
