@@ -59,3 +59,15 @@ def brief_evaluation(monkeypatch):
     usual = methods.usual_booster
     monkeypatch.setattr(methods.Methods, "adapted", lambda *_: {})
     monkeypatch.setattr(methods, "usual_booster", lambda *a, **k: usual(*a, max_iter=5, **k))
+
+
+@pytest.fixture(autouse=True)
+def compiled_mixture(request, monkeypatch):
+    """Where the density is not under test, the default mixture takes the same steps without torch.
+
+    The densities' own tests hold the two equal.
+    """
+    folders = set(request.path.parts)
+    if "missing" in folders and not folders & {"densities", "hiddenwood_adapters"}:
+        module = "hiddenwood_adapters.missing.densities.mixture"
+        monkeypatch.setattr(f"{module}._torch_may_crash", lambda: True)

@@ -64,13 +64,11 @@ def test_outcomes_go_by_their_index():
 
 def test_a_column_for_a_node_that_is_no_input_is_warned_of():
     learner = hw.FrugalExp(STRUCTURE, random_state=0).fit(outcome, EVERY)
-    for use in (
-        learner.predict,
-        hw.DoOracle(learner.network_, "y"),
-        lambda rows: hw.Study(STRUCTURE).tell(rows, outcome(rows)),
-    ):
+    for use in (learner.predict, hw.DoOracle(learner.network_, "y")):
         with pytest.warns(hw.HiddenwoodWarning, match="'h'"):
             use(EVERY.assign(h="1"))
+    with pytest.warns(hw.HiddenwoodWarning, match="'h' is ignored"):  # a state would be evidence
+        hw.Study(STRUCTURE).tell(EVERY.assign(h="warm"), outcome(EVERY))
 
 
 def test_an_extra_key_does_not_multiply_a_setting():
