@@ -63,9 +63,9 @@ def brief_evaluation(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def compiled_mixture(request, monkeypatch):
-    """Where the density is not under test, the default mixture takes the same steps without torch.
+    """Where the density is not under test, the default mixture takes EM's steps without torch.
 
-    The densities' own tests hold the two equal.
+    The densities' own tests hold those equal to the Pyro model's.
     """
     folders = set(request.path.parts)
     if "missing" in folders and not folders & {"densities", "hiddenwood_adapters"}:

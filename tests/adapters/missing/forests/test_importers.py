@@ -149,6 +149,7 @@ def test_the_expected_margin_is_exact(loss):
 
 
 @pytest.mark.parametrize("models", ONE_OF_EACH, ids=kind)
+@pytest.mark.parametrize("compiled_mixture", [None])  # these need the steps by gradient too
 def test_the_small_cases_that_default_branches_get_wrong(models):
     regressor, classifier = map(clone, models)
     x, y = np.array([[1.0], [2.0]] * 100), np.array([0, 10] * 100)
