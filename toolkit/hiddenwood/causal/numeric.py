@@ -34,10 +34,7 @@ class NumericLog(AnswerLog):
         return self._settings(list(self._answers)), self.numbers()
 
     def learned(self, learn: Callable[[float], Result], tolerance: float) -> Result:
-        """`learn` takes a tolerance in chances; this one is relative to the largest answer.
-
-        Afterwards the range is that of the target's table.
-        """
+        """`learn` takes a tolerance in chances; this one is relative to the largest answer."""
         room = _ROOM
         while True:
             size = self._guess_range(room)

@@ -87,7 +87,8 @@ class Fit:
 
     @cached_property
     def _all(self) -> Observations:
-        return self._pooled(observed=None)
+        has_records = any(trial.observed for trial in self.trials)
+        return self._pooled(observed=None) if has_records else self.designed
 
     def _pooled(self, *, observed: bool | None) -> Observations:
         trials = [trial for trial in self.trials if observed in (None, trial.observed)]

@@ -37,7 +37,7 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
             own[name] = column.map(str, na_action="ignore")  # Parquet has no mixed columns
     table = pd.concat([table, own], axis=1)
     labels: dict[str, list[object]] = {
-        "batch": [trial.batch or trial.plate for trial in trials],
+        "batch": [trial.told_in for trial in trials],
         "observed": [bool(trial.observed) for trial in trials],
     }
     for name, values in labels.items():
@@ -56,7 +56,7 @@ def batches_of(trials: Sequence[Trial]) -> pd.DataFrame:
     rows = [
         (name, 1, sum(trial.counts), bool(trial.observed))
         for trial in trials
-        if trial.counts and (name := trial.batch or trial.plate)
+        if trial.counts and (name := trial.told_in)
     ]
     table = pd.DataFrame(rows, columns=["batch", "rows", "outcomes", "observed"])
     return table.groupby("batch", sort=False).agg(

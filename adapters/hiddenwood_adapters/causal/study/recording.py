@@ -124,7 +124,7 @@ def _fault(entry: Entry, trial: Trial, earlier: list[int] | None, how: Telling) 
 
 def _is_our_label(name: str, cell: Any, trial: Trial) -> bool:
     """Whether this cell only repeats what an export added."""
-    ours = {"batch": trial.batch or trial.plate, "observed": bool(trial.observed)}
+    ours = {"batch": trial.told_in, "observed": bool(trial.observed)}
     return name.rstrip("_") in ours and str(cell).lower() == str(ours[name.rstrip("_")]).lower()
 
 

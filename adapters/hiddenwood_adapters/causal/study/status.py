@@ -74,7 +74,7 @@ def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) ->
         needed = design.trials_needed(fit.laplace, n_told, fit.served, runnable, share)
     repair, words = _repair(fit), _wiring(fit)
     return Status(
-        n_trials=sum(sum(trial.counts or ()) for trial in fit.trials),
+        n_trials=sum(trial.n_outcomes for trial in fit.trials),
         n_pending=n_pending,
         error=math.hypot(error, misfit),
         trials_needed=needed,
@@ -126,7 +126,7 @@ def _unseen(detectable: float | None) -> str:
 
 
 def _records(fit: Fit) -> str | None:
-    if not (count := sum(sum(trial.counts or ()) for trial in fit.trials if trial.observed)):
+    if not (count := sum(trial.n_outcomes for trial in fit.trials if trial.observed)):
         return None
     opening, p_value = f"The {count:,} observed records", fit.records_p_value
     assumed = "the error assumes that nothing confounds them"

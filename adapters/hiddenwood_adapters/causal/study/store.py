@@ -60,6 +60,15 @@ class Trial:
     measured: list[int] | None = None
     own: dict[str, Any] | None = None
 
+    @property
+    def n_outcomes(self) -> int:
+        return sum(self.counts or ())
+
+    @property
+    def told_in(self) -> str | None:
+        """The name of its batch, whether it came with an id or without."""
+        return self.batch or self.plate
+
 
 _AS_JSON = {"setting", "counts", "measured", "own"}
 

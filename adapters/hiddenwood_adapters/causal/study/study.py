@@ -218,7 +218,7 @@ class Study:
         """Take back all that was told in a batch. Returns its number of rows."""
         with self._store.writing() as records:
             told = [trial for trial in records.trials() if trial.counts]
-            if not (own := [trial for trial in told if str(batch) == (trial.batch or trial.plate)]):
+            if not (own := [trial for trial in told if str(batch) == trial.told_in]):
                 raise unknown_name("batch", batch, listing.batches_of(told).index)
             withdraw(records, own)
         return len(own)
@@ -235,7 +235,7 @@ class Study:
     @property
     def n_trials(self) -> int:
         """The outcomes told so far."""
-        return sum(sum(trial.counts or ()) for trial in self._store.trials())
+        return sum(trial.n_outcomes for trial in self._store.trials())
 
     def trials(self) -> pd.DataFrame:
         """Every trial, pending ones too, with its batch, its measurements and your own columns.
@@ -388,7 +388,7 @@ class Study:
         awaited = [
             t.setting for t in trials if not (t.counts or t.cancelled) and GAP not in t.setting
         ]
-        n_told = sum(sum(trial.counts or ()) for trial in fit.trials if not trial.observed)
+        n_told = sum(trial.n_outcomes for trial in fit.trials if not trial.observed)
         posterior = fit.laplace if design.worth_steering_by(wiring, n_told) else None
         pending, rng = self._as_settings(awaited), self._rng(len(trials))
         chosen = design.choose(posterior, wiring, fit.served, pending, excluded, n_trials, rng)
