@@ -86,8 +86,8 @@ def predict_file(
         for chunk in read_chunks(file, job.states, _CELLS_A_CHUNK, columns=job.columns):
             with naming(file.source):
                 added = job.added(chunk.values if chunk.values.shape[1] else chunk.cells)
-            left_out = set(() if job.keeps_inputs else job.columns or chunk.cells)
-            frame = chunk.kept([name for name in chunk.cells if name not in left_out])
+            left_out = set(() if job.keeps_inputs else job.columns or chunk.names)
+            frame = chunk.kept([name for name in chunk.names if name not in left_out])
             for name, values in added.items():
                 while name in frame:
                     name += "_"

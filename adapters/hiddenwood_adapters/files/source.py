@@ -74,6 +74,8 @@ def opened(source: Source, limit: int | None) -> Iterator[IO[bytes]]:
         raise InputError(f"the gzip data is damaged or cut short ({error}).") from error
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}.") from error
+    except MemoryError:
+        raise InputError("there is not enough memory to read it.") from None
     except UnicodeError as error:
         raise InputError(f"the text is damaged ({error}), or needs another encoding=.") from error
 
@@ -98,9 +100,9 @@ def _guess_encoding(stream: IO[bytes], name: str) -> str:
     import chardet
 
     sample = bytearray(stream.readline(MIB))
-    while len(sample) <= _SAMPLE_BYTES and (line := stream.readline(MIB)):
-        if not line.isascii() or b"\0" in line:  # plain lines would only drown the evidence
-            sample += line
+    while len(sample) <= _SAMPLE_BYTES and (lines := stream.read(2**16) + stream.readline(MIB)):
+        if not _is_plain(lines):  # plain lines would only drown the evidence
+            sample += b"".join(line for line in io.BytesIO(lines) if not _is_plain(line))
     guesses = chardet.detect_all(
         sample,
         ignore_threshold=True,
@@ -117,6 +119,10 @@ def _guess_encoding(stream: IO[bytes], name: str) -> str:
             "right one with encoding= or --encoding."
         )
     return "utf-8" if encoding == "ascii" else encoding
+
+
+def _is_plain(text: bytes) -> bool:
+    return text.isascii() and b"\0" not in text
 
 
 def _buffered(stream: IO[Any], limit: int | None) -> IO[bytes]:

@@ -1,15 +1,18 @@
 import gzip
 import io
 import pickle
+import warnings
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hiddenwood as hw
+from hiddenwood_adapters.files.tables import cells, grids, reading
 
 CLEAN = pd.DataFrame(
     {"town": ["Köln", "None", np.nan], "rain": [1234.5, np.nan, -0.25], "days": [3, 40, 5]}
@@ -188,3 +191,83 @@ def test_accents_get_a_byte_order_mark_for_excel(tmp_path):
     parts = [pd.DataFrame({"town": [name]}) for name in ("Leeds", "Łódź")]
     hw.write_table(parts, tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_bytes() == "town\r\nLeeds\r\nŁódź\r\n".encode("utf-8-sig")
+
+
+CELLS = [
+    "1",
+    "-2.5",
+    "+7",
+    "1e999",
+    "",
+    " ",
+    "NA",
+    "x y",
+    ' "a,b"',
+    '"c ""d"""',
+    '"e\nf"',
+    'g"h',
+    "é",
+]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2), max_size=12),
+    st.sampled_from(["", "\n", "1\n", "1,2,\n", "1,2,3\n", '1,"2\n', "a,b\n", "Total,3"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.integers(1, 30),
+)
+def test_arrow_reads_a_stretch_as_the_csv_module_does(rows, oddity, end, size):
+    lines = ["a,b\n", "1,2\n", *(",".join(row) + "\n" for row in rows)]
+    lines.insert(2 + size % (len(rows) + 1), oddity)
+
+    def outcome():
+        with warnings.catch_warnings(record=True, action="always") as said:
+            try:
+                table = hw.TableFile(io.StringIO("".join(lines).replace("\n", end))).read()
+            except hw.InputError as error:
+                return str(error)
+        return table.to_csv(), list(table.dtypes), [str(each.message) for each in said]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cells, "SAMPLE_ROWS", 2)
+        patch.setattr(grids, "SAMPLE_ROWS", 2)
+        patch.setattr(grids, "_LEAST_BLOCK", size)
+        patch.setattr(grids, "_BLOCK_A_COLUMN", 0)
+        by_arrow = outcome()
+        patch.setattr(grids, "_by_arrow", lambda *_: None)
+        assert by_arrow == outcome()
+
+
+def test_a_long_table_reads_as_pandas_reads_it_and_keeps_its_lines():
+    rng, n_rows = np.random.default_rng(0), 70_000
+    table = pd.DataFrame({"x": rng.normal(size=n_rows), "n": rng.integers(-9, 9, n_rows)})
+    table = table.assign(word=rng.choice(["oak", "elm, red", None], n_rows), on=table.x > 0)
+    table.loc[50_000, ["x", "word"]] = np.nan, "two\nlines"
+    text = table.to_csv(index=False)
+    wanted = pd.read_csv(io.StringIO(text))
+    pd.testing.assert_frame_equal(read(text), wanted, rtol=1e-12)
+    with pytest.raises(hw.InputError, match="line 70003: 5 cells"):
+        read(text + "1,2,oak,True,5\n")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize(("limit", "size"), [("MAX_CELLS", 9), ("MAX_COLUMNS", 3)])
+def test_a_limit_holds_to_the_cell(tmp_path, monkeypatch, suffix, limit, size):
+    hw.write_table(CLEAN, path := tmp_path / f"t{suffix}")
+    home = cells if (limit, suffix) == ("MAX_COLUMNS", ".csv") else reading
+    monkeypatch.setattr(home, limit, size)
+    assert hw.read_table(path).shape == (3, 3)
+    monkeypatch.setattr(home, limit, size - 1)
+    with pytest.raises(hw.InputError, match="limit"):
+        hw.read_table(path)
+
+
+def test_a_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch):
+    def full(*_):
+        raise pa.ArrowMemoryError
+
+    hw.write_table(CLEAN, tmp_path / "t.parquet")
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", full)
+    with pytest.raises(hw.InputError, match=r"t\.parquet: there is not enough memory"):
+        hw.read_table(tmp_path / "t.parquet")

@@ -57,9 +57,9 @@ def read_sheet(codec: Codec, table: Settings, outcomes: Any = None) -> Sheet:
     if (file := as_file(table)) is not None:
         known = {*codec.states, *count_columns(codec)}
         whole = read_whole(file, codec.states, columns=known, notes=True)
-        text = whole.kept([name for name in whole.cells if name not in known])
-        table = pd.concat([whole.values[[*known & {*whole.cells}]], text.astype(object)], axis=1)[
-            list(whole.cells)
+        text = whole.kept([name for name in whole.names if name not in known])
+        table = pd.concat([whole.values[[*known & {*whole.names}]], text.astype(object)], axis=1)[
+            whole.names
         ]
     frame = codec.frame(table)
     ids, id_column = _ids(frame, codec)

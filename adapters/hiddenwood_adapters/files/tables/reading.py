@@ -7,12 +7,14 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import IO, Any
 
 import pandas as pd
+import pyarrow as pa
 
 from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_adapters.aliases import TableOrFile
-from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, opened
-from hiddenwood_adapters.files.tables.cell_types import CellParser
-from hiddenwood_adapters.files.tables.cells import csv_grid, sheet_grid, text_frames
+from hiddenwood_adapters.files.source import MIB, Source, as_text, name_of, naming, opened
+from hiddenwood_adapters.files.tables.cell_types import CellParser, plain
+from hiddenwood_adapters.files.tables.cells import MAX_COLUMNS, TOO_MANY_COLUMNS, text_blocks
+from hiddenwood_adapters.files.tables.grids import Block, CsvGrid, SheetGrid
 from hiddenwood_adapters.files.tables.writing import unguarded
 
 MAX_BYTES = 1024 * MIB
@@ -58,7 +60,7 @@ class TableFile:
     @property
     def columns(self) -> list[str]:
         """The names in the header."""
-        return list(next(read_chunks(self, {}, 1, columns=())).cells)
+        return next(read_chunks(self, {}, 1, columns=())).names
 
     def read(self, states: Mapping[str, Sequence[Any]] | None = None) -> pd.DataFrame:
         """As `read_table` does, but indexed by the lines of the file."""
@@ -70,14 +72,23 @@ class Chunk:
     """Some rows of a table, indexed by their lines in the file."""
 
     values: pd.DataFrame  # typed
-    cells: pd.DataFrame  # as they stood
+    text: Block | None = None  # all cells as they stood; not of Parquet, whose cells have types
+
+    @property
+    def names(self) -> list[str]:
+        """Of all columns, typed or not."""
+        return list(self.values if self.text is None else self.text.cells.column_names)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        return self.kept(self.names)
 
     def kept(self, names: list[str]) -> pd.DataFrame:
         """Some columns, to be written again with nothing lost, not even an id's leading zeros."""
-        kept = self.cells[names].copy()
-        if self.cells is self.values:  # Parquet, whose cells have types
-            return kept
-        return kept.map(lambda cell: unguarded(cell.strip())).astype("string")
+        if self.text is None:
+            return self.values[names].copy()
+        texts = {name: plain(self.text.cells[name].cast(pa.string())).to_pylist() for name in names}
+        return pd.DataFrame(texts, self.text.lines, dtype="string")
 
 
 def read_table(
@@ -112,7 +123,9 @@ def read_table(
     1  south    NaN
     """
     file = TableFile(source, decimal=decimal, encoding=encoding, sheet=sheet)
-    return file.read(states).reset_index(drop=True)
+    table = file.read(states)
+    table.index = pd.RangeIndex(len(table))
+    return table
 
 
 def as_file(table: object) -> TableFile | None:
@@ -135,10 +148,7 @@ def in_memory(
 
 
 def read_whole(file: TableFile, states: Mapping[str, Sequence[Any]], **options: Any) -> Chunk:
-    chunks = read_chunks(file, states, MAX_CELLS, limit=MAX_BYTES, **options)
-    whole = next(chunks)
-    if next(chunks, None):
-        raise InputError(_TOO_MANY_CELLS, file=name_of(file.source))
+    [whole] = read_chunks(file, states, MAX_CELLS, limit=MAX_BYTES, **options)
     file.n_rows_ = len(whole.values)
     return whole
 
@@ -152,44 +162,52 @@ def read_chunks(
     limit: int | None = None,
     notes: bool = False,
 ) -> Iterator[Chunk]:
-    """The table in at least one chunk. Only `columns`, if given, are typed."""
+    """The table in at least one chunk. Only `columns`, if given, are typed.
+
+    With a `limit` on its bytes, it must fit in one.
+    """
     with naming(file.source), opened(file.source, limit) as stream:
         magic = stream.read(4)
         stream.seek(0)
         if magic == b"PAR1":
             for frame in _parquet_frames(stream, cells_a_chunk, whole=limit is not None):
-                yield Chunk(kept := _without(file.drop, frame), kept)
+                yield Chunk(frame[_without(file.drop, frame.columns)] if file.drop else frame)
             return
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("this is an old or encrypted Excel file. Save it as xlsx or CSV.")
         is_workbook = magic == b"PK\x03\x04"
         grid = (
-            sheet_grid(stream, file.sheet)
+            SheetGrid(stream, file.sheet)
             if is_workbook
-            else csv_grid(stream, file.encoding, name_of(file.source))
+            else CsvGrid(as_text(stream, file.encoding, name_of(file.source)))
         )
         parser = CellParser(grid.delimiter, file.decimal, states)
-        for cells in text_frames(grid, cells_a_chunk, notes=notes):
-            cells = _without(file.drop, cells.rename(columns=unguarded).rename_axis("line"))
-            wanted = [name for name in cells.columns if columns is None or name in columns]
-            yield Chunk(parser.typed(cells[wanted]), cells)
+        for block, is_last in text_blocks(grid, cells_a_chunk, notes=notes):
+            if limit is not None and not is_last:
+                raise InputError(_TOO_MANY_CELLS)
+            cells = block.cells.rename_columns([*map(unguarded, block.cells.column_names)])
+            names = _without(file.drop, cells.column_names)
+            text = Block(block.lines, cells.select(names))
+            wanted = [name for name in names if columns is None or name in columns]
+            yield Chunk(parser.typed(text, wanted), text)
 
 
-def _without(names: Sequence[str], frame: pd.DataFrame) -> pd.DataFrame:
-    for name in set(names) - set(frame.columns):
-        raise unknown_name("column", name, frame.columns)
-    return frame.drop(columns=list(names)) if names else frame
+def _without(dropped: Sequence[str], names: Collection[str]) -> list[str]:
+    for name in set(dropped) - set(names):
+        raise unknown_name("column", name, names)
+    return [name for name in names if name not in dropped]
 
 
 def _parquet_frames(
     stream: IO[bytes], cells_a_chunk: int, *, whole: bool
 ) -> Iterator[pd.DataFrame]:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         file = pq.ParquetFile(stream)
         n_rows, n_columns = file.metadata.num_rows, max(1, file.metadata.num_columns)
+        if n_columns > MAX_COLUMNS:
+            raise InputError(TOO_MANY_COLUMNS)
         if whole and n_rows * n_columns > MAX_CELLS:
             raise InputError(_TOO_MANY_CELLS)
         size = max(1, cells_a_chunk // n_columns)
@@ -205,5 +223,7 @@ def _parquet_frames(
             frame.index = pd.RangeIndex(start, start + len(frame), name="row")
             start += len(frame)
             yield frame
+    except MemoryError:  # Arrow's own is also an ArrowException
+        raise
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"this is not a readable Parquet file ({error}).") from error
