@@ -5,20 +5,24 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.sweeps import ALL_EXAMPLES, FEW_EXAMPLES, is_brief
+
 # Tests run side by side, and small ones are slower with a pool of threads each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OMP_THREAD_LIMIT", "1")  # LightGBM sets its own number
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=30,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+
+def pytest_configure(config):
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        max_examples=FEW_EXAMPLES if config.option.markexpr == "not slow" else ALL_EXAMPLES,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
@@ -38,12 +42,14 @@ def shared():
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Two Dask workers on this machine."""
+    """Two Dask workers on this machine. In a brief run they are threads, which start at once."""
     from distributed import Client, LocalCluster
 
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
+        "processes": not is_brief(),
+        "protocol": "tcp://",
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
     }
@@ -71,3 +77,14 @@ def compiled_mixture(request, monkeypatch):
     if "missing" in folders and not folders & {"densities", "hiddenwood_adapters"}:
         module = "hiddenwood_adapters.missing.densities.mixture"
         monkeypatch.setattr(f"{module}._torch_may_crash", lambda: True)
+
+
+@pytest.fixture
+def brief_sampling(monkeypatch):
+    """Short chains, for tests of a study's parts other than its posterior."""
+    from hiddenwood.causal import draws
+    from hiddenwood.causal.trials import belief
+
+    monkeypatch.setattr(belief, "_WARM_UP", 15)
+    monkeypatch.setattr(belief, "_ALL_LEAPS", 100)
+    monkeypatch.setattr(draws, "_STEPS_TO_THE_MEAN", 30)

@@ -1,6 +1,6 @@
 """Slow, plain versions of what the toolkit computes, and small inputs to compare them on."""
 
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -51,12 +51,15 @@ def pgmpy_do(network, target, settings):
 
 def enumerated(predict, density, train, rows):
     """Each row's mean and variance of `predict`, over every way to fill its gaps."""
-    means, variances = [], []
-    for row in rows.to_dict("records"):
-        choices = [train[c].dropna().unique() if pd.isna(v) else [v] for c, v in row.items()]
-        filled = pd.DataFrame(product(*choices), columns=train.columns).astype(train.dtypes)
-        weights = np.exp(density.score_samples(filled))
-        outputs = predict(filled)
+    values = {name: train[name].dropna().unique() for name in train}
+    ways = [
+        list(product(*(values[name] if pd.isna(cell) else [cell] for name, cell in row.items())))
+        for row in rows.to_dict("records")
+    ]
+    filled = pd.DataFrame(chain(*ways), columns=train.columns).astype(train.dtypes)
+    ends, means, variances = np.cumsum([*map(len, ways)])[:-1], [], []
+    chances, predicted = np.exp(density.score_samples(filled)), np.asarray(predict(filled))
+    for weights, outputs in zip(np.split(chances, ends), np.split(predicted, ends), strict=True):
         means.append(np.average(outputs, axis=0, weights=weights))
         variances.append(np.average((outputs - means[-1]) ** 2, axis=0, weights=weights))
     return np.array(means), np.array(variances)

@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import hiddenwood as hw
 from hiddenwood_experiments.causal.methods import METHODS
 from hiddenwood_experiments.missing.reproduction import COMPARED
+from tests import sweeps
 from tests.public_surface import surface
 
 ROOT = Path(__file__).parents[1]
@@ -21,12 +23,16 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("script", EXAMPLES)
-def test_an_example_runs_and_its_own_check_holds(script, tmp_path):
-    result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+def test_an_example_runs_and_its_own_check_holds(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if sweeps.is_brief():  # a new process takes seconds to import the libraries
+        runpy.run_path(str(script))
+    else:
+        subprocess.run([sys.executable, script], check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.usefixtures("brief_sampling")
 def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text("utf-8"), {}

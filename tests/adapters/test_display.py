@@ -36,6 +36,7 @@ def told_study():
         (told_study, "trials told 200 pending 3"),
     ],
 )
+@pytest.mark.usefixtures("brief_sampling")
 def test_a_fit_shows_in_a_notebook_and_as_a_picture_with_names_as_text(make, shown):
     fitted = make()
     card, figure = fitted._repr_html_(), fitted.plot()

@@ -1,7 +1,8 @@
-import os
+from contextlib import suppress
 
 import pandas as pd
 import pytest
+from distributed import get_task_stream, get_worker
 
 import hiddenwood as hw
 from hiddenwood_experiments.runner import Runner, Task, seeded
@@ -14,8 +15,12 @@ def cheap_comparison(folder, **options):
 
 
 def drawn(folder, **options):
+    def worker_address():
+        with suppress(ValueError):
+            return get_worker().address
+
     def draw(seed):
-        return [{"number": seeded(seed).random(), "process": os.getpid()}]
+        return [{"number": seeded(seed).random(), "worker": worker_address()}]
 
     return Runner(folder, **options).run("draws", [Task(draw, (n,)) for n in range(6)], {})
 
@@ -31,7 +36,7 @@ def test_only_tasks_without_a_result_are_run_again(tmp_path):
 
 def test_a_schedulers_own_workers_run_the_tasks(cluster, tmp_path):
     remote = drawn(tmp_path / "a", scheduler=cluster.scheduler.address)
-    assert set(remote.process) <= set(cluster.run(os.getpid).values()) - {os.getpid()}
+    assert set(remote.worker) <= set(cluster.nthreads())
     assert remote.number.tolist() == drawn(tmp_path / "b").number.tolist()
 
 
@@ -49,8 +54,6 @@ def test_a_reproduction_depends_neither_on_the_workers_nor_on_an_interruption(tm
 
 @pytest.mark.slow
 def test_a_reproduction_on_a_scheduler_gives_the_single_process_results(cluster, tmp_path):
-    from distributed import get_task_stream
-
     with get_task_stream(cluster) as stream:
         remote = cheap_comparison(tmp_path / "a", scheduler=cluster.scheduler.address)
     assert len(stream.data) >= len(list((tmp_path / "a" / "parts").rglob("*.json"))) > 0

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pgmpy.inference import VariableElimination
 
@@ -15,6 +15,7 @@ import hiddenwood as hw
 from hiddenwood.causal.analysis import effects
 from hiddenwood.causal.analysis import settings as listing
 from hiddenwood_adapters.networks.nodes import Node, to_pgmpy
+from tests import sweeps
 from tests.references import network_of, pgmpy_do, random_dag
 
 BOOLEAN = ["False", "True"]
@@ -81,7 +82,7 @@ def close(value, rel=1e-9):
     return pytest.approx(value, rel=rel, abs=1e-300, nan_ok=True)
 
 
-@settings(max_examples=60)
+@sweeps.examples(60)
 @example(1_196_847_113, 10, 0.3)  # a probability within 1e-24 of 1
 @given(seeds, st.integers(1, 14), st.sampled_from([0, 0, 0.3]))
 def test_every_measure_of_a_boolean_network_equals_enumeration(seed, n_inputs, negations):
@@ -129,7 +130,7 @@ def enumerated(network, target):
 
 
 @pytest.mark.parametrize("way", ["listed", "eliminated", "sampled"])
-@settings(max_examples=8)
+@sweeps.examples(8)
 @given(seed=seeds)
 def test_networks_with_chances_and_more_states_equal_enumeration(way, seed):
     network = random_dag(8, np.random.default_rng(seed))
@@ -196,6 +197,7 @@ def test_a_learned_fault_tree_gives_the_analysis_of_its_source():
     assert_same_analysis(circuit(PARTS, shared_event))
 
 
+@pytest.mark.slow
 def test_a_learned_published_fault_tree_gives_the_analysis_of_its_source(shared):
     assert_same_analysis(hw.read_network(shared / "fault-trees" / "chinese.xml"), "r1")
 
@@ -213,7 +215,8 @@ def test_hidden_nodes_come_back_with_their_sources_probabilities(shared, name):
         assert own == pytest.approx(true, abs=1e-9), node
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", sweeps.sweep(range(3)))
+@pytest.mark.usefixtures("brief_sampling")
 def test_every_learner_but_the_papers_turns_hidden_nodes_the_right_way_up(seed):
     network = circuit(dict.fromkeys(PARTS, 0.5), PLANT)
     structure = hw.Structure.from_network(network)
@@ -299,7 +302,7 @@ def test_a_network_past_every_method_is_refused():
         _ = hw.analyze(network).probability
 
 
-@settings(max_examples=10)
+@sweeps.examples(10)
 @given(seeds)
 def test_a_comparison_equals_enumeration_whatever_the_order_of_states(seed):
     rng = np.random.default_rng(seed)

@@ -6,7 +6,7 @@ import numpy as np
 import pyro
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta
 
@@ -16,6 +16,7 @@ from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.trials.counting import Counter
 from hiddenwood.causal.trials.table_prior import TablePrior
 from hiddenwood_adapters.causal.pyro_model import Trainer
+from tests import sweeps
 from tests.references import random_dag
 
 ONE_TABLE = hw.Structure({"y": ["a"]})
@@ -52,7 +53,7 @@ def by_enumeration(wiring, tables, data):
     return counts, score
 
 
-@settings(max_examples=12)
+@sweeps.examples(12)
 @given(st.integers(0, 2**32 - 1))
 def test_all_three_countings_equal_enumeration_with_gaps_and_measurements(seed):
     rng = np.random.default_rng(seed)
@@ -72,7 +73,7 @@ def test_all_three_countings_equal_enumeration_with_gaps_and_measurements(seed):
             np.testing.assert_allclose(own[1], wanted, atol=1e-9)
 
 
-@settings(max_examples=10)
+@sweeps.examples(10)
 @given(st.integers(0, 2**32 - 1))
 def test_the_samplers_gradient_is_that_of_its_density(seed):
     rng = np.random.default_rng(seed)
@@ -111,14 +112,17 @@ def test_users_get_a_model_with_a_site_for_each_table():
     assert trace.log_prob_sum() == pytest.approx(likelihood + beta(2, 2).logpdf([0.3, 0.6]).sum())
 
 
-def test_nuts_finds_the_beta_posterior_and_leaves_torchs_seed_alone():
+@pytest.mark.parametrize(("n_draws", "slack"), sweeps.sweep([(40, 0.1), (200, 0.04)]))
+def test_nuts_finds_the_beta_posterior_and_leaves_torchs_seed_alone(n_draws, slack):
     before = torch.get_rng_state()
-    options = {"method": "nuts", "concentration": 0.5, "max_iter": 200, "random_state": 0}
+    options = {"method": "nuts", "concentration": 0.5, "max_iter": n_draws, "random_state": 0}
     learner = hw.LatentLearner(ONE_TABLE, **options).fit(SETTINGS, OUTCOMES)
     exact = beta([2.5, 20.5], [8.5, 10.5])
     bounds = np.array(learner.predict_interval({"a": [0, 1]}))[..., 1]
-    np.testing.assert_allclose(bounds, exact.interval(0.9), atol=0.04)
-    np.testing.assert_allclose(learner.predict_proba({"a": [0, 1]})[:, 1], exact.mean(), atol=0.02)
+    np.testing.assert_allclose(bounds, exact.interval(0.9), atol=slack)
+    np.testing.assert_allclose(
+        learner.predict_proba({"a": [0, 1]})[:, 1], exact.mean(), atol=slack / 2
+    )
     assert torch.equal(torch.get_rng_state(), before)
 
 

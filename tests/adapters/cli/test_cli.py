@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import hiddenwood as hw
 from hiddenwood_adapters import predicting
 from hiddenwood_experiments.cli.main import app
+from tests import sweeps
 from tests.adapters.cli.running import CELLAR, refused, run
 from tests.references import FIXTURES, mixed_table, pgmpy_do, with_gaps
 
@@ -75,7 +76,9 @@ def test_learn_from_a_complete_table(tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "words", "kept"),
-    [("crash", "out of reagent", 2), ("hang", "time limit", 2), ("short", "wrote 2", 0)],
+    sweeps.sweep(
+        [("crash", "out of reagent", 2), ("hang", "time limit", 2), ("short", "wrote 2", 0)], 0, 2
+    ),
 )
 def test_a_failing_program_is_resumed_without_asking_again(tmp_path, fault, words, kept):
     line = f"learn wiring.yaml -o out.bif --timeout 3 --command '{sys.executable} system.py"
@@ -183,7 +186,8 @@ def test_evaluate_reports_on_the_users_model_and_names_stay_text(booster, tmp_pa
     assert "Did you mean 'tall'" in refused("evaluate train.csv --target tal")
 
 
-@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("suffix", sweeps.sweep(["csv", "xlsx"], 1))
+@pytest.mark.usefixtures("brief_sampling")
 def test_a_study_runs_through_spreadsheets(tmp_path, suffix):
     run("study new wiring.yaml lab.db")
     assert "exists" in refused("study new wiring.yaml lab.db")

@@ -123,6 +123,7 @@ def test_redirected_output_survives_a_name_that_it_cannot_spell():
 
 
 @pytest.mark.parametrize("own", ["tab", "column"])
+@pytest.mark.usefixtures("brief_sampling")
 def test_a_told_sheet_with_more_in_it_is_not_replaced(own):
     study = hw.Study(hw.read_structure("wiring.yaml"), path="lab.db")
     sheet = study.ask(4).assign(y="dry")

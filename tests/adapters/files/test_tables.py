@@ -8,11 +8,12 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood_adapters.files.tables import cells, grids, reading
+from tests import sweeps
 
 CLEAN = pd.DataFrame(
     {"town": ["Köln", "None", np.nan], "rain": [1234.5, np.nan, -0.25], "days": [3, 40, 5]}
@@ -210,7 +211,7 @@ CELLS = [
 ]
 
 
-@settings(max_examples=60)
+@sweeps.examples(60)
 @given(
     st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2), max_size=12),
     st.sampled_from(["", "\n", "1\n", "1,2,\n", "1,2,3\n", '1,"2\n', "a,b\n", "Total,3"]),

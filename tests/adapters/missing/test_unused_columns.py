@@ -11,6 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import hiddenwood as hw
+from tests import sweeps
 from tests.adapters.missing.models import expect
 from tests.references import crossed, with_gaps
 
@@ -32,23 +33,27 @@ def keeping(columns=("a", "b")):
 
 @pytest.mark.parametrize(
     "fit",
-    [
-        lambda X, y: expect(keeping().fit(X, y), X),
-        lambda X, y: expect(keeping().fit(X, y), X[["b", "a"]]),
-        lambda X, y: expect(keeping().fit(X, y), pl.from_pandas(X)),
-        lambda X, y: expect(
-            keeping().fit(X, y), X, density=hw.Mixture(method="em").fit(X[["a", "b"]])
-        ),
-        lambda X, y: expect(
-            make_pipeline(
-                FunctionTransformer(lambda t: t[["b", "a"]]), DecisionTreeRegressor()
-            ).fit(X, y),
-            X,
-        ),
-        lambda X, y: hw.ExpectedRegressor(
-            keeping(), density=hw.Mixture(method="em"), random_state=0
-        ).fit(X.assign(b=with_gaps(X[["b"]], 0.05)), y),
-    ],
+    sweeps.sweep(
+        [
+            lambda X, y: expect(keeping().fit(X, y), X),
+            lambda X, y: expect(keeping().fit(X, y), X[["b", "a"]]),
+            lambda X, y: expect(keeping().fit(X, y), pl.from_pandas(X)),
+            lambda X, y: expect(
+                keeping().fit(X, y), X, density=hw.Mixture(method="em").fit(X[["a", "b"]])
+            ),
+            lambda X, y: expect(
+                make_pipeline(
+                    FunctionTransformer(lambda t: t[["b", "a"]]), DecisionTreeRegressor()
+                ).fit(X, y),
+                X,
+            ),
+            lambda X, y: hw.ExpectedRegressor(
+                keeping(), density=hw.Mixture(method="em"), random_state=0
+            ).fit(X.assign(b=with_gaps(X[["b"]], 0.05)), y),
+        ],
+        0,
+        4,
+    ),
 )
 def test_dropped_columns_are_neither_read_nor_saved(fit, tmp_path):
     X, y = table()

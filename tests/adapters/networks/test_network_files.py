@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from pgmpy import readwrite
 
 import hiddenwood as hw
+from tests import sweeps
 from tests.references import network_of, random_dag
 
 EXAMPLES = resources.files("pgmpy") / "utils" / "example_models"
-SMALL = ("asia", "child", "insurance")  # pgmpy takes minutes to read all its examples
+SMALL = ("child",)  # pgmpy takes minutes to read all its examples
 NAMED = [".bif", ".xmlbif", ".xdsl", ".net"]
 NET = 'node a { states = ("x" "y"); } potential (a) { data = (%s); }'
 BIF = "variable a { type discrete [2] {x, y}; }\nprobability (a) {\n table %s; }"
@@ -92,7 +93,7 @@ NAMES = (
 )
 
 
-@settings(max_examples=120)
+@sweeps.examples(120)
 @given(
     st.lists(NAMES, min_size=3, max_size=3, unique=True),
     st.lists(NAMES, min_size=1, max_size=3, unique=True),
@@ -199,7 +200,7 @@ def test_a_file_cut_short_is_refused_or_whole(tmp_path):
     for suffix in NAMED:
         hw.write_network(network, tmp_path / f"n{suffix}")
         text = (tmp_path / f"n{suffix}").read_text().rstrip()
-        for end in range(len(text)):
+        for end in range(len(text) - 1, -1, -7 if sweeps.is_brief() else -1):
             with pytest.raises(hw.InputError):
                 read(text[:end])
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pgmpy.inference import VariableElimination
 from scipy import linalg, stats
@@ -20,6 +20,7 @@ from hiddenwood_adapters.networks import wide
 from hiddenwood_adapters.networks.formats import opsa_gates
 from hiddenwood_adapters.networks.nodes import Node, to_pgmpy
 from hiddenwood_experiments.cli.main import app
+from tests import sweeps
 
 BOOLEAN = ["False", "True"]
 TIME = "<system-mission-time/>"
@@ -174,13 +175,13 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("open-psa")
 
 
-@settings(max_examples=100)
+@sweeps.examples(100)
 @given(FORMULAS)
 def test_a_formula_means_what_the_specification_says(folder, formula):
     assert_read_and_written(formula, 4, folder)
 
 
-@settings(max_examples=25)
+@sweeps.examples(25)
 @given(connectives(wide_arguments()))
 def test_so_does_a_wide_one_with_repeats_and_constants(folder, formula):
     assert_read_and_written(formula, 14, folder)

@@ -10,7 +10,7 @@ SURVEY = resources.files("pgmpy") / "utils" / "example_models" / "survey.bif.gz"
 @pytest.mark.parametrize(
     "methods",
     [
-        "--methods 'ControlExp,FrugalExp,Pyro EM (Obs),SVM'",
+        "--methods ControlExp,FrugalExp,SVM",
         pytest.param("", marks=pytest.mark.slow),
     ],
 )

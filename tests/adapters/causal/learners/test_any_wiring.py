@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pgmpy.inference import VariableElimination
@@ -16,6 +16,7 @@ from pgmpy.inference import VariableElimination
 import hiddenwood as hw
 from hiddenwood_experiments.causal import fault_trees
 from hiddenwood_experiments.causal.families import network_system
+from tests import sweeps
 from tests.references import network_of, pgmpy_do, random_dag
 
 SEEDS = st.integers(0, 10**6)
@@ -48,7 +49,7 @@ def largest_error(learner, system, rng):
     return max(np.abs(each(rows) - truth).max() for each in (learner.predict_proba, in_network))
 
 
-@settings(max_examples=10)
+@sweeps.examples(10)
 @given(SEEDS)
 @pytest.mark.filterwarnings("ignore:No valid tables")
 def test_any_dag_is_learned_in_its_own_wiring_with_its_priors(seed):
@@ -106,10 +107,9 @@ def test_a_budget_holds_and_the_work_is_resumed_without_paying_twice(kind):
     "name",
     [
         "chinese",
-        "baobab2",
         *(
             pytest.param(each, marks=pytest.mark.slow)
-            for each in ("das9201", "das9202", "das9203", "das9205", "isp9606", "ftr10")
+            for each in ("baobab2", "das9201", "das9202", "das9203", "das9205", "isp9606", "ftr10")
         ),
     ],
 )
@@ -129,7 +129,7 @@ def test_a_published_fault_tree_is_proved_in_few_experiments(shared, name):
 
 
 @pytest.mark.parametrize("oddity", [None, *fault_trees.ODDITIES])
-@settings(max_examples=4)
+@sweeps.examples(4)
 @given(SEEDS)
 def test_a_guess_at_the_gates_is_right_at_every_setting_or_warned_of(oddity, seed):
     rng = np.random.default_rng(seed)
@@ -161,7 +161,7 @@ def test_states_that_list_the_failure_first_change_nothing():
     )
 
 
-@pytest.mark.parametrize("n_parents", [9, 18, 35])
+@pytest.mark.parametrize("n_parents", sweeps.sweep([9, 18, 35], 1))
 @pytest.mark.parametrize("gate", [fault_trees.k_of_n, fault_trees.noisy_or])
 @pytest.mark.filterwarnings("error::hiddenwood.HiddenwoodWarning")
 def test_a_wide_gate_costs_in_proportion_to_its_parents(gate, n_parents, tmp_path):
@@ -191,7 +191,7 @@ def test_a_wide_gate_of_no_known_kind_is_learned_too(deterministic):
     assert_allclose(hw.DoOracle(learner.network_, "y")(rows), system(rows), atol=1e-6)
 
 
-@pytest.mark.parametrize("method", ["em", "svi"])
+@pytest.mark.parametrize("method", sweeps.sweep(["em", "svi"]))
 def test_passive_data_is_fitted_through_a_shared_cause(method):
     network = pumps()
     rows = every_setting(hw.Structure.from_network(network))

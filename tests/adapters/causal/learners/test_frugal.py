@@ -3,12 +3,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood.causal.tree import total_variation
 from hiddenwood_experiments.causal.families import multi_state_tree, network_system, sensitive_tree
+from tests import sweeps
 from tests.references import network_of
 
 SEEDS = st.integers(0, 10**6)
@@ -33,7 +34,7 @@ def errors(learner, system):
     )
 
 
-@pytest.mark.parametrize("n_inputs", [16, 64, 256])
+@pytest.mark.parametrize("n_inputs", sweeps.sweep([16, 64, 256], 0, 1))
 def test_a_sensitive_tree_takes_two_experiments_an_input_and_a_round_a_level(n_inputs):
     system = sensitive_tree(n_inputs, np.random.default_rng(n_inputs))
     learner = hw.FrugalExp(system.structure, random_state=0).fit(system.oracle, drawn(system, 20))
@@ -43,7 +44,7 @@ def test_a_sensitive_tree_takes_two_experiments_an_input_and_a_round_a_level(n_i
     assert learner.report_.n_fresh == 19
 
 
-@settings(max_examples=15)
+@sweeps.examples(15)
 @given(SEEDS, st.sampled_from([0, 50]))
 def test_a_multi_state_tree_is_learned_with_valid_tables(seed, n_examples):
     rng = np.random.default_rng(seed)
@@ -66,7 +67,7 @@ def test_every_published_tree_is_learned_within_twice_its_rows(shared):
         assert errors(learner.fit(system.oracle, drawn(system, 300)), system).mean() < 1e-4, entry
 
 
-@pytest.mark.parametrize(("name", "budget"), [("uci_car", 150), ("uci_nursery", 400)])
+@pytest.mark.parametrize(("name", "budget"), sweeps.sweep([("uci_car", 150), ("uci_nursery", 400)]))
 def test_a_complete_table_is_recovered(shared, name, budget):
     structure = hw.read_structure(shared / "trees" / f"{name}.structure.json")
     table = hw.read_table(shared / "trees" / f"{name}.csv")
@@ -78,7 +79,7 @@ def test_a_complete_table_is_recovered(shared, name, budget):
     assert n_right >= 4
 
 
-@settings(max_examples=10)
+@sweeps.examples(10)
 @given(SEEDS)
 def test_rounded_answers_do_not_break_it(seed):
     system = sensitive_tree(16, np.random.default_rng(seed))

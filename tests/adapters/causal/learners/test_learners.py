@@ -16,6 +16,7 @@ from hiddenwood_experiments.causal.families import (
     paper_tree,
     sensitive_tree,
 )
+from tests import sweeps
 from tests.references import pgmpy_do
 
 
@@ -38,7 +39,7 @@ def test_control_exp_is_exact_on_paper_trees_and_asks_nothing_twice(seed):
     assert len(pd.concat(asked)) == len(learner.log_) == learner.n_experiments_ + 40
 
 
-@pytest.mark.parametrize("natural", [False, True])
+@pytest.mark.parametrize("natural", sweeps.sweep([False, True], 1))
 def test_control_exp_learns_gasifier_and_pgmpy_reads_the_result(shared, tmp_path, natural):
     network = hw.read_network(shared / "trees" / "gasifier.bif")
     system = network_system(network, "GasifierFailure")
@@ -64,7 +65,7 @@ def test_control_exp_reports_what_it_cannot_learn():
         hw.ControlExp(hw.Structure({"y": ["a"]}, {"a": 3})).fit(lambda s: s.a)
 
 
-@pytest.mark.parametrize("kind", [hw.ControlExp, hw.FrugalExp])
+@pytest.mark.parametrize("kind", sweeps.sweep([hw.ControlExp, hw.FrugalExp]))
 def test_a_chain_of_2000_nodes_hits_no_recursion_limit(kind):
     structure = hw.Structure({f"n{i + 1}": [f"n{i}"] for i in range(1999)})
     table = np.array([[0.9999, 0.0001], [0.0002, 0.9998]])
@@ -118,7 +119,7 @@ def test_a_null_input_is_averaged_over_as_in_the_examples():
 
 
 @pytest.mark.parametrize("method", ["em", "svi"])
-@pytest.mark.parametrize("as_states", [False, True])
+@pytest.mark.parametrize("as_states", sweeps.sweep([False, True], 1))
 def test_the_latent_learner_fits_a_multi_state_tree(method, as_states):
     rng = np.random.default_rng(3)
     system = multi_state_tree(4, rng)
@@ -136,7 +137,7 @@ def test_the_latent_learner_fits_a_multi_state_tree(method, as_states):
     )
 
 
-@pytest.mark.parametrize("method", ["em", "svi"])
+@pytest.mark.parametrize("method", sweeps.sweep(["em", "svi"]))
 def test_the_latent_learner_takes_256_inputs(method):
     system = sensitive_tree(256, np.random.default_rng(0))
     settings = drawn(system, 100)

@@ -6,13 +6,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood_experiments.causal.bench import unwired
 from hiddenwood_experiments.causal.bench.systems import Benchmarked
 from hiddenwood_experiments.causal.families import multi_state_tree
+from tests import sweeps
 from tests.adapters.cli.running import run
 
 seeds = st.integers(0, 2**32 - 1)
@@ -33,7 +34,7 @@ def groups(structure):
     return {" ".join(sorted(inputs[n] for n in wiring.below[node])) for node in wiring.hidden}
 
 
-@settings(max_examples=2)
+@sweeps.examples(2)
 @given(seeds)
 def test_a_sensitive_tree_comes_back_with_its_own_wiring(seed):
     [row] = unwired.measure(Benchmarked("sensitive", "sensitive", 16), seed)
@@ -41,7 +42,7 @@ def test_a_sensitive_tree_comes_back_with_its_own_wiring(seed):
     assert row["forest"] > 1e-3
 
 
-@settings(max_examples=4)
+@sweeps.examples(4)
 @given(seeds)
 def test_a_formula_is_exact_from_few_of_its_settings(seed):
     [row] = unwired.measure(Benchmarked("formula"), seed)
@@ -89,7 +90,7 @@ def test_the_budget_holds_and_the_work_goes_on_from_the_log():
     np.testing.assert_allclose(second.predict(every(states)), oracle(every(states)), atol=1e-9)
 
 
-@pytest.mark.parametrize(("n_inputs", "budget"), [(8, None), (16, 700)])
+@pytest.mark.parametrize(("n_inputs", "budget"), sweeps.sweep([(8, None), (16, 700)], 1))
 @pytest.mark.parametrize("is_numeric", [False, True])
 def test_a_random_table_does_not_look_learned(n_inputs, budget, is_numeric):
     table = np.random.default_rng(0).random(2**n_inputs)
@@ -183,7 +184,7 @@ def test_the_command_line_finds_a_wiring_from_a_table_alone(tmp_path, monkeypatc
     assert run("analyze p.bif")["mean"] == pytest.approx(price(rows).mean())
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", sweeps.sweep(range(2)))
 def test_a_cap_that_binds_rarely_is_found(seed):
     states = {f"x{i}": [0, 1, 2] for i in range(7)} | {"y": float}
     learner = hw.WiringLearner(states, "y", random_state=seed)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import hiddenwood as hw
+from tests import sweeps
 
 
 def random_gates(rng, n_inputs, leak):
@@ -30,7 +31,7 @@ def random_gates(rng, n_inputs, leak):
     return structure, system, pd.DataFrame(np.where(drawn, "1", "0"), columns=structure.inputs)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", sweeps.sweep(range(4)))
 def test_a_published_fault_tree_is_learned_without_examples(shared, seed):
     network = hw.read_network(shared / "trees/oildepot.bif")
     oracle, test = (
@@ -41,17 +42,18 @@ def test_a_published_fault_tree_is_learned_without_examples(shared, seed):
     np.testing.assert_allclose(learner.predict_proba(test), oracle(test), atol=1e-9)
 
 
+@pytest.mark.parametrize(("n_trees", "n_misses"), sweeps.sweep([(2, 0), (8, 1)]))
 @pytest.mark.parametrize("leak", [0, 1e-9])
-def test_fault_trees_are_right_in_relative_terms_or_warned_of(leak):
+def test_fault_trees_are_right_in_relative_terms_or_warned_of(leak, n_trees, n_misses):
     n_right = 0
-    for seed in range(8):
+    for seed in range(n_trees):
         structure, system, test = random_gates(np.random.default_rng(seed), 16, leak)
         with warnings.catch_warnings(record=True, action="always") as said:
             learner = hw.FrugalExp(structure, random_state=0).fit(system)
         right = np.allclose(learner.predict_proba(test), system(test), rtol=0.01, atol=0)
         assert right or said
         n_right += right
-    assert n_right >= 7
+    assert n_right >= n_trees - n_misses
 
 
 def test_a_system_that_only_ever_gave_one_answer_is_warned_of():

@@ -12,6 +12,7 @@ from openpyxl import load_workbook
 
 import hiddenwood as hw
 from hiddenwood_adapters.causal.study import store
+from tests import sweeps
 
 FIXTURES = Path(__file__).parents[3] / "fixtures"
 WIRING = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]})
@@ -61,7 +62,7 @@ def test_an_input_that_was_not_written_down_is_summed_out_at_its_own_rate(kind):
     assert error(fitted(kind, table.assign(c=table.c.where(table.index < 5000)))) < 0.02
 
 
-@pytest.mark.parametrize("is_confounded", [False, True])
+@pytest.mark.parametrize("is_confounded", sweeps.sweep([False, True], 1))
 def test_records_count_unless_the_trials_contradict_them(is_confounded):
     rng, study = np.random.default_rng(2), hw.Study(WIRING, random_state=0)
     old = records(2000, rng).drop(columns="h")

@@ -12,6 +12,7 @@ from scipy.stats import beta
 
 import hiddenwood as hw
 from hiddenwood_experiments.causal.families import multi_state_tree, sensitive_tree
+from tests import sweeps
 from tests.references import FIXTURES, network_of, pgmpy_do
 
 SMALL = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]}, {"y": ["bad", "good"]})
@@ -25,7 +26,7 @@ def run_rounds(study, oracle, n_rounds, size):
     return study
 
 
-@pytest.mark.parametrize("family", [sensitive_tree, multi_state_tree])
+@pytest.mark.parametrize("family", sweeps.sweep([sensitive_tree, multi_state_tree]))
 def test_a_study_learns_and_knows_about_how_well(family):
     rng = np.random.default_rng(2)
     system = family(4, rng)
@@ -77,6 +78,7 @@ def test_pending_trials_count_when_choosing_the_next():
     assert 0.4 < (second.a == "0").mean() < 0.6
 
 
+@pytest.mark.usefixtures("brief_sampling")
 def test_wrong_wiring_is_contradicted_by_name():
     states = {name: SMALL.states[name] for name in SMALL.nodes}
     truth = network_of(
@@ -87,6 +89,7 @@ def test_wrong_wiring_is_contradicted_by_name():
     assert status.repair == "make 'c' a parent of 'h'"
 
 
+@pytest.mark.usefixtures("brief_sampling")
 def test_outcomes_may_come_late_in_part_out_of_order_and_twice():
     study = hw.Study(SMALL, random_state=0)
     first, second = study.ask(4), study.ask(2)
@@ -127,6 +130,7 @@ def test_a_bad_row_is_refused_by_number_and_nothing_is_recorded(spoil, words):
     assert study.n_trials == 1
 
 
+@pytest.mark.usefixtures("brief_sampling")
 def test_a_correction_changes_the_fit_in_every_process(tmp_path):
     study = hw.Study(SMALL, path=tmp_path / "lab.db", random_state=0)
     other, plate = hw.Study.open(tmp_path / "lab.db"), study.ask(1)
@@ -137,6 +141,7 @@ def test_a_correction_changes_the_fit_in_every_process(tmp_path):
     np.testing.assert_array_equal(other.predict_proba(plate), study.predict_proba(plate))
 
 
+@pytest.mark.usefixtures("brief_sampling")
 def test_excluded_settings_are_never_asked():
     study = hw.Study(SMALL, random_state=0)
     study.exclude({"a": 1, "c": "0"})
@@ -219,6 +224,7 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
         hw.Study.open(tmp_path / "lab.db")
 
 
+@pytest.mark.usefixtures("brief_sampling")
 def test_schema_version_1_still_opens(tmp_path):
     """Three trials asked, two told, 30 good outcomes as counts, and a = 1 ruled out."""
     study = hw.Study.open(shutil.copy(FIXTURES / "study-v1.db", tmp_path))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 import xgboost
 from catboost import CatBoostClassifier
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
@@ -23,6 +23,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import hiddenwood as hw
+from tests import sweeps
 from tests.adapters.missing.models import QUIET_CATBOOST, Formula, expect
 from tests.references import FIXTURES, discrete_table, enumerated, mixed_table, with_gaps
 
@@ -68,7 +69,7 @@ def test_whole_rows_get_the_own_prediction_and_gaps_the_enumerated_mean(model):
     assert np.abs(getattr(ours, method)(rows) - wanted).mean() < 0.02 * own(X).std()
 
 
-@settings(max_examples=10)
+@sweeps.examples(10)
 @given(st.integers(0, 2**32 - 1), st.floats(0, 1))
 def test_a_rows_answer_does_not_depend_on_the_other_rows(averaged, seed, share):
     X, ours = averaged

@@ -4,7 +4,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.figures import rendered
+from tests import sweeps
 from tests.adapters.missing.models import Formula, expect, lightgbm_model
 from tests.references import discrete_table, enumerated, mixed_table, shapley_values, with_gaps
 
@@ -81,7 +82,7 @@ def test_values_add_up_with_gaps_and_for_probabilities(model):
     assert model.explain(rows[:0]).values.shape == (0, *found.values.shape[1:])
 
 
-@settings(max_examples=10)
+@sweeps.examples(10)
 @given(st.integers(0, 2**32 - 1), st.integers(1, 8))
 def test_one_walk_of_any_forest_gives_what_masking_does(seed, depth):
     """With sets of categories, columns split again and again, gaps, and a default branch."""
@@ -137,7 +138,7 @@ def wide():
     return X, expect(DecisionTreeRegressor(max_depth=4).fit(X, X[:, 2] * X[:, 9]), X, n_jobs=2)
 
 
-@settings(max_examples=10)
+@sweeps.examples(10)
 @given(st.integers(0, 2**32 - 1), st.floats(0, 0.6))
 def test_a_rows_values_do_not_depend_on_the_other_rows(wide, seed, share):
     X, ours = wide

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import hiddenwood as hw
+from tests import sweeps
 from tests.references import discrete_table, enumerated, mixed_table, with_gaps
 
 EM = hw.Mixture(method="em")
@@ -108,12 +109,12 @@ def test_tiny_tables_with_constant_and_empty_columns(n_rows):
     np.testing.assert_allclose(ours.predict(X), X.x)
 
 
-@pytest.mark.parametrize("width", [300, pytest.param(2000, marks=pytest.mark.slow)])
-def test_very_wide_rows_do_not_underflow(width):
+@pytest.mark.parametrize(("width", "n_rows"), sweeps.sweep([(250, 60), (300, 120), (2000, 120)]))
+def test_very_wide_rows_do_not_underflow(width, n_rows):
     """A row's likelihood is below the least float64 from about 200 columns on."""
     rng = np.random.default_rng(0)
-    side = rng.integers(2, size=120)
-    X = side[:, None] * 3.0 + rng.normal(size=(120, width))
+    side = rng.integers(2, size=n_rows)
+    X = side[:, None] * 3.0 + rng.normal(size=(n_rows, width))
     ours = hw.expect(
         DecisionTreeRegressor().fit(X * (np.arange(width) == 0), X[:, 0]), X, density=EM
     )

@@ -17,6 +17,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.forests.imported import float32_threshold
+from tests import sweeps
 from tests.references import discrete_table, enumerated, mixed_table, with_gaps
 
 EM = hw.Mixture(method="em")
@@ -58,16 +59,20 @@ CLASSIFIERS = [
     LGBMClassifier(learning_rate=0.5, sigmoid=1.5, **LIGHT),
     CatBoostClassifier(learning_rate=0.5, **CAT),
 ]
+QUICK, QUICK_CAT = (
+    {"n_estimators": 20, "learning_rate": 0.5},
+    {"iterations": 60, "learning_rate": 0.5},
+)
 ONE_OF_EACH = [
     (tree.DecisionTreeRegressor(), tree.DecisionTreeClassifier()),
-    (ensemble.GradientBoostingRegressor(), ensemble.GradientBoostingClassifier()),
-    (ensemble.HistGradientBoostingRegressor(), ensemble.HistGradientBoostingClassifier()),
-    (XGBRegressor(), XGBClassifier()),
-    (LGBMRegressor(verbose=-1), LGBMClassifier(verbose=-1)),
+    (ensemble.GradientBoostingRegressor(**QUICK), ensemble.GradientBoostingClassifier(**QUICK)),
     (
-        CatBoostRegressor(**CAT | {"iterations": 60, "learning_rate": 0.5}),
-        CatBoostClassifier(**CAT | {"iterations": 60, "learning_rate": 0.5}),
+        ensemble.HistGradientBoostingRegressor(max_iter=20, learning_rate=0.5),
+        ensemble.HistGradientBoostingClassifier(max_iter=20, learning_rate=0.5),
     ),
+    (XGBRegressor(**QUICK), XGBClassifier(**QUICK)),
+    (LGBMRegressor(verbose=-1, **QUICK), LGBMClassifier(verbose=-1, **QUICK)),
+    (CatBoostRegressor(**CAT | QUICK_CAT), CatBoostClassifier(**CAT | QUICK_CAT)),
 ]
 
 
@@ -124,7 +129,7 @@ def test_a_log_link_gets_the_mean_of_predictions_within_a_percent(model):
     np.testing.assert_allclose(ours.predict(X), fitted.predict(X), rtol=1e-5)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("n_classes", sweeps.sweep([2, 3], 1))
 @pytest.mark.parametrize("model", CLASSIFIERS, ids=kind)
 def test_a_classifier_gets_its_enumerated_probabilities(model, n_classes):
     X, y = discrete_table()

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 import hiddenwood as hw
+from tests import sweeps
 from tests.references import discrete_table, enumerated, mixed_table, with_gaps
 
 EM = hw.Mixture(method="em")
@@ -33,33 +34,38 @@ def table():
 
 @pytest.mark.parametrize(
     "pipeline",
-    [
-        make_pipeline(
-            by_column((pre.OneHotEncoder(), ["b"]), (pre.StandardScaler(), ["a"])), forest()
-        ),
-        make_pipeline(by_column((pre.OneHotEncoder(drop="first"), ["b", "c"])), forest()),
-        make_pipeline(
-            by_column((pre.OneHotEncoder(handle_unknown="ignore"), ["b", "c"])), forest()
-        ),
-        make_pipeline(by_column((pre.OrdinalEncoder(), ["b"])), pre.MinMaxScaler(), forest()),
-        make_pipeline(by_column((pre.TargetEncoder(), ["b"]), ("drop", ["d"])), forest()),
-        make_pipeline(
-            by_column((pre.OneHotEncoder(), ["b"]), sparse_threshold=1),
-            XGBRegressor(n_estimators=8),
-        ),
-        make_pipeline(
-            by_column(
-                (pre.OrdinalEncoder(), ["b"]),
-                (pre.FunctionTransformer(lambda x: -np.log(x)), ["c"]),
-                (make_pipeline(SimpleImputer(add_indicator=True), pre.RobustScaler()), ["a"]),
-            ).set_output(transform="pandas"),
-            LGBMRegressor(n_estimators=8, verbose=-1),
-        ),
-        make_pipeline(
-            pre.FunctionTransformer(lambda X: X.astype({"b": "category"})),
-            LGBMRegressor(n_estimators=8, verbose=-1),
-        ),
-    ],
+    sweeps.sweep(
+        [
+            make_pipeline(
+                by_column((pre.OneHotEncoder(), ["b"]), (pre.StandardScaler(), ["a"])), forest()
+            ),
+            make_pipeline(by_column((pre.OneHotEncoder(drop="first"), ["b", "c"])), forest()),
+            make_pipeline(
+                by_column((pre.OneHotEncoder(handle_unknown="ignore"), ["b", "c"])), forest()
+            ),
+            make_pipeline(by_column((pre.OrdinalEncoder(), ["b"])), pre.MinMaxScaler(), forest()),
+            make_pipeline(by_column((pre.TargetEncoder(), ["b"]), ("drop", ["d"])), forest()),
+            make_pipeline(
+                by_column((pre.OneHotEncoder(), ["b"]), sparse_threshold=1),
+                XGBRegressor(n_estimators=8),
+            ),
+            make_pipeline(
+                by_column(
+                    (pre.OrdinalEncoder(), ["b"]),
+                    (pre.FunctionTransformer(lambda x: -np.log(x)), ["c"]),
+                    (make_pipeline(SimpleImputer(add_indicator=True), pre.RobustScaler()), ["a"]),
+                ).set_output(transform="pandas"),
+                LGBMRegressor(n_estimators=8, verbose=-1),
+            ),
+            make_pipeline(
+                pre.FunctionTransformer(lambda X: X.astype({"b": "category"})),
+                LGBMRegressor(n_estimators=8, verbose=-1),
+            ),
+        ],
+        0,
+        5,
+        6,
+    ),
 )
 def test_a_pipeline_gets_its_enumerated_expectation(pipeline):
     X, y = table()
@@ -70,7 +76,10 @@ def test_a_pipeline_gets_its_enumerated_expectation(pipeline):
 
 @pytest.mark.parametrize(
     "step",
-    [pre.StandardScaler(), pre.PowerTransformer(), pre.KBinsDiscretizer(encode="onehot-dense")],
+    sweeps.sweep(
+        [pre.StandardScaler(), pre.PowerTransformer(), pre.KBinsDiscretizer(encode="onehot-dense")],
+        1,
+    ),
 )
 def test_new_whole_rows_get_the_pipelines_own_prediction(step):
     (X, y), (new, _) = mixed_table(), mixed_table(3000, seed=1)
@@ -166,7 +175,7 @@ def test_a_sample_of_one_value_still_gives_the_pipelines_prediction(function):
 
 
 @pytest.mark.parametrize(
-    ("function", "top"), [(lambda x: x % 2, 10**7), (lambda x: x % 10 == 9, 10**4)]
+    ("function", "top"), sweeps.sweep([(lambda x: x % 2, 10**7), (lambda x: x % 10 == 9, 10**4)], 1)
 )
 def test_a_period_shorter_than_the_tables_steps_is_followed_or_averaged(
     function, top, may_be_averaged
