@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.missing.estimators.wrappers import (
         ExpectedRegressor as ExpectedRegressor,
     )
+    from hiddenwood_adapters.missing.evaluation.baseline import baseline as baseline
     from hiddenwood_adapters.missing.evaluation.evaluate import evaluate as evaluate
     from hiddenwood_adapters.networks.files import read_network as read_network
     from hiddenwood_adapters.networks.files import write_network as write_network
@@ -77,6 +78,7 @@ _HOMES = {
     "TableFile": "hiddenwood_adapters.files.tables.reading",
     "TableOracle": "hiddenwood_adapters.causal.oracles.table",
     "analyze": "hiddenwood_adapters.causal.analysis.analysis",
+    "baseline": "hiddenwood_adapters.missing.evaluation.baseline",
     "compare": "hiddenwood_adapters.causal.analysis.comparison",
     "draw_examples": "hiddenwood_adapters.causal.examples",
     "evaluate": "hiddenwood_adapters.missing.evaluation.evaluate",

@@ -10,7 +10,7 @@ import typer
 import hiddenwood as hw
 from hiddenwood_adapters.cli.learned import describe, unseen
 from hiddenwood_adapters.cli.options import AsJson
-from hiddenwood_adapters.cli.output import report, working
+from hiddenwood_adapters.cli.output import Passage, report, working
 
 
 def demo(
@@ -55,6 +55,6 @@ def _missing_inputs(folder: Path) -> dict[str, Any]:
     result.plot(path=(picture := folder / "missing-inputs.png"))
     return {
         result.metric: result.by_share,
-        "recommendation": result.recommendation,
+        "recommendation": Passage(result.recommendation),
         "picture": picture,
     }

@@ -9,7 +9,7 @@ import typer
 
 import hiddenwood as hw
 from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Seed, Sheet, names
-from hiddenwood_adapters.cli.output import report, working
+from hiddenwood_adapters.cli.output import Passage, report, working
 from hiddenwood_adapters.cli.paths import check_outputs
 
 _MODEL_FILE = "A model file of XGBoost, LightGBM or CatBoost."
@@ -169,7 +169,7 @@ def evaluate(
         "errors": result.by_share,
         "metric": result.metric,
         "test_rows": result.n_test,
-        "recommendation": result.recommendation,
+        "recommendation": Passage(result.recommendation),
     }
     if as_json:
         facts |= {"without_each_column": result.by_column, "coverage": result.coverage}

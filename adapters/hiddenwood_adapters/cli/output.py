@@ -16,6 +16,10 @@ from rich.tree import Tree
 from hiddenwood_adapters.formatting import cell_text
 
 
+class Passage(str):
+    """Lines of our own, of which the indented ones are code. `report` prints them last."""
+
+
 def report(facts: Mapping[str, Any], as_json: bool) -> None:
     """Print named values. A DataFrame among them becomes a table, or in JSON a list of records."""
     if as_json:
@@ -25,6 +29,8 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
     pairs.add_column(style="bold")
     pairs.add_column(overflow="fold")
     for name, value in facts.items():
+        if isinstance(value, Passage):
+            continue
         if not hasattr(value, "itertuples"):
             pairs.add_row(Text(name.replace("_", " ")), Text(cell_text(value)))
             continue
@@ -41,6 +47,12 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
             table.add_row(*(Text(cell_text(cell)) for cell in row))
         console.print(Text(name.replace("_", " "), style="bold"), table)
     console.print(pairs)
+    for name, passage in facts.items():
+        if isinstance(passage, Passage):
+            console.print(Text(f"\n{name}", style="bold"))
+            for line in map(cell_text, passage.split("\n")):
+                is_code = line.startswith(" ")  # it is not broken, so that it can be copied
+                console.print(Text(line, style="cyan" if is_code else ""), soft_wrap=is_code)
 
 
 def show_tree(structure: Any, most: int = 120) -> None:

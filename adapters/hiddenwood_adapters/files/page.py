@@ -24,6 +24,7 @@ class Section:
     table: pd.DataFrame | None = None
     folded: bool = False
     closed: bool = False  # whether a folded section starts shut
+    code: str = ""  # below the text
 
 
 def write_page(path: PathLike, title: str, lead: str, sections: Sequence[Section]) -> None:

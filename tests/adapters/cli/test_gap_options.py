@@ -3,6 +3,8 @@ import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 
 import hiddenwood as hw
+from hiddenwood_adapters.missing.densities import mixture
+from hiddenwood_adapters.missing.estimators import adapting
 from tests.adapters.cli.running import refused, run
 from tests.references import mixed_table
 
@@ -48,3 +50,19 @@ def test_classes_get_their_names():
     np.testing.assert_allclose(
         hw.read_table("out.csv")["P(big)"], booster.predict_proba(X[200:])[:, 1]
     )
+
+
+def test_a_model_adapts_to_the_gaps_of_a_file(monkeypatch):
+    monkeypatch.setattr(adapting, "_MOST_ROUNDS", 25)
+    monkeypatch.setattr(adapting, "_ENOUGH_HELD", 1)
+    monkeypatch.setattr(mixture, "_torch_may_crash", lambda: True)
+    LGBMRegressor(n_estimators=2, verbose=-1).fit(X[:200], Y[:200]).booster_.save_model("m.txt")
+    X[200:].drop(columns="size").assign(age=1).to_csv("recent.csv", index=False)
+    fit = "fit m.txt held.csv --keep-default none --outcome y --adapt recent.csv"
+    assert "recent.csv" in refused(f"{fit} -o recent.csv")
+    assert run(f"{fit} -o m.hw")["adapted"]
+    adapted, rows = hw.load("m.hw"), X[:200].fillna({"age": 1})
+    plain = hw.expect("m.txt", X, density=adapted.density_, keep_default=None)
+    for column, changes in [("size", True), ("kind", False)]:
+        out = rows.assign(**{column: np.nan})
+        assert (adapted.predict(out) != plain.predict(out)).any() == changes

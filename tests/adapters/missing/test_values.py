@@ -212,7 +212,6 @@ def test_the_estimators_keep_class_weights_under_gaps_and_score_by_index():
     y = (X.a + rng.normal(size=400) > 1.5) * 1
     tree = DecisionTreeClassifier(max_depth=2, class_weight={0: 1, 1: 20})
     ours = hw.ExpectedClassifier(tree, density=hw.Mixture(method="em"), random_state=0)
-    ours.set_params(keep_default=None)
     assert ours.fit(with_gaps(X, 0.15), y).predict(X[y == 1]).mean() > 0.85
     assert ours.score(X, y.sort_values()) == (ours.predict(X) == y).mean()
 

@@ -76,7 +76,8 @@ def _correction(
     out = np.flatnonzero(patterns.all(axis=0)).tolist()
     base = replace(predictor, corrections=()).released(out)
     patterns[:, base.kept] = False  # pasted on another row, such a gap would say something false
-    n_copies = 1 if (patterns == patterns[0]).all() else min(_COPIES, _MOST_ROWS // len(values))
+    patterns = patterns[:1] if (patterns == patterns[0]).all() else patterns
+    n_copies = 1 if len(patterns) == 1 else min(_COPIES, _MOST_ROWS // len(values))
     row = np.tile(np.arange(len(values)), n_copies)
     masked = np.where(patterns[rng.integers(len(patterns), size=len(row))], np.nan, values[row])
     cases = _Cases(row, masked, targets[row], base.answers(masked))

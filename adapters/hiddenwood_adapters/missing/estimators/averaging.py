@@ -55,7 +55,8 @@ def averaging_predictor(
         with calling(model.model):
             return box.outputs(values)
 
-    kept = kept_columns(keep_default, training, fitted, predict_or_refuse, box.labels is not None)
+    is_classifier, weights = box.labels is not None, model.interface.class_weights
+    kept = kept_columns(keep_default, training, fitted, predict_or_refuse, is_classifier, weights)
     with calling(model.model):
         probes = Probes.of(box, _drawn_rows(fitted, kept, rng), n_outputs)
     named = box.labels if model.interface.classes is None else model.interface.classes

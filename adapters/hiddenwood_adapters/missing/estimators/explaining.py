@@ -1,6 +1,7 @@
 """`explain`: from a user's table to its Shapley values, by the table's own columns."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,20 @@ from hiddenwood.errors import InputError
 from hiddenwood.missing.explanation.shapley import Game, column_shares
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.source import naming
-from hiddenwood_adapters.files.tables.reading import MAX_BYTES, MAX_CELLS, as_file, read_chunks
+from hiddenwood_adapters.files.tables.reading import as_file, read_whole
 from hiddenwood_adapters.missing.estimators.predictor import (
     Predictor,
     count_threads,
     in_threads,
     placing,
 )
-from hiddenwood_adapters.missing.explanation.result import Explanation
+from hiddenwood_adapters.missing.explanation.result import Explanation, joined
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.progress import track
 
 MAX_COLUMNS, MAX_VALUES = 1000, 2**26
+_FEWEST_PARTS = 16  # between two signs of progress, so that the workers stay busy
 
 
 def explain(
@@ -32,29 +34,50 @@ def explain(
     columns = predictor.columns
     if (n_variables := len(predictor.density.variables.bins)) > MAX_COLUMNS:
         raise InputError(f"explain takes up to {MAX_COLUMNS:,} columns; this has {n_variables:,}.")
+    if is_partitioned(X):
+        return _of_partitions(predictor, X, n_jobs, progress)
     if (file := as_file(X)) is None:
         frame = columns.frame(X)
         return _explained(predictor, frame, _other_columns(frame, columns), n_jobs, progress)
     names = list(map(str, columns.names)) if columns.named else None
-    chunks = list(read_chunks(file, columns.states, MAX_CELLS, columns=names, limit=MAX_BYTES))
-    table = pd.concat(each.values if each.values.shape[1] else each.cells for each in chunks)
-    others = [name for name in chunks[0].cells if name not in table]
+    whole = read_whole(file, columns.states, columns=names)
+    table = whole.values if whole.values.shape[1] else whole.cells
     with naming(file.source):
-        kept = pd.concat(each.kept(others) for each in chunks)
-        return _explained(predictor, Frame(table), kept, n_jobs, progress)
+        others = whole.kept([name for name in whole.names if name not in table])
+        return _explained(predictor, Frame(table), others, n_jobs, progress)
+
+
+def _of_partitions(predictor: Predictor, X: Any, n_jobs: int | None, progress: bool) -> Explanation:
+    import dask
+
+    from hiddenwood_adapters.missing.frames.partitions import Partitions
+
+    partitions = Partitions(X)
+    _checked_base(predictor, partitions.n_rows)
+    parts = partitions.each(partial(explain, predictor, n_jobs=n_jobs, progress=False))
+    steps = batches(len(parts), max(_FEWEST_PARTS, len(parts) // 10) if progress else len(parts))
+    found = (each for step in steps for each in dask.compute(*parts[step]))
+    return joined([*(track(found, "Explaining partitions", len(parts)) if progress else found)])
+
+
+def _checked_base(predictor: Predictor, n_rows: int) -> Floats:
+    """(1, outputs): the prediction for an empty row, unless the rows are too many."""
+    columns = predictor.columns
+    base = predictor.outputs(predictor.rows(np.full((1, len(columns)), np.nan)))
+    if (n_values := n_rows * len(columns.inputs) * base.shape[1]) > MAX_VALUES:
+        raise InputError(
+            f"These rows have {n_values:,} values to explain; the limit is {MAX_VALUES:,}. "
+            "Take a sample of them, or a part at a time."
+        )
+    return base
 
 
 def _explained(
     predictor: Predictor, frame: Frame, others: pd.DataFrame, n_jobs: int | None, progress: bool
 ) -> Explanation:
     columns, variable = predictor.columns, predictor.expectation.variable
-    base = predictor.outputs(predictor.rows(np.full((1, len(columns)), np.nan)))
+    base = _checked_base(predictor, frame.n_rows)
     shape = frame.n_rows, len(columns.inputs), base.shape[1]
-    if np.prod(shape) > MAX_VALUES:
-        raise InputError(
-            f"These rows have {np.prod(shape):,} values to explain; the limit is {MAX_VALUES:,}. "
-            "Take a sample of them, or a part at a time."
-        )
     given = columns.read(frame)
     settled, totals = given.copy(), np.empty((len(given), base.shape[1]))
     for part in batches(len(given), 2**20 // len(columns)):

@@ -1,10 +1,13 @@
-"""`gap_report`: each gap of a table, where it came from, and what was done with it."""
+"""A table's gaps one by one: where each came from, what was done with it, and what it costs."""
 
 import numpy as np
 import pandas as pd
 
+from hiddenwood.arrays import Floats
+from hiddenwood.missing.expected.spread import value_of_fetching
+from hiddenwood_adapters.aliases import Table
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
-from hiddenwood_adapters.missing.frames.gaps import Reading
+from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
 
 
 def gap_report(predictor: Predictor, reading: Reading) -> pd.DataFrame:
@@ -31,3 +34,18 @@ def gap_report(predictor: Predictor, reading: Reading) -> pd.DataFrame:
             "filled": ~(kept & gaps)[row, column],
         }
     )
+
+
+def rank_missing(
+    predictor: Predictor, X: Table, n_jobs: int | None, unknown: Unknown
+) -> pd.DataFrame:
+    is_binary = predictor.classes is not None and len(predictor.classes) == 2
+
+    def removed(own: Predictor, values: Floats) -> Floats:
+        least = np.isnan(values) * np.finfo(float).tiny
+        variance = value_of_fetching(own.expectation, own.rows(values))
+        return np.maximum(variance / (1 + is_binary), least)  # two probabilities are one number
+
+    columns, index = predictor.columns, X.index if isinstance(X, pd.DataFrame) else None
+    ranked = pd.DataFrame(predictor.map(removed, X, n_jobs, unknown), index, list(columns.names))
+    return ranked.reindex(columns=columns.inputs, fill_value=0.0)

@@ -18,6 +18,7 @@ from hiddenwood_adapters.missing.estimators.keeping import KeepDefault, is_auto
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled, learning_rate
 from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
+from hiddenwood_adapters.missing.forests.importers import is_frozen
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -153,10 +154,6 @@ class Grower:
             random_state=self.rng,
             n_jobs=self.n_jobs,
         )
-
-
-def is_frozen(estimator: Any) -> bool:
-    return type(estimator).__name__ == "FrozenEstimator"
 
 
 def cloned(estimator: Any) -> Any:

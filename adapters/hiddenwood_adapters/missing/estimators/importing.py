@@ -53,15 +53,18 @@ def tree_predictor(
         return own_predictions(model, preprocessor.table(values))
 
     fitted = training.learn(density, predict, classes is not None, set(codes), rng)
-    kept = kept_columns(keep_default, training, fitted, predict, classes is not None)
+    kept = kept_columns(
+        keep_default, training, fitted, predict, classes is not None, interface.class_weights
+    )
     if kept != named:
         forest = over_columns(over_features, probe, len(columns), kept)
+    aim = imported.aim if interface.class_weights is None else "class weights"
     predictor = TreePredictor(
         fitted,
         classes,
         interface.threshold,
         Expectation(forest, imported.link, fitted.binned, couple(forest, fitted), dtype),
-        Origin(imported.learning_rate, imported.score_scale, imported.fingerprint(), imported.aim),
+        Origin(imported.learning_rate, imported.score_scale, imported.fingerprint(), aim),
         kept=kept,
         trained_on=training.fingerprints,
     )

@@ -9,6 +9,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.training import Training
+from hiddenwood_adapters.missing.forests.interface import ClassWeights
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 KeepDefault: TypeAlias = Collection[Hashable] | Literal["auto"] | None
@@ -17,6 +18,7 @@ _FEWEST_GAPS, _MOST_ROWS, _DRAWS = 5, 1000, 4
 _CELLS_IN_ALL = 2**23  # sets the rows that a wide table's columns are judged on
 _STANDARD_ERRORS, _LEAST_SHIFT = 3, 0.05  # the latter in standard deviations of the outcome
 _FAR_APART, _CERTAINLY = 0.8, 5  # in standard deviations of a column; in standard errors
+_EM_STEPS = 10
 
 
 def is_auto(keep_default: KeepDefault, columns: Columns) -> bool:
@@ -37,6 +39,7 @@ def kept_columns(
     density: TableDensity,
     predict: Callable[[Floats], Floats],
     is_classifier: bool,
+    class_weights: ClassWeights,
 ) -> tuple[int, ...]:
     """`named_columns`, and those that "auto" finds. The default only warns of the latter."""
     named, columns = named_columns(keep_default, training), training.columns
@@ -44,6 +47,9 @@ def kept_columns(
     if not (is_default or is_auto(keep_default, columns)):
         return named
     found = meaningful_gaps(training.values, density, predict, is_classifier)
+    if found and is_classifier and class_weights is not None:
+        plain = _without_weights(predict, class_weights, training.values[:_MOST_ROWS])
+        found = sorted({*found} & {*meaningful_gaps(training.values, density, plain, True)})
     if not is_default:
         return tuple(sorted({*named, *found}))
     if found:
@@ -102,6 +108,28 @@ def meaningful_gaps(
     except InputError:  # the model refuses gaps, so they mean nothing to it
         return []
     return sorted(found)
+
+
+def _without_weights(
+    predict: Callable[[Floats], Floats], class_weights: ClassWeights, rows: Floats
+) -> Callable[[Floats], Floats]:
+    """The chances as they would be without class weights.
+
+    Weights bend the chances, so that the model's answer to a gap that says nothing is not their
+    mean. Balanced ones come from the classes' shares, which EM finds without labels.
+    """
+
+    def tilted(chances: Floats, by: Floats) -> Floats:
+        return np.asarray(chances * by / np.maximum(chances @ by, 1e-300)[:, None])
+
+    if isinstance(class_weights, str):
+        usual = predict(rows)
+        shares = np.ones(usual.shape[1])
+        for _ in range(_EM_STEPS):
+            shares = tilted(usual, shares).mean(axis=0)
+    else:
+        shares = 1 / np.maximum(np.asarray(class_weights, dtype=np.float64), 1e-12)
+    return lambda values: tilted(predict(values), shares)
 
 
 def _stand_apart(values: Floats, members: Sequence[int]) -> bool:

@@ -21,7 +21,7 @@ from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.estimators.prefitted import Prefitted, for_classifiers
 from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
-from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown, are_columns
+from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
@@ -109,11 +109,9 @@ class ExpectedModel(Prefitted):
         strict : bool
             Refuse an absent column or key, and an unseen category, rather than take it for a gap.
         """
-        if is_partitioned(X):
-            return self._on_partitions("predict", X, unknown, strict)
         if not self._is_classifier:
             return _squeezed(self._map(X, Predictor.answers, unknown, strict))
-        return self.classes_[self._map(X, Predictor.decisions, unknown, strict)]
+        return self._map(X, Predictor.decisions, unknown, strict)
 
     @for_classifiers
     def predict_proba(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
@@ -123,8 +121,6 @@ class ExpectedModel(Prefitted):
         every call, and within 0.01 on average. For a classifier without probabilities, it is the
         share of the completions that get each class.
         """
-        if is_partitioned(X):
-            return self._on_partitions("predict_proba", X, unknown, strict)
         return self._map(X, Predictor.answers, unknown, strict)
 
     def decision_function(
@@ -134,8 +130,6 @@ class ExpectedModel(Prefitted):
 
         `adapt` does not change it.
         """
-        if is_partitioned(X):
-            return self._on_partitions("decision_function", X, unknown, strict)
         scores = self._map(X, lambda own, values: own.scores(own.rows(values)), unknown, strict)
         return _squeezed(scores)
 
@@ -202,18 +196,9 @@ class ExpectedModel(Prefitted):
         It is 0 for observed values, and a hair more at least for a gap. So ``.idxmax(axis=1)``
         names the best buy of each row that has gaps.
         """
-        import pandas as pd
+        from hiddenwood_adapters.missing.estimators.gap_report import rank_missing
 
-        removed = self._spread(X, spread.value_of_fetching, unknown)
-        if self._is_classifier and len(self.classes_) == 2:
-            removed /= 2  # the two probabilities are one number
-        columns = self.predictor_.columns
-        frame = columns.frame(X)
-        gaps = np.isnan(columns.encode(frame, columns.match(frame, quiet=True), {}))
-        removed[gaps] = np.maximum(removed[gaps], np.finfo(float).tiny)
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        ranked = pd.DataFrame(removed, index, list(columns.names))
-        return ranked.reindex(columns=columns.inputs, fill_value=0.0)
+        return rank_missing(self.predictor_, X, self.n_jobs, unknown)
 
     def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
         """Conditional Shapley values of `predict`; for a classifier, of `predict_proba`.
@@ -224,7 +209,8 @@ class ExpectedModel(Prefitted):
 
         Parameters
         ----------
-        X : table, path or TableFile
+        X : table, path, TableFile or Dask DataFrame
+            The partitions of the last are explained by its workers, and gathered.
         progress : bool
             Show a bar on standard error.
 
@@ -416,33 +402,20 @@ class ExpectedModel(Prefitted):
     def _map(
         self, X: Table, function: Callable[..., Floats], unknown: Unknown, strict: bool
     ) -> Floats:
-        return self.predictor_.map(function, X, self.n_jobs, unknown, strict)
+        """For a Dask DataFrame, a lazy array. Workers get imported trees alone, and no booster."""
+        work = partial(self.predictor_.map, function, n_jobs=self.n_jobs, strict=strict)
+        if not is_partitioned(X):
+            return work(X, unknown=unknown)
+        from hiddenwood_adapters.missing.frames.partitions import lazily
+
+        return lazily(work, X, unknown)
 
     def _spread(
-        self, X: Table, function: Callable[..., Floats], unknown: Unknown, strict: bool = False
+        self, X: Table, function: Callable[..., Floats], unknown: Unknown, strict: bool
     ) -> Floats:
         return self._map(
             X, lambda own, values: function(own.expectation, own.rows(values)), unknown, strict
         )
-
-    def _on_partitions(self, method: str, X: Any, unknown: Unknown, strict: bool) -> Floats:
-        """A lazy Dask array. Workers get imported trees alone, and so need no booster."""
-        import dask.array
-
-        if unknown is not None and not are_columns(unknown):
-            raise InputError("For a Dask DataFrame, unknown must be a list of columns.")
-        light, options = (
-            ExpectedModel(self.predictor_, self.n_jobs),
-            {"unknown": unknown, "strict": strict},
-        )
-        meta = getattr(light, method)(X._meta, **options)  # noqa: SLF001 (Dask's name for its schema)
-        shared = dask.delayed(light, traverse=False)
-        parts = [getattr(shared, method)(part, **options) for part in X.to_delayed()]
-        shape = (np.nan, *meta.shape[1:])
-        lazy: Floats = dask.array.concatenate(
-            [dask.array.from_delayed(part, shape, meta=meta) for part in parts]
-        )
-        return lazy
 
     def _shaped(self, outputs: Floats) -> Floats:
         return outputs if self._is_classifier else _squeezed(outputs)

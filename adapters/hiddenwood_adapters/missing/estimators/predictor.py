@@ -89,12 +89,12 @@ class Predictor(ABC):
                 outputs[own] = np.clip(corrected, *ends) if ends else corrected
         return outputs
 
-    def decisions(self, values: Floats) -> Ints:
-        """`choices` for rows of the matrix, with the corrections."""
+    def decisions(self, values: Floats) -> Any:
+        """The class of each row of the matrix, with the corrections."""
         choices = self.choices(self.rows(values))
         if (own := self.correction_of(values) >= 0).any():
             choices[own] = self.choose(self.answers(values[own]))
-        return choices
+        return self.classes[choices]
 
     def released(self, columns: Collection[int]) -> Self:
         """One that fills in these columns' gaps, where the density knows the column."""

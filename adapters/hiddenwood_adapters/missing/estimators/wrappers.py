@@ -20,12 +20,12 @@ from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor
-from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, cloned, is_frozen
+from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, cloned
 from hiddenwood_adapters.missing.estimators.keeping import KeepDefault
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
 from hiddenwood_adapters.missing.explanation.result import Explanation
-from hiddenwood_adapters.missing.forests.importers import taken_apart
+from hiddenwood_adapters.missing.forests.importers import is_frozen, taken_apart
 from hiddenwood_adapters.missing.forests.inputs import unused_in_training
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned

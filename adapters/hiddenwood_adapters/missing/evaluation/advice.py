@@ -1,6 +1,6 @@
 """From each method's losses on the same rows to the method to use, and the code that uses it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from hiddenwood.arrays import Floats
 
 OURS, AUTO, ADAPTED = "Expected", "Expected, auto", "Adapted"
 OWN, MEDIAN, RETRAINED = "Default branches", "Median", "Retraining"
+KNN, ITERATIVE, HOT_DECK = "kNN", "Iterative, linear", "Hot-deck"
 OWN_GAPS, OUTAGE, AT_RANDOM = "own gaps", "outage", "at random"
 
 _WORTH_A_CHANGE = 0.01  # of the error
@@ -19,15 +20,19 @@ _IN_WORDS = {
     OWN: "the model's default branches",
     MEDIAN: "the median",
     RETRAINED: "a retrained booster",
-    "kNN": "kNN imputation",
-    "Iterative, linear": "iterative imputation",
-    "Hot-deck": "hot-deck averaging",
+    KNN: "kNN imputation",
+    ITERATIVE: "iterative imputation",
+    HOT_DECK: "hot-deck averaging",
 }
-_IMPUTERS = {
-    MEDIAN: 'SimpleImputer(strategy="median")',
-    "kNN": "make_pipeline(StandardScaler(), KNNImputer())",
-    "Iterative, linear": "IterativeImputer()",
-}
+
+
+@dataclass(frozen=True)
+class Calls:
+    """What the lines of code must know of the evaluation."""
+
+    is_plain: bool  # whether the user's `model` has scikit-learn's methods
+    classes: Sequence[Hashable] | None  # y's labels, where the model knows them only by number
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -70,25 +75,23 @@ class Contest:
             chosen = best
         return OWN if OWN in self.losses and not self.is_better(chosen, OWN) else chosen
 
-    @property
-    def code(self) -> str:
+    def code(self, calls: Calls) -> str:
+        """An expression in `hw`, `model`, `X`, `y` and `rows`."""
         method, call = self.choice, "predict" if self.is_squared else "predict_proba"
-        if method == OWN:
+        out = [self.column] if self.gaps == OUTAGE else None
+        seed = f", random_state={calls.seed}" if calls.seed else ""
+        if method == OWN and calls.is_plain:
             return f"model.{call}(rows)"
-        is_outage = self.gaps == OUTAGE
-        if method == RETRAINED:
-            kind = "Regressor" if self.is_squared else "Classifier"
-            rest = f".drop(columns={[self.column]!r})" if is_outage else ""
-            masked = ".mask(np.random.rand(*X.shape) < 0.3)" if self.gaps == AT_RANDOM else rest
-            return f"HistGradientBoosting{kind}(max_depth=6).fit(X{masked}, y).{call}(rows{rest})"
-        if method in _IMPUTERS:
-            return f"model.{call}({_IMPUTERS[method]}.fit(X).transform(rows))"
         if method not in (OURS, AUTO, ADAPTED):
-            return "NearestNeighbors(metric='nan_euclidean').fit(X).kneighbors(rows, 25)  # donors"
-        made = f"hw.expect(model, X, keep_default={None if method == OURS else 'auto'!r})"
+            gaps = f", gaps={out or 'random'!r}" if self.gaps != OWN_GAPS else ""
+            options = gaps + seed if method == RETRAINED else ""
+            return f"hw.baseline(model, X, y, {method!r}{options})(rows)"
+        kept = None if method == OURS else "auto"
+        named = f", classes={calls.classes!r}" if calls.classes else ""
+        made = f"hw.expect(model, X, keep_default={kept!r}{named}{seed})"
         if method == ADAPTED:
-            made += f".adapt(X, y, like={[self.column]!r})" if is_outage else ".adapt(X, y)"
-        return f"{made}.{call}(rows{f', unknown={[self.column]!r}' if is_outage else ''})"
+            made += f".adapt(X, y{f', like={out!r}' if out else ''}{seed})"
+        return f"{made}.{call}(rows{f', unknown={out!r}' if out else ''})"
 
     def sentence(self, metric: str) -> str:
         where = {
@@ -105,4 +108,4 @@ class Contest:
                 f", whose {metric} is {abs(change):.1%} ± {spread:.1%} "
                 f"{'lower' if change <= 0 else 'higher'} than with {_IN_WORDS[self.usual]}"
             )
-        return f"{advice}: {self.code}"
+        return f"{advice}."

@@ -15,6 +15,8 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 MOST_ROWS = 8000
+TYPICAL_SHARE = 0.3  # of cells missing, at which the intervals are tried
+SHARES = 0.0, 0.1, TYPICAL_SHARE, 0.5, 0.7
 _FEWEST_ROWS, _MOST_CLASSES, _MOST_CATEGORIES = 20, 100, 255
 
 Remover: TypeAlias = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
@@ -125,8 +127,8 @@ def at_random(share: float) -> Remover:
     return lambda X, rng: X.mask(rng.random(X.shape) < share)
 
 
-def outage(column: Hashable) -> Remover:
-    return lambda X, _: X.mask(np.broadcast_to([name == column for name in X], X.shape))
+def outage(*columns: Hashable) -> Remover:
+    return lambda X, _: X.mask(np.broadcast_to([name in columns for name in X], X.shape))
 
 
 def as_codes(X: pd.DataFrame) -> Floats:

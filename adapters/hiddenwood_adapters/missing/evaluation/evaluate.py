@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,24 +10,21 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
+from hiddenwood.errors import InputError, check_count, unknown_name
 from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
-from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.evaluation import advice, dataset
-from hiddenwood_adapters.missing.evaluation.advice import Contest
+from hiddenwood_adapters.missing.evaluation.advice import Calls, Contest
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random, outage
-from hiddenwood_adapters.missing.evaluation.methods import Method, Methods, usual_booster
-from hiddenwood_adapters.missing.evaluation.report import TYPICAL_SHARE, Evaluation
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
-from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
-from hiddenwood_adapters.missing.forests.preprocessing import with_codes
+from hiddenwood_adapters.missing.evaluation.given import Given
+from hiddenwood_adapters.missing.evaluation.methods import Method, Methods
+from hiddenwood_adapters.missing.evaluation.report import Evaluation
+from hiddenwood_adapters.missing.forests.importers import unwrap
 from hiddenwood_adapters.missing.frames.fingerprints import are_among, telling_fingerprints
-from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
 from hiddenwood_adapters.randomness import Seed, generator
 
-_SHARES, _LEVELS = (0.0, 0.1, TYPICAL_SHARE, 0.5, 0.7), (0.5, 0.8, 0.9, 0.95)
+_LEVELS = 0.5, 0.8, 0.9, 0.95
 _FEWEST_WITH_GAPS = 10  # test rows, from which the table's own gaps are a scenario
 _TASKS = {None: None, "regression": False, "classification": True}
 
@@ -78,37 +75,20 @@ def evaluate(
     most = None if max_rows is None else check_count("max_rows", max_rows, least=20)
     rng, source = generator(random_state), None if model is None else unwrap(model)
     seed = random_state if isinstance(random_state, int) else int(rng.integers(2**31))
-    classify = _TASKS[task] if source is None else source.interface.classes is not None
-    parts = [_labelled(source, *each) for each in ((X, y), test) if each is not None]
-    columns = parts[0][0] if source else dataset.without_ids(parts[0][0])
-    source = source and read_with(source, Frame(columns))
-    unused = columns.iloc[:1, list(source.unused) if source else []]
-    used = [name for name in columns if name not in unused]
-    train, held = _split(parts, used, source, classify, most, rng)
+    given = Given.of(source, [(X, y)] if test is None else [(X, y), test], _TASKS[task])
+    train, held = given.split(most, rng)
+    methods = given.methods(train, seed)
 
     about = "A gradient-boosted model was trained on rows other than the test rows."
-    if source is None:
-        source, columns = unwrap(usual_booster(train, seed).fit(train.X, train.y)), train.X
-    else:
+    if model is not None:
         name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__
         about = (
             f"The model is {name}. If it was trained on the test rows, its errors are flattering."
         )
-
-    def as_given(rows: pd.DataFrame) -> pd.DataFrame:
-        """A model may tell the user's dtypes from ours."""
-        constant = unused.take(np.zeros(len(rows), dtype=int))
-        typed = {
-            name: constant[name].array if name in unused else in_dtype(rows[name], kind)
-            for name, kind in columns.dtypes.items()
-        }
-        return with_codes(source, pd.DataFrame(typed))
-
-    methods = Methods(source, as_given, train, seed)
-    has_chances = source.interface.is_bare or hasattr(source.model, "predict_proba")
-    if hasattr(methods.expected, "classes_") and not (train.classes and has_chances):
+    if hasattr(methods.expected, "classes_") and not methods.gives_chances:
         raise InputError(
-            f"The {source.name} needs predict_proba and classes_: classes are scored by log-loss."
+            f"The {methods.source.name} needs predict_proba and classes_: classes are scored by "
+            "log-loss."
         )
     scores = _Scores(held, methods)
     scores.own_gaps()
@@ -116,14 +96,18 @@ def evaluate(
     masked = scores.random_gaps(rng)
     covered = [dataset.coverage(methods.expected, held.X, masked, each) for each in _LEVELS]
     table = Path(name_of(file.source)).name if (file := as_file(X)) else "the table"
-    target = "" if parts[0][1].name is None else f": predicting {parts[0][1].name}"
+    target = "" if given.target is None else f": predicting {given.target}"
+    is_called_plainly = model is methods.source.model and not methods.source.interface.is_bare
+    known = np.asarray(methods.source.interface.classes).tolist()
     return Evaluation(
         held.metric,
         len(held.y),
         pd.DataFrame({"level": _LEVELS, "coverage": covered}),
         model is not None and _seems_seen(methods, held, is_given=test is not None),
+        methods.source.model,
         pd.DataFrame(scores.errors),
         scores.contests,
+        Calls(is_called_plainly, None if train.classes == known else train.classes, seed),
         f"Gaps in {table}{target}",
         about,
     )
@@ -156,22 +140,22 @@ class _Scores:
 
         plain = {column: without(column, self.methods.plain) for column in self.held.X}
         main = max(plain, key=lambda column: plain[column][advice.OURS].mean())
-        methods = self.methods.all([outage(main)], [main]) | self.methods.adapted([main])
+        methods = self.methods.all([main]) | self.methods.adapted([main])
         others = {name: each for name, each in methods.items() if name not in plain[main]}
         losses = plain[main] | without(main, others)
         self.contests.append(Contest(advice.OUTAGE, losses, self.held.classes is None, main))
 
     def random_gaps(self, rng: np.random.Generator) -> pd.DataFrame:
         """The shares above 0 count alike. Returns the rows that lost the typical share."""
-        methods = self.methods.all([at_random(share) for share in _SHARES])
-        masked = {share: at_random(share)(self.held.X, rng) for share in _SHARES}
+        methods = self.methods.all("random")
+        masked = {share: at_random(share)(self.held.X, rng) for share in dataset.SHARES}
         found = [
             self._score(self.held, rows, methods, scenario=f"{share:.0%} missing", share=share)
             for share, rows in masked.items()
         ]
         losses = {name: np.mean([each[name] for each in found[1:]], axis=0) for name in methods}
         self.contests.append(Contest(advice.AT_RANDOM, losses, self.held.classes is None))
-        return masked[TYPICAL_SHARE]
+        return masked[dataset.TYPICAL_SHARE]
 
     def _score(
         self, data: Dataset, rows: pd.DataFrame, methods: Mapping[str, Method], **scenario: Any
@@ -200,62 +184,3 @@ def _seems_seen(methods: Methods, held: Dataset, *, is_given: bool) -> bool:
     is_ahead = lead.mean() > 2 * lead.std() / np.sqrt(len(lead))
     excess = tested.mean() - trained.mean()
     return bool(is_ahead and excess < (honest.mean() - trained.mean()) / 2)
-
-
-def _labelled(model: Unwrapped | None, X: TableOrFile, y: Any) -> tuple[pd.DataFrame, pd.Series]:
-    """The columns that the model takes, and the target."""
-    with training_table(model, X) as table:
-        frame = Frame(table).to_pandas()
-        if np.ndim(y) == 0:
-            frame, y = dataset.apart(frame, y)
-        values = np.asarray(aligned(y, table, "y"), dtype=object)
-        if values.shape not in ((len(frame),), (len(frame), 1)):
-            raise InputError(f"X has {len(frame)} rows, but y has shape {values.shape}.")
-        if model is not None:
-            named = isinstance(frame.columns, pd.RangeIndex) and model.interface.names is not None
-            frame = model_table(model, Frame(frame.to_numpy() if named else frame)).to_pandas()
-    return frame, pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects()
-
-
-def _split(
-    parts: list[tuple[pd.DataFrame, pd.Series]],
-    columns: list[Hashable],
-    model: Unwrapped | None,
-    classify: bool | None,
-    most: int | None,
-    rng: np.random.Generator,
-) -> tuple[Dataset, Dataset]:
-    """Rows to learn from and rows to test on, with their categories and classes coded alike."""
-    if absent := [name for name in columns if name not in parts[-1][0]]:
-        raise InputError(f"The test table has no column {listing(absent)}.")
-    X = pd.concat([each[columns] for each, _ in parts], ignore_index=True)
-    y = pd.concat([each for _, each in parts], ignore_index=True).rename(parts[0][1].name)
-    data = Dataset.of(X, y, classify=classify)
-    if model is not None and data.classes is not None:
-        data = _in_classes_of(model, data)
-    n_given = int(parts[0][1].notna().sum())
-    if most is not None and n_given > most:
-        warn(f"{most:,} of the {n_given:,} rows were drawn to work on. Raise max_rows to use more.")
-    if len(parts) == 1:
-        return data.split(rng, most)
-    if min(n_given, len(data.y) - n_given) < 2:
-        raise InputError("X and the test table each need rows with a target.")
-    train = data.take(np.sort(rng.permutation(n_given)[:most]))
-    if model is None and data.classes and (lacking := set(data.y) - set(train.y)):
-        names = listing(data.classes[place] for place in sorted(lacking))
-        raise InputError(f"No row to train on has the class {names}.")
-    return train, data.take(np.arange(n_given, len(data.y)))
-
-
-def _in_classes_of(model: Unwrapped, data: Dataset) -> Dataset:
-    """A bare booster knows its classes only as 0, 1, ... They stand for the sorted labels."""
-    own, labels = np.asarray(model.interface.classes).tolist(), data.classes or []
-    places = Labels(own).codes(labels)
-    if (places < 0).any():
-        if own != list(range(len(labels))):
-            raise InputError(
-                f"The model's classes are {listing(own)}, but y holds {listing(labels)}."
-            )
-        warn(f"The model's classes are numbers, and were taken to be {listing(labels)} in turn.")
-        return data
-    return replace(data, y=places[data.y], classes=own)

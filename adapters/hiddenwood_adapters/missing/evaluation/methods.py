@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,29 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.evaluation import advice
-from hiddenwood_adapters.missing.evaluation.dataset import Dataset, Remover, as_codes, at_random
+from hiddenwood_adapters.missing.evaluation.dataset import (
+    SHARES,
+    Dataset,
+    Remover,
+    as_codes,
+    at_random,
+    outage,
+)
 from hiddenwood_adapters.missing.evaluation.imputers import Imputers
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.preprocessing import own_predictions
 
 # From rows to values, or to the probabilities of classes.
 Method: TypeAlias = Callable[[pd.DataFrame], Floats]
+# The rows' own, those of all SHARES at random, or the columns of an outage.
+Gaps: TypeAlias = Literal["own", "random"] | Sequence[Hashable]
 
+_FILLERS = {
+    advice.MEDIAN: Imputers.median,
+    advice.KNN: Imputers.knn,
+    advice.ITERATIVE: Imputers.iterative_linear,
+}
+PEERS = (*_FILLERS, advice.HOT_DECK, advice.RETRAINED)
 _MOST_CATEGORIES = 255  # that scikit-learn's booster takes as such
 
 
@@ -63,19 +78,25 @@ class Methods:
             return methods
         return methods | {advice.OWN: self.own}
 
-    def all(
-        self, removers: Sequence[Remover] = (), out: Sequence[Hashable] = ()
-    ) -> dict[str, Method]:
-        """With a booster that is retrained on a copy of the rows for each of `removers`."""
-        imputers = self._imputers
-        return self.plain | {
-            advice.AUTO: _method(self.auto, out),
-            advice.MEDIAN: lambda rows: self.own(imputers.median(rows)),
-            "kNN": lambda rows: self.own(imputers.knn(rows)),
-            "Iterative, linear": lambda rows: self.own(imputers.iterative_linear(rows)),
-            "Hot-deck": lambda rows: imputers.hot_deck(rows, self.own),
-            advice.RETRAINED: self._retrained(removers) if removers else self.retrained,
-        }
+    @property
+    def gives_chances(self) -> bool:
+        has_method = self.source.interface.is_bare or hasattr(self.source.model, "predict_proba")
+        return bool(self.train.classes) and has_method
+
+    def all(self, gaps: Gaps = "own") -> dict[str, Method]:
+        out = () if isinstance(gaps, str) else gaps
+        peers = {name: self.peer(name, gaps) for name in PEERS}
+        return self.plain | {advice.AUTO: _method(self.auto, out)} | peers
+
+    def peer(self, name: str, gaps: Gaps) -> Method:
+        """One of `PEERS`. Only retraining depends on the kind of gaps."""
+        if name == advice.HOT_DECK:
+            return partial(self._imputers.hot_deck, predict=self.own)
+        if name != advice.RETRAINED:
+            return lambda rows: self.own(_FILLERS[name](self._imputers, rows))
+        if isinstance(gaps, str):
+            return self.retrained if gaps == "own" else self._retrained([*map(at_random, SHARES)])
+        return self._retrained([outage(*gaps)])
 
     def adapted(self, out: Sequence[Hashable] = ()) -> dict[str, Method]:
         """To an outage, or else to the rows' own gaps. Nothing, where `adapt` refuses."""

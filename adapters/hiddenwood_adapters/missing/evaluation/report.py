@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hiddenwood_adapters.aliases import Model
 from hiddenwood_adapters.figures import saved, short
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.formatting import notebook_card
-from hiddenwood_adapters.missing.evaluation.advice import AUTO, OURS, OWN, Contest
+from hiddenwood_adapters.missing.evaluation.advice import AUTO, OURS, OWN, Calls, Contest
+from hiddenwood_adapters.missing.evaluation.dataset import TYPICAL_SHARE
 from hiddenwood_adapters.missing.plots import damage_figure, error_figure
 
-TYPICAL_SHARE = 0.3  # of cells missing, at which the intervals are tried
 _SEEN = (
     "The model seems to have been trained on the test rows. If so, its errors are far too low and "
     "this advice is unsound: give rows that it has not seen as test=, or --test."
 )
+_NAMES = "In the code, X and y are the training rows and their targets, and rows are new ones."
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +35,18 @@ class Evaluation:
         The test rows.
     seems_seen : bool
         Whether the model seems to have been trained on them.
+    model
+        The one that was scored: yours, your file's, or the one that was trained.
     """
 
     metric: str
     n_test: int
     coverage: pd.DataFrame
     seems_seen: bool
+    model: Model = field(repr=False)
     _errors: pd.DataFrame = field(repr=False)  # `table`, with the share or column of each scenario
     _contests: list[Contest] = field(repr=False)
+    _calls: Calls = field(repr=False)
     _title: str = field(repr=False)
     _about_model: str = field(repr=False)
 
@@ -80,15 +86,25 @@ class Evaluation:
     def advice(self) -> pd.DataFrame:
         """By kind of `gaps`: the `column` of the outage, the `method` to use, and its `code`."""
         return pd.DataFrame(
-            [(each.gaps, each.column, each.choice, each.code) for each in self._contests],
+            [
+                (each.gaps, each.column, each.choice, each.code(self._calls))
+                for each in self._contests
+            ],
             columns=["gaps", "column", "method", "code"],
             dtype=object,
         )
 
     @property
     def recommendation(self) -> str:
-        """`advice` in words, a line for each kind of gaps."""
-        return "\n".join(self._caveats + [each.sentence(self.metric) for each in self._contests])
+        """`advice` in words, a line for each kind of gaps. A change has its code indented below."""
+        lines = self._caveats
+        for each in self._contests:
+            lines.append(each.sentence(self.metric))
+            lines += [f"    {code}"] if (code := self._change(each)) else []
+        return "\n".join(lines + [_NAMES] * any(map(self._change, self._contests)))
+
+    def _change(self, contest: Contest) -> str:
+        return "" if contest.choice == OWN else contest.code(self._calls)
 
     @property
     def _caveats(self) -> list[str]:
@@ -110,6 +126,7 @@ class Evaluation:
                 f"Advice: {contest.gaps}",
                 contest.sentence(self.metric),
                 table=compared[compared.gaps == contest.gaps].drop(columns="gaps"),
+                code=self._change(contest),
             )
             for contest in self._contests
         ]
@@ -137,7 +154,7 @@ class Evaluation:
         lead = (
             f"{self._about_model} The error is {self.metric} on {self.n_test:,} test rows. "
             "Differences are from the model's own way with gaps, or else from the median, "
-            "and their standard errors are paired."
+            f"and their standard errors are paired. {_NAMES}"
         )
         write_page(path, self._title, " ".join([*self._caveats, lead]), sections)
 
@@ -146,13 +163,15 @@ class Evaluation:
         return self._errors[self._errors.share.notna()]
 
     def __repr__(self) -> str:
-        return f"<Evaluation on {self.n_test:,} test rows. {self.recommendation}>"
+        return f"<Evaluation on {self.n_test:,} test rows.\n{self.recommendation}>"
 
     def _repr_html_(self) -> str:
-        facts = {"advice": self.recommendation, "model": self._about_model}
-        return notebook_card(
-            self._title, facts | {"test rows": self.n_test, "error": self.metric}, self.by_share
-        )
+        facts = dict.fromkeys(["caveat"] * self.seems_seen, _SEEN) | {
+            each.gaps: f"{each.sentence(self.metric)} {self._change(each)}"
+            for each in self._contests
+        }
+        about = {"model": self._about_model, "test rows": self.n_test, "error": self.metric}
+        return notebook_card(self._title, facts | about, self.by_share)
 
 
 def _wide(errors: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The result of `explain`: its arrays, its table, its figures, and its form in shap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -172,3 +173,14 @@ class Explanation:
         if (place := Labels(known).code(output)) < 0:
             raise unknown_name("output" if self.classes is None else "class", output, known)
         return place
+
+
+def joined(parts: Sequence[Explanation]) -> Explanation:
+    """The rows of several, in turn."""
+    fields = {name: [vars(each)[name] for each in parts] for name in vars(parts[0])}
+    classes = fields.pop("classes")[0]
+    stacked = {
+        name: pd.concat(own) if isinstance(own[0], pd.DataFrame) else np.concatenate(own)
+        for name, own in fields.items()
+    }
+    return Explanation(classes=classes, **stacked)

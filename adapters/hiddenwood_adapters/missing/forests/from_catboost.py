@@ -81,6 +81,7 @@ def interface(model: Any) -> Interface:
         classes = np.arange(max(2, np.size(model.get_scale_and_bias()[1])))
     kind = _PREDICTION_TYPES[link] if classes is None else "Probability"
     threshold = dict(model.get_metadata()).get("binclass_probability_threshold")
+    weights = model.get_all_params().get("class_weights", ())
 
     def predict(table: Any) -> Floats:
         if isinstance(model, catboost.CatBoostClassifier):
@@ -96,6 +97,7 @@ def interface(model: Any) -> Interface:
         classes,
         is_bare=not isinstance(model, catboost.CatBoostClassifier | catboost.CatBoostRegressor),
         threshold=float(threshold) if threshold and link == "sigmoid" else None,
+        class_weights=weights if len(set(weights)) > 1 else None,
     )
 
 
@@ -131,7 +133,7 @@ def import_model(model: Any) -> Imported:
         len(model.feature_names_),
         lambda leaves: _with_leaves(model, leaves),
         learning_rate=parameters.get("learning_rate", np.nan),
-        aim=aim_of(loss, weighs_classes=len(set(parameters.get("class_weights", ()))) > 1),
+        aim=aim_of(loss),
     )
 
 

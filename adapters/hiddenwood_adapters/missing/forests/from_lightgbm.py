@@ -22,7 +22,12 @@ from hiddenwood_adapters.missing.forests.imported import (
     refusal,
     settled_link,
 )
-from hiddenwood_adapters.missing.forests.interface import Categories, Interface
+from hiddenwood_adapters.missing.forests.interface import (
+    Categories,
+    ClassWeights,
+    Interface,
+    class_weight_of,
+)
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _LINKS = {
@@ -51,7 +56,8 @@ def load_file(content: bytes) -> Any:
 def interface(model: Any) -> Interface:
     booster = _booster(model)
     wrapped = booster is not model
-    header = _fields(booster.model_to_string(num_iteration=1).partition("\nTree=")[0])
+    text = booster.model_to_string(num_iteration=1)
+    header = _fields(text.partition("\nTree=")[0])
     is_classifier = _link(model, header)[1]
     if not wrapped and header.get("objective", "").startswith("multiclassova"):
         is_classifier = True
@@ -70,8 +76,18 @@ def interface(model: Any) -> Interface:
         predict,
         classes if is_classifier else None,
         is_bare=not wrapped,
+        class_weights=_class_weights(model, classes, text) if is_classifier else None,
         categories=lambda frame: _categories(booster, header, frame),
     )
+
+
+def _class_weights(model: Any, classes: Any, text: str) -> ClassWeights:
+    if "[is_unbalance: 1]" in text:
+        return "balanced"
+    positive = re.search(r"\[scale_pos_weight: (?!1\])(.*)\]", text)
+    if positive and len(classes) == 2:
+        return [1, float(positive[1])]
+    return class_weight_of(model, classes)
 
 
 def import_model(model: Any) -> Imported:
@@ -80,7 +96,7 @@ def import_model(model: Any) -> Imported:
     head, *blocks = text.split("\nTree=")
     header = _fields(head)
     objective, *options = header.get("objective", "custom").split()
-    link, is_classifier = _link(model, header)
+    link, _ = _link(model, header)
     if link is None or "sqrt" in options:
         raise refusal(f"the LightGBM objective {header.get('objective', 'custom')!r}")
 
@@ -94,9 +110,6 @@ def import_model(model: Any) -> Imported:
     trees = [_tree(_fields(block), scale, i % n_margins) for i, block in enumerate(blocks)]
 
     rate = re.search(r"\[learning_rate: (.*)\]", parameters)  # under whichever alias it was given
-    weighs_classes = getattr(model, "class_weight", None) or re.search(
-        r"\[is_unbalance: 1\]|\[scale_pos_weight: (?!1\])", parameters
-    )
     return Imported(
         trees,
         np.zeros(n_margins),
@@ -104,7 +117,7 @@ def import_model(model: Any) -> Imported:
         booster.num_feature(),
         lambda leaves: _with_leaves(model, leaves),
         learning_rate=None if averaged else float(rate[1]) if rate else np.nan,
-        aim=aim_of(objective, weighs_classes=is_classifier and weighs_classes),
+        aim=aim_of(objective),
         score_scale=1 / scale,
     )
 

@@ -20,7 +20,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     float32_threshold,
     refusal,
 )
-from hiddenwood_adapters.missing.forests.interface import Interface, by_convention
+from hiddenwood_adapters.missing.forests.interface import Interface, by_convention, class_weight_of
 
 _FORESTS = (
     ensemble.RandomForestRegressor,
@@ -37,7 +37,11 @@ _LINKS |= {"HalfLogitLink": "sigmoid", "MultinomialLogit": "softmax"}
 
 def interface(model: Any) -> Interface:
     """A tree model's inner step codes the categorical columns, and moves them to the front."""
-    return replace(by_convention(model), inner_step=getattr(model, "_preprocessor", None))
+    found = replace(by_convention(model), inner_step=getattr(model, "_preprocessor", None))
+    if isinstance(model, ensemble.BaggingClassifier):  # its members know the classes by place
+        places = range(model.n_classes_)
+        return replace(found, class_weights=class_weight_of(model.estimator, places))
+    return found
 
 
 def import_model(model: Any) -> Imported:
@@ -57,13 +61,7 @@ def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) ->
         link,
         model.n_features_in_,
         with_leaves=lambda leaves: _with_leaves(model, leaves),
-        aim=aim_of(
-            getattr(model, "loss", None),
-            weighs_classes=any(
-                getattr(each, "class_weight", None)
-                for each in (model, getattr(model, "estimator", None))
-            ),
-        ),
+        aim=aim_of(getattr(model, "loss", None)),
     )
 
 

@@ -83,12 +83,14 @@ def interface(model: Any) -> Interface:
     n_classes = max(2, int(learner["learner_model_param"]["num_class"]))
     marker = float(model.missing) if wrapped and model.missing is not None else np.nan
     has_categories = "c" in (booster.feature_types or ())
+    positive = float(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
     return Interface(
         booster.num_features(),
         booster.feature_names,
         predict,
         np.arange(n_classes) if is_classifier else None,
         is_bare=not wrapped,
+        class_weights=[1, positive] if is_classifier and positive != 1 else None,
         gap_marker=None if np.isnan(marker) else marker,
         categories=lambda frame: _categories(booster, frame) if has_categories else {},
     )
@@ -99,7 +101,7 @@ def import_model(model: Any) -> Imported:
     document = _document(booster)
     learner, version = document["learner"], document["version"]
     objective, stored = learner["objective"]["name"], _stored_trees(learner)
-    link, is_classifier = _link(model, objective)
+    link, _ = _link(model, objective)
     if link is None:
         raise refusal(f"the XGBoost objective {objective!r} in a {type(model).__name__}")
 
@@ -114,7 +116,6 @@ def import_model(model: Any) -> Imported:
     if len(base) > 1 and link in ("sigmoid", "logistic"):
         raise refusal("an XGBoost classifier with several labels a row")
 
-    positive_weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
     return Imported(
         trees,
         base,
@@ -122,7 +123,7 @@ def import_model(model: Any) -> Imported:
         booster.num_features(),
         lambda leaves: _with_leaves(model, booster, leaves),
         learning_rate=_learning_rate(booster, stored),
-        aim=aim_of(objective, weighs_classes=is_classifier and float(positive_weight) != 1),
+        aim=aim_of(objective),
         sparse_zeros_are_gaps=True,
     )
 

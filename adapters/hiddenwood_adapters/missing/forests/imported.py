@@ -89,10 +89,9 @@ def settled_link(link: str | None, is_classifier: bool | None) -> tuple[str | No
     return link if is_classifier == (link in for_classes) else None, is_classifier
 
 
-def aim_of(loss: object, *, weighs_classes: object) -> str | None:
-    if re.search("quantile|expectile", str(loss), re.IGNORECASE):
-        return "a quantile or an expectile"
-    return "class weights" if weighs_classes else None
+def aim_of(loss: object) -> str | None:
+    is_tilted = re.search("quantile|expectile", str(loss), re.IGNORECASE)
+    return "a quantile or an expectile" if is_tilted else None
 
 
 def both_classes(probabilities: Floats) -> Floats:

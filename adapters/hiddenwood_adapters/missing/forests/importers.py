@@ -127,6 +127,10 @@ def _importer(library: str) -> ModuleType:
     return import_module(f"hiddenwood_adapters.missing.forests.from_{library}")
 
 
+def is_frozen(model: Any) -> bool:
+    return _is(model, "FrozenEstimator")
+
+
 def _is(model: Any, name: str) -> bool:
     return any(kind.__name__ == name for kind in type(model).__mro__)
 
@@ -135,7 +139,7 @@ def _inside(model: Any) -> Any:
     """The model that a pipeline, a frozen estimator or a parameter search predicts with."""
     if _is(model, "Pipeline"):
         return model.steps[-1][1]
-    if _is(model, "FrozenEstimator"):
+    if is_frozen(model):
         return model.estimator
     return getattr(model, "best_estimator_", None) if _is(model, "BaseSearchCV") else None
 

@@ -16,7 +16,7 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.tables.reading import as_file, in_memory
 from hiddenwood_adapters.labels import GAP_SPELLINGS
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, taken_apart
+from hiddenwood_adapters.missing.forests.importers import Unwrapped, is_frozen, taken_apart
 from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -92,9 +92,9 @@ def read_with(model: Unwrapped, frame: Frame) -> Unwrapped:
 
 def unused_in_training(estimator: Any, frame: Frame, y: Any) -> list[int]:
     """The columns that an estimator will never use, found by fitting its transformers alone."""
-    is_frozen = type(estimator).__name__ == "FrozenEstimator"
-    steps, _ = taken_apart(estimator if is_frozen else getattr(estimator, "estimator", estimator))
-    if steps and not is_frozen:
+    frozen = is_frozen(estimator)
+    steps, _ = taken_apart(estimator if frozen else getattr(estimator, "estimator", estimator))
+    if steps and not frozen:
         steps, rows = clone(steps), _probed_rows(frame)
         table = _without_gaps(frame, rows)
         try:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 Categories = Mapping[int, Sequence[Any]]  # by feature, in the order of their codes
+ClassWeights = Sequence[float] | Literal["balanced"] | None  # in the order of the classes
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Interface:
     classes: Sequence[Any] | Ints | None = None
     is_bare: bool = False  # a booster whose methods are not scikit-learn's: only `predict` calls it
     threshold: float | None = None  # the chance above which it predicts the second of two classes
+    class_weights: ClassWeights = None  # of its training, if it tells them
     gap_marker: float | None = None
     # The categories that the model codes, given a table of its input.
     categories: Callable[[Frame], Categories] = lambda _: {}
@@ -35,4 +37,13 @@ def by_convention(model: Any) -> Interface:
         None if names is None else list(names),
         model.predict_proba if gives_chances else model.predict,
         classes,
+        class_weights=class_weight_of(model, classes),
     )
+
+
+def class_weight_of(model: Any, classes: Any) -> ClassWeights:
+    """From scikit-learn's option `class_weight`."""
+    given = getattr(model, "class_weight", None)
+    if isinstance(given, Mapping) and given and classes is not None:
+        return [float(given.get(each, 1)) for each in classes]
+    return "balanced" if isinstance(given, str) else None

@@ -189,7 +189,7 @@ def _as_table(table: Any, wanted: Collection[Hashable]) -> Any:
             return table
     if is_partitioned(table):
         raise InputError(
-            "Only Mixture.fit, expect and a model's predictions take a Dask DataFrame."
+            "Only Mixture.fit, expect, explain and a model's predictions take a Dask DataFrame."
         )
     if hasattr(table, "toarray"):
         raise InputError("Sparse input is not supported: it cannot tell a gap from a zero.")

@@ -25,6 +25,7 @@ class Reading:
     frame: Frame
     places: list[int | None]  # of each column in `frame`
     unknown: Bools  # (rows, columns): where a gap would say nothing
+    excused: Bools  # (columns,): those that `unknown` names, which may be absent
     records: Any  # the table as given, if that is a list of dicts
 
     @classmethod
@@ -33,7 +34,9 @@ class Reading:
         places = columns.match(frame, quiet=True)
         is_records = isinstance(X, list) and len(X) > 0 and isinstance(X[0], Mapping)
         marked = _marked(columns, frame, places, unknown)
-        return cls(columns, frame, places, marked, X if is_records else None)
+        excused = marked if marked.ndim == 1 else np.zeros(len(columns), dtype=bool)
+        marked = np.broadcast_to(marked, (frame.n_rows, len(columns)))
+        return cls(columns, frame, places, marked, excused, X if is_records else None)
 
     def check_columns(self, *, strict: bool) -> None:
         """Warn of absent columns, or refuse them, unless they are marked as unknown."""
@@ -50,7 +53,7 @@ class Reading:
         if absent := [
             names[column]
             for column, place in enumerate(self.places)
-            if place is None and not (self.frame.n_rows and self.unknown[:, column].all())
+            if place is None and not self.excused[column]
         ]:
             warn(f"The table has no column {listing(absent)}: taken as missing in every row.")
 
@@ -95,20 +98,20 @@ def are_columns(given: Any) -> bool:
 
 
 def _marked(columns: Columns, frame: Frame, places: list[int | None], unknown: Any) -> Bools:
-    shape = frame.n_rows, len(columns)
+    """(columns,) for a list of them, and (rows, columns) for a mask."""
     if unknown is None or are_columns(unknown):
         names = unknown if unknown is None or isinstance(unknown, str) else list(unknown)
         if any(isinstance(each, bool | np.bool_) for each in names or ()):
             raise InputError("A mask for unknown must have the table's shape, (rows, columns).")
         marked = np.zeros(len(columns), dtype=bool)
         marked[columns.places(names)] = True
-        return np.broadcast_to(marked, shape)
+        return marked
     mask = Frame(aligned(unknown, frame.native, "unknown"))
     if mask.native.shape != frame.native.shape:
         raise InputError(
             f"unknown has the shape {mask.native.shape}, but the table has {frame.native.shape}."
         )
-    marked = np.zeros(shape, dtype=bool)
+    marked = np.zeros((frame.n_rows, len(columns)), dtype=bool)
     for column, place in enumerate(places):
         if place is None:
             continue

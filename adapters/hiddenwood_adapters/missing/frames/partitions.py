@@ -1,14 +1,18 @@
-"""A Dask DataFrame, from which rows can be picked by their place in the whole."""
+"""A Dask DataFrame: picking rows by their place in the whole, and working on each partition."""
 
+from collections.abc import Callable
 from typing import Any
 
 import dask
+import dask.array
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.frames.columns import MAX_CATEGORIES, Columns
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.missing.frames.gaps import are_columns
 
 
 class Partitions:
@@ -25,6 +29,11 @@ class Partitions:
             for part, share, start in zip(self._parts, shares, self._starts, strict=False)
         ]
 
+    def each(self, work: Callable[[pd.DataFrame], Any]) -> list[Any]:
+        """What `work` will give for each partition."""
+        shared = dask.delayed(work, traverse=False)
+        return [shared(part) for part in self._parts]
+
     def gather(self, rows: Ints) -> Frame:
         return Frame(pd.concat(dask.compute(*self.pick(rows))))
 
@@ -32,6 +41,32 @@ class Partitions:
         """As `Columns.of` finds them in the whole table, however rare a category is."""
         shown = dask.compute(*map(dask.delayed(_showing_every_category), self._parts))
         return Columns.of(Frame(pd.concat(shown)))
+
+
+def lazily(work: Callable[..., Floats], table: Any, unknown: Any) -> Floats:
+    """A Dask array of ``work(partition, unknown=...)``. A mask must be partitioned alike."""
+    parts, mask = table.to_delayed(), unknown if is_partitioned(unknown) else None
+    if mask is not None and mask.npartitions == len(parts):
+        first, marks = _schema(mask), mask.to_delayed()
+    elif mask is None and (unknown is None or are_columns(unknown)):
+        first, marks = unknown, [unknown] * len(parts)
+    else:
+        raise InputError(
+            "For a Dask DataFrame, unknown must be a list of columns, or a Dask mask with the same "
+            "partitions."
+        )
+    meta, shared = work(_schema(table), unknown=first), dask.delayed(work, traverse=False)
+    lazy: Floats = dask.array.concatenate(
+        [
+            dask.array.from_delayed(shared(part, unknown=own), (np.nan, *meta.shape[1:]), meta=meta)
+            for part, own in zip(parts, marks, strict=True)
+        ]
+    )
+    return lazy
+
+
+def _schema(table: Any) -> pd.DataFrame:
+    return table._meta  # noqa: SLF001 (Dask's name for it)
 
 
 def _showing_every_category(part: pd.DataFrame) -> pd.DataFrame:

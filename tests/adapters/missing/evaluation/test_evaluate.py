@@ -14,7 +14,7 @@ from xgboost import XGBRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
-from hiddenwood_adapters.missing.evaluation.advice import AUTO, OWN, Contest
+from hiddenwood_adapters.missing.evaluation.advice import AUTO, OWN, Calls, Contest
 from tests.references import mixed_table, with_gaps
 
 PLAIN, Y = mixed_table(400)
@@ -81,7 +81,7 @@ def test_a_model_that_refuses_gaps_is_compared_with_imputers_alone(tmp_path):
     assert "lower than with the median" in found.recommendation
     found.save(tmp_path / "page.html")
     page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
-    assert all(line in page for line in found.recommendation.splitlines())
+    assert all(line.strip() in page for line in found.recommendation.splitlines())
 
 
 @pytest.mark.usefixtures("brief_evaluation")
@@ -129,7 +129,10 @@ def test_a_change_is_advised_only_for_a_gain_beyond_its_paired_standard_error():
     usual, noise = rng.exponential(size=400) + 1, np.tile([-1, 1], 200)
     steady = Contest("at random", {OWN: usual, AUTO: usual - 0.03 + noise / 100}, False)
     assert steady.difference(AUTO, OWN) == pytest.approx((-0.03, 0.01 / 399**0.5))
-    assert steady.code == "hw.expect(model, X, keep_default='auto').predict_proba(rows)"
+    assert (
+        steady.code(Calls(True, None, 0))
+        == "hw.expect(model, X, keep_default='auto').predict_proba(rows)"
+    )
     for losses in (usual - 0.03 + noise, usual * 0.999):
         assert "change nothing" in Contest("at random", {OWN: usual, AUTO: losses}, False).sentence(
             ""

@@ -1,0 +1,74 @@
+"""`baseline`: one of the methods that `evaluate` compares hiddenwood with, ready for new rows."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, check_count, unknown_name
+from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
+from hiddenwood_adapters.missing.evaluation.advice import OWN
+from hiddenwood_adapters.missing.evaluation.given import Given
+from hiddenwood_adapters.missing.evaluation.methods import PEERS, Gaps
+from hiddenwood_adapters.missing.forests.importers import unwrap
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+
+def baseline(
+    model: Model,
+    X: TableOrFile,
+    y: Values | Hashable,
+    method: str,
+    *,
+    gaps: Gaps = "own",
+    random_state: int = 0,
+) -> Callable[[Table], Floats]:
+    """A method that `evaluate` scores beside ours, for when it advises one.
+
+    Returns a function from rows to a regressor's values, or to a classifier's probabilities in the
+    order of its classes. It keeps X, and cannot be saved.
+
+    Parameters
+    ----------
+    model, X, y
+        As for `evaluate`, but there must be a model. Every row is used.
+    method : {"Default branches", "Median", "kNN", "Iterative, linear", "Hot-deck", "Retraining"}
+    gaps : "own", "random" or a list of columns
+        What "Retraining" trains on: X as it is, copies with up to 70% of the cells removed, or X
+        without those columns.
+    random_state : int
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = [[1.0], [2.0], [6.0]] * 10, [10.0, 20.0, 60.0] * 10
+    >>> baseline(LinearRegression().fit(X, y), X, y, "Median")([[None]]).round().tolist()
+    [20.0]
+    """
+    if method not in (OWN, *PEERS):
+        raise unknown_name("method", method, [OWN, *PEERS])
+    if isinstance(gaps, str) and gaps not in ("own", "random"):
+        raise InputError(f'gaps must be "own", "random" or a list of columns; got {gaps!r:.60}.')
+    given = Given.of(unwrap(model), [(X, y)], None)
+    train = given.data
+    methods = given.methods(train, check_count("random_state", random_state, least=0))
+    if train.classes and not methods.gives_chances:
+        raise InputError(f"The {methods.source.name} needs predict_proba.")
+    unused = {place: given.columns.columns[place] for place in methods.source.unused}
+    columns = replace(Columns.of(Frame(train.X)), unused=unused)
+    if not isinstance(gaps, str):
+        gaps = [columns.names[place] for place in columns.places(gaps)]
+    predict = methods.own if method == OWN else methods.peer(method, gaps)
+
+    def on_rows(rows: Table) -> Floats:
+        values = columns.read(columns.frame(rows))
+        if not len(values):
+            return on_rows(train.X[:1])[:0]
+        cells = {name: columns.decode(at, values[:, at]) for at, name in enumerate(columns.names)}
+        found = np.asarray(predict(pd.DataFrame(cells).astype(train.X.dtypes)))
+        return found if train.classes else found.reshape(len(values))
+
+    return on_rows
