@@ -33,7 +33,7 @@ def test_default_branches_are_the_boosters_own(tmp_path, monkeypatch, capsys, fr
     booster.save_model(tmp_path / "m.json")
     ours = Predictor.map
     monkeypatch.setattr(
-        Predictor, "map", lambda *given: ours(*given) + 100
+        Predictor, "map", lambda *given, **named: ours(*given, **named) + 100
     )  # our import goes wrong
     found = hw.evaluate(tmp_path / "m.json" if from_file else booster, *TRAIN, test=TEST)
     for scenario, rows in [("0% missing", TEST[0]), ("without age", TEST[0].assign(age=np.nan))]:
