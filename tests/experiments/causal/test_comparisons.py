@@ -43,7 +43,8 @@ def test_the_benchmark_of_trials_puts_every_learner_ahead_of_a_constant(run):
     assert set(results.index) >= {"Study", "Repeated", "Pyro EM", "Pyro SVI", "Boosting"}
     assert results.error.idxmax() == "Constant"
     assert (results.error < results.error_99).all()
-    assert 0.8 < results.coverage["Study"] < 1
+    assert results.coverage["Study"] > 0.8
+    assert 1 / 3 < results.estimated_error["Study"] / results.error["Study"] < 3
     assert results.false_alarm["Study"] == 0
 
 

@@ -195,7 +195,7 @@ def plain(texts: pa.Array) -> pa.Array:
 
 def _parts(column: pa.ChunkedArray) -> Iterator[tuple[pa.Array, Ints]]:
     """Short pieces are joined, since each pattern is compiled anew for every array."""
-    texts, positions, n_texts, n_rows = [], [], 0, 0
+    texts, positions, n_texts, n_rows = list[pa.Array](), list[Ints](), 0, 0
     for piece in column.chunks:
         if n_rows + len(piece) > ROWS_A_PIECE:
             yield pa.concat_arrays(texts), np.concatenate(positions)

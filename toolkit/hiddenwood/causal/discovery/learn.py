@@ -23,10 +23,10 @@ from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
 
 MOST_STATES = 32  # of a group
-_NEAR_AN_EXTREME, _MOST_CLIMBED = 16, 50_000
+_NEAR_AN_EXTREME, _ALONG_AN_EDGE, _POOL, _MOST_CLIMBED = 16, 80, 4000, 50_000
 _SAVING = 0.8  # the share of its numbers that a draft must get below, to be taken
 _BASES, _SHARE_SHOWN = 6, 0.75  # tries at a setting where inputs show, and how many must
-_ATTEMPTS, _CHECKS, _EXAMPLES_FOR_FREE = 5, 24, 300
+_ATTEMPTS, _CHECKS, _EXAMPLES_FOR_FREE = 8, 24, 300
 _FEWEST_PROBES, _PROBES_A_SQUARE, _DRAFTS = 220, 7, 3
 
 
@@ -164,23 +164,29 @@ class Discovery:
         return fresh
 
     def _try_extremes(self, function: Tree) -> None:
-        """Caps, floors and thresholds show where the model is highest or lowest, if only there."""
+        """Caps, floors and thresholds show where the model is highest or lowest, if only there.
+
+        A group of more than two states hints at one, so then its whole edge is tried.
+        """
+        if self._is_certain:
+            return
         flat, rng, free = self.flat, self.rng, np.full(self.flat.n_inputs, GAP)
-        drawn, tried = uniform_settings(flat, 200, rng), []
-        for sign in () if self._is_certain else (1, -1):
+        has_edges = max(function.wiring.n_states[flat.n_inputs : -1], default=2) > 2
+        drawn, tried = uniform_settings(flat, _POOL, rng), []
+        for sign in (1, -1):
 
             def score(settings: Ints, sign: int = sign) -> Floats:
                 return sign * function.predict(settings)[:, -1]
 
             start = drawn[[score(drawn).argmax()]]
             best, _ = climbed(score, start, self._input_states, free, _MOST_CLIMBED)
-            near = (
-                rng.random((_NEAR_AN_EXTREME, len(best)))
-                < np.linspace(0, 0.5, _NEAR_AN_EXTREME)[:, None]
-            )
-            tried.append(np.where(near, drawn[:_NEAR_AN_EXTREME], best))
-        if tried:
-            self._seen.ask(self.log.affordable(np.concatenate(tried)), "probe")
+            near = np.where(rng.random(drawn.shape) < rng.random((_POOL, 1)), drawn, best)
+            near = np.unique(np.vstack([best, near]), axis=0)
+            near = near[np.argsort(-score(near), kind="stable")[: 1 + len(near) // 10]]
+            near = near[self._seen.is_new(near)]
+            count = min(_ALONG_AN_EDGE if has_edges else _NEAR_AN_EXTREME, len(near))
+            tried.append(near[(np.linspace(0, 1, count) ** 2 * (len(near) - 1)).astype(int)])
+        self._seen.ask(self.log.affordable(np.concatenate(tried)), "probe")
 
     def _concluded(self, function: Tree, top: Node, fresh: Ints) -> Discovered:
         """Learn the tidy wiring's tables from the function."""

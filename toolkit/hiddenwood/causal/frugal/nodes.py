@@ -36,6 +36,7 @@ class Gate(ABC):
         self.contexts: list[Ints] = []
         self.table = np.ones((1, 1))
         self.excess = 0.0  # how far some row is from all that `bound` states can express
+        self.has_flat_sides = False  # whether a context hides states that others show, as caps do
 
     @property
     def counts(self) -> list[int]:
@@ -152,6 +153,10 @@ class LinearGate(Gate):
             unexplained = self._unexplained(columns, self.table, at_pivots)
             if not unexplained.any() or len(self.pivots) >= self.bound:
                 self.excess = float(unexplained.max())
+                at_contexts = np.split(at_pivots, len(self.contexts), axis=1)
+                self.has_flat_sides = len(self.pivots) > 2 and any(
+                    len(np.unique(each.round(12), axis=0)) < len(each) for each in at_contexts
+                )
                 return
             self._add_pivot(tuple(rows[unexplained.argmax()]))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog, OutOfBudget, Retraced, all_certain
@@ -22,9 +23,11 @@ OPEN_BOUND = 64  # states of a node whose count is left to the learner
 _FRESH_SETTINGS = 12  # the fewest on which a model is checked, where the budget allows
 _SCOUTS, _RARE_SETTINGS = 20, 100
 _RARE = 1e-4
+_FREE_LOOKS, _FEW_NOVEL = 3000, 0.1
 _FAILURES = 4  # counterexamples that may resist repair before the search gives up
 # Fruitless probes drawn for each table row in doubt. A state of a deterministic node may show in
-# one row and one context only, whereas probabilities give it away almost everywhere.
+# one row and one context only, and so may one under a cap. Probabilities give it away almost
+# everywhere.
 _PATIENCE_IF_DETERMINISTIC, _PATIENCE = 16, 1
 _LEAST_ROWS = 40
 
@@ -153,6 +156,7 @@ class _Search:
                     or self._scout(tree)
                     or self._check(tree)
                     or self._check_rare(tree)
+                    or self._check_novel(tree)
                 ):
                     break
         except OutOfBudget:
@@ -223,7 +227,8 @@ class _Search:
         if not nodes or self._failures:
             return False
         n_rows = np.array([len(self._gates[node].table) for node in nodes])
-        a_row = _PATIENCE_IF_DETERMINISTIC if self._deterministic else _PATIENCE
+        is_sly = self._deterministic or any(self._gates[node].has_flat_sides for node in nodes)
+        a_row = _PATIENCE_IF_DETERMINISTIC if is_sly else _PATIENCE
         patience = min(a_row * max(n_rows.sum(), _LEAST_ROWS), self._most_probes)
         chances = np.sqrt(n_rows + 4.0) / np.sqrt(n_rows + 4.0).sum()
         drawn = 0
@@ -258,6 +263,24 @@ class _Search:
         drawn = self._rng.permutation(self._varied(10 * _RARE_SETTINGS))
         is_rare = tree.predict(drawn).min(axis=1) < _RARE
         return self._fails_on(tree, drawn[is_rare], _RARE_SETTINGS)
+
+    def _check_novel(self, tree: Tree) -> bool:
+        """Where answers repeat, ask the settings at which the model gives one that never came.
+
+        Caps and thresholds leave states that show in few settings, and a model that lacks one
+        mixes the answers there.
+        """
+        if self._deterministic or all(self._certain()[: self._wiring.target]):
+            return False
+        uniform = uniform_settings(self._wiring, _FREE_LOOKS, self._rng)
+        drawn = self._rng.permutation(np.concatenate([uniform, self._varied(_FREE_LOOKS)]))
+        distances, _ = KDTree(np.unique(self._seen.everything()[1], axis=0)).query(
+            tree.predict(drawn), p=1
+        )
+        is_novel = distances > 2 * self._goal
+        return bool(is_novel.mean() < _FEW_NOVEL) and self._fails_on(
+            tree, drawn[is_novel], _FRESH_SETTINGS
+        )
 
     def _scout(self, tree: Tree) -> bool:
         """Look far from the baseline for what has not shown yet. True if something does.
