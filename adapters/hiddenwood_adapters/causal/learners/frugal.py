@@ -264,9 +264,9 @@ class FrugalExp(Experimenter):
             warn(f"All {len(answers):,} settings got one answer, so the model is constant.{advice}")
         elif result.may_miss_states and not saw_all:
             warn(
-                "The system is deterministic or nearly so, and parts of it may never have shown. "
-                f"The model was only checked, on {len(answers):,} settings, and may be wrong at "
-                f"rare others.{advice}"
+                "The system has sharp rules, such as logic, caps or thresholds, and parts of it "
+                f"may never have shown. The model was only checked, on {len(answers):,} settings, "
+                f"and may be wrong at rare others.{advice}"
             )
         elif unseen and not saw_all and not n_examples:
             warn(

@@ -23,6 +23,7 @@ from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
 
 MOST_STATES = 32  # of a group
+_FEW_STATES = 4  # with more, some of a capped group's states are likely to be rare
 _NEAR_AN_EXTREME, _ALONG_AN_EDGE, _POOL, _MOST_CLIMBED = 16, 80, 4000, 50_000
 _SAVING = 0.8  # the share of its numbers that a draft must get below, to be taken
 _BASES, _SHARE_SHOWN = 6, 0.75  # tries at a setting where inputs show, and how many must
@@ -66,7 +67,8 @@ class Discovery:
             self._try_extremes(found.tree)
             top = self._tidier.tidied(found.tree)
             if misfit_of(found.tree, self.log) <= goal:
-                return self._concluded(found.tree, self._tidier.joined(top), fresh)
+                has_edges = any(gate.has_flat_sides for gate in found.gates.values())
+                return self._concluded(found.tree, self._tidier.joined(top), fresh, has_edges)
             last, nest = nest, nest if is_hopeful else self._with_the_rest(top.nest)
             if not is_fitted and nest in tried:
                 break
@@ -188,7 +190,7 @@ class Discovery:
             tried.append(near[(np.linspace(0, 1, count) ** 2 * (len(near) - 1)).astype(int)])
         self._seen.ask(self.log.affordable(np.concatenate(tried)), "probe")
 
-    def _concluded(self, function: Tree, top: Node, fresh: Ints) -> Discovered:
+    def _concluded(self, function: Tree, top: Node, fresh: Ints, has_edges: bool) -> Discovered:
         """Learn the tidy wiring's tables from the function."""
         inputs = sorted(_inputs_in(top.nest)) or [0]
         wiring = _wiring_of(top, inputs, self._input_states)
@@ -224,7 +226,7 @@ class Discovery:
             suspects=(),
             proved_within=None,
             settled=(),
-            may_miss_states=False,
+            may_miss_states=has_edges and max(wiring.n_states[len(inputs) :]) > _FEW_STATES,
         )
         return Discovered(inputs, wiring, result)
 

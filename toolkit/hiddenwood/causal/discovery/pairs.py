@@ -18,7 +18,7 @@ from hiddenwood.causal.wiring import combinations as table_rows
 
 _FEWEST_CONTEXTS, _MOST_CONTEXTS = 2, 14
 _ANSWERS_A_PAIR, _ANSWERS_AN_INPUT = 20, 2
-_MOST_PIVOTS, _RIVALS = 12, 3
+_MOST_PIVOTS, _RIVALS, _RICHEST = 12, 3, 4
 
 
 @dataclass(eq=False)
@@ -31,6 +31,7 @@ class _Pair:
     telling: list[Ints] = field(default_factory=list)  # the contexts that showed more states
     count: int = 1
     cost: float = 0.0
+    n_calm: int = 0  # contexts in a row where it acted, and showed no more states
     is_settled: bool = False
     coming: Iterator[Ints] | None = None
 
@@ -78,33 +79,55 @@ class Merger:
             if (context := next(pair.coming, None)) is None:
                 pair.is_settled = True
             else:
-                asked.append((pair, context, pair.settings(context)))
+                asked.append((pair, context, pair.settings(context), self._in_doubt(pair)))
         if asked:
-            self._seen.ask(np.concatenate([settings for *_, settings in asked]), "search")
-        for pair, context, settings in asked:
+            self._seen.ask(np.concatenate([own[rows] for *_, own, rows in asked]), "search")
+        for pair, context, settings, rows in asked:
+            answers = self._seen.ask(settings[rows], "search")
             pair.contexts.append(context)
-            pair.answers.append(self._seen.ask(settings, "search"))
+            pair.answers.append(np.zeros((len(settings), answers.shape[1])))
+            pair.answers[-1][rows] = answers
+            pair.n_calm += bool(np.ptp(answers, axis=0).any())
             count = len(states_of(np.hstack(pair.answers), self._noise)[0])
             if count > pair.count:
                 pair.telling.append(context)
+                pair.n_calm = 0
                 pair.count, pair.cost = count, max(0, round(math.log(count**2 / len(settings)), 9))
+
+    def _in_doubt(self, pair: _Pair) -> Ints:
+        """The rows to ask. One whose certain answers are unlike all others' has no more to tell."""
+        if self._noise is not None or not pair.answers:
+            return np.arange(len(pair.one.pivots) * len(pair.other.pivots))
+        kinds = states_of(np.hstack(pair.answers), None)[1]
+        return np.flatnonzero(kinds @ kinds.sum(axis=0) > 1)
 
     def _contexts(self, pair: _Pair) -> Iterator[Ints]:
         """Distinct ones, as many as the pair's size allows, and on while they show more."""
         n_rows = len(pair.one.pivots) * len(pair.other.pivots)
         wanted = min(max(self._allowance // n_rows, _FEWEST_CONTEXTS), _MOST_CONTEXTS)
+        most = min(2 * wanted, _MOST_CONTEXTS)
         tried, outside = set[bytes](), ~np.isin(np.arange(pair.one.contexts.shape[1]), pair.inputs)
         for context in self._candidates(pair):
             grew = bool(pair.telling) and pair.telling[-1] is pair.contexts[-1]
-            if pair.count == n_rows or (len(tried) >= wanted and not (grew and self._noise)):
+            if self._noise is None:  # the fewer inputs lie outside, the sooner calm is convincing
+                is_done = 2 * pair.n_calm >= outside.sum() or len(tried) >= most
+            else:
+                is_done = len(tried) >= wanted and not grew
+            if pair.count == n_rows or is_done:
                 return
             if (key := context[outside].astype(np.int16).tobytes()) not in tried:
                 tried.add(key)
                 yield context
 
     def _candidates(self, pair: _Pair) -> Iterator[Ints]:
-        """Where either shows; then with its rivals, the likeliest to belong between them, moved."""
+        """Where either shows; then with its rivals, the likeliest to belong between them, moved.
+
+        Certain answers hide much, so the contexts that have shown most come first.
+        """
         own, rng = [pair.one, pair.other], self._rng
+        if self._noise is None:
+            for count in range(1, _RICHEST + 1):
+                yield from self._richest(pair)[:count]
         for turn in range(max(len(group.contexts) for group in own)):
             yield from (group.contexts[turn] for group in own if turn < len(group.contexts))
         showing = np.concatenate([group.contexts for group in own])
@@ -119,6 +142,16 @@ class Merger:
         for _ in range(2 * _MOST_CONTEXTS):
             rate = rng.choice([1.5 / len(others), 0.25, 0.6])
             yield self._moved(rng.choice(showing), [g for g in others if rng.random() < rate])
+
+    def _richest(self, pair: _Pair) -> Ints:
+        """The answered contexts in which parts of the pair gave the most distinct answers."""
+        settings, answers = self._seen.everything()
+        outside = np.delete(settings, pair.inputs, axis=1)
+        _, first, context = np.unique(outside, axis=0, return_index=True, return_inverse=True)
+        shown = np.zeros((len(first), answers.shape[1]))
+        np.add.at(shown, context, answers)
+        order = np.lexsort((-shown.sum(axis=1), -np.count_nonzero(shown, axis=1)))
+        return settings[first[order[:_RICHEST]]]
 
     def _moved(self, context: Ints, groups: list[Group]) -> Ints:
         moved = context.copy()
