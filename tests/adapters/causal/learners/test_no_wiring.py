@@ -38,7 +38,7 @@ def groups(structure):
 @given(seeds)
 def test_a_sensitive_tree_comes_back_with_its_own_wiring(seed):
     [row] = unwired.measure(Benchmarked("sensitive", "sensitive", 16), seed)
-    assert (row["same wiring"], row["error"] < 1e-9, row["experiments"] <= 512) == (1, True, True)
+    assert (row["same wiring"], row["error"] < 1e-9, row["experiments"] <= 192) == (1, True, True)
     assert row["forest"] > 1e-3
 
 

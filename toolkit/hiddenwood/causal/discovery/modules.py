@@ -12,11 +12,11 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.answers import Retraced
 from hiddenwood.causal.discovery.groups import Group
+from hiddenwood.causal.discovery.interactions import Interactions
 from hiddenwood.causal.discovery.witnesses import single_moves
 from hiddenwood.causal.wiring import Wiring
 
 _MOST_PARENTS, _MOST_ROWS = 6, 256
-_ROUNDING = 1e-9  # of a scale
 
 
 def merge_modules(
@@ -29,7 +29,8 @@ def merge_modules(
 ) -> list[Group]:
     """The groups that are left once all such gates of a few parents are made."""
     moved, owners = single_moves(wiring, base, [group.inputs[0] for group in groups])
-    sizes, low, high = _scales(seen, base, moved, owners, noise, rng)
+    interactions = Interactions(seen, base, moved, owners, noise, rng)
+    sizes, (low, high) = np.abs(interactions.effects), interactions.scales()
     while len(groups) > 2:
         rows = np.array([np.isin(owners, group.inputs) for group in groups])
         lows = np.array([low[own].max(axis=0) for own in rows])
@@ -49,27 +50,6 @@ def merge_modules(
             break
         groups = [group for group, gone in zip(groups, taken, strict=True) if not gone] + made
     return groups
-
-
-def _scales(
-    seen: Retraced, base: Ints, moved: Ints, owners: Ints, noise: float, rng: np.random.Generator
-) -> tuple[Floats, Floats, Floats]:
-    """Each move's effect; and bounds on the factor by which each other move scales it."""
-    first, second = np.nonzero(owners[:, None] < owners)
-    both = moved[first]
-    both[np.arange(len(both)), owners[second]] = moved[second, owners[second]]
-    answers = seen.ask(np.vstack([base, moved, both]), "search")
-    values = answers @ np.append(0, rng.uniform(0.5, 1, answers.shape[1] - 1).cumsum())
-    noise *= answers.shape[1] - 1
-    effects = values[1 : 1 + len(moved)] - values[0]
-    excess = np.zeros((len(moved),) * 2)
-    excess[first, second] = values[1 + len(moved) :] - values[0] - effects[first] - effects[second]
-    shows = np.abs(effects) > 2 * noise
-    divisors = np.where(shows, effects, 1)[:, None]
-    scales = (excess + excess.T) / divisors
-    slack = (1 + np.abs(scales)) * (2 * noise / np.abs(divisors) + _ROUNDING)
-    slack[~shows] = np.inf
-    return np.abs(effects), scales - slack, scales + slack
 
 
 def _closures(rows: Bools, lows: Floats, highs: Floats) -> Iterator[Bools]:
