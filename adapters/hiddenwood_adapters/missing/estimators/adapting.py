@@ -22,13 +22,15 @@ from hiddenwood.missing.expected.links import RISING
 from hiddenwood.missing.expected.refit import Targets
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
 from hiddenwood_adapters.missing.estimators.importing import couple
+from hiddenwood_adapters.missing.estimators.label_checks import check_agreement, seems_seen
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.estimators.refitting import read_labelled
 from hiddenwood_adapters.missing.estimators.tree_predictor import Origin, TreePredictor
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
-from hiddenwood_adapters.missing.frames.fingerprints import are_among, telling_fingerprints
+from hiddenwood_adapters.missing.frames.fingerprints import telling_fingerprints
 from hiddenwood_adapters.missing.frames.gaps import are_columns
+from hiddenwood_adapters.progress import track
 
 _FEWEST_ROWS, _MOST_ROWS, _COPIES = 50, 100_000, 5
 _FEWEST_GAPS = 10  # from which the boosters count as knowing a column's gaps
@@ -51,10 +53,12 @@ class _Cases:
         return _Cases(self.row[at], self.values[at], self.targets[at], self.expected[at])
 
 
-def adapt(predictor: Predictor, X: Any, y: Any, like: Any, rng: np.random.Generator) -> Predictor:
+def adapt(
+    predictor: Predictor, X: Any, y: Any, like: Any, rng: np.random.Generator, progress: bool
+) -> Predictor:
     values, targets = read_labelled(predictor, X, y)
     _check_adaptable(predictor, targets)
-    if (correction := _correction(predictor, values, targets, like, rng)) is None:
+    if (correction := _correction(predictor, values, targets, like, rng, progress)) is None:
         return predictor
     if predictor.calibration is not None:
         warn("The calibration does not hold for the adapted model. Run calibrate again.")
@@ -67,12 +71,17 @@ def adapt(predictor: Predictor, X: Any, y: Any, like: Any, rng: np.random.Genera
 
 
 def _correction(
-    predictor: Predictor, values: Floats, targets: Targets, like: Any, rng: np.random.Generator
+    predictor: Predictor,
+    values: Floats,
+    targets: Targets,
+    like: Any,
+    rng: np.random.Generator,
+    progress: bool,
 ) -> Correction | None:
     """None if no change is best."""
     chosen = np.sort(rng.permutation(len(values))[:_MOST_ROWS])
     values, targets = values[chosen], targets[chosen]
-    was_seen, patterns = are_among(values, predictor.trained_on), _patterns(predictor, like)
+    patterns = _patterns(predictor, like)
     out = np.flatnonzero(patterns.all(axis=0)).tolist()
     base = replace(predictor, corrections=()).released(out)
     patterns[:, base.kept] = False  # pasted on another row, such a gap would say something false
@@ -91,8 +100,11 @@ def _correction(
             "takes columns, or recent rows."
         )
 
+    check_agreement(predictor, values, targets.values)
+    folds = list(_folds(targets, rng))
+    was_seen = seems_seen(predictor, values, targets.values, predictor.trained_on, rng)
     tried, judged, rounds = [], [], []
-    for is_held in _folds(targets, rng):
+    for is_held in track(folds, "Trying on held-out rows", len(folds)) if progress else folds:
         own = cases
         if was_seen:
             stand_in = _stand_in(base, values[~is_held], targets[np.flatnonzero(~is_held)])
@@ -108,12 +120,11 @@ def _correction(
         return None
     at = np.concatenate(judged)
     weights = _best_blend(np.concatenate(tried), cases.targets[at], row[at])[1:]
+    used = np.flatnonzero(weights).tolist()
+    lengths = np.mean(rounds, axis=0).astype(int).tolist()
     boosters = tuple(
-        _trainer(cases, is_stacked)(max_iter=int(n_rounds), **_sized(cases))
-        for is_stacked, weight, n_rounds in zip(
-            (False, True), weights, np.mean(rounds, axis=0), strict=True
-        )
-        if weight
+        _trainer(cases, is_stacked=bool(each))(max_iter=lengths[each], **_sized(cases))
+        for each in (track(used, "Training on all rows", len(used)) if progress and used else used)
     )
     shares = tuple(weights[weights > 0].tolist())
     return replace(scope, boosters=boosters, weights=shares) if boosters else None

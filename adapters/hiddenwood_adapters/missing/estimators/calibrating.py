@@ -1,5 +1,6 @@
 """`calibrate`, and the intervals for the outcome that it allows."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,18 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError, warn
 from hiddenwood.missing.expected import spread
-from hiddenwood.missing.expected.conformal import Calibration, steps_of, with_more_gaps
+from hiddenwood.missing.expected.conformal import Calibration, Masked, steps_of, with_more_gaps
+from hiddenwood.missing.expected.links import RANGES
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
-from hiddenwood_adapters.missing.frames.fingerprints import are_among
 
 _FEWEST_ROWS, _MOST_ROWS = 20, 5000
+_MOST_CASES, _ENOUGH_ROWS = 50_000, 1000  # a wide table has many outages, and so gets fewer rows
 
 
 def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) -> Calibration:
-    from hiddenwood_adapters.missing.estimators.refitting import read_labelled  # loads SciPy
+    # These load SciPy and scikit-learn, which a served model does without.
+    from hiddenwood_adapters.missing.estimators.label_checks import check_agreement, seems_seen
+    from hiddenwood_adapters.missing.estimators.refitting import read_labelled
 
     if predictor.classes is not None:
         raise InputError("calibrate is for regressors. A classifier's doubt is in predict_proba.")
@@ -24,31 +28,58 @@ def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) ->
         raise InputError("calibrate takes a model with one output.")
     if len(values) < _FEWEST_ROWS:
         raise InputError(f"calibrate needs {_FEWEST_ROWS} rows; got {len(values)}.")
-    if are_among(values, np.union1d(predictor.trained_on, predictor.adapted_on)):
-        warn(
-            "The model was given most of these rows before, so its intervals will be too narrow. "
-            "Calibrate on rows that it has not seen."
-        )
-    chosen = rng.permutation(len(values))[:_MOST_ROWS]
-    values, outcomes = values[chosen], targets.values[chosen, 0]
-    gaps, variable = _gaps(predictor, values), predictor.expectation.variable
+    variable, outages = predictor.expectation.variable, _outages(predictor)
     removable = np.unique(np.delete(variable, predictor.kept))
-    steps, errors, spreads = steps_of(len(removable)), [], []
-    for n_gaps in steps.tolist():
+    steps = steps_of(len(removable))
+    most = np.clip(_MOST_CASES // (len(steps) + len(outages)), _ENOUGH_ROWS, _MOST_ROWS)
+    chosen = rng.permutation(len(values))[:most]
+    values, outcomes = values[chosen], targets.values[chosen]
+    check_agreement(predictor, values, outcomes)
+    known = np.union1d(predictor.trained_on, predictor.adapted_on)
+    if seems_seen(predictor, values, outcomes, known, rng):
+        warn(
+            "The model seems to have been trained or adapted on many of these rows. If so, its "
+            "intervals will be too narrow: calibrate on rows that it has not seen."
+        )
+    gaps = _gaps(predictor, values)
+
+    def with_gaps(n_gaps: int) -> tuple[Predictor, Floats]:
         removed = np.zeros_like(gaps)
         removed[:, removable] = with_more_gaps(gaps[:, removable], n_gaps, rng)
-        masked = np.where(removed[:, variable], np.nan, values)
-        errors.append(outcomes - predictor.answers(masked)[:, 0])
-        spreads.append(_spread(predictor, masked))
-    return Calibration.of(steps, np.array(errors), np.array(spreads))
+        return predictor, np.where(removed[:, variable], np.nan, values)
+
+    def without(outage: Bools) -> tuple[Predictor, Floats]:
+        columns = outage[variable]
+        return predictor.released(np.flatnonzero(columns)), np.where(columns, np.nan, values)
+
+    at_random = _masked(map(with_gaps, steps.tolist()), outcomes)
+    return Calibration.of(steps, at_random, outages, _masked(map(without, outages), outcomes))
 
 
 def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floats:
     """(rows, 1, 2)."""
     assert predictor.calibration is not None
-    centres, n_gaps = predictor.answers(values), _gaps(predictor, values).sum(axis=1)
-    halves = predictor.calibration.half_widths(n_gaps, _spread(predictor, values), level)[:, None]
-    return np.stack([centres - halves, centres + halves], axis=2)
+    centres, gaps = predictor.answers(values), _gaps(predictor, values)
+    halves = predictor.calibration.half_widths(gaps, _spread(predictor, values), level)[:, None]
+    bounds = np.stack([centres - halves, centres + halves], axis=2)
+    ends = RANGES.get(getattr(predictor.expectation, "link", ""))
+    return np.clip(bounds, *ends) if ends else bounds
+
+
+def _outages(predictor: Predictor) -> Bools:
+    """(outages, variables): each variable alone, and the groups that the model was adapted to."""
+    alone = np.eye(len(predictor.density.variables.bins), dtype=bool)
+    by_column = alone[predictor.expectation.variable]
+    groups = (each.required @ by_column for each in predictor.corrections)
+    return np.unique([*alone, *(group for group in groups if group.any())], axis=0)
+
+
+def _masked(cases: Iterable[tuple[Predictor, Floats]], outcomes: Floats) -> Masked:
+    found = []
+    for predictor, values in cases:
+        errors = (outcomes - predictor.answers(values))[:, 0]
+        found.append((_gaps(predictor, values), errors, _spread(predictor, values)))
+    return Masked(*map(np.array, zip(*found, strict=True)))
 
 
 def _gaps(predictor: Predictor, values: Floats) -> Bools:

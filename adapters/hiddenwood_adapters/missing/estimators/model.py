@@ -171,9 +171,9 @@ class ExpectedModel(Prefitted):
     def gap_report(self, X: Table, *, unknown: Unknown = None) -> Any:
         """A DataFrame with a line for each gap of X. It gives no warnings.
 
-        `row` counts from 0, and `column` is a name. `cause` is "missing"; "absent", for a column
-        or key; "unseen", with its `value`; or "block", for the rest of a one-hot block that a gap
-        leaves open. `filled` is False where the gap is left to the model.
+        `row` is a position from 0, not a label, and `column` is a name. `cause` is "missing";
+        "absent", for a column or key; "unseen", with its `value`; or "block", for the rest of a
+        one-hot block that a gap leaves open. `filled` is False where the gap is left to the model.
 
         Examples
         --------
@@ -281,6 +281,7 @@ class ExpectedModel(Prefitted):
         *,
         like: Unknown | TableOrFile = None,
         random_state: Seed = 0,
+        progress: bool = False,
     ) -> ExpectedModel:
         """A new model that has learned what the expectation leaves over under one kind of gaps.
 
@@ -291,12 +292,14 @@ class ExpectedModel(Prefitted):
         Parameters
         ----------
         X : table, path or TableFile
-            The rows that `expect` was given, or rows that the model has not seen. A model from
-            `load` cannot tell them apart, and changes too little on the former.
+            The rows that `expect` was given, or rows that the model has not seen. After `load`,
+            only a regressor's trees can tell them apart; others change too little on the former.
         y : a target for each row, or the name of X's column that holds them
         like : list of columns; or a table, Path or TableFile, optional
             The columns of an outage, or recent rows whose gaps are laid over X. By default, X's
             own gaps. An outage in `keep_default_` is one only to ``predict(X, unknown=...)``.
+        progress : bool
+            Show bars on standard error.
 
         Examples
         --------
@@ -310,7 +313,7 @@ class ExpectedModel(Prefitted):
         """
         from hiddenwood_adapters.missing.estimators.adapting import adapt
 
-        return self._with(adapt(self.predictor_, X, y, like, generator(random_state)))
+        return self._with(adapt(self.predictor_, X, y, like, generator(random_state), progress))
 
     def calibrate(
         self, X: TableOrFile, y: Values | Hashable, *, random_state: Seed = 0
@@ -318,7 +321,8 @@ class ExpectedModel(Prefitted):
         """A new regressor whose ``predict_interval(X, of="outcome")`` holds y itself.
 
         X and y are as for `adapt`, but must be rows that neither the model nor `adapt` has seen.
-        A few hundred do; 5,000 at most are used. No prediction changes.
+        A few hundred do; 5,000 at most are used. They are tried with gaps at random, in an outage
+        of each column, and in each outage that was adapted to. No prediction changes.
 
         Examples
         --------
@@ -348,6 +352,8 @@ class ExpectedModel(Prefitted):
             source = pickle.loads(source)
         if source is None:
             raise InputError("This model does not hold its source: call to_native(source).")
+        if self.adapted_:
+            warn("The library's model holds the trees alone, without what adapt adds to them.")
         return with_leaves(source, predictor.expectation.forest, predictor.origin.fingerprint)
 
     def __getstate__(self) -> dict[str, Any]:

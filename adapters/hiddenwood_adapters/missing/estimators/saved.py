@@ -44,6 +44,7 @@ _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
     *("members", "values", "output", "base"),
 )
+_CALIBRATION = "n_gaps", "scores", "excess", "outages", "outage_scores"
 
 
 def save(model: ExpectedModel, path: PathLike) -> None:
@@ -132,10 +133,7 @@ def _arrays(predictor: Predictor) -> dict[str, Floats]:
         for own, booster in enumerate(correction.boosters):
             arrays |= _forest_arrays(f"correction.{place}.{own}", booster.forest)
     if (calibration := predictor.calibration) is not None:
-        arrays |= {
-            "calibration.n_gaps": calibration.n_gaps,
-            "calibration.scores": calibration.scores,
-        }
+        arrays |= {f"calibration.{name}": getattr(calibration, name) for name in _CALIBRATION}
     for name, each in ragged.items():
         arrays |= {name: each.flat, f"{name}.starts": each.starts}
     return arrays
@@ -254,11 +252,21 @@ def _with_additions(
     )
     calibration = None
     if about["noise"] is not None:
-        stored = arrays["calibration.n_gaps"], arrays["calibration.scores"]
-        calibration = Calibration(float(about["noise"]), *stored)
+        calibration = _calibration(about["noise"], arrays, len(predictor.density.variables.bins))
     predictor = replace(predictor, corrections=corrections, calibration=calibration)
     check_additions(predictor)
     return predictor
+
+
+def _calibration(noise: float, arrays: Mapping[str, Floats], n_variables: int) -> Calibration:
+    """One that was saved without outages has none."""
+    n_gaps, scores = arrays["calibration.n_gaps"], arrays["calibration.scores"]
+    excess = arrays.get("calibration.excess", np.zeros(n_variables)).reshape(n_variables)
+    outages = arrays.get("calibration.outages", np.zeros(0)).reshape(-1, n_variables) > 0
+    out = arrays.get("calibration.outage_scores", scores[:0]).reshape(len(outages), scores.shape[1])
+    if not all((np.isfinite(each) & (each >= 0)).all() for each in (excess, out)):
+        raise ValueError("calibration")
+    return Calibration(float(noise), n_gaps, scores, excess, outages, out)
 
 
 def _name(stored: Any) -> Any:

@@ -15,8 +15,9 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.tree import DecisionTreeRegressor
 
 import hiddenwood as hw
-from hiddenwood.missing.expected.conformal import Calibration
+from hiddenwood.missing.expected.conformal import Calibration, Masked
 from hiddenwood.missing.expected.correction import Booster
+from hiddenwood_adapters.missing.estimators.label_checks import contradiction
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
 from tests.adapters.missing.models import Formula, expect
@@ -65,8 +66,9 @@ def test_a_model_that_knows_its_rows_by_heart_is_not_judged_on_them():
     assert np.std(after - 3 * NEW.b) < 0.8 * np.std(before - 3 * NEW.b)
 
 
-def test_no_change_is_chosen_where_there_is_nothing_to_gain():
-    assert not expect(TRUTH, X).adapt(NEW[:200], NEW_Y[:200], like=["b"]).adapted_
+def test_no_change_is_chosen_where_there_is_nothing_to_gain_under_a_bar(capsys):
+    assert not expect(TRUTH, X).adapt(NEW[:200], NEW_Y[:200], like=["b"], progress=True).adapted_
+    assert "held-out rows: 4 of 4" in capsys.readouterr().err
 
 
 def test_a_classifier_adapts_to_the_gaps_of_recent_rows():
@@ -82,11 +84,12 @@ def test_a_classifier_adapts_to_the_gaps_of_recent_rows():
     assert_array_equal(adapted.predict_proba(recent)[1::2], model.predict_proba(NEW)[1::2])
 
 
-def test_an_outage_in_a_kept_column_leaves_its_meaningful_gaps_alone():
+def test_an_outage_in_a_kept_column_leaves_its_meaningful_gaps_alone(capsys):
     trees = LGBMRegressor(n_estimators=20, verbose=-1).fit(X, Y)
     model = expect(trees, X, keep_default=["a"], **BLIND).adapt(NEW[:200], NEW_Y[:200], like=["a"])
     assert_allclose(model.predict(OUT), trees.predict(OUT), atol=1e-5)
     assert root_mean_squared_error(NEW_Y, model.predict(OUT, unknown=["a"])) < 1.3
+    assert tuple(capsys.readouterr()) == ("", "")
 
 
 @settings(max_examples=5, deadline=None, derandomize=True)
@@ -116,15 +119,82 @@ def test_intervals_for_the_outcome_are_as_wide_as_the_true_ones(calibrated, gaps
 
 def test_a_new_score_is_within_the_bound_as_often_as_the_level_says():
     """Of 20 scores, each is the new one in turn."""
-    errors = np.arange(1.0, 21)
+    errors, gaps = np.arange(1.0, 21), np.array([[False], [True]])
+
+    def bounds(others, level):
+        whole, out = (
+            Masked(np.full((1, 19, 1), lacks), others[None] ** (1 + lacks), np.zeros((1, 19)))
+            for lacks in (False, True)
+        )
+        calibration = Calibration.of(np.zeros(1), whole, gaps[1:], out)
+        return calibration.half_widths(gaps, np.zeros(2), level)
+
     for level in (0.5, 0.9, 0.95):
-        bounds = [
-            Calibration.of(np.zeros(1), np.delete(errors, at)[None], np.zeros((1, 19))).half_widths(
-                np.zeros(1), np.zeros(1), level
-            )[0]
-            for at in range(20)
-        ]
-        assert (errors <= bounds).mean() == level
+        found = np.array([bounds(np.delete(errors, at), level) for at in range(20)])
+        assert (errors[:, None] ** [1, 2] <= found).mean(axis=0).tolist() == [level, level]
+
+
+def covered(model, rows, y, **options):
+    low, high = model.predict_interval(rows, of="outcome", **options)
+    return ((low <= y) & (y <= high)).mean()
+
+
+def test_intervals_hold_in_an_outage_of_a_column_whose_gaps_mean_something(tmp_path):
+    """Who declined is lost with the column, and the spread over its values does not show that."""
+    rows, y = table(2400, 3)
+    declined = np.random.default_rng(4).random(len(y)) < 0.25
+    rows, y = rows.assign(c=rows.c.mask(declined)), y - 5 * declined
+    trees = LGBMRegressor(n_estimators=30, learning_rate=0.2, num_leaves=8, verbose=-1)
+    model = expect(trees.fit(rows[:800], y[:800]), rows[:800], keep_default=["c"])
+    hw.save(model.calibrate(rows[800:1600], y[800:1600]), tmp_path / "m.hw")
+    model = hw.load(tmp_path / "m.hw")
+    for out in ([], ["c"], ["b", "c"], ["a"]):
+        new = rows[1600:].assign(**dict.fromkeys(out, np.nan))
+        assert 0.86 < covered(model, new, y[1600:], unknown=out) < 0.94, out
+
+
+@pytest.mark.slow
+def test_intervals_narrow_in_an_outage_that_was_adapted_to():
+    rows, y = table(1600, 5)
+    rows["twin"] = rows.a
+    model = expect(TRUTH, rows[:500], **BLIND).adapt(rows[:500], y[:500], like=["a", "b"])
+    model = model.calibrate(rows[500:1000], y[500:1000])
+    assert 0.86 < covered(model, rows[1000:].assign(a=np.nan, b=np.nan), y[1000:]) < 0.94
+
+
+def test_an_interval_for_a_count_stays_above_zero():
+    counts = np.random.default_rng(0).poisson(np.exp(X.a))
+    trees = LGBMRegressor(objective="poisson", n_estimators=9, num_leaves=4, verbose=-1)
+    model = expect(trees.fit(X[:300], counts[:300]), X[:300]).calibrate(X[300:], counts[300:])
+    assert model.predict_interval(NEW[:50], of="outcome")[0].min() == 0
+
+
+def test_training_rows_are_known_without_bookkeeping_and_among_others(plain, tmp_path):
+    hw.save(plain, tmp_path / "m.hw")
+    loaded, mixed = hw.load(tmp_path / "m.hw"), pd.concat([X[:100], NEW[:200]], ignore_index=True)
+    with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
+        loaded.calibrate(X[:100], Y[:100])
+    with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
+        plain.calibrate(mixed, np.concatenate([Y[:100], NEW_Y[:200]]))
+    loaded.calibrate(NEW[:100], NEW_Y[:100])  # any warning fails a test
+
+
+@pytest.mark.parametrize("wrong", [NEW_Y + 10, NEW_Y * 1000, NEW_Y / 1000, -NEW_Y, NEW_Y[::-1]])
+def test_a_y_that_the_model_does_not_predict_is_told(wrong):
+    with pytest.warns(hw.HiddenwoodWarning, match="y contradicts the model"):
+        expect(TRUTH, X, **BLIND).calibrate(NEW[:100], wrong[:100])
+
+
+def test_classes_in_another_order_are_told_but_not_chances_that_weights_bend():
+    y, new_y = (np.digitize(each, [-1.5, 1.5]) for each in (Y, NEW_Y[:100]))
+    trees = LGBMClassifier(n_estimators=9, verbose=-1).fit(X, y)
+    model = expect(trees, X, classes=["mid", "top", "low"], **BLIND)
+    with pytest.warns(hw.HiddenwoodWarning, match="behave as 'low', 'mid', 'top'"):
+        model.adapt(NEW[:100], np.array(["low", "mid", "top"])[new_y], like=["c"])
+    rare = np.eye(2)[(NEW_Y > 6).astype(int)]
+    bent = np.clip(0.4 + NEW.a.to_numpy() / 10, 0, 1)
+    assert not contradiction(np.column_stack([1 - bent, bent]), rare, ["no", "yes"])
+    assert "constant" in contradiction(np.column_stack([1 - bent, bent])[::-1], rare, ["no", "yes"])
 
 
 def test_what_was_learned_is_saved_and_a_damaged_correction_is_refused(adapted, tmp_path):
@@ -158,6 +228,8 @@ def test_misuse_is_told(plain, adapted):
         assert not adapted.refit(X, Y, method="closed_form").adapted_
     with pytest.warns(hw.HiddenwoodWarning, match="without what adapt adds"):
         adapted.explain(NEW[:1])
+    with pytest.warns(hw.HiddenwoodWarning, match="without what adapt adds"):
+        adapted.to_native()
     quantile = expect(LGBMRegressor(objective="quantile", n_estimators=2, verbose=-1).fit(X, Y), X)
     refusals = {
         "needs 99 rows": lambda: model.predict_interval(NEW[:1], level=0.99, of="outcome"),

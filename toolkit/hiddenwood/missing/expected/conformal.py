@@ -1,7 +1,8 @@
 """Intervals for the outcome, by split conformal prediction on rows masked as new ones may be.
 
 The masking follows Zaffran, Dieuleveut, Josse and Romano, "Conformal Prediction with Missing
-Values" (2023), but by the number of gaps rather than by their pattern, so no row need be kept.
+Values" (2023). They mask for each new row. Here the rows are masked beforehand, for some outages
+and for some numbers of gaps, so that no row need be kept.
 """
 
 from dataclasses import dataclass
@@ -13,32 +14,61 @@ from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError
 
 _MOST_STEPS = 7
+_USUAL_LEVEL = 0.9  # at which the outages are compared with whole rows
+_LEAST_QUANTILE = 0.1  # of whole rows' scores, for a model that is exact on most of them
+
+
+@dataclass(frozen=True)
+class Masked:
+    """The same rows under several masks."""
+
+    gaps: Bools  # (masks, rows, variables)
+    errors: Floats  # (masks, rows)
+    spreads: Floats  # (masks, rows): of the prediction, over the gaps
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A score is an error over its scale, which joins `noise` with the spread over the gaps."""
+    """A score is an error over its scale, which joins `noise`, the spread and any `excess`."""
 
     noise: float  # the root mean squared error, with no cell removed
     n_gaps: Ints  # (steps,): how many cells each step removes, rising from 0
     scores: Floats  # (steps, rows), sorted within each step
+    excess: Floats  # (variables,): the variance that its outage adds beyond the spread
+    outages: Bools  # (outages, variables)
+    outage_scores: Floats  # (outages, rows), sorted likewise
 
     @classmethod
-    def of(cls, n_gaps: Ints, errors: Floats, spreads: Floats) -> "Calibration":
-        """`errors` and `spreads` are (steps, rows)."""
-        noise = max(float(np.sqrt(np.mean(errors[0] ** 2))), 1e-9 * spreads.max(), 1e-100)
-        return cls(noise, n_gaps, np.sort(np.abs(errors) / np.hypot(noise, spreads), axis=1))
+    def of(cls, n_gaps: Ints, at_random: Masked, outages: Bools, out: Masked) -> "Calibration":
+        whole = at_random.errors[0]
+        noise = max(float(np.sqrt(np.mean(whole**2))), 1e-9 * at_random.spreads.max(), 1e-100)
+        usual = np.quantile(np.abs(whole) / np.hypot(noise, at_random.spreads[0]), _USUAL_LEVEL)
+        lacking = (out.errors / max(usual, _LEAST_QUANTILE)) ** 2 - noise**2 - out.spreads**2
+        alone = outages.sum(axis=1) == 1
+        excess = np.quantile(lacking, _USUAL_LEVEL, axis=1).clip(0)[alone] @ outages[alone]
+        scores, outage_scores = (
+            np.sort(np.abs(each.errors) / _scales(noise, excess, each.gaps, each.spreads), axis=1)
+            for each in (at_random, out)
+        )
+        return cls(noise, n_gaps, scores, excess, outages, outage_scores)
 
-    def half_widths(self, n_gaps: Ints, spreads: Floats, level: float) -> Floats:
-        """Between two steps, their quantiles are interpolated."""
-        n_rows = self.scores.shape[1]
+    def half_widths(self, gaps: Bools, spreads: Floats, level: float) -> Floats:
+        """A row takes the quantile of its outage; or else that of its number of gaps."""
+        n_rows, n_gaps = self.scores.shape[1], gaps.sum(axis=1)
         if (rank := max(1, ceil((n_rows + 1) * level - 1e-9))) > n_rows:
             raise InputError(
                 f"A level of {level} needs {ceil(level / (1 - level) - 1e-9):,} rows to calibrate "
                 f"on, but this model had {n_rows:,}."
             )
         quantiles = np.interp(n_gaps, self.n_gaps, self.scores[:, rank - 1])
-        return np.asarray(quantiles * np.hypot(self.noise, spreads))
+        shared = gaps.astype(np.float32) @ self.outages.T
+        row, outage = np.nonzero((shared == n_gaps[:, None]) & (shared == self.outages.sum(axis=1)))
+        quantiles[row] = self.outage_scores[outage, rank - 1]
+        return np.asarray(quantiles * _scales(self.noise, self.excess, gaps, spreads))
+
+
+def _scales(noise: float, excess: Floats, gaps: Bools, spreads: Floats) -> Floats:
+    return np.asarray(np.sqrt(noise**2 + spreads**2 + (gaps * excess).sum(axis=-1)))
 
 
 def steps_of(n_columns: int) -> Ints:
