@@ -1,7 +1,9 @@
 """Array types. The name tells the reader the kind of element; docstrings give the shape."""
 
+import math
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[Any]
@@ -15,3 +17,9 @@ def batches(n_rows: int, size: int) -> list[slice]:
     """Slices of at most `size` rows that cover `n_rows`; one empty slice if there are none."""
     size = max(1, size)
     return [slice(start, min(start + size, n_rows)) for start in range(0, max(1, n_rows), size)]
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Floats:
+    """An empty array that starts on a cache line. Loads that straddle two take twice as long."""
+    spare = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, spare, -spare.__array_interface__["data"][0] % 64)

@@ -13,9 +13,8 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.compiled import compiled
+from hiddenwood.missing.density.drawing import Distributions
 from hiddenwood.missing.density.encoding import Bins, bin_starts
-from hiddenwood.missing.density.lookup import draw_values
-from hiddenwood.missing.density.mixture import cumulative_tables
 
 _ENTRIES_A_BATCH = 2**20
 
@@ -76,17 +75,7 @@ class BinnedCircuit:
     def draw(self, rows: Ints, uniforms: Floats) -> Ints:
         beliefs = self.upward(rows).beliefs
         states = _draw_hidden(self.order, self.parent, self.transitions, beliefs, uniforms)
-        drawn = np.zeros((len(self.bins), *states.shape[1:]), dtype=np.int32)
-        for variable in np.flatnonzero((rows == GAP).any(axis=0)).tolist():
-            draw_values(
-                np.flatnonzero(rows[:, variable] == GAP),
-                states[variable],
-                self._cumulative[variable],
-                self.bins[variable].positions,
-                uniforms[len(self.order) + variable],
-                drawn[variable],
-            )
-        return drawn
+        return self._distributions.draw(rows == GAP, states, uniforms[len(self.order) :])
 
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
@@ -112,8 +101,8 @@ class BinnedCircuit:
         return replace(self, bins=self.bins[:n_variables], tables=tables)
 
     @cached_property
-    def _cumulative(self) -> list[Floats]:
-        return cumulative_tables(self.tables, self.starts)
+    def _distributions(self) -> Distributions:
+        return Distributions.of(self.tables, self.bins)
 
     @cached_property
     def _into_parent(self) -> Floats:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints, aligned, batches
 from hiddenwood.compiled import compiled
+from hiddenwood.missing.density.drawing import Distributions, draw_states
 from hiddenwood.missing.density.encoding import Bins, bin_starts, smoothed_tables
-from hiddenwood.missing.density.lookup import draw_states, draw_values
 
 _EM_STEPS = 10
 _ROWS_A_BATCH = 1024
@@ -27,9 +28,8 @@ class BinnedMixture:
         return bin_starts(self.bins)
 
     @cached_property
-    def cumulative(self) -> list[Floats]:
-        """For each variable, (components, bins + 1), from 0."""
-        return cumulative_tables(self.tables, self.starts)
+    def distributions(self) -> Distributions:
+        return Distributions.of(self.tables, self.bins)
 
     @cached_property
     def _logs(self) -> dict[type, tuple[Floats, Floats]]:
@@ -50,7 +50,9 @@ class BinnedMixture:
 
     def posterior(self, rows: Ints, dtype: type = np.float64) -> tuple[Floats, Floats]:
         """Each row's distribution over components, and its log-likelihood less a constant."""
-        joint, peaks = _log_joint(np.ascontiguousarray(rows), self.starts, *self._logs[dtype])
+        joint, peaks = aligned((len(rows), len(self.weights)), dtype), np.empty(len(rows))
+        joint[:], logs = self._logs[dtype]
+        _log_joint(np.ascontiguousarray(rows), self.starts, logs, joint, peaks)
         np.exp(joint, out=joint)
         totals = joint.sum(axis=1)
         joint /= totals[:, None]
@@ -64,18 +66,8 @@ class BinnedMixture:
         return np.concatenate(scores)
 
     def draw(self, rows: Ints, uniforms: Floats) -> Ints:
-        components = draw_states(self.posterior(rows)[0].cumsum(axis=1), uniforms[0])
-        drawn = np.zeros((len(self.bins), *components.shape), dtype=np.int32)
-        for variable in np.flatnonzero((rows == GAP).any(axis=0)).tolist():
-            draw_values(
-                np.flatnonzero(rows[:, variable] == GAP),
-                components,
-                self.cumulative[variable],
-                self.bins[variable].positions,
-                uniforms[1 + variable],
-                drawn[variable],
-            )
-        return drawn
+        components = draw_states(self.posterior(rows, np.float32)[0], uniforms[:1])
+        return self.distributions.draw(rows == GAP, components, uniforms[1:])
 
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
@@ -92,14 +84,15 @@ class BinnedMixture:
         return {"weights": self.weights, "tables": self.tables}
 
     def first(self, n_variables: int) -> "BinnedMixture":
-        """The marginal of the first variables."""
-        tables = self.tables[: self.starts[n_variables]]
-        return BinnedMixture(self.bins[:n_variables], self.weights, tables)
+        """The marginal of the first variables.
 
-
-def cumulative_tables(tables: Floats, starts: Ints) -> list[Floats]:
-    parts = np.split(tables, starts[1:-1])
-    return [np.ascontiguousarray(np.pad(part.cumsum(axis=0), ((1, 0), (0, 0))).T) for part in parts]
+        Its components are sorted by the next one's mean. Where that is a model's prediction,
+        evenly spread uniform numbers then draw evenly spread predictions.
+        """
+        tables, rest = np.split(self.tables, [self.starts[n_variables]])
+        order = np.argsort(np.arange(len(rest)) @ rest, kind="stable")
+        tables = np.ascontiguousarray(tables[:, order])
+        return BinnedMixture(self.bins[:n_variables], self.weights[order], tables)
 
 
 def pooled(members: Sequence[BinnedMixture]) -> BinnedMixture:
@@ -147,29 +140,23 @@ def fit_em(
 
 
 @compiled
-def _log_joint(
-    rows: Ints, starts: Ints, log_weights: Floats, logs: Floats
-) -> tuple[Floats, Floats]:
-    """Log-probabilities (rows, components) less each row's largest, and that largest."""
-    n_components = len(log_weights)
-    joint, peaks = np.empty((len(rows), n_components), dtype=logs.dtype), np.empty(len(rows))
-    for row in range(len(rows)):
-        own = joint[row]
-        for k in range(n_components):
-            own[k] = log_weights[k]
-        for variable in range(rows.shape[1]):
-            if rows[row, variable] >= 0:
-                table = logs[starts[variable] + rows[row, variable]]
-                for k in range(n_components):
-                    own[k] += table[k]
-        peak = own[0]
-        for k in range(n_components):
-            peak = own[k] if own[k] > peak else peak
-        for k in range(n_components):
-            odds = own[k] - peak
-            own[k] = odds if odds > NEGLIGIBLE else -np.inf
+def _log_joint(rows: Ints, starts: Ints, logs: Floats, joint: Floats, peaks: Floats) -> None:
+    """From the weights' logs in `joint` to log-probabilities less each row's largest, its peak."""
+    u: Any = np.uint64
+    components = range(u(joint.shape[1]))
+    for row in range(u(len(rows))):
+        for variable in range(u(rows.shape[1])):
+            if rows[row, variable] != GAP:
+                place = u(starts[variable] + rows[row, variable])
+                for k in components:
+                    joint[row, k] += logs[place, k]
+        peak = joint[row, 0]
+        for k in components:
+            peak = joint[row, k] if joint[row, k] > peak else peak
+        for k in components:
+            odds = joint[row, k] - peak
+            joint[row, k] = odds if odds > NEGLIGIBLE else -np.inf
         peaks[row] = peak
-    return joint, peaks
 
 
 @compiled

@@ -5,118 +5,122 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints, aligned
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, Forest
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEFT, Forest, Nodes
 from hiddenwood.missing.expected.sides import Coupling
 
-DRAWS = 64
+DRAWS, _GROUP = 64, 8
 
 
 @lru_cache(maxsize=64)
 def fixed_uniforms(n_uniforms: int, batch: int) -> Floats:
     """A Latin hypercube, (n_uniforms, 1, DRAWS). Later batches fall between the earlier ones.
 
-    Every row gets the same, so its prediction depends neither on the call nor on the other rows.
+    Within each eighth of the first number, which picks a mixture's component, every other number
+    is evenly spread too. All rows get the same, so a prediction depends neither on the call nor on
+    the other rows.
     """
     stream = np.random.RandomState(batch)  # the legacy generator: its stream is frozen for good
+    coarse = stream.random_sample((n_uniforms, _GROUP, _GROUP)).argsort(axis=2)
+    fine = stream.random_sample((n_uniforms, _GROUP, _GROUP)).argsort(axis=1)
+    strata = (_GROUP * coarse + np.take_along_axis(fine, coarse, 2)).reshape(-1, 1, DRAWS)
+    strata[0] = np.arange(DRAWS)
     offset = int(f"{batch + 1:016b}"[::-1], 2) / 2**16
-    strata = stream.random_sample((n_uniforms, 1, DRAWS)).argsort(axis=2)
-    uniforms: Floats = (strata + offset) / DRAWS
+    uniforms: Floats = (strata.take(stream.permutation(DRAWS), axis=2) + offset) / DRAWS
     return uniforms
 
 
 def completed_margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints) -> Floats:
     """Margins (rows, margins, DRAWS), from cells (rows, columns) and a density's draws."""
-    margins = np.empty((len(cells), len(forest.base), DRAWS))
+    margins = aligned((len(cells), len(forest.base), DRAWS), np.float64)
     margins[:] = forest.base[:, None]
+    most = min(len(forest.column), forest.n_trees * DRAWS * (len(forest.levels) + 1))
     _walk(
-        forest.nodes,
-        forest.roots[:-1],
-        forest.output,
-        forest.values,
-        len(forest.levels),
-        forest.edges.starts + np.arange(len(forest.edges) + 1),
-        (coupling.variable, coupling.cells.flat, coupling.cells.starts),
-        np.ascontiguousarray(cells),
-        drawn,
-        margins,
+        *(forest.packed, forest.unusual, forest.roots, forest.values, forest.cell_starts),
+        *(coupling.variable, coupling.cells.flat, coupling.cells.starts),
+        *(np.ascontiguousarray(cells), drawn, np.empty(forest.cell_starts[-1], np.uint64)),
+        *(*np.empty((3, most + 2), np.uint64), margins),
     )
     return margins
 
 
 @compiled
 def _walk(
-    nodes: tuple[Ints, Ints, Ints, Ints, Ints, Ints],
+    nodes: Nodes,
+    members: Ints | None,
     roots: Ints,
-    output: Ints,
     values: Floats,
-    depth: int,
-    cell_starts: Ints,
-    coupling: tuple[Ints, Ints, Ints],
+    starts: Ints,
+    variable: Ints,
+    cell_of_value: Ints,
+    value_starts: Ints,
     cells: Ints,
     drawn: Ints,
+    up_to: Ints,
+    queue: Ints,
+    reaching: Ints,
+    leaves: Ints,
     margins: Floats,
 ) -> None:
+    """A row goes down all trees at once, a level at a time, so that no step waits for the last.
+
+    `up_to` has its draws in each cell or a lower one. `queue` has the nodes that it visits,
+    `reaching` the draws that get there, and `leaves` the leaves' places in both.
+    """
     u: Any = np.uint64
-    column, cut, left, right, gap_goes, members = nodes
-    variable, cell_of_value, value_starts = coupling
-    up_to = np.empty(cell_starts[-1], np.uint64)  # the draws in each cell or a lower one
-    stack = np.empty((depth + 2, 2), np.uint64)
-    bits = u(1) << np.arange(DRAWS).astype(np.uint64)
-    everyone = ~u(0)
-    firsts, common = np.empty(values.shape[1]), np.zeros(margins.shape[1])
+    one = u(1)
+    for row in range(u(len(cells))):
+        for on in range(u(cells.shape[1])):
+            start, stop, lower = u(starts[on]), u(starts[on + one]), u(0)
+            own = start + u(1 + cells[row, on]) if cells[row, on] != GAP else stop
+            for place in range(start, stop):
+                up_to[place] = -u(place >= own)
+            if own == stop:
+                for draw in range(u(DRAWS)):
+                    value = u(value_starts[on] + drawn[u(variable[on]), row, draw])
+                    up_to[start + one + u(cell_of_value[value])] |= one << draw
+                for place in range(start, stop):
+                    up_to[place] = lower = lower | up_to[place]
 
-    for row in range(len(cells)):
-        for on in range(cells.shape[1]):
-            if cells[row, on] < 0:
-                own = up_to[cell_starts[on] : cell_starts[on + 1]]
-                own[:] = 0
-                for draw in range(DRAWS):
-                    value = drawn[variable[on], row, draw]
-                    own[cell_of_value[value_starts[on] + value]] |= bits[draw]
-                for cell in range(1, len(own)):
-                    own[cell] |= own[cell - 1]
+        end, tail, n_leaves = u(0), u(len(roots) - 1), u(0)
+        for tree in range(tail):
+            queue[tree], reaching[tree] = roots[tree], ~u(0)
+        while end < tail:
+            first, end = end, tail
+            for head in range(first, end):
+                # An entry is always written, and counted only if needed: that takes no branch.
+                node, leaves[n_leaves] = nodes[queue[head]], head
+                n_leaves += node.is_leaf
+                draws, lefts = reaching[head] & u(node.is_leaf) - one, up_to[node.place]
+                if members is not None and (node.cut < 0 or node.gap_goes != BOTH_WAYS):
+                    lefts = _going_left(node, cells[row, node.column], members, starts, up_to)
+                lefts, left, right = lefts & draws, node.children[0], node.children[1]
+                queue[tail], reaching[tail] = left, lefts
+                tail += u(lefts != 0)
+                queue[tail], reaching[tail] = right, draws ^ lefts
+                tail += u(lefts != draws)
 
-        for tree in range(len(roots)):
-            node, draws, top, is_first = u(roots[tree]), everyone, u(0), True
-            while True:
-                while column[node] != LEAF:
-                    on, limit = u(column[node]), cut[node]
-                    cell = cells[row, on]
-                    if cell >= 0:
-                        goes_left = cell <= limit if limit >= 0 else members[cell - 1 - limit] != 0
-                        node = u(left[node] if goes_left else right[node])
-                        continue
-                    if gap_goes[node] != BOTH_WAYS:
-                        lefts = everyone if gap_goes[node] == LEFT else u(0)
-                    elif limit >= 0:
-                        lefts = up_to[u(cell_starts[on] + limit)]
-                    else:
-                        lefts = lower = u(0)
-                        for each in range(cell_starts[on + u(1)] - cell_starts[on]):
-                            here = up_to[cell_starts[on] + each]
-                            lefts |= (here ^ lower) * u(members[each - 1 - limit])
-                            lower = here
-                    lefts &= draws
-                    stack[top, 0], stack[top, 1] = right[node], draws ^ lefts
-                    top += u((lefts != 0) & (lefts != draws))
-                    node = u(left[node] if lefts else right[node])
-                    draws = lefts if lefts else draws
-                for j in range(u(values.shape[1])):
-                    value, out = values[u(left[node]), j], u(output[tree]) + j
-                    if is_first:  # all draws get this leaf; later leaves add their difference
-                        firsts[j] = value
-                        common[out] += value
-                        continue
-                    value -= firsts[j]
-                    for draw in range(u(DRAWS)):
-                        margins[row, out, draw] += value if draws & bits[draw] else 0.0
-                is_first = False
-                if not top:
-                    break
-                top -= u(1)
-                node, draws = stack[top, 0], stack[top, 1]
-        for out in range(len(common)):
-            margins[row, out] += common[out]
-            common[out] = 0
+        for j in range(u(values.shape[1])):
+            for each in range(n_leaves):
+                leaf, draws = nodes[queue[leaves[each]]], reaching[leaves[each]]
+                added, out = values[leaf.value, j], leaf.output + j
+                for draw in range(u(DRAWS)):
+                    margins[row, out, draw] += added if draws >> draw & one else 0.0
+
+
+@compiled
+def _going_left(node: Any, cell: int, members: Ints, starts: Ints, up_to: Ints) -> Any:
+    """The draws that go left at a split into sets, or at one with a default branch."""
+    u: Any = np.uint64
+    if cell == GAP and node.gap_goes != BOTH_WAYS:
+        return -u(node.gap_goes == LEFT)
+    if node.cut >= 0:
+        return up_to[node.place]
+    if cell != GAP:
+        return -u(members[cell - 1 - node.cut])
+    lefts, start = u(0), starts[node.column]
+    for each in range(starts[node.column + 1] - start - 1):
+        in_cell = up_to[u(start + each + 1)] ^ up_to[u(start + each)]
+        lefts |= in_cell * u(members[u(each - 1 - node.cut)])
+    return lefts

@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Bools, Floats, Ints
-from hiddenwood.compiled import compiled
+from hiddenwood.arrays import Bools, Floats
 from hiddenwood.missing.density.lookup import intervals
-from hiddenwood.missing.expected.forest import LEAF, LEFT, Forest
+from hiddenwood.missing.expected.forest import Forest
 from hiddenwood.missing.expected.links import LINKS
+from hiddenwood.missing.expected.plain import plain_margins
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class Booster:
         cells = intervals(
             np.hstack([values, expected]) if self.is_stacked else values, forest.edges
         )
-        margins = np.tile(forest.base, (len(values), 1))
-        _add_leaves(forest.nodes, forest.roots, forest.output, forest.values, cells, margins)
+        margins = plain_margins(forest, cells)
         is_residual = self.is_stacked and self.link == "identity"
         return expected + margins if is_residual else LINKS[self.link](margins)
 
@@ -64,26 +63,3 @@ def blends(n_candidates: int, steps: int = 10) -> Floats:
     others = product(range(steps + 1), repeat=n_candidates - 1)
     counts = [(steps - sum(each), *each) for each in others if sum(each) <= steps]
     return np.asarray(np.divide(counts, steps))
-
-
-@compiled
-def _add_leaves(
-    nodes: tuple[Ints, Ints, Ints, Ints, Ints, Ints],
-    roots: Ints,
-    output: Ints,
-    values: Floats,
-    cells: Ints,
-    margins: Floats,
-) -> None:
-    column, cut, left, right, gap_goes, members = nodes
-    for tree in range(len(output)):
-        for row in range(len(cells)):
-            node = roots[tree]
-            while column[node] != LEAF:
-                cell, limit = cells[row, column[node]], cut[node]
-                if cell == GAP:
-                    goes_left = gap_goes[node] == LEFT
-                else:
-                    goes_left = cell <= limit if limit >= 0 else members[cell - 1 - limit] != 0
-                node = left[node] if goes_left else right[node]
-            margins[row, output[tree]] += values[left[node], 0]

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.density.protocol import Density
-from hiddenwood.missing.expected import kernel
 from hiddenwood.missing.expected.completions import DRAWS, completed_margins, fixed_uniforms
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, Forest
+from hiddenwood.missing.expected.kernel import ROWS_A_BLOCK, Kernel, chances_of_left
 from hiddenwood.missing.expected.links import LINKS, RISING
+from hiddenwood.missing.expected.masses import Masses
+from hiddenwood.missing.expected.plain import plain_margins
 from hiddenwood.missing.expected.sides import Coupling, Sides, find_sides, leaf_boxes
 
-_STANDARD_ERROR = 0.025  # at which a row has had enough draws, were they independent
+# The standard errors at which a row has had enough draws, were they independent.
+_ERROR_OF_A_CHANCE, _RELATIVE_ERROR = 0.033, 0.01
 _MOST_BATCHES = 32
 _DRAWN_ENTRIES = 2**19
 
@@ -76,13 +79,17 @@ class Expectation:
         return find_sides(self.forest, self.coupling, self.density.bins)
 
     @cached_property
-    def _masses(self) -> kernel.Masses:
+    def _masses(self) -> Masses:
         """Under any other density the kernel only finds which leaves a row can reach."""
         mixture = self.density
         if not isinstance(mixture, BinnedMixture):
             flat = np.concatenate([np.full(each.count, 1 / each.count) for each in mixture.bins])
             mixture = BinnedMixture(mixture.bins, np.ones(1), flat[:, None])
-        return kernel.Masses.of(mixture, self.sides, self.dtype)
+        return Masses.of(mixture, self.forest, self.sides, self.dtype)
+
+    @cached_property
+    def _kernel(self) -> Kernel:
+        return Kernel.of(self.forest, self._masses)
 
     @cached_property
     def _importance(self) -> Ints:
@@ -94,16 +101,15 @@ class Expectation:
 
     def margins(self, rows: Rows) -> Floats:
         """The exact expected margins: (rows, margins)."""
+        if rows.cells.min(initial=0) != GAP:
+            return plain_margins(self.forest, rows.cells)
         if len(rows) == 1:
             return self._block_margins(rows)
-        if rows.cells.min(initial=0) != GAP:
-            parts = batches(len(rows), 4 * kernel.ROWS_A_BLOCK)  # no posteriors to keep in cache
-            return np.concatenate([self._block_margins(rows[part]) for part in parts])
-        # Rows with the same gaps share work, so they go in the same block.
-        gaps = rows.cells[:, self._importance] == GAP
+        # Rows with like gaps share work. In the order of a Gray code, neighbours differ least.
+        gaps = np.logical_xor.accumulate(rows.cells[:, self._importance] == GAP, axis=1)
         order = np.argsort(gaps @ 0.5 ** np.arange(gaps.shape[1]), kind="stable")
         margins = np.empty((len(rows), len(self.forest.base)))
-        for part in batches(len(rows), kernel.ROWS_A_BLOCK):
+        for part in batches(len(rows), ROWS_A_BLOCK):
             margins[order[part]] = self._block_margins(rows[order[part]])
         return margins
 
@@ -143,15 +149,15 @@ class Expectation:
     def leaf_probabilities(self, rows: Rows) -> Iterator[tuple[Ints, Ints, Floats]]:
         """In pieces: each row and leaf that it can reach, and the probability of that."""
         forest, density = self.forest, self.density
-        for part in batches(len(rows), kernel.ROWS_A_BLOCK):
+        for part in batches(len(rows), ROWS_A_BLOCK):
             block = rows[part]
-            arguments = forest, self.sides, self._masses, block.cells, self._posterior(block)
+            leaves = partial(self._kernel.leaves, block.cells, self._posterior(block))
             if isinstance(density, BinnedMixture) or not block.has_gaps.any():
-                row, leaf, chance = kernel.leaf_probabilities(*arguments, range(forest.n_trees))
+                row, leaf, chance = leaves(range(forest.n_trees))
                 yield row + part.start, leaf, chance
                 continue
             for tree in range(forest.n_trees):
-                row, leaf, _ = kernel.leaf_probabilities(*arguments, range(tree, tree + 1))
+                row, leaf, _ = leaves(range(tree, tree + 1))
                 order = np.argsort(row, kind="stable")
                 row, leaf = row[order], leaf[order]
                 boxes = leaf_boxes(forest, self.sides, density.bins, tree)
@@ -161,7 +167,10 @@ class Expectation:
                 yield row + part.start, leaf, chance / np.bincount(row, chance)[row]
 
     def chances_of_left(self) -> Floats:
-        return kernel.chances_of_left(self.forest, self.sides, self._masses)
+        """(nodes, components): the chance that a gap goes left at each split, given its path."""
+        chances = chances_of_left(self._masses, len(self.forest.column))
+        chances[self.forest.gap_goes == LEFT] = 1
+        return chances
 
     def _posterior(self, rows: Rows) -> Floats:
         if isinstance(self.density, BinnedMixture) and rows.cells.min(initial=0) == GAP:
@@ -170,9 +179,10 @@ class Expectation:
 
     def _block_margins(self, rows: Rows) -> Floats:
         forest = self.forest
-        if isinstance(self.density, BinnedMixture) or not rows.has_gaps.any():
-            posterior = self._posterior(rows)
-            return kernel.expected_margins(forest, self.sides, self._masses, rows.cells, posterior)
+        if rows.cells.min() != GAP:
+            return plain_margins(forest, rows.cells)
+        if isinstance(self.density, BinnedMixture):
+            return self._kernel.margins(rows.cells, self._posterior(rows))
         margins = np.tile(forest.base, (len(rows), 1))
         for out, (row, leaf, chance) in zip(
             forest.output, self.leaf_probabilities(rows), strict=True
@@ -184,19 +194,19 @@ class Expectation:
     def _mean_over_draws(self, rows: Rows) -> Floats:
         """Rows whose prediction varies much get more batches of draws."""
         outputs = self.draw(rows, 0)[1]
-        sums, squares = outputs.sum(axis=2), np.square(outputs).sum(axis=2)
+        sums, squares = outputs.sum(axis=2), np.vecdot(outputs, outputs)
         counts = np.full((len(rows), 1), DRAWS)
         active = np.arange(len(rows))
         for batch in range(1, _MOST_BATCHES):
             means = sums[active] / (batch * DRAWS)
             variances = squares[active] / (batch * DRAWS) - means**2
-            allowed = _STANDARD_ERROR * (0.4 * means if self.link == "exp" else 1)
+            allowed = _RELATIVE_ERROR * means if self.link == "exp" else _ERROR_OF_A_CHANCE
             allowed *= self.link not in RISING  # they have no scale to judge by
             active = active[(variances > batch * DRAWS * allowed**2).any(axis=1)]
             if not len(active):
                 break
             outputs = self.draw(rows[active], batch)[1]
             sums[active] += outputs.sum(axis=2)
-            squares[active] += np.square(outputs).sum(axis=2)
+            squares[active] += np.vecdot(outputs, outputs)
             counts[active] += DRAWS
         return np.asarray(sums / counts)

@@ -7,15 +7,30 @@ library's way of comparing is settled once, on import.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.compiled import compiled
 from hiddenwood.missing.density.encoding import Ragged
 
 LEAF = -1  # in `column`
 BOTH_WAYS, LEFT, RIGHT = 0, 1, 2  # in `gap_goes`
+
+Nodes: TypeAlias = Any  # an array of `_NODE`
+# A leaf is its own child, on column 0, so that a step from it needs no branch.
+_NODE = np.dtype(
+    [
+        ("column", np.uint32),
+        ("cut", np.int32),
+        ("children", np.uint32, 2),
+        ("gap_goes", np.int16),
+        ("is_leaf", np.uint16),
+        ("place", np.uint32),  # among the stacked cells: its threshold, or else its column's gap
+        ("value", np.uint32),  # a leaf's row of `values`
+        ("output", np.uint32),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +85,34 @@ class Forest:
         """The node arrays, as the kernels take them."""
         return self.column, self.cut, self.left, self.right, self.gap_goes, self.members
 
+    @cached_property
+    def packed(self) -> Nodes:
+        """All that a step down needs, side by side in memory."""
+        nodes, is_leaf = np.empty(len(self.column), _NODE), self.column == LEAF
+        nodes["column"], nodes["cut"] = np.where(is_leaf, 0, [self.column, self.cut])
+        nodes["children"] = np.where(is_leaf, np.arange(len(nodes)), [self.left, self.right]).T
+        nodes["gap_goes"] = np.where(is_leaf, BOTH_WAYS, self.gap_goes)
+        nodes["is_leaf"] = is_leaf
+        is_usual = ~is_leaf & (self.cut >= 0)
+        nodes["place"] = self.cell_starts[nodes["column"]] + is_usual * (1 + self.cut)
+        nodes["value"] = np.where(is_leaf, self.left, 0)
+        nodes["output"] = np.repeat(self.output, np.diff(self.roots))
+        return nodes
+
+    @cached_property
+    def unusual(self) -> Ints | None:
+        """`members`; or None, if all splits are thresholds at which a gap goes both ways.
+
+        numba leaves out the code for what is None, which makes a walk quicker to compile and run.
+        """
+        is_usual = (self.packed["cut"] >= 0) & (self.packed["gap_goes"] == BOTH_WAYS)
+        return None if is_usual.all() else self.members
+
+    @cached_property
+    def cell_starts(self) -> Ints:
+        """Where each column starts, if all are stacked, each with its gap before its cells."""
+        return np.asarray(self.edges.starts + 2 * np.arange(len(self.edges) + 1))
+
     def with_values(self, values: Floats) -> "Forest":
         return replace(self, values=np.ascontiguousarray(values, dtype=np.float64))
 
@@ -77,17 +120,3 @@ class Forest:
         cut = self.cut[node]
         chosen: Ints = cells <= cut if cut >= 0 else self.members[-1 - cut + cells] != 0
         return chosen
-
-
-@compiled
-def last_constraint(parent: Ints, variable: Ints) -> Ints:
-    """For each split, the node where its path last branched on the same variable, or -1."""
-    found = np.full(len(parent), -1, dtype=np.int32)
-    for node in range(len(parent)):
-        below = node
-        while variable[node] >= 0 and parent[below] >= 0:
-            if variable[parent[below]] == variable[node]:
-                found[node] = below
-                break
-            below = parent[below]
-    return found

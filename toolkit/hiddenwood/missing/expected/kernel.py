@@ -1,273 +1,239 @@
 """The exact expectation of a forest under a mixture (Khosravi et al., 2020), compiled.
 
-A block of rows goes down each tree together. At a split, rows that have the value part left and
-right, and rows that lack it go both ways. A group of rows carries one vector: the chance, in each
-component, of the turns that it took blind. So that vector is computed once for the whole group, and
-a row pays only for one dot product with its posterior at each leaf that it can reach.
+64 rows go down each tree together, as the bits of a word. At a split, rows that have the value part
+left and right, and rows that lack it go both ways. A group of rows carries one vector: the chance,
+in each component, of the turns that it took blind. A row pays for one dot product with its
+posterior where it ends: at a leaf, or at a split below which it lacks every column, since that
+subtree's mean in each component is known beforehand. No row's sums depend on the other rows.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, aligned
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.density.mixture import BinnedMixture
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, Forest
-from hiddenwood.missing.expected.sides import Sides
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEFT, Forest, Nodes
+from hiddenwood.missing.expected.masses import LEAF_SLOT, Masses, Subtrees
 
 ROWS_A_BLOCK = 512
-_CACHED_SPLITS = 128
-_SPARE_PAIRS = 4096
+_LANES = 64
+_MOST_PREPARED = 2**24  # nodes × components; a larger forest works out its turns as it goes
+_CACHED_TURNS, _SPARE_PAIRS = 128, 4096
+# Rows at a node, with the place of their vector, and the first place that is free below them.
+_GROUP = np.dtype([("rows", "u8"), ("node", "u8"), ("vector", "u8"), ("free", "u8")])
+_PAIR = np.dtype([("row", "i4"), ("leaf", "i4"), ("chance", "f8")])
 
 
 @dataclass(frozen=True)
-class Masses:
-    """A mixture's probabilities of sides, laid out for the kernel."""
-
-    cumulative: Floats  # (all bins + 2 a variable, components)
-    starts: Ints  # of each variable in `cumulative`
-    of_subsets: Floats  # (subsets, components)
+class Kernel:
+    forest: Forest
+    masses: Masses
+    subtrees: Subtrees
 
     @classmethod
-    def of(cls, mixture: BinnedMixture, sides: Sides, dtype: type) -> "Masses":
-        # The extra last row lets a position at the very end be read like any other.
-        parts = [np.pad(each.T, ((0, 1), (0, 0)), "edge") for each in mixture.cumulative]
-        tables = np.split(mixture.tables, mixture.starts[1:-1])
-        subsets = np.array([share @ tables[variable] for variable, share in sides.subsets])
-        return cls(
-            np.ascontiguousarray(np.vstack(parts), dtype=dtype),
-            np.cumsum([0, *map(len, parts)]),
-            subsets.reshape(-1, len(mixture.weights)).astype(dtype),
+    def of(cls, forest: Forest, masses: Masses) -> "Kernel":
+        # Where a leaf holds several values, each of a subtree's means would cost a dot product.
+        fits = len(forest.column) * masses.cumulative.shape[1] <= _MOST_PREPARED
+        n_nodes = len(forest.column) if fits and forest.values.shape[1] == 1 else 0
+        return cls(forest, masses, Subtrees.of(forest, chances_of_left(masses, n_nodes)))
+
+    def margins(self, cells: Ints, posterior: Floats) -> Floats:
+        """(rows, margins), for one block of rows."""
+        margins = np.tile(self.forest.base, (len(cells), 1))
+        self._run(cells, posterior, range(self.forest.n_trees), margins, None)
+        return margins
+
+    def leaves(self, cells: Ints, posterior: Floats, trees: range) -> tuple[Ints, Ints, Floats]:
+        """Every row and leaf of `trees` that the row can reach, with the probability of that."""
+        pairs = np.empty(8 * len(cells) * len(trees) + _SPARE_PAIRS, _PAIR)
+        while (count := self._run(cells, posterior, trees, None, pairs)) > len(pairs):
+            pairs = np.empty(count, _PAIR)
+        row, leaf, chance = (pairs[name][:count].copy() for name in ("row", "leaf", "chance"))
+        return row, leaf, chance
+
+    def _run(
+        self, cells: Ints, posterior: Floats, trees: range, margins: Floats | None, pairs: Any
+    ) -> int:
+        forest, subtrees, depth = self.forest, self.subtrees, len(self.forest.levels)
+        vectors = aligned((2 * depth + 3, posterior.shape[1]), posterior.dtype)
+        vectors[0] = 1
+        blind = np.zeros(len(subtrees.parts), np.uint64)
+        blind[LEAF_SLOT] = ~np.uint64(0)
+        turns, as_it_goes = subtrees.turns, None
+        if len(turns) == LEAF_SLOT + 1:
+            turns = aligned((_CACHED_TURNS, turns.shape[1]), turns.dtype)
+            as_it_goes = self.masses.cumulative, self.masses.marks, np.full(_CACHED_TURNS, -1)
+        cells, starts = np.ascontiguousarray(cells), forest.cell_starts
+        return _walk(
+            *(forest.packed, forest.unusual, forest.roots, forest.values, trees.start, trees.stop),
+            *(subtrees.slot, subtrees.starts, subtrees.parts, subtrees.means, subtrees.scale),
+            turns,
+            as_it_goes,
+            *(cells, starts, _as_words(cells, starts), posterior),
+            *(vectors, blind, np.empty(3 * depth + 4, _GROUP), margins, pairs),
         )
 
 
-def expected_margins(
-    forest: Forest, sides: Sides, masses: Masses, cells: Ints, posterior: Floats
-) -> Floats:
-    """(rows, margins), for one block of rows."""
-    margins = np.tile(forest.base, (len(cells), 1))
-    _run(forest, sides, masses, cells, posterior, range(forest.n_trees), margins, 0)
-    return margins
-
-
-def leaf_probabilities(
-    forest: Forest, sides: Sides, masses: Masses, cells: Ints, posterior: Floats, trees: range
-) -> tuple[Ints, Ints, Floats]:
-    """Every row and leaf of `trees` that the row can reach, with the probability of that."""
-    room = 8 * len(cells) * len(trees) + _SPARE_PAIRS
-    while True:
-        count, found = _run(forest, sides, masses, cells, posterior, trees, np.empty((0, 0)), room)
-        if count <= room:
-            return found[0][:count], found[1][:count], found[2][:count]
-        room = count
-
-
-def chances_of_left(forest: Forest, sides: Sides, masses: Masses) -> Floats:
-    """(nodes, components): the chance that a gap goes left at each split, given its path."""
-    chances = np.empty((len(forest.column), masses.cumulative.shape[1]), masses.cumulative.dtype)
-    chances[:] = (forest.gap_goes == LEFT)[:, None]
-    _chances_of_left(
-        (sides.variable, sides.low, sides.high, sides.subset),
-        (masses.cumulative, masses.starts, masses.of_subsets),
-        forest.left,
-        forest.right,
-        chances,
-    )
+def chances_of_left(masses: Masses, n_nodes: int) -> Floats:
+    """(nodes, components), for the first nodes; 0 where a gap does not go both ways."""
+    chances = np.empty((n_nodes, masses.cumulative.shape[1]), masses.cumulative.dtype)
+    _chances_of_left(masses.cumulative, masses.marks[:n_nodes], chances)
     return chances
 
 
-def _run(
-    forest: Forest,
-    sides: Sides,
-    masses: Masses,
-    cells: Ints,
-    posterior: Floats,
-    trees: range,
-    margins: Floats,
-    room: int,
-) -> tuple[int, tuple[Ints, Ints, Floats]]:
-    pairs = np.empty(room, dtype=np.int32), np.empty(room, dtype=np.int32), np.empty(room)
-    count = _walk(
-        forest.nodes,
-        forest.roots[trees.start : trees.stop],
-        forest.output[trees.start : trees.stop],
-        forest.values,
-        len(forest.levels),
-        (sides.variable, sides.low, sides.high, sides.subset),
-        (masses.cumulative, masses.starts, masses.of_subsets),
-        np.ascontiguousarray(cells.T),
-        posterior,
-        margins,
-        pairs,
-    )
-    return count, pairs
+def _as_words(cells: Ints, starts: Ints) -> Ints:
+    """For each 64 rows: those that lack a column, and then those in each cell or a lower one."""
+    words, firsts = np.zeros((-(-len(cells) // _LANES), starts[-1]), np.uint64), starts[:-1]
+    rows = np.arange(len(cells))
+    places = (rows // _LANES * starts[-1])[:, None] + (firsts + 1) + cells
+    bits = np.left_shift(1, rows % _LANES).view(np.uint64)
+    np.add.at(words.ravel(), places.ravel(), bits.repeat(cells.shape[1]))
+    # A column has each row once, so sums of bits are unions. Before the next column, take it back.
+    lacking, every = words[:, firsts], np.add.reduceat(bits, rows[::_LANES])[:, None]
+    words[:, 0], words[:, firsts[1:]] = 0, lacking[:, :-1] - every
+    words.cumsum(axis=1, out=words)
+    words[:, firsts] = lacking
+    return words
 
 
 @compiled
 def _walk(
-    nodes: tuple[Ints, Ints, Ints, Ints, Ints, Ints],
+    nodes: Nodes,
+    members: Ints | None,
     roots: Ints,
-    output: Ints,
     values: Floats,
-    depth: int,
-    sides: tuple[Ints, Floats, Floats, Ints],
-    masses: tuple[Floats, Ints, Floats],
+    first_tree: int,
+    end_tree: int,
+    slot: Ints,
+    slot_starts: Ints,
+    parts: Ints,
+    means: Floats,
+    scale: float,
+    turns: Floats,
+    as_it_goes: tuple[Floats, Floats, Ints] | None,
     cells: Ints,
+    starts: Ints,
+    words: Ints,
     posterior: Floats,
-    margins: Floats,
-    pairs: tuple[Ints, Ints, Floats],
+    vectors: Floats,
+    blind: Ints,
+    stack: Any,
+    margins: Floats | None,
+    pairs: Any,
 ) -> int:
-    """Add to `margins`; or, if `pairs` has room, list (row, leaf, probability) and count them.
+    """Add to `margins`; or count each row's leaves, and list as many as `pairs` has room for.
 
-    Indices are unsigned, which spares numba its check for negative ones.
+    The first of the `vectors` is all ones. `blind` has the rows that end at each slot.
     """
     u: Any = np.uint64
-    column, cut, left, right, gap_goes, members = nodes
-    pair_row, pair_leaf, pair_probability = pairs
-    n_rows, n_components = cells.shape[1], u(posterior.shape[1])
-    order = np.arange(n_rows).astype(np.uint32)
-    rights, gaps = np.empty(n_rows + 1, np.uint32), np.empty(n_rows + 1, np.uint32)
-    reached = np.empty(n_rows)
-    vectors = np.ones((2 * depth + 3, posterior.shape[1]), posterior.dtype)  # the first stays 1
-    turns = np.empty((_CACHED_SPLITS, posterior.shape[1]), posterior.dtype)
-    turn_of = np.full(_CACHED_SPLITS, -1)
-    stack = np.empty((3 * depth + 4, 5), np.uint64)  # node, first row, end, vector, free vector
-    has_gaps = np.array([len(own) > 0 and own.min() < 0 for own in cells])
-    n_pairs = 0
-
-    for tree in range(len(roots)):
-        top = _push(stack, u(0), roots[tree], u(0), u(n_rows), u(0), u(1))
+    zero, one, n_components, n_pairs = u(0), u(1), u(posterior.shape[1]), 0
+    for task in range(u(first_tree * len(words)), u(end_tree * len(words))):
+        tree, word = task // u(len(words)), task % u(len(words))
+        first, group, top = word * u(_LANES), stack[0], one
+        group.rows = words[word, 0] | words[word, u(starts[1] - 1)]  # with or without a column
+        group.node, group.vector, group.free = roots[tree], zero, one
+        if margins is not None:
+            for at in range(u(slot_starts[tree]), u(slot_starts[tree + one])):
+                blind[at] = words[word, parts[at, 0]] & blind[parts[at, 1]] & blind[parts[at, 2]]
         while top:
-            top -= u(1)
-            node, first, end = stack[top, 0], stack[top, 1], stack[top, 2]
-            vector, free = stack[top, 3], stack[top, 4]
+            top -= one
+            group = stack[top]
+            at, rows, vector, free = group.node, group.rows, group.vector, group.free
+            node, own = nodes[at], u(slot[at])
 
-            if column[node] == LEAF:
-                leaf, out = u(left[node]), u(output[tree])
-                if vector == 0 and len(pair_row) == 0 and values.shape[1] == 1:
-                    value = values[leaf, 0]
-                    for i in range(first, end):
-                        margins[order[i], out] += value
+            ending = rows & blind[own]
+            if ending:
+                rows, weights, value = rows ^ ending, vector, values[node.value, 0]
+                if not node.is_leaf:
+                    weights, value = free, scale
+                    for k in range(n_components):
+                        vectors[free, k] = vectors[vector, k] * means[own, k]
+                while ending:
+                    row = first + u(trailing_zeros(ending))
+                    ending &= ending - one
+                    total = posterior.dtype.type(weights == 0)  # exactly 1, with no blind turn
+                    for k in range(n_components * u(weights != 0)):
+                        total += posterior[row, k] * vectors[weights, k]
+                    if pairs is not None:
+                        pair, n_pairs = pairs[min(n_pairs, len(pairs) - 1)], n_pairs + 1
+                        pair.row, pair.leaf, pair.chance = row, node.value, total
+                    if margins is not None:
+                        margins[row, node.output] += total * value
+                    if margins is not None and as_it_goes is not None:  # as wide leaves always do
+                        for j in range(one, u(values.shape[1])):
+                            margins[row, node.output + j] += total * values[node.value, j]
+                if not rows:
                     continue
-                for i in range(first, end):
-                    total = posterior.dtype.type(vector == 0)
-                    if vector:
-                        row = u(order[i])
-                        for k in range(n_components):
-                            total += posterior[row, k] * vectors[vector, k]
-                    reached[i] = total
-                if len(pair_row):
-                    for i in range(first, end):
-                        if n_pairs < len(pair_row):
-                            pair_row[n_pairs], pair_leaf[n_pairs] = order[i], leaf
-                            pair_probability[n_pairs] = reached[i]
-                        n_pairs += 1
-                    continue
-                for j in range(u(values.shape[1])):
-                    value = values[leaf, j]
-                    for i in range(first, end):
-                        margins[order[i], out + j] += reached[i] * value
-                continue
 
-            # Part the rows in place: left, right, gaps. No branch here depends on a row.
-            on, limit = u(column[node]), cut[node]
-            middle, n_right, n_gaps = first, u(0), u(0)
-            if limit >= 0 and not has_gaps[on]:
-                for i in range(first, end):
-                    at = order[i]
-                    order[middle] = rights[i - middle] = at
-                    middle += u(cells[on, at] <= limit)
-                n_right = end - middle
-            elif limit >= 0 and gap_goes[node] == BOTH_WAYS:
-                for i in range(first, end):
-                    at = order[i]
-                    cell = cells[on, at]
-                    order[middle] = rights[n_right] = gaps[n_gaps] = at
-                    middle += u(np.uint32(cell) <= np.uint32(limit))
-                    n_right += u(cell > limit)
-                    n_gaps += u(cell < 0)
-            else:
-                for i in range(first, end):
-                    at = order[i]
-                    cell = cells[on, at]
-                    known = (
-                        cell <= limit if limit >= 0 else members[u(max(cell, 0) - 1 - limit)] != 0
-                    )
-                    blind = (cell < 0) & (gap_goes[node] == BOTH_WAYS)
-                    goes_left = gap_goes[node] == LEFT if cell < 0 else known
-                    order[middle] = rights[n_right] = gaps[n_gaps] = at
-                    middle += u(goes_left)
-                    n_right += u((not goes_left) & (not blind))
-                    n_gaps += u(blind)
-            seen = middle + n_right
-            for i in range(n_right):
-                order[middle + i] = rights[i]
-            top = _push(stack, top, left[node], first, middle, vector, free)
-            top = _push(stack, top, right[node], middle, seen, vector, free)
-            if n_gaps:
-                for i in range(n_gaps):
-                    order[seen + i] = gaps[i]
-                slot = node % u(_CACHED_SPLITS)
-                if turn_of[slot] != node:
-                    turn_of[slot] = node
-                    _chance_of_left(sides, masses, node, left[node], right[node], turns, slot)
+            gaps, lefts = rows & words[word, u(starts[node.column])], rows & words[word, node.place]
+            if members is not None:
+                lefts, gaps = _part_unusually(node, members, cells, first, rows, lefts, gaps)
+            # A group is always written, and counted only if it has rows: that takes no branch.
+            group.node, group.rows = node.children[0], lefts
+            top += u(lefts != 0)
+            group, rights = stack[top], rows ^ lefts ^ gaps
+            group.node, group.rows, group.vector, group.free = (
+                node.children[1],
+                rights,
+                vector,
+                free,
+            )
+            top += u(rights != 0)
+            if gaps:
+                if as_it_goes is not None:
+                    own = _cached_turn(as_it_goes, at, turns)
                 for k in range(n_components):
-                    vectors[free, k] = vectors[vector, k] * turns[slot, k]
+                    vectors[free, k] = vectors[vector, k] * turns[own, k]
                 for k in range(n_components):
-                    vectors[free + u(1), k] = vectors[vector, k] - vectors[free, k]
-                top = _push(stack, top, left[node], seen, end, free, free + u(1))
-                top = _push(stack, top, right[node], seen, end, free + u(1), free + u(2))
+                    vectors[free + one, k] = vectors[vector, k] - vectors[free, k]
+                for side in range(u(2)):
+                    group, top = stack[top], top + one
+                    group.node, group.rows = node.children[side], gaps
+                    group.vector, group.free = free + side, free + side + one
     return n_pairs
 
 
 @compiled
-def _push(stack: Ints, top: int, node: int, first: int, end: int, vector: int, free: int) -> Any:
-    """Queue a group of rows, unless it is empty."""
-    stack[top, 0], stack[top, 1], stack[top, 2] = node, first, end
-    stack[top, 3], stack[top, 4] = vector, free
-    return top + np.uint64(end > first)
+def _part_unusually(
+    node: Any, members: Ints, cells: Ints, first: int, rows: Any, lefts: Any, gaps: Any
+) -> tuple[Any, Any]:
+    """The rows that go left, and both ways, at a split into sets or with a default branch."""
+    u: Any = np.uint64
+    if node.cut < 0:
+        lefts, known = u(0), rows ^ gaps
+        while known:
+            lane = u(trailing_zeros(known))
+            known &= known - u(1)
+            lefts |= u(members[u(cells[first + lane, node.column] - 1 - node.cut)]) << lane
+    return lefts | gaps * u(node.gap_goes == LEFT), gaps * u(node.gap_goes == BOTH_WAYS)
 
 
 @compiled
-def _chances_of_left(
-    sides: tuple[Ints, Floats, Floats, Ints],
-    masses: tuple[Floats, Ints, Floats],
-    left: Ints,
-    right: Ints,
-    chances: Floats,
-) -> None:
-    for node in range(len(chances)):
-        if sides[0][node] >= 0:
-            _chance_of_left(sides, masses, node, left[node], right[node], chances, node)
+def _cached_turn(as_it_goes: tuple[Floats, Floats, Ints], node: Any, turns: Floats) -> Any:
+    """The place in `turns` of a split's chances of left."""
+    cumulative, marks, cached = as_it_goes
+    at, place = np.int64(node), np.int64(node % np.uint64(_CACHED_TURNS))
+    if cached[place] != at:
+        cached[place] = at
+        _chances_of_left(cumulative, marks[at : at + 1], turns[place : place + 1])
+    return np.uint64(place)
 
 
 @compiled
-def _chance_of_left(
-    sides: tuple[Ints, Floats, Floats, Ints],
-    masses: tuple[Floats, Ints, Floats],
-    node: int,
-    left: int,
-    right: int,
-    turns: Floats,
-    slot: int,
-) -> None:
-    """Each component's chance of the left child, given the path so far."""
-    variable, low, high, subset = sides
-    cumulative, starts, of_subsets = masses
-    u, real = np.uint64, turns.dtype.type
-    tiny, zero, one = real(1e-30), real(0), real(1)
-    if subset[left] >= 0:
-        a, b = u(subset[left]), u(subset[right])
-        for k in range(u(turns.shape[1])):
-            turns[slot, k] = of_subsets[a, k] / (of_subsets[a, k] + of_subsets[b, k] + tiny)
-        return
-    start = starts[variable[node]]
-    a, b, c = u(start + int(low[left])), u(start + int(high[left])), u(start + int(high[right]))
-    in_a, in_b, in_c = real(low[left] % 1), real(high[left] % 1), real(high[right] % 1)
-    for k in range(u(turns.shape[1])):
-        at_a = cumulative[a, k] + in_a * (cumulative[a + u(1), k] - cumulative[a, k])
-        at_b = cumulative[b, k] + in_b * (cumulative[b + u(1), k] - cumulative[b, k])
-        at_c = cumulative[c, k] + in_c * (cumulative[c + u(1), k] - cumulative[c, k])
-        turns[slot, k] = min(max((at_b - at_a) / max(at_c - at_a, tiny), zero), one)
+def _chances_of_left(cumulative: Floats, marks: Floats, chances: Floats) -> None:
+    """Each component's chance of the left child, given the path."""
+    u: Any = np.uint64
+    real = chances.dtype.type
+    for node in range(u(len(marks))):
+        a, b, c = u(marks[node, 0]), u(marks[node, 1]), u(marks[node, 2])
+        in_a, in_b = real(marks[node, 0] - a), real(marks[node, 1] - b)
+        in_c = real(marks[node, 2] - c)
+        for k in range(u(chances.shape[1])):
+            at_a = cumulative[a, k] + in_a * (cumulative[a + u(1), k] - cumulative[a, k])
+            at_b = cumulative[b, k] + in_b * (cumulative[b + u(1), k] - cumulative[b, k])
+            at_c = cumulative[c, k] + in_c * (cumulative[c + u(1), k] - cumulative[c, k])
+            left, both = at_b - at_a, at_c - at_a
+            chances[node, k] = real(0) if left <= 0 else left / both if left < both else real(1)

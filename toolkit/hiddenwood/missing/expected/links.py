@@ -13,9 +13,11 @@ RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a prediction, by link
 
 def _sigmoid(margins: Floats) -> Floats:
     """The two classes' probabilities, each accurate when it is tiny."""
-    odds = np.exp(np.clip(margins, -700, 700))
-    first = 1 / (1 + odds)
-    return np.concatenate([first, odds * first], axis=1)
+    chances = np.empty((len(margins), 2, *margins.shape[2:]))
+    first, odds = chances[:, :1], np.exp(np.clip(margins, -700, 700))
+    np.divide(1, 1 + odds, out=first)
+    np.multiply(odds, first, out=chances[:, 1:])
+    return chances
 
 
 def _softmax(margins: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.density.encoding import Bins, Ragged
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest, last_constraint
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Sides:
 def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Sides:
     branches = (forest.column != LEAF) & (forest.gap_goes == BOTH_WAYS)
     variable = np.where(branches, coupling.variable[forest.column], -1).astype(np.int32)
-    before = last_constraint(forest.parent, variable)
+    before = _last_constraint(forest.parent, variable)
 
     unordered = np.bincount(coupling.variable, minlength=len(bins)) > 1
     unordered[variable[branches & (forest.cut < 0)]] = True
@@ -62,6 +62,19 @@ def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Side
         for node in splits[unordered[variable[splits]]].tolist():
             subsets.split(node, before[node])
     return Sides(variable, low, high, subsets.of_node, subsets.shares)
+
+
+def _last_constraint(parent: Ints, variable: Ints) -> Ints:
+    """For each split, the node where its path last branched on the same variable, or -1."""
+    found = np.full(len(parent), -1, dtype=np.int32)
+    nodes = below = np.flatnonzero((variable >= 0) & (parent >= 0))
+    while len(nodes):
+        above = parent[below]
+        same = variable[above] == variable[nodes]
+        found[nodes[same]] = below[same]
+        climbing = ~same & (parent[above] >= 0)
+        nodes, below = nodes[climbing], above[climbing]
+    return found
 
 
 class _Subsets:

@@ -1,0 +1,95 @@
+"""What the kernel reads of a mixture: each split's chance of left, and each subtree's mean."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints, aligned
+from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
+from hiddenwood.missing.expected.sides import Sides
+
+NO_SLOT, LEAF_SLOT = 0, 1
+
+
+@dataclass(frozen=True)
+class Masses:
+    """A mixture's probabilities of sides.
+
+    A gap goes left with the chance (b - a) / (c - a). `marks` has those three for each split, as
+    places among the rows of `cumulative`, between which it is linear.
+    """
+
+    cumulative: Floats  # (all bins + 1 a variable + 1 a subset + 1, components)
+    marks: Floats  # (nodes, 3)
+
+    @classmethod
+    def of(cls, mixture: BinnedMixture, forest: Forest, sides: Sides, dtype: type) -> "Masses":
+        cumulative, starts = mixture.distributions.cumulative.T, mixture.distributions.starts
+        splits = np.flatnonzero(sides.variable >= 0)
+        left, right = forest.left[splits], forest.right[splits]
+        ends = np.column_stack([sides.low[left], sides.high[left], sides.high[right]])
+        marks = np.zeros((len(forest.column), 3))
+        marks[splits] = starts[sides.variable[splits], None] + ends
+
+        # A split into sets goes from the first row, of zeros, to its left set's and to both's.
+        tables = np.split(mixture.tables, mixture.starts[1:-1])
+        subsets = [share @ tables[variable] for variable, share in sides.subsets]
+        sets = sides.subset[left] >= 0
+        children = np.column_stack([sides.subset[left[sets]], sides.subset[right[sets]]])
+        pairs, pair = np.unique(children, axis=0, return_inverse=True)
+        marks[splits[sets], 0] = 0
+        marks[splits[sets], 1] = starts[-1] + children[:, 0]
+        marks[splits[sets], 2] = starts[-1] + len(subsets) + pair.ravel()
+        # The extra last row lets a position at the very end be read like any other.
+        rows = [cumulative, *subsets, *(subsets[a] + subsets[b] for a, b in pairs), cumulative[0]]
+        return cls(_aligned_copy(np.vstack(rows), dtype), marks)
+
+
+@dataclass(frozen=True)
+class Subtrees:
+    """What is worked out beforehand for the splits at which a gap goes both ways.
+
+    Each has a *slot*. A tree's slots are adjacent, and children come before their parent.
+    """
+
+    slot: Ints  # of each node
+    starts: Ints  # (trees + 1,): each tree's first slot
+    parts: Ints  # (slots, 3): the column's place among the stacked cells, and the children's slots
+    turns: Floats  # (slots, components): the chance of the left child
+    means: Floats  # (slots, components), over `scale`: for a row that lacks every column below
+    scale: float
+
+    @classmethod
+    def of(cls, forest: Forest, chances_of_left: Floats) -> "Subtrees":
+        """`chances_of_left` is (nodes, components). If it has no rows, no split gets a slot."""
+        dtype, is_leaf = chances_of_left.dtype, forest.column == LEAF
+        levels = forest.levels[::-1] if len(chances_of_left) else []
+        levels = [level[forest.gap_goes[level] == BOTH_WAYS] for level in levels]
+        splits = np.concatenate([np.empty(0, np.int32), *levels])
+        tree = np.searchsorted(forest.roots, splits, side="right") - 1
+        splits = splits[np.argsort(tree, kind="stable")]
+        starts = np.cumsum([2, *np.bincount(tree, minlength=forest.n_trees)])
+        slot = np.where(is_leaf, LEAF_SLOT, NO_SLOT).astype(np.uint32)
+        slot[splits] = 2 + np.arange(len(splits))
+        parts = np.zeros((starts[-1], 3), np.uint32)
+        parts[2:, 0] = forest.cell_starts[forest.column[splits]]
+        parts[2:, 1:] = slot[forest.packed["children"][splits]]
+
+        turns, means = (aligned((starts[-1], chances_of_left.shape[1]), dtype) for _ in range(2))
+        turns[:2], turns[2:], means[:2] = 0, chances_of_left[splits], 0
+        scale = 2.0 ** (np.frexp(np.abs(forest.values).max())[1] - 1)  # they may not fit float32
+        own = (is_leaf * forest.values[forest.packed["value"], 0] / scale).astype(dtype)[:, None]
+        for level in levels:
+            left, right = (
+                means[slot[c]] + own[c] for c in (forest.left[level], forest.right[level])
+            )
+            means[slot[level]] = right + turns[slot[level]] * (left - right)
+        return cls(slot, starts, parts, turns, means, float(scale))
+
+
+def _aligned_copy(array: Floats, dtype: Any) -> Floats:
+    copy = aligned(array.shape, dtype)
+    copy[:] = array
+    return copy

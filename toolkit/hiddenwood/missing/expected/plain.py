@@ -1,0 +1,56 @@
+"""A forest's margins as its own library gives them: every row takes one path down each tree."""
+
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.compiled import compiled
+from hiddenwood.missing.expected.forest import RIGHT, Forest, Nodes
+
+_IN_STEP = 32  # rows that go down together, so that their loads overlap
+
+
+def plain_margins(forest: Forest, cells: Ints) -> Floats:
+    """(rows, margins), for rows that are whole, or whose gaps all take default branches."""
+    margins = np.tile(forest.base, (len(cells), 1))
+    trees = forest.packed, forest.unusual, forest.roots, forest.values, len(forest.levels)
+    if len(cells):  # else there is no need to compile
+        _walk(*trees, np.ascontiguousarray(cells), np.empty(_IN_STEP, np.uint32), margins)
+    return margins
+
+
+@compiled
+def _walk(
+    nodes: Nodes,
+    members: Ints | None,
+    roots: Ints,
+    values: Floats,
+    depth: int,
+    cells: Ints,
+    at: Ints,
+    margins: Floats,
+) -> None:
+    u: Any = np.uint64
+    for tree in range(len(roots) - 1):
+        for first in range(u(0), u(len(cells)), u(_IN_STEP)):
+            n_rows = min(u(_IN_STEP), u(len(cells)) - first)
+            for lane in range(n_rows):
+                at[lane] = roots[tree]
+            for _ in range(depth):
+                moved = u(0)
+                for lane in range(n_rows):
+                    node = nodes[at[lane]]
+                    cell = cells[first + lane, node.column]
+                    side = u(cell > node.cut)
+                    if members is not None:
+                        if node.cut < 0:
+                            side = u(members[u(max(cell, 0) - 1 - node.cut)] == 0)
+                        side = u(node.gap_goes == RIGHT) if cell == GAP else side
+                    at[lane], moved = node.children[side], moved | node.children[side] ^ at[lane]
+                if not moved:
+                    break
+            for j in range(u(values.shape[1])):
+                for lane in range(n_rows):
+                    leaf = nodes[at[lane]]
+                    margins[first + lane, leaf.output + j] += values[leaf.value, j]
