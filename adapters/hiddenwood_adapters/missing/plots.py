@@ -4,8 +4,16 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
+
+_BESIDE: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": 9,
+    "loc": "upper left",
+    "bbox_to_anchor": (1, 1),
+}
 
 
 def error_curves(axes: Any, results: pd.DataFrame, error: str, methods: list[str]) -> None:
@@ -30,7 +38,9 @@ def error_figure(results: pd.DataFrame, metric: str, title: str) -> Figure:
     figure = new_figure(8, 4.2)
     axes = figure.subplots()
     error_curves(axes, results, "error", ours_first(results))
-    axes.set(ylabel=metric, title=title)
+    axes.set(ylabel=metric, title=title, xlabel="share of cells removed")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.legend(**_BESIDE)
     return figure
 
 
@@ -42,9 +52,9 @@ def damage_figure(damage: pd.DataFrame, metric: str, whole: float, most: int = 2
     for place, (method, colour) in enumerate(zip(shown.columns[1:], PALETTE, strict=False)):
         rows = [row + 0.2 - 0.4 * place for row in range(len(shown))]
         axes.barh(rows, shown[method], height=0.38, color=colour, label=method)
-    axes.axvline(whole, color="black", linestyle=":", label="nothing missing")
+    axes.axvline(whole, color="black", linestyle=":", label="with every column")
     axes.set_yticks(range(len(shown)), map(short, shown.iloc[:, 0]))
     axes.set_xlabel(f"{metric} without the column")
-    axes.legend(frameon=False, fontsize=8, loc="lower right")
+    axes.legend(**_BESIDE)
     tidy(axes)
     return figure

@@ -13,6 +13,7 @@ from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.fingerprints import fingerprints
 
+CONTRADICTS = "y contradicts the model"
 _MOST_ROWS = 2000  # to judge by
 _FAR_WORSE = 1.25  # than a constant, in squared error
 _KNOWN_SHARE = 0.1  # of rows, from which they flatter a model
@@ -43,7 +44,7 @@ def contradiction(predicted: Floats, outcomes: Floats, classes: Sequence[Hashabl
     """Why y cannot be what the model predicts, if it cannot. Both are (rows, outputs)."""
     if classes is not None and (order := fitting_order(predicted, outcomes)) != sorted(order):
         return (
-            f"y contradicts the model: its classes {listing(classes)} behave as "
+            f"{CONTRADICTS}: its classes {listing(classes)} behave as "
             f"{listing(classes[place] for place in order)}. Check their order."
         )
     varying, guessed = outcomes - outcomes.mean(axis=0), predicted - predicted.mean(axis=0)
@@ -59,8 +60,8 @@ def contradiction(predicted: Floats, outcomes: Floats, classes: Sequence[Hashabl
     if not is_wrong:
         return ""
     return (
-        "y contradicts the model, which predicts it no better than a constant does. Check that it "
-        "is the model's target, in the same units, and in the order of the rows."
+        f"{CONTRADICTS}, which predicts it no better than a constant does. Check that it is "
+        "the model's target, in the same units, and in the order of the rows."
     )
 
 

@@ -17,7 +17,7 @@ _IN_WORDS = {
     OURS: "expected prediction",
     AUTO: "expected prediction",
     ADAPTED: "an adapted model",
-    OWN: "the model's default branches",
+    OWN: "the model's own way with gaps",
     MEDIAN: "the median",
     RETRAINED: "a retrained booster",
     KNN: "kNN imputation",
@@ -101,11 +101,13 @@ class Contest:
         }[self.gaps]
         if (method := self.choice) == OWN:
             return f"{where}, change nothing: no method clearly beats {_IN_WORDS[OWN]}."
-        advice = f"{where}, use {_IN_WORDS[method]}"
-        if method != self.usual and (usual := self.error(self.usual)):
-            change, spread = (each / usual for each in self.difference(method, self.usual))
-            advice += (
-                f", whose {metric} is {abs(change):.1%} ± {spread:.1%} "
-                f"{'lower' if change <= 0 else 'higher'} than with {_IN_WORDS[self.usual]}"
-            )
-        return f"{advice}."
+        advice, usual = f"{where}, use {_IN_WORDS[method]}", self.error(self.usual)
+        if method == self.usual or not usual:
+            return f"{advice}."
+        change, spread = (each / usual for each in self.difference(method, self.usual))
+        if not self.is_better(method, self.usual):
+            return f"{advice}, though {_IN_WORDS[self.usual]} does about as well."
+        return (
+            f"{advice}, whose {metric} is {-change:.1%} ± {spread:.1%} lower than with "
+            f"{_IN_WORDS[self.usual]}."
+        )

@@ -1,10 +1,11 @@
 """`evaluate`: removing cells from test rows, and scoring each way of handling the gaps."""
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,19 +15,35 @@ from hiddenwood.errors import InputError, check_count, unknown_name
 from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
+from hiddenwood_adapters.missing.estimators.label_checks import (
+    contradiction,
+    has_known_rows,
+    is_tilted,
+)
 from hiddenwood_adapters.missing.evaluation import advice, dataset
 from hiddenwood_adapters.missing.evaluation.advice import Calls, Contest
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random, outage
 from hiddenwood_adapters.missing.evaluation.given import Given
-from hiddenwood_adapters.missing.evaluation.methods import Method, Methods
+from hiddenwood_adapters.missing.evaluation.methods import PEERS, Method, Methods
 from hiddenwood_adapters.missing.evaluation.report import Evaluation
 from hiddenwood_adapters.missing.forests.importers import unwrap
-from hiddenwood_adapters.missing.frames.fingerprints import are_among, telling_fingerprints
+from hiddenwood_adapters.missing.frames.fingerprints import telling_fingerprints
+from hiddenwood_adapters.progress import track
 from hiddenwood_adapters.randomness import Seed, generator
 
 _LEVELS = 0.5, 0.8, 0.9, 0.95
 _FEWEST_WITH_GAPS = 10  # test rows, from which the table's own gaps are a scenario
 _TASKS = {None: None, "regression": False, "classification": True}
+_SEEN = (
+    "The model seems to have been trained on the test rows. If so, its errors are far too low and "
+    "this advice is unsound: give rows that it has not seen as test=, or --test."
+)
+_TILTED = (
+    "The model predicts a quantile or an expectile, but RMSE rewards the mean. It favours methods "
+    "that give up that aim, such as retraining."
+)
+
+_Losses: TypeAlias = dict[str, Floats]  # by method, for each row
 
 
 def evaluate(
@@ -38,6 +55,7 @@ def evaluate(
     task: Literal["regression", "classification"] | None = None,
     max_rows: int | None = dataset.MOST_ROWS,
     random_state: Seed = 0,
+    progress: bool = False,
 ) -> Evaluation:
     """Measure what gaps cost a model, and find the way of handling them that costs least.
 
@@ -60,6 +78,8 @@ def evaluate(
     max_rows : int or None
         A larger X is sampled down, with a warning, as the imputers are slow. None uses every row.
     random_state : int or numpy Generator
+    progress : bool
+        Show a bar on standard error.
 
     Examples
     --------
@@ -90,11 +110,17 @@ def evaluate(
             f"The {methods.source.name} needs predict_proba and classes_: classes are scored by "
             "log-loss."
         )
-    scores = _Scores(held, methods)
-    scores.own_gaps()
-    scores.outages(rng)
-    masked = scores.random_gaps(rng)
-    covered = [dataset.coverage(methods.expected, held.X, masked, each) for each in _LEVELS]
+    scores = _Scores(held, methods, rng)
+    steps: list[Callable[[], object]] = [
+        scores.own_gaps,
+        *(partial(scores.outage, column) for column in held.X),
+        scores.main_outage,
+        *(partial(scores.random_gaps, share) for share in dataset.SHARES),
+        scores.all_random_gaps,
+    ]
+    for step in track(steps, "Comparing", len(steps)) if progress else steps:
+        step()
+    is_seen = model is not None and _seems_seen(methods, held, is_given=test is not None)
     table = Path(name_of(file.source)).name if (file := as_file(X)) else "the table"
     target = "" if given.target is None else f": predicting {given.target}"
     is_called_plainly = model is methods.source.model and not methods.source.interface.is_bare
@@ -102,14 +128,15 @@ def evaluate(
     return Evaluation(
         held.metric,
         len(held.y),
-        pd.DataFrame({"level": _LEVELS, "coverage": covered}),
-        model is not None and _seems_seen(methods, held, is_given=test is not None),
+        pd.DataFrame({"level": _LEVELS, "coverage": scores.coverage}),
+        is_seen,
         methods.source.model,
         pd.DataFrame(scores.errors),
         scores.contests,
         Calls(is_called_plainly, None if train.classes == known else train.classes, seed),
         f"Gaps in {table}{target}",
         about,
+        _caveats(methods, held, is_seen=is_seen),
     )
 
 
@@ -119,8 +146,12 @@ class _Scores:
 
     held: Dataset
     methods: Methods
+    rng: np.random.Generator
     errors: list[dict[str, Any]] = field(default_factory=list)
     contests: list[Contest] = field(default_factory=list)
+    coverage: list[float] = field(default_factory=list)  # of the intervals, at each level
+    _by_column: dict[Hashable, _Losses] = field(default_factory=dict)
+    _by_share: list[_Losses] = field(default_factory=list)
 
     def own_gaps(self) -> None:
         """On the rows that have any."""
@@ -130,42 +161,64 @@ class _Scores:
             losses = self._score(gappy, gappy.X, methods, scenario=advice.OWN_GAPS)
             self.contests.append(Contest(advice.OWN_GAPS, losses, self.held.classes is None))
 
-    def outages(self, rng: np.random.Generator) -> None:
+    def outage(self, column: Hashable) -> None:
+        self._by_column[column] = self._without(column, self.methods.plain([column]))
+
+    def main_outage(self) -> None:
         """Every method is tried without the column that is missed most."""
-
-        def without(column: Hashable, methods: Mapping[str, Method]) -> dict[str, Floats]:
-            rows = outage(column)(self.held.X, rng)
-            scenario = {"scenario": f"without {column}", "column": str(column)}
-            return self._score(self.held, rows, methods, **scenario)
-
-        plain = {column: without(column, self.methods.plain) for column in self.held.X}
-        main = max(plain, key=lambda column: plain[column][advice.OURS].mean())
-        methods = self.methods.all([main]) | self.methods.adapted([main])
-        others = {name: each for name, each in methods.items() if name not in plain[main]}
-        losses = plain[main] | without(main, others)
+        main = max(self._by_column, key=lambda each: self._by_column[each][advice.AUTO].mean())
+        others = {name: self.methods.peer(name, [main]) for name in PEERS}
+        losses = self._by_column[main] | self._without(main, others | self.methods.adapted([main]))
         self.contests.append(Contest(advice.OUTAGE, losses, self.held.classes is None, main))
 
-    def random_gaps(self, rng: np.random.Generator) -> pd.DataFrame:
-        """The shares above 0 count alike. Returns the rows that lost the typical share."""
-        methods = self.methods.all("random")
-        masked = {share: at_random(share)(self.held.X, rng) for share in dataset.SHARES}
-        found = [
-            self._score(self.held, rows, methods, scenario=f"{share:.0%} missing", share=share)
-            for share, rows in masked.items()
-        ]
-        losses = {name: np.mean([each[name] for each in found[1:]], axis=0) for name in methods}
+    def random_gaps(self, share: float) -> None:
+        held, rows = self.held, at_random(share)(self.held.X, self.rng)
+        scenario = {"scenario": f"{share:.0%} missing", "share": share}
+        self._by_share.append(self._score(held, rows, self._for_random_gaps, **scenario))
+        if share == dataset.TYPICAL_SHARE:
+            model = self.methods.expected
+            self.coverage = [dataset.coverage(model, held.X, rows, each) for each in _LEVELS]
+
+    def all_random_gaps(self) -> None:
+        """The shares above 0 count alike, for the methods that could answer at each."""
+        found = self._by_share[1:]
+        names = [name for name in found[0] if all(name in each for each in found)]
+        losses = {name: np.mean([each[name] for each in found], axis=0) for name in names}
         self.contests.append(Contest(advice.AT_RANDOM, losses, self.held.classes is None))
-        return masked[dataset.TYPICAL_SHARE]
+
+    @cached_property
+    def _for_random_gaps(self) -> dict[str, Method]:
+        return self.methods.all("random")
+
+    def _without(self, column: Hashable, methods: Mapping[str, Method]) -> _Losses:
+        rows = outage(column)(self.held.X, self.rng)
+        scenario = {"scenario": f"without {column}", "column": str(column)}
+        return self._score(self.held, rows, methods, **scenario)
 
     def _score(
         self, data: Dataset, rows: pd.DataFrame, methods: Mapping[str, Method], **scenario: Any
-    ) -> dict[str, Floats]:
-        losses = {name: data.losses(method(rows)) for name, method in methods.items()}
-        for name, own in losses.items():
-            value, spread = data.error_and_spread(own)
-            score = {"metric": data.metric, "value": value, "standard_error": spread}
-            self.errors.append(scenario | {"method": name} | score)
+    ) -> _Losses:
+        """The model's own way counts wherever it has an answer to every row."""
+        answer, losses = cache(lambda method: method(rows)), {}
+        for name, method in methods.items():
+            predicted = self.methods.own_or_none(rows) if name == advice.OWN else answer(method)
+            if predicted is not None:
+                losses[name] = data.losses(predicted)
+                value, spread = data.error_and_spread(losses[name])
+                score = {"metric": data.metric, "value": value, "standard_error": spread}
+                self.errors.append(scenario | {"method": name} | score)
         return losses
+
+
+def _caveats(methods: Methods, held: Dataset, *, is_seen: bool) -> list[str]:
+    """Why the scores may mislead."""
+    if is_tilted(methods.expected.predictor_):
+        return [_SEEN] * is_seen + [_TILTED]
+    outcomes = np.eye(len(held.classes))[held.y] if held.classes else held.y[:, None]
+    predicted = methods.plain()[advice.AUTO](held.X).reshape(outcomes.shape)
+    if reason := contradiction(predicted, outcomes, held.classes):
+        return [_SEEN] * is_seen + [f"{reason} Until then, this advice is unsound."]
+    return [_SEEN] * is_seen
 
 
 def _seems_seen(methods: Methods, held: Dataset, *, is_given: bool) -> bool:
@@ -175,9 +228,9 @@ def _seems_seen(methods: Methods, held: Dataset, *, is_given: bool) -> bool:
     it must be far better where the user has set the test rows apart.
     """
     train = methods.train
-    if are_among(as_codes(held.X), telling_fingerprints(as_codes(train.X))):
+    if has_known_rows(as_codes(held.X), telling_fingerprints(as_codes(train.X))):
         return True
-    own = methods.plain.get(advice.OWN, methods.plain[advice.OURS])
+    own = methods.plain()[advice.AUTO]
     tested, trained = held.losses(own(held.X)), train.losses(own(train.X))
     honest = held.losses(methods.retrained(held.X))
     lead = (0.5 if is_given else 0.9) * honest - tested

@@ -10,7 +10,9 @@ import pandas as pd
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.labels import Labels, aligned
+from hiddenwood_adapters.missing.estimators.label_checks import fitting_order
 from hiddenwood_adapters.missing.evaluation import dataset
+from hiddenwood_adapters.missing.evaluation.advice import MEDIAN
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset
 from hiddenwood_adapters.missing.evaluation.methods import Methods, usual_booster
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
@@ -48,9 +50,27 @@ class Given:
         X = pd.concat([each[used] for each, _ in parts], ignore_index=True)
         y = pd.concat([each for _, each in parts], ignore_index=True).rename(target)
         data = Dataset.of(X, y, classify=classify)
-        if source is not None and data.classes is not None:
-            data = _in_classes_of(source, data)
-        return cls(source, columns, target, data, int(parts[0][1].notna().sum()), len(parts) > 1)
+        given = cls(source, columns, target, data, int(parts[0][1].notna().sum()), len(parts) > 1)
+        return given if source is None or data.classes is None else given._in_classes_of(source)
+
+    def _in_classes_of(self, model: Unwrapped) -> "Given":
+        """A bare booster knows its classes only as 0, 1, ... Its predictions tell their labels."""
+        data = self.data
+        own, labels = np.asarray(model.interface.classes).tolist(), data.classes or []
+        places = Labels(own).codes(labels)
+        if (places < 0).any():
+            if own != list(range(len(labels))):
+                raise InputError(
+                    f"The model's classes are {listing(own)}, but y holds {listing(labels)}."
+                )
+            first = data.take(np.s_[: self.n_first : self.n_first // dataset.MOST_ROWS + 1])
+            methods, order = self.methods(first, 0), own
+            if methods.gives_chances and len(first.y) > 1:
+                chances = methods.peer(MEDIAN, "own")(first.X)
+                order = fitting_order(chances, np.eye(len(labels))[first.y])
+            own, places = [labels[place] for place in order], np.argsort(order)
+            warn(f"The model's classes are numbers, and were taken to be {listing(own)} in turn.")
+        return replace(self, data=replace(data, y=places[data.y], classes=own))
 
     def split(self, most: int | None, rng: np.random.Generator) -> tuple[Dataset, Dataset]:
         """Rows to learn from, and rows to test on."""
@@ -102,17 +122,3 @@ def _labelled(model: Unwrapped | None, X: TableOrFile, y: Any) -> tuple[pd.DataF
             named = isinstance(frame.columns, pd.RangeIndex) and model.interface.names is not None
             frame = model_table(model, Frame(frame.to_numpy() if named else frame)).to_pandas()
     return frame, pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects()
-
-
-def _in_classes_of(model: Unwrapped, data: Dataset) -> Dataset:
-    """A bare booster knows its classes only as 0, 1, ... They stand for the sorted labels."""
-    own, labels = np.asarray(model.interface.classes).tolist(), data.classes or []
-    places = Labels(own).codes(labels)
-    if (places < 0).any():
-        if own != list(range(len(labels))):
-            raise InputError(
-                f"The model's classes are {listing(own)}, but y holds {listing(labels)}."
-            )
-        warn(f"The model's classes are numbers, and were taken to be {listing(labels)} in turn.")
-        return data
-    return replace(data, y=places[data.y], classes=own)

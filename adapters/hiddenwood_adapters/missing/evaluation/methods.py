@@ -1,5 +1,6 @@
 """The ways of handling gaps that `evaluate` compares, around one model and its training rows."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.estimators.expect import expect
+from hiddenwood_adapters.missing.estimators.label_checks import CONTRADICTS
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.evaluation import advice
 from hiddenwood_adapters.missing.evaluation.dataset import (
@@ -68,15 +70,19 @@ class Methods:
     def own(self, rows: pd.DataFrame) -> Floats:
         return own_predictions(self.source, self.as_given(rows))
 
-    @cached_property
-    def plain(self) -> dict[str, Method]:
-        """Expected prediction, and the model's own way with gaps if it has one."""
-        methods = {advice.OURS: _method(self.expected)}
+    def own_or_none(self, rows: pd.DataFrame) -> Floats | None:
+        """None if it fails on these rows. A pipeline may take gaps in some columns alone."""
         try:
-            self.own(at_random(1)(self.train.X[:2], np.random.default_rng(0)))
+            predicted = self.own(rows)
         except InputError:
-            return methods
-        return methods | {advice.OWN: self.own}
+            return None
+        return predicted if np.isfinite(predicted).all() else None
+
+    def plain(self, out: Sequence[Hashable] = ()) -> dict[str, Method]:
+        """Those that learn nothing more. Where "auto" keeps no column, two of them are one."""
+        ours = _method(self.expected)
+        auto = ours if self.auto is self.expected else _method(self.auto, out)
+        return {advice.OURS: ours, advice.OWN: self.own, advice.AUTO: auto}
 
     @property
     def gives_chances(self) -> bool:
@@ -86,7 +92,7 @@ class Methods:
     def all(self, gaps: Gaps = "own") -> dict[str, Method]:
         out = () if isinstance(gaps, str) else gaps
         peers = {name: self.peer(name, gaps) for name in PEERS}
-        return self.plain | {advice.AUTO: _method(self.auto, out)} | peers
+        return self.plain(out) | peers
 
     def peer(self, name: str, gaps: Gaps) -> Method:
         """One of `PEERS`. Only retraining depends on the kind of gaps."""
@@ -103,7 +109,10 @@ class Methods:
         train, auto = self.train, self.auto
         y = auto.classes_[train.y] if train.classes else train.y
         try:
-            model = auto.adapt(self.as_given(train.X), y, like=out or None, random_state=self.seed)
+            with warnings.catch_warnings():  # the evaluation has a caveat of its own for that
+                warnings.filterwarnings("ignore", CONTRADICTS)
+                rows = self.as_given(train.X)
+                model = auto.adapt(rows, y, like=out or None, random_state=self.seed)
         except InputError:
             return {}
         return {advice.ADAPTED: _method(model, out)}

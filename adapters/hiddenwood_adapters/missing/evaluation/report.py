@@ -15,10 +15,6 @@ from hiddenwood_adapters.missing.evaluation.advice import AUTO, OURS, OWN, Calls
 from hiddenwood_adapters.missing.evaluation.dataset import TYPICAL_SHARE
 from hiddenwood_adapters.missing.plots import damage_figure, error_figure
 
-_SEEN = (
-    "The model seems to have been trained on the test rows. If so, its errors are far too low and "
-    "this advice is unsound: give rows that it has not seen as test=, or --test."
-)
 _NAMES = "In the code, X and y are the training rows and their targets, and rows are new ones."
 
 
@@ -49,6 +45,7 @@ class Evaluation:
     _calls: Calls = field(repr=False)
     _title: str = field(repr=False)
     _about_model: str = field(repr=False)
+    _caveats: list[str] = field(repr=False)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -62,9 +59,13 @@ class Evaluation:
 
     @property
     def by_column(self) -> pd.DataFrame:
-        """The errors with one column out: a row for each, the most missed first."""
-        wide = _wide(self._errors[self._errors.method.isin([OURS, OWN])], "column", "method")
-        return wide.sort_values(OURS, ascending=False, ignore_index=True)
+        """The errors with one column out: a row for each, the most missed first.
+
+        "Expected, auto" takes that column as unknown, and leaves other gaps that mean something to
+        the model. So it shows what losing the column costs, and nothing else.
+        """
+        wide = _wide(self._errors[self._errors.method.isin([OURS, AUTO, OWN])], "column", "method")
+        return wide.sort_values(AUTO, ascending=False, ignore_index=True)
 
     @property
     def comparison(self) -> pd.DataFrame:
@@ -97,7 +98,7 @@ class Evaluation:
     @property
     def recommendation(self) -> str:
         """`advice` in words, a line for each kind of gaps. A change has its code indented below."""
-        lines = self._caveats
+        lines = [*self._caveats]
         for each in self._contests:
             lines.append(each.sentence(self.metric))
             lines += [f"    {code}"] if (code := self._change(each)) else []
@@ -106,20 +107,23 @@ class Evaluation:
     def _change(self, contest: Contest) -> str:
         return "" if contest.choice == OWN else contest.code(self._calls)
 
-    @property
-    def _caveats(self) -> list[str]:
-        return [_SEEN] if self.seems_seen else []
-
     def plot(self, *, path: PathLike | None = None) -> Figure:
-        """Draw the error against the share of cells missing. With `path`, also save it."""
+        """Draw the error against the share of cells removed. With `path`, also save it."""
         curves = self._at_random.rename(columns={"value": "error"})
-        if np.array_equal(*(curves.error[curves.method == name] for name in (OURS, AUTO))):
-            curves = curves[curves.method != AUTO]  # one line would hide the other
-        return saved(error_figure(curves, self.metric, short(self._title, 80)), path)
+        shown = curves.method.isin(self._contests[-1].losses) & ~curves.method.isin(self._twins)
+        title = f"{short(self._title, 60)}\nwith cells removed at random"
+        return saved(error_figure(curves[shown], self.metric, title), path)
+
+    @property
+    def _twins(self) -> list[str]:
+        """Where "auto" keeps no column, it only repeats expected prediction."""
+        errors = (self._errors.value[self._errors.method == name] for name in (OURS, AUTO))
+        return [AUTO] if np.array_equal(*errors) else []
 
     def save(self, path: PathLike) -> None:
         """Write one HTML page, with the figures and the tables."""
-        whole = self._at_random.query("share == 0 and method == @OURS").value.item()
+        whole = self._at_random.query("share == 0 and method == @AUTO").value.item()
+        damage = self.by_column.drop(columns=self._twins or OURS)
         compared = self.comparison
         sections = [
             Section(
@@ -141,8 +145,8 @@ class Evaluation:
                 "The damage from losing each column",
                 "One column at a time is missing in every row. What expected prediction still "
                 "loses, the other columns cannot make up for.",
-                damage_figure(self.by_column, self.metric, whole),
-                self.by_column,
+                damage_figure(damage, self.metric, whole),
+                damage,
             ),
             Section(
                 "Interval coverage",
@@ -166,7 +170,7 @@ class Evaluation:
         return f"<Evaluation on {self.n_test:,} test rows.\n{self.recommendation}>"
 
     def _repr_html_(self) -> str:
-        facts = dict.fromkeys(["caveat"] * self.seems_seen, _SEEN) | {
+        facts = ({"caveat": " ".join(self._caveats)} if self._caveats else {}) | {
             each.gaps: f"{each.sentence(self.metric)} {self._change(each)}"
             for each in self._contests
         }

@@ -1,5 +1,7 @@
 """Whether the advice of `evaluate` holds on fresh rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import hiddenwood as hw
@@ -9,27 +11,47 @@ from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
 from hiddenwood_experiments.summary import Summary
 
+_HALVINGS, _NEAR = 50, 1.02
+
 
 def run(runner: Runner, plan: Plan) -> Summary:
     tables = chosen_tables(plan)
     tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
     results = runner.run("bench advice", tasks, plan.record(tables))
-    return {"On fresh rows, the advised method's error over the best one's": results}
+    titles = {
+        "ratio": "On fresh rows, the advised method's error over the best one's",
+        "within 2%": "The share of halvings in which that is at most 1.02",
+        "hindsight": "The same ratio, for the method that is best on all test rows",
+    }
+    return {
+        title: results.pivot_table(measured, "table", "gaps", sort=False).reset_index()
+        for measured, title in titles.items()
+    }
 
 
 def measure(source: TableSource, seed: int) -> Measurements:
-    """Half of the test rows give the advice, and the other half judge it."""
-    train, test = source.load().split(seeded(seed))
+    """Half of the test rows give the advice, and the other half judge it, in many halvings.
+
+    Among near equals, one is best on a half by luck. No advice can foresee that, and `hindsight`
+    shows how much it is.
+    """
+    train, test = source.load().split(rng := seeded(seed))
     model = Trained(train, xgboost_model, seed).model
-    first, fresh = (
-        hw.evaluate(model, train.X, train.y, test=(half.X, half.y), random_state=seed)
-        for half in (test.take(np.s_[::2]), test.take(np.s_[1::2]))
-    )
-    # An outage counts where both halves miss the same column most.
-    cases = first.advice.merge(fresh.advice[["gaps", "column"]])
-    errors = fresh.comparison.set_index(["gaps", "method"]).value.sort_index()
-    return [
-        {"table": source.name, "seed": seed, "gaps": gaps, "advised": method}
-        | {"best": errors[gaps].idxmin(), "ratio": errors[gaps, method] / errors[gaps].min()}
-        for gaps, method in zip(cases.gaps, cases.method, strict=True)
-    ]
+    found = hw.evaluate(model, train.X, train.y, test=(test.X, test.y), random_state=seed)
+    rows = []
+    for contest in found._contests:  # noqa: SLF001 - users get no losses by row
+        best, ratios = min(contest.losses, key=contest.error), []
+        for _ in range(_HALVINGS):
+            first, fresh = (
+                replace(contest, losses={name: own[half] for name, own in contest.losses.items()})
+                for half in np.array_split(rng.permutation(len(contest.losses[best])), 2)
+            )
+            least = min(map(fresh.error, fresh.losses))
+            ratios.append((fresh.error(first.choice) / least, fresh.error(best) / least))
+        advised, hindsight = np.transpose(ratios)
+        rows.append(
+            {"table": source.name, "seed": seed, "gaps": contest.gaps, "advised": contest.choice}
+            | {"rows": len(contest.losses[best]), "ratio": advised.mean()}
+            | {"within 2%": (advised <= _NEAR).mean(), "hindsight": hindsight.mean()}
+        )
+    return rows

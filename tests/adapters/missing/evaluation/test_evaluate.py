@@ -76,12 +76,59 @@ def test_a_model_that_refuses_gaps_is_compared_with_imputers_alone(tmp_path):
     steps = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
     model = make_pipeline(steps, GradientBoostingRegressor(n_estimators=20)).fit(PLAIN, Y)
     found = hw.evaluate(model, PLAIN, Y)
-    assert "Default branches" not in set(found.table.method)
+    assert set(found.table.query("method == 'Default branches'").scenario) == {"0% missing"}
+    assert "Default branches" not in set(found.comparison.method)
     assert np.ptp(found.by_share.query("method != 'Retraining'")["0% missing"]) < 1e-9
     assert "lower than with the median" in found.recommendation
     found.save(tmp_path / "page.html")
     page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
     assert all(line.strip() in page for line in found.recommendation.splitlines())
+
+
+@pytest.mark.usefixtures("brief_evaluation")
+def test_a_pipeline_that_takes_gaps_in_one_column_alone_is_scored_there(capsys):
+    declined = np.arange(400) % 4 == 0
+    rows, y = PLAIN.assign(kind=PLAIN.kind.mask(declined)), Y - 9 * declined
+    steps = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    model = make_pipeline(steps, GradientBoostingRegressor(n_estimators=40))
+    model.fit(rows[:300], y[:300])
+    found = hw.evaluate(model, rows[:300], y[:300], test=(rows[300:], y[300:]), progress=True)
+    wanted = root_mean_squared_error(y[300::4], model.predict(rows[300::4]))
+    assert error(found, "own gaps", OWN).value == pytest.approx(wanted)
+    assert found.recommendation.startswith("On the table's own gaps, change nothing")
+    assert found.by_column.dropna().column.tolist() == ["kind"]
+    assert OWN not in set(found.comparison.query("gaps == 'at random'").method)
+    assert "Comparing: 11 of 11" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("brief_evaluation")
+def test_a_boosters_classes_get_the_labels_that_fit_them():
+    labels, rows = np.array(["none", "some", "all"]), X[["size", "age"]]
+    numbers = np.digitize(Y, [0.5, 3])
+    booster, y = (
+        LGBMClassifier(n_estimators=9, verbose=-1).fit(rows[:300], numbers[:300]),
+        labels[numbers],
+    )
+    with pytest.warns(hw.HiddenwoodWarning, match="taken to be 'none', 'some', 'all'"):
+        found = hw.evaluate(booster, rows[:300], y[:300], test=(rows[300:], y[300:]))
+    wanted = log_loss(numbers[300:], booster.predict_proba(rows[300:]))
+    assert error(found, "0% missing", OWN).value == pytest.approx(wanted)
+    assert "contradicts" not in found.recommendation
+
+
+@pytest.mark.usefixtures("brief_evaluation")
+@pytest.mark.parametrize(
+    ("options", "y", "words"),
+    [
+        ({}, Y + 20, "y contradicts"),
+        ({"loss": "quantile", "alpha": 0.9}, Y, "The model predicts a quantile"),
+    ],
+)
+def test_scores_that_mislead_come_with_a_caveat(options, y, words):
+    rows = X[["size", "age"]]
+    model = GradientBoostingRegressor(n_estimators=9, **options).fit(rows[:60], Y[:60])
+    found = hw.evaluate(model, rows[:60], y[:60], test=(rows[340:], y[340:]))
+    assert found.recommendation.startswith(words)
 
 
 @pytest.mark.usefixtures("brief_evaluation")
@@ -108,6 +155,9 @@ def test_meaningful_gaps_come_first_and_are_not_filled_in():
     assert own.value["Expected"] > 2 * own.value["Expected, auto"]
     assert {"Adapted", "Retraining", "kNN"} < set(own.index)
     assert found.advice.method[0] != "Expected"
+    damage = found.by_column.set_index("column")[AUTO]
+    assert damage.index[0] == "age"
+    assert damage["kind"] < 0.7 * error(found, "without kind", "Expected").value
     code = {"hw": hw, "model": model, "X": rows[:200], "y": y[:200], "rows": rows[200:]}
     code["HistGradientBoostingRegressor"] = HistGradientBoostingRegressor
     method, column = found.advice.method[1], found.advice.column[1]
@@ -137,3 +187,9 @@ def test_a_change_is_advised_only_for_a_gain_beyond_its_paired_standard_error():
         assert "change nothing" in Contest("at random", {OWN: usual, AUTO: losses}, False).sentence(
             ""
         )
+
+
+def test_a_gain_within_its_standard_error_is_not_given_as_a_figure():
+    losses = np.arange(1.0, 9)
+    level = Contest("at random", {"Median": losses, AUTO: losses[::-1]}, True)
+    assert level.sentence("RMSE").endswith("though the median does about as well.")
