@@ -2,10 +2,10 @@
 
 Two boosters are trained on masked rows: one afresh, and one on top of the expectation. Held-out
 rows choose how to blend them with it. Where the model was trained on those rows, it looks better on
-them than it is. A stand-in that was not then takes its place in the choice.
+them than it is. Stand-ins that were not then take its place.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -15,12 +15,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
 from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import BOTH_WAYS
 from hiddenwood.missing.expected.links import RISING
 from hiddenwood.missing.expected.refit import Targets
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.importing import couple
 from hiddenwood_adapters.missing.estimators.label_checks import check_agreement, seems_seen
 from hiddenwood_adapters.missing.estimators.predictor import Predictor
@@ -35,6 +37,7 @@ from hiddenwood_adapters.progress import track
 _FEWEST_ROWS, _MOST_ROWS, _COPIES = 50, 100_000, 5
 _FEWEST_GAPS = 10  # from which the boosters count as knowing a column's gaps
 _FOLDS, _ENOUGH_HELD = 4, 500
+_EM_STEPS, _PRIORS = 2, (0.01, 0.1, 1.0, 10.0)
 _ROUNDS_A_STEP, _MOST_ROUNDS, _ROWS_A_LEAF = 25, 400, 50
 _STAND_IN = {"max_iter": 50, "learning_rate": 0.2, "max_depth": 6, "min_samples_leaf": 5}
 
@@ -101,15 +104,16 @@ def _correction(
         )
 
     check_agreement(predictor, values, targets.values)
-    folds = list(_folds(targets, rng))
-    was_seen = seems_seen(predictor, values, targets.values, predictor.trained_on, rng)
+    fold = _folds(targets, rng)
+    if seems_seen(predictor, values, targets.values, predictor.trained_on, rng):
+        unseen = _as_if_unseen(base, values, targets, cases, fold, progress)
+        # A model that does worse than its stand-ins even on its own rows is not flattered by them.
+        cases = max(cases, unseen, key=lambda own: own.targets.losses(own.expected).sum())
+    turns = [each for each in range(_FOLDS) if (fold < each).sum() < _ENOUGH_HELD]
     tried, judged, rounds = [], [], []
-    for is_held in track(folds, "Trying on held-out rows", len(folds)) if progress else folds:
-        own = cases
-        if was_seen:
-            stand_in = _stand_in(base, values[~is_held], targets[np.flatnonzero(~is_held)])
-            own = replace(cases, expected=stand_in.answers(masked))
-        kept, held = own[~is_held[row]], own[is_held[row] & covered]
+    for turn in track(turns, "Trying on held-out rows", len(turns)) if progress else turns:
+        is_held = fold == turn
+        kept, held = cases[~is_held[row]], cases[is_held[row] & covered]
         if len(held.row):
             grown = [_grown(kept, is_stacked, held) for is_stacked in (False, True)]
             found = [booster.predict(held.values, held.expected) for booster, _ in grown]
@@ -160,14 +164,37 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
     return patterns
 
 
-def _folds(targets: Targets, rng: np.random.Generator) -> Iterator[Bools]:
-    """The rows to hold out in turn, until they are enough. One row of each class never is."""
+def _folds(targets: Targets, rng: np.random.Generator) -> Ints:
+    """The turn in which each row is held out. One row of each class never is."""
     fold = rng.permutation(len(targets.values)) % _FOLDS
     if targets.are_classes:
         fold[targets.values.argmax(axis=0)] = _FOLDS
-    for each in range(_FOLDS):
-        if (fold < each).sum() < _ENOUGH_HELD:
-            yield fold == each
+    return fold
+
+
+def _as_if_unseen(
+    model: Predictor, values: Floats, targets: Targets, cases: _Cases, fold: Ints, progress: bool
+) -> _Cases:
+    """Each case gets its expectation from a stand-in that was trained without its row."""
+    expected, turns = cases.expected.copy(), range(_FOLDS)
+    for turn in track(turns, "Training stand-ins", _FOLDS) if progress else turns:
+        others, own = np.flatnonzero(fold != turn), fold[cases.row] == turn
+        density = _forgetting(model.density, values[others], values[fold == turn])
+        stand_in = _stand_in(replace(model, density=density), values[others], targets[others])
+        expected[own] = stand_in.answers(cases.values[own])
+    return replace(cases, expected=expected)
+
+
+def _forgetting(density: TableDensity, kept: Floats, held: Floats) -> TableDensity:
+    """A mixture knows its rows by heart too. It forgets the held ones in EM steps on the others."""
+    if not isinstance(mixture := density.binned, BinnedMixture):
+        return density
+    rows, held_rows = density.variables.settle(kept), density.variables.settle(held)
+    for _ in range(_EM_STEPS):
+        counts = expected_counts(mixture, rows)
+        tried = (from_counts(counts, mixture.bins, prior=prior) for prior in _PRIORS)
+        mixture = max(tried, key=lambda each: each.log_likelihood(held_rows).sum())
+    return replace(density, binned=mixture)
 
 
 def _best_blend(tried: Floats, targets: Targets, row: Ints) -> Floats:

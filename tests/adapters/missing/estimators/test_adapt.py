@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.tree import DecisionTreeRegressor
 
@@ -64,6 +65,26 @@ def test_a_model_that_knows_its_rows_by_heart_is_not_judged_on_them():
     model = expect(tree, X, **BLIND)
     before, after = (m.predict(OUT) for m in (model, model.adapt(X, y, like=["a"])))
     assert np.std(after - 3 * NEW.b) < 0.8 * np.std(before - 3 * NEW.b)
+
+
+@pytest.mark.slow
+def test_a_model_too_simple_for_its_own_rows_is_not_mistaken_for_a_booster():
+    y, new_y = Y + 3 * X.c**2, NEW_Y + 3 * NEW.c**2
+    model = expect(LinearRegression().fit(X, y), X).adapt(X, y, like=["a"])
+    assert root_mean_squared_error(new_y, model.predict(OUT)) < 2.2  # the line alone has 4.3
+
+
+@pytest.mark.slow
+def test_a_density_that_knows_its_rows_by_heart_is_not_judged_on_them():
+    """It is guided by predictions that repeat y, so on these rows it even foresees y's noise."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(2600, 8)), columns=[*"abcdefgh"])
+    y = 2 * rows.a + 2 * rows.b * (rows.c > 0) + rng.normal(size=len(rows))
+    tree = DecisionTreeRegressor(random_state=0).fit(rows[:600], y[:600])
+    model = expect(tree, rows[:600], density=hw.Mixture(method="em"))
+    adapted, out = model.adapt(rows[:600], y[:600], like=["a"]), rows[600:].assign(a=np.nan)
+    before, after = (root_mean_squared_error(y[600:], m.predict(out)) for m in (model, adapted))
+    assert after < before
 
 
 def test_no_change_is_chosen_where_there_is_nothing_to_gain_under_a_bar(capsys):
