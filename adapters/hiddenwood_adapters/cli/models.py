@@ -160,13 +160,13 @@ def evaluate(
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
     held = None if test is None else (file(test), target)
     kind: Any = task and task.value
-    with working("Comparing"):
-        result = hw.evaluate(
-            model, file(table), target, test=held, task=kind, max_rows=max_rows, random_state=seed
-        )
+    options: dict[str, Any] = {"max_rows": max_rows, "random_state": seed, "progress": True}
+    result = hw.evaluate(model, file(table), target, test=held, task=kind, **options)
     facts: dict[str, Any] = {
-        "comparison": result.comparison,
-        "errors": result.by_share,
+        "comparison": result.comparison
+        if as_json
+        else _in_percent(result.comparison, result.metric),
+        "errors" if as_json else "errors_with_cells_removed_at_random": result.by_share,
         "metric": result.metric,
         "test_rows": result.n_test,
         "recommendation": Passage(result.recommendation),
@@ -178,3 +178,13 @@ def evaluate(
         result.save(output)
         facts["written"] = output
     report(facts, as_json)
+
+
+def _in_percent(comparison: Any, metric: str) -> Any:
+    """With each difference as a change from the usual method, and each kind of gaps named once."""
+    percent = 100 / (comparison.value - comparison.difference)
+    shown = comparison[["gaps", "method", "value"]].rename(columns={"value": metric})
+    shown["gaps"] = shown.gaps.mask(shown.gaps.duplicated(), "")
+    shown["change, %"] = (comparison.difference * percent).round(1)
+    shown["± standard error"] = (comparison.standard_error * percent).round(1)
+    return shown

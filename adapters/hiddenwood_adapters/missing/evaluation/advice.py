@@ -12,9 +12,21 @@ OWN, MEDIAN, RETRAINED = "Default branches", "Median", "Retraining"
 KNN, ITERATIVE, HOT_DECK = "kNN", "Iterative, linear", "Hot-deck"
 OWN_GAPS, OUTAGE, AT_RANDOM = "own gaps", "outage", "at random"
 
+MEANINGS = {
+    OWN: "The model's own predict on the rows as they are, with any preprocessing of its own",
+    OURS: "The model's mean over the values that the gaps may have",
+    AUTO: "The same, but gaps that mean something are left to the model, except in an outage",
+    ADAPTED: "That, blended with boosters that were trained on such gaps",
+    MEDIAN: "Fills in the median, or the commonest category",
+    KNN: "Fills in the mean of the nearest training rows",
+    ITERATIVE: "Fills in by regressing each column on the others",
+    HOT_DECK: "The model's mean over the values of the nearest training rows",
+    RETRAINED: "Replaces the model with scikit-learn's booster, trained on such gaps",
+}
+
 _WORTH_A_CHANGE = 0.01  # of the error
 _IN_WORDS = {
-    OURS: "expected prediction",
+    OURS: "expected prediction for every gap",
     AUTO: "expected prediction",
     ADAPTED: "an adapted model",
     OWN: "the model's own way with gaps",
@@ -107,7 +119,5 @@ class Contest:
         change, spread = (each / usual for each in self.difference(method, self.usual))
         if not self.is_better(method, self.usual):
             return f"{advice}, though {_IN_WORDS[self.usual]} does about as well."
-        return (
-            f"{advice}, whose {metric} is {-change:.1%} ± {spread:.1%} lower than with "
-            f"{_IN_WORDS[self.usual]}."
-        )
+        than = "the model's own" if self.usual == OWN else f"with {_IN_WORDS[self.usual]}"
+        return f"{advice}, whose {metric} is {-change:.1%} ± {spread:.1%} lower than {than}."

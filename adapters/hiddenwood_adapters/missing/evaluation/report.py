@@ -11,10 +11,25 @@ from hiddenwood_adapters.figures import saved, short
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.formatting import notebook_card
-from hiddenwood_adapters.missing.evaluation.advice import AUTO, OURS, OWN, Calls, Contest
+from hiddenwood_adapters.missing.evaluation.advice import (
+    AT_RANDOM,
+    AUTO,
+    MEANINGS,
+    OURS,
+    OUTAGE,
+    OWN,
+    OWN_GAPS,
+    Calls,
+    Contest,
+)
 from hiddenwood_adapters.missing.evaluation.dataset import TYPICAL_SHARE
 from hiddenwood_adapters.missing.plots import damage_figure, error_figure
 
+_HEADINGS = {
+    OWN_GAPS: "The table's own gaps",
+    OUTAGE: "An outage of the column that is missed most",
+    AT_RANDOM: "Gaps at random",
+}
 _NAMES = "In the code, X and y are the training rows and their targets, and rows are new ones."
 
 
@@ -65,6 +80,7 @@ class Evaluation:
         the model. So it shows what losing the column costs, and nothing else.
         """
         wide = _wide(self._errors[self._errors.method.isin([OURS, AUTO, OWN])], "column", "method")
+        wide = wide[[name for name in ("column", OURS, AUTO, OWN) if name in wide]]
         return wide.sort_values(AUTO, ascending=False, ignore_index=True)
 
     @property
@@ -124,19 +140,19 @@ class Evaluation:
         """Write one HTML page, with the figures and the tables."""
         whole = self._at_random.query("share == 0 and method == @AUTO").value.item()
         damage = self.by_column.drop(columns=self._twins or OURS)
-        compared = self.comparison
-        sections = [
+        sections = [Section("Caution", " ".join(self._caveats))] if self._caveats else []
+        sections += [
             Section(
-                f"Advice: {contest.gaps}",
+                _HEADINGS[contest.gaps],
                 contest.sentence(self.metric),
-                table=compared[compared.gaps == contest.gaps].drop(columns="gaps"),
+                table=self._ranking(contest),
                 code=self._change(contest),
             )
             for contest in self._contests
         ]
         sections += [
             Section(
-                "Error against the share of cells missing",
+                "Error against the share of cells removed",
                 "Cells were removed at random from the test rows, beside any gaps of their own.",
                 self.plot(),
                 self.by_share,
@@ -154,13 +170,35 @@ class Evaluation:
                 "the model's prediction for the whole row.",
                 table=self.coverage.map("{:.0%}".format),
             ),
+            Section(
+                "The methods",
+                "A method that takes more work is advised only if it is clearly better, so the "
+                "advice is not always the first in its table.",
+                table=pd.DataFrame(
+                    [each for each in MEANINGS.items() if each[0] in set(self._errors.method)],
+                    columns=["method", "what it does"],
+                ),
+            ),
         ]
         lead = (
             f"{self._about_model} The error is {self.metric} on {self.n_test:,} test rows. "
-            "Differences are from the model's own way with gaps, or else from the median, "
+            "Changes are from the model's own way with gaps, or else from the median, "
             f"and their standard errors are paired. {_NAMES}"
         )
-        write_page(path, self._title, " ".join([*self._caveats, lead]), sections)
+        write_page(path, self._title, lead, sections)
+
+    def _ranking(self, contest: Contest) -> pd.DataFrame:
+        own = self.comparison.query("gaps == @contest.gaps")
+        percent = 100 / (contest.error(contest.usual) or np.nan)
+        return pd.DataFrame(
+            {
+                "method": own.method,
+                self.metric: own.value,
+                "change, %": (own.difference * percent).round(1),
+                "± standard error": (own.standard_error * percent).round(1),
+                "": np.where(own.method == contest.choice, "← advised", ""),
+            }
+        )
 
     @property
     def _at_random(self) -> pd.DataFrame:
