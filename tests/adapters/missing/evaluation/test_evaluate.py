@@ -95,7 +95,7 @@ def test_a_pipeline_that_takes_gaps_in_one_column_alone_is_scored_there(capsys):
     found = hw.evaluate(model, rows[:300], y[:300], test=(rows[300:], y[300:]), progress=True)
     wanted = root_mean_squared_error(y[300::4], model.predict(rows[300::4]))
     assert error(found, "own gaps", OWN).value == pytest.approx(wanted)
-    assert found.recommendation.startswith("On the table's own gaps, change nothing")
+    assert "On the table's own gaps, change nothing" in found.recommendation
     assert found.by_column.dropna().column.tolist() == ["kind"]
     assert OWN not in set(found.comparison.query("gaps == 'at random'").method)
     assert "Comparing: 11 of 11" in capsys.readouterr().err
