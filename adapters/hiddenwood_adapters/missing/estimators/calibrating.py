@@ -77,8 +77,10 @@ def _outages(predictor: Predictor) -> Bools:
 def _masked(cases: Iterable[tuple[Predictor, Floats]], outcomes: Floats) -> Masked:
     found = []
     for predictor, values in cases:
-        errors = (outcomes - predictor.answers(values))[:, 0]
-        found.append((_gaps(predictor, values), errors, _spread(predictor, values)))
+        plain = errors = (outcomes - predictor.answers(values))[:, 0]
+        if predictor.corrections:
+            plain = (outcomes - predictor.outputs(predictor.rows(values)))[:, 0]
+        found.append((_gaps(predictor, values), errors, plain, _spread(predictor, values)))
     return Masked(*map(np.array, zip(*found, strict=True)))
 
 

@@ -144,7 +144,9 @@ def test_a_new_score_is_within_the_bound_as_often_as_the_level_says():
 
     def bounds(others, level):
         whole, out = (
-            Masked(np.full((1, 19, 1), lacks), others[None] ** (1 + lacks), np.zeros((1, 19)))
+            Masked(
+                np.full((1, 19, 1), lacks), *[others[None] ** (1 + lacks)] * 2, np.zeros((1, 19))
+            )
             for lacks in (False, True)
         )
         calibration = Calibration.of(np.zeros(1), whole, gaps[1:], out)
@@ -181,6 +183,19 @@ def test_intervals_narrow_in_an_outage_that_was_adapted_to():
     model = expect(TRUTH, rows[:500], **BLIND).adapt(rows[:500], y[:500], like=["a", "b"])
     model = model.calibrate(rows[500:1000], y[500:1000])
     assert 0.86 < covered(model, rows[1000:].assign(a=np.nan, b=np.nan), y[1000:]) < 0.94
+
+
+@pytest.mark.slow
+def test_intervals_hold_where_a_further_gap_takes_a_row_out_of_an_adapted_outage():
+    rows, y = table(3000, 3)
+    declined = np.random.default_rng(4).random(len(y)) < 0.4
+    rows, y = rows.assign(c=rows.c.mask(declined)), y - 6 * declined
+    trees = LGBMRegressor(n_estimators=30, learning_rate=0.2, num_leaves=8, verbose=-1)
+    model = expect(trees.fit(rows[:800], y[:800]), rows[:800], keep_default=["c"])
+    model = model.adapt(rows[:800], y[:800], like=["c"]).calibrate(rows[800:1800], y[800:1800])
+    for out in (["c"], ["b", "c"]):
+        new = rows[1800:].assign(**dict.fromkeys(out, np.nan))
+        assert 0.86 < covered(model, new, y[1800:], unknown=out) < 0.94, out
 
 
 def test_an_interval_for_a_count_stays_above_zero():

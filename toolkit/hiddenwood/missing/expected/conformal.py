@@ -24,6 +24,7 @@ class Masked:
 
     gaps: Bools  # (masks, rows, variables)
     errors: Floats  # (masks, rows)
+    plain_errors: Floats  # the same without corrections, which a row with a further gap may lose
     spreads: Floats  # (masks, rows): of the prediction, over the gaps
 
 
@@ -43,7 +44,8 @@ class Calibration:
         whole = at_random.errors[0]
         noise = max(float(np.sqrt(np.mean(whole**2))), 1e-9 * at_random.spreads.max(), 1e-100)
         usual = np.quantile(np.abs(whole) / np.hypot(noise, at_random.spreads[0]), _USUAL_LEVEL)
-        lacking = (out.errors / max(usual, _LEAST_QUANTILE)) ** 2 - noise**2 - out.spreads**2
+        needed = out.plain_errors / max(usual, _LEAST_QUANTILE)
+        lacking = needed**2 - noise**2 - out.spreads**2
         alone = outages.sum(axis=1) == 1
         excess = np.quantile(lacking, _USUAL_LEVEL, axis=1).clip(0)[alone] @ outages[alone]
         scores, outage_scores = (
