@@ -120,7 +120,7 @@ class Mixture(BinningEstimator):
         count: Callable[[BinnedMixture], Floats] | None = None,
     ) -> BinnedMixture:
         """`count` gives EM's statistics over all rows, where those are kept elsewhere."""
-        size = min(check_count("n_components", self.n_components), len(training.pilot))
+        size = min(check_count("n_components", self.n_components), training.most_components(bins))
         n_members = check_count("n_members", self.n_members)
         trainer, pilot = self._trainer(bins), training.pilot
 

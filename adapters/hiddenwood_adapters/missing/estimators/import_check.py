@@ -36,6 +36,8 @@ def check_import(
     found = ours.expectation.predict(ours.rows(preprocessor.as_taken(rows)))
     _compare(model, ours, found, own_predictions(model, table))
     _compare_classes(model, ours, found, table)
+    if ours.kept:
+        _compare_on_kept_gaps(model, training, preprocessor, ours)
     # Our table went through our reading of the categories and dtypes. The user's has not.
     given = with_codes(model, training.sample_as_given(), plain_only=True)
     try:
@@ -73,13 +75,36 @@ def _on_thresholds(
     return moved
 
 
-def _compare(model: Unwrapped, ours: TreePredictor, found: Floats, theirs: Floats) -> None:
+def _compare_on_kept_gaps(
+    model: Unwrapped, training: Training, preprocessor: Preprocessor, ours: TreePredictor
+) -> None:
+    """A step may answer a gap from other columns, as an imputer by neighbours does."""
+    rows, rng = training.sample.copy(), np.random.default_rng(0)
+    shares = rng.random((len(rows), 1))  # from one gap a row to all
+    rows[:, ours.kept] = np.where(
+        rng.random((len(rows), len(ours.kept))) < shares, np.nan, rows[:, ours.kept]
+    )
+    rows = preprocessor.as_taken(rows)
+    encoded = ours.rows(rows)
+    if not len(left := np.flatnonzero(~ours.filled(rows).any(axis=1))):
+        return
+    try:
+        theirs = own_predictions(model, preprocessor.table(rows[left]))
+    except InputError:  # it has no answer of its own to differ from
+        return
+    found = ours.expectation.predict(encoded[left])
+    _compare(model, ours, found, theirs, "rows with gaps in keep_default")
+
+
+def _compare(
+    model: Unwrapped, ours: TreePredictor, found: Floats, theirs: Floats, rows: str = "whole rows"
+) -> None:
     largest_leaf = np.abs(ours.expectation.forest.values).max()
     allowed = 1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * largest_leaf + 1e-12
     off = np.abs(found - theirs).max() if found.shape == theirs.shape else np.inf
     if not off <= allowed:
         raise refusal(
-            f"this {model.name}: on whole rows, the imported trees differ from its "
+            f"this {model.name}: on {rows}, the imported trees differ from its "
             f"own predictions by up to {off:.3g}"
         )
 

@@ -53,8 +53,15 @@ def tree_predictor(
         return own_predictions(model, preprocessor.table(values))
 
     fitted = training.learn(density, predict, classes is not None, set(codes), rng)
+    unread = set(range(len(columns))) - probe.edges.keys()
     kept = kept_columns(
-        keep_default, training, fitted, predict, classes is not None, interface.class_weights
+        keep_default,
+        training,
+        fitted,
+        predict,
+        classes is not None,
+        interface.class_weights,
+        unread,
     )
     if kept != named:
         forest = over_columns(over_features, probe, len(columns), kept)

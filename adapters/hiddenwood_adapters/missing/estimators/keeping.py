@@ -1,11 +1,12 @@
 """`keep_default`: which columns' gaps mean something to the model, and are left to it."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.estimators.training import Training
@@ -15,6 +16,7 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 KeepDefault: TypeAlias = Collection[Hashable] | Literal["auto"] | None
 
 _FEWEST_GAPS, _MOST_ROWS, _DRAWS = 5, 1000, 4
+_CELLS_A_CALL = 2**22
 _CELLS_IN_ALL = 2**23  # sets the rows that a wide table's columns are judged on
 _STANDARD_ERRORS, _LEAST_SHIFT = 3, 0.05  # the latter in standard deviations of the outcome
 _FAR_APART, _CERTAINLY = 0.8, 5  # in standard deviations of a column; in standard errors
@@ -40,16 +42,21 @@ def kept_columns(
     predict: Callable[[Floats], Floats],
     is_classifier: bool,
     class_weights: ClassWeights,
+    unread: Collection[int] = (),
 ) -> tuple[int, ...]:
-    """`named_columns`, and those that "auto" finds. The default only warns of the latter."""
+    """`named_columns`, and those that "auto" finds. The default only warns of the latter.
+
+    `unread` are columns that are known to make no difference to the model.
+    """
     named, columns = named_columns(keep_default, training), training.columns
     is_default = isinstance(keep_default, tuple) and not keep_default
     if not (is_default or is_auto(keep_default, columns)):
         return named
-    found = meaningful_gaps(training.values, density, predict, is_classifier)
+    find = partial(meaningful_gaps, training.values, density, {*unread, *density.empty})
+    found = find(predict, is_classifier)
     if found and is_classifier and class_weights is not None:
         plain = _without_weights(predict, class_weights, training.values[:_MOST_ROWS])
-        found = sorted({*found} & {*meaningful_gaps(training.values, density, plain, True)})
+        found = sorted({*found} & {*find(plain, is_classifier)})
     if not is_default:
         return tuple(sorted({*named, *found}))
     if found:
@@ -62,7 +69,11 @@ def kept_columns(
 
 
 def meaningful_gaps(
-    values: Floats, density: TableDensity, predict: Callable[[Floats], Floats], is_classifier: bool
+    values: Floats,
+    density: TableDensity,
+    skipped: set[int],
+    predict: Callable[[Floats], Floats],
+    is_classifier: bool,
 ) -> list[int]:
     """The columns whose gaps the model answers otherwise than the expectation, and not by chance.
 
@@ -75,39 +86,60 @@ def meaningful_gaps(
     lacking = {
         tuple(members): rows
         for members in density.variables.members
-        if len(rows := np.flatnonzero(gaps[:, members].any(axis=1))) >= _FEWEST_GAPS
-        and members[0] not in density.empty
+        if not skipped.issuperset(members)
+        and len(rows := np.flatnonzero(gaps[:, members].any(axis=1))) >= _FEWEST_GAPS
     }
     if not lacking:
         return []
     most = int(np.clip(_CELLS_IN_ALL // (_DRAWS * len(lacking) * gaps.shape[1]), 30, _MOST_ROWS))
-    used = np.unique(np.concatenate([rows[:most] for rows in lacking.values()]))
-    settled = values[used]
-    completed = density.completed(settled, density.variables.settle(settled), _DRAWS, rng)
-    completed = completed.reshape(len(used), _DRAWS, -1)
     try:
         usual = predict(values[:_MOST_ROWS])
-        variance = usual.mean(axis=0) * (1 - usual.mean(axis=0)) if is_classifier else usual.var(0)
-        found: list[int] = []
-        for members, rows in lacking.items():
-            given = values[rows[:most]]
-            filled = np.repeat(given[:, None], _DRAWS, axis=1)
-            filled[..., members] = completed[np.searchsorted(used, rows[:most])][..., members]
-            drawn = predict(filled.reshape(-1, given.shape[1])).reshape(len(given), _DRAWS, -1)
-            own, expected = predict(given), drawn.mean(axis=1)
-            noise = (expected * (1 - expected)).mean(axis=0) if is_classifier else variance
-            shifts, least = own - expected, _LEAST_SHIFT**2 * variance.sum()
-            by_chance = (noise / len(rows) + shifts.var(axis=0) / len(shifts)).sum()
-            if np.square(shifts.mean(axis=0)).sum() > max(
-                _STANDARD_ERRORS**2 * by_chance, least
-            ) or (
-                (np.square(shifts) - drawn.var(axis=1, ddof=1) / _DRAWS).mean(axis=0).sum() > least
-                and _stand_apart(values[: 10 * most], members)
-            ):
-                found += members
+        tried = _own_and_drawn(
+            values, {k: rows[:most] for k, rows in lacking.items()}, density, predict, rng
+        )
     except InputError:  # the model refuses gaps, so they mean nothing to it
         return []
+    variance = usual.mean(axis=0) * (1 - usual.mean(axis=0)) if is_classifier else usual.var(axis=0)
+    found: list[int] = []
+    for (members, rows), (own, drawn) in zip(lacking.items(), tried, strict=True):
+        expected = drawn.mean(axis=1)
+        noise = (expected * (1 - expected)).mean(axis=0) if is_classifier else variance
+        shifts, least = own - expected, _LEAST_SHIFT**2 * variance.sum()
+        by_chance = (noise / len(rows) + shifts.var(axis=0) / len(shifts)).sum()
+        mean_square = (np.square(shifts) - drawn.var(axis=1, ddof=1) / _DRAWS).mean(axis=0).sum()
+        if np.square(shifts.mean(axis=0)).sum() > max(_STANDARD_ERRORS**2 * by_chance, least) or (
+            mean_square > least and _stand_apart(values[: 10 * most], members)
+        ):
+            found += members
     return sorted(found)
+
+
+def _own_and_drawn(
+    values: Floats,
+    lacking: Mapping[tuple[int, ...], Ints],
+    density: TableDensity,
+    predict: Callable[[Floats], Floats],
+    rng: np.random.Generator,
+) -> list[tuple[Floats, Floats]]:
+    """For each variable, the predictions for its rows as they are, and with it drawn."""
+    used = np.unique(np.concatenate([*lacking.values()]))
+    own, settled = predict(values[used]), values[used]
+    completed = density.completed(settled, density.variables.settle(settled), _DRAWS, rng)
+    completed = completed.reshape(len(used), _DRAWS, -1)
+
+    def filled(members: tuple[int, ...]) -> Floats:
+        rows = np.repeat(values[lacking[members], None], _DRAWS, axis=1)
+        rows[..., members] = completed[..., members][np.searchsorted(used, lacking[members])]
+        return rows.reshape(-1, values.shape[1])
+
+    sizes, variables = [len(rows) for rows in lacking.values()], [*lacking]
+    calls = batches(len(variables), _CELLS_A_CALL // (_DRAWS * max(sizes) * values.shape[1]))
+    drawn = np.vstack([predict(np.vstack([*map(filled, variables[part])])) for part in calls])
+    parts = np.split(drawn.reshape(sum(sizes), _DRAWS, -1), np.cumsum(sizes[:-1], dtype=int))
+    return [
+        (own[np.searchsorted(used, rows)], part)
+        for rows, part in zip(lacking.values(), parts, strict=True)
+    ]
 
 
 def _without_weights(

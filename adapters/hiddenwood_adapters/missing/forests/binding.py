@@ -19,8 +19,10 @@ def over_columns(
     cut, gap_goes, members = forest.cut.copy(), forest.gap_goes.copy(), Members()
     by_feature = np.argsort(forest.column, kind="stable")
     bounds = np.searchsorted(forest.column[by_feature], np.arange(len(forest.edges) + 1))
-    for column, table in probe.tables().items():
-        at_gap = probe.cells_at_gap(column) if column in keep_default else None
+    tables = probe.tables()
+    at_gaps = probe.cells_at_gaps(tables.keys() & set(keep_default))
+    for column, table in tables.items():
+        at_gap = at_gaps.get(column)
         for place, feature in enumerate(probe.features_of(column)):
             nodes = by_feature[bounds[feature] : bounds[feature + 1]]
             cut[nodes] = _cuts(forest, nodes, table[:, place], members)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.tables.reading import as_file, in_memory
@@ -20,7 +20,7 @@ from hiddenwood_adapters.missing.forests.importers import Unwrapped, is_frozen, 
 from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.frames.frame import Frame
 
-_PROBED_ROWS = 256
+_PROBED_ROWS, _ROWS_A_COLUMN = 256, 3
 
 
 @contextmanager
@@ -140,12 +140,33 @@ def _unused_columns(
                 return False
         return True
 
+    def not_seen_to_matter(places: Sequence[int]) -> list[int]:
+        """One call tries many columns, each in rows of its own."""
+        changed, every = rows.copy(deep=False), np.arange(len(rows))
+        for turn, place in enumerate(places):
+            sources = every - (every % len(places) == turn)
+            changed.isetitem(place, rows.iloc[:, place].array.take(sources))
+        if (found := _numbers_in(outcome(changed))).shape != numbers.shape:
+            return list(places)
+        differs = np.asarray(~np.isclose(found, numbers, equal_nan=True).all(axis=1))
+        return [
+            place for turn, place in enumerate(places) if not differs[turn :: len(places)].any()
+        ]
+
     rows = pd.DataFrame(_without_gaps(frame, _probed_rows(frame)))
     if (usual := outcome(rows)) is None:
         return []
-    places = range(frame.n_columns) if among is None else among
+    places = list(range(frame.n_columns) if among is None else among)
+    if len(numbers := _numbers_in(usual)) == len(rows):
+        parts = batches(len(places), len(rows) // _ROWS_A_COLUMN)
+        places = [place for part in parts for place in not_seen_to_matter(places[part])]
     unused = [place for place in places if is_unused(place, rows.iloc[:, place])]
     return unused if len(unused) < frame.n_columns else []
+
+
+def _numbers_in(table: pd.DataFrame | None) -> Floats:
+    numbers = pd.DataFrame(table).select_dtypes(["number", "bool"], "timedelta")
+    return np.asarray(numbers.to_numpy(np.float64, na_value=np.nan))
 
 
 def _probed_rows(frame: Frame) -> Ints:
@@ -157,6 +178,7 @@ def _without_gaps(frame: Frame, rows: Ints) -> Any:
     for place, known in enumerate(table.notna().to_numpy().T):
         sources = np.where(known, np.arange(len(known)), known.argmax())
         table.isetitem(place, table.iloc[:, place].array.take(sources))
+    table = table.copy()  # joins its columns again: a step would crawl through them one by one
     return table if frame.names else table.to_numpy()
 
 

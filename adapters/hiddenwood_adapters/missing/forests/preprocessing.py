@@ -14,7 +14,7 @@ from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import calling, transformed, transformers
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, gap_values
 
 _MOST_CONSTANTS = 10_000
 
@@ -69,7 +69,12 @@ class Preprocessor:
         self._declared = {
             place for place in column_at if frame.declared_categories(place) is not None
         }
-        self._codes = model.codes
+        self._gaps = {place: gap_values()[frame.gap_spelling(place)] for place in column_at}
+        self._codes, self._place_of = model.codes, {own: at for at, own in enumerate(self.places)}
+        self._is_all_floats = not (model.codes or any(columns.categories)) and all(
+            self._dtypes.get(place, object) == np.dtype(np.float64)
+            for place in range(frame.n_columns)
+        )
         self.is_plain = not model.steps and model.interface.inner_step is None
 
     @property
@@ -112,7 +117,7 @@ class Preprocessor:
     def is_identity_column(self, column: int) -> bool:
         """Whether the trees simply see the number in this column."""
         is_number = self.is_plain and self._columns.categories[column] is None
-        return is_number and self.places.index(column) not in self._codes
+        return is_number and self._place_of[column] not in self._codes
 
     def as_taken(self, values: Floats) -> Floats:
         """`values` as the model gets them: rounded, in columns of less than double precision."""
@@ -131,6 +136,8 @@ class Preprocessor:
         if self._model.interface.inner_step is not None:
             table = transformed([self._model.interface.inner_step], table)
         frame = Frame(table.toarray() if hasattr(table, "toarray") else table)
+        if not self._codes and frame.names is None and frame.native.dtype.kind in "biuf":
+            return np.asarray(frame.native, dtype=np.float64)
         features = np.empty((frame.n_rows, frame.n_columns))
         for place in range(frame.n_columns):
             if place in self._codes:
@@ -148,18 +155,29 @@ class Preprocessor:
 
     def table(self, values: Floats) -> Any:
         """Rows of the matrix as the user would pass them."""
+        if self._is_all_floats:
+            table = values[:, self.places]
+            return (
+                table
+                if self._names is None
+                else pd.DataFrame(table, columns=pd.Index(self._names), copy=False)
+            )
+        values = np.asfortranarray(values)
         columns = [self._column(place, values) for place in range(self._first_row.shape[1])]
         if self._names is None and not self._model.codes:
             return np.column_stack(columns)
-        series = [pd.Series(each, dtype=each.dtype) for each in columns]
-        # An encoder that was trained on objects, such as True beside NaN, takes nothing else.
-        typed = [
-            each
-            if self._model.steps and self._dtypes.get(place) == np.dtype(object)
-            else each.infer_objects()
-            for place, each in enumerate(series)
-        ]
+        typed = (self._typed(place, each) for place, each in enumerate(columns))
         return pd.DataFrame(dict(zip(self._names or range(len(columns)), typed, strict=True)))
+
+    def _typed(self, place: int, column: Any) -> Any:
+        """An encoder takes only the dtype that it was trained on, even for nothing but gaps."""
+        if isinstance(column, np.ndarray) and column.dtype != object:
+            return column
+        series, dtype = pd.Series(column, dtype=column.dtype), self._dtypes.get(place)
+        if isinstance(dtype, pd.StringDtype) and column.dtype == object:
+            return series.astype(dtype)
+        is_objects = dtype == np.dtype(object) and (self._model.steps or series.isna().all())
+        return series if is_objects else series.infer_objects()
 
     def _column(self, place: int, values: Floats) -> Any:
         if (own := self.column_at.get(place)) is None:
@@ -171,8 +189,10 @@ class Preprocessor:
         if place in self._declared and column.dtype == object and not self.is_plain:
             return pd.Categorical(column, self._columns.categories[own])
         dtype = self._dtypes[place]
-        if column.dtype == object or not (dtype.kind == "f" or self._model.steps):
-            return column
-        with np.errstate(all="ignore"):  # the user's own dtype, where the numbers fit it
-            cast = column.astype(dtype if isinstance(dtype, np.dtype) else object)
-        return cast if dtype.kind in "fO" or (cast == column).all() else column
+        if column.dtype != object and (dtype.kind == "f" or self._model.steps):
+            with np.errstate(all="ignore"):  # the user's own dtype, where the numbers fit it
+                cast = column.astype(dtype if isinstance(dtype, np.dtype) else object)
+            column = cast if dtype.kind in "fO" or (cast == column).all() else column
+        if column.dtype == object:
+            column[np.isnan(values[:, own])] = self._gaps[place]
+        return column

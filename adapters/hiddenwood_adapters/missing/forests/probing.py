@@ -1,11 +1,13 @@
 """What the trees can tell apart in each of the user's columns.
 
 Nothing here knows any transformer. The real pipeline is probed: to find the one column behind each
-feature, and the values at which the trees' view changes.
+feature, and the values at which the trees' view changes. A call of a wide pipeline is slow, so
+each call asks about many columns.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,6 +32,9 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 _GRID = 256  # values of a numeric column from which the search starts
 _CELLS_A_BATCH = 2**22
 _CONSTANT, _FAR_ROWS = -1, 32
+_CALLS_BY_COLUMNS = 2**14  # that may be spent on finding the columns that take infinities
+
+Item = TypeVar("Item")
 
 
 class Probe:
@@ -55,60 +60,90 @@ class Probe:
             for categories, values in zip(columns.categories, seen, strict=True)
         ]
         self._used = np.unique(forest.column[forest.column != LEAF])
+        self._all_features_of = [np.empty(0, np.intp)] * len(columns)  # until they are traced
         self._source = self._sources()
+        # A constant feature is counted with the first column.
+        self.column_of = np.where(self._source == _CONSTANT, preprocessor.places[0], self._source)
+        self._features_of = _grouped(self._used, self.column_of[self._used], len(columns))
+        self._all_features_of = _grouped(np.arange(len(self._source)), self._source, len(columns))
         self._seen = seen
         self._discrete: set[int] = set()  # columns whose grid has one value for each cell
         self.codes: dict[int, Floats] = {}
         self.ranges: dict[int, tuple[float, float]] = {}
         self.edges = self._edges()
-        # A constant feature is counted with the first column.
-        self.column_of = np.where(self._source == _CONSTANT, preprocessor.places[0], self._source)
 
     def features_of(self, column: int) -> Ints:
-        sources = self._source[self._used]
-        constant = (sources == _CONSTANT) & (column == self._preprocessor.places[0])
-        features: Ints = self._used[(sources == column) | constant]
-        return features
+        return self._features_of[column]
 
     def _sources(self) -> Ints:
         """The column behind each feature."""
-        preprocessor = self._preprocessor
+        preprocessor, grids = self._preprocessor, self._grids
         if preprocessor.is_plain:
             return np.array(preprocessor.places)
-        rows = np.resize(self._sample, (max(map(len, self._grids)) + _GRID, len(self._columns)))
-        usual = preprocessor.features(rows)
-        source = np.full(usual.shape[1], _CONSTANT)
-        for column in preprocessor.places:
-            if not len(self._grids[column]):
-                continue
-            varied = rows.copy()
-            varied[:, column] = np.resize(self._grids[column], len(rows))
-            features = preprocessor.features(varied)
-            changed = _differs(features, usual)
-            self._check_apart(source, changed, column)
-            source[changed] = column
-        for column in preprocessor.places:
-            if len(self._grids[column]) and not self._columns.categories[column]:
-                self._check_far_off(source, column, rows[:_FAR_ROWS], usual[:_FAR_ROWS])
+        rows = np.resize(self._sample, (max(map(len, grids)) + _GRID, len(self._columns)))
+        usual = {c: np.resize(grids[c], len(rows)) for c in preprocessor.places if len(grids[c])}
+        source = self._traced(rows, usual, None)
+        # A cap that never binds in training, or a discount that is always 0, mixes columns too.
+        rows, steps = rows[:_FAR_ROWS], np.geomspace(1e-3, 1e3, _FAR_ROWS)
+        numbers = {c: grids[c] for c in usual if not self._columns.categories[c]}
+        above = {c: steps * (np.abs(grid).max() or 1) for c, grid in numbers.items()}
+        below = {c: grid[0] - steps * (abs(grid[0]) or 1) for c, grid in numbers.items()}
+        for far in (above, below):
+            source = self._traced(rows, self._taken(far), source)
+        if (source[self._used] == _CONSTANT).any():  # a gap may have a feature of its own
+            gaps = self._taken({column: np.full(len(rows), np.nan) for column in usual})
+            flagged = self._trace(rows, gaps)[0]
+            source = np.where(source == _CONSTANT, flagged, source)
         return source
 
-    def _check_far_off(self, source: Ints, column: int, rows: Floats, usual: Floats) -> None:
-        """A cap that never binds in training, or a discount that is always 0, mixes columns too."""
-        grid, steps = self._grids[column], np.geomspace(1e-3, 1e3, len(rows))
-        changed, varied = np.zeros(len(source), dtype=bool), rows.copy()
-        for values in (steps * (np.abs(grid).max() or 1), grid[0] - steps * (abs(grid[0]) or 1)):
-            varied[:, column] = values
-            with suppress(InputError):  # a step refuses such values
-                changed |= _differs(self._preprocessor.features(varied), usual)
-        self._check_apart(source, changed & (source != column), column)
+    def _traced(self, rows: Floats, values: Mapping[int, Floats], known: Ints | None) -> Ints:
+        """`known`, and what `values` show besides. It refuses trees that read a mixed feature."""
+        found, is_mixed = self._trace(rows, values)
+        known = found if known is None else np.where(known == _CONSTANT, found, known)
+        is_mixed |= (found != _CONSTANT) & (found != known)
+        for feature in self._used[is_mixed[self._used]][:1]:
+            usual = self._preprocessor.features(rows)
 
-    def _check_apart(self, source: Ints, changed: Bools, column: int) -> None:
-        for feature in np.intersect1d(np.flatnonzero(changed & (source != _CONSTANT)), self._used):
-            names = [self._columns.names[each] for each in (source[feature], column)]
+            def change(columns: Sequence[int], feature: int = feature, usual: Any = usual) -> bool:
+                return bool(self._changed(rows, {c: values[c] for c in columns}, usual)[feature])
+
+            first = known[feature] if known[feature] != _CONSTANT else _culprit([*values], change)
+            second = _culprit([column for column in values if column != first], change)
+            names = [self._columns.names[each] for each in sorted({first, second})]
             raise refusal(
                 f"this pipeline ({self._preprocessor.description}): it mixes the columns "
                 f"{listing(names)} into one feature"
             )
+        return known
+
+    def _trace(self, rows: Floats, values: Mapping[int, Floats]) -> tuple[Ints, Bools]:
+        """For each feature, the one column whose `values` change it; and whether several do.
+
+        For each bit of the columns' places, the half that has it is varied, and then the other.
+        """
+        usual, columns = self._preprocessor.features(rows), [*values]
+        place, n_halves = np.zeros((2, usual.shape[1]), np.intp)
+        is_mixed = np.zeros(usual.shape[1], dtype=bool)
+        n_bits = max(1, (len(columns) - 1).bit_length())
+        for bit in range(n_bits):
+            halves = (
+                {c: values[c] for at, c in enumerate(columns) if at >> bit & 1 == side}
+                for side in (0, 1)
+            )
+            unset, is_set = (self._changed(rows, half, usual) for half in halves)
+            place += is_set * 2**bit
+            n_halves += unset | is_set
+            is_mixed |= unset & is_set
+        is_mixed |= (n_halves > 0) & ((n_halves < n_bits) | (place >= len(columns)))
+        place[is_mixed | (n_halves == 0)] = len(columns)
+        return np.array([*columns, _CONSTANT])[place], is_mixed
+
+    def _changed(self, rows: Floats, values: Mapping[int, Floats], usual: Floats) -> Bools:
+        varied = rows.copy()
+        for column, own in values.items():
+            varied[:, column] = own
+        features = self._preprocessor.features(varied) if values else usual
+        return np.asarray(((features != usual) & ~(np.isnan(features) & np.isnan(usual))).any(0))
 
     def _cells(self, probes: Mapping[int, Floats]) -> dict[int, Ints]:
         """For values of some columns, the cells of their features. Columns share the rows."""
@@ -139,50 +174,75 @@ class Probe:
             return grid if len(grid) else self._sample[:1, column]
         return np.append(self.edges[column], grid[-1])
 
-    def _features_at(self, column: int, values: Sequence[float] | Floats) -> Floats | None:
-        """All the features that come from a column; None where a step refuses one of its values."""
-        rows = np.tile(self._sample[0], (len(values), 1))
-        rows[:, column] = values
-        try:
-            return self._preprocessor.features(rows)[:, self._source == column]
-        except InputError:
-            return None
+    def _features_at(
+        self, probes: Mapping[int, Floats], most_calls: int | None = None
+    ) -> dict[int, Floats]:
+        """For values of some columns, all their features; but not where a step refuses a value.
 
-    def _accepted(self, column: int, groups: Sequence[Floats]) -> Floats:
-        """The values of the groups that no step refuses. One try serves for most columns."""
-        every = np.concatenate([np.empty(0), *groups])
-        if not len(every) or self._features_at(column, every) is not None:
-            return every
-        if len(groups) == 1:
-            return every[:0]
-        halves = groups[: len(groups) // 2], groups[len(groups) // 2 :]
-        return np.concatenate([self._accepted(column, half) for half in halves])
+        A refused call is halved. After `most_calls`, the columns that are left count as refused.
+        """
+        found: dict[int, Floats] = {}
+        pending: list[Sequence[int]] = [[column for column, own in probes.items() if len(own)]]
+        for columns in islice(pending, most_calls):
+            if not columns:
+                continue
+            rows = np.tile(self._sample[0], (max(len(probes[c]) for c in columns), 1))
+            for column in columns:
+                rows[: len(probes[column]), column] = probes[column]
+            try:
+                features = self._preprocessor.features(rows)
+            except InputError:
+                pending += _halves(columns) if len(columns) > 1 else []
+                continue
+            found |= {c: features[: len(probes[c]), self._all_features_of[c]] for c in columns}
+        return found
 
-    def cells_at_gap(self, column: int) -> Ints:
-        if self._preprocessor.is_identity_column(column):
-            return np.array([GAP])
+    def _taken(self, probes: Mapping[int, Floats]) -> dict[int, Floats]:
+        """Those that no step refuses."""
+        return {column: probes[column] for column in sorted(self._features_at(probes))}
+
+    def _accepted(self, groups: Mapping[int, Sequence[Floats]]) -> dict[int, Floats]:
+        """For each column, the values of its groups that no step refuses."""
+        every = {column: np.concatenate([np.empty(0), *own]) for column, own in groups.items()}
+        taken = self._taken(every)
+        refused = {c: groups[c] for c in groups if c not in taken and len(every[c])}
+        halves = {c: _halves(own) for c, own in refused.items() if len(own) > 1}
+        if halves:
+            first, second = (
+                self._accepted({c: own[i] for c, own in halves.items()}) for i in (0, 1)
+            )
+            taken |= {column: np.append(first[column], second[column]) for column in halves}
+        return {column: taken.get(column, np.empty(0)) for column in groups}
+
+    def cells_at_gaps(self, columns: Collection[int]) -> dict[int, Ints]:
+        """For each column, its features' cells where it is missing."""
+        found = {c: np.array([GAP]) for c in columns if self._preprocessor.is_identity_column(c)}
+        gaps = {column: np.array([np.nan]) for column in columns if column not in found}
         try:
-            return np.array(self._cells({column: np.array([np.nan])})[column][0])
+            return found | {column: cells[0] for column, cells in self._cells(gaps).items()}
         except InputError as error:
-            name = self._columns.names[column]
+            name = self._columns.names[min(gaps.keys() - self._taken(gaps).keys() or gaps)]
             raise InputError(
                 f"{name!r} has no default branch: the pipeline refuses gaps."
             ) from error
 
     def _edges(self) -> dict[int, Floats]:
-        edges, known = {}, self._preprocessor.numeric_codes()
-        for column in self._preprocessor.places:
-            features, is_number = self.features_of(column), not self._columns.categories[column]
-            if self._preprocessor.is_identity_column(column):
-                if len(features):
-                    edges[column] = self._forest.edges[features[0]]
+        edges, places = {}, self._preprocessor.places
+        plain = {column for column in places if self._preprocessor.is_identity_column(column)}
+        numbers = {
+            c
+            for c in places
+            if c not in plain and len(self._grids[c]) and not self._columns.categories[c]
+        }
+        self.codes = self._as_codes(sorted(numbers))
+        for column in places:
+            grid = self._grids[column] = self.codes.get(column, self._grids[column])
+            if not len(features := self.features_of(column)):
                 continue
-            is_number = is_number and len(self._grids[column]) > 0
-            if is_number and (codes := self._as_codes(column, known)) is not None:
-                self._grids[column] = self.codes[column] = codes
-                is_number = False
-            if len(features) and not is_number:
-                edges[column] = self._grids[column][:-1] / 2 + self._grids[column][1:] / 2
+            if column in plain:
+                edges[column] = self._forest.edges[features[0]]
+            elif column in self.codes or column not in numbers:
+                edges[column] = grid[:-1] / 2 + grid[1:] / 2
                 self._discrete.add(column)
         searched = [
             c for c in self._preprocessor.places if len(self.features_of(c)) and c not in edges
@@ -196,29 +256,40 @@ class Probe:
                 f"{MAX_CHANGES:,} times, along the column {name!r}"
             ) from None
 
-    def _as_codes(self, column: int, known: Sequence[Floats]) -> Floats | None:
-        """A column's codes, if values between its own are refused, lost, or alike to an encoder."""
-        grid, seen = self._grids[column], self._seen[column]
-        fitting = [own for own in known if np.isin(seen, own).mean() > 0.5]
-        between = np.append(grid[:-1] * 0.55 + grid[1:] * 0.45, grid[-1] + 0.45)
-        if (features := self._features_at(column, between[: max(1, len(between) - 1)])) is not None:
-            beyond = self._features_at(column, between[-1:]) if fitting else None
-            ignored = beyond is not None and features.size and (features == beyond).all()
-            usual = self._preprocessor.features(self._sample[:1])[:, self._source == column]
-            lost = np.isnan(features).all() and not np.isnan(usual).all()
-            if not (ignored or lost):
-                return None
-        return np.union1d(seen, self._accepted(column, fitting))
+    def _as_codes(self, columns: Sequence[int]) -> dict[int, Floats]:
+        """A column has codes if values between its own are refused, lost, or alike to a step."""
+        if not columns:
+            return {}
+        known, grids = self._preprocessor.numeric_codes(), self._grids
+        fitting = {
+            c: [own for own in known if np.isin(self._seen[c], own).mean() > 0.5] for c in columns
+        }
+        past = {c: grids[c][-1:] + 0.45 for c in columns}
+        between = {
+            c: grids[c][:-1] * 0.55 + grids[c][1:] * 0.45 if len(grids[c]) > 1 else past[c]
+            for c in columns
+        }
+        inside = self._features_at(between)
+        beyond = self._features_at({c: past[c] for c in inside if fitting[c]})
+        usual = self._features_at({c: self._sample[:1, c] for c in inside})
+
+        def is_coded(column: int) -> bool:
+            if (features := inside.get(column)) is None:
+                return True
+            ignored = column in beyond and features.size and (features == beyond[column]).all()
+            return bool(ignored or (np.isnan(features).all() and not np.isnan(usual[column]).all()))
+
+        added = self._accepted({column: fitting[column] for column in columns if is_coded(column)})
+        return {column: np.union1d(self._seen[column], own) for column, own in added.items()}
 
     def _searched(self, columns: Sequence[int]) -> dict[int, Floats]:
         """The thresholds of numeric columns. Their grids become the values that were tried."""
-        special = np.union1d(MARKERS, self._preprocessor.constants()) if columns else MARKERS
-        starts = {column: self._starts(column, special) for column in columns}
+        starts = self._starts(columns) if columns else {}
         edges = {}
         for column, cells in self._cells(starts).items():
             if keeps_turning(cells):
                 grid = self._grids[column]
-                near = self._accepted(column, _thirds(nearby(grid, dense=True), grid))
+                near = self._accepted({column: _thirds(nearby(grid, dense=True), grid)})[column]
                 own = np.union1d(starts[column], near)
                 beyond = own[(own < grid[0]) | (own > grid[-1])]
                 if len(beyond) and keeps_turning(self._cells({column: beyond})[column]):
@@ -233,17 +304,40 @@ class Probe:
                 self.ranges[column] = low, high
         return edges
 
-    def _starts(self, column: int, special: Floats) -> Floats:
-        """The values from which the search along a numeric column starts."""
-        grid = self._grids[column]
-        near = _thirds(nearby(grid, dense=False), grid)
-        groups = [*ladders(grid), *near, special[special < 0], np.zeros(1), special[special > 0]]
-        infinite = self._accepted(column, [np.array([-np.inf, np.inf])])
-        return np.union1d(self._seen[column], np.append(self._accepted(column, groups), infinite))
+    def _starts(self, columns: Sequence[int]) -> dict[int, Floats]:
+        """The values from which the search along each numeric column starts."""
+        special = np.union1d(MARKERS, self._preprocessor.constants())
+        signed = special[special < 0], np.zeros(1), special[special > 0]
+        grids = {column: self._grids[column] for column in columns}
+        finite = self._accepted(
+            {
+                c: [*ladders(g), *_thirds(nearby(g, dense=False), g), *signed]
+                for c, g in grids.items()
+            }
+        )
+        # Most steps refuse infinities in every column. They then act as the largest values.
+        ends = np.array([-np.inf, np.inf])
+        most_calls = max(8, _CALLS_BY_COLUMNS // len(self._columns))
+        for column in self._features_at(dict.fromkeys(columns, ends), most_calls):
+            finite[column] = np.append(finite[column], ends)
+        return {column: np.union1d(self._seen[column], finite[column]) for column in columns}
 
 
-def _differs(features: Floats, usual: Floats) -> Bools:
-    return np.asarray(((features != usual) & ~(np.isnan(features) & np.isnan(usual))).any(axis=0))
+def _grouped(items: Ints, groups: Ints, n_groups: int) -> list[Ints]:
+    order = np.argsort(groups, kind="stable")
+    return np.split(items[order], np.searchsorted(groups[order], np.arange(n_groups + 1)))[1:-1]
+
+
+def _halves(items: Sequence[Item]) -> list[Sequence[Item]]:
+    return [items[: len(items) // 2], items[len(items) // 2 :]]
+
+
+def _culprit(columns: Sequence[int], changes: Callable[[Sequence[int]], bool]) -> int:
+    """One of the columns that change something."""
+    while len(columns) > 1:
+        first, second = _halves(columns)
+        columns = first if changes(first) else second
+    return columns[0]
 
 
 def _thinned(values: Floats) -> Floats:

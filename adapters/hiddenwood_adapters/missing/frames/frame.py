@@ -99,6 +99,16 @@ class Frame:
         values: list[Any] = pd.unique(column[pd.notna(column)]).tolist()
         return values
 
+    def gap_spelling(self, place: int) -> str:
+        """How most of a column's gaps are written. An encoder tells None from NaN."""
+        import pandas as pd
+
+        if (column := self.column(place)).dtype != object:
+            return "nan"
+        kinds = Counter(map(type, column[pd.isna(column)]))
+        names = {type(gap): name for name, gap in gap_values().items()}
+        return names.get(max(kinds, key=kinds.__getitem__, default=float), "nan")
+
     def is_categorical(self, place: int) -> bool:
         """Whether a column has a categorical dtype, or holds text."""
         if self.declared_categories(place) is not None:
@@ -169,6 +179,13 @@ class Frame:
                 column = column if lossy else column.cast(table[name].dtype)
             table = table.with_columns(column)
         return table.to_native()
+
+
+def gap_values() -> dict[str, Any]:
+    """What stands in a column of objects for each `gap_spelling`."""
+    import pandas as pd
+
+    return {"nan": np.nan, "None": None, "NA": pd.NA}
 
 
 def is_partitioned(table: Any) -> bool:

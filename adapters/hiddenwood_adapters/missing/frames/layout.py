@@ -11,7 +11,7 @@ from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
+from hiddenwood_adapters.missing.frames.frame import Frame, gap_values, in_dtype
 
 CONTAINERS = ("numpy", "pandas", "polars", "pyarrow")
 _NUMBERS = {"boolean": "bool", "integer": "int64"}  # by what pandas infers of a column's objects
@@ -27,6 +27,7 @@ class Field:
     numbers: str = "float64"  # numpy's dtype for the numbers that it holds
     categories: Sequence[Any] | None = None  # of a categorical dtype
     ordered: bool = False
+    gap: str = "nan"  # as `Frame.gap_spelling` has it
 
     def misfits(self, values: Floats) -> Bools:
         """Where the dtype would change a value, as one of whole numbers does a fraction."""
@@ -40,7 +41,13 @@ class Field:
         """The column, as a numpy or pandas array."""
         if self.column is None:
             return pd.array([], dtype=self.dtype).take(np.full(len(matrix), -1), allow_fill=True)
-        values, labels = matrix[:, self.column], columns.categories[self.column]
+        values = matrix[:, self.column]
+        array = self._typed(values, columns.categories[self.column])
+        if self.gap == "nan" or self.dtype != "object":
+            return array
+        return np.where(np.isnan(values), gap_values()[self.gap], np.asarray(array, dtype=object))
+
+    def _typed(self, values: Floats, labels: Sequence[Any] | None) -> Any:
         if labels is not None:
             places = np.nan_to_num(values, nan=-1).astype(np.intp)
             return self._labelled(labels).take(places, allow_fill=True)
@@ -77,7 +84,8 @@ class Layout:
         container = container if container in CONTAINERS else "pandas"  # a subclass of DataFrame
         fields = []
         for place, (name, series) in enumerate(_as_pandas(frame, container).items()):
-            field = Field(name, own := column_at.get(place), _spelled(series), _numbers_in(series))
+            own, gap = column_at.get(place), frame.gap_spelling(place)
+            field = Field(name, own, _spelled(series), _numbers_in(series), gap=gap)
             if own is not None and place in codes:
                 known = np.asarray(codes[place], dtype=object).tolist()
                 field = Field(name, own, "category", categories=known)

@@ -200,3 +200,20 @@ def test_a_marker_that_training_never_showed_keeps_its_meaning(step):
     np.testing.assert_allclose(
         hw.expect(pipeline, X, density=EM).predict(new), pipeline.predict(new)
     )
+
+
+def test_a_wide_pipeline_is_not_called_for_each_column_and_a_mixed_pair_is_still_found(
+    may_be_averaged,
+):
+    X = pd.DataFrame(np.random.default_rng(0).integers(4, size=(200, 400)) * 1.0).add_prefix("c")
+    calls, density = [], hw.Mixture(method="em", n_components=2).fit(X)
+
+    def expected(function):
+        steps = pre.FunctionTransformer(lambda t: calls.append(1) or function(t.to_numpy()))
+        model = make_pipeline(steps, pre.StandardScaler(), forest()).fit(X, X.c0 + X.c399)
+        return hw.expect(model, X, density=density)
+
+    assert expected(lambda t: t[:, ::-1] * 2).exact_
+    assert len(calls) < 250
+    mixed = expected(lambda t: np.column_stack([t[:, 1:], t[:, 0] + (t[:, 257] > 1)]))
+    assert "'c0', 'c257'" in repr(mixed)

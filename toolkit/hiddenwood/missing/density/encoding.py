@@ -114,7 +114,7 @@ def smoothed_tables(
     return tables
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=4096)
 def _leak(shares: bytes, width: float) -> Floats:
     """A transition between bins that keeps their `shares`. Frequent values hardly leak."""
     overall = np.frombuffer(shares)

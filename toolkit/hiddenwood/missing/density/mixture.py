@@ -12,7 +12,7 @@ from hiddenwood.compiled import compiled
 from hiddenwood.missing.density.drawing import Distributions, draw_states
 from hiddenwood.missing.density.encoding import Bins, bin_starts, smoothed_tables
 
-_EM_STEPS = 10
+_EM_STEPS, _SETTLED = 10, 1e-6  # the latter in rows
 _ROWS_A_BATCH = 1024
 NEGLIGIBLE = -30.0  # log posterior odds below which a component counts as 0, not as a denormal
 
@@ -133,9 +133,12 @@ def fit_em(
     start: BinnedMixture, count: Callable[[BinnedMixture], Floats], prior: float
 ) -> BinnedMixture:
     """`count` gives `expected_counts` over all training rows, wherever they are kept."""
-    density = start
+    density, last = start, np.array(np.inf)
     for _ in range(_EM_STEPS):
-        density = from_counts(count(density), start.bins, prior=prior)
+        counts = count(density)
+        if np.abs(counts - last).max() < _SETTLED:  # as is soon so where columns are many
+            break
+        density, last = from_counts(counts, start.bins, prior=prior), counts
     return density
 
 

@@ -12,6 +12,7 @@ from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, f
 
 _PRIORS = (0.003, 0.1, 0.5, 2.0, 8.0)  # rows' worth a component
 _FEWEST_TO_HOLD_OUT, _MOST_TO_TUNE_ON = 30, 10_000
+_SMALL_TABLES, _ROWS_A_COMPONENT = 2**21, 32  # the former in entries
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class TrainingRows:
     rows: Ints
     pilot: Ints
     n_variables: int  # auxiliary ones aside
+
+    def most_components(self, bins: Sequence[Bins]) -> int:
+        """With many columns and few rows, large tables would take all the time, and stay empty."""
+        affordable = _SMALL_TABLES // sum(each.count for each in bins)
+        return min(len(self.pilot), max(affordable, len(self.pilot) // _ROWS_A_COMPONENT, 1))
 
     def split(self, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """Rows to tune on, and rows held out from them: none, of a tiny table."""
