@@ -71,21 +71,30 @@ class Contest:
         spread = float(paired.std(ddof=1) / np.sqrt(len(paired)))
         return first - second, spread / (first + second if self.is_squared and spread else 1)
 
-    def is_better(self, method: str, other: str) -> bool:
-        """By a standard error, and by enough to matter."""
+    def is_better(self, method: str, other: str, by: float = 1) -> bool:
+        """By so many standard errors, and by enough to matter."""
         difference, spread = self.difference(method, other)
-        return -difference > max(spread, _WORTH_A_CHANGE * self.error(other))
+        return -difference > max(by * spread, _WORTH_A_CHANGE * self.error(other))
 
     @property
     def choice(self) -> str:
-        """A method that takes more work must be clearly better."""
+        """Few rows often rank wrongly, so a method that is seldom best must be clearly better."""
         chosen = AUTO
         for method in sorted({OURS, ADAPTED} & set(self.losses), key=self.error, reverse=True):
             if self.error(method) < (1 - _WORTH_A_CHANGE / 2) * self.error(chosen):
                 chosen = method
-        if self.is_better(best := min(self.losses, key=self.error), chosen):
+        if self.gaps == OUTAGE and self._has_adapted and not self.is_better(chosen, ADAPTED):
+            chosen = ADAPTED  # it has won on held-out rows of its own
+        if self.is_better(best := min(self.losses, key=self.error), chosen, by=2):  # of several
             chosen = best
-        return OWN if OWN in self.losses and not self.is_better(chosen, OWN) else chosen
+        if OWN not in self.losses:
+            return chosen
+        # The model has the benefit of the doubt only on the gaps that it was trained with.
+        return chosen if self.is_better(chosen, OWN, by=self.gaps == OWN_GAPS) else OWN
+
+    @property
+    def _has_adapted(self) -> bool:
+        return ADAPTED in self.losses and self.error(ADAPTED) != self.error(AUTO)
 
     def code(self, calls: Calls) -> str:
         """An expression in `hw`, `model`, `X`, `y` and `rows`."""

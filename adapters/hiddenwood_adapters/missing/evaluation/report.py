@@ -172,7 +172,7 @@ class Evaluation:
             ),
             Section(
                 "The methods",
-                "A method that takes more work is advised only if it is clearly better, so the "
+                "A method that is seldom best is advised only if it is clearly better, so the "
                 "advice is not always the first in its table.",
                 table=pd.DataFrame(
                     [each for each in MEANINGS.items() if each[0] in set(self._errors.method)],

@@ -174,7 +174,7 @@ def test_a_model_that_has_seen_the_test_rows_is_found_out():
     assert found.recommendation.startswith("The model seems to have been trained on the test rows")
 
 
-def test_a_change_is_advised_only_for_a_gain_beyond_its_paired_standard_error():
+def test_on_its_own_gaps_a_model_is_left_unless_a_gain_is_beyond_its_paired_standard_error():
     rng = np.random.default_rng(0)
     usual, noise = rng.exponential(size=400) + 1, np.tile([-1, 1], 200)
     steady = Contest("at random", {OWN: usual, AUTO: usual - 0.03 + noise / 100}, False)
@@ -183,10 +183,28 @@ def test_a_change_is_advised_only_for_a_gain_beyond_its_paired_standard_error():
         steady.code(Calls(True, None, 0))
         == "hw.expect(model, X, keep_default='auto').predict_proba(rows)"
     )
-    for losses in (usual - 0.03 + noise, usual * 0.999):
-        assert "change nothing" in Contest("at random", {OWN: usual, AUTO: losses}, False).sentence(
-            ""
-        )
+    for gaps, losses, wanted in [
+        ("own gaps", usual - 0.03 + noise, OWN),
+        ("own gaps", usual * 0.999, OWN),
+        ("at random", usual * 0.999, OWN),
+        ("at random", usual - 0.03 + noise, AUTO),  # gaps that the model has never met
+    ]:
+        contest = Contest(gaps, {OWN: usual, AUTO: losses}, False)
+        assert (contest.choice, "change nothing" in contest.sentence("")) == (wanted, wanted == OWN)
+
+
+def test_a_lucky_lead_does_not_unseat_adapt_or_the_expectation():
+    usual, noise = np.linspace(1, 3, 400), np.tile([-1, 1], 200)  # a standard error of 0.05
+
+    def choice(method, change):
+        return Contest("outage", {AUTO: usual, method: usual + change}, False).choice
+
+    assert [choice("kNN", lead + noise) for lead in (-0.08, -0.12)] == [AUTO, "kNN"]
+    assert [choice("Adapted", lag) for lag in (0.03 + noise, 0.08 + noise, 0)] == [
+        "Adapted",
+        AUTO,
+        AUTO,
+    ]
 
 
 def test_a_gain_within_its_standard_error_is_not_given_as_a_figure():
