@@ -25,6 +25,7 @@ MEANINGS = {
 }
 
 _WORTH_A_CHANGE = 0.01  # of the error
+_ENOUGH_ROWS = 100
 _IN_WORDS = {
     OURS: "expected prediction for every gap",
     AUTO: "expected prediction",
@@ -115,6 +116,11 @@ class Contest:
         return f"{made}.{call}(rows{f', unknown={out!r}' if out else ''})"
 
     def sentence(self, metric: str) -> str:
+        n_rows = len(self.losses[self.usual])
+        doubt = f" With only {n_rows} test rows, luck may have decided this."
+        return self._verdict(metric) + doubt * (n_rows < _ENOUGH_ROWS)
+
+    def _verdict(self, metric: str) -> str:
         where = {
             OWN_GAPS: "On the table's own gaps",
             OUTAGE: f"In an outage of {self.column!r}",

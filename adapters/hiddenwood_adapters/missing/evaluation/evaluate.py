@@ -77,6 +77,7 @@ def evaluate(
         Without a model. By default, a target of text or of two values is a class.
     max_rows : int or None
         A larger X is sampled down, with a warning, as the imputers are slow. None uses every row.
+        Without `test`, rows that were not drawn still help to score the table's own gaps.
     random_state : int or numpy Generator
     progress : bool
         Show a bar on standard error.
@@ -112,7 +113,7 @@ def evaluate(
         )
     scores = _Scores(held, methods, rng)
     steps: list[Callable[[], object]] = [
-        scores.own_gaps,
+        partial(scores.own_gaps, given.with_gaps(train, held, rng)),
         *(partial(scores.outage, column) for column in held.X),
         scores.main_outage,
         *(partial(scores.random_gaps, share) for share in dataset.SHARES),
@@ -153,9 +154,7 @@ class _Scores:
     _by_column: dict[Hashable, _Losses] = field(default_factory=dict)
     _by_share: list[_Losses] = field(default_factory=list)
 
-    def own_gaps(self) -> None:
-        """On the rows that have any."""
-        gappy = self.held.take(np.flatnonzero(self.held.X.isna().any(axis=1)))
+    def own_gaps(self, gappy: Dataset) -> None:
         if len(gappy.y) >= _FEWEST_WITH_GAPS:
             methods = self.methods.all() | self.methods.adapted()
             losses = self._score(gappy, gappy.X, methods, scenario=advice.OWN_GAPS)

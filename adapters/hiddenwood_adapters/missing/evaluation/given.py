@@ -90,6 +90,14 @@ class Given:
             raise InputError(f"No row to train on has the class {names}.")
         return train, data.take(np.arange(n_first, len(data.y)))
 
+    def with_gaps(self, train: Dataset, held: Dataset, rng: np.random.Generator) -> Dataset:
+        """The test rows that have gaps. Those may be few, so rows that were not drawn join them."""
+        has_gaps = self.data.X.isna().any(axis=1)
+        tested = held.X.index[has_gaps[held.X.index]]
+        undrawn = has_gaps.index[has_gaps].difference(train.X.index).difference(tested)
+        n_more = 0 if self.has_test else len(held.y) - len(tested)
+        return self.data.take(np.concatenate([tested, rng.permutation(undrawn)[:n_more]]))
+
     def methods(self, train: Dataset, seed: int) -> Methods:
         """Around the user's model, or else around one that is trained on `train`."""
         source, columns = self.source, self.columns

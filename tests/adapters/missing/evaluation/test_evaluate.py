@@ -1,4 +1,5 @@
 import html
+import re
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,7 @@ def test_scores_that_mislead_come_with_a_caveat(options, y, words):
 @pytest.mark.usefixtures("brief_evaluation")
 def test_no_row_is_left_out_in_silence():
     table = PLAIN.assign(y=np.where(np.arange(400) < 7, np.nan, Y))
+    table.loc[10::10, "age"] = np.nan
     with pytest.warns(hw.HiddenwoodWarning) as said:
         found = hw.evaluate(None, table, "y", max_rows=200)
     assert [str(each.message)[:19] for each in said] == [
@@ -141,6 +143,8 @@ def test_no_row_is_left_out_in_silence():
         "200 of the 393 rows",
     ]
     assert found.n_test == 50
+    # Of the 39 rows with gaps, some 5 are test rows, 15 are trained on, and 19 were not drawn.
+    assert 18 < int(re.search(r"own gaps.*only (\d+) test rows", found.recommendation)[1]) < 31
 
 
 def test_meaningful_gaps_come_first_and_are_not_filled_in():
@@ -210,4 +214,6 @@ def test_a_lucky_lead_does_not_unseat_adapt_or_the_expectation():
 def test_a_gain_within_its_standard_error_is_not_given_as_a_figure():
     losses = np.arange(1.0, 9)
     level = Contest("at random", {"Median": losses, AUTO: losses[::-1]}, True)
-    assert level.sentence("RMSE").endswith("though the median does about as well.")
+    assert level.sentence("RMSE").endswith(
+        "though the median does about as well. With only 8 test rows, luck may have decided this."
+    )
