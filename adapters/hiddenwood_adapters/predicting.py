@@ -16,6 +16,7 @@ from hiddenwood_adapters.files.source import naming
 from hiddenwood_adapters.files.tables.reading import TableFile, as_file, read_chunks
 from hiddenwood_adapters.files.tables.writing import write_table
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
+from hiddenwood_adapters.progress import track
 
 _CELLS_A_CHUNK = 2**19
 
@@ -39,6 +40,7 @@ def predict_file(
     strict: bool = False,
     gaps: bool = False,
     target: str | None = None,
+    progress: bool = False,
 ) -> int:
     """Predict each row of a table's file, however large, a chunk at a time. Returns their number.
 
@@ -60,6 +62,8 @@ def predict_file(
         Adds a column ``gaps``, with what `gap_report` says of each row.
     target : str, optional
         A network's node. By default, the one without children.
+    progress : bool
+        Count the chunks on standard error.
     """
     is_network = hasattr(model, "cpds") or hasattr(model, "network_")
     if is_network and interval is not None:
@@ -95,7 +99,7 @@ def predict_file(
             n_rows += len(frame)
             yield frame
 
-    write_table(predicted(), output)
+    write_table(track(predicted(), "Predicting chunks", None) if progress else predicted(), output)
     return n_rows
 
 

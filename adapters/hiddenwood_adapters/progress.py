@@ -1,6 +1,7 @@
 """Progress on standard error, which leaves standard output to results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 from rich.console import Console
@@ -9,8 +10,13 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 Item = TypeVar("Item")
 
 
-def track(items: Iterable[Item], label: str, total: int, done: int = 0) -> Iterator[Item]:
-    """Yield `items` under a bar; in a log file, under a line for every tenth of the work."""
+def track(
+    items: Iterable[Item], label: str, total: int | None, done: int = 0
+) -> Generator[Item, None, None]:
+    """Yield `items` under a bar; in a log file, under a line for every tenth of the work.
+
+    Where the `total` is not known, there is a line whenever the count has doubled.
+    """
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
@@ -18,5 +24,19 @@ def track(items: Iterable[Item], label: str, total: int, done: int = 0) -> Itera
         for count, item in enumerate(items, done + 1):
             yield item
             progress.advance(bar)
-            if not console.is_terminal and count * 10 // total > (count - 1) * 10 // total:
-                console.print(f"{label}: {count} of {total}", markup=False, highlight=False)
+            is_due = (
+                count * 10 // total > (count - 1) * 10 // total if total else count.bit_count() == 1
+            )
+            if is_due and not console.is_terminal:
+                told = f"{label}: {count} of {total}" if total else f"{label}: {count}"
+                console.print(told, markup=False, highlight=False)
+
+
+@contextmanager
+def steps(label: str, total: int, *, shown: bool) -> Iterator[Callable[[], object]]:
+    """A block of up to `total` steps. Call what it gives after each."""
+    with closing(track(range(total), label, total)) as bar:
+        left = bar if shown else iter(())
+        next(left, None)
+        yield lambda: next(left, None)
+        list(left)

@@ -78,7 +78,7 @@ def fit(
     """Pair a trained tree model with a density of its inputs, to answer rows with gaps."""
 
     densities: dict[str, Any] = {
-        "mixture": hw.Mixture(),
+        "mixture": None,
         "best": hw.Mixture(n_components=256, n_members=4),
         "circuit": hw.Circuit(),
     }

@@ -1,6 +1,6 @@
 """Finding out how to call a model that cannot be imported, and checking its answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +36,7 @@ def averaging_predictor(
     keep_default: KeepDefault,
     reason: str,
     rng: np.random.Generator,
+    done: Callable[[], object],
 ) -> AveragingPredictor:
     model = replace(model, unused=sorted({*model.unused, *unused_inside(model, frame)}))
     training = Training.of(model, frame, density, rng, _long_ids(model, frame))
@@ -43,6 +44,7 @@ def averaging_predictor(
     n_outputs = _checked_outputs(model, box, training).shape[1]
     for column in named_columns(keep_default, training):
         _check_takes_gaps(box, training.sample, column)
+    done()
 
     def predict(values: Floats) -> Floats:
         with calling(model.model):
@@ -50,6 +52,7 @@ def averaging_predictor(
         return np.where(np.isfinite(outputs), outputs, np.nan)
 
     fitted = training.learn(density, predict, box.labels is not None, _coded(model, training), rng)
+    done()
 
     def predict_or_refuse(values: Floats) -> Floats:
         with calling(model.model):
@@ -57,6 +60,7 @@ def averaging_predictor(
 
     is_classifier, weights = box.labels is not None, model.interface.class_weights
     kept = kept_columns(keep_default, training, fitted, predict_or_refuse, is_classifier, weights)
+    done()
     with calling(model.model):
         probes = Probes.of(box, _drawn_rows(fitted, kept, rng), n_outputs)
     named = box.labels if model.interface.classes is None else model.interface.classes

@@ -17,9 +17,10 @@ from hiddenwood_adapters.missing.estimators.keeping import KeepDefault
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.predictor import Predictor, count_threads
 from hiddenwood_adapters.missing.estimators.tree_predictor import PRECISIONS
-from hiddenwood_adapters.missing.forests.importers import unwrap
+from hiddenwood_adapters.missing.forests.importers import import_trees, unwrap
 from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
 
 
@@ -33,6 +34,7 @@ def expect(
     precision: Literal["single", "double"] = "single",
     random_state: Seed = 0,
     n_jobs: int | None = None,
+    progress: bool = False,
 ) -> ExpectedModel:
     """Make a fitted model answer rows with gaps by its expected prediction.
 
@@ -48,7 +50,8 @@ def expect(
     X : table, path or TableFile
         The training rows, or a sample of them, as the model takes them. They may have gaps.
     density : Mixture, Circuit or NetworkDensity, optional
-        The default is `Mixture()`. A clone is fitted to X, unless it is fitted already.
+        The default is `Mixture()`, with up to four members for boosted trees of many classes. A
+        clone is fitted to X, unless it is fitted already.
     keep_default : "auto", list of columns, or None
         Columns whose gaps carry information, and which the model handles in its own way. "auto"
         finds them, if X has the gaps that the model was trained with. The default keeps none, but
@@ -61,6 +64,8 @@ def expect(
         For a density that has none of its own.
     n_jobs : int, optional
         Threads for prediction; -1 for all. Results do not depend on it.
+    progress : bool
+        Show a bar on standard error.
 
     Examples
     --------
@@ -73,7 +78,7 @@ def expect(
     if precision not in PRECISIONS:
         raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
     count_threads(n_jobs)
-    unwrapped, density = unwrap(model), checked_density(density)
+    unwrapped, is_default, density = unwrap(model), density is None, checked_density(density)
     own_seed = getattr(density, "random_state", None)
     rng = generator(random_state if own_seed is None else copy.deepcopy(own_seed))
     if is_partitioned(X):
@@ -81,23 +86,39 @@ def expect(
 
         partitions = Partitions(X)
         X = partitions.gather(density._sample_rows(partitions.n_rows, rng)).native
-    with training_table(unwrapped, X) as table:
+    with (
+        training_table(unwrapped, X) as table,
+        steps("Preparing the model", 5, shown=progress) as done,
+    ):
         frame = model_table(unwrapped, Frame(table))
         unwrapped = read_with(unwrapped, frame)
+        done()
         predictor: Predictor
         try:
             dtype = PRECISIONS[precision]
-            predictor = tree_predictor(unwrapped, frame, density, keep_default, dtype, rng)
+            imported = import_trees(unwrapped)
+            if is_default and imported.link == "softmax":
+                density.set_params(n_members=_members_for(len(imported.base)))
+            predictor = tree_predictor(
+                unwrapped, imported, frame, density, keep_default, dtype, rng, done
+            )
             reason = None
         except InputError as error:  # a fault of the table or the options will be met again
             reason = error.reason
         if reason is not None:
-            predictor = averaging_predictor(unwrapped, frame, density, keep_default, reason, rng)
+            predictor = averaging_predictor(
+                unwrapped, frame, density, keep_default, reason, rng, done
+            )
         density._leave_out(set(Frame(table).names or ()) - set(predictor.columns.names))
     if classes is not None:
         predictor = _with_classes(predictor, classes)
     fitted = getattr(density, "fitted_", None) or predictor.density
     return ExpectedModel(predictor, n_jobs, unwrapped.model, density._fitted_copy(fitted))
+
+
+def _members_for(n_classes: int) -> int:
+    """Each class needs components of its own, and beside its trees they cost next to nothing."""
+    return int(np.clip(n_classes // 2, 1, 4))
 
 
 def _with_classes(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:

@@ -1,7 +1,7 @@
 """Training a tree model on incomplete rows: what to grow the trees on, and how to refit them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -24,6 +24,9 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 
 _COMPLETIONS = 5  # of each row, when trees are grown on completed rows
 _FEWEST_TO_CHOOSE = 100  # rows
+MOST_STEPS = (
+    8  # of a fit: two densities, three sets of trees, two choices of a refit, and the refit
+)
 
 # Trees are grown on the rows as they are, or on completions drawn given the target too.
 Way: TypeAlias = Literal["rows", "completions"]
@@ -52,6 +55,7 @@ class Grower:
     random_state: Any
     rng: np.random.Generator
     columns: Columns
+    done: Callable[[], object]  # is called after each step
 
     def fit(self, data: Labelled, method: str, l2: float | None) -> tuple[ExpectedModel, Way]:
         """The finished model, and what its trees were grown on."""
@@ -95,6 +99,7 @@ class Grower:
                 expectation = trees.with_values(values)
             losses = held_targets.losses(expectation.predict(held_rows))
             scored.append((held_targets.weights @ losses, way, recipe))
+            self.done()
         return min(scored, key=lambda each: each[0])[1:]
 
     def _models(self, data: Labelled, ways: Sequence[Way]) -> dict[Way, ExpectedModel]:
@@ -105,6 +110,7 @@ class Grower:
             data.frame, self.rng, auxiliary, self.columns.unused
         )
         density = self.density._fitted_copy(joint.without_auxiliary())
+        self.done()
 
         def on_completions() -> ExpectedModel:
             X = joint.complete(data.frame.native, _COMPLETIONS, self.rng, auxiliary.values)
@@ -146,7 +152,7 @@ class Grower:
     def _expected(
         self, trees: Any, data: Labelled, density: DensityEstimator, keep_default: KeepDefault
     ) -> ExpectedModel:
-        return expect(
+        model = expect(
             trees,
             data.frame.native,
             density=density,
@@ -154,6 +160,8 @@ class Grower:
             random_state=self.rng,
             n_jobs=self.n_jobs,
         )
+        self.done()
+        return model
 
 
 def cloned(estimator: Any) -> Any:

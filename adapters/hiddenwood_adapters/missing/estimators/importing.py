@@ -1,6 +1,7 @@
 """Binding imported trees to the training table's columns, and to their density."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from hiddenwood_adapters.missing.estimators.tree_predictor import Origin, TreePr
 from hiddenwood_adapters.missing.forests.binding import over_columns
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.imported import Imported
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, import_trees
+from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.preprocessing import Preprocessor, own_predictions
 from hiddenwood_adapters.missing.forests.probing import Probe
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -27,14 +28,19 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 
 def tree_predictor(
     model: Unwrapped,
+    imported: Imported,
     frame: Frame,
     density: DensityEstimator,
     keep_default: KeepDefault,
     dtype: type,
     rng: np.random.Generator,
+    done: Callable[[], object],
 ) -> TreePredictor:
-    """The model's trees over the frame's columns; an `InputError` if they cannot be imported."""
-    imported, interface = import_trees(model), model.interface
+    """The model's trees over the frame's columns; an `InputError` if they cannot be bound.
+
+    `done` is called after each long step.
+    """
+    interface = model.interface
     training = Training.of(model, frame, density, rng)
     columns, sample = training.columns, training.sample
     preprocessor = Preprocessor(model, frame, columns, training.column_at)
@@ -44,6 +50,7 @@ def tree_predictor(
     probe = Probe(over_features, preprocessor, columns, sample, training.seen)
     named = named_columns(keep_default, training)
     forest = over_columns(over_features, probe, len(columns), named)
+    done()
 
     codes = probe.codes | _native_codes(imported, preprocessor, frame)
     training = replace(training, columns=replace(columns, domains=_domains(probe, codes)))
@@ -53,6 +60,7 @@ def tree_predictor(
         return own_predictions(model, preprocessor.table(values))
 
     fitted = training.learn(density, predict, classes is not None, set(codes), rng)
+    done()
     unread = set(range(len(columns))) - probe.edges.keys()
     kept = kept_columns(
         keep_default,
@@ -63,6 +71,7 @@ def tree_predictor(
         interface.class_weights,
         unread,
     )
+    done()
     if kept != named:
         forest = over_columns(over_features, probe, len(columns), kept)
     aim = imported.aim if interface.class_weights is None else "class weights"

@@ -36,7 +36,7 @@ from hiddenwood_adapters.missing.estimators.validation import (
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 2
-MAX_BYTES = 8192 * MIB
+MAX_BYTES = 512 * MIB
 _ADDED_IN_2: dict[str, Any] = {"unused": [], "domains": [], "threshold": None, "aim": None}
 _ADDED_IN_2 |= {"corrections": [], "noise": None}
 
@@ -67,9 +67,13 @@ def save(model: ExpectedModel, path: PathLike) -> None:
     arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(predictor).items()}
     description = json.dumps(_description(predictor), default=_plain)
     header = {"format": FORMAT, "version": str(VERSION), "model": description}
-    write_bytes(
-        path, safetensors.numpy.save(arrays, header | {"sha256": _digest(description, arrays)})
-    )
+    content = safetensors.numpy.save(arrays, header | {"sha256": _digest(description, arrays)})
+    if len(content) > MAX_BYTES:
+        raise InputError(
+            f"This model takes {len(content) / MIB:,.0f} MiB; the limit of a file is "
+            f"{MAX_BYTES // MIB} MiB. Grow fewer or smaller trees, or pickle it."
+        )
+    write_bytes(path, content)
 
 
 def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> ExpectedModel:
@@ -97,6 +101,7 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
                     f"a newer hiddenwood saved this model, in format {header['version']}. Upgrade."
                 )
             arrays = safetensors.numpy.load(content)
+            del content
             about, digest = header["model"], _digest(header["model"], arrays)
             if header["version"] not in ("1", "2") or header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
@@ -282,5 +287,5 @@ def _digest(description: str, arrays: Mapping[str, Floats]) -> str:
     digest = hashlib.sha256(description.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype.str}{array.shape}".encode())
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).data if array.size else b"")
     return digest.hexdigest()

@@ -20,7 +20,7 @@ from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor
-from hiddenwood_adapters.missing.estimators.growing import Grower, Labelled, cloned
+from hiddenwood_adapters.missing.estimators.growing import MOST_STEPS, Grower, Labelled, cloned
 from hiddenwood_adapters.missing.estimators.keeping import KeepDefault
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
@@ -30,6 +30,7 @@ from hiddenwood_adapters.missing.forests.inputs import unused_in_training
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.missing.frames.gaps import Unknown
+from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
 
 
@@ -44,6 +45,7 @@ class _Expected(BaseEstimator):
         keep_default: KeepDefault = (),
         random_state: Seed = None,
         n_jobs: int | None = None,
+        progress: bool = False,
     ) -> None:
         self.estimator = estimator
         self.density = density
@@ -52,6 +54,7 @@ class _Expected(BaseEstimator):
         self.keep_default = keep_default
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.progress = progress
 
     def fit(self, X: Table, y: Values | None, sample_weight: Values | None = None) -> Self:
         """Train a clone of the estimator, a density and, where X has gaps, new leaves."""
@@ -71,17 +74,19 @@ class _Expected(BaseEstimator):
             isinstance(self.estimator, Pipeline) or is_frozen(self.estimator) or columns.unused
         ):
             frame = frame.with_categorical(columns.categories)  # tree models take no bare text
-        grower = Grower(
-            self._default() if self.estimator is None else self._for_targets(),
-            checked_density(self.density),
-            self.keep_default,
-            self.n_jobs,
-            self.random_state,
-            generator(self.random_state),
-            columns,
-        )
         data = Labelled(frame, targets, weights, is_classifier(self))
-        model, self.trained_on_ = grower.fit(data, self.method, self.l2)
+        with steps("Fitting", MOST_STEPS, shown=self.progress) as done:
+            grower = Grower(
+                self._default() if self.estimator is None else self._for_targets(),
+                checked_density(self.density),
+                self.keep_default,
+                self.n_jobs,
+                self.random_state,
+                generator(self.random_state),
+                columns,
+                done,
+            )
+            model, self.trained_on_ = grower.fit(data, self.method, self.l2)
         self._finish(model)
         return self
 
@@ -165,7 +170,7 @@ class ExpectedRegressor(RegressorMixin, _Expected):
     estimator : unfitted model or pipeline, optional
         The default is scikit-learn's histogram gradient boosting. Only imported trees are refitted.
         Unless it is a pipeline, it gets a pandas table's text columns with the categorical dtype.
-    density, keep_default, n_jobs
+    density, keep_default, n_jobs, progress
         As for `expect`.
     method, l2
         As for `ExpectedModel.refit`.

@@ -23,7 +23,7 @@ from hiddenwood_adapters.missing.forests.imported import (
     settled_link,
 )
 from hiddenwood_adapters.missing.forests.interface import Categories, Interface
-from hiddenwood_adapters.missing.forests.ubjson import is_whole
+from hiddenwood_adapters.missing.forests.ubjson import is_whole, parse
 from hiddenwood_adapters.missing.forests.xgboost_rate import USUAL_RATE, recovered_rate
 from hiddenwood_adapters.missing.frames.frame import Frame
 
@@ -55,7 +55,7 @@ def load_file(content: bytes) -> Any:
 
 def _is_json(content: bytes) -> bool:
     try:
-        json.loads(content.decode(errors="replace"))
+        json.loads(content.decode(errors="replace"), object_hook=len)  # which keeps nothing
     except (ValueError, RecursionError):
         return False
     return True
@@ -99,7 +99,7 @@ def interface(model: Any) -> Interface:
 def import_model(model: Any) -> Imported:
     booster = _booster(model)
     document = _document(booster)
-    learner, version = document["learner"], document["version"]
+    learner, version = document["learner"], list(document["version"])
     objective, stored = learner["objective"]["name"], _stored_trees(learner)
     link, _ = _link(model, objective)
     if link is None:
@@ -110,8 +110,11 @@ def import_model(model: Any) -> Imported:
         link = "stacked" if objective == "reg:expectileerror" else "sorted" if sorts else link
 
     n_trees = stored["iteration_indptr"][_early_stop(model) or booster.num_boosted_rounds()]
-    weights = (learner["gradient_booster"] | stored).get("weight_drop") or [1.0] * n_trees
-    trees = [_tree(stored["trees"][i], weights[i], stored["tree_info"][i]) for i in range(n_trees)]
+    weights = (learner["gradient_booster"] | stored).get("weight_drop", ())
+    weights = np.asarray(weights, dtype=np.float64) if len(weights) else np.ones(n_trees)
+    trees = [
+        _tree(stored["trees"][i], weights[i], int(stored["tree_info"][i])) for i in range(n_trees)
+    ]
     base = _base_margins(learner["learner_model_param"], link)
     if len(base) > 1 and link in ("sigmoid", "logistic"):
         raise refusal("an XGBoost classifier with several labels a row")
@@ -133,7 +136,7 @@ def _booster(model: Any) -> Any:
 
 
 def _document(booster: Any) -> Any:
-    return json.loads(bytes(booster.save_raw("json")))
+    return parse(booster.save_raw("ubj"))
 
 
 def _link(model: Any, objective: str) -> tuple[str | None, bool]:
@@ -159,21 +162,25 @@ def _stored_trees(learner: dict[str, Any]) -> dict[str, Any]:
 def _tree(tree: dict[str, Any], weight: float, output: int) -> RawTree:
     if int(tree["tree_param"]["size_leaf_vector"]) > 1:
         raise refusal("XGBoost's multi_output_tree strategy")
-    left = np.array(tree["left_children"])
-    conditions = np.array(tree["split_conditions"], dtype=np.float32).astype(np.float64)
-    listed = zip(
-        tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
+    left, right, feature = (
+        np.array(tree[name], np.int64)
+        for name in ("left_children", "right_children", "split_indices")
     )
+    conditions = np.array(tree["split_conditions"], dtype=np.float32).astype(np.float64)
+    parts = (
+        np.asarray(tree[f"categories_{name}"]).tolist() for name in ("nodes", "segments", "sizes")
+    )
+    listed, codes = zip(*parts, strict=True), np.asarray(tree["categories"]).tolist()
     return RawTree(
-        np.where(left < 0, -1, tree["split_indices"]),
+        np.where(left < 0, -1, feature),
         float32_threshold(conditions, strict=True),
         left,
-        np.array(tree["right_children"]),
+        right,
         np.array(tree["default_left"], dtype=bool),
         conditions[:, None],
         weight,
         output,
-        {node: (tree["categories"][at : at + size], False) for node, at, size in listed},
+        {node: (codes[at : at + size], False) for node, at, size in listed},
     )
 
 
@@ -209,6 +216,7 @@ def _categories(booster: Any, frame: Frame) -> Categories:
     found: dict[int, Any] = {}
     for feature, kind in enumerate(learner.get("feature_types", [])):
         record = recorded[feature] if feature < len(recorded) else {}
+        record = {key: np.asarray(each).tolist() for key, each in record.items()}
         if kind != "c":
             continue
         name = feature if frame.names is None else frame.names[feature]
@@ -251,7 +259,7 @@ def _text_categories(
 
 
 def _with_leaves(model: Any, booster: Any, leaves: Sequence[Floats]) -> Any:
-    document = _document(booster)
+    document = json.loads(bytes(booster.save_raw("json")))
     for place, tree in enumerate(_stored_trees(document["learner"])["trees"]):
         nodes = np.flatnonzero(np.array(tree["left_children"]) < 0)
         # Trees past an early stop add nothing, whether or not the caller stops there.

@@ -18,7 +18,7 @@ from hiddenwood_adapters.missing.forests.interface import Categories, Interface,
 
 # In this order, since the others' wrappers derive from scikit-learn's classes.
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
-MAX_BYTES = 2048 * MIB
+MAX_BYTES = 256 * MIB  # XGBoost takes ten times that to parse its JSON
 
 
 @dataclass(frozen=True)

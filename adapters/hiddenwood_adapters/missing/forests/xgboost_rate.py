@@ -20,7 +20,7 @@ _SPLITS = 200
 
 def recovered_rate(trees: Sequence[dict[str, Any]], n_parallel: int) -> float:
     """NaN where the leaves were not made by that formula, as for a quantile loss."""
-    splits = np.array(list(islice(_last_splits(trees), _SPLITS))).reshape(-1, 6)
+    splits = np.array(list(islice(_last_splits(trees), _SPLITS)), float).reshape(-1, 6)
     if not len(splits):
         return np.nan
     gain, weight, leaves, hessians = splits[:, 0], splits[:, 1], splits[:, 2:4], splits[:, 4:]

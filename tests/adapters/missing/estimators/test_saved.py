@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,3 +120,11 @@ def test_format_version_2_still_opens():
         chances = model.predict_proba([["any", 1], ["any", 4], ["any", 2]])
     np.testing.assert_allclose(chances[:, 1], [0.6, 1, 0.8], atol=0.03)
     assert model.predict({"code": [1, 4]}).tolist() == ["ash", "oak"]
+
+
+def test_a_model_too_large_to_load_is_not_saved(tmp_path, monkeypatch):
+    model = hw.load(Path(__file__).parents[3] / "fixtures" / "model-v2-adapted.hw")
+    monkeypatch.setattr(saved, "MAX_BYTES", 1000)
+    with pytest.raises(hw.InputError, match="the limit of a file"):
+        hw.save(model, tmp_path / "model.hw")
+    assert not list(tmp_path.iterdir())

@@ -328,3 +328,12 @@ def test_to_native_has_the_new_leaves_and_leaves_the_source_alone(models, classi
     np.testing.assert_allclose(after, getattr(better, method)(X), atol=1e-4)
     assert np.abs(after - before).max() > 1e-2
     np.testing.assert_array_equal(getattr(fitted, method)(X), before)
+
+
+def test_boosted_trees_of_many_classes_get_a_larger_default_density():
+    X, y = discrete_table()
+    classes = pd.qcut(y, 6, labels=False)
+    boosted = XGBClassifier(n_estimators=2).fit(X, classes)
+    assert hw.expect(boosted, X).density_.n_members == 3
+    assert hw.expect(boosted, X, density=EM).density_.n_members == 1
+    assert hw.expect(tree.DecisionTreeClassifier().fit(X, classes), X).density_.n_members == 1

@@ -21,9 +21,10 @@ def _sigmoid(margins: Floats) -> Floats:
 
 
 def _softmax(margins: Floats) -> Floats:
-    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
-    probabilities: Floats = odds / odds.sum(axis=1, keepdims=True)
-    return probabilities
+    odds: Floats = margins - margins.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def _stacked(margins: Floats) -> Floats:

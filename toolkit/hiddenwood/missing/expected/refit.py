@@ -5,14 +5,14 @@ link it holds P(leaf | observed values), and gives the expected margins exactly.
 holds the leaves that fixed completions of each row fall in.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import optimize, sparse
 from scipy.sparse.linalg import lsqr
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.missing.expected.completions import DRAWS, fixed_uniforms
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.forest import Forest
@@ -53,12 +53,12 @@ class Design:
         each = self.n_draws * len(self.forest.base) // self.forest.values.shape[1]
         return replace(self, matrix=self.matrix[(chosen[:, None] * each + np.arange(each)).ravel()])
 
-    @cached_property
-    def by_tree(self) -> list[tuple[slice, sparse.csc_array]]:
+    def by_trees(self, n_trees: int) -> Iterator[tuple[slice, sparse.csc_array]]:
+        """So many trees at a time: their leaves, and their part of the matrix."""
         starts = self.forest.leaf_starts
-        return [
-            (own := slice(*starts[t : t + 2]), self.matrix[:, own]) for t in range(len(starts) - 1)
-        ]
+        for part in batches(self.forest.n_trees, n_trees):
+            leaves = slice(starts[part.start], starts[part.stop])
+            yield leaves, self.matrix[:, leaves]
 
     def margins(self, values: Floats) -> Floats:
         """(rows, margins, draws)"""
@@ -102,7 +102,7 @@ def closed_form(
     """
     forest = design.forest
     values, wanted = forest.values.copy(), (targets.values - forest.base) / forest.n_trees
-    for tree, (own, matrix) in enumerate(design.by_tree):
+    for tree, (own, matrix) in enumerate(design.by_trees(1)):
         weights = targets.weights * (1 if resampled is None else resampled[tree])
         mass = (matrix.T @ weights + l2)[:, None]
         total = matrix.T @ (weights[:, None] * wanted) + l2 * values[own]
@@ -117,15 +117,13 @@ def boosting(design: Design, targets: Targets, l2: float, rate: float) -> Floats
     margins = np.zeros((len(targets.weights), len(start), design.n_draws)) + start[:, None]
     weights = targets.weights[:, None, None] / design.n_draws
     values, n_groups = np.empty_like(forest.values), len(start) // forest.values.shape[1]
-    for tree, (own, matrix) in enumerate(design.by_tree):
-        if tree % n_groups == 0:  # the trees of one round, one for each class, share a gradient
-            slope, bend = (
-                design.flattened(weights * d) for d in _derivatives(margins, targets, link)
-            )
+    for own, matrix in design.by_trees(n_groups):  # a round has a tree for each class
+        slope, bend = (design.flattened(weights * d) for d in _derivatives(margins, targets, link))
         values[own] = -rate * (matrix.T @ slope) / (matrix.T @ bend + l2 + _TINY)
         margins += design.unflattened(matrix @ values[own])
     for output, tree in zip(*np.unique(forest.output, return_index=True), strict=True):
-        values[design.by_tree[tree][0]] += (start - forest.base)[output : output + values.shape[1]]
+        own = slice(*forest.leaf_starts[tree : tree + 2])
+        values[own] += (start - forest.base)[output : output + values.shape[1]]
     return values
 
 
