@@ -65,7 +65,7 @@ def predict_file(
     progress : bool
         Count the chunks on standard error.
     """
-    is_network = hasattr(model, "cpds") or hasattr(model, "network_")
+    is_network = hasattr(model := network_of(model), "cpds")
     if is_network and interval is not None:
         raise InputError("interval is for tree models. A network gives each state's probability.")
     if not is_network and target is not None:
@@ -104,7 +104,7 @@ def predict_file(
 
 
 def _of_network(network: Network, target: str | None) -> _Job:
-    structure, tree = system_of(network := network_of(network), target)
+    structure, tree = system_of(network, target)
     codec, ends = Codec.of(structure, network.nodes), ends_in(structure)
 
     def added(rows: pd.DataFrame) -> dict[str, Any]:
