@@ -15,7 +15,7 @@ from hiddenwood.errors import InputError, warn
 NO_MATCH = -2
 _MOST_FAULTS = 100  # in one message
 FLOAT_EXACT = 2**53  # from here on, a float cannot tell whole numbers apart
-_FEW = 100  # rows; below this, grouping equal values first costs more than it saves
+FEW_ROWS = 100  # below this, grouping equal values first costs more than it saves
 GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 
 
@@ -69,7 +69,7 @@ class Labels:
 
     def codes(self, values: Any) -> Ints:
         """`code` for each value of a column."""
-        if len(values) <= _FEW and hasattr(values, "tolist"):
+        if len(values) <= FEW_ROWS and hasattr(values, "tolist"):
             return np.array([self.code(value) for value in values.tolist()], dtype=np.intp)
         if isinstance(values, np.ndarray) and values.dtype.kind in "biufU":
             distinct, positions = np.unique(values, return_inverse=True)

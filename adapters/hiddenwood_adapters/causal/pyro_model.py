@@ -1,8 +1,7 @@
 """A causal tree with hidden nodes as a Pyro model, and three ways to train it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,8 +61,15 @@ def for_users(
 class Trainer:
     """Fits side by side. Tables of one shape share a site, since Pyro's overhead is per site."""
 
-    def __init__(self, wiring: Wiring, data: Observations, n_fits: int) -> None:
+    def __init__(
+        self,
+        wiring: Wiring,
+        data: Observations,
+        n_fits: int,
+        after_step: Callable[[], object] = lambda: None,
+    ) -> None:
         self._wiring, self._data, self._n_fits = wiring, data, n_fits
+        self._after_step = after_step
         self._sites: dict[str, list[int]] = defaultdict(list)
         for place, node in enumerate(wiring.gates):
             self._sites[f"tables_{wiring.n_rows(node)}x{wiring.n_states[node]}"].append(place)
@@ -77,8 +83,14 @@ class Trainer:
     def svi(self, start: Sequence[Floats], smoothing: float, max_iter: int) -> Fits:
         stacked = {site: own.astype(np.float32) for site, own in self._packed(start).items()}
         [arguments] = self._arguments(stacked, 1 + smoothing, [slice(None)], torch.float32)
-        steps, decay = repeat(arguments, max_iter), 0.1 ** (1 / max_iter)
-        trained = svi.train_tables(latent_tree, stacked, steps, learning_rate=0.3, decay=decay)
+
+        def steps() -> Iterator[tuple[Any, ...]]:
+            for _ in range(max_iter):
+                yield arguments
+                self._after_step()
+
+        decay = 0.1 ** (1 / max_iter)
+        trained = svi.train_tables(latent_tree, stacked, steps(), learning_rate=0.3, decay=decay)
         tables = [table.astype(np.float64) for table in self._unpacked(trained)]
         tables = [table / table.sum(axis=-1, keepdims=True) for table in tables]
         return Fits(tables, self._counter(tables)(tables).scores)
@@ -96,7 +108,13 @@ class Trainer:
         with svi.isolated(), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             kernel = NUTS(latent_tree, init_strategy=first, max_tree_depth=_DEEPEST_TRAJECTORY)
-            sampler = MCMC(kernel, max(4, n_steps // 2), n_steps // 2, disable_progbar=True)
+            sampler = MCMC(
+                kernel,
+                max(4, n_steps // 2),
+                n_steps // 2,
+                hook_fn=lambda *_: self._after_step(),
+                disable_progbar=True,
+            )
             sampler.run(*arguments)
             drawn = {site: own.numpy() for site, own in sampler.get_samples().items()}
         return self._unpacked({site: own.transpose(1, 2, 0, 3, 4) for site, own in drawn.items()})
@@ -107,6 +125,7 @@ class Trainer:
 
         def count(tables: Sequence[Floats]) -> Fits:
             counts, scores = svi.expected_counts(latent_tree, self._packed(tables), arguments)
+            self._after_step()
             return Fits(self._unpacked(counts), np.sum(scores, axis=0))
 
         return count

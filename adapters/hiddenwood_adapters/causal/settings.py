@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,15 @@ from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import Settings, Values
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
-from hiddenwood_adapters.labels import NO_MATCH, Labels, aligned, place_of, refusal_at, refusal_of
+from hiddenwood_adapters.labels import (
+    FEW_ROWS,
+    NO_MATCH,
+    Labels,
+    aligned,
+    place_of,
+    refusal_at,
+    refusal_of,
+)
 from hiddenwood_adapters.networks.nodes import State
 
 _ANSWER_SLACK = 1e-4  # wide enough for probabilities printed with five digits
@@ -84,15 +93,14 @@ class Codec:
         frame = as_frame(settings, self.inputs)
         if frame.shape == (0, 0):
             return pd.DataFrame(columns=self.inputs)
-        if absent := [name for name in self.inputs if name not in frame.columns]:
+        columns = frame.columns.tolist()
+        if absent := sorted(set(self.inputs).difference(columns), key=self.inputs.index):
             raise InputError(f"The settings have no column for the input {listing(absent)}.")
         if twice := set(frame.columns[frame.columns.duplicated()]) & set(self.states):
             raise InputError(f"The settings have two columns named {listing(twice)}.")
-        if unset := [
-            c for c in frame.columns if c in self._unset and frame[c].notna().to_numpy().any()
-        ]:
+        if unset := [c for c in columns if c in self._unset and frame[c].notna().to_numpy().any()]:
             warn(f"The column {listing(unset)} names a node that is no input, and is ignored.")
-        for name in set(self.measured) & set(frame.columns):
+        for name in set(self.measured).intersection(columns):
             if (codes := self.codes(name, frame[name])).max(initial=GAP) < 0 and NO_MATCH in codes:
                 states = listing(self.states[name])
                 warn(f"The column {name!r} is ignored: it has none of {states}.")
@@ -106,12 +114,15 @@ class Codec:
 
     def encode_columns(self, frame: pd.DataFrame, names: Sequence[str], *, gaps: bool) -> Ints:
         """A column that is absent is all gaps. A refusal lists every bad cell."""
-        codes, faults = np.full((len(names), len(frame)), GAP, dtype=self.dtype), []
-        for place, name in enumerate(names):
-            if name in frame.columns:
-                codes[place] = own = self.codes(name, frame[name])
-                faults += self._faults(name, frame[name], own, gaps)
-        if faults:
+        codes, columns = np.full((len(names), len(frame)), GAP, dtype=self.dtype), frame
+        if len(frame) <= FEW_ROWS:  # then fetching a column from pandas is most of the work
+            columns = dict(zip(frame.columns.tolist(), frame.to_numpy(object).T, strict=True))
+        is_given = np.array([name in columns for name in names], dtype=bool)
+        for place in np.flatnonzero(is_given).tolist():
+            codes[place] = self.codes(names[place], columns[names[place]])
+        if (bad := is_given & (codes == NO_MATCH if gaps else codes < 0).any(axis=1)).any():
+            named = [(names[place], codes[place]) for place in np.flatnonzero(bad).tolist()]
+            faults = [f for name, own in named for f in self._faults(name, frame[name], own, gaps)]
             raise refusal_of(frame, faults)
         return codes.T
 
@@ -134,6 +145,27 @@ class Codec:
     def decode(self, settings: Ints) -> pd.DataFrame:
         columns = zip(self.inputs, settings.T, strict=True)
         return pd.DataFrame({name: self.decode_column(name, codes) for name, codes in columns})
+
+    def for_oracle(self, settings: Ints) -> pd.DataFrame:
+        """As `decode`, in one block a dtype, since a deep tree asks for many wide tables."""
+        blocks = [
+            pd.DataFrame(names[settings[:, places] + starts], columns=columns, dtype=names.dtype)
+            for places, columns, names, starts in self._by_dtype
+        ]
+        return blocks[0] if len(blocks) == 1 else pd.concat(blocks, axis=1)[self.inputs].copy()
+
+    @cached_property
+    def _by_dtype(self) -> list[tuple[list[int], pd.Index, Any, Ints]]:
+        """The inputs' places and names, all their states in a row, and where each one's start."""
+        places: dict[Any, list[int]] = {}
+        for place, name in enumerate(self.inputs):
+            places.setdefault(self._names[name].dtype, []).append(place)
+        found = []
+        for own in places.values():
+            names = [self._names[self.inputs[place]] for place in own]
+            starts = np.cumsum([0, *map(len, names[:-1])])
+            found.append((own, pd.Index(self.inputs)[own], np.concatenate(names), starts))
+        return found
 
     def decode_column(self, name: str, codes: Ints) -> Any:
         names = self._names[name][codes]

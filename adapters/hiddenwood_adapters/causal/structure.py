@@ -252,15 +252,15 @@ def check_tree(structure: Structure, method: str) -> None:
         )
 
 
-def check_table_sizes(source: Structure) -> None:
-    """For the methods that hold each gate as one table."""
-    wiring = source.wiring
-    for node in wiring.gates:
-        if wiring.n_rows(node) * wiring.n_states[node] > MAX_TABLE_ENTRIES:
+def check_table_sizes(source: Structure, wiring: Wiring | None = None) -> None:
+    """For the gates that are held as one table: all of its own, or those of `wiring`."""
+    held = wiring or source.wiring
+    for node in held.gates:
+        if held.n_rows(node) * held.n_states[node] > MAX_TABLE_ENTRIES:
             raise InputError(
-                f"The table of {source.nodes[node]!r}, with its {len(wiring.parents[node])} "
-                f"parents, would pass the limit of {MAX_TABLE_ENTRIES:,} entries. Group the "
-                "parents under hidden nodes, or use FrugalExp."
+                f"The table of {source.nodes[held.owner[node]]!r} would pass the limit of "
+                f"{MAX_TABLE_ENTRIES:,} entries. Group its parents under hidden nodes"
+                + ("." if wiring else ", or use FrugalExp.")
             )
 
 

@@ -1,5 +1,6 @@
 """The `learn` command."""
 
+import sys
 from enum import StrEnum
 from functools import partial
 from itertools import count
@@ -22,7 +23,7 @@ from hiddenwood_adapters.cli.options import (
     Target,
     names,
 )
-from hiddenwood_adapters.cli.output import complain, report, working
+from hiddenwood_adapters.cli.output import complain, report
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
 
 _BOX = "A real black box"
@@ -175,8 +176,8 @@ def learn(
         draw, n_examples = partial(hw.draw_examples, source, **part, random_state=rng), 100
     settings = file(examples_file) if examples_file else draw(int(examples or n_examples))
     try:
-        with working("Experimenting"):
-            learner.fit(oracle, settings, known=oracle.known if command else None)
+        known = oracle.known if command else None
+        learner.fit(oracle, settings, known=known, progress=sys.stderr.isatty())
     except hw.OracleError as error:
         advice = f" Answers so far are in {answers}: run the same command to go on."
         advice = advice if answers and answers.expanduser().exists() else ""

@@ -15,7 +15,7 @@ from hiddenwood.errors import InputError
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
 
-State: TypeAlias = str | int
+State: TypeAlias = str | int | float
 
 MAX_STATES = 10_000
 ROW_SUM_SLACK = 0.02  # a row that misses 1 by more is a mistake, not rounding

@@ -84,6 +84,7 @@ BENCHMARKS = {
         "Error of conditional Shapley values, beside TreeSHAP, and their time.",
         3,
     ),
+    "limits": ("limits.bench", "Jobs just below and past each limit, in 6 GB and 60 s.", 1),
     "speed": ("speed", "Time and memory, as ratios to peers in the same run.", 1),
 }
 

@@ -265,10 +265,20 @@ def test_a_limit_holds_to_the_cell(tmp_path, monkeypatch, suffix, limit, size):
 
 
 def test_a_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise pa.ArrowMemoryError
 
     hw.write_table(CLEAN, tmp_path / "t.parquet")
     monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", full)
     with pytest.raises(hw.InputError, match=r"t\.parquet: there is not enough memory"):
         hw.read_table(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("index", [None, "id", ["kind", "a.b"]])
+def test_parquet_read_in_groups_of_columns_is_the_same_table(tmp_path, monkeypatch, index):
+    table = pd.DataFrame({"id": [7, 7, 2], "a": [0.5, None, 2], "a.b": ["x", "y", None]})
+    table = table.assign(kind=pd.Categorical([*"uvu"]), long=pd.array([2**60 + 1, None, 3]))
+    stored = table.set_index(index) if index else table
+    stored.to_parquet(path := tmp_path / "t.parquet")
+    monkeypatch.setattr(reading, "_CELLS_AT_ONCE", 3)
+    pd.testing.assert_frame_equal(hw.read_table(path), stored.reset_index(drop=not index))

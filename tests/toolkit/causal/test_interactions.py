@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from hiddenwood.causal.answers import AnswerLog, Retraced
 from hiddenwood.causal.discovery.interactions import Interactions
-from hiddenwood.causal.discovery.witnesses import single_moves
+from hiddenwood.causal.sampling import single_moves
 from hiddenwood_experiments.causal.families import sensitive_tree
 from tests import sweeps
 

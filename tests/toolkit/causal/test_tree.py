@@ -84,3 +84,13 @@ def test_a_hidden_gate_is_named_whatever_its_labels(chance, name, relabelled):
     )
     found = recognise(wiring, tree.chains(), [1] * 5)
     assert (found[3].name if 3 in found else None) == name
+
+
+def test_a_long_table_is_looked_up_as_it_would_be_summed():
+    wiring = Wiring(((), (), (), (), (0,), (1,), (4, 2, 5, 3)), (3, 2, 20, 9, 3, 4, 3))
+    rng = np.random.default_rng(0)
+    tree = Tree.of(wiring, [table[0] for table in random_tables(wiring, 1, rng)])
+    settings, (one, other, top) = rng.integers(wiring.n_states[:4], size=(50, 4)), tree.gate_tables
+    rows = top.reshape(3, 20, 4, 9, 3)[:, settings[:, 2], :, settings[:, 3]]
+    wanted = np.einsum("ra,rb,rabs->rs", one[settings[:, 0]], other[settings[:, 1]], rows)
+    np.testing.assert_allclose(tree.predict(settings), wanted)

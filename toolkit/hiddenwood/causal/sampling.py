@@ -1,6 +1,6 @@
 """Random settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -36,3 +36,14 @@ def corner_settings(wiring: Wiring, *usual: Ints) -> Ints:
     by_place = [np.minimum(place, n_states - 1) for place in (0, 1, n_states.max())]
     shifted = [(np.asarray(each, dtype=int) + step) % n_states for each in usual for step in (0, 1)]
     return np.unique(np.array([*by_place, *shifted], dtype=wiring.dtype), axis=0)
+
+
+def single_moves(wiring: Wiring, setting: Ints, inputs: Iterable[int]) -> tuple[Ints, Ints]:
+    """The setting with one of these inputs in another state, in every way; and which it is."""
+    moves = [(n, s) for n in inputs for s in range(wiring.n_states[n]) if s != setting[n]]
+    moved, (nodes, states) = (
+        np.tile(setting, (len(moves), 1)),
+        np.reshape(moves, (-1, 2)).T.astype(int),
+    )
+    moved[np.arange(len(moves)), nodes] = states
+    return moved, nodes

@@ -11,7 +11,7 @@ import numpy as np
 
 from hiddenwood.arrays import Ints
 
-MAX_TABLE_ENTRIES = 2**24
+MAX_TABLE_ENTRIES = 2**20
 
 
 @dataclass(frozen=True)

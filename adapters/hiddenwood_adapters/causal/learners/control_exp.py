@@ -62,7 +62,12 @@ class ControlExp(Experimenter):
         self.gamma = gamma
 
     def fit(
-        self, oracle: Oracle, examples: Settings | None = None, *, known: Settings | None = None
+        self,
+        oracle: Oracle,
+        examples: Settings | None = None,
+        *,
+        known: Settings | None = None,
+        progress: bool = False,
     ) -> Self:
         """Run the experiments.
 
@@ -74,6 +79,8 @@ class ControlExp(Experimenter):
             Drawn from the settings that occur naturally. With none, the model is constant.
         known : optional
             An earlier `log_`, or settings with a column for the target. Not asked again.
+        progress : bool
+            Count the answers on standard error.
         """
         structure = self.structure
         if other := [name for name, states in structure.states.items() if len(states) != 2]:
@@ -83,7 +90,7 @@ class ControlExp(Experimenter):
             )
         gamma = check_share("gamma", self.gamma, zero=True)
         settings = self._examples(examples)
-        with self._experimenting(oracle, known) as log:
+        with self._experimenting(oracle, known, progress) as log:
             learned = control_exp(structure.wiring, log, settings, gamma)
         self._keep(learned.tree, learned.tree, settings)
         nodes = structure.nodes

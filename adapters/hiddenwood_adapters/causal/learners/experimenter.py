@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hiddenwood.errors import HiddenwoodError, InputError, OracleError
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner
 from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.progress import track
 
 
 class Experimenter(Learner):
@@ -22,7 +24,7 @@ class Experimenter(Learner):
 
     @contextmanager
     def _experimenting(
-        self, oracle: Oracle, known: Settings | None, budget: int | None = None
+        self, oracle: Oracle, known: Settings | None, progress: bool, budget: int | None = None
     ) -> Iterator[AnswerLog]:
         """A log of the oracle's checked answers, which the learner keeps however the work ends."""
         if not callable(oracle):
@@ -31,13 +33,22 @@ class Experimenter(Learner):
                 "and CommandOracle make one of a network, a table and a program."
             )
         kind = NumericLog if self.structure.is_numeric else AnswerLog
-        log: AnswerLog = kind(self.structure.wiring, lambda s: self._ask(oracle, s, log), budget)
+        counter = track(count(), "Answers", None)
+
+        def ask(settings: Ints) -> Floats:
+            answers = self._ask(oracle, settings, log)
+            while progress and next(counter) < len(log.kinds) + len(settings):
+                pass
+            return answers
+
+        log: AnswerLog = kind(self.structure.wiring, ask, budget)
         if known is not None:
             log.record(*self._codec.answered(known))
         self._trees = self._network = None
         try:
             yield log
         finally:
+            counter.close()
             self.log_ = self._as_frame(log)
             self.n_experiments_, self.n_rounds_ = log.n_experiments, log.n_rounds
 
@@ -50,7 +61,7 @@ class Experimenter(Learner):
             )
 
         try:
-            reply = oracle(self._codec.decode(settings))
+            reply = oracle(self._codec.for_oracle(settings))
         except Exception as error:
             reason = str(error) if isinstance(error, HiddenwoodError) else repr(error)
             raise failure(f"The oracle failed: {reason}") from error
@@ -60,11 +71,10 @@ class Experimenter(Learner):
                 and isinstance(reply, np.ndarray)
                 and not own.is_numeric
             ):
-                reply = pd.DataFrame(
-                    reply, columns=own.states[own.target]
-                )  # it may order them otherwise
-            if hasattr(reply, "iloc"):
-                reply = self._codec.in_order(reply, self._codec.decode(settings), None)
+                # It may order the states otherwise.
+                reply = pd.DataFrame(reply, columns=own.states[own.target])
+            elif hasattr(reply, "iloc"):
+                reply = self._codec.in_order(reply, self._codec.for_oracle(settings), None)
             answers, usable, fault = self._codec.read_answers(reply, len(settings))
         except (TypeError, ValueError) as error:
             raise failure(f"The oracle's reply is unusable. {error}") from error

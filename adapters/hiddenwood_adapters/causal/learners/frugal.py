@@ -11,13 +11,13 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal, rarest
-from hiddenwood.causal.frugal.learn import MOST_EXPERIMENTS, Learning
+from hiddenwood.causal.frugal.learn import MOST_EXPERIMENTS, Learning, smallest_wiring
 from hiddenwood.causal.frugal.result import Result
 from hiddenwood.causal.numeric import NumericLog
 from hiddenwood.errors import check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
-from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
 from hiddenwood_adapters.causal.tables import on_states
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -127,7 +127,12 @@ class FrugalExp(Experimenter):
         self.random_state = random_state
 
     def fit(
-        self, oracle: Oracle, examples: Settings | None = None, *, known: Settings | None = None
+        self,
+        oracle: Oracle,
+        examples: Settings | None = None,
+        *,
+        known: Settings | None = None,
+        progress: bool = False,
     ) -> Self:
         """Run the experiments.
 
@@ -141,11 +146,13 @@ class FrugalExp(Experimenter):
         known : optional
             An earlier `log_`, or settings with a column for the target. Not asked again. With
             the same examples and `random_state`, the work picks up where it stopped.
+        progress : bool
+            Count the answers on standard error.
         """
         tolerance = max(check_share("tolerance", self.tolerance, zero=True), 1e-15)
         self._codec.tolerance, budget = tolerance, self._budget()
         settings, rng = self._examples(examples), generator(self.random_state)
-        with self._experimenting(oracle, known, budget) as log:
+        with self._experimenting(oracle, known, progress, budget) as log:
             if isinstance(log, NumericLog):
                 result = log.learned(
                     lambda own: self._learn(log, settings, own, deepcopy(rng)), tolerance
@@ -174,6 +181,7 @@ class FrugalExp(Experimenter):
         self, log: AnswerLog, examples: Ints, tolerance: float, rng: np.random.Generator
     ) -> Result:
         structure, on = self.structure, on_states(self.structure)
+        check_table_sizes(structure, smallest_wiring(structure.wiring))
         open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
         return Learning(structure.wiring, log, examples, on, open_nodes, tolerance, rng).run()
 

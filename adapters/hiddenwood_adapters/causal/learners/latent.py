@@ -18,6 +18,7 @@ from hiddenwood_adapters.causal.learners.base import Learner
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
 from hiddenwood_adapters.causal.tables import input_priors
+from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
 
 # Counts added to each table entry. Single outcomes need more guarding than exact probabilities.
@@ -87,10 +88,11 @@ class LatentLearner(Learner):
         self.random_state = random_state
         self._draws: Draws | None = None
 
-    def fit(self, settings: Settings, outcomes: Values) -> Self:
+    def fit(self, settings: Settings, outcomes: Values, *, progress: bool = False) -> Self:
         """Fit to one outcome a setting: a target state's name, or a row of probabilities.
 
         A null input is summed out. A column for a hidden node is evidence, where it is not null.
+        With `progress`, a bar on standard error counts the steps.
         """
         codes, data = self._read(settings, outcomes)
         wiring, rng, concentration = (
@@ -102,19 +104,23 @@ class LatentLearner(Learner):
             raise InputError(f"method must be 'em', 'svi' or 'nuts'; got {self.method!r}.")
         if concentration < 1 and self.method != "nuts":
             raise InputError("A concentration below 1 has no best fit. It is for method='nuts'.")
-        fits = fit_latent(
-            wiring,
-            data,
-            "svi" if self.method == "svi" else "em",
-            n_fits=check_count("n_restarts", self.n_restarts),
-            max_iter=check_count("max_iter", self.max_iter),
-            rng=rng,
-            added=max(0, concentration - 1),
-        )
+        n_fits = check_count("n_restarts", self.n_restarts)
+        with steps("Fitting", check_count("max_iter", self.max_iter), shown=progress) as done:
+            fits = fit_latent(
+                wiring,
+                data,
+                "svi" if self.method == "svi" else "em",
+                n_fits=n_fits,
+                max_iter=self.max_iter,
+                rng=rng,
+                added=max(0, concentration - 1),
+                after_step=done,
+            )
         tree, self._draws = Tree.of(wiring, fits.best()), None
         if self.method == "nuts":
             priors = input_priors(self.structure, codes)
-            self._draws = Draws(wiring, self._sampled(fits, data, rng), priors)
+            with steps("Sampling", self.max_iter, shown=progress) as done:
+                self._draws = Draws(wiring, self._sampled(fits, data, rng, done), priors)
             seen = rng.permutation(codes)[:_CHECKED_ROWS]
             if (ratio := self._draws.disagreement(seen)) > _MOST_DISAGREEMENT:
                 warn(
@@ -176,13 +182,19 @@ class LatentLearner(Learner):
             raise InputError(f"concentration must be above 0; got {self.concentration!r}.")
         return float(self.concentration)
 
-    def _sampled(self, fits: Fits, data: Observations, rng: np.random.Generator) -> list[Floats]:
+    def _sampled(
+        self,
+        fits: Fits,
+        data: Observations,
+        rng: np.random.Generator,
+        after_step: Callable[[], object],
+    ) -> list[Floats]:
         from hiddenwood_adapters.causal.pyro_model import Trainer
 
         rivals = np.flatnonzero(fits.scores >= fits.scores.max() - _FAR_WORSE)
         starts = [table[np.resize(rivals, len(fits.scores))] for table in fits.tables]
-        trainer, seed = Trainer(self.structure.wiring, data, len(fits.scores)), rng.integers(2**63)
-        return trainer.nuts(starts, self._concentration(), self.max_iter, int(seed))
+        trainer = Trainer(self.structure.wiring, data, len(fits.scores), after_step)
+        return trainer.nuts(starts, self._concentration(), self.max_iter, int(rng.integers(2**63)))
 
     def _facts(self) -> dict[str, Any]:
         return {"mean log-likelihood": self.log_likelihood_} | super()._facts()
@@ -197,13 +209,14 @@ def fit_latent(
     max_iter: int,
     rng: np.random.Generator,
     added: float = 0,
+    after_step: Callable[[], object] = lambda: None,
 ) -> Fits:
     """Fits from random starts, side by side, to one shared data set or to one each."""
     from hiddenwood_adapters.causal.pyro_model import Trainer
 
     counted = (data.counts == data.counts.round()).all()
     smoothing = added + (_SMOOTHING_OF_STATES if counted else _SMOOTHING_OF_PROBABILITIES)
-    trainer = Trainer(wiring, data, n_fits)
+    trainer = Trainer(wiring, data, n_fits, after_step)
     train = trainer.em if method == "em" else trainer.svi
     fits = train(random_tables(wiring, n_fits, rng), smoothing, max_iter)
     if data.measured(wiring):

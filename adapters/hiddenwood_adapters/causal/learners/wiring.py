@@ -87,14 +87,19 @@ class WiringLearner(FrugalExp):
         )
 
     def fit(
-        self, oracle: Oracle, examples: Settings | None = None, *, known: Settings | None = None
+        self,
+        oracle: Oracle,
+        examples: Settings | None = None,
+        *,
+        known: Settings | None = None,
+        progress: bool = False,
     ) -> Self:
         """Run the experiments, as `FrugalExp.fit` does.
 
         Examples matter more here: an input that shows only rarely is found through them.
         """
         self.structure = self._given
-        return super().fit(oracle, examples, known=known)
+        return super().fit(oracle, examples, known=known, progress=progress)
 
     def _budget(self) -> int:
         default = _BUDGET + _BUDGET_A_SQUARE * len(self._given.inputs) ** 2

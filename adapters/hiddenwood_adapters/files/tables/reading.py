@@ -9,6 +9,7 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 
+from hiddenwood.arrays import batches
 from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.source import MIB, Source, as_text, name_of, naming, opened
@@ -18,7 +19,7 @@ from hiddenwood_adapters.files.tables.grids import Block, CsvGrid, SheetGrid
 from hiddenwood_adapters.files.tables.writing import unguarded
 
 MAX_BYTES = 1024 * MIB
-MAX_CELLS = 2**28
+MAX_CELLS, _CELLS_AT_ONCE = 2**28, 2**24
 _TOO_MANY_CELLS = f"the table has more cells than the limit of {MAX_CELLS:,}."
 
 
@@ -210,16 +211,12 @@ def _parquet_frames(
             raise InputError(TOO_MANY_COLUMNS)
         if whole and n_rows * n_columns > MAX_CELLS:
             raise InputError(_TOO_MANY_CELLS)
-        size = max(1, cells_a_chunk // n_columns)
+        # Arrow's own types keep every chunk alike, and long ids with gaps out of floats.
+        parts = file.iter_batches(max(1, cells_a_chunk // n_columns)) if n_rows else [file.read()]
+        frames = (part.to_pandas(types_mapper=pd.ArrowDtype) for part in parts)
         start = 1
-        for batch in [file.read()] if whole or not n_rows else file.iter_batches(size):
-            # Arrow's own types keep every chunk alike, and long ids with gaps out of floats.
-            frame = batch.to_pandas(types_mapper=None if whole else pd.ArrowDtype)
-            for name, column in zip(batch.schema.names, batch.columns, strict=True):
-                is_long = whole and column.null_count and pa.types.is_integer(column.type)
-                if is_long and name in frame and frame[name].abs().max() >= 2**53:
-                    frame[name] = pd.array(column.to_pylist())  # a float would lose digits
-            frame = frame.reset_index(drop=not any(frame.index.names))
+        for read in [_whole_parquet(file)] if whole else frames:
+            frame = read.reset_index(drop=not any(read.index.names))
             frame.index = pd.RangeIndex(start, start + len(frame), name="row")
             start += len(frame)
             yield frame
@@ -227,3 +224,18 @@ def _parquet_frames(
         raise
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"this is not a readable Parquet file ({error}).") from error
+
+
+def _whole_parquet(file: Any) -> pd.DataFrame:
+    """Some columns at a time, or Arrow's copy would double the memory."""
+    schema, frames = file.schema_arrow, []
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = [name for name in schema.names if name not in index]
+    for part in (parts := batches(len(names), _CELLS_AT_ONCE // max(1, file.metadata.num_rows))):
+        table = file.read(names[part] if len(parts) > 1 else None, use_pandas_metadata=True)
+        frames.append(frame := table.to_pandas())
+        for name, column in zip(table.schema.names, table.columns, strict=True):
+            may_be_long = column.null_count and pa.types.is_integer(column.type) and name in frame
+            if may_be_long and frame[name].abs().max() >= 2**53:
+                frame[name] = pd.array(column.to_pylist())  # a float would lose digits
+    return pd.concat(frames, axis=1)

@@ -44,21 +44,18 @@ class Element:
 
 def parse_xml(text: str) -> Element:
     """The document, whose one child is the root element."""
+    if text.count("<") - sum(map(text.count, ("</", "<!", "<?"))) > MAX_ELEMENTS:
+        raise InputError(f"there are more elements than the limit of {MAX_ELEMENTS:,}.")
     parser = expat.ParserCreate()
     parser.buffer_text = parser.specified_attributes = True
     stack = [Element("document", {}, 1)]
-    count = 0
 
     def refuse(what: str) -> InputError:
         return InputError(f"{what}.", line=parser.CurrentLineNumber)
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal count
-        count += 1
         if len(stack) > MAX_NESTING:
             raise refuse(f"elements nest deeper than the limit of {MAX_NESTING}")
-        if count > MAX_ELEMENTS:
-            raise refuse(f"there are more elements than the limit of {MAX_ELEMENTS:,}")
         plain = {_plain(key): value for key, value in attributes.items()}
         stack.append(Element(_plain(tag), plain, parser.CurrentLineNumber))
         stack[-2].children.append(stack[-1])

@@ -265,3 +265,30 @@ def test_a_noisy_or_of_equal_parents_is_not_first_taken_for_k_of_n(n_examples):
     learner = learned(system, n_examples, rng)
     assert largest_error(learner, system, rng) < 1e-9
     assert learner.n_experiments_ <= 180
+
+
+@pytest.mark.parametrize("least", sweeps.sweep([3, 1, 40]))
+def test_a_very_wide_gate_is_proved(least):
+    def system(settings):
+        return ((settings.to_numpy() == "1").sum(axis=1) >= least).astype(int)
+
+    structure = hw.Structure({"y": (names := [f"x{n}" for n in range(40)])})
+    learner = hw.FrugalExp(structure, random_state=0).fit(system)
+    counts = pd.DataFrame(np.tri(41, 40, -1, dtype=int).astype(str), columns=names)
+    assert learner.predict(counts).tolist() == system(counts).astype(str).tolist()
+    assert (learner.report_.proved_within, learner.n_experiments_ <= 200) == ("k-of-n gates", True)
+
+
+def test_a_table_too_large_to_hold_is_refused_before_any_experiment():
+    structure = hw.Structure({"y": ["a", "b"]}, {"a": 1000, "b": 1000})
+    with pytest.raises(hw.InputError, match="'y' would pass the limit of 1,048,576 entries"):
+        hw.FrugalExp(structure, max_experiments=100).fit(lambda _: 1 / 0)
+
+
+def test_an_oracle_gets_each_input_with_its_own_type():
+    states = {"a": ["lo", "hi"], "b": [1, 2, 5], "c": [0.5, 2.0], "d": [3, 4], "e": ["x", "y"]}
+    asked = []
+    learner = hw.FrugalExp(hw.Structure({"y": [*states]}, states), random_state=0)
+    learner.fit(lambda s: asked.append(s) or ((s.a == "hi") & (s.b * s.c > s.d)).astype(int))
+    assert [dtype.kind for dtype in asked[0].dtypes] == [*"OifiO"]
+    assert pd.concat(asked).to_dict("list") == learner.log_[[*states]].to_dict("list")

@@ -150,3 +150,23 @@ def test_the_latent_learner_takes_256_inputs(method):
         for steps in (1, 15)
     ]
     assert scores[0] < scores[1] < 0
+
+
+@pytest.mark.parametrize("kind", ["FrugalExp", "ControlExp", "WiringLearner", "LatentLearner"])
+def test_progress_shows_only_when_asked_for(kind, capsys):
+    structure = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]})
+    examples = hw.draw_examples(structure, 40, random_state=0)
+
+    def system(s):
+        return ((s.a == "1") & (s.b == "1") | (s.c == "1")).astype(int)
+
+    is_passive = kind == "LatentLearner"
+    arguments = (examples, system(examples)) if is_passive else (system, examples)
+    getattr(hw, kind)(structure).fit(*arguments)
+    assert capsys.readouterr() == ("", "")
+    getattr(hw, kind)(structure).fit(*arguments, progress=True)
+    shown = capsys.readouterr()
+    assert (shown.out, shown.err.splitlines()[-1]) == (
+        "",
+        "Fitting: 300 of 300" if is_passive else "Answers: 8",
+    )

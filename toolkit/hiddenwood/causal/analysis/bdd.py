@@ -3,6 +3,7 @@
 An input of k states takes k - 1 variables, and is in the state of the first that is false.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ _UNCERTAIN = -1  # in place of a state, for a row that has chances
 _CAPACITIES = (2**17, 2**22)  # nodes made on the way. Each order is tried with little room first
 _MOST_NODES, _FEW_NODES, _MOST_EDGES = 2**19, 2**12, 2**25
 _MOST_VARIABLES, _MOST_STEPS = 10_000, 2**21
+# By default each manager reserves a stack of 1 GiB, and a few of them pass a cap on memory.
+os.environ.setdefault("OXIDD_STACK_SIZE", str(2**25))
 
 
 class NotDeterministic(Exception):

@@ -92,6 +92,8 @@ class CutSets:
         if root in cheapest:
             queue.append((cheapest[root], root, ()))
         while queue and len(found) < most:
+            if len(queue) > 3 * most:  # each entry's cost is that of a set, so the rest lose
+                queue = heapq.nsmallest(most, queue)
             cost, place, chosen = heapq.heappop(queue)
             if place == self.end:
                 found.append(list(chosen))

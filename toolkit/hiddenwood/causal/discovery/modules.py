@@ -13,7 +13,7 @@ from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.answers import Retraced
 from hiddenwood.causal.discovery.groups import Group
 from hiddenwood.causal.discovery.interactions import Interactions
-from hiddenwood.causal.discovery.witnesses import single_moves
+from hiddenwood.causal.sampling import single_moves
 from hiddenwood.causal.wiring import Wiring
 
 _MOST_PARENTS, _MOST_ROWS = 6, 256

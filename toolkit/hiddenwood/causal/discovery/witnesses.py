@@ -8,22 +8,16 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.answers import Retraced
 from hiddenwood.causal.frugal.batching import Work, run_together
-from hiddenwood.causal.sampling import corner_settings, natural_settings, uniform_settings
+from hiddenwood.causal.sampling import (
+    corner_settings,
+    natural_settings,
+    single_moves,
+    uniform_settings,
+)
 from hiddenwood.causal.wiring import Wiring
 
 _TRIES_A_ROUND, _BISECTIONS_A_ROUND = 8, 3
 _PATIENCE, _PATIENCE_AN_INPUT = 40, 8  # fruitless tries, before the rest are taken not to matter
-
-
-def single_moves(wiring: Wiring, setting: Ints, inputs: Iterable[int]) -> tuple[Ints, Ints]:
-    """The setting with one of these inputs in another state, in every way; and which it is."""
-    moves = [(n, s) for n in inputs for s in range(wiring.n_states[n]) if s != setting[n]]
-    moved, (nodes, states) = (
-        np.tile(setting, (len(moves), 1)),
-        np.reshape(moves, (-1, 2)).T.astype(int),
-    )
-    moved[np.arange(len(moves)), nodes] = states
-    return moved, nodes
 
 
 class Witnesses:

@@ -22,7 +22,7 @@ from hiddenwood.causal.frugal.result import (
     with_misses,
 )
 from hiddenwood.causal.frugal.search import SearchResult, frugal_exp
-from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.sampling import natural_settings, single_moves, uniform_settings
 from hiddenwood.causal.table_fit import Fit, TableFitter
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
@@ -34,6 +34,13 @@ _SAVING = 50  # a chain with fewer rows than a table, but not by this factor, is
 _LONG_TABLE = 512  # rows; among shared causes, a gate with more is taken as a chain
 _WORK, _LATER_WORK = 16.0, 3.0  # of a fit: about seconds on a slow core
 _POOL, _SECOND_LOOKS, _DOUBTS = 3000, 4, 12
+
+
+def smallest_wiring(wiring: Wiring) -> Wiring:
+    """The least that is held of it: two states a hidden node, and wide gates as chains."""
+    counts = [min(2, own) if n in wiring.hidden else own for n, own in enumerate(wiring.n_states)]
+    wide = [node for node in wiring.gates if len(wiring.parents[node]) > _NARROW]
+    return wiring.with_states(counts).chained(wide)
 
 
 @dataclass
@@ -125,8 +132,9 @@ class Learning:
         Only a whole table shows for sure what an irregular gate does in each row.
         """
         own = self.wiring
-        if not len(self.examples):
-            self._seen.ask(self.log.affordable(self._usual[None]), "table")  # the baseline
+        if not len(self.examples):  # the search starts with these, and they show what is certain
+            moves, _ = single_moves(own, self._usual, range(own.n_inputs))
+            self._seen.ask(self.log.affordable(np.vstack([self._usual, moves])), "table")
         wide = {node for node in own.gates if len(own.parents[node]) > _NARROW}
         if not all_certain(self._seen.everything()[1]):
             wiring, open_nodes = self._chained(wide)

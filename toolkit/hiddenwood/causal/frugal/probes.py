@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Ints, batches
 from hiddenwood.causal.frugal.nodes import Gate, Input
 from hiddenwood.causal.tree import Tree
 
-_CANDIDATE_CONTEXTS = 12
+_CANDIDATE_CONTEXTS, _PROBES_AT_ONCE = 12, 128
 
 
 class Prober:
@@ -24,35 +24,45 @@ class Prober:
         self._gates, self._pool, self._baseline, self._rng = gates, pool, baseline, rng
         self._queues: dict[int, list[int]] = {}
 
-    def probe(self, tree: Tree, certain: Sequence[bool], node: int) -> Ints:
+    def probes(self, tree: Tree, certain: Sequence[bool], nodes: Ints) -> Ints:
+        """One for each of these nodes."""
+        found = []
+        for part in batches(len(nodes), _PROBES_AT_ONCE):
+            contexts = self._showing_contexts(tree, certain, own := nodes[part].tolist())
+            found += [self._probe(tree, certain, *each) for each in zip(own, contexts, strict=True)]
+        return np.array(found)
+
+    def _probe(self, tree: Tree, certain: Sequence[bool], node: int, context: Ints) -> Ints:
         gate = self._gates[node]
-        setting = self._showing_context(tree, certain, node)
         if not self._queues.get(node):  # go through the rows in turn, so that none is starved
             self._queues[node] = self._rng.permutation(len(gate.table)).tolist()
         row = np.array(np.unravel_index(self._queues[node].pop(), gate.counts))
-        setting = np.asarray(gate.settings(row[None], setting)[0])
+        setting = np.asarray(gate.settings(row[None], context)[0])
         if self._rng.random() < (0.6 if len(gate.pivots) == 1 else 0.15):
             self._vary(tree, certain, tree.wiring.parents[node], setting, 1.0)
         return setting
 
-    def _showing_context(self, tree: Tree, certain: Sequence[bool], node: int) -> Ints:
-        """A context in which the pivots found so far differ, where there is one."""
-        gate = self._gates[node]
-        if len(gate.pivots) == 1:
-            return self._context(tree, certain, node)
-        contexts = np.array(
-            [self._context(tree, certain, node) for _ in range(_CANDIDATE_CONTEXTS)]
-        )
-        settings = np.repeat(np.concatenate([contexts, gate.contexts]), len(gate.pivots), axis=0)
-        settings[:, gate.inputs] = np.tile(gate.pivots, (len(settings) // len(gate.pivots), 1))
-        patterns = (
-            tree.predict(settings).round(9).reshape(-1, len(gate.pivots), tree.wiring.n_states[-1])
-        )
-        new, old = np.split(patterns, [len(contexts)])
-        shows = np.ptp(new, axis=1).any(axis=1)
-        unlike = ~(new[:, None] == old).all(axis=(2, 3)).any(axis=1)
-        weights = 0.02 + shows * (0.3 + unlike)
-        chosen: Ints = self._rng.choice(contexts, p=weights / weights.sum())
+    def _showing_contexts(
+        self, tree: Tree, certain: Sequence[bool], nodes: list[int]
+    ) -> list[Ints]:
+        """For each node, a context in which its pivots differ, where there is one."""
+        candidates, settings = [], []
+        for node in nodes:
+            gate = self._gates[node]
+            count = _CANDIDATE_CONTEXTS if len(gate.pivots) > 1 else 1
+            candidates.append([self._context(tree, certain, node) for _ in range(count)])
+            own = np.repeat([*candidates[-1], *gate.contexts], len(gate.pivots), axis=0)
+            own[:, gate.inputs] = np.tile(gate.pivots, (len(own) // len(gate.pivots), 1))
+            settings.append(own)
+        ends = np.cumsum([*map(len, settings)])[:-1]
+        predicted, chosen = np.split(tree.predict(np.concatenate(settings)).round(9), ends), []
+        for node, contexts, answers in zip(nodes, candidates, predicted, strict=True):
+            patterns = answers.reshape(-1, len(self._gates[node].pivots), answers.shape[1])
+            new, old = np.split(patterns, [len(contexts)])
+            shows = np.ptp(new, axis=1).any(axis=1)
+            unlike = ~(new[:, None] == old).all(axis=(2, 3)).any(axis=1)
+            weights = 0.02 + shows * (0.3 + unlike)
+            chosen.append(contexts[self._rng.choice(len(contexts), p=weights / weights.sum())])
         return chosen
 
     def _context(self, tree: Tree, certain: Sequence[bool], node: int) -> Ints:
@@ -67,7 +77,7 @@ class Prober:
         for below, child in pairwise(path):
             siblings = [each for each in tree.wiring.parents[child] if each != below]
             # AND-like and OR-like gates show a parent only when all its siblings agree.
-            rate = self._rng.choice([0.0, 1.0, 0.5, self._rng.random()])
+            rate = (0.0, 1.0, 0.5, self._rng.random())[self._rng.integers(4)]
             for each, sibling in zip(
                 tree.wiring.parents[child], self._gates[child].parents, strict=True
             ):

@@ -136,7 +136,7 @@ def fit_to_answers(
     excluded = {row.tobytes() for row in held_out}
     kept = np.array([row.tobytes() not in excluded for row in settings], dtype=bool)
     data = Observations(settings[kept], answers[kept])
-    n_steps = 150 if wiring.is_tree else min(150, 5 + int(2 / pass_work(wiring, len(settings))))
+    n_steps = min(150, 3 + int((30 if wiring.is_tree else 2) / pass_work(wiring, len(settings))))
     fits = fit_em(wiring, random_tables(wiring, 4, rng), data, smoothing=1e-4, max_iter=n_steps)
     return Tree.of(wiring, fits.best())
 

@@ -15,7 +15,12 @@ from hiddenwood.causal.frugal.batching import Work, run_together
 from hiddenwood.causal.frugal.blame import blame
 from hiddenwood.causal.frugal.nodes import DeterministicGate, Gate, Input, LinearGate, Target
 from hiddenwood.causal.frugal.probes import Prober
-from hiddenwood.causal.sampling import corner_settings, natural_settings, uniform_settings
+from hiddenwood.causal.sampling import (
+    corner_settings,
+    natural_settings,
+    single_moves,
+    uniform_settings,
+)
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring
 
@@ -145,6 +150,9 @@ class _Search:
         prober = Prober(self._gates, self._pool, self._baseline, self._rng)
         out_of_budget = False
         try:
+            # Every gate starts with its inputs' moves, and need not wait for the levels below.
+            moves, _ = single_moves(self._wiring, self._baseline, range(self._wiring.n_inputs))
+            self._ask(self._log.affordable(np.vstack([self._baseline, moves])), "table")
             tree = self._fill(set(self._wiring.gates))
             while len(self._failures) < _FAILURES:
                 counterexample = self._counterexample(tree)
@@ -235,7 +243,7 @@ class _Search:
         while drawn < patience:
             size = max(len(nodes), 2, drawn // 4)
             chosen = self._rng.choice(nodes, size, p=chances)
-            probes = np.array([prober.probe(tree, certain, node) for node in chosen])
+            probes = prober.probes(tree, certain, chosen)
             drawn += size
             covered = self._log.affordable(probes[self._seen.is_new(probes)])
             if self._errors(tree, covered, self._ask(covered, "probe")).any():

@@ -1,8 +1,10 @@
 """Choosing the next trials: greedily, those that most cut the uncertainty of the predictions."""
 
 import math
+from functools import cache
 
 import numpy as np
+from scipy.optimize import brentq
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal import logits as lg
@@ -94,25 +96,29 @@ def trials_needed(
 
     Future trials are taken to inform as a mix of the past ones and the `runnable` settings do.
     """
-    wanted = share * posterior.expected_error(served)
+    if share >= 1 or not (wanted := share * posterior.expected_error(served)):
+        return 0
     a_trial = information(
         posterior.tree, Observations(runnable, np.full((len(runnable), 1), 1 / len(runnable)))
     )
     a_trial = 0.1 * a_trial + 0.9 * posterior.information / n_told
 
-    def suffices(n_more: float) -> bool:
-        later = Posterior(posterior.tree, posterior.information + n_more * a_trial)
-        return later.expected_error(served) <= wanted
+    @cache
+    def excess(log_more: float) -> float:
+        later = Posterior(posterior.tree, posterior.information + math.exp(log_more) * a_trial)
+        return math.log(later.expected_error(served) / wanted)
 
-    if suffices(0):
-        return 0
-    if not suffices(_MOST_TRIALS):
-        return None
-    low, high = 1.0, _MOST_TRIALS
-    while high > 1.02 * low:
-        middle = math.sqrt(low * high)
-        low, high = (low, middle) if suffices(middle) else (middle, high)
-    return int(float(f"{math.ceil(high):.2g}"))
+    # Each try factors a matrix, so start where an error that falls as 1/√n would have it.
+    most = math.log(_MOST_TRIALS)
+    low = high = min(math.log1p(n_told * (max(share, 1e-9) ** -2 - 1)), most)
+    while excess(high) > 0:
+        if high == most:
+            return None
+        low, high = high, min(high + 3, most)
+    while excess(low) <= 0 < low:
+        low, high = max(low - 3, 0), low
+    log_more = brentq(excess, low, high, xtol=0.03) if excess(low) > 0 else 0
+    return int(float(f"{math.ceil(math.exp(log_more)):.2g}"))
 
 
 def _interest(posterior: Posterior, served: Ints) -> Floats:

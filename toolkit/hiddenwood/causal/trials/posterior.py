@@ -9,6 +9,7 @@ from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
+from scipy.linalg import cholesky, solve_triangular
 
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.causal import logits as lg
@@ -22,6 +23,7 @@ from hiddenwood.causal.wiring import Wiring
 CONCENTRATION = 0.2
 _STARTS, _SETTLING_STEPS, _NEWTON_STEPS = 8, 10, 30
 _EM_STEPS = (120, 50)  # for each generation of starts
+_ROUNDING = 1e-11
 _FLOOR = 0.1  # of the prior's precision
 _ENTRIES_A_BATCH, _MOST_POLISHED = 2**22, 1000
 
@@ -40,8 +42,8 @@ class Posterior:
         return self.information + prior_precision(self.tree)
 
     @cached_property
-    def covariance(self) -> Floats:
-        return np.linalg.inv(self.precision)
+    def _root(self) -> Floats:
+        return root_of(self.precision)
 
     def deviations(self, settings: Ints) -> Floats:
         """The standard deviation of each predicted probability."""
@@ -49,8 +51,9 @@ class Posterior:
         for part in row_batches(self.tree, len(settings)):
             slopes = lg.jacobian(self.tree, settings[part])[1]
             flat = slopes.reshape(-1, slopes.shape[2])
-            found.append(((flat @ self.covariance) * flat).sum(axis=1).reshape(slopes.shape[:2]))
-        return np.asarray(np.sqrt(np.maximum(np.concatenate(found), 0)))
+            white = solve_triangular(self._root, flat.T, lower=True, check_finite=False)
+            found.append(np.linalg.norm(white, axis=0).reshape(slopes.shape[:2]))
+        return np.concatenate(found)
 
     def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
         return logit_interval(self.tree.predict(settings), self.deviations(settings), level)
@@ -60,6 +63,13 @@ class Posterior:
         predicted = self.tree.predict(settings)
         deviations = np.minimum(self.deviations(settings), np.sqrt(predicted * (1 - predicted)))
         return float(np.sqrt(2 / np.pi) * deviations.sum(axis=1).mean() / 2)
+
+
+def root_of(precision: Floats) -> Floats:
+    """Its lower Cholesky factor. After very many trials, rounding could outweigh the prior."""
+    kept = precision.copy()
+    kept[np.diag_indices_from(kept)] *= 1 + _ROUNDING
+    return np.asarray(cholesky(kept, lower=True, overwrite_a=True, check_finite=False))
 
 
 def logit_interval(centre: Floats, deviations: Floats, level: float) -> tuple[Floats, Floats]:

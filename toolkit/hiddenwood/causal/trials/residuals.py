@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import cho_solve
 from scipy.special import chdtrc, chdtri, ndtri
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal import logits as lg
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials.posterior import prior_precision
+from hiddenwood.causal.trials.posterior import prior_precision, root_of
 
 _MOST_ENTRIES, _MOST_PAIRS, _SIMULATIONS = 2**23, 2000, 400
 _POWER = 0.8
@@ -48,7 +49,8 @@ class Residuals:
         roots = np.sqrt(self._counts.sum(axis=1))[:, None]
         self._vectors = lg.whitened(predicted, slopes) * roots[:, :, None]
         self._flat = self._vectors.reshape(-1, slopes.shape[2])
-        self._covariance = np.linalg.inv(self._flat.T @ self._flat + prior_precision(mode))
+        root = root_of(self._flat.T @ self._flat + prior_precision(mode))
+        self._pulls = cho_solve((root, True), self._flat.T).T  # of each residual on the fit
         self._raw = (lg.whitened(predicted, self._counts[:, :, None])[:, :, 0] / roots).ravel()
         self._left = self._raw - self._absorbed(self._raw)
         later = predicted[:, ::-1].cumsum(axis=1)[:, ::-1]
@@ -59,7 +61,7 @@ class Residuals:
         totals = self._counts.sum(axis=1).round().astype(np.int64)
         if not (repeated := totals > 1).any():
             return 1.0
-        taken = (self._flat @ self._covariance * self._flat).sum(axis=1).reshape(len(totals), -1)
+        taken = (self._pulls * self._flat).sum(axis=1).reshape(len(totals), -1)
         free, predicted = 1 - taken.mean(axis=1)[repeated], self._predicted[repeated]
         expected = predicted * totals[repeated, None]
 
@@ -106,7 +108,8 @@ class Residuals:
         left = self._left.reshape(self._by_logit.shape)
         for input_, rows in zip(self._marks[0], self._marks[1].T > 0, strict=True):
             own = self._vectors[rows].reshape(-1, self._flat.shape[1])
-            score, fitted = left[rows].ravel() @ own, own @ self._covariance
+            fitted = self._pulls.reshape(self._vectors.shape)[rows].reshape(own.shape)
+            score = left[rows].ravel() @ own
             seen = self._single_squares.reshape(left.shape)[rows].reshape(-1, 1)
             for gate, block in lg.blocks(wiring).items():
                 if input_ in wiring.parents[gate] or block.start == block.stop:
@@ -136,7 +139,7 @@ class Residuals:
         return _tail(statistic, shares.sum(), 2 * (shares**2).sum(), 8 * (shares**3).sum())
 
     def _absorbed(self, vectors: Floats) -> Floats:
-        return np.asarray(self._flat @ (self._covariance @ (self._flat.T @ vectors)))
+        return np.asarray(self._pulls @ (self._flat.T @ vectors))
 
     @cached_property
     def _marks(self) -> tuple[Ints, Floats]:

@@ -16,6 +16,7 @@ from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
 
 _EVERY_ROW = 4  # parents; a gate of no more is tested in each row of its table
+_MOST_COUNTED = 32
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Tester:
         self._formulas, self._open = Formulas(wiring), [*map(OpenGate.of, gates)]
         self._nodes = self._formulas.circuit(self._open, self._formulas.inputs)
         self._decides: dict[int, int] = {}
+        self._counts: dict[int, list[int]] = {}
         self._cases = [
             case for pair in zip(wiring.gates, gates, strict=True) for case in _cases(*pair)
         ]
@@ -58,7 +60,7 @@ class Tester:
 
     def settings_for(self, cases: Sequence[Case]) -> Bools:
         """Few settings that test all of the cases that can be tested."""
-        pool = self._stacked(self._showing(case.node, self._conditions(case)) for case in cases)
+        pool = self._stacked(map(self._setting_for, cases))
         tests, chosen = self._tested(pool, cases), []
         while tests.any():
             chosen.append(best := int(tests.sum(axis=0).argmax()))
@@ -77,8 +79,10 @@ class Tester:
         cases = [case for node in nodes for case in _rows(node, len(self._wiring.parents[node]))]
         return self.settings_for(self.untested(answered, cases) if cases else [])
 
-    def irrelevant_inputs(self) -> list[int]:
-        return [node for node in range(self._wiring.n_inputs) if self._showing(node, []) is None]
+    def irrelevant_inputs(self, answered: Bools) -> list[int]:
+        values = simulate(self._wiring, self.gates, answered)
+        idle = (n for n in range(self._wiring.n_inputs) if not self._deciding(values, n).any())
+        return [node for node in idle if self._showing(node, []) is None]
 
     def has_a_constant_gate(self) -> bool:
         return not all(
@@ -122,13 +126,23 @@ class Tester:
         found = [setting for setting in settings if setting is not None]
         return np.array(found, dtype=bool).reshape(-1, self._wiring.n_inputs)
 
-    def _conditions(self, case: Case) -> list[int]:
+    def _setting_for(self, case: Case) -> Bools | None:
+        """Counting many parents is dear for the solver, so one choice of them is tried first."""
         formulas, gate = self._formulas, self._open[case.node - self._wiring.n_inputs]
         parents = [self._nodes[parent] for parent in self._wiring.parents[case.node]]
         active = [*map(formulas.differ, parents, gate.negated)]
-        counts = formulas.at_least(active)
+        if len(active) > _MOST_COUNTED:
+            ranks = self._rng.random(len(active))
+            for place, on in case.parents:
+                ranks[place] = -1 if on else 2
+            chosen = np.where(ranks.argsort().argsort() < case.count, 1, -1) * active
+            if (found := self._showing(case.node, chosen.tolist())) is not None:
+                return found
+        if case.node not in self._counts:
+            self._counts[case.node] = formulas.at_least(active)
+        counts = self._counts[case.node]
         named = [active[place] if on else -active[place] for place, on in case.parents]
-        return [counts[case.count], -counts[case.count + 1], *named]
+        return self._showing(case.node, [counts[case.count], -counts[case.count + 1], *named])
 
     def _showing(self, node: int, conditions: list[int]) -> Bools | None:
         formulas = self._formulas

@@ -40,7 +40,8 @@ def constant(value: object) -> int:
 
 class Formulas:
     def __init__(self, wiring: Wiring, most_steps: int = MOST_STEPS) -> None:
-        self._most_steps = most_steps
+        widest = max(map(len, wiring.parents))  # counting n parents takes n² variables
+        self._most_steps, self._most_variables = most_steps, max(_MOST_VARIABLES, 1.1 * widest**2)
         self._wiring, self._solver, self._n_variables = wiring, Solver("minisat22"), 1
         self._conjunctions: dict[tuple[int, int], int] = {}
         self._outputs: dict[tuple[OpenGate, tuple[int, ...]], int] = {}
@@ -50,7 +51,7 @@ class Formulas:
 
     def variable(self) -> int:
         self._n_variables += 1
-        if self._n_variables > _MOST_VARIABLES:
+        if self._n_variables > self._most_variables:
             raise TooHard
         return self._n_variables
 

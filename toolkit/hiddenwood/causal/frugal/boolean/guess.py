@@ -159,7 +159,7 @@ class Guesser:
                 stands=True,
                 proved_within=family.kind.name if is_boolean else None,
                 untested=Counter(case.node for case in tester.untested(self._answers()[0])),
-                irrelevant=tester.irrelevant_inputs(),
+                irrelevant=tester.irrelevant_inputs(self._answers()[0]),
                 is_doubtful=tester.has_a_constant_gate() or _rests_on_a_choice(tree, testers),
                 settled=self._settled(testers, family) if is_boolean else (),
             )

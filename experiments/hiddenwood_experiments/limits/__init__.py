@@ -1,0 +1,1 @@
+"""Each stated limit, tried just below and just past it."""

@@ -1,0 +1,56 @@
+"""Runs each case in a process of its own, under a cap on memory and time. It needs Unix."""
+
+import multiprocessing
+import resource
+import signal
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+from hiddenwood.errors import InputError
+from hiddenwood_experiments.limits import causal, files
+from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.runner import Measurements, Runner, Task
+from hiddenwood_experiments.summary import Summary
+
+CASES = files.CASES | causal.CASES
+_BYTES, _SECONDS, _QUICK = 6 * 10**9, 60, ("csv cell",)
+
+
+def run(runner: Runner, plan: Plan) -> Summary:
+    chosen = plan.chosen(_QUICK if plan.quick and not plan.only else CASES)
+    results = runner.run("bench limits", [Task(measure, (name,)) for name in chosen], plan.record())
+    return {"Below each limit, and past it": results}
+
+
+def measure(name: str) -> Measurements:
+    rows = []
+    for side, size in zip(("below", "past"), CASES[name][1:], strict=True):
+        with tempfile.TemporaryDirectory() as folder:
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                found = pool.apply(_capped, (name, size, Path(folder)))
+            rows.append({"limit": name, "side": side, "size": size} | found)
+    return rows
+
+
+def _capped(name: str, size: int, folder: Path) -> dict[str, Any]:
+    def give_up(*_: object) -> None:
+        raise KeyboardInterrupt("out of time")
+
+    warnings.simplefilter("ignore")
+    job = CASES[name][0](size, folder / "file")
+    resource.setrlimit(resource.RLIMIT_AS, (_BYTES, _BYTES))
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, _SECONDS)
+    started, result = time.process_time(), "works"
+    try:
+        job()
+    except InputError as error:
+        result = f"refused: {str(error).replace(str(folder), '')}"[:120]
+    except BaseException as error:  # also a panic in compiled code
+        result = f"FAILED: {error!r}"[:120]
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    return {"seconds": time.process_time() - started, "peak MB": round(peak), "result": result}

@@ -1,0 +1,119 @@
+"""Systems of a given size. A case builds one, and returns the job that its limit is for."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import hiddenwood as hw
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.networks.nodes import Node, to_pgmpy
+from hiddenwood_experiments.limits.files import Case, Job
+
+_BOOLEAN = ["False", "True"]
+
+
+def _names(count: int) -> list[str]:
+    return [f"x{n}" for n in range(count)]
+
+
+def _noisy_or_parents(size: int, _: Path) -> Job:
+    leaks = np.linspace(0.5, 0.9, size)
+
+    def oracle(settings: pd.DataFrame) -> Any:
+        off = np.where(settings.to_numpy() == "1", leaks, 1).prod(axis=1)
+        return np.column_stack([off, 1 - off])
+
+    return lambda: hw.FrugalExp(hw.Structure({"y": _names(size)}), random_state=0).fit(oracle)
+
+
+def _or_parents(size: int, _: Path) -> Job:
+    def oracle(settings: pd.DataFrame) -> Any:
+        return (settings.to_numpy() == "1").any(axis=1).astype(int)
+
+    return lambda: hw.FrugalExp(hw.Structure({"y": _names(size)}), random_state=0).fit(oracle)
+
+
+def _learned_entries(size: int, _: Path) -> Job:
+    """Each row of the table takes an experiment."""
+    structure = hw.Structure({"y": ["a", "b"]}, {"a": 512, "b": size // 1024})
+    learner = hw.FrugalExp(structure, random_state=0)
+    return lambda: learner.fit(lambda settings: (settings.a < settings.b).astype(int))
+
+
+def _factor_entries(size: int, _: Path) -> Job:
+    """Every two hidden nodes share a child, so that summing one out joins them all."""
+    causes, table = _names(size), np.array([[0.9, 0.1], [0.2, 0.8]])
+    nodes = {"in": Node(_BOOLEAN, [], table[:1])}
+    nodes |= {name: Node(_BOOLEAN, ["in"], table) for name in causes}
+    last = "in"
+    for pair in combinations(causes, 2):
+        nodes[name := "_".join(pair)] = Node(_BOOLEAN, [last, *pair], table[[0, 1, 1, 0] * 2])
+        last = name
+    network = to_pgmpy(nodes)
+    return lambda: hw.DoOracle(network, last)({"in": ["True"]})
+
+
+def _fault_tree(n_inputs: int, n_ands: int) -> Network:
+    """A balanced tree of ORs, with so many levels of ANDs at the top."""
+    names = _names(n_inputs)
+    nodes = {name: Node(_BOOLEAN, [], np.array([[1 - 1e-5, 1e-5]])) for name in names}
+    while len(names) > 1:
+        table = np.eye(2)[[0, 0, 0, 1] if len(names) <= 2**n_ands else [0, 1, 1, 1]]
+        nodes[name := f"g{len(nodes)}" if len(names) > 2 else "top"] = Node(
+            _BOOLEAN, names[:2], table
+        )
+        names = [*names[2:], name]
+    return to_pgmpy(nodes)
+
+
+def _diagram_inputs(size: int, _: Path) -> Job:
+    network = _fault_tree(size, 1)
+    return lambda: hw.analyze(network, "top").cut_sets()
+
+
+def _cut_sets(size: int, _: Path) -> Job:
+    network = _fault_tree(256, 2)
+    return lambda: hw.analyze(network, "top").cut_sets(limit=size)
+
+
+def _unwired_states(size: int, _: Path) -> Job:
+    """A sum of products of two inputs each."""
+    states = dict.fromkeys(_names(size // 2), (1.0, 1.5)) | {"y": float}
+
+    def oracle(settings: pd.DataFrame) -> Any:
+        values = settings.to_numpy(float)
+        return values[:, ::2] * values[:, 1::2] @ np.linspace(1, 2, size // 4)
+
+    return lambda: hw.WiringLearner(states, "y", random_state=0).fit(oracle)
+
+
+def _study_entries(size: int, _: Path) -> Job:
+    def job() -> object:
+        structure = hw.Structure({"y": ["a", "b"]}, {"a": 50, "b": size // 50})
+        study = hw.Study(structure, random_state=0)
+        study.tell(study.ask(96), np.random.default_rng(0).integers(2, size=96))
+        return study.status(wanted_error=0.05)
+
+    return job
+
+
+def _asked(size: int, _: Path) -> Job:
+    study = hw.Study(hw.Structure({"y": ["h", "c"], "h": ["a", "b"]}), random_state=0)
+    study.tell(study.ask(96), np.random.default_rng(0).integers(2, size=96))
+    return lambda: study.ask(size)
+
+
+CASES: dict[str, Case] = {
+    "noisy-or parents": (_noisy_or_parents, 1000, 1001),
+    "or parents": (_or_parents, 1000, 1001),
+    "learned entries": (_learned_entries, 2**20, 2**20 + 1024),
+    "factor entries": (_factor_entries, 25, 26),
+    "diagram inputs": (_diagram_inputs, 10_000, 10_001),
+    "cut sets": (_cut_sets, 1_000_000, 1_000_001),
+    "unwired states": (_unwired_states, 600, 604),
+    "study entries": (_study_entries, 5000, 5050),
+    "trials asked": (_asked, 100_000, 100_001),
+}
