@@ -21,7 +21,7 @@ from hiddenwood.missing.expected.masses import LEAF_SLOT, Masses, Subtrees
 ROWS_A_BLOCK = 512
 _LANES = 64
 _MOST_PREPARED = 2**24  # nodes × components; a larger forest works out its turns as it goes
-_CACHED_TURNS, _SPARE_PAIRS = 128, 4096
+_CACHED_TURNS, _SPARE_PAIRS = 1024, 4096
 # Rows at a node, with the place of their vector, and the first place that is free below them.
 _GROUP = np.dtype([("rows", "u8"), ("node", "u8"), ("vector", "u8"), ("free", "u8")])
 _PAIR = np.dtype([("row", "i4"), ("leaf", "i4"), ("chance", "f8")])
