@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pandas as pd
+from scipy.stats import gmean
 
 from hiddenwood_experiments.causal.bench import speed as speed_causal
 from hiddenwood_experiments.missing.bench import speed as speed_missing
@@ -13,6 +14,7 @@ from hiddenwood_experiments.runner import Runner, Task
 from hiddenwood_experiments.summary import Summary
 
 _TABLES = ("california", "bike", "wine_quality")  # where the data folder has them; else its first
+_WITH_CLASSES = ("letter",)
 
 
 def run(runner: Runner, plan: Plan) -> Summary:
@@ -21,11 +23,15 @@ def run(runner: Runner, plan: Plan) -> Summary:
     chosen = [
         tables[name] for name in [name for name in _TABLES if name in tables] or regressions[:1]
     ]
+    with_classes = [tables[name] for name in _WITH_CLASSES if name in tables]
     parts = {
         "prediction": [Task(speed_missing.prediction, (table,)) for table in chosen],
+        "features": [Task(speed_missing.features, (table,)) for table in chosen[:1]],
+        "classes": [Task(speed_missing.many_classes, (table,)) for table in with_classes],
         "trade-off": [Task(speed_missing.tradeoff, (table,)) for table in chosen],
         "scaling": [Task(speed_missing.scaling, (table, plan.quick)) for table in chosen[:1]],
         "start": [Task(speed_missing.cold_start, (table,)) for table in chosen[:1]],
+        "width": [Task(speed_missing.width, (plan.quick,))],
         "training": [Task(speed_missing.training, (plan.quick,))],
         "causal": [Task(speed_causal.measure, (plan.quick,))],
     }
@@ -33,6 +39,9 @@ def run(runner: Runner, plan: Plan) -> Summary:
     results = replace(runner, n_jobs=1).run("bench speed", tasks, plan.record())  # one at a time
     is_tradeoff = results.work == "trade-off"
     summary = {"Time over the peer's": results[~is_tradeoff].dropna(axis=1, how="all")}
+    if len(repeated := results[~is_tradeoff & results.duplicated("work", keep=False)]):
+        means = repeated.groupby(["work", "against"], sort=False).ratio.agg(gmean)
+        summary["Geometric mean over the tables"] = means.reset_index()
     if is_tradeoff.any():
         tradeoff = pd.DataFrame(results[is_tradeoff].dropna(axis=1, how="all"))
         runner.save(tradeoff_figure(tradeoff), "trade-off")

@@ -1,6 +1,7 @@
 """The speed of expected prediction, and of training its density."""
 
 import copy
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats
@@ -21,7 +25,7 @@ from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_mod
 from hiddenwood_experiments.runner import Measurements, seeded
 from hiddenwood_experiments.timing import compared, seconds
 
-_ROWS, _IMPUTED_ROWS = 10_000, 1000
+_ROWS, _IMPUTED_ROWS = 20_000, 1000
 _OWN = "its own predict"
 
 
@@ -38,6 +42,11 @@ class _Setting:
 
     def models(self, **options: Any) -> tuple[hw.ExpectedModel, Any]:
         booster = xgboost_model(self.train, **options).fit(self.X, self.y)
+        return hw.expect(booster, self.X), booster
+
+    def binary(self) -> tuple[hw.ExpectedModel, Any]:
+        above = Dataset(self.train.X, (self.y > np.median(self.y)) * 1, [0, 1])
+        booster = xgboost_model(above).fit(self.X, above.y)
         return hw.expect(booster, self.X), booster
 
 
@@ -59,8 +68,6 @@ def prediction(source: TableSource) -> Measurements:
     rows, threaded = setting.gappy(0.3), copy.copy(ours)
     threaded.n_jobs = 2
     one = rows[np.isnan(rows).sum(axis=1) == round(0.3 * rows.shape[1])][:1]
-    above = Dataset(setting.train.X, (setting.y > np.median(setting.y)) * 1, [0, 1])
-    classifier = xgboost_model(above).fit(setting.X, above.y)
 
     trained = Trained(setting.train, xgboost_model)
     frame = at_random(0.3)(setting.test.X[:_IMPUTED_ROWS], seeded(1))
@@ -72,14 +79,7 @@ def prediction(source: TableSource) -> Measurements:
         _against("90% missing", name, ours, booster, setting.gappy(0.9)),
         _against("none missing", name, ours, booster, setting.whole),
         _against("one row", name, ours, booster, one),
-        _against(
-            "binary predict_proba",
-            name,
-            hw.expect(classifier, setting.X),
-            classifier,
-            rows,
-            "predict_proba",
-        ),
+        _against("binary predict_proba", name, *setting.binary(), rows, "predict_proba"),
         compared(
             "two threads",
             name,
@@ -91,6 +91,40 @@ def prediction(source: TableSource) -> Measurements:
             compared("30% missing, a frame", name, method["Expected"], peer, method[peer])
             for peer in ("Default branches", "kNN", "Hot-deck")
         ),
+    ]
+
+
+def features(source: TableSource) -> Measurements:
+    """What a model may be asked beyond `predict`, with 30% of cells missing."""
+    setting, name = _Setting(source), source.name
+    ours, booster = setting.models()
+    rows, main = setting.gappy(0.3), int(booster.feature_importances_.argmax())
+    outage = np.where(np.arange(rows.shape[1]) == main, np.nan, setting.whole)
+    adapted = ours.adapt(setting.X, setting.y, like=[main])
+    keeping = hw.expect(booster, setting.X, density=ours.density_, keep_default=[main])
+    calibrated = ours.calibrate(as_codes(setting.test.X), setting.test.y)
+    few, fewest = rows[:2000], rows[:100]
+    works: dict[str, tuple[Callable[[Floats], object], Floats]] = {
+        "adapted, in an outage": (adapted.predict, outage),
+        "not adapted, in an outage": (ours.predict, outage),
+        "unknown= of a kept column": (partial(keeping.predict, unknown=[main]), rows),
+        "interval for the prediction": (ours.predict_interval, few),
+        "interval for the outcome": (partial(calibrated.predict_interval, of="outcome"), few),
+        "explain": (ours.explain, fewest),
+    }
+    return [
+        compared(work, name, partial(call, X), _OWN, partial(booster.predict, X), repeats=2)
+        for work, (call, X) in works.items()
+    ]
+
+
+def many_classes(source: TableSource) -> Measurements:
+    setting = _Setting(source)
+    ours, booster = setting.models()
+    work = f"predict_proba of {len(ours.classes_)} classes"
+    return [
+        _against(f"{work}, {share:.0%} missing", source.name, ours, booster, rows, "predict_proba")
+        for share, rows in ((0.3, setting.gappy(0.3)[:2000]), (0, setting.whole[:2000]))
     ]
 
 
@@ -123,20 +157,18 @@ def scaling(source: TableSource, quick: bool) -> Measurements:
     rows = setting.gappy(0.3)
     (ours, _) = setting.models(n_estimators=n_trees)
     (larger, booster) = setting.models(n_estimators=10 * n_trees)
-    many = np.tile(rows, (2, 1))
-    most = np.tile(many, (10, 1))
+    most = np.tile(rows, (10, 1))
     forest = RandomForestRegressor(n_trees, random_state=0).fit(setting.X, setting.y)
     wide = _synthetic(1000 if quick else 6000, 200)
     wide_booster = xgboost_model(wide, n_estimators=n_trees).fit(wide.X.to_numpy(), wide.y)
     wide_rows = at_random(0.3)(wide.X, seeded(2)).to_numpy()
     return [
-        _against(f"{len(many):,} rows", name, ours, setting.models(n_estimators=n_trees)[1], many),
         compared(
             "10 times the rows",
             name,
             partial(ours.predict, most),
             "a tenth",
-            partial(ours.predict, many),
+            partial(ours.predict, rows),
             repeats=2,
         ),
         compared(
@@ -159,6 +191,31 @@ def scaling(source: TableSource, quick: bool) -> Measurements:
     ]
 
 
+def width(quick: bool) -> Measurements:
+    """`expect` on 500 rows, at ten times the columns."""
+
+    def expecting(n_columns: int, *steps: Any) -> Callable[[], object]:
+        data = _synthetic(500, n_columns)
+        trees = xgboost_model(data, n_estimators=20, max_bin=32)
+        model = make_pipeline(*steps, trees).fit(X := data.X.add_prefix("c"), data.y)
+        return partial(hw.expect, model, X)
+
+    few = 3 if quick else 200
+    expecting(2)()  # imports and compilation aside
+    return [
+        compared(
+            f"expect on {10 * few:,} columns{told}",
+            "synthetic",
+            expecting(10 * few, *map(clone, steps)),
+            "a tenth",
+            expecting(few, *map(clone, steps)),
+            repeats=1,
+            memory=False,
+        )
+        for told, steps in (("", []), (", scaled in a pipeline", [StandardScaler()]))
+    ]
+
+
 def training(quick: bool) -> Measurements:
     data = _synthetic(5000 if quick else 1_000_000, 50)
     X, density = data.X.to_numpy(), hw.Mixture(random_state=0)
@@ -177,38 +234,37 @@ def training(quick: bool) -> Measurements:
 
 
 def cold_start(source: TableSource) -> Measurements:
+    """New processes that load a model and predict 100 rows, some of them whole."""
     setting = _Setting(source)
     ours, booster = setting.models()
-    programs = (
-        "import hiddenwood as hw; model = hw.load('model.hw')",
-        "import xgboost; model = xgboost.XGBRegressor(); model.load_model('model.ubj')",
-    )
     with tempfile.TemporaryDirectory() as folder:
-        hw.save(ours, Path(folder, "model.hw"))
+        hw.save(ours, Path(folder, "regressor.hw"))
+        hw.save(setting.binary()[0], Path(folder, "classifier.hw"))
         booster.save_model(Path(folder, "model.ubj"))
-        np.save(Path(folder, "rows.npy"), setting.gappy(0.3)[:100])
-        own, theirs = (
-            partial(
-                subprocess.run,
-                [
-                    sys.executable,
-                    "-c",
-                    f"{each}; import numpy; model.predict(numpy.load('rows.npy'))",
-                ],
-                cwd=folder,
-                check=True,
-            )
-            for each in programs
+        np.save(Path(folder, "rows.npy"), np.vstack([setting.gappy(0.3)[:90], setting.whole[:10]]))
+
+        def run(loading: str, *, is_first: bool = False) -> None:
+            program = f"{loading}; import numpy; model.predict(numpy.load('rows.npy'))"
+            cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)} if is_first else {}
+            command = [sys.executable, "-c", program]
+            subprocess.run(command, cwd=folder, env=os.environ | cache, check=True)
+
+        loading = "import hiddenwood as hw; model = hw.load('{}.hw')"
+        loaders = {kind: partial(run, loading.format(kind)) for kind in ("regressor", "classifier")}
+        loaders["classifier, beside pandas"] = partial(
+            run, f"import pandas; {loading.format('classifier')}"
         )
+        theirs = "import xgboost; model = xgboost.XGBRegressor(); model.load_model('model.ubj')"
+        works = [
+            ("new process", loaders["regressor"], "XGBoost's wrapper", partial(run, theirs)),
+            *(
+                (f"first process, {kind}", partial(later, is_first=True), "a later one", later)
+                for kind, later in loaders.items()
+            ),
+        ]
         return [
-            compared(
-                "new process, load and predict",
-                source.name,
-                own,
-                "XGBoost's wrapper",
-                theirs,
-                memory=False,
-            )
+            compared(work, source.name, own, peer, other, repeats=2, memory=False)
+            for work, own, peer, other in works
         ]
 
 
