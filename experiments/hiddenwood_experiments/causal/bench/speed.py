@@ -10,15 +10,20 @@ import numpy as np
 
 import hiddenwood as hw
 from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials.posterior import fit
+from hiddenwood_adapters.causal.tables import learned_network
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.runner import Measurements, seeded
 from hiddenwood_experiments.timing import compared, seconds
 
+_NOISY_XOR = np.array([[0.995, 0.005], [0.005, 0.995]])[[0, 1, 1, 0]]
+
 
 def measure(quick: bool) -> Measurements:
     readers = [_reader(name) for name in (("alarm",) if quick else ("munin", "diabetes"))]
-    return [_oracle(), *_frugal(64 if quick else 1024), _choosing(16 if quick else 64), *readers]
+    learners = [*_frugal(64 if quick else 1024), _chain(16 if quick else 256)]
+    return [_oracle(), *learners, _choosing(16 if quick else 64), *readers]
 
 
 def _oracle(n_settings: int = 1000) -> dict[str, Any]:
@@ -63,6 +68,24 @@ def _frugal(n_inputs: int) -> Measurements:
             repeats=1,
         ),
     ]
+
+
+def _chain(n_inputs: int) -> dict[str, Any]:
+    """The same gates in a chain, where each takes a round, and in a balanced tree."""
+
+    def learning(*, is_chain: bool) -> Any:
+        names, parents = [f"x{n}" for n in range(n_inputs)], dict[str, list[str]]()
+        while len(names) > 1:
+            parents[gate := f"g{len(parents)}"] = names[:2]
+            names = [gate, *names[2:]] if is_chain else [*names[2:], gate]
+        structure = hw.Structure(parents)
+        tree = Tree.of(structure.wiring, [_NOISY_XOR] * len(parents))
+        oracle = hw.DoOracle(learned_network(structure, tree), structure.target)
+        examples = hw.draw_examples(structure, 20, random_state=0)
+        return partial(hw.FrugalExp(structure, random_state=0).fit, oracle, examples)
+
+    chain, balanced = learning(is_chain=True), learning(is_chain=False)
+    return compared("FrugalExp, a chain", f"{n_inputs} inputs", chain, "a tree", balanced)
 
 
 def _choosing(n_inputs: int, n_trials: int = 750) -> dict[str, Any]:
