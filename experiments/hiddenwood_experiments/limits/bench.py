@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from hiddenwood.errors import InputError
-from hiddenwood_experiments.limits import causal, files
+from hiddenwood_experiments.limits import causal, files, missing
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Measurements, Runner, Task
 from hiddenwood_experiments.summary import Summary
 
-CASES = files.CASES | causal.CASES
+CASES = files.CASES | causal.CASES | missing.CASES
 _BYTES, _SECONDS, _QUICK = 6 * 10**9, 60, ("csv cell",)
 
 

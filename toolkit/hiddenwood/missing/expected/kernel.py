@@ -175,12 +175,8 @@ def _walk(
             group.node, group.rows = node.children[0], lefts
             top += u(lefts != 0)
             group, rights = stack[top], rows ^ lefts ^ gaps
-            group.node, group.rows, group.vector, group.free = (
-                node.children[1],
-                rights,
-                vector,
-                free,
-            )
+            group.node, group.rows = node.children[1], rights
+            group.vector, group.free = vector, free
             top += u(rights != 0)
             if gaps:
                 if as_it_goes is not None:
