@@ -66,3 +66,10 @@ def test_the_benchmark_goes_beyond_trees(run, parts):
     assert set(results.work) == set(parts.split(","))
     assert results.largest_error.max() < 1e-6
     assert (results.experiments <= 10 * results.edges).all()
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_checks_tells_a_wrong_wiring_from_a_right_one(run):
+    results = run("bench checks --only none,interaction --quick").set_index("fault")
+    assert results.alarm.to_dict() == {"none": 0, "interaction": 1}
+    assert results.error["none"] < results.error["interaction"]

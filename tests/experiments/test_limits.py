@@ -1,0 +1,9 @@
+"""The stated limits, from both sides. The large ones are left to the benchmark itself."""
+
+import pytest
+
+
+@pytest.mark.slow
+def test_a_job_works_below_its_limit_and_is_refused_past_it(run):
+    results = run("bench limits --only 'csv cell,trials asked'")
+    assert results.result.str[:7].tolist() == ["works", "refused"] * 2
