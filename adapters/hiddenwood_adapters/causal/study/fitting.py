@@ -58,7 +58,7 @@ class Fit:
     def records_p_value(self) -> float | None:
         return self._kept[1]
 
-    @property
+    @cached_property
     def mode(self) -> Tree:
         return self._kept[0].with_priors(input_priors(self.structure, self.examples))
 

@@ -283,8 +283,9 @@ class Study:
     def status(self, *, wanted_error: float | None = None) -> Status:
         """The estimated error, the trials that `wanted_error` needs, and tests of the model."""
         wanted = None if wanted_error is None else check_share("wanted_error", wanted_error)
-        n_pending = sum(trial.counts is None for trial in self._store.trials())
-        return status_of(self._fit(), n_pending, wanted, self._served(runnable=True))
+        trials = self._store.trials()
+        n_pending = sum(trial.counts is None for trial in trials)
+        return status_of(self._fit(trials), n_pending, wanted, self._served(runnable=True))
 
     def learning_curve(self, *, n_points: int = 8) -> pd.DataFrame:
         """The estimated error after the first trials told, for up to `n_points` numbers of them.
@@ -382,9 +383,9 @@ class Study:
             return records.set_excluded(list(pattern.values()), excluded) > 0
 
     def _choose(self, n_trials: int) -> Ints:
-        wiring, fit, excluded = self.structure.wiring, self._fit(), self._exclusions()
         with self._store.reading() as records:
             trials = records.trials()
+        wiring, fit, excluded = self.structure.wiring, self._fit(trials), self._exclusions()
         awaited = [
             t.setting for t in trials if not (t.counts or t.cancelled) and GAP not in t.setting
         ]
@@ -404,9 +405,9 @@ class Study:
             found.append(by_number[number])
         return found
 
-    def _fit(self) -> Fit:
-        told, served = [trial for trial in self._store.trials() if trial.counts], self._served()
-        last = self._last
+    def _fit(self, trials: Sequence[Trial] | None = None) -> Fit:
+        told = [trial for trial in trials or self._store.trials() if trial.counts]
+        last, served = self._last, self._served()
         if last is None or last.trials != told or not np.array_equal(last.served, served):
             last = Fit(self.structure, told, self._examples, served, self._seed, self._store)
         self._last = last

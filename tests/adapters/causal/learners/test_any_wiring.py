@@ -292,3 +292,29 @@ def test_an_oracle_gets_each_input_with_its_own_type():
     learner.fit(lambda s: asked.append(s) or ((s.a == "hi") & (s.b * s.c > s.d)).astype(int))
     assert [dtype.kind for dtype in asked[0].dtypes] == [*"OifiO"]
     assert pd.concat(asked).to_dict("list") == learner.log_[[*states]].to_dict("list")
+
+
+@pytest.mark.filterwarnings("ignore::hiddenwood.HiddenwoodWarning")
+@pytest.mark.parametrize("left", sweeps.sweep([0.3, 0.1]))
+def test_two_parents_that_interact_are_found_where_a_wide_gate_is_not_saturated(left):
+    def system(settings):
+        on = settings.to_numpy() == "1"
+        off = 0.99 * left ** on.sum(axis=1) * np.where(on[:, 3] & on[:, 4], 0.5, 1)
+        return np.column_stack([off, 1 - off])
+
+    names = [f"x{n}" for n in range(30)]
+    learner = hw.FrugalExp(hw.Structure({"y": names}), random_state=1).fit(system)
+    both = pd.DataFrame([dict.fromkeys(names, "0") | {"x3": "1", "x4": "1"}])
+    assert_allclose(learner.predict_proba(both), system(both), atol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::hiddenwood.HiddenwoodWarning")
+def test_a_parent_that_trips_a_wide_voting_gate_alone_is_found():
+    def system(settings):
+        return (((settings == "1").sum(axis=1) >= 2) | (settings.x7 == "1")).astype(int)
+
+    names = [f"x{n}" for n in range(24)]
+    learner = hw.FrugalExp(hw.Structure({"y": names}), random_state=0).fit(system)
+    alone = pd.DataFrame(np.eye(24, dtype=int), columns=names)
+    assert learner.predict(alone).tolist() == ["1" if name == "x7" else "0" for name in names]

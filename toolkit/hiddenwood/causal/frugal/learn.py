@@ -9,7 +9,7 @@ import numpy as np
 
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.answers import AnswerLog, Retraced, all_certain, few_distinct
-from hiddenwood.causal.frugal.accuracy import accuracy_goal
+from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal
 from hiddenwood.causal.frugal.boolean.guess import Guesser
 from hiddenwood.causal.frugal.derived import derive
 from hiddenwood.causal.frugal.result import (
@@ -139,9 +139,9 @@ class Learning:
         if not all_certain(self._seen.everything()[1]):
             wiring, open_nodes = self._chained(wide)
             found = self._search(wiring, open_nodes, n_checks=own.n_inputs)
-            if found.out_of_budget or (
-                found.tree and self._misfit(found.tree) <= accuracy_goal(self.tolerance)
-            ):
+            # Where a gate is nearly certain, a slight misfit may be all that shows of a large one.
+            goal = max(rare_goal(self.log.everything()[1], self.tolerance), ROUNDING)
+            if found.out_of_budget or (found.tree and self._misfit(found.tree) <= goal):
                 return self._concluded(wiring, found, open_nodes)
         wide = {node for node in wide if own.n_rows(node) > 2**WIDEST_TABLE}
         while True:

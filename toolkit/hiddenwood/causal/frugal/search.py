@@ -29,6 +29,7 @@ _FRESH_SETTINGS = 12  # the fewest on which a model is checked, where the budget
 _SCOUTS, _RARE_SETTINGS = 20, 100
 _RARE = 1e-4
 _FREE_LOOKS, _FEW_NOVEL = 3000, 0.1
+_CLEARLY, _SHARE_OF_PAIRS, _PAIR_ROUNDS = 30, 0.999, 6
 _FAILURES = 4  # counterexamples that may resist repair before the search gives up
 # Fruitless probes drawn for each table row in doubt. A state of a deterministic node may show in
 # one row and one context only, and so may one under a cap. Probabilities give it away almost
@@ -163,6 +164,7 @@ class _Search:
                     or self._recall()
                     or self._scout(tree)
                     or self._check(tree)
+                    or self._check_pairs(tree)
                     or self._check_rare(tree)
                     or self._check_novel(tree)
                 ):
@@ -263,6 +265,35 @@ class _Search:
         drawn = uniform_settings(self._wiring, 4 * self._n_checks, self._rng)
         drawn[::2] = natural_settings(self._wiring, self._baseline, len(drawn[::2]), self._rng)
         return self._fails_on(tree, drawn, max(0, self._n_checks - len(self._fresh)))
+
+    def _check_pairs(self, tree: Tree) -> bool:
+        """A chain assumes that no two parents interact. Move each two where that would show.
+
+        With half of its many parents on, a noisy-OR is too near certain to show anything.
+        """
+        wiring = self._wiring
+        if self._deterministic or not wiring.helpers:
+            return False
+
+        def showing(settings: Ints, answers: Floats) -> Ints:
+            return np.asarray(settings[1 - answers.max(axis=1) > _CLEARLY * self._usual_goal])
+
+        moved = (showing(*self._seen.everything()) != self._baseline).astype(np.float32)
+        covered = moved.T @ moved > 0
+        for _ in range(_PAIR_ROUNDS):
+            if covered.mean() >= _SHARE_OF_PAIRS:
+                break
+            drawn = natural_settings(wiring, self._baseline, 4 * wiring.n_inputs, self._rng)
+            drawn = showing(drawn, tree.predict(drawn))
+            drawn = drawn[np.argsort(-(drawn != self._baseline).sum(axis=1), kind="stable")]
+            chosen = []
+            for row, setting in enumerate(drawn[: wiring.n_inputs // 2]):
+                pairs = np.ix_(*[setting != self._baseline] * 2)
+                chosen += [] if covered[pairs].all() else [row]
+                covered[pairs] = True
+            if self._fails_on(tree, drawn[chosen], len(chosen)):
+                return True
+        return False
 
     def _check_rare(self, tree: Tree) -> bool:
         """Where outcomes are rare, ask the settings at which the model finds them so."""

@@ -32,15 +32,16 @@ def _rows(node: int, n_parents: int) -> Iterator[Case]:
 
 
 def _cases(node: int, gate: Counting) -> Iterator[Case]:
-    """A wide gate is tested at every count, and with each parent on both sides of its threshold."""
+    """A wide gate is tested at every count, and around its threshold with each parent both ways."""
     n_parents = len(gate.negated)
     if n_parents <= _EVERY_ROW:
         yield from _rows(node, n_parents)
         return
     yield from (Case(node, count) for count in range(n_parents + 1))
     steps = np.flatnonzero(np.diff(gate.truth)).tolist()
-    for count, place in product(steps[:1], range(n_parents)):
-        yield from (Case(node, count + on, ((place, on),)) for on in (False, True))
+    for below, above, place, on in product(steps[:1], (0, 1), range(n_parents), (False, True)):
+        if 0 <= below + above - on < n_parents:
+            yield Case(node, below + above, ((place, on),))
 
 
 class Tester:
