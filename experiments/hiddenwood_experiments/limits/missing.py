@@ -30,7 +30,7 @@ _MIB = 2**20
 
 def _imported(model: Any, X: pd.DataFrame) -> None:
     if not (ours := hw.expect(model, X)).exact_:
-        raise InputError(f"it is averaged instead: {repr(ours).partition('(this')[2]}")
+        raise InputError(repr(ours).partition("column(s), ")[2])
     ours.predict(at_random(0.3)(X[:100], seeded(0)))
 
 
@@ -75,8 +75,8 @@ def _booster_bytes(size: int, path: Path) -> Job:
     """XGBoost's JSON, which takes the most memory to parse."""
     data = _numbers(5000, 10)
     booster = xgboost_model(data, max_depth=8).fit(data.X, data.y).get_booster()
-    n_trees = 100 * size // len(booster.save_raw("json"))
     document = json.loads(booster.save_raw("json"))
+    n_trees = 100 * size // len(json.dumps(document, separators=(",", ":")))
     model = document["learner"]["gradient_booster"]["model"]
     model["trees"] = [model["trees"][n % 100] | {"id": n} for n in range(n_trees)]
     model["tree_info"], model["iteration_indptr"] = [0] * n_trees, [*range(n_trees + 1)]
