@@ -90,7 +90,8 @@ class CsvGrid:
                     yield line, cells
                 line = self._n_lines + 1
         except csv.Error as error:
-            raise InputError(f"{error}. Is a quote left open?", line=line) from None
+            what = re.sub("field larger.*", "a cell passes the limit of 128 KiB", str(error))
+            raise InputError(f"{what}. Is a quote left open?", line=line) from None
 
 
 class SheetGrid:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from importlib import import_module
@@ -37,6 +38,8 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 2
 MAX_BYTES = 512 * MIB
+_MOST_BYTES_OF_1 = 8192 * MIB  # such files were allowed, and must still open
+_MOST_HEADER_BYTES = 10**8  # safetensors' own limit
 _ADDED_IN_2: dict[str, Any] = {"unused": [], "domains": [], "threshold": None, "aim": None}
 _ADDED_IN_2 |= {"corrections": [], "noise": None}
 
@@ -89,8 +92,7 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
     """
     count_threads(n_jobs)
     with naming(source):
-        with opened(source, MAX_BYTES) as stream:
-            content = stream.read()
+        content = _content(source)
         try:
             header_size = int.from_bytes(content[:8], "little")
             header = json.loads(content[8 : 8 + header_size])["__metadata__"]
@@ -118,6 +120,17 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
 
             check_source(model, predictor)
         return ExpectedModel(predictor, n_jobs, model)
+
+
+def _content(source: Source) -> bytes:
+    with opened(source, _MOST_BYTES_OF_1) as stream:
+        size, _ = stream.seek(0, os.SEEK_END), stream.seek(0)
+        if size > MAX_BYTES:
+            header = stream.read(min(int.from_bytes(stream.read(8), "little"), _MOST_HEADER_BYTES))
+            if b'"version":"1"' not in header:
+                raise InputError(f"the content is larger than the limit of {MAX_BYTES // MIB} MiB.")
+            stream.seek(0)
+        return stream.read()
 
 
 def _arrays(predictor: Predictor) -> dict[str, Floats]:

@@ -31,7 +31,7 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 
 _GRID = 256  # values of a numeric column from which the search starts
 _CELLS_A_BATCH = 2**22
-_CONSTANT, _FAR_ROWS = -1, 32
+_CONSTANT, _FAR_ROWS, _FEW_CODED = -1, 32, 16
 _CALLS_BY_COLUMNS = 2**14  # that may be spent on finding the columns that take infinities
 
 Item = TypeVar("Item")
@@ -61,6 +61,7 @@ class Probe:
         ]
         self._used = np.unique(forest.column[forest.column != LEAF])
         self._all_features_of = [np.empty(0, np.intp)] * len(columns)  # until they are traced
+        self._one_hot: set[int] = set()  # columns with an encoder's values and several features
         self._source = self._sources()
         # A constant feature is counted with the first column.
         self.column_of = np.where(self._source == _CONSTANT, preprocessor.places[0], self._source)
@@ -83,6 +84,11 @@ class Probe:
         rows = np.resize(self._sample, (max(map(len, grids)) + _GRID, len(self._columns)))
         usual = {c: np.resize(grids[c], len(rows)) for c in preprocessor.places if len(grids[c])}
         source = self._traced(rows, usual, None)
+        known, n_features = preprocessor.numeric_codes(), np.bincount(source + 1)[1:]
+        lists = {own.tobytes() for own in known}
+        self._one_hot = {
+            c for c in np.flatnonzero(n_features > 1).tolist() if grids[c].tobytes() in lists
+        }
         # A cap that never binds in training, or a discount that is always 0, mixes columns too.
         rows, steps = rows[:_FAR_ROWS], np.geomspace(1e-3, 1e3, _FAR_ROWS)
         numbers = {c: grids[c] for c in usual if not self._columns.categories[c]}
@@ -180,6 +186,7 @@ class Probe:
         """For values of some columns, all their features; but not where a step refuses a value.
 
         A refused call is halved. After `most_calls`, the columns that are left count as refused.
+        So do many one-hot columns together, each of which would take a call of its own.
         """
         found: dict[int, Floats] = {}
         pending: list[Sequence[int]] = [[column for column, own in probes.items() if len(own)]]
@@ -192,7 +199,11 @@ class Probe:
             try:
                 features = self._preprocessor.features(rows)
             except InputError:
-                pending += _halves(columns) if len(columns) > 1 else []
+                coded = [column for column in columns if column in self._one_hot]
+                if len(coded) <= _FEW_CODED:
+                    pending += _halves(columns) if len(columns) > 1 else []
+                elif len(coded) < len(columns):
+                    pending += [coded, [c for c in columns if c not in self._one_hot]]
                 continue
             found |= {c: features[: len(probes[c]), self._all_features_of[c]] for c in columns}
         return found

@@ -180,3 +180,15 @@ def test_on_insurance_it_beats_default_branches_and_the_median(shared):
         )
     )
     assert ours < min(default, median)
+
+
+def test_a_large_offset_in_the_target_costs_no_precision():
+    X = pd.DataFrame(np.random.default_rng(0).integers(3, size=(300, 4)) * 1.0).add_prefix("c")
+    forest = RandomForestRegressor(3, random_state=0).fit(X, X.sum(axis=1) + 1e7)
+    density, rows = hw.Mixture(method="em", n_components=4).fit(X), X[:40].assign(c0=None, c2=None)
+    single, double = (
+        hw.expect(forest, X, density=density, precision=each).predict(rows)
+        for each in ("single", "double")
+    )
+    np.testing.assert_allclose(single, double, rtol=0, atol=1e-4)
+    assert np.abs(single - 1e7 - 2 - rows.c1 - rows.c3).max() < 0.7

@@ -128,3 +128,11 @@ def test_a_model_too_large_to_load_is_not_saved(tmp_path, monkeypatch):
     with pytest.raises(hw.InputError, match="the limit of a file"):
         hw.save(model, tmp_path / "model.hw")
     assert not list(tmp_path.iterdir())
+
+
+def test_only_a_file_of_the_first_format_opens_past_the_limit(monkeypatch):
+    fixtures = Path(__file__).parents[3] / "fixtures"
+    monkeypatch.setattr(saved, "MAX_BYTES", 1000)
+    assert hw.load(fixtures / "model-v1.hw").exact_
+    with pytest.raises(hw.InputError, match="larger than the limit"):
+        hw.load(fixtures / "model-v2.hw")

@@ -217,3 +217,15 @@ def test_a_wide_pipeline_is_not_called_for_each_column_and_a_mixed_pair_is_still
     assert len(calls) < 250
     mixed = expected(lambda t: np.column_stack([t[:, 1:], t[:, 0] + (t[:, 257] > 1)]))
     assert "'c0', 'c257'" in repr(mixed)
+
+
+def test_many_one_hot_columns_that_refuse_other_values_are_not_probed_one_by_one():
+    X = pd.DataFrame(np.random.default_rng(0).integers(3, size=(200, 60)) * 1.0).add_prefix("c")
+    calls, coded = [], list(X)[4:]
+    columns = make_column_transformer((pre.OneHotEncoder(), coded), remainder=pre.StandardScaler())
+    counting = pre.FunctionTransformer(lambda table: calls.append(1) or table)
+    model = make_pipeline(counting, columns, forest()).fit(X, X.c0 + X.c59)
+    expected = hw.expect(model, X, density=hw.Mixture(method="em", n_components=2))
+    assert (expected.exact_, len(calls) < 250) == (True, True)
+    between = X[:20].assign(c0=np.linspace(-1, 3, 20))
+    np.testing.assert_allclose(expected.predict(between), model.predict(between))

@@ -16,6 +16,7 @@ from hiddenwood.missing.density.encoding import Ragged
 
 LEAF = -1  # in `column`
 BOTH_WAYS, LEFT, RIGHT = 0, 1, 2  # in `gap_goes`
+_DWARFING = 30
 
 Nodes: TypeAlias = Any  # an array of `_NODE`
 # A leaf is its own child, on column 0, so that a step from it needs no branch.
@@ -115,6 +116,19 @@ class Forest:
 
     def with_values(self, values: Floats) -> "Forest":
         return replace(self, values=np.ascontiguousarray(values, dtype=np.float64))
+
+    def centred(self) -> "Forest":
+        """The same function. An offset that dwarfs the leaves' spread moves into `base`."""
+        firsts = self.leaf_starts[:-1]
+        if not self.n_trees:
+            return self
+        low, high = (each.reduceat(self.values, firsts) for each in (np.minimum, np.maximum))
+        if np.abs(low).sum() <= _DWARFING * (high - low).sum():
+            return self
+        base = self.base.copy()
+        np.add.at(base, self.output[:, None] + np.arange(low.shape[1]), low)
+        values = self.values - low.repeat(np.diff(self.leaf_starts), axis=0)
+        return replace(self, values=values, base=base)
 
     def goes_left(self, node: int, cells: Ints) -> Ints:
         cut = self.cut[node]

@@ -35,6 +35,7 @@ class Kernel:
 
     @classmethod
     def of(cls, forest: Forest, masses: Masses) -> "Kernel":
+        forest = forest.centred()  # rounding in the chances is in proportion to the leaves
         # Where a leaf holds several values, each of a subtree's means would cost a dot product.
         fits = len(forest.column) * masses.cumulative.shape[1] <= _MOST_PREPARED
         n_nodes = len(forest.column) if fits and forest.values.shape[1] == 1 else 0
