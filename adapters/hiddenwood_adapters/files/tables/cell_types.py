@@ -73,7 +73,7 @@ class CellParser:
         if column.has_texts and not column.marks and column.all_match("(?i:true|false)"):
             kind = object if column.has_gaps else bool
             return column.spread(lambda texts: _matches(texts, "(?i:true)").tolist(), kind)
-        if not column.marks or column.first(_CODE) is not None:
+        if not column.marks or column.has_a_code():
             column.warn_if_nearly_numeric()
             return column.as_text()
         column.respell(_RESPELLING[self._mark(column)])
@@ -118,8 +118,11 @@ class _Column:
         known = pa.array([] if states is None else map(str, states), pa.string())
         gaps = pa.array(sorted(GAP_SPELLINGS), pa.string())
         for raw, positions in _parts(block.cells[name]):
-            texts = pc.if_else(pc.is_in(raw, known), raw, plain(raw)) if len(known) else plain(raw)
-            kept = ~np.asarray(pc.is_in(pc.ascii_lower(texts), gaps))
+            if _signs(raw) or len(known):
+                texts = pc.if_else(pc.is_in(raw, known), raw, plain(raw))
+                kept = ~np.asarray(pc.is_in(pc.ascii_lower(texts), gaps))
+            else:
+                texts, kept = raw, np.asarray(pc.binary_length(raw)) > 0
             if len(known):
                 kept |= np.asarray(pc.is_in(texts, known))
             self.texts.append(texts if kept.all() else texts.filter(kept))
@@ -144,9 +147,16 @@ class _Column:
                 return str(texts[found[0]].as_py())
         return None
 
+    def has_a_code(self) -> bool:
+        def may_be_codes(texts: pa.Array) -> pa.Array:
+            is_long = pc.greater(pc.binary_length(texts), 18)
+            return texts.filter(pc.or_(pc.starts_with(texts, "0"), is_long))
+
+        return any(_matches(may_be_codes(texts), _CODE).any() for texts in self.texts)
+
     def respell(self, respelling: Mapping[str, str]) -> None:
         for at, texts in enumerate(self.texts):
-            content = bytes(texts.buffers()[2] or b"")
+            content = _signs(texts) + b"."
             for old, new in respelling.items():
                 if old.encode() in content:
                     self.texts[at] = pc.replace_substring(self.texts[at], old, new)
@@ -205,6 +215,11 @@ def _parts(column: pa.ChunkedArray) -> Iterator[tuple[pa.Array, Ints]]:
         n_texts, n_rows = n_texts + len(texts[-1]), n_rows + len(piece)
     if texts:
         yield pa.concat_arrays(texts), np.concatenate(positions)
+
+
+def _signs(texts: pa.Array) -> bytes:
+    """All of their characters that the plainest numbers lack."""
+    return bytes(texts.buffers()[2] or b"").translate(None, b"0123456789.-")
 
 
 def _matches(texts: pa.Array, pattern: str) -> Bools:

@@ -106,7 +106,8 @@ class SheetGrid:
 
 def _by_arrow(stretch: str, delimiter: str, width: int) -> pa.Table | None:
     """None unless every line is a row of this width, which `CsvGrid.rows` would read alike."""
-    odd = ("\0", "\x1a", "\ufeff", f'{delimiter} "', '  "', '\n "', '\r "')
+    quotes = (f'{delimiter} "', '  "', '\n "', '\r "') if '"' in stretch else ()
+    odd = ("\0", "\x1a", "\ufeff", *quotes)
     if delimiter not in _DELIMITERS or stretch.startswith(' "') or any(o in stretch for o in odd):
         return None
     lines = stretch.encode().splitlines()
