@@ -51,14 +51,14 @@ def kept_columns(
     named, columns = named_columns(keep_default, training), training.columns
     is_default = isinstance(keep_default, tuple) and not keep_default
     if not (is_default or is_auto(keep_default, columns)):
-        return named
+        return _warning_of_mixed_gaps(named, training)
     find = partial(meaningful_gaps, training.values, density, {*unread, *density.empty})
     found = find(predict, is_classifier)
     if found and is_classifier and class_weights is not None:
         plain = _without_weights(predict, class_weights, training.values[:_MOST_ROWS])
         found = sorted({*found} & {*find(plain, is_classifier)})
     if not is_default:
-        return tuple(sorted({*named, *found}))
+        return _warning_of_mixed_gaps(tuple(sorted({*named, *found})), training)
     if found:
         warn(
             f"The gaps in {listing(columns.names[each] for each in found)} seem to mean something "
@@ -66,6 +66,17 @@ def kept_columns(
             'pass keep_default="auto" to leave them to it. keep_default=None fills them in quietly.'
         )
     return named
+
+
+def _warning_of_mixed_gaps(kept: tuple[int, ...], training: Training) -> tuple[int, ...]:
+    for place, column in training.column_at.items():
+        if column in kept and len(spellings := training.frame.gap_spellings(place)) > 1:
+            warn(
+                f"The gaps in {training.columns.names[column]!r} are written as "
+                f"{listing(spellings)}, which an encoder tells apart. Each now reaches the model "
+                f"as {spellings[0]!r}. Write them one way before you train."
+            )
+    return kept
 
 
 def meaningful_gaps(

@@ -69,7 +69,7 @@ class Preprocessor:
         self._declared = {
             place for place in column_at if frame.declared_categories(place) is not None
         }
-        self._gaps = {place: gap_values()[frame.gap_spelling(place)] for place in column_at}
+        self._gaps = {place: gap_values()[frame.gap_spellings(place)[0]] for place in column_at}
         self._codes, self._place_of = model.codes, {own: at for at, own in enumerate(self.places)}
         self._is_all_floats = not (model.codes or any(columns.categories)) and all(
             self._dtypes.get(place, object) == np.dtype(np.float64)

@@ -99,15 +99,15 @@ class Frame:
         values: list[Any] = pd.unique(column[pd.notna(column)]).tolist()
         return values
 
-    def gap_spelling(self, place: int) -> str:
-        """How most of a column's gaps are written. An encoder tells None from NaN."""
+    def gap_spellings(self, place: int) -> list[str]:
+        """How a column's gaps are written, the commonest first. An encoder tells None from NaN."""
         import pandas as pd
 
         if (column := self.column(place)).dtype != object:
-            return "nan"
-        kinds = Counter(map(type, column[pd.isna(column)]))
+            return ["nan"]
         names = {type(gap): name for name, gap in gap_values().items()}
-        return names.get(max(kinds, key=kinds.__getitem__, default=float), "nan")
+        counts = Counter(names.get(type(gap), "nan") for gap in column[pd.isna(column)])
+        return [name for name, _ in counts.most_common()] or ["nan"]
 
     def is_categorical(self, place: int) -> bool:
         """Whether a column has a categorical dtype, or holds text."""

@@ -84,7 +84,7 @@ class Layout:
         container = container if container in CONTAINERS else "pandas"  # a subclass of DataFrame
         fields = []
         for place, (name, series) in enumerate(_as_pandas(frame, container).items()):
-            own, gap = column_at.get(place), frame.gap_spelling(place)
+            own, gap = column_at.get(place), frame.gap_spellings(place)[0]
             field = Field(name, own, _spelled(series), _numbers_in(series), gap=gap)
             if own is not None and place in codes:
                 known = np.asarray(codes[place], dtype=object).tolist()
