@@ -99,7 +99,7 @@ def predict_file(
             n_rows += len(frame)
             yield frame
 
-    write_table(track(predicted(), "Predicting chunks", None) if progress else predicted(), output)
+    write_table(track(predicted(), "Predicting chunks", None, shown=progress), output)
     return n_rows
 
 

@@ -11,12 +11,15 @@ Item = TypeVar("Item")
 
 
 def track(
-    items: Iterable[Item], label: str, total: int | None, done: int = 0
+    items: Iterable[Item], label: str, total: int | None, done: int = 0, *, shown: bool = True
 ) -> Generator[Item, None, None]:
     """Yield `items` under a bar; in a log file, under a line for every tenth of the work.
 
     Where the `total` is not known, there is a line whenever the count has doubled.
     """
+    if not shown:
+        yield from items
+        return
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
@@ -35,8 +38,7 @@ def track(
 @contextmanager
 def steps(label: str, total: int, *, shown: bool) -> Iterator[Callable[[], object]]:
     """A block of up to `total` steps. Call what it gives after each."""
-    with closing(track(range(total), label, total)) as bar:
-        left = bar if shown else iter(())
+    with closing(track(range(total), label, total, shown=shown)) as left:
         next(left, None)
         yield lambda: next(left, None)
         list(left)

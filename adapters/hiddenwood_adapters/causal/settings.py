@@ -94,13 +94,14 @@ class Codec:
         if frame.shape == (0, 0):
             return pd.DataFrame(columns=self.inputs)
         columns = frame.columns.tolist()
-        if absent := sorted(set(self.inputs).difference(columns), key=self.inputs.index):
+        given = set(columns)
+        if absent := [name for name in self.inputs if name not in given]:
             raise InputError(f"The settings have no column for the input {listing(absent)}.")
         if twice := set(frame.columns[frame.columns.duplicated()]) & set(self.states):
             raise InputError(f"The settings have two columns named {listing(twice)}.")
         if unset := [c for c in columns if c in self._unset and frame[c].notna().to_numpy().any()]:
             warn(f"The column {listing(unset)} names a node that is no input, and is ignored.")
-        for name in set(self.measured).intersection(columns):
+        for name in set(self.measured) & given:
             if (codes := self.codes(name, frame[name])).max(initial=GAP) < 0 and NO_MATCH in codes:
                 states = listing(self.states[name])
                 warn(f"The column {name!r} is ignored: it has none of {states}.")

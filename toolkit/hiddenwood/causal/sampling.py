@@ -47,3 +47,8 @@ def single_moves(wiring: Wiring, setting: Ints, inputs: Iterable[int]) -> tuple[
     )
     moved[np.arange(len(moves)), nodes] = states
     return moved, nodes
+
+
+def neighbourhood(wiring: Wiring, setting: Ints) -> Ints:
+    """The setting, and then all that differ from it in one input."""
+    return np.vstack([setting, single_moves(wiring, setting, range(wiring.n_inputs))[0]])

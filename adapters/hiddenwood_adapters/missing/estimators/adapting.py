@@ -111,7 +111,7 @@ def _correction(
         cases = max(cases, unseen, key=lambda own: own.targets.losses(own.expected).sum())
     turns = [each for each in range(_FOLDS) if (fold < each).sum() < _ENOUGH_HELD]
     tried, judged, rounds = [], [], []
-    for turn in track(turns, "Trying on held-out rows", len(turns)) if progress else turns:
+    for turn in track(turns, "Trying on held-out rows", len(turns), shown=progress):
         is_held = fold == turn
         kept, held = cases[~is_held[row]], cases[is_held[row] & covered]
         if len(held.row):
@@ -128,7 +128,7 @@ def _correction(
     lengths = np.mean(rounds, axis=0).astype(int).tolist()
     boosters = tuple(
         _trainer(cases, is_stacked=bool(each))(max_iter=lengths[each], **_sized(cases))
-        for each in (track(used, "Training on all rows", len(used)) if progress and used else used)
+        for each in track(used, "Training on all rows", len(used), shown=progress and bool(used))
     )
     shares = tuple(weights[weights > 0].tolist())
     return replace(scope, boosters=boosters, weights=shares) if boosters else None
@@ -177,7 +177,7 @@ def _as_if_unseen(
 ) -> _Cases:
     """Each case gets its expectation from a stand-in that was trained without its row."""
     expected, turns = cases.expected.copy(), range(_FOLDS)
-    for turn in track(turns, "Training stand-ins", _FOLDS) if progress else turns:
+    for turn in track(turns, "Training stand-ins", _FOLDS, shown=progress):
         others, own = np.flatnonzero(fold != turn), fold[cases.row] == turn
         density = _forgetting(model.density, values[others], values[fold == turn])
         stand_in = _stand_in(replace(model, density=density), values[others], targets[others])

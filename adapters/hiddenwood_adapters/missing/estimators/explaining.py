@@ -57,7 +57,7 @@ def _of_partitions(predictor: Predictor, X: Any, n_jobs: int | None, progress: b
     parts = partitions.each(partial(explain, predictor, n_jobs=n_jobs, progress=False))
     steps = batches(len(parts), max(_FEWEST_PARTS, len(parts) // 10) if progress else len(parts))
     found = (each for step in steps for each in dask.compute(*parts[step]))
-    return joined([*(track(found, "Explaining partitions", len(parts)) if progress else found)])
+    return joined([*track(found, "Explaining partitions", len(parts), shown=progress)])
 
 
 def _checked_base(predictor: Predictor, n_rows: int) -> Floats:
@@ -97,7 +97,7 @@ def _explained(
 
     groups = in_threads(work, game.groups(settled), count_threads(n_jobs))
     finished: Iterator[Any] = (row for rows in groups for row in rows)
-    for _ in track(finished, "Explaining rows", len(given)) if progress else finished:
+    for _ in track(finished, "Explaining rows", len(given), shown=progress):
         pass
 
     def shaped(array: Floats) -> Floats:

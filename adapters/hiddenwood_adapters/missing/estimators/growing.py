@@ -24,9 +24,8 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 
 _COMPLETIONS = 5  # of each row, when trees are grown on completed rows
 _FEWEST_TO_CHOOSE = 100  # rows
-MOST_STEPS = (
-    8  # of a fit: two densities, three sets of trees, two choices of a refit, and the refit
-)
+# Of a fit: two densities, three sets of trees, two choices of a refit, and the refit.
+MOST_STEPS = 8
 
 # Trees are grown on the rows as they are, or on completions drawn given the target too.
 Way: TypeAlias = Literal["rows", "completions"]

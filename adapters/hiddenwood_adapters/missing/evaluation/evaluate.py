@@ -119,7 +119,7 @@ def evaluate(
         *(partial(scores.random_gaps, share) for share in dataset.SHARES),
         scores.all_random_gaps,
     ]
-    for step in track(steps, "Comparing", len(steps)) if progress else steps:
+    for step in track(steps, "Comparing", len(steps), shown=progress):
         step()
     is_seen = model is not None and _seems_seen(methods, held, is_given=test is not None)
     table = Path(name_of(file.source)).name if (file := as_file(X)) else "the table"

@@ -182,7 +182,7 @@ class Frame:
 
 
 def gap_values() -> dict[str, Any]:
-    """What stands in a column of objects for each `gap_spelling`."""
+    """What stands in a column of objects for each of the `gap_spellings`."""
     import pandas as pd
 
     return {"nan": np.nan, "None": None, "NA": pd.NA}

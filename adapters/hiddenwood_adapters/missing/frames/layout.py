@@ -27,7 +27,7 @@ class Field:
     numbers: str = "float64"  # numpy's dtype for the numbers that it holds
     categories: Sequence[Any] | None = None  # of a categorical dtype
     ordered: bool = False
-    gap: str = "nan"  # as `Frame.gap_spelling` has it
+    gap: str = "nan"  # one of `Frame.gap_spellings`
 
     def misfits(self, values: Floats) -> Bools:
         """Where the dtype would change a value, as one of whole numbers does a fraction."""

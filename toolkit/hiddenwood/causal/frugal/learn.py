@@ -22,7 +22,7 @@ from hiddenwood.causal.frugal.result import (
     with_misses,
 )
 from hiddenwood.causal.frugal.search import SearchResult, frugal_exp
-from hiddenwood.causal.sampling import natural_settings, single_moves, uniform_settings
+from hiddenwood.causal.sampling import natural_settings, neighbourhood, uniform_settings
 from hiddenwood.causal.table_fit import Fit, TableFitter
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
@@ -133,8 +133,7 @@ class Learning:
         """
         own = self.wiring
         if not len(self.examples):  # the search starts with these, and they show what is certain
-            moves, _ = single_moves(own, self._usual, range(own.n_inputs))
-            self._seen.ask(self.log.affordable(np.vstack([self._usual, moves])), "table")
+            self._seen.ask(self.log.affordable(neighbourhood(own, self._usual)), "table")
         wide = {node for node in own.gates if len(own.parents[node]) > _NARROW}
         if not all_certain(self._seen.everything()[1]):
             wiring, open_nodes = self._chained(wide)

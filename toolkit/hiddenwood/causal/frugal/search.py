@@ -18,7 +18,7 @@ from hiddenwood.causal.frugal.probes import Prober
 from hiddenwood.causal.sampling import (
     corner_settings,
     natural_settings,
-    single_moves,
+    neighbourhood,
     uniform_settings,
 )
 from hiddenwood.causal.tree import Tree, total_variation
@@ -152,8 +152,7 @@ class _Search:
         out_of_budget = False
         try:
             # Every gate starts with its inputs' moves, and need not wait for the levels below.
-            moves, _ = single_moves(self._wiring, self._baseline, range(self._wiring.n_inputs))
-            self._ask(self._log.affordable(np.vstack([self._baseline, moves])), "table")
+            self._ask(self._log.affordable(neighbourhood(self._wiring, self._baseline)), "table")
             tree = self._fill(set(self._wiring.gates))
             while len(self._failures) < _FAILURES:
                 counterexample = self._counterexample(tree)
@@ -289,8 +288,9 @@ class _Search:
             chosen = []
             for row, setting in enumerate(drawn[: wiring.n_inputs // 2]):
                 pairs = np.ix_(*[setting != self._baseline] * 2)
-                chosen += [] if covered[pairs].all() else [row]
-                covered[pairs] = True
+                if not covered[pairs].all():
+                    chosen.append(row)
+                    covered[pairs] = True
             if self._fails_on(tree, drawn[chosen], len(chosen)):
                 return True
         return False
