@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
@@ -105,6 +105,17 @@ def aligned(values: Any, table: Any, what: str | None) -> Any:
     if what and any(each.tolist() == list(range(len(own))) for each in (own, wanted)):
         warn(f"The rows of {what} were matched by their index. To go by position, pass an array.")
     return values.iloc[own.get_indexer(wanted)]
+
+
+def unused_name(name: str, taken: Container[Any]) -> str:
+    """For a column that we add beside the user's.
+
+    >>> unused_name("kind", ["kind", "kind_"])
+    'kind__'
+    """
+    while name in taken:
+        name += "_"
+    return name
 
 
 def place_of(table: Any, row: int) -> tuple[str, int]:

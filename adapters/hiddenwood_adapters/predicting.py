@@ -15,6 +15,7 @@ from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import naming
 from hiddenwood_adapters.files.tables.reading import TableFile, as_file, read_chunks
 from hiddenwood_adapters.files.tables.writing import write_table
+from hiddenwood_adapters.labels import unused_name
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
 from hiddenwood_adapters.progress import track
 
@@ -89,13 +90,11 @@ def predict_file(
         nonlocal n_rows
         for chunk in read_chunks(file, job.states, _CELLS_A_CHUNK, columns=job.columns):
             with naming(file.source):
-                added = job.added(chunk.values if chunk.values.shape[1] else chunk.cells)
+                added = job.added(chunk.rows)
             left_out = set(() if job.keeps_inputs else job.columns or chunk.names)
             frame = chunk.kept([name for name in chunk.names if name not in left_out])
             for name, values in added.items():
-                while name in frame:
-                    name += "_"
-                frame[name] = values
+                frame[unused_name(name, frame)] = values
             n_rows += len(frame)
             yield frame
 
@@ -121,13 +120,12 @@ def _of_model(
     model: ExpectedModel, level: float | None, of: Any, options: Mapping[str, Any], gaps: bool
 ) -> _Job:
     columns = model.predictor_.columns
-    names = list(map(str, columns.names)) if columns.named else None
 
     def added(rows: pd.DataFrame) -> dict[str, Any]:
         outputs = _outputs(model, rows, level, of, options)
         return outputs | {"gaps": _gaps(model, rows, options["unknown"])} if gaps else outputs
 
-    return _Job(names, columns.states, added)
+    return _Job(columns.header, columns.states, added)
 
 
 def _gaps(model: ExpectedModel, rows: pd.DataFrame, unknown: Any) -> Any:

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hiddenwood import contraction
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.networks.elimination import Elimination
 from hiddenwood_adapters.networks.nodes import State, from_pgmpy, parents_and_states, renormalised
 
 Prior: TypeAlias = Sequence[float] | Mapping[State, float]
@@ -69,11 +69,6 @@ def priors_in(network: Network, inputs: Sequence[str]) -> dict[str, list[float]]
         with suppress(InputError):
             nodes = from_pgmpy(network, upstream(parents, name))
             sizes: dict[Any, int] = {each: len(node.states) for each, node in nodes.items()}
-            scopes = [(*node.parents, each) for each, node in nodes.items()]
-            factors = [
-                node.table.reshape(1, *map(sizes.__getitem__, scope))
-                for node, scope in zip(nodes.values(), scopes, strict=True)
-            ]
-            weights = contraction.contract(contraction.plan(scopes, sizes, (name,)), factors)[0][0]
-            found[name] = (weights / weights.sum()).tolist()
+            marginal = Elimination(nodes, sizes, [], name).predict(np.empty((1, 0), dtype=int))
+            found[name] = marginal[0].tolist()
     return found

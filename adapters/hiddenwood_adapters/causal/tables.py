@@ -52,10 +52,6 @@ def input_priors(structure: Structure, examples: Ints) -> list[Floats]:
     return [np.array(structure.priors.get(name, own)) for name, own in seen]
 
 
-def with_priors(structure: Structure, tree: Tree, examples: Ints) -> Tree:
-    return tree.with_priors(input_priors(structure, examples))
-
-
 def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
     otherwise = "examples" if n_examples else "uniform"
     return {name: "given" if name in structure.priors else otherwise for name in structure.inputs}
@@ -80,7 +76,7 @@ def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
         frozenset(number[name] for name in spelling),
     )
     tree = Tree.of(wiring, [nodes[name].table for name in order])
-    return with_priors(structure, tree, np.empty((0, len(counts)), dtype=int))
+    return tree.with_priors(input_priors(structure, np.empty((0, len(counts)), dtype=int)))
 
 
 def system_of(network: Network, target: str | None) -> tuple[Structure, Tree]:

@@ -17,10 +17,10 @@ from sklearn.tree import DecisionTreeRegressor
 import hiddenwood as hw
 from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.forest import LEAF
-from hiddenwood_adapters.missing.estimators import saved
-from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random
 from hiddenwood_adapters.missing.forests import importers
+from hiddenwood_adapters.missing.predictors.trees import TreePredictor
+from hiddenwood_adapters.missing.saving import model_file
 from hiddenwood_experiments.limits.files import Case, Job
 from hiddenwood_experiments.missing.methods import xgboost_model
 from hiddenwood_experiments.runner import seeded
@@ -94,7 +94,8 @@ def _saved_bytes(size: int, path: Path) -> Job:
     one = predictor.expectation.forest
     n_nodes, n_leaves = len(one.column), len(one.values)
     copies = np.arange(
-        (min(size, saved.MAX_BYTES) - 4 * _MIB) // (17 * n_nodes + 8 * n_leaves), dtype=np.int32
+        (min(size, model_file.MAX_BYTES) - 4 * _MIB) // (17 * n_nodes + 8 * n_leaves),
+        dtype=np.int32,
     )[:, None]
     is_leaf = one.column == LEAF
     forest = replace(
@@ -110,7 +111,7 @@ def _saved_bytes(size: int, path: Path) -> Job:
     )
     larger = replace(predictor, expectation=replace(predictor.expectation, forest=forest))
     hw.save(hw.ExpectedModel(larger, None), path)
-    if size > saved.MAX_BYTES:  # which `save` would not write
+    if size > model_file.MAX_BYTES:  # which `save` would not write
         os.truncate(path, size)
     return lambda: hw.load(path).predict(at_random(0.3)(data.X[:100], seeded(0)))
 
@@ -126,5 +127,5 @@ CASES: dict[str, Case] = {
     "explained columns": (_explained_columns, 1000, 1001),
     "explained values": (_explained_values, 2**26, 2**26 + 64),
     "booster bytes": (_booster_bytes, *_around(importers.MAX_BYTES)),
-    "saved bytes": (_saved_bytes, *_around(saved.MAX_BYTES)),
+    "saved bytes": (_saved_bytes, *_around(model_file.MAX_BYTES)),
 }

@@ -4,7 +4,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.densities import mixture
-from hiddenwood_adapters.missing.estimators import adapting
+from hiddenwood_adapters.missing.learning import adapting
 from tests.adapters.cli.running import refused, run
 from tests.references import mixed_table
 

@@ -13,11 +13,11 @@ from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.tables import (
     doubts,
+    input_priors,
     learned_network,
     named_gates,
     on_states,
     priors_from,
-    with_priors,
 )
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
@@ -114,7 +114,8 @@ class Learner:
         """Store the learned function and its form with valid tables, often the same tree."""
         structure = self.structure
         valid = oriented(valid, on_states(structure), measured)
-        self._trees = tuple(with_priors(structure, each, examples) for each in (function, valid))
+        priors = input_priors(structure, examples)
+        self._trees = function.with_priors(priors), valid.with_priors(priors)
         self.priors_from_ = priors_from(structure, len(examples))
         self.undetermined_ = doubts(structure, valid, proved, measured)
         self._network = None

@@ -15,6 +15,7 @@ from hiddenwood.errors import HiddenwoodError, InputError, OracleError
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner
 from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.labels import unused_name
 from hiddenwood_adapters.progress import track
 
 
@@ -88,9 +89,7 @@ class Experimenter(Learner):
         settings, answers = log.as_given()
         added = dict(zip(self._codec.answer_columns, answers.T, strict=True))
         for name, values in (("round", log.rounds), ("kind", log.kinds)):
-            while name in self._codec.states:
-                name += "_"
-            added[name] = values
+            added[unused_name(name, self._codec.states)] = values
         return pd.concat([self._codec.decode(settings), pd.DataFrame(added)], axis=1)
 
     def _facts(self) -> dict[str, Any]:

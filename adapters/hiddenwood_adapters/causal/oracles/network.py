@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
-
-from hiddenwood import contraction
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import Floats
 from hiddenwood.causal.subtrees import choose_inputs
 from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
@@ -16,7 +12,8 @@ from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import numbered_tree
-from hiddenwood_adapters.networks.nodes import Nodes, from_pgmpy, parents_and_states
+from hiddenwood_adapters.networks.elimination import Elimination
+from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states
 
 
 class DoOracle:
@@ -65,7 +62,7 @@ class DoOracle:
             self._predict = numbered_tree(structure, nodes).predict
         else:
             sizes = {name: len(states[name]) for name in causes}
-            self._predict = _Elimination(nodes, sizes, self.inputs, target).predict
+            self._predict = Elimination(nodes, sizes, self.inputs, target).predict
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states)."""
@@ -73,35 +70,3 @@ class DoOracle:
 
     def __repr__(self) -> str:
         return f"<DoOracle of {self.target!r}: {len(self.inputs)} inputs>"
-
-
-class _Elimination:
-    """Inference where some causes are not set: slice each table at the setting, then contract."""
-
-    def __init__(
-        self, nodes: Nodes, sizes: dict[Any, int], inputs: Sequence[str], target: str
-    ) -> None:
-        column = {name: place for place, name in enumerate(inputs)}
-        self._tables: list[tuple[Floats, list[int]]] = []
-        scopes: list[tuple[Hashable, ...]] = []
-        for name, node in nodes.items():
-            axes = [*node.parents, name]
-            fixed = [axis for axis in axes if axis in column]
-            free = [axis for axis in axes if axis not in column]
-            table = node.table.reshape([sizes[axis] for axis in axes])
-            table = table.transpose([axes.index(axis) for axis in fixed + free])
-            self._tables.append((table, [column[axis] for axis in fixed]))
-            scopes.append(tuple(free))
-        self._plan = contraction.plan(scopes, sizes, keep=(target,))
-        self._entries = self._plan.largest + sum(table.size for table, _ in self._tables)
-
-    def predict(self, settings: Ints) -> Floats:
-        answers = np.empty((len(settings), self._tables[-1][0].shape[-1]))
-        for part in batches(len(settings), 2**23 // self._entries):
-            factors = [
-                table[tuple(settings[part, columns].T)] if columns else table[None]
-                for table, columns in self._tables
-            ]
-            weights, _ = contraction.contract(self._plan, factors)
-            answers[part] = weights / weights.sum(axis=1, keepdims=True)
-        return answers

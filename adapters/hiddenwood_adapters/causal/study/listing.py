@@ -9,6 +9,7 @@ from hiddenwood.arrays import GAP, Ints
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.study.sheets import TRIAL, count_columns, trial_id
 from hiddenwood_adapters.causal.study.store import Trial
+from hiddenwood_adapters.labels import unused_name
 
 
 def arrays(codec: Codec, trials: Sequence[Trial]) -> tuple[Ints, Ints]:
@@ -42,9 +43,7 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
     }
     for name, values in labels.items():
         if any(values):
-            table[
-                next(n for k in range(99) if (n := name + "_" * k) not in {*table, codec.target})
-            ] = values
+            table[unused_name(name, {*table, codec.target})] = values
     single = np.where(counts.sum(axis=1) == 1, counts.argmax(axis=1), GAP)
     table[codec.target] = codec.decode_column(codec.target, single).astype(object)
     if (counts.sum(axis=1) > 1).any():

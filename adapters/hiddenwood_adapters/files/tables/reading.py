@@ -81,8 +81,9 @@ class Chunk:
         return list(self.values if self.text is None else self.text.cells.column_names)
 
     @property
-    def cells(self) -> pd.DataFrame:
-        return self.kept(self.names)
+    def rows(self) -> pd.DataFrame:
+        """The typed columns; or, if the table has none of those wanted, all as text."""
+        return self.values if self.values.shape[1] else self.kept(self.names)
 
     def kept(self, names: list[str]) -> pd.DataFrame:
         """Some columns, to be written again with nothing lost, not even an id's leading zeros."""

@@ -46,10 +46,7 @@ class TableDensity:
         given = self.columns.encode(frame, places, unseen)
         warn_of_unseen(unseen)
         values = given.copy()
-        bins = self.variables.settle(values)
-        if auxiliary is not None:
-            bins = with_auxiliary(bins, auxiliary, self.binned.bins[bins.shape[1] :])
-        completed = self.completed(values, bins, n_draws, rng)
+        completed = self.completed(values, n_draws, rng, auxiliary)
         changed = np.repeat(np.isnan(given) | np.isnan(values), n_draws, axis=0)
         fills = {}
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
@@ -62,9 +59,16 @@ class TableDensity:
         return frame.rebuilt(np.repeat(np.arange(frame.n_rows), n_draws), fills)
 
     def completed(
-        self, values: Floats, bins: Ints, n_draws: int, rng: np.random.Generator
+        self,
+        values: Floats,
+        n_draws: int,
+        rng: np.random.Generator,
+        auxiliary: Floats | None = None,
     ) -> Floats:
-        """Each row of the matrix `n_draws` times, with its gaps drawn."""
+        """Each row of the matrix `n_draws` times, with its gaps drawn. It settles `values`."""
+        bins = self.variables.settle(values)
+        if auxiliary is not None:
+            bins = with_auxiliary(bins, auxiliary, self.binned.bins[bins.shape[1] :])
         completed = np.repeat(values[:, None], n_draws, axis=1)
         held = self.variables.column_values()
         for part in batches(len(values), _ENTRIES_A_BATCH // (n_draws * self.binned.n_uniforms)):

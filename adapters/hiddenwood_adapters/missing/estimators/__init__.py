@@ -1,1 +1,1 @@
-"""Tree models that answer rows with gaps."""
+"""What users hold: `expect` and its model, and the estimators that train one."""

@@ -11,15 +11,15 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Model, TableOrFile
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
-from hiddenwood_adapters.missing.estimators.averaging import averaging_predictor
-from hiddenwood_adapters.missing.estimators.importing import tree_predictor
-from hiddenwood_adapters.missing.estimators.keeping import KeepDefault
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
-from hiddenwood_adapters.missing.estimators.predictor import Predictor, count_threads
-from hiddenwood_adapters.missing.estimators.tree_predictor import PRECISIONS
 from hiddenwood_adapters.missing.forests.importers import import_trees, unwrap
 from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.missing.predictors.base import Predictor, count_threads
+from hiddenwood_adapters.missing.predictors.trees import PRECISIONS
+from hiddenwood_adapters.missing.preparing.averaging import averaging_predictor
+from hiddenwood_adapters.missing.preparing.importing import tree_predictor
+from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault
 from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
 

@@ -6,8 +6,8 @@ import pandas as pd
 from hiddenwood.arrays import Floats
 from hiddenwood.missing.expected.spread import value_of_fetching
 from hiddenwood_adapters.aliases import Table
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
+from hiddenwood_adapters.missing.predictors.base import Predictor
 
 
 def gap_report(predictor: Predictor, reading: Reading) -> pd.DataFrame:
@@ -39,12 +39,10 @@ def gap_report(predictor: Predictor, reading: Reading) -> pd.DataFrame:
 def rank_missing(
     predictor: Predictor, X: Table, n_jobs: int | None, unknown: Unknown
 ) -> pd.DataFrame:
-    is_binary = predictor.classes is not None and len(predictor.classes) == 2
-
     def removed(own: Predictor, values: Floats) -> Floats:
         least = np.isnan(values) * np.finfo(float).tiny
         variance = value_of_fetching(own.expectation, own.rows(values))
-        return np.maximum(variance / (1 + is_binary), least)  # two probabilities are one number
+        return np.maximum(variance / (1 + own.is_binary), least)  # two chances are one number
 
     columns, index = predictor.columns, X.index if isinstance(X, pd.DataFrame) else None
     ranked = pd.DataFrame(predictor.map(removed, X, n_jobs, unknown), index, list(columns.names))

@@ -14,13 +14,14 @@ from hiddenwood.missing.expected.recipes import NO_REFIT, Recipe, choose
 from hiddenwood.missing.expected.refit import Design
 from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.estimators.expect import expect
-from hiddenwood_adapters.missing.estimators.keeping import KeepDefault, is_auto
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
-from hiddenwood_adapters.missing.estimators.refitting import hold_out, labelled, learning_rate
-from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.forests.importers import is_frozen
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.learning.labelled import labelled
+from hiddenwood_adapters.missing.learning.refitting import hold_out, learning_rate
+from hiddenwood_adapters.missing.predictors.trees import TreePredictor
+from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault, is_auto
 
 _COMPLETIONS = 5  # of each row, when trees are grown on completed rows
 _FEWEST_TO_CHOOSE = 100  # rows

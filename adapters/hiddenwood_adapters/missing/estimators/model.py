@@ -16,12 +16,12 @@ from hiddenwood.missing.expected import spread
 from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.missing.densities.kinds import estimator_around, kind_of
-from hiddenwood_adapters.missing.estimators.calibrating import calibrate, outcome_interval
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.estimators.prefitted import Prefitted, for_classifiers
-from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
 from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
+from hiddenwood_adapters.missing.learning.calibrating import calibrate, outcome_interval
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
@@ -223,7 +223,7 @@ class ExpectedModel(Prefitted):
         >>> explanation.base_values.round().tolist(), explanation.values.round().tolist()
         ([5.0, 5.0], [[5.0], [0.0]])
         """
-        from hiddenwood_adapters.missing.estimators.explaining import explain
+        from hiddenwood_adapters.missing.explanation.explaining import explain
 
         if self.adapted_:
             warn("The values explain the expectation, without what adapt adds to it.")
@@ -234,7 +234,7 @@ class ExpectedModel(Prefitted):
 
         Exact for one tree, whose closed-form refit minimises it. Estimated for several.
         """
-        from hiddenwood_adapters.missing.estimators.refitting import expected_loss
+        from hiddenwood_adapters.missing.learning.refitting import expected_loss
 
         return expected_loss(self.predictor_, X, y, sample_weight)
 
@@ -264,7 +264,7 @@ class ExpectedModel(Prefitted):
             For "auto", which otherwise holds out a fifth of X. The trees should not have been
             trained on these rows, or the choice favours them.
         """
-        from hiddenwood_adapters.missing.estimators.refitting import refit
+        from hiddenwood_adapters.missing.learning.refitting import refit
 
         rng = generator(random_state)
         refitted = refit(self._trees("refit"), X, y, method, l2, validation, sample_weight, rng)
@@ -311,7 +311,7 @@ class ExpectedModel(Prefitted):
         >>> model.adapt(X[100:], y[100:], like=[0]).adapted_
         True
         """
-        from hiddenwood_adapters.missing.estimators.adapting import adapt
+        from hiddenwood_adapters.missing.learning.adapting import adapt
 
         return self._with(adapt(self.predictor_, X, y, like, generator(random_state), progress))
 

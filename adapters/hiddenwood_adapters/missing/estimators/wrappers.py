@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -19,17 +18,18 @@ from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
 from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
-from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor
 from hiddenwood_adapters.missing.estimators.growing import MOST_STEPS, Grower, Labelled, cloned
-from hiddenwood_adapters.missing.estimators.keeping import KeepDefault
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
-from hiddenwood_adapters.missing.estimators.refitting import check_recipe, checked_weights
 from hiddenwood_adapters.missing.explanation.result import Explanation
 from hiddenwood_adapters.missing.forests.importers import is_frozen, taken_apart
 from hiddenwood_adapters.missing.forests.inputs import unused_in_training
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.missing.frames.gaps import Unknown
+from hiddenwood_adapters.missing.learning.labelled import checked_weights
+from hiddenwood_adapters.missing.learning.refitting import check_recipe
+from hiddenwood_adapters.missing.predictors.averaged import AveragingPredictor
+from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault
 from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -111,21 +111,21 @@ class _Expected(BaseEstimator):
 
     def score(self, X: Table, y: Values, sample_weight: Values | None = None) -> float:
         """R² for a regressor, and accuracy for a classifier."""
-        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        return self._model(X).score(X, y, sample_weight)
 
-    def predict_std(self, X: Table) -> Floats:
+    def predict_std(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
         """See `ExpectedModel.predict_std`."""
-        return self._model(X).predict_std(X)
+        return self._model(X).predict_std(X, unknown=unknown, strict=strict)
 
-    def predict_interval(self, X: Table, *, level: float = 0.9) -> tuple[Floats, Floats]:
+    def predict_interval(
+        self, X: Table, *, level: float = 0.9, unknown: Unknown = None, strict: bool = False
+    ) -> tuple[Floats, Floats]:
         """See `ExpectedModel.predict_interval`."""
-        return self._model(X).predict_interval(X, level=level)
+        return self._model(X).predict_interval(X, level=level, unknown=unknown, strict=strict)
 
-    def rank_missing(self, X: Table) -> Any:
+    def rank_missing(self, X: Table, *, unknown: Unknown = None) -> Any:
         """See `ExpectedModel.rank_missing`."""
-        return self._model(X).rank_missing(X)
+        return self._model(X).rank_missing(X, unknown=unknown)
 
     def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
         """See `ExpectedModel.explain`."""
@@ -224,9 +224,11 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
         """The expected probability of each class."""
         return self._model(X).predict_proba(X, unknown=unknown, strict=strict)
 
-    def decision_function(self, X: Table) -> Floats:
+    def decision_function(
+        self, X: Table, *, unknown: Unknown = None, strict: bool = False
+    ) -> Floats:
         """See `ExpectedModel.decision_function`."""
-        return self._model(X).decision_function(X)
+        return self._model(X).decision_function(X, unknown=unknown, strict=strict)
 
     def _default(self) -> Any:
         return HistGradientBoostingClassifier()
@@ -248,13 +250,8 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
             if named or (option == "class_names" and given is not None):
                 places = [labels.code(label) for label in given]
                 if min(places, default=-1) >= 0:  # else they are places already, or an error
-                    trees.set_params(
-                        **{
-                            option: dict(zip(places, given.values(), strict=True))
-                            if named
-                            else places
-                        }
-                    )
+                    moved = dict(zip(places, given.values(), strict=True)) if named else places
+                    trees.set_params(**{option: moved})
         return estimator
 
     def _finish(self, model: ExpectedModel) -> None:

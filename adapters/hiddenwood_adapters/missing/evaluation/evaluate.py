@@ -15,11 +15,6 @@ from hiddenwood.errors import InputError, check_count, unknown_name
 from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
-from hiddenwood_adapters.missing.estimators.label_checks import (
-    contradiction,
-    has_known_rows,
-    is_tilted,
-)
 from hiddenwood_adapters.missing.evaluation import advice, dataset
 from hiddenwood_adapters.missing.evaluation.advice import Calls, Contest
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random, outage
@@ -28,6 +23,11 @@ from hiddenwood_adapters.missing.evaluation.methods import PEERS, Method, Method
 from hiddenwood_adapters.missing.evaluation.report import Evaluation
 from hiddenwood_adapters.missing.forests.importers import unwrap
 from hiddenwood_adapters.missing.frames.fingerprints import telling_fingerprints
+from hiddenwood_adapters.missing.learning.label_checks import (
+    contradiction,
+    has_known_rows,
+    is_tilted,
+)
 from hiddenwood_adapters.progress import track
 from hiddenwood_adapters.randomness import Seed, generator
 

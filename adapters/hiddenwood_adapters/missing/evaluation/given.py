@@ -10,7 +10,6 @@ import pandas as pd
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.labels import Labels, aligned
-from hiddenwood_adapters.missing.estimators.label_checks import fitting_order
 from hiddenwood_adapters.missing.evaluation import dataset
 from hiddenwood_adapters.missing.evaluation.advice import MEDIAN
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset
@@ -19,6 +18,7 @@ from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
 from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
 from hiddenwood_adapters.missing.forests.preprocessing import with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
+from hiddenwood_adapters.missing.learning.label_checks import fitting_order
 
 
 @dataclass(frozen=True)

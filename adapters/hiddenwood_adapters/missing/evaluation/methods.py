@@ -13,7 +13,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.estimators.expect import expect
-from hiddenwood_adapters.missing.estimators.label_checks import CONTRADICTS
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.evaluation import advice
 from hiddenwood_adapters.missing.evaluation.dataset import (
@@ -27,6 +26,7 @@ from hiddenwood_adapters.missing.evaluation.dataset import (
 from hiddenwood_adapters.missing.evaluation.imputers import Imputers
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.preprocessing import own_predictions
+from hiddenwood_adapters.missing.learning.label_checks import CONTRADICTS
 
 # From rows to values, or to the probabilities of classes.
 Method: TypeAlias = Callable[[pd.DataFrame], Floats]

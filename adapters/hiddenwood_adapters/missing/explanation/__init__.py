@@ -1,1 +1,1 @@
-"""The result of `explain`, and its figures."""
+"""`explain`, its result, and its figures."""

@@ -13,7 +13,7 @@ from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.tables.writing import write_table
 from hiddenwood_adapters.formatting import notebook_card
-from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.labels import Labels, unused_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -110,9 +110,7 @@ class Explanation:
                 ]
         table = {name: column.array for name, column in self._others.items()}
         for name, column in added:
-            while name in table:
-                name += "_"
-            table[name] = column
+            table[unused_name(name, table)] = column
         return pd.DataFrame(table, self.data.index)
 
     def save(self, path: PathLike) -> None:

@@ -1,1 +1,1 @@
-"""Importers that bring each library's tree models into one flat form."""
+"""Each library's models: how they are called, and their trees in one flat form."""

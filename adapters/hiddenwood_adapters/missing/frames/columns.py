@@ -104,6 +104,11 @@ class Columns:
         return inputs
 
     @property
+    def header(self) -> list[str] | None:
+        """The names that are read from a file; None for all."""
+        return list(map(str, self.names)) if self.named else None
+
+    @property
     def states(self) -> dict[str, tuple[Any, ...]]:
         """The categories by name, with which a file is read."""
         return {
@@ -133,8 +138,8 @@ class Columns:
             absent = [name for name, place in zip(self.names, places, strict=True) if place is None]
             if len(absent) == len(self):
                 raise InputError(f"The table has none of the model's columns: {listing(absent)}.")
-            if absent and not quiet:
-                warn(f"The table has no column {listing(absent)}: taken as missing in every row.")
+            if not quiet:
+                warn_of_absent(absent)
             return places
         self.check_width(frame, "the model")
         places = [place for place in range(frame.n_columns) if place not in self.unused]
@@ -207,6 +212,11 @@ class Columns:
             return values
         lookup = np.array([*categories, np.nan], dtype=object)
         return lookup[np.nan_to_num(values, nan=-1).astype(np.intp)]
+
+
+def warn_of_absent(names: Sequence[Hashable]) -> None:
+    if names:
+        warn(f"The table has no column {listing(names)}: taken as missing in every row.")
 
 
 def warn_of_unseen(unseen: Unseen) -> None:

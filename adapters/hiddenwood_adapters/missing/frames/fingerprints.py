@@ -16,11 +16,6 @@ def fingerprints(values: Floats) -> Ints:
     return found.view(np.int64)
 
 
-def are_among(values: Floats, known: Ints) -> bool:
-    """Whether most of these rows have known fingerprints."""
-    return bool(np.isin(fingerprints(values), known).mean() > 0.5)
-
-
 def telling_fingerprints(values: Floats) -> Ints:
     """The distinct ones; or none, where rows repeat so much that new ones would match too."""
     distinct, counts = np.unique(fingerprints(values), return_counts=True)

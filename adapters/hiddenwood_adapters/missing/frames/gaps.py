@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats
-from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood_adapters.aliases import Table
 from hiddenwood_adapters.labels import aligned, refusal_at
-from hiddenwood_adapters.missing.frames.columns import Columns, Unseen
+from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_absent
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 # Some columns, or a mask of the table's shape.
@@ -50,12 +50,8 @@ class Reading:
                 reason = f"This row has no key {names[column]!r}.{others}"
                 raise InputError(reason, row=row + 1)
             raise InputError(f"The table has no column {names[column]!r}.{others}")
-        if absent := [
-            names[column]
-            for column, place in enumerate(self.places)
-            if place is None and not self.excused[column]
-        ]:
-            warn(f"The table has no column {listing(absent)}: taken as missing in every row.")
+        columns = zip(names, self.places, self.excused, strict=True)
+        warn_of_absent([name for name, place, excused in columns if place is None and not excused])
 
     def absent(self) -> Bools:
         """(rows, columns): the cells whose column, or whose key, is not there at all."""

@@ -18,9 +18,9 @@ from sklearn.tree import DecisionTreeRegressor
 import hiddenwood as hw
 from hiddenwood.missing.expected.conformal import Calibration, Masked
 from hiddenwood.missing.expected.correction import Booster
-from hiddenwood_adapters.missing.estimators.label_checks import contradiction
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
+from hiddenwood_adapters.missing.learning.label_checks import contradiction
 from tests.adapters.missing.models import Formula, expect
 from tests.references import with_gaps
 

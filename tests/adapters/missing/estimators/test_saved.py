@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.estimators import saved
+from hiddenwood_adapters.missing.saving import model_file
 from tests.references import FIXTURES, mixed_table, with_gaps
 
 
@@ -67,12 +67,15 @@ def test_a_damaged_file_is_refused(stored, where, flip, cut):
 
 def test_bad_indices_are_refused_even_with_a_right_checksum(stored, tmp_path):
     predictor = stored[0].predictor_
-    arrays, description = saved._arrays(predictor), json.dumps(saved._description(predictor))
+    arrays, description = (
+        model_file._arrays(predictor),
+        json.dumps(model_file._description(predictor)),
+    )
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     arrays["forest.right"][0] = 0
-    header = {"format": saved.FORMAT, "version": "1", "model": description}
+    header = {"format": model_file.FORMAT, "version": "1", "model": description}
     safetensors.numpy.save_file(
-        arrays, tmp_path / "m.hw", header | {"sha256": saved._digest(description, arrays)}
+        arrays, tmp_path / "m.hw", header | {"sha256": model_file._digest(description, arrays)}
     )
     with pytest.raises(hw.InputError, match="splits"):
         hw.load(tmp_path / "m.hw")
@@ -124,7 +127,7 @@ def test_format_version_2_still_opens():
 
 def test_a_model_too_large_to_load_is_not_saved(tmp_path, monkeypatch):
     model = hw.load(Path(__file__).parents[3] / "fixtures" / "model-v2-adapted.hw")
-    monkeypatch.setattr(saved, "MAX_BYTES", 1000)
+    monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
     with pytest.raises(hw.InputError, match="the limit of a file"):
         hw.save(model, tmp_path / "model.hw")
     assert not list(tmp_path.iterdir())
@@ -132,7 +135,7 @@ def test_a_model_too_large_to_load_is_not_saved(tmp_path, monkeypatch):
 
 def test_only_a_file_of_the_first_format_opens_past_the_limit(monkeypatch):
     fixtures = Path(__file__).parents[3] / "fixtures"
-    monkeypatch.setattr(saved, "MAX_BYTES", 1000)
+    monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
     assert hw.load(fixtures / "model-v1.hw").exact_
     with pytest.raises(hw.InputError, match="larger than the limit"):
         hw.load(fixtures / "model-v2.hw")

@@ -14,8 +14,8 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBRegressor
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.evaluation.advice import AUTO, OWN, Calls, Contest
+from hiddenwood_adapters.missing.predictors.base import Predictor
 from tests.references import mixed_table, with_gaps
 
 PLAIN, Y = mixed_table(400)

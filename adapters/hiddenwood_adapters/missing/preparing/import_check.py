@@ -9,8 +9,6 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.missing.estimators.training import Training
-from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.imported import refusal
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, import_trees, unwrap
@@ -20,6 +18,8 @@ from hiddenwood_adapters.missing.forests.preprocessing import (
     own_predictions,
     with_codes,
 )
+from hiddenwood_adapters.missing.predictors.trees import TreePredictor
+from hiddenwood_adapters.missing.preparing.training import Training
 
 
 def check_import(

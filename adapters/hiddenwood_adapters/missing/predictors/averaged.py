@@ -11,9 +11,9 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.averaged import Averaged, ValueRows, answers
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.black_box import BlackBox
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.black_box import BlackBox
 
 
 @dataclass(frozen=True)

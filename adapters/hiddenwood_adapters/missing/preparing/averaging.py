@@ -12,16 +12,20 @@ from hiddenwood.missing.expected.averaged import answers
 from hiddenwood_adapters.labels import FLOAT_EXACT, Labels
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor, Probes
-from hiddenwood_adapters.missing.estimators.black_box import BlackBox, share_differing
-from hiddenwood_adapters.missing.estimators.keeping import KeepDefault, kept_columns, named_columns
-from hiddenwood_adapters.missing.estimators.training import Training
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import calling, encoder_categories, unused_inside
 from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.forests.preprocessing import with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.layout import Layout
+from hiddenwood_adapters.missing.predictors.averaged import AveragingPredictor, Probes
+from hiddenwood_adapters.missing.predictors.black_box import BlackBox, share_differing
+from hiddenwood_adapters.missing.preparing.keep_default import (
+    KeepDefault,
+    kept_columns,
+    named_columns,
+)
+from hiddenwood_adapters.missing.preparing.training import Training
 
 _PROBES, _ROWS_ALONE = 512, 32
 # Rounding changes with the size of a batch, and may tip this share of rows over a split or a tie.
@@ -207,6 +211,6 @@ def _coded(model: Unwrapped, training: Training) -> set[int]:
 def _drawn_rows(density: TableDensity, kept: tuple[int, ...], rng: np.random.Generator) -> Floats:
     """Rows like the table's, which a file may hold. Some keep their gaps where they may."""
     empty = np.full((1, len(density.columns)), np.nan)
-    rows = density.completed(empty, density.variables.settle(empty), _PROBES, rng)
+    rows = density.completed(empty, _PROBES, rng)
     rows[::8, kept] = np.nan
     return rows

@@ -18,20 +18,18 @@ from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
 from hiddenwood.missing.expected.expectation import Expectation
-from hiddenwood.missing.expected.forest import BOTH_WAYS
 from hiddenwood.missing.expected.links import RISING
 from hiddenwood.missing.expected.refit import Targets
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.importing import couple
-from hiddenwood_adapters.missing.estimators.label_checks import check_agreement, seems_seen
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
-from hiddenwood_adapters.missing.estimators.refitting import read_labelled
-from hiddenwood_adapters.missing.estimators.tree_predictor import Origin, TreePredictor
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
 from hiddenwood_adapters.missing.frames.fingerprints import telling_fingerprints
 from hiddenwood_adapters.missing.frames.gaps import are_columns
+from hiddenwood_adapters.missing.learning.label_checks import check_agreement, seems_seen
+from hiddenwood_adapters.missing.learning.labelled import read_labelled
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.trees import Origin, TreePredictor, couple
 from hiddenwood_adapters.progress import track
 
 _FEWEST_ROWS, _MOST_ROWS, _COPIES = 50, 100_000, 5
@@ -251,9 +249,6 @@ def _stand_in(model: Predictor, values: Floats, targets: Targets) -> TreePredict
     """A usual booster on these rows alone, under the model's density."""
     cases = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
     booster, density = _trainer(cases, is_stacked=False)(**_STAND_IN), model.density
-    is_kept = np.isin(booster.forest.column, model.kept)
-    gap_goes = np.where(is_kept, booster.forest.gap_goes, BOTH_WAYS).astype(np.int8)
-    forest = replace(booster.forest, gap_goes=gap_goes)
+    forest, origin = booster.forest, Origin(None, 1.0, "", None)
     expectation = Expectation(forest, booster.link, density.binned, couple(forest, density))
-    origin = Origin(None, 1.0, "", None)
-    return TreePredictor(density, model.classes, None, expectation, origin, kept=model.kept)
+    return TreePredictor(density, model.classes, None, expectation, origin).keeping(model.kept)

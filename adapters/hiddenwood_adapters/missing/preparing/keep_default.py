@@ -9,9 +9,9 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.training import Training
 from hiddenwood_adapters.missing.forests.interface import ClassWeights
 from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.preparing.training import Training
 
 KeepDefault: TypeAlias = Collection[Hashable] | Literal["auto"] | None
 
@@ -62,8 +62,8 @@ def kept_columns(
     if found:
         warn(
             f"The gaps in {listing(columns.names[each] for each in found)} seem to mean something "
-            "to the model, which filling them in throws away. If it was trained with such gaps, "
-            'pass keep_default="auto" to leave them to it. keep_default=None fills them in quietly.'
+            "to the model, which filling them in throws away. For a model trained on rows like "
+            'these, keep_default="auto" leaves them to it. keep_default=None fills them in quietly.'
         )
     return named
 
@@ -134,9 +134,8 @@ def _own_and_drawn(
 ) -> list[tuple[Floats, Floats]]:
     """For each variable, the predictions for its rows as they are, and with it drawn."""
     used = np.unique(np.concatenate([*lacking.values()]))
-    own, settled = predict(values[used]), values[used]
-    completed = density.completed(settled, density.variables.settle(settled), _DRAWS, rng)
-    completed = completed.reshape(len(used), _DRAWS, -1)
+    own = predict(values[used])
+    completed = density.completed(values[used], _DRAWS, rng).reshape(len(used), _DRAWS, -1)
 
     def filled(members: tuple[int, ...]) -> Floats:
         rows = np.repeat(values[lacking[members], None], _DRAWS, axis=1)

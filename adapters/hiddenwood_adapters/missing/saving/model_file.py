@@ -27,14 +27,14 @@ from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.densities.kinds import KINDS, kind_of
 from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
-from hiddenwood_adapters.missing.estimators.predictor import Predictor, count_threads
-from hiddenwood_adapters.missing.estimators.tree_predictor import PRECISIONS, Origin, TreePredictor
-from hiddenwood_adapters.missing.estimators.validation import (
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.predictors.base import Predictor, count_threads
+from hiddenwood_adapters.missing.predictors.trees import PRECISIONS, Origin, TreePredictor
+from hiddenwood_adapters.missing.saving.validation import (
     check_additions,
     check_density,
     check_trees,
 )
-from hiddenwood_adapters.missing.frames.columns import Columns
 
 FORMAT, VERSION = "hiddenwood-model", 2
 MAX_BYTES = 512 * MIB
@@ -116,7 +116,7 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
                 "this is not a hiddenwood model, or it is damaged or cut short."
             ) from error
         if model is not None and isinstance(predictor, TreePredictor):
-            from hiddenwood_adapters.missing.estimators.import_check import check_source
+            from hiddenwood_adapters.missing.preparing.import_check import check_source
 
             check_source(model, predictor)
         return ExpectedModel(predictor, n_jobs, model)
@@ -207,7 +207,7 @@ def _description(predictor: Predictor) -> dict[str, Any]:
 
 def _averaging() -> Any:
     """Imported on demand, as it loads pandas and scikit-learn."""
-    return import_module(f"{__package__}.saved_averaging")
+    return import_module(f"{__package__}.averaged")
 
 
 def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Model) -> Predictor:

@@ -9,11 +9,11 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.averaging_predictor import AveragingPredictor, Probes
-from hiddenwood_adapters.missing.estimators.black_box import BlackBox, share_differing
 from hiddenwood_adapters.missing.forests.importers import unwrap
 from hiddenwood_adapters.missing.forests.inputs import calling
 from hiddenwood_adapters.missing.frames.layout import Field, Layout
+from hiddenwood_adapters.missing.predictors.averaged import AveragingPredictor, Probes
+from hiddenwood_adapters.missing.predictors.black_box import BlackBox, share_differing
 
 
 def arrays_of(predictor: AveragingPredictor) -> dict[str, Floats]:

@@ -13,15 +13,15 @@ from hiddenwood.missing.explanation.shapley import Game, column_shares
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.source import naming
 from hiddenwood_adapters.files.tables.reading import as_file, read_whole
-from hiddenwood_adapters.missing.estimators.predictor import (
+from hiddenwood_adapters.missing.explanation.result import Explanation, joined
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.missing.predictors.base import (
     Predictor,
     count_threads,
     in_threads,
     placing,
 )
-from hiddenwood_adapters.missing.explanation.result import Explanation, joined
-from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.progress import track
 
 MAX_COLUMNS, MAX_VALUES = 1000, 2**26
@@ -39,9 +39,8 @@ def explain(
     if (file := as_file(X)) is None:
         frame = columns.frame(X)
         return _explained(predictor, frame, _other_columns(frame, columns), n_jobs, progress)
-    names = list(map(str, columns.names)) if columns.named else None
-    whole = read_whole(file, columns.states, columns=names)
-    table = whole.values if whole.values.shape[1] else whole.cells
+    whole = read_whole(file, columns.states, columns=columns.header)
+    table = whole.rows
     with naming(file.source):
         others = whole.kept([name for name in whole.names if name not in table])
         return _explained(predictor, Frame(table), others, n_jobs, progress)

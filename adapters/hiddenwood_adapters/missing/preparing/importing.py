@@ -7,16 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.missing.density.encoding import Ragged
 from hiddenwood.missing.expected.expectation import Expectation
-from hiddenwood.missing.expected.forest import Forest
-from hiddenwood.missing.expected.sides import Coupling
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
-from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.import_check import check_import
-from hiddenwood_adapters.missing.estimators.keeping import KeepDefault, kept_columns, named_columns
-from hiddenwood_adapters.missing.estimators.training import Training
-from hiddenwood_adapters.missing.estimators.tree_predictor import Origin, TreePredictor
 from hiddenwood_adapters.missing.forests.binding import over_columns
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.imported import Imported
@@ -24,6 +16,14 @@ from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.preprocessing import Preprocessor, own_predictions
 from hiddenwood_adapters.missing.forests.probing import Probe
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.predictors.trees import Origin, TreePredictor, couple
+from hiddenwood_adapters.missing.preparing.import_check import check_import
+from hiddenwood_adapters.missing.preparing.keep_default import (
+    KeepDefault,
+    kept_columns,
+    named_columns,
+)
+from hiddenwood_adapters.missing.preparing.training import Training
 
 
 def tree_predictor(
@@ -109,9 +109,3 @@ def _native_codes(
         for place, own in listed.items()
         if preprocessor.is_identity_column(column := preprocessor.column_at[place])
     }
-
-
-def couple(forest: Forest, density: TableDensity) -> Coupling:
-    variable, held = density.variables.by_column()
-    cells = [np.searchsorted(forest.edges[column], own) for column, own in enumerate(held)]
-    return Coupling(variable, Ragged.of(cells, np.int32))

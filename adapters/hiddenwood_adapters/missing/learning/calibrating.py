@@ -9,17 +9,16 @@ from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError, warn
 from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.conformal import Calibration, Masked, steps_of, with_more_gaps
-from hiddenwood.missing.expected.links import RANGES
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.learning.labelled import read_labelled
+from hiddenwood_adapters.missing.predictors.base import Predictor
 
 _FEWEST_ROWS, _MOST_ROWS = 20, 5000
 _MOST_CASES, _ENOUGH_ROWS = 50_000, 1000  # a wide table has many outages, and so gets fewer rows
 
 
 def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) -> Calibration:
-    # These load SciPy and scikit-learn, which a served model does without.
-    from hiddenwood_adapters.missing.estimators.label_checks import check_agreement, seems_seen
-    from hiddenwood_adapters.missing.estimators.refitting import read_labelled
+    # This loads SciPy and scikit-learn, which a served model does without.
+    from hiddenwood_adapters.missing.learning.label_checks import check_agreement, seems_seen
 
     if predictor.classes is not None:
         raise InputError("calibrate is for regressors. A classifier's doubt is in predict_proba.")
@@ -61,9 +60,7 @@ def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floa
     assert predictor.calibration is not None
     centres, gaps = predictor.answers(values), _gaps(predictor, values)
     halves = predictor.calibration.half_widths(gaps, _spread(predictor, values), level)[:, None]
-    bounds = np.stack([centres - halves, centres + halves], axis=2)
-    ends = RANGES.get(getattr(predictor.expectation, "link", ""))
-    return np.clip(bounds, *ends) if ends else bounds
+    return np.stack([centres - halves, centres + halves], axis=2).clip(*predictor.bounds)
 
 
 def _outages(predictor: Predictor) -> Bools:

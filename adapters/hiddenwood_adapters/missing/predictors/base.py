@@ -82,11 +82,10 @@ class Predictor(ABC):
         outputs = self.outputs(self.rows(values))
         if not self.corrections:
             return outputs
-        places, ends = self.correction_of(values), RANGES.get(getattr(self.expectation, "link", ""))
+        places = self.correction_of(values)
         for place, correction in enumerate(self.corrections):
             if (own := places == place).any():
-                corrected = correction.apply(values[own], outputs[own])
-                outputs[own] = np.clip(corrected, *ends) if ends else corrected
+                outputs[own] = np.clip(correction.apply(values[own], outputs[own]), *self.bounds)
         return outputs
 
     def decisions(self, values: Floats) -> Any:
@@ -104,11 +103,11 @@ class Predictor(ABC):
         if (variant := self._variants.get(kept)) is None:
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
-            variant = self._variants[kept] = self._keeping(kept)
+            variant = self._variants[kept] = self.keeping(kept)
         return variant
 
-    def _keeping(self, kept: tuple[int, ...]) -> Self:
-        """With only some of its kept columns."""
+    def keeping(self, kept: tuple[int, ...]) -> Self:
+        """One that leaves only these columns' gaps to the model."""
         return replace(self, kept=kept)
 
     @cached_property
@@ -135,8 +134,16 @@ class Predictor(ABC):
 
     def shares_as_scores(self, outputs: Floats) -> Floats:
         """For a model without margins: its outputs, or the lead of the second of two classes."""
-        is_binary = self.classes is not None and len(self.classes) == 2
-        return np.diff(outputs, axis=1) if is_binary else outputs
+        return np.diff(outputs, axis=1) if self.is_binary else outputs
+
+    @property
+    def is_binary(self) -> bool:
+        return self.classes is not None and len(self.classes) == 2
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Of any prediction."""
+        return RANGES.get(getattr(self.expectation, "link", ""), (-np.inf, np.inf))
 
     @property
     def columns(self) -> Columns:

@@ -9,9 +9,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import listing, warn
 from hiddenwood.missing.expected.links import RISING
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
-from hiddenwood_adapters.missing.estimators.tree_predictor import TreePredictor
 from hiddenwood_adapters.missing.frames.fingerprints import fingerprints
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 
 CONTRADICTS = "y contradicts the model"
 _MOST_ROWS = 2000  # to judge by
@@ -114,7 +114,7 @@ def _beside_a_copy(
     density, kept = predictor.density, list(predictor.kept)
 
     def completed(rows: Floats) -> Floats:
-        found = density.completed(rows, density.variables.settle(rows), 1, rng)
+        found = density.completed(rows, 1, rng)
         found[:, kept] = rows[:, kept]
         return found
 

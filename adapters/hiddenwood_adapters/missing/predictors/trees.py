@@ -6,10 +6,13 @@ from typing import Self
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.missing.density.encoding import Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.expectation import Expectation, Rows
-from hiddenwood.missing.expected.forest import BOTH_WAYS
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood.missing.expected.forest import BOTH_WAYS, Forest
+from hiddenwood.missing.expected.sides import Coupling
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.predictors.base import Predictor
 
 PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
 
@@ -37,7 +40,7 @@ class TreePredictor(Predictor):
             self, expectation=self.expectation.with_values(values), refitted=(method, l2)
         )
 
-    def _keeping(self, kept: tuple[int, ...]) -> Self:
+    def keeping(self, kept: tuple[int, ...]) -> Self:
         forest = self.expectation.forest
         gap_goes = np.where(np.isin(forest.column, kept), forest.gap_goes, BOTH_WAYS)
         forest = replace(forest, gap_goes=gap_goes.astype(forest.gap_goes.dtype))
@@ -62,3 +65,9 @@ class TreePredictor(Predictor):
     def scores(self, rows: Rows) -> Floats:
         margins = self.expectation.margins(rows) * self.origin.score_scale
         return self.shares_as_scores(margins) if self.expectation.link == "identity" else margins
+
+
+def couple(forest: Forest, density: TableDensity) -> Coupling:
+    variable, held = density.variables.by_column()
+    cells = [np.searchsorted(forest.edges[column], own) for column, own in enumerate(held)]
+    return Coupling(variable, Ragged.of(cells, np.int32))

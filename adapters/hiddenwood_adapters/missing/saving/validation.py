@@ -11,7 +11,7 @@ from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.links import LINKS
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.estimators.predictor import Predictor
+from hiddenwood_adapters.missing.predictors.base import Predictor
 
 
 def check_density(table: TableDensity) -> None:

@@ -1,0 +1,1 @@
+"""Learning from labelled rows: new leaves, adaptation and calibration."""

@@ -1,0 +1,1 @@
+"""The steps of `expect`, from a model and its training table to a predictor."""

@@ -1,0 +1,1 @@
+"""Saved models: writing, reading and checking them."""
