@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.arrays import Bools, Floats, Ints, all_states
 
 WIDEST_TABLE = 12  # parents; in a network, a gate with more is spelled as a chain
 _ROUNDING = 1e-12
@@ -61,10 +61,6 @@ def _n_first(chain: Sequence[Floats]) -> int:
     return len(chain[0]).bit_length() - 1
 
 
-def _bits(n_parents: int) -> Ints:
-    return np.arange(2**n_parents)[:, None] >> np.arange(n_parents)[::-1] & 1
-
-
 @dataclass(frozen=True)
 class Counting:
     """A gate that depends only on how many parents are active: OR, AND, k-of-n, XOR and the like.
@@ -85,9 +81,8 @@ class Counting:
         """The gate that a chain spells, if it only counts. One whole table is a chain too."""
         negated, first = lowering(chain), _n_first(chain)
         reached = np.zeros((first + 1, chain[0].shape[1]), dtype=bool)  # by count and state
-        np.logical_or.at(
-            reached, (_bits(first) ^ negated[:first]).sum(axis=1), chain[0] > _ROUNDING
-        )
+        counts = (all_states([2] * first) ^ negated[:first]).sum(axis=1)
+        np.logical_or.at(reached, counts, chain[0] > _ROUNDING)
         for link, flip in zip(chain[1:], negated[first:].tolist(), strict=True):
             possible = (link > _ROUNDING).reshape(-1, 2, link.shape[1])
             idle, active = (reached @ possible[:, state ^ flip] for state in (0, 1))
@@ -109,7 +104,8 @@ class Counting:
         return found
 
     def table(self) -> Floats:
-        return np.eye(2)[self(_bits(len(self.negated)).T.astype(bool)).astype(np.intp)]
+        rows = all_states([2] * len(self.negated)).astype(bool)
+        return np.eye(2)[self(rows.T).astype(np.intp)]
 
     def chain(self) -> list[Floats]:
         """The first table takes two parents. Counts that have the same future are one state."""

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
-from hiddenwood.arrays import GAP
+from hiddenwood.arrays import GAP, all_states
 from hiddenwood.causal import logits
 from hiddenwood.causal.em import expected_counts, fit_em, random_tables
 from hiddenwood.causal.gates import recognise
@@ -12,7 +12,7 @@ from hiddenwood.causal.normalize import normalize
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.orientation import oriented
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.causal.wiring import Wiring
 from hiddenwood_experiments.causal.families import multi_state_tree
 
 SEEDS = st.integers(0, 10**6)
@@ -76,7 +76,7 @@ def test_em_uses_one_row_of_every_table_for_each_outcome_and_never_loses_likelih
 )
 @pytest.mark.parametrize("relabelled", [False, True])
 def test_a_hidden_gate_is_named_whatever_its_labels(chance, name, relabelled):
-    on = chance(combinations([2, 2, 2])) * 1.0
+    on = chance(all_states([2, 2, 2])) * 1.0
     table = np.column_stack([on, 1 - on] if relabelled else [1 - on, on])
     wiring = Wiring(((), (), (), (0, 1, 2), (3,)), (2,) * 5)
     tree = oriented(

@@ -60,7 +60,7 @@ class AnswerLog:
         self._budget = max(budget, self.n_experiments) if self._budget is None else self._budget
 
     @contextmanager
-    def sparing(self, count: int) -> Iterator[None]:
+    def reserving(self, count: int) -> Iterator[None]:
         """Keep so many experiments of the budget for later, or a tenth if that is less."""
         if (budget := self._budget) is not None:
             self._budget = max(budget - min(count, budget // 10), self.n_experiments)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Ints, all_states
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.normalize import normalize
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.causal.wiring import Wiring
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _overwritten(setting: Ints, inputs: Ints, examples: Ints) -> Ints:
 
 def _table_settings(wiring: Wiring, node: int, controls: dict[int, Controls]) -> Ints:
     """For each row of the node's table, a setting that puts its parents in those states."""
-    rows = combinations(wiring.parent_states(node))
+    rows = all_states(wiring.parent_states(node))
     settings = np.tile(controls[node].off, (len(rows), 1))
     for states, parent in zip(rows.T, wiring.parents[node], strict=True):
         if parent < wiring.n_inputs:

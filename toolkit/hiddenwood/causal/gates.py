@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints
-from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.arrays import Bools, Floats, Ints, all_states
+from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting, lowering, through_chain
 
 _EXACT, _LITERAL, _NEARLY = 1e-5, 1e-13, 0.2
@@ -37,9 +37,9 @@ def recognise(
         parents_on = np.array([on[parent] for parent in parents])
         if len(chain) > 1:
             negated = lowering(chain) == (parents_on == on[node])
-            states = _telling_rows(len(parents)) ^ lowering(chain)
+            states = _some_rows(len(parents)) ^ lowering(chain)
         else:
-            states = combinations([2] * len(parents))
+            states = all_states([2] * len(parents))
         rows, chances = states == parents_on, through_chain(chain, states)[:, on[node]]
         if len(chain) == 1:
             negated = np.array([chances[a].mean() < chances[~a].mean() - _EXACT for a in rows.T])
@@ -52,7 +52,7 @@ def recognise(
     return found
 
 
-def _telling_rows(n_parents: int) -> Ints:
+def _some_rows(n_parents: int) -> Ints:
     """Of a table too large to list: rows with up to two parents apart, and some for each count."""
     few = np.concatenate([np.zeros((1, n_parents)), np.eye(n_parents)]).astype(np.intp)
     few = np.concatenate([few, few[1:2] | few[2:]])

@@ -78,10 +78,8 @@ def derivatives(tree: Tree, settings: Ints, moves: Sequence[Floats]) -> tuple[Fl
         passed = Pass(wiring, tree.gate_tables, tree.input_messages(settings[rows]))
         predicted[rows], n_rows = passed.target.T, rows.stop - rows.start
         for slope in passed.slopes(np.repeat(seeds, n_rows, axis=2)):
-            block, by_row = (
-                parts[slope.node],
-                moves[slope.node - wiring.n_inputs].mT @ slope.by_row(),
-            )
+            block = parts[slope.node]
+            by_row = moves[slope.node - wiring.n_inputs].mT @ slope.by_row()
             found[:, block, rows] = by_row.reshape(n_free, block.stop - block.start, n_rows)
     return predicted, found
 

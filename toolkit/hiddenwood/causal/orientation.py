@@ -87,7 +87,7 @@ class Doubt(Enum):
 
 
 def undetermined(
-    tree: Tree, proved: Collection[int] = (), measured: Collection[int] = ()
+    tree: Tree, proved: Collection[int], measured: Collection[int]
 ) -> dict[int, Doubt]:
     """By number without helpers. The `proved` tables have no rival, shared causes or not.
 

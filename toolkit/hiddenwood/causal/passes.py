@@ -18,10 +18,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hiddenwood import contraction
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.wiring import Wiring
 
 Tensor = TypeVar("Tensor", bound=Any)
+_LONG_TABLE = 1024  # rows
 
 
 def joint(messages: Sequence[Tensor]) -> Tensor:
@@ -35,14 +36,37 @@ def joint(messages: Sequence[Tensor]) -> Tensor:
 
 
 def forward(
-    wiring: Wiring, gate_tables: Sequence[Tensor], inputs: Sequence[Tensor]
-) -> list[Tensor]:
-    """Every node's message, from the inputs'. Exact if no uncertain node has two children."""
+    wiring: Wiring,
+    gate_tables: Sequence[Any],
+    inputs: Sequence[Any],
+    settings: Ints | None = None,
+) -> list[Any]:
+    """Every node's message, from the inputs'. Exact if no uncertain node has two children.
+
+    If the inputs' messages spell `settings` without gaps, those make long tables quicker.
+    """
     messages = list(inputs[: wiring.n_inputs])
     for node, table in zip(wiring.gates, gate_tables, strict=True):
-        message = table.mT @ joint([messages[parent] for parent in wiring.parents[node]])
+        if settings is not None and len(table) >= _LONG_TABLE:
+            message = _looked_up(wiring, node, table, settings, messages)
+        else:
+            message = table.mT @ joint([messages[parent] for parent in wiring.parents[node]])
         messages.append(message * inputs[node] if node < len(inputs) else message)
     return messages
+
+
+def _looked_up(
+    wiring: Wiring, node: int, table: Floats, settings: Ints, messages: Sequence[Floats]
+) -> Floats:
+    """A long table is indexed by its inputs, and summed only over its hidden parents."""
+    weights, rows = [np.ones((1, len(settings)))], np.zeros((1, len(settings)), np.intp)
+    for parent, count in zip(wiring.parents[node], wiring.parent_states(node), strict=True):
+        if parent < wiring.n_inputs:
+            rows = rows * count + settings[:, parent]
+        else:
+            rows = np.concatenate(rows[:, None] * count + np.arange(count)[:, None])
+            weights.append(messages[parent])
+    return np.asarray(np.einsum("hr,hrs->sr", joint(weights), table[rows]))
 
 
 @dataclass(frozen=True)
@@ -208,11 +232,8 @@ class Elimination:
     ) -> Iterator[Slope]:
         wiring, gradients = self._wiring, {len(factors) - 1: seed}
         for place, each in reversed(list(enumerate(self._products, len(self._free)))):
-            gradient, (first, second), (a, b, result) = (
-                gradients.pop(place),
-                each.factors,
-                each.axes,
-            )
+            (first, second), (a, b, result) = each.factors, each.axes
+            gradient = gradients.pop(place)
             gradients[first] = np.einsum(f"{result},{b}->{a}", gradient, factors[second])
             gradients[second] = np.einsum(f"{result},{a}->{b}", gradient, factors[first])
         for place, (node, shape) in enumerate(zip(self._free, self._shapes, strict=True)):

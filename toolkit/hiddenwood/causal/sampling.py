@@ -1,4 +1,4 @@
-"""Random settings."""
+"""Settings to try: random ones, the corners, and those next to a given one."""
 
 from collections.abc import Iterable, Sequence
 
@@ -41,10 +41,8 @@ def corner_settings(wiring: Wiring, *usual: Ints) -> Ints:
 def single_moves(wiring: Wiring, setting: Ints, inputs: Iterable[int]) -> tuple[Ints, Ints]:
     """The setting with one of these inputs in another state, in every way; and which it is."""
     moves = [(n, s) for n in inputs for s in range(wiring.n_states[n]) if s != setting[n]]
-    moved, (nodes, states) = (
-        np.tile(setting, (len(moves), 1)),
-        np.reshape(moves, (-1, 2)).T.astype(int),
-    )
+    nodes, states = np.reshape(moves, (-1, 2)).T.astype(int)
+    moved = np.tile(setting, (len(moves), 1))
     moved[np.arange(len(moves)), nodes] = states
     return moved, nodes
 

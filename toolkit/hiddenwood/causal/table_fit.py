@@ -10,17 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, all_states
 from hiddenwood.causal import logits as lg
 from hiddenwood.causal.answers import all_certain
 from hiddenwood.causal.em import fit_em, random_tables
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.passes import elimination
 from hiddenwood.causal.tree import Tree, total_variation
-from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError
 
-MOST_NUMBERS = 4000  # free ones; with more, EM alone is used
+_MOST_NUMBERS = 4000  # free ones; with more, EM alone is used
 _EXACT, _CLOSE = 1e-9, 1e-3  # gaps
 _MOST_STATES = 5  # tried for a node whose count is open
 
@@ -54,7 +54,7 @@ class TableFitter:
     ) -> Fit:
         """The best of the `starts`, polished, and of tables from scratch."""
         if not is_within_reach(wiring):
-            trees = starts or [plain_tables(wiring)]
+            trees = starts or [unfitted(wiring)]
             return min(map(self._judged, trees), key=lambda each: each.score)
         tries_when_close = 0
         for fit in self._tries(wiring, open_nodes, starts):
@@ -68,10 +68,7 @@ class TableFitter:
         return best
 
     def _tries(
-        self,
-        wiring: Wiring,
-        open_nodes: Collection[int],
-        starts: Collection[Tree],
+        self, wiring: Wiring, open_nodes: Collection[int], starts: Collection[Tree]
     ) -> Iterator[Fit]:
         for start in starts:
             yield self._judged(start)
@@ -91,7 +88,7 @@ class TableFitter:
 
     def _rows(self, wiring: Wiring) -> Ints:
         """The settings to fit to: enough for the free numbers, and those that were fitted worst."""
-        n_rows = 100 + 2 * min(lg.n_logits(wiring), MOST_NUMBERS) // (wiring.n_states[-1] - 1)
+        n_rows = 100 + 2 * min(lg.n_logits(wiring), _MOST_NUMBERS) // (wiring.n_states[-1] - 1)
         return np.union1d(np.arange(min(n_rows, len(self._pool))), self._hard[-n_rows // 2 :])
 
     def _judged(self, tree: Tree) -> Fit:
@@ -102,7 +99,7 @@ class TableFitter:
         n_steps = min(40, 1 + int(self._allowed / 4 / (n_starts * pass_work(wiring, len(rows)))))
         starts = random_tables(wiring, n_starts, self._rng)
         for node, tables in zip(wiring.gates, starts, strict=True):
-            tables[0] = 0.8 * _following(wiring, node) + 0.2 * tables[0]
+            tables[0] = 0.8 * _rising(wiring, node) + 0.2 * tables[0]
         data = Observations(self._pool[rows], self._answers[rows])
         self._work += n_starts * n_steps * pass_work(wiring, len(rows) + 100)
         return Tree.of(
@@ -117,7 +114,7 @@ class TableFitter:
         return Tree.of(wiring, tables)
 
     def _descended(self, tree: Tree) -> Fit:
-        if lg.n_logits(tree.wiring) > MOST_NUMBERS:
+        if lg.n_logits(tree.wiring) > _MOST_NUMBERS:
             return self._judged(tree)
         for _ in range(4):  # a fit that holds only where it was made gets more settings
             rows = self._rows(tree.wiring)
@@ -134,7 +131,7 @@ class TableFitter:
 
     def _levenberg_marquardt(self, tree: Tree, rows: Ints) -> Tree:
         wiring, settings, answers = tree.wiring, self._pool[rows], self._answers[rows, 1:]
-        size, damping = lg.n_logits(wiring), 1e-2
+        size, damping, a_pass = lg.n_logits(wiring), 1e-2, pass_work(wiring, len(rows))
         costs: list[float] = []
         while len(costs) < 200 and self._work < 1.2 * self._allowed:
             roots = [np.sqrt(table) for table in tree.gate_tables]
@@ -151,11 +148,9 @@ class TableFitter:
                 break
             normal = sum(own @ own.T for own in slopes)
             pull = np.einsum("spr,sr->p", slopes, misses)
-            self._work += (1 + len(slopes)) * pass_work(
-                wiring, len(rows)
-            ) + 4e-11 * size * slopes.size
+            self._work += (1 + len(slopes)) * a_pass + 4e-11 * size * slopes.size
             for _ in range(8):
-                self._work += pass_work(wiring, len(rows)) / 2 + 3e-11 * size**3
+                self._work += a_pass / 2 + 3e-11 * size**3
                 try:
                     step = cho_solve(
                         cho_factor(normal + damping * np.eye(size), check_finite=False), pull
@@ -187,13 +182,9 @@ def is_within_reach(wiring: Wiring) -> bool:
         return False
 
 
-def plain_tables(wiring: Wiring) -> Tree:
+def unfitted(wiring: Wiring) -> Tree:
     """A stand-in for a fit. Its tables are certain, so that it can at least be run."""
-    states = (_following(wiring, node).argmax(axis=1) for node in wiring.gates)
-    return Tree.of(
-        wiring,
-        [np.eye(wiring.n_states[n])[own] for n, own in zip(wiring.gates, states, strict=True)],
-    )
+    return _rounded(Tree.of(wiring, [_rising(wiring, node) for node in wiring.gates]))
 
 
 def _tangents(roots: Floats) -> Floats:
@@ -220,9 +211,9 @@ def _rounded(tree: Tree) -> Tree:
     return Tree.of(tree.wiring, [np.eye(t.shape[1])[t.argmax(axis=1)] for t in tree.gate_tables])
 
 
-def _following(wiring: Wiring, node: int) -> Floats:
+def _rising(wiring: Wiring, node: int) -> Floats:
     """The table of a node whose state rises with its parents', as many real ones do."""
     counts = wiring.parent_states(node)
-    level = (combinations(counts) / np.maximum(np.array(counts) - 1, 1)).mean(axis=1)
+    level = (all_states(counts) / np.maximum(np.array(counts) - 1, 1)).mean(axis=1)
     nearness = np.exp(-4 * np.square(level[:, None] - np.linspace(0, 1, wiring.n_states[node])))
     return np.asarray(nearness / nearness.sum(axis=1, keepdims=True))

@@ -7,11 +7,11 @@ from itertools import groupby
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints, batches
-from hiddenwood.causal.passes import elimination, forward, is_certain, joint
+from hiddenwood.causal.passes import elimination, forward, is_certain
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE, as_one_table
 
-_ENTRIES_A_BATCH, _LONG_TABLE = 2**21, 1024
+_ENTRIES_A_BATCH = 2**21
 
 
 @dataclass(frozen=True)
@@ -45,32 +45,12 @@ class Tree:
 
     def messages(self, settings: Ints) -> list[Floats]:
         """Every node's message, if the wiring is a tree."""
-        wiring, messages = self.wiring, self.input_messages(settings)
-        is_plain = len(messages) == wiring.n_inputs and settings.min(initial=0) != GAP
-        if wiring.table_rows < _LONG_TABLE or not is_plain:
-            return forward(wiring, self.gate_tables, messages)
-        for node, table in zip(wiring.gates, self.gate_tables, strict=True):
-            if len(table) < _LONG_TABLE:
-                messages.append(table.T @ joint([messages[p] for p in wiring.parents[node]]))
-            else:
-                messages.append(self._looked_up(node, settings, messages))
-        return messages
-
-    def _looked_up(self, node: int, settings: Ints, messages: Sequence[Floats]) -> Floats:
-        """A long table is indexed by its inputs, and summed only over its hidden parents."""
-        wiring, weights = self.wiring, [np.ones((1, len(settings)))]
-        rows = np.zeros((1, len(settings)), np.intp)
-        for parent, count in zip(wiring.parents[node], wiring.parent_states(node), strict=True):
-            if parent < wiring.n_inputs:
-                rows = rows * count + settings[:, parent]
-            else:
-                rows = np.concatenate(rows[:, None] * count + np.arange(count)[:, None])
-                weights.append(messages[parent])
-        return np.asarray(np.einsum("hr,hrs->sr", joint(weights), self.tables[node][rows]))
+        whole = None if settings.min(initial=0) == GAP else settings
+        return forward(self.wiring, self.gate_tables, self.input_messages(settings), whole)
 
     def predict(self, settings: Ints) -> Floats:
         """The target's distribution, (rows, target states)."""
-        parts = batches(len(settings), rows_a_batch(self.wiring))
+        parts = batches(len(settings), _rows_a_batch(self.wiring))
         return np.concatenate([self._target(settings[part]).T for part in parts])
 
     def _target(self, settings: Ints) -> Floats:
@@ -105,9 +85,17 @@ class Tree:
         return cls.of(wiring.chained(wide), tables)
 
 
-def rows_a_batch(wiring: Wiring) -> int:
+def _rows_a_batch(wiring: Wiring) -> int:
     """How many settings to pass at once so that working memory stays small."""
     return max(64, _ENTRIES_A_BATCH // (wiring.table_rows + sum(wiring.n_states)))
+
+
+def rows_a_pass(wiring: Wiring) -> int:
+    """The same for a `Pass`, which eliminates every hidden node where one is shared."""
+    if wiring.is_tree:
+        return _rows_a_batch(wiring)
+    entries = elimination(wiring, frozenset(wiring.gates)).entries
+    return min(_rows_a_batch(wiring), 4 * _ENTRIES_A_BATCH // entries + 1)
 
 
 def input_messages(wiring: Wiring, settings: Ints, priors: Sequence[Floats] = ()) -> list[Floats]:
@@ -157,13 +145,3 @@ def as_distributions(table: Floats) -> Floats:
     positive += ~positive.any(axis=-1, keepdims=True)  # all digits cancelled: nothing is known
     valid: Floats = positive / positive.sum(axis=-1, keepdims=True)
     return valid
-
-
-def rows_a_pass(wiring: Wiring) -> int:
-    """The same for a `Pass`, which eliminates every hidden node where one is shared."""
-    if wiring.is_tree:
-        return rows_a_batch(wiring)
-    return min(
-        rows_a_batch(wiring),
-        4 * _ENTRIES_A_BATCH // elimination(wiring, frozenset(wiring.gates)).entries + 1,
-    )

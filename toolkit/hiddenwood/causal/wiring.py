@@ -118,8 +118,8 @@ class Wiring:
     def with_states(self, n_states: Sequence[int]) -> "Wiring":
         return replace(self, n_states=tuple(n_states))
 
-    def chained(self, wide: Collection[int], n_states: int = 2) -> "Wiring":
-        """With each of the `wide` gates as a chain, whose helpers stand just before it."""
+    def chained(self, wide: Collection[int]) -> "Wiring":
+        """With each `wide` gate as a chain. Its helpers have two states, and stand before it."""
         parents, counts = list(self.parents[: self.n_inputs]), list(self.n_states[: self.n_inputs])
         number, helpers = list(range(self.n_inputs)), set()
         for node in self.gates:
@@ -127,7 +127,7 @@ class Wiring:
             while node in wide and len(own) > 2:
                 helpers.add(len(parents))
                 parents.append((own[0], own[1]))
-                counts.append(n_states)
+                counts.append(2)
                 own[:2] = [len(parents) - 1]
             number.append(len(parents))
             parents.append(tuple(own))
@@ -139,10 +139,3 @@ class Wiring:
         """Each node's number in the wiring without helpers. A helper has that of its gate."""
         is_own = [node not in self.helpers for node in range(len(self.parents))]
         return tuple(accumulate(is_own[:-1], initial=0))
-
-
-def combinations(counts: Sequence[int]) -> Ints:
-    """Every combination of states, in table order: (rows, parents)."""
-    rows = np.arange(math.prod(counts))
-    strides = [math.prod(counts[index + 1 :]) for index in range(len(counts))]
-    return rows[:, None] // np.array(strides, dtype=np.intp) % np.array(counts, dtype=np.intp)

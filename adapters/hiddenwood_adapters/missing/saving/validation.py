@@ -87,10 +87,8 @@ def check_additions(predictor: Predictor) -> None:
 
 def _check_forest(forest: Forest) -> None:
     n_nodes, (n_leaves, width) = len(forest.column), forest.values.shape
-    _need(
-        "trees",
-        all(part.shape == (n_nodes,) and part.dtype.kind == "i" for part in forest.nodes[:5]),
-    )
+    by_node = forest.column, forest.cut, forest.left, forest.right, forest.gap_goes
+    _need("trees", all(part.shape == (n_nodes,) and part.dtype.kind == "i" for part in by_node))
     _need("trees", _is_ragged(Ragged(forest.column, forest.roots), forest.n_trees))
     _need(
         "trees",

@@ -33,7 +33,6 @@ class Response:
         self._tree, self._state = tree, state
         self._n_states = tree.wiring.n_states[: tree.wiring.n_inputs]
         self._unset = np.full((1, len(self._n_states)), GAP, dtype=np.int16)
-        self.uncertain: int | None = None  # a node that some setting leaves to chance
         self.diagram = self._held_whole()
         if self.diagram is not None:
             self.mean = self.diagram.mean(tree.priors)
@@ -74,11 +73,8 @@ class Response:
         return self.diagram.best(self._tree.priors, fixed), True
 
     def _held_whole(self) -> Diagram | None:
-        try:
-            with suppress(TooLarge):
-                return bdd.takes_state(self._tree, self._state).layered()
-        except bdd.NotDeterministic as error:
-            self.uncertain = error.node
+        with suppress(TooLarge, bdd.NotDeterministic):
+            return bdd.takes_state(self._tree, self._state).layered()
         with suppress(TooLarge):
             settings = every_setting(self._n_states, None, affordable_rows(self._tree))
             return Diagram.of_table(self._n_states, self.at(settings))

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import logsumexp
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints, all_states
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.passes import elimination
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import combinations
 from hiddenwood.errors import InputError
 
 _MOST_WORK = 2**29  # entries of tables and factors, over all rows: a few seconds
@@ -37,7 +36,7 @@ def every_setting(n_states: Sequence[int], fixed: Ints | None, most: int) -> Int
     counts = [n if state == GAP else 1 for n, state in zip(n_states, fixed, strict=True)]
     if math.prod(counts) > min(most, _MOST_LISTED, 32 * _MOST_LISTED // len(counts)):
         raise TooLarge
-    return (combinations(counts) + np.maximum(fixed, 0)).astype(np.int16)
+    return (all_states(counts) + np.maximum(fixed, 0)).astype(np.int16)
 
 
 def neighbours(settings: Ints, n_states: Sequence[int]) -> Ints:

@@ -95,7 +95,7 @@ class Discovery:
         self, nest: Nest, n_states: int, seed: int, *, is_final: bool = True
     ) -> SearchResult:
         probes = max(_FEWEST_PROBES, _PROBES_A_SQUARE * self.flat.n_inputs**2)
-        with self.log.sparing(_CHECKS):
+        with self.log.reserving(_CHECKS):
             return frugal_exp(
                 wired(nest, self._input_states, self.flat.n_states[-1], n_states),
                 self.log,
@@ -114,7 +114,7 @@ class Discovery:
     def _grouped(self) -> Nest:
         flat, seen, rng, noise = self.flat, self._seen, self.rng, resolution(self.tolerance)
         witnesses, merger = Witnesses(flat, seen, noise, rng), None
-        with suppress(OutOfBudget), self.log.sparing(_CHECKS):
+        with suppress(OutOfBudget), self.log.reserving(_CHECKS):
             starts = uniform_settings(flat, 2, rng)
             seen.ask(starts, "search")
             if not all_certain(seen.everything()[1]):

@@ -11,10 +11,9 @@ from itertools import combinations
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, all_states
 from hiddenwood.causal.answers import Retraced
 from hiddenwood.causal.discovery.groups import Group, states_of
-from hiddenwood.causal.wiring import combinations as table_rows
 
 _FEWEST_CONTEXTS, _MOST_CONTEXTS = 2, 14
 _ANSWERS_A_PAIR, _ANSWERS_AN_INPUT = 20, 2
@@ -28,7 +27,7 @@ class _Pair:
     luck: float  # breaks ties
     contexts: list[Ints] = field(default_factory=list)
     answers: list[Floats] = field(default_factory=list)
-    telling: list[Ints] = field(default_factory=list)  # the contexts that showed more states
+    revealing: list[Ints] = field(default_factory=list)  # the contexts that showed more states
     count: int = 1
     cost: float = 0.0
     n_calm: int = 0  # contexts in a row where it acted, and showed no more states
@@ -40,7 +39,7 @@ class _Pair:
         return np.concatenate([self.one.inputs, self.other.inputs])
 
     def settings(self, context: Ints) -> Ints:
-        rows = table_rows([len(self.one.pivots), len(self.other.pivots)])
+        rows = all_states([len(self.one.pivots), len(self.other.pivots)])
         settings = np.tile(context, (len(rows), 1))
         for group, pivots in zip((self.one, self.other), rows.T, strict=True):
             settings[:, group.inputs] = group.pivots[pivots]
@@ -90,7 +89,7 @@ class Merger:
             pair.n_calm += bool(np.ptp(answers, axis=0).any())
             count = len(states_of(np.hstack(pair.answers), self._noise)[0])
             if count > pair.count:
-                pair.telling.append(context)
+                pair.revealing.append(context)
                 pair.n_calm = 0
                 pair.count, pair.cost = count, max(0, round(math.log(count**2 / len(settings)), 9))
 
@@ -108,7 +107,7 @@ class Merger:
         most = min(2 * wanted, _MOST_CONTEXTS)
         tried, outside = set[bytes](), ~np.isin(np.arange(pair.one.contexts.shape[1]), pair.inputs)
         for context in self._candidates(pair):
-            grew = bool(pair.telling) and pair.telling[-1] is pair.contexts[-1]
+            grew = bool(pair.revealing) and pair.revealing[-1] is pair.contexts[-1]
             if self._noise is None:  # the fewer inputs lie outside, the sooner calm is convincing
                 is_done = 2 * pair.n_calm >= outside.sum() or len(tried) >= most
             else:
@@ -126,7 +125,7 @@ class Merger:
         """
         own, rng = [pair.one, pair.other], self._rng
         if self._noise is None:
-            for count in range(1, _RICHEST + 1):
+            for count in range(1, _RICHEST + 1):  # ranked anew, as answers come in between
                 yield from self._richest(pair)[:count]
         for turn in range(max(len(group.contexts) for group in own)):
             yield from (group.contexts[turn] for group in own if turn < len(group.contexts))
@@ -163,7 +162,7 @@ class Merger:
     def _merge(self, pair: _Pair) -> None:
         rows = states_of(np.hstack(pair.answers), self._noise)[0][:_MOST_PIVOTS]
         pivots = pair.settings(pair.contexts[0])[rows][:, pair.inputs]
-        contexts = np.array(pair.telling or pair.contexts[:1])
+        contexts = np.array(pair.revealing or pair.contexts[:1])
         merged = Group((pair.one.nest, pair.other.nest), pair.inputs, pivots, contexts)
         gone = {pair.one, pair.other}
         self.groups = [group for group in self.groups if group not in gone]

@@ -91,7 +91,7 @@ class Learning:
             valid=guess.tree,
             gap=0.0,
             fresh_errors=errors(guess.tree, guess.fresh, self.log),
-            misfit=self._misfit(guess.tree),
+            misfit=misfit_of(guess.tree, self.log),
             out_of_budget=guesser.out_of_budget,
             irrelevant=guess.irrelevant,
             may_miss_states=guess.is_doubtful,
@@ -117,9 +117,6 @@ class Learning:
     ) -> Result:
         return conclude(self.wiring, wiring, found, open_nodes, self.log, self.tolerance, self.rng)
 
-    def _misfit(self, tree: Tree) -> float:
-        return misfit_of(tree, self.log)
-
     def _chained(self, wide: Collection[int]) -> tuple[Wiring, set[int]]:
         """The wiring with chains, and its open nodes apart from the helpers."""
         wiring = self.wiring.chained(wide)
@@ -140,7 +137,7 @@ class Learning:
             found = self._search(wiring, open_nodes, n_checks=own.n_inputs)
             # Where a gate is nearly certain, a slight misfit may be all that shows of a large one.
             goal = max(rare_goal(self.log.everything()[1], self.tolerance), ROUNDING)
-            if found.out_of_budget or (found.tree and self._misfit(found.tree) <= goal):
+            if found.out_of_budget or (found.tree and misfit_of(found.tree, self.log) <= goal):
                 return self._concluded(wiring, found, open_nodes)
         wide = {node for node in wide if own.n_rows(node) > 2**WIDEST_TABLE}
         while True:
@@ -177,18 +174,18 @@ class Learning:
                     wiring, open_nodes, starts, goal
                 )
                 starts = [fit.tree]
-            if found.out_of_budget or look == _SECOND_LOOKS or self._misfit(function) > goal:
+            if found.out_of_budget or look == _SECOND_LOOKS or misfit_of(function, self.log) > goal:
                 break
             doubts = self._doubts(fit, pool, goal)
             self._seen.ask(doubts := self.log.affordable(doubts), "check")
             fresh = np.concatenate([fresh, doubts])
-            if self._misfit(function) <= goal:
+            if misfit_of(function, self.log) <= goal:
                 break
         valid = Tree.of_chains(own, fit.tree.chains())
-        gap, misfit = float(fit.gaps.max()), self._misfit(function)
+        gap, misfit = float(fit.gaps.max()), misfit_of(function, self.log)
         irrelevant = irrelevant_inputs(function, self.log, self.tolerance)
-        if gap <= goal or self._misfit(valid) <= goal < misfit:
-            function, gap, misfit = valid, 0.0, self._misfit(valid)
+        if gap <= goal or misfit_of(valid, self.log) <= goal < misfit:
+            function, gap, misfit = valid, 0.0, misfit_of(valid, self.log)
         excess = {
             n: gate.excess for n, gate in found.gates.items() if gate.excess and misfit > goal
         }

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, all_states
 from hiddenwood.causal.frugal.batching import Work
-from hiddenwood.causal.wiring import combinations
 
 Row = tuple[int, ...]  # one pivot of each parent
 
@@ -92,7 +91,7 @@ class Target(Gate):
 
     def fill(self) -> Work[None]:
         self.contexts = [self._baseline]
-        self.table = yield self.settings(combinations(self.counts), self._baseline)
+        self.table = yield self.settings(all_states(self.counts), self._baseline)
 
     def refute(self, row: Row, context: Ints) -> Work[None]:
         yield from ()
@@ -117,7 +116,7 @@ class LinearGate(Gate):
         self._misses = 0
 
     def fill(self) -> Work[None]:
-        rows = combinations(self.counts)
+        rows = all_states(self.counts)
         self.table = np.ones((len(rows), 1))
         if not self.contexts:
             answers = yield self.settings(self._one_step_rows(), self._baseline)
@@ -206,7 +205,7 @@ class DeterministicGate(Gate):
             outcomes = (yield self.settings(self._one_step_rows(), self._baseline)).argmax(axis=1)
             if (outcomes != outcomes[0]).any():
                 self._split(self._root, self._baseline, outcomes[0])
-        rows = [tuple(row) for row in combinations(self.counts).tolist()]
+        rows = [tuple(row) for row in all_states(self.counts).tolist()]
         for row in rows:
             self._place.setdefault(row, self._root)
         while moving := [row for row in rows if self._place[row].context is not None]:

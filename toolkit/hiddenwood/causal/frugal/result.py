@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, all_states
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.em import fit_em, random_tables
 from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal
@@ -14,17 +14,17 @@ from hiddenwood.causal.frugal.nodes import Gate
 from hiddenwood.causal.frugal.search import SearchResult
 from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.sampling import uniform_settings
-from hiddenwood.causal.table_fit import is_within_reach, pass_work, plain_tables
+from hiddenwood.causal.table_fit import is_within_reach, pass_work, unfitted
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.valid_tables import valid_tables
-from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.causal.wiring import Wiring
 
 
 @dataclass(frozen=True)
 class Result:
     """Nodes are numbered as in the wiring that was given."""
 
-    function: Tree
+    function: Tree  # what predicts; its tables may have negative entries
     valid: Tree  # in that wiring, but for the helpers of wide gates
     gap: float  # the largest difference seen between the two
     fresh_errors: Floats
@@ -132,7 +132,7 @@ def fit_to_answers(
 ) -> Tree:
     """Where the budget left tables unfilled, maximum likelihood makes the most of the answers."""
     if not (wiring.is_tree or is_within_reach(wiring)):
-        return plain_tables(wiring)
+        return unfitted(wiring)
     excluded = {row.tobytes() for row in held_out}
     kept = np.array([row.tobytes() not in excluded for row in settings], dtype=bool)
     data = Observations(settings[kept], answers[kept])
@@ -176,7 +176,7 @@ def _rows_unreached(
     declared = math.prod(
         count if each in open_nodes else wiring.n_states[each] for each, count in parents
     )
-    rows = combinations(gate.counts)
+    rows = all_states(gate.counts)
     reached = np.zeros(len(rows), dtype=bool)
     for context in gate.contexts:
         reached |= ~log.is_new(gate.settings(rows, context))

@@ -24,7 +24,7 @@ from hiddenwood.causal.sampling import (
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring
 
-OPEN_BOUND = 64  # states of a node whose count is left to the learner
+_OPEN_BOUND = 64  # states of a node whose count is left to the learner
 _FRESH_SETTINGS = 12  # the fewest on which a model is checked, where the budget allows
 _SCOUTS, _RARE_SETTINGS = 20, 100
 _RARE = 1e-4
@@ -131,7 +131,7 @@ class _Search:
         ]
         spare = uniform_settings(wiring, 50, self._rng).astype(wiring.dtype)
         for node in wiring.gates:
-            bound = OPEN_BOUND if node in open_nodes else wiring.n_states[node]
+            bound = _OPEN_BOUND if node in open_nodes else wiring.n_states[node]
             parents = [nodes[parent] for parent in wiring.parents[node]]
             basics = wiring.below[node], parents, bound, baseline
             gate: Gate
@@ -148,7 +148,7 @@ class _Search:
     def run(self, open_nodes: Collection[int], most_probes: float) -> SearchResult:
         self._most_probes = most_probes
         self._make_gates(open_nodes)
-        prober = Prober(self._gates, self._pool, self._baseline, self._rng)
+        prober = Prober(self._wiring, self._gates, self._pool, self._rng)
         out_of_budget = False
         try:
             # Every gate starts with its inputs' moves, and need not wait for the levels below.
@@ -246,8 +246,7 @@ class _Search:
             chosen = self._rng.choice(nodes, size, p=chances)
             probes = prober.probes(tree, certain, chosen)
             drawn += size
-            covered = self._log.affordable(probes[self._seen.is_new(probes)])
-            if self._errors(tree, covered, self._ask(covered, "probe")).any():
+            if self._fails_on(tree, probes, "probe"):
                 return True
             if self._seen.is_new(probes).any():
                 break
@@ -263,7 +262,7 @@ class _Search:
         """Ask fresh settings if the examples leave too few. True if one proves the model wrong."""
         drawn = uniform_settings(self._wiring, 4 * self._n_checks, self._rng)
         drawn[::2] = natural_settings(self._wiring, self._baseline, len(drawn[::2]), self._rng)
-        return self._fails_on(tree, drawn, max(0, self._n_checks - len(self._fresh)))
+        return self._fails_on(tree, drawn, "check", max(0, self._n_checks - len(self._fresh)))
 
     def _check_pairs(self, tree: Tree) -> bool:
         """A chain assumes that no two parents interact. Move each two where that would show.
@@ -291,7 +290,7 @@ class _Search:
                 if not covered[pairs].all():
                     chosen.append(row)
                     covered[pairs] = True
-            if self._fails_on(tree, drawn[chosen], len(chosen)):
+            if self._fails_on(tree, drawn[chosen], "check"):
                 return True
         return False
 
@@ -301,7 +300,7 @@ class _Search:
             return False
         drawn = self._rng.permutation(self._varied(10 * _RARE_SETTINGS))
         is_rare = tree.predict(drawn).min(axis=1) < _RARE
-        return self._fails_on(tree, drawn[is_rare], _RARE_SETTINGS)
+        return self._fails_on(tree, drawn[is_rare], "check", _RARE_SETTINGS)
 
     def _check_novel(self, tree: Tree) -> bool:
         """Where answers repeat, ask the settings at which the model gives one that never came.
@@ -318,7 +317,7 @@ class _Search:
         )
         is_novel = distances > 2 * self._goal
         return bool(is_novel.mean() < _FEW_NOVEL) and self._fails_on(
-            tree, drawn[is_novel], _FRESH_SETTINGS
+            tree, drawn[is_novel], "check", _FRESH_SETTINGS
         )
 
     def _scout(self, tree: Tree) -> bool:
@@ -330,12 +329,10 @@ class _Search:
             return False
         corners = corner_settings(self._wiring, self._usual, self._baseline)
         varied = self._varied(_SCOUTS + self._wiring.n_inputs)
-        for settings in (corners, *np.array_split(varied, 4)):
-            covered = self._log.affordable(settings[self._seen.is_new(settings)])
-            if self._errors(tree, covered, self._ask(covered, "probe")).any():
-                return True
+        if any(self._fails_on(tree, e, "probe") for e in (corners, *np.array_split(varied, 4))):
+            return True
         pool = np.concatenate([np.resize(corners, varied.shape), varied])
-        return self._explore(tree, Prober(self._gates, pool, self._baseline, self._rng))
+        return self._explore(tree, Prober(self._wiring, self._gates, pool, self._rng))
 
     def _varied(self, n_rows: int) -> Ints:
         """Natural settings around each corner."""
@@ -343,12 +340,14 @@ class _Search:
         around = corners[self._rng.integers(len(corners), size=n_rows)]
         return natural_settings(self._wiring, around, n_rows, self._rng).astype(self._wiring.dtype)
 
-    def _fails_on(self, tree: Tree, drawn: Ints, most: int) -> bool:
-        new = self._log.affordable(
-            drawn[self._seen.is_new(drawn)][:most].astype(self._wiring.dtype)
+    def _fails_on(self, tree: Tree, drawn: Ints, kind: str, most: int | None = None) -> bool:
+        """Ask the new ones of these settings, as far as the budget goes. Checks count as fresh."""
+        new = self._log.affordable(drawn[self._seen.is_new(drawn)][:most]).astype(
+            self._wiring.dtype
         )
-        answers = self._ask(new, "check")
-        self._fresh.update({row.tobytes(): row for row in new})
+        answers = self._ask(new, kind)
+        if kind == "check":
+            self._fresh.update({row.tobytes(): row for row in new})
         return bool(self._errors(tree, new, answers).any())
 
 

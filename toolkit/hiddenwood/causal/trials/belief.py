@@ -74,11 +74,8 @@ def believe(
     rng: np.random.Generator,
 ) -> Belief:
     """The chains start near the `mode`. The mean is matched at the `served` settings and trials."""
-    wiring, count, measured = (
-        mode.wiring,
-        Counter(mode.wiring, trials),
-        trials.measured(mode.wiring),
-    )
+    wiring = mode.wiring
+    count, measured = Counter(wiring, trials), trials.measured(wiring)
     start = [table[None] for table in mode.gate_tables]
     milder = fit_em(wiring, start, trials, smoothing=0.5, max_iter=30, count=count).best()
     first = oriented(Tree.of(wiring, milder), on_states, measured)
@@ -153,10 +150,8 @@ class _Sampler:
     ) -> Floats:
         """One trajectory for each chain. Returns the chances that they were accepted with."""
         numbers, (scores, slopes) = self._numbers, self._likelihood
-        speeds, (energy, pull) = (
-            self._rng.normal(size=numbers.shape),
-            self._prior.energy(numbers, traits),
-        )
+        speeds = self._rng.normal(size=numbers.shape)
+        energy, pull = self._prior.energy(numbers, traits)
         before = scores - energy - (speeds**2).sum(axis=1) / 2
         steps = (self.steps * self._rng.uniform(0.5, 1.5, len(numbers)))[:, None]
         for leap in range(self._n_leaps):

@@ -1,7 +1,7 @@
 """Choosing the next trials: greedily, those that most cut the uncertainty of the predictions."""
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import brentq
@@ -68,8 +68,7 @@ def choose(
         posterior, np.concatenate([served, _crossed(wiring, served, served, len(served), rng)])
     )
 
-    def vectors(settings: Ints) -> Floats:
-        return lg.whitened(*lg.jacobian(posterior.tree, settings))
+    vectors = partial(lg.trial_vectors, posterior.tree)
 
     # Few settings show a deep node well, so breed more from the ones that would be chosen.
     for _ in range(_BREEDING_ROUNDS):

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, all_states
 from hiddenwood.causal import logits as lg
-from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.causal.wiring import Wiring
 
 _SOFTNESS, _FLOOR = 0.04, 1e-13
 _SCALES = np.geomspace(0.03, 0.8, 14)  # that a part of a row's vector can have
@@ -42,7 +42,7 @@ class TablePrior:
             return np.linspace(-1, 1, wiring.n_states[node]) * (1 if on_states[node] else -1)
 
         for place, node in enumerate(wiring.gates):
-            rows, parents = combinations(wiring.parent_states(node)), wiring.parents[node]
+            rows, parents = all_states(wiring.parent_states(node)), wiring.parents[node]
             own = lg.contrasts(wiring.n_states[node])
             effects = [
                 lg.contrasts(wiring.n_states[p])[rows[:, at]] for at, p in enumerate(parents)

@@ -20,7 +20,7 @@ _ENTRIES_A_BATCH = 2**20
 
 
 @dataclass(frozen=True)
-class Pass:
+class Upward:
     """By node: the likelihood of all below it, and that likelihood as its parent sees it."""
 
     beliefs: Floats  # (nodes, rows, states), scaled to sum to 1
@@ -57,7 +57,7 @@ class BinnedCircuit:
             found[variable, seen] = self.tables[self.starts[variable] + column[seen]]
         return found
 
-    def upward(self, rows: Ints) -> Pass:
+    def upward(self, rows: Ints) -> Upward:
         beliefs = self.evidence(rows)
         messages, log_likelihood = np.empty_like(beliefs), np.zeros(len(rows))
         for node in self.order[::-1]:
@@ -66,7 +66,7 @@ class BinnedCircuit:
             if node != self.order[0]:
                 beliefs[self.parent[node]] *= messages[node]
                 log_likelihood += _normalise(beliefs[self.parent[node]])
-        return Pass(beliefs, messages, log_likelihood + np.log(messages[self.order[0], :, 0]))
+        return Upward(beliefs, messages, log_likelihood + np.log(messages[self.order[0], :, 0]))
 
     def log_likelihood(self, rows: Ints) -> Floats:
         parts = self.row_batches(len(rows))

@@ -29,19 +29,19 @@ def learn_circuit(
     size = min(n_states, max(4, len(training.pilot) // _ROWS_A_STATE))
     rows, held_out = training.split(rng)
     prior, mixture = tune(bins, rows, held_out, size, rng)
-    best = circuit = from_mixture(mixture, *chow_liu(bins, training.pilot))
+    best = circuit = _from_mixture(mixture, *_chow_liu(bins, training.pilot))
     scores = [-np.inf]
     for _ in range(max_iter):
-        circuit = em_step(circuit, rows, prior)
+        circuit = _em_step(circuit, rows, prior)
         scores.append(circuit.log_likelihood(held_out if len(held_out) else rows).sum())
         if scores[-1] == max(scores):
             best = circuit
         elif len(scores) - np.argmax(scores) > _PATIENCE:
             break
-    return em_step(em_step(best, training.rows, prior), training.rows, prior)
+    return _em_step(_em_step(best, training.rows, prior), training.rows, prior)
 
 
-def chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
+def _chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
     """The tree of most mutual information, each pair judged on the rows that have both.
 
     Returns the nodes from the root down, and each node's parent.
@@ -76,7 +76,7 @@ def _coarse(bins: Bins, column: Ints) -> Ints:
     return np.where(column == GAP, GAP, groups[column])
 
 
-def from_mixture(mixture: BinnedMixture, order: Ints, parent: Ints) -> BinnedCircuit:
+def _from_mixture(mixture: BinnedMixture, order: Ints, parent: Ints) -> BinnedCircuit:
     """A mixture is the circuit whose hidden nodes all agree. This one lets them differ a little."""
     step = _STAY * np.eye(len(mixture.weights)) + (1 - _STAY) * mixture.weights
     transitions = np.repeat(step[None], len(order), axis=0)
@@ -84,7 +84,7 @@ def from_mixture(mixture: BinnedMixture, order: Ints, parent: Ints) -> BinnedCir
     return BinnedCircuit(mixture.bins, order, parent, transitions, mixture.tables)
 
 
-def em_step(circuit: BinnedCircuit, rows: Ints, prior: float) -> BinnedCircuit:
+def _em_step(circuit: BinnedCircuit, rows: Ints, prior: float) -> BinnedCircuit:
     moves = np.zeros_like(circuit.transitions)
     counts = np.zeros((len(circuit.tables) + 1, circuit.tables.shape[1]))
     root = circuit.order[0]

@@ -75,11 +75,8 @@ def _invert(
     u: Any = np.uint64
     one, width, n_draws = u(1), u(len(firsts)), u(len(places))
     for variable in range(u(len(drawn))):
-        start, end, hidden = (
-            u(starts[variable]),
-            u(starts[variable + one]),
-            variable % u(len(states)),
-        )
+        start, end = u(starts[variable]), u(starts[variable + one])
+        hidden = variable % u(len(states))
         for row in range(u(len(gaps))):
             if not gaps[row, variable]:
                 continue

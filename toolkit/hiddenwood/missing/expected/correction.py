@@ -54,12 +54,12 @@ class Correction:
         return blend
 
 
-def blends(n_candidates: int, steps: int = 10) -> Floats:
-    """(blends, candidates): weights on a grid. The first gives all to the first candidate.
+def blends(n_candidates: int) -> Floats:
+    """(blends, candidates): weights in tenths. The first gives all to the first candidate.
 
-    >>> blends(2, steps=2).tolist()
-    [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
+    >>> blends(2)[:2].tolist()
+    [[1.0, 0.0], [0.9, 0.1]]
     """
-    others = product(range(steps + 1), repeat=n_candidates - 1)
-    counts = [(steps - sum(each), *each) for each in others if sum(each) <= steps]
-    return np.asarray(np.divide(counts, steps))
+    others = product(range(11), repeat=n_candidates - 1)
+    tenths = [(10 - sum(each), *each) for each in others if sum(each) <= 10]
+    return np.asarray(np.divide(tenths, 10))

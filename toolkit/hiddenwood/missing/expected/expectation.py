@@ -137,14 +137,18 @@ class Expectation:
         return drawn, LINKS[self.link](margins)
 
     def on_completions(self, rows: Rows, uniforms: Floats) -> Floats:
+        margins = self.margins(self.completed(rows, uniforms))
+        margins = margins.reshape(len(rows), uniforms.shape[2], -1)
+        return LINKS[self.link](np.ascontiguousarray(margins.transpose(0, 2, 1)))
+
+    def completed(self, rows: Rows, uniforms: Floats) -> Rows:
+        """Each row once for each draw, with the forest's gaps filled in."""
         drawn, n_draws = self.density.draw(rows.bins, uniforms), uniforms.shape[2]
         cells = np.repeat(rows.cells[:, None], n_draws, axis=1)
         for column in self._filled_in:
             gaps = rows.cells[:, column] == GAP
             cells[gaps, :, column] = self.coupling.cells[column][drawn[self.variable[column], gaps]]
-        completed = Rows(cells.reshape(-1, cells.shape[2]), np.repeat(rows.bins, n_draws, axis=0))
-        margins = self.margins(completed).reshape(len(rows), n_draws, -1)
-        return LINKS[self.link](np.ascontiguousarray(margins.transpose(0, 2, 1)))
+        return Rows(cells.reshape(-1, cells.shape[2]), np.repeat(rows.bins, n_draws, axis=0))
 
     def leaf_probabilities(self, rows: Rows) -> Iterator[tuple[Ints, Ints, Floats]]:
         """In pieces: each row and leaf that it can reach, and the probability of that."""

@@ -82,11 +82,6 @@ class Forest:
         return np.concatenate([[0], np.cumsum(self.column == LEAF)])[self.roots]
 
     @cached_property
-    def nodes(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
-        """The node arrays, as the kernels take them."""
-        return self.column, self.cut, self.left, self.right, self.gap_goes, self.members
-
-    @cached_property
     def packed(self) -> Nodes:
         """All that a step down needs, side by side in memory."""
         nodes, is_leaf = np.empty(len(self.column), _NODE), self.column == LEAF

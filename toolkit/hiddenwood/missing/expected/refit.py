@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.sparse.linalg import lsqr
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.missing.expected.completions import DRAWS, fixed_uniforms
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.forest import Forest
@@ -92,9 +92,7 @@ class Targets:
         return np.asarray(np.square(values - predictions).sum(axis=1))
 
 
-def closed_form(
-    design: Design, targets: Targets, l2: float, resampled: Floats | None = None
-) -> Floats:
+def closed_form(design: Design, targets: Targets, l2: float, resampled: Floats | None) -> Floats:
     """The paper's θ = Σ y P(leaf | x) / Σ P(leaf | x), for each tree of an average on its own.
 
     `l2` counts as that many rows that vote for the leaf's present value. `resampled` gives each
@@ -216,18 +214,11 @@ def _best_constant(targets: Targets, link: str) -> Floats:
 
 
 def _completed(expectation: Expectation, rows: Rows, n_draws: int) -> Rows:
-    """Each row `n_draws` times, with the forest's gaps drawn."""
-    density, coupling = expectation.density, expectation.coupling
-    cells = np.repeat(rows.cells[:, None], n_draws, axis=1)
-    # Rows take different draws of the fixed ones, so that their errors cancel.
+    """Rows take different draws of the fixed ones, so that their errors cancel."""
     chosen = (np.arange(len(rows))[:, None] * n_draws + np.arange(n_draws)) % (4 * DRAWS)
-    pool = np.concatenate([fixed_uniforms(density.n_uniforms, b)[:, 0] for b in range(4)], axis=1)
-    branching = np.unique(expectation.forest.column[expectation.sides.variable >= 0])
-    for part in expectation.draw_batches(len(rows)):
-        drawn = density.draw(rows.bins[part], np.ascontiguousarray(pool[:, chosen[part]]))
-        for column in branching:
-            gaps = rows.cells[part, column] == GAP
-            values = drawn[coupling.variable[column], gaps]
-            cells[part][gaps, :, column] = coupling.cells[column][values]
-    flat = cells.reshape(-1, cells.shape[2])
-    return Rows(flat, np.repeat(rows.bins, n_draws, axis=0))
+    pool = np.hstack([fixed_uniforms(expectation.density.n_uniforms, b)[:, 0] for b in range(4)])
+    cells = [
+        expectation.completed(rows[part], np.ascontiguousarray(pool[:, chosen[part]])).cells
+        for part in expectation.draw_batches(len(rows))
+    ]
+    return Rows(np.concatenate(cells), np.repeat(rows.bins, n_draws, axis=0))

@@ -14,7 +14,7 @@ from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.expected.expectation import Expectation, Rows
-from hiddenwood.missing.expected.forest import LEAF, Forest
+from hiddenwood.missing.expected.forest import Forest, Nodes
 
 # Past these, as in unpruned forests or with many classes, it saves little and takes much memory.
 _MOST_CHANCES, _MOST_OUTPUTS = 2**24, 2
@@ -43,9 +43,9 @@ class AllAtOnce:
         forest, n_sets = self.forest, int(bits.sum()) + 1
         terms = np.zeros((n_sets, len(forest.base), len(self.mixture.weights)))
         _collect(
-            forest.nodes,
+            forest.packed,
+            forest.members,
             forest.roots[:-1],
-            forest.output,
             forest.values,
             len(forest.levels),
             self.chances_of_left,
@@ -61,9 +61,9 @@ class AllAtOnce:
 
 @compiled
 def _collect(
-    nodes: tuple[Ints, Ints, Ints, Ints, Ints, Ints],
+    nodes: Nodes,
+    members: Ints,
     roots: Ints,
-    output: Ints,
     values: Floats,
     depth: int,
     chances_of_left: Floats,
@@ -72,7 +72,6 @@ def _collect(
     terms: Floats,
 ) -> None:
     u: Any = np.uint64
-    column, cut, left, right, _, members = nodes
     n_components = u(terms.shape[2])
     stack = np.empty((2 * depth + 1, 2), np.int64)  # a node, and the set that is hidden on its way
     weights = np.empty((len(stack), terms.shape[2]))
@@ -81,29 +80,31 @@ def _collect(
         stack[0, 0], stack[0, 1], weights[0], size = roots[tree], 0, 1.0, 1
         while size:
             top = u(size - 1)
-            node, hidden = u(stack[top, 0]), stack[top, 1]
-            if column[node] == LEAF:
+            at, hidden = u(stack[top, 0]), stack[top, 1]
+            node = nodes[at]
+            if node.is_leaf:
                 for j in range(u(values.shape[1])):
-                    value, out = values[left[node], j], u(output[tree]) + j
+                    value, out = values[node.value, j], node.output + j
                     for k in range(n_components):
                         terms[u(hidden), out, k] += value * weights[top, k]
                 size -= 1
                 continue
-            bit, cell, limit = bits[column[node]], cells[column[node]], cut[node]
+            bit, cell, limit = bits[node.column], cells[node.column], node.cut
+            left, right = node.children[0], node.children[1]
             second, third = top + u(1), top + u(2)
             if hidden & bit == bit:  # hidden already, or a gap
                 for k in range(n_components):
-                    weights[second, k] = weights[top, k] * chances_of_left[node, k]
+                    weights[second, k] = weights[top, k] * chances_of_left[at, k]
                 for k in range(n_components):
                     weights[top, k] -= weights[second, k]
-                stack[top, 0], stack[second, 0], stack[second, 1] = right[node], left[node], hidden
+                stack[top, 0], stack[second, 0], stack[second, 1] = right, left, hidden
                 size += 1
                 continue
             goes_left = cell <= limit if limit >= 0 else members[cell - 1 - limit] != 0
-            own, other = (left[node], right[node]) if goes_left else (right[node], left[node])
+            own, other = (left, right) if goes_left else (right, left)
             start, slope = (1.0, -1.0) if goes_left else (0.0, 1.0)
             for k in range(n_components):
-                weights[second, k] = weights[top, k] * (start + slope * chances_of_left[node, k])
+                weights[second, k] = weights[top, k] * (start + slope * chances_of_left[at, k])
             for k in range(n_components):
                 weights[third, k] = -weights[second, k]
             stack[top, 0], stack[second, 0], stack[third, 0] = own, other, own

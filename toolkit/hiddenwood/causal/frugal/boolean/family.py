@@ -54,11 +54,8 @@ _ADDED_AT_ONCE = 3  # answers that a candidate got wrong; most others then follo
 
 class Family:
     def __init__(self, wiring: Wiring, kind: Kind, most_steps: int = MOST_STEPS) -> None:
-        self._wiring, self.kind, self._formulas = (
-            wiring,
-            kind,
-            (formulas := Formulas(wiring, most_steps)),
-        )
+        self._wiring, self.kind = wiring, kind
+        self._formulas = formulas = Formulas(wiring, most_steps)
         self.used: set[bytes] = set()  # the settings whose answers the solver was told
         signs = self._some(wiring.n_inputs, kind.negated_inputs) + [FALSE] * len(wiring.gates)
         oddities = self._some(len(wiring.gates), kind.odd_gates)
@@ -110,7 +107,7 @@ class Family:
             wanted = sorted(unseen)
             found = self._solved(settings, outcomes, [self._formulas.any(wanted)], wanted) or []
 
-    def telling(
+    def distinguishing(
         self,
         gates: list[Counting],
         settings: Bools,

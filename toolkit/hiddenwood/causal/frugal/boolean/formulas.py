@@ -117,7 +117,7 @@ class Formulas:
             nodes.append(-found if node == flipped else found)
         return nodes
 
-    def solve(self, assumed: Sequence[int] = (), preferred: Sequence[int] = ()) -> bool:
+    def solve(self, assumed: Sequence[int], preferred: Sequence[int] = ()) -> bool:
         self._solver.set_phases(preferred)
         self._solver.prop_budget(
             max(1, self._most_steps - self._solver.accum_stats()["propagations"])

@@ -11,7 +11,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Ints
+from hiddenwood.arrays import Bools, Ints, all_states
 from hiddenwood.causal.answers import OutOfBudget, Retraced, all_certain, few_distinct
 from hiddenwood.causal.frugal.boolean.cases import Tester
 from hiddenwood.causal.frugal.boolean.family import FEW_NEGATED, KINDS, ONE_ODD, Family, Kind
@@ -19,7 +19,7 @@ from hiddenwood.causal.frugal.boolean.formulas import TooHard, simulate
 from hiddenwood.causal.frugal.boolean.unreliable import WIDEST_LISTED, Unreliable
 from hiddenwood.causal.passes import is_certain
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring, combinations
+from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
 
 _AT_RANDOM = 32  # settings, at least
@@ -88,7 +88,7 @@ class Guesser:
             self.best = self._guess(gates, family)
             # The first few answers may show that no family will do.
             most = min(1 + self._n_searched, self._batch)
-            if len(settings := family.telling(gates, *self._answers(), most, self._rng)):
+            if len(settings := family.distinguishing(gates, *self._answers(), most, self._rng)):
                 self._n_searched += len(settings)
                 if self._n_searched > _PATIENCE * max(self._n_edges, 30):
                     raise _GiveUp
@@ -121,13 +121,13 @@ class Guesser:
         yield first.pairs(self._rng.permutation(wiring.n_inputs)[:_PAIRS].tolist())
         n_left = 2**wiring.n_inputs - len(self._seen.everything()[0])
         if n_left <= self._spare + _AT_RANDOM:
-            yield combinations([2] * wiring.n_inputs).astype(bool)
+            yield all_states([2] * wiring.n_inputs).astype(bool)
         yield self._new(first.at_random(_AT_RANDOM))[:_AT_RANDOM]
         for kind in (FEW_NEGATED, ONE_ODD):
             with suppress(TooHard):
                 rivals = Family(wiring, kind, _RIVAL_STEPS)
                 while most := min(self._batch, self._spare):
-                    found = rivals.telling(first.gates, *self._answers(), most, self._rng)
+                    found = rivals.distinguishing(first.gates, *self._answers(), most, self._rng)
                     if not len(found):
                         break
                     yield found
