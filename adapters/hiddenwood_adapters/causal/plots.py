@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hiddenwood.causal.gates import NamedGate
+from hiddenwood.causal.named_gates import NamedGate
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters.causal.structure import Structure

@@ -12,8 +12,8 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.em import Fits, fit_em, row_parts
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.em import Fits, fit_em, row_parts
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.passes import Pass
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters import svi

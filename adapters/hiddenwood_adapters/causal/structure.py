@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeAlias
 
-from hiddenwood.causal.subtrees import choose_inputs, part_between
+from hiddenwood.causal.subnetwork import choose_inputs, part_between
 from hiddenwood.causal.wiring import MAX_TABLE_ENTRIES, Wiring
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import Parents, upstream

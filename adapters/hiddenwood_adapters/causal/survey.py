@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from hiddenwood.causal import subtrees
+from hiddenwood.causal import subnetwork
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure, graph_of
 
@@ -21,6 +21,6 @@ def survey(network: Network | Structure) -> pd.DataFrame:
     >>> survey(Structure({"y": ["h", "c"], "h": ["a", "b"]})).loc["y", "inputs"].item()
     3
     """
-    rows = [(node, *facts) for node, facts in subtrees.survey(graph_of(network)[0]).items()]
+    rows = [(node, *facts) for node, facts in subnetwork.survey(graph_of(network)[0]).items()]
     table = pd.DataFrame(rows, columns=["node", "inputs", "hidden", "shared_cause"], dtype=object)
     return table.astype({"inputs": int, "hidden": int}).set_index("node")

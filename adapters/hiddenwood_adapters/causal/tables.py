@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.gates import NamedGate, recognise
+from hiddenwood.causal.named_gates import NamedGate, recognise
 from hiddenwood.causal.orientation import Doubt, undetermined
 from hiddenwood.causal.tree import Tree, smoothed_frequencies
 from hiddenwood.causal.wiring import Wiring

@@ -12,7 +12,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.passes import Pass
 from hiddenwood.causal.tree import as_distributions, input_messages
 from hiddenwood.causal.wiring import Wiring

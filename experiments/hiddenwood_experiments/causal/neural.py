@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.wiring import Wiring
 
 # Maps one-hot settings (runs, inputs, channels, rows) to logits (runs, target states, rows).

@@ -9,8 +9,8 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.control_exp import control_exp
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.frugal.search import frugal_exp
-from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_experiments.causal.families import FAMILIES, System, network_system

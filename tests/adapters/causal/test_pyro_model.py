@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 import hiddenwood as hw
-from hiddenwood.causal.em import expected_counts, random_tables
-from hiddenwood.causal.observations import Observations
-from hiddenwood.causal.trials.counting import Counter
+from hiddenwood.causal.fitting.compiled_counts import CompiledCounts
+from hiddenwood.causal.fitting.em import expected_counts, random_tables
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.trials.table_prior import TablePrior
 from hiddenwood_adapters.causal.pyro_model import Trainer
 from tests import sweeps
@@ -65,7 +65,7 @@ def test_all_three_countings_equal_enumeration_with_gaps_and_measurements(seed):
     counts, score = by_enumeration(wiring, [table[1] for table in tables], data)
     for found in (
         expected_counts(wiring, tables, data),
-        Counter(wiring, data)(tables),
+        CompiledCounts(wiring, data)(tables),
         Trainer(wiring, data, 2)._counter(tables)(tables),
     ):
         assert found.scores[1] == pytest.approx(score)

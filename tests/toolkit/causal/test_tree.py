@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood.arrays import GAP, all_states
-from hiddenwood.causal import logits
-from hiddenwood.causal.em import expected_counts, fit_em, random_tables
-from hiddenwood.causal.gates import recognise
+from hiddenwood.causal.fitting import logits
+from hiddenwood.causal.fitting.em import expected_counts, fit_em, random_tables
+from hiddenwood.causal.fitting.observations import Observations
+from hiddenwood.causal.named_gates import recognise
 from hiddenwood.causal.normalize import normalize
-from hiddenwood.causal.observations import Observations
 from hiddenwood.causal.orientation import oriented
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring

@@ -15,7 +15,7 @@ from hiddenwood.causal.analysis import bdd
 from hiddenwood.causal.analysis.cut_sets import CutSets, NotMonotone
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.response import Importance, Response
-from hiddenwood.causal.gates import NamedGate, recognise
+from hiddenwood.causal.named_gates import NamedGate, recognise
 from hiddenwood.causal.tree import Tree
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
 from hiddenwood_adapters.aliases import Network

@@ -8,7 +8,7 @@ import numpy as np
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.analysis.comparison import distance
 from hiddenwood.causal.analysis.diagram import TooLarge
-from hiddenwood.causal.subtrees import choose_inputs
+from hiddenwood.causal.subnetwork import choose_inputs
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError, listing, warn

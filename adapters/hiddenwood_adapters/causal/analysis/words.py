@@ -8,7 +8,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.analysis.rules import Rule, rules
-from hiddenwood.causal.gates import NamedGate
+from hiddenwood.causal.named_gates import NamedGate
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting, as_one_table

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.numeric import NumericLog
+from hiddenwood.causal.frugal.numeric import NumericLog
 from hiddenwood.errors import HiddenwoodError, InputError, OracleError
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner

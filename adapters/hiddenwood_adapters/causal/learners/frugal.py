@@ -12,8 +12,8 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal, rarest
 from hiddenwood.causal.frugal.learn import MOST_EXPERIMENTS, Learning, smallest_wiring
+from hiddenwood.causal.frugal.numeric import NumericLog
 from hiddenwood.causal.frugal.result import Result
-from hiddenwood.causal.numeric import NumericLog
 from hiddenwood.errors import check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter

@@ -7,9 +7,14 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.draws import Draws
-from hiddenwood.causal.em import Fits, expected_counts, matched_to_measurements, random_tables
-from hiddenwood.causal.observations import Observations, written_frequencies
+from hiddenwood.causal.fitting.em import (
+    Fits,
+    expected_counts,
+    matched_to_measurements,
+    random_tables,
+)
+from hiddenwood.causal.fitting.observations import Observations, written_frequencies
+from hiddenwood.causal.fitting.posterior_draws import Draws
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError, check_count, check_share, warn

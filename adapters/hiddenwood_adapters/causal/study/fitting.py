@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from hiddenwood.arrays import Ints
-from hiddenwood.causal.observations import Observations, written_frequencies
+from hiddenwood.causal.fitting.observations import Observations, written_frequencies
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials.belief import Belief, believe
 from hiddenwood.causal.trials.diagnosis import Diagnosis, diagnose, records_p_value
-from hiddenwood.causal.trials.posterior import Posterior, fit
+from hiddenwood.causal.trials.laplace import Laplace, fit
 from hiddenwood.errors import HiddenwoodError
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
@@ -63,8 +63,8 @@ class Fit:
         return self._kept[0].with_priors(input_priors(self.structure, self.examples))
 
     @cached_property
-    def laplace(self) -> Posterior:
-        return Posterior.at(self.mode, self.data)
+    def laplace(self) -> Laplace:
+        return Laplace.at(self.mode, self.data)
 
     @cached_property
     def belief(self) -> Belief:

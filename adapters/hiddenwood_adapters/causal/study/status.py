@@ -7,7 +7,7 @@ from hiddenwood.arrays import Ints
 from hiddenwood.causal.tree import total_variation
 from hiddenwood.causal.trials import design
 from hiddenwood.causal.trials.diagnosis import HINT, LEVEL
-from hiddenwood.causal.trials.posterior import Posterior
+from hiddenwood.causal.trials.laplace import Laplace
 from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.study.fitting import Fit
 
@@ -63,7 +63,7 @@ def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) ->
         return Status(0, n_pending, math.nan, None, None, 1.0)
     found, error, misfit = fit.diagnosis, fit.belief.expected_error(fit.served), 0.0
     if fit.doubts_records:
-        alone = Posterior.at(fit.mode, fit.designed).expected_error(fit.served)
+        alone = Laplace.at(fit.mode, fit.designed).expected_error(fit.served)
         error *= alone / fit.laplace.expected_error(fit.served)
     if found.repaired is not None:
         predicted = (tree.predict(fit.served) for tree in (found.repaired, fit.tree))

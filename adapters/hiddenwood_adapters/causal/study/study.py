@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.causal.logits import n_logits
+from hiddenwood.causal.fitting.logits import n_logits
 from hiddenwood.causal.trials import design
 from hiddenwood.errors import InputError, check_count, check_share, unknown_name
 from hiddenwood_adapters.aliases import Network, Settings, Values

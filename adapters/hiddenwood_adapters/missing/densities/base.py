@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import check_count
-from hiddenwood.missing.density.encoding import Bins
+from hiddenwood.missing.density.bins import Bins
 from hiddenwood_adapters.aliases import Table
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns

@@ -6,7 +6,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import check_count
-from hiddenwood.missing.density.encoding import Bins
+from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.protocol import Density
 from hiddenwood.missing.density.tuning import TrainingRows
 from hiddenwood_adapters.missing.densities.base import (

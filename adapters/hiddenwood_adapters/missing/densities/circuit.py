@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from hiddenwood.errors import check_count
+from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.circuit import BinnedCircuit
 from hiddenwood.missing.density.circuit_learning import learn_circuit
-from hiddenwood.missing.density.encoding import Bins
 from hiddenwood.missing.density.tuning import TrainingRows
 from hiddenwood_adapters.missing.densities.binning import BinningEstimator
 from hiddenwood_adapters.randomness import Seed

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.density.protocol import Density
 from hiddenwood_adapters.missing.densities.variables import Variables

@@ -10,7 +10,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, check_count
-from hiddenwood.missing.density.encoding import Bins
+from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.mixture import (
     BinnedMixture,
     expected_counts,

@@ -9,7 +9,7 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.graphs import upstream
-from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.network import BinnedNetwork
 from hiddenwood_adapters.aliases import Network, Table
 from hiddenwood_adapters.labels import Labels

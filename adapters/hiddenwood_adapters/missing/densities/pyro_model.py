@@ -12,7 +12,7 @@ import torch
 
 from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.errors import InputError
-from hiddenwood.missing.density.encoding import Bins, bin_starts
+from hiddenwood.missing.density.bins import Bins, bin_starts
 from hiddenwood.missing.density.mixture import NEGLIGIBLE, BinnedMixture
 from hiddenwood_adapters import svi
 

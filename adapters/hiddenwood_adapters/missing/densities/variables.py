@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.lookup import intervals
 
 

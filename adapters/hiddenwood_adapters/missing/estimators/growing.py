@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.missing.expected.recipes import NO_REFIT, Recipe, choose
 from hiddenwood.missing.expected.refit import Design
+from hiddenwood.missing.expected.refit_methods import NO_REFIT, Recipe, choose
 from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel

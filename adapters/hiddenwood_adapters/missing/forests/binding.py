@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import GAP, Ints
-from hiddenwood.missing.density.encoding import Ragged
+from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, RIGHT, Forest
 from hiddenwood_adapters.missing.forests.flatten import Members
 from hiddenwood_adapters.missing.forests.probing import Probe

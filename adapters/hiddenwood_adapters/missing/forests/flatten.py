@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.missing.density.encoding import Ragged
+from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.expected.forest import LEAF, LEFT, RIGHT, Forest
 from hiddenwood_adapters.missing.forests.imported import Imported, RawTree
 

@@ -10,14 +10,14 @@ from hiddenwood.errors import InputError, unknown_name, warn
 from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.links import RISING
-from hiddenwood.missing.expected.recipes import (
+from hiddenwood.missing.expected.refit import Design
+from hiddenwood.missing.expected.refit_methods import (
     DEFAULT_STRENGTHS,
     NO_REFIT,
     STRENGTHS,
     Recipe,
     choose,
 )
-from hiddenwood.missing.expected.refit import Design
 from hiddenwood_adapters.missing.forests.xgboost_rate import USUAL_RATE
 from hiddenwood_adapters.missing.learning.labelled import labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor

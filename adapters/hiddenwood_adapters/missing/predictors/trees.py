@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.missing.density.encoding import Ragged
+from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.forest import BOTH_WAYS, Forest

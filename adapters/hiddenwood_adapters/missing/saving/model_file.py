@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
-from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Booster, Correction
 from hiddenwood.missing.expected.expectation import Expectation

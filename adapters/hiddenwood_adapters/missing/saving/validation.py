@@ -4,8 +4,8 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
+from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.circuit import BinnedCircuit
-from hiddenwood.missing.density.encoding import Ragged
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import LEAF, Forest

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import hiddenwood as hw
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials.posterior import fit
+from hiddenwood.causal.trials.laplace import fit
 from hiddenwood_adapters.causal.tables import learned_network
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.runner import Measurements, seeded

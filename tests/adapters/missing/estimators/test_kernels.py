@@ -5,10 +5,10 @@ import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hiddenwood.missing.density.drawing import Distributions, draw_states
-from hiddenwood.missing.density.encoding import Bins
-from hiddenwood.missing.expected import kernel
-from hiddenwood.missing.expected.completions import fixed_uniforms
+from hiddenwood.missing.density.bins import Bins
+from hiddenwood.missing.density.inverse_cdf import Distributions, draw_states
+from hiddenwood.missing.expected.kernels import exact
+from hiddenwood.missing.expected.kernels.completions import fixed_uniforms
 from tests.adapters.missing.models import expect
 from tests.references import discrete_table, enumerated, with_gaps
 
@@ -17,11 +17,11 @@ WHOLE = WHOLE.astype({"b": "category"})
 OPTIONS = {"n_estimators": 12, "min_child_samples": 2, "min_data_per_group": 2, "verbose": -1}
 
 
-@pytest.mark.parametrize("most_prepared", [kernel._MOST_PREPARED, 0])
+@pytest.mark.parametrize("most_prepared", [exact._MOST_PREPARED, 0])
 def test_a_large_forests_way_and_a_small_ones_both_give_the_enumerated_mean(
     monkeypatch, most_prepared
 ):
-    monkeypatch.setattr(kernel, "_MOST_PREPARED", most_prepared)
+    monkeypatch.setattr(exact, "_MOST_PREPARED", most_prepared)
     trees = LGBMRegressor(**OPTIONS).fit(WHOLE, Y)
     ours, rows = expect(trees, WHOLE, precision="double"), with_gaps(WHOLE, 0.5)
     wanted, _ = enumerated(trees.predict, ours.density_, WHOLE, rows)

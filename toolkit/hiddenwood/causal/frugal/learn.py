@@ -10,8 +10,8 @@ import numpy as np
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.answers import AnswerLog, Retraced, all_certain, few_distinct
 from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal
+from hiddenwood.causal.frugal.binary_tree import derive
 from hiddenwood.causal.frugal.boolean.guess import Guesser
-from hiddenwood.causal.frugal.derived import derive
 from hiddenwood.causal.frugal.result import (
     Result,
     best_function,
@@ -22,8 +22,8 @@ from hiddenwood.causal.frugal.result import (
     with_misses,
 )
 from hiddenwood.causal.frugal.search import SearchResult, frugal_exp
+from hiddenwood.causal.frugal.table_fit import Fit, TableFitter
 from hiddenwood.causal.sampling import natural_settings, neighbourhood, uniform_settings
-from hiddenwood.causal.table_fit import Fit, TableFitter
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE

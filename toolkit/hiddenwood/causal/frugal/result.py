@@ -8,15 +8,15 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, all_states
 from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.em import fit_em, random_tables
+from hiddenwood.causal.fitting.em import fit_em, random_tables
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.frugal.accuracy import accuracy_goal, rare_goal
 from hiddenwood.causal.frugal.nodes import Gate
 from hiddenwood.causal.frugal.search import SearchResult
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.frugal.table_fit import is_within_reach, pass_work, unfitted
+from hiddenwood.causal.frugal.valid_tables import valid_tables
 from hiddenwood.causal.sampling import uniform_settings
-from hiddenwood.causal.table_fit import is_within_reach, pass_work, unfitted
 from hiddenwood.causal.tree import Tree, as_distributions, total_variation
-from hiddenwood.causal.valid_tables import valid_tables
 from hiddenwood.causal.wiring import Wiring
 
 

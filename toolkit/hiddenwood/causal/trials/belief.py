@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.draws import Draws, central
-from hiddenwood.causal.em import fit_em
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.compiled_counts import CompiledCounts
+from hiddenwood.causal.fitting.em import fit_em
+from hiddenwood.causal.fitting.observations import Observations
+from hiddenwood.causal.fitting.posterior_draws import Draws, central
 from hiddenwood.causal.orientation import oriented
 from hiddenwood.causal.tree import Tree, total_variation
-from hiddenwood.causal.trials.counting import Counter
-from hiddenwood.causal.trials.posterior import Posterior, information
+from hiddenwood.causal.trials.laplace import Laplace, information
 from hiddenwood.causal.trials.table_prior import TablePrior, Traits
 
 _MAY_RISE = np.array([True, True, False, False])  # by chain
@@ -31,7 +31,7 @@ _SETTINGS_FOR_THE_MEAN = 1500
 class Belief:
     tree: Tree  # nearest to the posterior's mean
     draws: Draws
-    fallback: Posterior | None  # where the chains crawl, as they do past a million trials
+    fallback: Laplace | None  # where the chains crawl, as they do past a million trials
 
     def bounds(self, drawn: Floats, level: float) -> Floats:
         """Of any quantity that is given as (chains, draws, ...)."""
@@ -75,7 +75,7 @@ def believe(
 ) -> Belief:
     """The chains start near the `mode`. The mean is matched at the `served` settings and trials."""
     wiring = mode.wiring
-    count, measured = Counter(wiring, trials), trials.measured(wiring)
+    count, measured = CompiledCounts(wiring, trials), trials.measured(wiring)
     start = [table[None] for table in mode.gate_tables]
     milder = fit_em(wiring, start, trials, smoothing=0.5, max_iter=30, count=count).best()
     first = oriented(Tree.of(wiring, milder), on_states, measured)
@@ -86,7 +86,7 @@ def believe(
     tree = draws.nearest_tree(np.concatenate([served, tried])[:_SETTINGS_FOR_THE_MEAN])
     tree = oriented(tree, on_states, measured)
     crawls = np.median(sampler.steps) < _SHORTEST_STEP
-    return Belief(tree, draws, Posterior.at(mode, trials) if crawls else None)
+    return Belief(tree, draws, Laplace.at(mode, trials) if crawls else None)
 
 
 class _Sampler:
@@ -95,7 +95,7 @@ class _Sampler:
         prior: TablePrior,
         first: Tree,
         trials: Observations,
-        count: Counter,
+        count: CompiledCounts,
         rng: np.random.Generator,
     ) -> None:
         self._prior, self._trials, self._count, self._rng = prior, trials, count, rng

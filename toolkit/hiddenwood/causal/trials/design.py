@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from hiddenwood.arrays import Bools, Floats, Ints
-from hiddenwood.causal import logits as lg
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting import logits as lg
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
-from hiddenwood.causal.trials.posterior import Posterior, information
+from hiddenwood.causal.trials.laplace import Laplace, information
 from hiddenwood.causal.wiring import Wiring
 
 _CANDIDATES, _BREEDING_ROUNDS, _MOST_TO_SERVE = 1500, 3, 1000
@@ -41,7 +41,7 @@ def passive(wiring: Wiring, served: Ints, n_rows: int, rng: np.random.Generator)
 
 
 def choose(
-    posterior: Posterior | None,
+    posterior: Laplace | None,
     wiring: Wiring,
     served: Ints,
     pending: Ints,
@@ -89,7 +89,7 @@ def worth_steering_by(wiring: Wiring, n_told: int) -> bool:
 
 
 def trials_needed(
-    posterior: Posterior, n_told: int, served: Ints, runnable: Ints, share: float
+    posterior: Laplace, n_told: int, served: Ints, runnable: Ints, share: float
 ) -> int | None:
     """About how many more trials cut the expected error to this `share`; None if none do.
 
@@ -104,7 +104,7 @@ def trials_needed(
 
     @cache
     def excess(log_more: float) -> float:
-        later = Posterior(posterior.tree, posterior.information + math.exp(log_more) * a_trial)
+        later = Laplace(posterior.tree, posterior.information + math.exp(log_more) * a_trial)
         return math.log(later.expected_error(served) / wanted)
 
     # Each try factors a matrix, so start where an error that falls as 1/√n would have it.
@@ -120,7 +120,7 @@ def trials_needed(
     return int(float(f"{math.ceil(math.exp(log_more)):.2g}"))
 
 
-def _interest(posterior: Posterior, served: Ints) -> Floats:
+def _interest(posterior: Laplace, served: Ints) -> Floats:
     """The matrix A for which trace(A Σ) is the predictive variance over the served settings.
 
     The error is a mean of deviations, not of variances, so the most uncertain count for less.

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.stats import chi2
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal import logits as lg
-from hiddenwood.causal.em import fit_em, random_tables
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting import logits as lg
+from hiddenwood.causal.fitting.compiled_counts import CompiledCounts
+from hiddenwood.causal.fitting.em import fit_em, random_tables
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.tree import Tree, through_parent
-from hiddenwood.causal.trials.counting import Counter
-from hiddenwood.causal.trials.posterior import CONCENTRATION, fit
+from hiddenwood.causal.trials.laplace import CONCENTRATION, fit
 from hiddenwood.causal.trials.residuals import Residuals
 
 LEVEL, HINT = 1e-3, 0.05  # the shares of false alarms, and of false hints
@@ -61,7 +61,7 @@ def records_p_value(mode: Tree, designed: Observations, records: Observations) -
 
 def _diagnosed(mode: Tree, trials: Observations, rng: np.random.Generator) -> Diagnosis:
     wiring, residuals = mode.wiring, Residuals(mode, trials)
-    pairs, edges, count = residuals.pairs(), residuals.edges(), Counter(wiring, trials)
+    pairs, edges, count = residuals.pairs(), residuals.edges(), CompiledCounts(wiring, trials)
     suspects = sorted(edges, key=edges.__getitem__)
     if pairs.strongest:
         own = [
@@ -108,7 +108,7 @@ def _refitted(
 ) -> tuple[Tree, float]:
     """The repaired wiring's fit, from near the `mode`, and its log-likelihood."""
     tree = _widened(mode, repair)
-    wiring, count = tree.wiring, Counter(tree.wiring, trials)
+    wiring, count = tree.wiring, CompiledCounts(tree.wiring, trials)
     fresh = random_tables(wiring, len(_FRESH_SHARES), rng)
     starts = [
         (1 - _FRESH_SHARES) * a + _FRESH_SHARES * b

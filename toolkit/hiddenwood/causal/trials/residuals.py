@@ -8,10 +8,10 @@ from scipy.linalg import cho_solve
 from scipy.special import chdtrc, chdtri, ndtri
 
 from hiddenwood.arrays import Bools, Floats, Ints
-from hiddenwood.causal import logits as lg
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting import logits as lg
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials.posterior import prior_precision, root_of
+from hiddenwood.causal.trials.laplace import prior_precision, root_of
 
 _MOST_ENTRIES, _MOST_PAIRS, _SIMULATIONS = 2**23, 2000, 400
 _POWER = 0.8

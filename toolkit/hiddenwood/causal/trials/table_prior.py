@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from hiddenwood.arrays import Floats, Ints, all_states
-from hiddenwood.causal import logits as lg
+from hiddenwood.causal.fitting import logits as lg
 from hiddenwood.causal.wiring import Wiring
 
 _SOFTNESS, _FLOOR = 0.04, 1e-13

@@ -13,8 +13,8 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.density.drawing import Distributions
-from hiddenwood.missing.density.encoding import Bins, bin_starts
+from hiddenwood.missing.density.bins import Bins, bin_starts
+from hiddenwood.missing.density.inverse_cdf import Distributions
 
 _ENTRIES_A_BATCH = 2**20
 

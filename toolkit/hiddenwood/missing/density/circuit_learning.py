@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing.density.bins import Bins, smoothed_tables
 from hiddenwood.missing.density.circuit import BinnedCircuit
-from hiddenwood.missing.density.encoding import Bins, smoothed_tables
 from hiddenwood.missing.density.mixture import BinnedMixture, add_counts
 from hiddenwood.missing.density.tuning import TrainingRows, tune
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.density.encoding import Ragged
+from hiddenwood.missing.density.bins import Ragged
 
 _IN_STEP = 64  # rows whose searches go together, so that their loads overlap
 

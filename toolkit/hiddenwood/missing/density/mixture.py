@@ -9,8 +9,8 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints, aligned, batches
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.density.drawing import Distributions, draw_states
-from hiddenwood.missing.density.encoding import Bins, bin_starts, smoothed_tables
+from hiddenwood.missing.density.bins import Bins, bin_starts, smoothed_tables
+from hiddenwood.missing.density.inverse_cdf import Distributions, draw_states
 
 _EM_STEPS, _SETTLED = 10, 1e-6  # the latter in rows
 _ROWS_A_BATCH = 1024

@@ -8,7 +8,7 @@ import numpy as np
 
 from hiddenwood import contraction
 from hiddenwood.arrays import GAP, Floats, Ints, batches
-from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.bins import Bins, Ragged
 
 # When conditioning, an observation is wrong with this chance. So a row that the network calls
 # impossible is explained by the fewest such errors, rather than dividing by zero.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.missing.density.encoding import Bins
+from hiddenwood.missing.density.bins import Bins
 
 
 class Density(Protocol):

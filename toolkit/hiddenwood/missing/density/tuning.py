@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.missing.density.encoding import Bins
+from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, fit_em, random_start
 
 _PRIORS = (0.003, 0.1, 0.5, 2.0, 8.0)  # rows' worth a component

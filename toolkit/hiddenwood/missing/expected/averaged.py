@@ -9,7 +9,7 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats, Ints, batches
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.protocol import Density
-from hiddenwood.missing.expected.completions import DRAWS
+from hiddenwood.missing.expected.kernels.completions import DRAWS
 
 _FEWEST_DRAWS, _MOST_DRAWS, _LAST_TRY = 32, 1024, 256
 _STANDARD_ERROR = 0.025  # at which a row has had enough draws, in units of the predictions' spread

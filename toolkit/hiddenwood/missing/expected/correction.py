@@ -8,8 +8,8 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import Forest
+from hiddenwood.missing.expected.kernels.plain import plain_margins
 from hiddenwood.missing.expected.links import LINKS
-from hiddenwood.missing.expected.plain import plain_margins
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import numpy as np
 from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.density.protocol import Density
-from hiddenwood.missing.expected.completions import DRAWS, completed_margins, fixed_uniforms
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, Forest
-from hiddenwood.missing.expected.kernel import ROWS_A_BLOCK, Kernel, chances_of_left
+from hiddenwood.missing.expected.kernels.completions import DRAWS, completed_margins, fixed_uniforms
+from hiddenwood.missing.expected.kernels.exact import ROWS_A_BLOCK, Kernel, chances_of_left
+from hiddenwood.missing.expected.kernels.masses import Masses
+from hiddenwood.missing.expected.kernels.plain import plain_margins
 from hiddenwood.missing.expected.links import LINKS, RISING
-from hiddenwood.missing.expected.masses import Masses
-from hiddenwood.missing.expected.plain import plain_margins
 from hiddenwood.missing.expected.sides import Coupling, Sides, find_sides, leaf_boxes
 
 # The standard errors at which a row has had enough draws, were they independent.

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.missing.density.encoding import Ragged
+from hiddenwood.missing.density.bins import Ragged
 
 LEAF = -1  # in `column`
 BOTH_WAYS, LEFT, RIGHT = 0, 1, 2  # in `gap_goes`

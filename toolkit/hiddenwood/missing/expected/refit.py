@@ -13,9 +13,9 @@ from scipy import optimize, sparse
 from scipy.sparse.linalg import lsqr
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.missing.expected.completions import DRAWS, fixed_uniforms
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.forest import Forest
+from hiddenwood.missing.expected.kernels.completions import DRAWS, fixed_uniforms
 from hiddenwood.missing.expected.links import LINKS
 
 _DESIGN_ENTRIES = 2**23  # sets the number of draws

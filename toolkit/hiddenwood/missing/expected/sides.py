@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.missing.density.encoding import Bins, Ragged
+from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 
 

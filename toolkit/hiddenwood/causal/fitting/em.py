@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from hiddenwood.arrays import Floats, batches
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.orientation import relabelled
 from hiddenwood.causal.passes import Pass
 from hiddenwood.causal.tree import rows_a_pass

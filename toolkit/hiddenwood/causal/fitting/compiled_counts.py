@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.em import Fits, expected_counts
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.em import Fits, expected_counts
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.passes import in_pairs
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.compiled import compiled
@@ -20,7 +20,7 @@ from hiddenwood.compiled import compiled
 _MOST_SLOTS, _BLOCK = 2**14, 64
 
 
-class Counter:
+class CompiledCounts:
     """Called with a batch of tables, it gives what `expected_counts` does."""
 
     def __init__(self, wiring: Wiring, data: Observations) -> None:

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.causal import logits as lg
-from hiddenwood.causal.em import fit_em, matched_to_measurements, random_tables
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting import logits as lg
+from hiddenwood.causal.fitting.compiled_counts import CompiledCounts
+from hiddenwood.causal.fitting.em import fit_em, matched_to_measurements, random_tables
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials.counting import Counter
 from hiddenwood.causal.wiring import Wiring
 
 # Each table row has a symmetric Dirichlet prior. Below 1, it expects gates to be rather decisive.
@@ -29,12 +29,12 @@ _ENTRIES_A_BATCH, _MOST_POLISHED = 2**22, 1000
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Laplace:
     tree: Tree  # the mode, in logits
     information: Floats  # of the trials, (logits, logits)
 
     @classmethod
-    def at(cls, tree: Tree, trials: Observations) -> "Posterior":
+    def at(cls, tree: Tree, trials: Observations) -> "Laplace":
         return cls(tree, information(tree, trials))
 
     @cached_property
@@ -112,7 +112,7 @@ def fit(wiring: Wiring, trials: Observations, last: Tree | None, rng: np.random.
     """The likelihood has local optima. So EM runs from several starts, the last fit among them,
     and then from copies of the best with a part drawn afresh. Fisher scoring finishes the best.
     """
-    best, count = None if last is None else list(last.gate_tables), Counter(wiring, trials)
+    best, count = None if last is None else list(last.gate_tables), CompiledCounts(wiring, trials)
     for generation, n_steps in enumerate(_EM_STEPS):
         starts = random_tables(wiring, _STARTS, rng)
         if best is not None:
@@ -147,7 +147,7 @@ def _inherit(
                 start[heir] = table
 
 
-def _polished(tree: Tree, trials: Observations, count: Counter) -> Tree:
+def _polished(tree: Tree, trials: Observations, count: CompiledCounts) -> Tree:
     def score_and_gradient(at: Tree) -> tuple[float, Floats]:
         found, parts = count([table[None] for table in at.gate_tables]), []
         for table, counts in zip(at.gate_tables, found.tables, strict=True):
@@ -159,7 +159,7 @@ def _polished(tree: Tree, trials: Observations, count: Counter) -> Tree:
 
     score, gradient = score_and_gradient(tree)
     for _ in range(_NEWTON_STEPS):
-        step, before = np.linalg.solve(Posterior.at(tree, trials).precision, gradient), score
+        step, before = np.linalg.solve(Laplace.at(tree, trials).precision, gradient), score
         for length in (1, 0.3, 0.1, 0.01):
             moved = lg.from_logits(tree.wiring, lg.to_logits(tree) + length * step)
             if (found := score_and_gradient(moved))[0] > score:

@@ -16,7 +16,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from hiddenwood.arrays import Floats, Ints, aligned
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEFT, Forest, Nodes
-from hiddenwood.missing.expected.masses import LEAF_SLOT, Masses, Subtrees
+from hiddenwood.missing.expected.kernels.masses import LEAF_SLOT, Masses, Subtrees
 
 ROWS_A_BLOCK = 512
 _LANES = 64

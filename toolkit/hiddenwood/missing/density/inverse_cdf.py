@@ -8,7 +8,7 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.density.encoding import Bins, Ragged, bin_starts
+from hiddenwood.missing.density.bins import Bins, Ragged, bin_starts
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.causal.em import fit_em
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting.compiled_counts import CompiledCounts
+from hiddenwood.causal.fitting.em import fit_em
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.passes import Pass
 from hiddenwood.causal.tree import Tree, input_messages, rows_a_pass
-from hiddenwood.causal.trials.counting import Counter
 from hiddenwood.causal.wiring import Wiring
 
 _STEPS_TO_THE_MEAN = 150
@@ -50,7 +50,7 @@ class Draws:
             data,
             smoothing=1e-9,
             max_iter=_STEPS_TO_THE_MEAN,
-            count=Counter(self.wiring, data),
+            count=CompiledCounts(self.wiring, data),
         )
         return Tree.of(self.wiring, fits.best()).with_priors(self.priors)
 

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from hiddenwood.arrays import Floats, Ints, all_states
-from hiddenwood.causal import logits as lg
 from hiddenwood.causal.answers import all_certain
-from hiddenwood.causal.em import fit_em, random_tables
-from hiddenwood.causal.observations import Observations
+from hiddenwood.causal.fitting import logits as lg
+from hiddenwood.causal.fitting.em import fit_em, random_tables
+from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.passes import elimination
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring

@@ -1,0 +1,1 @@
+"""Fitting tables to observations, as every learner does: EM, logits and posterior draws."""
