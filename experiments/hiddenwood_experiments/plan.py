@@ -1,17 +1,23 @@
-"""What a benchmark is asked to run on."""
+"""What a benchmark is asked to run on, and where its results go."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import pandas as pd
 
 from hiddenwood.errors import InputError, unknown_name
-from hiddenwood_experiments.runner import Data
+from hiddenwood_experiments.runner import Data, Runner, Task
+
+Summary: TypeAlias = dict[str, pd.DataFrame]  # what a benchmark returns: tables by their titles
 
 
 @dataclass(frozen=True)
 class Plan:
+    name: str
+    runner: Runner
     data: Path | None
     only: tuple[str, ...]
     n_seeds: int
@@ -24,7 +30,7 @@ class Plan:
         return [name for name in names if name in self.only or not self.only]
 
     def folder(self, part: str) -> Path | None:
-        """The data folder's subfolder `part` ("tables" or "trees"), or else the folder itself."""
+        """The data folder's subfolder `part`, such as "tables", or else the folder itself."""
         return self.data / part if self.data and (self.data / part).is_dir() else self.data
 
     def index(self, part: str) -> dict[str, dict[str, Any]]:
@@ -43,6 +49,12 @@ class Plan:
             ) from error
         return {name: entry | {"file": Data.at(path)} for name, (path, _, entry) in files.items()}
 
-    def record(self, tables: Iterable[Any] = ()) -> dict[str, Any]:
-        record = {"seeds": list(range(self.n_seeds)), "only": self.only, "quick": self.quick}
-        return record | {"tables": [table.data or table.name for table in tables]}
+    def run(self, tasks: Sequence[Task], tables: Iterable[Any] = ()) -> pd.DataFrame:
+        """The rows of all tasks. The record of the run names the `tables` that they used."""
+        settings = {
+            "seeds": list(range(self.n_seeds)),
+            "only": self.only,
+            "quick": self.quick,
+            "tables": [table.data or table.name for table in tables],
+        }
+        return self.runner.run(f"bench {self.name}", tasks, settings)

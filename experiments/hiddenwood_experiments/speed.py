@@ -9,15 +9,14 @@ from hiddenwood_experiments.causal.bench import speed as speed_causal
 from hiddenwood_experiments.missing.bench import speed as speed_missing
 from hiddenwood_experiments.missing.data import all_tables
 from hiddenwood_experiments.missing.figures import tradeoff_figure
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Runner, Task
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Task
 
 _TABLES = ("california", "bike", "wine_quality")  # where the data folder has them; else its first
 _WITH_CLASSES = ("letter",)
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     tables = all_tables(plan)
     regressions = [name for name, table in tables.items() if not table.classify]
     chosen = [
@@ -36,7 +35,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         "causal": [Task(speed_causal.measure, (plan.quick,))],
     }
     tasks = [task for name in plan.chosen(parts) for task in parts[name]]
-    results = replace(runner, n_jobs=1).run("bench speed", tasks, plan.record())  # one at a time
+    results = replace(plan, runner=replace(plan.runner, n_jobs=1)).run(tasks)  # one at a time
     is_tradeoff = results.work == "trade-off"
     summary = {"Time over the peer's": results[~is_tradeoff].dropna(axis=1, how="all")}
     if len(repeated := results[~is_tradeoff & results.duplicated("work", keep=False)]):
@@ -44,6 +43,6 @@ def run(runner: Runner, plan: Plan) -> Summary:
         summary["Geometric mean over the tables"] = means.reset_index()
     if is_tradeoff.any():
         tradeoff = pd.DataFrame(results[is_tradeoff].dropna(axis=1, how="all"))
-        runner.save(tradeoff_figure(tradeoff), "trade-off")
+        plan.runner.save(tradeoff_figure(tradeoff), "trade-off")
         summary["Trade-off"] = tradeoff.drop(columns="work")
     return summary

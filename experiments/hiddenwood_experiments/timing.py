@@ -8,7 +8,7 @@ from typing import Any
 _SECONDS, _MOST_REPEATS = 1.0, 200
 
 
-def seconds(*calls: Callable[[], object], repeats: int = 3) -> list[float]:
+def seconds(*calls: Callable[[], object], repeats: int) -> list[float]:
     """The least time of each call. They take turns, so a busy machine slows them alike."""
     least, started = [float("inf")] * len(calls), time.perf_counter()
     for turn in range(_MOST_REPEATS):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.answers import all_certain
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
 from hiddenwood.causal.tree import Tree, input_messages
 from hiddenwood.causal.wiring import Wiring
@@ -67,6 +68,14 @@ class System:
     def one_hot(self, settings: Ints) -> Floats:
         """Features for a learner that knows nothing of states."""
         return np.concatenate(input_messages(self.wiring, settings)).T
+
+    def regressed(self, model: Any, settings: Ints, answers: Floats, test: Ints) -> Floats:
+        """A regressor's answers at `test`. Where those it was given are certain, so are its own."""
+        model.fit(self.one_hot(settings), answers)
+        predicted: Floats = model.predict(self.one_hot(test)).reshape(len(test), -1)
+        if self.structure.is_numeric or not all_certain(answers):
+            return predicted
+        return np.asarray(np.eye(answers.shape[1])[predicted.argmax(axis=1)])
 
     def frame(self, settings: Ints) -> Any:
         return self.codec.decode(settings)

@@ -19,11 +19,11 @@ from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.files import read_network
 from hiddenwood_adapters.networks.nodes import from_pgmpy
-from hiddenwood_experiments.added import Added, choose_methods
 from hiddenwood_experiments.causal.figures import save_figures
 from hiddenwood_experiments.causal.methods import METHODS, Method, Spent
 from hiddenwood_experiments.causal.runs import N_TEST, Batch, Run, Source, make_run
 from hiddenwood_experiments.runner import Data, Measurements, Runner, Task, seeded
+from hiddenwood_experiments.user_methods import Added, choose_methods
 
 GAMMA = 0.01  # the paper's criterion counts the settings that are off by more
 

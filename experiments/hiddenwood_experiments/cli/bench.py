@@ -117,8 +117,9 @@ def _add(name: str, module: str, description: str, default_seeds: int) -> None:
         from hiddenwood_experiments.runner import Runner
 
         runner = Runner(output or Path(f"bench-{name}"), jobs, scheduler)
-        plan = Plan(data, tuple(names(only) or ()), seeds or (1 if quick else default_seeds), quick)
-        summary = import_module(f"hiddenwood_experiments.{module}").run(runner, plan)
+        n_seeds = seeds or (1 if quick else default_seeds)
+        plan = Plan(name, runner, data, tuple(names(only) or ()), n_seeds, quick)
+        summary = import_module(f"hiddenwood_experiments.{module}").run(plan)
         report({**summary, "written": runner.folder}, as_json)
 
 

@@ -11,17 +11,16 @@ from typing import Any
 
 from hiddenwood.errors import InputError
 from hiddenwood_experiments.limits import causal, files, missing
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task
 
 CASES = files.CASES | causal.CASES | missing.CASES
 _BYTES, _SECONDS, _QUICK = 6 * 10**9, 60, ("csv cell",)
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     chosen = plan.chosen(_QUICK if plan.quick and not plan.only else CASES)
-    results = runner.run("bench limits", [Task(measure, (name,)) for name in chosen], plan.record())
+    results = plan.run([Task(measure, (name,)) for name in chosen])
     return {"Below each limit, and past it": results}
 
 

@@ -1,5 +1,6 @@
 """The tables to compare methods on, and the gaps that depend on their values."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.files.tables.reading import in_memory
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, apart, as_codes, without_ids
 from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Data
+from hiddenwood_experiments.runner import Data, Measurements, Task
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,17 @@ def all_tables(plan: Plan) -> dict[str, TableSource]:
 def chosen_tables(plan: Plan) -> list[TableSource]:
     found = all_tables(plan)
     return [found[name] for name in plan.chosen(found)]
+
+
+def on_tables(
+    plan: Plan,
+    measure: Callable[[TableSource, int], Measurements],
+    tables: Sequence[TableSource] = (),
+) -> pd.DataFrame:
+    """The results of `measure` for each table and seed; by default, for all chosen tables."""
+    tables = tables or chosen_tables(plan)
+    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
+    return plan.run(tasks, tables)
 
 
 def given_observed(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

@@ -4,8 +4,8 @@ A method is a function from a `Trained` model and test rows with gaps to its pre
 or a probability for each class), with a line in `METHODS`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -31,11 +31,11 @@ def xgboost_model(data: Dataset, **options: Any) -> Any:
 
 @dataclass
 class Trained:
-    """A model, its training rows, and what the methods fit once and then share."""
+    """An XGBoost model, its training rows, and what the methods fit once and then share."""
 
     train: Dataset
-    make_model: Callable[[Dataset], Any]
     seed: int = 0
+    options: Mapping[str, Any] = field(default_factory=dict)  # of `xgboost_model`
     remover: Remover | None = None  # how the test rows lost their cells
 
     @cached_property
@@ -49,11 +49,6 @@ class Trained:
     @cached_property
     def expected(self) -> hw.ExpectedModel:
         return self.expect(None)
-
-    @cached_property
-    def auto_expected(self) -> hw.ExpectedModel:
-        density = self.expected.density_
-        return hw.expect(self.model, self.train.X, density=density, keep_default="auto")
 
     @cached_property
     def best_expected(self) -> hw.ExpectedModel:
@@ -78,7 +73,7 @@ class Trained:
         )
 
     def fit(self, X: pd.DataFrame, y: Floats) -> Any:
-        return self.make_model(self.train).fit(X, y)
+        return xgboost_model(self.train, **self.options).fit(X, y)
 
     def predict(self, X: pd.DataFrame, model: Any = None) -> Floats:
         return outputs(self.model if model is None else model, X)
@@ -113,8 +108,8 @@ def refitted(method: str, trained: Trained, X: pd.DataFrame) -> Floats:
 def estimator(trained: Trained, X: pd.DataFrame) -> Floats:
     train = trained.train
     kind = hw.ExpectedRegressor if train.classes is None else hw.ExpectedClassifier
-    fitted = kind(trained.make_model(train), random_state=trained.seed).fit(train.X, train.y)
-    return trained.predict(X, fitted)
+    model = kind(xgboost_model(train, **trained.options), random_state=trained.seed)
+    return trained.predict(X, model.fit(train.X, train.y))
 
 
 METHODS: dict[str, Callable[[Trained, pd.DataFrame], Floats]] = {

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,11 +21,11 @@ from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random
 from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_experiments.added import Added, choose_methods
 from hiddenwood_experiments.missing.data import TableSource
 from hiddenwood_experiments.missing.figures import poster_figure
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
 from hiddenwood_experiments.runner import Data, Measurements, Runner, Task, seeded
+from hiddenwood_experiments.user_methods import Added, choose_methods
 
 MODELS: dict[str, dict[str, Any]] = {
     "one tree": {"n_estimators": 1, "max_depth": 5, "learning_rate": 1.0},
@@ -197,12 +196,11 @@ def _cases(
 ) -> Iterator[tuple[dict[str, Any], Trained, Dataset]]:
     """For each share of missing cells: its labels, the trained model, and test rows with gaps."""
     train, test = source.load().split(seeded(seed))
-    make_model = partial(xgboost_model, **MODELS[model])
-    trained = Trained(train, make_model, seed)
+    trained = Trained(train, seed, MODELS[model])
     for share in shares:
         remove = at_random(share)
         if when == BOTH:
             gappy = replace(train, X=remove(train.X, seeded(seed, share, "train")))
-            trained = Trained(gappy, make_model, seed)
+            trained = Trained(gappy, seed, MODELS[model])
         about = {"missing_at": when, "model": model, "share": share, "seed": seed}
         yield about, trained, replace(test, X=remove(test.X, seeded(seed, share)))

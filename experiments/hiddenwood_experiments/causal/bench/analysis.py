@@ -7,21 +7,20 @@ from pgmpy.sampling import BayesianModelSampling
 
 import hiddenwood as hw
 from hiddenwood_experiments.causal.fault_trees import fault_tree
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 from hiddenwood_experiments.timing import seconds
 
 _GENERATED, _INPUTS, _DRAWS = "generated", 60, 1000
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     entries = plan.index("fault-trees")
     tasks = [
         Task(published, (name, entries[name])) if name in entries else Task(generated, (0,))
         for name in plan.chosen([*entries, _GENERATED])
     ]
-    return {"Fault trees": runner.run("bench analysis", tasks, plan.record())}
+    return {"Fault trees": plan.run(tasks)}
 
 
 def published(name: str, entry: dict[str, Any]) -> Measurements:

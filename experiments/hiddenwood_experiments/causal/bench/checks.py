@@ -7,9 +7,8 @@ import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.tree import total_variation
 from hiddenwood_experiments.causal.families import sensitive_tree
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 _INPUTS, _PLATE, _RECORDS, _TEST_SETTINGS = 8, 96, 2000, 1000
 _FAULTS = ("none", "interaction", "sound records", "confounded records")
@@ -17,13 +16,13 @@ _ODDS_RATIO = 10  # of the interaction
 _MILDNESS = 0.8  # keeps every probability from 0.1 to 0.9, so that no fault is plain at a glance
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     tasks = [
         Task(measure, (fault, _sizes(fault, plan.quick), seed))
         for fault in plan.chosen(_FAULTS)
         for seed in range(plan.n_seeds)
     ]
-    results = runner.run("bench checks", tasks, plan.record())
+    results = plan.run(tasks)
     means = results.drop(columns="seed").groupby(["fault", "trials"], sort=False).mean()
     return {"Shares of runs, and mean errors": means.reset_index()}
 

@@ -5,30 +5,30 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import RandomForestRegressor
 
 import hiddenwood as hw
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats
 from hiddenwood.causal.tree import total_variation
-from hiddenwood_experiments.causal.bench import unwired, wirings
+from hiddenwood_experiments.causal.bench import beyond_trees, unwired
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks, outcome_tables
 from hiddenwood_experiments.causal.families import System
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 _TEST_SETTINGS = 2000
 _TABLE_BUDGETS = {"uci_car": 150, "uci_nursery": 400}  # for other tables: twice the table rows
 _DECIMALS = 6  # of rounded answers
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     sizes = (16,) if plan.quick else (16, 64, 256)
     works = [Benchmarked(f"sensitive {n}", "sensitive", n) for n in sizes]
     works += [Benchmarked("multi-state", "multi-state"), *networks(plan), *outcome_tables(plan)]
     noisy = [works[0], *(work for work in works if work.deterministic is False)]
     rounded = [replace(work, name=f"{work.name}, rounded") for work in noisy]
     chosen = plan.chosen(
-        [*(work.name for work in works + rounded), *wirings.names(plan), *unwired.works(plan)]
+        [*(work.name for work in works + rounded), *beyond_trees.names(plan), *unwired.works(plan)]
     )
     tasks = [
         Task(measure, (work, _DECIMALS if work in rounded else None, seed))
@@ -36,11 +36,13 @@ def run(runner: Runner, plan: Plan) -> Summary:
         if work.name in chosen
         for seed in range(plan.n_seeds)
     ]
-    others = wirings.tasks(plan, chosen) + unwired.tasks(plan, chosen)
-    results = runner.run("bench causal", tasks + others, plan.record())
-    beyond, untold = (results.work.isin(own) for own in (wirings.names(plan), unwired.works(plan)))
+    others = beyond_trees.tasks(plan, chosen) + unwired.tasks(plan, chosen)
+    results = plan.run(tasks + others)
+    beyond, untold = (
+        results.work.isin(own) for own in (beyond_trees.names(plan), unwired.works(plan))
+    )
     of_trees = _summary(results[~beyond & ~untold]) if tasks else {}
-    return of_trees | wirings.summary(results[beyond]) | unwired.summary(results[untold])
+    return of_trees | beyond_trees.summary(results[beyond]) | unwired.summary(results[untold])
 
 
 def _summary(results: pd.DataFrame) -> Summary:
@@ -109,6 +111,7 @@ def measure(work: Benchmarked, decimals: int | None, seed: int) -> Measurements:
     em = hw.LatentLearner(structure, n_restarts=4, max_iter=150, random_state=seed).fit(
         system.frame(passive), answers
     )
+    forest = RandomForestRegressor(random_state=seed)
     rows = [
         row(
             "FrugalExp",
@@ -119,19 +122,10 @@ def measure(work: Benchmarked, decimals: int | None, seed: int) -> Measurements:
             largest_in_network=largest,
         ),
         row("Pyro EM", em.predict_proba(settings), n_asked),
-        row("Random forest", _forest(system, passive, answers, test, seed), n_asked),
+        row("Random forest", system.regressed(forest, passive, answers, test), n_asked),
         row("Constant", answers.mean(axis=0), n_asked),
     ]
     if system.is_boolean:
         control = hw.ControlExp(structure, gamma=tolerance).fit(oracle, examples)
         rows.append(row("ControlExp", control.predict_proba(settings), control.n_experiments_))
     return rows
-
-
-def _forest(system: System, settings: Ints, answers: Floats, test: Ints, seed: int) -> Floats:
-    from sklearn.ensemble import RandomForestRegressor
-
-    forest = RandomForestRegressor(random_state=seed).fit(system.one_hot(settings), answers)
-    predicted: Floats = forest.predict(system.one_hot(test))
-    is_deterministic = (answers.max(axis=1) == 1).all()
-    return np.eye(answers.shape[1])[predicted.argmax(axis=1)] if is_deterministic else predicted

@@ -15,7 +15,7 @@ from hiddenwood.causal.trials.laplace import fit
 from hiddenwood_adapters.causal.tables import learned_network
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.runner import Measurements, seeded
-from hiddenwood_experiments.timing import compared, seconds
+from hiddenwood_experiments.timing import compared
 
 _NOISY_XOR = np.array([[0.995, 0.005], [0.005, 0.995]])[[0, 1, 1, 0]]
 
@@ -54,19 +54,16 @@ def _frugal(n_inputs: int) -> Measurements:
         examples = system.frame(system.draw(20, seeded(2)))
         return partial(hw.FrugalExp(system.structure, random_state=0).fit, system.oracle, examples)
 
-    large, small = learning(n_inputs), learning(n_inputs // 4)
     return [
         compared(
-            "FrugalExp", f"{n_inputs:,} inputs", large, f"{n_inputs // 4} inputs", small, repeats=1
-        ),
-        compared(
             "FrugalExp",
-            f"{n_inputs // 4} inputs",
-            small,
-            f"{n_inputs // 16} inputs",
-            learning(n_inputs // 16),
+            f"{n:,} inputs",
+            learning(n),
+            f"{n // 4} inputs",
+            learning(n // 4),
             repeats=1,
-        ),
+        )
+        for n in (n_inputs, n_inputs // 4)
     ]
 
 
@@ -98,14 +95,8 @@ def _choosing(n_inputs: int, n_trials: int = 750) -> dict[str, Any]:
     fitting = partial(
         fit, system.wiring, Observations.pooled(settings, counts.astype(np.float64)), None, rng
     )
-    own, theirs = seconds(partial(study.ask, n_trials), fitting, repeats=1)
-    return {
-        "work": f"choosing {n_trials} trials",
-        "data": f"{n_inputs} inputs",
-        "against": "one fit",
-        "seconds": own,
-        "ratio": own / theirs,
-    }
+    work, asking = f"choosing {n_trials} trials", partial(study.ask, n_trials)
+    return compared(work, f"{n_inputs} inputs", asking, "one fit", fitting, repeats=1, memory=False)
 
 
 def _reader(name: str) -> dict[str, Any]:

@@ -11,16 +11,15 @@ from hiddenwood.causal.control_exp import control_exp
 from hiddenwood.causal.tree import total_variation
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks
 from hiddenwood_experiments.causal.families import System
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 _EXAMPLES, _ROUNDS, _TEST_SETTINGS = 300, 8, 2000
 _CONTROL_EXAMPLES = 12  # enough for the paper's algorithm, and few enough to leave it repeats
 _SEEDS_A_NETWORK = 3
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     works = {name: Benchmarked(name, name, 16) for name in ("sensitive", "rare-outcome")}
     works |= {w.name: w for w in networks(plan) if w.name in plan.only or not w.deterministic}
     tasks = [
@@ -29,7 +28,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         for n_trials in ((160,) if plan.quick else (600, 6000))
         for seed in range(min(plan.n_seeds, _SEEDS_A_NETWORK) if works[name].file else plan.n_seeds)
     ]
-    results = runner.run("bench trials", tasks, plan.record())
+    results = plan.run(tasks)
     by = ["work", "trials"]
     own = results[results.method == "Study"].groupby(by, sort=False)
     return {

@@ -14,10 +14,9 @@ from hiddenwood.causal.sampling import uniform_settings
 from hiddenwood.causal.tree import as_distributions, total_variation
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks, outcome_tables
-from hiddenwood_experiments.causal.families import System, formula
-from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.causal.families import formula
+from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task, seeded
-from hiddenwood_experiments.summary import Summary
 
 _PREFIX, _FORMULA, _TEST_SETTINGS = "unwired ", Benchmarked("formula"), 2000
 
@@ -71,20 +70,12 @@ def measure(work: Benchmarked, seed: int) -> Measurements:
     row = {"work": _PREFIX + work.name, "seed": seed, "inputs": len(order), "seconds": seconds}
     row |= {"experiments": learner.n_experiments_, "rounds": learner.n_rounds_}
     row |= {"same wiring": float(groups == wanted), "error": error(predicted)}
-    peers = _peers(system, draw(len(learner.log_)), test, seed)
-    return [row | {name: error(own) for name, own in peers.items()}]
-
-
-def _peers(system: System, settings: Ints, test: Ints, seed: int) -> dict[str, Floats]:
-    answers, features = system.answer(settings), system.one_hot(settings)
+    answers = system.answer(passive := draw(len(learner.log_)))
     boosting = MultiOutputRegressor(HistGradientBoostingRegressor(random_state=seed))
-    forest = RandomForestRegressor(random_state=seed).fit(features, answers.squeeze())
-    found = {}
-    for name, model in (("boosting", boosting.fit(features, answers)), ("forest", forest)):
-        found[name] = model.predict(system.one_hot(test)).reshape(len(test), -1)
-        if answers.shape[1] > 1 and (answers.max(axis=1) == 1).all():
-            found[name] = np.eye(answers.shape[1])[found[name].argmax(axis=1)]
-    return found
+    row["boosting"] = error(system.regressed(boosting, passive, answers, test))
+    forest = RandomForestRegressor(random_state=seed)
+    row["forest"] = error(system.regressed(forest, passive, answers.squeeze(), test))
+    return [row]
 
 
 def summary(results: Any) -> Summary:

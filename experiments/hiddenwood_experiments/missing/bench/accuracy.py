@@ -8,10 +8,10 @@ import pandas as pd
 from hiddenwood_adapters.missing.evaluation.dataset import at_random, outage
 from hiddenwood_experiments.missing import data
 from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary, error_ratios, ratio_table
+from hiddenwood_experiments.missing.methods import METHODS, Trained
+from hiddenwood_experiments.missing.ratios import error_ratios, ratio_table
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 OURS = ("Expected", "Expected, best")
 PEERS = (
@@ -20,14 +20,14 @@ PEERS = (
 )
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     tables = chosen_tables(plan)
     tasks = [
         Task(measure, (table, (*OURS, *PEERS), seed))
         for seed in range(plan.n_seeds)
         for table in tables
     ]
-    results = runner.run("bench accuracy", tasks, plan.record(tables))
+    results = plan.run(tasks, tables)
     cases = results.pivot_table("error", ["table", "scenario"], "method")
     ratios = error_ratios(cases, "Expected", PEERS)
     lost = ratios[(ratios >= 1).any(axis=1)]
@@ -51,7 +51,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
 
 def measure(source: TableSource, methods: Sequence[str], seed: int) -> Measurements:
     train, test = source.load().split(seeded(seed))
-    trained = Trained(train, xgboost_model, seed)
+    trained = Trained(train, seed)
     scenarios = {
         "30% at random": at_random(0.3),
         "60% at random": at_random(0.6),

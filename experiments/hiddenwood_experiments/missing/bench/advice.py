@@ -5,19 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 import hiddenwood as hw
-from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.missing.data import TableSource, on_tables
+from hiddenwood_experiments.missing.methods import Trained
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, seeded
 
 _HALVINGS, _NEAR = 50, 1.02
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
-    tables = chosen_tables(plan)
-    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench advice", tasks, plan.record(tables))
+def run(plan: Plan) -> Summary:
+    results = on_tables(plan, measure)
     titles = {
         "ratio": "On fresh rows, the advised method's error over the best one's",
         "within 2%": "The share of halvings in which that is at most 1.02",
@@ -36,7 +33,7 @@ def measure(source: TableSource, seed: int) -> Measurements:
     shows how much it is.
     """
     train, test = source.load().split(rng := seeded(seed))
-    model = Trained(train, xgboost_model, seed).model
+    model = Trained(train, seed).model
     found = hw.evaluate(model, train.X, train.y, test=(test.X, test.y), random_state=seed)
     rows = []
     for contest in found._contests:  # noqa: SLF001 - users get no losses by row

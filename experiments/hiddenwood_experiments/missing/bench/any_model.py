@@ -24,9 +24,8 @@ from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random, outputs
 from hiddenwood_experiments.missing.data import TableSource, chosen_tables
 from hiddenwood_experiments.missing.methods import xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 from hiddenwood_experiments.timing import peak_megabytes, seconds
 
 _COMPLETIONS, _COMPARED_ROWS, _TIMED_ROWS, _MANY_ROWS = 3000, 100, 1000, 1_000_000
@@ -77,7 +76,7 @@ KINDS: dict[str, tuple[Callable[[Dataset], bool], Callable[[Dataset], Any]]] = {
 }
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     tables, n_rows = chosen_tables(plan), _COMPARED_ROWS // (5 if plan.quick else 1)
     tasks = [
         Task(measure, (table, kind, n_rows, seed))
@@ -86,7 +85,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         for kind in KINDS
     ]
     tasks += [] if plan.quick else [Task(memory, (tables[0],))]
-    results = runner.run("bench any-model", tasks, plan.record(tables))
+    results = plan.run(tasks, tables)
     by_kind = results.dropna(subset="distance").groupby("model", sort=False)
     summary = by_kind.agg(
         **{

@@ -4,17 +4,14 @@ import time
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.evaluation.dataset import at_random
-from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.missing.data import TableSource, on_tables
+from hiddenwood_experiments.missing.methods import Trained
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, seeded
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
-    tables = chosen_tables(plan)
-    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench densities", tasks, plan.record(tables))
+def run(plan: Plan) -> Summary:
+    results = on_tables(plan, measure)
     means = results.groupby(["density", "table", "columns"]).mean()
     circuit, mixture = means.loc["Circuit"], means.loc["Mixture"]
     table = (circuit[["error", "seconds"]] / mixture[["error", "seconds"]]).rename(
@@ -28,7 +25,7 @@ def measure(source: TableSource, seed: int) -> Measurements:
     """Likelihood: trained with 30% of cells missing, scored on held-out rows as they are."""
     rng, remove = seeded(seed), at_random(0.3)
     train, test = source.load().split(rng)
-    trained = Trained(train, xgboost_model, seed)
+    trained = Trained(train, seed)
     gappy = remove(train.X, rng)
     X = remove(test.X, rng)
     rows = []

@@ -15,9 +15,8 @@ from hiddenwood.missing.explanation.coalitions import coalitions_of
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, outputs
 from hiddenwood_experiments.missing.methods import xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 _TRAINING_ROWS, _COLUMNS, _TRUE_DRAWS = 6000, 6, 1024
 _CORRELATIONS = (0.0, 0.5, 0.9)
@@ -25,7 +24,7 @@ _SIZES = ((1000, 10), (100, 50))  # rows and columns
 _MODELS = ("regressor", "classifier", "PCA and regressor")
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     parts, fewer = plan.chosen(["error", "time"]), 50 if plan.quick else 1
     tasks = []
     if "error" in parts:
@@ -35,7 +34,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         ]
     if "time" in parts:
         tasks += [Task(speed, (kind, n // fewer, width)) for n, width in _SIZES for kind in _MODELS]
-    results, summary = runner.run("bench explain", tasks, plan.record()), {}
+    results, summary = plan.run(tasks), {}
     if "error" in parts:
         means = results.groupby("correlation")[["ours", "TreeSHAP", "mean value"]].mean()
         means["ratio"] = means["ours"] / means["TreeSHAP"]

@@ -7,10 +7,10 @@ import pandas as pd
 from hiddenwood_adapters.missing.evaluation.dataset import Remover, at_random
 from hiddenwood_experiments.missing import data
 from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary, error_ratios, ratio_table
+from hiddenwood_experiments.missing.methods import METHODS, Trained
+from hiddenwood_experiments.missing.ratios import error_ratios, ratio_table
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 OURS, PEER = "Estimator", "Default branches"
 SCENARIOS: dict[str, Remover] = {
@@ -22,7 +22,7 @@ SCENARIOS: dict[str, Remover] = {
 _REAL_GAPS = 0.005  # the share of missing cells from which a table's own gaps are a scenario
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     tables = chosen_tables(plan)
     has_gaps = {table: table.load().X.isna().mean(axis=None) > _REAL_GAPS for table in tables}
     tasks = [
@@ -32,7 +32,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         if scenario != "its own gaps" or has_gaps[table]
         for seed in range(plan.n_seeds)
     ]
-    results = runner.run("bench incomplete", tasks, plan.record(tables))
+    results = plan.run(tasks, tables)
     cases = results.pivot_table("error", ["scenario", "table"], "method")
     groups = cases.groupby(lambda case: "at random" if "random" in case[0] else case[0])
     overall = [ratio_table(own, OURS, [PEER]).assign(peer=name) for name, own in groups]
@@ -46,7 +46,7 @@ def measure(source: TableSource, scenario: str, seed: int) -> Measurements:
     rng = seeded(seed)
     parts = source.load().split(rng)
     train, test = (replace(part, X=SCENARIOS[scenario](part.X, rng)) for part in parts)
-    trained = Trained(train, xgboost_model, seed)
+    trained = Trained(train, seed)
     about = {"table": source.name, "scenario": scenario, "seed": seed, "metric": test.metric}
     return [
         about | {"method": m, "error": test.error(METHODS[m](trained, test.X))}

@@ -3,19 +3,17 @@
 import pandas as pd
 
 from hiddenwood_adapters.missing.evaluation.dataset import outage
-from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary, ratio_table
+from hiddenwood_experiments.missing.data import TableSource, on_tables
+from hiddenwood_experiments.missing.methods import METHODS, Trained
+from hiddenwood_experiments.missing.ratios import ratio_table
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, seeded
 
 OURS, PEER = ("Adapted", "Expected"), "Retraining"
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
-    tables = chosen_tables(plan)
-    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench outages", tasks, plan.record(tables))
+def run(plan: Plan) -> Summary:
+    results = on_tables(plan, measure)
     cases = results.pivot_table("error", "table", "method")
     overall = pd.concat(ratio_table(cases, name, [PEER]).assign(peer=name) for name in OURS)
     return {
@@ -26,7 +24,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
 
 def measure(source: TableSource, seed: int) -> Measurements:
     train, test = source.load().split(rng := seeded(seed))
-    trained = Trained(train, xgboost_model, seed)
+    trained = Trained(train, seed)
     trained.remover = outage(column := trained.main_column)
     X = trained.remover(test.X, rng)
     adapted = trained.expected.adapt(train.X, train.y, like=[column], random_state=seed)

@@ -4,19 +4,17 @@ import numpy as np
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.evaluation.dataset import at_random, outage
-from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.missing.data import TableSource, chosen_tables, on_tables
+from hiddenwood_experiments.missing.methods import Trained
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, seeded
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     tables = [table for table in chosen_tables(plan) if table.load().classes is None]
     if not tables:
         raise InputError("Intervals for the outcome need a table whose target is a number.")
-    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench outcomes", tasks, plan.record(tables))
+    results = on_tables(plan, measure, tables)
     titles = {"coverage": "Coverage of 90% intervals", "width": "Width over y's standard deviation"}
     return {
         title: results.pivot_table(measured, "table", "missing", sort=False).reset_index()
@@ -27,7 +25,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
 def measure(source: TableSource, seed: int) -> Measurements:
     train, rest = source.load().split(rng := seeded(seed))
     held, test = rest.take(np.s_[::2]), rest.take(np.s_[1::2])
-    trained = Trained(train, xgboost_model, seed)
+    trained = Trained(train, seed)
     model = trained.expected.calibrate(held.X, held.y, random_state=seed)
     removers = {f"{share:.0%}": at_random(share) for share in (0, 0.3, 0.6)}
     main = sorted(trained.gains, key=trained.gains.__getitem__, reverse=True)

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
+import hiddenwood as hw
 from hiddenwood_adapters.missing.evaluation.dataset import at_random
 from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.missing.methods import Trained
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 OWN, RANDOM = "its own", "30% at random"
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
+def run(plan: Plan) -> Summary:
     tables = chosen_tables(plan)
     has_gaps = {table: table.load().X.isna().any(axis=None) for table in tables}
     tasks = [
@@ -20,7 +20,7 @@ def run(runner: Runner, plan: Plan) -> Summary:
         for seed in range(plan.n_seeds)
         for table in tables
     ]
-    results = runner.run("bench real-gaps", tasks, plan.record(tables))
+    results = plan.run(tasks, tables)
     means = results.drop(columns="seed").groupby(["gaps", "table"]).mean()
     ratios = means[["auto", "expected"]].div(means["default branches"], axis=0)
     return {"Error over default branches'": ratios.join(means["share kept"]).reset_index()}
@@ -30,8 +30,8 @@ def measure(source: TableSource, gaps: str, seed: int) -> Measurements:
     train, test = source.load().split(rng := seeded(seed))
     if gaps == RANDOM:
         train, test = (replace(part, X=at_random(0.3)(part.X, rng)) for part in (train, test))
-    trained = Trained(train, xgboost_model, seed)
-    auto = trained.auto_expected
+    trained = Trained(train, seed)
+    auto = hw.expect(trained.model, train.X, density=trained.expected.density_, keep_default="auto")
     models = {"auto": auto, "expected": trained.expected, "default branches": trained.model}
     row = {"table": source.name, "gaps": gaps, "seed": seed}
     row["share kept"] = len(auto.keep_default_) / train.X.isna().any().sum()

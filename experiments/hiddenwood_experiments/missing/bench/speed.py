@@ -29,7 +29,7 @@ _ROWS, _IMPUTED_ROWS = 20_000, 1000
 _OWN = "its own predict"
 
 
-class _Setting:
+class _Arrays:
     """A table as an array of codes, which spares both sides the reading of a frame."""
 
     def __init__(self, source: TableSource) -> None:
@@ -63,23 +63,23 @@ def _against(
 
 
 def prediction(source: TableSource) -> Measurements:
-    setting, name = _Setting(source), source.name
-    ours, booster = setting.models()
-    rows, threaded = setting.gappy(0.3), copy.copy(ours)
+    arrays, name = _Arrays(source), source.name
+    ours, booster = arrays.models()
+    rows, threaded = arrays.gappy(0.3), copy.copy(ours)
     threaded.n_jobs = 2
     one = rows[np.isnan(rows).sum(axis=1) == round(0.3 * rows.shape[1])][:1]
 
-    trained = Trained(setting.train, xgboost_model)
-    frame = at_random(0.3)(setting.test.X[:_IMPUTED_ROWS], seeded(1))
+    trained = Trained(arrays.train)
+    frame = at_random(0.3)(arrays.test.X[:_IMPUTED_ROWS], seeded(1))
     method: dict[str, Callable[[], object]] = {
         key: partial(each, trained, frame) for key, each in METHODS.items()
     }
     return [
         _against("30% missing", name, ours, booster, rows),
-        _against("90% missing", name, ours, booster, setting.gappy(0.9)),
-        _against("none missing", name, ours, booster, setting.whole),
+        _against("90% missing", name, ours, booster, arrays.gappy(0.9)),
+        _against("none missing", name, ours, booster, arrays.whole),
         _against("one row", name, ours, booster, one),
-        _against("binary predict_proba", name, *setting.binary(), rows, "predict_proba"),
+        _against("binary predict_proba", name, *arrays.binary(), rows, "predict_proba"),
         compared(
             "two threads",
             name,
@@ -96,13 +96,13 @@ def prediction(source: TableSource) -> Measurements:
 
 def features(source: TableSource) -> Measurements:
     """What a model may be asked beyond `predict`, with 30% of cells missing."""
-    setting, name = _Setting(source), source.name
-    ours, booster = setting.models()
-    rows, main = setting.gappy(0.3), int(booster.feature_importances_.argmax())
-    outage = np.where(np.arange(rows.shape[1]) == main, np.nan, setting.whole)
-    adapted = ours.adapt(setting.X, setting.y, like=[main])
-    keeping = hw.expect(booster, setting.X, density=ours.density_, keep_default=[main])
-    calibrated = ours.calibrate(as_codes(setting.test.X), setting.test.y)
+    arrays, name = _Arrays(source), source.name
+    ours, booster = arrays.models()
+    rows, main = arrays.gappy(0.3), int(booster.feature_importances_.argmax())
+    outage = np.where(np.arange(rows.shape[1]) == main, np.nan, arrays.whole)
+    adapted = ours.adapt(arrays.X, arrays.y, like=[main])
+    keeping = hw.expect(booster, arrays.X, density=ours.density_, keep_default=[main])
+    calibrated = ours.calibrate(as_codes(arrays.test.X), arrays.test.y)
     few, fewest = rows[:2000], rows[:100]
     works: dict[str, tuple[Callable[[Floats], object], Floats]] = {
         "adapted, in an outage": (adapted.predict, outage),
@@ -119,18 +119,18 @@ def features(source: TableSource) -> Measurements:
 
 
 def many_classes(source: TableSource) -> Measurements:
-    setting = _Setting(source)
-    ours, booster = setting.models()
+    arrays = _Arrays(source)
+    ours, booster = arrays.models()
     work = f"predict_proba of {len(ours.classes_)} classes"
     return [
         _against(f"{work}, {share:.0%} missing", source.name, ours, booster, rows, "predict_proba")
-        for share, rows in ((0.3, setting.gappy(0.3)[:2000]), (0, setting.whole[:2000]))
+        for share, rows in ((0.3, arrays.gappy(0.3)[:2000]), (0, arrays.whole[:2000]))
     ]
 
 
 def tradeoff(source: TableSource) -> Measurements:
     train, test = source.load().split(seeded(0))
-    trained, X = Trained(train, xgboost_model), at_random(0.3)(test.X, seeded(1))
+    trained, X = Trained(train), at_random(0.3)(test.X, seeded(1))
     ways: dict[str, Callable[[], Floats]] = {
         name: partial(METHODS[name], trained, X)
         for name in ("Median", "kNN", "Iterative, linear", "Hot-deck")
@@ -153,12 +153,12 @@ def tradeoff(source: TableSource) -> Measurements:
 
 
 def scaling(source: TableSource, quick: bool) -> Measurements:
-    setting, name, n_trees = _Setting(source), source.name, 5 if quick else 100
-    rows = setting.gappy(0.3)
-    (ours, _) = setting.models(n_estimators=n_trees)
-    (larger, booster) = setting.models(n_estimators=10 * n_trees)
+    arrays, name, n_trees = _Arrays(source), source.name, 5 if quick else 100
+    rows = arrays.gappy(0.3)
+    ours, _ = arrays.models(n_estimators=n_trees)
+    larger, booster = arrays.models(n_estimators=10 * n_trees)
     most = np.tile(rows, (10, 1))
-    forest = RandomForestRegressor(n_trees, random_state=0).fit(setting.X, setting.y)
+    forest = RandomForestRegressor(n_trees, random_state=0).fit(arrays.X, arrays.y)
     wide = _synthetic(1000 if quick else 6000, 200)
     wide_booster = xgboost_model(wide, n_estimators=n_trees).fit(wide.X.to_numpy(), wide.y)
     wide_rows = at_random(0.3)(wide.X, seeded(2)).to_numpy()
@@ -180,7 +180,7 @@ def scaling(source: TableSource, quick: bool) -> Measurements:
             repeats=2,
         ),
         _against(f"{10 * n_trees:,} trees", name, larger, booster, rows),
-        _against("unpruned random forest", name, hw.expect(forest, setting.X), forest, rows[:2000]),
+        _against("unpruned random forest", name, hw.expect(forest, arrays.X), forest, rows[:2000]),
         _against(
             "200 columns",
             "synthetic",
@@ -235,13 +235,13 @@ def training(quick: bool) -> Measurements:
 
 def cold_start(source: TableSource) -> Measurements:
     """New processes that load a model and predict 100 rows, some of them whole."""
-    setting = _Setting(source)
-    ours, booster = setting.models()
+    arrays = _Arrays(source)
+    ours, booster = arrays.models()
     with tempfile.TemporaryDirectory() as folder:
         hw.save(ours, Path(folder, "regressor.hw"))
-        hw.save(setting.binary()[0], Path(folder, "classifier.hw"))
+        hw.save(arrays.binary()[0], Path(folder, "classifier.hw"))
         booster.save_model(Path(folder, "model.ubj"))
-        np.save(Path(folder, "rows.npy"), np.vstack([setting.gappy(0.3)[:90], setting.whole[:10]]))
+        np.save(Path(folder, "rows.npy"), np.vstack([arrays.gappy(0.3)[:90], arrays.whole[:10]]))
 
         def run(loading: str, *, is_first: bool = False) -> None:
             program = f"{loading}; import numpy; model.predict(numpy.load('rows.npy'))"

@@ -4,31 +4,23 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood_adapters.missing.evaluation.dataset import at_random, coverage
-from hiddenwood_experiments.missing.data import TableSource, chosen_tables
-from hiddenwood_experiments.missing.methods import Trained, xgboost_model
-from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Measurements, Runner, Task, seeded
-from hiddenwood_experiments.summary import Summary
+from hiddenwood_experiments.missing.data import TableSource, on_tables
+from hiddenwood_experiments.missing.methods import Trained
+from hiddenwood_experiments.plan import Plan, Summary
+from hiddenwood_experiments.runner import Measurements, seeded
 
 _TEST_ROWS, _COMPLETED_ROWS, _COMPLETIONS = 1000, 30, 10_000
 
 
-def run(runner: Runner, plan: Plan) -> Summary:
-    tables = chosen_tables(plan)
-    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    results = runner.run("bench spread", tasks, plan.record(tables))
-    return {
-        "With 30% of cells missing": results.drop(columns="seed")
-        .groupby("table")
-        .mean()
-        .reset_index()
-    }
+def run(plan: Plan) -> Summary:
+    means = on_tables(plan, measure).drop(columns="seed").groupby("table").mean()
+    return {"With 30% of cells missing": means.reset_index()}
 
 
 def measure(source: TableSource, seed: int) -> Measurements:
     rng = seeded(seed)
     train, test = source.load().split(rng)
-    trained, whole = Trained(train, xgboost_model, seed), test.X[:_TEST_ROWS]
+    trained, whole = Trained(train, seed), test.X[:_TEST_ROWS]
     X, ours = at_random(0.3)(whole, rng), trained.expected
     fetchable, truth = (X.isna() & whole.notna()).to_numpy(), trained.predict(whole, ours)
 

@@ -1,12 +1,9 @@
-"""Summaries of benchmark results: titled tables."""
+"""One method's error over its peers'."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-
-Summary: TypeAlias = dict[str, pd.DataFrame]
 
 
 def error_ratios(cases: pd.DataFrame, ours: str, peers: Sequence[str]) -> pd.DataFrame:

@@ -15,9 +15,8 @@ import hiddenwood as hw
 from hiddenwood.causal.tree import total_variation
 from hiddenwood_experiments.causal import fault_trees
 from hiddenwood_experiments.causal.families import System, network_system
-from hiddenwood_experiments.plan import Plan
+from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Data, Measurements, Task, seeded
-from hiddenwood_experiments.summary import Summary
 
 _BUNDLED = "bundled"
 _MODELS = resources.files("pgmpy") / "utils" / "example_models"
