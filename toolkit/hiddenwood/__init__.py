@@ -39,8 +39,6 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.missing.densities.network import NetworkDensity as NetworkDensity
     from hiddenwood_adapters.missing.estimators.expect import expect as expect
     from hiddenwood_adapters.missing.estimators.model import ExpectedModel as ExpectedModel
-    from hiddenwood_adapters.missing.estimators.saved import load as load
-    from hiddenwood_adapters.missing.estimators.saved import save as save
     from hiddenwood_adapters.missing.estimators.wrappers import (
         ExpectedClassifier as ExpectedClassifier,
     )
@@ -49,6 +47,8 @@ if TYPE_CHECKING:
     )
     from hiddenwood_adapters.missing.evaluation.baseline import baseline as baseline
     from hiddenwood_adapters.missing.evaluation.evaluate import evaluate as evaluate
+    from hiddenwood_adapters.missing.saving.model_file import load as load
+    from hiddenwood_adapters.missing.saving.model_file import save as save
     from hiddenwood_adapters.networks.files import read_network as read_network
     from hiddenwood_adapters.networks.files import write_network as write_network
     from hiddenwood_adapters.predicting import predict_file as predict_file
@@ -84,7 +84,7 @@ _HOMES = {
     "evaluate": "hiddenwood_adapters.missing.evaluation.evaluate",
     "examples_needed": "hiddenwood_adapters.causal.learners.control_exp",
     "expect": "hiddenwood_adapters.missing.estimators.expect",
-    "load": "hiddenwood_adapters.missing.estimators.saved",
+    "load": "hiddenwood_adapters.missing.saving.model_file",
     "normalize": "hiddenwood_adapters.causal.normalizer",
     "predict_file": "hiddenwood_adapters.predicting",
     "read_network": "hiddenwood_adapters.networks.files",
@@ -93,7 +93,7 @@ _HOMES = {
     "read_table": "hiddenwood_adapters.files.tables.reading",
     "reproduce_causal": "hiddenwood_experiments.causal.reproduction",
     "reproduce_missing": "hiddenwood_experiments.missing.reproduction",
-    "save": "hiddenwood_adapters.missing.estimators.saved",
+    "save": "hiddenwood_adapters.missing.saving.model_file",
     "survey": "hiddenwood_adapters.causal.survey",
     "write_network": "hiddenwood_adapters.networks.files",
     "write_table": "hiddenwood_adapters.files.tables.writing",
