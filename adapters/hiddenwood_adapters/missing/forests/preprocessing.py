@@ -1,7 +1,7 @@
 """The way from a user's columns to a model's features: its pipeline, and its category codes."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -14,7 +14,8 @@ from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import calling, transformed, transformers
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame, gap_values
+from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.layout import Layout
 
 _MOST_CONSTANTS = 10_000
 
@@ -41,12 +42,10 @@ def with_codes(model: Unwrapped, table: Any, *, plain_only: bool = False) -> Any
         return table
     table = frame.to_pandas().copy()
     for place in places:
-        table.isetitem(place, _categorical(frame.column(place), model.codes[place]))
+        known = model.codes[place]
+        codes = np.maximum(Labels(list(known)).codes(frame.column(place)), -1)
+        table.isetitem(place, pd.Categorical.from_codes(codes, known))
     return table
-
-
-def _categorical(column: Any, known: Sequence[Any]) -> Any:
-    return pd.Categorical.from_codes(np.maximum(Labels(list(known)).codes(column), -1), known)
 
 
 class Preprocessor:
@@ -61,20 +60,8 @@ class Preprocessor:
     ) -> None:
         self._model, self._columns, self.column_at = model, columns, column_at
         self.places = list(column_at.values())
-        self._names, self._first_row = frame.names, frame.take(np.zeros(1, np.intp)).to_pandas()
-        self._dtypes = {place: frame.column(place).dtype for place in column_at}
-        for place, dtype in enumerate(self._first_row.dtypes if frame.names else ()):
-            if dtype.kind in "iuf" and place in column_at and self._dtypes[place].kind == "O":
-                self._dtypes[place] = np.dtype(np.float64)  # long whole numbers, with gaps
-        self._declared = {
-            place for place in column_at if frame.declared_categories(place) is not None
-        }
-        self._gaps = {place: gap_values()[frame.gap_spellings(place)[0]] for place in column_at}
+        self._layout = Layout.of(frame, columns, column_at, model.codes).in_pandas()
         self._codes, self._place_of = model.codes, {own: at for at, own in enumerate(self.places)}
-        self._is_all_floats = not (model.codes or any(columns.categories)) and all(
-            self._dtypes.get(place, object) == np.dtype(np.float64)
-            for place in range(frame.n_columns)
-        )
         self.is_plain = not model.steps and model.interface.inner_step is None
 
     @property
@@ -122,9 +109,11 @@ class Preprocessor:
     def as_taken(self, values: Floats) -> Floats:
         """`values` as the model gets them: rounded, in columns of less than double precision."""
         taken = values.copy()
-        for place, own in self.column_at.items():
-            if self._dtypes[place].kind == "f" and self._columns.categories[own] is None:
-                taken[:, own] = self._column(place, values)
+        for field in self._layout.fields:
+            is_number = field.column is not None and not self._columns.categories[field.column]
+            if is_number and np.dtype(field.numbers).kind == "f":
+                with np.errstate(over="ignore"):
+                    taken[:, field.column] = values[:, field.column].astype(field.numbers)
         return taken
 
     def model_input(self, values: Floats) -> Any:
@@ -155,44 +144,4 @@ class Preprocessor:
 
     def table(self, values: Floats) -> Any:
         """Rows of the matrix as the user would pass them."""
-        if self._is_all_floats:
-            table = values[:, self.places]
-            return (
-                table
-                if self._names is None
-                else pd.DataFrame(table, columns=pd.Index(self._names), copy=False)
-            )
-        values = np.asfortranarray(values)
-        columns = [self._column(place, values) for place in range(self._first_row.shape[1])]
-        if self._names is None and not self._model.codes:
-            return np.column_stack(columns)
-        typed = (self._typed(place, each) for place, each in enumerate(columns))
-        return pd.DataFrame(dict(zip(self._names or range(len(columns)), typed, strict=True)))
-
-    def _typed(self, place: int, column: Any) -> Any:
-        """An encoder takes only the dtype that it was trained on, even for nothing but gaps."""
-        if isinstance(column, np.ndarray) and column.dtype != object:
-            return column
-        series, dtype = pd.Series(column, dtype=column.dtype), self._dtypes.get(place)
-        if isinstance(dtype, pd.StringDtype) and column.dtype == object:
-            return series.astype(dtype)
-        is_objects = dtype == np.dtype(object) and (self._model.steps or series.isna().all())
-        return series if is_objects else series.infer_objects()
-
-    def _column(self, place: int, values: Floats) -> Any:
-        if (own := self.column_at.get(place)) is None:
-            first = self._first_row.iloc[:, place].array
-            return first.take(np.zeros(len(values), dtype=np.intp))
-        column = self._columns.decode(own, values[:, own])
-        if place in self._model.codes:
-            return _categorical(column, self._model.codes[place])
-        if place in self._declared and column.dtype == object and not self.is_plain:
-            return pd.Categorical(column, self._columns.categories[own])
-        dtype = self._dtypes[place]
-        if column.dtype != object and (dtype.kind == "f" or self._model.steps):
-            with np.errstate(all="ignore"):  # the user's own dtype, where the numbers fit it
-                cast = column.astype(dtype if isinstance(dtype, np.dtype) else object)
-            column = cast if dtype.kind in "fO" or (cast == column).all() else column
-        if column.dtype == object:
-            column[np.isnan(values[:, own])] = self._gaps[place]
-        return column
+        return self._layout.table(values, self._columns)

@@ -24,7 +24,7 @@ class Field:
     name: Hashable
     column: int | None  # of the matrix; None if the model never looks at it
     dtype: str  # as pandas spells it
-    numbers: str = "float64"  # numpy's dtype for the numbers that it holds
+    numbers: str = "float64"  # numpy's dtype for the numbers that it holds, or its categories
     categories: Sequence[Any] | None = None  # of a categorical dtype
     ordered: bool = False
     gap: str = "nan"  # one of `Frame.gap_spellings`
@@ -63,7 +63,8 @@ class Field:
         if self.categories is None:
             return in_dtype(np.fromiter(labels, object), pd.api.types.pandas_dtype(self.dtype))
         codes = np.maximum(Labels(self.categories).codes(labels), -1)
-        return pd.Categorical.from_codes(codes, list(self.categories), self.ordered)
+        known = pd.Index(self.categories, None if self.numbers == "float64" else self.numbers)
+        return pd.Categorical.from_codes(codes, known, self.ordered)
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,25 @@ class Layout:
             field = Field(name, own, _spelled(series), _numbers_in(series), gap=gap)
             if own is not None and place in codes:
                 known = np.asarray(codes[place], dtype=object).tolist()
-                field = Field(name, own, "category", categories=known)
+                field = Field(name, own, "category", _whole_type(codes[place]), known)
             elif own is not None and field.dtype == "category":
                 known = series.cat.categories.tolist()
                 labels = Labels(known)
                 added = [each for each in columns.categories[own] or () if labels.code(each) < 0]
-                field = Field(name, own, "category", "float64", known + added, series.cat.ordered)
+                numbers = _whole_type(known + added if added else series.cat.categories)
+                field = Field(name, own, "category", numbers, known + added, series.cat.ordered)
             fields.append(field)
         return cls("pandas" if codes else container, fields)
+
+    def in_pandas(self) -> "Layout":
+        """For a table of polars or Arrow. Its nulls still reach an encoder as None."""
+        if self.container in ("numpy", "pandas"):
+            return self
+        fields = [
+            replace(own, dtype="object") if own.gap != "nan" and own.categories is None else own
+            for own in self.fields
+        ]
+        return Layout("pandas", fields)
 
     def with_whole_numbers(self, values: Floats) -> "Layout":
         """With integers in place of the floats that are all whole, as gaps leave them in pandas."""
@@ -110,34 +122,53 @@ class Layout:
         ]
         return replace(self, fields=fields)
 
+    def table(self, matrix: Floats, columns: Columns) -> Any:
+        """The rows as one table. A column whose dtype would change a value holds floats."""
+        return self._table(self._misfits(matrix, columns), matrix, columns)
+
     def tables(self, matrix: Floats, columns: Columns) -> Iterator[tuple[Ints, Any]]:
         """Some rows' places, and their table. One row's fraction changes no other row's dtype."""
-        misfits = np.zeros((len(matrix), len(self.fields)), dtype=bool)
-        for place, field in enumerate(self.fields):
-            if field.column is not None and columns.categories[field.column] is None:
-                misfits[:, place] = field.misfits(matrix[:, field.column])
-        if not misfits.any():
-            yield np.arange(len(matrix)), self._table(self.fields, matrix, columns)
+        if not (misfits := self._misfits(matrix, columns)).any():
+            yield np.arange(len(matrix)), self._table(misfits, matrix, columns)
             return
         keys = np.packbits(misfits, axis=1)
         _, firsts, kinds = np.unique(
             keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
         )
         for kind, first in enumerate(firsts):
-            fields = [
-                Field(field.name, field.column, "float64") if is_float else field
-                for field, is_float in zip(self.fields, misfits[first], strict=True)
-            ]
             rows = np.flatnonzero(kinds == kind)
-            yield rows, self._table(fields, matrix[rows], columns)
+            yield rows, self._table(misfits[[first]], matrix[rows], columns)
 
-    def _table(self, fields: Sequence[Field], matrix: Floats, columns: Columns) -> Any:
-        arrays = {field.name: field.filled(matrix, columns) for field in fields}
-        if self.container == "numpy":
-            return np.column_stack([np.asarray(each) for each in arrays.values()])
-        table = pd.DataFrame(
-            {k: pd.Series(v, dtype=v.dtype, copy=False) for k, v in arrays.items()}
-        )
+    def _misfits(self, matrix: Floats, columns: Columns) -> Bools:
+        misfits = np.zeros((len(matrix), len(self.fields)), dtype=bool)
+        for place, field in enumerate(self.fields):
+            if field.column is None or field.numbers == "float64":
+                continue
+            if columns.categories[field.column] is None:
+                misfits[:, place] = field.misfits(matrix[:, field.column])
+        return misfits
+
+    def _table(self, misfits: Bools, matrix: Floats, columns: Columns) -> Any:
+        fields = [
+            Field(field.name, field.column, "float64") if own else field
+            for field, own in zip(self.fields, np.any(misfits, axis=0).tolist(), strict=True)
+        ]
+        places = [f.column for f in fields if f.dtype == "float64" and f.column is not None]
+        if len(places) == len(fields) and not any(columns.categories):
+            table = matrix[:, places]  # column by column, a wide table would take far longer
+            if self.container == "numpy":
+                return table
+            table = pd.DataFrame(table, columns=pd.Index([f.name for f in fields]), copy=False)
+        else:
+            matrix = np.asfortranarray(matrix)
+            arrays = {field.name: field.filled(matrix, columns) for field in fields}
+            if self.container == "numpy":
+                return np.column_stack([np.asarray(each) for each in arrays.values()])
+            # Bare objects would be taken for text.
+            objects = {
+                k: pd.Series(v, dtype=object) for k, v in arrays.items() if str(v.dtype) == "object"
+            }
+            table = pd.DataFrame(arrays | objects)
         if self.container == "pandas":
             return table
         if self.container == "pyarrow":
@@ -175,3 +206,9 @@ def _numbers_in(series: pd.Series) -> str:
             getattr(series.dtype, "numpy_dtype", getattr(series.dtype, "subtype", series.dtype))
         )
     return _NUMBERS.get(pd.api.types.infer_dtype(series), "float64")
+
+
+def _whole_type(categories: Any) -> str:
+    """XGBoost tells categories of one integer type from those of another."""
+    dtype = getattr(categories, "dtype", None)
+    return str(dtype) if isinstance(dtype, np.dtype) and dtype.kind in "iu" else "float64"
