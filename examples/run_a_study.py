@@ -1,4 +1,4 @@
-"""Run a study through spreadsheets. A simulated bakery fills in each plate."""
+"""Run a study through spreadsheets, from old records on. A simulated bakery fills them in."""
 
 import subprocess
 import sys
@@ -33,14 +33,21 @@ def chance_of_rising(plate):
     return dough * np.where(plate.oven == "warm", 0.3, np.where(plate.steam == "yes", 0.98, 0.8))
 
 
+def baked(plate):
+    return np.where(rng.random(len(plate)) < chance_of_rising(plate), "risen", "flat")
+
+
 rng = np.random.default_rng(0)
+logbook = hw.draw_examples(hw.read_structure("wiring.yaml"), 150, random_state=0).assign(steam="no")
+logbook.assign(loaf=baked(logbook)).to_excel("logbook.xlsx", index=False)
+
 study("new wiring.yaml lab.db")
 study("exclude lab.db oven=warm steam=yes")
-for _ in range(3):
+study("tell lab.db logbook.xlsx --observed")
+for _ in range(2):
     study("ask lab.db -n 192 -o plate.xlsx")
     plate = hw.read_table("plate.xlsx")
-    plate["loaf"] = np.where(rng.random(len(plate)) < chance_of_rising(plate), "risen", "flat")
-    plate.to_excel("plate.xlsx", index=False)
+    plate.assign(loaf=baked(plate)).to_excel("plate.xlsx", index=False)
     study("tell lab.db plate.xlsx")
 study("status lab.db --error 0.02")
 study("report lab.db -o study.html")

@@ -1,36 +1,51 @@
 """Take a pipeline with a derived feature to a service that meets gaps and an outage."""
 
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
 import numpy as np
 import pandas as pd
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import PolynomialFeatures
 
 import hiddenwood as hw
 
-
-def with_area_a_room(table):
-    return table.assign(area_a_room=table.area / table.rooms)
-
-
 rng = np.random.default_rng(0)
-X = pd.DataFrame({"rooms": rng.integers(1, 6, 900), "energy": rng.random(900)})
-X["area"] = X.rooms * rng.uniform(18, 30, 900)
+X = pd.DataFrame({"width": rng.uniform(4, 12, 900), "energy": rng.random(900)})
+X["depth"] = X.width * rng.uniform(1, 1.6, 900)
 unrated = rng.random(900) < 0.2  # the worst houses have no rating
-y = 3 * X.area + 40 * X.energy - 90 * unrated + rng.normal(0, 10, 900)
+y = 3 * X.width * X.depth + 40 * X.energy - 90 * unrated + rng.normal(0, 10, 900)
 X["energy"] = X.energy.mask(unrated)
 train, held, new = slice(500), slice(500, 700), slice(700, None)
 
-booster = HistGradientBoostingRegressor(max_iter=40, random_state=0)
-pipeline = make_pipeline(FunctionTransformer(with_area_a_room), booster).fit(X[train], y[train])
-expected = hw.expect(pipeline, X[train], keep_default="auto")
-print(expected.explain(X[new][:1]).to_frame())
-model = expected.adapt(X[train], y[train], like=["area"]).calibrate(X[held], y[held])
-hw.save(model, "houses.hw")
+area = (PolynomialFeatures(interaction_only=True), ["width", "depth"])
+pipeline = make_pipeline(
+    make_column_transformer(area, remainder="passthrough"),
+    HistGradientBoostingRegressor(max_iter=30, random_state=0),
+).fit(X[train], y[train])
+print(hw.evaluate(pipeline, X[train], y[train], test=(X[held], y[held])).recommendation)
 
-served = hw.load("houses.hw", model=pipeline)  # a step mixes columns, so the file has no trees
-low, high = served.predict_interval(X[new].assign(area=None), level=0.9, of="outcome")
+expected = hw.expect(pipeline, X[train], keep_default="auto")
+model = expected.adapt(X[train], y[train], like=["depth"]).calibrate(X[held], y[held])
+low, high = model.predict_interval(X[new].assign(depth=None), level=0.9, of="outcome")
 covered = ((low <= y[new]) & (y[new] <= high)).mean()
-print(f"Kept: {served.keep_default_}. Without the area, 90% intervals hold {covered:.0%} of prices")
-assert served.keep_default_ == ["energy"]
+print(f"Kept: {model.keep_default_}. Without the depth, 90% intervals hold {covered:.0%} of prices")
+assert model.keep_default_ == ["energy"]
 assert 0.8 < covered < 0.98
+
+hw.save(model, "houses.hw")
+joblib.dump(pipeline, "pipeline.joblib")  # a step mixes columns, so houses.hw has no trees
+Path("serve.py").write_text("""
+import hiddenwood as hw
+import joblib
+
+model = hw.load("houses.hw", model=joblib.load("pipeline.joblib"))
+request = {"width": 9.0, "depth": None, "energy": 0.5}
+print(model.predict(request, strict=True), model.predict_interval(request, of="outcome"))
+print(model.explain(request).to_frame())
+""")
+subprocess.run([sys.executable, "serve.py"], check=True)

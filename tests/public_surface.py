@@ -3,7 +3,6 @@
 After adding to them, ``python -m tests.public_surface`` records the additions. It refuses a break.
 """
 
-import dataclasses
 import enum
 import inspect
 import json
@@ -15,6 +14,8 @@ from pathlib import Path
 from typer.main import get_command
 
 import hiddenwood as hw
+from hiddenwood_adapters.causal.analysis.analysis import Analysis
+from hiddenwood_adapters.causal.analysis.comparison import Comparison
 from hiddenwood_adapters.causal.learners.frugal import Report
 from hiddenwood_adapters.causal.study.recording import Told
 from hiddenwood_adapters.causal.study.status import Status
@@ -26,7 +27,17 @@ from hiddenwood_experiments.missing.reproduction import MissingProblem
 
 RECORD = Path(__file__).parent / "fixtures" / "public-surface.json"
 # Users get these, but never make them.
-HANDED_OUT = (Report, Status, Told, Evaluation, Explanation, CausalProblem, MissingProblem)
+HANDED_OUT = (
+    Report,
+    Status,
+    Told,
+    Analysis,
+    Comparison,
+    Evaluation,
+    Explanation,
+    CausalProblem,
+    MissingProblem,
+)
 _OUTSIDE_BASES = ("BaseEstimator", "ClassifierMixin", "RegressorMixin", "ValueError", "UserWarning")
 
 
@@ -101,7 +112,7 @@ def surface():
             _members(name, value) if inspect.isclass(value) else {f"{name}()": parameters(value)}
         )
     for kind in HANDED_OUT:
-        fields = [field.name for field in dataclasses.fields(kind) if field.name[0] != "_"]
+        fields = [name for name in getattr(kind, "__dataclass_fields__", ()) if name[0] != "_"]
         found |= {f"{kind.__name__}.{name}": [] for name in fields}
         found |= _members(kind.__name__, kind)
     return found | dict(sorted(_flags(get_command(app), "hiddenwood")))

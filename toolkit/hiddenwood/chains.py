@@ -4,8 +4,10 @@ In a chain, the first table takes some of the parents. Each later one takes the 
 before, which changes slowest, and one more parent. The last gives the gate's own state.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -123,3 +125,8 @@ class Counting:
             chain.append(np.eye(len(states))[reached[after]])
             counts = np.unique(reached, return_index=True)[1]
         return chain
+
+
+def n_rows(chain: Sequence[Floats]) -> int:
+    """Of the one table that the chain stands for."""
+    return len(chain[0]) * math.prod(len(b) // a.shape[1] for a, b in pairwise(chain))

@@ -57,7 +57,7 @@ def draw_tree(
     if n_tables:
         upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
         _draw_tables(below, nodes, shown[:n_tables], across, undetermined)
-    gates = (gates or {}) if tree is None or structure.is_numeric else named_gates(structure, tree)
+    gates = (gates or {}) if tree is None else named_gates(structure, tree)
     _draw_wiring(upper.subplots(), structure, gates)
     upper.suptitle(f"The causes of {short(structure.target, 60)}")
     return saved(figure, path)

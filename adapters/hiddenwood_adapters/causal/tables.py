@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.named_gates import NamedGate, recognise
+from hiddenwood.causal.named_gates import NamedGate, recognise, recognise_arithmetic
 from hiddenwood.causal.orientation import Doubt, undetermined
 from hiddenwood.causal.tree import Tree, smoothed_frequencies
 from hiddenwood.causal.wiring import Wiring
@@ -92,6 +92,8 @@ def on_states(structure: Structure) -> list[int]:
 
 
 def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
+    if structure.is_numeric:
+        return recognise_arithmetic(structure.wiring, tree.chains())
     return recognise(structure.wiring, tree.chains(), on_states(structure))
 
 

@@ -21,7 +21,6 @@ from hiddenwood_adapters.cli.options import (
     Seed,
     Sheet,
     Target,
-    names,
 )
 from hiddenwood_adapters.cli.output import complain, report
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
@@ -122,32 +121,23 @@ def learn(
     if system is not None:
         source = read_system(system, mission_time)
     elif table is not None and target is not None:
-        source = _columns_of(hw.TableOracle(file(table), target).structure, inputs)
+        source = hw.TableOracle(file(table), target).structure
     else:
         raise typer.BadParameter("Give a network or a structure file; or --table with --target.")
     rng = np.random.default_rng(seed)
     structure = part_of(source, target, inputs)
-    learner: Any
-    options: dict[str, Any] = {
-        "max_experiments": max_experiments,
-        "tolerance": tolerance,
-        "random_state": seed,
-    }
-    if method is Method.CONTROL and not structure.is_wired:
-        raise hw.InputError("ControlExp needs the wiring. Leave out --method control to find it.")
-    if method is Method.CONTROL:
-        learner = hw.ControlExp(structure, gamma=tolerance)
-    elif structure.is_wired:
-        learner = hw.FrugalExp(structure, **options)
-    else:
-        # Examples that are drawn here say nothing of how often a state occurs.
-        drawn = [] if examples and not examples.isdecimal() else structure.inputs
-        flat = {n: [1 / len(structure.states[n])] * len(structure.states[n]) for n in drawn}
-        learner = hw.WiringLearner(structure, priors=flat | dict(structure.priors), **options)
+    examples_file = Path(examples) if examples is not None and not examples.isdecimal() else None
+    learner = _learner(
+        structure,
+        method,
+        examples_file is not None,
+        max_experiments=max_experiments,
+        tolerance=tolerance,
+        random_state=seed,
+    )
     answers = (
         (answers or Path(f"{output or (system and system.name)}.answers.csv")) if command else None
     )
-    examples_file = Path(examples) if examples is not None and not examples.isdecimal() else None
     programs = [Path(word.strip("'\"")) for word in (command or "").split() if len(word) < 256]
     check_outputs(
         [answers, output, log, picture, wiring], [system, table, examples_file, *programs]
@@ -186,18 +176,12 @@ def learn(
     test = None if command else oracle.table if table else unseen(draw, learner)
     facts = describe(learner, oracle, test)
     if not structure.is_wired:
+        otherwise = "examples" if examples_file else "uniform"
         facts["priors"] = sorted(
-            {
-                "given" if n in structure.priors else "examples" if examples_file else "uniform"
-                for n in structure.inputs
-            }
+            {"given" if name in structure.priors else otherwise for name in structure.inputs}
         )
-        if (
-            table
-            and facts["largest_error"]
-            > max(1e-6, 1e3 * tolerance) * facts["error_of_a_constant"]
-            > 0
-        ):
+        slack = max(1e-6, 1e3 * tolerance) * facts.get("error_of_a_constant", 0)
+        if table and facts["largest_error"] > slack > 0:
             complain(
                 "warning", "The model is wrong on some rows of the table. Give more --examples."
             )
@@ -206,11 +190,7 @@ def learn(
     if wiring is not None:
         hw.write_structure(learner.structure, wiring)
     if output is not None:
-        try:
-            hw.write_network(learner.network_, output)
-        except hw.InputError as error:  # Open-PSA takes only Boolean gates; the work is not lost
-            hw.write_network(learner.network_, spare := _unused_name(output))
-            raise hw.InputError(f"{error} The network is in {spare} instead.") from error
+        _write_network(learner.network_, output)
     if picture is not None:
         learner.plot(path=picture)
     report(
@@ -219,14 +199,29 @@ def learn(
     )
 
 
-def _columns_of(table: "hw.Structure", inputs: list[str] | None) -> "hw.Structure":
-    """With only the columns that are named as inputs, if any are."""
-    if (kept := names(inputs, table.nodes)) is None:
-        return table
-    states: dict[str, Any] = {n: s for n, s in table.states.items() if n in (*kept, table.target)}
-    return hw.Structure.unwired(
-        states | ({table.target: float} if table.is_numeric else {}), table.target
-    )
+def _learner(
+    structure: "hw.Structure", method: Method, has_real_examples: bool, **options: Any
+) -> Any:
+    if method is Method.CONTROL:
+        if not structure.is_wired:
+            raise hw.InputError(
+                "ControlExp needs the wiring. Leave out --method control to find it."
+            )
+        return hw.ControlExp(structure, gamma=options["tolerance"])
+    if structure.is_wired:
+        return hw.FrugalExp(structure, **options)
+    # Examples that are drawn here say nothing of how often a state occurs.
+    drawn = [] if has_real_examples else structure.inputs
+    flat = {n: [1 / len(structure.states[n])] * len(structure.states[n]) for n in drawn}
+    return hw.WiringLearner(structure, priors=flat | dict(structure.priors), **options)
+
+
+def _write_network(network: Any, output: Path) -> None:
+    try:
+        hw.write_network(network, output)
+    except hw.InputError as error:  # Open-PSA takes only Boolean gates; the work is not lost
+        hw.write_network(network, spare := _unused_name(output))
+        raise hw.InputError(f"{error} The network is in {spare} instead.") from error
 
 
 def _unused_name(output: Path) -> Path:

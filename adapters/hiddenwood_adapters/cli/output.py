@@ -29,7 +29,7 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
     pairs.add_column(style="bold")
     pairs.add_column(overflow="fold")
     for name, value in facts.items():
-        if isinstance(value, Passage):
+        if value is None or isinstance(value, Passage):
             continue
         if not hasattr(value, "itertuples"):
             pairs.add_row(Text(name.replace("_", " ")), Text(cell_text(value)))

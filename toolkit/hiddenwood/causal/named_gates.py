@@ -1,15 +1,16 @@
-"""Recognising familiar gates among Boolean tables."""
+"""Recognising familiar gates among Boolean tables, and sums and products among numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints, all_states
 from hiddenwood.causal.wiring import Wiring
-from hiddenwood.chains import Counting, lowering, through_chain
+from hiddenwood.chains import Counting, as_one_table, lowering, n_rows, through_chain
 
 _EXACT, _LITERAL, _NEARLY = 1e-5, 1e-13, 0.2
+_MOST_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -99,3 +100,39 @@ def _is_noisy_or(active: Bools, off: Floats, stretched: bool) -> bool:
     fitted = floor + (none - floor) * np.where(active, factors, 1).prod(axis=1)
     in_range = ((factors > -_EXACT) & (factors < 1 - _EXACT)).all()
     return bool(in_range and np.abs(fitted - off).max() <= _EXACT)
+
+
+def recognise_arithmetic(
+    wiring: Wiring, chains: Sequence[Sequence[Floats]]
+) -> dict[int, NamedGate]:
+    """A number may be a "sum" or "product" of a term for each parent, up to scale and shift."""
+    found = {}
+    for node, chain in zip(wiring.gates, chains, strict=True):
+        shape, is_number = wiring.parent_states(node), chain[-1].shape[1] == 2
+        if is_number and len(shape) > 1 and n_rows(chain) == wiring.n_rows(node) <= _MOST_ROWS:
+            values = as_one_table(chain)[:, 1].reshape(shape)
+            if name := _operation(values):
+                found[node] = NamedGate(name, ())
+    return found
+
+
+def _operation(values: Floats) -> str | None:
+    centred, slack, axes = values - values.mean(), 1e-7 * np.ptp(values), range(values.ndim)
+    terms = [centred.mean(axis=tuple(set(axes) - {axis}), keepdims=True) for axis in axes]
+    if np.abs(centred - sum(terms)).max() <= slack:
+        return "sum"
+    rows = (np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1) for axis in axes)
+    return "product" if _is_product(rows, slack) else None
+
+
+def _is_product(unfoldings: Iterable[Floats], slack: float) -> bool:
+    """Whether one shift leaves each parent's rows multiples of each other."""
+    shifts = []
+    for rows in unfoldings:
+        step = (moves := rows - rows[0])[np.abs(moves).max(axis=1).argmax()]
+        basis = np.column_stack([np.ones(len(step)), step])
+        fit = np.linalg.lstsq(basis, rows.T, rcond=None)[0]
+        if np.abs(basis @ fit - rows.T).max() > slack:
+            return False
+        shifts += fit[0].tolist()
+    return bool(np.ptp(shifts) <= 100 * slack)

@@ -15,11 +15,11 @@ from hiddenwood.causal.analysis import bdd
 from hiddenwood.causal.analysis.cut_sets import CutSets, NotMonotone
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.response import Importance, Response
-from hiddenwood.causal.named_gates import NamedGate, recognise
+from hiddenwood.causal.named_gates import NamedGate, recognise, recognise_arithmetic
 from hiddenwood.causal.tree import Tree
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
 from hiddenwood_adapters.aliases import Network
-from hiddenwood_adapters.causal.analysis.words import arithmetic, in_words
+from hiddenwood_adapters.causal.analysis.words import in_words
 from hiddenwood_adapters.causal.priors import Prior, checked_priors
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import CAVEATS, ends_in, network_of, on_states, system_of
@@ -246,14 +246,8 @@ class Analysis:
 
     def gates(self) -> pd.Series:
         """By node, from the target down: "OR", "2 of 3", "nearly AND", or its rules in words."""
-        words = in_words(self.structure, self._tree, self._named_gates, self._on)
-        if self.mean is not None:
-            words = [
-                arithmetic(self.structure.wiring, node, chain)
-                for node, chain in zip(
-                    self.structure.wiring.gates, self._tree.chains(), strict=True
-                )
-            ]
+        on = self._on if self.mean is None else None
+        words = in_words(self.structure, self._tree, self._named_gates, on)
         names = self.structure.nodes[: -len(words) - 1 : -1]
         return pd.Series(words[::-1], index=_index(names, "node"), name="gate", dtype=object)
 
@@ -293,7 +287,7 @@ class Analysis:
     @cached_property
     def _named_gates(self) -> dict[int, NamedGate]:
         if self.mean is not None:
-            return {}
+            return recognise_arithmetic(self.structure.wiring, self._tree.chains())
         return recognise(self.structure.wiring, self._tree.chains(), self._on, literal=True)
 
     @cached_property

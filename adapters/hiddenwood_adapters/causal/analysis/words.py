@@ -1,8 +1,6 @@
 """Each gate of a network in words: its usual name if it has one, and else its rules."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,8 +8,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood.causal.analysis.rules import Rule, rules
 from hiddenwood.causal.named_gates import NamedGate
 from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
-from hiddenwood.chains import Counting, as_one_table
+from hiddenwood.chains import Counting, as_one_table, n_rows
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import State
 
@@ -20,26 +17,23 @@ _MOST_ROWS, _MOST_RULES, _MOST_DISTRIBUTIONS = 2**16, 200, 16
 
 
 def in_words(
-    structure: Structure, tree: Tree, named: Mapping[int, NamedGate], on: Sequence[int]
+    structure: Structure, tree: Tree, named: Mapping[int, NamedGate], on: Sequence[int] | None
 ) -> list[str]:
-    """For each hidden node, and then the target."""
+    """For each hidden node, and then the target. Numbers have no `on` states, and no rules."""
     names, own = structure.nodes, structure.wiring
     found = []
     for node, chain in zip(own.gates, tree.chains(), strict=True):
         parents = structure.parents[names[node]]
         states = [structure.states[each] for each in parents]
-        n_rows = len(chain[0]) * math.prod(
-            len(link) // before.shape[1] for before, link in pairwise(chain)
-        )
         words = None
         if node in named:
             negated = [names[each] for each in named[node].negated]
             words = _named(named[node].name, negated, len(parents))
-        elif n_rows == own.n_rows(node):
+        elif on is not None and n_rows(chain) == own.n_rows(node):
             if {own.n_states[each] for each in (node, *own.parents[node])} == {2}:
                 parents_on = [on[each] for each in own.parents[node]]
                 words = _counted(chain, parents, parents_on, on[node])
-            if words is None and n_rows <= _MOST_ROWS:
+            if words is None and own.n_rows(node) <= _MOST_ROWS:
                 words = _ruled(as_one_table(chain), structure.states[names[node]], parents, states)
         found.append(words or f"a table of {own.n_rows(node):,} rows, with no short rules")
     return found
@@ -99,32 +93,3 @@ def _distribution(row: Floats, states: Sequence[State]) -> str:
 def _either(choices: Sequence[object]) -> str:
     *others, last = map(str, choices)
     return f"{', '.join(others)} or {last}" if others else last
-
-
-def arithmetic(wiring: Wiring, node: int, chain: Sequence[Floats]) -> str:
-    """A number may be a "sum" or "product" of a term for each parent, up to scale and shift."""
-    n_parents, shape = len(wiring.parents[node]), wiring.parent_states(node)
-    if n_parents > 1 and chain[-1].shape[1] == 2 and wiring.n_rows(node) <= _MOST_ROWS:
-        values = as_one_table(chain)[:, 1].reshape(shape)
-        centred, slack = values - values.mean(), 1e-7 * np.ptp(values)
-        others = [tuple(set(range(n_parents)) - {axis}) for axis in range(n_parents)]
-        terms = [centred.mean(axis=axes, keepdims=True) for axes in others]
-        if np.abs(centred - sum(terms)).max() <= slack:
-            return "sum"
-        rows = (np.moveaxis(values, axis, 0).reshape(count, -1) for axis, count in enumerate(shape))
-        if _is_product(rows, slack):
-            return "product"
-    return f"a table of {wiring.n_rows(node):,} rows"
-
-
-def _is_product(unfoldings: Iterable[Floats], slack: float) -> bool:
-    """Whether one shift leaves each parent's rows multiples of each other."""
-    shifts = []
-    for rows in unfoldings:
-        step = (moves := rows - rows[0])[np.abs(moves).max(axis=1).argmax()]
-        basis = np.column_stack([np.ones(len(step)), step])
-        fit = np.linalg.lstsq(basis, rows.T, rcond=None)[0]
-        if np.abs(basis @ fit - rows.T).max() > slack:
-            return False
-        shifts += fit[0].tolist()
-    return bool(np.ptp(shifts) <= 100 * slack)

@@ -77,8 +77,6 @@ class Learner:
     @property
     def gates_(self) -> dict[str, str]:
         """The nodes whose tables are a familiar gate, such as ``{"pump": "AND (not fuse)"}``."""
-        if self.structure.is_numeric:
-            return {}
         names = self.structure.nodes
         return {
             names[node]: gate.name + "".join(f" (not {names[parent]})" for parent in gate.negated)

@@ -164,13 +164,7 @@ class FrugalExp(Experimenter):
         self._conclude(result, settings)
         self._warn(result, log.everything()[1], tolerance, len(settings))
         if isinstance(log, NumericLog) and result.misfit <= accuracy_goal(tolerance):
-            sizes, off = np.abs(log.numbers()), result.misfit * log.span
-            usual = np.quantile(sizes[sizes > 0], 0.25) if sizes.any() else 0
-            if usual and off > max(_LARGE_GAP * usual, 10 * tolerance * log.span):
-                warn(
-                    f"Some answers dwarf the usual ones, of about {usual:.2g}, so the model is off "
-                    f"by up to {off:.2g}. Give a marker such as 1e9 a value nearer the others."
-                )
+            _warn_of_markers(log, result.misfit, tolerance)
         return self
 
     def _budget(self) -> int | None:
@@ -281,3 +275,13 @@ class FrugalExp(Experimenter):
                 f"No setting was found at which {listing(unseen)} changes the outcome, so the "
                 f"model holds them constant.{advice}"
             )
+
+
+def _warn_of_markers(log: NumericLog, misfit: float, tolerance: float) -> None:
+    sizes, off = np.abs(log.numbers()), misfit * log.span
+    usual = np.quantile(sizes[sizes > 0], 0.25) if sizes.any() else 0
+    if usual and off > max(_LARGE_GAP * usual, 10 * tolerance * log.span):
+        warn(
+            f"Some answers dwarf the usual ones, of about {usual:.2g}, so the model is off "
+            f"by up to {off:.2g}. Give a marker such as 1e9 a value nearer the others."
+        )

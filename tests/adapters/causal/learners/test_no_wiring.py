@@ -123,6 +123,7 @@ def test_a_number_is_stored_analyzed_and_predicted_at_any_scale(tmp_path, scale,
     within = truth.groupby([rows.qty, rows.fee, rows.unit]).var(ddof=0).mean()
     assert analysis.importance().total_effect["tax"] == pytest.approx(within / truth.var(ddof=0))
     assert analysis.gates().tolist() == ["product", "sum", "product"]
+    assert learner.gates_ == {"y": "product", "net": "sum", "goods": "product"}
     for state, at in (("high", truth.argmax()), ("low", truth.argmin())):
         best = hw.analyze(network, state=state).best_setting()
         assert {name: float(own) for name, own in best.items()} == rows.iloc[at].to_dict()

@@ -344,3 +344,20 @@ def test_format_version_2_still_opens_with_an_averaged_model():
     loaded = hw.load(FIXTURES / "model-v2-averaged.hw", model=model)
     rows = {"n": [2, None, None], "kind": ["a", "b", None]}
     assert_allclose(loaded.predict(rows), [20, 21, 15.5], atol=0.2)
+
+
+def test_categories_of_a_small_integer_type_reach_xgboost_in_that_type():
+    X, y = discrete_table()
+    X = X.assign(b=pd.Categorical(X.b.rank(method="dense").astype("int8")))
+    booster = xgboost.XGBRegressor(n_estimators=5, enable_categorical=True)
+    model = TransformedTargetRegressor(booster, func=np.arcsinh, inverse_func=np.sinh).fit(X, y)
+    expected, rows = expect(model, X), X[:20]
+    assert_allclose(expected.predict(rows), model.predict(rows), rtol=1e-6)
+    filled = [
+        model.predict(rows.assign(b=X.b.take([at] * 20).array))
+        for at in X.b.drop_duplicates().index
+    ]
+    without = expected.predict(rows.assign(b=None))
+    assert (
+        (np.min(filled, axis=0) - 1e-5 <= without) & (without <= np.max(filled, axis=0) + 1e-5)
+    ).all()

@@ -128,3 +128,18 @@ def test_the_target_must_match_the_rows():
     X, y = discrete_table(20)
     with pytest.raises(hw.InputError, match="20 rows"):
         hw.ExpectedRegressor().fit(X, y[:5])
+
+
+def test_an_estimator_is_told_of_an_outage_as_its_model_is():
+    X, y = discrete_table()
+    X = X.assign(a=X.a.mask(y > np.median(y)))
+    options = {"density": EM, "keep_default": ["a"], "random_state": 0}
+    estimator = hw.ExpectedRegressor(XGBRegressor(n_estimators=5), **options).fit(X, y)
+    rows = X[X.a.isna()][:5]
+    assert not estimator.predict_std(rows).any()
+    spread = estimator.predict_std(rows, unknown=["a"])
+    assert spread.any()
+    np.testing.assert_array_equal(spread, estimator.model_.predict_std(rows, unknown=["a"]))
+    low, high = estimator.predict_interval(rows, unknown=["a"])
+    assert (low < high).any()
+    assert estimator.rank_missing(rows, unknown=["a"]).a.max() > 0
