@@ -13,17 +13,9 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, read_text, suffix_of
-from hiddenwood_adapters.networks.formats import (
-    bif,
-    dne,
-    dsc,
-    net,
-    opsa,
-    opsa_writer,
-    uai,
-    xdsl,
-    xmlbif,
-)
+from hiddenwood_adapters.networks.formats import bif, dne, dsc, net, uai, xdsl, xmlbif
+from hiddenwood_adapters.networks.formats.open_psa import reader as opsa_reader
+from hiddenwood_adapters.networks.formats.open_psa import writer as opsa_writer
 from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy, to_pgmpy
 
 MAX_BYTES = 128 * MIB
@@ -40,7 +32,9 @@ class Format:
 FORMATS = {
     "XMLBIF": Format((".xmlbif", ".xml", ".bifxml"), r"<(\w+:)?bif\b", xmlbif.read, xmlbif.write),
     "XDSL": Format((".xdsl",), r"<smile\b", xdsl.read, xdsl.write),
-    "Open-PSA": Format((".opsa",), r"<(\w+:)?(opsa-mef|open-psa)\b", opsa.read, opsa_writer.write),
+    "Open-PSA": Format(
+        (".opsa",), r"<(\w+:)?(opsa-mef|open-psa)\b", opsa_reader.read, opsa_writer.write
+    ),
     "UAI": Format((".uai",), r"(bayes|markov)\b", uai.read, uai.write),
     "DNE": Format((".dne", ".dnet"), r"(bnet|define)\s", dne.read),
     "DSC": Format(
@@ -108,7 +102,7 @@ def read_nodes(
     with naming(source):
         text = read_text(source, MAX_BYTES, encoding)
         found = _recognise(text, suffix_of(name_of(source)))
-        return opsa.read(text, hours) if found is FORMATS["Open-PSA"] else found.read(text)
+        return opsa_reader.read(text, hours) if found is FORMATS["Open-PSA"] else found.read(text)
 
 
 def write_network(network: Network, path: PathLike) -> None:

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import hiddenwood as hw
 from hiddenwood.chains import Counting
 from hiddenwood_adapters.networks import wide
-from hiddenwood_adapters.networks.formats import opsa_gates
+from hiddenwood_adapters.networks.formats.open_psa import gates as opsa_gates
 from hiddenwood_adapters.networks.nodes import Node, to_pgmpy
 from hiddenwood_experiments.cli.main import app
 from tests import sweeps

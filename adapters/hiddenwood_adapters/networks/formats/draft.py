@@ -64,7 +64,7 @@ class Draft:
         elif twice := [state for state, count in Counter(states).items() if count > 1]:
             fault = f"{name!r} has the state {listing(twice)} twice."
         if fault:
-            raise InputError(f"{fault}", line=line)
+            raise InputError(fault, line=line)
         self.states[name], self._lines[name] = list(states), line
         self._n_states += len(states)
 

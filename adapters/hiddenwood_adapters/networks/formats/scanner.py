@@ -74,7 +74,7 @@ class Span:
         return self.line + self.text.count("\n", 0, token.start() if token else 0)
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{message}", line=self.line)
+        return InputError(message, line=self.line)
 
 
 def _as_numbers(text: str) -> Floats | None:
@@ -150,7 +150,7 @@ class Scanner:
                 raise self.error(f"braces nest deeper than the limit of {MAX_NESTING}.")
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{message}", line=self.line)
+        return InputError(message, line=self.line)
 
     def _skip_space(self) -> None:
         if space := _SPACE.match(self._text, self._position):

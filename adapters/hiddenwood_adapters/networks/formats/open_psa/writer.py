@@ -8,7 +8,13 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.chains import Counting
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.networks import wide
-from hiddenwood_adapters.networks.formats.opsa_formulas import (
+from hiddenwood_adapters.networks.formats.open_psa.definitions import (
+    COMPLEMENT,
+    MAX_PATH,
+    STATES,
+    numbered_name,
+)
+from hiddenwood_adapters.networks.formats.open_psa.formulas import (
     Formula,
     all_of,
     any_of,
@@ -17,12 +23,6 @@ from hiddenwood_adapters.networks.formats.opsa_formulas import (
     enclosed,
     negation,
     normal_form,
-)
-from hiddenwood_adapters.networks.formats.opsa_model import (
-    COMPLEMENT,
-    MAX_PATH,
-    STATES,
-    unused_name,
 )
 from hiddenwood_adapters.networks.formats.spelling import check_names
 from hiddenwood_adapters.networks.nodes import Node, Nodes, on_state
@@ -122,7 +122,7 @@ def _formulas(nodes: Nodes, links: Sequence[str], taken: set[str]) -> Iterator[t
             leads_here = results[number].reshape(-1, 2) == state
             for earlier in np.flatnonzero(leads_here.any(axis=1)).tolist():
                 if earlier not in before:
-                    before[earlier] = unused_name(f"{gate}__step{number}_{earlier}", taken)
+                    before[earlier] = numbered_name(f"{gate}__step{number}_{earlier}", taken)
                     taken.add(before[earlier])
                 if_off, if_on = leads_here[earlier].tolist()
                 condition = [] if if_off and if_on else [negation(parent, if_off)]

@@ -11,13 +11,13 @@ from hiddenwood.arrays import Bools, Floats
 from hiddenwood.chains import WIDEST_TABLE, Counting
 from hiddenwood_adapters.networks import wide
 from hiddenwood_adapters.networks.formats.draft import MAX_ENTRIES, MAX_NODES
-from hiddenwood_adapters.networks.formats.opsa_model import (
+from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     EVENTS,
     STATES,
     Definition,
     Namespace,
     attribute,
-    unused_name,
+    numbered_name,
 )
 from hiddenwood_adapters.networks.formats.xml_tree import Element
 from hiddenwood_adapters.networks.nodes import Node
@@ -113,7 +113,7 @@ class Builder:
         self.nodes |= nodes
 
     def _new_name(self, wish: str) -> str:
-        self._taken.add(name := unused_name(wish, self._taken))
+        self._taken.add(name := numbered_name(wish, self._taken))
         return name
 
     def _reserve(self, event: Definition, n_nodes: int, n_entries: int) -> None:

@@ -127,7 +127,7 @@ class Namespace:
         for each in self:
             names[each] = each.name
             if each.private and uses[each.name] > 1:
-                names[each] = unused_name(each.path.replace(".", "__"), taken)
+                names[each] = numbered_name(each.path.replace(".", "__"), taken)
                 taken.add(names[each])
         return names
 
@@ -191,7 +191,7 @@ def descendants(element: Element) -> list[Element]:
     return found
 
 
-def unused_name(wish: str, taken: Container[str]) -> str:
+def numbered_name(wish: str, taken: Container[str]) -> str:
     name, number = wish, 1
     while name in taken:
         name = f"{wish}_{(number := number + 1)}"

@@ -2,14 +2,14 @@
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.networks.formats.caveats import Caveats
-from hiddenwood_adapters.networks.formats.opsa_expressions import NUMBER, Evaluator
-from hiddenwood_adapters.networks.formats.opsa_gates import REFERENCES, Builder
-from hiddenwood_adapters.networks.formats.opsa_model import (
+from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     COMPLEMENT,
     Definition,
     attribute,
     read_definitions,
 )
+from hiddenwood_adapters.networks.formats.open_psa.expressions import NUMBER, Evaluator
+from hiddenwood_adapters.networks.formats.open_psa.gates import REFERENCES, Builder
 from hiddenwood_adapters.networks.nodes import ROW_SUM_ROUNDING, Nodes
 
 

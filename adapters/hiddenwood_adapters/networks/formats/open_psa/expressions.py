@@ -8,8 +8,12 @@ from typing import TypeAlias
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.networks.formats.caveats import Caveats
-from hiddenwood_adapters.networks.formats.opsa_functions import DEVIATES, FUNCTIONS
-from hiddenwood_adapters.networks.formats.opsa_model import Definition, Namespace, attribute
+from hiddenwood_adapters.networks.formats.open_psa.definitions import (
+    Definition,
+    Namespace,
+    attribute,
+)
+from hiddenwood_adapters.networks.formats.open_psa.functions import DEVIATES, FUNCTIONS
 from hiddenwood_adapters.networks.formats.xml_tree import Element
 
 YEAR = 8760.0  # hours
