@@ -23,11 +23,13 @@ _HANDED_OUT = (  # users get these, but never make them
     "hiddenwood_adapters.causal.learners.frugal.Report",
     "hiddenwood_adapters.causal.study.status.Status",
     "hiddenwood_adapters.causal.study.recording.Told",
+    "hiddenwood_adapters.causal.analysis.analysis.Analysis",
+    "hiddenwood_adapters.causal.analysis.comparison.Comparison",
+    "hiddenwood_adapters.missing.evaluation.report.Evaluation",
+    "hiddenwood_adapters.missing.explanation.result.Explanation",
     "hiddenwood_experiments.causal.reproduction.CausalProblem",
     "hiddenwood_experiments.missing.reproduction.MissingProblem",
 )
-_EVALUATION = "hiddenwood_adapters.missing.evaluation.report.Evaluation"
-_EXPLANATION = "hiddenwood_adapters.missing.explanation.result.Explanation"
 
 
 def _entry(name: str) -> str:
@@ -48,9 +50,8 @@ def _complete(app: Sphinx, page: str, source: list[str]) -> None:
         readme = readme.replace("](docs/", "](").replace("](examples)", "](examples.md)")
         source[0] = readme.replace("[MIT](LICENSE)", "MIT") + source[0]
     elif page == "api":
-        entries = [*map(_entry, hw.__all__), *(f".. autoclass:: {each}()" for each in _HANDED_OUT)]
-        entries.append(f".. autoclass:: {_EVALUATION}()\n   :members:")
-        entries.append(f".. autoclass:: {_EXPLANATION}()\n   :members:")
+        entries = [*map(_entry, hw.__all__)]
+        entries += [f".. autoclass:: {each}()\n   :members:" for each in _HANDED_OUT]
         source[0] += "\n## In full\n\n```{eval-rst}\n" + "\n\n".join(entries) + "\n```\n"
 
 

@@ -19,7 +19,7 @@ def demo(
     ] = Path("hiddenwood-demo"),
     as_json: AsJson = False,
 ) -> None:
-    """Learn a small fault tree, and handle gaps in a small table, with a picture of each."""
+    """Learn and analyze a small fault tree, and handle gaps in a small table, with pictures."""
     output.mkdir(parents=True, exist_ok=True)
     with working("Learning a fault tree"):
         causes = _hidden_causes(output)
@@ -43,7 +43,16 @@ def _hidden_causes(folder: Path) -> dict[str, Any]:
     learner.plot(path=picture)
     facts = describe(learner, oracle, unseen(draw, learner))
     shown = "inputs answers_to_examples experiments mean_error error_of_a_constant gates"
-    return {name: facts[name] for name in shown.split()} | {"picture": picture}
+    analysis = hw.analyze(learner)
+    states = {name: learner.structure.states[name] for name in (*oracle.inputs, "flood")}
+    unwired = hw.WiringLearner(states, "flood", random_state=0).fit(oracle)
+    return {name: facts[name] for name in shown.split()} | {
+        "chance_of_a_flood": analysis.probability,
+        "share_that_mending_removes": analysis.importance().criticality.nlargest(3).to_dict(),
+        "experiments_with_no_wiring_given": unwired.n_experiments_,
+        "its_error": hw.compare(unwired, network, "flood").mean_error,
+        "picture": picture,
+    }
 
 
 def _missing_inputs(folder: Path) -> dict[str, Any]:
@@ -52,9 +61,17 @@ def _missing_inputs(folder: Path) -> dict[str, Any]:
     with working("Comparing ways to handle gaps"):
         X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
         result = hw.evaluate(None, X, y.rename("the progress of diabetes"))
+        model = hw.expect(result.model, X, density=hw.Mixture(n_components=16, method="em"))
+        patient = X[:1].assign(bmi=None, s5=None)
+        shares = model.explain(patient).to_frame()[X.columns].iloc[0]
     result.plot(path=(picture := folder / "missing-inputs.png"))
     return {
-        result.metric: result.by_share,
+        result.metric: result.by_share[result.by_share.method != "Expected, auto"],
+        "a_patient_without_bmi_and_s5": {
+            "prediction": model.predict(patient)[0],
+            "90% interval": [end[0] for end in model.predict_interval(patient)],
+        },
+        "what_moves_that_prediction": shares[shares.abs().nlargest(3).index].to_dict(),
         "recommendation": Passage(result.recommendation),
         "picture": picture,
     }

@@ -15,6 +15,8 @@ from rich.tree import Tree
 
 from hiddenwood_adapters.formatting import cell_text
 
+_PIPED_WIDTH = 160
+
 
 class Passage(str):
     """Lines of our own, of which the indented ones are code. `report` prints them last."""
@@ -26,6 +28,8 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
         typer.echo(json.dumps(_plain(facts), indent=2))
         return
     console, pairs = Console(highlight=False), Table.grid(padding=(0, 2))
+    if not console.is_terminal:  # a file or a pipe has no edge at which to fold a table
+        console.width = max(console.width, _PIPED_WIDTH)
     pairs.add_column(style="bold")
     pairs.add_column(overflow="fold")
     for name, value in facts.items():
