@@ -50,8 +50,6 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
             )
         for key in document.keys() - set(_KEYS):
             raise unknown_name("section", key, _KEYS)
-        if document.get("version", "1") not in ("1", "2"):
-            raise InputError(f"version {document['version']!r} needs a newer hiddenwood.")
         priors = {node: _names(own) for node, own in _section(document, "priors").items()}
         if "parents" not in document:
             specs = {node: _states(spec) for node, spec in _section(document, "states").items()}
@@ -111,12 +109,20 @@ def _parse(text: str) -> Any:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > _MAX_NESTING:
                 raise InputError(f"the file nests deeper than the limit of {_MAX_NESTING}.")
-        return _plain(yaml.compose(text, yaml.BaseLoader), levels=4)
+        _check_version(root := yaml.compose(text, yaml.BaseLoader))
+        return _plain(root, levels=4)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{error.problem}.", line=line) from None
     except yaml.YAMLError as error:
         raise InputError(f"this is not YAML or JSON: {error}") from None
+
+
+def _check_version(root: Any) -> None:
+    """Before the rest is read, since a later version may hold anything."""
+    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
+        if key.value == "version" and (version := _plain(value, 0)) not in ("1", "2"):
+            raise InputError(f"version {version!r} needs a newer hiddenwood.")
 
 
 def _plain(node: Any, levels: int) -> Any:

@@ -252,6 +252,7 @@ def test_a_structure_file_keeps_names_as_typed():
         ("parents:\n  y: [a\nstates: {}\n", "line 3"),
         ("parents: {y: [a]}\nstate: {}\n", "Did you mean 'states'"),
         ("parents: {y: [a]}\nversion: 3\n", "newer"),
+        ("gates: [{y: {of: [a]}}]\nversion: 3\n", "newer"),
         ("parents: {y: [a]}\ntarget: a\n", "target"),
         ("parents: !!python/object/apply:os.getcwd []", "parents"),
         ("parents: &loop {y: *loop}", "line 1"),

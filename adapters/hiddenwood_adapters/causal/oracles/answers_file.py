@@ -25,7 +25,8 @@ def read_answers(path: Path, codec: Codec) -> pd.DataFrame | None:
     lines = content.decode("utf-8-sig", "replace").splitlines() or [""]
     if next(csv.reader(lines[:1])) != _header(codec) or "\ufffd" in "".join(lines[:-1]):
         raise InputError(
-            "this is no file of answers for this structure, in UTF-8 with commas. Name another.",
+            "this is no file of answers for this structure, in UTF-8 with commas; or a newer "
+            "hiddenwood wrote it. Name another.",
             file=str(path),
         )
     if not content.endswith((b"\n", b"\r")):
