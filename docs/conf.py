@@ -11,6 +11,7 @@ project, release = "hiddenwood", hw.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title = "furo", f"hiddenwood {release}"
 html_show_copyright = False
+html_static_path = html_css_files = ["wide.css"]
 myst_heading_anchors = 3
 default_role = "code"
 autodoc_member_order, autodoc_typehints = "bysource", "none"
