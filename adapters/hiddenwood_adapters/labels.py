@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import GAP, Ints
-from hiddenwood.errors import InputError, warn
+from hiddenwood.errors import InputError, listing, warn
 
 NO_MATCH = -2
 _MOST_FAULTS = 100  # in one message
@@ -34,7 +34,7 @@ class Labels:
     def _looser(self) -> list[tuple[Callable[[Any], Hashable], dict[Hashable, int]]]:
         """Ever looser ways to compare. A key that two labels share matches neither."""
         lookups = []
-        keys: tuple[Callable[[Any], Hashable], ...] = (str, _retyped, _as_truth)
+        keys: tuple[Callable[[Any], Hashable], ...] = (str, _retyped, _as_truth, _as_share)
         for key in (*keys, _folded) if self._any_case else keys:
             lookup: dict[Hashable, int] = {}
             for code, label in enumerate(self._labels):
@@ -168,3 +168,20 @@ def _folded(value: Any) -> Hashable:
 def _as_truth(value: Any) -> Hashable:
     retyped = _retyped(value)
     return {"true": 1, "false": 0}.get(retyped, retyped) if isinstance(retyped, str) else retyped
+
+
+def _as_share(value: Any) -> Hashable:
+    """A workbook holds a typed 5% as 0.05."""
+    text = str(value).strip()
+    number = _retyped(text.removesuffix("%"))
+    if isinstance(number, Decimal) and text.endswith("%"):
+        sign, digits, exponent = number.as_tuple()
+        return Decimal((sign, digits, int(exponent) - 2))
+    return _retyped(text)
+
+
+def near_misses(wanted: Iterable[Any], columns: Iterable[Any]) -> str:
+    """The end of a refusal: the columns that differ from wanted ones by case or spaces alone."""
+    folded = set(map(_folded, wanted))
+    near = [column for column in columns if _folded(column) in folded]
+    return f" The table has {listing(near)}, but a name must match exactly." if near else ""

@@ -19,6 +19,7 @@ from hiddenwood_adapters.labels import (
     NO_MATCH,
     Labels,
     aligned,
+    near_misses,
     place_of,
     refusal_at,
     refusal_of,
@@ -96,7 +97,8 @@ class Codec:
         columns = frame.columns.tolist()
         given = set(columns)
         if absent := [name for name in self.inputs if name not in given]:
-            raise InputError(f"The settings have no column for the input {listing(absent)}.")
+            hint = near_misses(absent, columns)
+            raise InputError(f"The settings have no column for the input {listing(absent)}.{hint}")
         if twice := set(frame.columns[frame.columns.duplicated()]) & set(self.states):
             raise InputError(f"The settings have two columns named {listing(twice)}.")
         if unset := [c for c in columns if c in self._unset and frame[c].notna().to_numpy().any()]:

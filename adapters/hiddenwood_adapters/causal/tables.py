@@ -111,7 +111,7 @@ def doubts(
 def learned_network(
     structure: Structure, tree: Tree, ends: tuple[float, float] | None = None, **caveats: Any
 ) -> Network:
-    """With caveats for `analyze`: what is `undetermined`, `priors_from`, and if it is `noisy`."""
+    """With caveats for `analyze`: `undetermined`, `priors_from`, `noisy` and `excluded`."""
     nodes = dict(named_tree(structure, tree))
     if ends is not None:
         named = [f"{word}_{end!r}" for word, end in zip(_ENDS, ends, strict=True)]

@@ -6,22 +6,24 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.networks import Network
 from hiddenwood_adapters.cli.options import AsJson, MissionTime, Target, assignments
 from hiddenwood_adapters.cli.output import report, working
-from hiddenwood_adapters.cli.paths import check_outputs
+from hiddenwood_adapters.cli.paths import check_outputs, is_study
 
 _SHOWN_INPUTS = 20
 
 
 def analyze(
-    network: Network,
+    network: Annotated[Path, typer.Argument(help="A network file, or a study's.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The HTML report to write.")
     ] = None,
     target: Target = None,
     state: Annotated[
-        str | None, typer.Option(help="The target's state. By default, the one that means on.")
+        str | None,
+        typer.Option(
+            help="The target's state; by default, the one that means on. For a number, high or low."
+        ),
     ] = None,
     on: Annotated[
         list[str] | None,
@@ -38,7 +40,11 @@ def analyze(
     """Tell how likely a state is, which inputs matter, and what brings it about."""
     check_outputs([output], [network])
     with working("Analyzing"):
-        nodes = hw.read_network(network, mission_time=mission_time)
+        nodes = (
+            hw.Study.open(network).network()
+            if is_study(network)
+            else hw.read_network(network, mission_time=mission_time)
+        )
         analysis = hw.analyze(nodes, target, state=state, on=assignments(on, nodes.nodes))
         best = analysis.best_setting(assignments(fixed, nodes.nodes))
         importance = analysis.importance().reset_index()
@@ -62,7 +68,11 @@ def analyze(
             facts |= {"n_cut_sets": None, "cut_sets": None} if as_json else {}
             facts["note"] = str(error)
         if as_json or fixed or len(best) <= _SHOWN_INPUTS:
-            facts["best_setting"] = best
+            facts["best_setting"], value = best, analysis.value_at(best)
+            at_best = "probability_at_best" if analysis.mean is None else "value_at_best"
+            facts[at_best] = value if as_json else f"{value:.6g}"
+        if as_json or analysis.caveats:
+            facts["caveats"] = analysis.caveats if as_json else " ".join(analysis.caveats)
         if as_json:
             facts |= {
                 "gates": analysis.gates().to_dict(),

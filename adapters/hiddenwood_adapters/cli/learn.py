@@ -60,7 +60,11 @@ def learn(
     ] = None,
     max_experiments: Annotated[int | None, typer.Option(min=0, help="Never ask more.")] = None,
     tolerance: Annotated[
-        float, typer.Option(help="How far an answer may be off: 1e-6 for six decimals.")
+        float,
+        typer.Option(
+            help="How far a probability may be off: 1e-6 for six decimals. For a numeric "
+            "outcome, a share of the largest answer."
+        ),
     ] = 1e-12,
     picture: Picture = None,
     wiring: Annotated[

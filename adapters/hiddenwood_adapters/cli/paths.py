@@ -23,6 +23,13 @@ def is_network(path: Path) -> bool:
         return file.read(9)[4:] != b"\0\0\0\0{"
 
 
+def is_study(path: Path) -> bool:
+    if not path.expanduser().is_file():  # a pipe can be read only once
+        return False
+    with path.expanduser().open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
 def read_system(path: Path, mission_time: float | None = None) -> Any:
     """A structure or a network, as the file's name says."""
     is_structure = suffix_of(path) in (".yaml", ".yml", ".json")

@@ -9,11 +9,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, read_text, suffix_of
 from hiddenwood_adapters.networks.formats import bif, dne, dsc, net, uai, xdsl, xmlbif
+from hiddenwood_adapters.networks.formats.caveats import UNUSED_TIME
 from hiddenwood_adapters.networks.formats.open_psa import reader as opsa_reader
 from hiddenwood_adapters.networks.formats.open_psa import writer as opsa_writer
 from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy, to_pgmpy
@@ -71,7 +72,7 @@ def read_network(
         Needed only where the guess is wrong.
     mission_time : float, optional
         In hours, for an Open-PSA file whose failure laws need it; 8760 by default, with a warning.
-        Other files have no use for it.
+        With any other file, a warning says that it changes nothing.
 
     Raises
     ------
@@ -102,7 +103,12 @@ def read_nodes(
     with naming(source):
         text = read_text(source, MAX_BYTES, encoding)
         found = _recognise(text, suffix_of(name_of(source)))
-        return opsa_reader.read(text, hours) if found is FORMATS["Open-PSA"] else found.read(text)
+        if found is FORMATS["Open-PSA"]:
+            return opsa_reader.read(text, hours)
+        nodes = found.read(text)
+    if hours is not None:
+        warn(UNUSED_TIME)
+    return nodes
 
 
 def write_network(network: Network, path: PathLike) -> None:

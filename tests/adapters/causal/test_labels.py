@@ -75,3 +75,14 @@ def test_an_extra_key_does_not_multiply_a_setting():
     learner = hw.FrugalExp(STRUCTURE, random_state=0).fit(outcome, EVERY)
     found = learner.predict_proba({"a": 0, "b": 0, "c": 1, "tags": ["x", "y"]})
     np.testing.assert_array_equal(found, [[0, 1]])
+
+
+def test_a_workbooks_percentages_are_their_states_and_a_misspelt_header_is_named(tmp_path):
+    states = {"salt": ["0.5%", "7%", "100%"]}
+    study = hw.Study(hw.Structure({"y": ["salt"]}, states))
+    pd.DataFrame({"salt": [0.07, 1, 0.005], "y": 1}).to_excel(tmp_path / "log.xlsx", index=False)
+    study.tell(tmp_path / "log.xlsx")
+    assert study.trials().salt.tolist() == ["7%", "100%", "0.5%"]
+    for table, named in ({"Salt": "7%", "y": 1}, "'Salt'"), ({"salt": "7%", "Y": 1}, "'Y'"):
+        with pytest.raises(hw.InputError, match=f"The table has {named}"):
+            study.tell([table])

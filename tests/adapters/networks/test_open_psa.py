@@ -359,7 +359,8 @@ UNITS = (
     ],
 )
 def test_expressions(expression, expected):
-    network = read(define("basic-event", "e", expression), *UNITS, mission_time=100)
+    hours = 100 if "mission-time" in str(expression) else None
+    network = read(define("basic-event", "e", expression), *UNITS, mission_time=hours)
     assert prior(network) == pytest.approx(expected, rel=1e-12, abs=0)
 
 
@@ -570,3 +571,11 @@ def test_convert_takes_a_mission_time_and_xml_stays_xmlbif(tmp_path):
         assert result.exit_code == 0, result.output
     assert "<BIF" in bayesian.read_text()
     assert prior(hw.read_network(back), "E") == pytest.approx(1 - math.exp(-0.24))
+
+
+def test_a_mission_time_that_changes_nothing_is_warned_of(tmp_path):
+    with pytest.warns(hw.HiddenwoodWarning, match="changes nothing"):
+        network = read(basic(0.5), mission_time=24)
+    hw.write_network(network, tmp_path / "plant.bif")
+    with pytest.warns(hw.HiddenwoodWarning, match="changes nothing"):
+        hw.read_network(tmp_path / "plant.bif", mission_time=24)

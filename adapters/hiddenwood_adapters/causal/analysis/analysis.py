@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import GAP
+from hiddenwood.arrays import GAP, Ints
 from hiddenwood.causal.analysis import bdd
 from hiddenwood.causal.analysis.cut_sets import CutSets, NotMonotone
 from hiddenwood.causal.analysis.diagram import TooLarge
@@ -88,8 +88,16 @@ def analyze(
         state = states[target][-1]
         warn(f"{target!r} has the states {listing(states[target])}. This is about {state!r}.")
     place = active[target] if state is None else _place(structure, target, state)
-    caveats = _caveats(network.graph.get(CAVEATS, {}), structure, tree, given)
-    return Analysis(structure, tree, place, list(active.values()), caveats)
+    learned = network.graph.get(CAVEATS, {})
+    # An exclusion that names an input from elsewhere can be met by that one.
+    excluded = [each for each in learned.get("excluded", ()) if {*each} <= {*structure.inputs}]
+    caveats = _caveats(learned, structure, tree, given)
+    if excluded:
+        caveats.append(
+            "The best setting keeps to the study's exclusions. The other figures count every "
+            "setting, also those that cannot be run."
+        )
+    return Analysis(structure, tree, place, list(active.values()), caveats, excluded)
 
 
 def _caveats(
@@ -125,9 +133,15 @@ class Analysis:
     """
 
     def __init__(
-        self, structure: Structure, tree: Tree, state: int, on: list[int], caveats: list[str]
+        self,
+        structure: Structure,
+        tree: Tree,
+        state: int,
+        on: list[int],
+        caveats: list[str],
+        excluded: Sequence[Mapping[str, State]],
     ) -> None:
-        self.caveats = caveats
+        self.caveats, self._excluded = caveats, excluded
         self.structure, self.target = structure, structure.target
         self.state = structure.states[self.target][state]
         self._tree, self._state, self._on = tree, state, on
@@ -140,11 +154,7 @@ class Analysis:
     @property
     def mean(self) -> float | None:
         """Of a numeric outcome, when each input follows its prior; else None."""
-        if (ends := ends_in(self.structure)) is None:
-            return None
-        return float(
-            ends[1 - self._state] + self.probability * (ends[self._state] - ends[1 - self._state])
-        )
+        return None if ends_in(self.structure) is None else self._as_value(self.probability)
 
     @property
     def priors(self) -> dict[str, dict[State, float]]:
@@ -231,18 +241,25 @@ class Analysis:
     def best_setting(self, fixed: Mapping[str, Any] | None = None) -> dict[str, State]:
         """The state of each input that makes the target's state likeliest, given the `fixed` ones.
 
-        If the search could not prove that it is the best, there is a warning.
+        It keeps to a study's exclusions. If the search could not prove that it is the best, there
+        is a warning.
         """
         names, states = self.structure.inputs, self.structure.states
-        held = dict.fromkeys(names, GAP)
-        for name, own in _mapping("fixed", fixed).items():
-            if name not in held:
-                raise unknown_name("input", name, names)
-            held[name] = _place(self.structure, name, own)
-        best, is_proved = self._response.best(np.array([*held.values()]), np.random.default_rng(0))
+        held = self._coded("fixed", fixed)
+        excluded = np.reshape([self._coded("", each) for each in self._excluded], (-1, len(names)))
+        best, is_proved = self._response.best(held, excluded, np.random.default_rng(0))
+        if best is None:
+            raise InputError("The study's exclusions rule out every setting that was tried.")
         if not is_proved:
             warn("The network is too large to search whole. This is the best setting found.")
         return {name: states[name][place] for name, place in zip(names, best, strict=True)}
+
+    def value_at(self, setting: Mapping[str, Any]) -> float:
+        """The state's probability, or a numeric outcome's mean, with these inputs held.
+
+        Any others follow their priors.
+        """
+        return self._as_value(self._response.given(self._coded("setting", setting)))
 
     def gates(self) -> pd.Series:
         """By node, from the target down: "OR", "2 of 3", "nearly AND", or its rules in words."""
@@ -277,6 +294,20 @@ class Analysis:
         facts |= {"caveats": " ".join(self.caveats)} if self.caveats else {}
         leading = self.importance().head(10).dropna(axis=1, how="all").reset_index()
         return notebook_card(f"Analysis of {self.target} = {self.state}", facts, leading)
+
+    def _coded(self, option: str, states: Any) -> Ints:
+        """A setting with a gap for each input that is not named."""
+        held = dict.fromkeys(self.structure.inputs, GAP)
+        for name, own in _mapping(option, states).items():
+            if name not in held:
+                raise unknown_name("input", name, held)
+            held[name] = _place(self.structure, name, own)
+        return np.array([*held.values()])
+
+    def _as_value(self, chance: float) -> float:
+        if (ends := ends_in(self.structure)) is None:
+            return chance
+        return float(ends[1 - self._state] + chance * (ends[self._state] - ends[1 - self._state]))
 
     @cached_property
     def _by_name(self) -> list[int]:

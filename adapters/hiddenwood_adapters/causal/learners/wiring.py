@@ -141,7 +141,8 @@ class WiringLearner(FrugalExp):
             warn(
                 f"{ended} The system may have no tree structure. This model is only a guess, and "
                 f"is {off if report.n_fresh else 'untested'}. If the answers are rounded, say by "
-                "how much with tolerance. If they are noisy, write a wiring down and use Study."
+                "how much with tolerance: for numbers, as a share of the largest. If "
+                "they are noisy, write a wiring down and use Study."
             )
             return
         super()._warn(result, answers, tolerance, n_examples)

@@ -7,10 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.causal.analysis.best_setting import best_setting
 from hiddenwood.causal.analysis.diagram import TooLarge
-from hiddenwood.causal.analysis.settings import affordable_rows, climbed, every_setting
-from hiddenwood.causal.trials.design import matching
+from hiddenwood.causal.analysis.response import Response
 from hiddenwood_adapters.causal.plots import draw_tree
 from hiddenwood_adapters.causal.study.fitting import Fit
 from hiddenwood_adapters.causal.study.status import Status
@@ -107,21 +105,13 @@ def _effects_figure(effects: pd.DataFrame, chance: str) -> Figure:
 
 def _best_setting(fit: Fit, state: int, chance: str, excluded: Ints) -> Section:
     tree, structure, free = fit.tree, fit.structure, np.full(len(fit.structure.inputs), GAP)
-    n_states = tree.wiring.n_states[: len(free)]
-
-    def score(settings: Ints) -> Floats:
-        return np.where(matching(settings, excluded), -1, tree.predict(settings)[:, state])
-
     try:
-        tried = every_setting(n_states, None, affordable_rows(tree))
+        best, _ = Response(tree, state).best(free, excluded, np.random.default_rng(0))
     except TooLarge:
-        tried = np.vstack(
-            [best_setting(tree, state, free, np.random.default_rng(0))[0], fit.served]
-        )
-    starts = tried[np.argsort(-score(tried))[:8]]
-    best, highest = climbed(score, starts, n_states, free, affordable_rows(tree))
-    if highest < 0:
+        return Section("The best setting", "The causes are too densely connected to search.")
+    if best is None:
         return Section("The best setting", "Every setting that was tried has been ruled out.")
+    highest = tree.predict(best[None])[0, state]
     low, high = (each[0, state] for each in fit.belief.interval(best[None], _LEVEL))
     text = (
         f"Of the settings that can be run, this has the highest {chance} found: {highest:.2f} "

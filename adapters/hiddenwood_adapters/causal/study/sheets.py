@@ -13,7 +13,7 @@ from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.files.tables.reading import as_file, read_whole
-from hiddenwood_adapters.labels import refusal_at, refusal_of
+from hiddenwood_adapters.labels import near_misses, refusal_at, refusal_of
 
 TRIAL = "trial"
 _ID = r"\s*[tT][0-9a-fA-F]{6}-[0-9]{5,}\s*"
@@ -179,7 +179,7 @@ def _outcomes_of(frame: pd.DataFrame, codec: Codec) -> Any:
         if codec.target not in frame.columns:
             raise InputError(
                 f"The outcomes need a column {codec.target!r}, or the columns "
-                f"{listing(count_columns(codec))}."
+                f"{listing(count_columns(codec))}.{near_misses([codec.target], frame.columns)}"
             )
         return frame[codec.target]
     counts = read_counts(codec, frame[count_columns(codec)], len(frame))

@@ -36,6 +36,7 @@ from hiddenwood_adapters.files.source import name_of, naming
 from hiddenwood_adapters.files.tables.reading import as_file
 from hiddenwood_adapters.files.tables.writing import write_table
 from hiddenwood_adapters.formatting import notebook_card
+from hiddenwood_adapters.networks.nodes import State
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
@@ -233,6 +234,15 @@ class Study:
             raise InputError(f"{dict(states)} was not excluded.")
 
     @property
+    def exclusions(self) -> list[dict[str, State]]:
+        """All that `exclude` has ruled out."""
+        inputs, states = self.structure.inputs, self.structure.states
+        return [
+            {name: states[name][at] for name, at in zip(inputs, pattern, strict=True) if at != GAP}
+            for pattern in self._exclusions()
+        ]
+
+    @property
     def n_trials(self) -> int:
         """The outcomes told so far."""
         return sum(trial.n_outcomes for trial in self._store.trials())
@@ -268,6 +278,7 @@ class Study:
             undetermined=self.undetermined,
             priors_from=self.priors_from,
             noisy=True,
+            excluded=self.exclusions,
         )
 
     @property

@@ -13,6 +13,7 @@ NESTING = (
     "row-major; check the order of the parents."
 )
 STALE = "Equations define {}, and are not evaluated. The stored tables may be out of date."
+UNUSED_TIME = "The mission time changes nothing: no probability in the file depends on one."
 WEIGHTS = "Rows of {} were weights, and now sum to 1."
 
 

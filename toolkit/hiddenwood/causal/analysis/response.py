@@ -10,6 +10,7 @@ from hiddenwood.causal.analysis import bdd
 from hiddenwood.causal.analysis.best_setting import best_setting
 from hiddenwood.causal.analysis.diagram import Diagram, TooLarge
 from hiddenwood.causal.analysis.effects import exact_effects, sampled_effects
+from hiddenwood.causal.analysis.exclusions import best_allowed
 from hiddenwood.causal.analysis.settings import affordable_rows, every_setting, neighbours
 from hiddenwood.causal.tree import Tree
 
@@ -66,11 +67,25 @@ class Response:
         sampled = sampled_effects(self._tree, self._state, self.mean, n_draws, rng)
         return Importance(given, shifts, *sampled)
 
-    def best(self, fixed: Ints, rng: np.random.Generator) -> tuple[Ints, bool]:
-        """A setting, and whether it is proved to be the best."""
+    def given(self, fixed: Ints) -> float:
+        """With the inputs that are not gaps held, and the others following their priors."""
         if self.diagram is None:
-            return best_setting(self._tree, self._state, fixed, rng)
-        return self.diagram.best(self._tree.priors, fixed), True
+            return float(self.at(fixed[None])[0])
+        pairs = zip(self._tree.priors, fixed, strict=True)
+        priors = [own if at == GAP else np.eye(len(own))[at] for own, at in pairs]
+        return min(self.diagram.mean(priors), 1.0)
+
+    def best(
+        self, fixed: Ints, excluded: Ints, rng: np.random.Generator
+    ) -> tuple[Ints | None, bool]:
+        """A setting that fits no excluded pattern, and whether it is proved to be the best."""
+
+        def search(held: Ints) -> tuple[Ints, bool]:
+            if self.diagram is None:
+                return best_setting(self._tree, self._state, held, rng)
+            return self.diagram.best(self._tree.priors, held), True
+
+        return best_allowed(search, self.given, self._n_states, fixed, excluded)
 
     def _held_whole(self) -> Diagram | None:
         with suppress(TooLarge, bdd.NotDeterministic):

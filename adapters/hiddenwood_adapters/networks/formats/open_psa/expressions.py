@@ -62,6 +62,7 @@ class Evaluator:
             if mission_time is None
             else _Quantity(mission_time, "hours")
         )
+        self.needs_time = False
         self._values: dict[Definition, _Value] = {}
         for each in parameters.used_first("parameter", ["parameter"]):
             value = self._evaluate(each.needed_body("expression"), each)
@@ -100,7 +101,7 @@ class Evaluator:
                 return _with_unit(value, element, owner)
             case "system-mission-time":
                 owner.check_arguments(element, 0, 0)
-                time = self._mission_time
+                time, self.needs_time = self._mission_time, True
                 if attribute(element, "unit") == "years":
                     time = replace(time, number=time.number / YEAR, unit="years")
                 return _with_unit(time, element, owner)

@@ -1,7 +1,7 @@
 """Reads the fault trees of the Open-PSA Model Exchange Format 2.0, and their data."""
 
-from hiddenwood.errors import InputError
-from hiddenwood_adapters.networks.formats.caveats import Caveats
+from hiddenwood.errors import InputError, warn
+from hiddenwood_adapters.networks.formats.caveats import UNUSED_TIME, Caveats
 from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     COMPLEMENT,
     Definition,
@@ -29,6 +29,8 @@ def read(text: str, mission_time: float | None = None) -> Nodes:
     if not builder.nodes:
         raise InputError("the file defines no events.")
     caveats.warn()
+    if mission_time is not None and not evaluator.needs_time:
+        warn(UNUSED_TIME)
     return builder.nodes
 
 
