@@ -21,7 +21,8 @@ with pyro.get_param_store().scope():
     svi = SVI(model, guide, pyro.optim.Adam({"lr": 0.1}), Trace_ELBO())
     for _ in range(200):
         svi.step()
-    chances = guide.median()["alarm"][:, 1]
+    tables = guide.median()
 
-print("P(alarm), by fault and armed:", chances)
+print("P(alarm), by fault and armed:", chances := tables["alarm"][:, 1])
+print(hw.analyze(model.network(tables)).importance())
 assert np.allclose(chances, [0.05, 0.05, 0.05, 0.9], atol=0.06)

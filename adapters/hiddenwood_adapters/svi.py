@@ -1,5 +1,6 @@
 """Training a Pyro model's probability tables, leaving Pyro's and torch's global state as it was."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from pyro.infer import SVI, Trace_ELBO
 from pyro.optim import ClippedAdam
 
 from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, listing
 
 # Pyro's stack of handlers and its parameter store are shared by all threads.
 _PYRO_LOCK = threading.RLock()
@@ -90,3 +92,22 @@ def train_tables(
             svi.step(*arguments)
         trained = {name: pyro.param(f"{name}_logits").detach() for name in start}
         return {name: table.softmax(dim=-1).cpu().numpy() for name, table in trained.items()}
+
+
+def checked_tables(sites: Any, priors: Mapping[str, Any]) -> dict[str, Floats]:
+    """One value of each Dirichlet site, from a user's own inference."""
+    tables = {}
+    for site, prior in priors.items():
+        if not isinstance(sites, Mapping) or site not in sites:
+            raise InputError(f"Expected a mapping with a value for each of {listing(priors)}.")
+        table = torch.as_tensor(sites[site]).detach().cpu().double().numpy()
+        shape = tuple(prior.event_shape)
+        if table.shape[-len(shape) :] != shape or table.size != math.prod(shape):
+            raise InputError(
+                f"The site {site!r} has the shape {shape}; got {table.shape}. Give one draw."
+            )
+        sums = table.sum(axis=-1, keepdims=True)
+        if not ((table >= 0).all() and np.allclose(sums, 1, atol=1e-3)):
+            raise InputError(f"Each row of the site {site!r} must be probabilities that sum to 1.")
+        tables[site] = (table / sums).reshape(shape)
+    return tables

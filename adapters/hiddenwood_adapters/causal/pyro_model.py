@@ -11,12 +11,16 @@ import torch
 from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.fitting.em import Fits, fit_em, row_parts
 from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.passes import Pass
+from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood_adapters import svi
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.tables import input_priors, learned_network, priors_from
 
 _DEEPEST_TRAJECTORY = 6  # doublings
 
@@ -27,7 +31,7 @@ def latent_tree(
     unpack: Callable[[dict[str, torch.Tensor]], list[torch.Tensor]],
     inputs: Sequence[torch.Tensor],
     counts: torch.Tensor,
-) -> list[torch.Tensor]:
+) -> None:
     """Draw every table row from a Dirichlet, pass the settings through, and see the outcomes.
 
     The pass sums the hidden nodes out. Pyro's own enumeration spends a tensor dimension on each,
@@ -37,25 +41,36 @@ def latent_tree(
     target = Pass(wiring, tables, inputs, torch.einsum).target
     logs = (target + torch.finfo(target.dtype).tiny).log()
     pyro.factor("observed", (counts * logs).sum(dim=(-2, -1)))
-    return tables
 
 
-def for_users(
-    wiring: Wiring, names: Sequence[str], data: Observations, concentration: float
-) -> Callable[[], dict[str, torch.Tensor]]:
-    """The model with a site for each gate's table, named for its node."""
-    dtype = torch.get_default_dtype()
-    priors = {
-        name: _prior((wiring.n_rows(node), wiring.n_states[node]), concentration, dtype)
-        for node, name in zip(wiring.gates, names, strict=True)
-    }
-    rows = _tensors(wiring, data, slice(None), dtype)
+class TreeModel:
+    """What `LatentLearner.pyro_model` returns. It is called without arguments."""
 
-    def model() -> dict[str, torch.Tensor]:
-        tables = latent_tree(wiring, priors, lambda drawn: [*drawn.values()], *rows)
-        return dict(zip(names, tables, strict=True))
+    def __init__(
+        self, structure: Structure, examples: Ints, data: Observations, concentration: float
+    ) -> None:
+        wiring, dtype = structure.wiring, torch.get_default_dtype()
+        shapes = [(wiring.n_rows(node), wiring.n_states[node]) for node in wiring.gates]
+        self._priors = {
+            str(structure.nodes[node]): _prior(shape, concentration, dtype)
+            for node, shape in zip(wiring.gates, shapes, strict=True)
+        }
+        self._structure, self._examples = structure, examples
+        self._rows = _tensors(wiring, data, slice(None), dtype)
 
-    return model
+    def __call__(self) -> None:
+        latent_tree(self._structure.wiring, self._priors, lambda own: [*own.values()], *self._rows)
+
+    def network(self, sites: Mapping[str, Any]) -> Network:
+        """The pgmpy network with one value of each site, such as a guide's median."""
+        structure, examples = self._structure, self._examples
+        tree = Tree.of(structure.wiring, [*svi.checked_tables(sites, self._priors).values()])
+        return learned_network(
+            structure,
+            tree.with_priors(input_priors(structure, examples)),
+            priors_from=priors_from(structure, len(examples)),
+            noisy=True,
+        )
 
 
 class Trainer:

@@ -136,3 +136,15 @@ def test_chains_that_disagree_are_warned_of_and_intervals_need_nuts():
         short.fit(rows, np.eye(2)[(rows.sum(axis=1) > 2) * 1] * 0.8 + 0.1)
     with pytest.raises(hw.InputError, match="method='nuts'"):
         hw.LatentLearner(ONE_TABLE, max_iter=2).fit(SETTINGS, OUTCOMES).predict_interval({"a": 0})
+
+
+def test_a_users_tables_become_a_network_and_bad_ones_are_refused():
+    model = hw.LatentLearner(ONE_TABLE).pyro_model(SETTINGS, OUTCOMES)
+    table = torch.tensor([[0.75, 0.25], [0.5, 0.5]])
+    network = model.network({"y": table})
+    assert network.get_cpds("y").get_values().T.tolist() == table.tolist()
+    drawn = pyro.infer.Predictive(model, num_samples=3, parallel=True)()
+    assert model.network({"y": drawn["y"][0]}).check_model()
+    for sites, reason in ({}, "each of 'y'"), (drawn, "one draw"), ({"y": table.T}, "sum to 1"):
+        with pytest.raises(hw.InputError, match=reason):
+            model.network(sites)

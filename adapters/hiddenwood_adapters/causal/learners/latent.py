@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
 from hiddenwood_adapters.causal.tables import input_priors
 from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
+
+if TYPE_CHECKING:
+    from hiddenwood_adapters.causal.pyro_model import TreeModel
 
 # Counts added to each table entry. Single outcomes need more guarding than exact probabilities.
 _SMOOTHING_OF_STATES, _SMOOTHING_OF_PROBABILITIES = 0.05, 1e-4
@@ -155,17 +158,16 @@ class LatentLearner(Learner):
         codes = self._codec.encode(settings, gaps=True)
         return self._draws.interval(codes, check_share("level", level))
 
-    def pyro_model(self, settings: Settings, outcomes: Values) -> Callable[[], Any]:
+    def pyro_model(self, settings: Settings, outcomes: Values) -> "TreeModel":
         """The model that `fit` trains, on these data, for any Pyro inference. It needs no fit.
 
-        It takes no arguments, and returns its tables. Each is a site named for its node, with a row
-        for each combination of the parents' states, the first parent changing slowest.
+        It takes no arguments. Each table is a site named for its node, with a row for each
+        combination of the parents' states, the first parent changing slowest. Its
+        ``network(sites)`` turns one value of each site into a pgmpy network.
         """
-        from hiddenwood_adapters.causal.pyro_model import for_users
+        from hiddenwood_adapters.causal.pyro_model import TreeModel
 
-        structure, (_, data) = self.structure, self._read(settings, outcomes)
-        names = [str(name) for name in (*structure.hidden, structure.target)]
-        return for_users(structure.wiring, names, data, self._concentration())
+        return TreeModel(self.structure, *self._read(settings, outcomes), self._concentration())
 
     def _read(self, settings: Settings, outcomes: Values) -> tuple[Ints, Observations]:
         """The inputs' states in each row; and all that was seen, pooled."""

@@ -21,13 +21,14 @@ from hiddenwood.missing.density.mixture import (
 from hiddenwood.missing.density.tuning import TrainingRows, tune
 from hiddenwood_adapters.aliases import Table
 from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, sample_rows
-from hiddenwood_adapters.missing.densities.binning import BinningEstimator
+from hiddenwood_adapters.missing.densities.binning import BinningEstimator, empty_columns
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
-    from hiddenwood_adapters.missing.densities.pyro_model import Trainer
+    from hiddenwood_adapters.missing.densities.pyro_model import MixtureModel, Trainer
 
 _POLISH, _SVI_ALONE = (20, 0.02), (200, 0.1)  # SVI's steps and learning rate
 
@@ -97,20 +98,25 @@ class Mixture(BinningEstimator):
 
         return self._keep(fit_on_partitions(self, X, generator(self.random_state)))
 
-    def pyro_model(self, X: Table) -> Callable[[], None]:
+    def pyro_model(self, X: Table) -> "MixtureModel":
         """The model that `fit` trains, on the bins of X, for any Pyro inference. It needs no fit.
 
         It takes no arguments. Its sites, with flat Dirichlet priors, are ``weights`` and, for each
         number n of bins, ``tables_of_n``: (the variables with n bins in X's order, components, n).
+        Bins ascend. Its ``density(sites)`` turns one value of each site into a fitted `Mixture`.
         """
         from hiddenwood_adapters.missing.densities.pyro_model import Trainer
 
         frame, rng = Frame(X), generator(self.random_state)
         columns = Columns.of(frame)
         values = columns.read(frame.take(self._sample_rows(frame.n_rows, rng)))
-        variables = self._variables(columns, values, sample_rows(len(values), PILOT_ROWS, rng))
-        size = check_count("n_components", self.n_components)
-        return Trainer(variables.bins, self.device).for_users(variables.settle(values), size)
+        pilot = sample_rows(len(values), PILOT_ROWS, rng)
+        variables, empty = self._variables(columns, values, pilot), empty_columns(values[pilot])
+        return Trainer(variables.bins, self.device).for_users(
+            variables.settle(values),
+            check_count("n_components", self.n_components),
+            lambda binned: self._fitted_copy(TableDensity(columns, variables, binned, empty)),
+        )
 
     def _learn(
         self,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -27,12 +28,31 @@ def mixture(priors: Mapping[str, dist.Distribution], bins: torch.Tensor, n_rows:
     rows, as places among all bins. A gap is the place after the last: its probability is 1.
     """
     weights, *tables = (pyro.sample(site, prior) for site, prior in priors.items())
-    logs = torch.cat([*(table.log().mT.flatten(0, 1) for table in tables), 0 * weights[None]])
-    joint = torch.nn.functional.embedding_bag(bins, logs, mode="sum") + weights.log()
+    by_bin = [table.log().mT.flatten(-3, -2) for table in tables]
+    logs = torch.cat([*by_bin, 0 * weights.unsqueeze(-2)], dim=-2).movedim(-2, 0)
+    sums = torch.nn.functional.embedding_bag(bins, logs.flatten(1), mode="sum")
+    joint = sums.unflatten(1, weights.shape) + weights.log()
     peak = joint.detach().amax(dim=-1, keepdim=True)
     odds = (joint - peak).clamp(min=NEGLIGIBLE).exp()  # smaller numbers are slow to compute with
+    # Particles that are drawn side by side stand left of the plate of rows.
+    observed = (odds.sum(dim=-1).log() + peak[..., 0]).reshape(len(bins), *weights.shape[:-2])
     with pyro.plate("rows", n_rows, subsample=torch.arange(len(bins), device=bins.device)):
-        pyro.factor("observed", odds.sum(dim=-1).log() + peak[:, 0])
+        pyro.factor("observed", observed.movedim(0, -1))
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureModel:
+    """What `Mixture.pyro_model` returns. It is called without arguments."""
+
+    _model: Callable[[], None]
+    _density: Callable[[Mapping[str, Any]], Any]
+
+    def __call__(self) -> None:
+        self._model()
+
+    def density(self, sites: Mapping[str, Any]) -> Any:
+        """A fitted `Mixture` with one value of each site, such as a guide's median."""
+        return self._density(sites)
 
 
 class Trainer:
@@ -84,15 +104,23 @@ class Trainer:
             decay=0.1 ** (1 / n_steps),
             device=self._device,
         )
-        floored = {site: np.maximum(own.astype(np.float64), 1e-12) for site, own in trained.items()}
-        tables = {site: own / own.sum(axis=-1, keepdims=True) for site, own in floored.items()}
-        return BinnedMixture(self._bins, tables["weights"], self._joined(tables))
+        return self._mixture_of(trained)
 
-    def for_users(self, rows: Ints, n_components: int) -> Callable[[], None]:
+    def for_users(
+        self, rows: Ints, n_components: int, fitted: Callable[[BinnedMixture], Any]
+    ) -> MixtureModel:
         """The model on all `rows`, with flat priors."""
         ones = self._split(np.ones(n_components), np.ones((self._starts[-1], n_components)))
         priors = self._priors(ones, torch.get_default_dtype())
-        return partial(mixture, priors, self._rows(rows), len(rows))
+        return MixtureModel(
+            partial(mixture, priors, self._rows(rows), len(rows)),
+            lambda sites: fitted(self._mixture_of(svi.checked_tables(sites, priors))),
+        )
+
+    def _mixture_of(self, sites: Mapping[str, Floats]) -> BinnedMixture:
+        floored = {site: np.maximum(own.astype(np.float64), 1e-12) for site, own in sites.items()}
+        tables = {site: own / own.sum(axis=-1, keepdims=True) for site, own in floored.items()}
+        return BinnedMixture(self._bins, tables["weights"], self._joined(tables))
 
     def _priors_about(self, like: BinnedMixture, prior: float, dtype: torch.dtype) -> Any:
         """`prior` rows' worth of each variable's overall distribution, as in EM."""

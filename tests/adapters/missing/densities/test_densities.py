@@ -112,6 +112,19 @@ def test_users_get_the_model_and_its_likelihood_is_the_mixtures():
         assert np.isfinite(svi.step())
 
 
+def test_particles_side_by_side_score_as_their_own_densities_do():
+    X = pd.DataFrame({"a": ["p", "q", None, "q"], "n": [1, 2, 3, None], "b": ["u", "v", "v", "u"]})
+    model = hw.Mixture(n_components=3).pyro_model(X)
+    with pyro.plate("particles", 5, dim=-2):
+        trace = pyro.poutine.trace(model).get_trace()
+    trace.compute_log_prob()
+    drawn = {site: trace.nodes[site]["value"] for site in ("weights", "tables_of_2", "tables_of_3")}
+    for place, scores in enumerate(trace.nodes["observed"]["log_prob"]):
+        density = model.density({site: own[place] for site, own in drawn.items()})
+        np.testing.assert_allclose(scores, density.score_samples(X), rtol=1e-4)
+    assert len(pyro.infer.Predictive(model, num_samples=2, parallel=True)()["weights"]) == 2
+
+
 def test_training_leaves_global_state_alone():
     pyro.param("users_own", torch.ones(1))
     before = torch.get_rng_state(), np.random.get_state()[1].copy()  # noqa: NPY002
