@@ -17,8 +17,10 @@ import hiddenwood as hw
 from hiddenwood_adapters.causal.analysis.analysis import Analysis
 from hiddenwood_adapters.causal.analysis.comparison import Comparison
 from hiddenwood_adapters.causal.learners.frugal import Report
+from hiddenwood_adapters.causal.pyro_model import TreeModel
 from hiddenwood_adapters.causal.study.recording import Told
 from hiddenwood_adapters.causal.study.status import Status
+from hiddenwood_adapters.missing.densities.pyro_model import MixtureModel
 from hiddenwood_adapters.missing.evaluation.report import Evaluation
 from hiddenwood_adapters.missing.explanation.result import Explanation
 from hiddenwood_experiments.causal.reproduction import CausalProblem
@@ -35,6 +37,8 @@ HANDED_OUT = (
     Comparison,
     Evaluation,
     Explanation,
+    TreeModel,
+    MixtureModel,
     CausalProblem,
     MissingProblem,
 )

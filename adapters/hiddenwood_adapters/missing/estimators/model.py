@@ -225,8 +225,6 @@ class ExpectedModel(Prefitted):
         """
         from hiddenwood_adapters.missing.explanation.explaining import explain
 
-        if self.adapted_:
-            warn("The values explain the expectation, without what adapt adds to it.")
         return explain(self.predictor_, X, self.n_jobs, progress)
 
     def expected_loss(self, X: Table, y: Values, *, sample_weight: Values | None = None) -> float:

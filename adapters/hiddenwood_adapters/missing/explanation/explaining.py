@@ -78,10 +78,12 @@ def _explained(
     base = _checked_base(predictor, frame.n_rows)
     shape = frame.n_rows, len(columns.inputs), base.shape[1]
     given = columns.read(frame)
-    settled, totals = given.copy(), np.empty((len(given), base.shape[1]))
+    settled, (totals, adjustments) = given.copy(), np.zeros((2, len(given), base.shape[1]))
     for part in batches(len(given), 2**20 // len(columns)):
         with placing(frame, range(part.start, part.stop)):
-            totals[part] = predictor.outputs(predictor.rows(settled[part])) - base
+            expected = predictor.outputs(predictor.rows(settled[part]))
+            totals[part] = expected - base
+            adjustments[part] = predictor.corrected(settled[part], expected) - expected
 
     game, (values, errors) = Game(predictor.expectation, predictor.rows), np.zeros((2, *shape))
     places = np.array([columns.inputs.index(name) for name in columns.names])
@@ -108,7 +110,13 @@ def _explained(
     data = pd.DataFrame(decoded, others.index).reindex(columns=columns.inputs)
     bases = np.repeat(base, len(given), axis=0)
     return Explanation(
-        shaped(values), shaped(bases), shaped(errors), data, predictor.classes, others
+        shaped(values),
+        shaped(bases),
+        shaped(errors),
+        shaped(adjustments),
+        data,
+        predictor.classes,
+        others,
     )
 
 

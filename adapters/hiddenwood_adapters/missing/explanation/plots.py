@@ -51,7 +51,9 @@ def importance_figure(importance: pd.Series) -> Figure:
     return figure
 
 
-def row_figure(values: Floats, errors: Floats, base: float, row: pd.Series, output: str) -> Figure:
+def row_figure(
+    values: Floats, errors: Floats, base: float, adjustment: float, row: pd.Series, output: str
+) -> Figure:
     """A waterfall, from the base value at the top to the prediction at the bottom."""
     order = np.argsort(-np.abs(values), kind="stable")
     shown, rest = np.split(order, [_MOST_STEPS if len(order) > _MOST_STEPS + 1 else len(order)])
@@ -67,6 +69,8 @@ def row_figure(values: Floats, errors: Floats, base: float, row: pd.Series, outp
             [*labels, f"{len(rest)} other columns"],
             np.append(steps, values[rest].sum()),
         )
+    if adjustment:
+        labels, steps = [*labels, "adapted to its gaps"], np.append(steps, adjustment)
     levels, ends = np.arange(len(steps)), base + steps.cumsum()
 
     figure = new_figure(8, 1.5 + 0.36 * len(steps))
@@ -86,7 +90,7 @@ def row_figure(values: Floats, errors: Floats, base: float, row: pd.Series, outp
     beside.tick_params(length=0)
     beside.spines["right"].set_visible(False)
     start, end = cell_text(float(base)), cell_text(float(ends[-1]))
-    axes.set(title=f"From {start}, with nothing known, to {end}", xlabel=short(output, 60))
+    axes.set(title=f"From {start}, for an empty row, to {end}", xlabel=short(output, 60))
     tidy(axes)
     return figure
 

@@ -23,16 +23,18 @@ if TYPE_CHECKING:
 class Explanation:
     """Conditional Shapley values of some rows. `ExpectedModel.explain` makes one.
 
-    A row's base value and its values add up to its prediction.
+    A row's base value, its values and its adjustment add up to its prediction.
 
     Attributes
     ----------
     values : ndarray
         (rows, columns), or (rows, columns, classes), with the columns of `data`. A gap gets 0.
     base_values : ndarray
-        (rows,), or (rows, classes): the prediction for a row of which nothing is known.
+        (rows,), or (rows, classes): the expected prediction for an empty row.
     standard_errors : ndarray
         Of `values`, from sampling; 0 where nothing was sampled. They leave out the density's error.
+    adjustments : ndarray
+        Shaped as `base_values`: what `adapt` adds to a row's expected prediction, and else 0.
     data : pandas.DataFrame
         The rows as the model read them, with its columns in its order.
     classes : ndarray or None
@@ -41,6 +43,7 @@ class Explanation:
     values: Floats
     base_values: Floats
     standard_errors: Floats
+    adjustments: Floats
     data: pd.DataFrame
     classes: Any
     _others: pd.DataFrame = field(repr=False)  # the table's columns that the model does not read
@@ -74,18 +77,21 @@ class Explanation:
             raise InputError("There are no rows to plot.")
         if row is not None and not (isinstance(row, int | np.integer) and -n_rows <= row < n_rows):
             raise InputError(f"row must be a position from 0 to {n_rows - 1}; got {row!r}.")
+        read = ~self.data.columns.isin(self._others.columns)
+        values, data = values[:, read], self.data.loc[:, read]
         shown = self._shown if output is None else [self._place_of(output)]
         if row is None and len(shown) > 1:
             return saved(plots.importance_figure(self.importance()), path)
         if row is None:
             name = self._output_names[shown[0]]
-            return saved(plots.summary_figure(values[..., shown[0]], self.data, name), path)
+            return saved(plots.summary_figure(values[..., shown[0]], data, name), path)
         place = shown[0 if self.classes is None else self._predictions[row, shown].argmax()]
         figure = plots.row_figure(
             values[row, :, place],
-            self._by_output(self.standard_errors)[row, :, place],
-            self.base_values.reshape(n_rows, -1)[row, place],
-            self.data.iloc[row],
+            self._by_output(self.standard_errors)[row, read, place],
+            self._bases[row, place],
+            self._adjustments[row, place],
+            data.iloc[row],
             self._output_names[place],
         )
         return saved(figure, path)
@@ -93,7 +99,7 @@ class Explanation:
     def to_frame(self) -> pd.DataFrame:
         """A row for each row: the table's other columns, the prediction, its base, and the values.
 
-        Standard errors follow, if there are any. Of two classes, it has the second.
+        Adjustments and standard errors are there unless all 0. Of two classes, it has the second.
         """
         added = []
         values, errors = self._by_output(self.values), self._by_output(self.standard_errors)
@@ -102,6 +108,8 @@ class Explanation:
             suffix = f": {output}" if len(self._shown) > 1 else ""
             added.append((output, self._predictions[:, place]))
             added.append((f"base value{suffix}", self._bases[:, place]))
+            if self.adjustments.any():
+                added.append((f"adjustment{suffix}", self._adjustments[:, place]))
             for label, array in [("", values), (" standard error", errors)][: 1 + errors.any()]:
                 added += [
                     (f"{name}{label}{suffix}", array[:, column, place])
@@ -118,12 +126,15 @@ class Explanation:
         write_table(self.to_frame(), path)
 
     def to_shap(self) -> Any:
-        """A `shap.Explanation`, for that library's plots. It needs the `shap` extra."""
+        """A `shap.Explanation`, for that library's plots. It needs the `shap` extra.
+
+        Its base values include the adjustments.
+        """
         has_outputs = self.values.ndim == 3
         outputs = self._output_names if self.classes is None else list(map(str, self.classes))
         return require("shap").Explanation(
             self.values,
-            self.base_values,
+            self.base_values + self.adjustments,
             self.data.to_numpy(),
             feature_names=list(map(str, self.data)),
             output_names=outputs if has_outputs else None,
@@ -150,8 +161,14 @@ class Explanation:
         return self.base_values if self.base_values.ndim == 2 else self.base_values[:, None]
 
     @property
+    def _adjustments(self) -> Floats:
+        return self.adjustments.reshape(self._bases.shape)
+
+    @property
     def _predictions(self) -> Floats:
-        return np.asarray(self._bases + self._by_output(self.values).sum(axis=1))
+        return np.asarray(
+            self._bases + self._adjustments + self._by_output(self.values).sum(axis=1)
+        )
 
     @property
     def _output_names(self) -> list[str]:

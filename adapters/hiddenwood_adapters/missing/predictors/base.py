@@ -79,10 +79,13 @@ class Predictor(ABC):
 
     def answers(self, values: Floats) -> Floats:
         """`outputs` for rows of the matrix, with the corrections."""
-        outputs = self.outputs(self.rows(values))
+        return self.corrected(values, self.outputs(self.rows(values)))
+
+    def corrected(self, values: Floats, outputs: Floats) -> Floats:
+        """The `outputs` of settled rows, with the corrections."""
         if not self.corrections:
             return outputs
-        places = self.correction_of(values)
+        places, outputs = self.correction_of(values), outputs.copy()
         for place, correction in enumerate(self.corrections):
             if (own := places == place).any():
                 outputs[own] = np.clip(correction.apply(values[own], outputs[own]), *self.bounds)

@@ -47,7 +47,7 @@ _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
     *("members", "values", "output", "base"),
 )
-_CALIBRATION = "n_gaps", "scores", "excess", "outages", "outage_scores"
+_CALIBRATION = "n_gaps", "scores", "excess", "outages", "outage_scores", "joint_excess"
 
 
 def save(model: ExpectedModel, path: PathLike) -> None:
@@ -281,10 +281,11 @@ def _calibration(noise: float, arrays: Mapping[str, Floats], n_variables: int) -
     n_gaps, scores = arrays["calibration.n_gaps"], arrays["calibration.scores"]
     excess = arrays.get("calibration.excess", np.zeros(n_variables)).reshape(n_variables)
     outages = arrays.get("calibration.outages", np.zeros(0)).reshape(-1, n_variables) > 0
+    joint = arrays.get("calibration.joint_excess", np.zeros(len(outages))).reshape(len(outages))
     out = arrays.get("calibration.outage_scores", scores[:0]).reshape(len(outages), scores.shape[1])
-    if not all((np.isfinite(each) & (each >= 0)).all() for each in (excess, out)):
+    if not all((np.isfinite(each) & (each >= 0)).all() for each in (excess, out, joint)):
         raise ValueError("calibration")
-    return Calibration(float(noise), n_gaps, scores, excess, outages, out)
+    return Calibration(float(noise), n_gaps, scores, excess, outages, out, joint)
 
 
 def _name(stored: Any) -> Any:

@@ -29,7 +29,8 @@ def measure(source: TableSource, seed: int) -> Measurements:
     model = trained.expected.calibrate(held.X, held.y, random_state=seed)
     removers = {f"{share:.0%}": at_random(share) for share in (0, 0.3, 0.6)}
     main = sorted(trained.gains, key=trained.gains.__getitem__, reverse=True)
-    removers |= {"main column": outage(main[0]), "main two": outage(*main[:2])}
+    for count, name in enumerate(["main column", "main two", "main three"], 1):
+        removers[name] = outage(*main[:count])
     rows = []
     for name, remover in removers.items():
         low, high = model.predict_interval(remover(test.X, rng), level=0.9, of="outcome")

@@ -257,13 +257,36 @@ def test_a_stored_model_keeps_its_correction_and_its_calibration():
     assert_allclose([low, high], [[9], [11]], atol=0.01)
 
 
+def test_an_explanation_ends_at_the_adapted_prediction(plain, adapted):
+    rows = pd.concat([OUT[:2], NEW[:1]], ignore_index=True)
+    explanation, wanted = adapted.explain(rows), adapted.predict(rows)
+    assert_allclose(explanation.adjustments, wanted - plain.predict(rows), atol=1e-9)
+    assert_allclose(explanation.to_frame().prediction, wanted)
+    [axes] = explanation.plot(row=0).axes
+    assert axes.get_yticklabels()[-1].get_text() == "adapted to its gaps"
+    assert axes.lines[-1].get_xdata()[0] == pytest.approx(wanted[0])
+
+
+def test_intervals_hold_when_columns_that_stand_in_for_each_other_go_together():
+    def cars(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        age, others = rng.gamma(3, 2.5, n_rows), rng.normal(size=(n_rows, 4))
+        rows = pd.DataFrame(others).add_prefix("x").assign(age=age, km=age + others[:, 0] / 4)
+        return rows, np.exp(-age / 8) * rng.lognormal(0, 0.15, n_rows)
+
+    train, held, (rows, prices) = cars(600, 0), cars(1000, 1), cars(1500, 2)
+    model = expect(LGBMRegressor(n_estimators=30, verbose=-1).fit(*train), train[0])
+    model = model.calibrate(*held, random_state=0)
+    for out in ["age", "km"], ["age", "km", "x2"]:
+        low, high = model.predict_interval(rows.assign(**dict.fromkeys(out)), of="outcome")
+        assert ((low <= prices) & (prices <= high)).mean() == pytest.approx(0.9, abs=0.03)
+
+
 def test_misuse_is_told(plain, adapted):
     with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
         model = plain.calibrate(X[:30], Y[:30])
     with pytest.warns(hw.HiddenwoodWarning, match="Run them again"):
         assert not adapted.refit(X, Y, method="closed_form").adapted_
-    with pytest.warns(hw.HiddenwoodWarning, match="without what adapt adds"):
-        adapted.explain(NEW[:1])
     with pytest.warns(hw.HiddenwoodWarning, match="without what adapt adds"):
         adapted.to_native()
     quantile = expect(LGBMRegressor(objective="quantile", n_estimators=2, verbose=-1).fit(X, Y), X)

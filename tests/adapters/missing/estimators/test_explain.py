@@ -179,7 +179,7 @@ def test_figures_and_the_card_show_names_as_text(explained):
     for figure in (found.plot(), found.plot(row=0, output="short")):
         assert "$a_ge$ &lt;b&gt;" in rendered(figure, "svg").decode()
     steps = [bar.get_width() for bar in figure.axes[0].patches]
-    assert_allclose(sorted(steps), sorted(found.values[0, :, 0]))
+    assert_allclose(sorted(steps), sorted(found.values[0, :3, 0]))  # the id is not read
     assert "<b><" not in found._repr_html_()
     with pytest.raises(hw.InputError, match="from 0 to 29"):
         found.plot(row=len(rows))

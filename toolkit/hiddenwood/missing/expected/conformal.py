@@ -5,7 +5,7 @@ Values" (2023). They mask for each new row. Here the rows are masked beforehand,
 and for some numbers of gaps, so that no row need be kept.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -38,6 +38,7 @@ class Calibration:
     excess: Floats  # (variables,): the variance that its outage adds beyond the spread
     outages: Bools  # (outages, variables)
     outage_scores: Floats  # (outages, rows), sorted likewise
+    joint_excess: Floats  # (outages,): what several variables add together, beyond their own
 
     @classmethod
     def of(cls, n_gaps: Ints, at_random: Masked, outages: Bools, out: Masked) -> "Calibration":
@@ -45,14 +46,16 @@ class Calibration:
         noise = max(float(np.sqrt(np.mean(whole**2))), 1e-9 * at_random.spreads.max(), 1e-100)
         usual = np.quantile(np.abs(whole) / np.hypot(noise, at_random.spreads[0]), _USUAL_LEVEL)
         needed = out.plain_errors / max(usual, _LEAST_QUANTILE)
-        lacking = needed**2 - noise**2 - out.spreads**2
+        lacking = np.quantile(needed**2 - noise**2 - out.spreads**2, _USUAL_LEVEL, axis=1)
         alone = outages.sum(axis=1) == 1
-        excess = np.quantile(lacking, _USUAL_LEVEL, axis=1).clip(0)[alone] @ outages[alone]
+        excess = lacking.clip(0)[alone] @ outages[alone]
+        joint = (lacking - outages @ excess).clip(0)
+        unscored = cls(noise, n_gaps, np.empty(0), excess, outages, np.empty(0), joint)
         scores, outage_scores = (
-            np.sort(np.abs(each.errors) / _scales(noise, excess, each.gaps, each.spreads), axis=1)
+            np.sort(np.abs(each.errors) / [*map(unscored._scales, each.gaps, each.spreads)], axis=1)
             for each in (at_random, out)
         )
-        return cls(noise, n_gaps, scores, excess, outages, outage_scores)
+        return replace(unscored, scores=scores, outage_scores=outage_scores)
 
     def half_widths(self, gaps: Bools, spreads: Floats, level: float) -> Floats:
         """A row takes the quantile of its outage; or else that of its number of gaps."""
@@ -63,14 +66,22 @@ class Calibration:
                 f"on, but this model had {n_rows:,}."
             )
         quantiles = np.interp(n_gaps, self.n_gaps, self.scores[:, rank - 1])
-        shared = gaps.astype(np.float32) @ self.outages.T
-        row, outage = np.nonzero((shared == n_gaps[:, None]) & (shared == self.outages.sum(axis=1)))
-        quantiles[row] = self.outage_scores[outage, rank - 1]
-        return np.asarray(quantiles * _scales(self.noise, self.excess, gaps, spreads))
+        has, own = self._has(gaps), self.outage_scores[:, rank - 1]
+        # Columns that cost more together do so beside further gaps too.
+        floors = (has * np.where(self.joint_excess > 0, own, 0)).max(axis=1, initial=0)
+        quantiles = np.maximum(quantiles, floors)
+        row, outage = np.nonzero(has & (n_gaps[:, None] == self.outages.sum(axis=1)))
+        quantiles[row] = own[outage]
+        return np.asarray(quantiles * self._scales(gaps, spreads))
 
+    def _has(self, gaps: Bools) -> Bools:
+        """(rows, outages): whether the row lacks all of the outage's variables."""
+        return np.asarray(gaps.astype(np.float32) @ self.outages.T == self.outages.sum(axis=1))
 
-def _scales(noise: float, excess: Floats, gaps: Bools, spreads: Floats) -> Floats:
-    return np.asarray(np.sqrt(noise**2 + spreads**2 + (gaps * excess).sum(axis=-1)))
+    def _scales(self, gaps: Bools, spreads: Floats) -> Floats:
+        joint = (self._has(gaps) * self.joint_excess).max(axis=1, initial=0)
+        excess = (gaps * self.excess).sum(axis=1) + joint
+        return np.asarray(np.sqrt(self.noise**2 + spreads**2 + excess))
 
 
 def steps_of(n_columns: int) -> Ints:
