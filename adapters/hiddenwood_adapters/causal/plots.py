@@ -57,6 +57,7 @@ def draw_tree(
     if n_tables:
         upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
         _draw_tables(below, nodes, shown[:n_tables], across, undetermined)
+        below.suptitle(_caption(structure, {*shown[:n_tables]} & {*undetermined}), fontsize=9)
     gates = (gates or {}) if tree is None else named_gates(structure, tree)
     _draw_wiring(upper.subplots(), structure, gates)
     upper.suptitle(f"The causes of {short(structure.target, 60)}")
@@ -129,11 +130,17 @@ def _brief(states: Sequence[object], most: int) -> list[str]:
     return labels
 
 
+def _caption(structure: Structure, undetermined: Collection[str]) -> str:
+    title = "Tables"
+    if structure.is_numeric:
+        title += ". The second column of each is the node's number, rescaled to lie from 0 to 1"
+    caveat = ".\nThe outcome does not determine those marked *, nor how their children read them"
+    return title + caveat * bool(undetermined)
+
+
 def _draw_tables(
     figure: Any, nodes: Nodes, names: list[str], across: int, undetermined: Collection[str]
 ) -> None:
-    caveat = ". The outcome does not determine those marked *, nor how their children read them."
-    figure.suptitle("Tables" + (caveat if {*names} & {*undetermined} else ""), fontsize=9)
     grid = figure.subplots(math.ceil(len(names) / across), across, squeeze=False).ravel()
     for axes in grid[len(names) :]:
         axes.set_axis_off()
@@ -151,7 +158,7 @@ def _draw_tables(
             axes.set_yticks([])
             axes.set_ylabel(f"{len(node.table)} rows", fontsize=7)
             continue
-        rows = product(*(_brief(nodes[p].states, 18 // len(node.parents)) for p in node.parents))
+        rows = product(*(_brief(nodes[p].states, 20 // len(node.parents)) for p in node.parents))
         axes.set_yticks(range(len(node.table)), map(" ".join, rows), fontsize=7)
         for (row, state), chance in np.ndenumerate(node.table):
             colour = "white" if chance > 0.6 else "black"

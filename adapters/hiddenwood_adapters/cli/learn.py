@@ -152,7 +152,8 @@ def learn(
     if command is not None:
         oracle = hw.CommandOracle(command, structure, timeout=timeout, answers=answers)
         if oracle.known is not None:
-            complain("note", f"Going on with the {len(oracle.known)} answers in {answers}.")
+            stale = "They are not asked again: if the program has changed, delete that file."
+            complain("note", f"Going on with the {len(oracle.known)} answers in {answers}. {stale}")
         draw, n_examples = (
             partial(hw.draw_examples, structure, random_state=rng),
             0 if structure.is_wired else 50,

@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -15,7 +16,7 @@ from rich.tree import Tree
 
 from hiddenwood_adapters.formatting import cell_text
 
-_PIPED_WIDTH = 160
+_PIPED_WIDTH, _LONGEST_WHOLE, _NARROWEST_FOLDED = 160, 20, 12
 
 
 class Passage(str):
@@ -38,18 +39,8 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
         if not hasattr(value, "itertuples"):
             pairs.add_row(Text(name.replace("_", " ")), Text(cell_text(value)))
             continue
-        table = Table(box=box.SIMPLE_HEAD, padding=0)
-        for column, dtype in value.dtypes.items():
-            words = " ".join(map(cell_text, value[column])).split()
-            table.add_column(
-                Text(cell_text(column)),
-                justify="right" if dtype.kind in "iuf" else "left",
-                overflow="fold",
-                no_wrap=len(words) == len(value) and max(map(len, words), default=0) <= 20,
-            )
-        for row in value.itertuples(index=False):
-            table.add_row(*(Text(cell_text(cell)) for cell in row))
-        console.print(Text(name.replace("_", " "), style="bold"), table)
+        console.print(Text(name.replace("_", " "), style="bold"))
+        _print_table(value, console.width)
     console.print(pairs)
     for name, passage in facts.items():
         if isinstance(passage, Passage):
@@ -57,6 +48,26 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
             for line in map(cell_text, passage.split("\n")):
                 is_code = line.startswith(" ")  # it is not broken, so that it can be copied
                 console.print(Text(line, style="cyan" if is_code else ""), soft_wrap=is_code)
+
+
+def _print_table(frame: Any, width: int) -> None:
+    """Sentences fold. A number or a short name is never cut, though it overrun the terminal."""
+    columns = [(cell_text(name), [*map(cell_text, own)]) for name, own in frame.items()]
+    is_wide = sum(1 + max(map(cell_len, [name, *cells])) for name, cells in columns) >= width
+    table, needed = Table(box=box.SIMPLE_HEAD, padding=0), 1
+    for (name, cells), dtype in zip(columns, frame.dtypes, strict=True):
+        is_whole = all(" " not in cell and len(cell) <= _LONGEST_WHOLE for cell in cells)
+        heading = name.split(" ") if is_wide and is_whole else [name]
+        table.add_column(
+            Text("\n".join(heading)),
+            justify="right" if dtype.kind in "iuf" else "left",
+            overflow="fold",
+            no_wrap=is_whole,
+        )
+        needed += 1 + (max(map(cell_len, [*heading, *cells])) if is_whole else _NARROWEST_FOLDED)
+    for row in zip(*(cells for _, cells in columns), strict=True):
+        table.add_row(*map(Text, row))
+    Console(highlight=False, width=max(width, needed)).print(table)
 
 
 def show_tree(structure: Any, most: int = 120) -> None:

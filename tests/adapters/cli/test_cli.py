@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import hiddenwood as hw
 from hiddenwood_adapters import predicting
+from hiddenwood_adapters.cli.output import report
 from hiddenwood_experiments.cli.main import app
 from tests import sweeps
 from tests.adapters.cli.running import CELLAR, refused, run
@@ -271,3 +272,13 @@ def test_a_network_is_analyzed_and_predicts_a_table():
     assert chances[:5].to_numpy() == pytest.approx(pgmpy_do(network, target, rows))
     assert out[f"P({target}={analysis.state})"][5] == pytest.approx(analysis.probability)
     assert "tree models" in refused(f"predict {CELLAR} rows.csv -o out.csv --interval 0.9")
+
+
+def test_a_narrow_terminal_cuts_no_name_or_number(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "30")
+    numbers = {name: [2.34e-6] for name in ("total effect", "birnbaum", "achievement worth")}
+    report({"importance": pd.DataFrame({"input": ["cooling_pump_fails12"], **numbers})}, False)
+    printed = capsys.readouterr().out
+    assert printed.count("2.34e-06") == 3
+    assert "cooling_pump_fails12" in printed

@@ -83,7 +83,7 @@ def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike
     sections = [
         Section("What matters", measures, draw(analysis, with_cut_sets=False)),
         Section("Every input", table=table, folded=True, closed=len(table) > _BARS),
-        _cut_sets(analysis),
+        _causes(analysis),
         Section(
             "The wiring",
             "Each gate stands below the first one that it feeds.",
@@ -95,16 +95,29 @@ def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike
     write_page(path, f"Analysis of {analysis.target}", lead, sections)
 
 
-def _cut_sets(analysis: Analysis) -> Section:
+def _causes(analysis: Analysis) -> Section:
+    """What brings the state about: its cut sets or, where there are none, the best setting."""
     try:
         sets = analysis.cut_sets(_LISTED_SETS)
     except InputError as error:
-        return Section("Minimal cut sets", str(error))
+        return _best_setting(analysis, str(error))
     text = (
         f"{_some(len(sets), analysis.n_cut_sets, 'sets')}. The inputs of one bring the state about "
         "by being on together, and none can be spared."
     )
     return Section("Minimal cut sets", text, table=sets.assign(events=sets.events.map(_members)))
+
+
+def _best_setting(analysis: Analysis, remark: str) -> Section:
+    try:
+        best = analysis.best_setting()
+    except InputError as error:
+        return Section("The best setting", f"{error} {remark}")
+    what = f"P({analysis.target} = {analysis.state})" if analysis.mean is None else analysis.target
+    text = f"At the best setting found, {what} is {analysis.value_at(best):.6g}. {remark}"
+    return Section(
+        "The best setting", text, table=pd.DataFrame(best.items(), columns=["input", "state"])
+    )
 
 
 def _outline(analysis: Analysis) -> pd.DataFrame:
