@@ -1,6 +1,7 @@
 """Matching the values in users' tables to known labels: states, categories or classes."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
@@ -34,7 +35,7 @@ class Labels:
     def _looser(self) -> list[tuple[Callable[[Any], Hashable], dict[Hashable, int]]]:
         """Ever looser ways to compare. A key that two labels share matches neither."""
         lookups = []
-        keys: tuple[Callable[[Any], Hashable], ...] = (str, _retyped, _as_truth, _as_share)
+        keys: tuple[Callable[[Any], Hashable], ...] = (str, _retyped, _as_truth)
         for key in (*keys, _folded) if self._any_case else keys:
             lookup: dict[Hashable, int] = {}
             for code, label in enumerate(self._labels):
@@ -51,6 +52,23 @@ class Labels:
                 lookup[float(number)] = NO_MATCH if float(number) in lookup else code
         return lookup
 
+    @cached_property
+    def _percentages(self) -> dict[Decimal, int]:
+        lookup: dict[Decimal, int] = {}
+        for code, label in enumerate(self._labels):
+            if (number := _percentage(label)) is not None:
+                lookup[number] = NO_MATCH if number in lookup else code
+        return lookup
+
+    def _as_percentage(self, value: Any) -> int:
+        """A workbook holds a typed 5% as 0.05. Where 0.05% is a label too, that may mean either."""
+        if (number := _percentage(value)) is not None:
+            return self._percentages.get(number, NO_MATCH)
+        share, known = _retyped(value), self._percentages
+        if share and share in known:
+            return NO_MATCH
+        return next((code for number, code in known.items() if number / 100 == share), NO_MATCH)
+
     def code(self, value: Any) -> int:
         """The position of the label that `value` matches, or `GAP`, or `NO_MATCH`."""
         if isinstance(value, float) and FLOAT_EXACT <= abs(value) < math.inf:
@@ -65,7 +83,7 @@ class Labels:
         for key, lookup in self._looser:
             if key(value) in lookup:
                 return lookup[key(value)]
-        return GAP if str(value).strip().lower() in GAP_SPELLINGS else NO_MATCH
+        return GAP if str(value).strip().lower() in GAP_SPELLINGS else self._as_percentage(value)
 
     def codes(self, values: Any) -> Ints:
         """`code` for each value of a column."""
@@ -170,14 +188,9 @@ def _as_truth(value: Any) -> Hashable:
     return {"true": 1, "false": 0}.get(retyped, retyped) if isinstance(retyped, str) else retyped
 
 
-def _as_share(value: Any) -> Hashable:
-    """A workbook holds a typed 5% as 0.05."""
-    text = str(value).strip()
-    number = _retyped(text.removesuffix("%"))
-    if isinstance(number, Decimal) and text.endswith("%"):
-        sign, digits, exponent = number.as_tuple()
-        return Decimal((sign, digits, int(exponent) - 2))
-    return _retyped(text)
+def _percentage(value: Any) -> Decimal | None:
+    found = re.fullmatch(r"([+-]?[0-9]{1,9}(?:[.,][0-9]{1,15})?)\s*%", str(value).strip())
+    return Decimal(found[1].replace(",", ".")) if found else None
 
 
 def near_misses(wanted: Iterable[Any], columns: Iterable[Any]) -> str:

@@ -46,7 +46,7 @@ def analyze(
             else hw.read_network(network, mission_time=mission_time)
         )
         analysis = hw.analyze(nodes, target, state=state, on=assignments(on, nodes.nodes))
-        best = analysis.best_setting(assignments(fixed, nodes.nodes))
+        best = analysis.best_setting(held := assignments(fixed, nodes.nodes))
         importance = analysis.importance().reset_index()
         facts: dict[str, Any] = {
             "target": analysis.target,
@@ -80,6 +80,6 @@ def analyze(
                 "on_states": analysis.on_states,
             }
         if output is not None:
-            analysis.save(output)
+            analysis.save(output, fixed=held)
             facts["written"] = output
     report(facts, as_json)

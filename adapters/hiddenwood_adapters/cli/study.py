@@ -247,11 +247,15 @@ def write_report(
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
         "study.html"
     ),
+    state: Annotated[
+        str | None,
+        typer.Option(help="The outcome to aim for. By default, the one that means on, or failed."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page: the effects, the best setting, the tree and the learning curve."""
 
     check_outputs([output], [database])
     with working("Fitting"):
-        hw.Study.open(database).write_report(output)
+        hw.Study.open(database).write_report(output, state=state)
     report({"written": output}, as_json)

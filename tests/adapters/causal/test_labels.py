@@ -86,3 +86,12 @@ def test_a_workbooks_percentages_are_their_states_and_a_misspelt_header_is_named
     for table, named in ({"Salt": "7%", "y": 1}, "'Salt'"), ({"salt": "7%", "Y": 1}, "'Y'"):
         with pytest.raises(hw.InputError, match=f"The table has {named}"):
             study.tell([table])
+
+
+def test_a_bare_number_that_fits_two_percentages_is_refused():
+    study = hw.Study(hw.Structure({"y": ["salt"]}, {"salt": ["0%", "0.5%", "1%", "50%", "100%"]}))
+    for cell in 0.5, 1, 50:
+        with pytest.raises(hw.InputError, match="has no state"):
+            study.tell([{"salt": cell, "y": 1}])
+    study.tell([{"salt": cell, "y": 1} for cell in ("0,5%", "50.00 %", 0.01, 0)])
+    assert study.trials().salt.tolist() == ["0.5%", "50%", "1%", "0%"]

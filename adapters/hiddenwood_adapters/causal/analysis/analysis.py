@@ -249,7 +249,9 @@ class Analysis:
         excluded = np.reshape([self._coded("", each) for each in self._excluded], (-1, len(names)))
         best, is_proved = self._response.best(held, excluded, np.random.default_rng(0))
         if best is None:
-            raise InputError("The study's exclusions rule out every setting that was tried.")
+            raise InputError(
+                f"The exclusions {listing(self._excluded, 4)} rule out every setting tried."
+            )
         if not is_proved:
             warn("The network is too large to search whole. This is the best setting found.")
         return {name: states[name][place] for name, place in zip(names, best, strict=True)}
@@ -275,11 +277,15 @@ class Analysis:
 
         return saved(draw(self, with_cut_sets=True), path)
 
-    def save(self, path: PathLike) -> None:
-        """Write one HTML page: the probability, importance, cut sets, wiring and priors."""
+    def save(self, path: PathLike, *, fixed: Mapping[str, Any] | None = None) -> None:
+        """Write one HTML page: the probability, importance, cut sets, wiring and priors.
+
+        It has the best setting where there are no cut sets, or some inputs are `fixed`.
+        """
         from hiddenwood_adapters.causal.analysis.report import write_report
 
-        write_report(self, self._named_gates, path)
+        self._coded("fixed", fixed)
+        write_report(self, self._named_gates, _mapping("fixed", fixed), path)
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.target!r} = {self.state!r}>"

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood.causal.named_gates import NamedGate
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.causal.plots import draw_tree
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
@@ -59,7 +59,9 @@ def _bars(axes: Any, labels: Any, values: pd.Series, errors: pd.Series | None, c
     axes.grid(axis="y", visible=False)
 
 
-def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike) -> None:
+def write_report(
+    analysis: Analysis, gates: dict[int, NamedGate], fixed: dict[str, Any], path: PathLike
+) -> None:
     structure, priors = analysis.structure, analysis.priors
     lead = f"{_headline(analysis, 200)}, when its {len(priors):,} inputs follow their priors."
     if analysis.caveats:
@@ -83,7 +85,7 @@ def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike
     sections = [
         Section("What matters", measures, draw(analysis, with_cut_sets=False)),
         Section("Every input", table=table, folded=True, closed=len(table) > _BARS),
-        _causes(analysis),
+        *_causes(analysis, fixed),
         Section(
             "The wiring",
             "Each gate stands below the first one that it feeds.",
@@ -95,26 +97,28 @@ def write_report(analysis: Analysis, gates: dict[int, NamedGate], path: PathLike
     write_page(path, f"Analysis of {analysis.target}", lead, sections)
 
 
-def _causes(analysis: Analysis) -> Section:
+def _causes(analysis: Analysis, fixed: dict[str, Any]) -> list[Section]:
     """What brings the state about: its cut sets or, where there are none, the best setting."""
     try:
         sets = analysis.cut_sets(_LISTED_SETS)
     except InputError as error:
-        return _best_setting(analysis, str(error))
+        return [_best_setting(analysis, fixed, str(error))]
     text = (
         f"{_some(len(sets), analysis.n_cut_sets, 'sets')}. The inputs of one bring the state about "
         "by being on together, and none can be spared."
     )
-    return Section("Minimal cut sets", text, table=sets.assign(events=sets.events.map(_members)))
+    listed = Section("Minimal cut sets", text, table=sets.assign(events=sets.events.map(_members)))
+    return [listed, _best_setting(analysis, fixed, "")] if fixed else [listed]
 
 
-def _best_setting(analysis: Analysis, remark: str) -> Section:
+def _best_setting(analysis: Analysis, fixed: dict[str, Any], remark: str) -> Section:
     try:
-        best = analysis.best_setting()
+        best = analysis.best_setting(fixed)
     except InputError as error:
         return Section("The best setting", f"{error} {remark}")
     what = f"P({analysis.target} = {analysis.state})" if analysis.mean is None else analysis.target
-    text = f"At the best setting found, {what} is {analysis.value_at(best):.6g}. {remark}"
+    held = f" with {listing(fixed)} held" if fixed else ""
+    text = f"At the best setting found{held}, {what} is {analysis.value_at(best):.6g}. {remark}"
     return Section(
         "The best setting", text, table=pd.DataFrame(best.items(), columns=["input", "state"])
     )

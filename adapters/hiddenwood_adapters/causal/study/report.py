@@ -22,11 +22,12 @@ _LEVEL, _MOST_ROWS, _DRAWN_EFFECTS, _SETTINGS_AVERAGED = 0.9, 256, 30, 200
 
 
 def write_report(
-    fit: Fit, status: Status, curve: pd.DataFrame, excluded: Ints, path: PathLike
+    fit: Fit, status: Status, curve: pd.DataFrame, excluded: Ints, state: int | None, path: PathLike
 ) -> None:
     structure, tree = fit.structure, fit.tree
     states = structure.states[structure.target]
-    state = on_state(states) if len(states) == 2 else len(states) - 1
+    if state is None:
+        state = on_state(states) if len(states) == 2 else len(states) - 1
     chance = f"P({structure.target} = {states[state]})"
     lead = (
         f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted "

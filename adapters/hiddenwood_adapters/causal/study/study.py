@@ -330,14 +330,20 @@ class Study:
             return draw_tree(self.structure, path=path)
         return draw_tree(self.structure, self._fit().tree, self.undetermined, path=path)
 
-    def write_report(self, path: PathLike) -> None:
-        """Write one HTML page: the effects, the best setting, the tree and the learning curve."""
+    def write_report(self, path: PathLike, *, state: State | None = None) -> None:
+        """Write one HTML page: the effects, the best setting, the tree and the learning curve.
+
+        They are about the target's `state`: by default the one that means on, or else the last.
+        """
         from hiddenwood_adapters.causal.study.report import write_report
 
         check_distinct(path, self._store.path)
         if not (status := self.status()).n_trials:
             raise InputError("There is nothing to report yet: no outcome has been told.")
-        write_report(self._fit(), status, self.learning_curve(), self._exclusions(), path)
+        place = (
+            None if state is None else self._codec.encode_column(self.structure.target, [state])[0]
+        )
+        write_report(self._fit(), status, self.learning_curve(), self._exclusions(), place, path)
 
     def __repr__(self) -> str:
         return f"<Study of {self.structure.target!r}: {self.n_trials} trials>"

@@ -1,20 +1,24 @@
 """`calibrate`, and the intervals for the outcome that it allows."""
 
 from collections.abc import Iterable
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError, warn
 from hiddenwood.missing.expected import spread
-from hiddenwood.missing.expected.conformal import Calibration, Masked, steps_of, with_more_gaps
+from hiddenwood.missing.expected.conformal import (
+    Calibration,
+    Masked,
+    costly_groups,
+    steps_of,
+    with_more_gaps,
+)
 from hiddenwood_adapters.missing.learning.labelled import read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
-_FEWEST_ROWS, _MOST_ROWS = 20, 5000
-_MAIN_COLUMNS, _RANKING_ROWS = 5, 200
+_FEWEST_ROWS, _RANKING_ROWS, _MOST_ROWS = 20, 200, 5000
 _MOST_CASES, _ENOUGH_ROWS = 50_000, 1000  # a wide table has many outages, and so gets fewer rows
 
 
@@ -32,7 +36,7 @@ def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) ->
     variable, shuffled = predictor.expectation.variable, rng.permutation(len(values))
     removable = np.unique(np.delete(variable, predictor.kept))
     steps = steps_of(len(removable))
-    outages = _outages(predictor, values[shuffled[:_RANKING_ROWS]], removable)
+    outages = _outages(predictor, values[shuffled[:_RANKING_ROWS]])
     most = np.clip(_MOST_CASES // (len(steps) + len(outages)), _ENOUGH_ROWS, _MOST_ROWS)
     values, outcomes = values[shuffled[:most]], targets.values[shuffled[:most]]
     check_agreement(predictor, values, outcomes)
@@ -65,21 +69,16 @@ def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floa
     return np.stack([centres - halves, centres + halves], axis=2).clip(*predictor.bounds)
 
 
-def _outages(predictor: Predictor, values: Floats, removable: Ints) -> Bools:
-    """(outages, variables): each alone, groups of the main ones, and those that were adapted to."""
+def _outages(predictor: Predictor, values: Floats) -> Bools:
+    """(outages, variables): each alone, the groups that were adapted to, and the costly ones."""
     alone = np.eye(len(predictor.density.variables.bins), dtype=bool)
-    by_column = alone[predictor.expectation.variable]
+    by_column, filling = alone[predictor.expectation.variable], predictor.released(predictor.kept)
     adapted = (each.required @ by_column for each in predictor.corrections)
-
-    def tells(variable: int) -> float:
-        """By itself: columns that stand in for each other all rank high, and cost most together."""
-        others = by_column[:, np.setdiff1d(removable, variable)].any(axis=1)
-        return float(predictor.outputs(predictor.rows(np.where(others, np.nan, values))).var())
-
-    main = sorted(removable, key=tells, reverse=True)[:_MAIN_COLUMNS]
-    together = [*combinations(main, 2), main[:3], main[:4]]
-    groups = [*alone, *adapted, *(alone[list(each)].any(axis=0) for each in together)]
-    return np.unique([group for group in groups if group.any()], axis=0)
+    told = [
+        filling.outputs(filling.rows(np.where(own, values, np.nan)))[:, 0] for own in by_column.T
+    ]
+    costly = (alone[group].any(axis=0) for group in costly_groups(np.array(told)))
+    return np.unique([group for group in (*alone, *adapted, *costly) if group.any()], axis=0)
 
 
 def _masked(cases: Iterable[tuple[Predictor, Floats]], outcomes: Floats) -> Masked:

@@ -282,6 +282,20 @@ def test_intervals_hold_when_columns_that_stand_in_for_each_other_go_together():
         assert ((low <= prices) & (prices <= high)).mean() == pytest.approx(0.9, abs=0.03)
 
 
+def test_a_lesser_cluster_of_columns_is_calibrated_on_too():
+    def sensors(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        z, w, noise = rng.normal(size=(3, n_rows))
+        copies = np.transpose([z] * 5 + [w] * 3) + 0.2 * rng.normal(size=(n_rows, 8))
+        return pd.DataFrame(copies, columns=[*"abcde", *"uvw"]), 3 * z + 2 * w + 0.3 * noise
+
+    train, held, (rows, y) = sensors(400, 0), sensors(1000, 1), sensors(1500, 2)
+    model = expect(LGBMRegressor(n_estimators=30, verbose=-1).fit(*train), train[0])
+    out = rows.assign(u=None, v=None, w=None)
+    low, high = model.calibrate(*held, random_state=0).predict_interval(out, of="outcome")
+    assert ((low <= y) & (y <= high)).mean() == pytest.approx(0.9, abs=0.03)
+
+
 def test_misuse_is_told(plain, adapted):
     with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
         model = plain.calibrate(X[:30], Y[:30])

@@ -6,6 +6,7 @@ and for some numbers of gaps, so that no row need be kept.
 """
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from math import ceil
 
 import numpy as np
@@ -14,6 +15,7 @@ from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError
 
 _MOST_STEPS = 7
+_MAIN_VARIABLES, _MOST_CLUSTERED, _LEAST_LIKENESS = 5, 32, 0.25
 _USUAL_LEVEL = 0.9  # at which the outages are compared with whole rows
 _LEAST_QUANTILE = 0.1  # of whole rows' scores, for a model that is exact on most of them
 
@@ -82,6 +84,29 @@ class Calibration:
         joint = (self._has(gaps) * self.joint_excess).max(axis=1, initial=0)
         excess = (gaps * self.excess).sum(axis=1) + joint
         return np.asarray(np.sqrt(self.noise**2 + spreads**2 + excess))
+
+
+def costly_groups(told: Floats) -> list[list[int]]:
+    """Variables that may cost more together: pairs of the main ones, and clusters of stand-ins.
+
+    `told` has each variable's predictions from it alone, (variables, rows). Those of variables
+    that stand in for each other are alike.
+
+    >>> costly_groups(np.array([[0, 0, 4, 4], [0, 3, 0, 3], [0, 0, 2, 2], [0, 0, 1, 1]]))[-2:]
+    [[0, 2], [3, 0, 2]]
+    """
+    from scipy.cluster.hierarchy import linkage  # which a served model does without
+
+    spreads = told.std(axis=1)
+    ranked = np.argsort(-spreads, kind="stable")[:_MOST_CLUSTERED].tolist()
+    if len(ranked := [each for each in ranked if spreads[each] > 1e-6 * spreads.max()]) < 2:
+        return []
+    distances = 1 - np.abs(np.corrcoef(told[ranked]))[np.triu_indices(len(ranked), 1)]
+    clusters = [[each] for each in ranked]
+    for first, second, distance, _ in linkage(distances.clip(0), "average"):
+        if distance < 1 - _LEAST_LIKENESS:
+            clusters.append(clusters[int(first)] + clusters[int(second)])
+    return [*map(list, combinations(ranked[:_MAIN_VARIABLES], 2)), *clusters[len(ranked) :]]
 
 
 def steps_of(n_columns: int) -> Ints:
