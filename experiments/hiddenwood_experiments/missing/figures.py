@@ -1,5 +1,7 @@
 """The figures of the reproduction and of the speed benchmark."""
 
+from itertools import cycle
+
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -36,10 +38,18 @@ def tradeoff_figure(results: pd.DataFrame) -> Figure:
             color=PALETTE[0],
             label="Expected, by components",
         )
-        for method, ratio, error in own[ours][["method", "ratio", "error"]].itertuples(index=False):
+        # Neighbours can nearly coincide, so their labels take opposite sides.
+        for point, side in zip(own[ours].itertuples(), cycle([-1, 1])):
             axes.annotate(
-                method.split()[-1], (ratio, error), (3, 5), textcoords="offset points", fontsize=8
+                point.method.split()[-1],
+                (point.ratio, point.error),
+                (10 * side, 8 * side),
+                textcoords="offset points",
+                fontsize=8,
+                ha="center",
+                va="center",
             )
+        axes.margins(0.08)
         for colour, peer in zip(PALETTE[1:], own[~ours].itertuples(), strict=False):
             axes.plot(peer.ratio, peer.error, "s", color=colour, label=peer.method)
         axes.set(
