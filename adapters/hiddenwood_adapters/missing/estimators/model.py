@@ -19,8 +19,8 @@ from hiddenwood_adapters.missing.densities.kinds import estimator_around, kind_o
 from hiddenwood_adapters.missing.estimators.prefitted import Prefitted, for_classifiers
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
 from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
-from hiddenwood_adapters.missing.learning.calibrating import calibrate, outcome_interval
 from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.intervals import outcome_interval
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -334,6 +334,8 @@ class ExpectedModel(Prefitted):
         >>> (high - low).round().tolist()
         [3.0, 10.0]
         """
+        from hiddenwood_adapters.missing.learning.calibrating import calibrate
+
         calibration = calibrate(self.predictor_, X, y, generator(random_state))
         return self._with(replace(self.predictor_, calibration=calibration))
 

@@ -1,4 +1,4 @@
-"""`calibrate`, and the intervals for the outcome that it allows."""
+"""`calibrate`: a model's errors on held-out rows, under the gaps that it may meet."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError, warn
-from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.conformal import (
     Calibration,
     Masked,
@@ -15,17 +14,16 @@ from hiddenwood.missing.expected.conformal import (
     steps_of,
     with_more_gaps,
 )
+from hiddenwood_adapters.missing.learning.label_checks import check_agreement, seems_seen
 from hiddenwood_adapters.missing.learning.labelled import read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.intervals import filled_variables, prediction_spread
 
 _FEWEST_ROWS, _RANKING_ROWS, _MOST_ROWS = 20, 200, 5000
 _MOST_CASES, _ENOUGH_ROWS = 50_000, 1000  # a wide table has many outages, and so gets fewer rows
 
 
 def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) -> Calibration:
-    # This loads SciPy and scikit-learn, which a served model does without.
-    from hiddenwood_adapters.missing.learning.label_checks import check_agreement, seems_seen
-
     if predictor.classes is not None:
         raise InputError("calibrate is for regressors. A classifier's doubt is in predict_proba.")
     values, targets = read_labelled(predictor, X, y)
@@ -46,7 +44,7 @@ def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) ->
             "The model seems to have been trained or adapted on many of these rows. If so, its "
             "intervals will be too narrow: calibrate on rows that it has not seen."
         )
-    gaps = _gaps(predictor, values)
+    gaps = filled_variables(predictor, values)
 
     def with_gaps(n_gaps: int) -> tuple[Predictor, Floats]:
         removed = np.zeros_like(gaps)
@@ -59,14 +57,6 @@ def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) ->
 
     at_random = _masked(map(with_gaps, steps.tolist()), outcomes)
     return Calibration.of(steps, at_random, outages, _masked(map(without, outages), outcomes))
-
-
-def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floats:
-    """(rows, 1, 2)."""
-    assert predictor.calibration is not None
-    centres, gaps = predictor.answers(values), _gaps(predictor, values)
-    halves = predictor.calibration.half_widths(gaps, _spread(predictor, values), level)[:, None]
-    return np.stack([centres - halves, centres + halves], axis=2).clip(*predictor.bounds)
 
 
 def _outages(predictor: Predictor, values: Floats) -> Bools:
@@ -87,16 +77,6 @@ def _masked(cases: Iterable[tuple[Predictor, Floats]], outcomes: Floats) -> Mask
         plain = errors = (outcomes - predictor.answers(values))[:, 0]
         if predictor.corrections:
             plain = (outcomes - predictor.outputs(predictor.rows(values)))[:, 0]
-        found.append((_gaps(predictor, values), errors, plain, _spread(predictor, values)))
+        gaps = filled_variables(predictor, values)
+        found.append((gaps, errors, plain, prediction_spread(predictor, values)))
     return Masked(*map(np.array, zip(*found, strict=True)))
-
-
-def _gaps(predictor: Predictor, values: Floats) -> Bools:
-    """(rows, variables): those that are filled in."""
-    gaps = np.zeros((len(values), len(predictor.density.variables.bins)), dtype=bool)
-    np.logical_or.at(gaps.T, predictor.expectation.variable, predictor.filled(values).T)
-    return gaps
-
-
-def _spread(predictor: Predictor, values: Floats) -> Floats:
-    return spread.standard_deviation(predictor.expectation, predictor.rows(values))[:, 0]

@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.saving import model_file
@@ -43,15 +43,36 @@ def test_a_loaded_model_does_all_the_same(stored):
     )
 
 
+def served(path, expression):
+    """What a new process makes of `expression`, which must need no library that is slow to load."""
+    heavy = {"torch", "pgmpy", "lightgbm", "xgboost", "sklearn"}
+    heavy |= {"pandas", "pyarrow", "matplotlib", "scipy.optimize"}
+    program = (
+        f"import sys, hiddenwood as hw; model = hw.load(sys.argv[1]); print({expression});"
+        f"print(*{heavy} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, path], text=True)
+    value, loaded = printed.splitlines()
+    assert not loaded
+    return float(value)
+
+
 def test_predicting_loads_no_heavy_library(stored):
     model, path, _, _ = stored
-    program = (
-        "import sys, hiddenwood as hw; "
-        "print(hw.load(sys.argv[1]).predict_proba([[1, None, 'oak']])[0, 0]);"
-        "print({'torch', 'pgmpy', 'lightgbm', 'xgboost', 'sklearn'} & set(sys.modules))"
+    chance = served(path, "model.predict_proba([[1, None, 'oak']])[0, 0]")
+    assert chance == model.predict_proba([[1, None, "oak"]])[0, 0]
+
+
+def test_an_interval_for_the_outcome_loads_no_heavy_library(tmp_path):
+    X, y = mixed_table(400)
+    X = X.astype({"kind": "category"})
+    source = LGBMRegressor(n_estimators=5, verbose=-1).fit(X[:200], y[:200])
+    model = hw.expect(source, X[:200], density=hw.Mixture(method="em")).calibrate(X[200:], y[200:])
+    hw.save(model, tmp_path / "m.hw")
+    low = served(
+        tmp_path / "m.hw", "model.predict_interval([[1, None, 'oak']], of='outcome')[0][0]"
     )
-    printed = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
-    assert printed == [str(model.predict_proba([[1, None, "oak"]])[0, 0]), "set()"]
+    assert low == model.predict_interval([[1, None, "oak"]], of="outcome")[0][0]
 
 
 @given(st.floats(0, 0.9999), st.integers(1, 255), st.booleans())
