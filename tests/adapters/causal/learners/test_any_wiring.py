@@ -142,6 +142,14 @@ def test_a_guess_at_the_gates_is_right_at_every_setting_or_warned_of(oddity, see
     assert np.allclose(learner.predict_proba(rows), system.oracle(rows)) or (oddity and said)
 
 
+@pytest.mark.parametrize("seed", [40, 235, 295, 592_725])
+def test_rival_explanations_of_an_unreliable_row_are_told_apart(seed):
+    rng = np.random.default_rng(seed)
+    system = fault_trees.fault_tree(11, rng, "a noisy row")
+    learner, rows = learned(system, 30 * (seed % 2), rng), every_setting(system.structure)
+    assert_allclose(learner.predict_proba(rows), system.oracle(rows), atol=1e-9)
+
+
 def test_states_that_list_the_failure_first_change_nothing():
     names = {
         name: ["fails", "works"] if name in ("dry", "A", "grid") else ["works", "fails"]

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.causal.answers import Retraced
 from hiddenwood.causal.frugal.boolean.cases import Tester
+from hiddenwood.causal.frugal.boolean.formulas import Formulas, OpenGate
 from hiddenwood.causal.tree import Tree, total_variation
 from hiddenwood.causal.wiring import Wiring
 
@@ -26,6 +28,7 @@ class Unreliable:
         """One of the `trees`, which fit the rounded answers, with chances in one gate's table.
 
         Each gate that could be the one gets tests of its own, and may refute the others by them.
+        Those that are left are asked where they differ, so that it does not matter which is taken.
         """
         narrow = [n for n in self.wiring.gates if len(self.wiring.parents[n]) <= WIDEST_LISTED]
         candidates = [(tester, node) for tester in trees for node in narrow]
@@ -39,10 +42,32 @@ class Unreliable:
                     tester.settings_like(node, each, _REPEATS) for each in unsure[firsts[:_REPEATS]]
                 ]
                 self._ask(np.concatenate([active[:0], *like]))
-        for tester, node in candidates:
+        for place, (tester, node) in enumerate(candidates):
+            for rival, rival_node in candidates[place + 1 :]:
+                if not self._with_chances(trees[tester], tester, node):
+                    break
+                if self._with_chances(trees[rival], rival, rival_node):
+                    self._ask(self._telling_apart((tester, node), (rival, rival_node)))
             if tree := self._with_chances(trees[tester], tester, node):
                 return tester, tree
         return None
+
+    def _telling_apart(self, *pair: tuple[Tester, int]) -> Bools:
+        """A setting that is uncertain by just one of two explanations, if there is any."""
+        formulas, (active, slips) = Formulas(self.wiring), self._slips()
+        is_uncertain = []
+        for tester, node in pair:
+            gates = [*map(OpenGate.of, tester.gates)]
+            nodes = formulas.circuit(gates, formulas.inputs)
+            flipped = formulas.circuit(gates, formulas.inputs, flipped=node)
+            parents = [nodes[parent] for parent in self.wiring.parents[node]]
+            rows = np.unique(tester.rows_shown(node, active[slips > self.goal]))
+            signs = 2 * np.transpose(np.unravel_index(rows, [2] * len(parents))) - 1
+            in_a_row = formulas.any(reduce(formulas.both, (s * parents).tolist()) for s in signs)
+            is_uncertain.append(formulas.both(in_a_row, formulas.differ(nodes[-1], flipped[-1])))
+        if formulas.solve([formulas.differ(*is_uncertain)]):
+            return formulas.values(formulas.inputs)[None]
+        return active[:0]
 
     def _with_chances(self, tree: Tree, tester: Tester, node: int) -> Tree | None:
         """None unless chances in this gate's table give every answer."""
