@@ -1,7 +1,7 @@
 """Progress on standard error, which leaves standard output to results."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -22,7 +22,8 @@ def track(
         return
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
+    progress = Progress(*columns, console=console)
+    with progress if console.is_terminal else nullcontext():
         bar = progress.add_task(label, total=total, completed=done)
         for count, item in enumerate(items, done + 1):
             yield item

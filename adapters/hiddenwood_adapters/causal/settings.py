@@ -279,7 +279,7 @@ class Codec:
             codes, probabilities = self.encode(frame), self.outcomes(answers, len(frame))
             _, firsts, kind = np.unique(codes, axis=0, return_index=True, return_inverse=True)
             slack = 1e-9 * np.abs(probabilities).max(initial=0)
-            first = firsts[kind.ravel()]
+            first = firsts[kind]
             if (differs := np.abs(probabilities - probabilities[first]).max(axis=1) > slack).any():
                 unit, number = place_of(frame, int(first[row := int(differs.argmax())]))
                 raise refusal_at(

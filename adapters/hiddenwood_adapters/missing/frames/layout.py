@@ -189,7 +189,10 @@ def _as_pandas(frame: Frame, container: str) -> pd.DataFrame:
     schema = narwhals.from_native(frame.native).schema
     whole = {name: str(kind) for name, kind in schema.items() if kind.is_integer()}
     truths = {name: "boolean" for name, kind in schema.items() if kind == narwhals.Boolean}
-    return frame.to_pandas().astype(whole | truths)
+    table = frame.to_pandas().astype(whole | truths)
+    for name in (name for name, kind in schema.items() if kind == narwhals.Enum):
+        table[name] = table[name].cat.as_ordered()
+    return table
 
 
 def _spelled(series: pd.Series) -> str:

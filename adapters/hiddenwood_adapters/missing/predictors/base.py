@@ -128,7 +128,7 @@ class Predictor(ABC):
         freed = marked & (np.isnan(values[:, kept]) | marked.all(axis=0))
         patterns, group = np.unique(freed, axis=0, return_inverse=True)
         for place, pattern in enumerate(patterns):
-            yield self.released(kept[pattern].tolist()), np.flatnonzero(group.ravel() == place)
+            yield self.released(kept[pattern].tolist()), np.flatnonzero(group == place)
 
     def choose(self, chances: Floats) -> Ints:
         if self.threshold is None:

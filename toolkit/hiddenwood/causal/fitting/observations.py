@@ -32,7 +32,7 @@ class Observations:
             settings = settings[:, : len(priors)]
         distinct, position = np.unique(settings, axis=0, return_inverse=True)
         totals = np.zeros((len(distinct), counts.shape[1]))
-        np.add.at(totals, position.ravel(), counts)
+        np.add.at(totals, position, counts)
         return cls(distinct, totals, priors)
 
     def messages(self, wiring: Wiring, rows: slice = slice(None)) -> list[Floats]:

@@ -158,7 +158,6 @@ def irrelevant_inputs(tree: Tree, log: AnswerLog, tolerance: float) -> list[int]
         _, firsts, group = np.unique(
             settings * ~idle, axis=0, return_index=True, return_inverse=True
         )
-        group = group.ravel()
         low, high = np.ones_like(answers[firsts]), np.zeros_like(answers[firsts])
         np.minimum.at(low, group, answers)
         np.maximum.at(high, group, answers)

@@ -41,7 +41,7 @@ class Masses:
         pairs, pair = np.unique(children, axis=0, return_inverse=True)
         marks[splits[sets], 0] = 0
         marks[splits[sets], 1] = starts[-1] + children[:, 0]
-        marks[splits[sets], 2] = starts[-1] + len(subsets) + pair.ravel()
+        marks[splits[sets], 2] = starts[-1] + len(subsets) + pair
         # The extra last row lets a position at the very end be read like any other.
         rows = [cumulative, *subsets, *(subsets[a] + subsets[b] for a, b in pairs), cumulative[0]]
         return cls(_aligned_copy(np.vstack(rows), dtype), marks)
