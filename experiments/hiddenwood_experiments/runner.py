@@ -117,7 +117,10 @@ class Runner:
     @contextmanager
     def _workers(self) -> Iterator[Any]:
         if self.scheduler is None:
-            yield joblib.Parallel(self.n_jobs, return_as="generator_unordered", batch_size=1)
+            with warnings.catch_warnings():
+                # joblib replaces a worker that has grown, as by importing torch. No work is lost.
+                warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+                yield joblib.Parallel(self.n_jobs, return_as="generator_unordered", batch_size=1)
             return
         distributed = require("distributed", extra="dask")
         try:
