@@ -13,8 +13,8 @@ from hiddenwood_experiments.cli.main import app
 def run(tmp_path):
     """Runs an experiment's command into the test's folder, and returns its results."""
 
-    def results_of(line):
-        words = [*shlex.split(line), "-o", str(tmp_path), "-j", "1"]
+    def results_of(line, n_jobs=1):
+        words = [*shlex.split(line), "-o", str(tmp_path), "-j", str(n_jobs)]
         result = CliRunner().invoke(app, words, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         record = json.loads((tmp_path / "record.json").read_text())

@@ -1,6 +1,5 @@
 """Runs each case in a process of its own, under a cap on memory and time. It needs Unix."""
 
-import multiprocessing
 import resource
 import signal
 import tempfile
@@ -8,6 +7,8 @@ import time
 import warnings
 from pathlib import Path
 from typing import Any
+
+from joblib.externals.loky import ProcessPoolExecutor
 
 from hiddenwood.errors import InputError
 from hiddenwood_experiments.limits import causal, files, missing
@@ -28,8 +29,9 @@ def measure(name: str) -> Measurements:
     rows = []
     for side, size in zip(("below", "past"), CASES[name][1:], strict=True):
         with tempfile.TemporaryDirectory() as folder:
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                found = pool.apply(_capped, (name, size, Path(folder)))
+            # The standard library cannot spawn a process from inside one of joblib's workers.
+            with ProcessPoolExecutor(1) as pool:
+                found = pool.submit(_capped, name, size, Path(folder)).result()
             rows.append({"limit": name, "side": side, "size": size} | found)
     return rows
 
