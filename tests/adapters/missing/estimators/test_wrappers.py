@@ -43,13 +43,17 @@ def test_a_search_reaches_the_estimator_and_the_density_inside_a_pipeline():
 
 
 def test_learning_from_gaps_beats_xgboosts_own_handling():
-    X, y = mixed_table(2400)
-    rows = with_gaps(X.astype({"kind": "category"}), 0.4)
-    booster = XGBRegressor(n_estimators=60, learning_rate=0.1, enable_categorical=True)
-    ours = hw.ExpectedRegressor(booster, random_state=0).fit(rows[:600], y[:600])
-    assert ours.score(rows[600:], y[600:]) > booster.fit(rows[:600], y[:600]).score(
-        rows[600:], y[600:]
-    )
+    def gain(seed):
+        X, y = mixed_table(2400, seed)
+        rows = with_gaps(X.astype({"kind": "category"}), 0.4)
+        booster = XGBRegressor(n_estimators=60, learning_rate=0.1, enable_categorical=True)
+        ours, theirs = (
+            model.fit(rows[:600], y[:600]).score(rows[600:], y[600:])
+            for model in (hw.ExpectedRegressor(booster, random_state=0), booster)
+        )
+        return ours - theirs
+
+    assert np.mean([gain(seed) for seed in range(3)]) > 0.01
 
 
 def test_an_estimator_that_refuses_gaps_is_grown_on_completions():

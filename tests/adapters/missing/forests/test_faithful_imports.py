@@ -1,6 +1,7 @@
 """An import agrees with what the user would call, on the user's own table."""
 
 import json
+import warnings
 
 import lightgbm
 import numpy as np
@@ -177,12 +178,13 @@ def test_xgboosts_file_refits_at_the_rate_that_it_was_trained_with(options, tmp_
 def test_a_rate_that_cannot_be_recovered_is_warned_of(tmp_path):
     X, y = mixed_table(200)
     X = X[["size", "age"]]
-    fitted = XGBRegressor(n_estimators=5, learning_rate=0.1, objective="reg:absoluteerror").fit(
-        X, y
-    )
-    fitted.save_model(tmp_path / "m.json")
-    with pytest.warns(hw.HiddenwoodWarning, match="learning rate"):
-        expect(tmp_path / "m.json", X).refit(X, y, method="boosting")
+    fitted = XGBRegressor(n_estimators=5, learning_rate=0.37, objective="reg:absoluteerror")
+    fitted.fit(X, y).save_model(tmp_path / "m.json")
+    # Only the newest XGBoost leaves a trace of the rate in this objective's trees.
+    with warnings.catch_warnings(record=True, action="always") as said:
+        found = expect(tmp_path / "m.json", X).refit(X, y, method="boosting").predict(X)
+    is_right = np.allclose(found, expect(fitted, X).refit(X, y, method="boosting").predict(X))
+    assert is_right != any("learning rate" in str(each.message) for each in said)
 
 
 @pytest.mark.parametrize("alias", ["eta", "shrinkage_rate"])
