@@ -148,8 +148,7 @@ class Tester:
     def _showing(self, node: int, conditions: list[int]) -> Bools | None:
         formulas = self._formulas
         if node not in self._decides:
-            flipped = formulas.circuit(self._open, formulas.inputs, flipped=node)[-1]
-            self._decides[node] = formulas.differ(flipped, self._nodes[-1])
+            self._decides[node] = formulas.decides(self._open, node)
         is_on = self._rng.random(len(formulas.inputs)) < self._rng.random() ** 2
         leaning = (np.where(is_on, 1, -1) * formulas.inputs).tolist()
         solved = formulas.solve([*conditions, self._decides[node]], leaning)

@@ -117,6 +117,11 @@ class Formulas:
             nodes.append(-found if node == flipped else found)
         return nodes
 
+    def decides(self, gates: Sequence[OpenGate], node: int) -> int:
+        """Whether the outcome would change if `node` gave the opposite."""
+        flipped = self.circuit(gates, self.inputs, flipped=node)[-1]
+        return self.differ(flipped, self.circuit(gates, self.inputs)[-1])
+
     def solve(self, assumed: Sequence[int], preferred: Sequence[int] = ()) -> bool:
         self._solver.set_phases(preferred)
         self._solver.prop_budget(

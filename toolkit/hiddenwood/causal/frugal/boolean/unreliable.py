@@ -42,8 +42,9 @@ class Unreliable:
                     tester.settings_like(node, each, _REPEATS) for each in unsure[firsts[:_REPEATS]]
                 ]
                 self._ask(np.concatenate([active[:0], *like]))
-        for place, (tester, node) in enumerate(candidates):
-            for rival, rival_node in candidates[place + 1 :]:
+        left = [each for each in candidates if self._with_chances(trees[each[0]], *each)]
+        for place, (tester, node) in enumerate(left):
+            for rival, rival_node in left[place + 1 :]:
                 if not self._with_chances(trees[tester], tester, node):
                     break
                 if self._with_chances(trees[rival], rival, rival_node):
@@ -59,12 +60,11 @@ class Unreliable:
         for tester, node in pair:
             gates = [*map(OpenGate.of, tester.gates)]
             nodes = formulas.circuit(gates, formulas.inputs)
-            flipped = formulas.circuit(gates, formulas.inputs, flipped=node)
             parents = [nodes[parent] for parent in self.wiring.parents[node]]
             rows = np.unique(tester.rows_shown(node, active[slips > self.goal]))
             signs = 2 * np.transpose(np.unravel_index(rows, [2] * len(parents))) - 1
             in_a_row = formulas.any(reduce(formulas.both, (s * parents).tolist()) for s in signs)
-            is_uncertain.append(formulas.both(in_a_row, formulas.differ(nodes[-1], flipped[-1])))
+            is_uncertain.append(formulas.both(in_a_row, formulas.decides(gates, node)))
         if formulas.solve([formulas.differ(*is_uncertain)]):
             return formulas.values(formulas.inputs)[None]
         return active[:0]
