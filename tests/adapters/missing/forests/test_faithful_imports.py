@@ -184,7 +184,8 @@ def test_a_rate_that_cannot_be_recovered_is_warned_of(tmp_path):
     with warnings.catch_warnings(record=True, action="always") as said:
         found = expect(tmp_path / "m.json", X).refit(X, y, method="boosting").predict(X)
     is_right = np.allclose(found, expect(fitted, X).refit(X, y, method="boosting").predict(X))
-    assert is_right != any("learning rate" in str(each.message) for each in said)
+    ours = [str(each.message) for each in said if each.category is hw.HiddenwoodWarning]
+    assert is_right != any("learning rate" in message for message in ours)
 
 
 @pytest.mark.parametrize("alias", ["eta", "shrinkage_rate"])
