@@ -150,7 +150,7 @@ def _outputs(
             [f"P({each})" for each in model.classes_],
         )
         chosen = model.classes_[model.predictor_.choose(outputs)]
-        added = {"prediction": chosen if model.exact_ else model.predict(rows, **options)}
+        added = {"prediction": chosen if model.imported_ else model.predict(rows, **options)}
     else:
         outputs, added = np.column_stack([model.predict(rows, **options)]), {}
         names = [f"prediction {i}" for i in range(outputs.shape[1])]

@@ -94,20 +94,28 @@ def train_tables(
         return {name: table.softmax(dim=-1).cpu().numpy() for name, table in trained.items()}
 
 
-def checked_tables(sites: Any, priors: Mapping[str, Any]) -> dict[str, Floats]:
-    """One value of each Dirichlet site, from a user's own inference."""
-    tables = {}
+def checked_values(sites: Any, priors: Mapping[str, Any]) -> dict[str, Floats]:
+    """One value of each site, from a user's own inference."""
+    values = {}
     for site, prior in priors.items():
         if not isinstance(sites, Mapping) or site not in sites:
             raise InputError(f"Expected a mapping with a value for each of {listing(priors)}.")
-        table = torch.as_tensor(sites[site]).detach().cpu().double().numpy()
+        value = torch.as_tensor(sites[site]).detach().cpu().double().numpy()
         shape = tuple(prior.event_shape)
-        if table.shape[-len(shape) :] != shape or table.size != math.prod(shape):
+        if value.shape[-len(shape) :] != shape or value.size != math.prod(shape):
             raise InputError(
-                f"The site {site!r} has the shape {shape}; got {table.shape}. Give one draw."
+                f"The site {site!r} has the shape {shape}; got {value.shape}. Give one draw."
             )
+        values[site] = value.reshape(shape)
+    return values
+
+
+def checked_tables(sites: Any, priors: Mapping[str, Any]) -> dict[str, Floats]:
+    """`checked_values` of Dirichlet sites."""
+    tables = {}
+    for site, table in checked_values(sites, priors).items():
         sums = table.sum(axis=-1, keepdims=True)
         if not ((table >= 0).all() and np.allclose(sums, 1, atol=1e-3)):
             raise InputError(f"Each row of the site {site!r} must be probabilities that sum to 1.")
-        tables[site] = (table / sums).reshape(shape)
+        tables[site] = table / sums
     return tables

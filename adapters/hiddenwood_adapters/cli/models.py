@@ -115,10 +115,11 @@ def fit(
             model = model.calibrate(file(calibrate, drop=others), outcome, random_state=seed)
     hw.save(model, output)
     facts: dict[str, Any] = {"rows": table.n_rows_, "columns": list(model.feature_names_in_)}
-    facts |= {"exact": model.exact_, "keep_default": model.keep_default_}
+    facts |= {"imported": model.imported_, "exact": model.exact_}
+    facts["keep_default"] = model.keep_default_
     if adapt:
         facts["adapted"] = model.adapted_
-    if not model.exact_:
+    if not model.imported_:
         facts |= {"model": repr(model), "predict_with": f"--model {model_file}"}
     report(facts | {"written": output}, as_json)
 

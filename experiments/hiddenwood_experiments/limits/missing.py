@@ -29,7 +29,7 @@ _MIB = 2**20
 
 
 def _imported(model: Any, X: pd.DataFrame) -> None:
-    if not (ours := hw.expect(model, X)).exact_:
+    if not (ours := hw.expect(model, X)).imported_:
         raise InputError(repr(ours).partition("column(s), ")[2])
     ours.predict(at_random(0.3)(X[:100], seeded(0)))
 

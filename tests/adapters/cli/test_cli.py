@@ -151,7 +151,7 @@ def test_predict_streams_keeps_ids_and_matches_python(booster, monkeypatch, suff
 def test_explain_keeps_ids_and_matches_python(booster, tmp_path):
     rows = with_gaps(booster[0][:20], 0.3).assign(id=[f"{n:04}" for n in range(20)])
     rows.to_csv("new.csv", index=False)
-    assert run("fit model.txt train.csv -o model.hw")["exact"]
+    assert run("fit model.txt train.csv -o model.hw")["imported"]
     result = run("explain model.hw new.csv -o out.csv --picture row.svg --row 2")
     written, wanted = hw.read_table("out.csv"), hw.load("model.hw").explain(rows)
     assert written.id.tolist() == rows.id.tolist()
@@ -167,7 +167,7 @@ def test_a_booster_that_is_not_imported_is_named_again_to_predict(booster):
     X = booster[0].select_dtypes("number")
     fitted = LGBMClassifier(n_estimators=3, linear_tree=True, verbose=-1).fit(X, X.iloc[:, 0] > 1)
     fitted.booster_.save_model("linear.txt")
-    assert not run("fit linear.txt train.csv -o model.hw")["exact"]
+    assert not run("fit linear.txt train.csv -o model.hw")["imported"]
     line = "predict model.hw train.csv -o out.csv"
     assert "--model" in refused(line)
     assert "another model" in refused(f"{line} --model model.txt")

@@ -1,6 +1,6 @@
 """What every density offers its users, and the steps of fitting one."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -31,6 +31,8 @@ class Auxiliary:
 
     values: Floats
     is_class: bool
+    # The model itself, on rows of the matrix. It judges densities, and gives NaN where it cannot.
+    predict: Callable[[Floats], Floats] | None = None
 
     def bins(self, n_bins: int) -> list[Bins]:
         """The variables that it adds; none, if it has no values."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from hiddenwood.errors import check_count
 from hiddenwood.missing.density.bins import Bins
-from hiddenwood.missing.density.circuit import BinnedCircuit
 from hiddenwood.missing.density.circuit_learning import learn_circuit
+from hiddenwood.missing.density.protocol import Learned
 from hiddenwood.missing.density.tuning import TrainingRows
 from hiddenwood_adapters.missing.densities.binning import BinningEstimator
 from hiddenwood_adapters.randomness import Seed
@@ -16,8 +16,8 @@ from hiddenwood_adapters.randomness import Seed
 class Circuit(BinningEstimator):
     """A hidden Chow-Liu tree, with structure and parameters learned from incomplete rows.
 
-    On wide tables it is often a better density than `Mixture`. Expected prediction under it is
-    exact too, but much slower.
+    It suits wide tables of discrete columns. Expected prediction under it is exact, but much slower
+    than under `Mixture`.
 
     Parameters
     ----------
@@ -55,9 +55,12 @@ class Circuit(BinningEstimator):
 
     def _learn(
         self, bins: Sequence[Bins], training: TrainingRows, rng: np.random.Generator
-    ) -> BinnedCircuit:
+    ) -> Learned:
         n_states, steps = (
             check_count("n_states", self.n_states),
             check_count("max_iter", self.max_iter),
         )
-        return learn_circuit(bins, training, rng, n_states=n_states, max_iter=steps)
+        joint = learn_circuit(
+            bins, training.coarsened(bins), rng, n_states=n_states, max_iter=steps
+        )
+        return Learned(joint.first(training.n_variables), joint)

@@ -28,9 +28,36 @@ class TableDensity:
     variables: Variables
     binned: Density
     empty: tuple[int, ...]  # columns that training never saw a value of
+    # The same with the auxiliary variables that it was trained with, until `without_auxiliary`.
+    guided: Density | None = None
 
     def without_auxiliary(self) -> "TableDensity":
-        return replace(self, binned=self.binned.first(len(self.variables.bins)))
+        return replace(self, guided=None)
+
+    def categorical_columns(self) -> list[int]:
+        """The columns that the density takes for categories, but for one-hot blocks."""
+        pairs = zip(self.variables.members, self.variables.bins, strict=True)
+        return [members[0] for members, bins in pairs if len(members) == 1 and not bins.ordered]
+
+    def bins_of(self, column: int) -> Bins:
+        return self.variables.bins[self.variables.members.index([column])]
+
+    def frequent(self, column: int) -> Floats:
+        """The values of a categorical column that the density tells apart."""
+        bins = self.bins_of(column)
+        return bins.values[: len(bins.values) - bins.n_rare]
+
+    def rare(self, column: int) -> Floats:
+        """Its other values, with the categories that training did not show."""
+        categories = self.columns.categories[column]
+        values = self.bins_of(column).values if categories is None else np.arange(len(categories))
+        return np.setdiff1d(values, self.frequent(column))
+
+    def with_values(self, column: int, values: Floats) -> "TableDensity":
+        """With other values in place of a categorical column's, and the same chances."""
+        bins = list(self.variables.bins)
+        bins[self.variables.members.index([column])] = replace(self.bins_of(column), values=values)
+        return replace(self, variables=replace(self.variables, bins=bins))
 
     def score_samples(self, table: Any) -> Floats:
         values = self.columns.read(self.columns.frame(table))
@@ -39,7 +66,7 @@ class TableDensity:
     def complete(
         self, table: Any, n_draws: int, rng: np.random.Generator, auxiliary: Floats | None = None
     ) -> Any:
-        """With `auxiliary`, it draws given those variables, which it must still have."""
+        """With `auxiliary`, it draws given those variables, if it still has them."""
         frame = self.columns.frame(table)
         unseen: Unseen = {}
         places = self.columns.match(frame)
@@ -66,14 +93,15 @@ class TableDensity:
         auxiliary: Floats | None = None,
     ) -> Floats:
         """Each row of the matrix `n_draws` times, with its gaps drawn. It settles `values`."""
-        bins = self.variables.settle(values)
-        if auxiliary is not None:
-            bins = with_auxiliary(bins, auxiliary, self.binned.bins[bins.shape[1] :])
+        bins, density = self.variables.settle(values), self.binned
+        if auxiliary is not None and self.guided is not None:
+            density = self.guided
+            bins = with_auxiliary(bins, auxiliary, density.bins[bins.shape[1] :])
         completed = np.repeat(values[:, None], n_draws, axis=1)
         held = self.variables.column_values()
-        for part in batches(len(values), _ENTRIES_A_BATCH // (n_draws * self.binned.n_uniforms)):
-            uniforms = 1 - rng.random((self.binned.n_uniforms, len(bins[part]), n_draws))
-            drawn = self.binned.draw(bins[part], uniforms)
+        for part in batches(len(values), _ENTRIES_A_BATCH // (n_draws * density.n_uniforms)):
+            uniforms = 1 - rng.random((density.n_uniforms, len(bins[part]), n_draws))
+            drawn = density.draw(bins[part], uniforms)
             for column, (variable, own) in held.items():
                 gaps = np.isnan(values[part, column]) & (column not in self.empty)
                 completed[part][gaps, :, column] = own[drawn[variable, gaps]]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.circuit import BinnedCircuit
+from hiddenwood.missing.density.copula import CopulaMixture
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.density.network import BinnedNetwork
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
@@ -12,14 +13,16 @@ from hiddenwood_adapters.missing.densities.fitted import TableDensity
 
 class Kind(NamedTuple):
     binned: Any  # the class of its arrays
+    module: str  # of its estimator
     estimator: str  # the class that users hold. It loads scikit-learn, and so is only named
 
 
-# A key is the kind's module, and its name in saved models.
+# A key is the kind's name in saved models.
 KINDS = {
-    "mixture": Kind(BinnedMixture, "Mixture"),
-    "circuit": Kind(BinnedCircuit, "Circuit"),
-    "network": Kind(BinnedNetwork, "NetworkDensity"),
+    "mixture": Kind(BinnedMixture, "mixture", "Mixture"),
+    "correlated mixture": Kind(CopulaMixture, "mixture", "Mixture"),
+    "circuit": Kind(BinnedCircuit, "circuit", "Circuit"),
+    "network": Kind(BinnedNetwork, "network", "NetworkDensity"),
 }
 
 
@@ -30,7 +33,7 @@ def kind_of(fitted: TableDensity) -> str:
 def estimator_around(fitted: TableDensity) -> Any:
     """The class that users hold, for a loaded density. Its options are the defaults."""
     name = kind_of(fitted)
-    estimator = getattr(import_module(f"{__package__}.{name}"), KINDS[name].estimator)
+    estimator = getattr(import_module(f"{__package__}.{KINDS[name].module}"), KINDS[name].estimator)
     return (estimator(None) if name == "network" else estimator())._fitted_copy(fitted)
 
 
@@ -40,6 +43,6 @@ def checked_density(density: Any) -> Any:
     from hiddenwood_adapters.missing.densities.mixture import Mixture
 
     if not isinstance(density, DensityEstimator | None):
-        names = ", ".join(kind.estimator for kind in KINDS.values())
+        names = ", ".join(dict.fromkeys(kind.estimator for kind in KINDS.values()))
         raise InputError(f"density must be one of {names}; got {density!r:.80}.")
     return Mixture() if density is None else density

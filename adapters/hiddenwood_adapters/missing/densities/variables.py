@@ -21,9 +21,13 @@ class Variables:
 
     @classmethod
     def of(
-        cls, values: Floats, names: Sequence[object], categorical: Mapping[int, Floats], n_bins: int
+        cls,
+        values: Floats,
+        names: Sequence[object],
+        categorical: Mapping[int, Mapping[float, int]],
+        n_bins: int,
     ) -> "Variables":
-        """`categorical` gives the values of each column that holds categories."""
+        """`categorical` has the count of each value, for the columns that hold categories."""
         blocks = {block[0]: block for block in _one_hot_blocks(values, names, categorical)}
         in_blocks = {column for block in blocks.values() for column in block}
         members, bins = [], []
@@ -34,9 +38,14 @@ class Variables:
                 bins.append(Bins.of_categories(np.unique(hot[hot >= 0])))
             elif column not in in_blocks:
                 members.append([column])
-                seen = categorical.get(column, np.empty(0))
-                bins.append(Bins.of_categories(seen) if len(seen) else Bins.of_numbers(own, n_bins))
+                if seen := categorical.get(column):
+                    bins.append(Bins.of_counted_categories(*np.transpose(sorted(seen.items()))))
+                else:
+                    bins.append(Bins.of_numbers(own, n_bins))
         return cls(members, bins)
+
+    def finest(self) -> "Variables":
+        return Variables(self.members, [each.finest() for each in self.bins])
 
     @cached_property
     def _firsts(self) -> list[int]:
@@ -51,15 +60,14 @@ class Variables:
         return Ragged.of([each.edges for each in self.bins])
 
     @cached_property
-    def _unordered(self) -> tuple[list[int], Ragged]:
-        chosen = [variable for variable, each in enumerate(self.bins) if not each.ordered]
-        return chosen, Ragged.of([self.bins[variable].values for variable in chosen])
+    def _unordered(self) -> "_Categories":
+        return _Categories.of(self.bins)
 
     def settle(self, values: Floats) -> Ints:
         """The rows' bins, (rows, variables). Gaps in one-hot blocks are settled in `values` too.
 
         A block with a gap is filled in where the rest of it decides, and else is wholly missing.
-        A category that the density has not seen tells it nothing, and counts as a gap.
+        A category that the density has not seen joins its rare ones, or else counts as a gap.
         """
         own = values[:, self._firsts] if self._blocks else values
         for variable in self._blocks:
@@ -71,11 +79,8 @@ class Variables:
             block[np.isnan(block).any(axis=1)] = np.nan
             values[:, columns], own[:, variable] = block, _hot_places(block)
         found = intervals(own, self._edges)
-        chosen, categories = self._unordered
-        if chosen:
-            codes = found[:, chosen]
-            nearest = categories.flat[codes + categories.starts[:-1]]
-            found[:, chosen] = np.where(nearest == own[:, chosen], codes, GAP)
+        if chosen := self._unordered.variables:
+            found[:, chosen] = self._unordered.bins_of(own[:, chosen], found[:, chosen])
         return found
 
     def by_column(self) -> tuple[Ints, list[Floats]]:
@@ -91,6 +96,30 @@ class Variables:
                 held = bins.values if len(columns) == 1 else (bins.values == place).astype(float)
                 found[column] = variable, held
         return found
+
+
+@dataclass(frozen=True)
+class _Categories:
+    """The values of all unordered variables, sorted, and the bin of each."""
+
+    variables: list[int]
+    values: Ragged
+    bins: Ints  # at the same places as `values`
+    unseen: Ints  # (variables,): the bin of any other value
+
+    @classmethod
+    def of(cls, bins: Sequence[Bins]) -> "_Categories":
+        chosen = {variable: each for variable, each in enumerate(bins) if not each.ordered}
+        values = Ragged.of([np.sort(each.values) for each in chosen.values()])
+        by_value = [each.bin_of_value[np.argsort(each.values)] for each in chosen.values()]
+        unseen = np.array([each.count - 1 if each.n_rare else GAP for each in chosen.values()])
+        return cls(list(chosen), values, Ragged.of(by_value, np.int32).flat, unseen)
+
+    def bins_of(self, given: Floats, nearest: Ints) -> Ints:
+        """For values (rows, variables), and the place of the nearest category to each."""
+        places = nearest + self.values.starts[:-1]
+        found = np.where(self.values.flat[places] == given, self.bins[places], self.unseen)
+        return np.where(nearest == GAP, GAP, found)
 
 
 def _hot_places(block: Floats) -> Floats:

@@ -39,8 +39,8 @@ def expect(
     """Make a fitted model answer rows with gaps by its expected prediction.
 
     A whole row gets the model's own prediction. A row with gaps gets the model's mean over the
-    values that the gaps may have, given the rest of the row. Trees that can be imported are summed
-    exactly. Any other model is averaged over fixed completions; `exact_` tells which it is.
+    values that the gaps may have, given the rest of the row. Imported trees are summed exactly
+    where the density allows it. All else is averaged over fixed draws; `exact_` tells which.
 
     Parameters
     ----------

@@ -41,9 +41,13 @@ class ExpectedModel(Prefitted):
 
     Attributes
     ----------
+    imported_ : bool
+        Whether the model's trees were imported. If not, it is called on completions of each row,
+        and its `repr` says why.
     exact_ : bool
-        Whether the model's trees were imported. If not, it is averaged over completions, and its
-        `repr` says why.
+        Whether every prediction is an exact sum over leaves. If not, some are averages over fixed
+        draws: those of a model that is not imported or has a link, and under a `Mixture` with
+        correlated components, those of rows that lack several values.
     keep_default_ : list
         The columns whose gaps are left to the model.
     adapted_ : bool
@@ -77,8 +81,9 @@ class ExpectedModel(Prefitted):
     ) -> None:
         self.predictor_, self._density, self.n_jobs = predictor, density, n_jobs
         self.n_features_in_ = len(predictor.columns.inputs)
-        self.exact_ = isinstance(predictor, TreePredictor)
-        self._source = source if self.exact_ else None  # else the predictor holds it
+        self.imported_ = isinstance(predictor, TreePredictor)
+        self.exact_ = predictor.expectation.is_exact
+        self._source = source if self.imported_ else None  # else the predictor holds it
         kept = (each for each in predictor.kept if each not in predictor.density.empty)
         self.keep_default_ = [predictor.columns.names[each] for each in kept]
         self.adapted_ = bool(predictor.corrections)
@@ -117,8 +122,8 @@ class ExpectedModel(Prefitted):
     def predict_proba(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
         """The expected probability of each class: (rows, classes). The options are `predict`'s.
 
-        Exact for forests. For boosted trees it is a mean over fixed completions, the same on
-        every call, and within 0.01 on average. For a classifier without probabilities, it is the
+        Unless `exact_`, it is a mean over fixed completions, the same on every call, and within
+        0.01 on average. For a classifier without probabilities, it is the
         share of the completions that get each class.
         """
         return self._map(X, Predictor.answers, unknown, strict)
@@ -230,7 +235,8 @@ class ExpectedModel(Prefitted):
     def expected_loss(self, X: Table, y: Values, *, sample_weight: Values | None = None) -> float:
         """The mean over rows of E[loss(y, f(x)) | observed values]: squared error, or log-loss.
 
-        Exact for one tree, whose closed-form refit minimises it. Estimated for several.
+        Exact for one tree if `exact_`, and otherwise estimated. One tree's closed-form refit
+        minimises it.
         """
         from hiddenwood_adapters.missing.learning.refitting import expected_loss
 
@@ -371,7 +377,7 @@ class ExpectedModel(Prefitted):
         columns = f"{self.n_features_in_} column(s)"
         if isinstance(predictor, TreePredictor):
             n_trees = predictor.expectation.forest.n_trees
-            return f"<ExpectedModel: {kind}, {n_trees} tree(s) imported exactly, {columns}>"
+            return f"<ExpectedModel: {kind}, {n_trees} tree(s) {self._summing}, {columns}>"
         return f"<ExpectedModel: {kind}, {columns}, {self._averaging}>"
 
     def _repr_html_(self) -> str:
@@ -385,11 +391,15 @@ class ExpectedModel(Prefitted):
         }
         if not isinstance(predictor, TreePredictor):
             return notebook_card("ExpectedModel", facts | {"model": self._averaging})
-        facts["trees"] = f"{predictor.expectation.forest.n_trees}, imported exactly"
+        facts["trees"] = f"{predictor.expectation.forest.n_trees}, {self._summing}"
         facts["leaves"] = (
             "the model's own" if self.method_ == "none" else f"refitted: {self.method_}"
         )
         return notebook_card("ExpectedModel", facts)
+
+    @property
+    def _summing(self) -> str:
+        return "imported exactly" if self.exact_ else "imported, and averaged over draws"
 
     @property
     def _averaging(self) -> str:

@@ -4,19 +4,27 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Bools, Floats
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels, refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.unnamed import with_stand_ins
 
 MAX_CATEGORIES = 10_000
 
-# For each column, values that matched none of its categories.
-Unseen = dict[Hashable, dict[Any, None]]
+
+class Stray(NamedTuple):
+    """A column with values that matched none of its categories, and what they were taken for."""
+
+    name: Hashable
+    is_gap: bool  # or else they were taken for a rare category that a saved model does not name
+
+
+Unseen = dict[Stray, dict[Any, None]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,9 @@ class Columns:
     unused: Mapping[int, Hashable] = field(default_factory=dict)
     # For some numeric columns, sorted rows (low, high). A number in none of them counts as unseen.
     domains: Mapping[int, Floats] = field(default_factory=dict)
+    # For some columns of a saved model, the places of categories that have a stand-in for a name.
+    # Any value that matches no category is taken for the first of them.
+    unnamed: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -87,6 +98,11 @@ class Columns:
                 *(each for each in categories[place] or () if labels.code(each) < 0),
             )
         return replace(self, categories=tuple(categories))
+
+    def with_unnamed(self, column: int, places: Ints) -> "Columns":
+        categories, hidden = list(self.categories), places.tolist()
+        categories[column] = with_stand_ins(categories[column] or (), hidden)
+        return replace(self, categories=tuple(categories), unnamed={**self.unnamed, column: hidden})
 
     def __len__(self) -> int:
         return len(self.names)
@@ -167,7 +183,9 @@ class Columns:
         """
 
         def note(own: int, where: Bools, shown: Iterable[str]) -> None:
-            unseen.setdefault(self.names[own], {}).update(dict.fromkeys(shown))
+            unseen.setdefault(Stray(self.names[own], own not in self.unnamed), {}).update(
+                dict.fromkeys(shown)
+            )
             if strays is not None:
                 strays[:, own] |= where
 
@@ -185,7 +203,11 @@ class Columns:
                     continue
                 codes = self._labels[own].codes(column)
                 values[:, own] = np.where(codes >= 0, codes, np.nan)
-                if (unknown := codes == NO_MATCH).any():
+                unknown, unnamed = codes == NO_MATCH, self.unnamed.get(own, ())
+                if unnamed:
+                    values[unknown, own] = unnamed[0]
+                # Where no category has a name, as in a column of ids, none can be misspelt.
+                if unknown.any() and len(unnamed) < len(self.categories[own] or ()):
                     note(own, unknown, map(str, np.asarray(column, dtype=object)[unknown][:100]))
         if self.gap_marker is not None:
             marked = values.astype(np.float32) == np.float32(self.gap_marker)
@@ -220,9 +242,14 @@ def warn_of_absent(names: Sequence[Hashable]) -> None:
 
 
 def warn_of_unseen(unseen: Unseen) -> None:
-    if unseen:
-        told = "; ".join(f"{name!r}: {listing(values, 4)}" for name, values in unseen.items())
-        warn(f"Values that training did not show are taken as missing. {told}.")
+    findings = {
+        True: "Values that training did not show are taken as missing.",
+        False: "Values that the saved model does not name are taken for its rare categories.",
+    }
+    for is_gap, finding in findings.items():
+        own = {stray.name: values for stray, values in unseen.items() if stray.is_gap == is_gap}
+        if told := "; ".join(f"{name!r}: {listing(values, 4)}" for name, values in own.items()):
+            warn(f"{finding} {told}.")
 
 
 def _text_categories(column: Any, name: Hashable) -> list[Any] | None:

@@ -173,10 +173,11 @@ class Frame:
                 filled = [None if each is None else float(each) for each in filled]
             column = narwhals.new_series(name, filled, backend=backend)
             if present and table[name].dtype != narwhals.Unknown:
-                lossy = (
-                    table[name].dtype.is_integer() and values.dtype != object and (values % 1).any()
-                )
-                column = column if lossy else column.cast(table[name].dtype)
+                dtype = table[name].dtype
+                lossy = dtype.is_integer() and values.dtype != object and (values % 1).any()
+                if isinstance(dtype, narwhals.Enum):  # a loaded density may draw a stand-in
+                    lossy = not {*values} <= {*dtype.categories}
+                column = column if lossy else column.cast(dtype)
             table = table.with_columns(column)
         return table.to_native()
 

@@ -99,6 +99,19 @@ class Layout:
             fields.append(field)
         return cls("pandas" if codes else container, fields)
 
+    def renamed(self, old: Columns, new: Columns) -> "Layout":
+        """With the names that `new` has for the categories of `old`, in the dtypes too."""
+        fields = list(self.fields)
+        for place, field in enumerate(fields):
+            if field.column is None or field.column not in new.unnamed or not field.categories:
+                continue
+            names = new.categories[field.column] or ()
+            stand_ins = {code: names[code] for code in new.unnamed[field.column]}
+            codes = Labels(old.categories[field.column] or ()).codes(list(field.categories))
+            categories = list(map(stand_ins.get, codes.tolist(), field.categories))
+            fields[place] = replace(field, categories=categories)
+        return replace(self, fields=fields)
+
     def in_pandas(self) -> "Layout":
         """For a table of polars or Arrow. Its nulls still reach an encoder as None."""
         if self.container in ("numpy", "pandas"):

@@ -17,7 +17,7 @@ from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
-from hiddenwood.missing.expected.expectation import Expectation
+from hiddenwood.missing.expected.correlated import expectation_of
 from hiddenwood.missing.expected.links import RISING
 from hiddenwood.missing.expected.refit import Targets
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
@@ -250,5 +250,5 @@ def _stand_in(model: Predictor, values: Floats, targets: Targets) -> TreePredict
     cases = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
     booster, density = _trainer(cases, is_stacked=False)(**_STAND_IN), model.density
     forest, origin = booster.forest, Origin(None, 1.0, "", None)
-    expectation = Expectation(forest, booster.link, density.binned, couple(forest, density))
+    expectation = expectation_of(forest, booster.link, density.binned, couple(forest, density))
     return TreePredictor(density, model.classes, None, expectation, origin).keeping(model.kept)

@@ -1,9 +1,9 @@
 """Prediction with any model, by its mean over completions."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.averaged import Averaged, ValueRows, answers
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
+from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.black_box import BlackBox
 
@@ -43,6 +44,8 @@ class AveragingPredictor(Predictor):
     probes: Probes
     by_votes: bool  # whether its class does not follow from its chances
     reason: str  # why it was not imported
+    # By column, the rare values that the model answers as it does a made-up one.
+    untold: Mapping[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -53,15 +56,31 @@ class AveragingPredictor(Predictor):
         probes: Probes,
         kept: tuple[int, ...],
         reason: str,
+        least_draws: Ints | None = None,
     ) -> "AveragingPredictor":
         scale = _scale(probes.outputs, are_alike=classes is not None)
-        averaged = Averaged(box.outputs, scale, density.binned, *density.variables.by_column())
+        variable, held = density.variables.by_column()
+        averaged = Averaged(box.outputs, scale, density.binned, variable, held, least_draws)
         threshold, by_votes = _way_to_classes(box.unwrapped, probes)
         return cls(density, classes, threshold, averaged, box, probes, by_votes, reason, kept=kept)
 
     def rows(self, values: Floats) -> ValueRows:
         bins = self.density.variables.settle(values)
         return ValueRows(values, bins, self.filled(values), np.arange(len(values)))
+
+    def rare_and_untold(self, column: int) -> Floats:
+        return self.untold.get(column, np.empty(0))
+
+    def with_columns(self, columns: Columns) -> Self:
+        return replace(super().with_columns(columns), box=self.box.with_columns(columns))
+
+    def with_values(self, column: int, values: Floats) -> Self:
+        renamed = dict(zip(self.density.bins_of(column).values, values, strict=True))
+        rows = self.probes.values.copy()
+        rows[:, column] = [renamed.get(value, value) for value in rows[:, column]]
+        return replace(
+            super().with_values(column, values), probes=replace(self.probes, values=rows)
+        )
 
     def scores(self, rows: ValueRows) -> Floats:
         if not self.box.has("decision_function"):

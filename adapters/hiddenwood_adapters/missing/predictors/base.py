@@ -56,6 +56,18 @@ class Predictor(ABC):
     def scores(self, rows: Any) -> Floats:
         """The expected `decision_function`: (rows, scores)."""
 
+    @abstractmethod
+    def rare_and_untold(self, column: int) -> Floats:
+        """A categorical column's rare values, but for those that only a call can tell apart."""
+
+    def with_columns(self, columns: Columns) -> Self:
+        """With other names for some categories."""
+        return replace(self, density=replace(self.density, columns=columns))
+
+    def with_values(self, column: int, values: Floats) -> Self:
+        """With other numbers in place of a categorical column's values."""
+        return replace(self, density=self.density.with_values(column, values))
+
     def outputs(self, rows: Any) -> Floats:
         """The expected values, or chances of the classes: (rows, outputs)."""
         return self.expectation.predict(rows)

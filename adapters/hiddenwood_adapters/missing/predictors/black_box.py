@@ -28,6 +28,12 @@ class BlackBox:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return BlackBox, (self.model, self.layout, self.columns, self.labels)
 
+    def with_columns(self, columns: Columns) -> "BlackBox":
+        """One that calls the model with other names for some categories."""
+        return BlackBox(
+            self.model, self.layout.renamed(self.columns, columns), columns, self.labels
+        )
+
     def has(self, method: str) -> bool:
         interface = self.unwrapped.interface
         if interface.is_bare:

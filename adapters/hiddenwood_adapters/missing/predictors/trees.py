@@ -54,6 +54,9 @@ class TreePredictor(Predictor):
             bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
         return Rows(intervals(values, self.expectation.forest.edges), bins)
 
+    def rare_and_untold(self, column: int) -> Floats:
+        return self.density.rare(column)
+
     def outputs(self, rows: Rows) -> Floats:
         outputs = self.expectation.predict(rows)
         if self.classes is None:

@@ -26,6 +26,7 @@ from hiddenwood_adapters.missing.preparing.keep_default import (
     named_columns,
 )
 from hiddenwood_adapters.missing.preparing.training import Training
+from hiddenwood_adapters.missing.preparing.untold import untold_categories
 
 _PROBES, _ROWS_ALONE = 512, 32
 # Rounding changes with the size of a batch, and may tip this share of rows over a split or a tie.
@@ -70,7 +71,10 @@ def averaging_predictor(
     named = box.labels if model.interface.classes is None else model.interface.classes
     classes = None if named is None else np.array(named)
     predictor = AveragingPredictor.of(fitted, classes, box, probes, kept, reason)
-    return replace(predictor, trained_on=training.fingerprints)
+    with calling(model.model):
+        averaged = predictor.expectation.minding_rare_values()
+    untold = untold_categories(box, fitted, training.filled(rng))
+    return replace(predictor, expectation=averaged, untold=untold, trained_on=training.fingerprints)
 
 
 def _long_ids(model: Unwrapped, frame: Frame) -> Categories:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.missing.expected.expectation import Expectation
+from hiddenwood.missing.expected.correlated import expectation_of
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.forests.binding import over_columns
 from hiddenwood_adapters.missing.forests.flatten import flatten
@@ -75,11 +75,13 @@ def tree_predictor(
     if kept != named:
         forest = over_columns(over_features, probe, len(columns), kept)
     aim = imported.aim if interface.class_weights is None else "class weights"
+    coupling = couple(forest, fitted)
+    expectation = expectation_of(forest, imported.link, fitted.binned, coupling, dtype)
     predictor = TreePredictor(
         fitted,
         classes,
         interface.threshold,
-        Expectation(forest, imported.link, fitted.binned, couple(forest, fitted), dtype),
+        expectation.minding_rare_values(),
         Origin(imported.learning_rate, imported.score_scale, imported.fingerprint(), aim),
         kept=kept,
         trained_on=training.fingerprints,

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, listing
+from hiddenwood.missing.expected.averaged import answers
 from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.densities.binning import empty_columns
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
@@ -68,6 +70,10 @@ class Training:
     def fingerprints(self) -> Ints:
         return telling_fingerprints(self.values)
 
+    def filled(self, rng: np.random.Generator) -> Floats:
+        """All rows of `values`, with their gaps filled in as the sample's are."""
+        return _filled(self.values.copy(), self.seen, rng)
+
     def sample_as_given(self) -> Any:
         """The sample's rows of the user's table. Only their gaps are filled in."""
         frame, filled = self.frame, ~np.isfinite(self.values[self.sampled]) & ~np.isnan(self.sample)
@@ -96,7 +102,8 @@ class Training:
                 predicted = predict(self.values[whole])
                 is_class = is_classifier and predicted.shape[1] > 2
                 guide[whole] = predicted.argmax(axis=1) if is_class else predicted[:, -1]
-            auxiliary = Auxiliary(guide, is_class)
+            judge = partial(answers, predict, n_outputs=predict(self.sample[:1]).shape[1])
+            auxiliary = Auxiliary(guide, is_class, judge)
             joint = density._train(self.columns, self.values, rng, categorical, auxiliary)
             fitted = joint.without_auxiliary()
         return replace(fitted, columns=self.columns)
@@ -118,7 +125,7 @@ def _columns(
 def _encoded(columns: Columns, frame: Frame, matched: list[int | None]) -> Floats:
     unseen: Unseen = {}
     values = columns.encode(frame, matched, unseen)
-    for name, strays in unseen.items():
+    for (name, _), strays in unseen.items():
         if np.isnan(values[:, own := columns.names.index(name)]).all():
             raise InputError(
                 f"The column {name!r} holds {listing(strays, 4)}, but its categories are "

@@ -61,7 +61,9 @@ def restored(
     )
     probes = Probes(*(arrays[f"probes.{name}"] for name in ("values", "outputs", "places")))
     kept = tuple(range(len(density.columns))[column] for column in own["kept"])
-    predictor = AveragingPredictor.of(density, classes, box, probes, kept, own["reason"])
+    predictor = AveragingPredictor.of(
+        density, classes, box, probes, kept, own["reason"], arrays.get("least_draws")
+    )
     try:
         with calling(box.model):
             outputs = box.outputs(probes.values)

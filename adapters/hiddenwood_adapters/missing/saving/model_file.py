@@ -15,9 +15,10 @@ from safetensors import SafetensorError
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.bins import Bins, Ragged
+from hiddenwood.missing.density.copula import CopulaMixture
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Booster, Correction
-from hiddenwood.missing.expected.expectation import Expectation
+from hiddenwood.missing.expected.correlated import expectation_of
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 from hiddenwood.missing.expected.sides import Coupling
 from hiddenwood_adapters.aliases import Model
@@ -30,18 +31,20 @@ from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expec
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.predictors.base import Predictor, count_threads
 from hiddenwood_adapters.missing.predictors.trees import PRECISIONS, Origin, TreePredictor
+from hiddenwood_adapters.missing.saving.privacy import without_rare_names
 from hiddenwood_adapters.missing.saving.validation import (
     check_additions,
     check_density,
     check_trees,
 )
 
-FORMAT, VERSION = "hiddenwood-model", 2
+FORMAT, VERSION = "hiddenwood-model", 3
 MAX_BYTES = 512 * MIB
 _MOST_BYTES_OF_1 = 8192 * MIB  # such files were allowed, and must still open
 _MOST_HEADER_BYTES = 10**8  # safetensors' own limit
 _ADDED_IN_2: dict[str, Any] = {"unused": [], "domains": [], "threshold": None, "aim": None}
 _ADDED_IN_2 |= {"corrections": [], "noise": None}
+_ADDED_IN_3: dict[str, Any] = {"n_rare": [], "unnamed": []}
 
 _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
@@ -53,8 +56,9 @@ _CALIBRATION = "n_gaps", "scores", "excess", "outages", "outage_scores", "joint_
 def save(model: ExpectedModel, path: PathLike) -> None:
     """Write a model from `expect`, or a fitted `ExpectedRegressor` or `ExpectedClassifier`.
 
-    The file holds the density, the training columns' distinct values, and imported trees. A model
-    that is averaged is not in it: store that in your own way, and hand it to `load`.
+    The file holds the density and imported trees. Of the training values, it has only those that
+    are frequent or that the model tells apart. A model that is not imported is not in it: store
+    that in your own way, and hand it to `load`.
 
     Examples
     --------
@@ -66,7 +70,7 @@ def save(model: ExpectedModel, path: PathLike) -> None:
     ...     hw.load(f"{folder}/model.hw")
     <ExpectedModel: regressor, 1 tree(s) imported exactly, 1 column(s)>
     """
-    predictor = as_expected(model).predictor_
+    predictor = without_rare_names(as_expected(model).predictor_)
     arrays = {name: np.ascontiguousarray(array) for name, array in _arrays(predictor).items()}
     description = json.dumps(_description(predictor), default=_plain)
     header = {"format": FORMAT, "version": str(VERSION), "model": description}
@@ -86,8 +90,8 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
     ----------
     source : path or file object
     model : fitted model, or path, optional
-        The one that `expect` was given; another is refused. It is needed where `exact_` is false,
-        and otherwise only serves `to_native`.
+        The one that `expect` was given; another is refused. It is needed unless `imported_`, and
+        otherwise only serves `to_native`.
     n_jobs : int, optional
     """
     count_threads(n_jobs)
@@ -105,9 +109,9 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
             arrays = safetensors.numpy.load(content)
             del content
             about, digest = header["model"], _digest(header["model"], arrays)
-            if header["version"] not in ("1", "2") or header["sha256"] != digest:
+            if header["version"] not in ("1", "2", "3") or header["sha256"] != digest:
                 raise InputError("the model is damaged: its checksum does not match.")
-            about = _ADDED_IN_2 | json.loads(about)
+            about = _ADDED_IN_2 | _ADDED_IN_3 | json.loads(about)
             predictor = _with_additions(_predictor(about, arrays, model), about, arrays)
         except InputError:
             raise
@@ -147,6 +151,8 @@ def _arrays(predictor: Predictor) -> dict[str, Floats]:
         ragged["coupling.cells"] = coupling.cells
     else:
         arrays |= _averaging().arrays_of(predictor)
+    if (least_draws := predictor.expectation.least_draws) is not None:
+        arrays["least_draws"] = least_draws
     for place, correction in enumerate(predictor.corrections):
         for own, booster in enumerate(correction.boosters):
             arrays |= _forest_arrays(f"correction.{place}.{own}", booster.forest)
@@ -179,6 +185,10 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "domains": [(column, own.tolist()) for column, own in table.columns.domains.items()],
         "members": table.variables.members,
         "ordered": [each.ordered for each in table.variables.bins],
+        "n_rare": [
+            (place, each.n_rare) for place, each in enumerate(table.variables.bins) if each.n_rare
+        ],
+        "unnamed": list(table.columns.unnamed.items()),
         "empty": table.empty,
         "classes": None if classes is None else classes.tolist(),
         "classes_dtype": None if classes is None else classes.dtype.str,
@@ -215,13 +225,18 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
         return Ragged(arrays[name], arrays[f"{name}.starts"])
 
     values, positions = ragged("bins.values"), ragged("bins.positions")
-    bins = [Bins(values[i], positions[i], ordered) for i, ordered in enumerate(about["ordered"])]
+    n_rare = dict(about["n_rare"])
+    bins = [
+        Bins(values[i], positions[i], ordered, n_rare.get(i, 0))
+        for i, ordered in enumerate(about["ordered"])
+    ]
     own = {
         name.removeprefix("density."): array
         for name, array in arrays.items()
         if name.startswith("density.")
     }
-    density = KINDS[about["density"]].binned(bins, **own)
+    kind = KINDS[about["density"]].binned
+    density = CopulaMixture.of_arrays(bins, own) if kind is CopulaMixture else kind(bins, **own)
     columns = Columns(
         tuple(map(_name, about["names"])),
         about["named"],
@@ -229,6 +244,7 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
         about["gap_marker"],
         {place: _name(name) for place, name in about["unused"]},
         {column: np.array(own, dtype=np.float64) for column, own in about["domains"]},
+        dict(about["unnamed"]),
     )
     table = TableDensity(columns, Variables(about["members"], bins), density, tuple(about["empty"]))
     check_density(table)
@@ -238,9 +254,9 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
         return averaging
     forest = _forest("forest", arrays)
     coupling = Coupling(arrays["coupling.variable"], ragged("coupling.cells"))
-    expectation = Expectation(
-        forest, about["link"], density, coupling, PRECISIONS[about["precision"]]
-    )
+    dtype = PRECISIONS[about["precision"]]
+    expectation = expectation_of(forest, about["link"], density, coupling, dtype)
+    expectation = replace(expectation, least_draws=arrays.get("least_draws"))
     check_trees(expectation, len(columns))
     origin = Origin(**{field.name: about[field.name] for field in fields(Origin)})
     method, l2 = about["refit"]

@@ -6,10 +6,12 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.circuit import BinnedCircuit
+from hiddenwood.missing.density.copula import CopulaMixture
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.links import LINKS
+from hiddenwood.missing.expected.rare_values import MOST_DRAWS
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
@@ -18,6 +20,9 @@ def check_density(table: TableDensity) -> None:
     density, bins, n_columns = table.binned, table.variables.bins, len(table.columns)
     for column, domain in table.columns.domains.items():
         _need("columns", column in range(n_columns) and domain.shape[1:] == (2,))
+    for column, places in table.columns.unnamed.items():
+        n_categories = len(table.columns.categories[column] or ())
+        _need("columns", len(places) and _within(np.array(places), n_categories))
     members = sorted(column for own in table.variables.members for column in own)
     _need(
         "variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins)
@@ -26,6 +31,10 @@ def check_density(table: TableDensity) -> None:
         steps = np.diff(each.positions, prepend=0)
         _need("bins", len(each.values) == len(steps) > 0 and ((steps > 0) & (steps <= 1)).all())
         _need("bins", np.isin(np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions).all())
+        _need("bins", each.n_rare in range(len(each.values) + 1))
+    if isinstance(density, CopulaMixture):
+        _check_copula(density)
+        return
     _need(
         "density", all(np.isfinite(a).all() and (a >= 0).all() for a in density.arrays().values())
     )
@@ -43,6 +52,36 @@ def check_density(table: TableDensity) -> None:
         _need("density", density.parent.shape == (n_nodes,) and _within(density.parent, n_nodes))
     else:
         _need("density", density.arrays()["sizes"][: len(bins)].tolist() == [b.count for b in bins])
+
+
+def _check_copula(density: CopulaMixture) -> None:
+    for bins, scale in zip(density.bins, density.scales, strict=True):
+        is_finest = bins.count == len(bins.values) - max(bins.n_rare - 1, 0)
+        _need("bins", is_finest and scale.shares.shape == (bins.count,) and bins.count < 2**15)
+        _need("density", (scale.shares > 0).all() and np.isfinite(scale.shares).all())
+        _need(
+            "density", scale.order.dtype.kind == "i" and sorted(scale.order) == [*range(bins.count)]
+        )
+    n_bins = sum(bins.count for bins in density.bins)
+    _need("density", density.widths.shape == (n_bins,) and (density.widths > 0).all())
+    variables = np.concatenate([group.variables for group in density.groups])
+    _need(
+        "density", variables.dtype.kind == "i" and sorted(variables) == [*range(len(density.bins))]
+    )
+    for group in density.groups:
+        gaussians, scales = group.gaussians, [density.scales[each] for each in group.variables]
+        (n_components,), n_columns = gaussians.weights.shape, len(scales)
+        parameters = gaussians.weights, gaussians.means, gaussians.covariances, group.cuts
+        _need("density", n_components and n_columns and (gaussians.weights > 0).all())
+        _need(
+            "density",
+            all(own.dtype == np.float64 and not np.isnan(own).any() for own in parameters),
+        )
+        _need("density", gaussians.means.shape == (n_components, n_columns))
+        _need("density", gaussians.covariances.shape == (n_components, n_columns, n_columns))
+        _need("density", (np.linalg.eigvalsh(gaussians.covariances) > 0).all())
+        n_cuts = sum(len(scale.order) for scale in scales if scale.is_lumpy)
+        _need("density", group.cuts.shape == (n_components, n_cuts))
 
 
 def check_trees(expectation: Expectation, n_columns: int) -> None:
@@ -65,6 +104,9 @@ def check_trees(expectation: Expectation, n_columns: int) -> None:
 
 def check_additions(predictor: Predictor) -> None:
     n_columns = len(predictor.columns)
+    if (least := predictor.expectation.least_draws) is not None:
+        n_variables = len(predictor.density.variables.bins)
+        _need("draws", least.shape == (n_variables,) and _within(least, MOST_DRAWS + 1))
     n_outputs = 1 if predictor.classes is None else len(predictor.classes)
     link, n_margins = {1: ("identity", 1), 2: ("sigmoid", 1)}.get(n_outputs, ("softmax", n_outputs))
     for each in predictor.corrections:

@@ -112,7 +112,7 @@ def measure(source: TableSource, kind: str, n_rows: int, seed: int) -> Measureme
         return []
     model = make(train).fit(train.X, train.y)
     ours = hw.expect(model, train.X, random_state=seed)
-    if ours.exact_:  # no tree has split on the ratio
+    if ours.imported_:  # no tree has split on the ratio
         return []
     whole = test.X.sample(_TIMED_ROWS, replace=True, random_state=seed)
     X = at_random(0.3)(whole, rng)

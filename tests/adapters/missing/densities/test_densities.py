@@ -82,7 +82,9 @@ def test_the_pyro_models_gradient_gives_the_compiled_counts():
 def test_the_default_mixture_is_trained_by_its_pyro_model(monkeypatch):
     X = with_gaps(discrete_table()[0], 0.2)
     compiled = hw.Mixture(method="em", random_state=0).fit(X).score(X)
-    monkeypatch.setattr("hiddenwood_adapters.missing.densities.mixture.expected_counts", None)
+    monkeypatch.setattr(
+        "hiddenwood_adapters.missing.densities.mixture_training.expected_counts", None
+    )
     assert hw.Mixture(random_state=0).fit(X).score(X) == pytest.approx(compiled, abs=0.02)
     monkeypatch.setattr(pyro, "factor", lambda name, log, own=pyro.factor: own(name, 0 * log))
     assert hw.Mixture(random_state=0).fit(X).score(X) < compiled - 0.2

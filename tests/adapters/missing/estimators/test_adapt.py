@@ -25,7 +25,9 @@ from tests.adapters.missing.models import Formula, expect
 from tests.references import with_gaps
 
 FIXTURES = Path(__file__).parents[3] / "fixtures"
-BLIND = {"density": hw.Mixture(method="em", n_components=1)}  # it sees no dependence
+BLIND = {
+    "density": hw.Mixture(correlated=False, method="em", n_components=1)
+}  # it sees no dependence
 
 
 def table(n_rows, seed):

@@ -62,7 +62,7 @@ def test_whole_rows_get_the_own_prediction_and_gaps_the_enumerated_mean(model):
     method = "predict_proba" if classifies else "predict"
     model.fit(X, np.where(y > 2, "tall", "short") if classifies else y)
     ours, rows, own = expect(model, X), with_gaps(X[:20], 0.4), getattr(model, method)
-    assert not ours.exact_
+    assert not ours.imported_
     assert_array_equal(ours.predict(X), model.predict(X))
     assert_array_equal(getattr(ours, method)(X), own(X))
     wanted, _ = enumerated(own, ours.density_, X, rows)
@@ -241,7 +241,9 @@ def test_completions_that_cannot_occur_are_left_out_and_a_bad_row_is_named(raise
         return np.log(X.end - X.start)
 
     X = pd.DataFrame({"start": [0.0, 0, 0, 2] * 30, "end": [1.0, 3, 3, 3] * 30})
-    ours = expect(Formula(duration), X, density=hw.Mixture(n_components=1, method="em"))
+    ours = expect(
+        Formula(duration), X, density=hw.Mixture(correlated=False, n_components=1, method="em")
+    )
     assert ours.predict({"start": 2.0, "end": None}) == 0  # an end of 3 is all that is left
     with pytest.raises(hw.InputError, match=r"row 2: .*(before it starts|no finite prediction)"):
         ours.predict({"start": [0.0, 5.0], "end": None})

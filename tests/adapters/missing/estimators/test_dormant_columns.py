@@ -19,5 +19,5 @@ def test_it_is_not_imported_as_a_step_on_one_column(net, usual, new):
     step = FunctionTransformer(lambda table: net(table).to_frame("net"))
     pipeline = make_pipeline(step, DecisionTreeRegressor()).fit(X, X.price)
     model, rows = hw.expect(pipeline, X, density=hw.Mixture(method="em")), X.assign(other=new)
-    assert not model.exact_
+    assert not model.imported_
     np.testing.assert_allclose(model.predict(rows), pipeline.predict(rows))

@@ -20,7 +20,7 @@ from tests import sweeps
 from tests.adapters.missing.models import Formula, expect, lightgbm_model
 from tests.references import discrete_table, enumerated, mixed_table, shapley_values, with_gaps
 
-INDEPENDENT = hw.Mixture(n_components=1, method="em")
+INDEPENDENT = hw.Mixture(correlated=False, n_components=1, method="em")
 
 
 def outputs(model):

@@ -73,7 +73,7 @@ def test_an_unknown_gap_is_answered_as_by_a_model_that_never_kept_its_column(mod
         models["a" * (not marks[0]) + "b" * (not marks[1])].predict(rows[at : at + 1])[0]
         for at, marks in enumerate(unknown.tolist())
     ]
-    tolerance = 1e-5 if models["ab"].exact_ else 0.1  # each model has its own number of draws
+    tolerance = 1e-5 if models["ab"].imported_ else 0.1  # each model has its own number of draws
     assert_allclose(models["ab"].predict(rows, unknown=unknown), wanted, atol=tolerance)
     report = models["ab"].gap_report(rows, unknown=unknown)
     assert report.filled.tolist() == (unknown | [False, False, True])[gaps].tolist()
@@ -106,7 +106,7 @@ def test_a_bad_unknown_is_refused(models, unknown, message):
 
 def test_kept_columns_are_saved(models, tmp_path):
     hw.save(models["ab"], tmp_path / "m.hw")
-    source = None if models["ab"].exact_ else models["source"]
+    source = None if models["ab"].imported_ else models["source"]
     loaded = hw.load(io.BytesIO((tmp_path / "m.hw").read_bytes()), model=source)
     assert loaded.keep_default_ == ["a", "b"]
     assert_allclose(loaded.predict(GAPPY[:50], unknown="b"), models["a"].predict(GAPPY[:50]))

@@ -18,6 +18,7 @@ from tests import sweeps
 from tests.references import discrete_table, enumerated, mixed_table, with_gaps
 
 EM = hw.Mixture(method="em")
+EXACT = hw.Mixture(correlated=False, method="em")
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def mixed():
 def test_any_forest_gets_its_enumerated_expectation(seed, share, depth):
     X, y = discrete_table(60, seed)
     fitted = RandomForestRegressor(3, max_depth=depth, random_state=0).fit(X, y)
-    ours = hw.expect(fitted, with_gaps(X, 0.1, seed), density=EM, precision="double")
+    ours = hw.expect(fitted, with_gaps(X, 0.1, seed), density=EXACT, precision="double")
     rows, seen = with_gaps(X[:4], share, seed), with_gaps(X, 0.1, seed)
     wanted, _ = enumerated(fitted.predict, ours.density_, seen, rows)
     np.testing.assert_allclose(ours.predict(rows), wanted, atol=1e-10)
@@ -40,7 +41,7 @@ def test_any_forest_gets_its_enumerated_expectation(seed, share, depth):
 
 def test_thresholds_inside_bins_get_the_mean_over_completions(mixed):
     X, fitted, _ = mixed
-    ours = hw.expect(fitted, X, density=hw.Mixture(n_bins=4, method="em"))
+    ours = hw.expect(fitted, X, density=hw.Mixture(correlated=False, n_bins=4, method="em"))
     rows = with_gaps(X[:12], 0.6)
     outputs = fitted.predict(ours.density_.complete(rows, 20_000, random_state=0)).reshape(12, -1)
     errors = outputs.std(axis=1) / np.sqrt(20_000)

@@ -9,7 +9,7 @@ from xgboost import XGBClassifier, XGBRegressor
 import hiddenwood as hw
 from tests.references import discrete_table, enumerated, with_gaps
 
-EM = hw.Mixture(method="em")
+EM = hw.Mixture(correlated=False, method="em")  # under which the sum over leaves is exact
 
 
 @pytest.fixture(scope="module")

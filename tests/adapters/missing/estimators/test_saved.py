@@ -104,7 +104,7 @@ def test_bad_indices_are_refused_even_with_a_right_checksum(stored, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(stored, tmp_path):
     (tmp_path / "m.hw").write_bytes(
-        stored[1].read_bytes().replace(b'"version":"2"', b'"version":"3"')
+        stored[1].read_bytes().replace(b'"version":"3"', b'"version":"4"')
     )
     with pytest.raises(hw.InputError, match="newer"):
         hw.load(tmp_path / "m.hw")
@@ -157,6 +157,6 @@ def test_a_model_too_large_to_load_is_not_saved(tmp_path, monkeypatch):
 def test_only_a_file_of_the_first_format_opens_past_the_limit(monkeypatch):
     fixtures = Path(__file__).parents[3] / "fixtures"
     monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
-    assert hw.load(fixtures / "model-v1.hw").exact_
+    assert hw.load(fixtures / "model-v1.hw").imported_
     with pytest.raises(hw.InputError, match="larger than the limit"):
         hw.load(fixtures / "model-v2.hw")

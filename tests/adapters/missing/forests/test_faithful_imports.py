@@ -134,7 +134,7 @@ class Raised(lightgbm.LGBMRegressor):
 def test_a_model_that_changes_its_trees_answer_is_averaged(model, may_be_averaged):
     X, y = crossed()
     ours = expect(model.fit(X, (y > 10) * 1), X)
-    assert not ours.exact_
+    assert not ours.imported_
     assert type(model).__name__ in repr(ours)
     assert_allclose(ours.predict(X), model.predict(X))
 

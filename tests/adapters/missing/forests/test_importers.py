@@ -301,7 +301,7 @@ def test_what_cannot_be_imported_is_averaged_and_says_why(model, word, may_be_av
     X["d"] = X.d.astype(int)
     model.fit(X, pd.qcut(y, 3, labels=False) if is_classifier(model) else y)
     ours, rows = hw.expect(model, X, density=EM), with_gaps(X[:6], 0.4)
-    assert not ours.exact_
+    assert not ours.imported_
     assert word in repr(ours)
     np.testing.assert_array_equal(ours.predict(X), model.predict(X))
     method = "predict_proba" if is_classifier(model) else "predict"

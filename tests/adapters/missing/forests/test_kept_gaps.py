@@ -57,7 +57,7 @@ def piped(step, last, X):
 def test_a_gap_with_a_feature_or_a_code_of_its_own_is_found_and_imported(step, name):
     model = piped(step, TREE, X := TABLES[name])
     ours = expect(model, X, keep_default="auto")
-    assert (ours.exact_, ours.keep_default_) == (True, ["c"])
+    assert (ours.imported_, ours.keep_default_) == (True, ["c"])
     assert_allclose(ours.predict(X), model.predict(X), atol=1e-9)
     assert_allclose(ours.predict(X, unknown=["c"])[GAPS].mean(), 0, atol=0.3)
 
@@ -83,7 +83,7 @@ def counting_gaps(X):
 def test_a_gap_that_is_answered_from_other_columns_is_not_imported(step, may_be_averaged):
     X = np.column_stack([np.where(GAPS[::-1], np.nan, A), np.where(GAPS, np.nan, A + CODES)])
     model = make_pipeline(step, TREE).fit(X, Y + CODES)
-    assert expect(model, X, keep_default=None).exact_
+    assert expect(model, X, keep_default=None).imported_
     ours = expect(model, X, keep_default=[0, 1])
     assert "rows with gaps" in repr(ours)
     assert_allclose(ours.predict(X), model.predict(X))

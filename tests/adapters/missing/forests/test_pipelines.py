@@ -183,7 +183,7 @@ def test_a_period_shorter_than_the_tables_steps_is_followed_or_averaged(
     X, new = (pd.DataFrame({"x": np.random.default_rng(s).integers(top, size=500)}) for s in (0, 1))
     pipeline = derived(function, X, 1.0 * function(X.x))
     ours = hw.expect(pipeline, X, density=EM)
-    assert ours.exact_ == (top < 10**6)
+    assert ours.imported_ == (top < 10**6)
     np.testing.assert_allclose(ours.predict(new), pipeline.predict(new))
 
 
@@ -213,7 +213,7 @@ def test_a_wide_pipeline_is_not_called_for_each_column_and_a_mixed_pair_is_still
         model = make_pipeline(steps, pre.StandardScaler(), forest()).fit(X, X.c0 + X.c399)
         return hw.expect(model, X, density=density)
 
-    assert expected(lambda t: t[:, ::-1] * 2).exact_
+    assert expected(lambda t: t[:, ::-1] * 2).imported_
     assert len(calls) < 250
     mixed = expected(lambda t: np.column_stack([t[:, 1:], t[:, 0] + (t[:, 257] > 1)]))
     assert "'c0', 'c257'" in repr(mixed)
@@ -226,6 +226,6 @@ def test_many_one_hot_columns_that_refuse_other_values_are_not_probed_one_by_one
     counting = pre.FunctionTransformer(lambda table: calls.append(1) or table)
     model = make_pipeline(counting, columns, forest()).fit(X, X.c0 + X.c59)
     expected = hw.expect(model, X, density=hw.Mixture(method="em", n_components=2))
-    assert (expected.exact_, len(calls) < 250) == (True, True)
+    assert (expected.imported_, len(calls) < 250) == (True, True)
     between = X[:20].assign(c0=np.linspace(-1, 3, 20))
     np.testing.assert_allclose(expected.predict(between), model.predict(between))

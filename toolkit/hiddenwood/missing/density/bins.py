@@ -1,8 +1,8 @@
-"""Bins for a variable, which keep the training values' own distribution inside each bin.
+"""A variable's values, and the bins that group them.
 
-A density models which bin a value is in. Inside a bin, values are as frequent as they were in
-training, so any threshold has an exact probability and point masses stay exact. A value's
-*position* is its bin's number plus the share of the bin at or below it.
+The *values* are all that a draw can give: categories, frequent numbers and interpolated quantiles.
+A density models which bin a value is in. Inside a bin, values keep their shares from training. A
+value's *position* is its bin's number plus the share of the bin at or below it.
 """
 
 from collections.abc import Sequence
@@ -11,29 +11,36 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
-
-MAX_VALUES = 8192  # kept for a variable; more are thinned to evenly spaced quantiles
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing.density.quantiles import are_frequent, summarise
 
 
 @dataclass(frozen=True)
 class Bins:
-    values: Floats  # distinct and ascending
+    values: Floats  # distinct and ascending, but that rare categories come last
     positions: Floats  # of each value; the last in a bin has a whole number
     ordered: bool  # whether neighbouring bins are alike
+    n_rare: int = 0  # categories that share the last bin, since each is too rare to learn about
 
     @classmethod
     def of_categories(cls, values: Floats) -> "Bins":
         return cls(values, np.arange(1.0, len(values) + 1), ordered=False)
 
     @classmethod
+    def of_counted_categories(cls, values: Floats, counts: Ints) -> "Bins":
+        """A bin for each frequent category, and one for all the others."""
+        is_rare = ~are_frequent(counts)
+        n_frequent, rare = int((~is_rare).sum()), counts[is_rare]
+        positions = np.append(
+            np.arange(1.0, n_frequent + 1), n_frequent + rare.cumsum() / rare.sum()
+        )
+        return cls(np.append(values[~is_rare], values[is_rare]), positions, False, len(rare))
+
+    @classmethod
     def of_numbers(cls, column: Floats, n_bins: int) -> "Bins":
         """Quantile bins, in which a frequent value stands alone. An empty column gets a 0."""
-        known = np.sort(column[~np.isnan(column)])
-        values, counts = np.unique(known if len(known) else np.zeros(1), return_counts=True)
-        if len(values) > MAX_VALUES:
-            ranks = (np.arange(MAX_VALUES) + 0.5) * len(known) / MAX_VALUES
-            values, counts = np.unique(known[ranks.astype(np.intp)], return_counts=True)
+        known = column[~np.isnan(column)]
+        values, counts = summarise(known if len(known) else np.zeros(1))
         if len(values) <= n_bins:
             return cls(values, np.arange(1.0, len(values) + 1), ordered=True)
         capped = counts.astype(np.float64)
@@ -50,6 +57,17 @@ class Bins:
     def count(self) -> int:
         return int(self.positions[-1])
 
+    def finest(self) -> "Bins":
+        """The same values, with each number in a bin of its own."""
+        if not self.ordered:
+            return self
+        return Bins(self.values, np.arange(1.0, len(self.values) + 1), ordered=True)
+
+    @property
+    def bin_of_finest(self) -> Ints:
+        """The bin that holds each bin of `finest`."""
+        return self.bin_of_value if self.ordered else np.arange(self.count)
+
     @cached_property
     def bin_of_value(self) -> Ints:
         return np.ceil(self.positions).astype(np.intp) - 1
@@ -61,9 +79,10 @@ class Bins:
 
     @cached_property
     def edges(self) -> Floats:
-        """A value that training never saw joins the bin of the nearest one that it did."""
-        last = np.flatnonzero(np.diff(self.bin_of_value))
-        below, above = self.values[last], self.values[last + 1]
+        """Between the bins of numbers, or between sorted categories. Each lies halfway."""
+        values = np.sort(self.values)
+        last = np.flatnonzero(np.diff(self.bin_of_value) if self.ordered else np.diff(values))
+        below, above = values[last], values[last + 1]
         halfway = np.where(
             above == np.inf, np.finfo(float).max, below / 2 + np.nan_to_num(above) / 2
         )
@@ -92,6 +111,14 @@ class Ragged:
 def bin_starts(bins: Sequence[Bins]) -> Ints:
     """Where each variable's bins start, when all variables' bins are stacked."""
     return np.cumsum([0, *(each.count for each in bins)], dtype=np.int64)
+
+
+def coarsened(rows: Ints, bins: Sequence[Bins]) -> Ints:
+    """From rows of each variable's finest bins to rows of `bins`."""
+    coarse = np.empty_like(rows)
+    for variable, each in enumerate(bins):
+        coarse[:, variable] = np.append(each.bin_of_finest, GAP)[rows[:, variable]]
+    return coarse
 
 
 def smoothed_tables(

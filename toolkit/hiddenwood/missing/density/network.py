@@ -97,6 +97,3 @@ class BinnedNetwork:
 
     def arrays(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in ("sizes", "scopes", "scope_starts", "tables")}
-
-    def first(self, n_variables: int) -> "BinnedNetwork":
-        return BinnedNetwork(self.bins[:n_variables], **self.arrays())

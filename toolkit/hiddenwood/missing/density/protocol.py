@@ -1,7 +1,7 @@
 """What expected prediction needs of a density. Rows come as bin numbers, with -1 for a gap."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.density.bins import Bins
@@ -25,6 +25,14 @@ class Density(Protocol):
         `uniforms` is (n_uniforms, rows or 1, draws), in (0, 1].
         """
 
+    def arrays(self) -> dict[str, Floats]:
+        """The fields to store, `bins` aside."""
+
+
+@runtime_checkable
+class Tractable(Density, Protocol):
+    """A density that gives the exact probability of a leaf, however many gaps its path meets."""
+
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
     ) -> Floats:
@@ -33,8 +41,9 @@ class Density(Protocol):
         `shares[variable]` is (boxes, bins): the share of each bin that lies inside.
         """
 
-    def first(self, n_variables: int) -> "Density":
-        """The marginal of the first variables."""
 
-    def arrays(self) -> dict[str, Floats]:
-        """The fields to store, `bins` aside."""
+class Learned(NamedTuple):
+    """What training gives: the variables' density, and the one that has auxiliary variables too."""
+
+    density: Density
+    guided: Density | None = None

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.missing.density.bins import Bins
+from hiddenwood.missing.density.bins import Bins, coarsened
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, fit_em, random_start
 
 _PRIORS = (0.003, 0.1, 0.5, 2.0, 8.0)  # rows' worth a component
 _FEWEST_TO_HOLD_OUT, _MOST_TO_TUNE_ON = 30, 10_000
 _SMALL_TABLES, _ROWS_A_COMPONENT = 2**21, 32  # the former in entries
+
+Sum = TypeVar("Sum")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,28 @@ class TrainingRows:
     rows: Ints
     pilot: Ints
     n_variables: int  # auxiliary ones aside
+    # For a table that is kept in partitions: it sums a function over them. `rows` is then `pilot`.
+    over_partitions: Callable[[Callable[[Ints], Any]], Any] | None = None
+    # The model that the density is for, if there is one, on whole rows of places in `Bins.values`.
+    predict: Callable[[Ints], Floats] | None = None
+
+    def total(self, statistic: Callable[[Ints], Sum]) -> Sum:
+        """A statistic that adds over rows, for all of them."""
+        found: Sum = (
+            self.over_partitions(statistic) if self.over_partitions else statistic(self.rows)
+        )
+        return found
+
+    def coarsened(self, bins: Sequence[Bins]) -> "TrainingRows":
+        """From each variable's finest bins to `bins`."""
+        pilot = coarsened(self.pilot, bins)
+        if (over_partitions := self.over_partitions) is None:
+            return TrainingRows(coarsened(self.rows, bins), pilot, self.n_variables)
+
+        def over_coarse_partitions(statistic: Callable[[Ints], Any]) -> Any:
+            return over_partitions(lambda rows: statistic(coarsened(rows, bins)))
+
+        return TrainingRows(pilot, pilot, self.n_variables, over_coarse_partitions)
 
     def most_components(self, bins: Sequence[Bins]) -> int:
         """With many columns and few rows, large tables would take all the time, and stay empty."""

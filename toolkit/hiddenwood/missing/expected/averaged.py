@@ -10,6 +10,7 @@ from hiddenwood.arrays import Bools, Floats, Ints, batches
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.protocol import Density
 from hiddenwood.missing.expected.kernels.completions import DRAWS
+from hiddenwood.missing.expected.rare_values import MOST_DRAWS, draws_for_rare_values
 
 _FEWEST_DRAWS, _MOST_DRAWS, _LAST_TRY = 32, 1024, 256
 _STANDARD_ERROR = 0.025  # at which a row has had enough draws, in units of the predictions' spread
@@ -58,8 +59,20 @@ class Averaged:
     density: Density
     variable: Ints  # of each column
     held: Sequence[Floats]  # for each column, what it holds at each of its variable's values
+    least_draws: Ints | None = None  # by variable
 
-    is_summed = False
+    is_exact = is_quick = False
+
+    def minding_rare_values(self) -> "Averaged":
+        """The same, but that it takes more draws where a rare value would otherwise be lost."""
+
+        def predict(places: Ints) -> Floats:
+            pairs = zip(self.held, self.variable, strict=True)
+            values = np.column_stack([held[places[:, variable]] for held, variable in pairs])
+            return answers(self.function, values, len(self.scale))
+
+        variables = np.unique(self.variable)
+        return replace(self, least_draws=draws_for_rare_values(self.density, predict, variables))
 
     def predict(self, rows: ValueRows) -> Floats:
         predictions = np.empty((len(rows), len(self.scale)))
@@ -109,7 +122,10 @@ class Averaged:
         """A row's draws are doubled until their quarters, each evenly spread, agree well enough."""
         quarters = np.empty((len(rows), len(self.scale), 4))  # the means of a row's draws
         active, start, stop = np.arange(len(rows)), 0, _FEWEST_DRAWS
-        while len(active) and stop <= _MOST_DRAWS:
+        least = np.zeros(len(rows))
+        if self.least_draws is not None:
+            least = (rows.gaps * self.least_draws[self.variable]).max(axis=1)
+        while len(active):
             for part in self._calls(len(active), stop - start):
                 own = active[part]
                 outputs = self.on_completions(rows[own], self._uniforms[..., start:stop])
@@ -120,7 +136,8 @@ class Averaged:
                 quarters[own] = np.concatenate([old, new], axis=2)
             errors = quarters[active].std(axis=2, ddof=1) / 2
             uncertain = (errors > _STANDARD_ERROR * self.scale).any(axis=1)
-            active, start, stop = active[uncertain], stop, 2 * stop
+            active = active[(uncertain & (stop < _MOST_DRAWS)) | (stop < least[active])]
+            start, stop = stop, 2 * stop
         return np.asarray(quarters.mean(axis=2))
 
     def _outputs(self, rows: ValueRows, drawn: Ints) -> Floats:
@@ -148,7 +165,9 @@ class Averaged:
 
     def _possible(self, row: ValueRows) -> tuple[Ints, Floats]:
         """Among many draws for one row, those that have an answer, and their answers."""
-        drawn = self.density.draw(row.bins, self._uniforms[..., -_LAST_TRY:])
+        drawn = self.density.draw(
+            row.bins, self._uniforms[..., _MOST_DRAWS - _LAST_TRY : _MOST_DRAWS]
+        )
         completed = self._completed(row, drawn)
         outputs = answers(self.function, completed, len(self.scale))
         if not (possible := np.isfinite(outputs).all(axis=1)).any():
@@ -177,7 +196,7 @@ def sobol_uniforms(n_uniforms: int) -> Floats:
     """
     from scipy.stats import qmc
 
-    points = qmc.Sobol(n_uniforms, rng=np.random.default_rng(0)).random(_MOST_DRAWS)
+    points = qmc.Sobol(n_uniforms, rng=np.random.default_rng(0)).random(MOST_DRAWS)
     return np.ascontiguousarray(1 - points.T[:, None])
 
 

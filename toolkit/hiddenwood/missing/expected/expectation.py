@@ -8,13 +8,14 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.missing.density.mixture import BinnedMixture
-from hiddenwood.missing.density.protocol import Density
+from hiddenwood.missing.density.protocol import Density, Tractable
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, Forest
 from hiddenwood.missing.expected.kernels.completions import DRAWS, completed_margins, fixed_uniforms
 from hiddenwood.missing.expected.kernels.exact import ROWS_A_BLOCK, Kernel, chances_of_left
 from hiddenwood.missing.expected.kernels.masses import Masses
 from hiddenwood.missing.expected.kernels.plain import plain_margins
 from hiddenwood.missing.expected.links import LINKS, RISING
+from hiddenwood.missing.expected.rare_values import draws_for_rare_values
 from hiddenwood.missing.expected.sides import Coupling, Sides, find_sides, leaf_boxes
 
 # The standard errors at which a row has had enough draws, were they independent.
@@ -53,18 +54,43 @@ class Expectation:
     density: Density
     coupling: Coupling
     dtype: type = np.float32  # of the kernel's probabilities; sums over leaves are in float64
+    least_draws: Ints | None = None  # by variable
 
     def with_values(self, values: Floats) -> "Expectation":
         changed = replace(self, forest=self.forest.with_values(values))
-        vars(changed).update(sides=self.sides, _masses=self._masses)
-        return changed
+        vars(changed).update({k: own for k, own in vars(self).items() if k in ("sides", "_masses")})
+        return changed if self.least_draws is None else changed.minding_rare_values()
+
+    def minding_rare_values(self) -> "Expectation":
+        """The same, but that it takes more draws where a rare value would otherwise be lost."""
+        if self.is_exact:
+            return self
+        coupling, forest = self.coupling, self.forest
+
+        def predict(places: Ints) -> Floats:
+            cells = coupling.cells.flat[coupling.cells.starts[:-1] + places[:, coupling.variable]]
+            return LINKS[self.link](plain_margins(forest, cells))
+
+        variables = np.unique(coupling.variable[forest.column[forest.column != LEAF]])
+        return replace(self, least_draws=draws_for_rare_values(self.density, predict, variables))
+
+    def batches_for_rare_values(self, rows: Rows) -> Ints:
+        """(rows,): the least number of batches of draws."""
+        if self.least_draws is None:
+            return np.ones(len(rows), np.intp)
+        needed = np.where(rows.gaps, self.least_draws[self.variable] // DRAWS, 1)
+        return np.asarray(needed.max(axis=1, initial=1))
 
     @property
     def variable(self) -> Ints:
         return self.coupling.variable
 
     @property
-    def is_summed(self) -> bool:
+    def is_exact(self) -> bool:
+        return self.link == "identity"
+
+    @property
+    def is_quick(self) -> bool:
         return self.link == "identity" and isinstance(self.density, BinnedMixture)
 
     @cached_property
@@ -160,6 +186,7 @@ class Expectation:
                 row, leaf, chance = leaves(range(forest.n_trees))
                 yield row + part.start, leaf, chance
                 continue
+            assert isinstance(density, Tractable)
             for tree in range(forest.n_trees):
                 row, leaf, _ = leaves(range(tree, tree + 1))
                 order = np.argsort(row, kind="stable")
@@ -196,17 +223,18 @@ class Expectation:
         return margins
 
     def _mean_over_draws(self, rows: Rows) -> Floats:
-        """Rows whose prediction varies much get more batches of draws."""
+        """Rows whose prediction varies much, or that may hold a rare value, get more draws."""
         outputs = self.draw(rows, 0)[1]
         sums, squares = outputs.sum(axis=2), np.vecdot(outputs, outputs)
         counts = np.full((len(rows), 1), DRAWS)
-        active = np.arange(len(rows))
-        for batch in range(1, _MOST_BATCHES):
+        active, least = np.arange(len(rows)), self.batches_for_rare_values(rows)
+        for batch in range(1, least.max(initial=_MOST_BATCHES)):
             means = sums[active] / (batch * DRAWS)
             variances = squares[active] / (batch * DRAWS) - means**2
             allowed = _RELATIVE_ERROR * means if self.link == "exp" else _ERROR_OF_A_CHANCE
             allowed *= self.link not in RISING  # they have no scale to judge by
-            active = active[(variances > batch * DRAWS * allowed**2).any(axis=1)]
+            is_uncertain = (variances > batch * DRAWS * allowed**2).any(axis=1)
+            active = active[(is_uncertain & (batch < _MOST_BATCHES)) | (batch < least[active])]
             if not len(active):
                 break
             outputs = self.draw(rows[active], batch)[1]

@@ -32,8 +32,16 @@ class Completing(Protocol[AnyRows]):
         """The density's variable for each column."""
 
     @property
-    def is_summed(self) -> bool:
-        """Whether `predict` is exact, and quicker than a few dozen draws."""
+    def is_exact(self) -> bool:
+        """Whether `predict` takes no draws."""
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether `predict` costs no more than `on_completions` of a few dozen draws."""
+
+    @property
+    def least_draws(self) -> Ints | None:
+        """For each variable, the draws that its rare values need; None, if nobody has looked."""
 
     def on_completions(self, rows: AnyRows, uniforms: Floats) -> Floats:
         """Predictions (rows, outputs, draws), for uniform numbers as `Density.draw` takes them."""

@@ -6,6 +6,7 @@ its parent's variable on arriving there. Multiplying the splits' own probabiliti
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,6 +33,11 @@ class Sides:
     subset: Ints
     subsets: list[tuple[int, Floats]]  # a variable, and the share of each of its bins
 
+    @cached_property
+    def subset_steps(self) -> Ragged:
+        """For each of `subsets`, the change in its share from one bin to the next."""
+        return Ragged.of([np.diff(shares, prepend=0) for _, shares in self.subsets])
+
 
 def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Sides:
     branches = (forest.column != LEAF) & (forest.gap_goes == BOTH_WAYS)
@@ -40,6 +46,7 @@ def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Side
 
     unordered = np.bincount(coupling.variable, minlength=len(bins)) > 1
     unordered[variable[branches & (forest.cut < 0)]] = True
+    unordered |= [each.n_rare > 0 for each in bins]  # their values do not ascend
     cut_position = np.zeros(len(variable))
     by_column = np.argsort(forest.column, kind="stable")
     bounds = np.searchsorted(forest.column[by_column], np.arange(len(coupling.variable) + 1))

@@ -29,10 +29,11 @@ class AllAtOnce:
     @classmethod
     def of(cls, expectation: object) -> "AllAtOnce | None":
         """None where the predictions are better made one by one."""
-        if not (isinstance(expectation, Expectation) and expectation.is_summed):
+        if not (isinstance(expectation, Expectation) and expectation.is_exact):
             return None
         forest, mixture = expectation.forest, expectation.density
-        assert isinstance(mixture, BinnedMixture)
+        if not isinstance(mixture, BinnedMixture):
+            return None
         n_chances = len(forest.column) * len(mixture.weights)
         if n_chances > _MOST_CHANCES or len(forest.base) > _MOST_OUTPUTS:
             return None

@@ -57,7 +57,7 @@ class Game(Generic[AnyRows]):
             return found[0], found[1]
         coalitions = coalitions_of(n_players)
         known = np.stack([coalitions.members, ~coalitions.members], axis=1).reshape(-1, n_players)
-        in_full = self.expectation.is_summed or len(known) <= _MOST_IN_FULL
+        in_full = self.expectation.is_quick or len(known) <= _MOST_IN_FULL
         n_full = len(known) if in_full else 2 * n_players  # each player alone, and left out
 
         player = (present.cumsum(axis=1) - 1)[:, self.expectation.variable]

@@ -35,14 +35,35 @@ def completed_margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: In
     """Margins (rows, margins, DRAWS), from cells (rows, columns) and a density's draws."""
     margins = aligned((len(cells), len(forest.base), DRAWS), np.float64)
     margins[:] = forest.base[:, None]
+    _run(forest, coupling, cells, drawn, margins, None, None)
+    return margins
+
+
+def mean_margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints) -> Floats:
+    """(rows, margins): the mean over a multiple of DRAWS draws, counted at each leaf."""
+    sums = np.zeros((len(cells), len(forest.base)))
+    _run(forest, coupling, cells, drawn, None, sums, None)
+    return np.asarray(forest.base + sums / drawn.shape[2])
+
+
+def reached_leaves(
+    forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints
+) -> tuple[Ints, Ints, Floats]:
+    """For each DRAWS draws: the rows, the leaves that they reach, and their shares of all draws."""
+    most = len(cells) * drawn.shape[2] // DRAWS * min(len(forest.values), forest.n_trees * DRAWS)
+    reached = np.empty((most, 3), np.int32)  # only the part that is written takes memory
+    row, leaf, count = reached[: _run(forest, coupling, cells, drawn, None, None, reached)].T
+    return row.copy(), leaf.copy(), count / drawn.shape[2]
+
+
+def _run(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints, *results: Any) -> int:
     most = min(len(forest.column), forest.n_trees * DRAWS * (len(forest.levels) + 1))
-    _walk(
+    return _walk(
         *(forest.packed, forest.unusual, forest.roots, forest.values, forest.cell_starts),
         *(coupling.variable, coupling.cells.flat, coupling.cells.starts),
         *(np.ascontiguousarray(cells), drawn, np.empty(forest.cell_starts[-1], np.uint64)),
-        *(*np.empty((3, most + 2), np.uint64), margins),
+        *(*np.empty((3, most + 2), np.uint64), *results),
     )
-    return margins
 
 
 @compiled
@@ -61,24 +82,30 @@ def _walk(
     queue: Ints,
     reaching: Ints,
     leaves: Ints,
-    margins: Floats,
-) -> None:
+    margins: Floats | None,
+    sums: Floats | None,
+    reached: Ints | None,
+) -> int:
     """A row goes down all trees at once, a level at a time, so that no step waits for the last.
 
     `up_to` has its draws in each cell or a lower one. `queue` has the nodes that it visits,
-    `reaching` the draws that get there, and `leaves` the leaves' places in both.
+    `reaching` the draws that get there, and `leaves` the leaves' places in both. One of the last
+    three arguments takes the result. Returns the number of entries in `reached`.
     """
     u: Any = np.uint64
-    one = u(1)
-    for row in range(u(len(cells))):
+    one, n_words, n_reached = u(1), u(drawn.shape[2] // DRAWS), 0
+    for task in range(u(len(cells)) * n_words):
+        row, first_draw = task // n_words, task % n_words * u(DRAWS)
         for on in range(u(cells.shape[1])):
+            if first_draw and cells[row, on] != GAP:
+                continue
             start, stop, lower = u(starts[on]), u(starts[on + one]), u(0)
             own = start + u(1 + cells[row, on]) if cells[row, on] != GAP else stop
             for place in range(start, stop):
                 up_to[place] = -u(place >= own)
             if own == stop:
                 for draw in range(u(DRAWS)):
-                    value = u(value_starts[on] + drawn[u(variable[on]), row, draw])
+                    value = u(value_starts[on] + drawn[u(variable[on]), row, first_draw + draw])
                     up_to[start + one + u(cell_of_value[value])] |= one << draw
                 for place in range(start, stop):
                     up_to[place] = lower = lower | up_to[place]
@@ -101,12 +128,36 @@ def _walk(
                 queue[tail], reaching[tail] = right, draws ^ lefts
                 tail += u(lefts != draws)
 
-        for j in range(u(values.shape[1])):
+        for j in range(u(values.shape[1] if reached is None else 1)):
+            total, output = 0.0, j
             for each in range(n_leaves):
                 leaf, draws = nodes[queue[leaves[each]]], reaching[leaves[each]]
                 added, out = values[leaf.value, j], leaf.output + j
-                for draw in range(u(DRAWS)):
-                    margins[row, out, draw] += added if draws >> draw & one else 0.0
+                if margins is not None:
+                    for draw in range(u(DRAWS)):
+                        margins[row, out, draw] += added if draws >> draw & one else 0.0
+                if sums is not None:
+                    if out != output:  # a running total in a register is quicker to add to
+                        sums[row, output] += total
+                        total, output = 0.0, out
+                    total += added * _count_bits(draws)
+                if reached is not None:
+                    reached[n_reached, 0], reached[n_reached, 1] = row, leaf.value
+                    reached[n_reached, 2] = _count_bits(draws)
+                    n_reached += 1
+            if sums is not None:
+                sums[row, output] += total
+    return n_reached
+
+
+@compiled
+def _count_bits(word: Any) -> Any:
+    """The compiler knows this pattern, and uses the processor's own instruction."""
+    u: Any = np.uint64
+    word -= word >> u(1) & u(0x5555555555555555)
+    word = (word & u(0x3333333333333333)) + (word >> u(2) & u(0x3333333333333333))
+    word = word + (word >> u(4)) & u(0x0F0F0F0F0F0F0F0F)
+    return np.int64(word * u(0x0101010101010101) >> u(56))
 
 
 @compiled

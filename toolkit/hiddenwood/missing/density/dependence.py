@@ -1,0 +1,105 @@
+"""Which variables depend on each other, by tests that seldom find a link where there is none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
+from hiddenwood.missing.density.mixture import BinnedMixture
+
+# The most variables whose covariance is learned together. It bounds memory and the time of a row.
+MOST_TOGETHER = 128
+# The chance that a table of independent variables shows any link at all.
+_FALSE_ALARM = 0.01
+
+
+@dataclass(frozen=True)
+class Links:
+    """Tests of correlation between variables' normal scores, and between their absolute values.
+
+    The latter find what a correlation misses, such as a square, a product or a changing spread.
+    """
+
+    features: Floats  # (2, variables, rows): standardised, and 0 for a gap
+    observed: Floats  # (variables, rows): 1 or 0
+    allowances: Floats  # (variables,): standard errors that the ordering of categories can fake
+
+    @classmethod
+    def of(cls, scores: Floats, n_categories: Ints) -> "Links":
+        """`scores` is (rows, variables). `n_categories` is 0 for a variable that holds numbers."""
+        observed = ~np.isnan(scores.T)
+        n_observed = np.maximum(observed.sum(axis=1, keepdims=True), 1)
+        features = np.nan_to_num([scores.T, np.abs(scores.T)])
+        features -= observed * features.sum(axis=2, keepdims=True) / n_observed
+        features /= np.sqrt(np.square(features).sum(axis=2, keepdims=True) / n_observed + 1e-9)
+        allowances = np.sqrt(np.maximum(n_categories - 2, 0))
+        return cls(features.astype(np.float32), observed.astype(np.float32), allowances)
+
+    def strengths(self, these: Ints, those: Ints) -> Floats:
+        """(these, those): by how many standard errors each link passes its test, if positive."""
+        from scipy.special import ndtri
+
+        n_both = self.observed[these] @ self.observed[those].T
+        products = self.features[:, None, these] @ self.features[None, :, those].mT
+        correlations = np.abs(products).max(axis=(0, 1)) / np.maximum(n_both, 1)
+        evidence = np.arctanh(np.minimum(correlations, 0.9999)) * np.sqrt(np.maximum(n_both - 3, 0))
+        n_tests = 2 * len(self.observed) ** 2
+        needed = -ndtri(_FALSE_ALARM / (2 * n_tests))  # Bonferroni's correction, on two sides
+        needed = needed + self.allowances[these, None] + self.allowances[those]
+        return np.where(these[:, None] == those, 0, evidence - needed)
+
+    def clusters(self, variables: Ints) -> list[Ints]:
+        """Sets of linked variables. The strongest links join first, up to `MOST_TOGETHER`."""
+        cluster = {variable: [variable] for variable in variables.tolist()}
+        links = self._strongest(variables)
+        for first, second in links.tolist():
+            one, other = cluster[first], cluster[second]
+            if one is not other and len(one) + len(other) <= MOST_TOGETHER:
+                one += other
+                cluster.update(dict.fromkeys(other, one))
+        found = [np.sort(own) for first, own in cluster.items() if own[0] == first and len(own) > 1]
+        # Those whose partners' clusters were full may still be linked to each other.
+        left_out = np.array([each for each in np.unique(links).tolist() if len(cluster[each]) == 1])
+        return found + self.clusters(left_out) if len(left_out) > 1 else found
+
+    def _strongest(self, variables: Ints) -> Ints:
+        """(links, 2): each variable's strongest links, the strongest of all first."""
+        pairs, strengths = [], []
+        for part in batches(len(variables), MOST_TOGETHER):
+            own = self.strengths(variables[part], variables)
+            least = np.sort(own, axis=1)[:, -min(MOST_TOGETHER, len(variables)), None]
+            first, second = np.nonzero((own > 0) & (own >= least))
+            pairs.append(np.column_stack([variables[part][first], variables[second]]))
+            strengths.append(own[first, second])
+        return np.concatenate(pairs)[np.argsort(-np.concatenate(strengths), kind="stable")]
+
+
+def better_predicted(mixture: BinnedMixture, held_out: Ints) -> Bools:
+    """The variables that the rest of a row clearly helps the mixture to predict.
+
+    This finds dependence that no pair shows, such as that of a parity on its terms.
+    """
+    posterior, _ = mixture.posterior(held_out)
+    found = np.zeros(len(mixture.bins), dtype=bool)
+    for variable, table in enumerate(np.split(mixture.tables, mixture.starts[1:-1])):
+        seen = held_out[:, variable] != GAP
+        chances = table[held_out[seen, variable]]
+        given_the_rest = 1 / (posterior[seen] / chances).sum(axis=1)
+        found[variable] = is_clearly_positive(np.log(given_the_rest / (chances @ mixture.weights)))
+    return found
+
+
+def is_clearly_positive(gains: Floats) -> bool:
+    """Whether the mean gain on held-out rows is above 0 by two standard errors."""
+    return len(gains) > 1 and bool(gains.mean() > 1e-6 + 2 * gains.std() / np.sqrt(len(gains)))
+
+
+def detached(mixture: BinnedMixture, independent: Bools) -> BinnedMixture:
+    """The mixture in which these variables have their marginal distribution in every component."""
+    marginals = (mixture.tables @ mixture.weights)[:, None]
+    if independent.all():
+        return BinnedMixture(mixture.bins, np.ones(1), marginals)
+    is_shared = np.repeat(independent, np.diff(mixture.starts))[:, None]
+    return BinnedMixture(
+        mixture.bins, mixture.weights, np.where(is_shared, marginals, mixture.tables)
+    )

@@ -1,0 +1,123 @@
+"""Normal scores: a variable's bins laid along a standard normal distribution, by their chances."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing.density.bins import Bins, Ragged
+
+# A variable whose bins hide more than this share of its normal score's variance is not continuous.
+# Thirty equally frequent values hide about so much, and so does a 0 in one row of fifteen.
+_HIDDEN_VARIANCE = 0.01
+# A category's mean is pulled toward 0 by this many rows, or the rarest would take the two ends.
+_PRIOR_ROWS = 5
+# The other variables that a category's order is fitted to, and the rounds of that fit.
+_MOST_GUIDES, _ROUNDS = 16, 2
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One variable's way from bins to normal scores."""
+
+    shares: Floats  # (bins,): each bin's overall chance
+    order: Ints  # (bins,): from the lowest score to the highest. Numbers simply ascend
+
+    @cached_property
+    def is_lumpy(self) -> bool:
+        """Whether the variable has categories, few values, or a point mass such as a frequent 0."""
+        variance = self.shares @ np.square(self.scores)
+        return bool(variance < 1 - _HIDDEN_VARIANCE or (np.diff(self.order) != 1).any())
+
+    @cached_property
+    def ends(self) -> Floats:
+        """The upper end of each bin's stretch of the normal distribution, in `order`."""
+        return normal_quantiles(self.shares[self.order])
+
+    @cached_property
+    def scores(self) -> Floats:
+        """(bins,): the mean of each bin's stretch."""
+        heights = np.exp(-np.square(self.ends) / 2) / np.sqrt(2 * np.pi)
+        scores = np.empty(len(self.order))
+        scores[self.order] = -np.diff(heights, prepend=0) / self.shares[self.order]
+        return scores
+
+
+def normal_quantiles(shares: Floats) -> Floats:
+    """The standard normal quantiles at the running totals of `shares`, along their last axis."""
+    from scipy.special import ndtri
+
+    totals = shares.cumsum(axis=-1)
+    return np.asarray(ndtri(totals / totals[..., -1:]))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The scores of some variables' bins, in one array for quick lookup."""
+
+    variables: Ints
+    scores: Ragged  # of each variable: NaN for a gap, and then each bin's
+
+    @classmethod
+    def of(cls, scales: Sequence[Scale], variables: Ints | None = None) -> "Scoring":
+        """By default, for all the `scales`."""
+        variables = np.arange(len(scales)) if variables is None else variables
+        return cls(
+            variables, Ragged.of([np.append(np.nan, scales[v].scores) for v in variables.tolist()])
+        )
+
+    def __call__(self, rows: Ints) -> Floats:
+        """From rows of all variables' bins to rows of these variables' scores."""
+        places = rows[:, self.variables] + (self.scores.starts[:-1] - GAP)
+        return np.asarray(self.scores.flat.take(places))
+
+
+def learn_scales(
+    bins: Sequence[Bins], counts: Sequence[Ints], rows: Ints, n_variables: int
+) -> list[Scale]:
+    """The scales of the finest bins, which have these `counts`, and in which `rows` are given.
+
+    Categories have no order, so they get the one in which a correlation says most. That is by the
+    mean of an auxiliary variable, past the first `n_variables`, if there is one with an order.
+    """
+    scales = [_in_given_order(each, own) for each, own in zip(bins, counts, strict=True)]
+    is_unordered = [not each.ordered and each.count > 2 for each in bins]
+    scores = np.nan_to_num(Scoring.of(scales)(rows))
+    is_guided = len(bins) > n_variables and not is_unordered[-1]
+    for variable in np.tile(np.flatnonzero(is_unordered), 1 if is_guided else _ROUNDS):
+        seen, n_bins = rows[:, variable] != GAP, bins[variable].count
+        guides = scores[:, -1:] if is_guided else np.delete(scores, variable, axis=1)
+        order = _canonical_order(rows[seen, variable], n_bins, guides[seen])
+        scales[variable] = Scale(scales[variable].shares, order)
+        scores[seen, variable] = scales[variable].scores[rows[seen, variable]]
+    return scales
+
+
+def _in_given_order(bins: Bins, finest_counts: Ints) -> Scale:
+    """Inside a coarse bin, a number keeps the share that its quantile stands for."""
+    counts = np.maximum(np.bincount(bins.bin_of_finest, finest_counts), 0.5)
+    shares = counts[bins.bin_of_value] * bins.share_of_value if bins.ordered else counts
+    return Scale(shares / shares.sum(), np.arange(len(shares)))
+
+
+def _canonical_order(category: Ints, n_categories: int, guides: Floats) -> Ints:
+    """The categories by their first canonical variate: the scores that `guides` predict best."""
+    from scipy.sparse import coo_array
+
+    if not guides.size:
+        return np.arange(n_categories)
+    n_rows, guides = len(category), guides - guides.mean(axis=0)
+    indicators = coo_array((np.ones(n_rows), (category, np.arange(n_rows))), (n_categories, n_rows))
+    roots = np.sqrt(np.bincount(category, minlength=n_categories) + _PRIOR_ROWS)
+    between = indicators @ guides / roots[:, None]
+    best = np.argsort(-np.square(between).sum(axis=0), kind="stable")[:_MOST_GUIDES]
+    between, guides = between[:, best], guides[:, best]
+
+    # The ridge keeps guides that copy each other from counting their small differences.
+    overall = guides.T @ guides + 0.05 * n_rows * np.eye(len(best))
+    whitened = np.linalg.solve(np.linalg.cholesky(overall), between.T).T
+    variate = np.linalg.svd(whitened, full_matrices=False)[0][:, 0]
+    variate *= 1 if variate @ between[:, 0] >= 0 else -1  # the sign is the library's choice
+    return np.argsort(variate / roots, kind="stable")
