@@ -160,7 +160,7 @@ class TablesWithoutNoise:
     def of(cls, tables: Tables, survey: Survey) -> "TablesWithoutNoise":
         n_variables = survey.n_variables
         helped = better_predicted(tables.tuned.first(n_variables), tables.held_out[:, :n_variables])
-        return cls(tables, (survey.cluster < 0) & ~helped)
+        return cls(tables, ~survey.dependent & ~helped)
 
     @property
     def tuned(self) -> BinnedMixture:
@@ -193,7 +193,7 @@ def choose_components(
 ) -> Correlations | TablesWithoutNoise:
     """Tables keep the sum over leaves exact, so correlations must be clearly better."""
     split = training.split(rng)
-    survey = Survey.of(bins, training, split[0])
+    survey = Survey.of(bins, training, *split)
     is_linked, held_out = (survey.cluster >= 0).any(), split[1][:, : training.n_variables]
     if is_linked and options.correlated is True:
         return Correlations.tuned_on(options, survey, training, split, rng)

@@ -7,7 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.missing.density import gaussian_em
 from hiddenwood.missing.density.bins import Bins, bin_starts
 from hiddenwood.missing.density.copula import CopulaMixture, Group
@@ -42,21 +42,28 @@ class Survey:
     n_variables: int  # auxiliary ones aside
     cluster: Ints  # (variables,): linked variables have the same number. One with no link has -1
     guided: Ints  # the variables with no link but that to the auxiliary one
+    dependent: Bools  # (variables,): those that are linked, or follow the linked ones weakly
 
     @classmethod
-    def of(cls, bins: Sequence[Bins], training: TrainingRows, rows: Ints) -> "Survey":
-        """The variables' shares come from all training rows, and their links from `rows`."""
+    def of(
+        cls, bins: Sequence[Bins], training: TrainingRows, rows: Ints, held_out: Ints
+    ) -> "Survey":
+        """The order of categories is fitted to `rows`. The tests of links see `held_out` too."""
         n_variables, finest = training.n_variables, [each.finest() for each in bins]
         counts = np.split(training.total(partial(_bin_counts, finest)), bin_starts(finest)[1:-1])
         scales = learn_scales(bins, counts, rows, n_variables)
         n_categories = np.array([0 if each.ordered else each.count for each in bins])
-        links, variables = Links.of(Scoring.of(scales)(rows), n_categories), np.arange(n_variables)
+        links = Links.of(Scoring.of(scales)(np.vstack([rows, held_out])), n_categories)
+        variables = np.arange(n_variables)
         cluster = np.full(n_variables, -1)
         for number, members in enumerate(links.clusters(variables)):
             cluster[members] = number
         auxiliary = np.arange(n_variables, len(bins))
         is_guided = (links.strengths(variables, auxiliary) > 0).any(axis=1)
-        return cls(bins, scales, n_variables, cluster, np.flatnonzero(is_guided & (cluster < 0)))
+        is_linked = cluster >= 0
+        dependent = is_linked | links.follow(variables[is_linked])[:n_variables]
+        guided = variables[is_guided & ~is_linked]
+        return cls(bins, scales, n_variables, cluster, guided, dependent)
 
     def groups(self) -> list[Ints]:
         """The variables of each mixture: whole clusters, and last the auxiliary variable."""

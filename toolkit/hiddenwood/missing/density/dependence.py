@@ -11,6 +11,7 @@ from hiddenwood.missing.density.mixture import BinnedMixture
 MOST_TOGETHER = 128
 # The chance that a table of independent variables shows any link at all.
 _FALSE_ALARM = 0.01
+_POWER_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Links:
 
     features: Floats  # (2, variables, rows): standardised, and 0 for a gap
     observed: Floats  # (variables, rows): 1 or 0
-    allowances: Floats  # (variables,): standard errors that the ordering of categories can fake
+    # (variables,): degrees of freedom. Categories have many, since their order was fitted.
+    freedom: Ints
 
     @classmethod
     def of(cls, scores: Floats, n_categories: Ints) -> "Links":
@@ -32,8 +34,8 @@ class Links:
         features = np.nan_to_num([scores.T, np.abs(scores.T)])
         features -= observed * features.sum(axis=2, keepdims=True) / n_observed
         features /= np.sqrt(np.square(features).sum(axis=2, keepdims=True) / n_observed + 1e-9)
-        allowances = np.sqrt(np.maximum(n_categories - 2, 0))
-        return cls(features.astype(np.float32), observed.astype(np.float32), allowances)
+        freedom = np.maximum(n_categories - 1, 1)
+        return cls(features.astype(np.float32), observed.astype(np.float32), freedom)
 
     def strengths(self, these: Ints, those: Ints) -> Floats:
         """(these, those): by how many standard errors each link passes its test, if positive."""
@@ -45,7 +47,8 @@ class Links:
         evidence = np.arctanh(np.minimum(correlations, 0.9999)) * np.sqrt(np.maximum(n_both - 3, 0))
         n_tests = 2 * len(self.observed) ** 2
         needed = -ndtri(_FALSE_ALARM / (2 * n_tests))  # Bonferroni's correction, on two sides
-        needed = needed + self.allowances[these, None] + self.allowances[those]
+        allowances = np.sqrt(self.freedom - 1)
+        needed = needed + allowances[these, None] + allowances[those]
         return np.where(these[:, None] == those, 0, evidence - needed)
 
     def clusters(self, variables: Ints) -> list[Ints]:
@@ -61,6 +64,21 @@ class Links:
         # Those whose partners' clusters were full may still be linked to each other.
         left_out = np.array([each for each in np.unique(links).tolist() if len(cluster[each]) == 1])
         return found + self.clusters(left_out) if len(left_out) > 1 else found
+
+    def follow(self, others: Ints) -> Bools:
+        """The variables that go with the first principal component of `others`.
+
+        In a small table, one may depend on many others, and too weakly for any pair to show it.
+        """
+        from scipy.special import chdtri
+
+        scores = self.features[0]
+        component = scores[others].sum(axis=0)
+        for _ in range(_POWER_STEPS):
+            component = scores[others] @ component @ scores[others]
+            component /= np.linalg.norm(component) + 1e-30
+        statistics = np.square(scores @ component) / (self.observed @ np.square(component) + 1e-30)
+        return np.asarray(statistics > chdtri(self.freedom, _FALSE_ALARM))
 
     def _strongest(self, variables: Ints) -> Ints:
         """(links, 2): each variable's strongest links, the strongest of all first."""
