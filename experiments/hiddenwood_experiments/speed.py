@@ -30,6 +30,7 @@ def run(plan: Plan) -> Summary:
         "trade-off": [Task(speed_missing.tradeoff, (table,)) for table in chosen],
         "scaling": [Task(speed_missing.scaling, (table, plan.quick)) for table in chosen[:1]],
         "start": [Task(speed_missing.cold_start, (table,)) for table in chosen[:1]],
+        "wide": [Task(speed_missing.wide_table, (plan.quick,))],
         "width": [Task(speed_missing.width, (plan.quick,))],
         "training": [Task(speed_missing.training, (plan.quick,))],
         "causal": [Task(speed_causal.measure, (plan.quick,))],

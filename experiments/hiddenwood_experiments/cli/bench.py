@@ -36,7 +36,7 @@ BENCHMARKS = {
     ),
     "accuracy": (
         "missing.bench.accuracy",
-        "Error of expected prediction under gaps, beside imputers and retraining.",
+        "Error of expected prediction under gaps, beside imputers, Gaussians and retraining.",
         3,
     ),
     "incomplete": (

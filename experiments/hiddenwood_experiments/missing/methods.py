@@ -15,10 +15,11 @@ import pandas as pd
 import hiddenwood as hw
 from hiddenwood.arrays import Floats
 from hiddenwood_adapters.extras import require
-from hiddenwood_adapters.missing.evaluation.dataset import Dataset, Remover, outputs
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, Remover, as_codes, outputs
 from hiddenwood_adapters.missing.evaluation.imputers import Imputers
+from hiddenwood_experiments.missing.gaussian_peers import Gaussian, GaussianCopula
 
-_MASKED_COPIES = 5
+_MASKED_COPIES, _DRAWS = 5, 64
 
 
 def xgboost_model(data: Dataset, **options: Any) -> Any:
@@ -47,8 +48,20 @@ class Trained:
         return Imputers(self.train.X)
 
     @cached_property
+    def gaussian(self) -> Gaussian:
+        return Gaussian.fitted(as_codes(self.train.X))
+
+    @cached_property
+    def copula(self) -> GaussianCopula:
+        return GaussianCopula.fitted(as_codes(self.train.X))
+
+    @cached_property
     def expected(self) -> hw.ExpectedModel:
         return self.expect(None)
+
+    @cached_property
+    def uncorrelated_expected(self) -> hw.ExpectedModel:
+        return self.expect(hw.Mixture(correlated=False))
 
     @cached_property
     def best_expected(self) -> hw.ExpectedModel:
@@ -91,12 +104,35 @@ def median_throughout(trained: Trained, X: pd.DataFrame) -> Floats:
     return trained.predict(median(X), trained.fit(median(trained.train.X), trained.train.y))
 
 
-def retrained(trained: Trained, X: pd.DataFrame) -> Floats:
+def gaussian_means(trained: Trained, X: pd.DataFrame) -> pd.DataFrame:
+    return trained.imputers.filled(X, trained.gaussian.means(as_codes(X)))
+
+
+def averaged(draws: Callable[[Floats, int], Floats], trained: Trained, X: pd.DataFrame) -> Floats:
+    """The model's mean over the completions (rows, draws, columns) that `draws` gives."""
+    completed = draws(as_codes(X), _DRAWS)
+    predictions = [
+        trained.predict(trained.imputers.filled(X, own)) for own in completed.swapaxes(0, 1)
+    ]
+    return np.asarray(np.mean(predictions, axis=0, dtype=float))
+
+
+def retrained(
+    trained: Trained,
+    X: pd.DataFrame,
+    prepared: Callable[[Trained, pd.DataFrame], pd.DataFrame] = lambda _, X: X,
+) -> Floats:
     """A new model, on stacked copies of the training rows masked as the test rows are."""
     assert trained.remover is not None
     copies = trained.train.take(np.tile(np.arange(len(trained.train.y)), _MASKED_COPIES))
     masked = trained.remover(copies.X.reset_index(drop=True), np.random.default_rng(trained.seed))
-    return trained.predict(X, trained.fit(masked, copies.y))
+    return trained.predict(prepared(trained, X), trained.fit(prepared(trained, masked), copies.y))
+
+
+def with_indicators(trained: Trained, X: pd.DataFrame) -> pd.DataFrame:
+    """Each gap at its Gaussian mean, and for each column one more that marks its gaps."""
+    indicators = X.isna().reset_index(drop=True).add_suffix(" is missing").astype(float)
+    return gaussian_means(trained, X).join(indicators)
 
 
 def refitted(method: str, trained: Trained, X: pd.DataFrame) -> Floats:
@@ -120,8 +156,12 @@ METHODS: dict[str, Callable[[Trained, pd.DataFrame], Floats]] = {
     "Iterative, linear": partial(imputed, Imputers.iterative_linear),
     "Iterative, forest": partial(imputed, Imputers.iterative_forest),
     "Hot-deck": lambda trained, X: trained.imputers.hot_deck(X, trained.predict),
+    "Gaussian mean": lambda trained, X: trained.predict(gaussian_means(trained, X)),
+    "Gaussian copula": lambda trained, X: averaged(trained.copula.draws, trained, X),
     "Retraining": retrained,
+    "Retraining, imputed": partial(retrained, prepared=with_indicators),
     "Expected": lambda trained, X: trained.predict(X, trained.expected),
+    "Expected, uncorrelated": lambda trained, X: trained.predict(X, trained.uncorrelated_expected),
     "Expected, best": lambda trained, X: trained.predict(X, trained.best_expected),
     "Expected, circuit": lambda trained, X: trained.predict(X, trained.circuit_expected),
     "Refit, closed form": partial(refitted, "closed_form"),

@@ -18,7 +18,7 @@ def test_the_reproduction_puts_expectation_ahead_of_default_branches(run, method
 
 def test_the_benchmark_of_accuracy_finds_expectation_level_with_hot_deck(run):
     errors = run("bench accuracy --quick").pivot_table("error", "scenario", "method")
-    assert errors.shape == (4, 9)
+    assert errors.shape == (4, 13)
     assert (errors["Expected"] < 0.8 * errors["Default branches"]).all()
     assert (errors["Expected"] < errors["Median"]).all()
     np.testing.assert_allclose(errors["Expected"], errors["Hot-deck"], rtol=0.05)

@@ -37,7 +37,7 @@ class Imputers:
 
     def median(self, X: pd.DataFrame) -> pd.DataFrame:
         """The median, or the commonest category."""
-        return self._filled(X, self._typical)
+        return self.filled(X, self._typical)
 
     def knn(self, X: pd.DataFrame) -> pd.DataFrame:
         return self._through(self._knn, X)
@@ -60,7 +60,7 @@ class Imputers:
         donors = np.where(np.isnan(self._codes), self._typical, self._codes)[
             np.concatenate(nearest).ravel()
         ]
-        predicted = predict(self._filled(X.iloc[np.repeat(np.arange(len(X)), n_donors)], donors))
+        predicted = predict(self.filled(X.iloc[np.repeat(np.arange(len(X)), n_donors)], donors))
         return np.asarray(
             predicted.reshape(len(X), n_donors, *predicted.shape[1:]).mean(axis=1, dtype=float)
         )
@@ -91,9 +91,10 @@ class Imputers:
         return np.asarray(np.clip((as_codes(X) - self._mean) / self._scale, -1e6, 1e6))
 
     def _through(self, imputer: Any, X: pd.DataFrame) -> pd.DataFrame:
-        return self._filled(X, imputer.transform(self._scaled(X)) * self._scale + self._mean)
+        return self.filled(X, imputer.transform(self._scaled(X)) * self._scale + self._mean)
 
-    def _filled(self, X: pd.DataFrame, guesses: Floats) -> pd.DataFrame:
+    def filled(self, X: pd.DataFrame, guesses: Floats) -> pd.DataFrame:
+        """X with its gaps taken from `guesses`, in which a category is its number."""
         codes, columns = as_codes(X), {}
         for (name, dtype), column in zip(
             self._dtypes.items(), np.where(np.isnan(codes), guesses, codes).T, strict=True

@@ -14,6 +14,7 @@ from hiddenwood.arrays import Bools, Floats
 from hiddenwood.missing.explanation.coalitions import coalitions_of
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, outputs
+from hiddenwood_experiments.missing.generated import chain
 from hiddenwood_experiments.missing.methods import xgboost_model
 from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task, seeded
@@ -46,7 +47,7 @@ def run(plan: Plan) -> Summary:
 
 
 def error(correlation: float, n_rows: int, seed: int) -> Measurements:
-    rng, covariance = seeded(seed), _chain(_COLUMNS, correlation)
+    rng, covariance = seeded(seed), chain(_COLUMNS, correlation)
     train, X = _table(covariance, _TRAINING_ROWS, rng), _table(covariance, n_rows, rng).X
     model = xgboost_model(train).fit(train.X, train.y)
     truth = np.array(
@@ -60,7 +61,7 @@ def error(correlation: float, n_rows: int, seed: int) -> Measurements:
 
 
 def speed(kind: str, n_rows: int, n_columns: int) -> Measurements:
-    rng, covariance = seeded(0), _chain(n_columns, 0.5)
+    rng, covariance = seeded(0), chain(n_columns, 0.5)
     train, X = _table(covariance, _TRAINING_ROWS, rng), _table(covariance, n_rows, rng).X
     if kind == "classifier":
         train = Dataset(train.X, (train.y > np.median(train.y)).astype(int), [0, 1])
@@ -84,12 +85,6 @@ def speed(kind: str, n_rows: int, n_columns: int) -> Measurements:
             "standard error over value": found.standard_errors.mean() / np.abs(found.values).mean(),
         }
     ]
-
-
-def _chain(n_columns: int, correlation: float) -> Floats:
-    """Neighbours have this correlation, their neighbours its square, and so on."""
-    places = np.arange(n_columns)
-    return np.asarray(correlation ** np.abs(places[:, None] - places))
 
 
 def _table(covariance: Floats, n_rows: int, rng: np.random.Generator) -> Dataset:

@@ -65,6 +65,7 @@ def _against(
 def prediction(source: TableSource) -> Measurements:
     arrays, name = _Arrays(source), source.name
     ours, booster = arrays.models()
+    exact = hw.expect(booster, arrays.X, density=hw.Mixture(correlated=False))
     rows, threaded = arrays.gappy(0.3), copy.copy(ours)
     threaded.n_jobs = 2
     one = rows[np.isnan(rows).sum(axis=1) == round(0.3 * rows.shape[1])][:1]
@@ -76,6 +77,7 @@ def prediction(source: TableSource) -> Measurements:
     }
     return [
         _against("30% missing", name, ours, booster, rows),
+        _against("30% missing, correlated=False", name, exact, booster, rows),
         _against("90% missing", name, ours, booster, arrays.gappy(0.9)),
         _against("none missing", name, ours, booster, arrays.whole),
         _against("one row", name, ours, booster, one),
@@ -89,7 +91,7 @@ def prediction(source: TableSource) -> Measurements:
         ),
         *(
             compared("30% missing, a frame", name, method["Expected"], peer, method[peer])
-            for peer in ("Default branches", "kNN", "Hot-deck")
+            for peer in ("Default branches", "kNN", "Hot-deck", "Gaussian copula")
         ),
     ]
 
@@ -187,6 +189,29 @@ def scaling(source: TableSource, quick: bool) -> Measurements:
             hw.expect(wide_booster, wide.X.to_numpy()),
             wide_booster,
             wide_rows,
+        ),
+    ]
+
+
+def wide_table(quick: bool) -> Measurements:
+    """Sixty correlated columns, under the default density and under uncorrelated components."""
+    data = _synthetic(300 if quick else 6000, 60)
+    X, rows = data.X.to_numpy(), at_random(0.3)(data.X, seeded(3)).to_numpy()
+    above = Dataset(data.X, (data.y > np.median(data.y)) * 1, [0, 1])
+    booster, classifier = (xgboost_model(own).fit(X, own.y) for own in (data, above))
+    ours, uncorrelated = hw.expect(booster, X), hw.Mixture(correlated=False)
+    chances = hw.expect(classifier, X), classifier
+    return [
+        _against("60 columns, 30% missing", "synthetic", ours, booster, rows),
+        _against("60 columns, none missing", "synthetic", ours, booster, X),
+        _against("60 columns, binary predict_proba", "synthetic", *chances, rows, "predict_proba"),
+        compared(
+            "expect on 60 columns",
+            "synthetic",
+            partial(hw.expect, booster, X),
+            "correlated=False",
+            partial(hw.expect, booster, X, density=uncorrelated),
+            repeats=1,
         ),
     ]
 

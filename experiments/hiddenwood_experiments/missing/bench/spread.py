@@ -41,9 +41,13 @@ def measure(source: TableSource, seed: int) -> Measurements:
         "fetching by rank over by importance": error_after_fetching(ours.rank_missing(X).to_numpy())
         / by_importance,
     }
-    if train.classes is not None:
-        few = X[X.isna().any(axis=1)][:_COMPLETED_ROWS]
+    if not ours.exact_:
+        few = X[X.isna().sum(axis=1) > 1][:_COMPLETED_ROWS]
         drawn = trained.predict(ours.density_.complete(few, _COMPLETIONS, random_state=seed))
-        means = drawn.reshape(len(few), _COMPLETIONS, -1).mean(axis=1, dtype=float)
-        row["probability error"] = np.abs(ours.predict_proba(few) - means).max(axis=1).mean()
+        drawn = drawn.reshape(len(few), _COMPLETIONS, -1).astype(float)
+        errors = np.abs(trained.predict(few, ours).reshape(len(few), -1) - drawn.mean(axis=1))
+        if train.classes is None:
+            row["error of draws over predict_std"] = errors.mean() / drawn.std(axis=1).mean()
+        else:
+            row["probability error"] = errors.max(axis=1).mean()
     return [row]
