@@ -10,6 +10,8 @@ from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 from scipy.special import comb
 
+from hiddenwood.missing.density.gaussians import Gaussians
+
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
@@ -110,3 +112,18 @@ def crossed(values=(1.0, 2.0, 3.0)):
     """Independent, uniform columns. y is ten times the place of a's value, plus 1 where b is 2."""
     a, b = np.arange(100 * len(values)) // 2 % len(values), np.arange(100 * len(values)) % 2
     return pd.DataFrame({"a": [values[place] for place in a], "b": b + 1.0}), 10.0 * a + b
+
+
+def normal_table(n_rows, columns="ab", seed=0):
+    values = np.random.default_rng(seed).normal(size=(n_rows, len(columns)))
+    return pd.DataFrame(values, columns=list(columns))
+
+
+def random_gaussians(seed, n_components, n_columns):
+    """A mixture, and rows for it with from none to all of their values missing."""
+    rng = np.random.default_rng(seed)
+    factors = rng.normal(size=(n_components, n_columns, n_columns + 2)) / 2
+    weights, means = rng.dirichlet(np.ones(n_components)), rng.normal(size=factors.shape[:2])
+    gaps = rng.random((6, n_columns)) < np.linspace(0, 1, 6)[:, None]
+    rows = np.where(gaps, np.nan, rng.normal(size=gaps.shape))
+    return Gaussians(weights, means, factors @ factors.mT + 0.1 * np.eye(n_columns)), rows

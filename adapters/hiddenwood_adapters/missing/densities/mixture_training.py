@@ -155,12 +155,13 @@ class TablesWithoutNoise:
 
     tables: Tables
     independent: Bools  # the variables that show no dependence on any other
+    marginals: Floats  # (all bins,)
 
     @classmethod
     def of(cls, tables: Tables, survey: Survey) -> "TablesWithoutNoise":
         n_variables = survey.n_variables
         helped = better_predicted(tables.tuned.first(n_variables), tables.held_out[:, :n_variables])
-        return cls(tables, ~survey.dependent & ~helped)
+        return cls(tables, ~survey.dependent & ~helped, survey.marginals)
 
     @property
     def tuned(self) -> BinnedMixture:
@@ -174,7 +175,7 @@ class TablesWithoutNoise:
         return Learned(self._marginal(joint), joint)
 
     def _marginal(self, joint: BinnedMixture) -> BinnedMixture:
-        return detached(joint.first(len(self.independent)), self.independent)
+        return detached(joint.first(len(self.independent)), self.independent, self.marginals)
 
 
 def learn_mixture(

@@ -16,6 +16,7 @@ from hiddenwood_adapters.missing.densities.pyro_model import Trainer
 from tests.references import discrete_table, enumerated, mixed_table, network_of, with_gaps
 
 LEARNED = [
+    hw.Mixture(correlated=False, random_state=0),
     hw.Mixture(random_state=0),
     hw.Mixture(method="svi", n_components=16, random_state=0),
     hw.Mixture(method="em", n_members=2, n_components=8, random_state=0),

@@ -13,10 +13,17 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.saving import model_file
+from tests.adapters.missing.models import Formula
 from tests.references import FIXTURES, mixed_table, with_gaps
 
+DENSITIES = [
+    hw.Mixture(correlated=True, method="em"),
+    hw.Mixture(correlated=False, method="em"),
+    hw.Circuit(max_iter=2),
+]
 
-@pytest.fixture(scope="module", params=[hw.Mixture(method="em"), hw.Circuit(max_iter=2)], ids=repr)
+
+@pytest.fixture(scope="module", params=DENSITIES, ids=repr)
 def stored(request, tmp_path_factory):
     X, y = mixed_table(200)
     X = X.astype({"kind": "category"})
@@ -144,6 +151,38 @@ def test_format_version_2_still_opens():
         chances = model.predict_proba([["any", 1], ["any", 4], ["any", 2]])
     np.testing.assert_allclose(chances[:, 1], [0.6, 1, 0.8], atol=0.03)
     assert model.predict({"code": [1, 4]}).tolist() == ["ash", "oak"]
+
+
+def test_format_version_3_still_opens():
+    """A stump gives 10 where x is above 0. `twin` is nearly x, and all names are rare."""
+    model = hw.load(FIXTURES / "model-v3.hw")
+    rows = {"x": [1, None, None, None], "twin": [-1, -1, 1, None], "name": ["a", "b", "c", None]}
+    np.testing.assert_allclose(model.predict(rows), [10, 0, 10, 5], atol=0.3)
+    assert (model.imported_, model.exact_) == (True, False)
+
+
+def test_format_version_3_still_opens_with_an_averaged_model():
+    """The flag is 1 in one row of 200."""
+    formula = Formula(lambda rows: 1000.0 * rows.flag)
+    model = hw.load(FIXTURES / "model-v3-averaged.hw", model=formula)
+    np.testing.assert_allclose(
+        model.predict({"flag": [1, None], "name": ["a", "b"]}), [1000, 5], rtol=0.1
+    )
+
+
+def test_a_damaged_correlated_density_is_refused_even_with_a_right_checksum(tmp_path):
+    predictor = hw.load(FIXTURES / "model-v3.hw").predictor_
+    description = json.dumps(model_file._description(predictor))
+    for name in ("density.0.variables", "density.0.covariances", "density.order", "least_draws"):
+        arrays = {
+            key: np.array(own, order="C") for key, own in model_file._arrays(predictor).items()
+        }
+        arrays[name].flat[0] = -7
+        header = {"format": model_file.FORMAT, "version": "3", "model": description}
+        header["sha256"] = model_file._digest(description, arrays)
+        safetensors.numpy.save_file(arrays, tmp_path / "m.hw", header)
+        with pytest.raises(hw.InputError, match="not consistent"):
+            hw.load(tmp_path / "m.hw")
 
 
 def test_a_model_too_large_to_load_is_not_saved(tmp_path, monkeypatch):

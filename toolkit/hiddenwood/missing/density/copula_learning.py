@@ -65,6 +65,12 @@ class Survey:
         guided = variables[is_guided & ~is_linked]
         return cls(bins, scales, n_variables, cluster, guided, dependent)
 
+    @property
+    def marginals(self) -> Floats:
+        """(all coarse bins,): each one's overall chance. Auxiliary variables are left out."""
+        pairs = zip(self.bins[: self.n_variables], self.scales, strict=False)
+        return np.concatenate([np.bincount(bins.bin_of_finest, own.shares) for bins, own in pairs])
+
     def groups(self) -> list[Ints]:
         """The variables of each mixture: whole clusters, and last the auxiliary variable."""
         clusters = [np.flatnonzero(self.cluster == each) for each in range(self.cluster.max() + 1)]

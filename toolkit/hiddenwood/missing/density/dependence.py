@@ -66,19 +66,26 @@ class Links:
         return found + self.clusters(left_out) if len(left_out) > 1 else found
 
     def follow(self, others: Ints) -> Bools:
-        """The variables that go with the first principal component of `others`.
+        """The variables between whose values the first principal component of `others` differs.
 
         In a small table, one may depend on many others, and too weakly for any pair to show it.
         """
         from scipy.special import chdtri
 
-        scores = self.features[0]
+        scores, found = self.features[0], np.zeros(len(self.observed), dtype=bool)
         component = scores[others].sum(axis=0)
         for _ in range(_POWER_STEPS):
             component = scores[others] @ component @ scores[others]
             component /= np.linalg.norm(component) + 1e-30
-        statistics = np.square(scores @ component) / (self.observed @ np.square(component) + 1e-30)
-        return np.asarray(statistics > chdtri(self.freedom, _FALSE_ALARM))
+        for variable in np.flatnonzero(self.observed.any(axis=1)):
+            seen = self.observed[variable] > 0
+            own, centred = scores[variable, seen], component[seen] - component[seen].mean()
+            # Categories are compared one by one, and numbers by their quartile.
+            levels = own if self.freedom[variable] > 1 else np.digitize(own, [-0.67, 0, 0.67])
+            _, level, counts = np.unique(levels, return_inverse=True, return_counts=True)
+            between = (np.square(np.bincount(level, centred)) / counts).sum()
+            found[variable] = between > centred.var() * chdtri(len(counts) - 1, _FALSE_ALARM) > 0
+        return found
 
     def _strongest(self, variables: Ints) -> Ints:
         """(links, 2): each variable's strongest links, the strongest of all first."""
@@ -112,9 +119,9 @@ def is_clearly_positive(gains: Floats) -> bool:
     return len(gains) > 1 and bool(gains.mean() > 1e-6 + 2 * gains.std() / np.sqrt(len(gains)))
 
 
-def detached(mixture: BinnedMixture, independent: Bools) -> BinnedMixture:
-    """The mixture in which these variables have their marginal distribution in every component."""
-    marginals = (mixture.tables @ mixture.weights)[:, None]
+def detached(mixture: BinnedMixture, independent: Bools, marginals: Floats) -> BinnedMixture:
+    """With the `marginals` (all bins,) of these variables as their tables in every component."""
+    marginals = marginals[:, None]
     if independent.all():
         return BinnedMixture(mixture.bins, np.ones(1), marginals)
     is_shared = np.repeat(independent, np.diff(mixture.starts))[:, None]
