@@ -48,10 +48,20 @@ class TableDensity:
         return bins.values[: len(bins.values) - bins.n_rare]
 
     def rare(self, column: int) -> Floats:
-        """Its other values, with the categories that training did not show."""
+        """Its other values and, if there are any, the categories that training did not show."""
+        if not self.bins_of(column).n_rare:
+            return np.empty(0)
         categories = self.columns.categories[column]
         values = self.bins_of(column).values if categories is None else np.arange(len(categories))
         return np.setdiff1d(values, self.frequent(column))
+
+    def without_rare(self, values: Floats) -> Floats:
+        """Rows of the matrix, with a gap in place of each rare category."""
+        values = values.copy()
+        for column in self.categorical_columns():
+            if self.bins_of(column).n_rare:
+                values[~np.isin(values[:, column], self.frequent(column)), column] = np.nan
+        return values
 
     def with_values(self, column: int, values: Floats) -> "TableDensity":
         """With other values in place of a categorical column's, and the same chances."""

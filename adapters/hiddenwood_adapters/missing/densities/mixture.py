@@ -40,9 +40,10 @@ class Mixture(BinningEstimator):
     Parameters
     ----------
     correlated : "auto" or bool
-        "auto" takes correlated components if held-out rows clearly prefer them. With False, the
-        sum over a model's leaves is always exact and quick, but columns are not tested for
-        independence. With True, a table without any dependence still gets uncorrelated ones.
+        "auto" takes correlated components if held-out rows clearly prefer them, which needs 30
+        rows. With False, the sum over a model's leaves is always exact and quick, but columns are
+        not tested for independence.
+        With True, only a table without any dependence gets uncorrelated components.
     n_components : int
         At most. More are more accurate, and slower to predict with. A small table gets fewer.
     n_members : int

@@ -117,6 +117,7 @@ class _ObservedLogDensity(torch.autograd.Function):
     """
 
     @staticmethod
+    @np.errstate(all="ignore")  # a sampler may propose a singular covariance, and then rejects it
     def forward(context: Any, *arguments: Any) -> torch.Tensor:
         *parameters, context.scores = arguments
         context.gaussians = Gaussians(
@@ -125,6 +126,7 @@ class _ObservedLogDensity(torch.autograd.Function):
         return torch.tensor(context.gaussians.posterior(context.scores)[1]).to(parameters[0])
 
     @staticmethod
+    @np.errstate(all="ignore")
     def backward(context: Any, *by_rows: torch.Tensor) -> tuple[Any, ...]:
         gaussians, row_weights = context.gaussians, by_rows[0].double().cpu().numpy().copy()
         counts, sums, products = gaussians.moments(context.scores, row_weights)

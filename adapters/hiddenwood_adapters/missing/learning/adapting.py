@@ -15,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
 from hiddenwood.missing.expected.correlated import expectation_of
@@ -90,8 +91,9 @@ def _correction(
     n_copies = 1 if len(patterns) == 1 else min(_COPIES, _MOST_ROWS // len(values))
     row = np.tile(np.arange(len(values)), n_copies)
     masked = np.where(patterns[rng.integers(len(patterns), size=len(row))], np.nan, values[row])
-    cases = _Cases(row, masked, targets[row], base.answers(masked))
-    gaps = base.filled(masked)
+    expected, gaps = base.answers(masked), base.filled(masked)
+    features = _anonymous(base.density, values, masked)
+    cases = _Cases(row, features, targets[row], expected)
     scope = Correction(
         np.asarray(gaps.all(axis=0)), gaps.sum(axis=0) >= _FEWEST_GAPS * n_copies, (), ()
     )
@@ -160,6 +162,18 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
     for members in predictor.density.variables.members:
         patterns[:, members] = patterns[:, members].any(axis=1, keepdims=True)
     return patterns
+
+
+def _anonymous(density: TableDensity, values: Floats, masked: Floats) -> Floats:
+    """The `masked` copies of rows as the boosters get them, whose thresholds are saved.
+
+    Rare categories are left out, and each rare number moves to the nearest of its quantiles.
+    """
+    features = density.without_rare(masked)
+    for column in set(range(values.shape[1])) - set(density.categorical_columns()):
+        bins, known = Bins.of_numbers(values[:, column], 2).finest(), ~np.isnan(masked[:, column])
+        features[known, column] = bins.values[np.searchsorted(bins.edges, masked[known, column])]
+    return features
 
 
 def _folds(targets: Targets, rng: np.random.Generator) -> Ints:

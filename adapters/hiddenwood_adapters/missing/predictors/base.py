@@ -100,7 +100,8 @@ class Predictor(ABC):
         places, outputs = self.correction_of(values), outputs.copy()
         for place, correction in enumerate(self.corrections):
             if (own := places == place).any():
-                outputs[own] = np.clip(correction.apply(values[own], outputs[own]), *self.bounds)
+                features = self.density.without_rare(values[own])
+                outputs[own] = np.clip(correction.apply(features, outputs[own]), *self.bounds)
         return outputs
 
     def decisions(self, values: Floats) -> Any:

@@ -1,11 +1,10 @@
 """Taking out of a model, before it is saved, the rare categories that it has no use for.
 
-The density treats all of a column's rare categories alike. Where the model cannot tell them apart
-either, their names are replaced by stand-ins, and any value without a name is taken for one of
-them. No prediction for a training category changes.
+The density and the boosters of `adapt` treat all of a column's rare categories alike. Where the
+model cannot tell them apart either, their names are replaced by stand-ins, and any value without a
+name is taken for one of them. No prediction for a training category changes.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -33,32 +32,24 @@ def without_rare_names(predictor: Predictor) -> Predictor:
 
 
 def _alike(predictor: Predictor, column: int) -> Ints:
-    """The largest set of rare categories that no split tells apart, from each other or another."""
+    """The largest set of rare categories that no split tells from each other, or from another."""
     rare = predictor.rare_and_untold(column).astype(np.intp)
+    if not (len(rare) and isinstance(predictor, TreePredictor)):
+        return rare
     codes = np.arange(len(predictor.columns.categories[column] or ()))
-    kind = _kinds(predictor, column, codes)
-    if isinstance(predictor, TreePredictor):
-        rare = rare[np.bincount(kind)[kind[rare]] > 1]
+    kind = _kinds(predictor.expectation.forest, column, codes)
+    rare = rare[np.bincount(kind)[kind[rare]] > 1]
     commonest = np.bincount(kind[rare], minlength=1).argmax()
     return np.asarray(rare[kind[rare] == commonest])
 
 
-def _kinds(predictor: Predictor, column: int, values: Floats) -> Ints:
+def _kinds(forest: Forest, column: int, values: Floats) -> Ints:
     """A number for each of a column's values, shared by those that no split tells apart."""
-    kind = np.zeros(len(values), np.intp)
-    for forest in _forests(predictor):
-        cells = np.searchsorted(forest.edges[column], values)
-        nodes = np.flatnonzero(forest.column == column)
-        for node in nodes[np.unique(forest.cut[nodes], return_index=True)[1]].tolist():
-            kind = np.unique(2 * kind + forest.goes_left(node, cells), return_inverse=True)[1]
+    kind, cells = np.zeros(len(values), np.intp), np.searchsorted(forest.edges[column], values)
+    nodes = np.flatnonzero(forest.column == column)
+    for node in nodes[np.unique(forest.cut[nodes], return_index=True)[1]].tolist():
+        kind = np.unique(2 * kind + forest.goes_left(node, cells), return_inverse=True)[1]
     return kind
-
-
-def _forests(predictor: Predictor) -> Iterator[Forest]:
-    if isinstance(predictor, TreePredictor):
-        yield predictor.expectation.forest
-    for correction in predictor.corrections:
-        yield from (booster.forest for booster in correction.boosters)
 
 
 def _without_rare_numbers(predictor: Predictor, column: int) -> Predictor:
@@ -74,7 +65,7 @@ def _holds_ids(predictor: TreePredictor, column: int) -> bool:
     if (domain := columns.domains.get(column)) is None or columns.gap_marker is not None:
         return False
     is_whole = (domain[:, 0] == domain[:, 1]).all()
-    return bool(is_whole and len(np.setdiff1d(domain[:, 0], predictor.density.frequent(column))))
+    return bool(is_whole and predictor.density.bins_of(column).n_rare)
 
 
 def _ids_as_categories(predictor: TreePredictor, column: int) -> TreePredictor:

@@ -62,6 +62,31 @@ def test_a_discrete_column_is_read_off_its_copy_among_many(kind):
     assert (drawn.x0 == new.x0).mean() > 0.9
 
 
+@pytest.mark.parametrize(("n_rows", "n_parts"), [(200, 12), (1000, 100)])
+def test_a_total_is_read_off_its_many_parts(n_rows, n_parts):
+    def table(seed):
+        parts = normal_table(n_rows, [f"x{i}" for i in range(n_parts)], seed)
+        return parts.assign(total=parts.sum(axis=1) / n_parts**0.5)
+
+    model, new = hw.expect(Formula(lambda rows: rows.total), table(0)), table(1)[:200]
+    assert np.std(model.predict(new.assign(total=None)) - new.total) < 0.2
+
+
+def test_a_rare_flag_follows_the_column_that_decides_it():
+    X = wide(2000, n_columns=20).assign(flag=lambda own: (own.x5 > 2.33) * 1.0)
+    model = hw.expect(Formula(lambda rows: 3 * rows.x0 + 10 * rows.flag), X)
+    rows = X[:50].assign(x0=0.0, x1=0.0, flag=None)
+    assert model.predict(rows.assign(x5=3.2)).mean() > 6
+    assert model.predict(rows.assign(x5=0.0)).mean() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_near_copy_is_found_though_half_of_the_training_cells_are_missing(seed):
+    X = with_gaps(wide(1500, seed, 20), 0.5, seed)
+    model, new = hw.expect(Formula(lambda rows: rows.x0), X), wide(300, 9, 20)
+    assert np.std(model.predict(new.assign(x0=None)) - new.x0) < 1.1 * 0.19**0.5
+
+
 def test_a_one_hot_block_follows_the_column_that_it_bands():
     def table(seed):
         X = wide(1200, seed, 20)

@@ -90,6 +90,22 @@ def test_ids_names_and_salaries_that_the_model_ignores_are_not_saved(case, tmp_p
     )
 
 
+def test_the_boosters_of_adapt_hold_no_training_values(tmp_path):
+    X = TYPED.assign(twin=TYPED.age + np.arange(300) % 3)
+    formula, blind = (
+        Formula(lambda rows: rows.age * 1.0),
+        hw.Mixture(correlated=False, n_components=1),
+    )
+    y = X.age + np.random.default_rng(1).normal(0, 5, 300)
+    ours = hw.expect(formula, X, density=blind).adapt(X, y, like=["age"])
+    hw.save(ours, tmp_path / "m.hw")
+    content, rows = (tmp_path / "m.hw").read_bytes(), X.assign(age=None)
+    assert ours.adapted_
+    assert n_found(PEOPLE.ssn, content) == n_found(PEOPLE.name, content) == 0
+    assert n_found(PEOPLE.salary, content) <= 1
+    assert_allclose(hw.load(tmp_path / "m.hw", model=formula).predict(rows), ours.predict(rows))
+
+
 def test_one_split_on_salary_does_not_save_every_salary(tmp_path):
     X = PEOPLE[["salary"]]
     hw.save(hw.expect(stump().fit(X, X.salary), X), tmp_path / "m.hw")

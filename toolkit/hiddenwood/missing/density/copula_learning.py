@@ -8,6 +8,7 @@ from itertools import cycle
 import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
+from hiddenwood.lanes import LANES
 from hiddenwood.missing.density import gaussian_em
 from hiddenwood.missing.density.bins import Bins, bin_starts
 from hiddenwood.missing.density.copula import CopulaMixture, Group
@@ -31,6 +32,8 @@ _STEPS_ALONE, _STEPS, _LAST_STEPS = 50, 12, 3
 # Rows' worth of a variable's overall distribution, added to that seen in each component.
 _PRIOR = 0.5
 _ROWS_A_BATCH = 4096
+# A variable that has one value in all but this share of the rows is a rare flag.
+_RARE_FLAG = 0.1
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,15 @@ class Survey:
 
     def scores(self, variables: Ints, rows: Ints) -> Floats:
         return Scoring.of(self.scales, variables)(rows)
+
+    def flagged(self, variables: Ints, rows: Ints) -> Bools:
+        """(flags, rows): where each linked, rare flag leaves its usual value. Commonest first."""
+        linked = np.intersect1d(variables, np.flatnonzero(self.cluster >= 0)).tolist()
+        flags = [each for each in linked if self.scales[each].shares.max() > 1 - _RARE_FLAG]
+        usual = [self.scales[each].shares.argmax() for each in flags]
+        flagged = ((rows[:, flags] != usual) & (rows[:, flags] != GAP)).T
+        flagged = flagged[flagged.any(axis=1)]
+        return np.asarray(flagged[np.argsort(-flagged.sum(axis=1), kind="stable")])
 
     def scores_of_values(self, places: Ints) -> Floats:
         """For whole rows of places in `Bins.values`."""
@@ -173,7 +185,7 @@ def tune_group(
     e_step: EStep,
     rng: np.random.Generator,
 ) -> GroupFit:
-    """One Gaussian; or a pool of mixtures, if the held-out rows clearly prefer that."""
+    """One Gaussian, and one more for each rare flag; or a pool, if held-out rows clearly gain."""
     scores = survey.scores(variables, rows)
     moments = partial(_on_scores, e_step, scores)
     single = fit_gaussians(standard_normal(len(variables)), moments, 0.0, _STEPS_ALONE)
@@ -186,19 +198,26 @@ def tune_group(
 
     shrinkage = max(_SHRINKAGES, key=log_density)
     simple = GroupFit(variables, [shrunk(single, shrinkage)], shrinkage, single)
+    tuning = TrainingRows(rows, rows, survey.n_variables)
+
+    def log_likelihood(fit: GroupFit) -> Floats:
+        density = survey.density([survey.pruned(*fit.joint)], tuning, survey.n_variables)
+        of_the_group = replace(density, groups=density.groups[:1])
+        return of_the_group.log_likelihood(held_out[:, : survey.n_variables])
+
+    # A rare flag is far from Gaussian, and too few held-out rows have it to show the gain.
+    if len(flagged := survey.flagged(variables, rows)[: min(most_components, LANES) - 1]):
+        start = gaussian_em.start_at(single, scores, flagged)
+        seeded = replace(simple, members=[fit_gaussians(start, moments, shrinkage, _STEPS)])
+        if not is_clearly_positive(log_likelihood(simple) - log_likelihood(seeded)):
+            simple = seeded
+
     affordable = len(rows) // (_ROWS_A_COMPONENT_AND_COLUMN * len(variables))
     largest = min(int(most_components / sum(_MEMBERS)), affordable)
     if largest < 2 or not len(held_out):
         return simple
     sizes = [max(1, round(largest * share)) for share in _MEMBERS]
     pool = replace(simple, members=_new_members(simple, sizes, scores, e_step, rng))
-
-    def log_likelihood(fit: GroupFit) -> Floats:
-        tuning = TrainingRows(rows, rows, survey.n_variables)
-        density = survey.density([survey.pruned(*fit.joint)], tuning, survey.n_variables)
-        return replace(density, groups=density.groups[:1]).log_likelihood(held_out)
-
-    held_out = held_out[:, : survey.n_variables]
     return pool if is_clearly_positive(log_likelihood(pool) - log_likelihood(simple)) else simple
 
 

@@ -12,6 +12,8 @@ MOST_TOGETHER = 128
 # The chance that a table of independent variables shows any link at all.
 _FALSE_ALARM = 0.01
 _POWER_STEPS = 10
+# Partial correlations take memory in the square of the variables, so wider tables go without.
+_MOST_FOR_PARTIALS = 512
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,34 @@ class Links:
 
     def strengths(self, these: Ints, those: Ints) -> Floats:
         """(these, those): by how many standard errors each link passes its test, if positive."""
-        from scipy.special import ndtri
-
         n_both = self.observed[these] @ self.observed[those].T
         products = self.features[:, None, these] @ self.features[None, :, those].mT
         correlations = np.abs(products).max(axis=(0, 1)) / np.maximum(n_both, 1)
         evidence = np.arctanh(np.minimum(correlations, 0.9999)) * np.sqrt(np.maximum(n_both - 3, 0))
-        n_tests = 2 * len(self.observed) ** 2
-        needed = -ndtri(_FALSE_ALARM / (2 * n_tests))  # Bonferroni's correction, on two sides
+        return self._past_the_test(evidence, these, those)
+
+    def _partial_strengths(self, variables: Ints) -> Floats:
+        """`strengths` given all the other `variables`, or a column of zeros if they are too many.
+
+        A total correlates weakly with each of its many parts, but fully once the rest are known.
+        """
+        scores = self.features[0, variables].astype(np.float64)
+        n_spare = scores.shape[1] - len(variables) - 3
+        if len(variables) > _MOST_FOR_PARTIALS or n_spare < 1:
+            return np.zeros((len(variables), 1))
+        precision = np.linalg.inv(scores @ scores.T + 1e-6 * n_spare * np.eye(len(variables)))
+        roots = np.sqrt(precision.diagonal())
+        correlations = np.abs(precision) / np.outer(roots, roots)
+        evidence = np.arctanh(np.minimum(correlations, 0.9999)) * np.sqrt(n_spare)
+        return self._past_the_test(evidence, variables, variables)
+
+    def _past_the_test(self, evidence: Floats, these: Ints, those: Ints) -> Floats:
+        """The standard errors of `evidence`, less those that Bonferroni's correction asks for."""
+        from scipy.special import ndtri
+
+        n_tests = 5 * len(self.observed) ** 2 / 2  # four correlations and a partial one for a pair
         allowances = np.sqrt(self.freedom - 1)
-        needed = needed + allowances[these, None] + allowances[those]
+        needed = -ndtri(_FALSE_ALARM / (2 * n_tests)) + allowances[these, None] + allowances[those]
         return np.where(these[:, None] == those, 0, evidence - needed)
 
     def clusters(self, variables: Ints) -> list[Ints]:
@@ -89,9 +109,9 @@ class Links:
 
     def _strongest(self, variables: Ints) -> Ints:
         """(links, 2): each variable's strongest links, the strongest of all first."""
-        pairs, strengths = [], []
+        pairs, strengths, partials = [], [], self._partial_strengths(variables)
         for part in batches(len(variables), MOST_TOGETHER):
-            own = self.strengths(variables[part], variables)
+            own = np.maximum(self.strengths(variables[part], variables), partials[part])
             least = np.sort(own, axis=1)[:, -min(MOST_TOGETHER, len(variables)), None]
             first, second = np.nonzero((own > 0) & (own >= least))
             pairs.append(np.column_stack([variables[part][first], variables[second]]))

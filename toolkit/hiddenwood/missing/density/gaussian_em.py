@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Bools, Floats
 from hiddenwood.missing.density.gaussians import Gaussians, Moments
 
 # The least variance of a normal score in any direction. It keeps the covariance of an exact copy
@@ -56,6 +56,16 @@ def random_start(
     seeds = scores[np.resize(rng.permutation(len(scores)), n_components)]
     covariances = np.tile(covariance, (n_components, 1, 1))
     return Gaussians(np.full(n_components, 1 / n_components), np.nan_to_num(seeds), covariances)
+
+
+def start_at(single: Gaussians, scores: Floats, subsets: Bools) -> Gaussians:
+    """The `single` Gaussian, and a copy of it around each of the `subsets` (subsets, rows)."""
+    filled = np.where(np.isnan(scores), single.means, scores)
+    means = np.vstack([single.means, subsets @ filled / subsets.sum(axis=1, keepdims=True)])
+    weights = np.append(1, subsets.mean(axis=1))
+    return Gaussians(
+        weights / weights.sum(), means, np.repeat(single.covariances, len(means), axis=0)
+    )
 
 
 def pooled(members: Sequence[Gaussians]) -> Gaussians:

@@ -23,6 +23,7 @@ _MOST_ENTRIES = 2**22
 class Rehearsal:
     predict: Predict
     whole: Ints  # (cases, variables): rows of the finest bins
+    gaps: Bools  # (cases, variables): the rows' own, which are filled in for `predict` alone
     hidden: Bools  # (cases, variables)
     wanted: Floats  # (cases, outputs): the predictions on the whole rows
     row: Ints  # (cases,): the held-out row that each is a copy of
@@ -32,7 +33,7 @@ class Rehearsal:
     def of(
         cls, predict: Predict, held_out: Ints, density: Density, rng: np.random.Generator
     ) -> "Rehearsal":
-        """The rows' own gaps are filled in once, by `density`, and are never hidden."""
+        """`density` fills in the rows' own gaps. No density is shown what it drew there."""
         n_cases = min(
             _CASES, _COPIES * len(held_out), _MOST_ENTRIES // (_DRAWS * held_out.shape[1])
         )
@@ -40,7 +41,7 @@ class Rehearsal:
         gaps = held_out[row] == GAP
         whole = _completed(density, held_out[row], gaps, 1, rng)[:, 0]
         hidden = (rng.random(gaps.shape) < _HIDDEN_SHARE) & ~gaps
-        return cls(predict, whole, hidden, predict(whole), row, int(rng.integers(2**32)))
+        return cls(predict, whole, gaps, hidden, predict(whole), row, int(rng.integers(2**32)))
 
     def gains(self, density: Density, over: Density) -> Floats:
         """For each held-out row, by how much less the first density's squared error is."""
@@ -48,9 +49,9 @@ class Rehearsal:
         return np.bincount(self.row, gains)
 
     def _errors(self, density: Density) -> Floats:
-        completed = _completed(
-            density, self.whole, self.hidden, _DRAWS, np.random.default_rng(self.seed)
-        )
+        rng = np.random.default_rng(self.seed)
+        drawn = _completed(density, self.whole, self.gaps | self.hidden, _DRAWS, rng)
+        completed = np.where(self.hidden[:, None], drawn, self.whole[:, None])
         outputs = self.predict(completed.reshape(-1, completed.shape[2]))
         means = outputs.reshape(len(completed), _DRAWS, -1).mean(axis=1)
         return np.asarray(np.square(means - self.wanted).sum(axis=1))
