@@ -24,12 +24,11 @@ from hiddenwood.missing.expected.kernels.completions import (
 )
 from hiddenwood.missing.expected.kernels.one_gap import margins_by_bin
 from hiddenwood.missing.expected.kernels.plain import plain_margins
+from hiddenwood.missing.expected.rare_values import MOST_DRAWS
 from hiddenwood.missing.expected.sides import Coupling
 
 # Batches of 64 draws for a row with several gaps. The manual's benchmarks give the error of this.
 _BATCHES = 2
-# The prediction for an empty row is the base that every explanation starts from, so it gets more.
-_BATCHES_IF_EMPTY = 32
 _ENTRIES = 2**19
 _UNCORRELATED_TOGETHER = 32  # well below the number of draws, which bounds it
 
@@ -60,8 +59,9 @@ class CorrelatedExpectation(Expectation):
         for own in np.unique(variable[~whole & ~has_several]).tolist():
             chosen = np.flatnonzero((variable == own) & ~has_several)
             margins[chosen] = self._summed(rows[chosen], own)
-        usual = np.where(rows.gaps.all(axis=1), _BATCHES_IF_EMPTY, _BATCHES)
-        n_batches = np.maximum(self.batches_for_rare_values(rows), usual) * has_several
+        if (is_empty := has_several & rows.gaps.all(axis=1)).any():
+            margins[is_empty], has_several = self._empty_margins, has_several & ~is_empty
+        n_batches = np.maximum(self.batches_for_rare_values(rows), _BATCHES) * has_several
         for own in np.unique(n_batches[has_several]).tolist():
             chosen = np.flatnonzero(n_batches == own)
             margins[chosen] = self._averaged(rows[chosen], own)
@@ -79,6 +79,13 @@ class CorrelatedExpectation(Expectation):
         forest = self.forest
         splits = (forest.column != LEAF) & (forest.gap_goes == BOTH_WAYS)
         return np.bincount(forest.column[splits], minlength=len(forest.edges)) > 0
+
+    @cached_property
+    def _empty_margins(self) -> Floats:
+        """For a row with no value. Every explanation starts from that, so it gets most draws."""
+        cells = np.full((1, len(self.variable)), GAP, np.int32)
+        bins = np.full((1, len(self.density.bins)), GAP, np.int32)
+        return self._averaged(Rows(cells, bins), MOST_DRAWS // DRAWS)
 
     def _summed(self, rows: Rows, variable: int) -> Floats:
         """For rows that lack this variable, and no other that the forest splits on."""

@@ -13,7 +13,9 @@ from hiddenwood.arrays import GAP, Floats, Ints, batches
 from hiddenwood.missing.density.protocol import Density
 
 MOST_DRAWS = 4096
-# The share of the predictions' standard deviation that a lost value may move their mean by.
+# A value matters if it makes this share of the predictions' variance.
+_LEAST_SHARE = 0.01
+# Its row then gets the draws for an error of this share of their standard deviation.
 _TOLERANCE = 0.005
 _REACHED = 1 / 32  # the smallest chance that every average has a draw for
 _FEW_VALUES = 64  # up to which each value is tried, and not only the tails
@@ -51,9 +53,9 @@ def draws_for_rare_values(
     effects = _effects(predict, typical, variable, np.column_stack([rare, usual]))
 
     # The sample may lack the very values that make most of the spread.
-    variance = max(outputs[answered].var(axis=0).max(), (chance * effects**2).max())
+    variance = max(outputs[answered].var(axis=0).sum(), (chance * effects**2).max())
     allowed = _TOLERANCE * np.sqrt(variance)
-    matters = chance * effects > allowed
+    matters = chance * effects**2 > _LEAST_SHARE * variance
     # Evenly spread draws miss a value's chance by at most one draw.
     np.maximum.at(needed, variable[matters], effects[matters] / allowed)
     return np.asarray(np.minimum(2 ** np.ceil(np.log2(needed)), MOST_DRAWS), np.int32)
@@ -87,5 +89,5 @@ def _effects(
         rows[np.arange(len(rows)), :, :, variable[part]] = pairs[part, :, None]
         outputs = predict(rows.reshape(-1, typical.shape[1])).reshape(*rows.shape[:3], -1)
         changes = np.nan_to_num(outputs[:, 0] - outputs[:, 1], posinf=0, neginf=0)
-        effects.append(np.sqrt(np.square(changes).mean(axis=1)).max(axis=1))
+        effects.append(np.sqrt(np.square(changes).sum(axis=2).mean(axis=1)))
     return np.concatenate(effects)
