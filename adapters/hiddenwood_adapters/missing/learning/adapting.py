@@ -5,7 +5,7 @@ rows choose how to blend them with it. Where the model was trained on those rows
 them than it is. Stand-ins that were not then take its place.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing, warn
-from hiddenwood.missing.density.bins import Bins
+from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
 from hiddenwood.missing.expected.correlated import expectation_of
@@ -92,7 +92,8 @@ def _correction(
     row = np.tile(np.arange(len(values)), n_copies)
     masked = np.where(patterns[rng.integers(len(patterns), size=len(row))], np.nan, values[row])
     expected, gaps = base.answers(masked), base.filled(masked)
-    features = _anonymous(base.density, values, masked)
+    quantiles = _quantiles(base.density, values)
+    features = _anonymous(base.density, quantiles, masked)
     cases = _Cases(row, features, targets[row], expected)
     scope = Correction(
         np.asarray(gaps.all(axis=0)), gaps.sum(axis=0) >= _FEWEST_GAPS * n_copies, (), ()
@@ -130,6 +131,7 @@ def _correction(
         _trainer(cases, is_stacked=bool(each))(max_iter=lengths[each], **_sized(cases))
         for each in track(used, "Training on all rows", len(used), shown=progress and bool(used))
     )
+    boosters = tuple(_for_any_numbers(booster, quantiles) for booster in boosters)
     shares = tuple(weights[weights > 0].tolist())
     return replace(scope, boosters=boosters, weights=shares) if boosters else None
 
@@ -164,16 +166,31 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
     return patterns
 
 
-def _anonymous(density: TableDensity, values: Floats, masked: Floats) -> Floats:
-    """The `masked` copies of rows as the boosters get them, whose thresholds are saved.
+def _quantiles(density: TableDensity, values: Floats) -> dict[int, Bins]:
+    """For each numeric column, its frequent values and the quantiles of the others."""
+    numeric = set(range(values.shape[1])) - set(density.categorical_columns())
+    return {column: Bins.of_numbers(values[:, column], 2).finest() for column in numeric}
 
-    Rare categories are left out, and each rare number moves to the nearest of its quantiles.
+
+def _anonymous(density: TableDensity, quantiles: Mapping[int, Bins], masked: Floats) -> Floats:
+    """Rows to train boosters on, whose thresholds will be saved and must be no training values.
+
+    Rare categories are left out, and each number moves to the nearest of its `quantiles`.
     """
     features = density.without_rare(masked)
-    for column in set(range(values.shape[1])) - set(density.categorical_columns()):
-        bins, known = Bins.of_numbers(values[:, column], 2).finest(), ~np.isnan(masked[:, column])
+    for column, bins in quantiles.items():
+        known = ~np.isnan(masked[:, column])
         features[known, column] = bins.values[np.searchsorted(bins.edges, masked[known, column])]
     return features
+
+
+def _for_any_numbers(booster: Booster, quantiles: Mapping[int, Bins]) -> Booster:
+    """With each threshold halfway between two quantiles, so a number goes where its nearest did."""
+    edges = [booster.forest.edges[column] for column in range(len(booster.forest.edges))]
+    for column, bins in quantiles.items():
+        n_below = np.searchsorted(bins.values, edges[column], side="right")
+        edges[column] = np.concatenate([[-np.inf], bins.edges, [np.inf]])[n_below]
+    return replace(booster, forest=replace(booster.forest, edges=Ragged.of(edges)))
 
 
 def _folds(targets: Targets, rng: np.random.Generator) -> Ints:

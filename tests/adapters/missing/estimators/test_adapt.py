@@ -20,6 +20,7 @@ from hiddenwood.missing.expected.conformal import Calibration, Masked
 from hiddenwood.missing.expected.correction import Booster
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
+from hiddenwood_adapters.missing.learning import adapting
 from hiddenwood_adapters.missing.learning.label_checks import contradiction
 from tests.adapters.missing.models import Formula, expect
 from tests.references import with_gaps
@@ -58,6 +59,16 @@ def test_adapt_recovers_what_the_density_misses_and_touches_no_other_row(plain, 
     assert root_mean_squared_error(NEW_Y, adapted.predict(OUT)) < 1.1  # 0.77 at best
     for rows in (NEW, NEW.assign(b=np.nan), OUT.assign(c=np.nan)):
         assert_array_equal(adapted.predict(rows), plain.predict(rows))
+
+
+def test_a_booster_trained_on_quantiles_treats_each_number_as_its_nearest_quantile(plain):
+    density, values = plain.predictor_.density, NEW.to_numpy()
+    quantiles = adapting._quantiles(density, values)
+    features = adapting._anonymous(density, quantiles, values)
+    trees = HistGradientBoostingRegressor(max_iter=20).fit(features, NEW_Y)
+    booster = Booster(flatten(import_model(trees)), "identity", is_stacked=False)
+    found = adapting._for_any_numbers(booster, quantiles).predict(values, np.zeros((len(NEW), 1)))
+    assert_allclose(found[:, 0], trees.predict(features))
 
 
 @pytest.mark.slow
