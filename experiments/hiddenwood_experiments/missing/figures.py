@@ -38,18 +38,19 @@ def tradeoff_figure(results: pd.DataFrame) -> Figure:
             color=PALETTE[0],
             label="Expected, by components",
         )
-        # Neighbours can nearly coincide, so their labels take opposite sides.
-        for point, side in zip(own[ours].itertuples(), cycle([-1, 1])):
+        # Neighbours can nearly coincide, so their labels take different sides.
+        sides = cycle([(-10, 2), (12, 0), (-14, 0), (0, -10), (17, 0)])
+        for point, offset in zip(own[ours].itertuples(), sides, strict=False):
             axes.annotate(
                 point.method.split()[-1],
                 (point.ratio, point.error),
-                (10 * side, 8 * side),
+                offset,
                 textcoords="offset points",
                 fontsize=8,
                 ha="center",
                 va="center",
             )
-        axes.margins(0.08)
+        axes.margins(0.1)
         for colour, peer in zip(PALETTE[1:], own[~ours].itertuples(), strict=False):
             axes.plot(peer.ratio, peer.error, "s", color=colour, label=peer.method)
         axes.set(
