@@ -66,7 +66,8 @@ def fit(
         str,
         typer.Option(
             metavar="KIND|FILE",
-            help="mixture; best, a slower and more accurate mixture; circuit; or a network file.",
+            help="mixture; best, a slower and more accurate mixture; uncorrelated, a quicker and "
+            "less accurate one that is summed exactly; circuit; or a network file.",
         ),
     ] = "mixture",
     decimal: Decimal = None,
@@ -80,6 +81,7 @@ def fit(
     densities: dict[str, Any] = {
         "mixture": None,
         "best": hw.Mixture(n_components=256, n_members=4),
+        "uncorrelated": hw.Mixture(correlated=False),
         "circuit": hw.Circuit(),
     }
     network = None if density in densities else Path(density).expanduser()

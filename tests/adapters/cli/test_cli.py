@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from pgmpy.inference import VariableElimination
 from typer.main import get_command
 from typer.testing import CliRunner
@@ -18,7 +18,7 @@ from hiddenwood_adapters.cli.output import report
 from hiddenwood_experiments.cli.main import app
 from tests import sweeps
 from tests.adapters.cli.running import CELLAR, refused, run
-from tests.references import FIXTURES, mixed_table, pgmpy_do, with_gaps
+from tests.references import FIXTURES, mixed_table, normal_table, pgmpy_do, with_gaps
 
 
 def every_command(group, path=()):
@@ -161,6 +161,14 @@ def test_explain_keeps_ids_and_matches_python(booster, tmp_path):
     assert "20 rows" in refused("explain model.hw new.csv --picture row.svg --row 21")
     assert "row.gif" in refused("explain model.hw new.csv -o late.csv --picture row.gif")
     assert not (tmp_path / "late.csv").exists()
+
+
+def test_fit_says_whether_the_sum_is_exact_and_can_be_told_to_keep_it_so():
+    X = normal_table(600).assign(b=lambda own: own.a + 0.05 * own.b)
+    X.to_csv("train.csv", index=False)
+    LGBMRegressor(n_estimators=9, verbose=-1).fit(X, X.a).booster_.save_model("model.txt")
+    assert not run("fit model.txt train.csv -o model.hw")["exact"]
+    assert run("fit model.txt train.csv -o model.hw --density uncorrelated")["exact"]
 
 
 def test_a_booster_that_is_not_imported_is_named_again_to_predict(booster):
