@@ -32,9 +32,10 @@ def test_the_benchmark_of_incomplete_rows_finds_the_estimator_ahead_on_random_ga
     assert (errors.loc["30% at random"] < errors.loc["60% at random"]).all()
 
 
-def test_the_benchmark_of_densities_finds_them_alike_on_a_narrow_table(run):
+def test_the_benchmark_of_densities_finds_the_mixture_ahead_on_correlated_columns(run):
     results = run("bench densities --quick").set_index("density")[["error", "log_likelihood"]]
-    np.testing.assert_allclose(results.loc["Circuit"], results.loc["Mixture"], rtol=0.05)
+    assert results.error["Circuit"] == pytest.approx(results.error["Mixture"], rel=0.05)
+    assert results.log_likelihood["Mixture"] > results.log_likelihood["Circuit"] + 1
     assert (results.error < 70).all()  # the target's standard deviation is 77
     assert (results.log_likelihood > -10 * np.log(64)).all()  # as if every bin were as likely
 

@@ -20,7 +20,7 @@ from hiddenwood_adapters.missing.forests.imported import float32_threshold
 from tests import sweeps
 from tests.references import discrete_table, enumerated, mixed_table, with_gaps
 
-EM = hw.Mixture(method="em")
+EM = hw.Mixture(correlated=False, method="em")  # under which the sum over leaves is exact
 FEW = {"n_estimators": 8, "random_state": 0}
 LIGHT = FEW | {"verbose": -1, "min_child_samples": 3}
 CAT = {"iterations": 8, "depth": 3, "verbose": 0, "allow_writing_files": False}

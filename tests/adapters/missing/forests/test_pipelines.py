@@ -16,7 +16,7 @@ import hiddenwood as hw
 from tests import sweeps
 from tests.references import discrete_table, enumerated, mixed_table, with_gaps
 
-EM = hw.Mixture(method="em")
+EM = hw.Mixture(correlated=False, method="em")  # under which the sum over leaves is exact
 
 
 def forest():
@@ -156,8 +156,9 @@ def test_a_periodic_feature_is_followed_a_span_beyond_the_table(function, whole)
     pipeline = derived(function, X, np.round(3.0 * function(X.x)))
     ours = hw.expect(pipeline, X, density=EM)
     np.testing.assert_allclose(ours.predict(new), pipeline.predict(new), atol=1e-9)
+    drawn = ours.density_.complete(pd.DataFrame({"x": [np.nan]}), 50_000, random_state=0)
     with pytest.warns(hw.HiddenwoodWarning, match="5000"):
-        assert ours.predict({"x": 5000}) == pytest.approx(pipeline.predict(X).mean(), abs=0.1)
+        assert ours.predict({"x": 5000}) == pytest.approx(pipeline.predict(drawn).mean(), abs=0.1)
 
 
 def test_a_feature_that_changes_without_end_is_averaged(may_be_averaged):
