@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing, warn
-from hiddenwood.missing.density.bins import Bins, Ragged
+from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
 from hiddenwood.missing.expected.correlated import expectation_of
@@ -186,11 +186,11 @@ def _anonymous(density: TableDensity, quantiles: Mapping[int, Bins], masked: Flo
 
 def _for_any_numbers(booster: Booster, quantiles: Mapping[int, Bins]) -> Booster:
     """With each threshold halfway between two quantiles, so a number goes where its nearest did."""
-    edges = [booster.forest.edges[column] for column in range(len(booster.forest.edges))]
+    edges = {}
     for column, bins in quantiles.items():
-        n_below = np.searchsorted(bins.values, edges[column], side="right")
+        n_below = np.searchsorted(bins.values, booster.forest.edges[column], side="right")
         edges[column] = np.concatenate([[-np.inf], bins.edges, [np.inf]])[n_below]
-    return replace(booster, forest=replace(booster.forest, edges=Ragged.of(edges)))
+    return replace(booster, forest=booster.forest.with_edges(edges))
 
 
 def _folds(targets: Targets, rng: np.random.Generator) -> Ints:

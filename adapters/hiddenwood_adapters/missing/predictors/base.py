@@ -58,7 +58,11 @@ class Predictor(ABC):
 
     @abstractmethod
     def rare_and_untold(self, column: int) -> Floats:
-        """A categorical column's rare values, but for those that only a call can tell apart."""
+        """The rare values of a categorical column whose names a saved model may do without.
+
+        For imported trees these are all its rare values, which `save` narrows by the splits.
+        For any other model they are those that it answers as it does a made-up value.
+        """
 
     def with_columns(self, columns: Columns) -> Self:
         """With other names for some categories."""

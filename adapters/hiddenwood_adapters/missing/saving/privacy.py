@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood_adapters.missing.frames.unnamed import with_stand_ins
 from hiddenwood_adapters.missing.predictors.base import Predictor
@@ -32,7 +31,10 @@ def without_rare_names(predictor: Predictor) -> Predictor:
 
 
 def _alike(predictor: Predictor, column: int) -> Ints:
-    """The largest set of rare categories that no split tells from each other, or from another."""
+    """The largest set of rare categories that take the same branches at every split.
+
+    A category whose branches no other one shares is left out: the model tells it apart.
+    """
     rare = predictor.rare_and_untold(column).astype(np.intp)
     if not (len(rare) and isinstance(predictor, TreePredictor)):
         return rare
@@ -74,9 +76,8 @@ def _ids_as_categories(predictor: TreePredictor, column: int) -> TreePredictor:
     codes = np.union1d(columns.domains[column][:, 0], values)
 
     def by_place(forest: Forest) -> Forest:
-        edges = [forest.edges[each] for each in range(len(forest.edges))]
-        edges[column] = np.searchsorted(codes, edges[column], side="right") - 0.5
-        return replace(forest, edges=Ragged.of(edges))
+        edges = np.searchsorted(codes, forest.edges[column], side="right") - 0.5
+        return forest.with_edges({column: edges})
 
     corrections = tuple(
         replace(own, boosters=tuple(replace(b, forest=by_place(b.forest)) for b in own.boosters))

@@ -24,7 +24,7 @@ EStep = Callable[[Gaussians, Floats], Moments]
 
 _SHRINKAGES = (0.0, 0.003, 0.03, 0.2)
 # A pool has four mixtures, of these shares of the largest size. Their errors partly cancel, and the
-# small ones steady the large. On the benchmark's tables, more or larger members gain under 0.5%.
+# small ones steady the large. On the benchmark's tables, more or larger members gain under 1%.
 _MEMBERS = (1, 1, 1 / 2, 1 / 4)
 _ROWS_A_COMPONENT_AND_COLUMN = 6
 # A lone Gaussian's steps are cheap, and go on until they settle.

@@ -117,6 +117,7 @@ def uncorrelated_uniforms(n_uniforms: int, n_batches: int) -> Floats:
 
     uniforms = np.hstack([fixed_uniforms(n_uniforms, batch)[:, 0] for batch in range(n_batches)])
     ascending = np.sort(uniforms[0])
+    # New ranks bring a little correlation back, so the whitening is done three times.
     for part in 3 * batches(n_uniforms, _UNCORRELATED_TOGETHER):
         normals = ndtri(uniforms[part])
         whitened = np.linalg.solve(np.linalg.cholesky(normals @ normals.T), normals)

@@ -5,6 +5,7 @@ the model cannot tell two values in a cell apart. Trees therefore work on cell n
 library's way of comparing is settled once, on import.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -111,6 +112,11 @@ class Forest:
 
     def with_values(self, values: Floats) -> "Forest":
         return replace(self, values=np.ascontiguousarray(values, dtype=np.float64))
+
+    def with_edges(self, changed: Mapping[int, Floats]) -> "Forest":
+        """With other thresholds for some columns, one in place of each of their present ones."""
+        edges = [changed.get(column, self.edges[column]) for column in range(len(self.edges))]
+        return replace(self, edges=Ragged.of(edges))
 
     def centred(self) -> "Forest":
         """The same function. An offset that dwarfs the leaves' spread moves into `base`."""

@@ -34,9 +34,8 @@ def draws_for_rare_values(
     """
     n_variables, rng = len(density.bins), np.random.default_rng(0)
     strata = rng.permuted(np.tile(np.arange(MOST_DRAWS), (density.n_uniforms, 1, 1)), axis=2)
-    drawn = density.draw(np.full((1, n_variables), GAP, np.int32), (strata + 0.5) / MOST_DRAWS)[
-        :, 0
-    ]
+    empty_row = np.full((1, n_variables), GAP, np.int32)
+    drawn = density.draw(empty_row, (strata + 0.5) / MOST_DRAWS)[:, 0]
     trials = [(v, *each) for v in variables for each in _rare(drawn[v], density.bins[v].ordered)]
     needed = np.ones(n_variables)
     if not trials:
