@@ -5,12 +5,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.tree import DecisionTreeClassifier
+from typer.main import get_command
 
 import hiddenwood as hw
 from hiddenwood_experiments.causal.methods import METHODS
+from hiddenwood_experiments.cli.main import app
 from hiddenwood_experiments.missing.reproduction import COMPARED
 from tests import sweeps
-from tests.public_surface import surface
+from tests.references import discrete_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,9 +52,39 @@ def test_every_public_name_has_a_docstring_and_is_in_the_reference():
         assert f"`{name}`" in reference
 
 
+def test_fitted_objects_have_their_documented_attributes():
+    structure, settings = hw.Structure({"y": ["a"]}), {"a": [0, 1]}
+    X, y = discrete_table(60)
+    classifier = hw.ExpectedClassifier(DecisionTreeClassifier(), density=hw.Mixture(method="em"))
+    frugal = hw.FrugalExp(structure).fit(lambda asked: asked.a, settings)
+    asking, columns = "structure log_ n_experiments_ n_rounds_", "n_features_in_ feature_names_in_"
+    documented = [
+        (frugal, f"{asking} report_ network_error_"),
+        (hw.ControlExp(structure).fit(lambda s: s.a, settings), f"{asking} indistinguishable_"),
+        (hw.LatentLearner(structure).fit(settings, [0, 1]), "structure log_likelihood_"),
+        (hw.DoOracle(frugal.network_, "y"), "target inputs"),
+        (hw.OracleError("failed"), "log"),
+        (classifier.fit(X, y > 2), f"{columns} classes_ model_ density_ method_ l2_ trained_on_"),
+        (classifier.model_, f"{columns} classes_ method_ l2_ n_jobs"),
+        (classifier.density_, columns),
+    ]
+    for fitted, names in documented:
+        assert set(names.split()) <= set(dir(fitted)), fitted
+    assert list(frugal.log_) == ["a", "P(y=0)", "P(y=1)", "round", "kind"]
+
+
+def spellings(command):
+    """The names of the options and arguments of a command, and of every command under it."""
+    for parameter in command.params:
+        yield from parameter.opts
+    for inner in getattr(command, "commands", {}).values():
+        yield from spellings(inner)
+
+
 def test_every_flag_is_in_the_command_reference():
     reference = (ROOT / "docs" / "commands.md").read_text("utf-8")
-    flags = {word for name in surface() for word in name.split() if word.startswith("-")}
+    flags = {word for word in spellings(get_command(app)) if word.startswith("-")}
+    assert "--decimal" in flags
     assert flags - set(re.findall(r"(?<!\w)--?[a-z][a-z-]*", reference)) == set()
 
 
