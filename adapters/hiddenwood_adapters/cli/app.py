@@ -1,6 +1,7 @@
 """The `hiddenwood` command. Commands import what they need when they run, so help is quick."""
 
 import io
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -35,6 +36,20 @@ class _Reporting(TyperGroup):
             except (hw.HiddenwoodError, OSError) as error:
                 complain("error", str(error))
                 raise typer.Exit(1) from None
+
+
+def exit_on_signals() -> None:
+    """Let SIGTERM and SIGHUP unwind the command as Ctrl-C does, so that it cleans up."""
+
+    def stop(number: int, _: object) -> None:
+        # A closing terminal sends its signal twice, and the second must not cut the cleanup short.
+        if not isinstance(sys.exception(), SystemExit):
+            sys.exit(128 + number)
+
+    for each in signal.Signals:
+        # Windows has no SIGHUP, and under nohup it must stay ignored.
+        if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:
+            signal.signal(each, stop)
 
 
 app = typer.Typer(

@@ -1,4 +1,8 @@
-"""Writing files so that an interruption never leaves half of one."""
+"""Writing files so that an interruption never leaves half of one.
+
+A file is written under a hidden name, beside a lock that its writer holds. The system frees a
+lock however its holder ends, so a later writer can tell what a killed one has left.
+"""
 
 import os
 import secrets
@@ -12,26 +16,54 @@ from hiddenwood.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_PREFIX, _TOKEN_BYTES = ".hiddenwood-", 8
+_ANY_LOCK = f"{_PREFIX}{'[0-9a-f]' * 2 * _TOKEN_BYTES}.lock"
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A temporary path beside `path`, which takes its place once the block has succeeded."""
     final = Path(path).expanduser().resolve()
     check_writable(path)
-    temporary = final.with_name(f".{secrets.token_hex(6)}{final.suffix}")
+    lock = final.with_name(f"{_PREFIX}{secrets.token_hex(_TOKEN_BYTES)}.lock")
     try:
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        if final.exists():
-            shutil.copymode(final, temporary)
-        temporary.replace(final)
+        _remove_abandoned(final.parent)
+        with _partial_file(lock, timeout=-1) as temporary:
+            yield temporary
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            if final.exists():
+                shutil.copymode(final, temporary)
+            temporary.replace(final)
     except OSError as error:
         raise InputError(
             f"cannot be written: {error.strerror or error}.", file=str(path)
         ) from error
-    finally:
-        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _partial_file(lock: Path, timeout: float) -> Iterator[Path]:
+    """Hold a lock, give the path of the partial file that it guards, and then remove both."""
+    from filelock import FileLock
+
+    partial = lock.with_suffix(".partial")
+    with FileLock(lock, timeout=timeout):
+        try:
+            yield partial
+        finally:
+            partial.unlink(missing_ok=True)
+            # Once released, the lock could be a new writer's. Windows cannot remove a file that is
+            # open, and there filelock removes it.
+            with suppress(OSError):
+                lock.unlink()
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Remove the partial files whose writers are dead."""
+    for lock in folder.glob(_ANY_LOCK):
+        # An error means that the writer is alive, or that the files are another user's.
+        with suppress(OSError), _partial_file(lock, timeout=0):
+            pass
 
 
 def check_writable(path: PathLike) -> None:
