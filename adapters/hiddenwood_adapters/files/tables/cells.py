@@ -1,4 +1,4 @@
-"""Finding the header and the rows among a file's cells. Every cell stays text."""
+"""Finding the header and the rows among a file's cells. No text is typed yet."""
 
 import re
 from collections import Counter
@@ -12,7 +12,15 @@ import pyarrow.compute as pc
 
 from hiddenwood.arrays import Bools, Ints
 from hiddenwood.errors import InputError, listing, warn
-from hiddenwood_adapters.files.tables.grids import SAMPLE_ROWS, Block, CsvGrid, Row, SheetGrid
+from hiddenwood_adapters.files.tables.grids import (
+    SAMPLE_ROWS,
+    Block,
+    Cells,
+    CsvGrid,
+    Row,
+    SheetGrid,
+)
+from hiddenwood_adapters.files.tables.writing import unguarded
 from hiddenwood_adapters.labels import GAP_SPELLINGS
 
 MAX_COLUMNS = 20_000
@@ -24,28 +32,27 @@ _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 
 def text_blocks(
     grid: CsvGrid | SheetGrid, cells_a_block: int, *, notes: bool = False
-) -> Iterator[tuple[Block, bool]]:
+) -> Iterator[tuple[Cells, bool]]:
     """The rows under the header, in at least one block; and whether it is the last.
 
-    Columns are dictionary-encoded. With `notes`, rows may be shorter or longer than the header,
-    and the caller judges them.
+    With `notes`, rows may be shorter or longer than the header, and the caller judges them.
     """
     names, first = _head(grid, notes)
     parts = chain([first], grid.rest(len(names)))
     blocks = (part if isinstance(part, Block) else _block_of(part, names) for part in parts)
-    named = {place: name for place, name in enumerate(names) if name}
+    named = {place: unguarded(name) for place, name in enumerate(names) if name}
     size, room, is_first = max(1, cells_a_block // len(names)), 0, True
     pieces = [_encoded(_block_of([], names), named)]
     for block in _data_rows(blocks, names, notes):
         while len(block.lines):
             if not room:
                 if not is_first:
-                    yield _joined(pieces), False
+                    yield _joined(pieces, grid, named), False
                 pieces, room, is_first = [], size, False
             count = min(room, ROWS_A_PIECE, len(block.lines))
             pieces.append(_encoded(block[:count], named))
             block, room = block[count:], room - count
-    yield _joined(pieces), True
+    yield _joined(pieces, grid, named), True
 
 
 def _head(grid: CsvGrid | SheetGrid, notes: bool) -> tuple[list[str], Block]:
@@ -70,9 +77,10 @@ def _encoded(block: Block, names: dict[int, str]) -> Block:
     return Block(block.lines, pa.table(columns, list(names.values())))
 
 
-def _joined(pieces: list[Block]) -> Block:
-    lines = pieces[0].lines.append([piece.lines for piece in pieces[1:]])
-    return Block(lines.rename("line"), pa.concat_tables(piece.cells for piece in pieces))
+def _joined(pieces: list[Block], grid: CsvGrid | SheetGrid, names: dict[int, str]) -> Cells:
+    lines = pieces[0].lines.append([piece.lines for piece in pieces[1:]]).rename("line")
+    texts = pa.concat_tables(piece.cells for piece in pieces)
+    return Cells(lines, texts, grid.take_stored(lines, names))
 
 
 def _evened(header: Row, body: list[Row]) -> list[Row]:

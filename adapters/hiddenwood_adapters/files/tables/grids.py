@@ -1,11 +1,11 @@
-"""The cells of a CSV file or of a sheet, as text, with their lines."""
+"""The cells of a CSV file or of a sheet, as text, with their lines; and a sheet's stored values."""
 
 import csv
 import io
 import re
 import zipfile
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any
@@ -37,6 +37,15 @@ class Block:
         return Block(self.lines[rows], self.cells[rows])
 
 
+@dataclass(frozen=True)
+class Cells:
+    """Rows under their columns' names, not yet typed."""
+
+    lines: pd.Index
+    texts: pa.Table  # dictionary-encoded
+    stored: pd.DataFrame | None  # a workbook's numbers and Booleans, with None for other cells
+
+
 class CsvGrid:
     """Arrow reads the stretches in which each line is one full row.
 
@@ -53,6 +62,9 @@ class CsvGrid:
             self.delimiter = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
         self._held, self._n_lines = deque(head), 0
         self.rows = self._rows()
+
+    def take_stored(self, lines: pd.Index, names: Mapping[int, str]) -> None:
+        """A text file stores nothing but text."""
 
     def rest(self, width: int) -> Iterator[Block | list[Row]]:
         """What has not been taken from `rows`."""
@@ -95,13 +107,38 @@ class CsvGrid:
 
 
 class SheetGrid:
+    """A sheet's rows as text, by which the header and the data are found.
+
+    A number's text would be open to another decimal mark, so `take_stored` hands out the numbers.
+    """
+
     delimiter = ","
 
     def __init__(self, stream: IO[bytes], sheet: str | None) -> None:
-        self.rows = _sheet_rows(stream.read(), sheet)
+        self._stored: dict[int, dict[int, Any]] = {}  # by line, then by place in the row
+        self.rows = self._rows(stream.read(), sheet)
 
     def rest(self, width: int) -> Iterator[Block | list[Row]]:
         return iter(lambda: list(islice(self.rows, 1 + _LEAST_BLOCK // width)), [])
+
+    def take_stored(self, lines: pd.Index, names: Mapping[int, str]) -> pd.DataFrame:
+        """The numbers and Booleans on these lines, with None for other cells, and forget them."""
+        rows = [self._stored.pop(line) for line in lines]
+        values = [[row.get(place) for place in names] for row in rows]
+        return pd.DataFrame(values, lines, list(names.values()), dtype=object)
+
+    def _rows(self, content: bytes, sheet: str | None) -> Iterator[Row]:
+        width = 0
+        for line, values in _sheet_rows(content, sheet):
+            cells = [_cell_text(value) for value in values]
+            width = max(width, len(cells))
+            if any(cells):
+                self._stored[line] = {
+                    place: value
+                    for place, value in enumerate(values)
+                    if isinstance(value, bool | int | float)
+                }
+                yield line, cells + [""] * (width - len(cells))
 
 
 def _by_arrow(stretch: str, delimiter: str, width: int) -> pa.Table | None:
@@ -137,7 +174,7 @@ def _regularity(lines: list[str], delimiter: str) -> int:
     return regular if 4 * regular >= widths.total() else 0
 
 
-def _sheet_rows(content: bytes, name: str | None) -> Iterator[Row]:
+def _sheet_rows(content: bytes, name: str | None) -> Iterator[tuple[int, list[Any]]]:
     from openpyxl import load_workbook
 
     try:
@@ -151,12 +188,11 @@ def _sheet_rows(content: bytes, name: str | None) -> Iterator[Row]:
         title = _choose_sheet(books[0], name)
         for book in books:
             book[title].reset_dimensions()  # some programs record them wrongly
-        width = 0
         for line, pair in enumerate(zip(*(book[title].rows for book in books), strict=True), 1):
-            cells = [_cell_text(cell, source, line) for cell, source in zip(*pair, strict=True)]
-            width = max(width, len(cells))
-            if any(cells):
-                yield line, cells + [""] * (width - len(cells))
+            yield (
+                line,
+                [_cell_value(cell, source, line) for cell, source in zip(*pair, strict=True)],
+            )
     except InputError:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
@@ -179,11 +215,17 @@ def _choose_sheet(book: Any, name: str | None) -> str:
     return filled[0] if filled else str(book.sheetnames[0])
 
 
-def _cell_text(cell: Any, source: Any, line: int) -> str:
+def _cell_value(cell: Any, source: Any, line: int) -> Any:
     if cell.value is None and source.data_type == "f" and cell.data_type not in ("s", "str"):
         raise InputError(
             f"the formula in {source.coordinate} has no stored result. "
             "Open the file in a spreadsheet and save it.",
             line=line,
         )
-    return "" if cell.value is None else str(cell.value).removesuffix(" 00:00:00")
+    # Excel writes out large floats in full, and openpyxl takes them for integers.
+    is_huge = isinstance(cell.value, int) and abs(cell.value) >= 2**63
+    return float(cell.value) if is_huge else cell.value
+
+
+def _cell_text(value: Any) -> str:
+    return "" if value is None else str(value).removesuffix(" 00:00:00")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import IO, Any
 
 import pandas as pd
@@ -15,8 +15,8 @@ from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.source import MIB, Source, as_text, name_of, naming, opened
 from hiddenwood_adapters.files.tables.cell_types import CellParser, plain
 from hiddenwood_adapters.files.tables.cells import MAX_COLUMNS, TOO_MANY_COLUMNS, text_blocks
-from hiddenwood_adapters.files.tables.grids import Block, CsvGrid, SheetGrid
-from hiddenwood_adapters.files.tables.writing import unguarded
+from hiddenwood_adapters.files.tables.grids import Cells, CsvGrid, SheetGrid
+from hiddenwood_adapters.files.tables.parquet import with_known_dtypes
 
 MAX_BYTES = 1024 * MIB
 MAX_CELLS, _CELLS_AT_ONCE = 2**28, 2**24
@@ -73,24 +73,31 @@ class Chunk:
     """Some rows of a table, indexed by their lines in the file."""
 
     values: pd.DataFrame  # typed
-    text: Block | None = None  # all cells as they stood; not of Parquet, whose cells have types
+    cells: Cells | None = None  # all as they stood; not of Parquet, whose columns have types
 
     @property
     def names(self) -> list[str]:
         """Of all columns, typed or not."""
-        return list(self.values if self.text is None else self.text.cells.column_names)
+        return list(self.values if self.cells is None else self.cells.texts.column_names)
 
     @property
     def rows(self) -> pd.DataFrame:
-        """The typed columns; or, if the table has none of those wanted, all as text."""
+        """The typed columns; or, if the table has none of those wanted, all as they stood."""
         return self.values if self.values.shape[1] else self.kept(self.names)
 
     def kept(self, names: list[str]) -> pd.DataFrame:
         """Some columns, to be written again with nothing lost, not even an id's leading zeros."""
-        if self.text is None:
+        if self.cells is None:
             return self.values[names].copy()
-        texts = {name: plain(self.text.cells[name].cast(pa.string())).to_pylist() for name in names}
-        return pd.DataFrame(texts, self.text.lines, dtype="string")
+        cells = self.cells
+        texts = {name: plain(cells.texts[name].cast(pa.string())).to_pylist() for name in names}
+        kept = pd.DataFrame(texts, cells.lines, dtype="string")
+        if cells.stored is None:
+            return kept
+        # As text, an empty cell would make a column of numbers one of mixed types.
+        others = kept.astype(object).where(kept != "", None)
+        stored = cells.stored[names]
+        return stored.where(stored.notna(), others)
 
 
 def read_table(
@@ -105,7 +112,7 @@ def read_table(
 
     The delimiter, decimal mark, encoding and header row are found from the content. Cells are
     stripped and empty rows skipped. Empty cells, ``NA``, ``N/A``, ``NaN``, ``null`` and ``?``
-    are gaps.
+    are gaps. A workbook's numeric cells are taken as they are, whatever the decimal mark.
 
     Parameters
     ----------
@@ -113,7 +120,7 @@ def read_table(
     states : mapping of column to its known states, optional
         Such as ``structure.states``. Cells that match a state become that state, even ``NA``.
     decimal : {".", ","}, optional
-        Settles numbers such as ``1,234``, where nothing else in the file does.
+        Settles text such as ``1,234``, where nothing else in the file does.
     encoding, sheet : str, optional
 
     Examples
@@ -184,14 +191,13 @@ def read_chunks(
             else CsvGrid(as_text(stream, file.encoding, name_of(file.source)))
         )
         parser = CellParser(grid.delimiter, file.decimal, states)
-        for block, is_last in text_blocks(grid, cells_a_chunk, notes=notes):
+        for cells, is_last in text_blocks(grid, cells_a_chunk, notes=notes):
             if limit is not None and not is_last:
                 raise InputError(_TOO_MANY_CELLS)
-            cells = block.cells.rename_columns([*map(unguarded, block.cells.column_names)])
-            names = _without(file.drop, cells.column_names)
-            text = Block(block.lines, cells.select(names))
+            names = _without(file.drop, cells.texts.column_names)
+            cells = replace(cells, texts=cells.texts.select(names))
             wanted = [name for name in names if columns is None or name in columns]
-            yield Chunk(parser.typed(text, wanted), text)
+            yield Chunk(parser.typed(cells, wanted), cells)
 
 
 def _without(dropped: Sequence[str], names: Collection[str]) -> list[str]:
@@ -234,9 +240,11 @@ def _whole_parquet(file: Any) -> pd.DataFrame:
     names = [name for name in schema.names if name not in index]
     for part in (parts := batches(len(names), _CELLS_AT_ONCE // max(1, file.metadata.num_rows))):
         table = file.read(names[part] if len(parts) > 1 else None, use_pandas_metadata=True)
-        frames.append(frame := table.to_pandas())
+        frames.append(frame := with_known_dtypes(table).to_pandas())
         for name, column in zip(table.schema.names, table.columns, strict=True):
             may_be_long = column.null_count and pa.types.is_integer(column.type) and name in frame
             if may_be_long and frame[name].abs().max() >= 2**53:
                 frame[name] = pd.array(column.to_pylist())  # a float would lose digits
+            elif pa.types.is_nested(column.type) and name in frame:  # likewise inside a record
+                frame[name] = column.to_pandas(integer_object_nulls=True).to_numpy()
     return pd.concat(frames, axis=1)

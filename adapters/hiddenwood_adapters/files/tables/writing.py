@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.files.atomic import PathLike, check_writable, replacing
 from hiddenwood_adapters.files.source import naming
+from hiddenwood_adapters.files.tables.parquet import write_parquet
 
 # A leading apostrophe makes a CSV cell text. Text that starts like a guarded cell gets one too,
 # so that reading takes off exactly what writing put on.
@@ -35,7 +36,8 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) ->
     Parameters
     ----------
     table : pandas.DataFrame, or an iterable of them
-        Several are written in turn, under one header.
+        Several are written in turn, and must have the same columns. In Parquet, a column gets the
+        type that holds its values in all of them, or else becomes text.
     path : path
         Ends in ``.csv``, ``.tsv``, either with ``.gz``, ``.xlsx`` or ``.parquet``.
     """
@@ -45,7 +47,20 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) ->
         raise InputError(f"Expected a pandas DataFrame, or several; got a {type(table).__name__}.")
     write = writer_for(path)
     with naming(path), replacing(path) as temporary:
-        write([table] if isinstance(table, pd.DataFrame) else table, temporary, Path(path))
+        write([table] if isinstance(table, pd.DataFrame) else _alike(table), temporary, Path(path))
+
+
+def _alike(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Refuse a frame whose values would land under another column's name."""
+    header = None
+    for number, frame in enumerate(frames, 1):
+        header = frame.columns if header is None else header
+        if not frame.columns.equals(header):
+            raise InputError(
+                f"part {number} has the columns {listing(frame.columns)}, but the first has "
+                f"{listing(header)}. Give all parts the same columns, in the same order."
+            )
+        yield frame
 
 
 def writer_for(path: PathLike) -> Callable[[Iterable[pd.DataFrame], Path, Path], None]:
@@ -118,6 +133,10 @@ def _write_xlsx(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) ->
         for cell in row:
             if isinstance(cell.value, str):
                 cell.data_type = "s"  # openpyxl takes text that starts with "=" as a formula
+            elif isinstance(cell.value, float):
+                # openpyxl would write 16 digits, where a float needs up to 17.
+                cell.value = repr(cell.value).removesuffix(".0")
+                cell.data_type = "n"
     book.save(temporary)
 
 
@@ -161,23 +180,11 @@ def _xlsx_value(value: Any, column: Any) -> Any:
     return text
 
 
-def _write_parquet(frames: Iterable[pd.DataFrame], temporary: Path, final: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
-    first = next(tables, pa.table({}))
-    with pq.ParquetWriter(temporary, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table.cast(first.schema))
-
-
 _WRITERS = {
     ".csv": _write_text,
     ".tsv": _write_text,
     ".csv.gz": _write_text,
     ".tsv.gz": _write_text,
     ".xlsx": _write_xlsx,
-    ".parquet": _write_parquet,
+    ".parquet": write_parquet,
 }
