@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import GAP, Ints
-from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.errors import InputError, listing
 
 NO_MATCH = -2
 _MOST_FAULTS = 100  # in one message
@@ -106,7 +106,7 @@ class Labels:
 def aligned(values: Any, table: Any, what: str | None) -> Any:
     """`values` in the order of the table's rows, if both are indexed by the same labels.
 
-    Where one index only counts 0, 1, 2, it may mean nothing, so a warning names `what` was moved.
+    Where one index only counts 0, 1, 2, it may or may not be meant as labels, so `what` is refused.
     """
     if not (hasattr(values, "iloc") and hasattr(table, "iloc")):
         return values
@@ -121,7 +121,11 @@ def aligned(values: Any, table: Any, what: str | None) -> Any:
             "labels. Give unique labels, or an array."
         )
     if what and any(each.tolist() == list(range(len(own))) for each in (own, wanted)):
-        warn(f"The rows of {what} were matched by their index. To go by position, pass an array.")
+        raise InputError(
+            f"The index of {what} is the table's in another order, and one of the two only counts "
+            "its rows. To match rows by position, pass .to_numpy(). To match them by the index, "
+            "pass .loc[table.index]."
+        )
     return values.iloc[own.get_indexer(wanted)]
 
 
@@ -160,6 +164,16 @@ def refusal_of(table: Any, faults: Sequence[tuple[int, str]]) -> InputError:
     if len(others) > _MOST_FAULTS:
         lines.append(f"And {len(others) - _MOST_FAULTS:,} more.")
     return refusal_at(table, row, "\n".join([first, *lines]))
+
+
+def spelling(value: Any) -> str:
+    """One text for the ways in which a label may be typed.
+
+    >>> spelling(" Yes"), spelling("12.0") == spelling(12)
+    ('yes', True)
+    """
+    retyped = _retyped(value)
+    return str(retyped.normalize() if isinstance(retyped, Decimal) else _folded(retyped))
 
 
 def _is_null(value: Any) -> bool:

@@ -28,6 +28,7 @@ class _Job:
     states: Mapping[str, Sequence[Any]]
     added: Callable[[pd.DataFrame], dict[str, Any]]
     keeps_inputs: bool = False
+    check_header: Callable[[Sequence[str]], None] = lambda _: None
 
 
 def predict_file(
@@ -90,6 +91,7 @@ def predict_file(
         nonlocal n_rows
         for chunk in read_chunks(file, job.states, _CELLS_A_CHUNK, columns=job.columns):
             with naming(file.source):
+                job.check_header(chunk.names)
                 added = job.added(chunk.rows)
             left_out = set(() if job.keeps_inputs else job.columns or chunk.names)
             frame = chunk.kept([name for name in chunk.names if name not in left_out])
@@ -125,11 +127,15 @@ def _of_model(
         outputs = _outputs(model, rows, level, of, options)
         return outputs | {"gaps": _gaps(model, rows, options["unknown"])} if gaps else outputs
 
-    return _Job(columns.header, columns.states, added)
+    def check_header(names: Sequence[str]) -> None:
+        if columns.named:
+            columns.check_names(names, columns.places(options["unknown"]))
+
+    return _Job(columns.header, columns.states, added, check_header=check_header)
 
 
 def _gaps(model: ExpectedModel, rows: pd.DataFrame, unknown: Any) -> Any:
-    """Each row's, such as "age: missing, filled; kind: unseen 'oka', filled"."""
+    """Each row's, such as "age: missing, filled; kind: unseen 'oka', left to the model"."""
     told: list[list[str]] = [[] for _ in range(len(rows))]
     for row, column, cause, value, filled in model.gap_report(rows, unknown=unknown).to_numpy():
         shown = f" {str(value)!r}" if cause == "unseen" else ""

@@ -15,6 +15,14 @@ from hiddenwood_adapters.cli.paths import check_outputs
 _MODEL_FILE = "A model file of XGBoost, LightGBM or CatBoost."
 _TABLE = "A CSV, TSV, xlsx or Parquet file."
 
+Classes = Annotated[
+    list[str] | None, typer.Option(help="Names for the classes 0, 1, ..., with commas between.")
+]
+Missing = Annotated[
+    float | None,
+    typer.Option(help="The number that stood for a gap when an XGBoost model was trained."),
+]
+
 
 class TargetKind(StrEnum):
     REGRESSION = "regression"
@@ -40,13 +48,12 @@ def fit(
     keep_default: Annotated[
         list[str] | None,
         typer.Option(
-            help="Columns whose gaps keep the model's default branch; auto finds them, and none "
-            "keeps none without a warning."
+            help="Columns whose gaps keep the model's default branch. The default, auto, finds "
+            "them; none keeps none."
         ),
     ] = None,
-    classes: Annotated[
-        list[str] | None, typer.Option(help="Names for the classes 0, 1, ..., with commas between.")
-    ] = None,
+    classes: Classes = None,
+    missing: Missing = None,
     outcome: Annotated[
         str | None, typer.Option(help="The column to predict, for --adapt and --calibrate.")
     ] = None,
@@ -94,7 +101,7 @@ def fit(
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
     others = [name for name in names(drop) or () if name != outcome]
     table = file(train_table, drop=others if outcome is None else [*others, outcome])
-    kept: Any = names(keep_default, table.columns if keep_default else ()) or ()
+    kept: Any = names(keep_default, table.columns if keep_default else ()) or "auto"
     if kept in (["auto"], ["none"]) and kept[0] not in table.columns:
         kept = "auto" if kept == ["auto"] else None
     with working("Learning the density"):
@@ -104,6 +111,7 @@ def fit(
             density=hw.NetworkDensity(hw.read_network(network)) if network else densities[density],
             keep_default=kept,
             classes=names(classes),
+            missing=missing,
             random_state=seed,
         )
     for each in adapt or ():
@@ -141,7 +149,9 @@ def evaluate(
     ] = None,
     test: Annotated[
         Path | None,
-        typer.Option(help="Rows that the model has not seen. By default, a quarter of the table."),
+        typer.Option(
+            help="Rows that the model has not seen. Without --model, a quarter of the table does."
+        ),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The HTML report to write.")
@@ -150,6 +160,8 @@ def evaluate(
         TargetKind | None,
         typer.Option(help="By default, a target of text or of two values is a class."),
     ] = None,
+    classes: Classes = None,
+    missing: Missing = None,
     max_rows: Annotated[int, typer.Option(help="A larger table is sampled down to this.")] = 8000,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -164,6 +176,7 @@ def evaluate(
     held = None if test is None else (file(test), target)
     kind: Any = task and task.value
     options: dict[str, Any] = {"max_rows": max_rows, "random_state": seed, "progress": True}
+    options |= {"classes": names(classes), "missing": missing}
     result = hw.evaluate(model, file(table), target, test=held, task=kind, **options)
     facts: dict[str, Any] = {
         "comparison": result.comparison
@@ -176,7 +189,7 @@ def evaluate(
     }
     if as_json:
         facts |= {"without_each_column": result.by_column, "coverage": result.coverage}
-        facts |= {"advice": result.advice, "seems_seen": result.seems_seen}
+        facts |= {"advice": result.advice}
     if output is not None:
         result.save(output)
         facts["written"] = output

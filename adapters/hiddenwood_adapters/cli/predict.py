@@ -48,7 +48,7 @@ def predict(
         typer.Option(help="Columns whose gaps say nothing, as when their feed is down."),
     ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Refuse an absent column or an unseen category.")
+        bool, typer.Option("--strict", help="Refuse any absent column or unseen value.")
     ] = False,
     gaps: Annotated[
         bool, typer.Option("--gaps", help="Add a column that lists each row's gaps, and why.")

@@ -22,7 +22,7 @@ JSON_KEYS = {
     "explain": "importance rows largest_standard_error written",
     "predict": "rows written",
     "evaluate": "errors metric test_rows recommendation without_each_column coverage "
-    "comparison advice seems_seen",
+    "comparison advice",
     "study new": "target inputs hidden written",
     "study ask": "trials fill_in with written",
     "study tell": "new already_told left_blank n_trials",

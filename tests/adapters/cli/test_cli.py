@@ -185,11 +185,14 @@ def test_a_booster_that_is_not_imported_is_named_again_to_predict(booster):
 
 @pytest.mark.usefixtures("brief_evaluation")
 def test_evaluate_reports_on_the_users_model_and_names_stay_text(booster, tmp_path):
-    (tmp_path / "few.csv").write_bytes(
-        b"".join((tmp_path / "train.csv").read_bytes().splitlines(True)[:51])
-    )
-    result = run("evaluate train.csv --target tall --model model.txt -o report.html --test few.csv")
-    assert (result["test_rows"], result["seems_seen"]) == (50, True)
+    header, *lines = (tmp_path / "train.csv").read_bytes().splitlines(True)
+    (tmp_path / "few.csv").write_bytes(b"".join([header, *lines[:50]]))
+    evaluate = "evaluate train.csv --target tall --model model.txt -o report.html"
+    assert "--test" in refused(evaluate)
+    assert "among X" in refused(f"{evaluate} --test few.csv")
+    (tmp_path / "train.csv").write_bytes(b"".join([header, *lines[50:]]))
+    result = run(f"{evaluate} --test few.csv")
+    assert result["test_rows"] == 50
     errors = pd.DataFrame(result["errors"]).set_index("method")
     assert np.ptp(errors["0% missing"].drop("Retraining")) < 1e-12
     assert errors["70% missing"]["Expected"] < errors["70% missing"]["Default branches"]

@@ -23,17 +23,17 @@ def _tables(tmp_path, monkeypatch):
 
 def test_fit_and_predict_take_the_options_of_a_service():
     LGBMRegressor(n_estimators=20, verbose=-1).fit(X[:200], Y[:200]).booster_.save_model("m.txt")
-    fit = "fit m.txt train.csv -o m.hw --keep-default auto --adapt age --calibrate held.csv"
+    fit = "fit m.txt train.csv -o m.hw --adapt age --calibrate held.csv"
     assert "--outcome" in refused(fit)
     assert run(f"{fit} --outcome y")["keep_default"] == ["age"]
     predict = "predict m.hw new.csv -o out.csv"
     assert "no column 'age'" in refused(f"{predict} --strict")
     assert "new.csv, line 3" in refused(f"{predict} --strict --unknown age")
-    with pytest.warns(hw.HiddenwoodWarning, match="oka"):
-        hw.predict_file(hw.load("m.hw"), "new.csv", "out.csv", unknown=["age"], gaps=True)
+    assert "but there is 'id'" in refused(predict)
+    hw.predict_file(hw.load("m.hw"), "new.csv", "out.csv", unknown=["age"], gaps=True)
     assert hw.read_table("out.csv").gaps.tolist() == [
         "age: absent, filled",
-        "size: missing, filled; age: absent, filled; kind: unseen 'oka', filled",
+        "size: missing, filled; age: absent, filled; kind: unseen 'oka', left to the model",
     ]
     run("predict m.hw held.csv -o out.csv --interval 0.8 --interval-of outcome --gaps --strict")
     out = hw.read_table("out.csv")

@@ -51,23 +51,20 @@ def test_a_null_among_categories_is_a_gap_in_training_and_later(container):
         (histogram_model(categorical_features=[0]).fit, True),
         (lambda X, y: lightgbm_model().fit(X, y, categorical_feature=[0]), True),
         (xgboost_model(feature_types=["c", "q"]).fit, True),
-        (after(OneHotEncoder()).fit, False),
         (after(OneHotEncoder(handle_unknown="ignore"), 0).fit, True),
         (after(make_pipeline(SimpleImputer(), OneHotEncoder(handle_unknown="ignore"))).fit, False),
         (after(OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)).fit, False),
-        (
-            after(FunctionTransformer(lambda t: t.map({1: 5, 4: 3, 7: 9}.get).astype(float))).fit,
-            False,
-        ),
     ],
 )
-def test_an_unseen_code_is_a_gap(fit, as_array, tmp_path):
+def test_an_unseen_code_gets_the_models_own_answer_also_after_load(fit, as_array, tmp_path):
     X, y = crossed((1, 4, 7))
-    X = X.to_numpy() if as_array else X
-    hw.save(expect(fit(X, y), X), tmp_path / "m.hw")
-    with pytest.warns(hw.HiddenwoodWarning, match="'5', '99'"):
-        found = hw.load(tmp_path / "m.hw").predict([[7, 1], [5, 1], [99, 1], [1, 1]])
-    assert_allclose(found, [20, 10, 10, 0], atol=0.5)
+    rows = pd.DataFrame({"a": [7, 5, 99, 1, -3, 4.5], "b": 1.0})
+    X, rows = (X.to_numpy(), rows.to_numpy()) if as_array else (X, rows)
+    source = fit(X, y)
+    hw.save(model := expect(source, X), tmp_path / "m.hw")
+    assert_allclose(model.predict(rows), source.predict(rows), atol=1e-5)
+    loaded = hw.load(tmp_path / "m.hw")
+    assert_allclose(loaded.predict(rows[:-1]), source.predict(rows[:-1]), atol=1e-5)
 
 
 def test_a_code_that_only_the_encoder_knows_keeps_its_prediction():
@@ -79,8 +76,8 @@ def test_a_code_that_only_the_encoder_knows_keeps_its_prediction():
 def test_a_fitted_density_does_not_hide_an_unseen_code():
     X, y = crossed((1, 4, 7))
     model = expect(after(OneHotEncoder()).fit(X, y), X, density=hw.Mixture(method="em").fit(X))
-    with pytest.warns(hw.HiddenwoodWarning, match="'5'"):
-        assert_allclose(model.predict({"a": 5, "b": 1}), [10], atol=0.5)
+    with pytest.raises(hw.InputError, match=r"did not show 5 in 'a'.*unknown categories"):
+        model.predict({"a": 5, "b": 1})
 
 
 def test_codes_in_place_of_a_models_categories_are_refused():
@@ -101,8 +98,8 @@ def test_long_ids_stay_apart_in_every_container(encoded):
     lists = [[np.nan if each is None else each, 1.0] for each in rows["a"]]
     for table in (rows, nullable, records, lists, pa.table(rows), pl.DataFrame(rows)):
         assert_allclose(model.predict(table), [0, 10, 20, 10], atol=0.5)
-    with pytest.warns(hw.HiddenwoodWarning, match="'a'"):  # floats have lost the last digits
-        assert_allclose(model.predict(nullable.astype(float)), [10] * 4, atol=0.5)
+    with pytest.raises(hw.InputError, match="in 'a', is a float that has lost"):
+        model.predict(nullable.astype(float))
 
 
 @pytest.mark.parametrize("values", [(-np.inf, 1, 2, 3), (1, 2, 3, np.inf), (-np.inf, np.inf)])

@@ -15,6 +15,7 @@ from hiddenwood_adapters.aliases import Table
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.totals import check_no_totals
 from hiddenwood_adapters.randomness import Seed, generator
 
 PILOT_ROWS = 50_000  # that set the bins of numbers
@@ -56,10 +57,14 @@ class DensityEstimator(BaseEstimator):
     def fit(self, X: Table, y: Any = None) -> Self:
         """Learn from a table whose gaps are NaN, None or null. `y` is ignored."""
         rng = generator(getattr(self, "random_state", None))
-        return self._keep(self._fit_frame(Frame(X), rng))
+        check_no_totals(frame := Frame(X))
+        return self._keep(self._fit_frame(frame, rng))
 
     def score_samples(self, X: Table) -> Floats:
-        """The log-probability of each row's observed values. A number counts as its bin."""
+        """The log-probability of each row's observed values.
+
+        A number counts as its bin, and an unseen category as its column's rarest.
+        """
         return self._density_for(X).score_samples(X)
 
     def score(self, X: Table, y: Any = None) -> float:

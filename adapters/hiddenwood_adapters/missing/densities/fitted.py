@@ -1,17 +1,18 @@
 """A fitted density over a user's table: plain arrays, with no need of torch or scikit-learn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.density.protocol import Density
+from hiddenwood_adapters.missing.densities.open_blocks import ROWS_AT_ONCE, Cases, cases_of
 from hiddenwood_adapters.missing.densities.variables import Variables
-from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
+from hiddenwood_adapters.missing.frames.columns import Columns
 
 _ENTRIES_A_BATCH = 2**20
 
@@ -56,11 +57,10 @@ class TableDensity:
         return np.setdiff1d(values, self.frequent(column))
 
     def without_rare(self, values: Floats) -> Floats:
-        """Rows of the matrix, with a gap in place of each rare category."""
+        """Rows of the matrix, with a gap in place of each rare or unseen category."""
         values = values.copy()
         for column in self.categorical_columns():
-            if self.bins_of(column).n_rare:
-                values[~np.isin(values[:, column], self.frequent(column)), column] = np.nan
+            values[~np.isin(values[:, column], self.frequent(column)), column] = np.nan
         return values
 
     def with_values(self, column: int, values: Floats) -> "TableDensity":
@@ -69,22 +69,40 @@ class TableDensity:
         bins[self.variables.members.index([column])] = replace(self.bins_of(column), values=values)
         return replace(self, variables=replace(self.variables, bins=bins))
 
+    def cases(self, values: Floats, is_open: Bools) -> Iterator[tuple[Ints, Cases]]:
+        """In parts: the rows with a cell that `is_open`, and their cases."""
+        rows = np.flatnonzero(is_open.any(axis=1))
+        for part in batches(len(rows), ROWS_AT_ONCE) if len(rows) else ():
+            own = rows[part]
+            yield own, cases_of(self.variables, self.binned, values[own], is_open[own])
+
     def score_samples(self, table: Any) -> Floats:
         values = self.columns.read(self.columns.frame(table))
-        return self.binned.log_likelihood(self.variables.settle(values))
+        bins = self.variables.settle(values)
+        scores = self.binned.log_likelihood(bins)
+        for rows, cases in self.cases(values, self.variables.partly_known(values)):
+            scores[rows] = cases.log_likelihood
+        for column in self.categorical_columns():
+            variable = self.variables.members.index([column])
+            if (is_unseen := (bins[:, variable] == GAP) & ~np.isnan(values[:, column])).any():
+                scores[is_unseen] += self._rarest(variable)
+        return scores
+
+    def _rarest(self, variable: int) -> float:
+        """The log-probability of a variable's rarest bin, which bounds that of an unseen value."""
+        n_bins = self.variables.bins[variable].count
+        rows = np.full((n_bins, len(self.variables.bins)), GAP, np.int32)
+        rows[:, variable] = np.arange(n_bins)
+        return float(self.binned.log_likelihood(rows).min())
 
     def complete(
         self, table: Any, n_draws: int, rng: np.random.Generator, auxiliary: Floats | None = None
     ) -> Any:
         """With `auxiliary`, it draws given those variables, if it still has them."""
         frame = self.columns.frame(table)
-        unseen: Unseen = {}
-        places = self.columns.match(frame)
-        given = self.columns.encode(frame, places, unseen)
-        warn_of_unseen(unseen)
-        values = given.copy()
-        completed = self.completed(values, n_draws, rng, auxiliary)
-        changed = np.repeat(np.isnan(given) | np.isnan(values), n_draws, axis=0)
+        places, given = self.columns.match(frame), self.columns.read(frame)
+        completed = self.completed(given.copy(), n_draws, rng, auxiliary)
+        changed = np.repeat(np.isnan(given), n_draws, axis=0)
         fills = {}
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
             place, mask = places[column], changed[:, column]
@@ -115,4 +133,9 @@ class TableDensity:
             for column, (variable, own) in held.items():
                 gaps = np.isnan(values[part, column]) & (column not in self.empty)
                 completed[part][gaps, :, column] = own[drawn[variable, gaps]]
+        for rows, cases in self.cases(values, self.variables.partly_known(values)):
+            whole_blocks = cases.values[cases.draw(rng.random((len(rows), n_draws))).ravel()]
+            guide = None if auxiliary is None else np.repeat(auxiliary[rows], n_draws)
+            redrawn = self.completed(whole_blocks, 1, rng, guide)
+            completed[rows] = redrawn.reshape(len(rows), n_draws, -1)
         return completed.reshape(-1, values.shape[1])

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.lookup import intervals
 
@@ -52,7 +52,8 @@ class Variables:
         return [columns[0] for columns in self.members]
 
     @cached_property
-    def _blocks(self) -> list[int]:
+    def blocks(self) -> list[int]:
+        """The variables that are one-hot blocks."""
         return [variable for variable, columns in enumerate(self.members) if len(columns) > 1]
 
     @cached_property
@@ -66,21 +67,31 @@ class Variables:
     def settle(self, values: Floats) -> Ints:
         """The rows' bins, (rows, variables). Gaps in one-hot blocks are settled in `values` too.
 
-        A block with a gap is filled in where the rest of it decides, and else is wholly missing.
+        A block's gaps are filled in where the rest of it decides them. Otherwise its bin is a gap.
         A category that the density has not seen joins its rare ones, or else counts as a gap.
         """
-        own = values[:, self._firsts] if self._blocks else values
-        for variable in self._blocks:
+        own = values[:, self._firsts] if self.blocks else values
+        for variable in self.blocks:
             columns, bins = self.members[variable], self.bins[variable]
             block = values[:, columns]
             gaps, one = np.isnan(block), (block == 1).any(axis=1, keepdims=True)
             last_left = (gaps.sum(axis=1, keepdims=True) == 1) & (len(columns) not in bins.values)
             block = np.where(gaps & (one | last_left), ~one, block)
-            block[np.isnan(block).any(axis=1)] = np.nan
             values[:, columns], own[:, variable] = block, _hot_places(block)
         found = intervals(own, self._edges)
         if chosen := self._unordered.variables:
             found[:, chosen] = self._unordered.bins_of(own[:, chosen], found[:, chosen])
+        return found
+
+    def partly_known(self, values: Floats) -> Bools:
+        """(rows, columns): the cells of one-hot blocks in which some are 0, and the rest gaps."""
+        found = np.zeros(values.shape, dtype=bool)
+        for variable in self.blocks:
+            columns = self.members[variable]
+            block = values[:, columns]
+            gaps = np.isnan(block)
+            is_open = gaps.any(axis=1) & ~gaps.all(axis=1) & ~(block == 1).any(axis=1)
+            found[:, columns] = is_open[:, None]
         return found
 
     def by_column(self) -> tuple[Ints, list[Floats]]:

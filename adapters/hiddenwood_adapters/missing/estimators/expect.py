@@ -9,15 +9,26 @@ import numpy as np
 
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Model, TableOrFile
+from hiddenwood_adapters.files.tables.reading import as_file
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.forests.imported import NotImportable
 from hiddenwood_adapters.missing.forests.importers import import_trees, unwrap
-from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
+from hiddenwood_adapters.missing.forests.inputs import (
+    ModelFailure,
+    as_in_training,
+    model_table,
+    read_with,
+    training_table,
+)
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
-from hiddenwood_adapters.missing.predictors.base import Predictor, count_threads
+from hiddenwood_adapters.missing.frames.totals import check_no_totals
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.batches import count_threads
 from hiddenwood_adapters.missing.predictors.trees import PRECISIONS
 from hiddenwood_adapters.missing.preparing.averaging import averaging_predictor
+from hiddenwood_adapters.missing.preparing.gap_marker import check_no_lost_marker
 from hiddenwood_adapters.missing.preparing.importing import tree_predictor
 from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault
 from hiddenwood_adapters.progress import steps
@@ -29,8 +40,9 @@ def expect(
     X: TableOrFile,
     *,
     density: DensityEstimator | None = None,
-    keep_default: KeepDefault = (),
+    keep_default: KeepDefault = "auto",
     classes: Sequence[Hashable] | None = None,
+    missing: float | None = None,
     precision: Literal["single", "double"] = "single",
     random_state: Seed = 0,
     n_jobs: int | None = None,
@@ -39,8 +51,9 @@ def expect(
     """Make a fitted model answer rows with gaps by its expected prediction.
 
     A whole row gets the model's own prediction. A row with gaps gets the model's mean over the
-    values that the gaps may have, given the rest of the row. Imported trees are summed exactly
-    where the density allows it. All else is averaged over fixed draws; `exact_` tells which.
+    values that the gaps may have, given the rest of the row; a model of a quantile gets that
+    quantile over them. Imported trees are summed exactly where the density allows it. All else
+    takes fixed draws; `exact_` tells which.
 
     Parameters
     ----------
@@ -54,10 +67,12 @@ def expect(
         clone is fitted to X, unless it is fitted already.
     keep_default : "auto", list of columns, or None
         Columns whose gaps carry information, and which the model handles in its own way. "auto"
-        finds them, if X has the gaps that the model was trained with. The default keeps none, but
-        warns of those that "auto" would. None keeps none, without looking.
+        finds them by the gaps that X was trained with. None keeps none.
     classes : list, optional
         Names for a classifier's classes, in its own order, such as for a booster's 0 and 1.
+    missing : float, optional
+        For an XGBoost booster or file, the number that stood for a gap in training, such as -999.
+        Only XGBoost's wrappers record it.
     precision : {"single", "double"}
         Of the probabilities in the fast kernel. Single is off by about 1e-6 of the leaves' size.
     random_state : int or numpy Generator
@@ -78,7 +93,11 @@ def expect(
     if precision not in PRECISIONS:
         raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
     count_threads(n_jobs)
-    unwrapped, is_default, density = unwrap(model), density is None, checked_density(density)
+    unwrapped, is_default, density = (
+        unwrap(model, missing),
+        density is None,
+        checked_density(density),
+    )
     own_seed = getattr(density, "random_state", None)
     rng = generator(random_state if own_seed is None else copy.deepcopy(own_seed))
     if is_partitioned(X):
@@ -86,30 +105,36 @@ def expect(
 
         partitions = Partitions(X)
         X = partitions.gather(density._sample_rows(partitions.n_rows, rng)).native
+        X = as_in_training(X, unwrapped)
     with (
         training_table(unwrapped, X) as table,
         steps("Preparing the model", 5, shown=progress) as done,
     ):
-        frame = model_table(unwrapped, Frame(table))
+        given = Frame(table)
+        check_no_totals(given)
+        frame = model_table(unwrapped, given)
         unwrapped = read_with(unwrapped, frame)
         done()
         predictor: Predictor
         try:
             dtype = PRECISIONS[precision]
             imported = import_trees(unwrapped)
+            if missing is None:
+                check_no_lost_marker(unwrapped, imported, frame)
             if is_default and imported.link == "softmax":
                 density.set_params(n_members=_members_for(len(imported.base)))
             predictor = tree_predictor(
                 unwrapped, imported, frame, density, keep_default, dtype, rng, done
             )
             reason = None
-        except InputError as error:  # a fault of the table or the options will be met again
+        except (NotImportable, ModelFailure) as error:
             reason = error.reason
         if reason is not None:
             predictor = averaging_predictor(
                 unwrapped, frame, density, keep_default, reason, rng, done
             )
-        density._leave_out(set(Frame(table).names or ()) - set(predictor.columns.names))
+        density._leave_out(set(given.names or ()) - set(predictor.columns.names))
+    predictor = _knowing_names(predictor, [*(given.names or ()), *getattr(as_file(X), "drop", ())])
     if classes is not None:
         predictor = _with_classes(predictor, classes)
     fitted = getattr(density, "fitted_", None) or predictor.density
@@ -119,6 +144,14 @@ def expect(
 def _members_for(n_classes: int) -> int:
     """Each class needs components of its own, and beside its trees they cost next to nothing."""
     return int(np.clip(n_classes // 2, 1, 4))
+
+
+def _knowing_names(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:
+    """The training table's further columns are no misspellings of the model's own."""
+    columns = predictor.columns
+    taken = set(map(str, columns.inputs))
+    ignored = tuple(name for name in map(str, names) if name not in taken)
+    return predictor.with_columns(replace(columns, ignored=ignored))
 
 
 def _with_classes(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:

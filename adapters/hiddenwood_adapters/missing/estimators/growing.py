@@ -1,25 +1,23 @@
 """Training a tree model on incomplete rows: what to grow the trees on, and how to refit them."""
 
-import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.missing.expected.refit import Design
+from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.refit_methods import NO_REFIT, Recipe, choose
 from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.estimators.expect import expect
+from hiddenwood_adapters.missing.estimators.fitting import cloned, fitted
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.forests.importers import is_frozen
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_adapters.missing.learning.labelled import labelled
-from hiddenwood_adapters.missing.learning.refitting import hold_out, learning_rate
+from hiddenwood_adapters.missing.learning.labelled import read_labelled
+from hiddenwood_adapters.missing.learning.refitting import design_of, hold_out
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault, is_auto
 
@@ -66,9 +64,14 @@ class Grower:
             trees = self._grow(data.frame.native, data.y, data.weights)
             model = self._expected(trees, data, self.density, self.keep_default)
         else:
+            ways: Sequence[Way] = ["rows"]
             if method == "auto":
-                way, recipe = self._plan(data, l2)
-            way, model = self._models(data, [way]).popitem()
+                ways, recipe = self._plan(data, l2)
+            models = self._models(data, ways)
+            # Unless held-out rows have chosen, completions serve where nothing is lost by them.
+            is_lost = "rows" in models and _needs_its_rows(models["rows"])
+            way = "rows" if is_lost or "completions" not in models else "completions"
+            model = models[way]
         if method == "auto":
             method, l2 = recipe.method, recipe.l2
         if method != "none":
@@ -76,31 +79,34 @@ class Grower:
             model = model.refit(X, y, method=method, l2=l2, sample_weight=weights, random_state=rng)
         return model, way
 
-    def _plan(self, data: Labelled, l2: float | None) -> tuple[Way, Recipe]:
-        """The best way and recipe, judged on rows that the trees did not see."""
-        names_columns = self.keep_default and not is_auto(self.keep_default, self.columns)
+    def _plan(self, data: Labelled, l2: float | None) -> tuple[Sequence[Way], Recipe]:
+        """The best way and recipe, on rows that the trees did not see; of too few, every way."""
+        names_columns = self.keep_default and not is_auto(self.keep_default)
         ways: list[Way] = ["rows"] if names_columns else ["completions", "rows"]
         kept, held = (data[part] for part in hold_out(data.frame.n_rows, self.rng))
         lacks_a_class = data.is_class and len(np.unique(kept.y)) < len(np.unique(data.y))
         if data.frame.n_rows < _FEWEST_TO_CHOOSE or lacks_a_class:
-            return "rows" if self.keep_default else ways[0], NO_REFIT
+            return ways, NO_REFIT
         scored = []
-        quiet = replace(self, keep_default=self.keep_default or None)  # only the last model warns
-        for way, model in quiet._models(kept, ways).items():  # noqa: SLF001
+        for way, model in self._models(kept, ways).items():
             predictor, recipe = model.predictor_, NO_REFIT
-            held_rows, held_targets = labelled(predictor, held.frame.native, held.y, held.weights)
-            expectation = predictor.expectation
-            if isinstance(predictor, TreePredictor) and predictor.origin.aim is None:
-                trees, rate = predictor.expectation, learning_rate(predictor)
-                rows, targets = labelled(predictor, kept.frame.native, kept.y, kept.weights)
-                training = Design.of(trees, rows), targets
-                validation = Design.of(trees, held_rows), held_targets
-                recipe, values = choose(training, validation, rate, l2, self.rng)
-                expectation = trees.with_values(values)
-            losses = held_targets.losses(expectation.predict(held_rows))
-            scored.append((held_targets.weights @ losses, way, recipe))
+            if predictor.aim.purpose:  # the loss of a mean cannot judge it
+                return ["rows"], NO_REFIT
+            try:
+                judged = read_labelled(predictor, held.frame.native, held.y, held.weights)
+            except InputError:  # the estimator refuses a category that only held-out rows have
+                return ways, NO_REFIT
+            predictor = judged.predictor
+            if isinstance(predictor, TreePredictor):
+                training = read_labelled(model.predictor_, kept.frame.native, kept.y, kept.weights)
+                rate = predictor.origin.learning_rate
+                recipe, values = choose(design_of(training), design_of(judged), rate, l2, self.rng)
+                predictor = predictor.with_leaves(values, recipe.method, recipe.l2)
+            losses = judged.targets.losses(predictor.expected(judged.values))
+            scored.append((judged.targets.weights @ losses, way, recipe))
             self.done()
-        return min(scored, key=lambda each: each[0])[1:]
+        _, way, recipe = min(scored, key=lambda each: each[0])
+        return [way], recipe
 
     def _models(self, data: Labelled, ways: Sequence[Way]) -> dict[Way, ExpectedModel]:
         """A model for each way. Where the estimator refuses gaps, completions stand in."""
@@ -115,9 +121,9 @@ class Grower:
         def on_completions() -> ExpectedModel:
             X = joint.complete(data.frame.native, _COMPLETIONS, self.rng, auxiliary.values)
             weights = None if data.weights is None else np.repeat(data.weights, _COMPLETIONS)
-            trees = self._grow(X, np.repeat(data.y, _COMPLETIONS), weights)
+            trees = self._grow(X, np.repeat(data.y, _COMPLETIONS), weights, _COMPLETIONS)
             # These trees have met no gap, so there is no meaning to look for.
-            named = None if is_auto(self.keep_default, self.columns) else self.keep_default or None
+            named = None if is_auto(self.keep_default) else self.keep_default
             return self._expected(trees, data, density, named)
 
         models: dict[Way, ExpectedModel] = {}
@@ -133,7 +139,7 @@ class Grower:
             models["rows"] = self._expected(trees, data, density, self.keep_default)
         return models
 
-    def _grow(self, X: Any, y: Any, weights: Floats | None) -> Any:
+    def _grow(self, X: Any, y: Any, weights: Floats | None, n_copies: int = 1) -> Any:
         trees = cloned(self.estimator)
         if self.random_state is not None and not is_frozen(trees):
             given = isinstance(self.random_state, int)
@@ -143,11 +149,7 @@ class Grower:
                 name for name, value in options if name.endswith("random_state") and value is None
             ]
             trees.set_params(**dict.fromkeys(unseeded, seed))
-        prefix, last = "", trees
-        while isinstance(last, Pipeline):
-            name, last = last.steps[-1]
-            prefix += f"{name}__"
-        return trees.fit(X, y, **({} if weights is None else {f"{prefix}sample_weight": weights}))
+        return fitted(trees, X, y, weights, self.rng, n_copies)
 
     def _expected(
         self, trees: Any, data: Labelled, density: DensityEstimator, keep_default: KeepDefault
@@ -164,8 +166,6 @@ class Grower:
         return model
 
 
-def cloned(estimator: Any) -> Any:
-    try:
-        return clone(estimator)
-    except RuntimeError:  # CatBoost copies the lists among its options, which `clone` forbids
-        return copy.deepcopy(estimator)
+def _needs_its_rows(model: ExpectedModel) -> bool:
+    """Whether training on completions would lose what gaps mean, or what the loss aims at."""
+    return bool(model.keep_default_ or model.predictor_.aim.purpose)

@@ -12,15 +12,15 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_share, unknown_name, warn
-from hiddenwood.missing.expected import spread
 from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.missing.densities.kinds import estimator_around, kind_of
 from hiddenwood_adapters.missing.estimators.prefitted import Prefitted, for_classifiers
 from hiddenwood_adapters.missing.frames.frame import is_partitioned
 from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
+from hiddenwood_adapters.missing.predictors import intervals
 from hiddenwood_adapters.missing.predictors.base import Predictor
-from hiddenwood_adapters.missing.predictors.intervals import outcome_interval
+from hiddenwood_adapters.missing.predictors.batches import in_batches
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -46,8 +46,8 @@ class ExpectedModel(Prefitted):
         and its `repr` says why.
     exact_ : bool
         Whether every prediction is an exact sum over leaves. If not, some are averages over fixed
-        draws: those of a model that is not imported or has a link, and under a `Mixture` with
-        correlated components, those of rows that lack several values.
+        draws: those of a model that is not imported, has a link or predicts a quantile, and under
+        a `Mixture` with correlated components, those of rows that lack several values.
     keep_default_ : list
         The columns whose gaps are left to the model.
     adapted_ : bool
@@ -82,7 +82,7 @@ class ExpectedModel(Prefitted):
         self.predictor_, self._density, self.n_jobs = predictor, density, n_jobs
         self.n_features_in_ = len(predictor.columns.inputs)
         self.imported_ = isinstance(predictor, TreePredictor)
-        self.exact_ = predictor.expectation.is_exact
+        self.exact_ = predictor.is_exact
         self._source = source if self.imported_ else None  # else the predictor holds it
         kept = (each for each in predictor.kept if each not in predictor.density.empty)
         self.keep_default_ = [predictor.columns.names[each] for each in kept]
@@ -112,7 +112,7 @@ class ExpectedModel(Prefitted):
             Gaps that say nothing, as when a feed is down. They are filled in even in the columns
             of `keep_default_`. Values stay as they are, and a column named here may be absent.
         strict : bool
-            Refuse an absent column or key, and an unseen category, rather than take it for a gap.
+            Refuse any absent column or key, and any value that training did not show.
         """
         if not self._is_classifier:
             return _squeezed(self._map(X, Predictor.answers, unknown, strict))
@@ -133,18 +133,17 @@ class ExpectedModel(Prefitted):
     ) -> Floats:
         """The expected margin, before the link. For a model that shows none, its share.
 
-        `adapt` does not change it.
+        For a row that `adapt` changes, it is the margin that gives the adapted prediction.
         """
-        scores = self._map(X, lambda own, values: own.scores(own.rows(values)), unknown, strict)
-        return _squeezed(scores)
+        return _squeezed(self._map(X, Predictor.decision_scores, unknown, strict))
 
     def predict_std(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
         """The spread of the model's output over each row's gaps; 0 for a whole row.
 
         It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
-        model's own error.
+        model's own error. A gap in `keep_default_` counts too, since its value is unknown.
         """
-        return self._shaped(self._spread(X, spread.standard_deviation, unknown, strict))
+        return self._shaped(self._map(X, intervals.standard_deviation, unknown, strict))
 
     def predict_interval(
         self,
@@ -157,11 +156,14 @@ class ExpectedModel(Prefitted):
     ) -> tuple[Floats, Floats]:
         """Bounds that hold, with chance `level`, the model's prediction for the whole row.
 
+        They always hold the present prediction too.
         With ``of="outcome"`` they hold y itself, which needs `calibrate` first.
         """
         level = check_share("level", level)
         if of == "prediction":
-            bounds = self._spread(X, partial(spread.interval, level=level), unknown, strict)
+            bounds = self._map(
+                X, partial(intervals.prediction_interval, level=level), unknown, strict
+            )
         elif of != "outcome":
             raise unknown_name("interval of", of, ["prediction", "outcome"])
         elif self.predictor_.calibration is None:
@@ -170,15 +172,15 @@ class ExpectedModel(Prefitted):
                 "model.calibrate(X_held, y_held), or `hiddenwood fit --calibrate`."
             )
         else:
-            bounds = self._map(X, partial(outcome_interval, level=level), unknown, strict)
+            bounds = self._map(X, partial(intervals.outcome_interval, level=level), unknown, strict)
         return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
 
     def gap_report(self, X: Table, *, unknown: Unknown = None) -> Any:
-        """A DataFrame with a line for each gap of X. It gives no warnings.
+        """A DataFrame with a line for each gap of X, and each value that training did not show.
 
         `row` is a position from 0, not a label, and `column` is a name. `cause` is "missing";
-        "absent", for a column or key; "unseen", with its `value`; or "block", for the rest of a
-        one-hot block that a gap leaves open. `filled` is False where the gap is left to the model.
+        "absent", for a column or key; or "unseen", with its `value`. `filled` is False where the
+        cell is left to the model. It also lists what `predict` would refuse.
 
         Examples
         --------
@@ -201,9 +203,14 @@ class ExpectedModel(Prefitted):
         It is 0 for observed values, and a hair more at least for a gap. So ``.idxmax(axis=1)``
         names the best buy of each row that has gaps.
         """
-        from hiddenwood_adapters.missing.estimators.gap_report import rank_missing
+        import pandas as pd
 
-        return rank_missing(self.predictor_, X, self.n_jobs, unknown)
+        columns, index = self.predictor_.columns, X.index if isinstance(X, pd.DataFrame) else None
+        variances = in_batches(
+            self.predictor_, intervals.value_of_fetching, X, self.n_jobs, unknown
+        )
+        ranked = pd.DataFrame(variances, index, list(columns.names))
+        return ranked.reindex(columns=columns.inputs, fill_value=0.0)
 
     def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
         """Conditional Shapley values of `predict`; for a classifier, of `predict_proba`.
@@ -261,7 +268,8 @@ class ExpectedModel(Prefitted):
             "closed_form" is the formula of Khosravi et al. (2020), for one tree or for each tree
             of a forest; "bagging" gives each tree its own resample. "boosting" goes stage by
             stage. "joint" fits all leaves to the loss of the expected prediction. "auto" chooses
-            on held-out rows, and keeps the present leaves unless a refit is clearly better.
+            on held-out rows, and keeps the present leaves unless a refit is clearly better. Each
+            fits a mean, so none is used on a model that was trained for anything else.
         l2 : float, optional
             A pull towards the present leaves; for "boosting", towards 0.
         validation : (X, y), optional
@@ -272,11 +280,10 @@ class ExpectedModel(Prefitted):
 
         rng = generator(random_state)
         refitted = refit(self._trees("refit"), X, y, method, l2, validation, sample_weight, rng)
-        if refitted is self.predictor_:
-            return self._with(refitted)
-        if refitted.corrections or refitted.calibration:
+        has_additions = self.predictor_.corrections or self.predictor_.calibration
+        if has_additions and refitted is not self.predictor_:
             warn("What adapt and calibrate learned does not hold for new leaves. Run them again.")
-        return self._with(replace(refitted, corrections=(), calibration=None))
+        return self._with(refitted)
 
     def adapt(
         self,
@@ -297,7 +304,7 @@ class ExpectedModel(Prefitted):
         ----------
         X : table, path or TableFile
             The rows that `expect` was given, or rows that the model has not seen. After `load`,
-            only a regressor's trees can tell them apart; others change too little on the former.
+            the former are recognised only as the whole table.
         y : a target for each row, or the name of X's column that holds them
         like : list of columns; or a table, Path or TableFile, optional
             The columns of an outage, or recent rows whose gaps are laid over X. By default, X's
@@ -324,7 +331,7 @@ class ExpectedModel(Prefitted):
     ) -> ExpectedModel:
         """A new regressor whose ``predict_interval(X, of="outcome")`` holds y itself.
 
-        X and y are as for `adapt`, but must be rows that neither the model nor `adapt` has seen.
+        X and y are as for `adapt`, but must be rows that `expect`, `adapt` and `refit` did not get.
         A few hundred do; 5,000 at most are used. They are tried with gaps at random, in an outage
         of each column, and in each outage that was adapted to. No prediction changes.
 
@@ -419,19 +426,12 @@ class ExpectedModel(Prefitted):
         self, X: Table, function: Callable[..., Floats], unknown: Unknown, strict: bool
     ) -> Floats:
         """For a Dask DataFrame, a lazy array. Workers get imported trees alone, and no booster."""
-        work = partial(self.predictor_.map, function, n_jobs=self.n_jobs, strict=strict)
+        work = partial(in_batches, self.predictor_, function, n_jobs=self.n_jobs, strict=strict)
         if not is_partitioned(X):
             return work(X, unknown=unknown)
         from hiddenwood_adapters.missing.frames.partitions import lazily
 
         return lazily(work, X, unknown)
-
-    def _spread(
-        self, X: Table, function: Callable[..., Floats], unknown: Unknown, strict: bool
-    ) -> Floats:
-        return self._map(
-            X, lambda own, values: function(own.expectation, own.rows(values)), unknown, strict
-        )
 
     def _shaped(self, outputs: Floats) -> Floats:
         return outputs if self._is_classifier else _squeezed(outputs)

@@ -39,6 +39,17 @@ class Prefitted:
         self.n_jobs = params.get("n_jobs", self.n_jobs)
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """For scikit-learn's metadata routing: `score` takes weights, and `fit` needs none."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        request.fit.add_request(param="sample_weight", alias=False)
+        request.score.add_request(param="sample_weight", alias=True)
+        for method in (request.predict, request.predict_proba, request.decision_function):
+            method.add_request(param="unknown", alias=True).add_request(param="strict", alias=True)
+        return request
+
     def __sklearn_clone__(self) -> Self:
         """Fitted like this one, but with an `n_jobs` of its own."""
         twin = object.__new__(type(self))

@@ -18,7 +18,8 @@ from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
 from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
-from hiddenwood_adapters.missing.estimators.growing import MOST_STEPS, Grower, Labelled, cloned
+from hiddenwood_adapters.missing.estimators.fitting import cloned
+from hiddenwood_adapters.missing.estimators.growing import MOST_STEPS, Grower, Labelled
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.explanation.result import Explanation
 from hiddenwood_adapters.missing.forests.importers import is_frozen, taken_apart
@@ -26,6 +27,7 @@ from hiddenwood_adapters.missing.forests.inputs import unused_in_training
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.missing.frames.gaps import Unknown
+from hiddenwood_adapters.missing.frames.totals import check_no_totals
 from hiddenwood_adapters.missing.learning.labelled import checked_weights
 from hiddenwood_adapters.missing.learning.refitting import check_recipe
 from hiddenwood_adapters.missing.predictors.averaged import AveragingPredictor
@@ -42,7 +44,7 @@ class _Expected(BaseEstimator):
         density: DensityEstimator | None = None,
         method: str = "auto",
         l2: float | None = None,
-        keep_default: KeepDefault = (),
+        keep_default: KeepDefault = "auto",
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool = False,
@@ -69,6 +71,7 @@ class _Expected(BaseEstimator):
         if len(targets) != frame.n_rows:
             raise InputError(f"X has {frame.n_rows} rows, but y has {len(targets)}.")
         weights = None if sample_weight is None else checked_weights(sample_weight, len(targets))
+        check_no_totals(frame)
         columns = Columns.of(frame, unused=unused_in_training(self.estimator, frame, targets))
         if not (
             isinstance(self.estimator, Pipeline) or is_frozen(self.estimator) or columns.unused
@@ -169,6 +172,7 @@ class ExpectedRegressor(RegressorMixin, _Expected):
     ----------
     estimator : unfitted model or pipeline, optional
         The default is scikit-learn's histogram gradient boosting. Only imported trees are refitted.
+        A booster that stops early gets a tenth of the rows to stop by.
         Unless it is a pipeline, it gets a pandas table's text columns with the categorical dtype.
     density, keep_default, n_jobs, progress
         As for `expect`.

@@ -46,6 +46,8 @@ class Calls:
     is_plain: bool  # whether the user's `model` has scikit-learn's methods
     classes: Sequence[Hashable] | None  # y's labels, where the model knows them only by number
     seed: int
+    gives_classes: bool = False
+    missing: float | None = None  # as the user gave it
 
 
 @dataclass(frozen=True)
@@ -99,18 +101,20 @@ class Contest:
 
     def code(self, calls: Calls) -> str:
         """An expression in `hw`, `model`, `X`, `y` and `rows`."""
-        method, call = self.choice, "predict" if self.is_squared else "predict_proba"
+        method, call = self.choice, "predict_proba" if calls.gives_classes else "predict"
         out = [self.column] if self.gaps == OUTAGE else None
         seed = f", random_state={calls.seed}" if calls.seed else ""
-        if method == OWN and calls.is_plain:
+        named = f", classes={calls.classes!r}" if calls.classes else ""
+        if calls.missing is not None:
+            named += f", missing={calls.missing!r}".replace("nan", 'float("nan")')
+        if method == OWN and calls.is_plain and calls.missing is None:
             return f"model.{call}(rows)"
         if method not in (OURS, AUTO, ADAPTED):
             gaps = f", gaps={out or 'random'!r}" if self.gaps != OWN_GAPS else ""
             options = gaps + seed if method == RETRAINED else ""
-            return f"hw.baseline(model, X, y, {method!r}{options})(rows)"
-        kept = None if method == OURS else "auto"
-        named = f", classes={calls.classes!r}" if calls.classes else ""
-        made = f"hw.expect(model, X, keep_default={kept!r}{named}{seed})"
+            return f"hw.baseline(model, X, y, {method!r}{named}{options})(rows)"
+        kept = ", keep_default=None" if method == OURS else ""
+        made = f"hw.expect(model, X{kept}{named}{seed})"
         if method == ADAPTED:
             made += f".adapt(X, y{f', like={out!r}' if out else ''}{seed})"
         return f"{made}.{call}(rows{f', unknown={out!r}' if out else ''})"

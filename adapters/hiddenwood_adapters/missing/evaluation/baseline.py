@@ -1,6 +1,6 @@
 """`baseline`: one of the methods that `evaluate` compares hiddenwood with, ready for new rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count, unknown_name
 from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
-from hiddenwood_adapters.missing.evaluation.advice import OWN
+from hiddenwood_adapters.labels import refusal_at
+from hiddenwood_adapters.missing.evaluation.advice import OWN, RETRAINED
 from hiddenwood_adapters.missing.evaluation.given import Given
 from hiddenwood_adapters.missing.evaluation.methods import PEERS, Gaps
 from hiddenwood_adapters.missing.forests.importers import unwrap
@@ -24,6 +25,8 @@ def baseline(
     method: str,
     *,
     gaps: Gaps = "own",
+    classes: Sequence[Hashable] | None = None,
+    missing: float | None = None,
     random_state: int = 0,
 ) -> Callable[[Table], Floats]:
     """A method that `evaluate` scores beside ours, for when it advises one.
@@ -33,7 +36,7 @@ def baseline(
 
     Parameters
     ----------
-    model, X, y
+    model, X, y, classes, missing
         As for `evaluate`, but there must be a model. Every row is used.
     method : {"Default branches", "Median", "kNN", "Iterative, linear", "Hot-deck", "Retraining"}
     gaps : "own", "random" or a list of columns
@@ -52,19 +55,28 @@ def baseline(
         raise unknown_name("method", method, [OWN, *PEERS])
     if isinstance(gaps, str) and gaps not in ("own", "random"):
         raise InputError(f'gaps must be "own", "random" or a list of columns; got {gaps!r:.60}.')
-    given = Given.of(unwrap(model), [(X, y)], None)
+    given = Given.of(unwrap(model, missing), [(X, y)], None, classes, missing)
     train = given.data
     methods = given.methods(train, check_count("random_state", random_state, least=0))
     if train.classes and not methods.gives_chances:
         raise InputError(f"The {methods.source.name} needs predict_proba.")
+    if method == RETRAINED and not methods.keeps_aim:
+        raise InputError("The model was not trained for the mean of y, which retraining would fit.")
     unused = {place: given.columns.columns[place] for place in methods.source.unused}
     columns = replace(Columns.of(Frame(train.X)), unused=unused)
+    columns = replace(columns, gap_marker=methods.source.interface.gap_marker, ignored=given.others)
     if not isinstance(gaps, str):
         gaps = [columns.names[place] for place in columns.places(gaps)]
     predict = methods.own if method == OWN else methods.peer(method, gaps)
 
     def on_rows(rows: Table) -> Floats:
-        values = columns.read(columns.frame(rows))
+        frame = columns.frame(rows)
+        columns.check_frame(frame)
+        values, unseen = columns.encode(frame, columns.match(frame))
+        for column, is_unseen in unseen.items():
+            reason = f"Training did not show this value of {columns.names[column]!r}."
+            advice = "To have it filled in, pass a missing value in its place."
+            raise refusal_at(frame.native, int(is_unseen.argmax()), f"{reason} {advice}")
         if not len(values):
             return on_rows(train.X[:1])[:0]
         cells = {name: columns.decode(at, values[:, at]) for at, name in enumerate(columns.names)}

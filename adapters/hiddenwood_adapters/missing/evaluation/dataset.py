@@ -29,6 +29,9 @@ class Dataset:
     X: pd.DataFrame
     y: Floats
     classes: list[Any] | None = None
+    # What the model was trained for, where that changes the loss that it is scored by:
+    quantile: float | None = None
+    class_weights: Floats | None = None
 
     @classmethod
     def of(cls, X: pd.DataFrame, y: pd.Series, *, classify: bool | None = None) -> "Dataset":
@@ -59,7 +62,19 @@ class Dataset:
 
     @property
     def metric(self) -> str:
-        return "RMSE" if self.classes is None else "log-loss"
+        if self.classes is not None:
+            return "log-loss" if self.class_weights is None else "weighted log-loss"
+        return "RMSE" if self.is_squared else "pinball loss"
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether the error is the root of the mean loss."""
+        return self.classes is None and self.quantile is None
+
+    @property
+    def outcomes(self) -> Floats:
+        """(rows, outputs); one-hot for classes."""
+        return np.eye(len(self.classes))[self.y] if self.classes else self.y[:, None]
 
     def take(self, rows: Any) -> "Dataset":
         return replace(self, X=self.X.iloc[rows], y=self.y[rows])
@@ -76,19 +91,24 @@ class Dataset:
         return self.take(rng.permutation(train)), self.take(test)
 
     def error(self, predicted: Floats) -> float:
-        """RMSE of values, or log-loss of class probabilities."""
+        """The `metric` of values, or of class probabilities."""
         return self.error_and_spread(self.losses(predicted))[0]
 
     def losses(self, predicted: Floats) -> Floats:
-        """Each row's squared error, or log-loss."""
-        if self.classes is None:
-            return np.asarray((predicted.reshape(self.y.shape) - self.y) ** 2)
-        return np.asarray(-np.log(np.maximum(predicted[np.arange(len(self.y)), self.y], 1e-12)))
+        """Each row's squared error, pinball loss or log-loss."""
+        if self.classes is not None:
+            chances = np.maximum(predicted[np.arange(len(self.y)), self.y], 1e-12)
+            weights = 1 if self.class_weights is None else self.class_weights[self.y]
+            return np.asarray(-np.log(chances) * weights)
+        errors = self.y - predicted.reshape(self.y.shape)
+        if self.quantile is None:
+            return np.asarray(errors**2)
+        return np.asarray(errors * (self.quantile - (errors < 0)))
 
     def error_and_spread(self, losses: Floats) -> tuple[float, float]:
         """The error, and its standard error over rows."""
         mean, spread = float(losses.mean()), float(losses.std(ddof=1) / np.sqrt(len(losses)))
-        if self.classes is None and mean > 0:
+        if self.is_squared and mean > 0:
             return mean**0.5, spread / (2 * mean**0.5)
         return mean, spread
 

@@ -1,7 +1,7 @@
 """`evaluate`: removing cells from test rows, and scoring each way of handling the gaps."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -19,14 +19,13 @@ from hiddenwood_adapters.missing.evaluation import advice, dataset
 from hiddenwood_adapters.missing.evaluation.advice import Calls, Contest
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random, outage
 from hiddenwood_adapters.missing.evaluation.given import Given
-from hiddenwood_adapters.missing.evaluation.methods import PEERS, Method, Methods
+from hiddenwood_adapters.missing.evaluation.methods import Method, Methods
 from hiddenwood_adapters.missing.evaluation.report import Evaluation
 from hiddenwood_adapters.missing.forests.importers import unwrap
-from hiddenwood_adapters.missing.frames.fingerprints import telling_fingerprints
+from hiddenwood_adapters.missing.frames.fingerprints import SeenRows, fingerprints
 from hiddenwood_adapters.missing.learning.label_checks import (
-    contradiction,
-    has_known_rows,
-    is_tilted,
+    check_agreement,
+    check_predicts_outcome,
 )
 from hiddenwood_adapters.progress import track
 from hiddenwood_adapters.randomness import Seed, generator
@@ -34,14 +33,6 @@ from hiddenwood_adapters.randomness import Seed, generator
 _LEVELS = 0.5, 0.8, 0.9, 0.95
 _FEWEST_WITH_GAPS = 10  # test rows, from which the table's own gaps are a scenario
 _TASKS = {None: None, "regression": False, "classification": True}
-_SEEN = (
-    "The model seems to have been trained on the test rows. If so, its errors are far too low and "
-    "this advice is unsound: give rows that it has not seen as test=, or --test."
-)
-_TILTED = (
-    "The model predicts a quantile or an expectile, but RMSE rewards the mean. It favours methods "
-    "that give up that aim, such as retraining."
-)
 
 _Losses: TypeAlias = dict[str, Floats]  # by method, for each row
 
@@ -53,6 +44,8 @@ def evaluate(
     *,
     test: tuple[TableOrFile, Values | Hashable] | None = None,
     task: Literal["regression", "classification"] | None = None,
+    classes: Sequence[Hashable] | None = None,
+    missing: float | None = None,
     max_rows: int | None = dataset.MOST_ROWS,
     random_state: Seed = 0,
     progress: bool = False,
@@ -61,7 +54,8 @@ def evaluate(
 
     It scores the test rows' own gaps, the outage of each column, and gaps at random, each apart.
     The model's own way with gaps, where it has one, is compared with expected prediction, with
-    ``keep_default="auto"``, `adapt`, four imputers, and a booster that is retrained on such gaps.
+    `adapt`, four imputers, and a booster that is retrained on such gaps. A method that would give
+    up what the model was trained for is left out.
 
     Parameters
     ----------
@@ -72,9 +66,12 @@ def evaluate(
     y : a target for each row, or the name of X's column that holds them
         Rows without one are left out, with a warning.
     test : (X, y), optional
-        Rows that the model has not seen, all of which are used. By default, a quarter of X.
+        Rows that the model has not seen, all of which are used. By default, a quarter of X is held
+        out, and a copy of the model is trained without it. A booster or a file needs `test`.
     task : {"regression", "classification"}, optional
         Without a model. By default, a target of text or of two values is a class.
+    classes, missing
+        As for `expect`. Classes need no names where the model's predictions show their order.
     max_rows : int or None
         A larger X is sampled down, with a warning, as the imputers are slow. None uses every row.
         Without `test`, rows that were not drawn still help to score the table's own gaps.
@@ -94,18 +91,29 @@ def evaluate(
     if not (test is None or (isinstance(test, tuple | list) and len(test) == 2)):
         raise InputError("test must be a pair (X, y).")
     most = None if max_rows is None else check_count("max_rows", max_rows, least=20)
-    rng, source = generator(random_state), None if model is None else unwrap(model)
+    rng, source = generator(random_state), None if model is None else unwrap(model, missing)
+    if source is not None:
+        check_predicts_outcome(source.interface.aim, "evaluate")
     seed = random_state if isinstance(random_state, int) else int(rng.integers(2**31))
-    given = Given.of(source, [(X, y)] if test is None else [(X, y), test], _TASKS[task])
+    tables = [(X, y)] if test is None else [(X, y), test]
+    given = Given.of(source, tables, _TASKS[task], classes, missing)
     train, held = given.split(most, rng)
-    methods = given.methods(train, seed)
-
+    gappy = given.with_gaps(train, held, rng)
     about = "A gradient-boosted model was trained on rows other than the test rows."
-    if model is not None:
+    if test is not None:
+        _check_apart(given)
+    if source is not None:
         name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__
         about = (
             f"The model is {name}. If it was trained on the test rows, its errors are flattering."
         )
+        _check_target(given.methods(train, seed), train)
+        if test is None:
+            given = given.with_a_copy([held, gappy], rng)
+            about = f"A copy of the {name} was trained on rows other than the test rows."
+    methods = given.methods(train, seed)
+    if source is not None and test is not None:
+        _check_target(methods, held)
     if hasattr(methods.expected, "classes_") and not methods.gives_chances:
         raise InputError(
             f"The {methods.source.name} needs predict_proba and classes_: classes are scored by "
@@ -113,7 +121,7 @@ def evaluate(
         )
     scores = _Scores(held, methods, rng)
     steps: list[Callable[[], object]] = [
-        partial(scores.own_gaps, given.with_gaps(train, held, rng)),
+        partial(scores.own_gaps, gappy),
         *(partial(scores.outage, column) for column in held.X),
         scores.main_outage,
         *(partial(scores.random_gaps, share) for share in dataset.SHARES),
@@ -121,23 +129,28 @@ def evaluate(
     ]
     for step in track(steps, "Comparing", len(steps), shown=progress):
         step()
-    is_seen = model is not None and _seems_seen(methods, held, is_given=test is not None)
     table = Path(name_of(file.source)).name if (file := as_file(X)) else "the table"
     target = "" if given.target is None else f": predicting {given.target}"
-    is_called_plainly = model is methods.source.model and not methods.source.interface.is_bare
+    is_called_plainly = (
+        source is not None and model is source.model and not source.interface.is_bare
+    )
     known = np.asarray(methods.source.interface.classes).tolist()
     return Evaluation(
         held.metric,
         len(held.y),
         pd.DataFrame({"level": _LEVELS, "coverage": scores.coverage}),
-        is_seen,
         methods.source.model,
         pd.DataFrame(scores.errors),
         scores.contests,
-        Calls(is_called_plainly, None if train.classes == known else train.classes, seed),
+        Calls(
+            is_called_plainly,
+            None if train.classes == known else train.classes,
+            seed,
+            bool(train.classes),
+            missing,
+        ),
         f"Gaps in {table}{target}",
         about,
-        _caveats(methods, held, is_seen=is_seen),
     )
 
 
@@ -158,7 +171,7 @@ class _Scores:
         if len(gappy.y) >= _FEWEST_WITH_GAPS:
             methods = self.methods.all() | self.methods.adapted()
             losses = self._score(gappy, gappy.X, methods, scenario=advice.OWN_GAPS)
-            self.contests.append(Contest(advice.OWN_GAPS, losses, self.held.classes is None))
+            self.contests.append(Contest(advice.OWN_GAPS, losses, self.held.is_squared))
 
     def outage(self, column: Hashable) -> None:
         self._by_column[column] = self._without(column, self.methods.plain([column]))
@@ -166,9 +179,9 @@ class _Scores:
     def main_outage(self) -> None:
         """Every method is tried without the column that is missed most."""
         main = max(self._by_column, key=lambda each: self._by_column[each][advice.AUTO].mean())
-        others = {name: self.methods.peer(name, [main]) for name in PEERS}
+        others = self.methods.peers([main])
         losses = self._by_column[main] | self._without(main, others | self.methods.adapted([main]))
-        self.contests.append(Contest(advice.OUTAGE, losses, self.held.classes is None, main))
+        self.contests.append(Contest(advice.OUTAGE, losses, self.held.is_squared, main))
 
     def random_gaps(self, share: float) -> None:
         held, rows = self.held, at_random(share)(self.held.X, self.rng)
@@ -183,7 +196,7 @@ class _Scores:
         found = self._by_share[1:]
         names = [name for name in found[0] if all(name in each for each in found)]
         losses = {name: np.mean([each[name] for each in found], axis=0) for name in names}
-        self.contests.append(Contest(advice.AT_RANDOM, losses, self.held.classes is None))
+        self.contests.append(Contest(advice.AT_RANDOM, losses, self.held.is_squared))
 
     @cached_property
     def _for_random_gaps(self) -> dict[str, Method]:
@@ -209,30 +222,20 @@ class _Scores:
         return losses
 
 
-def _caveats(methods: Methods, held: Dataset, *, is_seen: bool) -> list[str]:
-    """Why the scores may mislead."""
-    if is_tilted(methods.expected.predictor_):
-        return [_SEEN] * is_seen + [_TILTED]
-    outcomes = np.eye(len(held.classes))[held.y] if held.classes else held.y[:, None]
-    predicted = methods.plain()[advice.AUTO](held.X).reshape(outcomes.shape)
-    if reason := contradiction(predicted, outcomes, held.classes):
-        return [_SEEN] * is_seen + [f"{reason} Until then, this advice is unsound."]
-    return [_SEEN] * is_seen
+def _check_apart(given: Given) -> None:
+    prints = fingerprints(as_codes(given.data.X))
+    if SeenRows.of(prints[: given.n_first]).include(prints[given.n_first :]):
+        raise InputError(
+            "Many of the test rows are among X, so their errors would be far too low. Give test "
+            "rows that were kept apart from it."
+        )
 
 
-def _seems_seen(methods: Methods, held: Dataset, *, is_given: bool) -> bool:
-    """Whether the test rows are X's, or the model fits them as it does X's, and suspiciously well.
-
-    The measure is a booster that has not seen them. A model may also just be better than that, so
-    it must be far better where the user has set the test rows apart.
-    """
-    train = methods.train
-    if has_known_rows(as_codes(held.X), telling_fingerprints(as_codes(train.X))):
-        return True
-    own = methods.plain()[advice.AUTO]
-    tested, trained = held.losses(own(held.X)), train.losses(own(train.X))
-    honest = held.losses(methods.retrained(held.X))
-    lead = (0.5 if is_given else 0.9) * honest - tested
-    is_ahead = lead.mean() > 2 * lead.std() / np.sqrt(len(lead))
-    excess = tested.mean() - trained.mean()
-    return bool(is_ahead and excess < (honest.mean() - trained.mean()) / 2)
+def _check_target(methods: Methods, data: Dataset) -> None:
+    """Refuse a y that is not what the model predicts."""
+    if data.classes and not methods.gives_chances:
+        return
+    predicted = methods.usual_predictions(data.X)
+    if predicted.shape != data.outcomes.shape:
+        raise InputError("evaluate takes a model with one output.")
+    check_agreement(predicted, data.outcomes, data.classes, methods.source.interface.aim)

@@ -12,13 +12,15 @@ from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.labels import Labels, aligned
 from hiddenwood_adapters.missing.evaluation import dataset
 from hiddenwood_adapters.missing.evaluation.advice import MEDIAN
+from hiddenwood_adapters.missing.evaluation.copies import retrained
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset
 from hiddenwood_adapters.missing.evaluation.methods import Methods, usual_booster
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
 from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
 from hiddenwood_adapters.missing.forests.preprocessing import with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
-from hiddenwood_adapters.missing.learning.label_checks import fitting_order
+from hiddenwood_adapters.missing.frames.totals import check_no_totals
+from hiddenwood_adapters.missing.learning.label_checks import best_order, is_clear
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,17 @@ class Given:
     data: Dataset
     n_first: int  # of `data`'s rows, those from the first table
     has_test: bool
+    others: tuple[str, ...]  # the names of all the first table's columns
+    missing: float | None  # as the user gave it
 
     @classmethod
     def of(
-        cls, source: Unwrapped | None, tables: Sequence[Sequence[Any]], classify: bool | None
+        cls,
+        source: Unwrapped | None,
+        tables: Sequence[Sequence[Any]],
+        classify: bool | None,
+        classes: Sequence[Hashable] | None = None,
+        missing: float | None = None,
     ) -> "Given":
         """`tables` are pairs (X, y). A model knows better than `classify`."""
         parts = [_labelled(source, *each) for each in tables]
@@ -47,30 +56,47 @@ class Given:
         used = columns.columns.delete(list(source.unused) if source else [])
         if absent := [name for name in used if name not in parts[-1][0]]:
             raise InputError(f"The test table has no column {listing(absent)}.")
-        X = pd.concat([each[used] for each, _ in parts], ignore_index=True)
-        y = pd.concat([each for _, each in parts], ignore_index=True).rename(target)
-        data = Dataset.of(X, y, classify=classify)
-        given = cls(source, columns, target, data, int(parts[0][1].notna().sum()), len(parts) > 1)
-        return given if source is None or data.classes is None else given._in_classes_of(source)
+        X = pd.concat([each[used] for each, _, _ in parts], ignore_index=True)
+        y = pd.concat([each for _, each, _ in parts], ignore_index=True).rename(target)
+        if source is not None and (marker := source.interface.gap_marker) is not None:
+            X = X.mask(X.isin([marker]))
+        data, n_first = Dataset.of(X, y, classify=classify), int(parts[0][1].notna().sum())
+        given = cls(source, columns, target, data, n_first, len(parts) > 1, parts[0][2], missing)
+        if classes is not None and (source is None or data.classes is None):
+            raise InputError("classes names those of a given classifier, and there is none.")
+        if source is None:
+            return given
+        if data.classes is not None:
+            given = given._in_classes_of(source, classes)
+        return replace(given, data=_scored_for(source, given.data))
 
-    def _in_classes_of(self, model: Unwrapped) -> "Given":
-        """A bare booster knows its classes only as 0, 1, ... Its predictions tell their labels."""
-        data = self.data
-        own, labels = np.asarray(model.interface.classes).tolist(), data.classes or []
-        places = Labels(own).codes(labels)
-        if (places < 0).any():
+    def _in_classes_of(self, model: Unwrapped, named: Sequence[Hashable] | None) -> "Given":
+        """A bare booster knows its classes only as 0, 1, ... Its predictions may tell which."""
+        data, known = self.data, np.asarray(model.interface.classes).tolist()
+        own, labels = known if named is None else list(named), data.classes or []
+        if len(set(own)) != len(known) or len(own) != len(known):
+            raise InputError(f"classes must give each of {listing(known)} a name of its own.")
+        if ((places := Labels(own).codes(labels)) < 0).any():
             if own != list(range(len(labels))):
                 raise InputError(
                     f"The model's classes are {listing(own)}, but y holds {listing(labels)}."
                 )
-            first = data.take(np.s_[: self.n_first : self.n_first // dataset.MOST_ROWS + 1])
-            methods, order = self.methods(first, 0), own
-            if methods.gives_chances and len(first.y) > 1:
-                chances = methods.peer(MEDIAN, "own")(first.X)
-                order = fitting_order(chances, np.eye(len(labels))[first.y])
+            order = self._shown_order()
             own, places = [labels[place] for place in order], np.argsort(order)
-            warn(f"The model's classes are numbers, and were taken to be {listing(own)} in turn.")
         return replace(self, data=replace(data, y=places[data.y], classes=own))
+
+    def _shown_order(self) -> list[int]:
+        """For each of the model's classes, its place among y's labels."""
+        first = self.data.take(np.s_[: self.n_first : self.n_first // dataset.MOST_ROWS + 1])
+        if (methods := self.methods(first, 0)).gives_chances and len(first.y) > 1:
+            chances = methods.peer(MEDIAN, "own")(first.X)
+            if is_clear(chances, first.outcomes, order := best_order(chances, first.outcomes)):
+                return order
+        raise InputError(
+            "The model knows its classes only as numbers, and its predictions do not show which of "
+            f"{listing(first.classes or ())} is which. Name them in its order, with classes= or "
+            "--classes."
+        )
 
     def split(self, most: int | None, rng: np.random.Generator) -> tuple[Dataset, Dataset]:
         """Rows to learn from, and rows to test on."""
@@ -98,6 +124,16 @@ class Given:
         n_more = 0 if self.has_test else len(held.y) - len(tested)
         return self.data.take(np.concatenate([tested, rng.permutation(undrawn)[:n_more]]))
 
+    def with_a_copy(self, tested: Sequence[Dataset], rng: np.random.Generator) -> "Given":
+        """With a copy of the model that is trained on all rows but the `tested` ones."""
+        assert self.source is not None
+        data = self.data
+        rest = data.take(~data.X.index.isin(np.concatenate([each.X.index for each in tested])))
+        known = self.source.interface.classes
+        y = rest.y if known is None else np.asarray(known)[rest.y]
+        copy = retrained(self.source, self.methods(rest, 0).as_given(rest.X), y, rng)
+        return replace(self, source=read_with(unwrap(copy, self.missing), Frame(self.columns)))
+
     def methods(self, train: Dataset, seed: int) -> Methods:
         """Around the user's model, or else around one that is trained on `train`."""
         source, columns = self.source, self.columns
@@ -114,13 +150,27 @@ class Given:
             }
             return with_codes(source, pd.DataFrame(typed))
 
-        return Methods(source, as_given, train, seed)
+        return Methods(source, as_given, train, seed, self.missing)
 
 
-def _labelled(model: Unwrapped | None, X: TableOrFile, y: Any) -> tuple[pd.DataFrame, pd.Series]:
-    """The columns that the model takes, and the target."""
+def _scored_for(model: Unwrapped, data: Dataset) -> Dataset:
+    """With the loss that rewards what the model was trained for."""
+    aim, weights = model.interface.aim, model.interface.class_weights
+    if data.classes is None or weights is None:
+        return replace(data, quantile=aim.quantiles[0] if len(aim.quantiles) == 1 else None)
+    shares = data.outcomes.mean(axis=0)
+    by_class = 1 / np.maximum(shares, 1e-12) if isinstance(weights, str) else np.asarray(weights)
+    return replace(data, class_weights=by_class / (by_class @ shares))
+
+
+def _labelled(
+    model: Unwrapped | None, X: TableOrFile, y: Any
+) -> tuple[pd.DataFrame, pd.Series, tuple[str, ...]]:
+    """The columns that the model takes, the target, and the names of all columns."""
     with training_table(model, X) as table:
+        check_no_totals(Frame(table))
         frame = Frame(table).to_pandas()
+        names = tuple(map(str, frame.columns))
         if np.ndim(y) == 0:
             frame, y = dataset.apart(frame, y)
         values = np.asarray(aligned(y, table, "y"), dtype=object)
@@ -129,4 +179,4 @@ def _labelled(model: Unwrapped | None, X: TableOrFile, y: Any) -> tuple[pd.DataF
         if model is not None:
             named = isinstance(frame.columns, pd.RangeIndex) and model.interface.names is not None
             frame = model_table(model, Frame(frame.to_numpy() if named else frame)).to_pandas()
-    return frame, pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects()
+    return frame, pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects(), names

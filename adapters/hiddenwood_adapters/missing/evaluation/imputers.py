@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import KNNImputer
@@ -85,13 +86,16 @@ class Imputers:
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return imputer.fit(self._train)
+            with sklearn.config_context(transform_output="default"):
+                return imputer.fit(self._train)
 
     def _scaled(self, X: pd.DataFrame) -> Floats:
         return np.asarray(np.clip((as_codes(X) - self._mean) / self._scale, -1e6, 1e6))
 
     def _through(self, imputer: Any, X: pd.DataFrame) -> pd.DataFrame:
-        return self.filled(X, imputer.transform(self._scaled(X)) * self._scale + self._mean)
+        with sklearn.config_context(transform_output="default"):
+            guesses = imputer.transform(self._scaled(X))
+        return self.filled(X, guesses * self._scale + self._mean)
 
     def filled(self, X: pd.DataFrame, guesses: Floats) -> pd.DataFrame:
         """X with its gaps taken from `guesses`, in which a category is its number."""

@@ -1,6 +1,5 @@
 """The ways of handling gaps that `evaluate` compares, around one model and its training rows."""
 
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -26,7 +25,7 @@ from hiddenwood_adapters.missing.evaluation.dataset import (
 from hiddenwood_adapters.missing.evaluation.imputers import Imputers
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.preprocessing import own_predictions
-from hiddenwood_adapters.missing.learning.label_checks import CONTRADICTS
+from hiddenwood_adapters.missing.learning.label_checks import is_biased
 
 # From rows to values, or to the probabilities of classes.
 Method: TypeAlias = Callable[[pd.DataFrame], Floats]
@@ -43,6 +42,8 @@ _MOST_CATEGORIES = 255  # that scikit-learn's booster takes as such
 
 
 def usual_booster(data: Dataset, seed: int, **options: Any) -> Any:
+    if data.quantile is not None:
+        options |= {"loss": "quantile", "quantile": data.quantile}
     kind = HistGradientBoostingClassifier if data.classes else HistGradientBoostingRegressor
     return kind(max_depth=6, early_stopping=False, random_state=seed, **options)
 
@@ -53,18 +54,21 @@ class Methods:
     as_given: Callable[[pd.DataFrame], pd.DataFrame]  # to the columns and dtypes of the model
     train: Dataset
     seed: int
+    missing: float | None = None  # as the user gave it
 
     @cached_property
     def expected(self) -> ExpectedModel:
         rows = self.as_given(self.train.X)
-        return expect(self.source.model, rows, keep_default=None, random_state=self.seed)
+        return expect(
+            self.source.model, rows, keep_default=None, missing=self.missing, random_state=self.seed
+        )
 
     @cached_property
     def auto(self) -> ExpectedModel:
         if not self.train.X.isna().any(axis=None):
             return self.expected
         rows, density = self.as_given(self.train.X), self.expected.density_
-        found = expect(self.source.model, rows, density=density, keep_default="auto")
+        found = expect(self.source.model, rows, density=density, missing=self.missing)
         return found if found.keep_default_ else self.expected
 
     def own(self, rows: pd.DataFrame) -> Floats:
@@ -89,10 +93,25 @@ class Methods:
         has_method = self.source.interface.is_bare or hasattr(self.source.model, "predict_proba")
         return bool(self.train.classes) and has_method
 
+    @cached_property
+    def keeps_aim(self) -> bool:
+        """Whether a booster that is retrained here aims at what the model does."""
+        if (aim := self.source.interface.aim).purpose:
+            return bool(aim.quantiles)
+        return not is_biased(self.usual_predictions(self.train.X), self.train.outcomes)
+
+    def usual_predictions(self, rows: pd.DataFrame) -> Floats:
+        """The model's own; or if it refuses gaps, those after filling in the median."""
+        predicted = self.own_or_none(rows)
+        return self.peer(advice.MEDIAN, "own")(rows) if predicted is None else predicted
+
+    def peers(self, gaps: Gaps) -> dict[str, Method]:
+        names = (name for name in PEERS if name != advice.RETRAINED or self.keeps_aim)
+        return {name: self.peer(name, gaps) for name in names}
+
     def all(self, gaps: Gaps = "own") -> dict[str, Method]:
         out = () if isinstance(gaps, str) else gaps
-        peers = {name: self.peer(name, gaps) for name in PEERS}
-        return self.plain(out) | peers
+        return self.plain(out) | self.peers(gaps)
 
     def peer(self, name: str, gaps: Gaps) -> Method:
         """One of `PEERS`. Only retraining depends on the kind of gaps."""
@@ -109,10 +128,7 @@ class Methods:
         train, auto = self.train, self.auto
         y = auto.classes_[train.y] if train.classes else train.y
         try:
-            with warnings.catch_warnings():  # the evaluation has a caveat of its own for that
-                warnings.filterwarnings("ignore", CONTRADICTS)
-                rows = self.as_given(train.X)
-                model = auto.adapt(rows, y, like=out or None, random_state=self.seed)
+            model = auto.adapt(self.as_given(train.X), y, like=out or None, random_state=self.seed)
         except InputError:
             return {}
         return {advice.ADAPTED: _method(model, out)}

@@ -41,26 +41,23 @@ class Evaluation:
     ----------
     coverage : pandas.DataFrame
         For each `level`, how often `predict_interval` held the whole row's prediction.
-    metric : {"RMSE", "log-loss"}
+    metric : {"RMSE", "pinball loss", "log-loss", "weighted log-loss"}
+        The second is for a model of a quantile, and the last for one with class weights.
     n_test : int
         The test rows.
-    seems_seen : bool
-        Whether the model seems to have been trained on them.
     model
-        The one that was scored: yours, your file's, or the one that was trained.
+        The one that was scored: yours, your file's, a copy of yours, or the one that was trained.
     """
 
     metric: str
     n_test: int
     coverage: pd.DataFrame
-    seems_seen: bool
     model: Model = field(repr=False)
     _errors: pd.DataFrame = field(repr=False)  # `table`, with the share or column of each scenario
     _contests: list[Contest] = field(repr=False)
     _calls: Calls = field(repr=False)
     _title: str = field(repr=False)
     _about_model: str = field(repr=False)
-    _caveats: list[str] = field(repr=False)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -114,7 +111,7 @@ class Evaluation:
     @property
     def recommendation(self) -> str:
         """`advice` in words, a line for each kind of gaps. A change has its code indented below."""
-        lines = [*self._caveats]
+        lines = []
         for each in self._contests:
             lines.append(each.sentence(self.metric))
             lines += [f"    {code}"] if (code := self._change(each)) else []
@@ -140,8 +137,7 @@ class Evaluation:
         """Write one HTML page, with the figures and the tables."""
         whole = self._at_random.query("share == 0 and method == @AUTO").value.item()
         damage = self.by_column.drop(columns=self._twins or OURS)
-        sections = [Section("Caution", " ".join(self._caveats))] if self._caveats else []
-        sections += [
+        sections = [
             Section(
                 _HEADINGS[contest.gaps],
                 contest.sentence(self.metric),
@@ -208,7 +204,7 @@ class Evaluation:
         return f"<Evaluation on {self.n_test:,} test rows.\n{self.recommendation}>"
 
     def _repr_html_(self) -> str:
-        facts = ({"caveat": " ".join(self._caveats)} if self._caveats else {}) | {
+        facts = {
             each.gaps: f"{each.sentence(self.metric)} {self._change(each)}"
             for each in self._contests
         }

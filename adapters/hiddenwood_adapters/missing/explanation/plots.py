@@ -70,7 +70,7 @@ def row_figure(
             np.append(steps, values[rest].sum()),
         )
     if adjustment:
-        labels, steps = [*labels, "adapted to its gaps"], np.append(steps, adjustment)
+        labels, steps = [*labels, "adjusted for its gaps"], np.append(steps, adjustment)
     levels, ends = np.arange(len(steps)), base + steps.cumsum()
 
     figure = new_figure(8, 1.5 + 0.36 * len(steps))

@@ -28,13 +28,15 @@ class Explanation:
     Attributes
     ----------
     values : ndarray
-        (rows, columns), or (rows, columns, classes), with the columns of `data`. A gap gets 0.
+        (rows, columns), or (rows, columns, classes), with the columns of `data`. A gap gets 0,
+        unless it means something to the model.
     base_values : ndarray
-        (rows,), or (rows, classes): the expected prediction for an empty row.
+        (rows,), or (rows, classes): the expected prediction when nothing is known.
     standard_errors : ndarray
         Of `values`, from sampling; 0 where nothing was sampled. They leave out the density's error.
     adjustments : ndarray
-        Shaped as `base_values`: what `adapt` adds to a row's expected prediction, and else 0.
+        Shaped as `base_values`: what `adapt` or a model's quantile adds to the mean over a row's
+        gaps, and else 0.
     data : pandas.DataFrame
         The rows as the model read them, with its columns in its order.
     classes : ndarray or None

@@ -1,47 +1,74 @@
 """Re-expressing a forest over a model's features as one over the user's own columns."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.missing.density.bins import Ragged
+from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, RIGHT, Forest
 from hiddenwood_adapters.missing.forests.flatten import Members
-from hiddenwood_adapters.missing.forests.probing import Probe
 
 
-def over_columns(
-    forest: Forest, probe: Probe, n_columns: int, keep_default: Collection[int]
-) -> Forest:
-    """Gaps go both ways, except in the columns that keep the model's default branch."""
-    cut, gap_goes, members = forest.cut.copy(), forest.gap_goes.copy(), Members()
-    by_feature = np.argsort(forest.column, kind="stable")
-    bounds = np.searchsorted(forest.column[by_feature], np.arange(len(forest.edges) + 1))
-    tables = probe.tables()
-    at_gaps = probe.cells_at_gaps(tables.keys() & set(keep_default))
-    for column, table in tables.items():
-        at_gap = at_gaps.get(column)
-        for place, feature in enumerate(probe.features_of(column)):
-            nodes = by_feature[bounds[feature] : bounds[feature + 1]]
-            cut[nodes] = _cuts(forest, nodes, table[:, place], members)
-            if at_gap is None:
-                gap_goes[nodes] = BOTH_WAYS
-            else:
-                gap_goes[nodes] = [
-                    LEFT if _goes_left(forest, n, at_gap[[place]])[0] else RIGHT for n in nodes
-                ]
-    return replace(
-        forest,
-        column=np.where(forest.column == LEAF, LEAF, probe.column_of[forest.column]).astype(
-            np.int32
-        ),
-        cut=cut,
-        gap_goes=gap_goes,
-        members=members.array(),
-        edges=Ragged.of([probe.edges.get(column, np.empty(0)) for column in range(n_columns)]),
-    )
+@dataclass(frozen=True)
+class Binding:
+    """How each of the user's columns reaches the features that the trees split on."""
+
+    forest: Forest  # over the features
+    features_of: Sequence[Ints]  # for each column
+    # For each column that has features: its own thresholds, and in each cell between those, the
+    # cells of its features, (cells, features).
+    edges: Mapping[int, Floats]
+    tables: Mapping[int, Ints]
+
+    def over_columns(self, at_gaps: Mapping[int, Ints]) -> Forest:
+        """Gaps go both ways, but in the columns of `at_gaps`, which has their features' cells."""
+        forest, members = self.forest, Members()
+        column, cut = forest.column.copy(), forest.cut.copy()
+        gap_goes = np.where(column == LEAF, forest.gap_goes, BOTH_WAYS).astype(np.int8)
+        by_feature = np.argsort(forest.column, kind="stable")
+        bounds = np.searchsorted(forest.column[by_feature], np.arange(len(forest.edges) + 1))
+        for own, table in self.tables.items():
+            for place, feature in enumerate(self.features_of[own]):
+                nodes = by_feature[bounds[feature] : bounds[feature + 1]]
+                column[nodes], cut[nodes] = own, _cuts(forest, nodes, table[:, place], members)
+                if own in at_gaps:
+                    go_left = [_goes_left(forest, n, at_gaps[own][[place]])[0] for n in nodes]
+                    gap_goes[nodes] = np.where(go_left, LEFT, RIGHT)
+        edges = [self.edges.get(own, np.empty(0)) for own in range(len(self.features_of))]
+        return replace(
+            forest,
+            column=column,
+            cut=cut,
+            gap_goes=gap_goes,
+            members=members.array(),
+            edges=Ragged.of(edges),
+        )
+
+    def cells(self, column: int, features: Floats) -> Ints:
+        """For rows of all features, the cells of those that come from one column."""
+        return intervals(features, self.forest.edges)[:, self.features_of[column]]
+
+    def with_values(self, column: int, values: Floats, cells: Ints) -> "Binding":
+        """With a cell of its own for each of some values, whose features have these `cells`."""
+        old = self.edges[column]
+        edges = np.unique(np.concatenate([old, values, np.nextafter(values, -np.inf)]))
+        table = self.tables[column][np.append(np.searchsorted(old, edges), len(old))]
+        table[np.searchsorted(edges, values)] = cells
+        return replace(
+            self, edges={**self.edges, column: edges}, tables={**self.tables, column: table}
+        )
+
+    def rebound(self, bound: Forest, column: int) -> Forest:
+        """A forest from `over_columns`, with the splits on one column made anew."""
+        cut, members = bound.cut.copy(), Members(bound.members)
+        for place, feature in enumerate(self.features_of[column]):
+            nodes = np.flatnonzero(self.forest.column == feature)
+            cut[nodes] = _cuts(self.forest, nodes, self.tables[column][:, place], members)
+        changed = replace(bound, cut=cut, members=members.array())
+        return changed.with_edges({column: self.edges[column]})
 
 
 def _goes_left(forest: Forest, node: int, cells: Ints) -> Ints:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.expected.forest import LEAF, LEFT, RIGHT, Forest
 from hiddenwood_adapters.missing.forests.imported import Imported, RawTree
@@ -16,10 +16,11 @@ _AROUND_ZERO = np.array([np.nextafter(-np.float64(np.float32(1e-35)), -1), np.fl
 class Members:
     """Collects the cell sets of a forest's set splits, storing each distinct one once."""
 
-    def __init__(self) -> None:
+    def __init__(self, present: Ints | None = None) -> None:
+        """`present` are the members of a forest that is to get more."""
         self._cuts: dict[Hashable, int] = {}
-        self._parts: list[Floats] = [np.zeros(1)]
-        self._size = 1
+        self._parts: list[Floats] = [np.zeros(1) if present is None else present]
+        self._size = len(self._parts[0])
 
     def cut(self, goes_left: Floats) -> int:
         """The `Forest.cut` of a split that sends these cells left."""

@@ -1,6 +1,7 @@
 """CatBoost's models with numeric splits, read from their JSON form."""
 
 import json
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +12,10 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import listing
 from hiddenwood_adapters.extras import require
+from hiddenwood_adapters.missing.forests import aims
 from hiddenwood_adapters.missing.forests.imported import (
     Imported,
     RawTree,
-    aim_of,
     float32_threshold,
     refusal,
 )
@@ -27,13 +28,24 @@ _LINKS = {
     **dict.fromkeys(["Logloss", "CrossEntropy"], "sigmoid"),
     "MultiClass": "softmax",
 }
-_PREDICTION_TYPES = {"identity": "RawFormulaVal", "exp": "Exponent"}
+_AIMS = {
+    **dict.fromkeys(["RMSE", "MultiRMSE", "MultiRMSEWithMissingValues"], aims.MEAN),
+    **dict.fromkeys(["Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll"], aims.MEAN),
+    **dict.fromkeys(["Poisson", "Tweedie"], aims.POSITIVE_MEAN),
+    **{name: aims.typical_value(name) for name in ("MAPE", "Huber", "Lq", "LogCosh")},
+    "PythonUserDefinedPerObject": aims.typical_value("custom"),
+    "MAE": aims.MEDIAN,
+}
 
 _Feature = dict[str, Any]
 
 
 def load_file(content: bytes) -> Any:
-    return _load_into(require("catboost").CatBoost(), content)
+    """A file does not say which class saved it. One for counts predicts counts, not their logs."""
+    catboost = require("catboost")
+    model = _load_into(catboost.CatBoost(), content)
+    is_for_counts = _LINKS.get(_loss(model)) == "exp"
+    return _load_into(catboost.CatBoostRegressor(), content) if is_for_counts else model
 
 
 def _load_into(model: Any, content: bytes) -> Any:
@@ -75,11 +87,11 @@ def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
 
 def interface(model: Any) -> Interface:
     catboost = require("catboost")
-    link, names = _LINKS.get(_loss(model), "identity"), model.feature_names_
+    link, names = _link(model), model.feature_names_
     classes = model.classes_ if len(model.classes_) else None
     if classes is None and link in ("sigmoid", "softmax"):
         classes = np.arange(max(2, np.size(model.get_scale_and_bias()[1])))
-    kind = _PREDICTION_TYPES[link] if classes is None else "Probability"
+    kind = "RawFormulaVal" if classes is None else "Probability"
     threshold = dict(model.get_metadata()).get("binclass_probability_threshold")
     weights = model.get_all_params().get("class_weights", ())
 
@@ -98,7 +110,28 @@ def interface(model: Any) -> Interface:
         is_bare=not isinstance(model, catboost.CatBoostClassifier | catboost.CatBoostRegressor),
         threshold=float(threshold) if threshold and link == "sigmoid" else None,
         class_weights=weights if len(set(weights)) > 1 else None,
+        aim=_aim(model),
     )
+
+
+def _link(model: Any) -> str | None:
+    """The bare class predicts the log of a count, where `CatBoostRegressor` predicts the count."""
+    link = _LINKS.get(_loss(model))
+    is_raw = link == "exp" and not isinstance(model, require("catboost").CatBoostRegressor)
+    return "identity" if is_raw else link
+
+
+def _aim(model: Any) -> aims.Aim:
+    parameters, loss = model.get_all_params(), _loss(model)
+    if loss in ("Quantile", "MultiQuantile"):
+        alpha = re.search("alpha=([^;]+)", parameters["loss_function"])
+        return aims.quantiles(map(float, alpha[1].split(","))) if alpha else aims.MEDIAN
+    if loss == "Expectile" and (alpha := re.search("alpha=([^;]+)", parameters["loss_function"])):
+        return aims.expectiles([float(alpha[1])])
+    if _link(model) != _LINKS.get(loss):
+        return aims.Aim("the log of a mean", predicts_outcome=False)
+    aim = _AIMS.get(loss) or aims.score(loss)
+    return aim.constrained(parameters.get("monotone_constraints", {}).values())
 
 
 def _loss(model: Any) -> str:
@@ -117,9 +150,9 @@ def import_model(model: Any) -> Imported:
             f"CatBoost's categorical or text features ({listed}): it splits on their statistics"
         )
     document, parameters, loss = _document(model), model.get_all_params(), _loss(model)
-    if loss not in _LINKS:
+    if (link := _link(model)) is None:
         raise refusal(f"the CatBoost loss {loss!r}")
-    link, features = _LINKS[loss], document["features_info"]["float_features"]
+    features = document["features_info"]["float_features"]
     scale, bias = document["scale_and_bias"]
     if "oblivious_trees" in document:
         trees = [_symmetric(tree, features, scale) for tree in document["oblivious_trees"]]
@@ -133,7 +166,7 @@ def import_model(model: Any) -> Imported:
         len(model.feature_names_),
         lambda leaves: _with_leaves(model, leaves),
         learning_rate=parameters.get("learning_rate", np.nan),
-        aim=aim_of(loss),
+        never_missing=[each["flat_feature_index"] for each in features if not each["has_nans"]],
     )
 
 

@@ -13,10 +13,10 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.missing.forests import aims
 from hiddenwood_adapters.missing.forests.imported import (
     Imported,
     RawTree,
-    aim_of,
     bits_set,
     both_classes,
     refusal,
@@ -39,6 +39,13 @@ _LINKS = {
     "cross_entropy": "logistic",
     "binary": "sigmoid",
     "multiclass": "softmax",
+}
+_AIMS = {
+    **dict.fromkeys(["regression", "binary", "multiclass", "multiclassova"], aims.MEAN),
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], aims.POSITIVE_MEAN),
+    **{name: aims.typical_value(name) for name in ("huber", "fair", "mape", "custom")},
+    "cross_entropy": aims.MEAN_SHARE,
+    "regression_l1": aims.MEDIAN,
 }
 # The bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_GAP, _NAN_IS_GAP = 1, 2, 4, 8
@@ -77,8 +84,20 @@ def interface(model: Any) -> Interface:
         classes if is_classifier else None,
         is_bare=not wrapped,
         class_weights=_class_weights(model, classes, text) if is_classifier else None,
+        aim=_aim(header, text),
         categories=lambda frame: _categories(booster, header, frame),
     )
+
+
+def _aim(header: dict[str, str], text: str) -> aims.Aim:
+    objective, *options = header.get("objective", "custom").split()
+    if objective == "quantile":
+        alpha = re.search(r"\[alpha: (.*)\]", text)
+        return aims.quantiles([float(alpha[1])]) if alpha else aims.score(objective)
+    aim = _AIMS.get(objective) or aims.score(objective)
+    if "sqrt" in options and not aim.purpose:
+        return aims.typical_value(header["objective"])
+    return aim.constrained(map(int, header.get("monotone_constraints", "").split()))
 
 
 def _class_weights(model: Any, classes: Any, text: str) -> ClassWeights:
@@ -95,7 +114,7 @@ def import_model(model: Any) -> Imported:
     text, _, parameters = booster.model_to_string().partition("\nend of trees")
     head, *blocks = text.split("\nTree=")
     header = _fields(head)
-    objective, *options = header.get("objective", "custom").split()
+    options = header.get("objective", "custom").split()[1:]
     link, _ = _link(model, header)
     if link is None or "sqrt" in options:
         raise refusal(f"the LightGBM objective {header.get('objective', 'custom')!r}")
@@ -107,7 +126,8 @@ def import_model(model: Any) -> Imported:
     averaged = "average_output" in header
     if averaged:  # random-forest mode, whose raw score is still the sum
         scale /= len(blocks) // n_margins
-    trees = [_tree(_fields(block), scale, i % n_margins) for i, block in enumerate(blocks)]
+    fields = [_fields(block) for block in blocks]
+    trees = [_tree(own, scale, i % n_margins) for i, own in enumerate(fields)]
 
     rate = re.search(r"\[learning_rate: (.*)\]", parameters)  # under whichever alias it was given
     return Imported(
@@ -117,9 +137,21 @@ def import_model(model: Any) -> Imported:
         booster.num_feature(),
         lambda leaves: _with_leaves(model, leaves),
         learning_rate=None if averaged else float(rate[1]) if rate else np.nan,
-        aim=aim_of(objective),
         score_scale=1 / scale,
+        never_missing=_never_missing(fields),
     )
+
+
+def _never_missing(trees: Sequence[dict[str, str]]) -> set[int]:
+    """A numeric split records whether its feature had gaps."""
+    return {
+        int(feature)
+        for fields in trees
+        for feature, kind in zip(
+            fields["split_feature"].split(), fields["decision_type"].split(), strict=True
+        )
+        if not int(kind) & (_CATEGORICAL | _ZERO_IS_GAP | _NAN_IS_GAP)
+    }
 
 
 def _booster(model: Any) -> Any:

@@ -6,16 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import ensemble
+from sklearn import ensemble, linear_model
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.tree import BaseDecisionTree, _utils
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.missing.expected.links import LINKS
+from hiddenwood_adapters.missing.forests import aims
 from hiddenwood_adapters.missing.forests.imported import (
     Imported,
     RawTree,
-    aim_of,
     bits_set,
     float32_threshold,
     refusal,
@@ -33,15 +34,43 @@ _BOOSTED = (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassif
 _HISTOGRAM = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier)
 _LINKS = {"IdentityLink": "identity", "LogLink": "exp", "LogitLink": "sigmoid"}
 _LINKS |= {"HalfLogitLink": "sigmoid", "MultinomialLogit": "softmax"}
+_AIMS = {
+    **dict.fromkeys(["squared_error", "friedman_mse"], aims.MEAN),
+    **dict.fromkeys(["poisson", "gamma"], aims.POSITIVE_MEAN),
+    "absolute_error": aims.MEDIAN,
+}
 
 
 def interface(model: Any) -> Interface:
     """A tree model's inner step codes the categorical columns, and moves them to the front."""
-    found = replace(by_convention(model), inner_step=getattr(model, "_preprocessor", None))
+    monotone = getattr(model, "monotonic_cst", None)
+    found = replace(
+        by_convention(model),
+        aim=_aim(model).constrained(monotone.values() if isinstance(monotone, dict) else monotone),
+        inner_step=getattr(model, "_preprocessor", None),
+    )
     if isinstance(model, ensemble.BaggingClassifier):  # its members know the classes by place
         places = range(model.n_classes_)
         return replace(found, class_weights=class_weight_of(model.estimator, places))
     return found
+
+
+def _aim(model: Any) -> aims.Aim:
+    """A model that names no loss is taken to fit the mean, until labelled rows show otherwise."""
+    if is_classifier(model):
+        return aims.MEAN
+    if isinstance(model, linear_model.QuantileRegressor):
+        return aims.quantiles([model.quantile])
+    if isinstance(model, linear_model.HuberRegressor):
+        return aims.typical_value("huber")
+    if type(getattr(getattr(model, "_base_loss", None), "link", None)).__name__ == "LogLink":
+        return aims.POSITIVE_MEAN  # a Poisson, gamma or Tweedie regression
+    is_tree = isinstance(model, (BaseDecisionTree, *_FORESTS))
+    loss = model.criterion if is_tree else getattr(model, "loss", "squared_error")
+    if loss == "quantile":
+        return aims.quantiles([model.alpha if isinstance(model, _BOOSTED) else model.quantile])
+    name = loss if isinstance(loss, str) else type(loss).__name__
+    return _AIMS.get(name) or aims.typical_value(name)
 
 
 def import_model(model: Any) -> Imported:
@@ -55,14 +84,29 @@ def import_model(model: Any) -> Imported:
 
 
 def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) -> Imported:
+    if isinstance(model, _HISTOGRAM):
+        sizes = [each.nodes["count"] for stage in model._predictors for each in stage]
+    else:
+        sizes = [member.tree_.n_node_samples for member in _members(model)]
+    has_learned = any(map(_has_learned_default, trees, sizes))
+    # Boosting starts from the mean, and a tree that is no part of a booster holds it at its root.
+    is_boosted = isinstance(model, _BOOSTED + _HISTOGRAM)
+    start = base if is_boosted else np.sum([tree.scale * tree.values[0] for tree in trees], axis=0)
     return Imported(
         trees,
         base,
         link,
         model.n_features_in_,
         with_leaves=lambda leaves: _with_leaves(model, leaves),
-        aim=aim_of(getattr(model, "loss", None)),
+        mean_target=None if has_learned else LINKS[link](start[None])[0],
     )
+
+
+def _has_learned_default(tree: RawTree, n_rows: Ints) -> bool:
+    """Untrained, a gap goes to the larger child. An infinite threshold sets the gaps apart."""
+    n_left, n_right = n_rows[tree.left], n_rows[tree.right]
+    goes_to_smaller = np.where(tree.default_left, n_left < n_right, n_right < n_left)
+    return bool((goes_to_smaller | np.isinf(tree.threshold))[tree.feature >= 0].any())
 
 
 def _members(model: Any) -> list[Any]:

@@ -2,27 +2,31 @@
 
 import copy
 import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, listing, warn
-from hiddenwood.missing.expected.links import LEAST_STEP
+from hiddenwood.arrays import Bools, Floats
+from hiddenwood.errors import InputError
+from hiddenwood.missing.expected.links import LEAST_STEP, LINKS
 from hiddenwood_adapters.extras import require
+from hiddenwood_adapters.missing.forests import aims
 from hiddenwood_adapters.missing.forests.imported import (
     Imported,
+    NotImportable,
     RawTree,
-    aim_of,
     both_classes,
     float32_threshold,
     refusal,
     settled_link,
 )
 from hiddenwood_adapters.missing.forests.interface import Categories, Interface
+from hiddenwood_adapters.missing.forests.monotone import monotone_features
 from hiddenwood_adapters.missing.forests.ubjson import is_whole, parse
 from hiddenwood_adapters.missing.forests.xgboost_rate import USUAL_RATE, recovered_rate
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -39,7 +43,18 @@ _LINKS = {
     "reg:logistic": "logistic",
     "binary:logistic": "sigmoid",
 }
+_AIMS = {
+    **dict.fromkeys(["reg:squarederror", "multi:softprob", "multi:softmax"], aims.MEAN),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], aims.POSITIVE_MEAN),
+    **dict.fromkeys(["reg:logistic", "binary:logistic"], aims.MEAN_SHARE),
+    **{name: aims.typical_value(name) for name in ("reg:pseudohubererror", "reg:squaredlogerror")},
+    "reg:absoluteerror": aims.MEDIAN,
+}
+_GIVE_THE_ORDER = (
+    "Pass that column with the categorical dtype that it had in training; a Parquet file keeps it."
+)
 _STOPS_EARLY = "hiddenwood_stops_early"
+_SEEMS_MONOTONE = "hiddenwood_seems_monotone"
 # The integer types of recorded categories, by XGBoost's numbers for them.
 _INDEX_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 
@@ -50,6 +65,9 @@ def load_file(content: bytes) -> Any:
     booster = require("xgboost").Booster(model_file=bytearray(content))
     # A wrapper's file stops where the wrapper would. Slicing the booster would lose its categories.
     setattr(booster, _STOPS_EARLY, booster.attr("scikit_learn") is not None)
+    with suppress(NotImportable):
+        trees = _stored_trees(_document(booster)["learner"])["trees"]
+        setattr(booster, _SEEMS_MONOTONE, monotone_features([_tree(each, 1, 0) for each in trees]))
     return booster
 
 
@@ -91,9 +109,31 @@ def interface(model: Any) -> Interface:
         np.arange(n_classes) if is_classifier else None,
         is_bare=not wrapped,
         class_weights=[1, positive] if is_classifier and positive != 1 else None,
+        aim=_aim(model, learner),
         gap_marker=None if np.isnan(marker) else marker,
         categories=lambda frame: _categories(booster, frame) if has_categories else {},
+        takes_new_categories=False,
     )
+
+
+def _aim(model: Any, learner: dict[str, Any]) -> aims.Aim:
+    """`learner` is that of the booster's configuration."""
+    objective = learner["objective"]["name"]
+    if callable(getattr(model, "objective", None)):
+        return aims.typical_value("custom")
+    if objective in ("reg:quantileerror", "reg:expectileerror"):
+        listed = re.findall('_alpha": "([^"]*)', json.dumps(learner["objective"]))[0]
+        levels = [round(level, 6) for level in _numbers_in(listed)]
+        return (aims.quantiles if "quantile" in objective else aims.expectiles)(levels)
+    aim = _AIMS.get(objective) or aims.score(objective)
+    booster = learner["gradient_booster"]
+    options = booster.get("gbtree", booster).get("tree_train_param", {})
+    stated = _numbers_in(options.get("monotone_constraints", ""))
+    return aim.constrained(stated or getattr(model, _SEEMS_MONOTONE, None))
+
+
+def _numbers_in(listed: str) -> list[float]:
+    return [float(number) for number in re.findall(r"[^][(), ]+", listed)]
 
 
 def import_model(model: Any) -> Imported:
@@ -119,6 +159,7 @@ def import_model(model: Any) -> Imported:
     if len(base) > 1 and link in ("sigmoid", "logistic"):
         raise refusal("an XGBoost classifier with several labels a row")
 
+    is_learned = _learned_defaults(trees)
     return Imported(
         trees,
         base,
@@ -126,9 +167,23 @@ def import_model(model: Any) -> Imported:
         booster.num_features(),
         lambda leaves: _with_leaves(model, booster, leaves),
         learning_rate=_learning_rate(booster, stored),
-        aim=aim_of(objective),
         sparse_zeros_are_gaps=True,
+        mean_target=None if any(map(np.any, is_learned)) else LINKS[link](base[None])[0],
+        with_learned_defaults={
+            feature
+            for tree, own in zip(trees, is_learned, strict=True)
+            for feature in tree.feature[own].tolist()
+        },
     )
+
+
+def _learned_defaults(trees: Sequence[RawTree]) -> list[Bools]:
+    """Untrained, a gap goes right; but under the exact method, every split sends it left."""
+    splits = [tree.feature >= 0 for tree in trees]
+    goes_left = [tree.default_left & own for tree, own in zip(trees, splits, strict=True)]
+    if all(map(np.array_equal, goes_left, splits)):
+        return [np.zeros_like(own) for own in splits]
+    return goes_left
 
 
 def _booster(model: Any) -> Any:
@@ -221,41 +276,47 @@ def _categories(booster: Any, frame: Frame) -> Categories:
             continue
         name = feature if frame.names is None else frame.names[feature]
         if record.get("offsets"):
-            found[feature] = _text_categories(record, frame.distinct(feature), name)
+            found[feature] = _text_categories(record, frame, feature, name)
         elif record.get("values"):
             found[feature] = np.array(record["values"], _INDEX_TYPES.get(record.get("type", 0)))
-        elif (declared := frame.declared_categories(feature)) is not None:
+        elif (declared := frame.category_order(feature)) is not None:
             found[feature] = declared
         elif frame.is_categorical(feature):
-            found[feature] = sorted(frame.distinct(feature), key=str)
-            warn(
-                f"This XGBoost model does not record the categories of {name!r}. They were taken "
-                f"in sorted order: {listing(found[feature], 4)}. If training had others, or "
-                "another order, pass that column with the categorical dtype that it had then."
+            raise InputError(
+                f"This XGBoost model does not record which category of {name!r} has which code. "
+                f"{_GIVE_THE_ORDER}"
             )
     return found
 
 
 def _text_categories(
-    record: dict[str, list[int]], declared: Sequence[Any], name: object
+    record: dict[str, list[int]], frame: Frame, feature: int, name: object
 ) -> list[Any]:
-    """XGBoost measures names in characters but stores bytes, so it cuts non-ASCII ones short."""
-    data, offsets = bytes(byte % 256 for byte in record["values"]), record["offsets"]
-    for candidates in (list(declared), sorted(declared, key=str)):
-        texts = list(map(str, candidates))
-        lengths = np.diff(offsets).tolist()
-        if lengths == list(map(len, texts)) and "".join(texts).encode().startswith(data):
-            return candidates
-    try:
-        names = [data[start:end].decode() for start, end in pairwise(offsets)]
-        if data.isascii() or set(names) >= set(declared):
-            return names
-    except UnicodeDecodeError:
-        pass
-    raise InputError(
-        f"XGBoost did not keep the non-ASCII categories of {name!r} whole. Pass that column with "
-        "the categorical dtype that it had in training."
-    )
+    """XGBoost measures names in characters but stores bytes, so it cuts non-ASCII lists short."""
+    data = bytes(byte % 256 for byte in record["values"])
+    names = [data[start:end].decode(errors="replace") for start, end in pairwise(record["offsets"])]
+    if data.isascii() or set(names) >= set(frame.distinct(feature)):
+        return names
+    declared, unplaced = frame.category_order(feature), frame.distinct(feature)
+    ordered = []
+    for place, length in enumerate(np.diff(record["offsets"]).tolist()):
+        fitting = [each for each in unplaced if _may_come_next(str(each), length, data)]
+        if declared is not None and len(fitting) > 1:
+            fitting = [each for each in declared[place : place + 1] if each in fitting]
+        if len(fitting) != 1:
+            raise InputError(
+                f"XGBoost did not keep the non-ASCII categories of {name!r} whole. "
+                f"{_GIVE_THE_ORDER}"
+            )
+        ordered += fitting
+        unplaced = [each for each in unplaced if each != fitting[0]]
+        data = data[len(str(fitting[0]).encode()) :]
+    return ordered
+
+
+def _may_come_next(text: str, length: int, remaining: bytes) -> bool:
+    spelled = text.encode()
+    return len(text) == length and spelled[: len(remaining)] == remaining[: len(spelled)]
 
 
 def _with_leaves(model: Any, booster: Any, leaves: Sequence[Floats]) -> Any:

@@ -1,8 +1,7 @@
 """What an importer returns: a library's trees over its own features, in neutral terms."""
 
 import hashlib
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,10 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError
+
+
+class NotImportable(InputError):
+    """The model works, but is no set of trees that hiddenwood can follow."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,14 @@ class Imported:
     # A copy of the model with other leaves: for each tree, (leaves, width) in the library's units.
     with_leaves: Callable[[Sequence[Floats]], Any]
     learning_rate: float | None = None  # None where trees are averaged; NaN where it is unknown
-    aim: str | None = None  # what training was after, if a refit would give that up
     score_scale: float = 1.0  # from margins to the library's own raw score
     sparse_zeros_are_gaps: bool = False
+    # The features that had no gap in training, where the library records that.
+    never_missing: Collection[int] = ()
+    # Where it does not, and no default branch looks learned: the mean of the training targets.
+    mean_target: Floats | None = None
+    # For XGBoost, the features that surely had gaps.
+    with_learned_defaults: Collection[int] = ()
 
     def fingerprint(self) -> str:
         """Identifies the splits, whatever the leaves hold."""
@@ -89,11 +97,6 @@ def settled_link(link: str | None, is_classifier: bool | None) -> tuple[str | No
     return link if is_classifier == (link in for_classes) else None, is_classifier
 
 
-def aim_of(loss: object) -> str | None:
-    is_tilted = re.search("quantile|expectile", str(loss), re.IGNORECASE)
-    return "a quantile or an expectile" if is_tilted else None
-
-
 def both_classes(probabilities: Floats) -> Floats:
     """(rows, classes), from a library that gives only the second of two."""
     if probabilities.ndim == 1:
@@ -101,5 +104,5 @@ def both_classes(probabilities: Floats) -> Floats:
     return probabilities
 
 
-def refusal(what: str) -> InputError:
-    return InputError(f"hiddenwood cannot import {what}.")
+def refusal(what: str) -> NotImportable:
+    return NotImportable(f"hiddenwood cannot import {what}.")

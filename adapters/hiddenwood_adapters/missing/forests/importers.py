@@ -3,8 +3,9 @@
 import copy
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
+from numbers import Real
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood_adapters.files.source import MIB, Source, naming, opened
+from hiddenwood_adapters.missing.forests import aims
 from hiddenwood_adapters.missing.forests.imported import Imported, refusal
 from hiddenwood_adapters.missing.forests.interface import Categories, Interface, by_convention
 
@@ -38,19 +40,52 @@ class Unwrapped:
         return type(self.model).__name__
 
 
-def unwrap(model: Any) -> Unwrapped:
-    """Any fitted model, or a booster's file."""
+def unwrap(model: Any, missing: float | None = None) -> Unwrapped:
+    """Any fitted model, or a booster's file. `missing` is XGBoost's option of that name."""
     whole = load_model_file(model) if isinstance(model, str | os.PathLike) else model
     steps, last = taken_apart(whole)
     _check_fitted(last)
-    library = _library_of(last)
+    library = library_of(last)
     interface = by_convention(last) if library is None else _importer(library).interface(last)
+    if library == "sklearn":
+        interface = replace(interface, aim=_aim_inside(last) or interface.aim)
+    if interface.class_weights is not None:
+        interface = replace(interface, aim=replace(interface.aim, purpose="class weights"))
+    if missing is not None:
+        if library != "xgboost" or steps or not isinstance(missing, Real):
+            raise InputError(
+                "missing is the number that stood for a gap when an XGBoost model was trained. "
+                f"Got {missing!r:.40} for a {type(whole).__name__}."
+            )
+        interface = replace(interface, gap_marker=None if np.isnan(missing) else float(missing))
     return Unwrapped(whole, steps, last, interface)
+
+
+def _aim_inside(model: Any) -> aims.Aim | None:
+    """That of the models which one of scikit-learn's meta-estimators predicts with."""
+    if derives_from(model, "TransformedTargetRegressor"):
+        aim, inverse = unwrap(model.regressor_).interface.aim, model.inverse_func
+        if not isinstance(inverse, np.ufunc):
+            return replace(aim, bounds=aims.MEAN.bounds)
+        with np.errstate(all="ignore"):
+            low, high = inverse(aim.bounds).tolist()
+        return replace(aim, bounds=(low, high) if low < high else aims.MEAN.bounds)
+    if derives_from(model, "_BaseStacking"):
+        members = [model.final_estimator_]
+    elif derives_from(model, "BaseBagging"):
+        members = model.estimators_[:1]
+    elif derives_from(model, "_BaseVoting") or derives_from(model, "_MultiOutputEstimator"):
+        members = model.estimators_
+    elif derives_from(model, "RFE"):
+        members = [model.estimator_]
+    else:
+        return None
+    return aims.shared_by([unwrap(member).interface.aim for member in members])
 
 
 def import_trees(model: Unwrapped) -> Imported:
     name = type(model.last).__name__
-    if (library := _library_of(model.last)) is None:
+    if (library := library_of(model.last)) is None:
         raise refusal(f"a {name}: it is no tree model of {', '.join(_LIBRARIES)}")
     imported: Imported = _importer(library).import_model(model.last)
     if not imported.trees:
@@ -62,8 +97,8 @@ def taken_apart(model: Any) -> tuple[list[Any], Any]:
     """A model's transformers, and what stands after them."""
     steps: list[Any] = []
     while (inner := _inside(model)) is not None:
-        if _is(model, "Pipeline"):
-            steps += [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
+        if derives_from(model, "Pipeline"):
+            steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
         model = inner
     return steps, model
 
@@ -83,7 +118,7 @@ def with_leaves(source: Any, forest: Forest, fingerprint: str) -> Any:
 
 def _rewrapped(model: Any, trees: Any) -> Any:
     """A copy of `model`, with `trees` in place of the tree model inside it."""
-    if _is(model, "Pipeline"):
+    if derives_from(model, "Pipeline"):
         *steps, (name, last) = model.steps
         changed = copy.copy(model)
         changed.steps = [*copy.deepcopy(steps), (name, _rewrapped(last, trees))]
@@ -118,7 +153,7 @@ def load_model_file(source: Source) -> Any:
             raise InputError(f"{library} cannot read this model: {reason}") from error
 
 
-def _library_of(model: Any) -> str | None:
+def library_of(model: Any) -> str | None:
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     return next((each for each in _LIBRARIES if each in packages), None)
 
@@ -128,20 +163,21 @@ def _importer(library: str) -> ModuleType:
 
 
 def is_frozen(model: Any) -> bool:
-    return _is(model, "FrozenEstimator")
+    return derives_from(model, "FrozenEstimator")
 
 
-def _is(model: Any, name: str) -> bool:
+def derives_from(model: Any, name: str) -> bool:
+    """As `isinstance`, by the name of a class, which spares the import of its library."""
     return any(kind.__name__ == name for kind in type(model).__mro__)
 
 
 def _inside(model: Any) -> Any:
     """The model that a pipeline, a frozen estimator or a parameter search predicts with."""
-    if _is(model, "Pipeline"):
+    if derives_from(model, "Pipeline"):
         return model.steps[-1][1]
     if is_frozen(model):
         return model.estimator
-    return getattr(model, "best_estimator_", None) if _is(model, "BaseSearchCV") else None
+    return getattr(model, "best_estimator_", None) if derives_from(model, "BaseSearchCV") else None
 
 
 def _check_fitted(model: Any) -> None:
@@ -150,13 +186,13 @@ def _check_fitted(model: Any) -> None:
 
     name = type(model).__name__
     # A class of the user's own need not mark that it is fitted, or have a `fit` at all.
-    is_marked = _is(model, "BaseEstimator") and any(
+    is_marked = derives_from(model, "BaseEstimator") and any(
         kind.__module__.startswith(_LIBRARIES)
         for kind in type(model).__mro__
         if "fit" in vars(kind)
     )
     try:
-        if _library_of(model) == "catboost":
+        if library_of(model) == "catboost":
             fitted = model.is_fitted()
         else:
             fitted = not is_marked or check_is_fitted(model) is None

@@ -16,11 +16,22 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.tables.reading import as_file, in_memory
 from hiddenwood_adapters.labels import GAP_SPELLINGS
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, is_frozen, taken_apart
+from hiddenwood_adapters.missing.forests.importers import (
+    Unwrapped,
+    derives_from,
+    is_frozen,
+    taken_apart,
+)
 from hiddenwood_adapters.missing.forests.interface import Categories
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _PROBED_ROWS, _ROWS_A_COLUMN = 256, 3
+# scikit-learn's steps that hold other steps, and the attribute that lists those.
+CONTAINERS = {
+    "Pipeline": "steps",
+    "ColumnTransformer": "transformers_",
+    "FeatureUnion": "transformer_list",
+}
 
 
 @contextmanager
@@ -37,7 +48,29 @@ def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
             known = {str(names[place]): own for place, own in coded.items()}
             if any(str(each).lower() in GAP_SPELLINGS for own in known.values() for each in own):
                 table = file.read(known)
+            table = as_in_training(table, model) if model.steps else table
         yield table
+
+
+def as_in_training(table: pd.DataFrame, model: Unwrapped) -> pd.DataFrame:
+    """Rows from Dask or from a file, with the objects that were turned into text on the way.
+
+    "True" and "False" become Booleans again, unless an encoder knows those texts. A gap becomes
+    what the column's encoder knows it as, since an encoder tells None from NaN.
+    """
+    truths, steps = {"True": True, "False": False}, [*model.steps, model.interface.inner_step]
+    texts = {each for step in encoders(steps) for own in step.categories_ for each in own}
+    listed, table = encoder_categories(model, Frame(table)), table.copy(deep=False)
+    for place, (_, column) in enumerate(table.items()):
+        if not isinstance(column.dtype, pd.StringDtype) or column.isna().all():
+            continue
+        if column.dropna().isin(truths).all() and texts.isdisjoint(truths):
+            column = column.astype(object).map(truths)
+        gap = next((each for each in listed.get(place, ()) if pd.isna(each)), np.nan)
+        objects = column.to_numpy(dtype=object, na_value=gap)
+        is_usual = isinstance(gap, float) and column.dtype != object
+        table.isetitem(place, pd.Series(objects, table.index, None if is_usual else object))
+    return table
 
 
 def model_table(model: Unwrapped, frame: Frame) -> Frame:
@@ -198,20 +231,27 @@ def transformed(steps: Sequence[Any], table: Any) -> Any:
     return table
 
 
+class ModelFailure(InputError):
+    """The user's own code raised an error on rows that hiddenwood gave it."""
+
+
 @contextmanager
 def calling(model: Any) -> Iterator[None]:
+    """A block that runs the user's own code on rows of our making, without its warnings."""
+    with failures_of(model), _quietly():
+        yield
+
+
+@contextmanager
+def failures_of(model: Any) -> Iterator[None]:
     """A block that runs the user's own code, whose errors may be of any kind."""
     try:
-        with _quietly():
-            yield
+        yield
     except MemoryError:
         raise
     except Exception as error:
         cause = error.__cause__ if isinstance(error, InputError) and error.__cause__ else error
-        raise InputError(
-            f"The {type(model).__name__} fails on rows like the training table's: "
-            f"{first_line(cause)}"
-        ) from cause
+        raise ModelFailure(f"The {type(model).__name__} fails: {first_line(cause)}") from cause
 
 
 def first_line(error: BaseException) -> str:
@@ -225,23 +265,27 @@ def _quietly() -> Iterator[None]:
         yield
 
 
-def transformers(steps: Sequence[Any]) -> Iterator[Any]:
-    """The steps, and all that is nested in them."""
+def transformers(steps: Iterable[Any]) -> Iterator[Any]:
+    """The steps, and those inside scikit-learn's containers. Other classes are not looked into."""
     for step in steps:
+        if not hasattr(step, "transform"):  # such as "drop", or None
+            continue
         yield step
-        for attribute in ("transformers_", "steps", "transformer_list"):
-            yield from transformers([part[1] for part in getattr(step, attribute, ())])
+        for container, attribute in CONTAINERS.items():
+            if derives_from(step, container):
+                yield from transformers(part[1] for part in getattr(step, attribute))
+
+
+def encoders(steps: Iterable[Any]) -> list[Any]:
+    """scikit-learn's encoders among the steps. Each has a list of `categories_` for each column."""
+    return [step for step in transformers(steps) if derives_from(step, "_BaseEncoder")]
 
 
 def encoder_categories(model: Unwrapped, frame: Frame) -> Categories:
     """Categories that the model's encoders know, which a sample of the table may not show."""
     names: Sequence[Hashable] = frame.names or ()
     found: dict[int, list[Any]] = {}
-    for encoder in transformers([*model.steps, model.interface.inner_step]):
-        listed = zip(
-            getattr(encoder, "feature_names_in_", ()),
-            getattr(encoder, "categories_", ()),
-            strict=False,
-        )
+    for encoder in encoders([*model.steps, model.interface.inner_step]):
+        listed = zip(getattr(encoder, "feature_names_in_", ()), encoder.categories_, strict=False)
         found |= {names.index(name): own.tolist() for name, own in listed if name in names}
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood_adapters.missing.forests.aims import MEAN, Aim
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 Categories = Mapping[int, Sequence[Any]]  # by feature, in the order of their codes
@@ -21,9 +22,11 @@ class Interface:
     is_bare: bool = False  # a booster whose methods are not scikit-learn's: only `predict` calls it
     threshold: float | None = None  # the chance above which it predicts the second of two classes
     class_weights: ClassWeights = None  # of its training, if it tells them
+    aim: Aim = MEAN
     gap_marker: float | None = None
     # The categories that the model codes, given a table of its input.
     categories: Callable[[Frame], Categories] = lambda _: {}
+    takes_new_categories: bool = True  # whether it answers for one that is not among those
     # A transformer inside the model, between its input and its trees' features.
     inner_step: Any = None
 

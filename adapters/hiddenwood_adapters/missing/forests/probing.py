@@ -15,6 +15,7 @@ from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.errors import InputError, listing
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import LEAF, Forest
+from hiddenwood_adapters.missing.forests.binding import Binding
 from hiddenwood_adapters.missing.forests.change_points import (
     MARKERS,
     MAX_CHANGES,
@@ -64,8 +65,8 @@ class Probe:
         self._one_hot: set[int] = set()  # columns with an encoder's values and several features
         self._source = self._sources()
         # A constant feature is counted with the first column.
-        self.column_of = np.where(self._source == _CONSTANT, preprocessor.places[0], self._source)
-        self._features_of = _grouped(self._used, self.column_of[self._used], len(columns))
+        column_of = np.where(self._source == _CONSTANT, preprocessor.places[0], self._source)
+        self._features_of = _grouped(self._used, column_of[self._used], len(columns))
         self._all_features_of = _grouped(np.arange(len(self._source)), self._source, len(columns))
         self._seen = seen
         self._discrete: set[int] = set()  # columns whose grid has one value for each cell
@@ -165,13 +166,13 @@ class Probe:
                 found[column].append(cells[: len(values[part]), self.features_of(column)])
         return {column: np.concatenate(parts) for column, parts in found.items()}
 
-    def tables(self) -> dict[int, Ints]:
-        """For each column, its features' cells in each of its own: (cells, features)."""
+    def binding(self) -> Binding:
         is_plain = self._preprocessor.is_identity_column
         plain = {
             c: np.arange(len(own) + 1)[:, None] for c, own in self.edges.items() if is_plain(c)
         }
-        return self._cells({c: self._inside(c) for c in self.edges.keys() - plain.keys()}) | plain
+        probed = self._cells({c: self._inside(c) for c in self.edges.keys() - plain.keys()})
+        return Binding(self._forest, self._features_of, self.edges, probed | plain)
 
     def _inside(self, column: int) -> Floats:
         """A value in each of a column's cells."""
@@ -224,6 +225,17 @@ class Probe:
             )
             taken |= {column: np.append(first[column], second[column]) for column in halves}
         return {column: taken.get(column, np.empty(0)) for column in groups}
+
+    def passing_gaps_to(self, features: Collection[int], columns: Collection[int]) -> set[int]:
+        """Those of the columns whose gaps reach the trees as gaps, and in these features alone."""
+        known = set(features)
+        gaps = {
+            column: np.array([np.nan])
+            for column in columns
+            if column in self.edges and known.issuperset(self.features_of(column).tolist())
+        }
+        at_gaps = self.cells_at_gaps(self._taken(gaps))
+        return {column for column, cells in at_gaps.items() if (cells == GAP).all()}
 
     def cells_at_gaps(self, columns: Collection[int]) -> dict[int, Ints]:
         """For each column, its features' cells where it is missing."""

@@ -1,35 +1,29 @@
 """A table's columns as training saw them, and any later table as one matrix of numbers."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Bools, Floats, Ints
+from hiddenwood.arrays import GAP, Bools, Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels, refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_adapters.missing.frames.unnamed import with_stand_ins
+from hiddenwood_adapters.missing.frames.unnamed import Unnamed, with_stand_ins
 
 MAX_CATEGORIES = 10_000
 
 
-class Stray(NamedTuple):
-    """A column with values that matched none of its categories, and what they were taken for."""
-
-    name: Hashable
-    is_gap: bool  # or else they were taken for a rare category that a saved model does not name
-
-
-Unseen = dict[Stray, dict[Any, None]]
-
-
 @dataclass(frozen=True)
 class Columns:
-    """In the matrix, a categorical column holds positions in its categories, and a gap is NaN."""
+    """In the matrix, a categorical column holds positions in its categories, and a gap is NaN.
+
+    A value is *unseen* if it matches no category, or lies outside its column's domain. An unseen
+    category gets the position after the last.
+    """
 
     names: tuple[Hashable, ...]
     named: bool  # whether the names are the user's, rather than positions
@@ -39,9 +33,13 @@ class Columns:
     unused: Mapping[int, Hashable] = field(default_factory=dict)
     # For some numeric columns, sorted rows (low, high). A number in none of them counts as unseen.
     domains: Mapping[int, Floats] = field(default_factory=dict)
-    # For some columns of a saved model, the places of categories that have a stand-in for a name.
-    # Any value that matches no category is taken for the first of them.
-    unnamed: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    # For some columns, what the matrix holds for any unseen category or whole number, since the
+    # model is known to answer all of them alike.
+    others: Mapping[int, float] = field(default_factory=dict)
+    # For some columns of a saved model, the categories that have a stand-in for a name.
+    unnamed: Mapping[int, Unnamed] = field(default_factory=dict)
+    # The training table's further columns, such as its ids and its target.
+    ignored: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -88,28 +86,38 @@ class Columns:
             {place: names[place] for place in sorted(unused)},
         )
 
-    def with_categories(self, known: Mapping[int, Sequence[Any]]) -> "Columns":
-        """Make some columns categorical, with the `known` categories first."""
+    def with_categories(self, known: Mapping[int, Sequence[Any]], *, alone: bool) -> "Columns":
+        """Make some columns categorical, with the `known` categories first, or `alone`."""
         categories = list(self.categories)
         for place, own in known.items():
             labels = Labels(own)
-            categories[place] = (
-                *own,
-                *(each for each in categories[place] or () if labels.code(each) < 0),
-            )
+            further = [each for each in categories[place] or () if labels.code(each) < 0]
+            categories[place] = tuple(own) if alone else (*own, *further)
         return replace(self, categories=tuple(categories))
 
-    def with_unnamed(self, column: int, places: Ints) -> "Columns":
-        categories, hidden = list(self.categories), places.tolist()
-        categories[column] = with_stand_ins(categories[column] or (), hidden)
-        return replace(self, categories=tuple(categories), unnamed={**self.unnamed, column: hidden})
+    def with_more_categories(self, column: int, new: Sequence[Any]) -> "Columns":
+        categories = list(self.categories)
+        categories[column] = (*(categories[column] or ()), *new)
+        return replace(self, categories=tuple(categories))
+
+    def with_unnamed(self, column: int, unnamed: Unnamed) -> "Columns":
+        categories = list(self.categories)
+        categories[column] = with_stand_ins(categories[column] or (), unnamed.places)
+        return replace(
+            self, categories=tuple(categories), unnamed={**self.unnamed, column: unnamed}
+        )
 
     def __len__(self) -> int:
         return len(self.names)
 
     @cached_property
     def _labels(self) -> dict[int, Labels]:
-        return {place: Labels(own) for place, own in enumerate(self.categories) if own is not None}
+        categorical = ((place, own) for place, own in enumerate(self.categories) if own is not None)
+        return {place: Labels(own, any_case=True) for place, own in categorical}
+
+    @cached_property
+    def _known_names(self) -> frozenset[str]:
+        return frozenset([*map(str, self.inputs), *self.ignored])
 
     @cached_property
     def inputs(self) -> list[Hashable]:
@@ -146,22 +154,41 @@ class Columns:
     def frame(self, table: Any) -> Frame:
         return Frame(table, self.names)
 
-    def match(self, frame: Frame, *, quiet: bool = False) -> list[int | None]:
+    def match(self, frame: Frame) -> list[int | None]:
         """Each column's place in `frame`: by name where both have names, else by position."""
         if self.named and frame.names is not None:
             found = {str(name): place for place, name in enumerate(frame.names)}
             places = [found.get(str(name)) for name in self.names]
-            absent = [name for name, place in zip(self.names, places, strict=True) if place is None]
-            if len(absent) == len(self):
-                raise InputError(f"The table has none of the model's columns: {listing(absent)}.")
-            if not quiet:
-                warn_of_absent(absent)
+            if places.count(None) == len(self):
+                raise InputError(
+                    f"The table has none of the model's columns: {listing(self.names)}."
+                )
             return places
         self.check_width(frame, "the model")
         places = [place for place in range(frame.n_columns) if place not in self.unused]
         if frame.names is not None and set(frame.names) == set(range(frame.n_columns)):
             return [frame.names.index(place) for place in places]  # labels that are positions
         return list(places)
+
+    def check_names(self, given: Collection[Hashable], excused: Collection[int] = ()) -> None:
+        """Refuse a table or a row that lacks a column, beside a name that may be its misspelling.
+
+        The columns at the places `excused` may be absent in any case.
+        """
+        given = list(map(str, given))
+        if not (spare := [name for name in given if name not in self._known_names]):
+            return
+        if absent := self.absent_from(given, excused):
+            raise InputError(
+                f"There is no column {listing(absent)}, but there is {listing(spare)}, which "
+                "training did not know. Correct the name; or, if the values are missing, add the "
+                "column with gaps, or name it in unknown= or --unknown."
+            )
+
+    def absent_from(self, given: Collection[Hashable], excused: Collection[int]) -> list[Hashable]:
+        present = set(map(str, given))
+        wanted = (name for place, name in enumerate(self.names) if place not in excused)
+        return [name for name in wanted if str(name) not in present]
 
     def check_width(self, frame: Frame, owner: str) -> None:
         if frame.n_columns != len(self.inputs) and not (self.named and frame.names is not None):
@@ -170,25 +197,9 @@ class Columns:
                 "features as input. Without names, columns are matched by position."
             )
 
-    def encode(
-        self,
-        frame: Frame,
-        places: Sequence[int | None],
-        unseen: Unseen,
-        strays: Bools | None = None,
-    ) -> Floats:
-        """A new matrix (rows, columns). Unknown categories become gaps, noted in `unseen`.
-
-        `strays`, of the same shape, is set where they stood.
-        """
-
-        def note(own: int, where: Bools, shown: Iterable[str]) -> None:
-            unseen.setdefault(Stray(self.names[own], own not in self.unnamed), {}).update(
-                dict.fromkeys(shown)
-            )
-            if strays is not None:
-                strays[:, own] |= where
-
+    def encode(self, frame: Frame, places: Sequence[int | None]) -> tuple[Floats, dict[int, Bools]]:
+        """A new matrix (rows, columns), and the rows of each column that have unseen values."""
+        unseen: dict[int, Bools] = {}
         all_numbers = frame.names is None and not self._labels and not self.unused
         if all_numbers and frame.native.dtype.kind in "biuf":
             values = np.array(frame.native, dtype=np.float64, order="C")
@@ -197,18 +208,11 @@ class Columns:
             for own, place in enumerate(places):
                 if place is None:
                     continue
-                column = frame.column(place)
-                if own not in self._labels:
-                    values[:, own] = _numbers(column, self.names[own], frame)
-                    continue
-                codes = self._labels[own].codes(column)
-                values[:, own] = np.where(codes >= 0, codes, np.nan)
-                unknown, unnamed = codes == NO_MATCH, self.unnamed.get(own, ())
-                if unnamed:
-                    values[unknown, own] = unnamed[0]
-                # Where no category has a name, as in a column of ids, none can be misspelt.
-                if unknown.any() and len(unnamed) < len(self.categories[own] or ()):
-                    note(own, unknown, map(str, np.asarray(column, dtype=object)[unknown][:100]))
+                if own in self._labels:
+                    values[:, own] = self._positions(own, frame.column(place))
+                    unseen[own] = values[:, own] == len(self.categories[own] or ())
+                else:
+                    values[:, own] = _numbers(frame.column(place), self.names[own], frame)
         if self.gap_marker is not None:
             marked = values.astype(np.float32) == np.float32(self.gap_marker)
             marked[:, list(self._labels)] = False
@@ -216,20 +220,36 @@ class Columns:
         for own, domain in self.domains.items():
             column = values[:, own]
             nearest = np.maximum(np.searchsorted(domain[:, 0], column, side="right") - 1, 0)
-            if (unknown := (column < domain[nearest, 0]) | (column > domain[nearest, 1])).any():
-                note(own, unknown, map("{:.15g}".format, column[unknown][:100]))
-                column[unknown] = np.nan
-        return values
+            unseen[own] = (column < domain[nearest, 0]) | (column > domain[nearest, 1])
+        return values, {own: rows for own, rows in unseen.items() if rows.any()}
+
+    def _positions(self, column: int, cells: Any) -> Floats:
+        codes = self._labels[column].codes(cells)
+        if self.gap_marker is not None:
+            codes[(codes == NO_MATCH) & (Labels([self.gap_marker]).codes(cells) == 0)] = GAP
+        is_unmatched = codes == NO_MATCH
+        if (unnamed := self.unnamed.get(column)) and unnamed.checksums:
+            unmatched = np.asarray(cells, dtype=object)[is_unmatched]
+            codes[is_unmatched] = [
+                unnamed.places[0] if c in unnamed else NO_MATCH for c in unmatched
+            ]
+        codes[codes == NO_MATCH] = len(self.categories[column] or ())
+        return np.where(codes == GAP, np.nan, codes)
+
+    def check_frame(self, frame: Frame) -> None:
+        """Refuse a table as `check_names` does, and warn of any other absent column."""
+        self.match(frame)
+        if self.named and frame.names is not None:
+            self.check_names(frame.names)
+            warn_of_absent(self.absent_from(frame.names, ()))
 
     def read(self, frame: Frame) -> Floats:
-        """`match` and `encode` a whole table, with their warnings."""
-        unseen: Unseen = {}
-        values = self.encode(frame, self.match(frame), unseen)
-        warn_of_unseen(unseen)
-        return values
+        """The matrix of a whole table, whose names are checked."""
+        self.check_frame(frame)
+        return self.encode(frame, self.match(frame))[0]
 
     def decode(self, place: int, values: Floats) -> Any:
-        """A column of the matrix as the user's own values."""
+        """A column of the matrix as the user's own values. It must hold no unseen category."""
         if (categories := self.categories[place]) is None:
             return values
         lookup = np.array([*categories, np.nan], dtype=object)
@@ -239,17 +259,6 @@ class Columns:
 def warn_of_absent(names: Sequence[Hashable]) -> None:
     if names:
         warn(f"The table has no column {listing(names)}: taken as missing in every row.")
-
-
-def warn_of_unseen(unseen: Unseen) -> None:
-    findings = {
-        True: "Values that training did not show are taken as missing.",
-        False: "Values that the saved model does not name are taken for its rare categories.",
-    }
-    for is_gap, finding in findings.items():
-        own = {stray.name: values for stray, values in unseen.items() if stray.is_gap == is_gap}
-        if told := "; ".join(f"{name!r}: {listing(values, 4)}" for name, values in own.items()):
-            warn(f"{finding} {told}.")
 
 
 def _text_categories(column: Any, name: Hashable) -> list[Any] | None:

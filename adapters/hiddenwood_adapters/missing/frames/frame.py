@@ -89,6 +89,13 @@ class Frame:
         categories = getattr(self.native[self.names[place]].dtype, "categories", None)
         return None if categories is None else list(categories.tolist())
 
+    def category_order(self, place: int) -> list[Any] | None:
+        """The declared categories, if the dtype fixes their codes, as pandas' and an Enum do."""
+        if self._foreign is None:
+            return self.declared_categories(place)
+        categories = getattr(self._foreign[:, place].dtype, "categories", None)
+        return None if categories is None else list(categories)
+
     def distinct(self, place: int) -> list[Any]:
         """A column's declared categories; or else its values, without the gaps."""
         import pandas as pd
@@ -135,6 +142,16 @@ class Frame:
             if own and self.declared_categories(place) is None
         }
         return Frame(self.native.astype(dtypes)) if dtypes else self
+
+    def without_unused_categories(self) -> Frame:
+        """A pandas table whose categorical dtypes declare only what its rows hold."""
+        if self.names is None or self._foreign is not None:
+            return self
+        table = self.native.copy(deep=False)
+        for place, dtype in enumerate(table.dtypes):
+            if dtype == "category":
+                table.isetitem(place, table.iloc[:, place].cat.remove_unused_categories())
+        return Frame(table)
 
     def rebuilt(self, rows: Ints, fills: Mapping[Any, tuple[Any, Any]]) -> Any:
         """The given rows in the table's own container and, where they fit, its dtypes.

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats
-from hiddenwood.errors import InputError, listing, unknown_name
+from hiddenwood.arrays import Bools
+from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Table
-from hiddenwood_adapters.labels import aligned, refusal_at
-from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_absent
+from hiddenwood_adapters.labels import aligned
+from hiddenwood_adapters.missing.frames.columns import Columns, warn_of_absent
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 # Some columns, or a mask of the table's shape.
@@ -31,27 +31,39 @@ class Reading:
     @classmethod
     def of(cls, columns: Columns, X: Table, unknown: Unknown) -> "Reading":
         frame = columns.frame(X)
-        places = columns.match(frame, quiet=True)
+        places = columns.match(frame)
         is_records = isinstance(X, list) and len(X) > 0 and isinstance(X[0], Mapping)
         marked = _marked(columns, frame, places, unknown)
         excused = marked if marked.ndim == 1 else np.zeros(len(columns), dtype=bool)
         marked = np.broadcast_to(marked, (frame.n_rows, len(columns)))
         return cls(columns, frame, places, marked, excused, X if is_records else None)
 
-    def check_columns(self, *, strict: bool) -> None:
-        """Warn of absent columns, or refuse them, unless they are marked as unknown."""
-        names = self.columns.names
-        if strict and (faults := self.absent() & ~self.unknown).any():
-            row, column = divmod(int(faults.argmax()), len(names))
-            given = self.records[row] if self.records else self.frame.names or ()
-            spare = [each for each in given if each not in self.columns.inputs]
-            others = f" It has {listing(spare)}, which the model does not take." if spare else ""
-            if self.records:
-                reason = f"This row has no key {names[column]!r}.{others}"
-                raise InputError(reason, row=row + 1)
-            raise InputError(f"The table has no column {names[column]!r}.{others}")
-        columns = zip(names, self.places, self.excused, strict=True)
-        warn_of_absent([name for name, place, excused in columns if place is None and not excused])
+    def check_columns(self, *, strict: bool = False) -> None:
+        """Refuse an absent column that may be misspelt; if `strict`, any that is not unknown."""
+        columns, names = self.columns, self.frame.names
+        if not columns.named or names is None:
+            return
+        excused = np.flatnonzero(self.excused).tolist()
+        if not self.records:
+            columns.check_names(names, excused)
+        elif strict or not set(names) <= set(columns.inputs):
+            self._check_keys(strict=strict)
+        absent = columns.absent_from(names, excused)
+        if strict and absent:
+            raise InputError(f"The table has no column {absent[0]!r}.")
+        warn_of_absent(absent)
+
+    def _check_keys(self, *, strict: bool) -> None:
+        """Each record is judged by its own keys."""
+        is_lacking = self.absent() & ~self.unknown
+        for row in np.flatnonzero(is_lacking.any(axis=1)).tolist():
+            try:
+                self.columns.check_names(self.records[row], np.flatnonzero(self.unknown[row]))
+            except InputError as error:
+                raise InputError(error.reason, row=row + 1) from None
+            if strict:
+                name = self.columns.names[is_lacking[row].argmax()]
+                raise InputError(f"This row has no key {name!r}.", row=row + 1)
 
     def absent(self) -> Bools:
         """(rows, columns): the cells whose column, or whose key, is not there at all."""
@@ -61,21 +73,6 @@ class Reading:
         wanted = list(map(str, self.columns.names))
         keys = (set(map(str, record)) for record in self.records)
         return np.array([[name not in own for name in wanted] for own in keys])
-
-    def values(self, part: slice, unseen: Unseen, *, strict: bool) -> Floats:
-        """Some rows of the matrix. A refusal counts rows from the first of them."""
-        frame = self.frame.rows(part)
-        strays = np.zeros((frame.n_rows, len(self.columns)), dtype=bool) if strict else None
-        values = self.columns.encode(frame, self.places, unseen, strays)
-        if strays is not None and strays.any():
-            row, column = divmod(int(strays.argmax()), len(self.columns))
-            value, known = self.cells(frame, column)[row], self.columns.categories[column]
-            kind = f"category of {self.columns.names[column]!r} called"
-            reason = f"Training did not show {value!r:.60} in {self.columns.names[column]!r}."
-            if known:
-                reason = unknown_name(kind, str(value)[:60], known).reason
-            raise refusal_at(frame.native, row, reason)
-        return values
 
     def cells(self, frame: Frame, column: int) -> Any:
         """A column's cells as the user gave them."""

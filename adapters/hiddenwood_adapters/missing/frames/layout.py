@@ -1,5 +1,6 @@
 """The container and dtypes of a training table, and rows of the matrix put back into them."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,7 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, gap_values, in_dtype
 
 CONTAINERS = ("numpy", "pandas", "polars", "pyarrow")
+_NARROW = ("int8", "int16", "int32", "uint8", "uint16", "uint32")
 _NUMBERS = {"boolean": "bool", "integer": "int64"}  # by what pandas infers of a column's objects
 
 
@@ -106,10 +108,29 @@ class Layout:
             if field.column is None or field.column not in new.unnamed or not field.categories:
                 continue
             names = new.categories[field.column] or ()
-            stand_ins = {code: names[code] for code in new.unnamed[field.column]}
+            stand_ins = {code: names[code] for code in new.unnamed[field.column].places}
             codes = Labels(old.categories[field.column] or ()).codes(list(field.categories))
             categories = list(map(stand_ins.get, codes.tolist(), field.categories))
             fields[place] = replace(field, categories=categories)
+        return replace(self, fields=fields)
+
+    def with_more_categories(self, column: int, new: Sequence[Any]) -> "Layout":
+        """With these at the end of a column's categorical dtype, if it has one."""
+        fields = list(self.fields)
+        for place, field in enumerate(fields):
+            if field.column == column and field.categories is not None:
+                labels = Labels(field.categories)
+                added = [each for each in new if labels.code(each) < 0]
+                fields[place] = replace(field, categories=[*field.categories, *added])
+        return replace(self, fields=fields)
+
+    def with_wide_integers(self) -> "Layout":
+        """With 64 bits for each column of integers, so that a step's products do not overflow."""
+        fields = list(self.fields)
+        for place, field in enumerate(fields):
+            if field.numbers in _NARROW and field.categories is None:
+                dtype = re.sub(r"[uU]?([iI]nt)\d+", r"\g<1>64", field.dtype)
+                fields[place] = replace(field, dtype=dtype, numbers="int64")
         return replace(self, fields=fields)
 
     def in_pandas(self) -> "Layout":

@@ -1,8 +1,47 @@
-"""Stand-ins for the categories that a saved model does not name."""
+"""The rare categories that a saved model does not name: their stand-ins, and their checksums."""
 
+import zlib
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from typing import Any
+
+from hiddenwood_adapters.labels import spelling
+
+# One in this many other values has the checksum of an unnamed category. So a checksum catches a
+# misspelling, but is too short to give the name back.
+_SELECTIVITY = 1024
+
+
+@dataclass(frozen=True)
+class Unnamed:
+    """Some categories of one column, which the model does not tell apart."""
+
+    places: Sequence[int]  # among the column's categories
+    # Of their names, where the model would answer a new category otherwise, or not at all.
+    checksums: Sequence[int] = ()
+
+    @classmethod
+    def with_checksums(cls, categories: Sequence[Any], places: Sequence[int]) -> "Unnamed":
+        checksums = {_checksum(categories[place], len(places)) for place in places}
+        return cls(places, sorted(checksums))
+
+    def __contains__(self, value: Any) -> bool:
+        return _checksum(value, len(self.places)) in self._checksums
+
+    @cached_property
+    def _checksums(self) -> frozenset[int]:
+        return frozenset(self.checksums)
+
+
+def _checksum(value: Any, n_unnamed: int) -> int:
+    return zlib.crc32(spelling(value).encode(errors="replace")) % (_SELECTIVITY * n_unnamed - 1)
+
+
+def made_up(categories: Sequence[Any]) -> Any:
+    """A category of the same type as these, which is none of them."""
+    return with_stand_ins([*categories, categories[0]], [len(categories)])[-1]
 
 
 def with_stand_ins(categories: Sequence[Any], hidden: Collection[int]) -> tuple[Any, ...]:
@@ -13,8 +52,8 @@ def with_stand_ins(categories: Sequence[Any], hidden: Collection[int]) -> tuple[
     """
     taken, renamed = set(categories), list(categories)
     are_numbers = all(isinstance(each, int | float) for each in categories)
-    made_up = (-number if are_numbers else f"<unnamed {number}>" for number in count(1))
-    unused = (each for each in made_up if each not in taken)
+    numbered = (-number if are_numbers else f"<unnamed {number}>" for number in count(1))
+    unused = (each for each in numbered if each not in taken)
     for place in hidden:
         renamed[place] = next(unused)
     return tuple(renamed)

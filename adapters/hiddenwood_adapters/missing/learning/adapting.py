@@ -19,16 +19,14 @@ from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
 from hiddenwood.missing.expected.correlated import expectation_of
-from hiddenwood.missing.expected.links import RISING
 from hiddenwood.missing.expected.refit import Targets
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
-from hiddenwood_adapters.missing.frames.fingerprints import telling_fingerprints
 from hiddenwood_adapters.missing.frames.gaps import are_columns
-from hiddenwood_adapters.missing.learning.label_checks import check_agreement, seems_seen
-from hiddenwood_adapters.missing.learning.labelled import read_labelled
+from hiddenwood_adapters.missing.learning.label_checks import check_outcomes, check_unbiased
+from hiddenwood_adapters.missing.learning.labelled import LabelledRows, read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.trees import Origin, TreePredictor, couple
 from hiddenwood_adapters.progress import track
@@ -58,9 +56,11 @@ class _Cases:
 def adapt(
     predictor: Predictor, X: Any, y: Any, like: Any, rng: np.random.Generator, progress: bool
 ) -> Predictor:
-    values, targets = read_labelled(predictor, X, y)
-    _check_adaptable(predictor, targets)
-    if (correction := _correction(predictor, values, targets, like, rng, progress)) is None:
+    if purpose := predictor.aim.purpose:
+        raise InputError(f"The model was trained for {purpose}, which adapt would give up.")
+    given = read_labelled(predictor, X, y)
+    _check_adaptable(predictor, given.targets)
+    if (correction := _correction(given, like, rng, progress)) is None:
         return predictor
     if predictor.calibration is not None:
         warn("The calibration does not hold for the adapted model. Run calibrate again.")
@@ -68,21 +68,19 @@ def adapt(
         predictor,
         corrections=(*predictor.corrections, correction),
         calibration=None,
-        adapted_on=np.union1d(predictor.adapted_on, telling_fingerprints(values)),
+        adapted_on=predictor.adapted_on | given.as_seen(),
     )
 
 
 def _correction(
-    predictor: Predictor,
-    values: Floats,
-    targets: Targets,
+    given: LabelledRows[Predictor],
     like: Any,
     rng: np.random.Generator,
     progress: bool,
 ) -> Correction | None:
     """None if no change is best."""
-    chosen = np.sort(rng.permutation(len(values))[:_MOST_ROWS])
-    values, targets = values[chosen], targets[chosen]
+    chosen = np.sort(rng.permutation(len(given.values))[:_MOST_ROWS])
+    predictor, values, targets = given.predictor, given.values[chosen], given.targets[chosen]
     patterns = _patterns(predictor, like)
     out = np.flatnonzero(patterns.all(axis=0)).tolist()
     base = replace(predictor, corrections=()).released(out)
@@ -91,7 +89,7 @@ def _correction(
     n_copies = 1 if len(patterns) == 1 else min(_COPIES, _MOST_ROWS // len(values))
     row = np.tile(np.arange(len(values)), n_copies)
     masked = np.where(patterns[rng.integers(len(patterns), size=len(row))], np.nan, values[row])
-    expected, gaps = base.answers(masked), base.filled(masked)
+    expected, gaps = base.answers(masked), base.correctable_gaps(masked)
     quantiles = _quantiles(base.density, values)
     features = _anonymous(base.density, quantiles, masked)
     cases = _Cases(row, features, targets[row], expected)
@@ -104,9 +102,10 @@ def _correction(
             "takes columns, or recent rows."
         )
 
-    check_agreement(predictor, values, targets.values)
+    check_outcomes(predictor, values, targets.values)
+    check_unbiased(predictor, values, targets.values, "Adapting would give that up.")
     fold = _folds(targets, rng)
-    if seems_seen(predictor, values, targets.values, predictor.trained_on, rng):
+    if given.are_among(predictor.trained_on | predictor.adapted_on):
         unseen = _as_if_unseen(base, values, targets, cases, fold, progress)
         # A model that does worse than its stand-ins even on its own rows is not flattered by them.
         cases = max(cases, unseen, key=lambda own: own.targets.losses(own.expected).sum())
@@ -137,10 +136,6 @@ def _correction(
 
 
 def _check_adaptable(predictor: Predictor, targets: Targets) -> None:
-    if isinstance(predictor, TreePredictor):
-        is_rising = predictor.expectation.link in RISING
-        if aim := predictor.origin.aim or (is_rising and "several quantiles"):
-            raise InputError(f"The model was trained for {aim}, which adapt would give up.")
     if not targets.are_classes and targets.values.shape[1] > 1:
         raise InputError("adapt takes a model with one output.")
     if len(targets.values) < _FEWEST_ROWS:
@@ -158,7 +153,9 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
     elif like is not None:
         with in_memory(like, columns.states) as table:
             frame = columns.frame(table)
-            patterns = np.isnan(columns.encode(frame, columns.match(frame, quiet=True), {}))
+            if columns.named and frame.names is not None:
+                columns.check_names(frame.names)
+            patterns = np.isnan(columns.encode(frame, columns.match(frame))[0])
     if like is not None and not patterns.any():
         raise InputError("like shows no gap in a column that the model reads.")
     for members in predictor.density.variables.members:
@@ -280,6 +277,6 @@ def _stand_in(model: Predictor, values: Floats, targets: Targets) -> TreePredict
     """A usual booster on these rows alone, under the model's density."""
     cases = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
     booster, density = _trainer(cases, is_stacked=False)(**_STAND_IN), model.density
-    forest, origin = booster.forest, Origin(None, 1.0, "", None)
+    forest, origin = booster.forest, Origin(None, 1.0, "")
     expectation = expectation_of(forest, booster.link, density.binned, couple(forest, density))
     return TreePredictor(density, model.classes, None, expectation, origin).keeping(model.kept)

@@ -1,132 +1,145 @@
-"""Whether labelled rows suit a model: y is what it predicts, and it has not seen them."""
+"""Refusing labelled rows whose y cannot be what the model predicts.
+
+`predicted` and `outcomes` are (rows, outputs). For classes, they are chances and one-hot rows.
+A weak or overfitted model must pass, so each check asks for a large and a significant departure.
+"""
 
 from collections.abc import Hashable, Sequence
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.ensemble import HistGradientBoostingRegressor
 
-from hiddenwood.arrays import Floats, Ints
-from hiddenwood.errors import listing, warn
-from hiddenwood.missing.expected.links import RISING
-from hiddenwood_adapters.missing.frames.fingerprints import fingerprints
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.missing.forests.aims import Aim
 from hiddenwood_adapters.missing.predictors.base import Predictor
-from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 
-CONTRADICTS = "y contradicts the model"
 _MOST_ROWS = 2000  # to judge by
+_CONTRADICTS = "y contradicts the model"
 _FAR_WORSE = 1.25  # than a constant, in squared error
-_KNOWN_SHARE = 0.1  # of rows, from which they flatter a model
-_MADE_UP_ROWS, _REDRAWN, _FAR_BETTER = 16_000, 0.8, 0.7
-# A lead over the copy, as a share of y's variance, below which the copy may just not be exact: for
-# trees without error, and for trees that are only just far better.
-_LEAST_LEADS = 0.002, 0.009
+_MOST_OFFSET = 0.5  # of the mean prediction from y's mean, in y's standard deviations
+# An overfitted model's predictions vary as much as y does, but not twice as much.
+_MOST_VARIANCE = 2.0
+# A booster that has hardly begun needs stretching too. One round at the usual rate needs 10.
+_MOST_STRETCH = 12.0
+# Overfitting moves the share of rows below a quantile as far as one half, but not past it.
+_MOST_MISSED_SHARE = 0.45
+_MOST_BIAS = 0.2  # of a model of the mean, as a share of y's spread, or of a positive y's mean
 
 
-def check_agreement(predictor: Predictor, values: Floats, outcomes: Floats) -> None:
-    """Warn of a y that contradicts the model. `outcomes` are one-hot for classes."""
-    if is_tilted(predictor):
-        return
+def check_outcomes(predictor: Predictor, values: Floats, outcomes: Floats) -> None:
+    """Refuse another target, other units, shuffled rows, and classes in another order."""
     classes = None if predictor.classes is None else predictor.classes.tolist()
-    predicted = predictor.answers(values[:_MOST_ROWS].copy())
-    if reason := contradiction(predicted, outcomes[:_MOST_ROWS], classes):
-        warn(reason)
+    predicted = predictor.answers(values[:_MOST_ROWS])
+    check_agreement(predicted, outcomes[:_MOST_ROWS], classes, predictor.aim)
 
 
-def is_tilted(predictor: Predictor) -> bool:
-    """Whether it is known to predict a quantile or the like, which is far from y by design."""
-    if not isinstance(predictor, TreePredictor) or predictor.classes is not None:
-        return False
-    return bool(predictor.origin.aim) or predictor.expectation.link in RISING
+def check_predicts_outcome(aim: Aim, step: str) -> None:
+    if not aim.predicts_outcome:
+        raise InputError(
+            f"The model was trained for {aim.purpose}, so its predictions are not meant to match "
+            f"y, as {step} needs."
+        )
 
 
-def contradiction(predicted: Floats, outcomes: Floats, classes: Sequence[Hashable] | None) -> str:
-    """Why y cannot be what the model predicts, if it cannot. Both are (rows, outputs)."""
+def check_agreement(
+    predicted: Floats, outcomes: Floats, classes: Sequence[Hashable] | None, aim: Aim
+) -> None:
     if classes is not None and (order := fitting_order(predicted, outcomes)) != sorted(order):
-        return (
-            f"{CONTRADICTS}: its classes {listing(classes)} behave as "
+        raise InputError(
+            f"{_CONTRADICTS}: its classes {listing(classes)} behave as "
             f"{listing(classes[place] for place in order)}. Check their order."
         )
+    if _is_unlike(predicted, outcomes, is_class=classes is not None, aim=aim):
+        raise InputError(
+            f"{_CONTRADICTS}, whose predictions are far from it, or unrelated. Check that it is "
+            "the model's target, in the same units, and in the order of the rows."
+        )
+
+
+def _is_unlike(predicted: Floats, outcomes: Floats, *, is_class: bool, aim: Aim) -> bool:
     varying, guessed = outcomes - outcomes.mean(axis=0), predicted - predicted.mean(axis=0)
-    own, constant, together = (
-        each.sum(axis=1) for each in ((outcomes - predicted) ** 2, varying**2, varying * guessed)
+    errors = np.square(outcomes - predicted).sum(axis=1)
+    of_a_constant = np.square(varying).sum(axis=1)
+    variance, together = of_a_constant.mean(), (varying * guessed).sum(axis=1)
+    is_worse = errors.mean() > _FAR_WORSE * variance > 0 and _is_positive(errors - of_a_constant)
+    is_unrelated = not _is_positive(together, by=2)
+    if is_class:  # class weights make chances far off, but leave them related to y
+        return is_worse and is_unrelated
+
+    squares = np.square(guessed).sum(axis=1)
+    needs_stretching = _is_positive(together - _MOST_STRETCH * squares)
+    if aim.quantiles:  # it loses to a constant by design
+        below, reached = (outcomes < predicted).mean(axis=0), (outcomes <= predicted).mean(axis=0)
+        missed = np.maximum(below - aim.quantiles, aim.quantiles - reached)
+        return needs_stretching or bool((missed > _MOST_MISSED_SHARE).any())
+
+    residuals = (outcomes - predicted).sum(axis=1)
+    offset, size = abs(residuals.mean()), np.sqrt(np.square(predicted).sum(axis=1).mean())
+    is_dwarfed = offset > _MOST_STRETCH * size and _is_positive(
+        residuals * np.sign(residuals.sum())
     )
-    is_worse = own.sum() > _FAR_WORSE * constant.sum() > 0 and _is_positive(own - constant)
-    if classes is not None:  # class weights make chances far off, but leave them related to y
-        is_wrong = is_worse and not _is_positive(together, by=2)
-    else:  # a y in larger units is related, yet next to nothing of it is predicted
-        is_related = together.sum() ** 2 > 0.5 * constant.sum() * (guessed**2).sum()
-        is_wrong = is_worse or (is_related and _is_positive(own - 0.9 * constant))
-    if not is_wrong:
-        return ""
-    return (
-        f"{CONTRADICTS}, which predicts it no better than a constant does. Check that it is "
-        "the model's target, in the same units, and in the order of the rows."
-    )
+    is_shifted = offset**2 > _MOST_OFFSET**2 * variance
+    varies_too_much = squares.mean() > _MOST_VARIANCE * variance
+    is_far_off = is_worse and (is_unrelated or is_shifted or varies_too_much)
+    return bool(needs_stretching or is_dwarfed or is_far_off)
+
+
+def check_unbiased(predictor: Predictor, values: Floats, outcomes: Floats, advice: str) -> None:
+    """Refuse a y whose mean the model misses, both on all rows and on the whole ones.
+
+    Gaps that mean something can explain a miss on either alone.
+    """
+    values, outcomes = values[:_MOST_ROWS], outcomes[:_MOST_ROWS]
+    predicted, whole = predictor.answers(values), ~predictor.filled(values).any(axis=1)
+    if (
+        whole.any()
+        and is_biased(predicted, outcomes)
+        and is_biased(predicted[whole], outcomes[whole])
+    ):
+        raise InputError(
+            f"y averages {outcomes[:, -1].mean():.3g}, and the model's predictions "
+            f"{predicted[:, -1].mean():.3g}. It seems to have been trained for something other "
+            f"than the mean of this y, as with an offset, weights or a transformed target. {advice}"
+        )
+
+
+def is_biased(predicted: Floats, outcomes: Floats) -> bool:
+    for own, outcome in zip(predicted.T, outcomes.T, strict=True):
+        scale = min(outcome.std(), outcome.mean()) if outcome.min() >= 0 else outcome.std()
+        errors = outcome - own
+        is_large = abs(errors.mean()) > _MOST_BIAS * scale > 0
+        if is_large and _is_positive(errors * np.sign(errors.mean()), by=4):
+            return True
+    return False
 
 
 def fitting_order(chances: Floats, outcomes: Floats) -> list[int]:
     """For each of a model's classes, the class of y that it stands for: itself, unless clear."""
-    chances = chances - chances.mean(axis=0)
-    order: list[int] = linear_sum_assignment(chances.T @ outcomes, maximize=True)[1].tolist()
-    gains = (chances * (outcomes[:, order] - outcomes)).sum(axis=1)
-    return order if _is_positive(gains, by=4) else sorted(order)
+    order = best_order(chances, outcomes)
+    return order if _fits_better(chances, outcomes, order, sorted(order)) else sorted(order)
 
 
-def seems_seen(
-    predictor: Predictor, values: Floats, outcomes: Floats, known: Ints, rng: np.random.Generator
-) -> bool:
-    """Whether the model seems to have learned from these rows. `known` are fingerprints."""
-    return has_known_rows(values, known) or _fits_too_well(predictor, values, outcomes, rng)
+def best_order(chances: Floats, outcomes: Floats) -> list[int]:
+    agreement = (chances - chances.mean(axis=0)).T @ outcomes
+    order: list[int] = linear_sum_assignment(agreement, maximize=True)[1].tolist()
+    return order
 
 
-def has_known_rows(values: Floats, known: Ints) -> bool:
-    """Whether more of these rows have known fingerprints than repeats in the data account for."""
-    prints, n_rows = fingerprints(values), len(values)
-    counts = np.unique(prints, return_counts=True)[1]
-    chance_of_twins = ((counts * (counts - 1)).sum() + 2) / (n_rows * (n_rows - 1))
-    by_chance = 2 * chance_of_twins * len(known)
-    return bool(np.isin(prints, known).mean() > min(0.5, _KNOWN_SHARE + by_chance))
+def is_clear(chances: Floats, outcomes: Floats, order: list[int]) -> bool:
+    """Whether an order of the classes fits clearly better than with any two of them swapped."""
+    for first, second in combinations(range(len(order)), 2):
+        swapped = list(order)
+        swapped[first], swapped[second] = order[second], order[first]
+        if not _fits_better(chances, outcomes, order, swapped):
+            return False
+    return True
 
 
-def _fits_too_well(
-    predictor: Predictor, values: Floats, outcomes: Floats, rng: np.random.Generator
-) -> bool:
-    """Whether a regressor's trees beat a copy of themselves on these rows by far.
-
-    The copy learns from the trees' predictions for made-up rows near these. It picks up what they
-    know in general, but little of what they know by heart of single rows.
-    """
-    if not isinstance(predictor, TreePredictor) or predictor.classes is not None:
-        return False
-    values, outcomes = values[:_MOST_ROWS].copy(), outcomes[:_MOST_ROWS, 0]
-    own, copied = ((each - outcomes) ** 2 for each in _beside_a_copy(predictor, values, rng))
-    if not own.mean() < (bound := _FAR_BETTER * copied.mean()):
-        return False
-    least = np.interp(own.mean(), [0, bound], _LEAST_LEADS) * outcomes.var()
-    return bool((copied - own).mean() > least and _is_positive(copied - own, by=2))
-
-
-def _beside_a_copy(
-    predictor: Predictor, values: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """The predictions of each for these rows, whose gaps are drawn."""
-    density, kept = predictor.density, list(predictor.kept)
-
-    def completed(rows: Floats) -> Floats:
-        found = density.completed(rows, 1, rng)
-        found[:, kept] = rows[:, kept]
-        return found
-
-    near = values[rng.integers(len(values), size=_MADE_UP_ROWS)]
-    removed = rng.random((len(near), len(density.variables.bins))) < _REDRAWN
-    removed = removed[:, predictor.expectation.variable]
-    removed[:, kept] = False
-    near, values = completed(np.where(removed, np.nan, near)), completed(values)
-    has_bins = np.isfinite(near).any(axis=0)
-    copy = HistGradientBoostingRegressor(learning_rate=0.2, early_stopping=False, random_state=0)
-    copy.fit(np.where(has_bins, near, 0), predictor.answers(near)[:, 0])
-    return predictor.answers(values)[:, 0], copy.predict(np.where(has_bins, values, 0))
+def _fits_better(chances: Floats, outcomes: Floats, order: list[int], than: list[int]) -> bool:
+    gains = (chances - chances.mean(axis=0)) * (outcomes[:, order] - outcomes[:, than])
+    return _is_positive(gains.sum(axis=1), by=4)
 
 
 def _is_positive(by_row: Floats, by: float = 3) -> bool:

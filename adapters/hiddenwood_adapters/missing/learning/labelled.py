@@ -1,6 +1,7 @@
 """Reading a table with its targets and weights, as a model predicts them."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Generic
 
 import numpy as np
 
@@ -10,30 +11,53 @@ from hiddenwood.missing.expected.refit import Targets
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.tables.reading import in_memory
 from hiddenwood_adapters.labels import Labels, aligned, refusal_at
+from hiddenwood_adapters.missing.frames.fingerprints import SeenRows, digest_of, fingerprints
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.totals import check_no_totals
 from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.unseen import AnyPredictor, read
 
 
-def labelled(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets]:
-    rows = predictor.rows(predictor.columns.read(predictor.columns.frame(X)))
-    return rows, _targets(predictor, rows, X, y, sample_weight)
+@dataclass(frozen=True)
+class LabelledRows(Generic[AnyPredictor]):
+    predictor: AnyPredictor  # one that follows the unseen values among these rows
+    values: Floats  # the settled matrix
+    targets: Targets
+
+    @property
+    def rows(self) -> Any:
+        """As the predictor's expectation takes them."""
+        return self.predictor.rows(self.values)
+
+    def as_seen(self) -> SeenRows:
+        return SeenRows.of(fingerprints(self.values), self._digest)
+
+    def are_among(self, seen: SeenRows) -> bool:
+        return seen.include(fingerprints(self.values), self._digest)
+
+    @property
+    def _digest(self) -> int:
+        return digest_of(self.predictor.density.variables.settle(self.values))
 
 
-def read_labelled(predictor: Predictor, X: TableOrFile, y: Any) -> tuple[Floats, Targets]:
-    """The settled matrix of a table or a file, and its targets. `y` may name their column."""
+def read_labelled(
+    predictor: AnyPredictor, X: TableOrFile, y: Any, sample_weight: Any = None
+) -> LabelledRows[AnyPredictor]:
+    """A table or a file, and its targets. `y` may name their column."""
     columns, states = predictor.columns, predictor.columns.states
     if np.ndim(y) == 0 and predictor.classes is not None:
         states |= {str(y): tuple(predictor.classes.tolist())}
     with in_memory(X, states) as table:
+        check_no_totals(columns.frame(table))
         if np.ndim(y) == 0:
             if y not in (whole := Frame(table).to_pandas()):
                 raise unknown_name("column", y, whole.columns)
             table, y = whole.drop(columns=[y]), whole[y]
-        values = columns.read(columns.frame(table))
-        return values, _targets(predictor, predictor.rows(values), table, y, None)
+        following, values = read(predictor, columns.frame(table))
+        return LabelledRows(following, values, _targets(predictor, values, table, y, sample_weight))
 
 
-def _targets(predictor: Predictor, rows: Any, X: Any, y: Any, sample_weight: Any) -> Targets:
+def _targets(predictor: Predictor, rows: Floats, X: Any, y: Any, sample_weight: Any) -> Targets:
     y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
     labels, classes = np.asarray(y), predictor.classes
     if not len(rows) or labels.shape[:1] != (len(rows),):
@@ -53,7 +77,7 @@ def _targets(predictor: Predictor, rows: Any, X: Any, y: Any, sample_weight: Any
         low, high = predictor.bounds
         bad = ~np.all(np.isfinite(values) & (values >= low) & (values <= high), axis=1)
         wanted = "a finite number that the model can predict"
-    n_outputs = predictor.outputs(rows[:0]).shape[1]
+    n_outputs = predictor.answers(rows[:0]).shape[1]
     if values.shape != (len(rows), n_outputs):
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
     if bad.any():

@@ -1,16 +1,16 @@
 """Checking the arguments of `refit` and `expected_loss`, and running them."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, unknown_name, warn
 from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.expectation import Expectation
-from hiddenwood.missing.expected.links import RISING
-from hiddenwood.missing.expected.refit import Design
+from hiddenwood.missing.expected.refit import Design, Targets
 from hiddenwood.missing.expected.refit_methods import (
     DEFAULT_STRENGTHS,
     NO_REFIT,
@@ -18,8 +18,12 @@ from hiddenwood.missing.expected.refit_methods import (
     Recipe,
     choose,
 )
-from hiddenwood_adapters.missing.forests.xgboost_rate import USUAL_RATE
-from hiddenwood_adapters.missing.learning.labelled import labelled
+from hiddenwood_adapters.missing.learning.label_checks import (
+    check_outcomes,
+    check_predicts_outcome,
+    check_unbiased,
+)
+from hiddenwood_adapters.missing.learning.labelled import LabelledRows, read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 
@@ -37,52 +41,74 @@ def refit(
     rng: np.random.Generator,
 ) -> TreePredictor:
     check_recipe(method, l2)
-    if predictor.expectation.link in RISING:
-        raise InputError("A model of several quantiles or expectiles cannot be refitted.")
-    rate = learning_rate(predictor)
-    rows, targets = labelled(predictor, X, y, sample_weight)
-    if (aim := predictor.origin.aim) and method != "none":
-        outcome = "The leaves are kept" if method == "auto" else "The new leaves do so"
-        warn(f"The model was trained for {aim}, which a refit would give up. {outcome}.")
-        if method == "auto":
-            return predictor
-    design = Design.of(predictor.expectation, rows)
+    rate, given = predictor.origin.learning_rate, read_labelled(predictor, X, y, sample_weight)
+    if (purpose := predictor.aim.purpose) and method != "none":
+        reason = f"The model was trained for {purpose}, which a refit would give up."
+        if method != "auto":
+            raise InputError(f'{reason} Use method="none", or train it again.')
+        warn(f"{reason} The leaves are kept.")
+        return predictor
+    if method == "auto" and predictor.classes is None:
+        check_outcomes(given.predictor, given.values, given.targets.values)
+    # A model of counts may have been trained with an exposure, which no library records.
+    if method == "auto" and predictor.expectation.link == "exp" and sample_weight is None:
+        advice = "Pass the weights of its training; or name a method, to fit that mean anyway."
+        check_unbiased(given.predictor, given.values, given.targets.values, advice)
+    design, targets = design_of(given)
     if method != "auto":
         recipe = Recipe(method, DEFAULT_STRENGTHS.get(method, 0.0) if l2 is None else l2)
     elif validation is not None:
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise InputError("validation must be a pair (X, y).")
-        held_rows, held_targets = labelled(predictor, *validation, None)
-        held = Design.of(predictor.expectation, held_rows), held_targets
+        held = design_of(read_labelled(predictor, *validation))
         recipe, _ = choose((design, targets), held, rate, l2, rng)
-    elif len(rows) < _FEWEST_TO_CHOOSE:
+    elif len(given.values) < _FEWEST_TO_CHOOSE:
         recipe = NO_REFIT
     else:
-        kept, left_out = ((design.rows(part), targets[part]) for part in hold_out(len(rows), rng))
+        parts = hold_out(len(given.values), rng)
+        kept, left_out = ((design.rows(part), targets[part]) for part in parts)
         recipe, _ = choose(kept, left_out, rate, l2, rng)
-    if recipe.method == "boosting" and rate != predictor.origin.learning_rate:
-        warn(f"The model's learning rate is not recorded in it. The refit used {rate}.")
-    return predictor.with_leaves(recipe.apply(design, targets, rate, rng), recipe.method, recipe.l2)
+    values = recipe.apply(design, targets, rate, rng)
+    if recipe.method == "none":
+        return predictor
+    refitted = predictor.with_leaves(values, recipe.method, recipe.l2)
+    return replace(
+        refitted,
+        adapted_on=predictor.adapted_on | given.as_seen(),
+        corrections=(),
+        calibration=None,
+    )
 
 
-def learning_rate(predictor: TreePredictor) -> float | None:
-    rate = predictor.origin.learning_rate
-    return USUAL_RATE if rate is not None and np.isnan(rate) else rate
+def design_of(given: LabelledRows[Any]) -> tuple[Design, Targets]:
+    """For rows that were read with a `TreePredictor`."""
+    return Design.of(given.predictor.expectation, given.rows), given.targets
 
 
 def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
-    rows, targets = labelled(predictor, X, y, sample_weight)
-    expectation = predictor.expectation
+    check_predicts_outcome(predictor.aim, "expected_loss")
+    given = read_labelled(predictor, X, y, sample_weight)
+    predictor, values, targets = given.predictor, given.values, given.targets
+    is_open = predictor.open_blocks(values)
+    plain, losses = np.flatnonzero(~is_open.any(axis=1)), np.empty(len(values))
+    losses[plain] = _expected_losses(predictor, values[plain], targets[plain])
+    for rows, cases in predictor.density.cases(values, is_open):
+        by_case = _expected_losses(predictor, cases.values, targets[rows[cases.row]])
+        losses[rows] = cases.mean(by_case[:, None])[:, 0]
+    return float(np.average(losses, weights=targets.weights))
+
+
+def _expected_losses(predictor: Predictor, values: Floats, targets: Targets) -> Floats:
+    expectation, rows = predictor.expectation, predictor.rows(values)
     is_tree = isinstance(expectation, Expectation) and expectation.forest.n_trees == 1
-    if isinstance(expectation, Expectation) and is_tree and expectation.link == "identity":
-        forest, losses = expectation.forest, np.zeros(len(rows))
-        for row, leaf, chance in expectation.leaf_probabilities(rows):
-            np.add.at(losses, row, chance * targets[row].losses(forest.base + forest.values[leaf]))
-    else:
-        losses = spread.summarised(
+    if not (isinstance(expectation, Expectation) and is_tree and expectation.link == "identity"):
+        return spread.summarised(
             expectation, rows, lambda drawn, part: targets[part].losses(drawn).mean(axis=1)
         )
-    return float(np.average(losses, weights=targets.weights))
+    forest, losses = expectation.forest, np.zeros(len(rows))
+    for row, leaf, chance in expectation.leaf_probabilities(rows) if len(rows) else ():
+        np.add.at(losses, row, chance * targets[row].losses(forest.base + forest.values[leaf]))
+    return losses
 
 
 def check_recipe(method: str, l2: float | None) -> None:

@@ -1,6 +1,6 @@
 """Prediction with any model, by its mean over completions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,9 +9,11 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
-from hiddenwood.missing.expected.averaged import Averaged, ValueRows, answers
+from hiddenwood.missing.expected.averaged import Averaged, ValueRows, answers, blaming
+from hiddenwood.missing.expected.links import INVERSE_LINKS
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
+from hiddenwood_adapters.missing.forests.inputs import failures_of
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.black_box import BlackBox
@@ -45,7 +47,7 @@ class AveragingPredictor(Predictor):
     by_votes: bool  # whether its class does not follow from its chances
     reason: str  # why it was not imported
     # By column, the rare values that the model answers as it does a made-up one.
-    untold: Mapping[int, Floats] = field(default_factory=dict)
+    ignored: Mapping[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -62,14 +64,26 @@ class AveragingPredictor(Predictor):
         variable, held = density.variables.by_column()
         averaged = Averaged(box.outputs, scale, density.binned, variable, held, least_draws)
         threshold, by_votes = _way_to_classes(box.unwrapped, probes)
-        return cls(density, classes, threshold, averaged, box, probes, by_votes, reason, kept=kept)
+        aim = box.unwrapped.interface.aim
+        return cls(
+            density, classes, threshold, averaged, box, probes, by_votes, reason, aim=aim, kept=kept
+        )
+
+    def following(self, column: int, new: Sequence[Any]) -> Self:
+        box = self.box.with_more_categories(column, new)
+        rows = np.resize(self.probes.values, (len(new), len(self.columns)))
+        rows[:, column] = len(self.columns.categories[column] or ()) + np.arange(len(new))
+        with failures_of(box.model):
+            box.outputs(rows)
+        return replace(self, box=box, expectation=replace(self.expectation, function=box.outputs))
 
     def rows(self, values: Floats) -> ValueRows:
+        values = self.without_open_blocks(values)
         bins = self.density.variables.settle(values)
         return ValueRows(values, bins, self.filled(values), np.arange(len(values)))
 
-    def rare_and_untold(self, column: int) -> Floats:
-        return self.untold.get(column, np.empty(0))
+    def needless_names(self, column: int) -> Floats:
+        return self.ignored.get(column, np.empty(0))
 
     def with_columns(self, columns: Columns) -> Self:
         return replace(super().with_columns(columns), box=self.box.with_columns(columns))
@@ -87,13 +101,26 @@ class AveragingPredictor(Predictor):
             return self.shares_as_scores(self.outputs(rows))
         return self._scores.predict(rows)
 
-    def choices(self, rows: ValueRows) -> Ints:
+    def scores_of(self, outputs: Floats) -> Floats:
+        """Log-odds, stretched to the scale that the model's own scores have on the probes."""
+        if not self.box.has("decision_function"):
+            return self.shares_as_scores(outputs)
+        log_odds = INVERSE_LINKS["sigmoid" if self.is_binary else "softmax"]
+        ours, theirs = log_odds(self.probes.outputs), self.box.scores(self.probes.values)
+        if ours.shape != theirs.shape:
+            raise InputError("This model's scores are not by class, so adapt cannot change them.")
+        return np.asarray(log_odds(outputs) * np.vdot(ours, theirs) / np.vdot(ours, ours))
+
+    def choices(self, values: Floats) -> Ints:
         if not self.box.has("predict"):
-            return super().choices(rows)
-        voting = ~rows.has_gaps | self.by_votes  # a whole row's vote is the model's own
-        choices = np.empty(len(rows), dtype=np.intp)
-        choices[voting] = self._votes.predict(rows[voting]).argmax(axis=1)
-        choices[~voting] = super().choices(rows[~voting])
+            return super().choices(values)
+        # A whole row's vote is the model's own.
+        is_voting = ~self.filled(values).any(axis=1) | self.by_votes
+        choices = np.empty(len(values), dtype=np.intp)
+        with blaming(voting := np.flatnonzero(is_voting)):
+            choices[voting] = self.mean(self._votes.predict, values[voting]).argmax(axis=1)
+        with blaming(others := np.flatnonzero(~is_voting)):
+            choices[others] = super().choices(values[others])
         return choices
 
     @cached_property

@@ -1,63 +1,73 @@
-"""All that an expected model predicts with, and its way from a user's table to results."""
+"""All that an expected model predicts with, on rows of the columns' matrix."""
 
-import os
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self, TypeVar
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints, batches
-from hiddenwood.errors import InputError, check_count
-from hiddenwood.missing.expected.averaged import Unanswered
+from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.missing.expected import spread
+from hiddenwood.missing.expected.averaged import blaming
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Correction
 from hiddenwood.missing.expected.links import RANGES
-from hiddenwood.missing.expected.protocol import Completing
-from hiddenwood_adapters.labels import refusal_at
+from hiddenwood.missing.expected.protocol import Completing, Drawing
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.frames.columns import Columns, Unseen, warn_of_unseen
-from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
+from hiddenwood_adapters.missing.densities.open_blocks import MOST_CASES, Cases
+from hiddenwood_adapters.missing.forests.aims import MEAN, Aim
+from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.fingerprints import SeenRows
+from hiddenwood_adapters.missing.predictors.over_cases import OpenRows, OverCases
 
-_CELLS_A_BATCH, _MOST_ROWS, _FEWEST_ROWS_A_THREAD = 2**20, 16384, 256
 _MOST_VARIANTS = 8  # kept ready, each with the tables of its own kernel
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Predictor(ABC):
-    """What a saved model holds: a `TreePredictor`, or an `AveragingPredictor`."""
+    """What a saved model holds: a `TreePredictor`, or an `AveragingPredictor`.
+
+    `values` are rows of the columns' matrix, with their one-hot blocks settled.
+    """
 
     density: TableDensity
     classes: Any  # an array, or None for a regressor
     threshold: float | None  # the chance above which it predicts the second of two classes
     expectation: Completing[Any]
+    aim: Aim = field(default=MEAN, kw_only=True)
     # The columns whose gaps are left to the model.
     kept: tuple[int, ...] = field(default=(), kw_only=True)
     # What `adapt` and `calibrate` learned. Of two corrections for a row, the later holds.
     corrections: tuple[Correction, ...] = field(default=(), kw_only=True)
     calibration: Calibration | None = field(default=None, kw_only=True)
-    # Fingerprints of rows. They are not saved: a file must not tell who was among them.
-    trained_on: Ints = field(default_factory=lambda: np.empty(0, np.int64), kw_only=True)
-    adapted_on: Ints = field(default_factory=lambda: np.empty(0, np.int64), kw_only=True)
+    # The rows that `expect` got, and those that `adapt` or `refit` learned from since.
+    trained_on: SeenRows = field(default_factory=SeenRows, kw_only=True)
+    adapted_on: SeenRows = field(default_factory=SeenRows, kw_only=True)
 
     @abstractmethod
     def rows(self, values: Floats) -> Any:
-        """Rows of the columns' matrix, whose one-hot blocks this settles in place."""
+        """As `expectation` takes them. It knows a one-hot block wholly, or not at all."""
+
+    @abstractmethod
+    def following(self, column: int, new: Sequence[Any]) -> Self:
+        """One that answers for some unseen values of a column too; or else an `InputError`.
+
+        New categories get the positions after the column's own.
+        """
 
     @abstractmethod
     def scores(self, rows: Any) -> Floats:
         """The expected `decision_function`: (rows, scores)."""
 
     @abstractmethod
-    def rare_and_untold(self, column: int) -> Floats:
+    def scores_of(self, outputs: Floats) -> Floats:
+        """The `decision_function` that goes with these values, or chances."""
+
+    @abstractmethod
+    def needless_names(self, column: int) -> Floats:
         """The rare values of a categorical column whose names a saved model may do without.
 
         For imported trees these are all its rare values, which `save` narrows by the splits.
@@ -76,9 +86,72 @@ class Predictor(ABC):
         """The expected values, or chances of the classes: (rows, outputs)."""
         return self.expectation.predict(rows)
 
-    def choices(self, rows: Any) -> Ints:
-        """The place of each row's class."""
-        return self.choose(self.outputs(rows))
+    def choices(self, values: Floats) -> Ints:
+        """The place of each row's class, without the corrections."""
+        return self.choose(self.expected(values))
+
+    def expected(self, values: Floats) -> Floats:
+        """(rows, outputs): the answers without the corrections.
+
+        They are means over the gaps. The mean of a quantile would be too close to the middle, so a
+        model of a quantile gets that same quantile over the gaps, and likewise for an expectile.
+        """
+        if not (levels := self.aim.quantiles):
+            return self.mean(self.outputs, values)
+        statistic = spread.expectiles if self.aim.are_expectiles else spread.quantiles
+        return self.spread(
+            partial(spread.at_own_levels, statistic=statistic, levels=levels), values
+        )
+
+    def mean(self, function: Callable[[Any], Floats], values: Floats) -> Floats:
+        """A `function` of `rows` that is a mean over their gaps, for any values."""
+
+        def of_cases(cases: Cases, _: Bools) -> Floats:
+            with blaming(cases.row):
+                return cases.mean(function(self.rows(cases.values)))
+
+        return self._with_open_blocks(function, of_cases, values)
+
+    def spread(self, summary: Callable[[Drawing[Any], Any], Floats], values: Floats) -> Floats:
+        """One of the summaries in `spread`, for any values."""
+
+        def of_cases(cases: Cases, gaps: Bools) -> Floats:
+            drawing = OverCases(self.expectation, cases, self.rows(cases.values))
+            return summary(drawing, OpenRows(np.arange(len(gaps)), gaps))
+
+        return self._with_open_blocks(partial(summary, self.expectation), of_cases, values)
+
+    def _with_open_blocks(
+        self,
+        of_rows: Callable[[Any], Floats],
+        of_cases: Callable[[Cases, Bools], Floats],
+        values: Floats,
+    ) -> Floats:
+        if not (is_open := self.open_blocks(values)).any():
+            return of_rows(self.rows(values))
+        plain = np.flatnonzero(~is_open.any(axis=1))
+        with blaming(plain):
+            of_plain = of_rows(self.rows(values[plain]))
+        found = np.empty((len(values), *of_plain.shape[1:]))
+        found[plain] = of_plain
+        for rows, cases in self.density.cases(values, is_open):
+            with blaming(rows):
+                found[rows] = of_cases(cases, self.filled(values[rows]))
+        return found
+
+    def open_blocks(self, values: Floats) -> Bools:
+        """(rows, columns): the partly known one-hot blocks that are not left to the model."""
+        variables = self.density.variables
+        is_open = variables.partly_known(values)
+        for variable in variables.blocks:
+            if not set(columns := variables.members[variable]).isdisjoint(self.kept):
+                is_open[:, columns] = False
+        return is_open
+
+    def without_open_blocks(self, values: Floats) -> Floats:
+        """With gaps throughout each of the `open_blocks`."""
+        is_open = self.open_blocks(values)
+        return np.where(is_open, np.nan, values) if is_open.any() else values
 
     def filled(self, values: Floats) -> Bools:
         """(rows, columns): the gaps that are not left to the model."""
@@ -86,19 +159,25 @@ class Predictor(ABC):
         gaps[:, self.kept] = False
         return gaps
 
+    def correctable_gaps(self, values: Floats) -> Bools:
+        """`filled`, but none in a row with an open block, which a correction would misread."""
+        gaps = self.filled(values)
+        gaps[self.open_blocks(values).any(axis=1)] = False
+        return gaps
+
     def correction_of(self, values: Floats) -> Ints:
-        """The place of each row's correction, or -1. The rows must be settled."""
+        """The place of each row's correction, or -1."""
         found = np.full(len(values), -1)
         for place, correction in enumerate(self.corrections):
-            found[correction.covers(self.filled(values))] = place
+            found[correction.covers(self.correctable_gaps(values))] = place
         return found
 
     def answers(self, values: Floats) -> Floats:
-        """`outputs` for rows of the matrix, with the corrections."""
-        return self.corrected(values, self.outputs(self.rows(values)))
+        """(rows, outputs): what a regressor predicts, or a classifier's chances."""
+        return self.corrected(values, self.expected(values))
 
     def corrected(self, values: Floats, outputs: Floats) -> Floats:
-        """The `outputs` of settled rows, with the corrections."""
+        """The `expected` outputs, with the corrections."""
         if not self.corrections:
             return outputs
         places, outputs = self.correction_of(values), outputs.copy()
@@ -110,10 +189,23 @@ class Predictor(ABC):
 
     def decisions(self, values: Floats) -> Any:
         """The class of each row of the matrix, with the corrections."""
-        choices = self.choices(self.rows(values))
+        choices = self.choices(values)
         if (own := self.correction_of(values) >= 0).any():
             choices[own] = self.choose(self.answers(values[own]))
         return self.classes[choices]
+
+    def decision_scores(self, values: Floats) -> Floats:
+        """The expected `scores`; but where the answer is no mean, those that go with the answer."""
+        scores = self.mean(self.scores, values)
+        is_quantile = bool(self.aim.quantiles) & self.filled(values).any(axis=1)
+        if (own := is_quantile | (self.correction_of(values) >= 0)).any():
+            scores[own] = self.scores_of(self.answers(values[own]))
+        return scores
+
+    @property
+    def filling(self) -> Self:
+        """One that fills in every gap. A gap that means something still hides a value."""
+        return self.released(self.kept)
 
     def released(self, columns: Collection[int]) -> Self:
         """One that fills in these columns' gaps, where the density knows the column."""
@@ -163,83 +255,17 @@ class Predictor(ABC):
     @property
     def bounds(self) -> tuple[float, float]:
         """Of any prediction."""
-        return RANGES.get(getattr(self.expectation, "link", ""), (-np.inf, np.inf))
+        if self.classes is not None:
+            return 0, 1
+        return RANGES.get(getattr(self.expectation, "link", ""), self.aim.bounds)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether no answer takes draws."""
+        variables = self.density.variables
+        most_cases = math.prod(variables.bins[block].count - 1 for block in variables.blocks)
+        return self.expectation.is_exact and not self.aim.quantiles and most_cases <= MOST_CASES
 
     @property
     def columns(self) -> Columns:
         return self.density.columns
-
-    def map(
-        self,
-        function: Callable[["Predictor", Floats], Floats],
-        X: Any,
-        n_jobs: int | None,
-        unknown: Unknown = None,
-        strict: bool = False,
-    ) -> Floats:
-        """Apply `function` batch by batch, so that working memory does not grow with the rows.
-
-        It gets rows of the matrix, and the predictor for them.
-        """
-        reading = Reading.of(self.columns, X, unknown)
-        reading.check_columns(strict=strict)
-        frame, columns = reading.frame, self.columns
-        unseen: Unseen = {}
-
-        def work(part: slice) -> Floats:
-            with placing(frame, range(part.start, part.stop)):
-                values = reading.values(part, unseen, strict=strict)
-            found, order = [], []
-            for predictor, rows in self.by_unknown(values, reading.unknown[part]):
-                with placing(frame, rows + part.start):
-                    found.append(
-                        function(predictor, values if len(rows) == len(values) else values[rows])
-                    )
-                order.append(rows)
-            if len(found) == 1:
-                return found[0]
-            return np.concatenate(found)[np.argsort(np.concatenate(order))]
-
-        n_threads = min(count_threads(n_jobs), frame.n_rows // _FEWEST_ROWS_A_THREAD)
-        largest = min(_MOST_ROWS, _CELLS_A_BATCH // len(columns) + 1)
-        n_parts = max(1, n_threads) * -(-frame.n_rows // (largest * max(1, n_threads)))
-        parts = batches(frame.n_rows, -(-frame.n_rows // max(1, n_parts)))
-        results = list(in_threads(work, parts, n_threads))
-        warn_of_unseen(unseen)
-        return results[0] if len(results) == 1 else np.concatenate(results)
-
-
-@contextmanager
-def placing(frame: Frame, rows: Sequence[int] | Ints) -> Iterator[None]:
-    """A block that works on some rows of a table, and names the one that a model fails on."""
-    try:
-        yield
-    except Unanswered as error:
-        raise refusal_at(frame.native, int(rows[error.place]), str(error)) from error.__cause__
-    except InputError as error:
-        if error.row and getattr(getattr(frame.native, "index", None), "name", None) != "row":
-            error.row = int(rows[error.row - 1]) + 1  # it was counted within those rows
-        raise
-
-
-def in_threads(
-    work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
-) -> Iterator[Result]:
-    if n_threads <= 1:
-        yield from map(work, tasks)
-        return
-    # A pool for each call: one that outlived the call would be dead after a fork.
-    with ThreadPoolExecutor(n_threads) as pool:
-        yield from pool.map(work, tasks)
-
-
-def count_threads(n_jobs: int | None) -> int:
-    """As in scikit-learn: None is 1, and -1 is every processor."""
-    if n_jobs is None:
-        return 1
-    if isinstance(n_jobs, int) and n_jobs < 0:
-        usable = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        )
-        return max(1, (usable or 1) + 1 + n_jobs)
-    return check_count("n_jobs", n_jobs)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import sklearn
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, listing
@@ -24,15 +25,26 @@ class BlackBox:
         self.model, self.layout, self.columns, self.labels = model, layout, columns, labels
         self.unwrapped = unwrap(model)
         self._turns = threading.Lock()  # nothing says that the model is safe in several threads
+        # scikit-learn's setting holds in one thread only, and a pipeline may rely on it.
+        self._output = sklearn.get_config()["transform_output"]
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return BlackBox, (self.model, self.layout, self.columns, self.labels)
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.model, self.layout, self.columns, self.labels
+        return BlackBox, arguments, {"_output": self._output}
 
     def with_columns(self, columns: Columns) -> "BlackBox":
         """One that calls the model with other names for some categories."""
-        return BlackBox(
-            self.model, self.layout.renamed(self.columns, columns), columns, self.labels
-        )
+        return self._with(self.layout.renamed(self.columns, columns), columns)
+
+    def with_more_categories(self, column: int, new: Sequence[Any]) -> "BlackBox":
+        layout = self.layout.with_more_categories(column, new)
+        return self._with(layout, self.columns.with_more_categories(column, new))
+
+    def _with(self, layout: Layout, columns: Columns) -> "BlackBox":
+        """It takes turns with this one."""
+        twin = object.__new__(BlackBox)
+        vars(twin).update(vars(self), layout=layout, columns=columns)
+        return twin
 
     def has(self, method: str) -> bool:
         interface = self.unwrapped.interface
@@ -79,7 +91,11 @@ class BlackBox:
     def on_table(self, method: str, table: Any) -> Any:
         model, n_rows = self.unwrapped, table.shape[0]
         try:
-            with self._turns, np.errstate(all="ignore"):
+            with (
+                self._turns,
+                np.errstate(all="ignore"),
+                sklearn.config_context(transform_output=self._output),
+            ):
                 if model.interface.is_bare:
                     answer = model.interface.predict(transformed(model.steps, table))
                 else:

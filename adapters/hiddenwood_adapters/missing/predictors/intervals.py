@@ -1,4 +1,9 @@
-"""A calibrated model's intervals for the outcome."""
+"""What a row's gaps leave open: in the model's prediction and, once calibrated, in the outcome.
+
+A gap that is left to the model hides a value like any other, so all spreads are over every gap.
+"""
+
+from functools import partial
 
 import numpy as np
 
@@ -7,12 +12,44 @@ from hiddenwood.missing.expected import spread
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
 
+def standard_deviation(predictor: Predictor, values: Floats) -> Floats:
+    """(rows, outputs)."""
+    return predictor.filling.spread(spread.standard_deviation, values)
+
+
+def value_of_fetching(predictor: Predictor, values: Floats) -> Floats:
+    """(rows, columns): the variance that each value would remove. Any gap gets more than 0."""
+    variance = predictor.filling.spread(spread.value_of_fetching, values)
+    variance /= 1 + predictor.is_binary  # two chances are one number
+    return np.maximum(variance, np.isnan(values) * np.finfo(float).tiny)
+
+
+def prediction_interval(predictor: Predictor, values: Floats, level: float) -> Floats:
+    """(rows, outputs, 2): bounds on the prediction for the whole row, which also hold the answer.
+
+    A gap that means something moves the answer. It may have an effect of its own, or it may show
+    that the hidden value is unusual, and no table can tell which. So the interval is widened by
+    that move, and holds in either case.
+    """
+    filling = predictor.filling
+    bounds = filling.spread(partial(spread.interval, level=level), values)
+    gappy = filling.filled(values).any(axis=1)
+    rows = values[gappy]
+    expected = predictor.expected(rows)
+    answers = predictor.corrected(rows, expected)
+    move = 0 if filling is predictor else expected - filling.expected(rows)
+    low = np.minimum(bounds[gappy, :, 0] + np.minimum(move, 0), answers)
+    high = np.maximum(bounds[gappy, :, 1] + np.maximum(move, 0), answers)
+    bounds[gappy] = np.stack([low, high], axis=2).clip(*predictor.bounds)
+    return bounds
+
+
 def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floats:
     """(rows, 1, 2)."""
     assert predictor.calibration is not None
     centres, gaps = predictor.answers(values), filled_variables(predictor, values)
-    spreads = prediction_spread(predictor, values)
-    halves = predictor.calibration.half_widths(gaps, spreads, level)[:, None]
+    spreads = standard_deviation(predictor, values)[:, 0]
+    halves = predictor.calibration.half_widths(centres[:, 0], gaps, spreads, level)[:, None]
     return np.stack([centres - halves, centres + halves], axis=2).clip(*predictor.bounds)
 
 
@@ -21,7 +58,3 @@ def filled_variables(predictor: Predictor, values: Floats) -> Bools:
     gaps = np.zeros((len(values), len(predictor.density.variables.bins)), dtype=bool)
     np.logical_or.at(gaps.T, predictor.expectation.variable, predictor.filled(values).T)
     return gaps
-
-
-def prediction_spread(predictor: Predictor, values: Floats) -> Floats:
-    return spread.standard_deviation(predictor.expectation, predictor.rows(values))[:, 0]

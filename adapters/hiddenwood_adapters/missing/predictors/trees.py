@@ -1,17 +1,21 @@
 """Prediction with imported trees: plain arrays, and nothing of the source library."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.forest import BOTH_WAYS, Forest
+from hiddenwood.missing.expected.links import INVERSE_LINKS
 from hiddenwood.missing.expected.sides import Coupling
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.forests.following import Follower
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
 PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
@@ -24,7 +28,6 @@ class Origin:
     learning_rate: float | None
     score_scale: float
     fingerprint: str
-    aim: str | None
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,9 @@ class TreePredictor(Predictor):
     expectation: Expectation
     origin: Origin
     refitted: tuple[str, float] = ("none", 0.0)  # the method that made the leaves, and its l2
+    follower: Follower | None = field(default=None, kw_only=True)  # a saved model has none
 
     def with_leaves(self, values: Floats, method: str, l2: float) -> "TreePredictor":
-        if method == "none":
-            return self
         return replace(
             self, expectation=self.expectation.with_values(values), refitted=(method, l2)
         )
@@ -46,15 +48,35 @@ class TreePredictor(Predictor):
         forest = replace(forest, gap_goes=gap_goes.astype(forest.gap_goes.dtype))
         return replace(self, expectation=replace(self.expectation, forest=forest), kept=kept)
 
+    def following(self, column: int, new: Sequence[Any]) -> Self:
+        forest, categories = self.expectation.forest, self.columns.categories[column]
+        if not (forest.column == column).any():
+            return self
+        if self.follower is None:
+            raise InputError(
+                "Only the model's own steps could tell its answer, and a saved model lacks them."
+            )
+        binding = self.follower.binding
+        cells = binding.cells(column, self.follower.steps.features(column, new))
+        values = len(categories) + np.arange(len(new)) if categories else np.array(new)
+        forest = binding.with_values(column, values.astype(np.float64), cells).rebound(
+            forest, column
+        )
+        coupling = couple(forest, self.density)
+        return replace(
+            self, expectation=replace(self.expectation, forest=forest, coupling=coupling)
+        )
+
     def rows(self, values: Floats) -> Rows:
         variables = self.density.variables
         if np.isnan(values).any():
+            values = self.without_open_blocks(values)
             bins = variables.settle(values)
         else:  # nothing will be drawn, so any bins do
             bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
         return Rows(intervals(values, self.expectation.forest.edges), bins)
 
-    def rare_and_untold(self, column: int) -> Floats:
+    def needless_names(self, column: int) -> Floats:
         return self.density.rare(column)
 
     def outputs(self, rows: Rows) -> Floats:
@@ -68,6 +90,11 @@ class TreePredictor(Predictor):
     def scores(self, rows: Rows) -> Floats:
         margins = self.expectation.margins(rows) * self.origin.score_scale
         return self.shares_as_scores(margins) if self.expectation.link == "identity" else margins
+
+    def scores_of(self, outputs: Floats) -> Floats:
+        if self.expectation.link == "identity":
+            return self.shares_as_scores(outputs)
+        return INVERSE_LINKS[self.expectation.link](outputs) * self.origin.score_scale
 
 
 def couple(forest: Forest, density: TableDensity) -> Coupling:

@@ -20,13 +20,13 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.layout import Layout
 from hiddenwood_adapters.missing.predictors.averaged import AveragingPredictor, Probes
 from hiddenwood_adapters.missing.predictors.black_box import BlackBox, share_differing
+from hiddenwood_adapters.missing.preparing.ignored_names import ignored_names
 from hiddenwood_adapters.missing.preparing.keep_default import (
     KeepDefault,
     kept_columns,
     named_columns,
 )
 from hiddenwood_adapters.missing.preparing.training import Training
-from hiddenwood_adapters.missing.preparing.untold import untold_categories
 
 _PROBES, _ROWS_ALONE = 512, 32
 # Rounding changes with the size of a batch, and may tip this share of rows over a split or a tie.
@@ -44,9 +44,18 @@ def averaging_predictor(
     done: Callable[[], object],
 ) -> AveragingPredictor:
     model = replace(model, unused=sorted({*model.unused, *unused_inside(model, frame)}))
-    training = Training.of(model, frame, density, rng, _long_ids(model, frame))
-    box = _black_box(model, training)
-    n_outputs = _checked_outputs(model, box, training).shape[1]
+
+    def checked(categories: Categories) -> tuple[Training, BlackBox, int]:
+        training = Training.of(model, frame, density, rng, categories)
+        box = _with_wide_integers(_black_box(model, training), training)
+        return training, box, _checked_outputs(model, box, training).shape[1]
+
+    try:
+        training, box, n_outputs = checked({})
+    except InputError:  # the model may need the last digits of its long numbers
+        if not (long_ids := _long_ids(model, frame)):
+            raise
+        training, box, n_outputs = checked(long_ids)
     for column in named_columns(keep_default, training):
         _check_takes_gaps(box, training.sample, column)
     done()
@@ -63,8 +72,14 @@ def averaging_predictor(
         with calling(model.model):
             return box.outputs(values)
 
-    is_classifier, weights = box.labels is not None, model.interface.class_weights
-    kept = kept_columns(keep_default, training, fitted, predict_or_refuse, is_classifier, weights)
+    kept = kept_columns(
+        keep_default,
+        model,
+        training,
+        fitted,
+        predict_or_refuse,
+        is_classifier=box.labels is not None,
+    )
     done()
     with calling(model.model):
         probes = Probes.of(box, _drawn_rows(fitted, kept, rng), n_outputs)
@@ -73,12 +88,13 @@ def averaging_predictor(
     predictor = AveragingPredictor.of(fitted, classes, box, probes, kept, reason)
     with calling(model.model):
         averaged = predictor.expectation.minding_rare_values()
-    untold = untold_categories(box, fitted, training.filled(rng))
-    return replace(predictor, expectation=averaged, untold=untold, trained_on=training.fingerprints)
+    ignored = ignored_names(box, fitted, training.filled(training.values, rng))
+    trained_on = training.seen_rows(fitted)
+    return replace(predictor, expectation=averaged, ignored=ignored, trained_on=trained_on)
 
 
 def _long_ids(model: Unwrapped, frame: Frame) -> Categories:
-    """The values of columns whose whole numbers a float would round. They count as categories."""
+    """The values of columns whose whole numbers a float would round, as categories."""
     found = {}
     for place in set(range(frame.n_columns)) - set(model.unused):
         if frame.column(place).dtype.kind in "iuO":
@@ -102,6 +118,22 @@ def _black_box(model: Unwrapped, training: Training) -> BlackBox:
             box.labels = _labels(model, box, training, predicted)
             return box
     raise failures[0]
+
+
+def _with_wide_integers(box: BlackBox, training: Training) -> BlackBox:
+    """A new row's values may overflow the table's narrow integers in one of the model's steps.
+
+    They stay narrow only for a model that was trained on such overflow, or takes no others.
+    """
+    if (layout := box.layout.with_wide_integers()) == box.layout:
+        return box
+    wide = BlackBox(box.model, layout, box.columns, box.labels)
+    rows = training.filled(training.values, np.random.default_rng(0))
+    try:
+        with calling(box.model):
+            return box if share_differing(wide.outputs(rows), box.outputs(rows)) else wide
+    except InputError:
+        return box
 
 
 def _main_method(box: BlackBox) -> str:

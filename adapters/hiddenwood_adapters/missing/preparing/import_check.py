@@ -7,12 +7,15 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
+from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import LEAF, Forest
+from hiddenwood.missing.expected.kernels.plain import plain_margins
+from hiddenwood.missing.expected.links import LINKS
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.imported import refusal
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, import_trees, unwrap
-from hiddenwood_adapters.missing.forests.inputs import calling
+from hiddenwood_adapters.missing.forests.inputs import ModelFailure, calling
 from hiddenwood_adapters.missing.forests.preprocessing import (
     Preprocessor,
     own_predictions,
@@ -22,6 +25,27 @@ from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.missing.preparing.training import Training
 
 
+def check_every_row(
+    model: Unwrapped, training: Training, preprocessor: Preprocessor, forest: Forest, link: str
+) -> None:
+    """Compare on each row of the training table, with any gaps filled in at random."""
+    rng = np.random.default_rng(0)
+    for frame, values in training.parts():
+        rows = preprocessor.as_taken(training.filled(values, rng))
+        found = LINKS[link](plain_margins(forest, intervals(rows, forest.edges)))
+        # Our own table went through our reading of the categories and dtypes. The user's has not.
+        is_given = ((rows == values) | np.isnan(rows)).all(axis=1)
+        if is_given.any():
+            given = with_codes(model, frame.take(np.flatnonzero(is_given)).native, plain_only=True)
+            try:
+                _compare(model, forest, found[is_given], own_predictions(model, given))
+            except ModelFailure:  # a container or a dtype that only we take
+                is_given[:] = False
+        if not is_given.all():
+            theirs = own_predictions(model, preprocessor.table(rows[~is_given]))
+            _compare(model, forest, found[~is_given], theirs)
+
+
 def check_import(
     model: Unwrapped,
     training: Training,
@@ -29,12 +53,12 @@ def check_import(
     ours: TreePredictor,
     rng: np.random.Generator,
 ) -> None:
-    """Compare on the user's own rows, and on rows that were moved onto the thresholds."""
+    """Compare on rows that were moved onto the thresholds, on classes, and on kept gaps."""
     moved = _on_thresholds(ours.expectation.forest, training, preprocessor, rng)
     rows = np.vstack([training.sample, moved])
     table = preprocessor.table(rows)
     found = ours.expectation.predict(ours.rows(preprocessor.as_taken(rows)))
-    _compare(model, ours, found, own_predictions(model, table))
+    _compare(model, ours.expectation.forest, found, own_predictions(model, table))
     _compare_classes(model, ours, found, table)
     if ours.kept:
         _compare_on_kept_gaps(model, training, preprocessor, ours)
@@ -44,7 +68,7 @@ def check_import(
         theirs = own_predictions(model, given)
     except InputError:  # a container or a dtype that only we take
         return
-    _compare(model, ours, found[: len(theirs)], theirs)
+    _compare(model, ours.expectation.forest, found[: len(theirs)], theirs)
 
 
 def check_source(model: Any, ours: TreePredictor) -> None:
@@ -85,6 +109,7 @@ def _compare_on_kept_gaps(
         rng.random((len(rows), len(ours.kept))) < shares, np.nan, rows[:, ours.kept]
     )
     rows = preprocessor.as_taken(rows)
+    ours.density.variables.settle(rows)
     encoded = ours.rows(rows)
     if not len(left := np.flatnonzero(~ours.filled(rows).any(axis=1))):
         return
@@ -93,13 +118,13 @@ def _compare_on_kept_gaps(
     except InputError:  # it has no answer of its own to differ from
         return
     found = ours.expectation.predict(encoded[left])
-    _compare(model, ours, found, theirs, "rows with gaps in keep_default")
+    _compare(model, ours.expectation.forest, found, theirs, "rows with gaps in keep_default")
 
 
 def _compare(
-    model: Unwrapped, ours: TreePredictor, found: Floats, theirs: Floats, rows: str = "whole rows"
+    model: Unwrapped, forest: Forest, found: Floats, theirs: Floats, rows: str = "whole rows"
 ) -> None:
-    largest_leaf = np.abs(ours.expectation.forest.values).max()
+    largest_leaf = np.abs(forest.values).max()
     allowed = 1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * largest_leaf + 1e-12
     off = np.abs(found - theirs).max() if found.shape == theirs.shape else np.inf
     if not off <= allowed:

@@ -8,21 +8,24 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.missing.expected.correlated import expectation_of
+from hiddenwood.missing.expected.forest import Forest
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
-from hiddenwood_adapters.missing.forests.binding import over_columns
 from hiddenwood_adapters.missing.forests.flatten import flatten
+from hiddenwood_adapters.missing.forests.following import Follower, Steps
 from hiddenwood_adapters.missing.forests.imported import Imported
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.preprocessing import Preprocessor, own_predictions
 from hiddenwood_adapters.missing.forests.probing import Probe
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.predictors.trees import Origin, TreePredictor, couple
-from hiddenwood_adapters.missing.preparing.import_check import check_import
+from hiddenwood_adapters.missing.preparing.import_check import check_every_row, check_import
 from hiddenwood_adapters.missing.preparing.keep_default import (
     KeepDefault,
     kept_columns,
     named_columns,
+    was_trained_whole,
 )
+from hiddenwood_adapters.missing.preparing.other_categories import with_other_categories
 from hiddenwood_adapters.missing.preparing.training import Training
 
 
@@ -36,55 +39,71 @@ def tree_predictor(
     rng: np.random.Generator,
     done: Callable[[], object],
 ) -> TreePredictor:
-    """The model's trees over the frame's columns; an `InputError` if they cannot be bound.
+    """The model's trees over the frame's columns. `done` is called after each long step.
 
-    `done` is called after each long step.
+    It raises `NotImportable` or a `ModelFailure` if the model's steps cannot be followed.
     """
     interface = model.interface
     training = Training.of(model, frame, density, rng)
     columns, sample = training.columns, training.sample
+    named = named_columns(keep_default, training)
     preprocessor = Preprocessor(model, frame, columns, training.column_at)
-    preprocessor.settle_codes(sample)
+    preprocessor.settle_codes(model, sample)
     sparse = imported.sparse_zeros_are_gaps and hasattr(preprocessor.model_input(sample), "toarray")
     over_features = flatten(imported, zeros_are_gaps=sparse)
     probe = Probe(over_features, preprocessor, columns, sample, training.seen)
-    named = named_columns(keep_default, training)
-    forest = over_columns(over_features, probe, len(columns), named)
-    done()
-
     codes = probe.codes | _native_codes(imported, preprocessor, frame)
-    training = replace(training, columns=replace(columns, domains=_domains(probe, codes)))
-    classes = None if interface.classes is None else np.array(interface.classes)
+    columns = replace(columns, domains=_domains(probe, codes))
+    binding, columns = with_other_categories(
+        probe.binding(), columns, preprocessor, codes, sample[0]
+    )
+    training = replace(training, columns=columns)
+
+    def forest_keeping(kept: tuple[int, ...]) -> Forest:
+        return binding.over_columns(probe.cells_at_gaps(binding.tables.keys() & set(kept)))
+
+    forest = forest_keeping(named)
+    check_every_row(model, training, preprocessor, forest, imported.link)
+    done()
 
     def predict(values: Floats) -> Floats:
         return own_predictions(model, preprocessor.table(values))
 
+    classes = None if interface.classes is None else np.array(interface.classes)
     fitted = training.learn(density, predict, classes is not None, set(codes), rng)
     done()
     unread = set(range(len(columns))) - probe.edges.keys()
+    gappy = np.flatnonzero(np.isnan(training.values).any(axis=0)).tolist()
+    never_missing = imported.never_missing
+    if gappy and was_trained_whole(imported.mean_target, training, fitted, predict):
+        never_missing = range(imported.n_features)
+    untrained = probe.passing_gaps_to(never_missing, gappy)
     kept = kept_columns(
         keep_default,
+        model,
         training,
         fitted,
         predict,
-        classes is not None,
-        interface.class_weights,
-        unread,
+        unread | untrained,
+        is_classifier=classes is not None,
     )
     done()
     if kept != named:
-        forest = over_columns(over_features, probe, len(columns), kept)
-    aim = imported.aim if interface.class_weights is None else "class weights"
+        forest = forest_keeping(kept)
     coupling = couple(forest, fitted)
     expectation = expectation_of(forest, imported.link, fitted.binned, coupling, dtype)
+    may_meet_unseen = bool(columns.domains) or any(columns.categories)
+    steps = Steps.of(preprocessor, sample[0]) if may_meet_unseen else None
     predictor = TreePredictor(
         fitted,
         classes,
         interface.threshold,
         expectation.minding_rare_values(),
-        Origin(imported.learning_rate, imported.score_scale, imported.fingerprint(), aim),
+        Origin(imported.learning_rate, imported.score_scale, imported.fingerprint()),
+        aim=interface.aim,
         kept=kept,
-        trained_on=training.fingerprints,
+        trained_on=training.seen_rows(fitted),
+        follower=None if steps is None else Follower(steps, binding),
     )
     check_import(model, training, preprocessor, predictor, rng)
     return predictor

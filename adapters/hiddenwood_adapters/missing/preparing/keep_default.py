@@ -5,12 +5,17 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.forests.importers import Unwrapped
+from hiddenwood_adapters.missing.forests.inputs import ModelFailure
 from hiddenwood_adapters.missing.forests.interface import ClassWeights
-from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.forests.preprocessing import own_predictions, with_codes
+from hiddenwood_adapters.missing.frames.frame import gap_values
+from hiddenwood_adapters.missing.predictors.black_box import share_differing
 from hiddenwood_adapters.missing.preparing.training import Training
 
 KeepDefault: TypeAlias = Collection[Hashable] | Literal["auto"] | None
@@ -23,60 +28,86 @@ _FAR_APART, _CERTAINLY = 0.8, 5  # in standard deviations of a column; in standa
 _EM_STEPS = 10
 
 
-def is_auto(keep_default: KeepDefault, columns: Columns) -> bool:
-    """A column that is called "auto" is meant by its name."""
-    return isinstance(keep_default, str) and keep_default == "auto" and "auto" not in columns.inputs
+def is_auto(keep_default: KeepDefault) -> bool:
+    return isinstance(keep_default, str) and keep_default == "auto"
 
 
 def named_columns(keep_default: KeepDefault, training: Training) -> tuple[int, ...]:
     """Those that the user named, and those that the density knows nothing of."""
-    columns = training.columns
-    named = () if is_auto(keep_default, columns) else columns.places(keep_default)
+    named = () if is_auto(keep_default) else training.columns.places(keep_default)
     return tuple(sorted({*named, *training.empty}))
 
 
 def kept_columns(
     keep_default: KeepDefault,
+    model: Unwrapped,
     training: Training,
     density: TableDensity,
     predict: Callable[[Floats], Floats],
+    meaningless: Collection[int] = (),
+    *,
     is_classifier: bool,
-    class_weights: ClassWeights,
-    unread: Collection[int] = (),
 ) -> tuple[int, ...]:
-    """`named_columns`, and those that "auto" finds. The default only warns of the latter.
+    """`named_columns`, and those that "auto" finds.
 
-    `unread` are columns that are known to make no difference to the model.
+    `meaningless` are columns whose gaps the model is known to have learned nothing from.
     """
-    named, columns = named_columns(keep_default, training), training.columns
-    is_default = isinstance(keep_default, tuple) and not keep_default
-    if not (is_default or is_auto(keep_default, columns)):
-        return _warning_of_mixed_gaps(named, training)
-    find = partial(meaningful_gaps, training.values, density, {*unread, *density.empty})
-    found = find(predict, is_classifier)
-    if found and is_classifier and class_weights is not None:
-        plain = _without_weights(predict, class_weights, training.values[:_MOST_ROWS])
-        found = sorted({*found} & {*find(plain, is_classifier)})
-    if not is_default:
-        return _warning_of_mixed_gaps(tuple(sorted({*named, *found})), training)
-    if found:
-        warn(
-            f"The gaps in {listing(columns.names[each] for each in found)} seem to mean something "
-            "to the model, which filling them in throws away. For a model trained on rows like "
-            'these, keep_default="auto" leaves them to it. keep_default=None fills them in quietly.'
-        )
-    return named
-
-
-def _warning_of_mixed_gaps(kept: tuple[int, ...], training: Training) -> tuple[int, ...]:
+    found: list[int] = []
+    if is_auto(keep_default):
+        find = partial(meaningful_gaps, training.values, density, {*meaningless, *density.empty})
+        found = find(predict, is_classifier)
+        if found and is_classifier and (weights := model.interface.class_weights) is not None:
+            plain = _without_weights(predict, weights, training.values[:_MOST_ROWS])
+            found = sorted({*found} & {*find(plain, is_classifier)})
+    kept = tuple(sorted({*named_columns(keep_default, training), *found}))
     for place, column in training.column_at.items():
-        if column in kept and len(spellings := training.frame.gap_spellings(place)) > 1:
-            warn(
-                f"The gaps in {training.columns.names[column]!r} are written as "
-                f"{listing(spellings)}, which an encoder tells apart. Each now reaches the model "
-                f"as {spellings[0]!r}. Write them one way before you train."
-            )
+        if column in kept:
+            _check_one_kind_of_gap(model, training, place)
     return kept
+
+
+def was_trained_whole(
+    mean_target: Floats | None,
+    training: Training,
+    density: TableDensity,
+    predict: Callable[[Floats], Floats],
+) -> bool:
+    """Whether the model was trained without the table's gaps, so that they mean nothing to it.
+
+    On the rows that it was trained on, a model's predictions average to the mean of its targets.
+    So this asks whether they come closer to that with the gaps filled in.
+    """
+    if mean_target is None:
+        return False
+    completed = density.completed(training.values.copy(), 1, np.random.default_rng(0))
+    try:
+        as_given, filled = (predict(rows).mean(axis=0) for rows in (training.values, completed))
+    except InputError:  # the model refuses gaps
+        return True
+    return bool(np.linalg.norm(filled - mean_target) < np.linalg.norm(as_given - mean_target))
+
+
+def _check_one_kind_of_gap(model: Unwrapped, training: Training, place: int) -> None:
+    """Every gap reaches the model as the commonest kind, but an encoder tells None from NaN."""
+    if len(spellings := training.frame.gap_spellings(place)) < 2:
+        return
+    column = training.column_at[place]
+    rows = np.flatnonzero(np.isnan(training.values[:, column]))[:_MOST_ROWS]
+    given = training.frame.take(rows).to_pandas()
+    respelled = given.copy()
+    respelled.isetitem(
+        place, pd.Series([gap_values()[spellings[0]]] * len(rows), given.index, object)
+    )
+    try:
+        first, second = (own_predictions(model, with_codes(model, t)) for t in (given, respelled))
+    except ModelFailure:  # it has no answer of its own to differ from
+        return
+    if share_differing(first, second):
+        raise InputError(
+            f"The gaps in {training.columns.names[column]!r} are written as {listing(spellings)}, "
+            "which the model tells apart. Write them one way before you train; or, to have them "
+            "filled in, name the other columns in keep_default, or pass None."
+        )
 
 
 def meaningful_gaps(

@@ -13,12 +13,13 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, check_share
 from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.copula import CopulaMixture
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Booster, Correction
 from hiddenwood.missing.expected.correlated import expectation_of
+from hiddenwood.missing.expected.error_scale import ErrorScale
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 from hiddenwood.missing.expected.sides import Coupling
 from hiddenwood_adapters.aliases import Model
@@ -28,8 +29,12 @@ from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.densities.kinds import KINDS, kind_of
 from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
+from hiddenwood_adapters.missing.forests.aims import Aim
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.predictors.base import Predictor, count_threads
+from hiddenwood_adapters.missing.frames.fingerprints import SeenRows
+from hiddenwood_adapters.missing.frames.unnamed import Unnamed
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.batches import count_threads
 from hiddenwood_adapters.missing.predictors.trees import PRECISIONS, Origin, TreePredictor
 from hiddenwood_adapters.missing.saving.privacy import without_rare_names
 from hiddenwood_adapters.missing.saving.validation import (
@@ -44,7 +49,9 @@ _MOST_BYTES_OF_1 = 8192 * MIB  # such files were allowed, and must still open
 _MOST_HEADER_BYTES = 10**8  # safetensors' own limit
 _ADDED_IN_2: dict[str, Any] = {"unused": [], "domains": [], "threshold": None, "aim": None}
 _ADDED_IN_2 |= {"corrections": [], "noise": None}
-_ADDED_IN_3: dict[str, Any] = {"n_rare": [], "unnamed": []}
+_ADDED_IN_3: dict[str, Any] = {"n_rare": [], "unnamed": [], "checksums": [], "others": []}
+_ADDED_IN_3 |= {"ignored": [], "trained_on": [], "adapted_on": [], "quantiles": []}
+_ADDED_IN_3 |= {"predicts_outcome": True, "bounds": [None, None], "are_expectiles": False}
 
 _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
@@ -158,6 +165,8 @@ def _arrays(predictor: Predictor) -> dict[str, Floats]:
             arrays |= _forest_arrays(f"correction.{place}.{own}", booster.forest)
     if (calibration := predictor.calibration) is not None:
         arrays |= {f"calibration.{name}": getattr(calibration, name) for name in _CALIBRATION}
+        curve = vars(calibration.error_scale)
+        arrays |= {f"calibration.error_scale.{name}": array for name, array in curve.items()}
     for name, each in ragged.items():
         arrays |= {name: each.flat, f"{name}.starts": each.starts}
     return arrays
@@ -188,7 +197,12 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "n_rare": [
             (place, each.n_rare) for place, each in enumerate(table.variables.bins) if each.n_rare
         ],
-        "unnamed": list(table.columns.unnamed.items()),
+        "unnamed": [(column, own.places) for column, own in table.columns.unnamed.items()],
+        "checksums": [(column, own.checksums) for column, own in table.columns.unnamed.items()],
+        "others": list(table.columns.others.items()),
+        "ignored": table.columns.ignored,
+        "trained_on": predictor.trained_on.digests,
+        "adapted_on": predictor.adapted_on.digests,
         "empty": table.empty,
         "classes": None if classes is None else classes.tolist(),
         "classes_dtype": None if classes is None else classes.dtype.str,
@@ -210,6 +224,11 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "link": predictor.expectation.link,
         "precision": next(k for k, own in PRECISIONS.items() if own is predictor.expectation.dtype),
         **vars(predictor.origin),
+        "aim": predictor.aim.purpose,
+        "quantiles": predictor.aim.quantiles,
+        "are_expectiles": predictor.aim.are_expectiles,
+        "predicts_outcome": predictor.aim.predicts_outcome,
+        "bounds": [end if np.isfinite(end) else None for end in predictor.aim.bounds],
         "refit": predictor.refitted,
         "kept": predictor.kept,
     }
@@ -237,6 +256,7 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
     }
     kind = KINDS[about["density"]].binned
     density = CopulaMixture.of_arrays(bins, own) if kind is CopulaMixture else kind(bins, **own)
+    checksums = dict(about["checksums"])
     columns = Columns(
         tuple(map(_name, about["names"])),
         about["named"],
@@ -244,7 +264,9 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
         about["gap_marker"],
         {place: _name(name) for place, name in about["unused"]},
         {column: np.array(own, dtype=np.float64) for column, own in about["domains"]},
-        dict(about["unnamed"]),
+        {column: float(other) for column, other in about["others"]},
+        {column: Unnamed(own, checksums.get(column, ())) for column, own in about["unnamed"]},
+        tuple(map(str, about["ignored"])),
     )
     table = TableDensity(columns, Variables(about["members"], bins), density, tuple(about["empty"]))
     check_density(table)
@@ -264,8 +286,22 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
     shown = forest.column[(forest.column != LEAF) & (forest.gap_goes != BOTH_WAYS)].tolist()
     kept = tuple(sorted({range(len(columns))[each] for each in about.get("kept", shown)}))
     return TreePredictor(
-        table, classes, about["threshold"], expectation, origin, (method, l2), kept=kept
+        table,
+        classes,
+        about["threshold"],
+        expectation,
+        origin,
+        (method, l2),
+        aim=_aim(about),
+        kept=kept,
     )
+
+
+def _aim(about: Mapping[str, Any]) -> Aim:
+    low, high = about["bounds"]
+    bounds = -np.inf if low is None else float(low), np.inf if high is None else float(high)
+    levels = tuple(check_share("A quantile", level) for level in about["quantiles"])
+    return Aim(about["aim"], levels, about["predicts_outcome"], bounds, about["are_expectiles"])
 
 
 def _with_additions(
@@ -287,7 +323,13 @@ def _with_additions(
     calibration = None
     if about["noise"] is not None:
         calibration = _calibration(about["noise"], arrays, len(predictor.density.variables.bins))
-    predictor = replace(predictor, corrections=corrections, calibration=calibration)
+    predictor = replace(
+        predictor,
+        corrections=corrections,
+        calibration=calibration,
+        trained_on=SeenRows(digests=tuple(map(int, about["trained_on"]))),
+        adapted_on=SeenRows(digests=tuple(map(int, about["adapted_on"]))),
+    )
     check_additions(predictor)
     return predictor
 
@@ -301,7 +343,11 @@ def _calibration(noise: float, arrays: Mapping[str, Floats], n_variables: int) -
     out = arrays.get("calibration.outage_scores", scores[:0]).reshape(len(outages), scores.shape[1])
     if not all((np.isfinite(each) & (each >= 0)).all() for each in (excess, out, joint)):
         raise ValueError("calibration")
-    return Calibration(float(noise), n_gaps, scores, excess, outages, out, joint)
+    prefix = "calibration.error_scale."
+    curve = {name.removeprefix(prefix): own for name, own in arrays.items() if prefix in name}
+    return Calibration(
+        float(noise), n_gaps, scores, excess, outages, out, joint, ErrorScale(**curve)
+    )
 
 
 def _name(stored: Any) -> Any:

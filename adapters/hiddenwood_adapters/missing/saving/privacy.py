@@ -1,8 +1,9 @@
 """Taking out of a model, before it is saved, the rare categories that it has no use for.
 
 The density and the boosters of `adapt` treat all of a column's rare categories alike. Where the
-model cannot tell them apart either, their names are replaced by stand-ins, and any value without a
-name is taken for one of them. No prediction for a training category changes.
+model cannot tell them apart either, their names are replaced by stand-ins. If the model answers
+them as it does any unseen category, nothing more is needed. Otherwise a short checksum of each
+tells it from a misspelling. No prediction for a training category changes.
 """
 
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.expected.forest import Forest
-from hiddenwood_adapters.missing.frames.unnamed import with_stand_ins
+from hiddenwood_adapters.missing.frames.unnamed import Unnamed, with_stand_ins
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 
@@ -25,24 +26,30 @@ def without_rare_names(predictor: Predictor) -> Predictor:
             continue
         if predictor.columns.categories[column] is None:
             predictor = _without_rare_numbers(predictor, column)
-        elif len(alike := _alike(predictor, column)):
-            predictor = predictor.with_columns(predictor.columns.with_unnamed(column, alike))
+        elif (unnamed := _unnamed(predictor, column)).places:
+            predictor = predictor.with_columns(predictor.columns.with_unnamed(column, unnamed))
     return predictor
 
 
-def _alike(predictor: Predictor, column: int) -> Ints:
+def _unnamed(predictor: Predictor, column: int) -> Unnamed:
     """The largest set of rare categories that take the same branches at every split.
 
     A category whose branches no other one shares is left out: the model tells it apart.
     """
-    rare = predictor.rare_and_untold(column).astype(np.intp)
+    rare = predictor.needless_names(column).astype(np.intp)
     if not (len(rare) and isinstance(predictor, TreePredictor)):
-        return rare
-    codes = np.arange(len(predictor.columns.categories[column] or ()))
-    kind = _kinds(predictor.expectation.forest, column, codes)
+        return Unnamed(rare.tolist())
+    forest, categories = predictor.expectation.forest, predictor.columns.categories[column] or ()
+    other = predictor.columns.others.get(column)
+    codes = np.append(np.arange(len(categories)), [] if other is None else other)
+    kind = _kinds(forest, column, codes)
     rare = rare[np.bincount(kind)[kind[rare]] > 1]
     commonest = np.bincount(kind[rare], minlength=1).argmax()
-    return np.asarray(rare[kind[rare] == commonest])
+    places = rare[kind[rare] == commonest].tolist()
+    is_unread = not (forest.column == column).any()
+    if is_unread or (other is not None and kind[-1] == commonest):
+        return Unnamed(places)
+    return Unnamed.with_checksums(categories, places)
 
 
 def _kinds(forest: Forest, column: int, values: Floats) -> Ints:
@@ -57,26 +64,33 @@ def _kinds(forest: Forest, column: int, values: Floats) -> Ints:
 def _without_rare_numbers(predictor: Predictor, column: int) -> Predictor:
     """For numbers that are categories to the density, but reach the model as they are."""
     values = predictor.density.bins_of(column).values
-    hidden = np.flatnonzero(np.isin(values, predictor.rare_and_untold(column)))
+    hidden = np.flatnonzero(np.isin(values, predictor.needless_names(column)))
     return predictor.with_values(column, np.array(with_stand_ins(values.tolist(), hidden)))
 
 
 def _holds_ids(predictor: TreePredictor, column: int) -> bool:
-    """Whether the model takes a column's whole numbers as codes, and some of them are rare."""
-    columns = predictor.columns
-    if (domain := columns.domains.get(column)) is None or columns.gap_marker is not None:
+    """Whether the model takes a column's numbers as codes, and some of them are rare."""
+    if (domain := predictor.columns.domains.get(column)) is None:
         return False
-    is_whole = (domain[:, 0] == domain[:, 1]).all()
-    return bool(is_whole and predictor.density.bins_of(column).n_rare)
+    is_of_codes = np.isclose(domain[:, 0], domain[:, 1], rtol=1e-6, atol=0).all()
+    return bool(is_of_codes and predictor.density.bins_of(column).n_rare)
 
 
 def _ids_as_categories(predictor: TreePredictor, column: int) -> TreePredictor:
     """Codes stand in the forest's thresholds too. As categories, they stand in one list only."""
     columns, values = predictor.columns, predictor.density.bins_of(column).values
-    codes = np.union1d(columns.domains[column][:, 0], values)
+    domain = columns.domains[column]
+    codes = domain.mean(axis=1)
+    place_of_value = np.searchsorted(domain[:, 0], values, side="right") - 1
+    codes[place_of_value] = values
+    others = dict(columns.others)
+    # The value that stands for all others lies past the codes, and so gets the place after them.
+    ascending = np.append(codes, others.get(column, []))
+    if column in others:
+        others[column] = len(codes)
 
     def by_place(forest: Forest) -> Forest:
-        edges = np.searchsorted(codes, forest.edges[column], side="right") - 0.5
+        edges = np.searchsorted(ascending, forest.edges[column], side="right") - 0.5
         return forest.with_edges({column: edges})
 
     corrections = tuple(
@@ -85,10 +99,11 @@ def _ids_as_categories(predictor: TreePredictor, column: int) -> TreePredictor:
     )
     expectation = replace(predictor.expectation, forest=by_place(predictor.expectation.forest))
     categories = list(columns.categories)
-    categories[column] = tuple(map(int, codes))
+    categories[column] = tuple(int(code) if code % 1 == 0 else code for code in codes.tolist())
     domains = {each: own for each, own in columns.domains.items() if each != column}
+    columns = replace(columns, categories=tuple(categories), domains=domains, others=others)
     return (
         replace(predictor, expectation=expectation, corrections=corrections)
-        .with_values(column, np.searchsorted(codes, values).astype(np.float64))
-        .with_columns(replace(columns, categories=tuple(categories), domains=domains))
+        .with_values(column, place_of_value.astype(np.float64))
+        .with_columns(columns)
     )

@@ -20,9 +20,10 @@ def check_density(table: TableDensity) -> None:
     density, bins, n_columns = table.binned, table.variables.bins, len(table.columns)
     for column, domain in table.columns.domains.items():
         _need("columns", column in range(n_columns) and domain.shape[1:] == (2,))
-    for column, places in table.columns.unnamed.items():
+    _need("columns", all(column in range(n_columns) for column in table.columns.others))
+    for column, unnamed in table.columns.unnamed.items():
         n_categories = len(table.columns.categories[column] or ())
-        _need("columns", len(places) and _within(np.array(places), n_categories))
+        _need("columns", len(unnamed.places) and _within(np.array(unnamed.places), n_categories))
     members = sorted(column for own in table.variables.members for column in own)
     _need(
         "variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins)
@@ -125,6 +126,9 @@ def check_additions(predictor: Predictor) -> None:
         scores = calibration.scores
         _need("calibration", scores.ndim == 2 and calibration.n_gaps.shape == scores.shape[:1])
         _need("calibration", scores.size and np.isfinite(scores).all() and calibration.noise > 0)
+        knots, scales = calibration.error_scale.predictions, calibration.error_scale.scales
+        _need("calibration", knots.ndim == 1 and knots.size and knots.shape == scales.shape)
+        _need("calibration", (np.diff(knots) > 0).all() and (scales > 0).all())
 
 
 def _check_forest(forest: Forest) -> None:

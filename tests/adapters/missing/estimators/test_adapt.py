@@ -1,6 +1,7 @@
 """`adapt` and `calibrate`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,11 @@ from sklearn.tree import DecisionTreeRegressor
 import hiddenwood as hw
 from hiddenwood.missing.expected.conformal import Calibration, Masked
 from hiddenwood.missing.expected.correction import Booster
+from hiddenwood_adapters.missing.forests.aims import MEAN
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
 from hiddenwood_adapters.missing.learning import adapting
-from hiddenwood_adapters.missing.learning.label_checks import contradiction
+from hiddenwood_adapters.missing.learning.label_checks import check_agreement
 from tests.adapters.missing.models import Formula, expect
 from tests.references import with_gaps
 
@@ -153,17 +155,15 @@ def test_intervals_for_the_outcome_are_as_wide_as_the_true_ones(calibrated, gaps
 
 def test_a_new_score_is_within_the_bound_as_often_as_the_level_says():
     """Of 20 scores, each is the new one in turn."""
-    errors, gaps = np.arange(1.0, 21), np.array([[False], [True]])
+    errors, gaps, zeros = np.arange(1.0, 21), np.array([[False], [True]]), np.zeros((1, 19))
 
     def bounds(others, level):
         whole, out = (
-            Masked(
-                np.full((1, 19, 1), lacks), *[others[None] ** (1 + lacks)] * 2, np.zeros((1, 19))
-            )
+            Masked(np.full((1, 19, 1), lacks), zeros, *[others[None] ** (1 + lacks)] * 2, zeros)
             for lacks in (False, True)
         )
         calibration = Calibration.of(np.zeros(1), whole, gaps[1:], out)
-        return calibration.half_widths(gaps, np.zeros(2), level)
+        return calibration.half_widths(np.zeros(2), gaps, np.zeros(2), level)
 
     for level in (0.5, 0.9, 0.95):
         found = np.array([bounds(np.delete(errors, at), level) for at in range(20)])
@@ -218,32 +218,53 @@ def test_an_interval_for_a_count_stays_above_zero():
     assert model.predict_interval(NEW[:50], of="outcome")[0].min() == 0
 
 
-def test_training_rows_are_known_without_bookkeeping_and_among_others(plain, tmp_path):
+def test_rows_that_the_model_has_learned_from_are_refused(plain, tmp_path):
     hw.save(plain, tmp_path / "m.hw")
     loaded, mixed = hw.load(tmp_path / "m.hw"), pd.concat([X[:100], NEW[:200]], ignore_index=True)
-    with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
-        loaded.calibrate(X[:100], Y[:100])
-    with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
-        plain.calibrate(mixed, np.concatenate([Y[:100], NEW_Y[:200]]))
-    loaded.calibrate(NEW[:100], NEW_Y[:100])  # any warning fails a test
+    new, new_y = NEW[:100], NEW_Y[:100]
+    for model, rows, y in [
+        (loaded, X[::-1], Y[::-1]),
+        (plain, mixed, np.concatenate([Y[:100], NEW_Y[:200]])),
+        (plain.adapt(new, new_y, like=["a"]), new, new_y),
+        (plain.refit(new, new_y, method="closed_form"), new, new_y),
+    ]:
+        with pytest.raises(hw.InputError, match="too narrow"):
+            model.calibrate(rows, y)
+    assert 0.8 < covered(loaded.calibrate(new, new_y), NEW[100:], NEW_Y[100:]) < 0.97
+
+
+def test_training_rows_are_known_beyond_the_densitys_sample():
+    density = hw.Mixture(method="em", n_components=1, max_rows=50)
+    with pytest.raises(hw.InputError, match="too narrow"):
+        expect(TRUTH, NEW, density=density).calibrate(NEW[:200], NEW_Y[:200])
 
 
 @pytest.mark.parametrize("wrong", [NEW_Y + 10, NEW_Y * 1000, NEW_Y / 1000, -NEW_Y, NEW_Y[::-1]])
-def test_a_y_that_the_model_does_not_predict_is_told(wrong):
-    with pytest.warns(hw.HiddenwoodWarning, match="y contradicts the model"):
-        expect(TRUTH, X, **BLIND).calibrate(NEW[:100], wrong[:100])
+def test_a_y_that_the_model_does_not_predict_is_refused(plain, wrong):
+    rows, y = NEW[:100], wrong[:100]
+    for learn in (plain.calibrate, plain.refit, partial(plain.adapt, like=["a"])):
+        with pytest.raises(hw.InputError, match="y contradicts the model"):
+            learn(rows, y)
 
 
-def test_classes_in_another_order_are_told_but_not_chances_that_weights_bend():
+def test_a_model_that_overfits_until_it_loses_to_a_constant_can_be_calibrated():
+    y, new_y = (own + 5 * np.random.default_rng(3).normal(size=len(own)) for own in (Y, NEW_Y))
+    model = expect(DecisionTreeRegressor(random_state=0).fit(X, y), X, **BLIND)
+    assert model.score(NEW, new_y) < -0.25
+    assert 0.86 < covered(model.calibrate(NEW[:500], new_y[:500]), NEW[500:], new_y[500:]) < 0.94
+
+
+def test_classes_in_another_order_are_refused_but_not_chances_that_weights_bend():
     y, new_y = (np.digitize(each, [-1.5, 1.5]) for each in (Y, NEW_Y[:100]))
     trees = LGBMClassifier(n_estimators=9, verbose=-1).fit(X, y)
     model = expect(trees, X, classes=["mid", "top", "low"], **BLIND)
-    with pytest.warns(hw.HiddenwoodWarning, match="behave as 'low', 'mid', 'top'"):
+    with pytest.raises(hw.InputError, match="behave as 'low', 'mid', 'top'"):
         model.adapt(NEW[:100], np.array(["low", "mid", "top"])[new_y], like=["c"])
     rare = np.eye(2)[(NEW_Y > 6).astype(int)]
     bent = np.clip(0.4 + NEW.a.to_numpy() / 10, 0, 1)
-    assert not contradiction(np.column_stack([1 - bent, bent]), rare, ["no", "yes"])
-    assert "constant" in contradiction(np.column_stack([1 - bent, bent])[::-1], rare, ["no", "yes"])
+    check_agreement(np.column_stack([1 - bent, bent]), rare, ["no", "yes"], MEAN)
+    with pytest.raises(hw.InputError, match="unrelated"):
+        check_agreement(np.column_stack([1 - bent, bent])[::-1], rare, ["no", "yes"], MEAN)
 
 
 def test_what_was_learned_is_saved_and_a_damaged_correction_is_refused(adapted, tmp_path):
@@ -276,7 +297,7 @@ def test_an_explanation_ends_at_the_adapted_prediction(plain, adapted):
     assert_allclose(explanation.adjustments, wanted - plain.predict(rows), atol=1e-9)
     assert_allclose(explanation.to_frame().prediction, wanted)
     [axes] = explanation.plot(row=0).axes
-    assert axes.get_yticklabels()[-1].get_text() == "adapted to its gaps"
+    assert axes.get_yticklabels()[-1].get_text() == "adjusted for its gaps"
     assert axes.lines[-1].get_xdata()[0] == pytest.approx(wanted[0])
 
 
@@ -310,8 +331,7 @@ def test_a_lesser_cluster_of_columns_is_calibrated_on_too():
 
 
 def test_misuse_is_told(plain, adapted):
-    with pytest.warns(hw.HiddenwoodWarning, match="too narrow"):
-        model = plain.calibrate(X[:30], Y[:30])
+    model = plain.calibrate(NEW[:30], NEW_Y[:30])
     with pytest.warns(hw.HiddenwoodWarning, match="Run them again"):
         assert not adapted.refit(X, Y, method="closed_form").adapted_
     with pytest.warns(hw.HiddenwoodWarning, match="without what adapt adds"):

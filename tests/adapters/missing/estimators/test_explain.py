@@ -90,8 +90,10 @@ def test_one_walk_of_any_forest_gives_what_masking_does(seed, depth):
     X = with_gaps(X.assign(kind=pd.factorize(X.kind)[0], more=X.age.round()), 0.15, seed)
     trees = lightgbm_model(max_depth=depth).fit(X, y, categorical_feature=["kind"])
     ours = expect(trees, X, keep_default=["age"], precision="double")
-    wanted = [by_masking(ours, row) for row in X[:3].to_numpy()]
-    assert_allclose(ours.explain(X[:3]).values, wanted, atol=1e-9)
+    filling = expect(trees, X, keep_default=None, density=ours.density_, precision="double")
+    wanted = np.array([by_masking(filling, row) for row in X[:6].to_numpy()])
+    wanted[:, 1] += ours.predict(X[:6]) - filling.predict(X[:6])  # what a gap in `age` means
+    assert_allclose(ours.explain(X[:6]).values, wanted, atol=1e-9)
 
 
 def test_a_column_that_no_tree_splits_on_gets_credit_for_what_it_tells():

@@ -9,10 +9,14 @@ from hypothesis import given, settings
 from hypothesis.extra.numpy import arrays
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 import hiddenwood as hw
-from tests.adapters.missing.models import Formula, expect, lightgbm_model
+from tests.adapters.missing.models import Formula, catboost_model, expect, lightgbm_model
 from tests.references import crossed, mixed_table, with_gaps
 
 WHOLE = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=["a", "b", "c"])
@@ -40,9 +44,46 @@ def test_auto_keeps_the_column_whose_gaps_mean_something_and_no_other(models):
     assert (models["auto"].predict(rows) - models[""].predict(rows)).mean() > 3
 
 
-def test_the_default_fills_such_gaps_in_but_names_the_option():
-    with pytest.warns(hw.HiddenwoodWarning, match="gaps in 'a' seem.*keep_default=\"auto\""):
-        assert expect(TREES, GAPPY).keep_default_ == []
+def test_the_default_keeps_such_gaps():
+    assert expect(TREES, GAPPY).keep_default_ == ["a"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeRegressor(max_depth=3, random_state=0),
+        HistGradientBoostingRegressor(max_iter=10, learning_rate=0.3),
+        XGBRegressor(n_estimators=10, max_depth=3),
+        LGBMRegressor(n_estimators=10, learning_rate=0.3, verbose=-1),
+        catboost_model(),
+    ],
+    ids=type,
+)
+def test_default_branches_are_kept_only_if_training_chose_them(model):
+    X, y = WHOLE.assign(a=GAPPY.a), 2 * WHOLE.a + WHOLE.b
+    assert expect(clone(model).fit(WHOLE, y), X).keep_default_ == []
+    for shift in (-4, 4):
+        assert expect(clone(model).fit(X, y + shift * X.a.isna()), X).keep_default_ == ["a"]
+
+
+def test_a_kept_gap_still_hides_a_value(models):
+    kept, filling, rows = models["a"], models[""], WHOLE[:200].assign(a=np.nan)
+    assert_allclose(kept.predict_std(rows), filling.predict_std(rows))
+    assert_allclose(kept.predict_std(rows), 1, atol=0.3)
+    assert (kept.rank_missing(rows).a > 0.5).all()
+    low, high = kept.predict_interval(rows)
+    whole, answers = kept.predict(WHOLE[:200]), kept.predict(rows)
+    assert ((low <= whole) & (whole <= high)).mean() >= 0.85
+    assert ((low < answers) & (answers < high)).all()
+
+
+def test_an_explanation_credits_a_gap_with_what_it_means(models):
+    rows = pd.concat([WHOLE[:3], WHOLE[:3].assign(a=np.nan), WHOLE[:3].assign(a=np.nan, b=np.nan)])
+    found = models["ab"].explain(rows)
+    assert_allclose(found.base_values + found.values.sum(axis=1), models["ab"].predict(rows))
+    assert_allclose(found.values[:3], models[""].explain(rows[:3]).values, atol=0.05)
+    assert_allclose(found.values[3:, 0], 4, atol=0.7)
+    assert_allclose(found.values[6:, 1], 0, atol=0.7)
 
 
 def test_auto_keeps_gaps_whose_rows_are_unlike_the_rest_though_their_effects_cancel():
@@ -54,12 +95,14 @@ def test_auto_keeps_gaps_whose_rows_are_unlike_the_rest_though_their_effects_can
 def test_auto_finds_nothing_in_a_model_that_refuses_gaps_and_a_column_may_be_called_auto():
     assert expect(Ridge().fit(WHOLE, Y), GAPPY, keep_default="auto").keep_default_ == []
     X = GAPPY.rename(columns={"b": "auto"})
-    assert expect(lightgbm_model().fit(X, Y), X, keep_default="auto").keep_default_ == ["auto"]
+    trees = lightgbm_model().fit(X, Y)
+    assert expect(trees, X).keep_default_ == ["a"]
+    assert expect(trees, X, keep_default=["auto"]).keep_default_ == ["auto"]
 
 
 def test_an_estimator_keeps_meaningful_gaps():
     density = hw.Mixture(method="em", n_components=4)
-    fitted = hw.ExpectedRegressor(TREES, density=density, keep_default="auto", random_state=0)
+    fitted = hw.ExpectedRegressor(TREES, density=density, random_state=0)
     assert fitted.fit(GAPPY, Y).model_.keep_default_ == ["a"]
     row = {"a": None, "b": 0, "c": 0}
     assert_allclose([fitted.predict(row), fitted.predict(row, unknown=["a"])], [[4], [0]], atol=0.7)
@@ -86,7 +129,6 @@ def test_a_feed_that_is_down_may_be_absent_and_gets_a_spread(models):
         assert_allclose(found, getattr(models[""], method)(rows.assign(a=np.nan)))
     mask = rows.isna().assign(a=True)[["c", "a", "b"]]
     assert (kept.predict_std(rows.assign(a=np.nan), unknown=mask) > 0.5).all()
-    assert not kept.predict_std(rows.assign(a=np.nan)).any()
 
 
 @pytest.mark.parametrize(
@@ -125,8 +167,9 @@ GOOD = {"size": 1.0, "age": None, "kind": "oak"}
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ({"size": 1.0, "agee": 3, "kind": "oak"}, "no column 'age'. It has 'agee'"),
-        ([GOOD, {"size": 1.0, "agee": 3, "kind": "oak"}], "row 2: .* no key 'age'. It has 'agee'"),
+        ({"size": 1.0, "agee": 3, "kind": "oak"}, "no column 'age', but there is 'agee'"),
+        ([GOOD, {"size": 1.0, "agee": 3, "kind": "oak"}], "row 2: .* 'age', but there is 'agee'"),
+        ([GOOD, {"size": 1.0, "kind": "oak"}], "row 2: This row has no key 'age'"),
         ([GOOD] * 700 + [GOOD | {"kind": "oakk"}], "row 701: .*'oakk'. Did you mean 'oak'"),
     ],
 )
@@ -141,7 +184,7 @@ def test_the_report_tells_each_gap_and_its_cause_without_a_warning(service):
     assert report.to_numpy().tolist() == [
         [0, "age", "missing", None, True],
         [2, "size", "absent", None, True],
-        [2, "kind", "unseen", "okk", True],
+        [2, "kind", "unseen", "okk", False],
     ]
     assert service.gap_report(GOOD | {"age": 2}).shape == (0, 5)
 

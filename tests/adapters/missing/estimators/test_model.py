@@ -68,13 +68,11 @@ def test_every_container_gives_the_same_and_is_left_unchanged(mixed):
     pd.testing.assert_frame_equal(rows, kept)
 
 
-def test_absent_columns_and_unseen_categories_are_gaps_with_a_warning(mixed):
+def test_an_absent_column_is_a_gap_with_a_warning(mixed):
     X, _, ours = mixed
     wanted = ours.predict(X[:9].assign(kind=None))
     with pytest.warns(hw.HiddenwoodWarning, match="no column 'kind'"):
         np.testing.assert_array_equal(ours.predict(X[:9].drop(columns="kind")), wanted)
-    with pytest.warns(hw.HiddenwoodWarning, match="'kind': 'pine'"):
-        np.testing.assert_array_equal(ours.predict(X[:9].assign(kind="pine")), wanted)
 
 
 def test_infinities_act_as_the_largest_values(mixed):

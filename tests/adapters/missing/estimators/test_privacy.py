@@ -113,7 +113,7 @@ def test_one_split_on_salary_does_not_save_every_salary(tmp_path):
 
 
 @pytest.mark.parametrize("is_imported", [True, False])
-def test_the_names_that_the_model_tells_apart_stay_and_a_misspelling_is_told(is_imported, tmp_path):
+def test_the_names_that_the_model_tells_apart_stay(is_imported, tmp_path):
     X, y = PEOPLE[["name", "age"]], OLD + 100 * PEOPLE.index.isin([0, 7])
     encoder = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), ["name"]), remainder="passthrough"
@@ -121,16 +121,46 @@ def test_the_names_that_the_model_tells_apart_stay_and_a_misspelling_is_told(is_
     model = make_pipeline(encoder, stump(3)).fit(X, y)
     _, loaded, content = saved(model if is_imported else Formula(model.predict), X, tmp_path)
     assert [name for name in X.name if name.encode() in content] == ["person-0000", "person-0007"]
-    with pytest.warns(hw.HiddenwoodWarning, match="rare categories. 'name': 'person-0001'"):
-        assert_allclose(loaded.predict(X), model.predict(X))
+    rows = pd.concat([X, X[:2].assign(name="newcomer")])
+    assert_allclose(loaded.predict(rows), model.predict(rows))
     with pytest.raises(hw.InputError, match="person-007"):
         loaded.predict({"name": "person-007", "age": 30}, strict=True)
 
 
-def test_a_rare_category_with_a_branch_of_its_own_is_not_what_a_misspelling_gets(tmp_path):
-    X = pd.DataFrame({"kind": ["oak", "ash"] * 149 + ["yew"] * 2})
-    model = make_pipeline(OneHotEncoder(), stump()).fit(X, 100.0 * (X.kind == "yew"))
-    hw.save(hw.expect(model, X), tmp_path / "m.hw")
-    with pytest.warns(hw.HiddenwoodWarning, match="as missing"):
-        found = hw.load(tmp_path / "m.hw").predict({"kind": ["yew", "oka"]})
-    assert_allclose(found, [100, 100 * 2 / 300], rtol=0.3)
+@pytest.mark.parametrize(
+    "encoder",
+    [OneHotEncoder(), OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)],
+    ids=type,
+)
+def test_a_misspelling_is_not_taken_for_a_category_without_a_name(encoder, tmp_path):
+    rare = [f"willow-{number}" for number in range(10)]
+    X = pd.DataFrame({"kind": ["oak", "ash"] * 145 + rare})
+    model = make_pipeline(encoder, stump(2)).fit(X, X.kind.map({"ash": 1, "oak": 2}).fillna(3))
+    _, loaded, content = saved(model, X, tmp_path)
+    assert b"willow" not in content
+    assert_allclose(loaded.predict(X), model.predict(X))
+    assert_allclose(loaded.predict({"kind": " Willow-3"}), [3])
+    if isinstance(encoder, OneHotEncoder):
+        with pytest.raises(hw.InputError, match="Did you mean 'oak'"):
+            loaded.predict({"kind": "oakk"})
+    else:
+        assert_allclose(loaded.predict({"kind": "oakk"}), [1])
+
+
+@pytest.mark.parametrize("marker", [np.nan, -999])
+def test_codes_that_are_fractions_or_stand_beside_a_marker_are_not_saved(marker, tmp_path):
+    if np.isnan(marker):
+        X = PEOPLE.assign(ssn=PEOPLE.salary)[["ssn", "name", "age"]]
+        model = encoded(OneHotEncoder(), stump())
+    else:
+        X = NUMBERS[["ssn", "age"]].assign(ssn=np.arange(300) * 37.0 + 1001)
+        X.loc[::10, "ssn"] = marker
+        options = {"feature_types": ["c", "q"], "enable_categorical": True, "missing": marker}
+        X, model = X.to_numpy(), XGBRegressor(n_estimators=1, max_depth=2, **options)
+    y = OLD + np.arange(300) % 7 / 100
+    ours, loaded, content = saved(model.fit(X, y), X, tmp_path)
+    codes = np.unique(np.asarray(X)[:, 0]).astype(float)
+    spellings = ([f" {code:.10g},".encode(), code.tobytes()] for code in codes)
+    n_saved = sum(any(each in content for each in own) for own in spellings)
+    assert n_saved < (1 if np.isnan(marker) else 0.7 * len(codes))  # XGBoost's splits list some
+    assert_allclose(loaded.predict(X), ours.predict(X))

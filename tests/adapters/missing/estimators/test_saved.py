@@ -147,8 +147,9 @@ def test_format_version_2_still_opens():
     """
     model = hw.load(FIXTURES / "model-v2.hw")
     assert model.feature_names_in_.tolist() == ["note", "code"]
-    with pytest.warns(hw.HiddenwoodWarning, match="'2'"):
-        chances = model.predict_proba([["any", 1], ["any", 4], ["any", 2]])
+    with pytest.raises(hw.InputError, match="did not show 2 in 'code'"):
+        model.predict_proba([["any", 2]])
+    chances = model.predict_proba([["any", 1], ["any", 4], ["any", None]])
     np.testing.assert_allclose(chances[:, 1], [0.6, 1, 0.8], atol=0.03)
     assert model.predict({"code": [1, 4]}).tolist() == ["ash", "oak"]
 

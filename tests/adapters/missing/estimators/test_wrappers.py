@@ -140,7 +140,7 @@ def test_an_estimator_is_told_of_an_outage_as_its_model_is():
     options = {"density": EM, "keep_default": ["a"], "random_state": 0}
     estimator = hw.ExpectedRegressor(XGBRegressor(n_estimators=5), **options).fit(X, y)
     rows = X[X.a.isna()][:5]
-    assert not estimator.predict_std(rows).any()
+    assert (estimator.predict(rows) != estimator.predict(rows, unknown=["a"])).all()
     spread = estimator.predict_std(rows, unknown=["a"])
     assert spread.any()
     np.testing.assert_array_equal(spread, estimator.model_.predict_std(rows, unknown=["a"]))

@@ -59,7 +59,6 @@ def test_every_method_under_every_kind_of_gaps(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:The model's classes are numbers")
 @pytest.mark.parametrize("is_trained", [False, True])
 def test_for_a_file_or_no_model_and_classes_in_words(monkeypatch, tmp_path, is_trained):
     y, path, table = np.where(Y > 2, "tall", "low"), tmp_path / "m.json", X.drop(columns="id")

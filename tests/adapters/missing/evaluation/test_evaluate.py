@@ -6,16 +6,22 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    VotingRegressor,
+)
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, RidgeClassifier
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBRegressor
 
 import hiddenwood as hw
 from hiddenwood_adapters.missing.evaluation.advice import AUTO, OWN, Calls, Contest
-from hiddenwood_adapters.missing.predictors.base import Predictor
+from tests.adapters.missing.models import Formula
 from tests.references import mixed_table, with_gaps
 
 PLAIN, Y = mixed_table(400)
@@ -32,9 +38,9 @@ def error(evaluation, scenario, method):
 def test_default_branches_are_the_boosters_own(tmp_path, monkeypatch, capsys, from_file):
     booster = XGBRegressor(n_estimators=9, enable_categorical=True).fit(*TRAIN)
     booster.save_model(tmp_path / "m.json")
-    ours = Predictor.map
+    ours = hw.ExpectedModel.predict
     monkeypatch.setattr(
-        Predictor, "map", lambda *given, **named: ours(*given, **named) + 100
+        hw.ExpectedModel, "predict", lambda *given, **named: ours(*given, **named) + 100
     )  # our import goes wrong
     found = hw.evaluate(tmp_path / "m.json" if from_file else booster, *TRAIN, test=TEST)
     for scenario, rows in [("0% missing", TEST[0]), ("without age", TEST[0].assign(age=np.nan))]:
@@ -110,26 +116,41 @@ def test_a_boosters_classes_get_the_labels_that_fit_them():
         LGBMClassifier(n_estimators=9, verbose=-1).fit(rows[:300], numbers[:300]),
         labels[numbers],
     )
-    with pytest.warns(hw.HiddenwoodWarning, match="taken to be 'none', 'some', 'all'"):
-        found = hw.evaluate(booster, rows[:300], y[:300], test=(rows[300:], y[300:]))
+    found = hw.evaluate(booster, rows[:300], y[:300], test=(rows[300:], y[300:]))
     wanted = log_loss(numbers[300:], booster.predict_proba(rows[300:]))
     assert error(found, "0% missing", OWN).value == pytest.approx(wanted)
-    assert "contradicts" not in found.recommendation
+    few = rows[:24], y[:24]
+    with pytest.raises(hw.InputError, match="with classes="):
+        hw.evaluate(booster, *few, test=(rows[300:], y[300:]))
+    named = hw.evaluate(booster, *few, test=(rows[300:], y[300:]), classes=labels.tolist())
+    assert error(named, "0% missing", OWN).value == pytest.approx(wanted)
 
 
 @pytest.mark.usefixtures("brief_evaluation")
-@pytest.mark.parametrize(
-    ("options", "y", "words"),
-    [
-        ({}, Y + 20, "y contradicts"),
-        ({"loss": "quantile", "alpha": 0.9}, Y, "The model predicts a quantile"),
-    ],
-)
-def test_scores_that_mislead_come_with_a_caveat(options, y, words):
+def test_a_quantile_is_scored_by_its_own_loss_and_a_target_in_other_units_is_refused():
     rows = X[["size", "age"]]
-    model = GradientBoostingRegressor(n_estimators=9, **options).fit(rows[:60], Y[:60])
-    found = hw.evaluate(model, rows[:60], y[:60], test=(rows[340:], y[340:]))
-    assert found.recommendation.startswith(words)
+    model = GradientBoostingRegressor(n_estimators=9, loss="quantile", alpha=0.9)
+    model.fit(rows[:100], Y[:100])
+    found = hw.evaluate(model, rows[:100], Y[:100], test=(rows[300:], Y[300:]))
+    wanted = mean_pinball_loss(Y[300:], model.predict(rows[300:]), alpha=0.9)
+    own = error(found, "0% missing", OWN)
+    assert (own.metric, own.value) == ("pinball loss", pytest.approx(wanted))
+    retrained = hw.baseline(model, rows[:300], Y[:300], "Retraining")(rows[300:])
+    assert (Y[300:] < retrained).mean() > 0.8
+    with pytest.raises(hw.InputError, match="y contradicts"):
+        hw.evaluate(model, rows[:100], Y[:100], test=(rows[300:], 1000 * Y[300:]))
+
+
+@pytest.mark.usefixtures("brief_evaluation")
+def test_class_weights_weigh_the_loss_and_no_method_gives_them_up():
+    y = Y > 5
+    model = LGBMClassifier(n_estimators=9, class_weight={True: 6}, verbose=-1).fit(X[:300], y[:300])
+    found = hw.evaluate(model, X[:300], y[:300], test=(X[300:], y[300:]))
+    weights = np.where(y, 6, 1)
+    losses = log_loss(y[300:], model.predict_proba(X[300:]), sample_weight=weights[300:])
+    wanted = losses * weights[300:].mean() / weights.mean()
+    assert error(found, "0% missing", OWN).value == pytest.approx(wanted)
+    assert "Retraining" not in set(found.table.method)
 
 
 @pytest.mark.usefixtures("brief_evaluation")
@@ -154,7 +175,6 @@ def test_meaningful_gaps_come_first_and_are_not_filled_in():
     found = hw.evaluate(model, rows[:200], y[:200], test=(rows[200:], y[200:]))
     assert found.table.scenario[0] == "own gaps"
     assert found.advice.gaps.tolist() == ["own gaps", "outage", "at random"]
-    assert not found.seems_seen
     own = found.comparison.query("gaps == 'own gaps'").set_index("method")
     assert own.value["Expected"] > 2 * own.value["Expected, auto"]
     assert {"Adapted", "Retraining", "kNN"} < set(own.index)
@@ -170,12 +190,26 @@ def test_meaningful_gaps_come_first_and_are_not_filled_in():
     assert advised == pytest.approx(error(found, f"without {column}", method).value)
 
 
-@pytest.mark.slow
-def test_a_model_that_has_seen_the_test_rows_is_found_out():
-    rows = X[["size", "age"]][:100]
-    found = hw.evaluate(XGBRegressor(n_estimators=30).fit(rows, Y[:100]), rows, Y[:100])
-    assert found.seems_seen
-    assert found.recommendation.startswith("The model seems to have been trained on the test rows")
+@pytest.mark.usefixtures("brief_evaluation")
+@pytest.mark.parametrize("wrap", [lambda model: model, FrozenEstimator], ids=["plain", "frozen"])
+def test_without_test_rows_a_copy_is_scored_that_has_not_seen_them(wrap):
+    rows, y = X[["size", "age"]][:120], Y[:120]
+    trees = ExtraTreesRegressor(5, random_state=0).fit(rows, y)
+    found = hw.evaluate(wrap(trees), rows, y)
+    assert found.table.value.min() > 0.8  # the column that is left out adds 1.5
+    assert np.isclose(found.model.predict(rows), y).sum() == 90
+    assert np.allclose(trees.predict(rows), y)
+
+
+def test_rows_that_the_model_may_have_seen_are_refused():
+    rows, y = X[["size", "age"]][:120], Y[:120]
+    booster = XGBRegressor(n_estimators=5).fit(rows, y)
+    inside = VotingRegressor([("frozen", FrozenEstimator(booster))]).fit(rows, y)
+    for model in (booster.get_booster(), Formula(booster.predict), inside):
+        with pytest.raises(hw.InputError, match="as test="):
+            hw.evaluate(model, rows, y)
+    with pytest.raises(hw.InputError, match="among X"):
+        hw.evaluate(booster, rows, y, test=(rows[60:], y[60:]))
 
 
 def test_on_its_own_gaps_a_model_is_left_unless_a_gain_is_beyond_its_paired_standard_error():
@@ -184,8 +218,8 @@ def test_on_its_own_gaps_a_model_is_left_unless_a_gain_is_beyond_its_paired_stan
     steady = Contest("at random", {OWN: usual, AUTO: usual - 0.03 + noise / 100}, False)
     assert steady.difference(AUTO, OWN) == pytest.approx((-0.03, 0.01 / 399**0.5))
     assert (
-        steady.code(Calls(True, None, 0))
-        == "hw.expect(model, X, keep_default='auto').predict_proba(rows)"
+        steady.code(Calls(True, None, 0, gives_classes=True))
+        == "hw.expect(model, X).predict_proba(rows)"
     )
     for gaps, losses, wanted in [
         ("own gaps", usual - 0.03 + noise, OWN),

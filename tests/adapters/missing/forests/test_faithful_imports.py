@@ -1,7 +1,6 @@
 """An import agrees with what the user would call, on the user's own table."""
 
 import json
-import warnings
 
 import lightgbm
 import numpy as np
@@ -70,14 +69,16 @@ def test_xgboosts_file_keeps_its_categories_and_its_early_stop(tmp_path):
     assert_allclose(ours.to_native().inplace_predict(typed), fitted.predict(typed), atol=1e-4)
 
 
-def test_an_old_xgboost_file_without_categories_is_warned_of(tmp_path):
+def test_an_old_xgboost_file_without_categories_needs_their_order(tmp_path):
     plain, y = crossed(("ash", "oak", "yew"))
     booster = xgboost_model().fit(plain.astype({"a": "category"}), y).get_booster()
     document = json.loads(bytes(booster.save_raw("json")))
     del document["learner"]["gradient_booster"]["model"]["cats"]
     (tmp_path / "m.json").write_text(json.dumps(document))
-    with pytest.warns(hw.HiddenwoodWarning, match="sorted order"):
-        assert_allclose(expect(tmp_path / "m.json", plain).predict(plain), y, atol=1e-4)
+    with pytest.raises(hw.InputError, match="which category of 'a' has which code"):
+        expect(tmp_path / "m.json", plain)
+    model = expect(tmp_path / "m.json", plain.astype({"a": "category"}))
+    assert_allclose(model.predict(plain), y, atol=1e-4)
 
 
 def test_two_levels_of_column_names():
@@ -175,17 +176,13 @@ def test_xgboosts_file_refits_at_the_rate_that_it_was_trained_with(options, tmp_
     assert_allclose(found, wanted, rtol=1e-5)
 
 
-def test_a_rate_that_cannot_be_recovered_is_warned_of(tmp_path):
+def test_a_rate_that_cannot_be_recovered_is_not_guessed(tmp_path):
     X, y = mixed_table(200)
     X = X[["size", "age"]]
-    fitted = XGBRegressor(n_estimators=5, learning_rate=0.37, objective="reg:absoluteerror")
+    fitted = XGBRegressor(n_estimators=5, learning_rate=0.37, max_delta_step=0.2)
     fitted.fit(X, y).save_model(tmp_path / "m.json")
-    # Only the newest XGBoost leaves a trace of the rate in this objective's trees.
-    with warnings.catch_warnings(record=True, action="always") as said:
-        found = expect(tmp_path / "m.json", X).refit(X, y, method="boosting").predict(X)
-    is_right = np.allclose(found, expect(fitted, X).refit(X, y, method="boosting").predict(X))
-    ours = [str(each.message) for each in said if each.category is hw.HiddenwoodWarning]
-    assert is_right != any("learning rate" in message for message in ours)
+    with pytest.raises(hw.InputError, match="no known learning rate"):
+        expect(tmp_path / "m.json", X).refit(X, y, method="boosting")
 
 
 @pytest.mark.parametrize("alias", ["eta", "shrinkage_rate"])

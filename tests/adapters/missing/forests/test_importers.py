@@ -99,9 +99,16 @@ def test_quantiles_and_expectiles_keep_the_order_that_xgboost_gives_them(kind, l
         X, y
     )
     ours, rows = hw.expect(fitted, X, density=EM), with_gaps(X[:25], 0.45)
-    wanted, _ = enumerated(fitted.predict, ours.density_, X, rows)
     np.testing.assert_allclose(ours.predict(X), fitted.predict(X), atol=2e-5)
-    np.testing.assert_allclose(ours.predict(rows), wanted, atol=0.02)
+    drawn = fitted.predict(ours.density_.complete(rows, 4000, random_state=0))
+    drawn = drawn.reshape(len(rows), 4000, -1)
+    found = ours.predict(rows).reshape(len(rows), 1, -1)
+    if kind == "quantile":
+        assert ((drawn < found - 1e-4).mean(axis=1) < np.add(levels, 0.05)).all()
+        assert ((drawn <= found + 1e-4).mean(axis=1) > np.subtract(levels, 0.05)).all()
+    else:
+        pulls = np.abs(np.array(levels) - (drawn < found)) * (drawn - found)
+        np.testing.assert_allclose(pulls.mean(axis=1), 0, atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_a_gap_that_is_answered_from_other_columns_is_not_imported(step, may_be_
     assert_allclose(ours.predict(X), model.predict(X))
 
 
-def test_a_kept_column_whose_gaps_are_written_in_two_ways_is_warned_of():
+def test_a_kept_column_whose_gaps_are_written_in_two_ways_is_refused():
     X = table(CITIES, np.where(CODES == 0, None, np.nan))
-    with pytest.warns(hw.HiddenwoodWarning, match="'c' are written as .* tells apart"):
+    with pytest.raises(hw.InputError, match=r"'c' are written as .* tells apart"):
         expect(piped(ONE_HOT, TREE, X), X, keep_default=["c"])

@@ -149,16 +149,22 @@ def derived(function, X, y):
     ("function", "whole"),
     [(lambda x: x % 7, True), (lambda x: x % 100 == 3, True), (lambda x: np.sin(x / 4), False)],
 )
-def test_a_periodic_feature_is_followed_a_span_beyond_the_table(function, whole):
+def test_a_periodic_feature_is_followed_for_good_and_after_load_for_a_span(
+    function, whole, tmp_path
+):
     rng = np.random.default_rng(0)
     x, new = rng.uniform(0, 400, 600), rng.uniform(-350, 750, 3000)
     X, new = (pd.DataFrame({"x": np.round(own) if whole else own}) for own in (x, new))
     pipeline = derived(function, X, np.round(3.0 * function(X.x)))
     ours = hw.expect(pipeline, X, density=EM)
     np.testing.assert_allclose(ours.predict(new), pipeline.predict(new), atol=1e-9)
-    drawn = ours.density_.complete(pd.DataFrame({"x": [np.nan]}), 50_000, random_state=0)
-    with pytest.warns(hw.HiddenwoodWarning, match="5000"):
-        assert ours.predict({"x": 5000}) == pytest.approx(pipeline.predict(drawn).mean(), abs=0.1)
+    far = pd.concat([new[:50] + 5000, new[:50], new[:50] - 1e6])
+    np.testing.assert_allclose(ours.predict(far), pipeline.predict(far), atol=1e-9)
+    hw.save(ours, tmp_path / "m.hw")
+    loaded = hw.load(tmp_path / "m.hw")
+    np.testing.assert_allclose(loaded.predict(new), pipeline.predict(new), atol=1e-9)
+    with pytest.raises(hw.InputError, match="row 2: Training did not show 5000"):
+        loaded.predict({"x": [1, 5000]})
 
 
 def test_a_feature_that_changes_without_end_is_averaged(may_be_averaged):

@@ -1,6 +1,7 @@
 """Any function under a density: its mean over fixed, quasi-random completions of each row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -23,6 +24,16 @@ class Unanswered(InputError):
     def __init__(self, reason: str, place: int = 0) -> None:
         super().__init__(reason)
         self.place = place
+
+
+@contextmanager
+def blaming(rows: Ints) -> Iterator[None]:
+    """A block that works on rows made from others. A failure names the one at fault in `rows`."""
+    try:
+        yield
+    except Unanswered as error:
+        error.place = rows[error.place]
+        raise
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Values" (2023). They mask for each new row. Here the rows are masked beforehand,
 and for some numbers of gaps, so that no row need be kept.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import ceil
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError
+from hiddenwood.missing.expected.error_scale import ErrorScale, FittedScale
 
 _MOST_STEPS = 7
 _MAIN_VARIABLES, _MOST_CLUSTERED, _LEAST_LIKENESS = 5, 32, 0.25
@@ -25,6 +26,7 @@ class Masked:
     """The same rows under several masks."""
 
     gaps: Bools  # (masks, rows, variables)
+    predictions: Floats  # (masks, rows)
     errors: Floats  # (masks, rows)
     plain_errors: Floats  # the same without corrections, which a row with a further gap may lose
     spreads: Floats  # (masks, rows): of the prediction, over the gaps
@@ -32,7 +34,10 @@ class Masked:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A score is an error over its scale, which joins `noise`, the spread and any `excess`."""
+    """A score is an error over its scale, which joins `noise`, the spread and any `excess`.
+
+    The noise and the excess grow and shrink with the prediction, by `error_scale`.
+    """
 
     noise: float  # the root mean squared error, with no cell removed
     n_gaps: Ints  # (steps,): how many cells each step removes, rising from 0
@@ -41,25 +46,34 @@ class Calibration:
     outages: Bools  # (outages, variables)
     outage_scores: Floats  # (outages, rows), sorted likewise
     joint_excess: Floats  # (outages,): what several variables add together, beyond their own
+    error_scale: ErrorScale = field(default_factory=ErrorScale)
 
     @classmethod
     def of(cls, n_gaps: Ints, at_random: Masked, outages: Bools, out: Masked) -> "Calibration":
-        whole = at_random.errors[0]
+        fitted = FittedScale.of(at_random.predictions[0], at_random.errors[0])
+        local, local_out = fitted.held_out(at_random.predictions), fitted.held_out(out.predictions)
+        whole, spreads = at_random.errors[0] / local[0], at_random.spreads[0] / local[0]
         noise = max(float(np.sqrt(np.mean(whole**2))), 1e-9 * at_random.spreads.max(), 1e-100)
-        usual = np.quantile(np.abs(whole) / np.hypot(noise, at_random.spreads[0]), _USUAL_LEVEL)
+        usual = np.quantile(np.abs(whole) / np.hypot(noise, spreads), _USUAL_LEVEL)
         needed = out.plain_errors / max(usual, _LEAST_QUANTILE)
-        lacking = np.quantile(needed**2 - noise**2 - out.spreads**2, _USUAL_LEVEL, axis=1)
+        unexplained = (needed**2 - out.spreads**2) / local_out**2 - noise**2
+        lacking = np.quantile(unexplained, _USUAL_LEVEL, axis=1)
         alone = outages.sum(axis=1) == 1
         excess = lacking.clip(0)[alone] @ outages[alone]
         joint = (lacking - outages @ excess).clip(0)
-        unscored = cls(noise, n_gaps, np.empty(0), excess, outages, np.empty(0), joint)
-        scores, outage_scores = (
-            np.sort(np.abs(each.errors) / [*map(unscored._scales, each.gaps, each.spreads)], axis=1)
-            for each in (at_random, out)
-        )
+        empty = np.empty(0)
+        unscored = cls(noise, n_gaps, empty, excess, outages, empty, joint, fitted.curve)
+
+        def sorted_scores(masked: Masked, local: Floats) -> Floats:
+            scales = [*map(unscored._scales, local, masked.gaps, masked.spreads)]
+            return np.sort(np.abs(masked.errors) / scales, axis=1)
+
+        scores, outage_scores = sorted_scores(at_random, local), sorted_scores(out, local_out)
         return replace(unscored, scores=scores, outage_scores=outage_scores)
 
-    def half_widths(self, gaps: Bools, spreads: Floats, level: float) -> Floats:
+    def half_widths(
+        self, predictions: Floats, gaps: Bools, spreads: Floats, level: float
+    ) -> Floats:
         """A row takes the quantile of its outage; or else that of its number of gaps."""
         n_rows, n_gaps = self.scores.shape[1], gaps.sum(axis=1)
         if (rank := max(1, ceil((n_rows + 1) * level - 1e-9))) > n_rows:
@@ -74,16 +88,16 @@ class Calibration:
         quantiles = np.maximum(quantiles, floors)
         row, outage = np.nonzero(has & (n_gaps[:, None] == self.outages.sum(axis=1)))
         quantiles[row] = own[outage]
-        return np.asarray(quantiles * self._scales(gaps, spreads))
+        return np.asarray(quantiles * self._scales(self.error_scale(predictions), gaps, spreads))
 
     def _has(self, gaps: Bools) -> Bools:
         """(rows, outages): whether the row lacks all of the outage's variables."""
         return np.asarray(gaps.astype(np.float32) @ self.outages.T == self.outages.sum(axis=1))
 
-    def _scales(self, gaps: Bools, spreads: Floats) -> Floats:
+    def _scales(self, local: Floats, gaps: Bools, spreads: Floats) -> Floats:
         joint = (self._has(gaps) * self.joint_excess).max(axis=1, initial=0)
         excess = (gaps * self.excess).sum(axis=1) + joint
-        return np.asarray(np.sqrt(self.noise**2 + spreads**2 + excess))
+        return np.asarray(np.sqrt(local**2 * (self.noise**2 + excess) + spreads**2))
 
 
 def costly_groups(told: Floats) -> list[list[int]]:

@@ -114,7 +114,7 @@ class Forest:
         return replace(self, values=np.ascontiguousarray(values, dtype=np.float64))
 
     def with_edges(self, changed: Mapping[int, Floats]) -> "Forest":
-        """With other thresholds for some columns, one in place of each of their present ones."""
+        """With other thresholds for some columns. Their splits keep their cell numbers."""
         edges = [changed.get(column, self.edges[column]) for column in range(len(self.edges))]
         return replace(self, edges=Ragged.of(edges))
 

@@ -7,6 +7,7 @@ import numpy as np
 from hiddenwood.arrays import Floats
 
 LEAST_STEP = 1e-6
+_TINY = 1e-12  # stands in for 0 under a logarithm
 RISING = ("sorted", "stacked")  # the links of several quantiles or expectiles
 RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a prediction, by link
 
@@ -33,6 +34,15 @@ def _stacked(margins: Floats) -> Floats:
     return steps.cumsum(axis=1)
 
 
+def _log(outputs: Floats) -> Floats:
+    return np.asarray(np.log(np.maximum(outputs, _TINY)))
+
+
+def _unstacked(outputs: Floats) -> Floats:
+    steps = np.maximum(np.diff(outputs, axis=1) - LEAST_STEP, _TINY)
+    return np.concatenate([outputs[:, :1], steps + np.log(-np.expm1(-steps))], axis=1)
+
+
 LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda margins: margins,
     "exp": np.exp,
@@ -41,4 +51,14 @@ LINKS: dict[str, Callable[[Floats], Floats]] = {
     "softmax": _softmax,
     "sorted": lambda margins: np.sort(margins, axis=1),
     "stacked": _stacked,
+}
+# From predictions back to margins. Those of several classes get a mean of 0.
+INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {
+    "identity": lambda outputs: outputs,
+    "exp": _log,
+    "logistic": lambda shares: _log(shares) - _log(1 - shares),
+    "sigmoid": lambda chances: np.diff(_log(chances), axis=1),
+    "softmax": lambda chances: _log(chances) - _log(chances).mean(axis=1, keepdims=True),
+    "sorted": lambda outputs: outputs,
+    "stacked": _unstacked,
 }

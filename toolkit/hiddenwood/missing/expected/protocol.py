@@ -23,7 +23,9 @@ class GappyRows(Protocol):
 AnyRows = TypeVar("AnyRows", bound=GappyRows, contravariant=True)
 
 
-class Completing(Protocol[AnyRows]):
+class Drawing(Protocol[AnyRows]):
+    """What a spread needs."""
+
     @property
     def density(self) -> Density: ...
 
@@ -31,6 +33,17 @@ class Completing(Protocol[AnyRows]):
     def variable(self) -> Ints:
         """The density's variable for each column."""
 
+    def predict(self, rows: AnyRows) -> Floats:
+        """The expected prediction: (rows, outputs)."""
+
+    def draw(self, rows: AnyRows, batch: int) -> tuple[Ints, Floats]:
+        """One batch of fixed completions, and the predictions on them (rows, outputs, DRAWS)."""
+
+    def draw_batches(self, n_rows: int, n_batches: int = 1) -> list[slice]:
+        """Slices of rows for which `n_batches` of draws take little memory."""
+
+
+class Completing(Drawing[AnyRows], Protocol[AnyRows]):
     @property
     def is_exact(self) -> bool:
         """Whether `predict` takes no draws."""
@@ -45,12 +58,3 @@ class Completing(Protocol[AnyRows]):
 
     def on_completions(self, rows: AnyRows, uniforms: Floats) -> Floats:
         """Predictions (rows, outputs, draws), for uniform numbers as `Density.draw` takes them."""
-
-    def predict(self, rows: AnyRows) -> Floats:
-        """The expected prediction: (rows, outputs)."""
-
-    def draw(self, rows: AnyRows, batch: int) -> tuple[Ints, Floats]:
-        """One batch of fixed completions, and the predictions on them (rows, outputs, DRAWS)."""
-
-    def draw_batches(self, n_rows: int, n_batches: int = 1) -> list[slice]:
-        """Slices of rows for which `n_batches` of draws take little memory."""

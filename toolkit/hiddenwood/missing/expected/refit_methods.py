@@ -28,11 +28,12 @@ class Recipe:
     def apply(
         self, design: Design, targets: Targets, rate: float | None, rng: np.random.Generator
     ) -> Floats:
-        """New leaf values. `rate` is the learning rate, or None if the trees are averaged."""
+        """New leaf values. `rate` is the learning rate: None if the trees are averaged, or NaN."""
         if self.method not in applicable(design, rate):
             raise InputError(
                 f"method={self.method!r} does not suit this model: it would count the signal once "
-                f"for each tree, or has no stages to follow. Use one of {applicable(design, rate)}."
+                f"for each tree, or has no stages or no known learning rate to follow. Use one "
+                f"of {applicable(design, rate)}."
             )
         if self.method == "none":
             return design.forest.values
@@ -50,10 +51,11 @@ NO_REFIT = Recipe("none", 0.0)
 
 def applicable(design: Design, rate: float | None) -> list[str]:
     separate = design.link == "identity" and (rate is None or design.forest.n_trees == 1)
+    is_staged = rate is not None and not np.isnan(rate)
     return [
         method
         for method in STRENGTHS
-        if method in ("none", "joint") or (rate is not None if method == "boosting" else separate)
+        if method in ("none", "joint") or (is_staged if method == "boosting" else separate)
     ]
 
 

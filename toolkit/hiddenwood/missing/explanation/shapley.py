@@ -3,8 +3,7 @@
 The players of a row are the density's variables that it has values of.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic
@@ -12,7 +11,7 @@ from typing import Any, Generic
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints, batches
-from hiddenwood.missing.expected.averaged import Unanswered
+from hiddenwood.missing.expected.averaged import blaming
 from hiddenwood.missing.expected.protocol import AnyRows, Completing
 from hiddenwood.missing.explanation.all_at_once import AllAtOnce
 from hiddenwood.missing.explanation.coalitions import coalitions_of
@@ -79,7 +78,7 @@ class Game(Generic[AnyRows]):
         for part in batches(n_cases, _ENTRIES_A_BATCH // values.shape[1]) if n_cases else ():
             row, coalition = np.divmod(np.arange(part.start, part.stop), len(known))
             masked = np.where(known[coalition[:, None], player[row]], values[row], np.nan)
-            with _blaming(row):
+            with blaming(row):
                 worth[row, coalition] = self.expectation.predict(self.rows_of(masked))
 
     @cached_property
@@ -112,7 +111,7 @@ class Game(Generic[AnyRows]):
             uniforms = ((strata + 1 - rng.random(shape)) / n_each).reshape(*shape[:2], -1)
             for row in range(len(values)):
                 masked = np.where(known[part][:, player[row]], values[row], np.nan)
-                with _blaming(np.full(len(masked), row)):
+                with blaming(np.full(len(masked), row)):
                     outputs = self.expectation.on_completions(self.rows_of(masked), uniforms)
                 first, second = (half.mean(axis=2) for half in np.split(outputs, 2, axis=2))
                 worth[row, part], noise[row, part] = (first + second) / 2, (first - second) ** 2 / 4
@@ -130,13 +129,3 @@ def column_shares(given: Floats, variable: Ints) -> Floats:
     counts = np.zeros(strongest.shape)
     np.add.at(counts.T, variable, chosen.T)
     return np.asarray(chosen / np.maximum(counts[:, variable], 1))
-
-
-@contextmanager
-def _blaming(rows: Ints) -> Iterator[None]:
-    """A failure on a masked row is one of the row that it was made from."""
-    try:
-        yield
-    except Unanswered as error:
-        error.place = rows[error.place]
-        raise

@@ -6,13 +6,13 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.inputs import calling
-from hiddenwood_adapters.missing.frames.unnamed import with_stand_ins
+from hiddenwood_adapters.missing.frames.unnamed import made_up
 from hiddenwood_adapters.missing.predictors.black_box import BlackBox
 
 _OTHER_ROWS = 4
 
 
-def untold_categories(box: BlackBox, density: TableDensity, rows: Floats) -> dict[int, Floats]:
+def ignored_names(box: BlackBox, density: TableDensity, rows: Floats) -> dict[int, Floats]:
     """For each column, the rare values that a saved model need not hold.
 
     `rows` are the training rows, filled in. A model that has learned something about a category
@@ -23,13 +23,13 @@ def untold_categories(box: BlackBox, density: TableDensity, rows: Floats) -> dic
         if len(rare := density.rare(column)):
             try:
                 with calling(box.model):
-                    found[column] = _untold(box, density, rows, column, rare)
+                    found[column] = _ignored(box, density, rows, column, rare)
             except InputError:  # it refuses a made-up category, and so needs the real ones
                 continue
     return found
 
 
-def _untold(
+def _ignored(
     box: BlackBox, density: TableDensity, rows: Floats, column: int, rare: Floats
 ) -> Floats:
     own = rows[np.isin(rows[:, column], rare)]
@@ -37,13 +37,15 @@ def _untold(
     others[:, column] = np.repeat(rare, len(others) // len(rare))
     real = np.vstack([own, others])
 
-    made_up, renamed = real.copy(), box
-    if box.columns.categories[column] is None:
-        made_up[:, column] = with_stand_ins([0, *density.bins_of(column).values.tolist()], [0])[0]
+    replaced, widened = real.copy(), box
+    if (categories := box.columns.categories[column]) is None:
+        replaced[:, column] = made_up(density.bins_of(column).values.tolist())
     else:
-        made_up[:, column] = rare[0]
-        renamed = box.with_columns(box.columns.with_unnamed(column, rare.astype(np.intp)))
-    is_same = np.isclose(box.outputs(real), renamed.outputs(made_up), rtol=1e-9, atol=0).all(axis=1)
+        replaced[:, column] = len(categories)
+        widened = box.with_more_categories(column, [made_up(categories)])
+    is_same = np.isclose(box.outputs(real), widened.outputs(replaced), rtol=1e-9, atol=0).all(
+        axis=1
+    )
     if is_same.all():
         return rare
     return np.setdiff1d(own[:, column], real[~is_same, column])

@@ -1,0 +1,89 @@
+"""Training a copy of a user's estimator, with the weights and validation rows that it needs."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood_adapters.missing.forests.importers import is_frozen, library_of, taken_apart
+from hiddenwood_adapters.missing.frames.frame import Frame
+
+_VALIDATION_SHARE = 0.1  # as scikit-learn's own boosters take
+# By library, the options that make a booster stop early, and so need an `eval_set`.
+_STOPPING = {
+    "xgboost": ("early_stopping_rounds", "callbacks"),
+    "lightgbm": (
+        "early_stopping_round",
+        "early_stopping_rounds",
+        "early_stopping",
+        "n_iter_no_change",
+    ),
+    "catboost": ("early_stopping_rounds", "od_type", "od_wait", "use_best_model"),
+}
+_VALIDATION_WEIGHTS = {"xgboost": "sample_weight_eval_set", "lightgbm": "eval_sample_weight"}
+
+
+def cloned(estimator: Any) -> Any:
+    try:
+        return clone(estimator)
+    except RuntimeError:  # CatBoost copies the lists among its options, which `clone` forbids
+        return copy.deepcopy(estimator)
+
+
+def fitted(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    weights: Floats | None,
+    rng: np.random.Generator,
+    n_copies: int = 1,
+) -> Any:
+    """The estimator itself, trained. X may hold each row `n_copies` times in succession."""
+    last = taken_apart(estimator)[1]
+    options = last.get_params() if (library := library_of(last)) in _STOPPING else {}
+    stops_early = any(options.get(name) for name in _STOPPING.get(library or "", ()))
+    # The weights are addressed to the last step by its name, which routing does not allow.
+    routing = sklearn.get_config()["enable_metadata_routing"] and weights is None
+    with sklearn.config_context(enable_metadata_routing=routing):
+        if stops_early and not is_frozen(estimator):
+            return _with_validation(estimator, X, y, weights, _split(y, last, n_copies, rng))
+        prefix, step = "", estimator
+        while isinstance(step, Pipeline):
+            name, step = step.steps[-1]
+            prefix += f"{name}__"
+        return estimator.fit(
+            X, y, **({} if weights is None else {f"{prefix}sample_weight": weights})
+        )
+
+
+def _split(y: Any, last: Any, n_copies: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """Rows to train on, with every class, and rows to stop by. A row's copies stay together."""
+    labels = np.asarray(y)[::n_copies]
+    is_held = rng.permutation(len(labels)) < max(2, _VALIDATION_SHARE * len(labels))
+    if is_classifier(last):
+        is_held[np.unique(labels, return_index=True)[1]] = False
+    is_held = np.repeat(is_held, n_copies)
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def _with_validation(
+    estimator: Any, X: Any, y: Any, weights: Floats | None, split: tuple[Ints, Ints]
+) -> Any:
+    (train, held), y = split, np.asarray(y)
+    X_train, X_held = Frame(X).take(train).native, Frame(X).take(held).native
+    steps, booster = taken_apart(estimator)
+    for step in steps:
+        X_train, X_held = step.fit_transform(X_train, y[train]), step.transform(X_held)
+    options: dict[str, Any] = {"eval_set": [(X_held, y[held])]}
+    if (library := library_of(booster)) == "xgboost":
+        options["verbose"] = False
+    if weights is not None:
+        options["sample_weight"] = weights[train]
+        if library in _VALIDATION_WEIGHTS:
+            options[_VALIDATION_WEIGHTS[library]] = [weights[held]]
+    booster.fit(X_train, y[train], **options)
+    return estimator

@@ -1,0 +1,44 @@
+"""A copy of the user's model that has not seen the rows on which it is to be scored."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.missing.estimators.fitting import cloned, fitted
+from hiddenwood_adapters.missing.estimators.prefitted import Prefitted
+from hiddenwood_adapters.missing.forests.importers import Unwrapped, is_frozen, library_of
+from hiddenwood_adapters.missing.forests.inputs import ModelFailure, calling
+
+_ADVICE = "Give rows that it has not seen as test=, or --test."
+
+
+def retrained(model: Unwrapped, X: Any, y: Any, rng: np.random.Generator) -> Any:
+    """Its steps and its estimator, trained anew with the same options. A search is not repeated."""
+    parts = [*model.steps, model.last]
+    if model.interface.is_bare or not all(map(_can_forget, parts)):
+        raise InputError(
+            f"The {model.name} may have been trained on the rows that would be held out, and no "
+            f"copy of it can be trained without them. {_ADVICE}"
+        )
+    try:
+        with calling(model.model):
+            *steps, last = map(cloned, parts)
+            if library_of(last) == "lightgbm" and model.last.best_iteration_:
+                last.set_params(n_estimators=model.last.best_iteration_)  # a callback stopped it
+            named = [(f"step{place}", step) for place, step in enumerate([*steps, last])]
+            return fitted(Pipeline(named) if steps else last, X, y, None, rng)
+    except ModelFailure as error:
+        raise InputError(
+            f"A copy of the model could not be trained without the held-out rows. "
+            f"{error.reason.rstrip('.')}. {_ADVICE}"
+        ) from error
+
+
+def _can_forget(estimator: Any) -> bool:
+    """Whether a clone of it starts untrained, with all that is inside it."""
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+        return False
+    inside = [estimator, *estimator.get_params().values()]
+    return not any(is_frozen(each) or isinstance(each, Prefitted) for each in inside)
