@@ -15,7 +15,7 @@ X = X.astype({"plan": "category", "support": "category"})
 y = np.where(rng.logistic(size=3000) < 0.4 * seats - 3 * (plan == "basic"), "stays", "leaves")
 
 classifier = LGBMClassifier(n_estimators=50, verbose=-1).fit(X[:2000], y[:2000])
-hw.save(hw.expect(classifier, X[:2000], keep_default="auto"), "churn.hw")
+hw.save(hw.expect(classifier, X[:2000]), "churn.hw")
 
 model = hw.load("churn.hw")  # in production: needs no LightGBM
 rows = X[2000:].mask(rng.random((1000, 3)) < 0.3)

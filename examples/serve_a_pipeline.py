@@ -29,7 +29,7 @@ pipeline = make_pipeline(
 ).fit(X[train], y[train])
 print(hw.evaluate(pipeline, X[train], y[train], test=(X[held], y[held])).recommendation)
 
-expected = hw.expect(pipeline, X[train], keep_default="auto")
+expected = hw.expect(pipeline, X[train])
 model = expected.adapt(X[train], y[train], like=["depth"]).calibrate(X[held], y[held])
 low, high = model.predict_interval(X[new].assign(depth=None), level=0.9, of="outcome")
 covered = ((low <= y[new]) & (y[new] <= high)).mean()

@@ -126,6 +126,12 @@ def test_a_column_of_boolean_objects_works_on_dask_as_in_memory(truths, last):
     assert_allclose(model.predict(parts).compute(), wanted.predict(table), atol=1e-6)
 
 
+def test_a_density_learns_boolean_objects_on_dask_as_booleans():
+    table = X.assign(flag=pd.Series([True, False, None, True] * 50, dtype=object))
+    density = hw.Mixture(method="em").fit(dd.from_pandas(table, npartitions=2))
+    assert set(density.complete(table, random_state=0).flag) == {True, False}
+
+
 @pytest.mark.parametrize(
     "options", [{"keep_default": ["aa"]}, {"density": hw.Mixture(n_bins=1)}], ids=str
 )

@@ -1,6 +1,7 @@
 """Training a copy of a user's estimator, with the weights and validation rows that it needs."""
 
 import copy
+import inspect
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,8 @@ def _with_validation(
     for step in steps:
         X_train, X_held = step.fit_transform(X_train, y[train]), step.transform(X_held)
     options: dict[str, Any] = {"eval_set": [(X_held, y[held])]}
+    if "eval_X" in inspect.signature(booster.fit).parameters:  # LightGBM's name from 4.7 on
+        options = {"eval_X": (X_held,), "eval_y": (y[held],)}
     if (library := library_of(booster)) == "xgboost":
         options["verbose"] = False
     if weights is not None:

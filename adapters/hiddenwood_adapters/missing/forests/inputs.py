@@ -23,7 +23,7 @@ from hiddenwood_adapters.missing.forests.importers import (
     taken_apart,
 )
 from hiddenwood_adapters.missing.forests.interface import Categories
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, holds_truths
 
 _PROBED_ROWS, _ROWS_A_COLUMN = 256, 3
 # scikit-learn's steps that hold other steps, and the attribute that lists those.
@@ -64,7 +64,7 @@ def as_in_training(table: pd.DataFrame, model: Unwrapped) -> pd.DataFrame:
     for place, (_, column) in enumerate(table.items()):
         if not isinstance(column.dtype, pd.StringDtype) or column.isna().all():
             continue
-        if column.dropna().isin(truths).all() and texts.isdisjoint(truths):
+        if holds_truths(column) and texts.isdisjoint(truths):
             column = column.astype(object).map(truths)
         gap = next((each for each in listed.get(place, ()) if pd.isna(each)), np.nan)
         objects = column.to_numpy(dtype=object, na_value=gap)

@@ -211,6 +211,14 @@ def is_partitioned(table: Any) -> bool:
     return hasattr(type(table), "map_partitions")
 
 
+def holds_truths(column: Any) -> bool:
+    """Whether a pandas column is what Dask makes of Boolean objects: "True" and "False" as text."""
+    import pandas as pd
+
+    is_text = isinstance(column.dtype, pd.StringDtype) and column.notna().any()
+    return bool(is_text and column.dropna().isin(["True", "False"]).all())
+
+
 def _is_pandas(table: Any) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(table, pandas.DataFrame)

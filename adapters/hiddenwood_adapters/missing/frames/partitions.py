@@ -11,7 +11,7 @@ import pandas as pd
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.frames.columns import MAX_CATEGORIES, Columns
-from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.missing.frames.frame import Frame, holds_truths, is_partitioned
 from hiddenwood_adapters.missing.frames.gaps import are_columns
 
 
@@ -38,9 +38,16 @@ class Partitions:
         return Frame(pd.concat(dask.compute(*self.pick(rows))))
 
     def columns(self) -> Columns:
-        """As `Columns.of` finds them in the whole table, however rare a category is."""
+        """As `Columns.of` finds them in the whole table, however rare a category is.
+
+        Booleans that Dask has made text of count as numbers, as they do in memory.
+        """
         shown = dask.compute(*map(dask.delayed(_showing_every_category), self._parts))
-        return Columns.of(Frame(pd.concat(shown)))
+        table = pd.concat(shown)
+        for name, column in table.items():
+            if holds_truths(column):
+                table[name] = 0.0
+        return Columns.of(Frame(table))
 
 
 def lazily(work: Callable[..., Floats], table: Any, unknown: Any) -> Floats:

@@ -9,6 +9,8 @@ from hiddenwood_experiments.missing.methods import Trained
 from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, seeded
 
+_TENTHS = [f"coverage in tenth {tenth}" for tenth in range(1, 11)]
+
 
 def run(plan: Plan) -> Summary:
     tables = [table for table in chosen_tables(plan) if table.load().classes is None]
@@ -16,10 +18,12 @@ def run(plan: Plan) -> Summary:
         raise InputError("Intervals for the outcome need a table whose target is a number.")
     results = on_tables(plan, measure, tables)
     titles = {"coverage": "Coverage of 90% intervals", "width": "Width over y's standard deviation"}
+    tenths = results.groupby(["table", "missing"], sort=False)[_TENTHS].mean()
+    worst = tenths.min(axis=1).unstack(sort=False).reset_index()
     return {
         title: results.pivot_table(measured, "table", "missing", sort=False).reset_index()
         for measured, title in titles.items()
-    }
+    } | {"Coverage in the worst tenth of the predictions": worst}
 
 
 def measure(source: TableSource, seed: int) -> Measurements:
@@ -33,14 +37,18 @@ def measure(source: TableSource, seed: int) -> Measurements:
         removers[name] = outage(*main[:count])
     rows = []
     for name, remover in removers.items():
-        low, high = model.predict_interval(remover(test.X, rng), level=0.9, of="outcome")
+        X = remover(test.X, rng)
+        low, high = model.predict_interval(X, level=0.9, of="outcome")
+        is_covered = (low <= test.y) & (test.y <= high)
+        by_tenth = np.array_split(is_covered[model.predict(X).argsort()], len(_TENTHS))
         rows.append(
             {
                 "table": source.name,
                 "seed": seed,
                 "missing": name,
-                "coverage": ((low <= test.y) & (test.y <= high)).mean(),
+                "coverage": is_covered.mean(),
                 "width": (high - low).mean() / train.y.std(),
+                **dict(zip(_TENTHS, map(np.mean, by_tenth), strict=True)),
             }
         )
     return rows
