@@ -150,8 +150,8 @@ def _knowing_names(predictor: Predictor, names: Sequence[Hashable]) -> Predictor
     """The training table's further columns are no misspellings of the model's own."""
     columns = predictor.columns
     taken = set(map(str, columns.inputs))
-    ignored = tuple(name for name in map(str, names) if name not in taken)
-    return predictor.with_columns(replace(columns, ignored=ignored))
+    further = tuple(name for name in map(str, names) if name not in taken)
+    return predictor.with_columns(replace(columns, further_names=further))
 
 
 def _with_classes(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:

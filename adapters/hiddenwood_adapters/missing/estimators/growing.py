@@ -7,7 +7,6 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.refit_methods import NO_REFIT, Recipe, choose
 from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
 from hiddenwood_adapters.missing.estimators.expect import expect
@@ -92,10 +91,9 @@ class Grower:
             predictor, recipe = model.predictor_, NO_REFIT
             if predictor.aim.purpose:  # the loss of a mean cannot judge it
                 return ["rows"], NO_REFIT
-            try:
-                judged = read_labelled(predictor, held.frame.native, held.y, held.weights)
-            except InputError:  # the estimator refuses a category that only held-out rows have
+            if not (held := _without_unseen(held, predictor.columns)).frame.n_rows:
                 return ways, NO_REFIT
+            judged = read_labelled(predictor, held.frame.native, held.y, held.weights)
             predictor = judged.predictor
             if isinstance(predictor, TreePredictor):
                 training = read_labelled(model.predictor_, kept.frame.native, kept.y, kept.weights)
@@ -164,6 +162,14 @@ class Grower:
         )
         self.done()
         return model
+
+
+def _without_unseen(held: Labelled, columns: Columns) -> Labelled:
+    """Without the rows whose categories only held-out rows have. An encoder may refuse those."""
+    is_unseen = np.zeros(held.frame.n_rows, dtype=bool)
+    for rows in columns.encode(held.frame, columns.match(held.frame))[1].values():
+        is_unseen |= rows
+    return held[np.flatnonzero(~is_unseen)]
 
 
 def _needs_its_rows(model: ExpectedModel) -> bool:

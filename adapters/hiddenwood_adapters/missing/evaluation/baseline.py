@@ -9,10 +9,9 @@ import pandas as pd
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count, unknown_name
 from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
-from hiddenwood_adapters.labels import refusal_at
 from hiddenwood_adapters.missing.evaluation.advice import OWN, RETRAINED
 from hiddenwood_adapters.missing.evaluation.given import Given
-from hiddenwood_adapters.missing.evaluation.methods import PEERS, Gaps
+from hiddenwood_adapters.missing.evaluation.methods import PEERS, Gaps, Method, Methods
 from hiddenwood_adapters.missing.forests.importers import unwrap
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -57,30 +56,46 @@ def baseline(
         raise InputError(f'gaps must be "own", "random" or a list of columns; got {gaps!r:.60}.')
     given = Given.of(unwrap(model, missing), [(X, y)], None, classes, missing)
     train = given.data
-    methods = given.methods(train, check_count("random_state", random_state, least=0))
+    seed = check_count("random_state", random_state, least=0)
+    methods = given.methods(train, seed)
     if train.classes and not methods.gives_chances:
         raise InputError(f"The {methods.source.name} needs predict_proba.")
     if method == RETRAINED and not methods.keeps_aim:
         raise InputError("The model was not trained for the mean of y, which retraining would fit.")
     unused = {place: given.columns.columns[place] for place in methods.source.unused}
     columns = replace(Columns.of(Frame(train.X)), unused=unused)
-    columns = replace(columns, gap_marker=methods.source.interface.gap_marker, ignored=given.others)
+    columns = replace(
+        columns, gap_marker=methods.source.interface.gap_marker, further_names=given.others
+    )
     if not isinstance(gaps, str):
         gaps = [columns.names[place] for place in columns.places(gaps)]
-    predict = methods.own if method == OWN else methods.peer(method, gaps)
+
+    def method_of(own: Methods) -> Method:
+        return own.own if method == OWN else own.peer(method, gaps)
+
+    usual = method_of(methods)
 
     def on_rows(rows: Table) -> Floats:
         frame = columns.frame(rows)
         columns.check_frame(frame)
-        values, unseen = columns.encode(frame, columns.match(frame))
-        for column, is_unseen in unseen.items():
-            reason = f"Training did not show this value of {columns.names[column]!r}."
-            advice = "To have it filled in, pass a missing value in its place."
-            raise refusal_at(frame.native, int(is_unseen.argmax()), f"{reason} {advice}")
-        if not len(values):
+        if not frame.n_rows:
             return on_rows(train.X[:1])[:0]
-        cells = {name: columns.decode(at, values[:, at]) for at, name in enumerate(columns.names)}
-        found = np.asarray(predict(pd.DataFrame(cells).astype(train.X.dtypes)))
+        known, table, predict = _with_new_categories(columns, frame), train.X, usual
+        if known is not columns:  # the method must learn anew, with room for those
+            pairs = zip(known.names, known.categories, strict=True)
+            table = table.astype({name: pd.CategoricalDtype(own) for name, own in pairs if own})
+            predict = method_of(given.methods(replace(train, X=table), seed))
+        values = known.encode(frame, known.match(frame))[0]
+        cells = {name: known.decode(at, values[:, at]) for at, name in enumerate(known.names)}
+        found = np.asarray(predict(pd.DataFrame(cells).astype(table.dtypes)))
         return found if train.classes else found.reshape(len(values))
 
     return on_rows
+
+
+def _with_new_categories(columns: Columns, frame: Frame) -> Columns:
+    places = columns.match(frame)
+    for column, is_unseen in columns.encode(frame, places)[1].items():
+        cells = np.asarray(frame.column(places[column] or 0), dtype=object)
+        columns = columns.with_more_categories(column, pd.unique(cells[is_unseen]).tolist())
+    return columns

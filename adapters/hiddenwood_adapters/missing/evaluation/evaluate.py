@@ -109,7 +109,7 @@ def evaluate(
         )
         _check_target(given.methods(train, seed), train)
         if test is None:
-            given = given.with_a_copy([held, gappy], rng)
+            given, (held, gappy) = given.with_a_copy([held, gappy], rng)
             about = f"A copy of the {name} was trained on rows other than the test rows."
     methods = given.methods(train, seed)
     if source is not None and test is not None:

@@ -16,7 +16,13 @@ from hiddenwood_adapters.missing.evaluation.copies import retrained
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset
 from hiddenwood_adapters.missing.evaluation.methods import Methods, usual_booster
 from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
-from hiddenwood_adapters.missing.forests.inputs import model_table, read_with, training_table
+from hiddenwood_adapters.missing.forests.inputs import (
+    ModelFailure,
+    encoder_categories,
+    model_table,
+    read_with,
+    training_table,
+)
 from hiddenwood_adapters.missing.forests.preprocessing import with_codes
 from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
 from hiddenwood_adapters.missing.frames.totals import check_no_totals
@@ -124,15 +130,37 @@ class Given:
         n_more = 0 if self.has_test else len(held.y) - len(tested)
         return self.data.take(np.concatenate([tested, rng.permutation(undrawn)[:n_more]]))
 
-    def with_a_copy(self, tested: Sequence[Dataset], rng: np.random.Generator) -> "Given":
-        """With a copy of the model that is trained on all rows but the `tested` ones."""
+    def with_a_copy(
+        self, tested: Sequence[Dataset], rng: np.random.Generator
+    ) -> tuple["Given", list[Dataset]]:
+        """With a copy of the model that is trained on all rows but the `tested` ones, and those.
+
+        If the copy refuses a category that only tested rows have, such rows are left out.
+        """
         assert self.source is not None
-        data = self.data
+        data, known = self.data, self.source.interface.classes
         rest = data.take(~data.X.index.isin(np.concatenate([each.X.index for each in tested])))
-        known = self.source.interface.classes
+        if data.classes and (lacking := set(range(len(data.classes))) - set(rest.y)):
+            raise InputError(
+                f"No row has the class {listing(data.classes[place] for place in lacking)}, so no "
+                "copy of the model can be trained. Give rows that it has not seen as test=."
+            )
         y = rest.y if known is None else np.asarray(known)[rest.y]
         copy = retrained(self.source, self.methods(rest, 0).as_given(rest.X), y, rng)
-        return replace(self, source=read_with(unwrap(copy, self.missing), Frame(self.columns)))
+        source = read_with(unwrap(copy, self.missing), Frame(self.columns))
+        given = replace(self, source=source)
+
+        encoded = self.columns.columns[list(encoder_categories(source, Frame(self.columns)))]
+        is_new = pd.Series(False, data.X.index)
+        for name, column in data.X.items():
+            if column.dtype == "category" or name in encoded:
+                is_new |= column.notna() & ~column.isin(rest.X[name])
+        try:
+            if is_new.any():
+                given.methods(rest, 0).usual_predictions(data.X[is_new])
+        except ModelFailure:
+            tested = [each.take(~is_new[each.X.index].to_numpy()) for each in tested]
+        return given, list(tested)
 
     def methods(self, train: Dataset, seed: int) -> Methods:
         """Around the user's model, or else around one that is trained on `train`."""

@@ -100,11 +100,14 @@ class Imputers:
     def filled(self, X: pd.DataFrame, guesses: Floats) -> pd.DataFrame:
         """X with its gaps taken from `guesses`, in which a category is its number."""
         codes, columns = as_codes(X), {}
-        for (name, dtype), column in zip(
-            self._dtypes.items(), np.where(np.isnan(codes), guesses, codes).T, strict=True
-        ):
+        filled = np.where(np.isnan(codes), guesses, codes)
+        for place, (name, dtype) in enumerate(self._dtypes.items()):
+            column = filled[:, place]
             if dtype == "category":
-                places = np.clip(np.round(column), 0, len(dtype.categories) - 1).astype(int)
+                # A model may refuse a category that training does not show, so none is guessed.
+                shown = np.unique(np.nan_to_num(self._codes[:, place], nan=self._typical[place]))
+                nearest = shown[np.searchsorted(shown[:-1] / 2 + shown[1:] / 2, column)]
+                places = np.where(np.isnan(codes[:, place]), nearest, column).astype(int)
                 column = pd.Categorical.from_codes(places, dtype=dtype)
             columns[name] = column
         return pd.DataFrame(columns)

@@ -35,7 +35,9 @@ _HISTOGRAM = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoost
 _LINKS = {"IdentityLink": "identity", "LogLink": "exp", "LogitLink": "sigmoid"}
 _LINKS |= {"HalfLogitLink": "sigmoid", "MultinomialLogit": "softmax"}
 _AIMS = {
-    **dict.fromkeys(["squared_error", "friedman_mse"], aims.MEAN),
+    **dict.fromkeys(
+        ["squared_error", "friedman_mse", "mse", "mean_squared_error", "l2"], aims.MEAN
+    ),
     **dict.fromkeys(["poisson", "gamma"], aims.POSITIVE_MEAN),
     "absolute_error": aims.MEDIAN,
 }
@@ -66,9 +68,12 @@ def _aim(model: Any) -> aims.Aim:
     if type(getattr(getattr(model, "_base_loss", None), "link", None)).__name__ == "LogLink":
         return aims.POSITIVE_MEAN  # a Poisson, gamma or Tweedie regression
     is_tree = isinstance(model, (BaseDecisionTree, *_FORESTS))
-    loss = model.criterion if is_tree else getattr(model, "loss", "squared_error")
-    if loss == "quantile":
-        return aims.quantiles([model.alpha if isinstance(model, _BOOSTED) else model.quantile])
+    loss = model.criterion if is_tree else getattr(model, "loss", None)
+    if loss is None:
+        return aims.MEAN
+    level = getattr(model, "alpha" if isinstance(model, _BOOSTED) else "quantile", None)
+    if loss == "quantile" and level is not None:
+        return aims.quantiles([level])
     name = loss if isinstance(loss, str) else type(loss).__name__
     return _AIMS.get(name) or aims.typical_value(name)
 

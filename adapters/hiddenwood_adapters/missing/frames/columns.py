@@ -39,7 +39,7 @@ class Columns:
     # For some columns of a saved model, the categories that have a stand-in for a name.
     unnamed: Mapping[int, Unnamed] = field(default_factory=dict)
     # The training table's further columns, such as its ids and its target.
-    ignored: tuple[str, ...] = ()
+    further_names: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -117,7 +117,7 @@ class Columns:
 
     @cached_property
     def _known_names(self) -> frozenset[str]:
-        return frozenset([*map(str, self.inputs), *self.ignored])
+        return frozenset([*map(str, self.inputs), *self.further_names])
 
     @cached_property
     def inputs(self) -> list[Hashable]:

@@ -16,7 +16,8 @@ def check_no_totals(frame: Frame) -> None:
         return
     last = frame.rows(slice(frame.n_rows - 1, frame.n_rows)).to_pandas()
     numeric = [place for place, dtype in enumerate(last.dtypes) if dtype.kind in "iuf"]
-    filled = [place for place in numeric if last.iloc[:, place].notna().item()]
+    has_value = last.notna().to_numpy()[0]
+    filled = [place for place in numeric if has_value[place]]
     n_sums = sum(_ends_in_its_sum(frame, place) for place in filled)
     is_labelled = any(_is_label(cell) for cell in (last.index[0], *last.iloc[0]))
     is_unmistakable = frame.n_rows > _FEWEST_ROWS and 2 * n_sums > len(filled)
@@ -37,5 +38,5 @@ def _ends_in_its_sum(frame: Frame, place: int) -> bool:
     if (column := frame.column(place)).dtype.kind not in "iuf":
         return False
     above, last = np.nan_to_num(column[:-1].astype(np.float64), posinf=0, neginf=0), column[-1]
-    is_a_sum = np.count_nonzero(above) > 1 and last != 0
+    is_a_sum = last != 0 and last not in above  # a sum of signs often equals one of them
     return bool(is_a_sum and np.isclose(last, above.sum(), rtol=_ROUNDING, atol=0))

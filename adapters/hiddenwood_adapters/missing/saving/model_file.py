@@ -50,7 +50,7 @@ _MOST_HEADER_BYTES = 10**8  # safetensors' own limit
 _ADDED_IN_2: dict[str, Any] = {"unused": [], "domains": [], "threshold": None, "aim": None}
 _ADDED_IN_2 |= {"corrections": [], "noise": None}
 _ADDED_IN_3: dict[str, Any] = {"n_rare": [], "unnamed": [], "checksums": [], "others": []}
-_ADDED_IN_3 |= {"ignored": [], "trained_on": [], "adapted_on": [], "quantiles": []}
+_ADDED_IN_3 |= {"further_names": [], "trained_on": [], "adapted_on": [], "quantiles": []}
 _ADDED_IN_3 |= {"predicts_outcome": True, "bounds": [None, None], "are_expectiles": False}
 
 _FOREST = (
@@ -200,7 +200,7 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "unnamed": [(column, own.places) for column, own in table.columns.unnamed.items()],
         "checksums": [(column, own.checksums) for column, own in table.columns.unnamed.items()],
         "others": list(table.columns.others.items()),
-        "ignored": table.columns.ignored,
+        "further_names": table.columns.further_names,
         "trained_on": predictor.trained_on.digests,
         "adapted_on": predictor.adapted_on.digests,
         "empty": table.empty,
@@ -266,7 +266,7 @@ def _predictor(about: Mapping[str, Any], arrays: Mapping[str, Floats], model: Mo
         {column: np.array(own, dtype=np.float64) for column, own in about["domains"]},
         {column: float(other) for column, other in about["others"]},
         {column: Unnamed(own, checksums.get(column, ())) for column, own in about["unnamed"]},
-        tuple(map(str, about["ignored"])),
+        tuple(map(str, about["further_names"])),
     )
     table = TableDensity(columns, Variables(about["members"], bins), density, tuple(about["empty"]))
     check_density(table)

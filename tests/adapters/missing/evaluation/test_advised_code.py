@@ -75,6 +75,13 @@ def test_for_a_file_or_no_model_and_classes_in_words(monkeypatch, tmp_path, is_t
     np.testing.assert_allclose(*errors.T, rtol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["Median", "Hot-deck"])
+def test_a_baseline_hands_a_new_category_to_the_model(method):
+    model, rows = pipeline(), WHOLE[80:].assign(id="y", kind=["fir", "oak"] * 20)
+    found = hw.baseline(model, X, Y[:80], method)(rows)
+    np.testing.assert_allclose(found, model.predict(rows))
+
+
 def test_a_baseline_refuses_what_it_does_not_know():
     rows = WHOLE[["size", "age"]]
     tree = DecisionTreeRegressor(max_depth=2).fit(rows, Y)

@@ -201,6 +201,14 @@ def test_without_test_rows_a_copy_is_scored_that_has_not_seen_them(wrap):
     assert np.allclose(trees.predict(rows), y)
 
 
+@pytest.mark.usefixtures("brief_evaluation")
+def test_a_copy_is_not_tested_on_categories_that_it_refuses():
+    rows = PLAIN[:120].assign(kind=[*PLAIN.kind[:100], *(f"rare {n}" for n in range(20))])
+    steps = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    model = make_pipeline(steps, GradientBoostingRegressor(n_estimators=20)).fit(rows, Y[:120])
+    assert 20 < hw.evaluate(model, rows, Y[:120]).n_test < 30
+
+
 def test_rows_that_the_model_may_have_seen_are_refused():
     rows, y = X[["size", "age"]][:120], Y[:120]
     booster = XGBRegressor(n_estimators=5).fit(rows, y)
