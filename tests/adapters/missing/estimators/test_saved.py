@@ -171,6 +171,23 @@ def test_format_version_3_still_opens_with_an_averaged_model():
     )
 
 
+def test_format_version_3_still_opens_with_a_quantile_and_unseen_categories():
+    """A 90th percentile. Its encoder ignores a new kind, and refuses a new site."""
+    model = hw.load(FIXTURES / "model-v3-quantile.hw")
+    rows = {
+        "x": [1, 10, None, 10, 10],
+        "kind": ["oak", "oak", "oak", "fir", "oak"],
+        "site": ["north"] * 4 + ["rare 3"],
+    }
+    np.testing.assert_allclose(
+        model.predict(rows), [1.833, 10.011, 10.011, 9.898, 9.178], atol=1e-3
+    )
+    low, high = model.predict_interval(rows, of="outcome")
+    np.testing.assert_allclose((high - low)[:2], [1.402, 16.072], atol=1e-3)
+    with pytest.raises(hw.InputError, match="Did you mean 'north'"):
+        model.predict({"x": 1, "kind": "oak", "site": "nrth"})
+
+
 def test_a_damaged_correlated_density_is_refused_even_with_a_right_checksum(tmp_path):
     predictor = hw.load(FIXTURES / "model-v3.hw").predictor_
     description = json.dumps(model_file._description(predictor))

@@ -1,7 +1,7 @@
 """How the size of a model's errors changes with its prediction, as it does for counts and prices.
 
 The curve joins the mean absolute errors of groups of rows with like predictions. Cross-validation
-chooses the number of groups, by the likelihood of a Laplace distribution with that scale. One group
+chooses the number of groups, by the pinball loss of the bounds that the curve would give. One group
 gives a flat curve.
 """
 
@@ -13,6 +13,7 @@ from hiddenwood.arrays import Floats
 
 _GROUPS = (1, 2, 3, 5, 10, 20)  # that are tried
 _FEWEST_IN_A_GROUP, _FOLDS = 15, 5
+_LEVEL = 0.9  # of those bounds: the default of an interval
 _LEAST_SCALE = 0.02  # for a group on which the model happens to be exact
 
 
@@ -54,7 +55,8 @@ class FittedScale:
 
         def loss(candidate: FittedScale) -> float:
             scales = candidate.held_out(predictions)
-            return float((np.log(scales) + sizes / scales).mean())
+            excess = sizes - scales * np.quantile(sizes / scales, _LEVEL)
+            return float((excess * (_LEVEL - (excess < 0))).mean())
 
         most = max(1, len(errors) // _FEWEST_IN_A_GROUP)
         return min((fitted(n_groups) for n_groups in _GROUPS if n_groups <= most), key=loss)
