@@ -27,8 +27,11 @@ class Labels:
     [1, 2, -1, -1, -2]
     """
 
-    def __init__(self, labels: Sequence[Any], *, any_case: bool = False) -> None:
-        self._labels, self._any_case = labels, any_case
+    def __init__(
+        self, labels: Sequence[Any], *, any_case: bool = False, spelled_gaps: bool = True
+    ) -> None:
+        """With `spelled_gaps`, a text such as "n/a" that is no label is a gap."""
+        self._labels, self._any_case, self._spelled_gaps = labels, any_case, spelled_gaps
         self._exact = {label: code for code, label in enumerate(labels)}
 
     @cached_property
@@ -83,7 +86,8 @@ class Labels:
         for key, lookup in self._looser:
             if key(value) in lookup:
                 return lookup[key(value)]
-        return GAP if str(value).strip().lower() in GAP_SPELLINGS else self._as_percentage(value)
+        is_gap = self._spelled_gaps and str(value).strip().lower() in GAP_SPELLINGS
+        return GAP if is_gap else self._as_percentage(value)
 
     def codes(self, values: Any) -> Ints:
         """`code` for each value of a column."""

@@ -22,6 +22,9 @@ Missing = Annotated[
     float | None,
     typer.Option(help="The number that stood for a gap when an XGBoost model was trained."),
 ]
+TrustY = Annotated[
+    bool, typer.Option("--trust-y", help="Take a target that seems not to be the model's own.")
+]
 
 
 class TargetKind(StrEnum):
@@ -69,6 +72,7 @@ def fit(
         Path | None,
         typer.Option(help="Rows that the model has not seen, for intervals of the outcome."),
     ] = None,
+    trust_y: TrustY = False,
     density: Annotated[
         str,
         typer.Option(
@@ -119,10 +123,12 @@ def fit(
             is_file = each in recent and each not in table.columns
             like = file(each) if is_file else names([each], table.columns)
             labelled = file(train_table, drop=others)
-            model = model.adapt(labelled, outcome, like=like, random_state=seed)
+            model = model.adapt(labelled, outcome, like=like, trust_y=trust_y, random_state=seed)
     if calibrate is not None:
         with working("Calibrating"):
-            model = model.calibrate(file(calibrate, drop=others), outcome, random_state=seed)
+            model = model.calibrate(
+                file(calibrate, drop=others), outcome, trust_y=trust_y, random_state=seed
+            )
     hw.save(model, output)
     facts: dict[str, Any] = {"rows": table.n_rows_, "columns": list(model.feature_names_in_)}
     facts |= {"imported": model.imported_, "exact": model.exact_}
@@ -162,6 +168,7 @@ def evaluate(
     ] = None,
     classes: Classes = None,
     missing: Missing = None,
+    trust_y: TrustY = False,
     max_rows: Annotated[int, typer.Option(help="A larger table is sampled down to this.")] = 8000,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -176,7 +183,7 @@ def evaluate(
     held = None if test is None else (file(test), target)
     kind: Any = task and task.value
     options: dict[str, Any] = {"max_rows": max_rows, "random_state": seed, "progress": True}
-    options |= {"classes": names(classes), "missing": missing}
+    options |= {"classes": names(classes), "missing": missing, "trust_y": trust_y}
     result = hw.evaluate(model, file(table), target, test=held, task=kind, **options)
     facts: dict[str, Any] = {
         "comparison": result.comparison

@@ -5,6 +5,7 @@ import pickle
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from catboost import CatBoost, CatBoostRegressor
 from hypothesis import given
@@ -125,6 +126,38 @@ def test_a_new_category_gets_the_models_own_answer_also_after_load(name, tmp_pat
         assert_allclose(explanation.to_frame().prediction, wanted, atol=1e-5)
 
 
+def test_a_text_that_spells_a_gap_is_a_category_in_memory():
+    source = TAKING["ignored"].fit(X, Y)
+    rows = pd.DataFrame({"a": ["NA", "?", "null", ""], "b": 1.0})
+    assert_allclose(expect(source, X).predict(rows), source.predict(rows))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (" Private", " State", " ?"),
+        ("1", "2", "10"),
+        ("TRUE", "FALSE"),
+        (True, False, None),
+        tuple(pd.interval_range(0, 3)),
+    ],
+    ids=str,
+)
+def test_categories_that_a_file_retypes_reach_the_pipeline_as_they_were(values, tmp_path):
+    table, y = crossed(values)
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    source = TAKING["ignored"].fit(table, y)
+    hw.predict_file(expect(source, path), path, tmp_path / "out.csv", strict=True)
+    assert_allclose(hw.read_table(tmp_path / "out.csv").prediction, source.predict(table))
+
+
+def test_an_interval_that_became_a_record_is_not_taken_for_a_new_category():
+    table, y = crossed(tuple(pd.interval_range(0, 3)))
+    model = expect(TAKING["ignored"].fit(table, y), table)
+    with pytest.raises(hw.InputError, match="is a container"):
+        model.predict(pl.from_pandas(table.astype({"a": "interval"})))
+
+
 def test_a_category_that_only_an_encoder_without_names_knows_is_not_taken_for_new(tmp_path):
     source = TAKING["imputed"].fit(X, Y)
     loaded = reloaded(expect(source, X[X.a != "oak"]), tmp_path)
@@ -215,17 +248,18 @@ def test_a_bare_catboost_model_predicts_logs_and_a_file_counts(tmp_path):
     assert_allclose(found, np.exp(bare.predict(table)), rtol=1e-5)
 
 
-def test_an_xgboost_file_asks_for_the_marker_that_it_lost(tmp_path):
+@pytest.mark.parametrize(("marker", "effect"), [(-999, 5), (-999.25, -5), (-8, 0), (65535, 0)])
+def test_an_xgboost_file_asks_for_the_marker_that_it_lost(marker, effect, tmp_path):
     whole = normal_table(300)
-    table = whole.assign(a=whole.a.mask(whole.b > 0.8, -999))
-    y = whole.a + 5 * (table.a == -999)
-    source = XGBRegressor(n_estimators=9, missing=-999).fit(table, y)
+    table = whole.assign(a=whole.a.mask(whole.b > 0.8, marker))
+    y = whole.a + effect * (table.a == marker)
+    source = XGBRegressor(n_estimators=9, missing=marker).fit(table, y)
     source.save_model(path := tmp_path / "m.json")
-    with pytest.raises(hw.InputError, match="Pass missing=-999"):
+    with pytest.raises(hw.InputError, match=f"Pass missing={marker} "):
         expect(path, table)
-    model = reloaded(expect(path, table, missing=-999), tmp_path)
+    model = reloaded(expect(path, table, missing=marker), tmp_path)
     assert_allclose(model.predict(table), source.predict(table), atol=1e-5)
-    assert len(model.gap_report(table)) == (table.a == -999).sum()
+    assert len(model.gap_report(table)) == (table.a == marker).sum()
     with pytest.raises(hw.InputError, match="XGBoost"):
         expect(Ridge().fit(table, y), table, missing=-999)
 

@@ -149,6 +149,7 @@ def test_a_row_of_totals_is_refused_wherever_rows_are_learned_from(label):
     model = expect(source, table + 0.01)
     for learn in (
         lambda: expect(source, summed),
+        lambda: expect(source, summed.reset_index(drop=True).reindex(range(63))),
         lambda: model.calibrate(summed, y),
         lambda: hw.evaluate(source, summed, y),
         lambda: hw.ExpectedRegressor().fit(summed, y),

@@ -140,7 +140,8 @@ class _Column:
         self.numbers: list[int | float] = [stored[row] for row in self._number_rows]
         self.texts: list[pa.Array] = []
         self._positions: list[Ints] = []  # -1 for a gap
-        known = pa.array([] if states is None else map(str, states), pa.string())
+        names = [str(state) for state in states or ()]
+        known = pa.array([*names, *(name.strip() for name in names if name.strip())], pa.string())
         gaps = pa.array(sorted(GAP_SPELLINGS), pa.string())
         for raw, positions in _parts(_blanked(cells.texts[name], self._number_rows)):
             if _signs(raw) or len(known):

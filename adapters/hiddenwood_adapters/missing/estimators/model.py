@@ -258,6 +258,7 @@ class ExpectedModel(Prefitted):
         l2: float | None = None,
         validation: tuple[Table, Values] | None = None,
         sample_weight: Values | None = None,
+        trust_y: bool = False,
         random_state: Seed = 0,
     ) -> ExpectedModel:
         """A new model with the same splits, and leaves learned from incomplete rows.
@@ -275,11 +276,15 @@ class ExpectedModel(Prefitted):
         validation : (X, y), optional
             For "auto", which otherwise holds out a fifth of X. The trees should not have been
             trained on these rows, or the choice favours them.
+        trust_y : bool
+            As for `adapt`. Only "auto" checks y.
         """
         from hiddenwood_adapters.missing.learning.refitting import refit
 
         rng = generator(random_state)
-        refitted = refit(self._trees("refit"), X, y, method, l2, validation, sample_weight, rng)
+        refitted = refit(
+            self._trees("refit"), X, y, method, l2, validation, sample_weight, rng, trust_y
+        )
         has_additions = self.predictor_.corrections or self.predictor_.calibration
         if has_additions and refitted is not self.predictor_:
             warn("What adapt and calibrate learned does not hold for new leaves. Run them again.")
@@ -291,6 +296,7 @@ class ExpectedModel(Prefitted):
         y: Values | Hashable,
         *,
         like: Unknown | TableOrFile = None,
+        trust_y: bool = False,
         random_state: Seed = 0,
         progress: bool = False,
     ) -> ExpectedModel:
@@ -309,6 +315,8 @@ class ExpectedModel(Prefitted):
         like : list of columns; or a table, Path or TableFile, optional
             The columns of an outage, or recent rows whose gaps are laid over X. By default, X's
             own gaps. An outage in `keep_default_` is one only to ``predict(X, unknown=...)``.
+        trust_y : bool
+            Take a y that the model predicts so badly that it would be refused as another target.
         progress : bool
             Show bars on standard error.
 
@@ -324,14 +332,16 @@ class ExpectedModel(Prefitted):
         """
         from hiddenwood_adapters.missing.learning.adapting import adapt
 
-        return self._with(adapt(self.predictor_, X, y, like, generator(random_state), progress))
+        return self._with(
+            adapt(self.predictor_, X, y, like, generator(random_state), progress, trust_y)
+        )
 
     def calibrate(
-        self, X: TableOrFile, y: Values | Hashable, *, random_state: Seed = 0
+        self, X: TableOrFile, y: Values | Hashable, *, trust_y: bool = False, random_state: Seed = 0
     ) -> ExpectedModel:
         """A new regressor whose ``predict_interval(X, of="outcome")`` holds y itself.
 
-        X and y are as for `adapt`, but must be rows that `expect`, `adapt` and `refit` did not get.
+        The arguments are as for `adapt`, but `expect`, `adapt` and `refit` must not have got X.
         A few hundred do; 5,000 at most are used. They are tried with gaps at random, in an outage
         of each column, and in each outage that was adapted to. No prediction changes.
 
@@ -349,7 +359,7 @@ class ExpectedModel(Prefitted):
         """
         from hiddenwood_adapters.missing.learning.calibrating import calibrate
 
-        calibration = calibrate(self.predictor_, X, y, generator(random_state))
+        calibration = calibrate(self.predictor_, X, y, generator(random_state), trust_y)
         return self._with(replace(self.predictor_, calibration=calibration))
 
     def to_native(self, source: Model = None) -> Model:

@@ -46,6 +46,7 @@ def evaluate(
     task: Literal["regression", "classification"] | None = None,
     classes: Sequence[Hashable] | None = None,
     missing: float | None = None,
+    trust_y: bool = False,
     max_rows: int | None = dataset.MOST_ROWS,
     random_state: Seed = 0,
     progress: bool = False,
@@ -72,6 +73,8 @@ def evaluate(
         Without a model. By default, a target of text or of two values is a class.
     classes, missing
         As for `expect`. Classes need no names where the model's predictions show their order.
+    trust_y : bool
+        As for `ExpectedModel.adapt`.
     max_rows : int or None
         A larger X is sampled down, with a warning, as the imputers are slow. None uses every row.
         Without `test`, rows that were not drawn still help to score the table's own gaps.
@@ -107,13 +110,13 @@ def evaluate(
         about = (
             f"The model is {name}. If it was trained on the test rows, its errors are flattering."
         )
-        _check_target(given.methods(train, seed), train)
+        _check_target(given.methods(train, seed), train, trust_y)
         if test is None:
             given, (held, gappy) = given.with_a_copy([held, gappy], rng)
             about = f"A copy of the {name} was trained on rows other than the test rows."
     methods = given.methods(train, seed)
     if source is not None and test is not None:
-        _check_target(methods, held)
+        _check_target(methods, held, trust_y)
     if hasattr(methods.expected, "classes_") and not methods.gives_chances:
         raise InputError(
             f"The {methods.source.name} needs predict_proba and classes_: classes are scored by "
@@ -231,11 +234,12 @@ def _check_apart(given: Given) -> None:
         )
 
 
-def _check_target(methods: Methods, data: Dataset) -> None:
+def _check_target(methods: Methods, data: Dataset, trust_y: bool) -> None:
     """Refuse a y that is not what the model predicts."""
     if data.classes and not methods.gives_chances:
         return
     predicted = methods.usual_predictions(data.X)
     if predicted.shape != data.outcomes.shape:
         raise InputError("evaluate takes a model with one output.")
-    check_agreement(predicted, data.outcomes, data.classes, methods.source.interface.aim)
+    if not trust_y:
+        check_agreement(predicted, data.outcomes, data.classes, methods.source.interface.aim)

@@ -98,7 +98,9 @@ class Methods:
         """Whether a booster that is retrained here aims at what the model does."""
         if (aim := self.source.interface.aim).purpose:
             return bool(aim.quantiles)
-        return not is_biased(self.usual_predictions(self.train.X), self.train.outcomes)
+        return aim.has_no_offset or not is_biased(
+            self.usual_predictions(self.train.X), self.train.outcomes
+        )
 
     def usual_predictions(self, rows: pd.DataFrame) -> Floats:
         """The model's own; or if it refuses gaps, those after filling in the median."""

@@ -24,6 +24,8 @@ class Aim:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     # Whether the levels in `quantiles` are those of expectiles.
     are_expectiles: bool = False
+    # Whether it is known to have had no offset, so that a bias in its predictions is only an error.
+    has_no_offset: bool = False
 
     def constrained(self, monotone: Iterable[float] | None) -> "Aim":
         """The same aim under a monotone constraint (-1, 0 or 1) for each feature."""
@@ -34,6 +36,7 @@ class Aim:
 
 MEAN = Aim()
 POSITIVE_MEAN = Aim(bounds=(0.0, np.inf))
+POSITIVE_MEAN_WITHOUT_OFFSET = replace(POSITIVE_MEAN, has_no_offset=True)
 MEAN_SHARE = Aim(bounds=(0.0, 1.0))
 MEDIAN = Aim("the median", (0.5,))
 

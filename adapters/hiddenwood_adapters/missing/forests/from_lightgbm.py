@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -97,6 +98,12 @@ def _aim(header: dict[str, str], text: str) -> aims.Aim:
     aim = _AIMS.get(objective) or aims.score(objective)
     if "sqrt" in options and not aim.purpose:
         return aims.typical_value(header["objective"])
+    if aim is aims.POSITIVE_MEAN and "[boosting: gbdt]" in text and "_average: 1]" in text:
+        # The first tree is marked as unshrunk when it starts from the mean, and not from an offset.
+        is_from_mean = "\nshrinkage=1\n" in text
+        aim = (
+            aims.POSITIVE_MEAN_WITHOUT_OFFSET if is_from_mean else replace(aim, purpose="an offset")
+        )
     return aim.constrained(map(int, header.get("monotone_constraints", "").split()))
 
 

@@ -38,7 +38,7 @@ _AIMS = {
     **dict.fromkeys(
         ["squared_error", "friedman_mse", "mse", "mean_squared_error", "l2"], aims.MEAN
     ),
-    **dict.fromkeys(["poisson", "gamma"], aims.POSITIVE_MEAN),
+    **dict.fromkeys(["poisson", "gamma"], aims.POSITIVE_MEAN_WITHOUT_OFFSET),
     "absolute_error": aims.MEDIAN,
 }
 
@@ -66,7 +66,7 @@ def _aim(model: Any) -> aims.Aim:
     if isinstance(model, linear_model.HuberRegressor):
         return aims.typical_value("huber")
     if type(getattr(getattr(model, "_base_loss", None), "link", None)).__name__ == "LogLink":
-        return aims.POSITIVE_MEAN  # a Poisson, gamma or Tweedie regression
+        return aims.POSITIVE_MEAN_WITHOUT_OFFSET  # a Poisson, gamma or Tweedie regression
     is_tree = isinstance(model, (BaseDecisionTree, *_FORESTS))
     loss = model.criterion if is_tree else getattr(model, "loss", None)
     if loss is None:

@@ -65,6 +65,7 @@ def _aim_inside(model: Any) -> aims.Aim | None:
     """That of the models which one of scikit-learn's meta-estimators predicts with."""
     if derives_from(model, "TransformedTargetRegressor"):
         aim, inverse = unwrap(model.regressor_).interface.aim, model.inverse_func
+        aim = replace(aim, has_no_offset=False)  # the transform biases it too
         if not isinstance(inverse, np.ufunc):
             return replace(aim, bounds=aims.MEAN.bounds)
         with np.errstate(all="ignore"):

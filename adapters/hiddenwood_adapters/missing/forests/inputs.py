@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -36,7 +37,7 @@ CONTAINERS = {
 
 @contextmanager
 def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
-    """`X`, or its file's content. A category that the model knows, even "NA", is no gap there."""
+    """`X`, or its file's content. A text that the model knows, even "NA" or "1", stays one."""
     with in_memory(X) as table:
         if model is not None and (file := as_file(X)):
             names = _matching_names(model.interface.names or (), list(table.columns))
@@ -46,10 +47,23 @@ def training_table(model: Unwrapped | None, X: TableOrFile) -> Iterator[Any]:
                 else {}
             )
             known = {str(names[place]): own for place, own in coded.items()}
-            if any(str(each).lower() in GAP_SPELLINGS for own in known.values() for each in own):
+            for place, own in (
+                encoder_categories(model, Frame(table)).items() if model.steps else ()
+            ):
+                known[str(table.columns[place])] = [each for each in own if not pd.isna(each)]
+            known = {name: own for name, own in known.items() if _is_misread(table[name], own)}
+            if known:
                 table = file.read(known)
             table = as_in_training(table, model) if model.steps else table
         yield table
+
+
+def _is_misread(column: pd.Series, categories: Sequence[Any]) -> bool:
+    """Whether a file's column holds these categories as gaps, numbers or other texts."""
+    if all(isinstance(each, Real | np.bool_) for each in categories):
+        return False
+    is_gap_among = any(str(each).strip().lower() in GAP_SPELLINGS for each in categories)
+    return is_gap_among or not set(column.dropna().unique()) <= set(categories)
 
 
 def as_in_training(table: pd.DataFrame, model: Unwrapped) -> pd.DataFrame:
@@ -62,7 +76,8 @@ def as_in_training(table: pd.DataFrame, model: Unwrapped) -> pd.DataFrame:
     texts = {each for step in encoders(steps) for own in step.categories_ for each in own}
     listed, table = encoder_categories(model, Frame(table)), table.copy(deep=False)
     for place, (_, column) in enumerate(table.items()):
-        if not isinstance(column.dtype, pd.StringDtype) or column.isna().all():
+        is_text = isinstance(column.dtype, pd.StringDtype)
+        if not (is_text or column.dtype == object) or column.isna().all():
             continue
         if holds_truths(column) and texts.isdisjoint(truths):
             column = column.astype(object).map(truths)

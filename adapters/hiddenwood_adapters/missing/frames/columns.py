@@ -113,7 +113,7 @@ class Columns:
     @cached_property
     def _labels(self) -> dict[int, Labels]:
         categorical = ((place, own) for place, own in enumerate(self.categories) if own is not None)
-        return {place: Labels(own, any_case=True) for place, own in categorical}
+        return {place: Labels(own, any_case=True, spelled_gaps=False) for place, own in categorical}
 
     @cached_property
     def _known_names(self) -> frozenset[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 
 _KNOWN_SHARE = 0.1  # of rows, from which they flatter a model
+_STANDARD_ERRORS = 4
 
 
 @dataclass(frozen=True)
@@ -17,25 +18,29 @@ class SeenRows:
     prints: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     # Of whole tables. They are saved, since only the same table gives one again.
     digests: tuple[int, ...] = ()
+    # The chance that a new row is unlike them all: the share that occur once (Good, 1953).
+    novelty: float = 1.0
 
     @classmethod
     def of(cls, prints: Ints, digest: int | None = None) -> "SeenRows":
-        """None are known where rows repeat so much that new ones would match too."""
+        """Where rows mostly repeat, as in a designed experiment, a new table may be the same."""
         distinct, counts = np.unique(prints, return_counts=True)
-        if (counts == 1).sum() <= len(prints) / 2:
-            return cls()
-        return cls(distinct, () if digest is None else (digest,))
+        novelty = float((counts == 1).sum() / max(len(prints), 1))
+        return cls(distinct, () if digest is None or novelty <= 0.5 else (digest,), novelty)
 
     def __or__(self, other: "SeenRows") -> "SeenRows":
-        return SeenRows(np.union1d(self.prints, other.prints), (*self.digests, *other.digests))
+        prints, digests = np.union1d(self.prints, other.prints), (*self.digests, *other.digests)
+        return SeenRows(prints, digests, self.novelty * other.novelty)
 
     def include(self, prints: Ints, digest: int | None = None) -> bool:
-        """Whether these rows are a known table, or have more known rows than repeats explain."""
-        n_rows, counts = len(prints), np.unique(prints, return_counts=True)[1]
-        chance_of_twins = ((counts * (counts - 1)).sum() + 2) / max(n_rows * (n_rows - 1), 1)
-        by_chance = 2 * chance_of_twins * len(self.prints)
-        is_known = np.isin(prints, self.prints).mean() > min(0.5, _KNOWN_SHARE + by_chance)
-        return bool(is_known) or digest in self.digests
+        """Whether these rows are a known table, or far fewer of them are new than should be."""
+        if digest in self.digests:
+            return True
+        if not len(self.prints):
+            return False
+        variance = self.novelty * (1 - self.novelty) * (1 / len(prints) + 2 / len(self.prints))
+        fewest = (1 - _KNOWN_SHARE) * self.novelty - _STANDARD_ERRORS * np.sqrt(variance)
+        return bool(np.isin(prints, self.prints, invert=True).mean() < fewest)
 
 
 def digest_of(bins: Ints) -> int:

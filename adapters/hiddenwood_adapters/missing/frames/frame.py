@@ -62,7 +62,7 @@ class Frame:
             # Arrow turns the nulls of a dictionary into one of its values.
             if not (column.dtype == narwhals.Categorical and column.null_count()):
                 array = column.to_numpy()
-                if not (column.dtype.is_integer() and _has_long_numbers(array)):
+                if array.ndim == 1 and not (column.dtype.is_integer() and _has_long_numbers(array)):
                     return array
             return np.array(column.to_list(), dtype=object)
         column = self.native[self.names[place]]

@@ -1,5 +1,7 @@
 """Refusing a training table that ends in a row of totals, as a spreadsheet's often does."""
 
+from typing import Any
+
 import numpy as np
 
 from hiddenwood_adapters.labels import refusal_at
@@ -7,14 +9,21 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 
 _LABELS = ("total", "totals", "grand total", "sum")
 _FEWEST_ROWS = 10  # above an unlabelled row. Among fewer, such as 1, 2, 3 and 6, chance gives sums
+_MOST_BLANK_ROWS = 10  # below it
 _ROUNDING = 1e-3  # of a sum, as a sheet shows it
 
 
 def check_no_totals(frame: Frame) -> None:
     """The last row is one of totals if it says so, or if most of its numbers are column sums."""
+    n_rows = frame.n_rows
+    while n_rows and _last_row(frame, n_rows).isna().all(axis=None):
+        n_rows -= 1
+        if n_rows < frame.n_rows - _MOST_BLANK_ROWS:
+            return
+    frame = frame.rows(slice(0, n_rows))
     if frame.n_rows < 3:
         return
-    last = frame.rows(slice(frame.n_rows - 1, frame.n_rows)).to_pandas()
+    last = _last_row(frame, n_rows)
     numeric = [place for place, dtype in enumerate(last.dtypes) if dtype.kind in "iuf"]
     has_value = last.notna().to_numpy()[0]
     filled = [place for place in numeric if has_value[place]]
@@ -28,6 +37,10 @@ def check_no_totals(frame: Frame) -> None:
             "This row holds the totals of the rows above it, and would be learned as a case of its "
             "own. Delete it.",
         )
+
+
+def _last_row(frame: Frame, n_rows: int) -> Any:
+    return frame.rows(slice(n_rows - 1, n_rows)).to_pandas()
 
 
 def _is_label(cell: object) -> bool:

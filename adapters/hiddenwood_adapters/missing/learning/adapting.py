@@ -54,12 +54,21 @@ class _Cases:
 
 
 def adapt(
-    predictor: Predictor, X: Any, y: Any, like: Any, rng: np.random.Generator, progress: bool
+    predictor: Predictor,
+    X: Any,
+    y: Any,
+    like: Any,
+    rng: np.random.Generator,
+    progress: bool,
+    trust_y: bool,
 ) -> Predictor:
     if purpose := predictor.aim.purpose:
         raise InputError(f"The model was trained for {purpose}, which adapt would give up.")
     given = read_labelled(predictor, X, y)
     _check_adaptable(predictor, given.targets)
+    if not trust_y:
+        check_outcomes(given.predictor, given.values, given.targets.values)
+        check_unbiased(given.predictor, given.values, given.targets.values)
     if (correction := _correction(given, like, rng, progress)) is None:
         return predictor
     if predictor.calibration is not None:
@@ -102,8 +111,6 @@ def _correction(
             "takes columns, or recent rows."
         )
 
-    check_outcomes(predictor, values, targets.values)
-    check_unbiased(predictor, values, targets.values, "Adapting would give that up.")
     fold = _folds(targets, rng)
     if given.are_among(predictor.trained_on | predictor.adapted_on):
         unseen = _as_if_unseen(base, values, targets, cases, fold, progress)

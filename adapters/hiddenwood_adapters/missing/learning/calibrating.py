@@ -23,7 +23,9 @@ _FEWEST_ROWS, _RANKING_ROWS, _MOST_ROWS = 20, 200, 5000
 _MOST_CASES, _ENOUGH_ROWS = 50_000, 1000  # a wide table has many outages, and so gets fewer rows
 
 
-def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) -> Calibration:
+def calibrate(
+    predictor: Predictor, X: Any, y: Any, rng: np.random.Generator, trust_y: bool
+) -> Calibration:
     if predictor.classes is not None:
         raise InputError("calibrate is for regressors. A classifier's doubt is in predict_proba.")
     check_predicts_outcome(predictor.aim, "calibrate")
@@ -44,7 +46,8 @@ def calibrate(predictor: Predictor, X: Any, y: Any, rng: np.random.Generator) ->
     outages = _outages(predictor, values[shuffled[:_RANKING_ROWS]])
     most = np.clip(_MOST_CASES // (len(steps) + len(outages)), _ENOUGH_ROWS, _MOST_ROWS)
     values, outcomes = values[shuffled[:most]], targets.values[shuffled[:most]]
-    check_outcomes(predictor, values, outcomes)
+    if not trust_y:
+        check_outcomes(predictor, values, outcomes)
     gaps = filled_variables(predictor, values)
 
     def with_gaps(n_gaps: int) -> tuple[Predictor, Floats]:

@@ -10,13 +10,14 @@ from itertools import combinations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.missing.forests.aims import Aim
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
 _MOST_ROWS = 2000  # to judge by
 _CONTRADICTS = "y contradicts the model"
+_WAY_PAST = "If y is right, pass trust_y=True or --trust-y."
 _FAR_WORSE = 1.25  # than a constant, in squared error
 _MOST_OFFSET = 0.5  # of the mean prediction from y's mean, in y's standard deviations
 # An overfitted model's predictions vary as much as y does, but not twice as much.
@@ -31,8 +32,8 @@ _MOST_BIAS = 0.2  # of a model of the mean, as a share of y's spread, or of a po
 def check_outcomes(predictor: Predictor, values: Floats, outcomes: Floats) -> None:
     """Refuse another target, other units, shuffled rows, and classes in another order."""
     classes = None if predictor.classes is None else predictor.classes.tolist()
-    predicted = predictor.answers(values[:_MOST_ROWS])
-    check_agreement(predicted, outcomes[:_MOST_ROWS], classes, predictor.aim)
+    rows = _spread_over(values)
+    check_agreement(predictor.answers(values[rows]), outcomes[rows], classes, predictor.aim)
 
 
 def check_predicts_outcome(aim: Aim, step: str) -> None:
@@ -49,12 +50,12 @@ def check_agreement(
     if classes is not None and (order := fitting_order(predicted, outcomes)) != sorted(order):
         raise InputError(
             f"{_CONTRADICTS}: its classes {listing(classes)} behave as "
-            f"{listing(classes[place] for place in order)}. Check their order."
+            f"{listing(classes[place] for place in order)}. Check their order. {_WAY_PAST}"
         )
     if _is_unlike(predicted, outcomes, is_class=classes is not None, aim=aim):
         raise InputError(
             f"{_CONTRADICTS}, whose predictions are far from it, or unrelated. Check that it is "
-            "the model's target, in the same units, and in the order of the rows."
+            f"the model's target, in the same units, and in the order of the rows. {_WAY_PAST}"
         )
 
 
@@ -69,7 +70,9 @@ def _is_unlike(predicted: Floats, outcomes: Floats, *, is_class: bool, aim: Aim)
         return is_worse and is_unrelated
 
     squares = np.square(guessed).sum(axis=1)
-    needs_stretching = _is_positive(together - _MOST_STRETCH * squares)
+    # Other units would move the mean too, unless it is 0. A heavily shrunken model keeps it.
+    keeps_mean = np.allclose(outcomes.mean(axis=0), predicted.mean(axis=0), rtol=0.5, atol=0)
+    needs_stretching = not keeps_mean and _is_positive(together - _MOST_STRETCH * squares)
     if aim.quantiles:  # it loses to a constant by design
         below, reached = (outcomes < predicted).mean(axis=0), (outcomes <= predicted).mean(axis=0)
         missed = np.maximum(below - aim.quantiles, aim.quantiles - reached)
@@ -86,12 +89,14 @@ def _is_unlike(predicted: Floats, outcomes: Floats, *, is_class: bool, aim: Aim)
     return bool(needs_stretching or is_dwarfed or is_far_off)
 
 
-def check_unbiased(predictor: Predictor, values: Floats, outcomes: Floats, advice: str) -> None:
+def check_unbiased(predictor: Predictor, values: Floats, outcomes: Floats) -> None:
     """Refuse a y whose mean the model misses, both on all rows and on the whole ones.
 
     Gaps that mean something can explain a miss on either alone.
     """
-    values, outcomes = values[:_MOST_ROWS], outcomes[:_MOST_ROWS]
+    if predictor.aim.has_no_offset:
+        return
+    values, outcomes = values[_spread_over(values)], outcomes[_spread_over(values)]
     predicted, whole = predictor.answers(values), ~predictor.filled(values).any(axis=1)
     if (
         whole.any()
@@ -100,9 +105,15 @@ def check_unbiased(predictor: Predictor, values: Floats, outcomes: Floats, advic
     ):
         raise InputError(
             f"y averages {outcomes[:, -1].mean():.3g}, and the model's predictions "
-            f"{predicted[:, -1].mean():.3g}. It seems to have been trained for something other "
-            f"than the mean of this y, as with an offset, weights or a transformed target. {advice}"
+            f"{predicted[:, -1].mean():.3g}. If it was trained with an offset, weights or a "
+            f"transformed target, fitting the mean of this y would give that up. {_WAY_PAST}"
         )
+
+
+def lifts_rare_classes(predictor: Predictor, values: Floats, outcomes: Floats) -> bool:
+    """Whether a classifier spreads its chances more evenly than y does, as under class weights."""
+    chances = predictor.answers(values[_spread_over(values)]).mean(axis=0)
+    return bool(np.square(chances).sum() < np.square(outcomes.mean(axis=0)).sum())
 
 
 def is_biased(predicted: Floats, outcomes: Floats) -> bool:
@@ -140,6 +151,11 @@ def is_clear(chances: Floats, outcomes: Floats, order: list[int]) -> bool:
 def _fits_better(chances: Floats, outcomes: Floats, order: list[int], than: list[int]) -> bool:
     gains = (chances - chances.mean(axis=0)) * (outcomes[:, order] - outcomes[:, than])
     return _is_positive(gains.sum(axis=1), by=4)
+
+
+def _spread_over(values: Floats) -> Ints:
+    """Rows to judge by, from all over a table, which may be sorted."""
+    return np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS]
 
 
 def _is_positive(by_row: Floats, by: float = 3) -> bool:

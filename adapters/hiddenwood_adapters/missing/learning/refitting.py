@@ -22,6 +22,7 @@ from hiddenwood_adapters.missing.learning.label_checks import (
     check_outcomes,
     check_predicts_outcome,
     check_unbiased,
+    lifts_rare_classes,
 )
 from hiddenwood_adapters.missing.learning.labelled import LabelledRows, read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
@@ -39,6 +40,7 @@ def refit(
     validation: tuple[Any, Any] | None,
     sample_weight: Any,
     rng: np.random.Generator,
+    trust_y: bool,
 ) -> TreePredictor:
     check_recipe(method, l2)
     rate, given = predictor.origin.learning_rate, read_labelled(predictor, X, y, sample_weight)
@@ -48,12 +50,8 @@ def refit(
             raise InputError(f'{reason} Use method="none", or train it again.')
         warn(f"{reason} The leaves are kept.")
         return predictor
-    if method == "auto" and predictor.classes is None:
-        check_outcomes(given.predictor, given.values, given.targets.values)
-    # A model of counts may have been trained with an exposure, which no library records.
-    if method == "auto" and predictor.expectation.link == "exp" and sample_weight is None:
-        advice = "Pass the weights of its training; or name a method, to fit that mean anyway."
-        check_unbiased(given.predictor, given.values, given.targets.values, advice)
+    if method == "auto" and not trust_y:
+        _check_y(given, is_weighted=sample_weight is not None)
     design, targets = design_of(given)
     if method != "auto":
         recipe = Recipe(method, DEFAULT_STRENGTHS.get(method, 0.0) if l2 is None else l2)
@@ -78,6 +76,18 @@ def refit(
         corrections=(),
         calibration=None,
     )
+
+
+def _check_y(given: LabelledRows[TreePredictor], *, is_weighted: bool) -> None:
+    """A refit may follow a target that has drifted, but must not undo an offset or weights."""
+    predictor, values, outcomes = given.predictor, given.values, given.targets.values
+    if predictor.classes is None:
+        check_outcomes(predictor, values, outcomes)
+        may_be_tilted = predictor.expectation.link == "exp"  # counts often come with an exposure
+    else:
+        may_be_tilted = lifts_rare_classes(predictor, values, outcomes)
+    if may_be_tilted and not is_weighted:
+        check_unbiased(predictor, values, outcomes)
 
 
 def design_of(given: LabelledRows[Any]) -> tuple[Design, Targets]:

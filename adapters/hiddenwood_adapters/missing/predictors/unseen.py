@@ -1,6 +1,6 @@
 """Values that training did not show. Each gets the model's own answer, or is refused."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,10 +35,10 @@ def encoded(
             raise refusal_at(
                 frame.native, int(rows[0]), _not_shown(columns, column, cells[rows[0]])
             )
-        if columns.categories[column] and (rounded := [r for r in rows if _is_rounded(cells[r])]):
-            reason = "is a float that has lost an id's last digits. Pass integers, or text."
-            name, row = columns.names[column], int(rounded[0])
-            raise refusal_at(frame.native, row, f"{cells[row]!r}, in {name!r}, {reason}")
+        for row in rows.tolist() if columns.categories[column] else ():
+            if fault := _no_category(cells[row]):
+                reason = f"{cells[row]!r:.60}, in {columns.names[column]!r}, {fault}"
+                raise refusal_at(frame.native, row, reason)
         if column in columns.others:
             is_whole = values[rows, column] % 1 == 0
             values[rows[is_whole], column] = columns.others[column]
@@ -64,8 +64,13 @@ def encoded(
     return predictor, values
 
 
-def _is_rounded(cell: Any) -> bool:
-    return isinstance(cell, float) and FLOAT_EXACT <= abs(cell) < np.inf
+def _no_category(cell: Any) -> str | None:
+    """Why an unseen cell may be a known category that was changed on its way here."""
+    if isinstance(cell, float) and FLOAT_EXACT <= abs(cell) < np.inf:
+        return "is a float that has lost an id's last digits. Pass integers, or text."
+    if not isinstance(cell, Hashable):
+        return "is a container. Pass the category itself, or its text."
+    return None
 
 
 def _distinct(cells: Any) -> tuple[list[Any], Ints]:

@@ -12,40 +12,49 @@ from hiddenwood_adapters.missing.forests.preprocessing import own_predictions, w
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _USUAL_MARKERS = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1)]
+_FEWEST_MARKED, _FEWEST_VALUES = 5, 10  # for any other number to look like a marker
 
 
 def check_no_lost_marker(model: Unwrapped, imported: Imported, frame: Frame) -> None:
-    """Refuse a column that has a usual marker in place of the gaps which the trees were given."""
+    """Refuse a column that has a marker in place of the gaps which the trees were given."""
     if library_of(model.model) != "xgboost" or model.interface.gap_marker is not None:
         return
     for place in range(frame.n_columns):
         marker = _outlying_marker(frame, place)
         if marker is not None and _was_a_gap(model, imported, frame, place, marker):
             name = place if frame.names is None else frame.names[place]
+            shown = f"{marker:.10g}"
             raise InputError(
                 f"The model seems to have been trained with gaps in {name!r}. The table has none "
-                f"there, but has {marker}, and XGBoost's boosters do not record what stood for a "
-                f"gap. Pass missing={marker} or --missing {marker}; or nan, if it is a real value."
+                f"there, but has {shown}, and XGBoost's boosters do not record what stood for a "
+                f"gap. Pass missing={shown} or --missing {shown}; or nan, if it is a real value."
             )
 
 
-def _outlying_marker(frame: Frame, place: int) -> int | None:
-    """A usual marker that lies well apart from all other values of a column without gaps."""
+def _outlying_marker(frame: Frame, place: int) -> float | None:
+    """The least or greatest value of a column without gaps, if it lies apart from all others."""
     column = frame.column(place)
-    if column.dtype.kind not in "iuf" or np.isnan(column).any():
+    if column.dtype.kind not in "iuf" or not np.isfinite(column).all():
         return None
-    for end in (float(column.min()), float(column.max())):
-        if end not in _USUAL_MARKERS:
-            continue
-        distances = np.abs(column[column != end].astype(np.float64) - end)
-        if len(distances) and distances.min() > abs(end) / 10:
-            return int(end)
+    values, counts = np.unique(column.astype(np.float64), return_counts=True)
+    for end, others in ((0, values[1:]), (-1, values[:-1])) if len(values) > 1 else ():
+        marker = float(values[end])
+        distance = np.abs(others - marker).min()
+        if marker in _USUAL_MARKERS and distance > abs(marker) / 10:
+            return marker
+        is_frequent = counts[end] >= _FEWEST_MARKED and len(others) >= _FEWEST_VALUES
+        if is_frequent and distance > column[column != marker].std():
+            return marker
     return None
 
 
-def _was_a_gap(model: Unwrapped, imported: Imported, frame: Frame, place: int, marker: int) -> bool:
+def _was_a_gap(
+    model: Unwrapped, imported: Imported, frame: Frame, place: int, marker: float
+) -> bool:
     """Either a split learned its default branch, or the table averages to its targets only so."""
-    if imported.mean_target is None:
+    if marker not in _USUAL_MARKERS and not model.interface.is_bare:
+        return False  # a wrapper that was trained here knows its own
+    if imported.mean_target is None or marker not in _USUAL_MARKERS:
         return place in imported.with_learned_defaults
     given = frame.to_pandas()
     masked = given.copy()

@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
+from sklearn.tree import DecisionTreeRegressor
 
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, listing
@@ -26,6 +28,8 @@ _CELLS_IN_ALL = 2**23  # sets the rows that a wide table's columns are judged on
 _STANDARD_ERRORS, _LEAST_SHIFT = 3, 0.05  # the latter in standard deviations of the outcome
 _FAR_APART, _CERTAINLY = 0.8, 5  # in standard deviations of a column; in standard errors
 _EM_STEPS = 10
+_GROUPS, _FEWEST_IN_A_GROUP = 4, 10  # of a column's rows with gaps, by the other columns
+_SKEW = 0.5  # by so many standard deviations a quantile may lie from a normal distribution's
 
 
 def is_auto(keep_default: KeepDefault) -> bool:
@@ -54,7 +58,8 @@ def kept_columns(
     """
     found: list[int] = []
     if is_auto(keep_default):
-        find = partial(meaningful_gaps, training.values, density, {*meaningless, *density.empty})
+        skipped, levels = {*meaningless, *density.empty}, model.interface.aim.quantiles
+        find = partial(meaningful_gaps, training.values, density, skipped, levels=levels)
         found = find(predict, is_classifier)
         if found and is_classifier and (weights := model.interface.class_weights) is not None:
             plain = _without_weights(predict, weights, training.values[:_MOST_ROWS])
@@ -116,12 +121,16 @@ def meaningful_gaps(
     skipped: set[int],
     predict: Callable[[Floats], Floats],
     is_classifier: bool,
+    levels: Sequence[float] = (),
 ) -> list[int]:
     """The columns whose gaps the model answers otherwise than the expectation, and not by chance.
 
     Either its mean prediction for their rows differs. A model also fits the noise in those rows'
     outcomes, so that shift is measured against the spread of the outcome. Or single predictions
-    differ, on rows so unlike the others that the density has little to go by.
+    differ, on rows so unlike the others that the density has little to go by. Or they differ
+    in groups of rows, by more than the column's own values could explain.
+
+    `levels` are those of a model of quantiles.
     """
     rng = np.random.default_rng(0)
     gaps = np.isnan(values := values[rng.permutation(len(values))])
@@ -146,14 +155,63 @@ def meaningful_gaps(
     for (members, rows), (own, drawn) in zip(lacking.items(), tried, strict=True):
         expected = drawn.mean(axis=1)
         noise = (expected * (1 - expected)).mean(axis=0) if is_classifier else variance
-        shifts, least = own - expected, _LEAST_SHIFT**2 * variance.sum()
+        shifts, least = _shifts(own, drawn, levels), _LEAST_SHIFT**2 * variance.sum()
         by_chance = (noise / len(rows) + shifts.var(axis=0) / len(shifts)).sum()
         mean_square = (np.square(shifts) - drawn.var(axis=1, ddof=1) / _DRAWS).mean(axis=0).sum()
-        if np.square(shifts.mean(axis=0)).sum() > max(_STANDARD_ERRORS**2 * by_chance, least) or (
-            mean_square > least and _stand_apart(values[: 10 * most], members)
-        ):
+        squared_shift = np.square(shifts.mean(axis=0)).sum()
+        is_meaningful = squared_shift > max(_STANDARD_ERRORS**2 * by_chance, least)
+        if not is_meaningful and mean_square > least:
+            is_meaningful = _stand_apart(values[: 10 * most], members) or _differ_in_groups(
+                values, rows[:most], members, shifts, noise.sum(), predict
+            )
+        if is_meaningful:
             found += members
     return sorted(found)
+
+
+def _shifts(own: Floats, drawn: Floats, levels: Sequence[float]) -> Floats:
+    """How far the model's answers to a gap lie from its answers to one that says nothing.
+
+    A model of a quantile answers that with something between the mean and that quantile over the
+    gap's values.
+    """
+    shifts = own - drawn.mean(axis=1)
+    if not levels:
+        return np.asarray(shifts)
+    spread, normal_score = np.sqrt(drawn.var(axis=1, ddof=1).mean(axis=0)), ndtri(levels)
+    low, high = np.minimum(normal_score, 0) - _SKEW, np.maximum(normal_score, 0) + _SKEW
+    return np.asarray(shifts - shifts.clip(low * spread, high * spread))
+
+
+def _differ_in_groups(
+    values: Floats,
+    rows: Ints,
+    members: Sequence[int],
+    shifts: Floats,
+    noise: float,
+    predict: Callable[[Floats], Floats],
+) -> bool:
+    """Whether the `shifts` of some rows go up in one group of them and down in another.
+
+    A default branch that means nothing acts as some value of the column would, which shifts groups
+    too. So the groups' shifts must exceed what the column's own values do to a prediction.
+    """
+    # The groups are searched for, so each must show more standard errors than a single test.
+    by_chance = _GROUPS * _CERTAINLY**2 * noise / len(rows)
+    if np.square(shifts).mean(axis=0).sum() <= by_chance:
+        return False
+    others = values[rows].clip(-1e30, 1e30)
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=_GROUPS, min_samples_leaf=_FEWEST_IN_A_GROUP, random_state=0
+    )
+    explained = np.square(tree.fit(others, shifts).predict(others)).mean(axis=0).sum()
+    donors = values[:, members][~np.isnan(values[:, members]).any(axis=1)]
+    if explained <= by_chance or not len(donors):
+        return False
+    filled = np.tile(values[rows], (2, 1))
+    filled[:, members] = np.random.default_rng(0).choice(donors, len(filled))
+    first, second = np.split(predict(filled), 2)
+    return bool(explained > np.square(first - second).mean(axis=0).sum() / 2)
 
 
 def _own_and_drawn(

@@ -145,7 +145,7 @@ def _widened(columns: Columns, frame: Frame) -> Columns:
     for column, place in enumerate(columns.match(frame)):
         if place is not None and (categories := columns.categories[column]):
             shown = frame.distinct(place)
-            labels = Labels(categories, any_case=True)
+            labels = Labels(categories, any_case=True, spelled_gaps=False)
             new = [each for each in shown if labels.code(each) == NO_MATCH]
             if len(new) < len(shown):  # else it is another column altogether, and will be refused
                 columns = columns.with_more_categories(column, new)

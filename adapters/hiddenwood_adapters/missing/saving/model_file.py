@@ -52,6 +52,7 @@ _ADDED_IN_2 |= {"corrections": [], "noise": None}
 _ADDED_IN_3: dict[str, Any] = {"n_rare": [], "unnamed": [], "checksums": [], "others": []}
 _ADDED_IN_3 |= {"further_names": [], "trained_on": [], "adapted_on": [], "quantiles": []}
 _ADDED_IN_3 |= {"predicts_outcome": True, "bounds": [None, None], "are_expectiles": False}
+_ADDED_IN_3 |= {"has_no_offset": False}
 
 _FOREST = (
     *("roots", "column", "cut", "left", "right", "gap_goes"),
@@ -227,6 +228,7 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "aim": predictor.aim.purpose,
         "quantiles": predictor.aim.quantiles,
         "are_expectiles": predictor.aim.are_expectiles,
+        "has_no_offset": predictor.aim.has_no_offset,
         "predicts_outcome": predictor.aim.predicts_outcome,
         "bounds": [end if np.isfinite(end) else None for end in predictor.aim.bounds],
         "refit": predictor.refitted,
@@ -301,7 +303,14 @@ def _aim(about: Mapping[str, Any]) -> Aim:
     low, high = about["bounds"]
     bounds = -np.inf if low is None else float(low), np.inf if high is None else float(high)
     levels = tuple(check_share("A quantile", level) for level in about["quantiles"])
-    return Aim(about["aim"], levels, about["predicts_outcome"], bounds, about["are_expectiles"])
+    return Aim(
+        about["aim"],
+        levels,
+        about["predicts_outcome"],
+        bounds,
+        about["are_expectiles"],
+        about["has_no_offset"],
+    )
 
 
 def _with_additions(

@@ -22,6 +22,7 @@ from hiddenwood.missing.expected.correction import Booster
 from hiddenwood_adapters.missing.forests.aims import MEAN
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
+from hiddenwood_adapters.missing.frames.fingerprints import SeenRows, fingerprints
 from hiddenwood_adapters.missing.learning import adapting
 from hiddenwood_adapters.missing.learning.label_checks import check_agreement
 from tests.adapters.missing.models import Formula, expect
@@ -231,6 +232,22 @@ def test_rows_that_the_model_has_learned_from_are_refused(plain, tmp_path):
         with pytest.raises(hw.InputError, match="too narrow"):
             model.calibrate(rows, y)
     assert 0.8 < covered(loaded.calibrate(new, new_y), NEW[100:], NEW_Y[100:]) < 0.97
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (5, 5), (10, 2), (2, 2), (3, 30)])
+def test_rows_that_repeat_by_chance_are_not_taken_for_training_rows(shape):
+    for seed in range(30):
+        rows = np.random.default_rng(seed).integers(shape[1], size=(500, shape[0]))
+        seen = SeenRows.of(fingerprints(rows[:400]))
+        assert not seen.include(fingerprints(rows[400:]))
+        assert seen.include(fingerprints(rows[:100])) == (shape != (2, 2))
+
+
+def test_a_weak_model_is_calibrated_if_it_keeps_the_mean_or_y_is_trusted():
+    shrunken = expect(Formula(lambda rows: 100 + rows.a / 50), X, **BLIND)
+    assert covered(shrunken.calibrate(NEW[:300], 100 + NEW_Y[:300]), NEW, 100 + NEW_Y) > 0.85
+    useless = expect(Formula(lambda rows: 4 * np.sin(99 * rows.a)), X, **BLIND)
+    assert covered(useless.calibrate(NEW[:300], NEW_Y[:300], trust_y=True), NEW, NEW_Y) > 0.85
 
 
 def test_training_rows_are_known_beyond_the_densitys_sample():

@@ -131,17 +131,44 @@ def test_an_xgboost_file_shows_a_monotone_constraint_in_its_trees(tmp_path):
 
 def test_an_aim_that_a_model_does_not_tell_shows_in_the_labelled_rows():
     upper = QuantileRegressor(quantile=0.95, alpha=0)
-    with pytest.raises(hw.InputError, match="other than the mean"):
+    with pytest.raises(hw.InputError, match="would give that up"):
         expect(Formula(lambda rows: 2 * rows.a + rows.b + 0.8), X).adapt(X, Y, like=["a"])
     mixed = VotingRegressor([("upper", upper), ("mean", LinearRegression())]).fit(X, Y)
     with pytest.raises(hw.InputError, match="quantile"):
         expect(mixed, X).adapt(X, Y, like=["a"])
     years = np.random.default_rng(0).uniform(1.2, 2, len(X))
     counts = np.random.default_rng(1).poisson(years * np.exp(X.a / 2))
-    rates = expect(light(objective="poisson").fit(X, counts, init_score=np.log(years)), X)
+    poisson = boosted(objective="count:poisson", base_score=1)
+    rates = expect(poisson.fit(X, counts, base_margin=np.log(years)), X)
     for learn in (rates.refit, lambda *given: rates.adapt(*given, like=["a"])):
-        with pytest.raises(hw.InputError, match="offset"):
+        with pytest.raises(hw.InputError, match=r"offset.*trust_y"):
             learn(X, counts)
+    assert rates.refit(X, counts, trust_y=True).predict(X).mean() > 0.9 * counts.mean()
+
+
+def test_lightgbm_shows_an_offset_and_without_one_a_biased_model_may_be_adapted():
+    rng = np.random.default_rng(0)
+    y, new_y = (rng.gamma(0.3, np.exp(5 + own.a / 3)) for own in (X, NEW))
+    shifted = light(objective="gamma").fit(X, y, init_score=np.full(len(X), 0.01))
+    with pytest.raises(hw.InputError, match="trained for an offset"):
+        expect(shifted.booster_, X).adapt(X, y, like=["a"])
+    overfitted = expect(LGBMRegressor(objective="gamma", verbose=-1).fit(X, y), X)
+    assert overfitted.predict(NEW).mean() < 0.75 * new_y.mean()
+    assert overfitted.adapt(NEW, new_y, like=["a"]).adapted_
+
+
+def test_a_refit_does_not_undo_class_weights_that_a_booster_has_lost():
+    y, new_y = Y > 3, NEW_Y + normal_table(1000, seed=3).a > 4
+    weighted = LGBMClassifier(n_estimators=9, num_leaves=4, class_weight="balanced", verbose=-1)
+    with pytest.raises(hw.InputError, match="weights"):
+        expect(weighted.fit(X, y).booster_, X).refit(NEW, new_y)
+
+
+def test_a_gap_that_says_nothing_is_not_kept_for_a_quantile_but_one_that_does_is():
+    rows = X.assign(a=with_gaps(X, 0.25).a)
+    for shift, kept in [(0, []), (-4, ["a"]), (4, ["a"])]:
+        source = light(objective="quantile", alpha=0.9).fit(rows, Y + shift * rows.a.isna())
+        assert expect(source, rows).keep_default_ == kept
 
 
 @pytest.mark.parametrize(

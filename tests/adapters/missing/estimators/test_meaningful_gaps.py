@@ -92,6 +92,12 @@ def test_auto_keeps_gaps_whose_rows_are_unlike_the_rest_though_their_effects_can
     assert expect(model, X, keep_default="auto").keep_default_ == ["a"]
 
 
+def test_a_gap_whose_meaning_depends_on_another_column_is_kept():
+    y = WHOLE.sum(axis=1) + 3 * GAPPY.a.isna() * np.sign(WHOLE.b)
+    X = GAPPY.assign(b=WHOLE.b)
+    assert expect(clone(TREES).fit(X, y), X).keep_default_ == ["a"]
+
+
 def test_auto_finds_nothing_in_a_model_that_refuses_gaps_and_a_column_may_be_called_auto():
     assert expect(Ridge().fit(WHOLE, Y), GAPPY, keep_default="auto").keep_default_ == []
     X = GAPPY.rename(columns={"b": "auto"})
