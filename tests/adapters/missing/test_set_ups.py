@@ -56,6 +56,12 @@ def test_a_step_may_use_the_names_of_scikit_learns_attributes(attributes):
     assert_allclose(model.predict(X), source.predict(X))
 
 
+def test_an_encoder_may_get_no_column():
+    steps = make_column_transformer((OneHotEncoder(), []), remainder="passthrough")
+    source = make_pipeline(steps, DecisionTreeRegressor(max_depth=3)).fit(X, Y)
+    assert_allclose(expect(source, X).predict(X), source.predict(X))
+
+
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 def test_a_pipeline_that_needs_its_output_setting_works_in_threads_and_later(output):
     table = normal_table(600)

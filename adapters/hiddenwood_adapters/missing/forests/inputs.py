@@ -288,12 +288,13 @@ def transformers(steps: Iterable[Any]) -> Iterator[Any]:
         yield step
         for container, attribute in CONTAINERS.items():
             if derives_from(step, container):
-                yield from transformers(part[1] for part in getattr(step, attribute))
+                yield from transformers(part[1] for part in getattr(step, attribute, ()))
 
 
 def encoders(steps: Iterable[Any]) -> list[Any]:
-    """scikit-learn's encoders among the steps. Each has a list of `categories_` for each column."""
-    return [step for step in transformers(steps) if derives_from(step, "_BaseEncoder")]
+    """scikit-learn's fitted encoders among the steps. One that got no column stays unfitted."""
+    found = (step for step in transformers(steps) if derives_from(step, "_BaseEncoder"))
+    return [encoder for encoder in found if hasattr(encoder, "categories_")]
 
 
 def encoder_categories(model: Unwrapped, frame: Frame) -> Categories:
