@@ -51,11 +51,13 @@ class OracleError(HiddenwoodError):
     ----------
     log : pandas.DataFrame
         Every answer obtained so far. Pass it to ``fit(..., known=error.log)`` to go on.
+    is_resumable : bool
+        False if a setting got two different answers. Then the log is nothing to go on from.
     """
 
-    def __init__(self, message: str, log: Any = None) -> None:
+    def __init__(self, message: str, log: Any = None, *, is_resumable: bool = True) -> None:
         super().__init__(message)
-        self.log = log
+        self.log, self.is_resumable = log, is_resumable
 
 
 class HiddenwoodWarning(UserWarning):

@@ -150,9 +150,11 @@ def learn(
 
     oracle: Any
     if command is not None:
-        oracle = hw.CommandOracle(command, structure, timeout=timeout, answers=answers)
+        oracle = hw.CommandOracle(
+            command, structure, timeout=timeout, answers=answers, tolerance=tolerance
+        )
         if oracle.known is not None:
-            stale = "They are not asked again: if the program has changed, delete that file."
+            stale = "Only a few are asked again: if the program has changed, delete that file."
             complain("note", f"Going on with the {len(oracle.known)} answers in {answers}. {stale}")
         draw, n_examples = (
             partial(hw.draw_examples, structure, random_state=rng),
@@ -174,6 +176,8 @@ def learn(
         known = oracle.known if command else None
         learner.fit(oracle, settings, known=known, progress=sys.stderr.isatty())
     except hw.OracleError as error:
+        if not error.is_resumable:
+            raise
         advice = f" Answers so far are in {answers}: run the same command to go on."
         advice = advice if answers and answers.expanduser().exists() else ""
         raise hw.OracleError(f"{error.__cause__ or error}".rstrip(". ") + f".{advice}") from None

@@ -51,7 +51,7 @@ def test_a_setting_that_the_table_lacks_is_named():
         hw.TableOracle(TABLE[1:], "y")(TABLE)
 
 
-def test_a_program_is_never_sent_a_setting_twice(tmp_path):
+def test_a_program_is_sent_a_setting_again_only_to_check_the_file(tmp_path):
     def oracle():
         command = [sys.executable, "-c", PROGRAM, tmp_path / "asked"]
         return hw.CommandOracle(command, STRUCTURE, answers=tmp_path / "answers.csv")
@@ -61,7 +61,7 @@ def test_a_program_is_never_sent_a_setting_twice(tmp_path):
     assert first(TABLE[:5])[:, 1].tolist() == wanted[:5]
     assert (first.known, len((second := oracle()).known)) == (None, 5)
     assert second(TABLE)[:, 1].tolist() == wanted
-    assert len((tmp_path / "asked").read_text().splitlines()) == 8
+    assert len((tmp_path / "asked").read_text().splitlines()) == 8 + 5
 
 
 def test_natural_examples_stay_near_the_likeliest_states():

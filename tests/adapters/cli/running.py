@@ -35,12 +35,14 @@ JSON_KEYS = {
 WIRING = "parents:\n  y: [h, c]\n  h: [a, b]\nstates:\n  a: [EU, NA]\n  y: [dry, wet]\n"
 PROGRAM = """
 import csv, os, sys, time
+print("a,b,c,y")
 for number, row in enumerate(csv.DictReader(sys.stdin)):
     if number == 2 and len(sys.argv) > 1:
         time.sleep(60 * (sys.argv[1] == "hang"))
         sys.exit("out of reagent" if sys.argv[1] == "crash" else 0)
     print(*row.values(), file=open("asked.txt", "a"))
-    print("wet" if (row["a"] == "NA" and row["b"] == "1") or row["c"] == "1" else "dry", flush=True)
+    wet = (row["a"] == "NA" and row["b"] == "1") or row["c"] == "1"
+    print(row["a"], row["b"], row["c"], "wet" if wet else "dry", sep=",", flush=True)
 """
 
 

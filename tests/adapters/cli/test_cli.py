@@ -82,22 +82,23 @@ def test_learn_from_a_complete_table(tmp_path):
 @pytest.mark.parametrize(
     ("fault", "words", "kept"),
     sweeps.sweep(
-        [("crash", "out of reagent", 2), ("hang", "time limit", 2), ("short", "wrote 2", 0)], 0, 2
+        [("crash", "out of reagent", 2), ("hang", "time limit", 2), ("short", "wrote 2", 2)], 0, 2
     ),
 )
-def test_a_failing_program_is_resumed_without_asking_again(tmp_path, fault, words, kept):
+def test_a_failing_program_that_names_its_settings_is_resumed(tmp_path, fault, words, kept):
     line = f"learn wiring.yaml -o out.bif --timeout 3 --command '{sys.executable} system.py"
     assert words in refused(f"{line} {fault}'")
     assert len((tmp_path / "out.bif.answers.csv").read_text().splitlines()[1:]) == kept
     assert run(f"{line}'")["gates"] == {"h": "AND", "y": "OR"}
-    asked = (tmp_path / "asked.txt").read_text().splitlines()
-    assert len(asked) - len(set(asked)) == 2 - kept
+    answers = (tmp_path / "out.bif.answers.csv").read_text().splitlines()
+    assert len(answers) == len(set(answers))
 
 
 def test_version_1_of_the_structure_and_answers_files_still_opens():
-    """The answers cover every setting, so the program, which does not exist, is never run."""
+    """The answers cover every setting, so the program only confirms them."""
     answers = shutil.copy(FIXTURES / "answers-v1.csv", ".")
-    result = run(f"learn {FIXTURES / 'structure-v1.yaml'} --command absent --answers {answers}")
+    command = f"--command '{sys.executable} system.py'"
+    result = run(f"learn {FIXTURES / 'structure-v1.yaml'} {command} --answers {answers}")
     assert (result["experiments"], result["gates"]) == (0, {"h": "AND", "y": "OR"})
 
 

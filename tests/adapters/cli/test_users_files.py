@@ -58,9 +58,11 @@ def test_answers_are_kept_whatever_their_line_ends(start, end):
     Path("one.yaml").write_text("parents: {y: [a]}\n")
     lines = [b"a,P(y=0),P(y=1)", b"0,0.25,0.75", b"1,0.5,0.5"]
     Path("answers.csv").write_bytes(start + end.join(lines))
-    assert (
-        run("learn one.yaml --command absent --answers answers.csv -o out.bif")["experiments"] == 0
+    Path("one.py").write_text(
+        "for a in open(0).read().split()[1:]: print('.5,.5' if a == '1' else '.25,.75')"
     )
+    line = f"learn one.yaml --command '{sys.executable} one.py' --answers answers.csv -o out.bif"
+    assert run(line)["experiments"] == 0
     assert Path("answers.csv").read_bytes().count(b"0.5") == 2
 
 

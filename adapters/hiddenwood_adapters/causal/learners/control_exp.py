@@ -78,7 +78,8 @@ class ControlExp(Experimenter):
         examples : table of settings
             Drawn from the settings that occur naturally. With none, the model is constant.
         known : optional
-            An earlier `log_`, or settings with a column for the target. Not asked again.
+            An earlier `log_`, or settings with a column for the target. Up to 8 of them are
+            asked again, to check that the system is the same.
         progress : bool
             Count the answers on standard error.
         """
@@ -88,7 +89,7 @@ class ControlExp(Experimenter):
                 f"ControlExp needs a Boolean tree, with two states a node; not so "
                 f"{listing(other)}. FrugalExp takes any numbers of states."
             )
-        gamma = check_share("gamma", self.gamma, zero=True)
+        self._codec.tolerance = gamma = check_share("gamma", self.gamma, zero=True)
         settings = self._examples(examples)
         with self._experimenting(oracle, known, progress) as log:
             learned = control_exp(structure.wiring, log, settings, gamma)

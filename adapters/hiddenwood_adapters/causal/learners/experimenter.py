@@ -1,6 +1,6 @@
 """What the learners that ask an oracle share. Whatever goes wrong, no answer is lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -11,12 +11,18 @@ import pandas as pd
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.frugal.numeric import NumericLog
-from hiddenwood.errors import HiddenwoodError, InputError, OracleError
+from hiddenwood.causal.repeats import rows_to_repeat
+from hiddenwood.errors import HiddenwoodError, InputError, OracleError, listing
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner
-from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.mismatch import check_repeats
+from hiddenwood_adapters.causal.settings import Codec, as_frame
 from hiddenwood_adapters.labels import unused_name
 from hiddenwood_adapters.progress import track
+
+# A noisy system would use up any budget, so long work is also checked after so many experiments.
+_EARLY_CHECK = 200
+_START_AGAIN = "If the system changed during the work, start again."
 
 
 class Experimenter(Learner):
@@ -27,7 +33,10 @@ class Experimenter(Learner):
     def _experimenting(
         self, oracle: Oracle, known: Settings | None, progress: bool, budget: int | None = None
     ) -> Iterator[AnswerLog]:
-        """A log of the oracle's checked answers, which the learner keeps however the work ends."""
+        """A log of the oracle's checked answers, which the learner keeps however the work ends.
+
+        A few answered settings are asked again: before the work, early in it, and at its end.
+        """
         if not callable(oracle):
             raise InputError(
                 f"The oracle must be callable; got {type(oracle).__name__}. DoOracle, TableOracle "
@@ -36,7 +45,13 @@ class Experimenter(Learner):
         kind = NumericLog if self.structure.is_numeric else AnswerLog
         counter = track(count(), "Answers", None)
 
+        is_early = True
+
         def ask(settings: Ints) -> Floats:
+            nonlocal is_early
+            if is_early and log.n_experiments >= _EARLY_CHECK:
+                is_early = False
+                self._repeat(oracle, log, _START_AGAIN)
             answers = self._ask(oracle, settings, log)
             while progress and next(counter) < len(log.kinds) + len(settings):
                 pass
@@ -47,23 +62,44 @@ class Experimenter(Learner):
             log.record(*self._codec.answered(known))
         self._trees = self._network = None
         try:
+            self._repeat(oracle, log, "If the system has changed, leave out known=.")
+            n_known = len(log.kinds)
             yield log
+            if len(log.kinds) > n_known:
+                self._repeat(oracle, log, _START_AGAIN)
+        except OracleError as error:
+            error.log = self._as_frame(log)
+            raise
         finally:
             counter.close()
             self.log_ = self._as_frame(log)
             self.n_experiments_, self.n_rounds_ = log.n_experiments, log.n_rounds
 
-    def _ask(self, oracle: Oracle, settings: Ints, log: AnswerLog) -> Floats:
+    def _repeat(self, oracle: Oracle, log: AnswerLog, if_changed: str) -> None:
+        """Refuse a system that gives some answered settings another answer when asked again."""
+        settings, answers = log.as_given()
+        if not len(settings):
+            return
+        rows = rows_to_repeat(answers)
+        again = self._ask(oracle, settings[rows], log, is_repeat=True)
+        check_repeats(self._codec, settings[rows], answers[rows], again, answers, if_changed)
+
+    def _ask(
+        self, oracle: Oracle, settings: Ints, log: AnswerLog, *, is_repeat: bool = False
+    ) -> Floats:
         def failure(message: str) -> OracleError:
             return OracleError(
                 f"{message.rstrip('.')}. The {len(log.kinds)} answers so far are kept in this "
-                "error's log; pass it as known= to go on.",
-                self._as_frame(log),
+                "error's log; pass it as known= to go on."
             )
 
+        # An oracle that remembers its answers, as CommandOracle does, must not repeat from memory.
+        call = getattr(oracle, "ask_again", oracle) if is_repeat else oracle
         try:
-            reply = oracle(self._codec.for_oracle(settings))
+            reply = call(self._codec.for_oracle(settings))
         except Exception as error:
+            if isinstance(error, OracleError) and not error.is_resumable:
+                raise
             reason = str(error) if isinstance(error, HiddenwoodError) else repr(error)
             raise failure(f"The oracle failed: {reason}") from error
         try:
@@ -74,6 +110,8 @@ class Experimenter(Learner):
             ):
                 # It may order the states otherwise.
                 reply = pd.DataFrame(reply, columns=own.states[own.target])
+            elif (echoed := self._by_echoed_inputs(reply, settings)) is not None:
+                reply = echoed
             elif hasattr(reply, "iloc"):
                 reply = self._codec.in_order(reply, self._codec.for_oracle(settings), None)
             answers, usable, fault = self._codec.read_answers(reply, len(settings))
@@ -84,6 +122,31 @@ class Experimenter(Learner):
             setting = self._codec.decode(settings[~usable][:1]).to_dict("records")[0]
             raise failure(f"The oracle's answer to {setting!s:.400} is unusable: {fault}")
         return answers
+
+    def _by_echoed_inputs(self, reply: Any, settings: Ints) -> pd.DataFrame | None:
+        """A reply that has columns for inputs, without them and in the order of the settings."""
+        codec = self._codec
+        is_records = isinstance(reply, list) and all(isinstance(row, Mapping) for row in reply)
+        if not (is_records or isinstance(reply, Mapping) or hasattr(reply, "columns")):
+            return None
+        frame = as_frame(reply)
+        # A column that is named for a state of the target holds that state's probability.
+        states = {str(state) for state in codec.states[codec.target]}
+        names = [name for name in codec.inputs if name in frame.columns and name not in states]
+        if not names:
+            return None
+        echoed = np.column_stack([codec.codes(name, frame[name]) for name in names])
+        asked = settings[:, [codec.inputs.index(name) for name in names]]
+        if not np.array_equal(echoed, asked):
+            row_of = {tuple(setting): row for row, setting in enumerate(echoed.tolist())}
+            rows = [row_of.get(tuple(setting), -1) for setting in asked.tolist()]
+            if sorted(rows) != list(range(len(frame))):
+                raise InputError(
+                    f"Its columns {listing(names)} do not name each setting once. Return every "
+                    "input as it was given, or only the answers, in the order of the settings"
+                )
+            frame = frame.iloc[rows]
+        return frame.drop(columns=names)
 
     def _as_frame(self, log: AnswerLog) -> pd.DataFrame:
         settings, answers = log.as_given()

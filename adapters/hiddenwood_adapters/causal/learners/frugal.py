@@ -78,7 +78,8 @@ class FrugalExp(Experimenter):
     target, inputs : optional
         With a network, the part to learn; see `Structure.from_network`.
     max_experiments : int, optional
-        Never exceeded. If it ends the work early, there is a warning and the best model so far;
+        Never exceeded; examples and the few settings that are asked again do not count.
+        If it ends the work early, there is a warning and the best model so far;
         pass `log_` as `known` to go on. Where causes are shared, the default is 100,000.
     tolerance : float
         How far an answer may be from the truth: 1e-6 for answers printed with six decimals. For a
@@ -144,8 +145,9 @@ class FrugalExp(Experimenter):
         examples : table of settings, optional
             Settings that occur naturally. Their answers serve as free counterexamples.
         known : optional
-            An earlier `log_`, or settings with a column for the target. Not asked again. With
-            the same examples and `random_state`, the work picks up where it stopped.
+            An earlier `log_`, or settings with a column for the target. Only up to 8 are
+            asked again, to check that the system is the same. With the same examples and
+            `random_state`, the work picks up where it stopped.
         progress : bool
             Count the answers on standard error.
         """

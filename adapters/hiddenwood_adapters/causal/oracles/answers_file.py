@@ -1,13 +1,14 @@
-"""The CSV file that keeps a command's answers, each added as it arrives."""
+"""The CSV file that keeps a command's answers, so that a later run goes on from them."""
 
 import csv
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.settings import Codec
@@ -16,36 +17,76 @@ from hiddenwood_adapters.files.tables.reading import TableFile
 from hiddenwood_adapters.files.tables.writing import guarded
 
 
-def read_answers(path: Path, codec: Codec) -> pd.DataFrame | None:
-    """The answers so far. Only a last line that an interruption cut short is taken off the file."""
-    check_writable(path)
-    if not size_of(path):
-        return None
-    content = path.read_bytes()
-    lines = content.decode("utf-8-sig", "replace").splitlines() or [""]
-    if next(csv.reader(lines[:1])) != _header(codec) or "\ufffd" in "".join(lines[:-1]):
-        raise InputError(
-            "this is no file of answers for this structure, in UTF-8 with commas; or a newer "
-            "hiddenwood wrote it. Name another.",
-            file=str(path),
+class AnswersFile:
+    """One run at a time may use the file, since two programs' answers must never be mixed."""
+
+    def __init__(self, path: Path, codec: Codec) -> None:
+        check_writable(path)
+        self.path, self._codec = path, codec
+        self._size: int | None = None  # as this run left the file
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs off the file. It is refused if one has it, or has changed it."""
+        real = self.path.resolve()
+        lock = FileLock(real.with_name(f".{real.name}.lock"), timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise self._in_use() from None
+        try:
+            if self._size not in (None, self._current_size()):
+                raise self._in_use()
+            try:
+                yield
+            finally:
+                self._size = self._current_size()
+        finally:
+            # Once released, the lock could be another run's. On Windows, filelock removes it.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
+
+    def read(self) -> pd.DataFrame | None:
+        """The answers so far. A last line that an interruption cut short is taken off the file."""
+        path, codec = self.path, self._codec
+        if not self._current_size():
+            return None
+        content = path.read_bytes()
+        lines = content.decode("utf-8-sig", "replace").splitlines() or [""]
+        if next(csv.reader(lines[:1])) != _header(codec) or "\ufffd" in "".join(lines[:-1]):
+            raise InputError(
+                "this is no file of answers for this structure, in UTF-8 with commas; or a newer "
+                "hiddenwood wrote it. Name another.",
+                file=str(path),
+            )
+        if not content.endswith((b"\n", b"\r")):
+            if len(lines) == 1 or _is_whole(next(csv.reader(lines[-1:])), codec):
+                with path.open("ab") as file:
+                    file.write(b"\r\n")
+            else:
+                os.truncate(path, max(content.rfind(b"\n"), content.rfind(b"\r")) + 1)
+        return TableFile(path, decimal=".", encoding="utf-8-sig").read(codec.cell_states)
+
+    def add(self, rows: Iterable[Sequence[Any]]) -> None:
+        """Append rows, each of a setting's states and then its answer."""
+        # Excel needs the byte-order mark to show accents.
+        encoding = "utf-8" if str(self._codec.states).isascii() else "utf-8-sig"
+        with self.path.open("a", encoding=encoding, newline="") as file:
+            header = [] if file.tell() else [_header(self._codec)]
+            csv.writer(file).writerows([*header, *(map(guarded, cells) for cells in rows)])
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _current_size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
+    def _in_use(self) -> InputError:
+        return InputError(
+            "another run is using this file of answers, or has changed it. Start again when that "
+            "run has ended, or name another file with answers= or --answers.",
+            file=str(self.path),
         )
-    if not content.endswith((b"\n", b"\r")):
-        if len(lines) == 1 or _is_whole(next(csv.reader(lines[-1:])), codec):
-            with path.open("ab") as file:
-                file.write(b"\r\n")
-        else:
-            truncate(path, max(content.rfind(b"\n"), content.rfind(b"\r")) + 1)
-    return TableFile(path, decimal=".", encoding="utf-8-sig").read(codec.cell_states)
-
-
-def add_answer(path: Path, codec: Codec, cells: Sequence[Any]) -> None:
-    # Excel needs the byte-order mark to show accents.
-    encoding = "utf-8" if str(codec.states).isascii() else "utf-8-sig"
-    with path.open("a", encoding=encoding, newline="") as file:
-        header = [] if file.tell() else [_header(codec)]
-        csv.writer(file).writerows([*header, map(guarded, cells)])
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _is_whole(cells: Sequence[str], codec: Codec) -> bool:
@@ -55,15 +96,6 @@ def _is_whole(cells: Sequence[str], codec: Codec) -> bool:
         total = sum(map(float, cells[len(codec.inputs) :]))
         return len(cells) == len(_header(codec)) and abs(total - 1) < 1e-13
     return False
-
-
-def size_of(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
-
-
-def truncate(path: Path, size: int) -> None:
-    if size_of(path) > size:
-        os.truncate(path, size)
 
 
 def _header(codec: Codec) -> list[str]:

@@ -1,18 +1,19 @@
 """A user's own program as an oracle."""
 
-import csv
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, OracleError
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.repeats import rows_to_repeat
+from hiddenwood.errors import InputError, check_share
 from hiddenwood_adapters.aliases import Network, Settings
-from hiddenwood_adapters.causal.oracles import answers_file
+from hiddenwood_adapters.causal.mismatch import check_repeats
+from hiddenwood_adapters.causal.oracles.answers_file import AnswersFile
+from hiddenwood_adapters.causal.oracles.output import matched_answers
 from hiddenwood_adapters.causal.oracles.process import output_lines, split_command
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
@@ -27,8 +28,9 @@ class CommandOracle:
 
     The program reads the settings on its standard input, as CSV in UTF-8 with a header. It prints
     a line for each, in order: a state of the target, a probability for each state with commas
-    between, or the number of a numeric outcome. It may start with a header of its own.
-    No setting is sent to it twice.
+    between, or the number of a numeric outcome. It may start with a header of its own. If that
+    names every input beside the answer, the lines may come in any order, and those of a batch that
+    fails are kept. A setting is sent again only to check that its answer stays the same.
 
     Parameters
     ----------
@@ -38,8 +40,11 @@ class CommandOracle:
     timeout : float
         Seconds that the program may take for a batch.
     answers : path, optional
-        A CSV file that gets each answer as it arrives, so that a later run goes on from there.
-        Delete it when the system has changed.
+        A CSV file that keeps the answers, so that a later run goes on from there. That run first
+        asks up to 8 of its settings again, and refuses the file if an answer differs.
+    tolerance : float
+        How far an answer may be from the truth, as for `FrugalExp`. Two answers to one setting may
+        differ by twice as much.
 
     Attributes
     ----------
@@ -62,6 +67,7 @@ class CommandOracle:
         *,
         timeout: float = 600,
         answers: PathLike | None = None,
+        tolerance: float = 1e-12,
     ) -> None:
         if not (isinstance(timeout, int | float) and 0 <= timeout <= _LONGEST_TIMEOUT):
             raise InputError(
@@ -69,76 +75,94 @@ class CommandOracle:
             )
         self._arguments, self._timeout = split_command(command), timeout
         self.codec = Codec.of(Structure.from_network(structure))
-        self._path = None if answers is None else Path(answers).expanduser().absolute()
-        self.known = self._path and answers_file.read_answers(self._path, self.codec)
+        self.codec.tolerance = check_share("tolerance", tolerance, zero=True)
         self._answers: dict[bytes, Floats] = {}
-        if self._path and self.known is not None:
-            with naming(self._path):
-                codes, kept = self.codec.answered(self.known)
-            self._answers = {code.tobytes(): each for code, each in zip(codes, kept, strict=True)}
+        self._file, self.known = None, None
+        self._unchecked: Ints | None = None  # the file's settings that must be asked again first
+        if answers is not None:
+            self._file = AnswersFile(Path(answers).expanduser().absolute(), self.codec)
+            self._load(self._file)
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting, (rows, target states); or its number."""
         codes = self.codec.encode(settings)
-        keys = [setting.tobytes() for setting in codes]
-        if new := {key: row for row, key in enumerate(keys) if key not in self._answers}:
-            self._ask(list(new), self.codec.decode(codes[list(new.values())]))
-        answers = np.array([self._answers[key] for key in keys])
-        return answers.reshape(
-            len(keys), *([] if self.codec.is_numeric else [len(self.codec.answer_columns)])
-        )
+        self._check_file()
+        new = {each.tobytes(): each for each in codes if each.tobytes() not in self._answers}
+        if new:
+            self._run(np.array(list(new.values())))
+        return self._shaped([self._answers[each.tobytes()] for each in codes])
+
+    def ask_again(self, settings: Settings) -> Floats:
+        """As a call, but the program also gets the settings that it has answered before.
+
+        It is refused if it now answers one of them otherwise.
+        """
+        codes = self.codec.encode(settings)
+        unchecked = codes[:0] if self._unchecked is None else self._unchecked
+        distinct = {each.tobytes(): each for each in (*codes, *unchecked)}
+        answers = self._run(np.array(list(distinct.values()))) if distinct else {}
+        self._unchecked = None
+        return self._shaped([answers[each.tobytes()] for each in codes])
 
     def __repr__(self) -> str:
         return f"<CommandOracle of {self.codec.target!r}: {shlex.join(self._arguments)}>"
 
-    def _ask(self, keys: Sequence[bytes], settings: pd.DataFrame) -> None:
-        rows, count = settings.astype(object).to_numpy().tolist(), 0
-        start = answers_file.size_of(self._path) if self._path else 0
-        given = settings.to_csv(index=False, lineterminator="\n").encode()
-        most_lines = 2 * len(rows) + 9  # room for a header and blank lines
-        with closing(output_lines(self._arguments, given, most_lines, self._timeout)) as lines:
-            for count, answer in enumerate(self._parsed(lines), 1):
-                if count > len(rows):
-                    break
-                self._answers[keys[count - 1]] = answer
-                if self._path:
-                    cells = [*rows[count - 1], *answer.tolist()]
-                    answers_file.add_answer(self._path, self.codec, cells)
-        if count != len(rows):  # there is no telling which line answers which setting
-            for key in keys[:count]:
-                del self._answers[key]
-            if self._path:
-                answers_file.truncate(self._path, start)
-            told = "more than that many" if count > len(rows) else count
-            raise OracleError(f"Given {len(rows)} settings, the program wrote {told} answers")
+    def _load(self, file: AnswersFile) -> None:
+        with file.held():
+            self.known = file.read()
+        if self.known is not None and len(self.known):
+            with naming(file.path):
+                codes, kept = self.codec.answered(self.known)
+            self._answers = {code.tobytes(): each for code, each in zip(codes, kept, strict=True)}
+            self._unchecked = codes[rows_to_repeat(kept)]
 
-    def _parsed(self, lines: Iterator[str]) -> Iterator[Floats]:
-        columns = None
-        for number, written in enumerate(filter(None, csv.reader(lines, skipinitialspace=True)), 1):
-            cells = [cell.strip() for cell in written]
-            if number == 1 and (columns := self._answer_places(cells)):
-                continue
-            if columns:
-                cells = [cells[column] for column in columns if column < len(cells)]
-            yield self._answer(cells, number)
+    def _check_file(self) -> None:
+        if self._unchecked is not None:
+            self.ask_again(self.codec.decode(self._unchecked))
 
-    def _answer_places(self, cells: list[str]) -> list[int] | None:
-        """If `cells` is a header, where the answers stand."""
-        target, states = self.codec.target, list(map(str, self.codec.states[self.codec.target]))
-        for names in ([target], self.codec.answer_columns, states):
-            if set(names) <= set(cells) and not self._is_answer(cells):
-                return [cells.index(name) for name in names]
-        return None
+    def _run(self, settings: Ints) -> dict[bytes, Floats]:
+        """Start the program on distinct settings, keep its new answers, and return them all."""
+        frame = self.codec.decode(settings)
+        cells = frame.astype(object).to_numpy().tolist()
+        keys = [setting.tobytes() for setting in settings]
+        given = frame.to_csv(index=False, lineterminator="\n").encode()
+        most_lines = 2 * len(settings) + 9  # room for a header and blank lines
+        found: dict[bytes, Floats] = {}
+        with (
+            self._file.held() if self._file else nullcontext(),
+            closing(output_lines(self._arguments, given, most_lines, self._timeout)) as lines,
+        ):
+            matched = matched_answers(lines, settings, self.codec)
+            if not self._answers.keys().isdisjoint(keys):
+                matched = self._compared(matched, settings)
+            for rows, answers in matched:
+                pairs = list(zip(rows, answers, strict=True))
+                new = [(row, answer) for row, answer in pairs if keys[row] not in self._answers]
+                found |= {keys[row]: answer for row, answer in pairs}
+                self._answers |= {keys[row]: answer for row, answer in new}
+                if self._file and new:
+                    self._file.add([*cells[row], *answer.tolist()] for row, answer in new)
+        return found
 
-    def _is_answer(self, cells: list[str]) -> bool:
-        with suppress(OracleError):
-            return self._answer(cells, 1) is not None
-        return False
+    def _compared(
+        self, matched: Iterator[tuple[list[int], list[Floats]]], settings: Ints
+    ) -> Iterator[tuple[list[int], list[Floats]]]:
+        """The same answers, but only once all of them agree with those that were kept."""
+        parts = list(matched)
+        now = {row: each for part in parts for row, each in zip(*part, strict=True)}
+        rows = [row for row in now if settings[row].tobytes() in self._answers]
+        first = np.array([self._answers[settings[row].tobytes()] for row in rows])
+        second = np.array([now[row] for row in rows])
+        kept = np.array(list(self._answers.values()))
+        advice = ""
+        if self._file:
+            advice = (
+                f"If the program has changed, delete {self._file.path}, or name another file with "
+                "answers= or --answers."
+            )
+        check_repeats(self.codec, settings[rows], first, second, kept, advice)
+        yield from parts
 
-    def _answer(self, cells: list[str], number: int) -> Floats:
-        try:
-            return np.asarray(self.codec.outcomes(cells if len(cells) == 1 else [cells], 1)[0])
-        except InputError as error:
-            raise OracleError(
-                f"Line {number} of the program's output is no answer: {error.reason}"
-            ) from None
+    def _shaped(self, answers: list[Floats]) -> Floats:
+        columns = [] if self.codec.is_numeric else [len(self.codec.answer_columns)]
+        return np.array(answers).reshape(len(answers), *columns)

@@ -10,8 +10,8 @@ import sysconfig
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from hiddenwood.errors import InputError, OracleError
@@ -55,25 +55,51 @@ def output_lines(
         except OSError as error:
             raise OracleError(f"Cannot run {arguments[0]!r}: {error.strerror}") from None
         lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(
-            target=_pump, args=(process.stdout, lines, most_lines), daemon=True
-        ).start()
+        pump = threading.Thread(target=_pump, args=(process.stdout, lines, most_lines), daemon=True)
         deadline = time.monotonic() + timeout
 
         def time_left() -> float:
             return max(0, deadline - time.monotonic())
 
         try:
-            while line := lines.get(timeout=time_left()):
-                if not line.endswith(b"\n") and process.wait(time_left()):
-                    break  # cut short by a crash
-                yield line.decode("utf-8-sig", "replace")
-            if status := process.wait(time_left()):
+            with _ending_on_signals(process):
+                pump.start()
+                while line := lines.get(timeout=time_left()):
+                    if not line.endswith(b"\n") and process.wait(time_left()):
+                        break  # cut short by a crash
+                    yield line.decode("utf-8-sig", "replace")
+                status = process.wait(time_left())
+            if status:
                 raise OracleError(f"The program ended with status {status}. {_last_line(stderr)}")
         except (queue.Empty, subprocess.TimeoutExpired):
             raise OracleError(f"The program passed its time limit of {timeout:g} s") from None
         finally:
-            _end(process)
+            _kill(process)
+            process.wait()
+
+
+@contextmanager
+def _ending_on_signals(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """Let SIGTERM and SIGHUP end the program too, which in its own session would not get them.
+
+    A signal that has a handler, or is ignored, is left alone. Only the main thread can set one.
+    """
+
+    def end_both(number: int, _: object) -> None:
+        _kill(process)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    named = [each for each in signal.Signals if is_main and each.name in ("SIGTERM", "SIGHUP")]
+    fatal = [each for each in named if signal.getsignal(each) == signal.SIG_DFL]
+    try:
+        for each in fatal:
+            signal.signal(each, end_both)
+        yield
+    finally:
+        for each in fatal:
+            signal.signal(each, signal.SIG_DFL)
 
 
 def _last_line(file: IO[bytes]) -> str:
@@ -81,14 +107,13 @@ def _last_line(file: IO[bytes]) -> str:
     return file.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _kill(process: "subprocess.Popen[bytes]") -> None:
     with suppress(OSError):  # such as macOS's EPERM for a group whose members have all ended
         if not _WINDOWS:
             os.killpg(process.pid, signal.SIGKILL)
         elif process.poll() is None:
             subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
     process.kill()
-    process.wait()
 
 
 def _pump(output: IO[bytes], lines: "queue.SimpleQueue[bytes]", most: int) -> None:

@@ -299,7 +299,7 @@ def test_an_oracle_gets_each_input_with_its_own_type():
     learner = hw.FrugalExp(hw.Structure({"y": [*states]}, states), random_state=0)
     learner.fit(lambda s: asked.append(s) or ((s.a == "hi") & (s.b * s.c > s.d)).astype(int))
     assert [dtype.kind for dtype in asked[0].dtypes] == [*"OifiO"]
-    assert pd.concat(asked).to_dict("list") == learner.log_[[*states]].to_dict("list")
+    assert pd.concat(asked[:-1]).to_dict("list") == learner.log_[[*states]].to_dict("list")
 
 
 @pytest.mark.filterwarnings("ignore::hiddenwood.HiddenwoodWarning")

@@ -25,7 +25,7 @@ def drawn(system, n_rows, seed=0):
 
 
 @given(st.integers(0, 10**6))
-def test_control_exp_is_exact_on_paper_trees_and_asks_nothing_twice(seed):
+def test_control_exp_is_exact_on_paper_trees_and_repeats_only_to_check(seed):
     system, asked = paper_tree(16, np.random.default_rng(seed)), []
 
     def oracle(settings):
@@ -35,8 +35,9 @@ def test_control_exp_is_exact_on_paper_trees_and_asks_nothing_twice(seed):
     examples, test = drawn(system, 40), drawn(system, 500, seed=1)
     learner = hw.ControlExp(system.structure).fit(oracle, examples)
     assert np.abs(learner.predict_proba(test) - system.oracle(test)).max() < 1e-9
-    assert not pd.concat(asked).duplicated().any()
-    assert len(pd.concat(asked)) == len(learner.log_) == learner.n_experiments_ + 40
+    is_repeat = pd.concat(asked).duplicated()
+    assert is_repeat.sum() in (8, 16)
+    assert (~is_repeat).sum() == len(learner.log_) == learner.n_experiments_ + 40
 
 
 @pytest.mark.parametrize("natural", sweeps.sweep([False, True], 1))
@@ -99,7 +100,9 @@ def test_a_failing_oracle_loses_no_answer(kind, spoil, words):
         kind(system.structure).fit(flaky, examples)
     assert len(caught.value.log) == len(calls[0]) + len(calls[1])
     learner = kind(system.structure).fit(flaky, examples, known=caught.value.log)
-    assert not pd.concat(calls[:2] + calls[3:]).duplicated().any()
+    # The fourth call checks the known answers, and the last one checks them all.
+    assert (len(calls[3]), len(calls[-1])) == (8, 8)
+    assert not pd.concat(calls[:2] + calls[4:-1]).duplicated().any()
     np.testing.assert_allclose(learner.predict_proba(examples), system.oracle(examples), atol=1e-9)
 
 

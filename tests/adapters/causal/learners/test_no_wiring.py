@@ -84,9 +84,10 @@ def test_the_budget_holds_and_the_work_goes_on_from_the_log():
 
     with pytest.warns(hw.HiddenwoodWarning, match="max_experiments=60.*fresh settings"):
         first = hw.WiringLearner(states, "y", max_experiments=60, random_state=0).fit(oracle)
-    assert first.n_experiments_ == len(asked) <= 60
+    assert first.n_experiments_ == len(set(asked)) <= 60
     second = hw.WiringLearner(states, "y", random_state=0).fit(oracle, known=first.log_)
-    assert len(asked) == len(set(asked)) < 500
+    assert first.n_experiments_ + second.n_experiments_ == len(set(asked)) < 500
+    assert len(asked) - len(set(asked)) <= 4 * 8  # the settings that are asked again as a check
     np.testing.assert_allclose(second.predict(every(states)), oracle(every(states)), atol=1e-9)
 
 
