@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
-from decimal import Decimal, InvalidOperation
+from decimal import Context, Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,8 @@ from hiddenwood.errors import InputError, listing
 NO_MATCH = -2
 _MOST_FAULTS = 100  # in one message
 FLOAT_EXACT = 2**53  # from here on, a float cannot tell whole numbers apart
+SPREADSHEET_DIGITS = 15  # that a spreadsheet keeps of a number
+_SHOWN_DIGITS = 6  # the fewest that it writes to CSV, unless a cell's format asks for fewer
 FEW_ROWS = 100  # below this, grouping equal values first costs more than it saves
 GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 
@@ -28,10 +30,19 @@ class Labels:
     """
 
     def __init__(
-        self, labels: Sequence[Any], *, any_case: bool = False, spelled_gaps: bool = True
+        self,
+        labels: Sequence[Any],
+        *,
+        any_case: bool = False,
+        spelled_gaps: bool = True,
+        rounded: bool = False,
     ) -> None:
-        """With `spelled_gaps`, a text such as "n/a" that is no label is a gap."""
+        """With `spelled_gaps`, a text such as "n/a" that is no label is a gap.
+
+        With `rounded`, a fraction may have lost its last digits: 0.333333333 is a third.
+        """
         self._labels, self._any_case, self._spelled_gaps = labels, any_case, spelled_gaps
+        self._may_be_rounded = rounded
         self._exact = {label: code for code, label in enumerate(labels)}
 
     @cached_property
@@ -72,6 +83,20 @@ class Labels:
             return NO_MATCH
         return next((code for number, code in known.items() if number / 100 == share), NO_MATCH)
 
+    def _before_rounding(self, value: Any) -> int:
+        """The one label that gives `value` when it is rounded to as many digits."""
+        if not isinstance(shown := _retyped(value), Decimal) or not math.isfinite(float(shown)):
+            return NO_MATCH
+        number, last_digit = float(shown), 10.0 ** min(int(shown.as_tuple().exponent), 0)
+        slack = min(last_digit, abs(number) * 10.0 ** (1 - _SHOWN_DIGITS)) / 2
+        slack += abs(number) * 10.0 ** (1 - SPREADSHEET_DIGITS)
+        near = [
+            code
+            for label, code in self._rounded.items()
+            if abs(label - number) <= slack and not (label.is_integer() and number.is_integer())
+        ]
+        return near[0] if len(near) == 1 else NO_MATCH
+
     def code(self, value: Any) -> int:
         """The position of the label that `value` matches, or `GAP`, or `NO_MATCH`."""
         if isinstance(value, float) and FLOAT_EXACT <= abs(value) < math.inf:
@@ -87,7 +112,8 @@ class Labels:
             if key(value) in lookup:
                 return lookup[key(value)]
         is_gap = self._spelled_gaps and str(value).strip().lower() in GAP_SPELLINGS
-        return GAP if is_gap else self._as_percentage(value)
+        code = GAP if is_gap else self._as_percentage(value)
+        return self._before_rounding(value) if code == NO_MATCH and self._may_be_rounded else code
 
     def codes(self, values: Any) -> Ints:
         """`code` for each value of a column."""
@@ -170,14 +196,17 @@ def refusal_of(table: Any, faults: Sequence[tuple[int, str]]) -> InputError:
     return refusal_at(table, row, "\n".join([first, *lines]))
 
 
-def spelling(value: Any) -> str:
-    """One text for the ways in which a label may be typed.
+def spelling(value: Any, digits: int = 28) -> str:
+    """One text for the ways in which a label may be typed. A fraction is rounded to `digits`.
 
     >>> spelling(" Yes"), spelling("12.0") == spelling(12)
     ('yes', True)
     """
     retyped = _retyped(value)
-    return str(retyped.normalize() if isinstance(retyped, Decimal) else _folded(retyped))
+    if not isinstance(retyped, Decimal):
+        return str(_folded(retyped))
+    is_whole = retyped == retyped.to_integral_value()
+    return str(retyped.normalize(None if is_whole else Context(digits, traps=[])))
 
 
 def _is_null(value: Any) -> bool:

@@ -49,7 +49,9 @@ class Codec:
         self.tolerance = 0.0  # how far each probability in an answer may be off
         self.inputs, self.target = list(inputs), target
         self.states = {name: list(states[name]) for name in (*inputs, *measured, target)}
-        self._labels = {name: Labels(own, any_case=True) for name, own in self.states.items()}
+        self._labels = {
+            name: Labels(own, any_case=True, rounded=True) for name, own in self.states.items()
+        }
         self._names = {name: _as_array(own) for name, own in self.states.items()}
         self.dtype = np.int8 if max(map(len, self.states.values())) < 128 else np.int16
 

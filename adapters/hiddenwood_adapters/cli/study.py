@@ -99,7 +99,7 @@ def tell(
         str | None,
         typer.Option(
             help="A name for the rows without an id, so that they count once. By default, "
-            "the file's name."
+            "the file's name. Also says whether identical rows are a copy or new."
         ),
     ] = None,
     observed: Annotated[
@@ -228,7 +228,7 @@ def export(
     study = hw.Study.open(database)
     facts: dict[str, Any] = {"n_trials": study.n_trials}
     if suffix_of(output) in (".csv", ".tsv", ".xlsx", ".parquet"):
-        hw.write_table(study.trials().reset_index(allow_duplicates=True), output)
+        study.write_trials(output)
     else:
         hw.write_network(study.network(), output)
         facts["priors"] = sorted(set(study.priors_from.values()))

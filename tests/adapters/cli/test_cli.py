@@ -219,7 +219,8 @@ def test_a_study_runs_through_spreadsheets(tmp_path, suffix):
 
     for name in ("old.csv", "old copy.csv"):
         plate.drop(columns="trial")[:7].to_csv(name, index=False)
-        assert run(f"study tell lab.db '{name}'")["n_trials"] == 47
+        assert run(f"study tell lab.db '{name}' --batch old")["n_trials"] == 47
+    assert "identical" in refused("study tell lab.db 'old copy.csv'")
     run(f"study correct lab.db {plate.trial[0]} ''")
     assert run("study status lab.db --error 0.01")["n_pending"] == 1
     run("study export lab.db -o all.csv")

@@ -1,186 +1,142 @@
-"""Rows without a trial id: telling those that were told before from those that are new."""
+"""Which batch a sheet's rows belong to.
 
+A trial is known by its id, and a row without an id by the name of its batch. Rows are never
+matched by likeness, since two days of the same design can give the very same sheet.
+"""
+
+import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import count
 
-import numpy as np
 import pandas as pd
 
-from hiddenwood.errors import InputError, warn
-from hiddenwood_adapters.causal.study.sheets import UNNAMED, Entry, trial_id
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.causal.study.details import Row, changed_cell, spelled_cells
+from hiddenwood_adapters.causal.study.sheets import Entry, trial_id
 from hiddenwood_adapters.causal.study.store import Trial
 from hiddenwood_adapters.labels import refusal_at
 
-_RUN = 8  # so many rows in the same order are no coincidence
-_ALIKE = 0.8  # the share of a sheet's rows that makes it a version of another
+
+@dataclass(frozen=True)
+class Naming:
+    """The names that a sheet comes with."""
+
+    batch: str | None  # which the user gave
+    file: str | None
+
+    @property
+    def name(self) -> str | None:
+        return self.batch or self.file
+
+    def stands_for(self, batch: str | None) -> bool:
+        """Whether the sheet goes by this batch's name. `plate.csv` also stands for `plate#2`."""
+        if self.batch or not (self.file and batch):
+            return batch is not None and batch == self.batch
+        return bool(re.fullmatch(rf"{re.escape(self.file)}(#[0-9]+)?", batch))
 
 
-def settle_name(
-    rows: Sequence[Entry], trials: Sequence[Trial], batch: str | None, file_name: str | None
-) -> str | None:
-    """The batch that `rows` belong to. A file that is a version of an earlier one joins it."""
-    earlier: dict[str | None, list[Trial]] = defaultdict(list)
+class Plates:
+    """The trials that one `ask` proposed are a plate, and each plate is a batch of its own."""
+
+    def __init__(self, ranges: Sequence[Sequence[int]], trials: Collection[Trial]) -> None:
+        """`ranges` has the first and the last number of each plate."""
+        self._first = {n: first for first, last in ranges for n in range(first, last + 1)}
+        self._taken = {trial.told_in for trial in trials}
+        self._names = {self.of(t): t.plate for t in trials if t.plate and not t.batch}
+
+    def of(self, trial: Trial) -> Hashable:
+        """Earlier releases kept no ranges. There, trials that were told together are a plate."""
+        return self._first.get(trial.number, (trial.told, trial.plate))
+
+    def name(self, trial: Trial, naming: Naming) -> str | None:
+        """The batch for a trial that has none: the one given, its plate's, or a new one."""
+        plate = self.of(trial)
+        if naming.batch is None and naming.file and plate not in self._names:
+            names = (naming.file if n == 1 else f"{naming.file}#{n}" for n in count(1))
+            self._names[plate] = next(name for name in names if name not in self._taken)
+            self._taken.add(self._names[plate])
+        return naming.batch or self._names.get(plate)
+
+
+def check_no_copy(rows: Sequence[Entry], trials: Sequence[Trial], name: str) -> None:
+    """Refuse a new file with the very rows of an earlier batch. Only the user knows what it is.
+
+    A log that grew at one end, or was cut there, still has those very rows.
+    """
+    batches: dict[str | int | None, list[Trial]] = defaultdict(list)
     for trial in trials:
-        if trial.counts or trial.batch is None:
-            earlier[trial.batch].append(trial)
-    unnamed = earlier.pop(None, [])
-    name = batch or file_name
-    if not rows or name in earlier:
-        return name
-    keys = {other: _telling_keys(rows, own) for other, own in earlier.items()}
-    same = [other for other, (now, before) in keys.items() if Counter(now) == Counter(before)]
-    alike = same or [other for other, both in keys.items() if _are_alike(*both)]
-    if alike and file_name and not batch:
-        if not same:
-            warn(
-                f"These rows are taken for a version of the batch {alike[0]!r}, and those that it "
-                "has count once. If all are new observations, tell them under a batch name."
-            )
-        return alike[0]
-    if alike:
-        warn(f"These rows resemble the batch {alike[0]!r}, but all of them are counted as new.")
-    elif (
-        name
-        and len(set(_settings(rows))) > 3
-        and _share_in_runs(_settings(rows), _settings(unnamed)) == 1
-    ):
-        warn(
-            "These rows have the settings of earlier trials, in their order, but no ids. They are "
-            "counted as new. If they are those trials, tell them with their ids."
+        batches[trial.told_in or trial.told].append(trial)
+    for other, earlier in batches.items():
+        short, long = sorted(_keys(rows, earlier), key=len)
+        ends = (long[: len(short)], long[-len(short) :])
+        is_part = len(short) > 2 and short in ends  # a row or two are everywhere
+        if not (is_part or Counter(short) == Counter(long)):
+            continue
+        if earlier[0].batch is None:
+            source, remedy = "trials that were told before", "leave them out, or give their ids"
+        else:
+            source, remedy = f"the batch {other!r}", f"pass batch={other!r} or --batch {other!r}"
+        raise InputError(
+            f"This sheet has rows identical to {source}. If they are a copy, "
+            f"{remedy}. If they are new trials, pass batch={name!r} or --batch {name!r}."
         )
-    return name
 
 
-def not_yet_told(
-    sheet: pd.DataFrame,
-    rows: Sequence[Entry],
-    trials: Sequence[Trial],
-    batch: str | None,
-    prefix: str,
-) -> list[Entry]:
-    """A named batch may come again: in part, reordered or with more rows. It may not differ."""
-    earlier = [
-        trial for trial in trials if batch is not None and trial.batch == batch and trial.counts
+def told_before(
+    sheet: pd.DataFrame, rows: Sequence[Entry], earlier: Sequence[Trial], prefix: str
+) -> dict[int, Trial]:
+    """By row, the trial of a batch that it repeats. Rows may be added, but may not differ."""
+    now, before = _keys(rows, earlier)
+    added, gone = list(zip(rows, now, strict=True)), list(zip(earlier, before, strict=True))
+    found: dict[int, Trial] = {}
+    # Equal rows are interchangeable. Those that kept their place are paired first, so that a
+    # refusal names the row that was edited. Last come those that have gained or lost cells.
+    marks: list[Callable[[int, Row], Hashable]] = [
+        lambda place, row: (place, _details(row)),
+        lambda _, row: _details(row),
+        lambda *_: None,
     ]
-    now, before = _telling_keys(rows, earlier)
-    if overlap := _overlap(now, before):
-        return list(rows[overlap:])
-    old, own = Counter(before), Counter(now)
-    added, gone = own - old, old - own
-    advice = "if these are new observations, give the batch another name."
-    if added and gone:
-        at, was = _changed(now, before, added, gone)
+    for mark in marks:
+        waiting: dict[Hashable, list[Trial]] = defaultdict(list)
+        for place, (trial, key) in enumerate(gone):
+            waiting[key, mark(place, trial)].append(trial)
+        for place, (entry, key) in enumerate(added):
+            own = waiting[key, mark(place, entry)]
+            fitting = (at for at, trial in enumerate(own) if not changed_cell(entry, trial))
+            if (at := next(fitting, None)) is not None:
+                found[entry.row] = own.pop(at)
+        paired = {trial.number for trial in found.values()}
+        added = [(entry, key) for entry, key in added if entry.row not in found]
+        gone = [(trial, key) for trial, key in gone if trial.number not in paired]
+    if gone and added:
+        entry = added[0][0]
+        trial = min((trial for trial, _ in gone), key=lambda trial: trial.setting != entry.setting)
         raise refusal_at(
             sheet,
-            rows[at].row,
-            f"the batch {batch!r} was told before, with trial "
-            f"{trial_id(prefix, earlier[was].number)} in place of this row. If that one was "
-            f"mistyped, correct it or replace the batch; {advice}",
+            entry.row,
+            f"the batch {trial.batch!r} was told before, with trial "
+            f"{trial_id(prefix, trial.number)} in place of this row. If this sheet corrects it, "
+            "pass replace=True or --replace. If these are new trials, name a new batch with "
+            "batch= or --batch.",
         )
-    remaining = iter(before)
-    if not added and 2 * len(now) < len(before) and not all(key in remaining for key in now):
-        raise InputError(
-            f"The batch {batch!r} has rows like these {len(now)}, but that may be chance. If they "
-            f"are its own, there is nothing to tell; {advice}"
-        )
-    new = []
-    for entry, key in zip(rows, now, strict=True):
-        old[key] -= 1
-        if old[key] < 0:
-            new.append(entry)
-    return new
+    return found
 
 
-def check_not_elsewhere(rows: Sequence[Entry], trials: Sequence[Trial], batch: str | None) -> None:
-    """Refuse new rows that another batch has: as a long run, or down to the user's own cells."""
-    for other in dict.fromkeys(t.batch for t in trials if t.batch not in (None, batch)):
-        earlier = [trial for trial in trials if trial.batch == other and trial.counts]
-        now, before = _telling_keys(rows, earlier)
-        marks = [str(key[-1]) for key in before]
-        is_marked = len(marks) > 2 and len(set(marks)) == len(marks)  # as by lot numbers
-        in_runs = (
-            len(before) >= 2 * _RUN
-            and len(set(before)) > 3
-            and _share_in_runs(before, now) >= _ALIKE
-        )
-        if in_runs or (
-            is_marked and 2 * len(set(now) & set(before)) > max(2, min(len(now), len(before)))
-        ):
-            raise InputError(
-                f"Some of these rows were told in the batch {other!r}, and would count twice. "
-                "Withdraw that batch first; or, if they are new, tell them under a batch name."
-            )
+def _details(row: Row) -> Hashable:
+    return tuple(row.measured or ()), frozenset(spelled_cells(row).items())
 
 
-def _telling_keys(*sides: Sequence[Entry | Trial]) -> list[list[Any]]:
-    """Keys with the cells of the user's columns that are full on every side, such as a date."""
-    names = [
-        {n for n in row.own or () if not n.startswith(UNNAMED)} for rows in sides for row in rows
-    ]
+def _keys(*sides: Sequence[Row]) -> list[list[Hashable]]:
+    """Each row's setting and outcome, with the user's cells that every row has, such as a date."""
+    cells = [[spelled_cells(row) for row in rows] for rows in sides]
+    names = [set(own) for side in cells for own in side]
     shared = sorted(set.intersection(*names)) if names else []
     return [
         [
-            (*key, tuple(str((row.own or {})[n]) for n in shared))
-            for row, key in zip(rows, _keys(rows), strict=True)
+            (*row.setting, *(row.counts or ()), *(own[name] for name in shared))
+            for row, own in zip(rows, side, strict=True)
         ]
-        for rows in sides
+        for rows, side in zip(sides, cells, strict=True)
     ]
-
-
-def _changed(
-    now: Sequence[Any], before: Sequence[Any], added: Counter[Any], gone: Counter[Any]
-) -> tuple[int, int]:
-    """The row that differs, and the trial that it was. Among equal rows, only their place tells."""
-    for step in (1, -1):
-        for at, was in zip(range(len(now))[::step], range(len(before))[::step], strict=False):
-            if now[at] != before[was]:
-                if now[at] in added and before[was] in gone:
-                    return at, was
-                break
-    at = next(place for place, key in enumerate(now) if key in added)
-    left = [place for place, key in enumerate(before) if key in gone]
-    return at, min(left, key=lambda place: before[place][0] != now[at][0])
-
-
-def _are_alike(these: Sequence[Hashable], those: Sequence[Hashable]) -> bool:
-    """Whether the shorter stands in the longer, but for a few rows; or both hold the same rows."""
-    shorter, longer = sorted((these, those), key=len)
-    if len(shorter) < _RUN:  # too few rows to be told by anything but their place
-        n_equal = sum(a == b for a, b in zip(shorter, longer, strict=False))
-        return n_equal >= max(2, _ALIKE * len(shorter))
-    n_others = (Counter(shorter) - Counter(longer)).total()
-    n_equal = sum(a == b for a, b in zip(shorter, longer, strict=False))
-    return (
-        (n_others <= (len(shorter) > 2 * _RUN) and len(shorter) >= _ALIKE * len(longer))
-        or n_equal >= _ALIKE * len(shorter)
-        or _share_in_runs(shorter, longer) >= _ALIKE
-        or bool(_overlap(these, those) or _overlap(those, these))
-    )
-
-
-def _overlap(later: Sequence[Hashable], earlier: Sequence[Hashable]) -> int:
-    """How many rows `later` starts with that `earlier` ends with, unless that may be chance."""
-    for start in range(len(earlier) - _RUN + 1):
-        if earlier[start : start + _RUN] == later[:_RUN]:
-            end = earlier[start:]
-            return len(end) if end == later[: len(end)] and len(set(end)) > 3 else 0
-    return 0
-
-
-def _share_in_runs(these: Sequence[Hashable], those: Sequence[Hashable]) -> float:
-    """The share of `these` that lies in runs which `those` have too."""
-    runs = {tuple(those[start : start + _RUN]) for start in range(len(those) - _RUN + 1)}
-    covered = np.zeros(len(these), dtype=bool)
-    for start in range(len(these) - _RUN + 1):
-        covered[start : start + _RUN] |= tuple(these[start : start + _RUN]) in runs
-    return float(covered.mean())
-
-
-def _keys(rows: Sequence[Entry | Trial]) -> list[Any]:
-    """What makes two observations the same."""
-    return [(tuple(row.setting), tuple(row.counts or ())) for row in rows]
-
-
-def _settings(rows: Sequence[Entry | Trial]) -> list[Hashable]:
-    return [tuple(row.setting) for row in rows]

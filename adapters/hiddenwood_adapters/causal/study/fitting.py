@@ -14,7 +14,8 @@ from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials.belief import Belief, believe
 from hiddenwood.causal.trials.diagnosis import Diagnosis, diagnose, records_p_value
 from hiddenwood.causal.trials.laplace import Laplace, fit
-from hiddenwood.errors import HiddenwoodError
+from hiddenwood.causal.wiring import Wiring
+from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.study.listing import arrays
@@ -107,10 +108,12 @@ class Fit:
         designed, records = self.designed, self._pooled(observed=True)
         digest = _digest(designed, records)
         if self.store is not None:
-            with self.store.reading() as stored:
+            last = None
+            # The stored fit only saves time, so one that is damaged is made again.
+            with suppress(InputError), self.store.reading() as stored, stored.parsing("its fit"):
                 kept = stored.fact("fit")
-            last = Tree.of(wiring, [np.array(table) for table in kept["tables"]]) if kept else None
-            if last is not None and kept["digest"] == digest:
+                last = _stored_tree(wiring, kept["tables"])
+            if last is not None and kept.get("digest") == digest:
                 return last, kept.get("records_p_value")
         mode, p_value = fit(wiring, self._all, last, rng), None
         if len(designed.counts) and len(records.counts):
@@ -123,6 +126,15 @@ class Fit:
                     "fit", {"digest": digest, "tables": tables, "records_p_value": p_value}
                 )
         return mode, p_value
+
+
+def _stored_tree(wiring: Wiring, stored: Sequence[Sequence[Sequence[float]]]) -> Tree:
+    tables = [np.array(table, dtype=float) for table in stored]
+    for node, table in zip(wiring.gates, tables, strict=True):
+        shape = (wiring.n_rows(node), wiring.n_states[node])
+        if table.shape != shape or table.min() < 0 or not np.allclose(table.sum(axis=1), 1):
+            raise ValueError(node)
+    return Tree.of(wiring, tables)
 
 
 def _digest(designed: Observations, records: Observations) -> str:

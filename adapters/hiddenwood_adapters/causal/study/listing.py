@@ -7,9 +7,15 @@ import pandas as pd
 
 from hiddenwood.arrays import GAP, Ints
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.study.sheets import TRIAL, count_columns, trial_id
+from hiddenwood_adapters.causal.study.sheets import (
+    BATCH,
+    OBSERVED,
+    TRIAL,
+    count_columns,
+    label_column,
+    trial_id,
+)
 from hiddenwood_adapters.causal.study.store import Trial
-from hiddenwood_adapters.labels import unused_name
 
 
 def arrays(codec: Codec, trials: Sequence[Trial]) -> tuple[Ints, Ints]:
@@ -37,13 +43,14 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
         if column.dtype == object and len({*map(type, column.dropna())}) > 1:
             own[name] = column.map(str, na_action="ignore")  # Parquet has no mixed columns
     table = pd.concat([table, own], axis=1)
-    labels: dict[str, list[object]] = {
-        "batch": [trial.told_in for trial in trials],
-        "observed": [bool(trial.observed) for trial in trials],
-    }
-    for name, values in labels.items():
-        if any(values):
-            table[unused_name(name, {*table, codec.target})] = values
+    batches = [trial.told_in if trial.counts else None for trial in trials]
+    kinds = [bool(trial.observed) for trial in trials]
+    # Without our column, one of the user's with its name would be taken for it on the way back.
+    marks_records = any(kinds) or label_column(OBSERVED, own) is not None
+    for label, values, is_needed in ((BATCH, batches, any(batches)), (OBSERVED, kinds, False)):
+        if is_needed or marks_records:
+            taken = label_column(label, [*table, codec.target])
+            table[f"{taken}_" if taken else label] = values
     single = np.where(counts.sum(axis=1) == 1, counts.argmax(axis=1), GAP)
     table[codec.target] = codec.decode_column(codec.target, single).astype(object)
     if (counts.sum(axis=1) > 1).any():

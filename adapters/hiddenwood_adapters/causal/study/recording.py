@@ -1,30 +1,20 @@
-"""Recording a sheet's outcomes so that nothing counts twice."""
+"""Recording a sheet's outcomes so that none is lost, and none counts twice."""
 
-import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from dataclasses import replace as changed
 
 from hiddenwood.arrays import GAP
-from hiddenwood.errors import InputError, unknown_name, warn
-from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_adapters.causal.study import batches
-from hiddenwood_adapters.causal.study.sheets import (
-    UNNAMED,
-    Entry,
-    Sheet,
-    read_sheet,
-    trial_id,
-    trial_number,
-)
+from hiddenwood_adapters.causal.study.batches import Naming, Plates
+from hiddenwood_adapters.causal.study.details import changed_cell, merged, without_label
+from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, trial_number
 from hiddenwood_adapters.causal.study.store import Records, Trial
-from hiddenwood_adapters.files.atomic import PathLike
-from hiddenwood_adapters.files.tables.writing import writer_for
 from hiddenwood_adapters.labels import refusal_of
+
+_IF_REPLICATE = "If this is a replicate, clear its id."
+_REPLACE = "pass replace=True or --replace"
 
 
 @dataclass(frozen=True)
@@ -47,165 +37,208 @@ class Told:
     notes: int = field(default=0, repr=False, compare=False)
 
 
-@dataclass(frozen=True)
-class Telling:
-    """How a sheet is told."""
-
-    batch: str | None
-    file_name: str | None
-    observed: bool
-    replace: bool
-
-
-def record(records: Records, prefix: str, sheet: Sheet, how: Telling) -> Told:
-    """Check every row against the store and write what is new, in the caller's transaction."""
-    told = records.next_told()
-    new = _record_trials(records, prefix, sheet, how, told)
-    new += _record_others(records, prefix, sheet, how, told)
-    n_outcomes = sum(sum(entry.counts) for entry in sheet.entries)
-    blank = sum(not any(entry.counts) for entry in sheet.entries)
-    return Told(new, n_outcomes - new, blank, sheet.n_notes)
-
-
-def withdraw(records: Records, trials: Sequence[Trial]) -> None:
+def withdraw(records: Records, trials: Iterable[Trial]) -> None:
     """The rows stay in the file, and their outcomes among the corrections."""
     for trial in trials:
         records.note_correction(trial)
         records.change(trial.number, counts=None, told=None, cancelled=True)
 
 
-def _record_trials(records: Records, prefix: str, sheet: Sheet, how: Telling, told: int) -> int:
-    """The rows that have an id. Returns the number of new outcomes."""
-    trials, faults, new = {trial.number: trial for trial in records.trials()}, [], 0
-    counted: dict[int, list[int]] = {}
-    for entry in (entry for entry in sheet.entries if entry.trial is not None):
-        trial = trials.get(trial_number(prefix, entry.trial or "") or 0)
-        if trial is None:
-            faults.append((entry.row, f"this study has no trial {entry.trial!r}."))
-            continue
-        earlier = counted.get(trial.number, None if how.replace else trial.counts)
-        if fault := _fault(entry, trial, earlier, how):
-            faults.append((entry.row, f"trial {entry.trial} {fault}"))
-            continue
-        own = {n: v for n, v in entry.own.items() if not _is_our_label(n, v, trial)}
-        changes: dict[str, Any] = {"own": (trial.own or {}) | own} if own else {}
-        if entry.measured:
-            pairs = zip(entry.measured, trial.measured or entry.measured, strict=True)
-            changes["measured"] = [before if now == GAP else now for now, before in pairs]
-        if any(entry.counts) and earlier is None:
-            if trial.counts:
-                records.note_correction(trial)
+class Recording:
+    """Checks a sheet against the store and writes what is new, in the caller's transaction."""
+
+    def __init__(
+        self, records: Records, prefix: str, sheet: Sheet, naming: Naming, *, replace: bool
+    ) -> None:
+        self._records, self._prefix, self._sheet = records, prefix, sheet
+        self._naming, self._replace = naming, replace
+        self._trials = {trial.number: trial for trial in records.trials()}
+        self._plates = Plates(records.plates(), self._trials.values())
+        self._told = records.next_told()
+
+    def run(self) -> Told:
+        entries = self._sheet.entries
+        with_ids = self._matched([entry for entry in entries if entry.trial is not None])
+        others = [entry for entry in entries if entry.trial is None and any(entry.counts)]
+        trials = [trial for _, trial in with_ids]
+        name = self._batch_of_others(trials) if others or self._replace else None
+        if self._replace:
+            others = _of_same_kind(others, self._make_room(trials, name, bool(others)), name)
+        for trial in trials:  # no row without an id stands for these
+            del self._trials[trial.number]
+        new = sum(self._record_trial(entry, trial) for entry, trial in with_ids)
+        if others:
+            new += self._record_others(others, name)
+        n_outcomes = sum(sum(entry.counts) for entry in entries)
+        n_blank = sum(not any(entry.counts) for entry in entries)
+        return Told(new, n_outcomes - new, n_blank, self._sheet.n_notes)
+
+    def _matched(self, entries: Sequence[Entry]) -> list[tuple[Entry, Trial]]:
+        """Each row that has an id, with its trial. One refusal lists all that do not fit."""
+        found: dict[int, tuple[Entry, Trial]] = {}
+        faults = []
+        for entry in entries:
+            trial = self._trials.get(trial_number(self._prefix, entry.trial or "") or 0)
+            if trial is None:
+                faults.append((entry.row, f"this study has no trial {entry.trial!r}."))
+                continue
+            entry = changed(entry, own=without_label(entry, trial))
+            is_repeated = trial.number in found and not found[trial.number][0].is_empty
+            if is_repeated and not entry.is_empty:
+                faults.append((entry.row, f"trial {entry.trial} stands twice. {_IF_REPLICATE}"))
+            elif fault := self._fault(entry, trial):
+                faults.append((entry.row, f"trial {entry.trial} {fault}"))
+            elif not is_repeated:
+                found[trial.number] = (entry, trial)
+        if faults:
+            raise refusal_of(self._sheet.frame, faults)
+        return list(found.values())
+
+    def _fault(self, entry: Entry, trial: Trial) -> str | None:
+        states = zip(entry.setting, trial.setting, strict=True)
+        if any(now not in (GAP, asked) for now, asked in states):
+            return "was asked with another setting. If this one was run instead, clear the id."
+        if any(entry.counts) and trial.cancelled and trial.batch is not None:
+            return f"was withdrawn with the batch {trial.batch!r}. To count it again, clear the id."
+        if entry.observed and not trial.observed:
+            return "was set by design, so it is no observed record."
+        if self._replace or not trial.counts:
+            return None
+        if any(entry.counts) and entry.counts != trial.counts:
+            return f"already has another outcome. If that was mistyped, correct it. {_IF_REPLICATE}"
+        if cell := changed_cell(entry, trial):
+            return f"was told with {cell}. To change that, {_REPLACE}. {_IF_REPLICATE}"
+        return None
+
+    def _batch_of_others(self, trials: Sequence[Trial]) -> str | None:
+        """Rows without an id on one plate's sheet belong to it, and else go by the sheet's name."""
+        asked = [trial for trial in trials if trial.batch is None]
+        if not self._naming.file or len({self._plates.of(trial) for trial in asked}) != 1:
+            return self._naming.name
+        name = self._plates.name(asked[0], self._naming)
+        if asked[0].plate is None:  # so that the name is found again while the plate is pending
+            self._records.change(asked[0].number, plate=name)
+        return name
+
+    def _make_room(
+        self, trials: Sequence[Trial], name: str | None, has_others: bool
+    ) -> list[Trial]:
+        """Withdraw, and return, what the replaced batches held beyond this sheet's `trials`."""
+        known = {trial.told_in for trial in self._trials.values() if trial.told_in}
+        if (has_others or not trials) and name not in known:
+            raise unknown_name("batch to replace named", name, sorted(known))
+        if name is None:  # then only outcomes change, each by its id
+            return []
+        numbers = {trial.number for trial in trials}
+        plates = {self._plates.of(trial) for trial in trials}
+        left_out = []
+        for trial in self._trials.values():
+            if not trial.counts or trial.number in numbers:
+                continue
+            if trial.told_in == self._naming.batch == name or (trial.batch == name and has_others):
+                left_out.append(trial)
+            elif self._plates.of(trial) in plates or trial.batch == name:
+                # A file of a few corrections must not withdraw the rest of their plate.
+                if not self._naming.stands_for(trial.told_in):
+                    raise _unclear_replacement(trial)
+                left_out.append(trial)
+            elif trial.told_in == name and not trials:  # it may be another plate's old name
+                raise _unclear_replacement(trial)
+        withdraw(self._records, left_out)
+        for trial in left_out:
+            del self._trials[trial.number]
+        return left_out
+
+    def _record_trial(self, entry: Entry, trial: Trial) -> int:
+        """Returns the number of new outcomes."""
+        is_replaced = self._replace and self._naming.name is not None
+        is_new = any(entry.counts) and (self._replace or not trial.counts)
+        if is_replaced or (is_new and trial.cancelled):
+            changes = merged(entry, entry)
+        elif trial.counts and not self._replace:  # the cells on record keep their spelling
+            changes = merged(entry, trial)
+        else:
+            changes = merged(trial, entry)
+        if trial.counts and (is_new or is_replaced):
+            self._records.note_correction(trial)
+            changes |= {"counts": None, "told": None}
+        if is_new:
+            told = trial.told or self._told
             changes |= {"counts": entry.counts, "told": told, "cancelled": False}
-            changes["plate"] = trial.plate if trial.counts else how.batch or how.file_name
-            counted[trial.number], new = entry.counts, new + sum(entry.counts)
-        if changes:
-            records.change(trial.number, **changes)
-    if faults:
-        raise refusal_of(sheet.frame, faults)
-    return new
+            if not trial.counts and trial.batch is None:
+                changes["plate"] = self._plates.name(trial, self._naming)
+        self._records.change(trial.number, **changes)
+        return sum(entry.counts) if is_new else 0
+
+    def _record_others(self, rows: Sequence[Entry], name: str | None) -> int:
+        """Rows without an id. Returns the number of new outcomes."""
+        told = [trial for trial in self._trials.values() if trial.counts]
+        if name is None and any(entry.observed for entry in rows):  # so that they can be withdrawn
+            name = f"records {self._records.next_number()}"
+        earlier = [trial for trial in told if name is not None and trial.batch == name]
+        is_named_by_file = self._naming.batch is None and self._naming.file is not None
+        if is_named_by_file and not (earlier or self._replace):
+            is_plate = name != self._naming.file or any(e.trial for e in self._sheet.entries)
+            # A few extra rows on a plate often equal some other trials, but its ids tell it apart.
+            alike = [trial for trial in told if trial.batch or not is_plate]
+            batches.check_no_copy(rows, alike, str(name))
+        repeated = batches.told_before(self._sheet.frame, rows, earlier, self._prefix)
+        if is_named_by_file and len(repeated) < len(earlier):
+            raise InputError(
+                f"The batch {name!r} was told before, with {len(earlier):,} rows, and these are "
+                f"only {len(rows):,}. If the others were removed on purpose, {_REPLACE}. If these "
+                "are new trials, name a new batch with batch= or --batch."
+            )
+        _check_kind(rows, earlier, repeated)
+        for entry in rows:
+            if trial := repeated.get(entry.row):
+                self._records.change(trial.number, **merged(entry, trial))
+            else:
+                self._records.change(
+                    self._records.add(entry.setting, name),
+                    counts=entry.counts,
+                    told=self._told,
+                    observed=bool(entry.observed),
+                    **merged(entry, entry),
+                )
+        return sum(sum(entry.counts) for entry in rows if entry.row not in repeated)
 
 
-def _fault(entry: Entry, trial: Trial, earlier: list[int] | None, how: Telling) -> str | None:
-    if any(
-        now not in (GAP, asked) for now, asked in zip(entry.setting, trial.setting, strict=True)
-    ):
-        return "was asked with another setting. If this one was run instead, clear the id."
-    if any(entry.counts) and earlier not in (None, entry.counts):
-        return "already has another outcome. If that one was mistyped, correct it."
-    if any(entry.counts) and trial.cancelled and trial.batch is not None:
-        return f"was withdrawn with the batch {trial.batch!r}. To count it again, clear the id."
-    if how.observed and not trial.observed:
-        return "was set by design, so it is no observed record."
-    pairs = zip(entry.measured or (), trial.measured or (), strict=False)
-    if not how.replace and any(GAP not in pair and pair[0] != pair[1] for pair in pairs):
-        return "already has another state of a hidden node. To change it, tell with replace."
-    return None
-
-
-def _is_our_label(name: str, cell: Any, trial: Trial) -> bool:
-    """Whether this cell only repeats what an export added."""
-    ours = {"batch": trial.told_in, "observed": bool(trial.observed)}
-    return name.rstrip("_") in ours and str(cell).lower() == str(ours[name.rstrip("_")]).lower()
-
-
-def _record_others(records: Records, prefix: str, sheet: Sheet, how: Telling, told: int) -> int:
-    """The rows without an id. Returns the number of new outcomes."""
-    rows = [entry for entry in sheet.entries if entry.trial is None and any(entry.counts)]
-    if not rows:
-        return 0
-    trials, name = [t for t in records.trials() if not t.cancelled], how.batch or how.file_name
-    if how.replace:
-        if name not in (known := {trial.batch for trial in trials} - {None}):
-            raise unknown_name("batch to replace named", name, known)
-        withdraw(records, [trial for trial in trials if trial.batch == name])
-        trials = [trial for trial in trials if trial.batch != name]
-    else:
-        name = batches.settle_name(rows, trials, how.batch, how.file_name)
-    if how.observed and name is None:  # so that they can be withdrawn
-        name = f"records {records.next_number()}"
-    earlier = [trial for trial in trials if name is not None and trial.batch == name]
-    # An export says which of its rows are records.
-    seen = {e.row: str(e.own.get("observed")).lower() == "true" or how.observed for e in rows}
-    if earlier and (was := any(trial.observed for trial in earlier)) != any(seen.values()):
-        kind = "observed records" if was else "trials that were set"
-        raise InputError(f"The batch {name!r} was told as {kind}. To change that, replace it.")
-    new = batches.not_yet_told(sheet.frame, rows, trials, name, prefix)
-    if how.batch is None and name is not None and not how.replace and how.file_name:
-        batches.check_not_elsewhere(new, trials, name)
-    kept = {_details(trial) for trial in earlier}
-    known_rows = {entry.row for entry in rows} - {entry.row for entry in new}
-    if any(
-        _details(entry) not in kept
-        for entry in rows
-        if entry.row in known_rows and (entry.measured or entry.own)
-    ):
-        warn(
-            f"Rows of the batch {name!r} came again with other measurements or notes. "
-            "To keep those, replace it."
+def _of_same_kind(rows: list[Entry], replaced: Sequence[Trial], batch: str | None) -> list[Entry]:
+    """Rows that take the place of records are records, unless they say otherwise."""
+    kinds = {bool(trial.observed) for trial in replaced if trial.batch == batch}
+    if not any(kinds) or all(entry.observed is not None for entry in rows):
+        return rows
+    if not all(kinds):
+        raise InputError(
+            f"The batch {batch!r} holds both observed records and trials, and this sheet does "
+            "not say which are which. Withdraw the batch, and tell the two kinds apart."
         )
-    for entry in new:
-        details = {
-            "observed": seen[entry.row],
-            "measured": entry.measured,
-            "own": entry.own or None,
-        }
-        records.change(records.add(entry.setting, name), counts=entry.counts, told=told, **details)
-    return sum(sum(entry.counts) for entry in new)
+    return [changed(entry, observed=entry.observed is not False) for entry in rows]
 
 
-def _details(row: Entry | Trial) -> str:
-    own = {name: cell for name, cell in (row.own or {}).items() if name != f"{UNNAMED}0"}
-    return str((row.setting, row.measured, sorted((n, str(cell)) for n, cell in own.items())))
-
-
-def check_replaceable(path: PathLike, codec: Codec, prefix: str, trials: Sequence[Trial]) -> None:
-    """Refuse a file that exists, unless the study has recorded all that it holds."""
-    writer_for(path)
-    if not (file := Path(path).expanduser().resolve()).exists():
-        return
-    by_id = {trial_id(prefix, trial.number): trial for trial in trials}
-
-    def is_recorded(entry: Entry) -> bool:
-        if (trial := by_id.get(entry.trial or "")) is None or entry.own:
-            return False
-        if trial.cancelled:
-            return not any(entry.counts)
-        return entry.counts == trial.counts and entry.measured in (None, trial.measured)
-
-    with suppress(InputError):
-        sheet = read_sheet(codec, file)
-        if all(map(is_recorded, sheet.entries)) and not (sheet.n_notes or _has_other_tabs(file)):
-            return
-    raise InputError(
-        f"{path} exists, and may hold trials that are not recorded, or columns or tabs of your "
-        "own. Tell it first, or name another file."
+def _unclear_replacement(trial: Trial) -> InputError:
+    if (batch := trial.told_in) is None:
+        return InputError(
+            "This sheet lacks some told trials of its plate, which has no batch name. To change "
+            "single outcomes, correct them. To replace the plate, leave their outcomes empty."
+        )
+    return InputError(
+        f"This sheet lacks some trials of the batch {batch!r}. To withdraw those, pass "
+        f"batch={batch!r} or --batch {batch!r}. To change single outcomes, correct them."
     )
 
 
-def _has_other_tabs(file: Path) -> bool:
-    if file.suffix.lower() != ".xlsx":
-        return False
-    tabs = pd.read_excel(file, None, header=None, nrows=100)
-    return (
-        sum(len(tab) > 0 for name, tab in tabs.items() if not re.fullmatch(r"choices\d+", name)) > 1
-    )
+def _check_kind(
+    rows: Sequence[Entry], earlier: Sequence[Trial], repeated: dict[int, Trial]
+) -> None:
+    """Records do not turn into trials, nor trials into records, as their batch comes again."""
+    kinds = {bool(trial.observed) for trial in earlier}
+    for entry in rows:
+        allowed = {bool(repeated[entry.row].observed)} if entry.row in repeated else kinds
+        if allowed and bool(entry.observed) not in allowed:
+            if entry.observed:
+                remedy = f"trials that were set. To make them records, also {_REPLACE}"
+            else:
+                remedy = "observed records. Pass observed=True or --observed, or withdraw it"
+            raise InputError(f"The batch {earlier[0].batch!r} was told as {remedy}.")

@@ -1,7 +1,7 @@
 """Reading a sheet of trials as a lab fills it in: ids, settings, outcomes and all beside them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import GAP, Bools, Ints
-from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.files.tables.reading import as_file, read_whole
-from hiddenwood_adapters.labels import near_misses, refusal_at, refusal_of
+from hiddenwood_adapters.labels import near_misses, refusal_at, refusal_of, spelling
 
-TRIAL = "trial"
+TRIAL, BATCH, OBSERVED = "trial", "batch", "observed"
 _ID = r"\s*[tT][0-9a-fA-F]{6}-[0-9]{5,}\s*"
 UNNAMED = "Unnamed: "
 _MOST_OUTCOMES = 10**9  # in one cell
+_KINDS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,12 @@ class Entry:
     counts: list[int]  # all 0 where the outcome is still to come
     measured: list[int] | None  # if any hidden node was
     own: dict[str, Any]  # the cells of the user's other columns
+    observed: bool | None  # whether it is an old record; None if nothing says so either way
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it holds no more than `ask` wrote."""
+        return not (any(self.counts) or self.measured or self.own)
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,9 @@ def count_columns(codec: Codec) -> list[str]:
     return [f"n({codec.target}={state})" for state in codec.states[codec.target]]
 
 
-def read_sheet(codec: Codec, table: Settings, outcomes: Any = None) -> Sheet:
+def read_sheet(
+    codec: Codec, table: Settings, outcomes: Any = None, *, observed: bool = False
+) -> Sheet:
     if (file := as_file(table)) is not None:
         known = {*codec.states, *count_columns(codec)}
         whole = read_whole(file, codec.states, columns=known, notes=True)
@@ -69,7 +78,11 @@ def read_sheet(codec: Codec, table: Settings, outcomes: Any = None) -> Sheet:
             for each in frame
             if each not in codec.states and str(each).casefold() == str(name).casefold()
         ):
-            warn(f"The column {other!r} is only kept. As a measurement, it must be named {name!r}.")
+            if (codec.codes(name, frame[other]) >= 0).any():
+                raise InputError(
+                    f"The column {other!r} looks like a measurement of the node {name!r}. If it "
+                    f"is one, name it {name!r}. If not, give it a name of its own."
+                )
     is_note = _notes(codec, frame, ids, is_apart=outcomes is not None)
     frame, ids = (
         frame[~is_note],
@@ -84,12 +97,41 @@ def read_sheet(codec: Codec, table: Settings, outcomes: Any = None) -> Sheet:
         codec.check_unused_target(frame, counts)
     _check_alignment(codec, frame)
     others = frame.loc[:, ~frame.columns.isin([*codec.states, *count_columns(codec), id_column])]
-    rows = zip(ids, codes[:, : len(names)].tolist(), counts.tolist(), _own(others), strict=True)
+    kinds: list[bool | None] = [observed or None] * len(frame)
+    if not observed and (column := _records_column(others)):
+        kinds = [_KINDS.get(spelling(cell)) for cell in others[column]]
+        others = others.drop(columns=column)
+    states = codes[:, : len(names)].tolist()
+    rows = zip(ids, states, counts.tolist(), _own(others), kinds, strict=True)
     entries = [
-        Entry(row, trial, states[:n_inputs], seen, _if_any(states[n_inputs:]), own)
-        for row, (trial, states, seen, own) in enumerate(rows)
+        Entry(row, trial, states[:n_inputs], seen, _if_any(states[n_inputs:]), own, kind)
+        for row, (trial, states, seen, own, kind) in enumerate(rows)
     ]
     return Sheet(frame, entries, int(is_note.sum()))
+
+
+def label_column(label: str, columns: Iterable[Any]) -> str | None:
+    """Where an export has put a label: it adds underscores to get past the user's columns."""
+    names = (name for name in map(str, columns) if name.rstrip("_") == label)
+    return max(names, key=len, default=None)
+
+
+def _records_column(columns: pd.DataFrame) -> str | None:
+    """The column in which an export says which rows are old records. It stands beside the batch."""
+    if (name := label_column(OBSERVED, columns)) is None:
+        return None
+    cells = {spelling(cell) for cell in columns[name].dropna()} - {""}
+    if not cells or not cells <= _KINDS.keys():
+        return None
+    if label_column(BATCH, columns) is not None:
+        return name
+    if "true" in cells:
+        raise InputError(
+            f"The column {name!r} may mark old records, as in an export. If it does, keep the "
+            f"export's column {BATCH!r} too, or tell the records apart with observed=True or "
+            "--observed. If it means something else, rename it."
+        )
+    return None
 
 
 def _if_any(states: list[int]) -> list[int] | None:

@@ -1,6 +1,7 @@
 """A study's SQLite file. It knows trials as numbers, and nothing of models."""
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,23 @@ from hiddenwood_adapters.files.atomic import PathLike, check_writable
 SCHEMA_VERSION = 3
 _APPLICATION_ID = 0x48775374  # "HwSt"
 _WAIT_SECONDS = 120
+_TRANSIENT = (
+    "SQLITE_BUSY",
+    "SQLITE_LOCKED",
+    "SQLITE_READONLY",
+    "SQLITE_IOERR",
+    "SQLITE_FULL",
+    "SQLITE_CANTOPEN",
+    "SQLITE_PERM",
+)
+
+# A fork copies the locks of a transaction but not the thread that would release them, SQLite's
+# own locks too. So threads take turns at all studies, and a fork waits for its turn.
+_TURN = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release
+    )
 
 _SCHEMA = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
@@ -79,6 +97,40 @@ class Records:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
 
+    @contextmanager
+    def parsing(self, what: str) -> Iterator[None]:
+        """Whatever fails on stored content means that it is damaged."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise sqlite3.DatabaseError(f"{what} cannot be read") from error
+
+    def check_whole(self) -> None:
+        """A damaged page can hide rows without any query failing."""
+        if (verdict := self._run("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split()))
+        if not (type(self.fact("seed")) is int and type(self.fact("prefix")) is str):
+            raise sqlite3.DatabaseError("its seed or the prefix of its ids is gone")
+
+    def check_fits(self, inputs: Sequence[int], hidden: Sequence[int], n_outcomes: int) -> None:
+        """Check all that is stored against the number of states of each node."""
+        with self.parsing("its examples, exclusions or plates"):
+            for setting in (*self.fact("examples"), *self.exclusions()):
+                _check_numbers(setting, -1, inputs)
+            last = self.next_number()
+            for ends in self.plates():
+                _check_numbers(ends, 1, [last] * 2)
+            self.corrections()
+        for trial in self.trials():
+            with self.parsing(f"its trial number {trial.number}"):
+                _check_numbers(trial.setting, -1, inputs)
+                if trial.measured is not None:
+                    _check_numbers(trial.measured, -1, hidden)
+                if trial.counts is not None:
+                    _check_numbers(trial.counts, 0, [2**63] * n_outcomes)
+                if not isinstance(trial.own or {}, dict):
+                    raise TypeError(trial.own)
+
     def fact(self, name: str) -> Any:
         found = self._run("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
         return found and json.loads(found[0])
@@ -89,15 +141,22 @@ class Records:
     def trials(self) -> list[Trial]:
         rows = self._run("SELECT * FROM trials ORDER BY number")
         names = [column[0] for column in rows.description]
-        return [
-            Trial(
-                **{
-                    n: json.loads(v) if v and n in _AS_JSON else v
-                    for n, v in zip(names, row, strict=True)
-                }
-            )
-            for row in rows
-        ]
+        trials = []
+        for row in rows:
+            with self.parsing(f"its trial number {row[0]}"):
+                cells = zip(names, row, strict=True)
+                fields = {n: json.loads(v) if v and n in _AS_JSON else v for n, v in cells}
+                trials.append(Trial(**fields))
+        return trials
+
+    def plates(self) -> list[list[int]]:
+        """The first and last trial number of each `add_plate`."""
+        return self.fact("plates") or []
+
+    def corrections(self) -> set[tuple[int, tuple[int, ...]]]:
+        """The outcomes that were corrected or withdrawn, as (trial number, counts)."""
+        rows = self._run("SELECT number, was FROM corrections")
+        return {(number, tuple(json.loads(was) or ())) for number, was in rows}
 
     def next_told(self) -> int:
         return int(self._run("SELECT COALESCE(MAX(told), 0) + 1 FROM trials").fetchone()[0])
@@ -110,6 +169,12 @@ class Records:
             "INSERT INTO trials (setting, batch) VALUES (?, ?)", (json.dumps(setting), batch)
         )
         return int(added.lastrowid or 0)
+
+    def add_plate(self, settings: Sequence[Sequence[int]]) -> list[int]:
+        numbers = [self.add(setting) for setting in settings]
+        if numbers:
+            self.set_fact("plates", [*self.plates(), [numbers[0], numbers[-1]]])
+        return numbers
 
     def change(self, number: int, **values: Any) -> None:
         """Set some fields of a `Trial`."""
@@ -141,6 +206,12 @@ class Records:
         return self._run(change, (json.dumps(pattern),)).rowcount
 
 
+def _check_numbers(numbers: Sequence[int], least: int, limits: Sequence[int]) -> None:
+    pairs = zip(numbers, limits, strict=True)
+    if not all(type(number) is int and least <= number < limit for number, limit in pairs):
+        raise ValueError(numbers)
+
+
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
@@ -156,16 +227,15 @@ class Store:
         self.path = None if path is None else Path(path).expanduser().absolute()
         self._name = "The study" if path is None else str(path)
         self._memory = _in_memory() if path is None else None
-        self._lock = threading.RLock()
 
     def __getstate__(self) -> tuple[Path | None, str, bytes | None]:
         """A copy shares a file, but has its own memory."""
-        with self._lock:
+        with _TURN:
             return self.path, self._name, self._memory.serialize() if self._memory else None
 
     def __setstate__(self, state: tuple[Path | None, str, bytes | None]) -> None:
         self.path, self._name, content = state
-        self._memory, self._lock = None, threading.RLock()
+        self._memory = None
         if content is not None:
             self._memory = _in_memory()
             self._memory.deserialize(content)
@@ -214,7 +284,7 @@ class Store:
     def _transaction(self, begin: str, *, create: bool = False) -> Iterator[sqlite3.Connection]:
         if not create and self.path is not None and not self.path.is_file():
             raise InputError(f"There is no study at {self._name}.")
-        with self._lock:
+        with _TURN:
             connection = self._memory
             try:
                 if connection is None:
@@ -225,11 +295,11 @@ class Store:
                 connection.execute(begin)
                 with connection:
                     yield connection
-            except sqlite3.OperationalError as error:
-                raise HiddenwoodError(
-                    f"{self._name} cannot be used now: {error}. Nothing was changed."
-                ) from error
-            except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+            except (sqlite3.DatabaseError, json.JSONDecodeError, UnicodeDecodeError) as error:
+                if getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT):
+                    raise HiddenwoodError(
+                        f"{self._name} cannot be used now: {error}. Nothing was changed."
+                    ) from error
                 raise InputError(
                     f"{self._name} is not a hiddenwood study, or is damaged: {error}."
                 ) from error

@@ -20,14 +20,10 @@ from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.study import listing, sheets
+from hiddenwood_adapters.causal.study.batches import Naming
 from hiddenwood_adapters.causal.study.fitting import Fit
-from hiddenwood_adapters.causal.study.recording import (
-    Telling,
-    Told,
-    check_replaceable,
-    record,
-    withdraw,
-)
+from hiddenwood_adapters.causal.study.overwriting import check_replaceable
+from hiddenwood_adapters.causal.study.recording import Recording, Told, withdraw
 from hiddenwood_adapters.causal.study.status import Status, status_of
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.tables import learned_network, priors_from
@@ -133,10 +129,10 @@ class Study:
             raise InputError(f"Ask for at most {MAX_ASKED:,} trials at once; got {n:,}.")
         if path is not None:
             with self._store.reading() as records:
-                check_replaceable(path, self._sheets, self._prefix, records.trials())
+                check_replaceable(path, self._sheets, self._prefix, records, by_export=False)
         settings = self._choose(n)
         with self._store.writing() as records:  # so no trial is left pending without its sheet
-            numbers = [records.add(each) for each in settings.tolist()]
+            numbers = records.add_plate(settings.tolist())
             plate = listing.plate_of(self._codec, self._prefix, numbers, settings)
             if path is not None:
                 target, states = self.structure.target, self.structure.states
@@ -168,19 +164,23 @@ class Study:
             column for each state. By default, the table's own column for the target.
         batch : str, optional
             A name for the rows without an id, which makes telling them twice harmless. Those of a
-            file go by its name, and count once even from a renamed, longer or shorter copy.
+            file go by its name. A new file with the very rows of an earlier batch is refused,
+            until `batch` says whether it is that batch or a new one.
         observed : bool
             The inputs were seen, not set. Such records count until the trials contradict them.
         replace : bool
-            These rows take the place of that batch's, and outcomes with an id of the earlier ones.
+            The batch then holds these rows and no others. In a table that is no file, and without
+            `batch`, outcomes only take the place of those with their id.
         """
-        file, batch = as_file(settings), None if batch is None else str(batch)
-        name = Path(name_of(file.source)).stem if file else None
-        how = Telling(batch, name, bool(observed), replace)
+        file, file_name = as_file(settings), None
+        if file is not None:
+            stem = Path(name_of(file.source)).stem
+            file_name = stem if file.sheet is None else f"{stem}/{file.sheet}"
+        names = Naming(None if batch is None else str(batch), file_name)
         with naming(file.source) if file else nullcontext():
-            sheet = sheets.read_sheet(self._sheets, settings, outcomes)
+            sheet = sheets.read_sheet(self._sheets, settings, outcomes, observed=bool(observed))
             with self._store.writing() as records:
-                return record(records, self._prefix, sheet, how)
+                return Recording(records, self._prefix, sheet, names, replace=replace).run()
 
     def correct(self, trial: str, outcome: Any) -> None:
         """Replace a trial's outcome by a state, or by counts. None takes the outcome back."""
@@ -253,6 +253,13 @@ class Study:
         Where a row has several outcomes, counts are added.
         """
         return listing.table_of(self._sheets, self._prefix, self._store.trials())
+
+    def write_trials(self, path: PathLike) -> None:
+        """Write `trials` as a table. A file is replaced only if all that it holds was told."""
+        check_distinct(path, self._store.path)
+        with self._store.reading() as records:
+            check_replaceable(path, self._sheets, self._prefix, records, by_export=True)
+        write_table(self.trials().reset_index(allow_duplicates=True), path)
 
     def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting. A null input is averaged over."""
@@ -361,15 +368,19 @@ class Study:
 
     def _load(self, store: Store) -> None:
         with store.reading() as records:
-            nodes, examples = records.fact("nodes"), records.fact("examples")
-            priors = dict(records.fact("priors") or ())  # schema 1 has none
+            records.check_whole()
             self._seed, self._prefix = records.fact("seed"), records.fact("prefix")
-        if None in (nodes, examples, self._seed, self._prefix):
-            raise InputError(f"{store.path} is damaged: its structure is gone.")
-        parents = {name: own for name, own, _ in nodes}
-        self._structure = Structure(
-            parents, {name: states for name, _, states in nodes}, priors=priors
-        )
+            with records.parsing("its structure"):
+                nodes = records.fact("nodes")
+                self._structure = Structure(
+                    {name: parents for name, parents, _ in nodes},
+                    {name: states for name, _, states in nodes},
+                    priors=dict(records.fact("priors") or ()),  # schema 1 has none
+                )
+            states = [len(self._structure.states[name]) for name in self._structure.nodes]
+            n_inputs = len(self._structure.inputs)
+            records.check_fits(states[:n_inputs], states[n_inputs:-1], states[-1])
+            examples = records.fact("examples")
         self._store, self._codec = store, Codec.of(self._structure)
         self._examples = self._as_settings(examples)
         self._sheets = Codec.measuring(self._structure)

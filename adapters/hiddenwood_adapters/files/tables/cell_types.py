@@ -89,7 +89,7 @@ class CellParser:
 
     def _as_states(self, column: "_Column", states: Sequence[Any]) -> Any:
         """Each cell as the state that it matches, or else as itself."""
-        labels, names = Labels(states), set(map(str, states))
+        labels, names = Labels(states, rounded=True), set(map(str, states))
 
         def state(cell: Any) -> Any:
             code = labels.code(cell)

@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any
@@ -114,9 +114,10 @@ class SheetGrid:
 
     delimiter = ","
 
-    def __init__(self, stream: IO[bytes], sheet: str | None) -> None:
+    def __init__(self, stream: IO[bytes], sheet: str | None, columns: Collection[str]) -> None:
+        """`columns` are names that the table is expected to have."""
         self._stored: dict[int, dict[int, Any]] = {}  # by line, then by place in the row
-        self.rows = self._rows(stream.read(), sheet)
+        self.rows = self._rows(_sheet_rows(stream.read(), sheet, columns))
 
     def rest(self, width: int) -> Iterator[Block | list[Row]]:
         return iter(lambda: list(islice(self.rows, 1 + _LEAST_BLOCK // width)), [])
@@ -127,9 +128,9 @@ class SheetGrid:
         values = [[row.get(place) for place in names] for row in rows]
         return pd.DataFrame(values, lines, list(names.values()), dtype=object)
 
-    def _rows(self, content: bytes, sheet: str | None) -> Iterator[Row]:
+    def _rows(self, rows: Iterator[tuple[int, list[Any]]]) -> Iterator[Row]:
         width = 0
-        for line, values in _sheet_rows(content, sheet):
+        for line, values in rows:
             cells = [_cell_text(value) for value in values]
             width = max(width, len(cells))
             if any(cells):
@@ -174,7 +175,9 @@ def _regularity(lines: list[str], delimiter: str) -> int:
     return regular if 4 * regular >= widths.total() else 0
 
 
-def _sheet_rows(content: bytes, name: str | None) -> Iterator[tuple[int, list[Any]]]:
+def _sheet_rows(
+    content: bytes, name: str | None, columns: Collection[str]
+) -> Iterator[tuple[int, list[Any]]]:
     from openpyxl import load_workbook
 
     try:
@@ -185,7 +188,7 @@ def _sheet_rows(content: bytes, name: str | None) -> Iterator[tuple[int, list[An
             load_workbook(io.BytesIO(content), read_only=True, data_only=values)
             for values in (True, False)
         ]
-        title = _choose_sheet(books[0], name)
+        title = _choose_sheet(books[0], name, columns)
         for book in books:
             book[title].reset_dimensions()  # some programs record them wrongly
         for line, pair in enumerate(zip(*(book[title].rows for book in books), strict=True), 1):
@@ -199,7 +202,7 @@ def _sheet_rows(content: bytes, name: str | None) -> Iterator[tuple[int, list[An
         raise InputError(f"this is not a readable xlsx workbook ({error}).") from error
 
 
-def _choose_sheet(book: Any, name: str | None) -> str:
+def _choose_sheet(book: Any, name: str | None, columns: Collection[str]) -> str:
     if name is not None:
         if name not in book.sheetnames:
             raise unknown_name("sheet", name, book.sheetnames)
@@ -210,9 +213,23 @@ def _choose_sheet(book: Any, name: str | None) -> str:
         if sheet.sheet_state == "visible"
         and any(any(row) for row in sheet.iter_rows(max_row=SAMPLE_ROWS, values_only=True))
     ]
+    if more := [title for title in filled[1:] if _has_header(book[title], columns)]:
+        raise InputError(
+            f"beside {filled[0]!r}, the workbook has rows of this table in {listing(more)}. Name "
+            "one sheet at a time, with sheet= or --sheet."
+        )
     if len(filled) > 1:
         warn(f"Read the sheet {filled[0]!r}. The workbook also has {listing(filled[1:])}.")
     return filled[0] if filled else str(book.sheetnames[0])
+
+
+def _has_header(sheet: Any, columns: Collection[str]) -> bool:
+    """Whether a row names two of the columns. One name alone may well stand in a note."""
+    names = {str(name).strip().casefold() for name in columns}
+    return any(
+        len({str(cell).strip().casefold() for cell in row} & names) > 1
+        for row in sheet.iter_rows(max_row=SAMPLE_ROWS, values_only=True)
+    )
 
 
 def _cell_value(cell: Any, source: Any, line: int) -> Any:

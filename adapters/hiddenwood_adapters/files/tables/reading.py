@@ -186,7 +186,7 @@ def read_chunks(
             raise InputError("this is an old or encrypted Excel file. Save it as xlsx or CSV.")
         is_workbook = magic == b"PK\x03\x04"
         grid = (
-            SheetGrid(stream, file.sheet)
+            SheetGrid(stream, file.sheet, {*states, *(columns or ())})
             if is_workbook
             else CsvGrid(as_text(stream, file.encoding, name_of(file.source)))
         )

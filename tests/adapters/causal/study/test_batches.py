@@ -1,58 +1,201 @@
-"""No trial counts twice because its sheet was renamed, lengthened, shortened or corrected."""
+"""A trial is known by its id, and a row without one by its batch: none is lost or counts twice."""
+
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import hiddenwood as hw
+from tests.references import FIXTURES
 
 STRUCTURE = hw.Structure({"y": ["h", "c"], "h": ["a", "b"]})
 ROWS = pd.DataFrame(np.random.default_rng(0).integers(2, size=(260, 4)), columns=list("abcy"))
 
 
 @pytest.fixture
-def tell(tmp_path):
-    study = hw.Study(STRUCTURE)
+def study():
+    return hw.Study(STRUCTURE, random_state=0)
 
-    def told(rows, name):
-        rows.to_csv(tmp_path / name, index=False)
-        study.tell(tmp_path / name)
+
+@pytest.fixture
+def tell(study, tmp_path):
+    """Saves the rows under a name and tells that file. Returns the study's number of outcomes."""
+
+    def told(rows, name, **options):
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+        study.tell(tmp_path / f"{name}.csv", **options)
         return study.n_trials
 
-    told(ROWS[:200], "old.csv")
     return told
 
 
-@pytest.mark.parametrize("name", ["old.csv", "old v2.csv"])
-@pytest.mark.parametrize(
-    ("rows", "total"),
-    [(ROWS, 260), (ROWS[:120], 200), (ROWS[30:200], 200), (ROWS[:200].sort_values("y"), 200)],
-)
-@pytest.mark.filterwarnings("ignore:These rows are taken for a version")
-def test_a_version_of_a_sheet_counts_once(tell, rows, total, name):
-    assert tell(rows, name) == total
+def plate_of(study, n):
+    return study.ask(n).reset_index().assign(y=1)
 
 
-def test_another_sheet_counts_in_full(tell):
-    assert tell(ROWS[200:], "new.csv") == 260
+def sizes(study):
+    return study.batches().rows.to_dict()
 
 
-@pytest.mark.parametrize("name", ["old.csv", "old fixed.csv"])
-@pytest.mark.filterwarnings("ignore:These rows are taken for a version")
-def test_a_corrected_row_is_refused_by_its_line_and_its_trial(tell, name):
-    with pytest.raises(hw.InputError, match=r"trial \w+-0*151 ") as caught:
-        tell(ROWS[:200].assign(y=ROWS.y ^ (ROWS.index == 150)), name)
-    assert caught.value.line == 152
+class TestRowsWithoutAnId:
+    @pytest.mark.parametrize("rows", [ROWS, ROWS[:200], ROWS.sort_values("y")])
+    def test_a_sheet_may_come_again_sorted_or_longer(self, tell, rows):
+        tell(ROWS[:200], "log")
+        assert tell(rows, "log") == len(rows)
+
+    def test_a_shorter_sheet_is_not_passed_over(self, tell):
+        tell(ROWS[:200], "log")
+        with pytest.raises(hw.InputError, match=r"only 120.*--replace.*--batch"):
+            tell(ROWS[:120], "log")
+        assert tell(ROWS[:120], "log", replace=True) == 120
+
+    def test_a_corrected_row_is_refused_by_its_line_and_its_trial(self, tell):
+        tell(ROWS[:200], "log")
+        with pytest.raises(hw.InputError, match=r"trial \w+-0*151 ") as caught:
+            tell(ROWS[:200].assign(y=ROWS.y ^ (ROWS.index == 150)), "log")
+        assert caught.value.line == 152
+
+    @pytest.mark.parametrize("rows", [ROWS, ROWS[:200].sort_values("y"), ROWS[30:200]])
+    @pytest.mark.parametrize("batch", ["log", "copy"])
+    def test_identical_rows_under_a_new_name_are_what_the_user_says(self, tell, rows, batch):
+        tell(ROWS[:200], "log")
+        with pytest.raises(hw.InputError, match=r"--batch 'log'.*--batch 'copy'"):
+            tell(rows, "copy")
+        total = max(len(rows), 200) if batch == "log" else 200 + len(rows)
+        assert tell(rows, "copy", batch=batch) == total
+
+    def test_a_plate_that_lost_its_ids_does_not_count_twice(self, study, tell):
+        tell(plate := plate_of(study, 12), "monday")
+        with pytest.raises(hw.InputError, match="give their ids"):
+            tell(plate.drop(columns="trial"), "tidy")
+
+    @pytest.mark.parametrize("is_dated", [False, True])
+    def test_daily_sheets_of_one_design_all_count(self, study, tell, is_dated):
+        design, rng = ROWS[list("abc")].drop_duplicates(), np.random.default_rng(0)
+        days = [design.assign(y=1 * (rng.random(8) < 0.05 + 0.9 * design.a)) for _ in range(30)]
+        n_refused = 0
+        for day, rows in enumerate(days):
+            try:
+                tell(rows.assign(date=day) if is_dated else rows, f"day{day}")
+            except hw.InputError:
+                n_refused += 1
+                tell(rows, f"day{day}", batch=f"day{day}")
+        assert study.trials().y.astype(int).tolist() == pd.concat(days).y.tolist()
+        assert n_refused == (0 if is_dated else 30 - len({tuple(rows.y) for rows in days}))
+
+    def test_measurements_and_notes_that_come_later_are_kept(self, study, tell):
+        tell(ROWS[:60], "log")
+        fuller = ROWS[:70].assign(h=ROWS.a.where(ROWS.index % 3 == 0), lot=ROWS.index[:70])
+        assert tell(fuller.sample(frac=1, random_state=0), "log") == 70
+        kept = study.trials()[list(fuller)].astype(float).sort_values("lot")
+        np.testing.assert_array_equal(kept, fuller)
+        with pytest.raises(hw.InputError, match="--replace"):
+            tell(fuller.assign(h=1 - fuller.h), "log")
+
+    def test_a_measurement_in_the_wrong_case_is_not_passed_over(self, study):
+        with pytest.raises(hw.InputError, match="name it 'h'"):
+            study.tell(ROWS.assign(H=ROWS.a))
+        assert study.tell(ROWS.assign(H=7.5)).new == 260
+
+    def test_each_worksheet_is_a_batch(self, study, tmp_path):
+        with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+            ROWS[:8].to_excel(book, sheet_name="one", index=False)
+            ROWS[8:20].to_excel(book, sheet_name="two", index=False)
+        with pytest.raises(hw.InputError, match=r"book\.xlsx.*'two'.*--sheet"):
+            study.tell(path)
+        for sheet in ("one", "two", "one"):
+            study.tell(hw.TableFile(path, sheet=sheet))
+        assert sizes(study) == {"book/one": 8, "book/two": 12}
 
 
-@pytest.mark.parametrize("rows", [ROWS[:3], ROWS[:200].assign(y=ROWS.y ^ (ROWS.index == 5))])
-def test_a_batch_that_is_named_as_new_but_resembles_another_is_warned_of(rows):
-    study = hw.Study(STRUCTURE)
-    study.tell(ROWS[: len(rows) - 1], batch="old")
-    with pytest.warns(hw.HiddenwoodWarning, match="'old'"):
-        study.tell(rows, batch="new")
+class TestPlates:
+    def test_plates_under_one_file_name_are_replaced_and_withdrawn_alone(self, study, tell):
+        plates = [plate_of(study, 10) for _ in range(3)]
+        for plate in plates:
+            tell(plate[:4], "plate")
+            tell(plate[4:], "plate")
+        assert sizes(study) == {"plate": 10, "plate#2": 10, "plate#3": 10}
+        assert tell(plates[1][:6].assign(y=[None, 0, 0, 0, 0, 0]), "plate", replace=True) == 25
+        assert study.trials().y.fillna("pending")[10:16].tolist() == ["pending", *"00000"]
+        assert (study.withdraw("plate#3"), sizes(study)) == (10, {"plate": 10, "plate#2": 5})
+
+    def test_extra_rows_stay_with_their_plate(self, study, tell):
+        for extra in (ROWS[:1], ROWS[1:3]):
+            sheet = pd.concat([plate_of(study, 5), extra])
+            tell(sheet.assign(y=sheet.y.where(sheet.trial.isna())), "plate")
+            tell(sheet, "plate")
+            tell(sheet, "renamed")
+        assert sizes(study) == {"plate": 6, "plate#2": 7}
+        assert tell(sheet[:5], "plate", replace=True) == 11
+
+    def test_a_file_of_corrections_does_not_withdraw_the_rest(self, study, tell):
+        tell(plate := plate_of(study, 10), "monday")
+        with pytest.raises(hw.InputError, match="--batch 'monday'"):
+            tell(plate[:2].assign(y=0), "fixes", replace=True)
+        assert tell(plate.assign(y=0), "fixes", replace=True) == 10
+        assert tell(plate[:2], "fixes", batch="monday", replace=True) == 2
+
+    def test_plates_that_an_earlier_release_merged_are_replaced_alone(self, tmp_path):
+        study = hw.Study.open(shutil.copy(FIXTURES / "study-v3.db", tmp_path))
+        path = tmp_path / "monday.csv"
+        plate_of(study, 4).to_csv(path, index=False)
+        study.tell(path, batch="monday")
+        pd.read_csv(path)[:3].to_csv(path, index=False)
+        study.tell(path, replace=True)
+        assert sizes(study) == {"monday": 4, "log": 2}
+
+    @pytest.mark.parametrize("wells", [(None, None), ("A1", "B1")])
+    def test_a_replicate_under_one_id_is_not_merged(self, study, wells):
+        plate = plate_of(study, 2)
+        with pytest.raises(hw.InputError, match=r"row 3: .* stands twice.*clear its id"):
+            study.tell(pd.concat([plate.assign(well=well) for well in wells]))
+        study.tell(plate.assign(well="A1"))
+        with pytest.raises(hw.InputError, match=r"'A1' in the column 'well'.*clear its id"):
+            study.tell(plate.assign(well="B1"))
+        assert study.tell(plate.assign(well="B1", trial=None)).new == 2
 
 
-@pytest.mark.filterwarnings("ignore:These rows are taken for a version")
-def test_a_sheet_that_lost_its_start_and_grew_counts_only_its_new_rows(tell):
-    assert tell(ROWS[170:230], "later.csv") == 230
+class TestRecordsStayRecords:
+    def test_through_a_replacement(self, study, tell):
+        tell(ROWS[:20], "log", observed=True)
+        assert tell(ROWS[:30].assign(y=1), "log", replace=True) == 30
+        assert study.trials().observed.all()
+
+    @pytest.mark.parametrize("own", [{}, {"observed": "Monday"}, {"observed": False, "batch": 7}])
+    @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+    def test_through_two_exports(self, study, tmp_path, own, suffix):
+        study.tell(ROWS[:5].assign(**own), observed=True)
+        study.tell(study.ask(3).assign(y=1))
+        for _ in range(2):
+            study.write_trials(path := tmp_path / f"all.{suffix}")
+            hw.write_table(hw.read_table(path).drop(columns="trial"), path)
+            study = hw.Study(STRUCTURE)
+            study.tell(path)
+            path.unlink()
+        table = study.trials()
+        assert table["observed_" if own else "observed"].tolist() == [True] * 5 + [False] * 3
+        for name, cell in own.items():
+            assert {str(each).removesuffix(".0") for each in table[name][:5]} == {str(cell)}
+
+    def test_a_column_of_the_user_makes_no_records(self, study):
+        with pytest.raises(hw.InputError, match="rename it"):
+            study.tell(ROWS.assign(observed=True))
+        study.tell(ROWS.assign(observed="yes"), batch="own")
+        assert not study.batches().observed.item()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_an_export_replaces_only_what_was_told(study, tmp_path, suffix):
+    path, plate = tmp_path / f"all.{suffix}", plate_of(study, 4)
+    study.tell(plate[:3].assign(lot=["007", "8", None], weight=1 / 3), batch="1")
+    study.write_trials(path)
+    study.correct(plate.trial[0], 0)
+    study.write_trials(path)
+    export = study.trials().reset_index()
+    for typed in ({"y": "1"}, {"note": "spilt"}, {"h": "0"}, {"y": "a typo"}):
+        hw.write_table(export.assign(**typed), path)
+        before = path.read_bytes()
+        with pytest.raises(hw.InputError, match="Tell it first"):
+            study.write_trials(path)
+        assert path.read_bytes() == before

@@ -198,23 +198,29 @@ def test_the_third_schema_opens_whole():
     }
 
 
-def test_rows_are_neither_lost_to_chance_nor_counted_twice(tmp_path):
-    def tell(name, table):
-        table.to_csv(tmp_path / f"{name}.csv", index=False)
-        return study.tell(tmp_path / f"{name}.csv").new
+@pytest.mark.parametrize(
+    "levels", [np.arange(0.1, 0.45, 0.1), np.logspace(-6, 1, 4), [1 / 3, 2e4 / 3]]
+)
+@pytest.mark.parametrize("saved", ["xlsx", "%.15g", "%.6g", "with commas"])
+def test_a_level_is_known_after_a_spreadsheet_has_rounded_it(tmp_path, levels, saved):
+    study = hw.Study(hw.Structure({"y": ["dose"]}, {"dose": list(map(float, levels))}))
+    sheet = pd.DataFrame({"dose": levels, "y": 1})
+    if saved == "xlsx":
+        sheet.to_excel(path := tmp_path / "plate.xlsx", index=False)
+    else:
+        style = {"float_format": saved}
+        if saved == "with commas":
+            style = {"float_format": "%.9g", "sep": ";", "decimal": ","}
+        sheet.to_csv(path := tmp_path / "plate.csv", index=False, **style)
+    study.tell(path)
+    assert study.trials().dose.tolist() == list(levels)
 
-    study, rows = hw.Study(WIRING), records(200, np.random.default_rng(0)).drop(columns="h")
-    assert tell("today", rows[:60]) == 60
-    with pytest.raises(hw.InputError, match="may be chance"):
-        tell("today", rows[:60].sample(14, random_state=0))
-    assert [tell(day, rows[:1].assign(date=day)) for day in ("mon", "tue")] == [1, 1]
-    lots = rows.assign(lot=rows.index)
-    assert (tell("one", lots[100:130]), tell("two", lots[130:155])) == (30, 25)
-    with pytest.raises(hw.InputError, match="would count twice"):
-        tell("some", lots[100:130].query("a == 1"))
-    with pytest.warns(hw.HiddenwoodWarning), pytest.raises(hw.InputError, match=r"'two'.*twice"):
-        tell("all", lots[100:155])
-    assert study.n_trials == 117
+
+@pytest.mark.parametrize("dose", [0.33, 0.333334, 0.6666667, 1_000_001, 1_000_000.5])
+def test_another_number_is_no_rounded_level(dose):
+    study = hw.Study(hw.Structure({"y": ["dose"]}, {"dose": [1 / 3, 2 / 3, 0.66666668, 10**6]}))
+    with pytest.raises(hw.InputError, match="has no state"):
+        study.tell({"dose": dose, "y": 1})
 
 
 def test_an_export_carries_its_records_over_and_a_legend_is_no_trial(tmp_path):
@@ -222,6 +228,6 @@ def test_an_export_carries_its_records_over_and_a_legend_is_no_trial(tmp_path):
     old.tell(records(5, np.random.default_rng(0)), observed=True)
     old.tell(records(3, np.random.default_rng(1)))
     new.tell(old.trials().reset_index(drop=True))
-    assert new.trials().observed_.tolist() == [True] * 5 + [False] * 3
+    assert new.trials().observed.tolist() == [True] * 5 + [False] * 3
     (tmp_path / "log.csv").write_text("a,b,c,y\n0,1,1,1\n\nLegend:\n,,,0\n,,,1\n")
     assert new.tell(tmp_path / "log.csv").new == 1
