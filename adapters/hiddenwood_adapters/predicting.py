@@ -10,13 +10,20 @@ import pandas as pd
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.tables import ends_in, network_of, system_of
+from hiddenwood_adapters.causal.tables import (
+    check_gaps,
+    ends_in,
+    network_of,
+    system_of,
+    tree_with_unknown_state,
+)
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import naming
 from hiddenwood_adapters.files.tables.reading import TableFile, as_file, read_chunks
 from hiddenwood_adapters.files.tables.writing import write_table
-from hiddenwood_adapters.labels import unused_name
+from hiddenwood_adapters.labels import refusal_at, unused_name
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
+from hiddenwood_adapters.networks.unknown_rows import known_answers
 from hiddenwood_adapters.progress import track
 
 _CELLS_A_CHUNK = 2**19
@@ -105,11 +112,18 @@ def predict_file(
 
 
 def _of_network(network: Network, target: str | None) -> _Job:
-    structure, tree = system_of(network, target)
+    structure, gates = system_of(network, target)
+    tree = tree_with_unknown_state(structure, gates)
+    n_states = len(structure.states[structure.target])
     codec, ends = Codec.of(structure, network.nodes), ends_in(structure)
 
     def added(rows: pd.DataFrame) -> dict[str, Any]:
-        chances = tree.predict(codec.encode(rows, gaps=True))
+        settings = codec.encode(rows, gaps=True)
+        try:
+            check_gaps(structure, settings)
+            chances = known_answers(tree.predict(settings), n_states, gates)
+        except InputError as error:  # a row of this chunk is a line of the file
+            raise refusal_at(rows, (error.row or 1) - 1, error.reason) from None
         if ends is not None:
             return {"prediction": chances @ ends}
         likeliest = codec.decode_column(structure.target, chances.argmax(axis=1))

@@ -11,6 +11,7 @@ from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure, check_tree
 from hiddenwood_adapters.causal.tables import numbered_tree
 from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states, to_pgmpy
+from hiddenwood_adapters.networks.unknown_rows import refusal
 
 
 class Normalizer:
@@ -57,6 +58,9 @@ class Normalizer:
                 "must then have exactly two states."
             )
         nodes = dict(from_pgmpy(network))
+        gates = {name: nodes[name] for name in (*structure.hidden, self.target)}
+        if any(node.notes.unknown for node in gates.values()):
+            raise refusal("Control normal form", gates)
         tree = normalize_tree(numbered_tree(structure, nodes))
         for name, table in zip([*structure.hidden, self.target], tree.gate_tables, strict=True):
             nodes[name] = replace(nodes[name], table=table)

@@ -14,7 +14,7 @@ from hiddenwood.causal.wiring import MAX_TABLE_ENTRIES, Wiring
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import Parents, upstream
 from hiddenwood_adapters.aliases import Network
-from hiddenwood_adapters.causal.priors import Prior, checked_priors, priors_in
+from hiddenwood_adapters.causal.priors import NO_PRIOR, Prior, checked_priors, priors_in
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import MAX_STATES, State, parents_and_states
 from hiddenwood_adapters.networks.wide import MAX_PARENTS, joined
@@ -80,6 +80,7 @@ class Structure:
         self._is_numeric, self._is_wired = bool(numeric), True
         self._states = {node: _state_names(node, specs.get(node)) for node in self._nodes}
         self._priors = checked_priors(priors, {node: self._states[node] for node in inputs})
+        self._why_no_prior: Mapping[str, str] = {}
 
         number = {node: index for index, node in enumerate(self._nodes)}
         # The same wiring by number, in the order of `nodes`, as the algorithms take it.
@@ -100,22 +101,24 @@ class Structure:
 
         The default target is the one node without children, and the default inputs are its causes
         that have no parents. Other causes, which no input acts on, count as noise in the node that
-        they feed. The inputs keep their priors, and a wide gate that is spelled as a chain is one
-        gate again.
+        they feed. The inputs keep their priors, unless they share a cause, and a wide gate that is
+        spelled as a chain is one gate again.
         """
         parents, states = graph_of(network)
         target = only_sink(parents) if target is None else target
         chosen = choose_inputs(parents, target, inputs)
         part = part_between(parents, target, chosen)
+        if isinstance(network, Structure):
+            priors = {node: prior for node, prior in network.priors.items() if node in chosen}
+            reasons = network.missing_priors
+        else:
+            priors, reasons = priors_in(network, target, chosen)
         found = cls(
             {node: [] for node in chosen} | part,
             {node: states[node] for node in part if node in states},
-            priors=(
-                {node: prior for node, prior in network.priors.items() if node in chosen}
-                if isinstance(network, Structure)
-                else priors_in(network, chosen)
-            ),
+            priors=priors,
         )
+        found._why_no_prior = reasons
         found._is_wired = not isinstance(network, Structure) or network.is_wired
         return found
 
@@ -170,6 +173,12 @@ class Structure:
     def priors(self) -> Mapping[str, list[float]]:
         """The probabilities of each state, for the inputs that were given any."""
         return MappingProxyType(self._priors)
+
+    @property
+    def missing_priors(self) -> dict[str, str]:
+        """The inputs that have no prior, each with the reason, where ``{}`` stands for its name."""
+        lacking = (name for name in self.inputs if name not in self._priors)
+        return {name: self._why_no_prior.get(name, NO_PRIOR) for name in lacking}
 
     @property
     def open_nodes(self) -> frozenset[str]:
@@ -266,9 +275,13 @@ def check_table_sizes(source: Structure, wiring: Wiring | None = None) -> None:
 
 def only_sink(parents: Parents) -> str:
     causes = {parent for own in parents.values() for parent in own}
-    if len(sinks := [node for node in parents if node not in causes]) != 1:
+    # A node that is connected to nothing, such as an event that no gate uses, heads no system.
+    sinks = [node for node in parents if node not in causes and parents[node]]
+    if len(sinks) != 1:
         raise InputError(
             f"Name the target with --target or target=. Nodes without children: {listing(sinks)}."
+            if sinks
+            else "No node has parents, so there is no target."
         )
     return sinks[0]
 
@@ -320,6 +333,8 @@ def _state_names(node: str, spec: StateSpec) -> list[State]:
     if isinstance(spec, str | Mapping) or not isinstance(spec, Iterable):
         raise InputError(f"The states of {node!r} must be a list or a count; got {spec!r:.80}.")
     names = [name.item() if hasattr(name, "item") else name for name in spec]
+    # The bins of pandas.cut go by their text, which a table of such bins matches too.
+    names = [str(name) if type(name).__name__ == "Interval" else name for name in names]
     if not 1 <= len(names) <= MAX_STATES:
         raise InputError(f"{node!r} must have 1 to {MAX_STATES:,} states; got {len(names)}.")
     for name in names:

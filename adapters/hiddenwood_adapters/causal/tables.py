@@ -1,13 +1,13 @@
 """A tree's tables, between the algorithms' numbers and a structure's names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.named_gates import NamedGate, recognise, recognise_arithmetic
 from hiddenwood.causal.orientation import Doubt, undetermined
 from hiddenwood.causal.tree import Tree, smoothed_frequencies
@@ -25,10 +25,15 @@ from hiddenwood_adapters.networks.nodes import (
     parents_and_states,
     to_pgmpy,
 )
+from hiddenwood_adapters.networks.notes import Notes, Unknown, sentences
+from hiddenwood_adapters.networks.unknown_rows import with_unknown_state
 from hiddenwood_adapters.networks.wide import helpers, spelled
 
 _ENDS = ("low", "high")
-CAVEATS = "hiddenwood"  # among the attributes of a learned network
+_UNDETERMINED = (
+    "The outcome does not determine {}, so their gates, and those that they feed, need not be the "
+    "system's own."
+)
 
 
 def named_tree(structure: Structure, tree: Tree) -> Nodes:
@@ -47,9 +52,28 @@ def named_tree(structure: Structure, tree: Tree) -> Nodes:
 
 
 def input_priors(structure: Structure, examples: Ints) -> list[Floats]:
-    """An input's prior is the structure's; else its frequencies in the examples; else uniform."""
+    """The structure's. An input without one gets a placeholder: its frequencies, else uniform."""
     seen = zip(structure.inputs, smoothed_frequencies(structure.wiring, examples), strict=False)
     return [np.array(structure.priors.get(name, own)) for name, own in seen]
+
+
+def uniform_priors(structure: Structure) -> list[Floats]:
+    return [np.full(n, 1 / n) for n in structure.wiring.n_states[: structure.wiring.n_inputs]]
+
+
+def check_gaps(structure: Structure, settings: Ints) -> None:
+    """A blank input is averaged over under its prior, so it must have one."""
+    reasons = structure.missing_priors
+    is_open = (settings == GAP) & [name in reasons for name in structure.inputs]
+    if is_open.any():
+        row = int(is_open.any(axis=1).argmax())
+        names = [structure.inputs[place] for place in np.flatnonzero(is_open[row])]
+        why = " ".join(sentences((name, reasons[name]) for name in names))
+        raise InputError(
+            f"A blank input is averaged over under its prior. {why} Fill in the blank, or give the "
+            "structure priors.",
+            row=row + 1,
+        )
 
 
 def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
@@ -79,12 +103,18 @@ def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
     return tree.with_priors(input_priors(structure, np.empty((0, len(counts)), dtype=int)))
 
 
-def system_of(network: Network, target: str | None) -> tuple[Structure, Tree]:
-    """All that acts on the target."""
+def tree_with_unknown_state(structure: Structure, gates: Nodes) -> Tree:
+    """`numbered_tree`, whose target has a last state "unknown" if some rows were not given."""
+    counts = {name: len(structure.states[name]) for name in structure.inputs}
+    return numbered_tree(structure, with_unknown_state(gates, counts))
+
+
+def system_of(network: Network, target: str | None) -> tuple[Structure, Nodes]:
+    """All that acts on the target, and the tables of those nodes that have parents."""
     parents, _ = parents_and_states(network)
     structure = Structure.from_network(network, target)
     nodes = from_pgmpy(network, upstream(parents, structure.target))
-    return structure, numbered_tree(structure, nodes)
+    return structure, {name: node for name, node in nodes.items() if node.parents}
 
 
 def on_states(structure: Structure) -> list[int]:
@@ -109,16 +139,34 @@ def doubts(
 
 
 def learned_network(
-    structure: Structure, tree: Tree, ends: tuple[float, float] | None = None, **caveats: Any
+    structure: Structure,
+    tree: Tree,
+    ends: tuple[float, float] | None = None,
+    *,
+    priors_from: Mapping[str, str] | None = None,
+    undetermined: Collection[str] = (),
+    noisy: bool = False,
+    excluded: Sequence[Mapping[str, State]] = (),
 ) -> Network:
-    """With caveats for `analyze`: `undetermined`, `priors_from`, `noisy` and `excluded`."""
+    """With what learning left open in its nodes' notes."""
     nodes = dict(named_tree(structure, tree))
+    for name, reason in structure.missing_priors.items():
+        placeholder = tuple(nodes[name].table[0].tolist())
+        from_examples = priors_from is not None and priors_from[name] == "examples"
+        unknown = Unknown(reason, placeholder, from_examples=from_examples)
+        nodes[name] = replace(nodes[name], notes=Notes(unknown))
+    for name in (*structure.hidden, structure.target):
+        notes = Notes(
+            caveats=(_UNDETERMINED,) if name in undetermined else (),
+            noisy=noisy,
+            excluded=tuple(excluded) if name == structure.target else (),
+        )
+        nodes[name] = replace(nodes[name], notes=notes)
     if ends is not None:
-        named = [f"{word}_{end!r}" for word, end in zip(_ENDS, ends, strict=True)]
+        # BIF's readers take no plus sign in a name, and an exponent needs none.
+        named = [f"{word}_{end!r}".replace("+", "") for word, end in zip(_ENDS, ends, strict=True)]
         nodes[structure.target] = replace(nodes[structure.target], states=named)
-    network = to_pgmpy(nodes)
-    network.graph[CAVEATS] = caveats
-    return network
+    return to_pgmpy(nodes)
 
 
 def network_of(source: Any) -> Network:

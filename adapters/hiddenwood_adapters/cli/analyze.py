@@ -1,12 +1,13 @@
 """The `analyze` command."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import AsJson, MissionTime, Target, assignments
+from hiddenwood_adapters.cli.options import AsJson, MissionTime, OnStates, Target, assignments
 from hiddenwood_adapters.cli.output import report, working
 from hiddenwood_adapters.cli.paths import check_outputs, is_study
 
@@ -14,7 +15,10 @@ _SHOWN_INPUTS = 20
 
 
 def analyze(
-    network: Annotated[Path, typer.Argument(help="A network file, or a study's.")],
+    network: Annotated[
+        list[Path],
+        typer.Argument(help="A network file, a study's, or the files of one Open-PSA model."),
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The HTML report to write.")
     ] = None,
@@ -25,10 +29,15 @@ def analyze(
             help="The target's state; by default, the one that means on. For a number, high or low."
         ),
     ] = None,
-    on: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NODE=STATE", help="The state that means on, where names do not say."),
+    priors: Annotated[
+        str | None,
+        typer.Option(
+            metavar="uniform|examples|FILE",
+            help="All states equally likely; their frequencies among the examples that were "
+            "learned from; or a structure file that has priors.",
+        ),
     ] = None,
+    on: OnStates = None,
     fixed: Annotated[
         list[str] | None,
         typer.Option(metavar="INPUT=STATE", help="Hold this input in the best setting."),
@@ -38,41 +47,55 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Tell how likely a state is, which inputs matter, and what brings it about."""
-    check_outputs([output], [network])
+    prior_file = None if priors in (None, "uniform", "examples") else Path(str(priors))
+    check_outputs([output], [*network, prior_file])
     with working("Analyzing"):
         nodes = (
-            hw.Study.open(network).network()
-            if is_study(network)
+            hw.Study.open(network[0]).network()
+            if len(network) == 1 and is_study(network[0])
             else hw.read_network(network, mission_time=mission_time)
         )
-        analysis = hw.analyze(nodes, target, state=state, on=assignments(on, nodes.nodes))
-        best = analysis.best_setting(held := assignments(fixed, nodes.nodes))
-        importance = analysis.importance().reset_index()
-        facts: dict[str, Any] = {
-            "target": analysis.target,
-            "state": analysis.state,
-            "probability": analysis.probability if as_json else f"{analysis.probability:.6g}",
-            "inputs": len(importance),
-        }
-        if analysis.mean is not None:
+        given: Any = priors if prior_file is None else _priors_in(prior_file, nodes, target)
+        held = assignments(fixed, nodes.nodes)
+        analysis = hw.analyze(
+            nodes, target, state=state, priors=given, on=assignments(on, nodes.nodes)
+        )
+        refusals: list[hw.InputError] = []
+
+        def answer(question: Callable[[], Any]) -> Any:
+            """None where it is refused, so that the other questions still get their answers."""
+            try:
+                return question()
+            except hw.InputError as error:
+                refusals.append(error)
+                return None
+
+        def shown(number: float | None) -> Any:
+            return number if as_json or number is None else f"{number:.6g}"
+
+        facts: dict[str, Any] = {"target": analysis.target, "state": analysis.state}
+        probability, importance = answer(lambda: analysis.probability), answer(analysis.importance)
+        if probability is None and importance is None:
+            raise refusals[0]
+        facts |= {"probability": shown(probability), "inputs": len(analysis.structure.inputs)}
+        if probability is not None and analysis.mean is not None:
             if not as_json:
                 del facts["probability"]
-            facts["mean"] = analysis.mean if as_json else f"{analysis.mean:.6g}"
-        if not as_json:
-            importance = importance.head(_SHOWN_INPUTS).dropna(axis=1, how="all")
-            importance.columns = [name.replace("_", " ") for name in importance.columns]
-        facts["importance"] = importance
-        try:
-            facts |= {"n_cut_sets": analysis.n_cut_sets, "cut_sets": analysis.cut_sets(limit)}
-        except hw.InputError as error:
-            facts |= {"n_cut_sets": None, "cut_sets": None} if as_json else {}
-            facts["note"] = str(error)
-        if as_json or fixed or len(best) <= _SHOWN_INPUTS:
-            facts["best_setting"], value = best, analysis.value_at(best)
-            at_best = "probability_at_best" if analysis.mean is None else "value_at_best"
-            facts[at_best] = value if as_json else f"{value:.6g}"
-        if as_json or analysis.caveats:
-            facts["caveats"] = analysis.caveats if as_json else " ".join(analysis.caveats)
+            facts["mean"] = shown(analysis.mean)
+        facts["importance"] = None if importance is None else _table(importance, as_json)
+        facts["n_cut_sets"] = answer(lambda: analysis.n_cut_sets)
+        facts["cut_sets"] = None if facts["n_cut_sets"] is None else analysis.cut_sets(limit)
+        if as_json or fixed or facts["inputs"] <= _SHOWN_INPUTS:
+            # What the user asked for by name is not passed over.
+            is_open = importance is None and not fixed
+            best = facts["best_setting"] = None if is_open else analysis.best_setting(held)
+            at_best = "value_at_best" if "mean" in facts else "probability_at_best"
+            facts[at_best] = None if best is None else shown(analysis.value_at(best))
+        if refusals:
+            facts["note"] = " ".join(map(str, refusals))
+        unsaid = [each for each in analysis.caveats if each not in facts.get("note", "")]
+        if as_json or unsaid:
+            facts["caveats"] = analysis.caveats if as_json else " ".join(unsaid)
         if as_json:
             facts |= {
                 "gates": analysis.gates().to_dict(),
@@ -83,3 +106,25 @@ def analyze(
             analysis.save(output, fixed=held)
             facts["written"] = output
     report(facts, as_json)
+
+
+def _priors_in(file: Path, network: Any, target: str | None) -> dict[str, Any]:
+    """By the names of states, for the file may list them in another order than the network."""
+    structure = hw.read_structure(file)
+    if not structure.priors:
+        raise hw.InputError("this structure has no priors.", file=str(file))
+    # Nodes of the network that do not act on this target are passed over; unknown names are not.
+    elsewhere = set(network.nodes) - set(hw.Structure.from_network(network, target).nodes)
+    return {
+        name: dict(zip(structure.states[name], prior, strict=True))
+        for name, prior in structure.priors.items()
+        if name not in elsewhere
+    }
+
+
+def _table(importance: Any, as_json: bool) -> Any:
+    table = importance.reset_index()
+    if as_json:
+        return table
+    table = table.head(_SHOWN_INPUTS).dropna(axis=1, how="all")
+    return table.rename(columns=lambda name: name.replace("_", " "))

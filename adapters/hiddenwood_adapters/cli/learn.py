@@ -134,7 +134,6 @@ def learn(
     learner = _learner(
         structure,
         method,
-        examples_file is not None,
         max_experiments=max_experiments,
         tolerance=tolerance,
         random_state=seed,
@@ -185,10 +184,6 @@ def learn(
     test = None if command else oracle.table if table else unseen(draw, learner)
     facts = describe(learner, oracle, test)
     if not structure.is_wired:
-        otherwise = "examples" if examples_file else "uniform"
-        facts["priors"] = sorted(
-            {"given" if name in structure.priors else otherwise for name in structure.inputs}
-        )
         slack = max(1e-6, 1e3 * tolerance) * facts.get("error_of_a_constant", 0)
         if table and facts["largest_error"] > slack > 0:
             complain(
@@ -208,9 +203,7 @@ def learn(
     )
 
 
-def _learner(
-    structure: "hw.Structure", method: Method, has_real_examples: bool, **options: Any
-) -> Any:
+def _learner(structure: "hw.Structure", method: Method, **options: Any) -> Any:
     if method is Method.CONTROL:
         if not structure.is_wired:
             raise hw.InputError(
@@ -219,10 +212,7 @@ def _learner(
         return hw.ControlExp(structure, gamma=options["tolerance"])
     if structure.is_wired:
         return hw.FrugalExp(structure, **options)
-    # Examples that are drawn here say nothing of how often a state occurs.
-    drawn = [] if has_real_examples else structure.inputs
-    flat = {n: [1 / len(structure.states[n])] * len(structure.states[n]) for n in drawn}
-    return hw.WiringLearner(structure, priors=flat | dict(structure.priors), **options)
+    return hw.WiringLearner(structure, **options)
 
 
 def _write_network(network: Any, output: Path) -> None:

@@ -6,9 +6,16 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import AsJson, Inputs, MissionTime, Target
+from hiddenwood_adapters.cli.options import (
+    AsJson,
+    Inputs,
+    MissionTime,
+    OnStates,
+    Target,
+    assignments,
+)
 from hiddenwood_adapters.cli.output import report, show_tree
-from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system
+from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, suffix_of
 
 Network = Annotated[
     Path, typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE, DSC or Open-PSA file.")
@@ -17,19 +24,27 @@ _WRITTEN = "The file to write: .bif, .xmlbif, .xdsl, .net, .uai or .opsa, perhap
 
 
 def convert(
-    network: Network,
+    network: Annotated[
+        list[Path],
+        typer.Argument(help="A network file in any format, or the files of one Open-PSA model."),
+    ],
     output: Annotated[Path, typer.Argument(help=_WRITTEN)],
     encoding: Annotated[
         str | None, typer.Option(help="The text encoding, if the guess is wrong.")
     ] = None,
     mission_time: MissionTime = None,
+    on: OnStates = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a network file in another format."""
-
-    check_outputs([output], [network])
+    check_outputs([output], network)
+    if len(network) > 1 and suffix_of(output) == ".xml" and output.expanduser().exists():
+        # After `convert *.xml`, the last of the model's own files would be taken for the output.
+        raise hw.InputError(
+            "this output may be one of the model's files. Name a new file last.", file=str(output)
+        )
     nodes = hw.read_network(network, encoding=encoding, mission_time=mission_time)
-    hw.write_network(nodes, output)
+    hw.write_network(nodes, output, on=assignments(on, nodes.nodes))
     report({"nodes": len(nodes), "written": output}, as_json)
 
 

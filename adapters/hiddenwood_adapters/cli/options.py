@@ -23,7 +23,13 @@ Inputs = Annotated[
 ]
 MissionTime = Annotated[
     float | None,
-    typer.Option(help="In hours, for an Open-PSA file's failure laws. By default, 8760."),
+    typer.Option(help="In hours, for an Open-PSA file's failure laws."),
+]
+OnStates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--on", metavar="NODE=STATE", help="The state that means failed, where names do not say."
+    ),
 ]
 Picture = Annotated[Path | None, typer.Option(help="Draw the tree into this PNG, SVG or PDF file.")]
 Booster = Annotated[

@@ -17,7 +17,7 @@ from hiddenwood_adapters.cli.options import (
     Target,
     assignments,
 )
-from hiddenwood_adapters.cli.output import complain, report, working
+from hiddenwood_adapters.cli.output import report, working
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, suffix_of
 
 app = typer.Typer(
@@ -232,12 +232,6 @@ def export(
     else:
         hw.write_network(study.network(), output)
         facts["priors"] = sorted(set(study.priors_from.values()))
-        if study.exclusions:
-            complain(
-                "warning",
-                "A network file holds no exclusions. For a best setting that can be run, give "
-                "`analyze` the study's own file.",
-            )
     report(facts | {"written": output}, as_json)
 
 

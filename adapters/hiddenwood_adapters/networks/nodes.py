@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.networks.notes import NOTES, Notes
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
@@ -28,6 +29,8 @@ _OFF = re.compile(
     r"0(\.0)?|up|good|"
     r"no(ne)?|false|off|absent|low|negative|ok|normal|work(s|ing)|success"
 )
+# These say something only beside their opposites. Beside "2", a "1" does not mean on.
+_RELATIVE = re.compile(r"[01](\.0)?|on|off|high|low|up|down")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Node:
     states: Sequence[State]
     parents: Sequence[str]
     table: Floats
+    notes: Notes = field(default_factory=Notes)
 
 
 Nodes = Mapping[str, Node]
@@ -48,17 +52,44 @@ def on_state(states: Sequence[State]) -> int:
     >>> [on_state(each.split()) for each in ("ok stuck", "stuck ok", "T F", "Leak NoLeak")]
     [1, 0, 0, 0]
     """
-    first, last = (re.sub(r"[\s_]", "", str(each).lower()) for each in (states[0], states[-1]))
+    first, last = _plain(states[0]), _plain(states[-1])
     if _ON.fullmatch(first) or len(states) != 2 or _OFF.fullmatch(first):
         return int(not _ON.fullmatch(first))
     return int(not (_OFF.fullmatch(last) or last in (f"no{first}", f"not{first}")))
+
+
+def named_on_state(states: Sequence[State]) -> int | None:
+    """`on_state`, if there are two states and their names settle it.
+
+    >>> [named_on_state(each.split()) for each in ("stuck ok", "0 1", "leaking tight", "1 2")]
+    [0, 1, None, None]
+    """
+    if len(states) != 2:
+        return None
+    names = [_plain(state) for state in states]
+    on, off = names[on_state(states)], names[1 - on_state(states)]
+    if off in (f"no{on}", f"not{on}") or (_ON.fullmatch(on) and _OFF.fullmatch(off)):
+        return on_state(states)
+    telling = [name for name in names if _ON.fullmatch(name) or _OFF.fullmatch(name)]
+    is_settled = len(telling) == 1 and not _RELATIVE.fullmatch(telling[0])
+    return on_state(states) if is_settled else None
+
+
+def _plain(state: State) -> str:
+    return re.sub(r"[\s_]", "", str(state).lower())
+
+
+def notes_of(network: DiscreteBayesianNetwork) -> Mapping[str, Notes]:
+    """By node, for those that have any."""
+    notes: Mapping[str, Notes] = getattr(network, "graph", {}).get(NOTES, {})
+    return notes
 
 
 def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = None) -> Nodes:
     """The checked tables of a network, or of some of its nodes, with rows that sum to 1."""
     parents, states = parents_and_states(network)
     cpds = {cpd.variable: cpd for cpd in network.cpds}
-    nodes = {}
+    nodes, noted = {}, notes_of(network)
     for name in parents if only is None else only:
         if name not in cpds:
             raise InputError(f"{name!r} has no table.")
@@ -76,7 +107,8 @@ def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = No
             raise InputError(
                 f"Row {row + 1} of the table of {name!r} is no distribution: {table[row]}."
             )
-        nodes[name] = Node(states[name], parents[name], renormalised(table))
+        notes = noted.get(name, Notes()).for_table(table)
+        nodes[name] = Node(states[name], parents[name], renormalised(table), notes)
     return nodes
 
 
@@ -114,13 +146,34 @@ def renormalised(table: Floats) -> Floats:
     return np.where(np.abs(totals - 1) > ROW_SUM_ROUNDING, table / totals, table)
 
 
+def renamed(nodes: Nodes, names: Mapping[str, str], states: Mapping[str, Sequence[str]]) -> Nodes:
+    """Under new names for all nodes and their states, both listed by the old names of nodes."""
+
+    def translated(setting: Mapping[str, State]) -> dict[str, str]:
+        places = {name: list(nodes[name].states).index(state) for name, state in setting.items()}
+        return {names[name]: states[name][place] for name, place in places.items()}
+
+    found = {}
+    for name, node in nodes.items():
+        excluded = [each for each in node.notes.excluded if each.keys() <= nodes.keys()]
+        notes = replace(node.notes, excluded=tuple(map(translated, excluded)))
+        parents = [names[parent] for parent in node.parents]
+        found[names[name]] = Node(states[name], parents, node.table, notes)
+    return found
+
+
 def to_pgmpy(nodes: Nodes) -> DiscreteBayesianNetwork:
     """A network from tables that are known to be valid and free of cycles."""
     from networkx import DiGraph
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
+    from hiddenwood_adapters.networks.noted_network import NotedNetwork
+
     network = DiscreteBayesianNetwork()
+    if noted := {name: node.notes for name, node in nodes.items() if node.notes}:
+        network = NotedNetwork()
+        network.graph[NOTES] = noted
     network.add_nodes_from(list(nodes))
     # pgmpy's add_edge and add_cpds search the whole network at every call: quadratic time.
     edges = [(parent, name) for name, node in nodes.items() for parent in node.parents]

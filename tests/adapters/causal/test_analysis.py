@@ -281,10 +281,39 @@ def test_on_states_follow_names_and_can_be_given():
     table = np.eye(2)[[0, 0, 0, 1]]
     network = to_pgmpy(nodes | {"dry": Node(states["dry"], ["pump", "valve"], table)})
     with pytest.raises(hw.InputError, match="not monotone, as 'valve'"):
-        hw.analyze(network).cut_sets()
+        hw.analyze(network, on={"valve": "open"}).cut_sets()
+    assert hw.analyze(network).on_states == {"pump": "stuck", "valve": "shut", "dry": "yes"}
     analysis = hw.analyze(network, on={"valve": "shut"}, priors={"pump": {"stuck": 0.5}})
     assert analysis.probability == pytest.approx(0.55)
     assert analysis.cut_sets().events.tolist() == [{"pump"}, {"valve"}]
+
+
+def test_which_state_is_the_failure_is_never_guessed():
+    states = ["leaking", "tight"]
+    nodes = {name: Node(states, [], np.array([[0.1, 0.9]])) for name in "ab"}
+    network = to_pgmpy(nodes | {"y": Node(states, ["a", "b"], np.eye(2)[[0, 0, 0, 1]])})
+    unsaid = hw.analyze(network)
+    for question in (lambda: unsaid.probability, unsaid.cut_sets, unsaid.best_setting):
+        with pytest.raises(hw.InputError, match="state= or --state"):
+            question()
+    assert unsaid.gates()["y"] == "tight if a is tight and b is tight; else leaking"
+    assert "leaking" in unsaid._repr_html_()
+    said = hw.analyze(network, state="leaking")
+    assert (said.probability, said.gates()["y"]) == (close(0.19), "OR")
+    assert said.importance().criticality.tolist() == close([0.09 / 0.19] * 2)
+    three = to_pgmpy(nodes | {"y": Node(["u", "v", "w"], ["a"], np.eye(3)[:2])})
+    with pytest.raises(hw.InputError, match="state= or --state"):
+        _ = hw.analyze(three).probability
+
+
+def test_states_may_be_the_bins_of_pandas_cut():
+    bins = pd.cut([1, 7], [0, 5, 9])
+    dose = Node(list(bins), [], np.array([[0.4, 0.6]]))
+    network = to_pgmpy({"dose": dose, "y": Node(BOOLEAN, ["dose"], np.array([[1, 0], [0.5, 0.5]]))})
+    analysis = hw.analyze(network)
+    assert (analysis.probability, analysis.value_at({"dose": bins[1]})) == close((0.3, 0.5))
+    learner = hw.FrugalExp(network, random_state=0).fit(hw.DoOracle(network, "y"))
+    assert learner.predict_proba(pd.DataFrame({"dose": bins}))[:, 1].tolist() == close([0, 0.5])
 
 
 def test_a_network_past_every_method_is_refused():
@@ -376,7 +405,7 @@ def test_an_analysis_repeats_what_learning_left_open():
     )
     assert "from low to high" in learner.undetermined_["h"]
     flat, loose = hw.analyze(learner.network_, state="2", priors={"a": [0.9, 0.1]}).caveats
-    assert ("'b', 'c', so a uniform" in flat, "determine 'h'" in loose) == (True, True)
+    assert ("No prior was given for 'b', 'c'." in flat, "determine 'h'" in loose) == (True, True)
     fitted = hw.LatentLearner(hw.Structure({"y": ["a"]}), max_iter=2).fit({"a": [0, 1]}, [0, 1])
     with pytest.warns(hw.HiddenwoodWarning, match="small chance from none"):
         hw.analyze(fitted, priors={"a": [0.999, 0.001]})

@@ -77,12 +77,16 @@ def assert_refused(text, words):
 class TestGaps:
     @pytest.mark.parametrize("row", ["0 0", "NaN NaN", "@imposs, @imposs", "@undef, @undef", "* *"])
     @pytest.mark.parametrize("kind", PAIRS)
-    def test_a_blank_row_is_uniform_with_a_warning(self, kind, row):
-        assert rows(warned(pair(kind, row), "Rows of 'b' .* uniform"), "b") == [ROWS[0], [0.5, 0.5]]
+    def test_a_blank_row_answers_no_setting_that_reaches_it(self, kind, row):
+        oracle = hw.DoOracle(warned(pair(kind, row), "Rows of 'b' .* placeholders"), "b")
+        assert oracle({"a": "x"}).tolist() == [ROWS[0]]
+        with pytest.raises(hw.InputError, match=r"row 2: .* Rows of 'b'"):
+            oracle({"a": ["x", "y"]})
 
-    def test_a_blank_row_of_a_uai_file_is_too(self):
+    def test_nor_does_a_blank_row_of_a_uai_file(self):
         network = warned("BAYES 2 2 2 2 1 0 2 0 1 2 1 0 4 .8 .2 0 0", "Rows of 'var_1'")
-        assert rows(network, "var_1") == [ROWS[0], [0.5, 0.5]]
+        with pytest.raises(hw.InputError, match="Rows of 'var_1'"):
+            hw.DoOracle(network, "var_1")({"var_0": 1})
 
     @pytest.mark.parametrize("kind", PAIRS)
     def test_a_partly_undefined_row_is_refused(self, kind):
@@ -102,9 +106,12 @@ class TestGaps:
             ("DSC", "probability (a);"),
         ],
     )
-    def test_an_absent_prior_is_uniform_with_a_warning(self, kind, prior):
+    def test_an_absent_prior_gives_no_probability(self, kind, prior):
         network = warned(pair(kind, prior=prior), "no table for 'a'")
-        assert (rows(network, "a"), rows(network, "b")) == ([[0.5, 0.5]], ROWS)
+        analysis = hw.analyze(network, state="q")
+        assert analysis.value_at({"a": "y"}) == 0.6
+        with pytest.raises(hw.InputError, match="no table for 'a'"):
+            _ = analysis.probability
 
     @pytest.mark.parametrize(
         ("kind", "table"),
@@ -140,18 +147,22 @@ class TestGaps:
     ],
 )
 def test_findings_leave_the_tables_alone_with_a_warning(kind, old, new):
-    assert rows(warned(pair(kind).replace(old, new), "findings on 'b'"), "b") == ROWS
+    network = warned(pair(kind).replace(old, new), "findings on 'b'")
+    assert rows(network, "b") == ROWS
+    assert "findings on 'b'" in hw.analyze(network).caveats[0]
 
 
-@pytest.mark.parametrize(
-    ("kind", "old", "new"),
-    [
-        ("NET", "data = ((", "model_nodes = (); model_data = (Distribution (1, 3)); data = (("),
-        ("DNE", "parents", 'equation = "b (a) = p"; EqnDirty = TRUE; parents'),
-    ],
-)
-def test_a_table_that_an_equation_may_overrule_is_read_with_a_warning(kind, old, new):
-    assert rows(warned(pair(kind).replace(old, new), "Equations define 'b'"), "b") == ROWS
+def test_the_table_that_hugin_saved_beside_an_expression_is_read_with_a_warning():
+    expression = "model_nodes = (); model_data = (Distribution (1, 3)); data = (("
+    network = warned(pair("NET").replace("data = ((", expression), "Expressions define 'b'")
+    assert rows(network, "b") == ROWS
+
+
+def test_a_table_that_netica_marks_as_older_than_its_equation_is_not_used():
+    text = pair("DNE").replace("parents", 'equation = "b (a) = p"; EqnDirty = TRUE; parents')
+    with pytest.raises(hw.InputError, match="Equation to Table"):
+        hw.DoOracle(warned(text, "'b' as older"), "b")({"a": "x"})
+    assert rows(read(text.replace("TRUE", "FALSE")), "b") == ROWS
 
 
 @pytest.mark.parametrize(

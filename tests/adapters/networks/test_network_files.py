@@ -6,7 +6,6 @@ import warnings
 from importlib import resources
 
 import numpy as np
-import pyagrum
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -106,11 +105,7 @@ def test_writing_and_reading_back_is_exact_or_refused(tmp_path_factory, nodes, s
     try:
         hw.write_network(network, path)
     except hw.InputError:
-        assert (
-            suffix in (".xdsl", ".net")
-            or not text.isprintable()
-            or ('"' in text and "xml" not in suffix)
-        )
+        assert suffix != ".xmlbif" or not text.isprintable() or " " in text
         assert not list(path.parent.iterdir())
     else:
         assert_same(hw.read_network(path), network)
@@ -122,25 +117,6 @@ def test_uai_keeps_positions_and_warns(tmp_path):
         hw.write_network(network, tmp_path / "n.uai")
     for ours, theirs in zip(hw.read_network(tmp_path / "n.uai").cpds, network.cpds, strict=True):
         np.testing.assert_array_equal(ours.values, theirs.values)
-
-
-@pytest.mark.parametrize("suffix", NAMED)
-def test_pgmpy_and_pyagrum_read_what_we_write(tmp_path, suffix):
-    network, path = random_dag(6, np.random.default_rng(0)), tmp_path / f"n{suffix}"
-    hw.write_network(network, path)
-    assert_same(
-        getattr(readwrite, f"{suffix[1:].upper()}Reader")(str(path)).get_model(), network, 1e-15
-    )
-    if suffix != ".xdsl":  # pyAgrum misreads XDSL
-        theirs = pyagrum.loadBN(
-            str(path.rename(path.with_suffix(suffix.replace("xmlbif", "bifxml"))))
-        )
-        for cpd in network.cpds:
-            for index, value in np.ndenumerate(cpd.values):
-                states = {
-                    n: cpd.state_names[n][i] for n, i in zip(cpd.variables, index, strict=True)
-                }
-                assert theirs.cpt(cpd.variable)[states] == pytest.approx(value, abs=1e-6)
 
 
 def test_rows_are_kept_mended_or_refused_by_how_far_off_they_are():

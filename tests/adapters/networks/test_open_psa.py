@@ -251,6 +251,51 @@ def test_house_events_are_certain_and_false_by_default(folder):
         assert [cpd.values.tolist() for cpd in each.cpds] == [[0, 1], [1, 0]]
 
 
+def switched(setting):
+    """Two pumps in normal operation, and the valve alone while the house event says otherwise."""
+    normal = tag("and", tag("not", event("bypassed")), event("e0"), event("e1"))
+    return read(
+        define("gate", "top", tag("or", normal, tag("and", event("bypassed"), event("e2")))),
+        define("gate", "bypassed", tag("or", event("H"), tag("and", event("H"), FALSE))),
+        define("house-event", "H", setting),
+        inputs(4)[1],  # no gate uses e3
+    )
+
+
+@pytest.mark.parametrize(("setting", "events"), [(FALSE, {"e0", "e1"}), (TRUE, {"e2"})])
+def test_a_house_event_is_a_constant_and_an_unused_event_no_top_event(setting, events, tmp_path):
+    hw.write_network(switched(setting), tmp_path / "tree.bif")
+    analysis = hw.analyze(hw.read_network(tmp_path / "tree.bif"))
+    assert (analysis.target, analysis.structure.inputs) == ("top", ["e0", "e1", "e2"])
+    assert analysis.cut_sets().events.tolist() == [events]
+    assert analysis.probability == pytest.approx(0.1 ** len(events))
+
+
+def test_a_certain_basic_event_stays_in_its_cut_sets_when_written(folder):
+    lines = gate(tag("and", event("E"), event("e0"))), basic(1.0), inputs(1)[1]
+    assert hw.analyze(written(read(*lines), folder)[1]).cut_sets().events[0] == {"E", "e0"}
+
+
+def test_a_model_may_span_files_in_any_order(tmp_path):
+    tree = define("fault-tree", "T", gate(tag("and", event("E"), event("e0"))), basic())
+    texts = [tree, basic(parameter("p")) + inputs(1)[1], define("parameter", "p", 0.3)]
+    files = [tmp_path / f"{name}.xml" for name in ("tree", "events", "rates")]
+    for file, text in zip(files, texts, strict=True):
+        file.write_text(model(text))
+    for order in files, files[::-1]:
+        assert hw.analyze(hw.read_network(order)).probability == pytest.approx(0.03)
+    names = [*map(str, files)]
+    result = CliRunner().invoke(app, ["analyze", *names, "--json"])
+    assert json.loads(result.stdout)["probability"] == pytest.approx(0.03)
+    assert CliRunner().invoke(app, ["convert", *names, str(tmp_path / "all.bif")]).exit_code == 0
+    assert "may be one of the model's" in CliRunner().invoke(app, ["convert", *names]).output
+
+    with pytest.raises(hw.InputError, match=r"events\.xml, line 2: .* the parameter 'p'"):
+        hw.read_network(files[:2])
+    with pytest.raises(hw.InputError, match=r"all\.bif: only an Open-PSA model"):
+        hw.read_network([files[0], tmp_path / "all.bif"])
+
+
 def test_names_are_looked_up_in_the_container_then_in_public_then_by_path():
     private = define(
         "component",
@@ -273,13 +318,6 @@ def test_names_are_looked_up_in_the_container_then_in_public_then_by_path():
     assert network.get_cpds("top").variables[1:] == ["x", "T__A__x", "T__A__B__x", "far"]
     assert (network.get_parents("near"), network.get_parents("far")) == (["T__A__x"], ["x"])
     assert [prior(network, name) for name in ("x", "T__A__x", "T__A__B__x")] == [0.1, 0.2, 0.5]
-
-
-def test_the_last_of_two_definitions_counts_with_a_warning():
-    tree = define("fault-tree", "T", define("gate", "G", event("e")), define("basic-event", "e"))
-    with pytest.warns(hw.HiddenwoodWarning, match="'e' more than once"):
-        network = read(tree, tag("model-data", define("basic-event", "e", 0.3)))
-    assert (len(network), prior(network)) == (2, 0.3)
 
 
 def test_long_chains_and_deep_nesting_need_no_recursion():
@@ -321,6 +359,7 @@ UNITS = (
             tag("exponential", parameter("yearly"), tag("system-mission-time", unit="years")),
             stats.expon.cdf(0.01),
         ),
+        (tag("mul", parameter("yearly"), parameter("decade"), 0.01), 0.0876),
         (tag("GLM", 0.1, 2e-3, 0.01, TIME), unavailability(0.1, 2e-3, 0.01, 100)),
         (tag("exponential", 0.1, 0, 0, TIME), 0.1),
         (tag("GLM", 0, 1e-22, 1e-22, TIME), 1e-20),
@@ -373,8 +412,19 @@ def test_expressions(expression, expected):
         (tag("gamma-deviate", 2, 0.1), stats.gamma.mean(2, scale=0.1), "means"),
         (tag("beta-deviate", 2, 6), stats.beta.mean(2, 6), "means"),
         (tag("histogram", 10, tag("bin", 11, 0.8), tag("bin", 14, 0.4)), 0.5, "means"),
-        (tag("mul", parameter("yearly"), 0.5), 0.438, "years or FIT"),
-        (tag("exponential", 1e-4, TIME), 1 - math.exp(-0.876), "mission_time= or --mission-time"),
+        (tag("lognormal-deviate", -7, 0.8), stats.lognorm.mean(0.8, scale=math.exp(-7)), "means"),
+        # Only SCRAM's reading of this one gives a probability, and both agree on the next.
+        (
+            tag("histogram", 0.1, tag("bin", 0.2, 30), tag("bin", 0.6, 10)),
+            stats.rv_histogram(([30, 10], [0.1, 0.2, 0.6]), density=False).mean(),
+            "means",
+        ),
+        (tag("histogram", 0, tag("bin", 0.5, 0.25)), 0.25, "means"),
+        (
+            tag("exponential", tag("histogram", 100, tag("bin", 170, 1e-4)), 24),
+            stats.expon.cdf(24e-4),
+            "means",
+        ),
     ],
 )
 def test_what_is_assumed_is_warned_of_by_event(expression, expected, warning):
@@ -393,6 +443,64 @@ def gate(*formula):
 
 def basic(*expression):
     return define("basic-event", "E", *expression)
+
+
+YEARLY = parameter("yearly")
+MONTH = define("parameter", "month", 720.0, unit="hours")
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        (basic(), "no probability for 'E'"),
+        (basic(tag("exponential", 1e-4, TIME)), "'E' need a mission time.* mission_time="),
+        (basic(tag("ite", tag("gt", TIME, 24), 0.1, 0.2)), "need a mission time"),
+        (basic(0.1) + basic(0.2) + basic(0.1), "two different definitions of 'E'"),
+        (
+            basic(parameter("q")) + define("parameter", "q", 0.1) + define("parameter", "q", 0.2),
+            "parameter 'q', which 'E' use",
+        ),
+        (basic(tag("mul", YEARLY, 0.5)), "mix years"),
+        (basic(tag("mul", parameter("fit"), parameter("month"))) + MONTH, "mix years"),
+        (basic(tag("exp", tag("neg", tag("mul", YEARLY, parameter("month"))))) + MONTH, "mix"),
+        (
+            basic(tag("ite", tag("gt", parameter("decade"), parameter("month")), 1, 0)) + MONTH,
+            "mix",
+        ),
+        (basic(tag("exponential", YEARLY, 1)), "mix years"),
+        (basic(tag("exponential", tag("mul", 2, parameter("fit")), 24)), "mix years"),
+        (basic(tag("histogram", 0, tag("bin", 0.1, 0.9), tag("bin", 0.2, 0.1))), "two readings"),
+        (basic(tag("exponential", 1e-3, tag("histogram", 10, tag("bin", 30, 1)))), "two readings"),
+        (basic(tag("exponential", tag("lognormal-deviate", 1e-3, 3), 24)), "confidence level"),
+    ],
+)
+def test_a_probability_that_the_file_leaves_open_refuses_only_what_needs_it(lines, reason):
+    others = define("gate", "other", tag("not", event("e0"))), inputs(1)[1], *UNITS
+    with pytest.warns(hw.HiddenwoodWarning, match=reason):
+        network = read(gate(tag("or", event("E"), event("e0"))), lines, *others)
+    analysis = hw.analyze(network, "G")
+    with pytest.raises(hw.InputError, match=reason):
+        _ = analysis.probability
+    assert analysis.n_cut_sets == 2
+    assert hw.analyze(network, "other").probability == 0.9
+    assert hw.analyze(network, "G", priors={"E": [0.8, 0.2]}).probability == pytest.approx(0.28)
+
+
+def test_a_definition_may_be_repeated_or_first_declared():
+    tree = define("fault-tree", "T", gate(event("E")), basic())
+    assert prior(read(tree, basic(0.3), basic(tag("float", value="3e-1")), basic()), "E") == 0.3
+
+
+def test_events_without_probabilities_are_learned_and_written_without(folder):
+    events = [define("basic-event", name) for name in "ab"]
+    with pytest.warns(hw.HiddenwoodWarning, match="no probability for 'a', 'b'"):
+        network = read(gate(tag("and", event("a"), event("b"))), *events)
+    examples = hw.draw_examples(network, 20, random_state=0)
+    learner = hw.FrugalExp(network, random_state=0).fit(hw.DoOracle(network, "G"), examples)
+    with pytest.warns(hw.HiddenwoodWarning, match="no probability for 'a', 'b'"):
+        text, again = written(learner.network_, folder)
+    assert "<float" not in text
+    assert hw.analyze(again).cut_sets().events.tolist() == [{"a", "b"}]
 
 
 @pytest.mark.parametrize(
@@ -429,7 +537,8 @@ def basic(*expression):
             gate(tag("or", *map(event, inputs(13)[0]))) + define("gate", "G__part2", TRUE),
             "'G__part2'",
         ),
-        (basic(), "'E' has no probability"),
+        (gate(event("e0")) + gate(event("e1")), "'G' is defined otherwise on line 3"),
+        (define("house-event", "H", TRUE) + define("house-event", "H", FALSE), "'H' is defined"),
         (basic(1.5), "'E' has the probability 1.5"),
         (basic(math.nan), "'E' has the value 'nan'"),
         (basic(tag("int", value="0.5")), "'E' has the <int> '0.5'"),
@@ -445,17 +554,12 @@ def basic(*expression):
             basic(parameter("fit", unit="hours-1")),
             "'E' gives the unit 'hours-1' to a value in 'fit'",
         ),
-        (basic(tag("exponential", parameter("yearly"), 1)), "'E' .* argument 2 needs a unit"),
-        (
-            basic(tag("exponential", tag("mul", 2, parameter("fit")), TIME)),
-            "argument 1 needs a unit",
-        ),
         (basic(tag("exponential", parameter("decade"), TIME)), "'E' gives <exponential> 'years'"),
     ],
 )
 def test_refusals_name_the_line_and_the_event(line, message):
     with pytest.raises(hw.InputError, match=message) as caught:
-        read(inputs(13)[1], line, *UNITS)
+        read(inputs(13)[1], line, *UNITS, mission_time=24)
     assert caught.value.line == 3
 
 
@@ -513,6 +617,18 @@ def test_any_deterministic_table_or_chain_is_written_whatever_its_states(seed, f
     expected = simulate(network, {n: roots[n] ^ flipped[n] for n in names})["top"] ^ flipped["top"]
     assert (by_the_file(text, "top", roots) == expected).all()
     assert (simulate(again, roots)["top"] == expected).all()
+
+
+def test_the_failed_state_is_named_by_the_user_where_the_names_do_not_say(tmp_path):
+    states, path = ["leaking", "tight"], tmp_path / "tree.opsa"
+    nodes = dict.fromkeys("ab", root(states, (0.1, 0.9)))
+    network = to_pgmpy(nodes | {"y": Node(states, ["a", "b"], np.eye(2)[[0, 0, 0, 1]])})
+    with pytest.raises(hw.InputError, match=r"states of 'b', 'y' do not say. Pass on="):
+        hw.write_network(network, path, on={"a": "leaking"})
+    hw.write_network(network, tmp_path / "tree.bif")
+    failed = [f"--on={name}=leaking" for name in "aby"]
+    CliRunner().invoke(app, ["convert", str(tmp_path / "tree.bif"), str(path), *failed])
+    assert hw.analyze(hw.read_network(path)).probability == pytest.approx(0.19)
 
 
 def test_an_event_named_like_a_helper_is_still_written(folder):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,23 +17,22 @@ from hiddenwood.causal.analysis.cut_sets import CutSets, NotMonotone
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.response import Importance, Response
 from hiddenwood.causal.named_gates import NamedGate, recognise, recognise_arithmetic
-from hiddenwood.causal.tree import Tree
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
 from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.analysis.open_tables import OpenTables
+from hiddenwood_adapters.causal.analysis.question import Question, as_mapping, pose, state_place
 from hiddenwood_adapters.causal.analysis.words import in_words
-from hiddenwood_adapters.causal.priors import Prior, checked_priors
-from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import CAVEATS, ends_in, network_of, on_states, system_of
+from hiddenwood_adapters.causal.priors import Prior
+from hiddenwood_adapters.causal.tables import ends_in, network_of, on_states, uniform_priors
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
-from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.networks.nodes import State
+from hiddenwood_adapters.networks.notes import sentences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_CUT_SETS = 1_000_000  # listed in one call
-_RARE = 0.02
 
 
 def analyze(
@@ -40,7 +40,7 @@ def analyze(
     target: str | None = None,
     *,
     state: State | None = None,
-    priors: Mapping[str, Prior] | None = None,
+    priors: Mapping[str, Prior] | Literal["uniform", "examples"] | None = None,
     on: Mapping[str, State] | None = None,
 ) -> Analysis:
     """Ask a network how likely a state is, which inputs matter, and what brings it about.
@@ -52,10 +52,13 @@ def analyze(
     target : str, optional
         By default, the one node without children.
     state : optional
-        The target's state. By default, the one of two that means on, or failed. For a numeric
-        outcome, ``"high"``; with ``"low"``, the best setting is that of the least value.
-    priors : mapping of input to probabilities, optional
-        As for `Structure`. They replace those in the network.
+        The target's state. By default, the one of two whose name means on, or failed; if the names
+        do not say, it must be given. For a numeric outcome, ``"high"``; with ``"low"``, the best
+        setting is that of the least value.
+    priors : mapping of input to probabilities, "uniform" or "examples", optional
+        A mapping is as for `Structure`, and replaces those in the network. "uniform" makes the
+        states of every input equally likely. "examples" gives an input that has no prior its
+        frequencies among a learner's examples. A question that needs a missing prior is refused.
     on : mapping of node to state, optional
         Which of two states means on, where the names do not say; see `Analysis.on_states`.
 
@@ -70,108 +73,66 @@ def analyze(
     >>> round(analysis.probability, 3), [sorted(each) for each in analysis.cut_sets().events]
     (0.109, [['c'], ['a', 'b']])
     """
-    structure, tree = system_of(network := network_of(network), target)
-    target, states = structure.target, structure.states
-    given = checked_priors(priors, {name: states[name] for name in structure.inputs})
-    pairs = zip(structure.inputs, tree.priors, strict=True)
-    tree = tree.with_priors([np.array(given.get(name, own)) for name, own in pairs])
-    active = dict(zip(structure.nodes, on_states(structure), strict=True))
-    for name, own in _mapping("on", on).items():
-        if name not in active:
-            raise unknown_name("cause", name, active)
-        if len(states[name]) != 2:
-            raise InputError(f"on is for nodes of two states; {name!r} has {len(states[name])}.")
-        active[name] = _place(structure, name, own)
-    if state in ("low", "high") and (ends := ends_in(structure)) is not None:
-        state = states[target][int(ends.argmin() if state == "low" else ends.argmax())]
-    if state is None and len(states[target]) != 2:
-        state = states[target][-1]
-        warn(f"{target!r} has the states {listing(states[target])}. This is about {state!r}.")
-    place = active[target] if state is None else _place(structure, target, state)
-    learned = network.graph.get(CAVEATS, {})
-    # An exclusion that names an input from elsewhere can be met by that one.
-    excluded = [each for each in learned.get("excluded", ()) if {*each} <= {*structure.inputs}]
-    caveats = _caveats(learned, structure, tree, given)
-    if excluded:
-        caveats.append(
-            "The best setting keeps to the study's exclusions. The other figures count every "
-            "setting, also those that cannot be run."
-        )
-    return Analysis(structure, tree, place, list(active.values()), caveats, excluded)
-
-
-def _caveats(
-    learned: Mapping[str, Any], structure: Structure, tree: Tree, given: Mapping[str, Any]
-) -> list[str]:
-    found, sources = [], learned.get("priors_from", {})
-    if flat := [n for n in structure.inputs if sources.get(n) == "uniform" and n not in given]:
-        found.append(f"No prior was given for {listing(flat)}, so a uniform one stands in.")
-    if loose := [name for name in structure.nodes if name in learned.get("undetermined", ())]:
-        found.append(
-            f"The outcome does not determine {listing(loose)}, so their gates, and those that "
-            "they feed, need not be the system's own."
-        )
-    if learned.get("noisy") and min(prior.min() for prior in tree.priors) < _RARE:
-        found.append(
-            "These tables were fitted to data, which cannot tell a small chance from none. With "
-            "inputs this rare, the probability and the importance of each can be far off."
-        )
-        warn(found[-1])
-    return found
+    return Analysis(pose(network_of(network), target, state, priors, on))
 
 
 class Analysis:
     """What `analyze` returns. Each answer is worked out when it is first asked for.
 
+    An answer that depends on something that was not given raises an `InputError`, which says what
+    to pass.
+
     Attributes
     ----------
-    target, state
+    target : str
     structure : Structure
         The target and its causes.
     caveats : list of str
-        What learning left open, if the network was learned.
+        What learning the network, or reading its file, left open.
     """
 
-    def __init__(
-        self,
-        structure: Structure,
-        tree: Tree,
-        state: int,
-        on: list[int],
-        caveats: list[str],
-        excluded: Sequence[Mapping[str, State]],
-    ) -> None:
-        self.caveats, self._excluded = caveats, excluded
-        self.structure, self.target = structure, structure.target
-        self.state = structure.states[self.target][state]
-        self._tree, self._state, self._on = tree, state, on
+    def __init__(self, question: Question) -> None:
+        self.structure, self.target = question.structure, question.structure.target
+        self.caveats = question.caveats
+        self._question, self._tree = question, question.tree
+        self._missing_priors = question.missing_priors
+        self._open_tables = OpenTables(self.structure, question.gates, question.tree)
+        self._is_numeric = ends_in(self.structure) is not None
+
+    @property
+    def state(self) -> State:
+        """The target's state that the analysis is about."""
+        return self.structure.states[self.target][self._state]
 
     @property
     def probability(self) -> float:
         """Of the state, when each input follows its prior. It is exact."""
+        self._check_mean("The probability", self._coded("", {}))
         return self._response.mean
 
     @property
     def mean(self) -> float | None:
-        """Of a numeric outcome, when each input follows its prior; else None."""
-        return None if ends_in(self.structure) is None else self._as_value(self.probability)
+        """Of a numeric outcome; else None. Without a prior, an input's states count alike."""
+        return self._as_value(self.probability) if self._is_numeric else None
 
     @property
     def priors(self) -> dict[str, dict[State, float]]:
-        """The probability of each input's states."""
+        """The probability of each state, for the inputs that have a prior."""
         return {
             name: dict(zip(self.structure.states[name], prior.tolist(), strict=True))
             for name, prior in zip(self.structure.inputs, self._tree.priors, strict=True)
+            if name not in self._missing_priors
         }
 
     @property
     def on_states(self) -> dict[str, State]:
         """For each node of two states, the one that counts as on in measures, cut sets and gates.
 
-        It is the second, unless the names say otherwise, as "yes" and "no" or "stuck" and "ok" do.
+        The names may say which it is, as "yes" and "no" or "stuck" and "ok" do. If an input's do
+        not, it is the state that makes the target's state likelier. Other nodes are left out.
         """
-        pairs = zip(self.structure.states.items(), self._on, strict=True)
-        return {name: states[on] for (name, states), on in pairs if len(states) == 2}
+        states = self.structure.states
+        return {name: states[name][self._on[name]] for name in states if name in self._on}
 
     def importance(self) -> pd.DataFrame:
         """A row for each input, the largest total effect first.
@@ -182,14 +143,25 @@ class Analysis:
         the input's chance of being on, and P1 and P0 the probability with it on and off,
         `birnbaum` is P1 - P0, `criticality` (P1 - P0) p / P, `achievement_worth` P1 / P, and
         `reduction_worth` P / P0. A numeric outcome has only total effects.
+
+        These need priors. Without them, the columns are `structural_effect` and
+        `structural_birnbaum`: the first two measures when all settings count alike.
         """
-        found, mean = self._importance, np.float64(self.probability)
+        self._open_tables.check_every_setting("The importance of the inputs")
+        if not self._lacks_priors:
+            return self._measures(self._importance)
+        names = {"total_effect": "structural_effect", "birnbaum": "structural_birnbaum"}
+        table = self._measures(self._structural_importance).rename(columns=names)
+        return table.filter([*names.values(), "standard_error"])
+
+    def _measures(self, found: Importance) -> pd.DataFrame:
+        mean = np.float64(self._response.mean)
         columns = {"total_effect": found.total_effects}
         if found.standard_errors is not None:
             columns["standard_error"] = found.standard_errors
         elif np.isnan(found.total_effects).any():
             warn("The network is too large even to sample total effects, so they are left out.")
-        parts = zip(found.given, found.shifts, self._tree.priors, self._on, strict=False)
+        parts = zip(found.given, found.shifts, self._tree.priors, self._places, strict=False)
         when_on, when_off, birnbaum, chance = np.transpose(
             [
                 (given[on], given[1 - on], shift if on else 0 - shift, prior[on])
@@ -201,7 +173,7 @@ class Analysis:
         with np.errstate(divide="ignore", invalid="ignore"):
             columns |= (
                 {}
-                if self.mean is not None
+                if self._is_numeric
                 else {
                     "birnbaum": birnbaum,
                     "criticality": birnbaum * chance / mean,
@@ -222,13 +194,17 @@ class Analysis:
         """The smallest sets of inputs that bring the state about by being on, likeliest first.
 
         Each has its `events`, a frozenset; their number, `order`; and the `probability` that all
-        are on. A network that is not Boolean, deterministic and monotone is refused.
+        are on. That is null where an input has no prior, and the smallest sets then come first.
+        A network that is not Boolean, deterministic and monotone is refused.
         """
         family, names = self._cut_sets, self.structure.inputs
         if min(check_count("limit", limit, least=0), family.count()) > MAX_CUT_SETS:
             raise InputError(f"At most {MAX_CUT_SETS:,} cut sets are listed; got {limit=:,}.")
-        chances = np.array([p[on] for p, on in zip(self._tree.priors, self._on, strict=False)])
-        found = family.likeliest(chances.tolist(), self._by_name, int(limit))
+        pairs = zip(self._tree.priors, self._places, strict=False)
+        chances = np.array([prior[on] for prior, on in pairs])
+        chances[[name in self._missing_priors for name in names]] = np.nan
+        weights = np.full(len(names), 0.5) if self._lacks_priors else np.nan_to_num(chances)
+        found = family.likeliest(weights.tolist(), self._by_name, int(limit))
         events = [frozenset(names[node] for node in each) for each in found]
         return pd.DataFrame(
             {
@@ -246,11 +222,14 @@ class Analysis:
         """
         names, states = self.structure.inputs, self.structure.states
         held = self._coded("fixed", fixed)
-        excluded = np.reshape([self._coded("", each) for each in self._excluded], (-1, len(names)))
+        self._open_tables.check_every_setting("The best setting", held)
+        patterns = [self._coded("", each) for each in self._question.excluded]
+        excluded = np.reshape(patterns, (-1, len(names)))
         best, is_proved = self._response.best(held, excluded, np.random.default_rng(0))
         if best is None:
             raise InputError(
-                f"The exclusions {listing(self._excluded, 4)} rule out every setting tried."
+                f"The exclusions {listing(self._question.excluded, 4)} rule out every setting "
+                "tried."
             )
         if not is_proved:
             warn("The network is too large to search whole. This is the best setting found.")
@@ -261,12 +240,17 @@ class Analysis:
 
         Any others follow their priors.
         """
-        return self._as_value(self._response.given(self._coded("setting", setting)))
+        held = self._coded("setting", setting)
+        self._check_mean("The value at this setting", held)
+        return self._as_value(self._response.given(held))
 
     def gates(self) -> pd.Series:
         """By node, from the target down: "OR", "2 of 3", "nearly AND", or its rules in words."""
-        on = self._on if self.mean is None else None
-        words = in_words(self.structure, self._tree, self._named_gates, on)
+        on = None if self._is_numeric else self._places
+        words = in_words(self.structure, self._tree, self._named_gates, on, self._unclear_gates)
+        for place, name in enumerate([*self.structure.hidden, self.target]):
+            if name in self._open_tables.names:
+                words[place] = "a table that is not given in full"
         names = self.structure.nodes[: -len(words) - 1 : -1]
         return pd.Series(words[::-1], index=_index(names, "node"), name="gate", dtype=object)
 
@@ -285,35 +269,104 @@ class Analysis:
         from hiddenwood_adapters.causal.analysis.report import write_report
 
         self._coded("fixed", fixed)
-        write_report(self, self._named_gates, _mapping("fixed", fixed), path)
+        write_report(self, self._named_gates, as_mapping("fixed", fixed), path)
 
     def __repr__(self) -> str:
-        return f"<Analysis of {self.target!r} = {self.state!r}>"
+        state = "" if self._question.state is None else f" = {self.state!r}"
+        return f"<Analysis of {self.target!r}{state}>"
 
     def _repr_html_(self) -> str:
-        facts: dict[str, Any] = (
-            {"probability": self.probability} if self.mean is None else {"mean": self.mean}
-        )
+        facts: dict[str, Any] = {}
+        title, leading = f"Analysis of {self.target}", None
+        with suppress(InputError):
+            title += f" = {self.state}"
+            facts |= {"mean": self.mean} if self._is_numeric else {"probability": self.probability}
         facts["inputs"] = len(self._by_name)
         with suppress(InputError):
             facts["minimal cut sets"] = f"{self.n_cut_sets:,}"
         facts |= {"caveats": " ".join(self.caveats)} if self.caveats else {}
-        leading = self.importance().head(10).dropna(axis=1, how="all").reset_index()
-        return notebook_card(f"Analysis of {self.target} = {self.state}", facts, leading)
+        try:
+            leading = self.importance().head(10).dropna(axis=1, how="all").reset_index()
+        except InputError as error:
+            facts["importance"] = str(error)
+        return notebook_card(title, facts, leading)
+
+    def _check_mean(self, question: str, held: Ints) -> None:
+        """Refuse a mean over the free inputs if it depends on a number that was not given."""
+        self._open_tables.check_mean(question, held)
+        if not self._is_numeric and (needed := self._needed_priors(self._response, held)):
+            why = " ".join(sentences(needed.items()))
+            raise InputError(f"{question} depends on priors. {why} {self._question.advice}")
+
+    def _needed_priors(self, response: Response, held: Ints) -> dict[str, str]:
+        """The missing priors that could change the response's mean, with their reasons."""
+        if not self._missing_priors:
+            return {}
+        names = itertools.compress(self.structure.inputs, response.depends_on(held))
+        return {name: self._missing_priors[name] for name in names if name in self._missing_priors}
 
     def _coded(self, option: str, states: Any) -> Ints:
         """A setting with a gap for each input that is not named."""
         held = dict.fromkeys(self.structure.inputs, GAP)
-        for name, own in _mapping(option, states).items():
+        for name, own in as_mapping(option, states).items():
             if name not in held:
                 raise unknown_name("input", name, held)
-            held[name] = _place(self.structure, name, own)
+            held[name] = state_place(self.structure, name, own)
         return np.array([*held.values()])
 
     def _as_value(self, chance: float) -> float:
         if (ends := ends_in(self.structure)) is None:
             return chance
         return float(ends[1 - self._state] + chance * (ends[self._state] - ends[1 - self._state]))
+
+    @cached_property
+    def _lacks_priors(self) -> bool:
+        """Whether an input without a prior matters at any setting. A number's grid needs none."""
+        if self._is_numeric or not self._missing_priors:
+            return False
+        return bool(self._needed_priors(self._all_alike, self._coded("", {})))
+
+    @property
+    def _state(self) -> int:
+        if self._question.state is None:
+            raise InputError(
+                f"Say which state of {self.target!r} is meant, with state= or --state. It has "
+                f"{listing(self.structure.states[self.target])}."
+            )
+        return self._question.state
+
+    @cached_property
+    def _on(self) -> dict[str, int]:
+        """The place of the state that means on, for each node of two states where it is known."""
+        found, states = dict(self._question.on), self.structure.states
+        unnamed = {
+            name: place
+            for place, name in enumerate(self.structure.inputs)
+            if len(states[name]) == 2 and name not in found
+        }
+        if unnamed and not self._is_numeric:
+            with suppress(InputError):
+                self._open_tables.check_every_setting("Which state is on")
+                shifts = self._structural_importance.shifts
+                found |= {name: int(shifts[place] >= 0) for name, place in unnamed.items()}
+        return found
+
+    @cached_property
+    def _places(self) -> list[int]:
+        """`_on` for every node in turn. Where it is not known, no answer may rest on the entry."""
+        pairs = zip(self.structure.nodes, on_states(self.structure), strict=True)
+        return [self._on.get(name, otherwise) for name, otherwise in pairs]
+
+    @cached_property
+    def _unclear_gates(self) -> set[int]:
+        """Those that could be an AND or an OR, according to which state of a node means on."""
+        names, wiring = self.structure.nodes, self.structure.wiring
+        unclear = {
+            node
+            for node, name in enumerate(names)
+            if wiring.n_states[node] == 2 and name not in self._on
+        }
+        return {gate for gate in wiring.gates if unclear & {gate, *wiring.parents[gate]}}
 
     @cached_property
     def _by_name(self) -> list[int]:
@@ -323,9 +376,15 @@ class Analysis:
 
     @cached_property
     def _named_gates(self) -> dict[int, NamedGate]:
-        if self.mean is not None:
+        if self._is_numeric:
             return recognise_arithmetic(self.structure.wiring, self._tree.chains())
-        return recognise(self.structure.wiring, self._tree.chains(), self._on, literal=True)
+        found = recognise(self.structure.wiring, self._tree.chains(), self._places, literal=True)
+        return {
+            node: gate
+            for node, gate in found.items()
+            if node not in self._unclear_gates
+            and self.structure.nodes[node] not in self._open_tables.names
+        }
 
     @cached_property
     def _response(self) -> Response:
@@ -338,18 +397,28 @@ class Analysis:
             ) from None
 
     @cached_property
+    def _all_alike(self) -> Response:
+        """The response when all settings count alike, which needs no priors."""
+        return self._response.with_priors(uniform_priors(self.structure))
+
+    @cached_property
     def _importance(self) -> Importance:
         return self._response.importance(np.random.default_rng(0))
 
     @cached_property
+    def _structural_importance(self) -> Importance:
+        return self._all_alike.importance(np.random.default_rng(0))
+
+    @cached_property
     def _cut_sets(self) -> CutSets:
         names, states = self.structure.nodes, self.structure.states
-        if self.mean is not None:
+        if self._is_numeric:
             raise InputError("There are no cut sets: the outcome is a number.")
         if other := [name for name in self.structure.inputs if len(states[name]) != 2]:
             raise InputError(f"There are no cut sets: {listing(other, 3)} must have two states.")
+        self._open_tables.check_every_setting("The list of cut sets")
         try:
-            return CutSets.of(bdd.takes_state(self._tree, self._state), self._on)
+            return CutSets.of(bdd.takes_state(self._tree, self._state), self._places)
         except bdd.NotDeterministic as error:
             name = names[self._tree.wiring.owner[error.node]]
             reason = f"the network is not deterministic, as {name!r} is left to chance."
@@ -363,19 +432,6 @@ class Analysis:
         except TooLarge:
             raise InputError("The network is too large for its cut sets to be found.") from None
         raise InputError(f"There are no cut sets: {reason}")
-
-
-def _mapping(option: str, given: Any) -> dict[str, Any]:
-    if given is not None and not hasattr(given, "keys"):
-        raise InputError(f"{option} must map nodes to states; got {given!r:.80}.")
-    return {} if given is None else dict(given)
-
-
-def _place(structure: Structure, node: str, state: Any) -> int:
-    states = structure.states[node]
-    if (place := Labels(states, any_case=True).code(state)) < 0:
-        raise InputError(f"{node!r} has no state {state!r:.80}. Its states are {listing(states)}.")
-    return place
 
 
 def _index(names: list[str], title: str) -> pd.Index:

@@ -19,17 +19,19 @@ from hiddenwood_adapters.causal.structure import only_sink
 from hiddenwood_adapters.causal.tables import network_of
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.networks.nodes import State, from_pgmpy, parents_and_states
+from hiddenwood_adapters.networks.nodes import Node, Nodes, State, from_pgmpy, parents_and_states
+from hiddenwood_adapters.networks.notes import sentences
+from hiddenwood_adapters.networks.unknown_rows import chance_of_unknown, refusal
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     """Errors are total variations between the target's distributions at one setting.
 
     Attributes
     ----------
     mean_error : float
-        When the inputs follow the second network's priors.
+        When the inputs follow the second network's priors. It is refused if there are none.
     uniform_error : float
         The mean over all settings alike, which gives rare ones their say.
     largest_error : float
@@ -41,16 +43,40 @@ class Comparison:
         Of the two means; 0 if they are exact.
     """
 
-    mean_error: float
     uniform_error: float
     largest_error: float
     worst_setting: dict[str, State]
     exact: bool
-    standard_error: float
     uniform_standard_error: float
+    _under_priors: tuple[float, float] | str  # a mean and its error, or why not
+
+    @property
+    def mean_error(self) -> float:
+        return self._mean_and_error()[0]
+
+    @property
+    def standard_error(self) -> float:
+        return self._mean_and_error()[1]
+
+    def _mean_and_error(self) -> tuple[float, float]:
+        if isinstance(self._under_priors, str):
+            raise InputError(
+                f"The mean error follows the second network's priors. {self._under_priors} Read "
+                "uniform_error, or pass a network that has priors second."
+            )
+        return self._under_priors
+
+    def _facts(self) -> dict[str, object]:
+        facts = asdict(self)
+        if isinstance(facts.pop("_under_priors"), str):
+            return facts
+        return {"mean_error": self.mean_error, "standard_error": self.standard_error} | facts
+
+    def __repr__(self) -> str:
+        return f"Comparison({', '.join(f'{k}={v!r}' for k, v in self._facts().items())})"
 
     def _repr_html_(self) -> str:
-        facts = {name.replace("_", " "): value for name, value in asdict(self).items()}
+        facts = {name.replace("_", " "): value for name, value in self._facts().items()}
         return notebook_card("Comparison of two networks", facts)
 
 
@@ -91,8 +117,13 @@ def compare(
     states = {**named[0], **named[1]}
     one, other = (_on_inputs(each, target, inputs, states) for each in networks)
     priors = {}
-    for network, graph, own in zip(networks, graphs, named, strict=True):
-        for name, prior in priors_in(network, [n for n in inputs if n in graph]).items():
+    missing: dict[str, str] = {}
+    # An input that the second network lacks follows its prior in the first.
+    shares = [n for n in inputs if n not in graphs[1]], [n for n in inputs if n in graphs[1]]
+    for network, share, own in zip(networks, shares, named, strict=True):
+        known, reasons = priors_in(network, target, share)
+        missing |= reasons
+        for name, prior in known.items():
             priors[name] = np.array(prior)[_places(name, own[name], states[name])]
     other = other.with_priors([priors.get(n, p) for n, p in zip(inputs, other.priors, strict=True)])
     try:
@@ -102,8 +133,12 @@ def compare(
             f"The causes of {target!r} are too densely connected to compare."
         ) from None
     worst = {name: states[name][place] for name, place in zip(inputs, found.worst, strict=True)}
-    mean, uniform = found.means
-    return Comparison(mean, uniform, found.largest, worst, found.is_exact, *found.standard_errors)
+    (mean, uniform), (error, uniform_error) = found.means, found.standard_errors
+    are_equal = found.is_exact and found.largest == 0  # then the mean is 0 under any priors
+    why_not = "" if are_equal else " ".join(sentences(missing.items()))
+    return Comparison(
+        uniform, found.largest, worst, found.is_exact, uniform_error, why_not or (mean, error)
+    )
 
 
 def _on_inputs(
@@ -115,6 +150,7 @@ def _on_inputs(
     nodes = from_pgmpy(network, [n for n in upstream(parents, target, inputs) if n not in inputs])
     for name in set(inputs) & parents.keys() - own.keys():
         raise InputError(f"{name!r} has no table, so its states are unknown.")
+    _check_tables_are_known(nodes, target, {name: len(own[name]) for name in inputs if name in own})
     orders = {name: np.arange(len(each)) for name, each in own.items()}
     orders |= {n: _places(n, own[n], states[n]) for n in (*inputs, target) if n in own}
     number = {name: place for place, name in enumerate([*inputs, *nodes])}
@@ -128,6 +164,14 @@ def _on_inputs(
         tables.append(table if node.parents else table.repeat(counts[0], axis=0))
     counts += [table.shape[1] for table in tables]
     return Tree.of(Wiring(((),) * len(inputs) + tuple(causes), tuple(counts)), tables)
+
+
+def _check_tables_are_known(nodes: Nodes, target: str, counts: dict[str, int]) -> None:
+    """Refuse if any setting of the inputs, with these numbers of states, reaches an unknown row."""
+    if any(node.notes.unknown for node in nodes.values()):
+        inputs = {name: Node(range(n), [], np.full((1, n), 1 / n)) for name, n in counts.items()}
+        if chance_of_unknown({**inputs, **nodes}, target) > 0:
+            raise refusal("The comparison", nodes)
 
 
 def _places(name: str, own: Sequence[State], wanted: Sequence[State]) -> Ints:

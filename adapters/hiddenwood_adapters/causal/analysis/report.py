@@ -33,18 +33,19 @@ def draw(analysis: Analysis, *, with_cut_sets: bool) -> Figure:
     figure = new_figure(8, 0.5 + sum(heights))
     figure.suptitle(_headline(analysis, 30))
     panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    errors = leading.get("standard_error")
-    _bars(panels[0], map(short, leading.index), leading.total_effect, errors, PALETTE[2])
+    errors, effect = leading.get("standard_error"), leading.columns[0].replace("_", " ")
+    _bars(panels[0], map(short, leading.index), leading.iloc[:, 0], errors, PALETTE[2])
     panels[0].set_title(_some(len(leading), len(table), "inputs"), fontsize=10, loc="left")
-    panels[0].set_xlabel("total effect" + ("" if errors is None else ", ± one standard error"))
+    panels[0].set_xlabel(effect + ("" if errors is None else ", ± one standard error"))
     if len(sets):
         labels = (
             textwrap.fill(_members(each), 36, max_lines=2, placeholder=" …") for each in sets.events
         )
-        _bars(panels[1], labels, sets.probability, None, PALETTE[1])
+        measure = "order" if sets.probability.isna().any() else "probability"
+        _bars(panels[1], labels, sets[measure], None, PALETTE[1])
         title = _some(len(sets), analysis.n_cut_sets, "minimal cut sets")
         panels[1].set_title(title, fontsize=10, loc="left")
-        panels[1].set_xlabel("probability")
+        panels[1].set_xlabel(measure)
     return figure
 
 
@@ -63,13 +64,18 @@ def write_report(
     analysis: Analysis, gates: dict[int, NamedGate], fixed: dict[str, Any], path: PathLike
 ) -> None:
     structure, priors = analysis.structure, analysis.priors
-    lead = f"{_headline(analysis, 200)}, when its {len(priors):,} inputs follow their priors."
-    if analysis.caveats:
-        lead = " ".join([lead, *analysis.caveats])
-    elif all(len(set(prior.values())) == 1 for prior in priors.values()):
-        lead += " Every prior is uniform, which may only mean that none was given."
+    lead = f"{_headline(analysis, 200)}."
+    if len(priors) == len(structure.inputs):
+        lead = f"{lead[:-1]}, when its {len(priors):,} inputs follow their priors."
+    lead = " ".join([lead, *analysis.caveats])
     table = analysis.importance().dropna(axis=1, how="all").reset_index()
     measures = "Total effect is the share of the outcome's variance that an input has a part in."
+    if "structural_effect" in table:
+        measures = (
+            "Without priors, all settings count alike. Structural effect is the share of the "
+            "outcome's variance over them that an input has a part in. Structural Birnbaum is the "
+            "mean change in the probability when the input turns on."
+        )
     if "birnbaum" in table:
         measures += (
             " With an input on and off, the probability P becomes P₁ and P₀. Birnbaum is P₁ − P₀, "
@@ -137,11 +143,12 @@ def _outline(analysis: Analysis) -> pd.DataFrame:
 
 
 def _priors(analysis: Analysis) -> pd.DataFrame:
-    on = analysis.on_states
+    on, priors = analysis.on_states, analysis.priors
     rows = [
         (name, f"{on[name]} (on): {cell_text(prior[on[name]])}" if name in on else prior)
-        for name, prior in analysis.priors.items()
+        for name, prior in priors.items()
     ]
+    rows += [(name, "not given") for name in analysis.structure.inputs if name not in priors]
     return pd.DataFrame(rows, columns=["input", "probability"])
 
 
@@ -149,7 +156,10 @@ def _headline(analysis: Analysis, most: int) -> str:
     if analysis.mean is not None:
         return f"The mean of {short(analysis.target, most)} is {analysis.mean:.6g}"
     event = f"{short(analysis.target, most)} = {short(analysis.state, most)}"
-    return f"P({event}) = {analysis.probability:.6g}"
+    try:
+        return f"P({event}) = {analysis.probability:.6g}"
+    except InputError:
+        return f"What brings about {event}"
 
 
 def _some(shown: int, total: int, what: str) -> str:

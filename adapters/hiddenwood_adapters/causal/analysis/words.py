@@ -1,6 +1,6 @@
 """Each gate of a network in words: its usual name if it has one, and else its rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -17,9 +17,17 @@ _MOST_ROWS, _MOST_RULES, _MOST_DISTRIBUTIONS = 2**16, 200, 16
 
 
 def in_words(
-    structure: Structure, tree: Tree, named: Mapping[int, NamedGate], on: Sequence[int] | None
+    structure: Structure,
+    tree: Tree,
+    named: Mapping[int, NamedGate],
+    on: Sequence[int] | None,
+    unclear: Collection[int],
 ) -> list[str]:
-    """For each hidden node, and then the target. Numbers have no `on` states, and no rules."""
+    """For each hidden node, and then the target. Numbers have no `on` states, and no rules.
+
+    The `unclear` gates have a parent, or a state of their own, of which it is not known whether it
+    means on. Their rules name the states.
+    """
     names, own = structure.nodes, structure.wiring
     found = []
     for node, chain in zip(own.gates, tree.chains(), strict=True):
@@ -30,7 +38,8 @@ def in_words(
             negated = [names[each] for each in named[node].negated]
             words = _named(named[node].name, negated, len(parents))
         elif on is not None and n_rows(chain) == own.n_rows(node):
-            if {own.n_states[each] for each in (node, *own.parents[node])} == {2}:
+            counts = {own.n_states[each] for each in (node, *own.parents[node])}
+            if counts == {2} and node not in unclear:
                 parents_on = [on[each] for each in own.parents[node]]
                 words = _counted(chain, parents, parents_on, on[node])
             if words is None and own.n_rows(node) <= _MOST_ROWS:

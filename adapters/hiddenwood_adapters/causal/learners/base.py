@@ -12,6 +12,7 @@ from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.tables import (
+    check_gaps,
     doubts,
     input_priors,
     learned_network,
@@ -44,7 +45,7 @@ class Learner:
     def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states).
 
-        A null input is averaged over, under its prior in `network_`.
+        A null input is averaged over, under its prior. Without one, it is refused.
         """
         return as_distributions(self._predicted(settings))
 
@@ -59,9 +60,10 @@ class Learner:
     def network_(self) -> Network:
         """The learned system as a pgmpy network, in the structure's wiring.
 
-        An input's prior is the structure's, else its smoothed frequencies among the examples, else
-        uniform; `priors_from_` says which. A hidden node is on when its parents push the target
-        that way. The tables in `undetermined_` are one choice among many that predict alike.
+        An input's prior is the structure's. Without one, it holds a placeholder, which `analyze`
+        does not take for a prior: its smoothed frequencies among the examples, else uniform, as
+        `priors_from_` says. A hidden node is on when its parents push the target that way. The
+        tables in `undetermined_` are one choice among many that predict alike.
         """
         if self._network is None:
             self._network = learned_network(
@@ -91,8 +93,14 @@ class Learner:
 
     def _predicted(self, settings: Settings) -> Floats:
         function, _ = self._fitted()
+        return function.predict(self._encoded(settings))
+
+    def _encoded(self, settings: Settings) -> Ints:
+        """Settings to predict for, with a column for each input of the structure."""
         places = [self._codec.inputs.index(name) for name in self.structure.inputs]
-        return function.predict(self._codec.encode(settings, gaps=True)[:, places])
+        codes = self._codec.encode(settings, gaps=True)[:, places]
+        check_gaps(self.structure, codes)
+        return codes
 
     def _fitted(self) -> tuple[Tree, ...]:
         if self._trees is None:

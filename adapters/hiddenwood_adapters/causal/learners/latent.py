@@ -144,19 +144,18 @@ class LatentLearner(Learner):
     def predict_proba(self, settings: Settings) -> Floats:
         """The target's distribution at each setting; for "nuts", its posterior mean.
 
-        A null input is averaged over, under its prior in `network_`.
+        A null input is averaged over, under its prior. Without one, it is refused.
         """
         if self._draws is None:
             return super().predict_proba(settings)
-        return self._draws.mean(self._codec.encode(settings, gaps=True))
+        return self._draws.mean(self._encoded(settings))
 
     def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """Posterior bounds on each probability of `predict_proba`. It needs ``method="nuts"``."""
         self._fitted()
         if self._draws is None:
             raise InputError("Intervals need a fit with method='nuts'.")
-        codes = self._codec.encode(settings, gaps=True)
-        return self._draws.interval(codes, check_share("level", level))
+        return self._draws.interval(self._encoded(settings), check_share("level", level))
 
     def pyro_model(self, settings: Settings, outcomes: Values) -> "TreeModel":
         """The model that `fit` trains, on these data, for any Pyro inference. It needs no fit.

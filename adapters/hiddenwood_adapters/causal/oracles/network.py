@@ -14,6 +14,7 @@ from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import numbered_tree
 from hiddenwood_adapters.networks.elimination import Elimination
 from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states
+from hiddenwood_adapters.networks.unknown_rows import known_answers, with_unknown_state
 
 
 class DoOracle:
@@ -27,6 +28,7 @@ class DoOracle:
     inputs : list of str, optional
         The nodes that an experiment sets. They may have parents, which then have no say in them.
         The default is the target's causes that have no parents. All other nodes are summed out.
+        A setting whose answer depends on numbers that the network's file left open is refused.
 
     Examples
     --------
@@ -53,6 +55,8 @@ class DoOracle:
         causes = upstream(parents, target, chosen)
         nodes = from_pgmpy(network, [name for name in causes if name not in chosen])
         self.codec = Codec(self.inputs, target, states, parents)
+        self._nodes, self._n_states = nodes, len(states[target])
+        nodes = with_unknown_state(nodes, {name: len(states[name]) for name in self.inputs})
 
         if chosen == {name for name in causes if name in chosen or not parents[name]}:
             wiring: dict[str, list[str]] = {name: [] for name in self.inputs} | {
@@ -61,12 +65,14 @@ class DoOracle:
             structure = Structure(wiring, {name: states[name] for name in causes})
             self._predict = numbered_tree(structure, nodes).predict
         else:
-            sizes = {name: len(states[name]) for name in causes}
+            sizes = {name: len(states[name]) for name in self.inputs}
+            sizes |= {name: len(node.states) for name, node in nodes.items()}
             self._predict = Elimination(nodes, sizes, self.inputs, target).predict
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states)."""
-        return self._predict(self.codec.encode(settings))
+        answers = self._predict(self.codec.encode(settings))
+        return known_answers(answers, self._n_states, self._nodes)
 
     def __repr__(self) -> str:
         return f"<DoOracle of {self.target!r}: {len(self.inputs)} inputs>"

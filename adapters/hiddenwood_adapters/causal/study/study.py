@@ -26,7 +26,7 @@ from hiddenwood_adapters.causal.study.overwriting import check_replaceable
 from hiddenwood_adapters.causal.study.recording import Recording, Told, withdraw
 from hiddenwood_adapters.causal.study.status import Status, status_of
 from hiddenwood_adapters.causal.study.store import Store, Trial
-from hiddenwood_adapters.causal.tables import learned_network, priors_from
+from hiddenwood_adapters.causal.tables import check_gaps, learned_network, priors_from
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import name_of, naming
 from hiddenwood_adapters.files.tables.reading import as_file
@@ -262,8 +262,9 @@ class Study:
         write_table(self.trials().reset_index(allow_duplicates=True), path)
 
     def predict_proba(self, settings: Settings) -> Floats:
-        """The target's distribution at each setting. A null input is averaged over."""
+        """The target's distribution at each setting. A null input is averaged under its prior."""
         codes = self._codec.encode(settings, gaps=True)
+        check_gaps(self.structure, codes)
         return self._fit().tree.predict(codes)
 
     def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
@@ -272,6 +273,7 @@ class Study:
         They assume that the wiring is right. With no trials, they are 0 and 1.
         """
         codes, level = self._codec.encode(settings, gaps=True), check_share("level", level)
+        check_gaps(self.structure, codes)
         if (fit := self._fit()).trials:
             return fit.belief.interval(codes, level)
         nothing = np.zeros((len(codes), self.structure.wiring.n_states[-1]))

@@ -19,6 +19,7 @@ from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy
+from hiddenwood_adapters.networks.unknown_rows import check_joint_is_known
 from hiddenwood_adapters.randomness import generator
 
 
@@ -103,6 +104,7 @@ class NetworkDensity(DensityEstimator):
         parents = {name: node.parents for name, node in nodes.items()}
         above_all = "\0"
         causes = upstream({**parents, above_all: names}, above_all)[:-1]
+        check_joint_is_known(nodes, causes)
         number = {name: place for place, name in enumerate(dict.fromkeys([*names, *causes]))}
         scopes, tables = [], []
         for name in number:

@@ -1,22 +1,28 @@
 """BIF, the Bayesian Interchange Format, as bnlearn, JavaBayes, pgmpy and pyAgrum write it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
-from hiddenwood.errors import InputError
+from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.networks.formats.caveats import FINDINGS
 from hiddenwood_adapters.networks.formats.draft import Draft, unsupported
 from hiddenwood_adapters.networks.formats.orders import JAVABAYES
 from hiddenwood_adapters.networks.formats.scanner import C_COMMENT, Scanner, Span
-from hiddenwood_adapters.networks.formats.spelling import PRINTABLE, check_names, digits
+from hiddenwood_adapters.networks.formats.spelling import ADVICE, check_names, digits
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _STRING = r'"[^"\n]*+"'  # BIF has no escapes
 _UP_TO_BRACE = rf'((?:[^"{{}};]++|{_STRING})*+)'
 _PROPERTY = rf'property\b(?:[^";]++|{_STRING}|")*+;|;'  # JavaBayes ends a prior with two ';'
 _INTERVAL = r"[(\[][^,()\[\]]*+,[^,()\[\]]*+[)\]]"
+# The names that both pgmpy and pyAgrum read: no keyword, and nothing that starts like a fraction.
+# pyAgrum takes no quotes, and a state, but not a node, may be a whole number.
+_KEYWORD = r"(table|default)\b|(network|variable|probability|property|type|discrete)\Z"
+_WORD = rf"(?!{_KEYWORD})([A-Za-z_]|\d+[A-DF-Za-df-z_])[\w.-]*"
+_WRITTEN_NODE, _WRITTEN_STATE = rf"(?a){_WORD}", rf"(?a){_WORD}|[+-]?\d+"
 
 
 @dataclass
@@ -137,25 +143,21 @@ def _unquoted(text: str) -> str:
 
 
 def write(nodes: Nodes) -> Iterator[str]:
-    holdable = rf'(?=[^"]*\Z){PRINTABLE}'
-    check_names(nodes, "BIF", node=holdable, state=holdable)
+    check_names(nodes, "BIF", node=_WRITTEN_NODE, state=_WRITTEN_STATE)
+    spellings = Counter(name.lower() for name in nodes)
+    if alike := [name for name in nodes if spellings[name.lower()] > 1]:
+        raise InputError(f"in BIF, pgmpy ignores case, and would mix up {listing(alike)}. {ADVICE}")
     yield "network unknown {\n}"
     for name, node in nodes.items():
-        states = ", ".join(map(_spelled, node.states))
-        yield f"variable {_spelled(name)} {{"
+        states = ", ".join(map(str, node.states))
+        yield f"variable {name} {{"
         yield f"  type discrete [ {len(node.states)} ] {{ {states} }};\n}}"
     for name, node in nodes.items():
         if not node.parents:
-            yield f"probability ( {_spelled(name)} ) {{\n  table {digits(node.table, ', ')};\n}}"
+            yield f"probability ( {name} ) {{\n  table {digits(node.table, ', ')};\n}}"
             continue
-        yield f"probability ( {_spelled(name)} | {', '.join(map(_spelled, node.parents))} ) {{"
-        labels = product(*(map(_spelled, nodes[parent].states) for parent in node.parents))
+        yield f"probability ( {name} | {', '.join(node.parents)} ) {{"
+        labels = product(*(map(str, nodes[parent].states) for parent in node.parents))
         for label, row in zip(labels, node.table, strict=True):
             yield f"  ({', '.join(label)}) {digits(row, ', ')};"
         yield "}"
-
-
-def _spelled(name: object) -> str:
-    """Plain names go unquoted, which more programs can read."""
-    text = str(name)
-    return text if re.fullmatch(r"[\w.+-]+", text) else f'"{text}"'

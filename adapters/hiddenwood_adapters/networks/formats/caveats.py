@@ -1,32 +1,63 @@
-"""What a reader fills in or leaves out: one warning of each kind, which names its nodes."""
+"""What a reader leaves open. It becomes the nodes' notes, and one warning of each kind."""
 
-from hiddenwood.errors import listing, warn
+from dataclasses import replace
 
+from hiddenwood.errors import warn
+from hiddenwood_adapters.networks.nodes import Nodes
+from hiddenwood_adapters.networks.notes import Notes, Unknown, sentences
+
+# These say why numbers are unknown.
 BLANK_ROWS = (
-    "Rows of {} are all zero, impossible or undefined in the file, and are now uniform. "
-    "Answers that reach those rows, as an intervention can, rest on that choice."
+    "Rows of {} are all zero, impossible or undefined in the file. Fill them in, or ask only about "
+    "settings that do not reach them."
+)
+NO_TABLE = "The file gives no table for {}. Add one to it."
+OUTDATED = (
+    "The file marks the tables of {} as older than their equations. In Netica, use Equation to "
+    "Table, and save it again."
+)
+
+# These come with numbers that the file does give.
+EXPRESSIONS = (
+    "Expressions define {}, and are not evaluated. The tables are those that Hugin last saved."
 )
 FINDINGS = "The file's findings on {} are not applied: the network holds only the tables."
-NO_TABLE = "The file gives no table for {}. A uniform one stands in."
 NESTING = (
     "The parentheses in the tables of {} do not fit the parents as listed. The numbers were read "
     "row-major; check the order of the parents."
 )
-STALE = "Equations define {}, and are not evaluated. The stored tables may be out of date."
 UNUSED_TIME = "The mission time changes nothing: no probability in the file depends on one."
 WEIGHTS = "Rows of {} were weights, and now sum to 1."
+
+_PLACEHOLDERS = (
+    "The network holds placeholders there, and questions that depend on them are refused."
+)
 
 
 class Caveats:
     """Kept until the whole file is read, so that a refusal comes without warnings."""
 
     def __init__(self) -> None:
-        self._names: dict[str, dict[str, None]] = {}
+        self._caveats: dict[str, dict[str, None]] = {}
+        self._unknown: dict[str, Unknown] = {}
 
     def add(self, message: str, name: str) -> None:
         """`message` has ``{}`` where the names go."""
-        self._names.setdefault(message, {})[name] = None
+        self._caveats.setdefault(name, {})[message] = None
 
-    def warn(self) -> None:
-        for message, names in self._names.items():
-            warn(message.format(listing(names, 40)))
+    def add_unknown(self, unknown: Unknown, name: str) -> None:
+        self._unknown[name] = unknown
+
+    def report(self, nodes: Nodes) -> Nodes:
+        """Warn, and return the nodes with their notes."""
+        noted, remarks = dict(nodes), []
+        for name in nodes:
+            notes = Notes(self._unknown.get(name), tuple(self._caveats.get(name, ())))
+            if notes:
+                noted[name] = replace(nodes[name], notes=notes)
+            if notes.unknown:
+                remarks.append((name, f"{notes.unknown.reason} {_PLACEHOLDERS}"))
+            remarks += [(name, caveat) for caveat in notes.caveats]
+        for sentence in sentences(remarks):
+            warn(sentence)
+        return noted

@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.networks.formats.caveats import FINDINGS, STALE
+from hiddenwood_adapters.networks.formats.caveats import FINDINGS, OUTDATED
 from hiddenwood_adapters.networks.formats.dne_objects import Fields, read_nodes
 from hiddenwood_adapters.networks.formats.draft import Draft, numbered_states, unsupported
 from hiddenwood_adapters.networks.formats.scanner import STRING, strings
@@ -44,7 +44,9 @@ def read(text: str) -> Nodes:
 
 def _define(draft: Draft, name: str, parents: list[str], fields: Fields, line: int) -> None:
     has_equation = any(_items(fields, "equation"))
-    if "probs" in fields:
+    if has_equation and _items(fields, "EqnDirty") == ["TRUE"]:
+        draft.define_unknown(name, parents, line, OUTDATED)
+    elif "probs" in fields:
         draft.define_flat(name, parents, fields["probs"])
     elif "functable" in fields:
         results = _results(name, draft.states[name], fields)
@@ -55,8 +57,6 @@ def _define(draft: Draft, name: str, parents: list[str], fields: Fields, line: i
         )
     else:
         draft.define_absent(name, parents, line)
-    if has_equation and _items(fields, "EqnDirty") == ["TRUE"]:
-        draft.caveats.add(STALE, name)
     if any(each not in _UNDEFINED for each in _items(fields, "evidence", "likelihood")):
         draft.caveats.add(FINDINGS, name)
 

@@ -21,6 +21,7 @@ from hiddenwood_adapters.networks.formats.caveats import (
 from hiddenwood_adapters.networks.formats.orders import ROW_MAJOR, Order
 from hiddenwood_adapters.networks.formats.scanner import Span
 from hiddenwood_adapters.networks.nodes import MAX_STATES, Node, Nodes, first_bad_row, renormalised
+from hiddenwood_adapters.networks.notes import Unknown
 
 MAX_ENTRIES = 2**25  # in all tables together
 MAX_PARENTS = 60  # numpy's arrays, and so pgmpy's tables, have at most 64 axes
@@ -92,7 +93,8 @@ class Draft:
         """Set a table of the checked `shape`. `line_of` finds a row's line, should it be wrong."""
         if (blank := _blank_rows(table)).any():
             table = np.where(blank[:, None], 1 / table.shape[1], table)
-            self.caveats.add(BLANK_ROWS, name)
+            rows = np.flatnonzero(blank).tolist()
+            self.caveats.add_unknown(Unknown.uniform(BLANK_ROWS, table.shape[1], rows), name)
         with np.errstate(all="ignore"):
             totals = table.sum(axis=1, keepdims=True)
             if self._weights and first_bad_row(table) is not None:
@@ -107,16 +109,19 @@ class Draft:
         self._has_numbers = True
         self._store(name, parents, renormalised(table))
 
-    def define_uniform(self, name: str, parents: Sequence[str], line: int) -> None:
+    def define_unknown(
+        self, name: str, parents: Sequence[str], line: int, reason: str = NO_TABLE
+    ) -> None:
+        """Set a table of placeholders."""
         shape = self.shape(name, parents, line)
         self._store(name, parents, np.full(shape, 1 / shape[1]))
-        self.caveats.add(NO_TABLE, name)
+        self.caveats.add_unknown(Unknown.uniform(reason, shape[1]), name)
 
     def define_absent(self, name: str, parents: Sequence[str], line: int) -> None:
         """A root may go without its prior. Any other node's table is what the file is for."""
         if parents:
             raise InputError(f"{name!r} has parents but no table.", line=line)
-        self.define_uniform(name, parents, line)
+        self.define_unknown(name, parents, line)
 
     def define_flat(
         self, name: str, parents: Sequence[str], numbers: Span, order: Order = ROW_MAJOR
@@ -240,13 +245,12 @@ class Draft:
             if name not in self._nodes:
                 if name not in roots:
                     raise InputError(f"{name!r} has no table.", line=line)
-                self.define_uniform(name, [], line)
+                self.define_unknown(name, [], line)
         if not (self._has_numbers or self._weights):
             raise InputError(f"the file has no table for any of {listing(self.states)}.")
         nodes = {name: self._nodes[name] for name in self.states}
         parents_first(nodes)
-        self.caveats.warn()
-        return nodes
+        return self.caveats.report(nodes)
 
     def _readings(self, flat: FlatTable, orders: Sequence[Order]) -> list[Floats]:
         name, parents, numbers = flat

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from hiddenwood_adapters.networks.formats.caveats import STALE
+from hiddenwood_adapters.networks.formats.caveats import EXPRESSIONS
 from hiddenwood_adapters.networks.formats.draft import Draft, unsupported
 from hiddenwood_adapters.networks.formats.scanner import STRING, Scanner, Span, strings
-from hiddenwood_adapters.networks.formats.spelling import IDENTIFIER, PRINTABLE, check_names, digits
+from hiddenwood_adapters.networks.formats.spelling import check_names, digits
 from hiddenwood_adapters.networks.nodes import Node, Nodes
 
 _NAME = r'[^\s"|(){};=:]++'
@@ -21,6 +21,10 @@ _NODE = (
     r"((?:(?:discrete|continuous|temporal)\s++)*+(?:node|decision|utility|function|instance))"
     rf"\s++({_NAME})"
 )
+# The names that both pgmpy and pyAgrum read. pgmpy takes any word that ends in "node" for the
+# keyword, splits states at spaces, commas and parentheses, and knows no escapes.
+_WRITTEN_NODE = r"(?a)(?!(\w*node|net|potential|data|experience)\Z)[A-Za-z_]\w*"
+_WRITTEN_STATE = r'(?!.*(//|/\*|[(),"\\]))[!-~]+'
 
 
 def read(text: str) -> Nodes:
@@ -88,21 +92,20 @@ def _define(draft: Draft, header: Span, attributes: dict[str, Span]) -> None:
     if "data" in attributes:
         draft.define_flat(name, parents, attributes["data"])
         if has_model:
-            draft.caveats.add(STALE, name)
+            draft.caveats.add(EXPRESSIONS, name)
     elif has_model or attributes.keys() - _NOT_TABLES:
         raise header.error(
             f"{name!r} has no data. If an expression defines it, have Hugin generate its table."
         )
     else:
-        draft.define_uniform(name, parents, header.line)
+        draft.define_unknown(name, parents, header.line)
 
 
 def write(nodes: Nodes) -> Iterator[str]:
-    check_names(nodes, "NET", node=IDENTIFIER, state=PRINTABLE)
+    check_names(nodes, "NET", node=_WRITTEN_NODE, state=_WRITTEN_STATE)
     yield "net\n{\n}"
     for name, node in nodes.items():
-        escaped = (re.sub(r'(["\\])', r"\\\1", str(state)) for state in node.states)
-        states = " ".join(f'"{state}"' for state in escaped)
+        states = " ".join(f'"{state}"' for state in node.states)
         yield f"node {name}\n{{\n  states = ({states});\n}}"
     for name, node in nodes.items():
         given = f" | {' '.join(node.parents)}" if node.parents else ""

@@ -6,25 +6,22 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.networks.nodes import Nodes
 
-IDENTIFIER = r"[^\W\d]\w*"
-PRINTABLE = r"[^\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]+"
+ADVICE = "Rename it, or write XMLBIF (.xmlbif), which holds any printable name."
 
 
-def check_names(nodes: Nodes, format_name: str, *, node: str, state: str) -> None:
+def check_names(
+    nodes: Nodes, format_name: str, *, node: str, state: str, advice: str = ADVICE
+) -> None:
     """Refuse a node or state whose name does not match the format's pattern for it."""
+    refusal = f"programs that read {format_name} cannot take"
     for name, each in nodes.items():
         if not re.fullmatch(node, name):
-            raise InputError(f"{format_name} cannot hold the node name {name!r}. {_ADVICE}")
+            raise InputError(f"{refusal} the node name {name!r}. {advice}")
         for text in map(str, each.states):
             if not re.fullmatch(state, text):
-                raise InputError(
-                    f"{format_name} cannot hold the state {text!r} of {name!r}. {_ADVICE}"
-                )
+                raise InputError(f"{refusal} the state {text!r} of {name!r}. {advice}")
 
 
 def digits(numbers: Floats, separator: str = " ") -> str:
     """The shortest spellings that read back as the same bits."""
     return separator.join(map(repr, numbers.ravel().tolist()))
-
-
-_ADVICE = "XMLBIF holds any printable name."

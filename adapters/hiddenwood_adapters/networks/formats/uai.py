@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 
 from hiddenwood.errors import warn
 from hiddenwood_adapters.networks.formats.draft import (
@@ -13,7 +14,7 @@ from hiddenwood_adapters.networks.formats.draft import (
 from hiddenwood_adapters.networks.formats.orders import AGRUM, PGMPY, ROW_MAJOR
 from hiddenwood_adapters.networks.formats.scanner import Scanner
 from hiddenwood_adapters.networks.formats.spelling import digits
-from hiddenwood_adapters.networks.nodes import Nodes
+from hiddenwood_adapters.networks.nodes import Node, Nodes, renamed
 
 _COUNT = r"([0-9]{1,18})(?!\S)"
 # These two depart from the format's order of a table. Only their layouts give them away.
@@ -61,14 +62,17 @@ def read(text: str) -> Nodes:
     return draft.finish(closed=True)
 
 
+def numbered(nodes: Nodes) -> Nodes:
+    """Under the names that they will be read back with."""
+    names = {name: f"var_{place}" for place, name in enumerate(nodes)}
+    states = {name: [*map(str, range(len(node.states)))] for name, node in nodes.items()}
+    if any(name != names[name] or list(nodes[name].states) != states[name] for name in nodes):
+        warn("UAI holds positions only: the names of nodes and states are not written.")
+    return renamed(nodes, names, states)
+
+
 def write(nodes: Nodes) -> Iterator[str]:
     number = {name: index for index, name in enumerate(nodes)}
-    if any(
-        name != f"var_{number[name]}"
-        or list(node.states) != list(map(str, range(len(node.states))))
-        for name, node in nodes.items()
-    ):
-        warn("UAI holds positions only: the names of nodes and states are not written.")
     sizes = " ".join(str(len(node.states)) for node in nodes.values())
     yield f"BAYES\n{len(nodes)}\n{sizes}\n{len(nodes)}"
     for name, node in nodes.items():
@@ -76,4 +80,21 @@ def write(nodes: Nodes) -> Iterator[str]:
         yield " ".join(map(str, [len(scope), *scope]))
     for node in nodes.values():
         yield f"\n{node.table.size}"
-        yield from map(digits, node.table)
+        first_row, *other_rows = map(digits, node.table)
+        first, space, rest = first_row.partition(" ")
+        yield _against_misreading(first, node, nodes) + space + rest
+        yield from other_rows
+
+
+def _against_misreading(number: str, node: Node, nodes: Nodes) -> str:
+    """A table's first number, spelled so that a program that would misread the table stops.
+
+    pgmpy and pyAgrum do not follow the format's order, and check nothing. pgmpy gets every table
+    with parents wrong, and stops at a sign. pyAgrum reverses the parents, and stops at a number
+    that starts with its point. Both spellings are ordinary numbers to C, C++ and Python.
+    """
+    counts = [len(nodes[parent].states) for parent in node.parents]
+    if (AGRUM.table(node.table.ravel(), counts, len(node.states)) == node.table).all():
+        return f"+{abs(float(number))!r}"
+    _, figures, exponent = Decimal(number).as_tuple()
+    return f".{''.join(map(str, figures))}e{len(figures) + int(exponent)}"

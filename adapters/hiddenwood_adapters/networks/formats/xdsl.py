@@ -9,7 +9,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood_adapters.networks.formats.draft import Draft, FlatTable, parents_first, unsupported
 from hiddenwood_adapters.networks.formats.orders import AGRUM, ROW_MAJOR
 from hiddenwood_adapters.networks.formats.scanner import Span
-from hiddenwood_adapters.networks.formats.spelling import IDENTIFIER, check_names, digits
+from hiddenwood_adapters.networks.formats.spelling import check_names, digits
 from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
 from hiddenwood_adapters.networks.nodes import Nodes, first_bad_row, renormalised
 
@@ -88,8 +88,7 @@ def _define_noisy_max(draft: Draft, name: str, parents: list[str], element: Elem
 
 
 def write(nodes: Nodes) -> Iterator[str]:
-    check_names(nodes, "XDSL", node=IDENTIFIER, state=r"\w+")
-    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    check_names(nodes, "XDSL", node=r"[^\W\d]\w*", state=r"\w+")
     yield '<smile version="1.0" id="unknown" numsamples="10000">\n  <nodes>'
     for name in parents_first(nodes):  # as GeNIe requires
         node = nodes[name]
@@ -98,4 +97,5 @@ def write(nodes: Nodes) -> Iterator[str]:
         if node.parents:
             yield f"      <parents>{' '.join(node.parents)}</parents>"
         yield f"      <probabilities>{digits(node.table)}</probabilities>\n    </cpt>"
+    # pyAgrum would read the parents in reverse order, but refuses a file without <extensions>.
     yield "  </nodes>\n</smile>"

@@ -8,9 +8,12 @@ from hiddenwood_adapters.networks.formats.caveats import FINDINGS
 from hiddenwood_adapters.networks.formats.draft import Draft, FlatTable, unsupported
 from hiddenwood_adapters.networks.formats.orders import JAVABAYES, ROW_MAJOR
 from hiddenwood_adapters.networks.formats.scanner import Span
-from hiddenwood_adapters.networks.formats.spelling import PRINTABLE, check_names, digits
+from hiddenwood_adapters.networks.formats.spelling import check_names, digits
 from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
 from hiddenwood_adapters.networks.nodes import Nodes
+
+# Printable, and without the spaces that pyAgrum drops: at either end, or beside another.
+_WRITTEN = r"(?! |.*  |.* \Z)[^\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]+"
 
 
 def read(text: str) -> Nodes:
@@ -59,8 +62,7 @@ def _define_rows(draft: Draft, name: str, parents: list[str], definition: Elemen
 
 
 def write(nodes: Nodes) -> Iterator[str]:
-    check_names(nodes, "XMLBIF", node=PRINTABLE, state=PRINTABLE)
-    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    check_names(nodes, "XMLBIF", node=_WRITTEN, state=_WRITTEN, advice="Rename it.")
     yield '<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>'
     for name, node in nodes.items():
         yield f'<VARIABLE TYPE="nature">\n{_element("NAME", name)}'
@@ -75,5 +77,4 @@ def write(nodes: Nodes) -> Iterator[str]:
 
 
 def _element(tag: str, text: str) -> str:
-    padded = ' xml:space="preserve"' if text != text.strip() else ""
-    return f"  <{tag}{padded}>{escape(text)}</{tag}>"
+    return f"  <{tag}>{escape(text)}</{tag}>"

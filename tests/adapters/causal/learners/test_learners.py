@@ -112,11 +112,12 @@ def test_the_good_rows_of_a_bad_batch_are_kept():
     assert caught.value.log.a.tolist() == ["0"]
 
 
-def test_a_null_input_is_averaged_over_as_in_the_examples():
+def test_a_null_input_is_averaged_over_under_its_prior():
     system = sensitive_tree(4, np.random.default_rng(0))
     examples = drawn(system, 30)
-    learner, row = hw.FrugalExp(system.structure).fit(system.oracle, examples), examples[:1]
-    on = ((examples.x0 == "1").sum() + 1) / 32
+    on, row = 0.2, examples[:1]
+    structure = hw.Structure(system.structure.parents, priors={"x0": {"1": on}})
+    learner = hw.FrugalExp(structure).fit(system.oracle, examples)
     wanted = on * system.oracle(row.assign(x0=1)) + (1 - on) * system.oracle(row.assign(x0=0))
     np.testing.assert_allclose(learner.predict_proba(row.assign(x0=None)), wanted)
 

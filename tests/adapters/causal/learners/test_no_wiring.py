@@ -118,8 +118,8 @@ def test_a_number_is_stored_analyzed_and_predicted_at_any_scale(tmp_path, scale,
     truth, slack = scale * price(rows) + shift, 1e-6 * abs(scale)
     learner = hw.FrugalExp(structure, random_state=0).fit(lambda s: scale * price(s) + shift)
     np.testing.assert_allclose(learner.predict(rows), truth, atol=slack, rtol=0)
-    hw.write_network(learner.network_, tmp_path / "price.bif")
-    analysis = hw.analyze(network := hw.read_network(tmp_path / "price.bif"))
+    hw.write_network(learner.network_, tmp_path / "price.xmlbif")
+    analysis = hw.analyze(network := hw.read_network(tmp_path / "price.xmlbif"))
     assert analysis.mean == pytest.approx(truth.mean(), abs=slack, rel=0)
     within = truth.groupby([rows.qty, rows.fee, rows.unit]).var(ddof=0).mean()
     assert analysis.importance().total_effect["tax"] == pytest.approx(within / truth.var(ddof=0))
@@ -179,11 +179,11 @@ def test_the_command_line_finds_a_wiring_from_a_table_alone(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     hw.write_table((rows := every(PRICES)).assign(y=price, id=range(len(rows))), "t.csv")
     facts = run(
-        "learn --table t.csv --target y --inputs qty,fee,unit,tax -o p.bif --structure w.yaml"
+        "learn --table t.csv --target y --inputs qty,fee,unit,tax -o p.xml --structure w.yaml"
     )
     assert (facts["method"], facts["largest_error"] < 1e-9) == ("WiringLearner", True)
     assert groups(hw.read_structure("w.yaml")) == {"qty unit", "fee qty unit"}
-    assert run("analyze p.bif")["mean"] == pytest.approx(price(rows).mean())
+    assert run("analyze p.xml")["mean"] == pytest.approx(price(rows).mean())
 
 
 @pytest.mark.parametrize("seed", sweeps.sweep(range(2)))

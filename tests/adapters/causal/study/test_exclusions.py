@@ -48,7 +48,7 @@ def test_analysis_report_and_command_keep_to_the_exclusions(tmp_path):
     assert hw.analyze(study).best_setting() == {"a": "1", "b": "1"}
 
     study.exclude({"a": 1, "b": 1})
-    analysis, wanted = hw.analyze(study), {"a": "1", "b": "0"}
+    analysis, wanted = hw.analyze(study, priors="uniform"), {"a": "1", "b": "0"}
     assert study.exclusions == [{"a": "1", "b": "1"}]
     assert analysis.best_setting() == wanted
     assert analysis.best_setting({"b": 1}) == {"a": "0", "b": "1"}

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
 
 _MOST_PAIRS = 2**24
 _ROUNDING = 1e-13  # relative; values that differ by less are equal
@@ -86,6 +86,24 @@ class Diagram:
                 shifts[node], variances[node] = mean[0], square @ weights
             moments = moments[:, carried.reshape(-1, len(prior))] @ prior
         return Changes(shifts, variances)
+
+    def depends_on(self, possible: Sequence[Bools]) -> Bools:
+        """For each input, whether it changes the value at some setting of the `possible` states.
+
+        Nodes that stand for the same function get the same label, from the leaves up. No chances
+        are multiplied, so an input counts however rarely it matters.
+        """
+        reached = [np.zeros(1, dtype=np.intp)]
+        for node, children in zip(self.order, self.children, strict=True):
+            reached.append(np.unique(children[reached[-1]][:, possible[node]]))
+        matters = np.zeros(len(self.order), dtype=bool)
+        labels = np.unique(self.leaves, return_inverse=True)[1]
+        for level in reversed(range(len(self.order))):
+            node = self.order[level]
+            by_state = labels[self.children[level][:, possible[node]]]
+            matters[node] = np.ptp(by_state[reached[level]], axis=1).any()
+            labels = np.unique(by_state, axis=0, return_inverse=True)[1]
+        return matters
 
     def best(self, priors: Sequence[Floats], fixed: Ints) -> Ints:
         """Of the settings with the highest value, the likeliest. `fixed` has gaps where free."""

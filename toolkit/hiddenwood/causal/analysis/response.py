@@ -1,11 +1,13 @@
 """A state's probability as a function of the inputs, and the way taken to each answer about it."""
 
+import copy
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.causal.analysis import bdd
 from hiddenwood.causal.analysis.best_setting import best_setting
 from hiddenwood.causal.analysis.diagram import Diagram, TooLarge
@@ -35,13 +37,16 @@ class Response:
         self._n_states = tree.wiring.n_states[: tree.wiring.n_inputs]
         self._unset = np.full((1, len(self._n_states)), GAP, dtype=np.int16)
         self.diagram = self._held_whole()
-        if self.diagram is not None:
-            self.mean = self.diagram.mean(tree.priors)
-        elif affordable_rows(tree, with_gaps=True) > sum(self._n_states):
-            self.mean = float(self.at(self._unset)[0])
-        else:
+        if self.diagram is None and affordable_rows(tree, with_gaps=True) <= sum(self._n_states):
             raise TooLarge
-        self.mean = min(self.mean, 1.0)
+        self.mean = min(self.given(self._unset[0]), 1.0)
+
+    def with_priors(self, priors: Sequence[Floats]) -> "Response":
+        """The same function under other priors. The diagram does not depend on them."""
+        other = copy.copy(self)
+        other._tree = self._tree.with_priors(priors)  # noqa: SLF001
+        other.mean = min(other.given(self._unset[0]), 1.0)
+        return other
 
     def at(self, settings: Ints) -> Floats:
         return self._tree.predict(settings)[:, self._state]
@@ -71,9 +76,13 @@ class Response:
         """With the inputs that are not gaps held, and the others following their priors."""
         if self.diagram is None:
             return float(self.at(fixed[None])[0])
-        pairs = zip(self._tree.priors, fixed, strict=True)
-        priors = [own if at == GAP else np.eye(len(own))[at] for own, at in pairs]
-        return min(self.diagram.mean(priors), 1.0)
+        return min(self.diagram.mean(self._holding(fixed)), 1.0)
+
+    def depends_on(self, fixed: Ints) -> Bools:
+        """The free inputs that can change `given`. Without a diagram, none can be ruled out."""
+        if self.diagram is None:
+            return np.asarray(fixed == GAP)
+        return self.diagram.depends_on([prior > 0 for prior in self._holding(fixed)])
 
     def best(
         self, fixed: Ints, excluded: Ints, rng: np.random.Generator
@@ -86,6 +95,10 @@ class Response:
             return self.diagram.best(self._tree.priors, held), True
 
         return best_allowed(search, self.given, self._n_states, fixed, excluded)
+
+    def _holding(self, fixed: Ints) -> list[Floats]:
+        pairs = zip(self._tree.priors, fixed, strict=True)
+        return [own if at == GAP else np.eye(len(own))[at] for own, at in pairs]
 
     def _held_whole(self) -> Diagram | None:
         with suppress(TooLarge, bdd.NotDeterministic):

@@ -1,13 +1,14 @@
-"""The definitions of an Open-PSA file, and which of them a name refers to."""
+"""The definitions of an Open-PSA model, and which of them a name refers to."""
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.networks.formats.caveats import Caveats
+from hiddenwood_adapters.files.source import naming
 from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
 
 STATES = ("False", "True")
@@ -27,7 +28,6 @@ _NOT_MODELLED = {
     "define-extern-function": "extern function",
     "include": "included file",
 }
-_REDEFINED = "The file defines {} more than once. The last definition counts."
 _ENTITY = re.compile(
     r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<\?.*?\?>|&(?!(?:amp|lt|gt|quot|apos);)([^\s#&;<>\"']++);",
     re.DOTALL,
@@ -43,6 +43,8 @@ class Definition:
     scope: str
     private: bool
     element: Element
+    file: str
+    is_disputed: bool = False  # whether another definition of the same name says otherwise
 
     @property
     def path(self) -> str:
@@ -50,13 +52,25 @@ class Definition:
 
     def error(self, fault: str, where: Element | None = None) -> InputError:
         owner = f"the {self.kind.replace('-', ' ')} {self.path if self.private else self.name!r}"
-        return InputError(f"{owner} {fault}.", line=(where or self.element).line)
+        return InputError(f"{owner} {fault}.", file=self.file, line=(where or self.element).line)
 
     def body(self) -> Element | None:
         found = [child for child in self.element.children if child.tag not in _NOTES]
         if len(found) > 1:
             raise self.error(f"has both <{found[0].tag}> and <{found[1].tag}>", found[1])
         return found[0] if found else None
+
+    def meaning(self) -> list[object]:
+        """What two definitions must share to say the same. Layout and spelling do not count."""
+        found: list[object] = [attribute(self.element, "unit")]
+        for element in descendants(self.needed_body("body")):
+            values: dict[str, object] = {key: attribute(element, key) for key in element.attributes}
+            with suppress(ValueError):
+                values["value"] = float(attribute(element, "value"))
+            if "name" in values:  # a name can refer to something else in another container
+                values["scope"] = self.scope
+            found.append((element.tag, values, len(element.children)))
+        return found
 
     def needed_body(self, what: str) -> Element:
         if (body := self.body()) is None:
@@ -78,25 +92,33 @@ class Definition:
 class Namespace:
     """Events share one, and parameters have another."""
 
-    def __init__(self, caveats: Caveats) -> None:
+    def __init__(self) -> None:
         self._by_path: dict[str, Definition] = {}
         self._public: dict[str, Definition] = {}
-        self._caveats = caveats
 
     def __iter__(self) -> Iterator[Definition]:
         return iter(dict.fromkeys(map(self._latest, self._by_path.values())))
 
     def add(self, new: Definition) -> None:
+        """A name may be declared without a body in one place, and defined in another."""
         rivals = self._by_path.get(new.path), None if new.private else self._public.get(new.name)
-        for old in filter(None, rivals):
+        kept = new
+        for old in map(self._latest, filter(None, rivals)):
+            place = f"on line {old.element.line}" + f" of {old.file}" * (old.file != new.file)
             alike = (old.kind, old.name, old.private) == (new.kind, new.name, new.private)
             # Two trees that each have a gate G1 hardly mean one gate.
             if not alike or (new.kind == "gate" and old.scope != new.scope):
-                raise new.error(f"has the name of the {old.kind} on line {old.element.line}")
-            self._caveats.add(_REDEFINED, new.name)
-        self._by_path[new.path] = new
+                raise new.error(f"has the name of the {old.kind} {place}")
+            if old.body() is None:
+                continue
+            kept = old
+            if new.body() is not None and new.meaning() != old.meaning():
+                if new.kind in ("gate", "house-event"):
+                    raise new.error(f"is defined otherwise {place}. Delete one of the two")
+                old.is_disputed = True
+        self._by_path[new.path] = kept
         if not new.private:
-            self._public[new.name] = new
+            self._public[new.name] = kept
 
     def find(self, reference: Element, owner: Definition) -> Definition:
         """A path from the owner's container comes first, then a public name, then a full path."""
@@ -153,13 +175,22 @@ class Namespace:
         return definition if definition.private else self._public[definition.name]
 
 
-def read_definitions(text: str, caveats: Caveats) -> tuple[Namespace, Namespace]:
-    """The events and the parameters. Whatever else could bear on them is refused."""
+def read_definitions(files: Sequence[tuple[str, str]]) -> tuple[Namespace, Namespace]:
+    """The events and the parameters of a model, from the name and text of each of its files."""
+    events, parameters = Namespace(), Namespace()
+    for file, text in files:
+        with naming(file):
+            for each in _definitions(file, text):
+                (parameters if each.kind == "parameter" else events).add(each)
+    return events, parameters
+
+
+def _definitions(file: str, text: str) -> Iterator[Definition]:
+    """Whatever else could bear on the events is refused."""
     (root,) = parse_xml(text).children
     _refuse_entities(text)
     if root.tag not in ("opsa-mef", "open-psa"):
         raise InputError(f"Open-PSA starts with <opsa-mef>, not <{root.tag}>.", line=root.line)
-    events, parameters = Namespace(caveats), Namespace(caveats)
     waiting = [(child, "", False) for child in reversed(root.children)]
     while waiting:
         element, scope, private = waiting.pop()
@@ -171,12 +202,10 @@ def read_definitions(text: str, caveats: Caveats) -> tuple[Namespace, Namespace]
             inside = reversed(element.children)
         elif kind := _DEFINITIONS.get(element.tag):
             name, private = _name(element, scope), _is_private(element, private)
-            namespace = parameters if kind == "parameter" else events
-            namespace.add(Definition(kind, name, scope, private, element))
+            yield Definition(kind, name, scope, private, element, file)
         elif element.tag not in _NOTES:
             raise _not_modelled(element)
         waiting += [(child, scope, private) for child in inside]
-    return events, parameters
 
 
 def attribute(element: Element, key: str) -> str:
@@ -222,9 +251,10 @@ def _not_modelled(element: Element) -> InputError:
     name = attribute(element, "name") or attribute(element, "file") or attribute(element, "href")
     what = _NOT_MODELLED.get(element.tag, "element") + (f" {name[:80]!r}" if name else "")
     tag = element.tag.replace("ccf", "CCF")
+    advice = " Give all of a model's files as a list." if element.tag == "include" else ""
     return InputError(
         f"the {what}, <{tag}>, is not supported. Only fault trees and their data are read, "
-        "from one file, and leaving this out could change the answers.",
+        f"and leaving this out could change the answers.{advice}",
         line=element.line,
     )
 

@@ -2,18 +2,22 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.networks.formats.caveats import Caveats
 from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     Definition,
     Namespace,
     attribute,
 )
-from hiddenwood_adapters.networks.formats.open_psa.functions import DEVIATES, FUNCTIONS
+from hiddenwood_adapters.networks.formats.open_psa.functions import (
+    DEVIATES,
+    FUNCTIONS,
+    LOGNORMAL_OF_TWO,
+    Function,
+)
 from hiddenwood_adapters.networks.formats.xml_tree import Element
 
 YEAR = 8760.0  # hours
@@ -30,55 +34,78 @@ _TIME_UNITS = {
 _PLAIN_UNITS = ("", "bool", "int", "float", "demands")
 _DERIVED = "derived"  # the unit of what was computed from years or FIT
 _NOT_HOURLY = ("years", "years-1", "fit", _DERIVED)
+# The powers of years and of FIT in a unit. Hours need none, since a bare number is in hours too.
+_Powers: TypeAlias = tuple[int, int]
+_POWERS: dict[str, _Powers] = {"years": (1, 0), "years-1": (-1, 0), "fit": (0, 1)}
+_HOURLY: _Powers = (0, 0)
+_LIKE_THEIR_ARGUMENTS = ("add", "sub", "min", "max", "mean", "mod", "neg", "abs")
+_COMPARISONS = ("eq", "df", "lt", "gt", "leq", "geq")
 
+_NO_PROBABILITY = "The file gives no probability for {}."
+_DEFINED_TWICE = "The model has two different definitions of {}. Delete one."
+_PARAMETER_TWICE = "The parameter NAME, which {} use, has two different definitions. Delete one."
 _NO_MISSION_TIME = (
-    "The file gives no mission time, and {} need one. A year of 8760 hours stands in; "
-    "set it with mission_time= or --mission-time."
+    "The probabilities of {} need a mission time. Read the Open-PSA file with mission_time= or "
+    "--mission-time."
 )
-_MEANS = "The random deviates behind {} count as their means. Their uncertainty is left out."
-_UNCONVERTED = (
-    "The probabilities of {} are computed from numbers in years or FIT as they are written. "
-    "Units are converted only for the arguments of a failure law."
+_MIXED_UNITS = (
+    "The probabilities of {} mix years or FIT with other units or bare numbers. Use a failure law "
+    "such as <exponential>, in which every time and rate is a parameter that has a unit; or give "
+    "them all in hours."
 )
+_TWO_LOGNORMALS = (
+    "A lognormal behind {} has two arguments, which look like a mean and an error factor, though "
+    "SCRAM takes them for the mean and deviation of the logarithm. Add the confidence level."
+)
+
+
+class NotGiven(InputError):
+    """The model is sound, but does not settle a number. The message has ``{}`` for its events."""
 
 
 @dataclass(frozen=True)
-class _Quantity:
+class Quantity:
     number: float
     unit: str = ""
-    caveats: frozenset[str] = frozenset()
+    is_random: bool = False  # whether it comes from the mean of a random deviate
     complement: float | None = None  # 1 - number, where subtracting would lose digits
+    powers: _Powers = _HOURLY
 
 
 # A fault of arithmetic is a value until it is needed: a branch not taken may divide by zero.
-_Value: TypeAlias = _Quantity | InputError
+_Value: TypeAlias = Quantity | InputError
 
 
 class Evaluator:
-    def __init__(self, parameters: Namespace, mission_time: float | None, caveats: Caveats) -> None:
-        self._parameters, self._caveats = parameters, caveats
-        self._mission_time = (
-            _Quantity(YEAR, "hours", frozenset([_NO_MISSION_TIME]))
-            if mission_time is None
-            else _Quantity(mission_time, "hours")
-        )
-        self.needs_time = False
+    """Evaluates a model's expressions under one reading of its histograms."""
+
+    def __init__(
+        self, parameters: Namespace, mission_time: float | None, histogram: Function
+    ) -> None:
+        self._parameters, self._functions = parameters, FUNCTIONS | {"histogram": histogram}
+        self._mission_time = mission_time
+        self.needs_time = self.has_histogram = False
         self._values: dict[Definition, _Value] = {}
         for each in parameters.used_first("parameter", ["parameter"]):
             value = self._evaluate(each.needed_body("expression"), each)
+            if each.is_disputed:
+                value = NotGiven(_PARAMETER_TWICE.replace("NAME", repr(each.name)))
             self._values[each] = _with_unit(value, each.element, each)
 
-    def probability(self, event: Definition, node: str) -> float:
-        value = self._evaluate(event.needed_body("probability"), event)
-        if isinstance(value := _with_unit(value, event.element, event), InputError):
-            raise value
+    def probability(self, event: Definition) -> Quantity | InputError:
+        """An event's probability, or else why it has none."""
+        if (body := event.body()) is None:
+            return NotGiven(_NO_PROBABILITY)
+        value = _with_unit(self._evaluate(body, event), event.element, event)
+        if event.is_disputed:
+            return NotGiven(_DEFINED_TWICE)
+        if isinstance(value, InputError):
+            return value
+        if value.powers != _HOURLY:
+            return NotGiven(_MIXED_UNITS)
         if not 0 <= value.number <= 1:
-            raise event.error(f"has the probability {value.number!r}, which is not from 0 to 1")
-        for message in sorted(value.caveats):
-            self._caveats.add(message, node)
-        if value.unit in _NOT_HOURLY:
-            self._caveats.add(_UNCONVERTED, node)
-        return abs(value.number)  # never -0.0
+            return event.error(f"has the probability {value.number!r}, which is not from 0 to 1")
+        return replace(value, number=abs(value.number))  # never -0.0
 
     def _evaluate(self, expression: Element, owner: Definition) -> _Value:
         steps = [(expression, _arguments(expression, owner))]
@@ -93,21 +120,26 @@ class Evaluator:
     def _value(self, element: Element, arguments: list[_Value], owner: Definition) -> _Value:
         match element.tag:
             case "bool":
-                return _Quantity(float(owner.boolean(element)))
+                return Quantity(float(owner.boolean(element)))
             case "int" | "float":
-                return _with_unit(_Quantity(_number(element, owner)), element, owner)
+                return _with_unit(Quantity(_number(element, owner)), element, owner)
             case "parameter":
                 value = self._values[self._parameters.find(element, owner)]
                 return _with_unit(value, element, owner)
             case "system-mission-time":
                 owner.check_arguments(element, 0, 0)
-                time, self.needs_time = self._mission_time, True
+                self.needs_time = True
+                if self._mission_time is None:
+                    return _with_unit(NotGiven(_NO_MISSION_TIME), element, owner)
+                time = Quantity(self._mission_time, "hours")
                 if attribute(element, "unit") == "years":
-                    time = replace(time, number=time.number / YEAR, unit="years")
+                    time = Quantity(time.number / YEAR, "years")
                 return _with_unit(time, element, owner)
+            case "histogram":
+                self.has_histogram = True
             case "ite" | "switch":
                 return _chosen(arguments)
-        return _applied(element, arguments, owner)
+        return _applied(element, arguments, owner, self._functions)
 
 
 def _arguments(element: Element, owner: Definition) -> list[Element]:
@@ -146,42 +178,50 @@ def _with_unit(value: _Value, element: Element, owner: Definition) -> _Value:
         return value
     if value.unit not in ("", _DERIVED, unit):
         raise owner.error(f"gives the unit {unit!r} to a value in {value.unit!r}", element)
-    return replace(value, unit=unit)
+    return replace(value, unit=unit, powers=_POWERS.get(unit, _HOURLY))
 
 
 def _chosen(arguments: Sequence[_Value]) -> _Value:
     """From a condition and its value, any number of times, and then a default."""
-    caveats: frozenset[str] = frozenset()
+    is_random = False
     chosen = arguments[-1]
     for condition, value in zip(arguments[:-1:2], arguments[1::2], strict=True):
         if isinstance(condition, InputError):
             return condition
-        caveats |= condition.caveats
-        if condition.unit in _NOT_HOURLY:
-            caveats |= {_UNCONVERTED}
+        is_random |= condition.is_random
         if condition.number:
             chosen = value
             break
     if isinstance(chosen, InputError):
         return chosen
-    return replace(chosen, caveats=chosen.caveats | caveats)
+    return replace(chosen, is_random=chosen.is_random or is_random)
 
 
-def _applied(element: Element, values: Sequence[_Value], owner: Definition) -> _Value:
+def _applied(
+    element: Element, values: Sequence[_Value], owner: Definition, functions: Mapping[str, Function]
+) -> _Value:
     tag = "glm" if (element.tag, len(values)) == ("exponential", 4) else element.tag
-    if (function := FUNCTIONS.get(tag)) is None:
+    is_short_lognormal = (tag, len(values)) == ("lognormal-deviate", 2)
+    if (function := LOGNORMAL_OF_TWO if is_short_lognormal else functions.get(tag)) is None:
         name = f" {text[:80]!r}" if (text := attribute(element, "name")) else ""
         raise owner.error(f"uses <{tag}>{name}, which is not supported in an expression", element)
     count = function.n_arguments
     owner.check_arguments(element, *((1, math.inf) if count is None else (count, count)))
-    arguments = [each for each in values if isinstance(each, _Quantity)]
+    arguments = [each for each in values if isinstance(each, Quantity)]
     if len(arguments) < len(values):
         return next(each for each in values if isinstance(each, InputError))
-    numbers, unit = [each.number for each in arguments], ""
-    if function.hours:
-        numbers = _in_hours(arguments, function.hours, element, owner)
-    elif any(each.unit in _NOT_HOURLY for each in arguments):
-        unit = _DERIVED
+    numbers = [each.number for each in arguments]
+    if is_short_lognormal and 0 < numbers[0] < 1 < numbers[1]:
+        return NotGiven(_TWO_LOGNORMALS)
+    powers: _Powers | None = _HOURLY
+    if not function.hours:
+        powers = _powers_of(tag, [each.powers for each in arguments])
+    elif (converted := _in_hours(arguments, function.hours, element, owner)) is not None:
+        numbers = converted
+    else:
+        powers = None
+    if powers is None:
+        return NotGiven(_MIXED_UNITS)
     try:
         number = float(function.compute(*numbers))
     except (ArithmeticError, ValueError):
@@ -192,14 +232,38 @@ def _applied(element: Element, values: Sequence[_Value], owner: Definition) -> _
     # The specification itself spells the exponential law as 1 - exp(x).
     if tag == "sub" and numbers[:-1] == [1] and arguments[1].complement is not None:
         number = arguments[1].complement
-    caveats = frozenset([_MEANS] if tag in DEVIATES else []).union(*(a.caveats for a in arguments))
-    return _Quantity(number, unit, caveats, -math.expm1(numbers[0]) if tag == "exp" else None)
+    return Quantity(
+        number,
+        unit="" if powers == _HOURLY else _DERIVED,
+        is_random=tag in DEVIATES or any(each.is_random for each in arguments),
+        complement=-math.expm1(numbers[0]) if tag == "exp" else None,
+        powers=powers,
+    )
+
+
+def _powers_of(tag: str, arguments: Sequence[_Powers]) -> _Powers | None:
+    """The powers of years and FIT in an operation's result; None if its units do not go together.
+
+    Arithmetic converts nothing, since a bare number in it may be the author's own conversion.
+    """
+    if tag in ("mul", "div"):
+        sign = 1 if tag == "mul" else -1
+        (years, fit), *others = arguments
+        return years + sign * sum(y for y, _ in others), fit + sign * sum(f for _, f in others)
+    distinct = set(arguments)
+    if tag in DEVIATES:  # a shape or an error factor has no unit, whatever the number's is
+        distinct.discard(_HOURLY)
+    if distinct <= {_HOURLY} or (len(distinct) == 1 and tag in _COMPARISONS):
+        return _HOURLY
+    if len(distinct) == 1 and (tag in _LIKE_THEIR_ARGUMENTS or tag in DEVIATES):
+        return distinct.pop()
+    return None
 
 
 def _in_hours(
-    arguments: Sequence[_Quantity], powers: Sequence[int], law: Element, owner: Definition
-) -> list[float]:
-    """A bare number is in hours. Beside years or FIT that would be a guess, and is refused."""
+    arguments: Sequence[Quantity], powers: Sequence[int], law: Element, owner: Definition
+) -> list[float] | None:
+    """A bare number is in hours. Beside years or FIT that would be a guess, which gives None."""
     hourly = not any(each.unit in _NOT_HOURLY for each in arguments)
     numbers = []
     for place, (each, power) in enumerate(zip(arguments, powers, strict=True), 1):
@@ -207,10 +271,6 @@ def _in_hours(
         if own not in (0, power):
             raise owner.error(f"gives <{law.tag}> {each.unit!r} as argument {place}", law)
         if own != power and each.number and not hourly:
-            raise owner.error(
-                f"uses years or FIT in <{law.tag}>, so argument {place} needs a unit too: "
-                "make it a parameter that has one",
-                law,
-            )
+            return None
         numbers.append(each.number * size)
     return numbers

@@ -75,6 +75,12 @@ def _lognormal(mean: float, error_factor: float, level: float) -> float:
     return mean
 
 
+def _lognormal_by_logarithm(mean: float, deviation: float) -> float:
+    """SCRAM's form of two arguments, which describe the number's logarithm."""
+    _require(deviation >= 0)
+    return math.exp(mean + deviation**2 / 2)
+
+
 def _gamma(shape: float, scale: float) -> float:
     _require(min(shape, scale) > 0)
     return shape * scale
@@ -86,10 +92,18 @@ def _beta(alpha: float, beta: float) -> float:
 
 
 def _histogram(start: float, *bins: float) -> float:
-    """`bins` has the upper bound and the value of each in turn."""
+    """As the specification has it: `bins` has the upper bound and the value of each in turn."""
     widths = [high - low for low, high in pairwise((start, *bins[::2]))]
     _require(min(widths) > 0)
     return math.fsum(map(operator.mul, widths, bins[1::2])) / math.fsum(widths)
+
+
+def _weighted_histogram(start: float, *bins: float) -> float:
+    """As SCRAM has it: the number lies between a bin's bounds, with the weight that follows."""
+    bounds, weights = list(pairwise((start, *bins[::2]))), bins[1::2]
+    _require(all(low < high for low, high in bounds) and min(weights) >= 0)
+    middles = [(low + high) / 2 for low, high in bounds]
+    return math.fsum(map(operator.mul, middles, weights)) / math.fsum(weights)
 
 
 _OF_ONE = "acos asin atan ceil cos cosh exp floor log log10 sin sinh sqrt tan tanh"
@@ -104,13 +118,15 @@ _OF_TWO: dict[str, Callable[[float, float], float]] = {
     "geq": operator.ge,
 }
 
+LOGNORMAL_OF_TWO = Function(_lognormal_by_logarithm, 2)
+HISTOGRAMS = Function(_histogram, None), Function(_weighted_histogram, None)
 DEVIATES = {
     "uniform-deviate": Function(_uniform, 2),
     "normal-deviate": Function(_normal, 2),
     "lognormal-deviate": Function(_lognormal, 3),
     "gamma-deviate": Function(_gamma, 2),
     "beta-deviate": Function(_beta, 2),
-    "histogram": Function(_histogram, None),
+    "histogram": HISTOGRAMS[0],
 }
 FUNCTIONS = {
     **{name: Function(getattr(math, name), 1) for name in _OF_ONE.split()},

@@ -1,7 +1,6 @@
 """Open-PSA's formulas as nodes. Every connective only counts its true arguments."""
 
 import math
-from collections.abc import Iterator
 from functools import cache
 from typing import TypeAlias
 
@@ -39,21 +38,26 @@ class Builder:
         self._events = events
         self._taken = set(self.names.values())
         self._entries = 0
+        self._constants: dict[str, bool] = {}
         self._chain = cache(Counting.chain)
 
     def add_root(self, event: Definition, prior: tuple[float, float]) -> None:
         self._reserve(event, 1, 2)
         self.nodes[self.names[event]] = Node(STATES, [], np.array([prior], dtype=np.float64))
 
-    def add_gate(self, gate: Definition) -> None:
-        waiting = [(self.names[gate], gate.needed_body("formula"))]
-        while waiting:
-            waiting += self._add_formula(gate, *waiting.pop())
+    def add_constant(self, event: Definition, value: bool) -> None:
+        """A constant becomes part of the tables of the gates that use it, so it feeds no node."""
+        self._constants[self.names[event]] = value
+        self.add_root(event, (0, 1) if value else (1, 0))
 
-    def _add_formula(
-        self, gate: Definition, name: str, element: Element
-    ) -> Iterator[tuple[str, Element]]:
-        """Add one node, and yield the nested formulas that it needs as nodes too."""
+    def add_gate(self, gate: Definition) -> None:
+        """The gates that it uses must have been added."""
+        value = self._add_formula(gate, self.names[gate], gate.needed_body("formula"))
+        if value is not None:
+            self.add_constant(gate, value)
+
+    def _add_formula(self, gate: Definition, name: str, element: Element) -> bool | None:
+        """Add a formula's node, after those within it. One of constants only gives its value."""
         formula, inverted = _without_nots(element, gate)
         if formula.tag in (*REFERENCES, "constant"):
             formula = Element("or", {}, formula.line, [formula])
@@ -65,21 +69,30 @@ class Builder:
         for place, argument in enumerate(formula.children, 1):
             inner, negated = _without_nots(argument, gate)
             premise = formula.tag == "imply" and place == 1
+            value: bool | None
             if inner.tag == "constant":
-                constants.append(gate.boolean(inner) ^ negated ^ premise)
+                value = gate.boolean(inner)
             elif inner.tag in REFERENCES:
-                literals.append((self.names[self._events.find(inner, gate)], negated ^ premise))
+                parent = self.names[self._events.find(inner, gate)]
+                value = self._constants.get(parent)
             else:
-                literals.append((self._new_name(f"{name}__arg{place}"), premise))
-                yield literals[-1][0], argument
+                parent, negated = self._new_name(f"{name}__arg{place}"), False
+                value = self._add_formula(gate, parent, argument)
+            if value is None:
+                literals.append((parent, negated ^ premise))
+            else:
+                constants.append(value ^ negated ^ premise)
         if formula.tag in _IDEMPOTENT:
             literals = list(dict.fromkeys(literals))
         truth = _truth(formula, len(literals) + len(constants), gate) ^ inverted
         truth = truth[sum(constants) :][: len(literals) + 1]
+        if not literals:
+            return bool(truth[0])
         if len({parent for parent, _ in literals}) <= WIDEST_TABLE:
             self._add_table(gate, name, literals, truth)
         else:
             self._add_chain(gate, name, literals, truth)
+        return None
 
     def _add_table(
         self, gate: Definition, name: str, literals: list[_Literal], truth: Bools

@@ -1,5 +1,8 @@
 """Reads the fault trees of the Open-PSA Model Exchange Format 2.0, and their data."""
 
+import math
+from collections.abc import Sequence
+
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.networks.formats.caveats import UNUSED_TIME, Caveats
 from hiddenwood_adapters.networks.formats.open_psa.definitions import (
@@ -8,30 +11,71 @@ from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     attribute,
     read_definitions,
 )
-from hiddenwood_adapters.networks.formats.open_psa.expressions import NUMBER, Evaluator
+from hiddenwood_adapters.networks.formats.open_psa.expressions import (
+    NUMBER,
+    Evaluator,
+    NotGiven,
+    Quantity,
+)
+from hiddenwood_adapters.networks.formats.open_psa.functions import HISTOGRAMS
 from hiddenwood_adapters.networks.formats.open_psa.gates import REFERENCES, Builder
 from hiddenwood_adapters.networks.nodes import ROW_SUM_ROUNDING, Nodes
+from hiddenwood_adapters.networks.notes import Unknown
+
+_MEANS = "The random deviates behind {} count as their means. Their uncertainty is left out."
+_TWO_HISTOGRAMS = (
+    "A histogram behind {} has two readings that differ: a bin's second number is a value in the "
+    "specification, and a weight in SCRAM. Replace the histogram by the mean that is meant."
+)
 
 
-def read(text: str, mission_time: float | None = None) -> Nodes:
-    caveats = Caveats()
-    events, parameters = read_definitions(text, caveats)
+def read(text: str) -> Nodes:
+    return read_model([("", text)], None)
+
+
+def read_model(files: Sequence[tuple[str, str]], mission_time: float | None) -> Nodes:
+    """From the name and the text of each file that the model spans."""
+    events, parameters = read_definitions(files)
     gates = events.used_first("gate", REFERENCES)
-    evaluator, builder = Evaluator(parameters, mission_time, caveats), Builder(events)
+    readings = [Evaluator(parameters, mission_time, histogram) for histogram in HISTOGRAMS]
+    builder, caveats = Builder(events), Caveats()
     for event, name in builder.names.items():
-        if event.kind == "basic-event":
-            probability = evaluator.probability(event, name)
-            builder.add_root(event, (_complement(event, probability), probability))
-        elif event.kind == "house-event":
-            builder.add_root(event, (0, 1) if _is_set(event) else (1, 0))
+        if event.kind == "house-event":
+            builder.add_constant(event, _is_set(event))
+        elif event.kind == "basic-event":
+            value = _probability(event, readings)
+            if isinstance(value, NotGiven):
+                builder.add_root(event, (0.5, 0.5))
+                caveats.add_unknown(Unknown.uniform(value.reason, 2), name)
+                continue
+            if isinstance(value, InputError):
+                raise value
+            builder.add_root(event, (_complement(event, value.number), value.number))
+            if value.is_random:
+                caveats.add(_MEANS, name)
     for gate in gates:
         builder.add_gate(gate)
     if not builder.nodes:
         raise InputError("the file defines no events.")
-    caveats.warn()
-    if mission_time is not None and not evaluator.needs_time:
+    if mission_time is not None and not readings[0].needs_time:
         warn(UNUSED_TIME)
-    return builder.nodes
+    return caveats.report(builder.nodes)
+
+
+def _probability(event: Definition, readings: Sequence[Evaluator]) -> Quantity | InputError:
+    """Under the one reading of histograms that makes sense, or under both if they agree.
+
+    A reading makes no sense if it gives no probability, or a failure that is certain. That is what
+    a law makes of weights or counts when they are taken for rates.
+    """
+    first = readings[0].probability(event)
+    if not readings[0].has_histogram:
+        return first
+    values = [first, readings[1].probability(event)]
+    sensible = [value for value in values if isinstance(value, Quantity) and value.number < 1]
+    if sensible and not math.isclose(sensible[0].number, sensible[-1].number, rel_tol=1e-9):
+        return NotGiven(_TWO_HISTOGRAMS)
+    return sensible[0] if sensible else first
 
 
 def _is_set(house_event: Definition) -> bool:

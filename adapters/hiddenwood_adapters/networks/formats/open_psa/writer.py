@@ -1,12 +1,13 @@
 """Writes a network of Boolean gates as an Open-PSA fault tree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.chains import Counting
-from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.networks import wide
 from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     COMPLEMENT,
@@ -25,7 +26,7 @@ from hiddenwood_adapters.networks.formats.open_psa.formulas import (
     normal_form,
 )
 from hiddenwood_adapters.networks.formats.spelling import check_names
-from hiddenwood_adapters.networks.nodes import Node, Nodes, on_state
+from hiddenwood_adapters.networks.nodes import Node, Nodes, State, named_on_state, on_state, renamed
 
 _ROUNDING = 1e-12
 # An XML name without dots, in which a dash stands only between other characters.
@@ -36,14 +37,45 @@ _LETTER = (
 _IDENTIFIER = rf"(?=.{{1,{MAX_PATH // 2}}}$)[{_LETTER}](-?[{_LETTER}0-9\xb7\u0300-\u036f])*"
 
 
+def as_events(nodes: Nodes, on: Mapping[str, State]) -> Nodes:
+    """With the states of each event named False and True. `on` gives those that are True."""
+    hidden = {name for names in _helpers(nodes).values() for name in names}
+    events = {name: node for name, node in nodes.items() if name not in hidden}
+    for name in on.keys() - events.keys():
+        raise unknown_name("node", name, events)
+    places = {name: _place_of_true(name, node, on) for name, node in events.items()}
+    if unclear := [name for name, place in places.items() if place is None]:
+        raise InputError(
+            f"Open-PSA needs to know which state is the failure, and the names of the states of "
+            f"{listing(unclear)} do not say. Pass on={{node: state}} to write_network, or write "
+            "XMLBIF and pass --on NODE=STATE to `hiddenwood convert`."
+        )
+    states = {name: [*map(str, node.states)] for name, node in nodes.items()}
+    states |= {name: [*(STATES if place else STATES[::-1])] for name, place in places.items()}
+    if lost := [name for name, node in events.items() if set(node.states) != set(STATES)]:
+        chosen = [f"{name}={events[name].states[states[name].index('True')]}" for name in lost]
+        warn(
+            "Open-PSA holds no names of states: they read back as False and True. "
+            f"True stands for {listing(chosen, 40)}."
+        )
+    return renamed(nodes, {name: name for name in nodes}, states)
+
+
+def _place_of_true(name: str, node: Node, on: Mapping[str, State]) -> int | None:
+    if len(node.states) != 2:
+        raise InputError(f"Open-PSA's events have 2 states; {name!r} has {len(node.states)}.")
+    if name not in on:
+        return named_on_state(node.states)
+    if (place := Labels(node.states, any_case=True).code(on[name])) < 0:
+        raise unknown_name(f"state of {name!r} named", on[name], node.states)
+    return place
+
+
 def write(nodes: Nodes) -> Iterator[str]:
     helpers = _helpers(nodes)
     hidden = {name for names in helpers.values() for name in names}
     events = {name: node for name, node in nodes.items() if name not in hidden}
     check_names(events, "Open-PSA", node=_IDENTIFIER, state=r"(?s).*")
-    for name, node in events.items():
-        if len(node.states) != 2:
-            raise InputError(f"Open-PSA's events have 2 states; {name!r} has {len(node.states)}.")
     taken = set(nodes)
     gates = [
         enclosed("define-gate", [formula], f' name="{each}"')
@@ -51,19 +83,10 @@ def write(nodes: Nodes) -> Iterator[str]:
         if node.parents
         for each, formula in _formulas(nodes, [*helpers.get(name, []), name], taken)
     ]
-    data = [_root(name, node) for name, node in events.items() if not node.parents]
+    used = {parent for node in nodes.values() for parent in node.parents}
+    data = [_root(name, node, name in used) for name, node in events.items() if not node.parents]
     tree = [enclosed("define-fault-tree", gates, ' name="network"')] if gates else []
-    yield '<?xml version="1.0" encoding="UTF-8"?>'
     yield from enclosed("opsa-mef", [*tree, enclosed("model-data", data)])
-    if renamed := [
-        f"{name}={node.states[on_state(node.states)]}"
-        for name, node in events.items()
-        if set(node.states) != set(STATES)
-    ]:
-        warn(
-            "Open-PSA holds no names of states: they read back as False and True. "
-            f"True stands for {listing(renamed, 40)}."
-        )
 
 
 def _helpers(nodes: Nodes) -> dict[str, list[str]]:
@@ -83,14 +106,15 @@ def _prior(node: Node) -> tuple[float, float]:
 
 
 def _kind(node: Node) -> str:
-    if node.parents:
-        return "gate"
-    return "house-event" if _prior(node) in ((0, 1), (1, 0)) else "basic-event"
+    return "gate" if node.parents else "basic-event"
 
 
-def _root(name: str, node: Node) -> Formula:
+def _root(name: str, node: Node, is_used: bool) -> Formula:
+    """A certain input stays a basic event, since a house event would drop out of its cut sets."""
     off, on = _prior(node)
-    if _kind(node) == "house-event":
+    if node.notes.unknown:
+        return enclosed("define-basic-event", [], f' name="{name}"')
+    if not is_used and (off, on) in ((0, 1), (1, 0)):
         return enclosed("define-house-event", [constant(on == 1)], f' name="{name}"')
     body = [[f'<float value="{on!r}"/>']]
     if off != 1 - on:

@@ -1,0 +1,146 @@
+"""What an analysis is asked: the network, the state and the priors, and what is left open."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.causal.tree import Tree
+from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.priors import checked_priors
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.tables import ends_in, numbered_tree, system_of, uniform_priors
+from hiddenwood_adapters.labels import Labels
+from hiddenwood_adapters.networks.nodes import Nodes, State, from_pgmpy, named_on_state, notes_of
+from hiddenwood_adapters.networks.notes import sentences
+from hiddenwood_adapters.networks.unknown_rows import reasons
+
+_RARE = 0.02
+_GIVE_PRIORS = (
+    'Pass priors={input: probabilities}, or priors="uniform" to take all states of all inputs as '
+    "equally likely; on the command line, --priors."
+)
+_OR_EXAMPLES = ' If the examples were a fair sample, priors="examples" takes their frequencies.'
+_OVER_THE_GRID = "The mean and the effects are over the grid: every state of these counts alike."
+
+
+@dataclass(frozen=True)
+class Question:
+    structure: Structure
+    tree: Tree  # the inputs that have no prior are uniform here
+    gates: Nodes  # the nodes that have parents, with their notes
+    state: int | None  # the place of the target's state, if it is known
+    on: Mapping[str, int]  # the place of the state that means on, where the caller or names say
+    missing_priors: Mapping[str, str]  # by input, why it has none
+    advice: str  # on how to give them
+    excluded: Sequence[Mapping[str, State]]
+    caveats: list[str]
+
+
+def pose(network: Network, target: str | None, state: Any, priors: Any, on: Any) -> Question:
+    """Check the arguments of `analyze`."""
+    structure, gates = system_of(network, target)
+    roots = from_pgmpy(network, structure.inputs)
+    known = _known_priors(structure, roots, priors)
+    pairs = zip(structure.inputs, uniform_priors(structure), strict=True)
+    tree = numbered_tree(structure, gates)
+    tree = tree.with_priors([np.array(known.get(name, uniform)) for name, uniform in pairs])
+    active = _named_on_states(structure, on)
+    place = _state_asked(structure, state, active)
+    if place is not None and len(structure.states[structure.target]) == 2:
+        active.setdefault(structure.target, place)
+    # An exclusion that names an input from elsewhere can be met by that one.
+    excluded = [each for notes in notes_of(network).values() for each in notes.excluded]
+    excluded = [each for each in excluded if {*each} <= {*structure.inputs}]
+
+    missing = {name: why for name, why in structure.missing_priors.items() if name not in known}
+    advice = _GIVE_PRIORS + (_OR_EXAMPLES if missing.keys() & _frequencies(roots) else "")
+    caveats = _caveats(roots, gates, tree, has_exclusions=bool(excluded))
+    if missing:
+        ending = advice if ends_in(structure) is None else _OVER_THE_GRID
+        caveats.insert(0, " ".join([*sentences(missing.items()), ending]))
+    return Question(structure, tree, gates, place, active, missing, advice, excluded, caveats)
+
+
+def _caveats(roots: Nodes, gates: Nodes, tree: Tree, *, has_exclusions: bool) -> list[str]:
+    nodes = {**roots, **gates}
+    found = reasons(gates)
+    found += sentences((name, each) for name in nodes for each in nodes[name].notes.caveats)
+    is_noisy = any(node.notes.noisy for node in gates.values())
+    if is_noisy and min(prior.min() for prior in tree.priors) < _RARE:
+        found.append(
+            "These tables were fitted to data, which cannot tell a small chance from none. With "
+            "inputs this rare, the probability and the importance of each can be far off."
+        )
+        warn(found[-1])
+    if has_exclusions:
+        found.append(
+            "The best setting keeps to the study's exclusions. The other figures count every "
+            "setting, also those that cannot be run."
+        )
+    return found
+
+
+def _known_priors(structure: Structure, roots: Nodes, priors: Any) -> dict[str, Any]:
+    """Those of the network, and those that the caller's `priors` add or replace."""
+    if not isinstance(priors, str):
+        states = {name: structure.states[name] for name in structure.inputs}
+        return {**structure.priors, **checked_priors(priors, states)}
+    if priors == "uniform":
+        return dict(zip(structure.inputs, uniform_priors(structure), strict=True))
+    if priors != "examples":
+        raise InputError(f'priors must be a mapping, "uniform" or "examples"; got {priors!r:.80}.')
+    known = {**structure.priors, **_frequencies(roots)}
+    if unseen := [name for name in structure.inputs if name not in known]:
+        raise InputError(f"No examples gave frequencies for {listing(unseen)}. {_GIVE_PRIORS}")
+    return known
+
+
+def _frequencies(roots: Nodes) -> dict[str, Floats]:
+    """Of the inputs that have no prior, but that a learner saw in examples."""
+    return {
+        name: node.table[0]
+        for name, node in roots.items()
+        if node.notes.unknown and node.notes.unknown.from_examples
+    }
+
+
+def _named_on_states(structure: Structure, on: Any) -> dict[str, int]:
+    """The place of the state that means on, for each node where the caller or the names say."""
+    named = {name: named_on_state(states) for name, states in structure.states.items()}
+    found = {name: place for name, place in named.items() if place is not None}
+    for name, state in as_mapping("on", on).items():
+        if name not in named:
+            raise unknown_name("cause", name, named)
+        if (count := len(structure.states[name])) != 2:
+            raise InputError(f"on is for nodes of two states; {name!r} has {count}.")
+        found[name] = state_place(structure, name, state)
+    return found
+
+
+def _state_asked(structure: Structure, state: Any, on: Mapping[str, int]) -> int | None:
+    if state in (None, "low", "high") and (ends := ends_in(structure)) is not None:
+        return int(ends.argmin() if state == "low" else ends.argmax())
+    return (
+        on.get(structure.target)
+        if state is None
+        else state_place(structure, structure.target, state)
+    )
+
+
+def as_mapping(option: str, given: Any) -> dict[str, Any]:
+    if given is not None and not hasattr(given, "keys"):
+        raise InputError(f"{option} must map nodes to states; got {given!r:.80}.")
+    return {} if given is None else dict(given)
+
+
+def state_place(structure: Structure, node: str, state: Any) -> int:
+    states = structure.states[node]
+    if (place := Labels(states, any_case=True).code(state)) < 0:
+        raise InputError(f"{node!r} has no state {state!r:.80}. Its states are {listing(states)}.")
+    return place

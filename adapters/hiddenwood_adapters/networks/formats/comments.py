@@ -1,0 +1,65 @@
+"""A network's notes as comments in its file, a line a node, which other programs pass over."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.networks.nodes import Nodes
+from hiddenwood_adapters.networks.notes import Notes, Unknown
+
+_MARK = "hiddenwood-notes"
+_LINE = re.compile(rf"^[ \t]*+(?://|%|#|<!--) {_MARK} ([^\n]*)", re.MULTILINE)
+# XML forbids two dashes in a comment, and pgmpy looks for declarations even inside comments.
+_MISLEADING = re.compile(r"[/(<>&]|-(?=-)|(?<=node) ")
+
+
+def as_comments(nodes: Nodes, comment: str) -> Iterator[str]:
+    """`comment` is the format's spelling of one, with ``{}`` for its text."""
+    for name, node in nodes.items():
+        if node.notes:
+            fields = {key: value for key, value in asdict(node.notes).items() if value}
+            text = json.dumps({"node": name, **fields})
+            escaped = _MISLEADING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+            yield comment.format(f"{_MARK} {escaped}")
+
+
+def with_comments(nodes: Nodes, text: str) -> Nodes:
+    """The nodes that were read from `text`, with the notes that its comments hold."""
+    noted = dict(nodes)
+    for found in _LINE.finditer(text) if _MARK in text else ():
+        try:
+            fields, _ = json.JSONDecoder().raw_decode(found[1])
+            name, notes = fields["node"], _notes(fields)
+            if name not in noted:
+                raise KeyError(name)
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+            raise InputError(
+                "this comment records what learning or reading left open, but is damaged or names "
+                "no node. Mend it, or delete it to take the node's numbers as given.",
+                line=1 + text.count("\n", 0, found.start()),
+            ) from None
+        node = noted[name]
+        notes = notes.for_table(node.table)
+        unknown, caveats = notes.unknown or node.notes.unknown, notes.caveats + node.notes.caveats
+        noted[name] = replace(node, notes=replace(notes, unknown=unknown, caveats=caveats))
+    return noted
+
+
+def _notes(fields: dict[str, Any]) -> Notes:
+    unknown = None
+    if marked := fields.get("unknown"):
+        unknown = Unknown(
+            str(marked["reason"]),
+            tuple(map(float, marked["placeholder"])),
+            None if marked["rows"] is None else tuple(map(int, marked["rows"])),
+            bool(marked["from_examples"]),
+        )
+    return Notes(
+        unknown,
+        tuple(map(str, fields.get("caveats", ()))),
+        bool(fields.get("noisy")),
+        tuple(map(dict, fields.get("excluded", ()))),
+    )

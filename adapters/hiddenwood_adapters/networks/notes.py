@@ -1,0 +1,70 @@
+"""What is known about a node's table beyond its numbers: which were not given, and any caveats.
+
+pgmpy and most file formats need a number in every cell. So a row that nobody gave holds a
+placeholder, and the node's notes mark it, so that no answer is ever made from it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import Bools, Floats
+from hiddenwood.errors import listing
+
+NOTES = "hiddenwood"  # the attribute of a network's graph that maps nodes to their notes
+_MOST_NAMES = 12  # in one sentence
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The rows of a table that were not given."""
+
+    reason: str  # sentences that say why and what to do, with ``{}`` where nodes' names go
+    placeholder: tuple[float, ...]  # the numbers that each such row holds
+    rows: tuple[int, ...] | None = None  # None for all of them
+    from_examples: bool = False  # whether the placeholder is an input's frequencies in examples
+
+    @classmethod
+    def uniform(cls, reason: str, n_states: int, rows: Iterable[int] | None = None) -> Unknown:
+        return cls(reason, (1 / n_states,) * n_states, None if rows is None else tuple(rows))
+
+    def rows_in(self, table: Floats) -> Bools:
+        """The marked rows that still hold the placeholder. Any others were filled in since."""
+        if table.shape[1] != len(self.placeholder):
+            return np.zeros(len(table), dtype=bool)
+        is_unchanged = np.isclose(table, self.placeholder, rtol=1e-12, atol=0).all(axis=1)
+        is_marked = self.rows is None or np.isin(np.arange(len(table)), self.rows)
+        return np.asarray(is_unchanged & is_marked)
+
+
+@dataclass(frozen=True)
+class Notes:
+    unknown: Unknown | None = None
+    caveats: tuple[str, ...] = ()  # sentences, with ``{}`` where nodes' names go
+    noisy: bool = False  # whether the table was fitted to noisy outcomes
+    excluded: tuple[Mapping[str, Any], ...] = ()  # on a study's target: what cannot be run
+
+    def __bool__(self) -> bool:
+        return bool(self.unknown or self.caveats or self.noisy or self.excluded)
+
+    def for_table(self, table: Floats) -> Notes:
+        """Without the mark on rows that were not given, once the user has given all of them."""
+        if self.unknown is None or self.unknown.rows_in(table).any():
+            return self
+        return replace(self, unknown=None)
+
+
+def sentences(remarks: Iterable[tuple[Any, str]]) -> list[str]:
+    """From pairs of a node and a remark on it, each remark once, with the names of its nodes.
+
+    >>> sentences([("a", "No prior for {}."), ("b", "No prior for {}.")])
+    ["No prior for 'a', 'b'."]
+    """
+    names: dict[str, list[Any]] = {}
+    for name, remark in remarks:
+        names.setdefault(remark, []).append(name)
+    return [remark.replace("{}", listing(own, _MOST_NAMES)) for remark, own in names.items()]
