@@ -144,9 +144,8 @@ def status(
         facts = asdict(hw.Study.open(database).status(wanted_error=error))
     if not as_json:
         facts["contradiction"] = "found" if facts["contradiction"] else "none"
-        in_words = ["repair", "detectable", "records_p_value"] + ["records"] * (
-            not facts["records"]
-        )
+        in_words = ["repair", "detectable", "records_p_value", "error_if_biased"]
+        in_words += ["records"] * (not facts["records"])
         facts = {name: value for name, value in facts.items() if name not in in_words}
         if facts["trials_needed"] is None:
             facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"

@@ -34,6 +34,11 @@ BENCHMARKS = {
         "Power and false alarms of a study's tests of its wiring and of observed records.",
         20,
     ),
+    "wide-gates": (
+        "causal.bench.wide_gates",
+        "Error of a study of one gate with ten parents, beside logistic regression.",
+        5,
+    ),
     "accuracy": (
         "missing.bench.accuracy",
         "Error of expected prediction under gaps, beside imputers, Gaussians and retraining.",

@@ -69,6 +69,12 @@ def test_the_benchmark_goes_beyond_trees(run, parts):
 
 
 @pytest.mark.slow
+def test_a_study_of_a_wide_gate_finds_an_interaction_that_regression_misses(run):
+    [results] = run("bench wide-gates --only 'xor of two' --quick").to_dict("records")
+    assert results["error"] < 0.6 * results["logistic regression"]
+
+
+@pytest.mark.slow
 def test_the_benchmark_of_checks_tells_a_wrong_wiring_from_a_right_one(run):
     results = run("bench checks --only none,interaction --quick").set_index("fault")
     assert results.alarm.to_dict() == {"none": 0, "interaction": 1}

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.fitting.observations import Observations, written_frequencies
 from hiddenwood.causal.tree import Tree
 from hiddenwood.causal.trials.belief import Belief, believe
@@ -36,7 +36,6 @@ class Fit:
     served: Ints  # the settings that the error is measured on
     seed: int
     store: Store | None = None
-    start: Tree | None = None  # for a fit that is not kept
 
     @property
     def data(self) -> Observations:
@@ -71,6 +70,29 @@ class Fit:
     def belief(self) -> Belief:
         return believe(self.mode, self.data, on_states(self.structure), self.served, self._rng())
 
+    @cached_property
+    def beliefs(self) -> list[Belief]:
+        """Those that an interval must cover: the fit's, and that of the trials without records.
+
+        No test can rule out a bias in the records that is smaller than the trials' own noise.
+        """
+        trials = [trial for trial in self.trials if not trial.observed]
+        if not self.trusts_records or len(trials) in (0, len(self.trials)):
+            return [self.belief]
+        return [self.belief, replace(self, trials=trials, store=None).belief]
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether any inputs were set. Otherwise nothing bounds what setting them does."""
+        return len(self.designed.counts) > 0
+
+    def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
+        if not self.has_trials:
+            nothing = np.zeros((len(settings), self.structure.wiring.n_states[-1]))
+            return nothing, nothing + 1
+        bounds = np.concatenate([belief.interval(settings, level) for belief in self.beliefs])
+        return bounds.min(axis=0), bounds.max(axis=0)
+
     @property
     def tree(self) -> Tree:
         return self.belief.tree if self.trials else self.mode
@@ -104,11 +126,10 @@ class Fit:
     @cached_property
     def _kept(self) -> tuple[Tree, float | None]:
         """The stored mode if it is of these trials; else a new one, which starts from it."""
-        wiring, last, rng = self.structure.wiring, self.start, self._rng()
+        wiring, last, rng = self.structure.wiring, None, self._rng()
         designed, records = self.designed, self._pooled(observed=True)
         digest = _digest(designed, records)
         if self.store is not None:
-            last = None
             # The stored fit only saves time, so one that is damaged is made again.
             with suppress(InputError), self.store.reading() as stored, stored.parsing("its fit"):
                 kept = stored.fact("fit")

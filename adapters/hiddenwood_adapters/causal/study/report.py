@@ -1,5 +1,6 @@
 """One page about a study: what the inputs do, the tree, its tables and the learning curve."""
 
+from collections.abc import Sequence
 from itertools import islice, product
 
 import numpy as np
@@ -35,7 +36,9 @@ def write_report(
         f"{status.wiring} {status.records or ''}"
     )
     effects, nodes = _effects(fit, state), named_tree(structure, tree)
-    bounds = fit.belief.table_bounds(on_states(structure), fit.data.measured(tree.wiring), _LEVEL)
+    measured = fit.data.measured(tree.wiring)
+    by_belief = [each.table_bounds(on_states(structure), measured, _LEVEL) for each in fit.beliefs]
+    bounds = [_widest(fit, own, least=0) for own in zip(*by_belief, strict=True)]
     doubts = fit.doubts
     sections = [
         Section(
@@ -54,7 +57,7 @@ def write_report(
         ),
         Section(
             "Learning curve",
-            "The error that the model expects of itself, after the first trials told.",
+            "The error that the study estimated after the first trials told.",
             _curve(curve),
         ),
         Section("Tables", "A hidden node's table is less certain than the predictions are."),
@@ -65,14 +68,25 @@ def write_report(
     write_page(path, f"Study of {structure.target}", lead, sections)
 
 
+def _widest(fit: Fit, bounds: Sequence[Floats], *, least: int) -> Floats:
+    """The bounds that cover each belief's. Without trials, they are `least` and 1."""
+    low, high = np.min(bounds, axis=(0, 1)), np.max(bounds, axis=(0, 1))
+    return np.array([low, high] if fit.has_trials else [0 * low + least, 0 * high + 1])
+
+
 def _effects(fit: Fit, state: int) -> pd.DataFrame:
-    structure, belief, rows = fit.structure, fit.belief, []
+    structure, beliefs, rows = fit.structure, fit.beliefs, []
     settings = fit.served[:_SETTINGS_AVERAGED]
 
-    def mean_at(node: int, own: int) -> tuple[float, Floats]:
+    def mean_at(node: int, own: int) -> tuple[float, list[Floats]]:
         moved = np.where(np.arange(settings.shape[1]) == node, own, settings)
-        drawn = sum(each[..., state].sum(axis=2) for each in belief.draws.predictions(moved))
-        return fit.tree.predict(moved)[:, state].mean(), np.asarray(drawn / len(moved))
+        drawn = [
+            sum(part[..., state].sum(axis=2) for part in belief.draws.predictions(moved))
+            for belief in beliefs
+        ]
+        return fit.tree.predict(moved)[:, state].mean(), [
+            np.asarray(each / len(moved)) for each in drawn
+        ]
 
     for node, name in enumerate(structure.inputs):
         states = structure.states[name]
@@ -80,7 +94,9 @@ def _effects(fit: Fit, state: int) -> pd.DataFrame:
         before, drawn_before = mean_at(node, first)
         for own in sorted(set(range(len(states))) - {first}):
             after, drawn = mean_at(node, own)
-            low, high = belief.bounds(drawn - drawn_before, _LEVEL)
+            changes = zip(beliefs, drawn, drawn_before, strict=True)
+            bounds = [belief.bounds(now - then, _LEVEL) for belief, now, then in changes]
+            low, high = _widest(fit, bounds, least=-1)
             rows.append(
                 (str(name), str(states[first]), str(states[own]), after - before, low, high)
             )
@@ -113,7 +129,7 @@ def _best_setting(fit: Fit, state: int, chance: str, excluded: Ints) -> Section:
     if best is None:
         return Section("The best setting", "Every setting that was tried has been ruled out.")
     highest = tree.predict(best[None])[0, state]
-    low, high = (each[0, state] for each in fit.belief.interval(best[None], _LEVEL))
+    low, high = (each[0, state] for each in fit.interval(best[None], _LEVEL))
     text = (
         f"Of the settings that can be run, this has the highest {chance} found: {highest:.2f} "
         f"({low:.2f} to {high:.2f}). An input whose effect is uncertain may be better otherwise."

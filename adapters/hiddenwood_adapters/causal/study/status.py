@@ -7,7 +7,6 @@ from hiddenwood.arrays import Ints
 from hiddenwood.causal.tree import total_variation
 from hiddenwood.causal.trials import design
 from hiddenwood.causal.trials.diagnosis import HINT, LEVEL
-from hiddenwood.causal.trials.laplace import Laplace
 from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.study.fitting import Fit
 
@@ -43,6 +42,8 @@ class Status:
         What the trials say of the observed records, if there are any.
     records_p_value : float or None
         Of both coming from one system. Below 0.05, the records are left out of the fit.
+    error_if_biased : float or None
+        Where the fit uses records: its error as the trials alone can vouch for it.
     """
 
     n_trials: int
@@ -56,18 +57,13 @@ class Status:
     wiring: str = "It is untested."
     records: str | None = None
     records_p_value: float | None = None
+    error_if_biased: float | None = None
 
 
 def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) -> Status:
     if not fit.trials:
         return Status(0, n_pending, math.nan, None, None, 1.0)
-    found, error, misfit = fit.diagnosis, fit.belief.expected_error(fit.served), 0.0
-    if fit.doubts_records:
-        alone = Laplace.at(fit.mode, fit.designed).expected_error(fit.served)
-        error *= alone / fit.laplace.expected_error(fit.served)
-    if found.repaired is not None:
-        predicted = (tree.predict(fit.served) for tree in (found.repaired, fit.tree))
-        misfit = float(total_variation(*predicted).mean())
+    found, error, misfit = fit.diagnosis, _noise(fit), _misfit(fit)
     needed = None
     if wanted is not None and wanted > misfit:
         share, n_told = math.sqrt(wanted**2 - misfit**2) / error, int(fit.data.counts.sum())
@@ -76,7 +72,7 @@ def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) ->
     return Status(
         n_trials=sum(trial.n_outcomes for trial in fit.trials),
         n_pending=n_pending,
-        error=math.hypot(error, misfit),
+        error=error_of(fit),
         trials_needed=needed,
         contradiction=words if found.p_value < LEVEL else None,
         wiring_p_value=found.p_value,
@@ -85,7 +81,32 @@ def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) ->
         wiring=words,
         records=_records(fit),
         records_p_value=fit.records_p_value,
+        error_if_biased=_error_if_biased(fit),
     )
+
+
+def error_of(fit: Fit) -> float:
+    return math.hypot(_noise(fit), _misfit(fit))
+
+
+def _noise(fit: Fit) -> float:
+    """The error that is expected if the wiring is right."""
+    belief = fit.beliefs[-1] if fit.doubts_records else fit.belief
+    return belief.expected_error(fit.served, fit.tree)
+
+
+def _misfit(fit: Fit) -> float:
+    if (repaired := fit.diagnosis.repaired) is None:
+        return 0.0
+    return float(total_variation(repaired.predict(fit.served), fit.tree.predict(fit.served)).mean())
+
+
+def _error_if_biased(fit: Fit) -> float | None:
+    if not (fit.trusts_records and any(trial.observed for trial in fit.trials)):
+        return None
+    if not fit.has_trials:  # then the truth may be the state that the fit least expects
+        return float(1 - fit.tree.predict(fit.served).min(axis=1).mean())
+    return math.hypot(fit.beliefs[-1].expected_error(fit.served, fit.tree), _misfit(fit))
 
 
 def _repair(fit: Fit) -> str | None:
@@ -131,7 +152,7 @@ def _records(fit: Fit) -> str | None:
     opening, p_value = f"The {count:,} observed records", fit.records_p_value
     assumed = "the error assumes that nothing confounds them"
     if p_value is None:
-        return f"{opening} are untested, and {assumed}. Run trials to test them."
+        return f"{opening} are untested, and {assumed}. Intervals need trials."
     if not fit.trusts_records:
         return (
             f"{opening} disagree with the trials (p = {p_value:.1g}), and are left out of "
@@ -145,5 +166,6 @@ def _records(fit: Fit) -> str | None:
     n_trials = int(fit.data.counts.sum()) - count
     return (
         f"{opening} pass the test against {n_trials:,} trials (p = {p_value:.2g}), and "
-        f"{assumed}. A bias under {min(1, 1.5 / math.sqrt(n_trials)):.1g} could go unseen."
+        f"{assumed}. If something does, it may be {_error_if_biased(fit):.2g}. The intervals "
+        "allow for that."
     )

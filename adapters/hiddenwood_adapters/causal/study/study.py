@@ -24,7 +24,7 @@ from hiddenwood_adapters.causal.study.batches import Naming
 from hiddenwood_adapters.causal.study.fitting import Fit
 from hiddenwood_adapters.causal.study.overwriting import check_replaceable
 from hiddenwood_adapters.causal.study.recording import Recording, Told, withdraw
-from hiddenwood_adapters.causal.study.status import Status, status_of
+from hiddenwood_adapters.causal.study.status import Status, error_of, status_of
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.tables import check_gaps, learned_network, priors_from
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
@@ -270,14 +270,12 @@ class Study:
     def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """Credible bounds on each probability of `predict_proba`.
 
-        They assume that the wiring is right. With no trials, they are 0 and 1.
+        They assume that the wiring is right. Observed records may be biased by any amount, so they
+        never narrow them. With no trials, they are 0 and 1.
         """
         codes, level = self._codec.encode(settings, gaps=True), check_share("level", level)
         check_gaps(self.structure, codes)
-        if (fit := self._fit()).trials:
-            return fit.belief.interval(codes, level)
-        nothing = np.zeros((len(codes), self.structure.wiring.n_states[-1]))
-        return nothing, nothing + 1
+        return self._fit().interval(codes, level)
 
     def network(self) -> Network:
         """The fit as a pgmpy network. The tables in `undetermined` are one choice among many."""
@@ -308,27 +306,18 @@ class Study:
         return status_of(self._fit(trials), n_pending, wanted, self._served(runnable=True))
 
     def learning_curve(self, *, n_points: int = 8) -> pd.DataFrame:
-        """The estimated error after the first trials told, for up to `n_points` numbers of them.
+        """The error that `status` gave after the first trials told, for up to `n_points` sizes.
 
-        Earlier points are quick approximations, scaled to meet the last.
+        Each point is a fit of its own, and takes as long as `status` does.
         """
         last = self._fit()
-        trials = [trial for trial in last.trials if last.trusts_records or not trial.observed]
-        trials.sort(key=lambda trial: trial.told or 0)
+        trials = sorted(last.trials, key=lambda trial: trial.told or 0)
         sizes = np.linspace(0, len(trials), check_count("n_points", n_points) + 1).round()
         points = []
         for size in np.unique(sizes[sizes > 0]).astype(int):
-            first = [changed(trial, observed=False) for trial in trials[:size]]
-            fit = (
-                last
-                if size == len(trials)
-                else changed(last, trials=first, store=None, start=last.mode)
-            )
-            points.append((int(fit.data.counts.sum()), fit.laplace.expected_error(last.served)))
-        curve = pd.DataFrame(points, columns=["trials", "error"])
-        if points:
-            curve["error"] *= last.belief.expected_error(last.served) / points[-1][1]
-        return curve
+            fit = last if size == len(trials) else changed(last, trials=trials[:size], store=None)
+            points.append((sum(trial.n_outcomes for trial in fit.trials), error_of(fit)))
+        return pd.DataFrame(points, columns=["trials", "error"])
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the tree and, once there are outcomes, its fit. With `path`, also save it."""
@@ -416,13 +405,17 @@ class Study:
         with self._store.reading() as records:
             trials = records.trials()
         wiring, fit, excluded = self.structure.wiring, self._fit(trials), self._exclusions()
-        awaited = [
-            t.setting for t in trials if not (t.counts or t.cancelled) and GAP not in t.setting
-        ]
+        designed = [t for t in trials if not (t.cancelled or t.observed or GAP in t.setting)]
         n_told = sum(trial.n_outcomes for trial in fit.trials if not trial.observed)
-        posterior = fit.laplace if design.worth_steering_by(wiring, n_told) else None
-        pending, rng = self._as_settings(awaited), self._rng(len(trials))
-        chosen = design.choose(posterior, wiring, fit.served, pending, excluded, n_trials, rng)
+        rng = self._rng(len(trials))
+        if design.worth_steering_by(wiring, n_told):
+            pending = self._as_settings([trial.setting for trial in designed if not trial.counts])
+            chosen = design.choose(
+                fit.laplace, wiring, fit.served, pending, excluded, n_trials, rng
+            )
+        else:
+            earlier = self._as_settings([trial.setting for trial in designed])
+            chosen = design.first_plate(wiring, self._examples, earlier, excluded, n_trials, rng)
         if len(chosen) < n_trials:
             raise InputError("Every setting that was tried has been ruled out.")
         return chosen

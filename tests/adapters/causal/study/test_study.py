@@ -84,9 +84,15 @@ def test_wrong_wiring_is_contradicted_by_name():
     truth = network_of(
         {"y": ["h", "c", "a"], "h": ["a", "b"]}, states, np.random.default_rng(1), 0.4
     )
-    status = run_rounds(hw.Study(SMALL, random_state=0), hw.DoOracle(truth, "y"), 2, 3000).status()
+    oracle, every = hw.DoOracle(truth, "y"), np.array([*np.ndindex(2, 2, 2)])
+    study = run_rounds(hw.Study(SMALL, random_state=0), oracle, 2, 3000)
+    status = study.status()
     assert status.wiring_p_value < 1e-3
-    assert status.repair == "make 'c' a parent of 'h'"
+    # Several repairs can express this system, so the one that is named must do that.
+    assert status.repair in status.contradiction
+    repaired = study._fit().diagnosis.repaired.predict(every)
+    np.testing.assert_allclose(repaired, oracle(every), atol=0.05)
+    assert np.abs(study.predict_proba(every) - oracle(every)).max() > 0.05
 
 
 @pytest.mark.usefixtures("brief_sampling")

@@ -7,13 +7,14 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.causal.fitting.compiled_counts import CompiledCounts
-from hiddenwood.causal.fitting.em import fit_em
+from hiddenwood.causal.fitting.em import Fits, fit_em
 from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.passes import Pass
 from hiddenwood.causal.tree import Tree, input_messages, rows_a_pass
 from hiddenwood.causal.wiring import Wiring
 
 _STEPS_TO_THE_MEAN = 150
+_ANCHOR = 1e-6  # of one setting: too little to move a row that any setting reaches
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,19 @@ class Draws:
         """The tables whose predictions at `settings` come closest to the mean's.
 
         The mean of the tables would not do: chains may label or stretch a hidden node differently.
+        A row that no setting reaches, as most of a wide gate's, keeps its mean in one chain.
         """
         data = Observations(settings, self.mean(settings))
         starts = [table.mean(axis=1) for table in self.tables]
+        counted = CompiledCounts(self.wiring, data)
+
+        def anchored(tables: Sequence[Floats]) -> Fits:
+            found = counted(tables)
+            pairs = zip(found.tables, starts, strict=True)
+            return Fits([counts + _ANCHOR * start for counts, start in pairs], found.scores)
+
         fits = fit_em(
-            self.wiring,
-            starts,
-            data,
-            smoothing=1e-9,
-            max_iter=_STEPS_TO_THE_MEAN,
-            count=CompiledCounts(self.wiring, data),
+            self.wiring, starts, data, smoothing=0, max_iter=_STEPS_TO_THE_MEAN, count=anchored
         )
         return Tree.of(self.wiring, fits.best()).with_priors(self.priors)
 

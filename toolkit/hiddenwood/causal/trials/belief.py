@@ -59,10 +59,10 @@ class Belief:
         by_gate = zip(drawn, zip(*turned, strict=True), strict=True)
         return [self.bounds(np.reshape(own, table.shape), level) for table, own in by_gate]
 
-    def expected_error(self, settings: Ints) -> float:
-        """The mean total variation from the truth that the posterior expects."""
+    def expected_error(self, settings: Ints, tree: Tree | None = None) -> float:
+        """The expected mean total variation between the truth and a tree: by default, its own."""
         drawn = np.concatenate([*self.draws.predictions(settings)], axis=2)
-        error = float(total_variation(drawn, self.tree.predict(settings)).mean())
+        error = float(total_variation(drawn, (tree or self.tree).predict(settings)).mean())
         return max(error, self.fallback.expected_error(settings)) if self.fallback else error
 
 
@@ -131,9 +131,8 @@ class _Sampler:
         """Multiplication by a root of the posterior's covariance, and by its transpose."""
         size, weights = self._numbers.shape[1], traits.weights.mean(axis=0, keepdims=True)
         if size > _MOST_DENSE:
-            seen = self._count.flat(self._prior.entries(self._numbers))[0].max()
-            scale = 1 / np.sqrt(4 * seen + weights.max())
-            return (lambda vectors: scale * vectors,) * 2
+            seen = self._count.flat(self._prior.entries(self._numbers))[0].mean(axis=0)
+            return (self._prior.rough_root(seen, weights[0]),) * 2
         precision = self._prior.times_precision(np.eye(size), weights)
         for numbers in self._numbers:
             tables = [own[0] for own in self._count.split(self._prior.entries(numbers[None]))]

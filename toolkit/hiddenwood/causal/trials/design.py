@@ -6,15 +6,17 @@ from functools import cache, partial
 import numpy as np
 from scipy.optimize import brentq
 
-from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.fitting import logits as lg
 from hiddenwood.causal.fitting.observations import Observations
 from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.trials.balance import balanced, matching
 from hiddenwood.causal.trials.laplace import Laplace, information
 from hiddenwood.causal.wiring import Wiring
 
 _CANDIDATES, _BREEDING_ROUNDS, _MOST_TO_SERVE = 1500, 3, 1000
 _EXPLORING = 0.3  # the share of trials left to chance, in case the fit is at a wrong optimum
+_BALANCED = 0.25  # the share of unsteered trials that pay no heed to the examples
 _DAMPING = 0.5  # the power by which uncertain settings count for less
 _MOST_TRIALS = 1e10
 _FIRST_TRIALS_A_LOGIT = 1  # until then the fit is too vague to steer by
@@ -28,20 +30,49 @@ def settings_to_serve(wiring: Wiring, examples: Ints, rng: np.random.Generator) 
 
 
 def passive(wiring: Wiring, served: Ints, n_rows: int, rng: np.random.Generator) -> Ints:
-    """Varied settings: served ones, plain or crossed with each other, natural and uniform ones."""
+    """Varied settings: most like the served ones, and the others uniform."""
+    is_uniform = rng.random((n_rows, 1)) < _BALANCED
+    uniform, usual = uniform_settings(wiring, n_rows, rng), _like(wiring, served, n_rows, rng)
+    return np.where(is_uniform, uniform, usual)
+
+
+def _like(wiring: Wiring, served: Ints, n_rows: int, rng: np.random.Generator) -> Ints:
+    """Served settings, plain or crossed with each other, and natural ones around the commonest."""
     usual = [int(np.bincount(column).argmax()) for column in served.T]
-    crossed = _crossed(wiring, served, served, n_rows, rng)
     kinds = [
         served[rng.integers(len(served), size=n_rows)],
-        crossed,
+        _crossed(wiring, served, served, n_rows, rng),
         natural_settings(wiring, usual, n_rows, rng),
-        uniform_settings(wiring, n_rows, rng),
     ]
     return np.array(kinds)[rng.integers(len(kinds), size=n_rows), np.arange(n_rows)]
 
 
+def first_plate(
+    wiring: Wiring,
+    examples: Ints,
+    earlier: Ints,
+    excluded: Ints,
+    n_trials: int,
+    rng: np.random.Generator,
+) -> Ints:
+    """A balanced design. With examples, and too few trials for every setting, part of one.
+
+    In a deep tree, balanced settings nearly all give one outcome, and the examples show the rest.
+    """
+    has_room = math.prod(wiring.n_states[: wiring.n_inputs]) <= n_trials + len(earlier)
+    n_balanced = n_trials if has_room or not len(examples) else round(_BALANCED * n_trials)
+    plate = balanced(wiring, n_balanced, earlier, excluded, rng)
+    if n_balanced < n_trials:
+        usual = _like(wiring, examples, n_trials - n_balanced, rng)
+        plate = rng.permutation(np.concatenate([plate, usual]))
+    # Few settings may be allowed, so many more are tried to fill the places that are left.
+    spare = passive(wiring, settings_to_serve(wiring, examples, rng), _CANDIDATES, rng)
+    found = avoiding(wiring, np.concatenate([plate, spare]), excluded, rng)
+    return np.resize(found, (n_trials if len(found) else 0, wiring.n_inputs))
+
+
 def choose(
-    posterior: Laplace | None,
+    posterior: Laplace,
     wiring: Wiring,
     served: Ints,
     pending: Ints,
@@ -55,9 +86,9 @@ def choose(
         found = avoiding(wiring, passive(wiring, served, max(2 * n_rows, 200), rng), excluded, rng)
         return np.resize(found, (n_rows if len(found) else 0, wiring.n_inputs))
 
-    by_chance = n_trials if posterior is None else int(rng.binomial(n_trials, _EXPLORING))
+    by_chance = int(rng.binomial(n_trials, _EXPLORING))
     chance, pool = runnable(by_chance), runnable(_CANDIDATES)
-    if posterior is None or not len(pool):
+    if not len(pool):
         return chance
     awaited = np.concatenate([pending[~matching(pending, excluded)], chance])
     covariance = np.linalg.inv(
@@ -165,14 +196,6 @@ def _crossed(
     ):
         child[wiring.below[node]] = donor[wiring.below[node]]
     return children
-
-
-def matching(settings: Ints, patterns: Ints) -> Bools:
-    """Which settings fit any pattern. In a pattern, -1 fits every state."""
-    found = np.zeros(len(settings), dtype=bool)
-    for pattern in patterns:
-        found |= (settings[:, pattern >= 0] == pattern[pattern >= 0]).all(axis=1)
-    return found
 
 
 def avoiding(wiring: Wiring, settings: Ints, patterns: Ints, rng: np.random.Generator) -> Ints:
