@@ -14,6 +14,7 @@ from pgmpy.inference import VariableElimination
 import hiddenwood as hw
 from hiddenwood.causal.analysis import effects
 from hiddenwood.causal.analysis import settings as listing
+from hiddenwood.causal.analysis.response import Response
 from hiddenwood_adapters.networks.nodes import Node, to_pgmpy
 from tests import sweeps
 from tests.references import network_of, pgmpy_do, random_dag
@@ -316,6 +317,14 @@ def test_states_may_be_the_bins_of_pandas_cut():
     assert learner.predict_proba(pd.DataFrame({"dose": bins}))[:, 1].tolist() == close([0, 0.5])
 
 
+def test_a_best_setting_that_is_not_proved_stays_among_the_caveats(monkeypatch):
+    analysis = hw.analyze(circuit(PARTS, PLANT))
+    monkeypatch.setattr(Response, "best", lambda *_: (np.ones(len(PARTS), dtype=int), False))
+    with pytest.warns(hw.HiddenwoodWarning, match="best that was found") as seen:
+        analysis.best_setting()
+    assert analysis.caveats == [str(seen[0].message)]
+
+
 def test_a_network_past_every_method_is_refused():
     rng = np.random.default_rng(0)
     layers = [[f"n{depth}_{place}" for place in range(60)] for depth in range(6)]
@@ -370,7 +379,8 @@ def test_a_comparison_cuts_at_the_nearer_inputs_and_sums_out_on_request():
     assert hw.compare(upper, whole).largest_error == hw.compare(whole, upper).largest_error == 0
     cooled = circuit({"cooling": 0.5}, {"top": (["cooling"], lambda on: 0.5 * on)})
     with pytest.warns(hw.HiddenwoodWarning, match="Only one network has the input 'heat'"):
-        assert hw.compare(cooled, upper).largest_error == 0.5
+        found = hw.compare(cooled, upper)
+    assert (found.largest_error, found.lone_inputs) == (0.5, ["heat"])
     assert hw.compare(cooled, upper, inputs=["cooling"]).largest_error == 0
 
 

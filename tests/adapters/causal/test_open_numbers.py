@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -248,6 +249,14 @@ class TestFiles:
         assert analysis.caveats[0] == f"Check {analysis.target!r}."
         assert analysis.value_at(analysis.best_setting()) == pytest.approx(0.2)
         assert list(analysis.best_setting()) == list(names)
+
+    def test_the_first_version_of_the_notes_still_opens(self):
+        network = hw.read_network(Path(__file__).parents[2] / "fixtures" / "network-notes-v1.bif")
+        refused(lambda: hw.analyze(network).probability, "No prior was given for 'a'")
+        analysis = hw.analyze(network, priors="examples")
+        assert analysis.probability == pytest.approx(0.75 * 0.5 + 0.25 * 0.5 * 0.5)
+        assert analysis.best_setting({"a": 0}) == {"a": "0", "b": "0"}
+        assert analysis.caveats[:2] == ["Rows of 'spare' are open.", "Check 'y'."]
 
     def test_a_prior_that_is_typed_into_the_file_counts_and_a_damaged_note_is_refused(
         self, learner, tmp_path

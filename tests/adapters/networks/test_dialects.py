@@ -208,14 +208,16 @@ def test_what_is_not_modelled_is_refused_by_name(kind, old, new, words):
     assert_refused(pair(kind).replace(old, new), words)
 
 
-def test_parentheses_that_contradict_the_parents_are_warned_of():
+def test_parentheses_that_contradict_the_parents_leave_the_table_open():
     text = (
         "node a { states = (x y); } node b { states = (u v w); } node c { states = (p q); }"
         "potential (a) { data = (1 0); } potential (b) { data = (1 0 0); }"
         "potential (c | %s) { data = (((1 0) (0 1) (1 0)) ((1 0) (0 1) (0 1))); }"
     )
     assert read(text % "a b").get_cpds("c").get_value(c="q", a="y", b="w") == 1
-    warned(text % "b a", "parentheses in the tables of 'c'")
+    oracle = hw.DoOracle(warned(text % "b a", "parentheses in the tables of 'c'"), "c")
+    with pytest.raises(hw.InputError, match="List the parents in the table's order"):
+        oracle({"a": "y", "b": "w"})
 
 
 def test_states_without_labels_go_by_value_or_position():

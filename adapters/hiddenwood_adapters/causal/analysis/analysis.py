@@ -160,7 +160,9 @@ class Analysis:
         if found.standard_errors is not None:
             columns["standard_error"] = found.standard_errors
         elif np.isnan(found.total_effects).any():
-            warn("The network is too large even to sample total effects, so they are left out.")
+            self._add_caveat(
+                "The network is too large even to sample total effects, so they are left out."
+            )
         parts = zip(found.given, found.shifts, self._tree.priors, self._places, strict=False)
         when_on, when_off, birnbaum, chance = np.transpose(
             [
@@ -218,7 +220,7 @@ class Analysis:
         """The state of each input that makes the target's state likeliest, given the `fixed` ones.
 
         It keeps to a study's exclusions. If the search could not prove that it is the best, there
-        is a warning.
+        is a warning, which `caveats` keeps.
         """
         names, states = self.structure.inputs, self.structure.states
         held = self._coded("fixed", fixed)
@@ -232,7 +234,10 @@ class Analysis:
                 "tried."
             )
         if not is_proved:
-            warn("The network is too large to search whole. This is the best setting found.")
+            self._add_caveat(
+                "The network is too large to search whole for the best setting. "
+                "The one given is the best that was found."
+            )
         return {name: states[name][place] for name, place in zip(names, best, strict=True)}
 
     def value_at(self, setting: Mapping[str, Any]) -> float:
@@ -290,6 +295,12 @@ class Analysis:
         except InputError as error:
             facts["importance"] = str(error)
         return notebook_card(title, facts, leading)
+
+    def _add_caveat(self, caveat: str) -> None:
+        """For one that shows only when an answer is worked out."""
+        warn(caveat)
+        if caveat not in self.caveats:
+            self.caveats.append(caveat)
 
     def _check_mean(self, question: str, held: Ints) -> None:
         """Refuse a mean over the free inputs if it depends on a number that was not given."""

@@ -41,6 +41,8 @@ class Comparison:
         If not, the means were sampled, and the largest error is only the largest found.
     standard_error, uniform_standard_error : float
         Of the two means; 0 if they are exact.
+    lone_inputs : list of str
+        Those that only one network has. The other is taken to ignore them.
     """
 
     uniform_error: float
@@ -48,6 +50,7 @@ class Comparison:
     worst_setting: dict[str, State]
     exact: bool
     uniform_standard_error: float
+    lone_inputs: list[str]
     _under_priors: tuple[float, float] | str  # a mean and its error, or why not
 
     @property
@@ -137,7 +140,7 @@ def compare(
     are_equal = found.is_exact and found.largest == 0  # then the mean is 0 under any priors
     why_not = "" if are_equal else " ".join(sentences(missing.items()))
     return Comparison(
-        uniform, found.largest, worst, found.is_exact, uniform_error, why_not or (mean, error)
+        uniform, found.largest, worst, found.is_exact, uniform_error, lone, why_not or (mean, error)
     )
 
 

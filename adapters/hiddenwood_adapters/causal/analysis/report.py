@@ -67,7 +67,6 @@ def write_report(
     lead = f"{_headline(analysis, 200)}."
     if len(priors) == len(structure.inputs):
         lead = f"{lead[:-1]}, when its {len(priors):,} inputs follow their priors."
-    lead = " ".join([lead, *analysis.caveats])
     table = analysis.importance().dropna(axis=1, how="all").reset_index()
     measures = "Total effect is the share of the outcome's variance that an input has a part in."
     if "structural_effect" in table:
@@ -100,6 +99,7 @@ def write_report(
         ),
         Section("Priors", "The inputs are taken to be independent.", table=_priors(analysis)),
     ]
+    lead = " ".join([lead, *analysis.caveats])  # working out the sections may have added some
     write_page(path, f"Analysis of {analysis.target}", lead, sections)
 
 

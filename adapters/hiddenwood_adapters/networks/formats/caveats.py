@@ -11,6 +11,10 @@ BLANK_ROWS = (
     "Rows of {} are all zero, impossible or undefined in the file. Fill them in, or ask only about "
     "settings that do not reach them."
 )
+NESTING = (
+    "The parentheses in the tables of {} do not fit the parents as listed. List the parents in the "
+    "table's order; or, if they are, remove the inner parentheses."
+)
 NO_TABLE = "The file gives no table for {}. Add one to it."
 OUTDATED = (
     "The file marks the tables of {} as older than their equations. In Netica, use Equation to "
@@ -22,10 +26,6 @@ EXPRESSIONS = (
     "Expressions define {}, and are not evaluated. The tables are those that Hugin last saved."
 )
 FINDINGS = "The file's findings on {} are not applied: the network holds only the tables."
-NESTING = (
-    "The parentheses in the tables of {} do not fit the parents as listed. The numbers were read "
-    "row-major; check the order of the parents."
-)
 UNUSED_TIME = "The mission time changes nothing: no probability in the file depends on one."
 WEIGHTS = "Rows of {} were weights, and now sum to 1."
 

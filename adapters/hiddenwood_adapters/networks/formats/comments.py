@@ -33,15 +33,15 @@ def with_comments(nodes: Nodes, text: str) -> Nodes:
         try:
             fields, _ = json.JSONDecoder().raw_decode(found[1])
             name, notes = fields["node"], _notes(fields)
-            if name not in noted:
-                raise KeyError(name)
+            node = noted[name]
+            if any(s not in nodes[n].states for each in notes.excluded for n, s in each.items()):
+                raise ValueError
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             raise InputError(
-                "this comment records what learning or reading left open, but is damaged or names "
-                "no node. Mend it, or delete it to take the node's numbers as given.",
+                "this comment records what learning or reading left open, but is damaged or does "
+                "not fit the network. Mend it, or delete it to take the numbers as given.",
                 line=1 + text.count("\n", 0, found.start()),
             ) from None
-        node = noted[name]
         notes = notes.for_table(node.table)
         unknown, caveats = notes.unknown or node.notes.unknown, notes.caveats + node.notes.caveats
         noted[name] = replace(node, notes=replace(notes, unknown=unknown, caveats=caveats))

@@ -137,11 +137,13 @@ class Draft:
             positions = order.table(np.arange(float(table.size)), counts[:0:-1], counts[0])
             return numbers.line_of(int(positions[row, 0]))
 
-        self.define(name, parents, table, line_of)
         if order is ROW_MAJOR and parents and "(" in numbers.text:
             sizes = numbers.group_sizes()
             if len(sizes) == len(counts) and not {*sizes} <= {*accumulate(counts, mul)}:
-                self.caveats.add(NESTING, name)
+                self.define_unknown(name, parents, numbers.line, NESTING)
+                self._has_numbers = True
+                return
+        self.define(name, parents, table, line_of)
 
     def define_in_either_order(
         self, tables: Sequence[FlatTable], likely: Order, other: Order
