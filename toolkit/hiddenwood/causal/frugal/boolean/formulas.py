@@ -6,18 +6,16 @@ from functools import reduce
 from itertools import pairwise
 
 import numpy as np
-from pysat.solvers import Solver
 
 from hiddenwood.arrays import Bools
+from hiddenwood.causal.frugal.boolean.solver import Solver
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import Counting
 
 TRUE, FALSE = 1, -1  # literals
-MOST_STEPS, _MOST_VARIABLES = 40_000_000, 500_000  # for one solver, over all its questions
-
-
-class TooHard(Exception):
-    """The solver has used up its allowance."""
+MOST_STEPS, _MOST_SIZE = 40_000_000, 500_000  # for one solver, over all its questions
+# Counting n literals by ANDs and ORs makes proofs short, but takes n² variables.
+_MOST_SPELLED = 64
 
 
 @dataclass(frozen=True)
@@ -40,23 +38,20 @@ def constant(value: object) -> int:
 
 class Formulas:
     def __init__(self, wiring: Wiring, most_steps: int = MOST_STEPS) -> None:
-        widest = max(map(len, wiring.parents))  # counting n parents takes n² variables
-        self._most_steps, self._most_variables = most_steps, max(_MOST_VARIABLES, 1.1 * widest**2)
-        self._wiring, self._solver, self._n_variables = wiring, Solver("minisat22"), 1
+        widest = max(map(len, wiring.parents))  # Counting n parents has a size of n².
+        self._wiring = wiring
+        self._solver = Solver(most_steps, max(_MOST_SIZE, 1.1 * widest**2))
         self._conjunctions: dict[tuple[int, int], int] = {}
+        self._counts: dict[tuple[int, ...], list[int]] = {}
         self._outputs: dict[tuple[OpenGate, tuple[int, ...]], int] = {}
-        self._values: list[int] = []
-        self.require(TRUE)
+        self.require(self.variable())  # The first variable is TRUE.
         self.inputs = [self.variable() for _ in range(wiring.n_inputs)]
 
     def variable(self) -> int:
-        self._n_variables += 1
-        if self._n_variables > self._most_variables:
-            raise TooHard
-        return self._n_variables
+        return self._solver.variable()
 
     def require(self, *any_of: int) -> None:
-        self._solver.add_clause(any_of)
+        self._solver.require(any_of)
 
     def both(self, a: int, b: int) -> int:
         if FALSE in (a, b) or a == -b:
@@ -64,8 +59,7 @@ class Formulas:
         if a in (TRUE, b) or b == TRUE:
             return b if a == TRUE else a
         if (found := self._conjunctions.get(key := (min(a, b), max(a, b)))) is None:
-            found = self._conjunctions[key] = self.variable()
-            self._solver.append_formula([(-found, a), (-found, b), (found, -a, -b)])
+            found = self._conjunctions[key] = self._solver.conjunction(a, b)
         return found
 
     def either(self, a: int, b: int) -> int:
@@ -80,10 +74,29 @@ class Formulas:
     def at_least(self, literals: Sequence[int], most: int | None = None) -> list[int]:
         """For each count from 0, whether that many of the literals hold. It ends with a FALSE."""
         counts = [TRUE] * (1 + literals.count(TRUE))
-        for literal in sorted(each for each in literals if abs(each) != TRUE):
+        unknown = sorted(each for each in literals if abs(each) != TRUE)
+        if len(unknown[:most]) > _MOST_SPELLED:
+            counts += self._counted(unknown)
+            unknown = []
+        for literal in unknown:
             steps = zip([*counts[1:], FALSE][:most], counts, strict=False)
             counts = [TRUE, *(self.either(own, self.both(less, literal)) for own, less in steps)]
         return counts + [FALSE] * (len(literals) + 2 - len(counts))
+
+    def _counted(self, literals: list[int]) -> list[int]:
+        """For each count from 1, whether that many hold, by the solver's own counting.
+
+        The solver could hardly prove that literals and their negations have related counts, so
+        both get the same variables.
+        """
+        own, negated = tuple(literals), tuple(sorted(-each for each in literals))
+        if negated in self._counts:
+            return [-each for each in reversed(self._counts[negated])]
+        if own not in self._counts:
+            self._counts[own] = [self._solver.at_least(k, own) for k in range(1, len(own) + 1)]
+            for fewer, more in pairwise(self._counts[own]):
+                self.require(fewer, -more)
+        return self._counts[own]
 
     def output(self, gate: OpenGate, parents: Sequence[int]) -> int:
         if (found := self._outputs.get(key := (gate, tuple(parents)))) is None:
@@ -123,21 +136,11 @@ class Formulas:
         return self.differ(flipped, self.circuit(gates, self.inputs)[-1])
 
     def solve(self, assumed: Sequence[int], preferred: Sequence[int] = ()) -> bool:
-        self._solver.set_phases(preferred)
-        self._solver.prop_budget(
-            max(1, self._most_steps - self._solver.accum_stats()["propagations"])
-        )
-        if (solved := self._solver.solve_limited(assumed)) is None:
-            raise TooHard
-        self._values = self._solver.get_model() if solved else []
-        return bool(solved)
+        return self._solver.solve(assumed, preferred)
 
     def values(self, literals: Iterable[int]) -> Bools:
-        """In the last solution. A variable that no clause has is false."""
-        known = len(self._values)
-        return np.array(
-            [self._values[abs(e) - 1] == e if abs(e) <= known else e < 0 for e in literals]
-        )
+        """The literals' values in the last solution."""
+        return np.array([self._solver.holds(literal) for literal in literals])
 
 
 def simulate(wiring: Wiring, gates: Sequence[Counting], settings: Bools) -> list[Bools]:

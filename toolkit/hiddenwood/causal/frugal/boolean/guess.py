@@ -15,7 +15,8 @@ from hiddenwood.arrays import Bools, Ints, all_states
 from hiddenwood.causal.answers import OutOfBudget, Retraced, all_certain, few_distinct
 from hiddenwood.causal.frugal.boolean.cases import Tester
 from hiddenwood.causal.frugal.boolean.family import FEW_NEGATED, KINDS, ONE_ODD, Family, Kind
-from hiddenwood.causal.frugal.boolean.formulas import TooHard, simulate
+from hiddenwood.causal.frugal.boolean.formulas import simulate
+from hiddenwood.causal.frugal.boolean.solver import TooHard
 from hiddenwood.causal.frugal.boolean.unreliable import WIDEST_LISTED, Unreliable
 from hiddenwood.causal.passes import is_certain
 from hiddenwood.causal.tree import Tree
@@ -26,7 +27,7 @@ _AT_RANDOM = 32  # settings, at least
 _PAIRS = 12  # across the boundary, as a check on the wiring
 _PATIENCE = 8  # experiments for each edge, in all
 _THOROUGHNESS = 2.5  # experiments for each edge, up to which tests are added
-_VARIANTS, _ALL_VARIANTS, _RIVAL_STEPS = 6, 60, 5_000_000
+_VARIANTS, _ALL_VARIANTS, _RIVAL_STEPS = 6, 60, 1_500_000
 
 
 @dataclass(frozen=True)
