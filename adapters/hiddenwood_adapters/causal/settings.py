@@ -80,13 +80,16 @@ class Codec:
         return [f"P({self.target}={state})" for state in self.states[self.target]]
 
     @contextmanager
-    def reading(self, settings: Settings) -> Iterator[pd.DataFrame]:
+    def reading(self, settings: Settings, *, is_question: bool = False) -> Iterator[pd.DataFrame]:
         """The settings as a frame. Refusals inside the block name their file, if they have one."""
         with in_memory(settings, self.cell_states) as table:
-            yield self.frame(table)
+            yield self.frame(table, is_question=is_question)
 
-    def frame(self, settings: Any) -> pd.DataFrame:
-        """Any table of settings as a pandas frame that has a column for every input."""
+    def frame(self, settings: Any, *, is_question: bool = False) -> pd.DataFrame:
+        """Any table of settings as a pandas frame that has a column for every input.
+
+        A question that sets another node is refused, because its answer would ignore that node.
+        """
         if isinstance(settings, Mapping) and all(
             np.ndim(settings.get(n, ())) == 0 for n in self.inputs
         ):
@@ -104,6 +107,11 @@ class Codec:
         if twice := set(frame.columns[frame.columns.duplicated()]) & set(self.states):
             raise InputError(f"The settings have two columns named {listing(twice)}.")
         if unset := [c for c in columns if c in self._unset and frame[c].notna().to_numpy().any()]:
+            if is_question:
+                raise InputError(
+                    f"The column {listing(unset)} names a node that is no input, and only inputs "
+                    "can be set. Drop the column, or make it an input of a DoOracle with inputs=."
+                )
             warn(f"The column {listing(unset)} names a node that is no input, and is ignored.")
         for name in set(self.measured) & given:
             if (codes := self.codes(name, frame[name])).max(initial=GAP) < 0 and NO_MATCH in codes:
@@ -114,8 +122,13 @@ class Codec:
 
     def encode(self, settings: Settings, *, gaps: bool = False) -> Ints:
         """State numbers, (rows, inputs). With `gaps`, a null becomes -1; else it is refused."""
-        with self.reading(settings) as frame:
+        with self.reading(settings, is_question=True) as frame:
             return self.encode_columns(frame, [*self.inputs, *self.measured], gaps=gaps)
+
+    def encode_examples(self, examples: Settings | None) -> Ints:
+        """As `encode`, for settings that occurred, in which other nodes may have been seen too."""
+        with self.reading([] if examples is None else examples) as frame:
+            return self.encode(frame)
 
     def encode_columns(self, frame: pd.DataFrame, names: Sequence[str], *, gaps: bool) -> Ints:
         """A column that is absent is all gaps. A refusal lists every bad cell."""

@@ -71,6 +71,7 @@ class Structure:
         for node in specs.keys() - self._parents.keys():
             raise unknown_name("node", node, self._nodes)
         self._open = frozenset(node for node, spec in specs.items() if spec is None)
+        self._unstated = frozenset(self._parents.keys() - specs.keys())
         for node in self._open & {*inputs, self.target}:
             raise InputError(f"{node!r} is not hidden, so its states must be given.")
         if numeric := [node for node, spec in specs.items() if spec is float]:
@@ -120,6 +121,8 @@ class Structure:
         )
         found._why_no_prior = reasons
         found._is_wired = not isinstance(network, Structure) or network.is_wired
+        if isinstance(network, Structure):
+            found._unstated = network.unstated_nodes
         return found
 
     @classmethod
@@ -184,6 +187,11 @@ class Structure:
     def open_nodes(self) -> frozenset[str]:
         """Hidden nodes whose number of states is left to the learner."""
         return self._open
+
+    @property
+    def unstated_nodes(self) -> frozenset[str]:
+        """Hidden nodes that were given no states. They have two, unless the answers need more."""
+        return self._unstated.intersection(self.hidden)
 
     @property
     def is_numeric(self) -> bool:

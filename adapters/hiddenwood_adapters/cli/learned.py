@@ -51,7 +51,10 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
             "error_on_fresh": own.pop("error"),
             "hidden_states": own.pop("n_states"),
         }
-        facts |= {name: value for name, value in own.items() if name != "largest_error"}
+        del own["largest_error"]
+        if own["most_wrong"] is None:
+            del own["most_wrong"]
+        facts |= own
         facts["network_error"] = learner.network_error_
     else:
         facts["indistinguishable"] = learner.indistinguishable_

@@ -9,6 +9,7 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.orientation import oriented
 from hiddenwood.causal.tree import Tree, as_distributions
 from hiddenwood_adapters.aliases import Network, Settings
+from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.tables import (
@@ -17,7 +18,6 @@ from hiddenwood_adapters.causal.tables import (
     input_priors,
     learned_network,
     named_gates,
-    on_states,
     priors_from,
 )
 from hiddenwood_adapters.files.atomic import PathLike
@@ -119,7 +119,7 @@ class Learner:
     ) -> None:
         """Store the learned function and its form with valid tables, often the same tree."""
         structure = self.structure
-        valid = oriented(valid, on_states(structure), measured)
+        valid = oriented(valid, directions(structure), measured)
         priors = input_priors(structure, examples)
         self._trees = function.with_priors(priors), valid.with_priors(priors)
         self.priors_from_ = priors_from(structure, len(examples))

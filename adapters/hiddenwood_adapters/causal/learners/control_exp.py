@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from hiddenwood.causal.control_exp import control_exp
+from hiddenwood.causal.frugal.accuracy import accuracy_goal
+from hiddenwood.causal.frugal.result import misfit_of
 from hiddenwood.errors import InputError, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
@@ -76,7 +78,7 @@ class ControlExp(Experimenter):
         oracle : callable
             Takes settings; returns (rows, target states) probabilities, or a state name a row.
         examples : table of settings
-            Drawn from the settings that occur naturally. With none, the model is constant.
+            Drawn from the settings that occur naturally. At least one is needed.
         known : optional
             An earlier `log_`, or settings with a column for the target. Up to 8 of them are
             asked again, to check that the system is the same.
@@ -91,14 +93,23 @@ class ControlExp(Experimenter):
             )
         self._codec.tolerance = gamma = check_share("gamma", self.gamma, zero=True)
         settings = self._examples(examples)
+        if not len(settings):
+            raise InputError(
+                "ControlExp finds its controls among examples, and got none. Pass some, as from "
+                "draw_examples or --examples, or use FrugalExp, which needs none."
+            )
         with self._experimenting(oracle, known, progress) as log:
             learned = control_exp(structure.wiring, log, settings, gamma)
+        if (misfit := misfit_of(learned.tree, log)) > accuracy_goal(gamma):
+            raise InputError(
+                f"The model would be off by up to {misfit:.2g} on answered settings. Pass more "
+                "varied examples, or gamma if the answers are rounded. Or the wiring is wrong, and "
+                "FrugalExp tells where. The answers are in log_, which you can pass as known=."
+            )
         self._keep(learned.tree, learned.tree, settings)
         nodes = structure.nodes
         self.indistinguishable_ = [nodes[node] for node in learned.indistinguishable]
-        if not len(settings):
-            warn("With no examples, ControlExp returns a constant model.")
-        elif self.indistinguishable_:
+        if self.indistinguishable_:
             warn(
                 f"No example distinguished {listing(self.indistinguishable_)}, so the model holds "
                 "them constant. More varied examples may show an influence."

@@ -27,7 +27,7 @@ _START_AGAIN = "If the system changed during the work, start again."
 
 class Experimenter(Learner):
     def _examples(self, examples: Settings | None) -> Ints:
-        return self._codec.encode([] if examples is None else examples).copy(order="C")
+        return self._codec.encode_examples(examples).copy(order="C")
 
     @contextmanager
     def _experimenting(

@@ -3,26 +3,27 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.frugal.accuracy import ROUNDING, accuracy_goal, rare_goal, rarest
-from hiddenwood.causal.frugal.learn import MOST_EXPERIMENTS, Learning, smallest_wiring
+from hiddenwood.causal.frugal.accuracy import EXACT, ROUNDING, rare_goal, rarest
+from hiddenwood.causal.frugal.learn import Learning, smallest_wiring
 from hiddenwood.causal.frugal.numeric import NumericLog
 from hiddenwood.causal.frugal.result import Result
-from hiddenwood.errors import check_count, check_share, listing, warn
+from hiddenwood.errors import InputError, check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
+from hiddenwood_adapters.causal.learners.attempts import Attempt, best_attempt, rounding_in
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
 from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
 from hiddenwood_adapters.causal.tables import on_states
 from hiddenwood_adapters.randomness import Seed, generator
 
 _LARGE_GAP = 1e-3  # between the function and its fitted network
-_ROUNDING_AT_MOST = 2e-3  # a misfit below this is likelier rounded answers than wrong wiring
+_KEPT = "The answers are in log_, which you can pass as known=."
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,19 @@ class Report:
         For each node that has any, the rows of its declared table that no experiment reached,
         because it never showed at the target or a parent has fewer states than allowed.
     suspects : list
-        Nodes that showed more states than allowed. Their bound is too low, or an input below
-        them also acts through another branch.
+        Nodes that were given no states and needed more than two, or that showed more than
+        allowed before the budget ended. An input below them may also act through another branch.
     out_of_budget : bool
         Whether `max_experiments` cut the learning short.
     proved_within : str or None
         A family of gates, such as ``"k-of-n gates"``, in which every choice that fits the answers
         predicts as the model does. That the system is of this family was only checked, as is all
         of the result if this is None: on the `n_fresh` settings.
+    tolerance : float
+        The one that was passed, or the answers' own rounding if the model needed that.
+    most_wrong : float or None
+        For `WiringLearner`: with 95% confidence, the model is wrong on at most this share of
+        settings that are drawn as the fresh ones were. It is exact if every setting was answered.
     """
 
     error: float
@@ -64,13 +70,16 @@ class Report:
     suspects: list[str]
     out_of_budget: bool
     proved_within: str | None = None
+    tolerance: float = EXACT
+    most_wrong: float | None = None
 
 
 class FrugalExp(Experimenter):
     """Learns any wiring from few experiments: a tree from about as many as its tables have rows.
 
     Nodes may have any numbers of states, parents and children, and be probabilistic or not. A
-    hidden node's number of states is an upper bound. Experiments are asked in batches.
+    hidden node's number of states is an upper bound, if it was given. Experiments are asked in
+    batches. If no model fits the answers, `fit` raises `InputError`, and `log_` keeps them.
 
     Parameters
     ----------
@@ -83,7 +92,8 @@ class FrugalExp(Experimenter):
         pass `log_` as `known` to go on. Where causes are shared, the default is 100,000.
     tolerance : float
         How far an answer may be from the truth: 1e-6 for answers printed with six decimals. For a
-        numeric outcome, it is a share of the largest answer.
+        numeric outcome, it is a share of the largest answer. Visible rounding is allowed for
+        unasked, where no exact model fits.
     random_state : int or numpy Generator, optional
 
     Attributes
@@ -155,18 +165,20 @@ class FrugalExp(Experimenter):
         self._codec.tolerance, budget = tolerance, self._budget()
         settings, rng = self._examples(examples), generator(self.random_state)
         with self._experimenting(oracle, known, progress, budget) as log:
-            if isinstance(log, NumericLog):
-                result = log.learned(
-                    lambda own: self._learn(log, settings, own, deepcopy(rng)), tolerance
-                )
-                (result, low, high), tolerance = log.tightened(result), log.tolerance
-                self._ends, self._unit = (low, high), log.span
-            else:
-                result = self._learn(log, settings, tolerance, rng)
-        self._conclude(result, settings)
-        self._warn(result, log.everything()[1], tolerance, len(settings))
-        if isinstance(log, NumericLog) and result.misfit <= accuracy_goal(tolerance):
-            _warn_of_markers(log, result.misfit, tolerance)
+            nodes = self.structure.nodes
+            attempt = best_attempt(
+                lambda own, grown: self._learn(log, settings, own, grown, deepcopy(rng)),
+                log,
+                tolerance,
+                [nodes.index(name) for name in self.structure.unstated_nodes],
+            )
+        result = attempt.result
+        if isinstance(log, NumericLog):
+            result, low, high = log.tightened(result)
+            self._ends, self._unit = (low, high), log.span
+        self._refuse_if_wrong(attempt, log)
+        self._conclude(replace(attempt, result=result), settings)
+        self._warn(result, log.everything()[1], attempt.chance_tolerance, len(settings))
         return self
 
     def _budget(self) -> int | None:
@@ -174,23 +186,74 @@ class FrugalExp(Experimenter):
         return None if budget is None else check_count("max_experiments", budget, least=0)
 
     def _learn(
-        self, log: AnswerLog, examples: Ints, tolerance: float, rng: np.random.Generator
+        self,
+        log: AnswerLog,
+        examples: Ints,
+        tolerance: float,
+        grown: frozenset[int],
+        rng: np.random.Generator,
     ) -> Result:
         structure, on = self.structure, on_states(self.structure)
         check_table_sizes(structure, smallest_wiring(structure.wiring))
         open_nodes = {i for i, name in enumerate(structure.nodes) if name in structure.open_nodes}
+        open_nodes |= grown
         return Learning(structure.wiring, log, examples, on, open_nodes, tolerance, rng).run()
 
-    def _conclude(self, result: Result, examples: Ints) -> None:
+    def _refuse_if_wrong(self, attempt: Attempt, log: AnswerLog) -> None:
+        """No model is returned that contradicts an answer, but under a budget of the user's."""
+        result = attempt.result
+        if result.out_of_budget and self.max_experiments is not None:
+            return
+        if result.out_of_budget:
+            fault = (
+                f"The system was not learned in {log.n_experiments:,} experiments. Pass "
+                "max_experiments to go further, or to take the best model so far."
+            )
+            if grown := [self.structure.nodes[node] for node in sorted(attempt.grown)]:
+                fault += f" Check the wiring at {listing(grown)}, where two states were too few."
+        elif attempt.contradicts_answers:
+            fault = self._contradiction(result)
+        elif isinstance(log, NumericLog) and (erased := _erased_by_markers(attempt, log)):
+            raise InputError(erased)
+        elif _is_wrongly_constant(attempt, log):
+            raise InputError(
+                "The answers differ, but by so little beside the tolerance that the model would "
+                f"be constant. Pass a smaller tolerance. {_KEPT}"
+            )
+        else:
+            return
+        rounding = rounding_in(log)
+        how = f"tolerance={rounding:.1g}" if rounding > attempt.tolerance else "tolerance"
+        raise InputError(f"{fault} If the answers are rounded or imprecise, pass {how}. {_KEPT}")
+
+    def _contradiction(self, result: Result) -> str:
+        off = (
+            f"The best model is off by up to {result.misfit * self._unit:.2g} on answered settings."
+        )
+        if not result.suspects:
+            return f"{off} No node was found at fault. Check the wiring, or use WiringLearner."
+        suspects = [self.structure.nodes[node] for node in result.suspects]
+        closed = {*self.structure.hidden} - self.structure.open_nodes
+        states = dict.fromkeys(name for name in suspects if name in closed)
+        opening = f" Pass states={states!r:.200} to leave the count to the learner." * bool(states)
+        return (
+            f"The answers contradict the wiring at {listing(suspects)}: more states show there "
+            "than are allowed. Either the node needs more states, or an input below it also acts "
+            f"through another branch. {off}{opening}"
+        )
+
+    def _conclude(self, attempt: Attempt, examples: Ints) -> None:
+        result = attempt.result
         self._keep(result.function, result.valid, examples, result.settled)
-        self.network_error_, self.report_ = result.gap * self._unit, self._report(result)
+        self.network_error_, self.report_ = result.gap * self._unit, self._report(attempt)
 
     def _facts(self) -> dict[str, Any]:
         report = self.report_
         doubts = {
             "proved within": report.proved_within,
             "irrelevant inputs": report.irrelevant_inputs,
-            "wiring contradicted at": report.suspects,
+            "more states than expected at": report.suspects,
+            "share of wrong settings, at most": report.most_wrong,
             "out of budget": report.out_of_budget,
         }
         checked = (
@@ -198,7 +261,8 @@ class FrugalExp(Experimenter):
         )
         return super()._facts() | checked | {name: each for name, each in doubts.items() if each}
 
-    def _report(self, result: Result) -> Report:
+    def _report(self, attempt: Attempt) -> Report:
+        result = attempt.result
         names, errors = self.structure.nodes, result.fresh_errors * self._unit
         counts = (chain[-1].shape[1] for chain in result.valid.chains())
         return Report(
@@ -208,35 +272,17 @@ class FrugalExp(Experimenter):
             n_states=dict(zip(self.structure.hidden, counts, strict=False)),
             irrelevant_inputs=[self._codec.inputs[node] for node in result.irrelevant],
             unreached_rows={names[node]: count for node, count in result.unreached.items()},
-            suspects=[names[node] for node in result.suspects],
+            suspects=[names[node] for node in sorted({*result.suspects, *attempt.grown})],
             out_of_budget=result.out_of_budget,
             proved_within=result.proved_within,
+            tolerance=attempt.tolerance,
+            most_wrong=result.most_wrong,
         )
 
     def _warn(self, result: Result, answers: Floats, tolerance: float, n_examples: int) -> None:
         off = f"The model is off by up to {result.misfit * self._unit:.2g} on answered settings."
         off = off if len(answers) else "Nothing was answered, so it knows nothing."
-        rounding = " If the answers are rounded or noisy, say by how much with tolerance."
-        if suspects := self.report_.suspects:
-            states, hidden = (
-                self.structure.states,
-                set(self.structure.hidden) - self.structure.open_nodes,
-            )
-            default = [name for name in suspects if name in hidden and len(states[name]) == 2]
-            opening = (
-                f" A hidden node has two states by default: states={dict.fromkeys(default)!r:.200} "
-                "leaves the count to the learner."
-            )
-            warn(
-                f"The answers contradict the wiring at {listing(suspects)}: more "
-                "states show there than are allowed. Either the node needs more states, or an "
-                f"input below it also acts through another branch. {off}"
-                + (opening if default else "")
-                + (rounding if result.excess < _ROUNDING_AT_MOST else "")
-            )
-        elif not result.out_of_budget and result.misfit > accuracy_goal(tolerance):
-            warn(f"{off} No node was found at fault.{rounding}")
-        elif not result.out_of_budget and result.misfit > max(
+        if not result.out_of_budget and result.misfit > max(
             rare_goal(answers, tolerance), ROUNDING
         ):
             warn(
@@ -244,7 +290,7 @@ class FrugalExp(Experimenter):
                 "relative terms."
             )
         if result.out_of_budget:
-            budget = MOST_EXPERIMENTS if self.max_experiments is None else self.max_experiments
+            budget = self.max_experiments
             warn(
                 f"The budget, max_experiments={budget}, ended before the system was "
                 f"learned. This is the best model so far. {off} To go on without paying again, "
@@ -279,11 +325,26 @@ class FrugalExp(Experimenter):
             )
 
 
-def _warn_of_markers(log: NumericLog, misfit: float, tolerance: float) -> None:
-    sizes, off = np.abs(log.numbers()), misfit * log.span
-    usual = np.quantile(sizes[sizes > 0], 0.25) if sizes.any() else 0
-    if usual and off > max(_LARGE_GAP * usual, 10 * tolerance * log.span):
-        warn(
-            f"Some answers dwarf the usual ones, of about {usual:.2g}, so the model is off "
-            f"by up to {off:.2g}. Give a marker such as 1e9 a value nearer the others."
-        )
+def _is_wrongly_constant(attempt: Attempt, log: AnswerLog) -> bool:
+    """Whether the model has one answer only, while the system's differ beyond their imprecision."""
+    model_spread = np.ptp(attempt.result.function.tables[-1], axis=0).max()
+    true_spread = np.ptp(log.everything()[1], axis=0).max()
+    return bool(model_spread == 0 and true_spread > 2 * attempt.chance_tolerance)
+
+
+def _erased_by_markers(attempt: Attempt, log: NumericLog) -> str:
+    """The refusal, if some answers are so large that the usual ones have lost their digits."""
+    sizes = np.unique(np.abs(log.numbers()))
+    if not sizes.any():
+        return ""
+    # Each distinct answer counts once, so a marker is never usual, however often it comes.
+    usual = np.quantile(sizes[sizes > 0], 0.25, method="higher")
+    off = attempt.result.misfit * log.span
+    excused = 10 * attempt.tolerance * sizes.max() if attempt.tolerance > EXACT else 0
+    if off <= max(_LARGE_GAP * usual, excused):
+        return ""
+    return (
+        f"Some answers, of up to {sizes.max():.2g}, dwarf the usual ones, of about {usual:.2g}, so "
+        f"the model would be off by up to {off:.2g}. Give a marker such as 1e9 a value nearer the "
+        "others, answer with the logarithm, or pass a tolerance that allows such errors."
+    )

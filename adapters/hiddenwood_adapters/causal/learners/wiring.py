@@ -10,10 +10,10 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.answers import AnswerLog
 from hiddenwood.causal.discovery.learn import Discovery
-from hiddenwood.causal.frugal.accuracy import accuracy_goal
 from hiddenwood.causal.frugal.result import Result
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.aliases import Oracle, Settings
+from hiddenwood_adapters.causal.learners.attempts import Attempt
 from hiddenwood_adapters.causal.learners.frugal import FrugalExp
 from hiddenwood_adapters.causal.priors import Prior
 from hiddenwood_adapters.causal.structure import StateSpec, Structure, graph_of
@@ -106,13 +106,24 @@ class WiringLearner(FrugalExp):
         return default if (given := super()._budget()) is None else given
 
     def _learn(
-        self, log: AnswerLog, examples: Ints, tolerance: float, rng: np.random.Generator
+        self,
+        log: AnswerLog,
+        examples: Ints,
+        tolerance: float,
+        grown: frozenset[int],
+        rng: np.random.Generator,
     ) -> Result:
         on = on_states(self._given)
         self._found = Discovery(self._given.wiring, log, examples, on, tolerance, rng).run()
         return self._found.result
 
-    def _conclude(self, result: Result, examples: Ints) -> None:
+    def _contradiction(self, result: Result) -> str:
+        return (
+            "No wiring was found that fits the answers, so the system may have no tree structure. "
+            "If you know its wiring, write it down and use FrugalExp."
+        )
+
+    def _conclude(self, attempt: Attempt, examples: Ints) -> None:
         given, wiring, kept = self._given, self._found.wiring, self._found.inputs
         unused = (name for n in count(1) if (name := f"group{n}") not in given.states)
         hidden = [next(unused) for _ in wiring.hidden]
@@ -126,17 +137,15 @@ class WiringLearner(FrugalExp):
             {name: specs[name] for name in names},
             priors={name: prior for name, prior in given.priors.items() if name in names},
         )
-        super()._conclude(result, examples[:, kept])
+        super()._conclude(attempt, examples[:, kept])
 
     def _warn(self, result: Result, answers: Floats, tolerance: float, n_examples: int) -> None:
         report, n_settings = self.report_, math.prod(self._given.wiring.n_states[:-1])
-        if result.out_of_budget or result.misfit > accuracy_goal(tolerance):
-            ended = "No wiring was found that fits the answers."
-            if result.out_of_budget:
-                ended = (
-                    f"The budget, max_experiments={self._budget()}, ended before a wiring was "
-                    "found; to go on, pass log_ as known."
-                )
+        if result.out_of_budget:
+            ended = (
+                f"The budget, max_experiments={self._budget()}, ended before a wiring was found; "
+                "to go on, pass log_ as known."
+            )
             off = f"off by {report.error:.2g} on average at {report.n_fresh} fresh settings"
             warn(
                 f"{ended} The system may have no tree structure. This model is only a guess, and "

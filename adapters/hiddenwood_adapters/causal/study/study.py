@@ -84,7 +84,7 @@ class Study:
                 "A study takes a target of two states or more, and tables of up to "
                 f"{MAX_LOGITS:,} free numbers; these have {size:,}."
             )
-        usual, store = Codec.of(given).encode([] if examples is None else examples), Store(path)
+        usual, store = Codec.of(given).encode_examples(examples), Store(path)
         facts = {
             "nodes": [[name, given.parents[name], given.states[name]] for name in given.nodes],
             "examples": usual.tolist(),

@@ -78,11 +78,10 @@ def test_too_few_states_are_told_of_and_an_open_count_mends_it():
     states = dict.fromkeys("yABabcd", ("0", "1")) | {"h": list("012")}
     oracle = hw.DoOracle(network_of(parents, states, np.random.default_rng(1), 0.5), "y")
     rows = every_setting(hw.Structure(parents))
-    with pytest.warns(hw.HiddenwoodWarning, match=r"two states by default: states={'h': None}"):
-        assert hw.FrugalExp(hw.Structure(parents), random_state=0).fit(
-            oracle, rows
-        ).report_.suspects == ["h"]
-    learner = hw.FrugalExp(hw.Structure(parents, {"h": None}), random_state=0).fit(oracle, rows)
+    with pytest.raises(hw.InputError, match=r"Pass states={'h': None}"):
+        hw.FrugalExp(hw.Structure(parents, {"h": 2}), random_state=0).fit(oracle, rows)
+    learner = hw.FrugalExp(hw.Structure(parents), random_state=0).fit(oracle, rows)
+    assert learner.report_.suspects == ["h"]
     assert learner.report_.n_states["h"] == 3
     assert_allclose(hw.DoOracle(learner.network_, "y")(rows), oracle(rows), atol=1e-3)
 

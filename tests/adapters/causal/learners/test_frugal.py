@@ -88,11 +88,11 @@ def test_rounded_answers_do_not_break_it(seed):
     assert errors(learner, system).mean() < 1e-3
 
 
-def test_rounded_answers_without_a_tolerance_get_that_advice():
+def test_imprecise_answers_without_a_tolerance_are_refused_with_that_advice():
     system = sensitive_tree(16, np.random.default_rng(0))
-    with pytest.warns(hw.HiddenwoodWarning, match="tolerance"):
+    with pytest.raises(hw.InputError, match="pass tolerance"):
         hw.FrugalExp(system.structure, random_state=0).fit(
-            lambda s: system.oracle(s).round(5), drawn(system, 20)
+            lambda s: (system.oracle(s) * 2**17).round() / 2**17, drawn(system, 20)
         )
 
 
@@ -145,16 +145,15 @@ def test_wrong_wiring_is_traced_to_its_node(fault, n_examples):
     rng = np.random.default_rng(0)
     oracle = hw.DoOracle(network_of(true, states, rng), "y")
     examples = pd.DataFrame(rng.integers(2, size=(n_examples, 4)), columns=list("abcd"))
-    with pytest.warns(hw.HiddenwoodWarning, match="contradict the wiring at 'g'"):
-        assert (
-            "g"
-            in hw.FrugalExp(hw.Structure(declared), random_state=0)
-            .fit(oracle, examples)
-            .report_.suspects
-        )
+    with pytest.raises(hw.InputError, match="contradict the wiring at 'g'"):
+        hw.FrugalExp(hw.Structure(declared, {"g": 2, "h": 2}), random_state=0).fit(oracle, examples)
+    learner = hw.FrugalExp(hw.Structure(declared), random_state=0).fit(oracle, examples)
+    assert "g" in learner.report_.suspects
+    rows = pd.DataFrame(np.indices([2] * 4).reshape(4, -1).T, columns=list("abcd"))
+    np.testing.assert_allclose(learner.predict_proba(rows), oracle(rows), atol=1e-6)
 
 
 def test_a_deterministic_node_with_too_few_states_is_named():
-    structure = hw.Structure({"y": ["sum", "c"], "sum": ["a", "b"]}, {"y": 4})
-    with pytest.warns(hw.HiddenwoodWarning, match="'sum'"):
+    structure = hw.Structure({"y": ["sum", "c"], "sum": ["a", "b"]}, {"sum": 2, "y": 4})
+    with pytest.raises(hw.InputError, match="'sum'"):
         hw.FrugalExp(structure, random_state=0).fit(lambda s: s.astype(int).sum(axis=1))

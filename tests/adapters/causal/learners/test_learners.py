@@ -60,8 +60,8 @@ def test_control_exp_reports_what_it_cannot_learn():
     examples = {"a": [0, 1, 1], "b": [0, 1, 0], "c": [0, 1, 0]}
     with pytest.warns(hw.HiddenwoodWarning, match="'h'"):
         assert hw.ControlExp(structure).fit(lambda s: s.c, examples).indistinguishable_ == ["h"]
-    with pytest.warns(hw.HiddenwoodWarning, match="constant"):
-        assert (hw.ControlExp(structure).fit(lambda s: s.c).predict_proba(examples) == 0.5).all()
+    with pytest.raises(hw.InputError, match="got none"):
+        hw.ControlExp(structure).fit(lambda s: s.c)
     with pytest.raises(hw.InputError, match=r"Boolean.*'a'"):
         hw.ControlExp(hw.Structure({"y": ["a"]}, {"a": 3})).fit(lambda s: s.a)
 

@@ -203,9 +203,3 @@ def test_a_cap_with_many_rare_states_is_warned_of():
     with pytest.warns(hw.HiddenwoodWarning, match="caps or thresholds"):
         learner = hw.WiringLearner(states, "y", random_state=0).fit(capped)
     assert np.isclose(learner.predict(every(states)), capped(every(states))).mean() > 0.995
-
-
-def test_a_marker_that_dwarfs_the_other_answers_is_warned_of():
-    learner = hw.WiringLearner(PRICES, "y", random_state=0)
-    with pytest.warns(hw.HiddenwoodWarning, match="dwarf"):
-        learner.fit(lambda s: price(s).mask(s.tax == 1, 1e10), every(PRICES))

@@ -81,5 +81,5 @@ def test_a_tolerance_does_not_hide_wrong_wiring(shared, tolerance):
     parents = {node: [swap.get(p, p) for p in own] for node, own in right.parents.items() if own}
     examples = {name: rng.choice(right.states[name], 100, p=[0.05, 0.95]) for name in right.inputs}
     learner = hw.FrugalExp(hw.Structure(parents, right.states), tolerance=tolerance, random_state=0)
-    with pytest.warns(hw.HiddenwoodWarning, match="off by"):
+    with pytest.raises(hw.InputError, match="off by"):
         learner.fit(hw.DoOracle(network, "GasifierFailure"), examples)

@@ -1,14 +1,17 @@
 """From no wiring to a tidy one with its tables."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import betaincinv
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints, all_states
 from hiddenwood.causal.analysis.settings import climbed
 from hiddenwood.causal.answers import AnswerLog, OutOfBudget, Retraced, all_certain
+from hiddenwood.causal.discovery.conformance import untried_cases
 from hiddenwood.causal.discovery.groups import Group, Nest, chain_of, wired
 from hiddenwood.causal.discovery.modules import merge_modules
 from hiddenwood.causal.discovery.pairs import Merger
@@ -29,6 +32,8 @@ _SAVING = 0.8  # the share of its numbers that a draft must get below, to be tak
 _BASES, _SHARE_SHOWN = 6, 0.75  # tries at a setting where inputs show, and how many must
 _ATTEMPTS, _CHECKS, _EXAMPLES_FOR_FREE = 8, 24, 300
 _FEWEST_PROBES, _PROBES_A_SQUARE, _DRAFTS = 220, 7, 3
+_MOST_CANDIDATES = 20_000
+_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,31 @@ class Discovery:
             top = self._tidier.tidied(found.tree)
             if misfit_of(found.tree, self.log) <= goal:
                 has_edges = any(gate.has_flat_sides for gate in found.gates.values())
-                return self._concluded(found.tree, self._tidier.joined(top), fresh, has_edges)
+                tidy = self._concluded(found.tree, self._tidier.joined(top), fresh, has_edges)
+                self._try_every_case(tidy)
+                if misfit_of(found.tree, self.log) <= goal:
+                    bound = self._most_wrong(found.tree, fresh)
+                    return replace(tidy, result=replace(tidy.result, most_wrong=bound))
             last, nest = nest, nest if is_hopeful else self._with_the_rest(top.nest)
             if not is_fitted and nest in tried:
                 break
         return self._given_up(last, found.tree, out_of_budget=False)
+
+    def _try_every_case(self, tidy: Discovered) -> None:
+        """With certain answers, a group's rare state may show in one row and one context only."""
+        function = tidy.result.function
+        if not self._is_certain or max(function.wiring.n_states[:-1]) <= 2:
+            return
+        answered, candidates = self.log.everything()[0], self._many_settings()
+        most = max(len(answered) // 2, _FEWEST_PROBES)
+        rows = untried_cases(function, answered[:, tidy.inputs], candidates[:, tidy.inputs], most)
+        self._seen.ask(self.log.affordable(candidates[rows]), "probe")
+
+    def _many_settings(self) -> Ints:
+        """Every setting in random order, or a sample if there are too many."""
+        if math.prod(self._input_states) > _MOST_CANDIDATES:
+            return uniform_settings(self.flat, _MOST_CANDIDATES, self.rng)
+        return self.rng.permutation(all_states(self._input_states))
 
     def _redrafted(self, nest: Nest, seed: int) -> Nest:
         """Probing a wrong group for all its states is dear, so a quick model is tidied first."""
@@ -243,8 +268,22 @@ class Discovery:
         judges = fresh if len(fresh) else settings
         tree = min(models, key=lambda each: errors(each, judges, self.log).sum())
         off, misfit = errors(tree, fresh, self.log), misfit_of(tree, self.log)
-        result = Result(tree, tree, 0.0, off, misfit, out_of_budget, irrelevant=[])
+        most_wrong = self._most_wrong(tree, fresh)
+        result = Result(tree, tree, 0.0, off, misfit, out_of_budget, [], most_wrong=most_wrong)
         return Discovered(list(range(wiring.n_inputs)), tree.wiring, result)
+
+    def _most_wrong(self, function: Tree, fresh: Ints) -> float:
+        """A bound on the share of settings at which the model is wrong.
+
+        It is the upper limit of Clopper and Pearson for the fresh settings, or else the sure bound
+        that takes every unanswered setting for wrong, whichever is lower.
+        """
+        goal, n_settings = accuracy_goal(self.tolerance), math.prod(self._input_states)
+        answered = self.log.everything()[0]
+        sure = 1 - int((errors(function, answered, self.log) <= goal).sum()) / n_settings
+        n_wrong = int((errors(function, fresh, self.log) > goal).sum())
+        n_right = len(fresh) - n_wrong
+        return min(sure, float(betaincinv(n_wrong + 1, n_right, _CONFIDENCE))) if n_right else sure
 
 
 def _inputs_in(nest: Nest) -> list[int]:

@@ -112,7 +112,8 @@ class Merger:
                 is_done = 2 * pair.n_calm >= outside.sum() or len(tried) >= most
             else:
                 is_done = len(tried) >= wanted and not grew
-            if pair.count == n_rows or is_done:
+            # Even a pair of one row is asked once, because merging it takes a context.
+            if pair.contexts and (pair.count == n_rows or is_done):
                 return
             if (key := context[outside].astype(np.int16).tobytes()) not in tried:
                 tried.add(key)

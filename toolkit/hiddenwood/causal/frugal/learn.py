@@ -29,7 +29,8 @@ from hiddenwood.causal.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE
 
 MOST_EXPERIMENTS = 100_000  # without a budget, where causes are shared
-_NARROW = 6  # parents; the table of a gate with no more is simply asked for
+# The table of a gate is simply asked for if it has no more parents, or no more rows, than these.
+_NARROW, _SHORT_TABLE = 6, 256
 _SAVING = 50  # a chain with fewer rows than a table, but not by this factor, is no simple gate
 _LONG_TABLE = 512  # rows; among shared causes, a gate with more is taken as a chain
 _WORK, _LATER_WORK = 16.0, 3.0  # of a fit: about seconds on a slow core
@@ -39,8 +40,13 @@ _POOL, _SECOND_LOOKS, _DOUBTS = 3000, 4, 12
 def smallest_wiring(wiring: Wiring) -> Wiring:
     """The least that is held of it: two states a hidden node, and wide gates as chains."""
     counts = [min(2, own) if n in wiring.hidden else own for n, own in enumerate(wiring.n_states)]
-    wide = [node for node in wiring.gates if len(wiring.parents[node]) > _NARROW]
-    return wiring.with_states(counts).chained(wide)
+    return wiring.with_states(counts).chained(_wide_gates(wiring))
+
+
+def _wide_gates(wiring: Wiring, most_rows: int = _SHORT_TABLE) -> set[int]:
+    """The gates whose tables are too long to ask for, unless nothing shorter fits."""
+    many_parents = (node for node in wiring.gates if len(wiring.parents[node]) > _NARROW)
+    return {node for node in many_parents if wiring.n_rows(node) > most_rows}
 
 
 @dataclass
@@ -61,8 +67,7 @@ class Learning:
         self._seen = Retraced(wiring, self.log)
         self._guessed: list[Tree] = []
         self._seen.ask(self.examples, "example")
-        is_wide = max(map(len, wiring.parents)) > _NARROW
-        if wiring.is_tree and not is_wide:
+        if wiring.is_tree and not _wide_gates(wiring):
             return self._concluded(wiring, self._search(wiring, self.open_nodes), self.open_nodes)
         if (guessed := self._guess()) is not None:
             return guessed
@@ -131,15 +136,14 @@ class Learning:
         own = self.wiring
         if not len(self.examples):  # the search starts with these, and they show what is certain
             self._seen.ask(self.log.affordable(neighbourhood(own, self._usual)), "table")
-        wide = {node for node in own.gates if len(own.parents[node]) > _NARROW}
         if not all_certain(self._seen.everything()[1]):
-            wiring, open_nodes = self._chained(wide)
+            wiring, open_nodes = self._chained(_wide_gates(own))
             found = self._search(wiring, open_nodes, n_checks=own.n_inputs)
             # Where a gate is nearly certain, a slight misfit may be all that shows of a large one.
             goal = max(rare_goal(self.log.everything()[1], self.tolerance), ROUNDING)
             if found.out_of_budget or (found.tree and misfit_of(found.tree, self.log) <= goal):
                 return self._concluded(wiring, found, open_nodes)
-        wide = {node for node in wide if own.n_rows(node) > 2**WIDEST_TABLE}
+        wide = _wide_gates(own, 2**WIDEST_TABLE)
         while True:
             wiring, open_nodes = self._chained(wide)
             found = self._search(wiring, open_nodes | wiring.helpers)
@@ -155,9 +159,7 @@ class Learning:
     def _with_shared_causes(self) -> Result:
         """Learn the function as a derived tree, fit the wiring's own tables to it, and compare."""
         own, goal = self.wiring, accuracy_goal(self.tolerance)
-        wiring, open_nodes = self._chained(
-            [n for n in own.gates if own.n_rows(n) > _LONG_TABLE and len(own.parents[n]) > _NARROW]
-        )
+        wiring, open_nodes = self._chained(_wide_gates(own, _LONG_TABLE))
         open_nodes |= wiring.helpers
         self.log.keep_within(MOST_EXPERIMENTS)
         derived, starts = derive(wiring, open_nodes), list(self._guessed)

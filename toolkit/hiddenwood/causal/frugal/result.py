@@ -38,6 +38,7 @@ class Result:
     proved_within: str | None = None
     settled: Collection[int] = ()  # gates that have no rival within that family
     may_miss_states: bool = False  # whether settings far from those asked may hold surprises
+    most_wrong: float | None = None  # a bound on the share of settings at which it is wrong
 
 
 def conclude(

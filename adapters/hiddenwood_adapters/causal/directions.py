@@ -1,0 +1,38 @@
+"""Which way each node's list of states runs, for giving hidden states their names."""
+
+from collections.abc import Sequence
+
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.networks.nodes import State, named_on_state, on_state
+
+
+def directions(structure: Structure) -> list[int]:
+    """For each node, 1 if its states are listed from off to on, and 0 if from on to off.
+
+    Only the differences between neighbours count. They are worked out from the target down.
+    """
+    states, wiring = [structure.states[name] for name in structure.nodes], structure.wiring
+    found = {wiring.target: on_state(states[-1])}
+    for node in reversed(range(wiring.target)):
+        child = wiring.children[node][0]
+        found[node] = found[child] ^ _run_opposite(states[node], states[child])
+    return [found[node] for node in range(len(states))]
+
+
+def _run_opposite(one: Sequence[State], other: Sequence[State]) -> bool:
+    """Whether two lists of states are in opposite orders, as far as their names tell.
+
+    Two scales of more than two states are taken to be listed alike, unless the words at their ends
+    can be compared. "Bad" and "high" cannot: a high price is bad, and high comfort is good.
+
+    >>> _run_opposite(["bad", "fair", "good"], ["ok", "worn", "failed"])
+    True
+    >>> _run_opposite(["bad", "fair", "good"], ["low", "medium", "high"])
+    False
+    """
+    if min(len(one), len(other)) <= 2:
+        return on_state(one) != on_state(other)
+    ends = [(scale[0], scale[-1]) for scale in (one, other)]
+    on_ends = {named_on_state(pair) for pair in ends}
+    are_sizes = {"high" in {str(word).lower() for word in pair} for pair in ends}
+    return on_ends == {0, 1} and len(are_sizes) == 1

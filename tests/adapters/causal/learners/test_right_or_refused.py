@@ -1,0 +1,186 @@
+"""A learned system is the system, at every setting, or `fit` refuses and says what to pass."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import hiddenwood as hw
+from hiddenwood.arrays import all_states
+from hiddenwood.causal.discovery.conformance import untried_cases
+from hiddenwood.causal.tree import Tree
+from hiddenwood_experiments.causal.families import sensitive_tree
+from tests import sweeps
+
+SMALL = {"y": ["h", "c"], "h": ["a", "b"]}
+
+
+def every(structure):
+    states = [structure.states[name] for name in structure.inputs]
+    return pd.DataFrame(product(*states), columns=structure.inputs)
+
+
+def switch(settings):
+    return np.where(settings.c == "1", settings.a, settings.b)
+
+
+@pytest.mark.filterwarnings("ignore:The system has next to no tree")
+@pytest.mark.parametrize("tolerance", sweeps.sweep([0.02, 0.005, 0.01], 0))
+def test_a_wide_tolerance_neither_crashes_nor_hides_larger_effects(tolerance):
+    structure = hw.Structure.unwired({f"x{i}": [0, 1] for i in range(6)} | {"y": float}, "y")
+    rows = every(structure)
+    learner = hw.WiringLearner(structure, tolerance=tolerance, random_state=0)
+    learner.fit(lambda settings: 50 + 5.0 * settings.sum(axis=1))
+    assert_allclose(learner.predict(rows), 50 + 5 * rows.sum(axis=1), atol=2 * tolerance * 80)
+
+
+def test_a_model_is_not_constant_when_its_answers_were_not():
+    def system(settings):
+        chance = 0.5 + 0.03 * ((settings.a == "1") | (settings.b == "1"))
+        return np.c_[1 - chance, chance]
+
+    structure = hw.Structure({"y": ["h"], "h": ["a", "b"]})
+    learner = hw.FrugalExp(structure, tolerance=0.01, random_state=0).fit(system)
+    assert_allclose(learner.predict_proba(rows := every(structure)), system(rows), atol=1e-9)
+
+
+def test_a_node_that_was_given_no_states_grows():
+    structure = hw.Structure.from_network(hw.Structure(SMALL))
+    learner = hw.FrugalExp(structure, random_state=0).fit(switch, rows := every(structure))
+    assert learner.predict(rows).tolist() == switch(rows).tolist()
+    assert (learner.report_.n_states, learner.report_.suspects) == ({"h": 4}, ["h"])
+
+
+@pytest.mark.parametrize("kind", [hw.FrugalExp, hw.ControlExp])
+def test_a_model_that_contradicts_its_answers_is_refused_and_they_are_kept(kind):
+    structure = hw.Structure(SMALL, {"h": 2})
+    learner = kind(structure)
+    with pytest.raises(hw.InputError, match="off by up to"):
+        learner.fit(switch, every(structure))
+    assert len(learner.log_) == 8
+    with pytest.raises(ValueError, match="not fitted"):
+        learner.predict(every(structure))
+
+
+def test_the_end_of_a_budget_that_nobody_set_is_a_refusal(monkeypatch):
+    monkeypatch.setattr("hiddenwood_adapters.causal.learners.wiring._BUDGET", 0)
+    monkeypatch.setattr("hiddenwood_adapters.causal.learners.wiring._BUDGET_A_SQUARE", 1)
+    learner = hw.WiringLearner(dict.fromkeys("abcdy", (0, 1, 2)), "y", random_state=0)
+    with pytest.raises(hw.InputError, match="Pass max_experiments"):
+        learner.fit(lambda settings: settings.sum(axis=1) % 3)
+
+
+def test_a_hidden_node_cannot_be_set_but_may_be_among_the_examples():
+    structure = hw.Structure(SMALL)
+    with pytest.warns(hw.HiddenwoodWarning, match="'h'"):
+        learner = hw.FrugalExp(structure).fit(
+            lambda s: s.min(axis=1), every(structure).assign(h="1")
+        )
+    for ask in (learner.predict_proba, hw.DoOracle(learner.network_, "y")):
+        with pytest.raises(hw.InputError, match=r"'h'.*only inputs can be set"):
+            ask({"a": 0, "b": 0, "c": 1, "h": 1})
+
+
+@pytest.mark.parametrize("marker", sweeps.sweep([1e12, 1e10, 1e15, -1e30], 0, 2))
+def test_a_marker_that_would_erase_the_usual_answers_is_refused(marker):
+    states = {"a": [1, 2, 5], "b": [1, 3, 4], "c": [0, 1], "y": float}
+    learner = hw.WiringLearner(states, "y", random_state=0)
+    rows = every(learner.structure)
+
+    def cost(s):
+        return np.where((s.c == 1) & (s.a == 5), marker, s.a * s.b * 1.1 + s.c)
+
+    with pytest.raises(hw.InputError, match="dwarf"):
+        learner.fit(cost, rows)
+
+
+@pytest.mark.parametrize("decimals", sweeps.sweep([6, 4]))
+def test_visible_rounding_needs_no_tolerance(decimals):
+    system = sensitive_tree(8, np.random.default_rng(0))
+    learner = hw.FrugalExp(system.structure, random_state=0)
+    learner.fit(lambda settings: system.oracle(settings).round(decimals))
+    report, rows = learner.report_, every(system.structure)
+    assert (report.tolerance, report.suspects) == (pytest.approx(10.0**-decimals), [])
+    assert_allclose(learner.predict_proba(rows), system.oracle(rows), atol=30 * 10.0**-decimals)
+
+
+def test_short_exact_numbers_are_not_taken_for_rounded_ones():
+    states = {"a": [1000, 4000], "b": [0, 1], "c": [1, 2], "y": float}
+    learner = hw.FrugalExp(structure := hw.Structure(SMALL, states), random_state=0)
+    learner.fit(lambda s: (s.a + s.b) * s.c)
+    rows = every(structure)
+    assert_allclose(learner.predict(rows), (rows.a + rows.b) * rows.c, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_parents", [7, 8])
+def test_one_odd_row_in_a_table_of_up_to_256_is_found(n_parents):
+    structure = hw.Structure({"y": [f"x{place}" for place in range(n_parents)]})
+    chances = np.ones(2**n_parents)
+    chances[[0, 0b1011010]] = 0, 0.7
+
+    def system(settings):
+        own = chances[settings.to_numpy(int) @ 2 ** np.arange(n_parents)]
+        return np.c_[1 - own, own]
+
+    learner = hw.FrugalExp(structure, random_state=0).fit(system)
+    assert_allclose(learner.predict_proba(rows := every(structure)), system(rows), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("parts", "hidden", "is_reversed"),
+    [
+        (["small", "medium", "large"], ["bad", "fair", "excellent"], False),
+        (["low", "medium", "high"], ["bad", "fair", "good"], False),
+        (["good", "worn", "bad"], ["failed", "degraded", "ok"], True),
+    ],
+)
+def test_ordered_hidden_states_keep_their_names(parts, hidden, is_reversed):
+    grades = ["poor", "middling", "fine"]
+    states = {"a": parts, "b": parts, "c": grades, "h": hidden, "y": grades}
+
+    def system(settings):
+        weakest = np.minimum(settings.a.map(parts.index), settings.b.map(parts.index))
+        return np.take(grades, np.minimum(weakest, settings.c.map(grades.index)))
+
+    structure = hw.Structure(SMALL, states)
+    learner = hw.FrugalExp(structure, random_state=0).fit(system, every(structure))
+    weakest = np.minimum.outer(range(3), range(3))
+    found = learner.network_.get_cpds("h").values.argmax(axis=0)
+    assert found.tolist() == (2 - weakest if is_reversed else weakest).tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cases_show_every_state_that_one_row_could_hide(seed):
+    """Each rival moves one row of the lowest node to a new state, which differs in one place."""
+    rng, parents = np.random.default_rng(seed), {"y": ["g", "d"], "g": ["h", "c"], "h": ["a", "b"]}
+    wiring = hw.Structure(parents, dict.fromkeys("abcdghy", 3)).wiring
+    h, g, y = (rng.permutation(np.arange(9) % 3).reshape(3, 3) for _ in range(3))
+    tree = Tree.of(wiring, [np.eye(3)[table.ravel()] for table in (h, g, y)])
+    settings = all_states([3] * 4)
+    a, b, c, d = settings.T
+    chosen = untried_cases(tree, settings[:0], settings, 81)
+    assert len(chosen) < 81
+    for row_a, row_b, sibling, state in product(range(3), repeat=4):
+        own = g[h[a, b], c]
+        rival = np.where((a == row_a) & (b == row_b) & (c == sibling), state, own)
+        differs = y[rival, d] != y[own, d]
+        assert differs[chosen].any() == differs.any()
+
+
+def test_the_bound_on_wrong_settings_is_that_of_the_checks():
+    few = hw.WiringLearner(dict.fromkeys("aby", (0, 1)), "y").fit(lambda s: s.a & s.b)
+    assert few.report_.most_wrong == 0
+    states = {f"x{i}": [0, 1, 2] for i in range(8)} | {"y": float}
+    report = hw.WiringLearner(states, "y", random_state=0).fit(lambda s: s.sum(axis=1)).report_
+    assert (1 - report.most_wrong) ** report.n_fresh == pytest.approx(0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 5, 8, 17])
+def test_employ_is_found_at_every_setting(shared, seed):
+    network = hw.read_network(shared / "trees" / "employ.bif")
+    structure, oracle = hw.Structure.from_network(network, "Employ"), hw.DoOracle(network, "Employ")
+    learner = hw.WiringLearner(structure, random_state=seed).fit(oracle)
+    assert_allclose(learner.predict_proba(rows := every(structure)), oracle(rows), atol=1e-9)
