@@ -113,11 +113,6 @@ class Codec:
                     "can be set. Drop the column, or make it an input of a DoOracle with inputs=."
                 )
             warn(f"The column {listing(unset)} names a node that is no input, and is ignored.")
-        for name in set(self.measured) & given:
-            if (codes := self.codes(name, frame[name])).max(initial=GAP) < 0 and NO_MATCH in codes:
-                states = listing(self.states[name])
-                warn(f"The column {name!r} is ignored: it has none of {states}.")
-                unset.append(name)
         return frame.drop(columns=unset) if unset else frame
 
     def encode(self, settings: Settings, *, gaps: bool = False) -> Ints:

@@ -124,6 +124,7 @@ def tell(
             "already_told": told.known,
             "left_blank": told.blank,
             "notes": told.notes,
+            "withdrawn": told.withdrawn,
             "n_trials": study.n_trials,
         },
         as_json,

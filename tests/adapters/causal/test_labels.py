@@ -62,12 +62,12 @@ def test_outcomes_go_by_their_index():
     assert study.trials().y.tolist() == outcome(settings).tolist()
 
 
-def test_a_column_for_a_node_that_is_no_input_is_refused_or_warned_of():
+def test_a_column_for_a_node_that_is_no_input_is_refused():
     learner = hw.FrugalExp(STRUCTURE, random_state=0).fit(outcome, EVERY)
     for use in (learner.predict, hw.DoOracle(learner.network_, "y")):
         with pytest.raises(hw.InputError, match="'h'"):
             use(EVERY.assign(h="1"))
-    with pytest.warns(hw.HiddenwoodWarning, match="'h' is ignored"):  # a state would be evidence
+    with pytest.raises(hw.InputError, match="'h' has no state 'warm'"):  # a state would be evidence
         hw.Study(STRUCTURE).tell(EVERY.assign(h="warm"), outcome(EVERY))
 
 

@@ -1,20 +1,23 @@
 """Writing a sheet over a file only if nothing that was typed into it is lost."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace as changed
 from pathlib import Path
+from zipfile import ZipFile
 
 import pandas as pd
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.study.details import merged, spelled_cells, without_label
+from hiddenwood_adapters.causal.study.details import Row, merged, spelled_cells, without_label
 from hiddenwood_adapters.causal.study.sheets import Entry, read_sheet, trial_id
 from hiddenwood_adapters.causal.study.store import Records, Trial
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.tables.writing import writer_for
+from hiddenwood_adapters.labels import place_of
 
 
 def check_replaceable(
@@ -39,13 +42,18 @@ def check_replaceable(
         return by_export or (is_done and not entry.own)
 
     with suppress(InputError):
-        if not _has_other_tabs(file):
+        if not _has_more_than_cells(file):
             sheet = read_sheet(codec, file)
-            if all(map(is_safe, sheet.entries)) and not sheet.n_notes:
-                return
+            with_ids = [entry for entry in sheet.entries if entry.trial]
+            has_title = sheet.entries and place_of(sheet.frame, 0)[1] > 2
+            if all(map(is_safe, with_ids)) and not (sheet.n_notes or has_title):
+                plates = {by_id[entry.trial or ""].plate for entry in with_ids} - {None}
+                extras = [trial for trial in by_id.values() if trial.batch in plates]
+                if _contents(e for e in sheet.entries if not e.trial) <= _contents(extras):
+                    return
     raise InputError(
-        f"{path} exists, and may hold trials that are not recorded, or columns or tabs of your "
-        "own. Tell it first, or name another file."
+        f"{path} exists, and may hold trials that are not recorded, or columns, notes or tabs "
+        "of your own. Tell it first, or name another file."
     )
 
 
@@ -62,13 +70,20 @@ def _is_recorded(
     )
 
 
-def _has_other_tabs(file: Path) -> bool:
+def _contents(rows: Iterable[Row]) -> Counter[str]:
+    return Counter(str((row.setting, row.counts, row.measured, row.own or {})) for row in rows)
+
+
+def _has_more_than_cells(file: Path) -> bool:
+    """Whether a workbook has comments or other tabs, which no `tell` records."""
     if file.suffix.lower() != ".xlsx":
         return False
     try:
         tabs = pd.read_excel(file, None, header=None, nrows=100)
+        with ZipFile(file) as parts:
+            has_comments = any("comment" in name.lower() for name in parts.namelist())
     except Exception:  # openpyxl has no error type of its own for a damaged file
         return True
-    return (
+    return has_comments or (
         sum(len(tab) > 0 for name, tab in tabs.items() if not re.fullmatch(r"choices\d+", name)) > 1
     )

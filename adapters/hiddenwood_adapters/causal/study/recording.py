@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from dataclasses import replace as changed
 
 from hiddenwood.arrays import GAP
-from hiddenwood.errors import InputError, unknown_name
+from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood_adapters.causal.study import batches
 from hiddenwood_adapters.causal.study.batches import Naming, Plates
 from hiddenwood_adapters.causal.study.details import changed_cell, merged, without_label
@@ -29,12 +29,15 @@ class Told:
         Rows whose outcome is still to come.
     notes : int
         Rows that held no trial, and were taken for notes.
+    withdrawn : int
+        With `replace`: how many fewer outcomes the study holds than before.
     """
 
     new: int
     known: int
     blank: int
     notes: int = field(default=0, repr=False, compare=False)
+    withdrawn: int = field(default=0, repr=False, compare=False)
 
 
 def withdraw(records: Records, trials: Iterable[Trial]) -> None:
@@ -62,16 +65,20 @@ class Recording:
         others = [entry for entry in entries if entry.trial is None and any(entry.counts)]
         trials = [trial for _, trial in with_ids]
         name = self._batch_of_others(trials) if others or self._replace else None
+        n_before = sum(trial.n_outcomes for trial in self._trials.values())
+        if others and not trials:
+            self._note_file(name)
         if self._replace:
             others = _of_same_kind(others, self._make_room(trials, name, bool(others)), name)
         for trial in trials:  # no row without an id stands for these
             del self._trials[trial.number]
         new = sum(self._record_trial(entry, trial) for entry, trial in with_ids)
         if others:
-            new += self._record_others(others, name)
+            new += self._record_others(others, name, trials)
         n_outcomes = sum(sum(entry.counts) for entry in entries)
         n_blank = sum(not any(entry.counts) for entry in entries)
-        return Told(new, n_outcomes - new, n_blank, self._sheet.n_notes)
+        n_after = sum(t.n_outcomes for t in self._records.trials()) if self._replace else n_before
+        return Told(new, n_outcomes - new, n_blank, self._sheet.n_notes, max(n_before - n_after, 0))
 
     def _matched(self, entries: Sequence[Entry]) -> list[tuple[Entry, Trial]]:
         """Each row that has an id, with its trial. One refusal lists all that do not fit."""
@@ -97,7 +104,8 @@ class Recording:
     def _fault(self, entry: Entry, trial: Trial) -> str | None:
         states = zip(entry.setting, trial.setting, strict=True)
         if any(now not in (GAP, asked) for now, asked in states):
-            return "was asked with another setting. If this one was run instead, clear the id."
+            remedy = f"clear the id and {_REPLACE}" if trial.counts else "clear the id"
+            return f"was asked with another setting. If this one was run instead, {remedy}."
         if any(entry.counts) and trial.cancelled and trial.batch is not None:
             return f"was withdrawn with the batch {trial.batch!r}. To count it again, clear the id."
         if entry.observed and not trial.observed:
@@ -115,10 +123,23 @@ class Recording:
         asked = [trial for trial in trials if trial.batch is None]
         if not self._naming.file or len({self._plates.of(trial) for trial in asked}) != 1:
             return self._naming.name
-        name = self._plates.name(asked[0], self._naming)
+        name = self._naming.batch or asked[0].plate or self._plates.name(asked[0], self._naming)
         if asked[0].plate is None:  # so that the name is found again while the plate is pending
             self._records.change(asked[0].number, plate=name)
         return name
+
+    def _note_file(self, batch: str | None) -> None:
+        """A file whose rows were once told under another name no longer says which it holds."""
+        if (file := self._naming.file) is None:
+            return
+        files = self._records.files()
+        if self._naming.batch is None and (others := files.get(file)):
+            raise InputError(
+                f"A file of this name was told as the batch {listing(others)}. Say which batch "
+                "these rows are, or name a new one, with batch= or --batch."
+            )
+        if batch not in (file, *files.get(file, ())):
+            self._records.set_fact("files", files | {file: [*files.get(file, ()), batch]})
 
     def _make_room(
         self, trials: Sequence[Trial], name: str | None, has_others: bool
@@ -131,6 +152,7 @@ class Recording:
             return []
         numbers = {trial.number for trial in trials}
         plates = {self._plates.of(trial) for trial in trials}
+        tellings = {trial.told for trial in trials}
         left_out = []
         for trial in self._trials.values():
             if not trial.counts or trial.number in numbers:
@@ -138,8 +160,9 @@ class Recording:
             if trial.told_in == self._naming.batch == name or (trial.batch == name and has_others):
                 left_out.append(trial)
             elif self._plates.of(trial) in plates or trial.batch == name:
-                # A file of a few corrections must not withdraw the rest of their plate.
-                if not self._naming.stands_for(trial.told_in):
+                # A few corrections, or one part of a plate, must not withdraw the rest of it.
+                was_here = trial.told in tellings or not trials
+                if not (was_here and self._naming.stands_for(trial.told_in)):
                     raise _unclear_replacement(trial)
                 left_out.append(trial)
             elif trial.told_in == name and not trials:  # it may be another plate's old name
@@ -170,17 +193,25 @@ class Recording:
         self._records.change(trial.number, **changes)
         return sum(entry.counts) if is_new else 0
 
-    def _record_others(self, rows: Sequence[Entry], name: str | None) -> int:
-        """Rows without an id. Returns the number of new outcomes."""
+    def _record_others(
+        self, rows: Sequence[Entry], name: str | None, trials: Sequence[Trial]
+    ) -> int:
+        """Rows without an id, from a sheet with these `trials`. Returns their new outcomes."""
         told = [trial for trial in self._trials.values() if trial.counts]
         if name is None and any(entry.observed for entry in rows):  # so that they can be withdrawn
             name = f"records {self._records.next_number()}"
-        earlier = [trial for trial in told if name is not None and trial.batch == name]
         is_named_by_file = self._naming.batch is None and self._naming.file is not None
+        # Plates that were pasted into one file bring their extra rows along.
+        names = {name, *(trial.plate for trial in trials if is_named_by_file)} - {None}
+        earlier = [trial for trial in told if trial.batch in names]
+        if is_named_by_file and earlier and trials and not any(trial.told_in for trial in trials):
+            raise InputError(
+                f"The batch {name!r} has rows without an id from another sheet. If these are they, "
+                f"pass batch={name!r} or --batch {name!r}. If they are new, name a new batch."
+            )
         if is_named_by_file and not (earlier or self._replace):
-            is_plate = name != self._naming.file or any(e.trial for e in self._sheet.entries)
             # A few extra rows on a plate often equal some other trials, but its ids tell it apart.
-            alike = [trial for trial in told if trial.batch or not is_plate]
+            alike = [trial for trial in told if trial.batch or not trials]
             batches.check_no_copy(rows, alike, str(name))
         repeated = batches.told_before(self._sheet.frame, rows, earlier, self._prefix)
         if is_named_by_file and len(repeated) < len(earlier):
@@ -225,7 +256,8 @@ def _unclear_replacement(trial: Trial) -> InputError:
         )
     return InputError(
         f"This sheet lacks some trials of the batch {batch!r}. To withdraw those, pass "
-        f"batch={batch!r} or --batch {batch!r}. To change single outcomes, correct them."
+        f"batch={batch!r} or --batch {batch!r}. To keep them, add them to the sheet, or "
+        "change single outcomes with `correct`."
     )
 
 

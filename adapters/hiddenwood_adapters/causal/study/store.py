@@ -121,6 +121,7 @@ class Records:
             for ends in self.plates():
                 _check_numbers(ends, 1, [last] * 2)
             self.corrections()
+            self.files()
         for trial in self.trials():
             with self.parsing(f"its trial number {trial.number}"):
                 _check_numbers(trial.setting, -1, inputs)
@@ -152,6 +153,10 @@ class Records:
     def plates(self) -> list[list[int]]:
         """The first and last trial number of each `add_plate`."""
         return self.fact("plates") or []
+
+    def files(self) -> dict[str, list[str]]:
+        """By a file's name, the other names that its rows were told under."""
+        return dict(self.fact("files") or {})
 
     def corrections(self) -> set[tuple[int, tuple[int, ...]]]:
         """The outcomes that were corrected or withdrawn, as (trial number, counts)."""

@@ -1,10 +1,13 @@
 """A trial is known by its id, and a row without one by its batch: none is lost or counts twice."""
 
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
+from openpyxl import load_workbook
+from openpyxl.comments import Comment
 
 import hiddenwood as hw
 from tests.references import FIXTURES
@@ -84,6 +87,14 @@ class TestRowsWithoutAnId:
         assert study.trials().y.astype(int).tolist() == pd.concat(days).y.tolist()
         assert n_refused == (0 if is_dated else 30 - len({tuple(rows.y) for rows in days}))
 
+    @pytest.mark.parametrize("replace", [False, True])
+    def test_a_reused_file_name_is_not_taken_for_its_first_batch(self, tell, replace):
+        tell(ROWS[:4], "today")
+        tell(ROWS[:9], "today", batch="tuesday")
+        with pytest.raises(hw.InputError, match="told as the batch 'tuesday'"):
+            tell(ROWS[:9], "today", replace=replace)
+        assert tell(ROWS[:9], "today", batch="tuesday", replace=replace) == 13
+
     def test_measurements_and_notes_that_come_later_are_kept(self, study, tell):
         tell(ROWS[:60], "log")
         fuller = ROWS[:70].assign(h=ROWS.a.where(ROWS.index % 3 == 0), lot=ROWS.index[:70])
@@ -127,7 +138,45 @@ class TestPlates:
             tell(sheet, "plate")
             tell(sheet, "renamed")
         assert sizes(study) == {"plate": 6, "plate#2": 7}
-        assert tell(sheet[:5], "plate", replace=True) == 11
+        assert tell(sheet[:5], "plate", batch="plate#2", replace=True) == 11
+
+    def test_one_half_of_a_plate_does_not_replace_the_other(self, study, tell):
+        plate = plate_of(study, 8)
+        assert [tell(half, "today") for half in (plate[:4], plate[4:])] == [4, 8]
+        with pytest.raises(hw.InputError, match="lacks some trials"):
+            tell(plate[4:].assign(y=0), "today", replace=True)
+        assert study.tell(plate[4:], batch="today", replace=True).withdrawn == 4
+
+    def test_each_half_of_a_plate_may_have_its_own_control(self, study, tell):
+        plate = plate_of(study, 8)
+        ann, bob = (pd.concat([half, ROWS[:1]]) for half in (plate[:4], plate[4:]))
+        tell(ann, "ann")
+        with pytest.raises(hw.InputError, match="--batch 'ann'"):
+            tell(bob, "bob")
+        assert [tell(bob, "bob", batch="bob"), tell(bob, "bob"), tell(ann, "ann")] == [10] * 3
+
+    def test_plates_pasted_together_count_their_extra_rows_once(self, study, tell):
+        sheets = [pd.concat([plate_of(study, 4), extra]) for extra in (ROWS[:2], ROWS[2:4])]
+        assert [tell(sheet, "plate") for sheet in sheets] == [6, 12]
+        assert tell(pd.concat(sheets), "all") == 12
+
+    @pytest.mark.parametrize("untold", [None, "title", "comment", "row"])
+    def test_a_new_plate_replaces_a_sheet_only_if_all_of_it_was_told(self, study, tmp_path, untold):
+        sheet, path = pd.concat([plate_of(study, 3), ROWS[:1]]), tmp_path / "plate.xlsx"
+        sheet.to_excel(path, index=False)
+        study.tell(path)
+        book = load_workbook(path)
+        if untold == "title":
+            book.active.insert_rows(1)
+            book.active["A1"] = "Lot 77"
+        elif untold == "comment":
+            book.active["B2"].comment = Comment("contaminated", "")
+        elif untold == "row":
+            book.active.append([None, *ROWS.iloc[0]])
+        book.save(path)
+        with pytest.raises(hw.InputError, match="Tell it first") if untold else nullcontext():
+            study.ask(2, path=path)
+        assert len(study.trials()) == (4 if untold else 6)
 
     def test_a_file_of_corrections_does_not_withdraw_the_rest(self, study, tell):
         tell(plate := plate_of(study, 10), "monday")
