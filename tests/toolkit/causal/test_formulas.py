@@ -78,8 +78,8 @@ def test_a_hard_question_ends_with_the_allowance():
 
 
 def test_ctrl_c_ends_a_solve_and_works_again_afterwards():
-    for _ in range(2):
-        solver = pigeons(14, 10**8)
-        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    for _ in range(8):
+        solver = pigeons(20, 10**9)
+        threading.Timer(0.03, signal.raise_signal, [signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
             solver.solve([])

@@ -339,7 +339,9 @@ def _erased_by_markers(attempt: Attempt, log: NumericLog) -> str:
         return ""
     # Each distinct answer counts once, so a marker is never usual, however often it comes.
     usual = np.quantile(sizes[sizes > 0], 0.25, method="higher")
-    off = attempt.result.misfit * log.span
+    # The model is fitted to chances, and those may have lost the digits already.
+    as_learned = log.low + log.everything()[1][:, 1] * log.span
+    off = attempt.result.misfit * log.span + np.abs(as_learned - log.numbers()[:, 0]).max()
     excused = 10 * attempt.tolerance * sizes.max() if attempt.tolerance > EXACT else 0
     if off <= max(_LARGE_GAP * usual, excused):
         return ""

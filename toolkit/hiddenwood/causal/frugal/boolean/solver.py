@@ -5,14 +5,17 @@ variable is a choice rule, a conjunction is a plain rule, and a clause is a cons
 """
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from clingo import Control, HeuristicType
 
-# A call of clingo ends after so many conflicts, and Python can act on Ctrl-C before the next one.
+# A call of clingo ends after so many conflicts, so that no search runs on long after Ctrl-C.
 _SLICE = 200
 # Work is counted in steps, not seconds, so that a seed gives one result on any machine. A call
 # takes a step for each unit of size. A whole slice of conflicts takes about so many more.
 _STEPS_A_SLICE = 10_000
+# Slices get slower as learned clauses pile up, so one question may take only so many.
+_MOST_SLICES = 250
 
 
 class TooHard(Exception):
@@ -20,10 +23,13 @@ class TooHard(Exception):
 
 
 class Solver:
-    """It raises `TooHard` once all its questions together pass either of the two limits."""
+    """It raises `TooHard` for a long search, and once all questions together pass a limit."""
 
     def __init__(self, most_steps: int, most_size: float) -> None:
         self._control = Control(["--heuristic=Domain", f"--solve-limit={_SLICE}"])
+        # clingo calls back into Python, and ends the process if an exception is raised there.
+        # Only the main thread gets KeyboardInterrupt, so the search runs in another.
+        self._worker = ThreadPoolExecutor(max_workers=1)
         self._steps_left, self._most_size = most_steps, most_size
         self._n_variables = 0
         self._size = 0  # the variables, and the literals of all counts
@@ -67,14 +73,13 @@ class Solver:
         Where the search has a choice, it follows the `preferred` literals, now and in later calls.
         """
         self._update(preferred)
-        while self._steps_left > 0:
+        for _ in range(_MOST_SLICES):
+            if self._steps_left <= 0:
+                break
             self._steps_left -= self._size
-            with self._control.solve([*self._switches.values(), *assumed], yield_=True) as search:
-                if (model := search.model()) is not None:
-                    self._true = set(filter(model.is_true, self._free))
-                    return True
-                if search.get().unsatisfiable:
-                    return False
+            solved = self._worker.submit(self._search, assumed).result()
+            if solved is not None:
+                return solved
             self._steps_left -= _STEPS_A_SLICE
         raise TooHard
 
@@ -84,6 +89,14 @@ class Solver:
         parts = self._parts.get(variable)
         value = variable in self._true if parts is None else all(map(self.holds, parts))
         return value == (literal > 0)
+
+    def _search(self, assumed: Sequence[int]) -> bool | None:
+        """One slice of the search: whether there is a solution, or None if that is still open."""
+        with self._control.solve([*self._switches.values(), *assumed], yield_=True) as search:
+            if (model := search.model()) is not None:
+                self._true = set(filter(model.is_true, self._free))
+                return True
+            return False if search.get().unsatisfiable else None
 
     def _next_variable(self, size: int = 1) -> int:
         self._n_variables += 1
