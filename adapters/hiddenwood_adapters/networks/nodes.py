@@ -11,7 +11,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.networks.notes import NOTES, Notes
+from hiddenwood_adapters.networks.notes import Notes
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
@@ -31,6 +31,7 @@ _OFF = re.compile(
 )
 # These say something only beside their opposites. Beside "2", a "1" does not mean on.
 _RELATIVE = re.compile(r"[01](\.0)?|on|off|high|low|up|down")
+_NEGATED = re.compile(r"(?i:no[tn]?|without)(?:[\s_-]+|(?<=[a-z])(?=[A-Z])|(?i:(?=fa[iu]l)))(.+)")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def named_on_state(states: Sequence[State]) -> int | None:
 
     >>> [named_on_state(each.split()) for each in ("stuck ok", "0 1", "leaking tight", "1 2")]
     [0, 1, None, None]
+    >>> [named_on_state(each.split()) for each in ("not_ok ok", "no_fault ok", "NoLeak ok")]
+    [0, None, None]
     """
     if len(states) != 2:
         return None
@@ -70,6 +73,10 @@ def named_on_state(states: Sequence[State]) -> int | None:
     on, off = names[on_state(states)], names[1 - on_state(states)]
     if off in (f"no{on}", f"not{on}") or (_ON.fullmatch(on) and _OFF.fullmatch(off)):
         return on_state(states)
+    # Being unlike "ok" does not make a failure of what may itself deny one, as "no leak" does.
+    negated = _NEGATED.fullmatch(str(states[on_state(states)]))
+    if negated and not _OFF.fullmatch(_plain(negated[1])):
+        return None
     telling = [name for name in names if _ON.fullmatch(name) or _OFF.fullmatch(name)]
     is_settled = len(telling) == 1 and not _RELATIVE.fullmatch(telling[0])
     return on_state(states) if is_settled else None
@@ -81,8 +88,12 @@ def _plain(state: State) -> str:
 
 def notes_of(network: DiscreteBayesianNetwork) -> Mapping[str, Notes]:
     """By node, for those that have any."""
-    notes: Mapping[str, Notes] = getattr(network, "graph", {}).get(NOTES, {})
-    return notes
+    return {cpd.variable: cpd.notes for cpd in network.cpds if _has_notes(cpd)}
+
+
+def _has_notes(cpd: object) -> bool:
+    notes = getattr(cpd, "notes", None)
+    return isinstance(notes, Notes) and bool(notes)
 
 
 def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = None) -> Nodes:
@@ -94,6 +105,10 @@ def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = No
         if name not in cpds:
             raise InputError(f"{name!r} has no table.")
         values = np.array(cpds[name].values, dtype=np.float64)
+        notes, marked = noted.get(name, Notes()), None
+        if notes.unknown:
+            marked = notes.unknown.rows_in(values.reshape(len(values), -1).T)
+            marked = marked.reshape(1, *values.shape[1:])
         for axis, parent in enumerate(parents[name], 1):
             # pgmpy lets a table list its parent's states in an order of its own.
             listed = list(cpds[name].state_names[parent])
@@ -101,14 +116,19 @@ def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = No
             if listed != own:
                 if set(listed) != set(own):
                     raise InputError(f"The table of {name!r} has other states for {parent!r}.")
-                values = values.take([listed.index(state) for state in own], axis=axis)
+                order = [listed.index(state) for state in own]
+                values = values.take(order, axis=axis)
+                marked = None if marked is None else marked.take(order, axis=axis)
         table = np.ascontiguousarray(values.reshape(len(states[name]), -1).T)
         if (row := first_bad_row(table)) is not None:
             raise InputError(
                 f"Row {row + 1} of the table of {name!r} is no distribution: {table[row]}."
             )
-        notes = noted.get(name, Notes()).for_table(table)
-        nodes[name] = Node(states[name], parents[name], renormalised(table), notes)
+        table = renormalised(table)
+        if notes.unknown and marked is not None:
+            unknown = notes.unknown.on_rows(table, marked.ravel()) if marked.any() else None
+            notes = replace(notes, unknown=unknown)
+        nodes[name] = Node(states[name], parents[name], table, notes)
     return nodes
 
 
@@ -165,21 +185,17 @@ def renamed(nodes: Nodes, names: Mapping[str, str], states: Mapping[str, Sequenc
 def to_pgmpy(nodes: Nodes) -> DiscreteBayesianNetwork:
     """A network from tables that are known to be valid and free of cycles."""
     from networkx import DiGraph
-    from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
-    from hiddenwood_adapters.networks.noted_network import NotedNetwork
+    from hiddenwood_adapters.networks.noted_cpd import NotedCPD
 
     network = DiscreteBayesianNetwork()
-    if noted := {name: node.notes for name, node in nodes.items() if node.notes}:
-        network = NotedNetwork()
-        network.graph[NOTES] = noted
     network.add_nodes_from(list(nodes))
     # pgmpy's add_edge and add_cpds search the whole network at every call: quadratic time.
     edges = [(parent, name) for name, node in nodes.items() for parent in node.parents]
     DiGraph.add_edges_from(network, edges, weight=None)
-    network.cpds.extend(
-        TabularCPD(
+    for name, node in nodes.items():
+        cpd = NotedCPD(
             name,
             len(node.states),
             node.table.T,
@@ -187,6 +203,6 @@ def to_pgmpy(nodes: Nodes) -> DiscreteBayesianNetwork:
             evidence_card=[len(nodes[parent].states) for parent in node.parents] or None,
             state_names={each: list(nodes[each].states) for each in (name, *node.parents)},
         )
-        for name, node in nodes.items()
-    )
+        cpd.notes = node.notes
+        network.cpds.append(cpd)
     return network

@@ -15,7 +15,6 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import listing
 
-NOTES = "hiddenwood"  # the attribute of a network's graph that maps nodes to their notes
 _MOST_NAMES = 12  # in one sentence
 
 
@@ -24,7 +23,7 @@ class Unknown:
     """The rows of a table that were not given."""
 
     reason: str  # sentences that say why and what to do, with ``{}`` where nodes' names go
-    placeholder: tuple[float, ...]  # the numbers that each such row holds
+    placeholder: tuple[float, ...]  # the numbers that all such rows hold, or each in turn
     rows: tuple[int, ...] | None = None  # None for all of them
     from_examples: bool = False  # whether the placeholder is an input's frequencies in examples
 
@@ -34,11 +33,22 @@ class Unknown:
 
     def rows_in(self, table: Floats) -> Bools:
         """The marked rows that still hold the placeholder. Any others were filled in since."""
-        if table.shape[1] != len(self.placeholder):
+        found = np.ones(len(table), dtype=bool)
+        if self.rows is not None:
+            found = np.isin(np.arange(len(table)), self.rows)
+        marked = table[found]
+        if len(self.placeholder) not in (table.shape[1], marked.size):
             return np.zeros(len(table), dtype=bool)
-        is_unchanged = np.isclose(table, self.placeholder, rtol=1e-12, atol=0).all(axis=1)
-        is_marked = self.rows is None or np.isin(np.arange(len(table)), self.rows)
-        return np.asarray(is_unchanged & is_marked)
+        placeholder = np.reshape(self.placeholder, (-1, table.shape[1]))
+        found[found.copy()] = np.isclose(marked, placeholder, rtol=1e-12, atol=0).all(axis=1)
+        return found
+
+    def on_rows(self, table: Floats, marked: Bools | None = None) -> Unknown:
+        """The same reason, with some rows of a table as the placeholders, or else all of them."""
+        rows = None if marked is None or marked.all() else tuple(np.flatnonzero(marked).tolist())
+        held = table if marked is None else table[marked]
+        held = held[:1] if (held == held[:1]).all() else held
+        return replace(self, placeholder=tuple(held.ravel().tolist()), rows=rows)
 
 
 @dataclass(frozen=True)
