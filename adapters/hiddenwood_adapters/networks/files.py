@@ -134,7 +134,8 @@ def write_network(
 
     Add ``.gz`` to pack it. Names, the order of states and probabilities read back exactly, and so
     does what learning or reading left open. A name that the format's readers cannot take is
-    refused, and the file is left as it was. UAI holds no names, and warns.
+    refused, and the file is left as it was. UAI holds no names, and warns; which state is the
+    failure survives in its comments.
 
     Open-PSA (``.opsa``) holds only two-state roots and Boolean gates, and warns unless their states
     are named False and True. Where their names do not say which state is the failure, `on` must
@@ -159,9 +160,10 @@ def write_network(
 def _lines(found: Format, nodes: Nodes) -> list[str]:
     """The notes come first, so that a file that is cut short cannot lose only them."""
     assert found.write
-    body, comments = list(found.write(nodes)), list(as_comments(nodes, found.comment))
+    body = list(found.write(nodes))
     if found is FORMATS["UAI"]:  # it has no comments of its own, so they follow all that is read
-        return body + comments
+        return [*body, *as_comments(nodes, found.comment, uai.named_states(nodes))]
+    comments = list(as_comments(nodes, found.comment))
     is_xml = found.comment == _XML_COMMENT
     return ['<?xml version="1.0" encoding="UTF-8"?>'] * is_xml + comments + body
 

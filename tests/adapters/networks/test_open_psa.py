@@ -413,6 +413,7 @@ def test_expressions(expression, expected):
         (tag("beta-deviate", 2, 6), stats.beta.mean(2, 6), "means"),
         (tag("histogram", 10, tag("bin", 11, 0.8), tag("bin", 14, 0.4)), 0.5, "means"),
         (tag("lognormal-deviate", -7, 0.8), stats.lognorm.mean(0.8, scale=math.exp(-7)), "means"),
+        (tag("mul", 1e-3, tag("lognormal-deviate", 2, 0.5)), 1e-3 * math.exp(2.125), "means"),
         # Only SCRAM's reading of this one gives a probability, and both agree on the next.
         (
             tag("histogram", 0.1, tag("bin", 0.2, 30), tag("bin", 0.6, 10)),
@@ -472,6 +473,11 @@ MONTH = define("parameter", "month", 720.0, unit="hours")
         (basic(tag("histogram", 0, tag("bin", 0.1, 0.9), tag("bin", 0.2, 0.1))), "two readings"),
         (basic(tag("exponential", 1e-3, tag("histogram", 10, tag("bin", 30, 1)))), "two readings"),
         (basic(tag("exponential", tag("lognormal-deviate", 1e-3, 3), 24)), "confidence level"),
+        *(
+            (basic(tag("mul", 1e-9, tag("lognormal-deviate", *pair))), "confidence level")
+            for pair in [(100, 3), (2, 3), (8, 3), (1e-6, 1), (100, 0.5), (1e-3, 5e-4)]
+        ),
+        (basic(tag("exponential", tag("lognormal-deviate", 5, 0.5), 24)), "confidence level"),
     ],
 )
 def test_a_probability_that_the_file_leaves_open_refuses_only_what_needs_it(lines, reason):

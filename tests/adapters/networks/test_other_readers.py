@@ -100,13 +100,14 @@ def test_pyagrum_reads_uai_where_the_order_of_parents_is_no_matter(tmp_path):
 
 
 TAKEN = {
-    "bif": ["2_b", "a-b", "low_-1.5", "Table"],
+    "bif": ["2_b", "a-b", "low_-1.5", "Table", "my_table", "default_1"],
     "bifxml": ["a b", "(0, 18]", "雨", "a&b", "1.5"],
     "net": ["_a", "table", "nodes"],
 }
 NAMES = [
     *("0", "-1", "1.5", "1e5", "1e", "a+b", "é", "<7", "a,b", " a", "a  b", "a\\b", 'a"b', "a//b"),
     *("B", "table.1", "default", "type", "node", "mynode", "net", "data", "experience", "a;b"),
+    *("table1", "vegetable2", "defaulted", "a_table-b", "my_variable", "probability1"),
 ]
 
 
@@ -129,7 +130,11 @@ def test_a_name_that_we_write_is_one_that_both_read(tmp_path, suffix):
 
 @pytest.mark.parametrize(
     ("suffix", "name", "state"),
-    [("bif", "a b", "x"), ("bif", "a", "1.5"), ("bif", "B", "x"), ("net", "a", "very low")],
+    [
+        *(("bif", name, "x") for name in ("a b", "B", "table1", "default1", "vegetable2")),
+        ("bif", "a", "1.5"),
+        ("net", "a", "very low"),
+    ],
 )
 def test_a_name_that_they_cannot_read_is_refused_in_favour_of_xmlbif(tmp_path, suffix, name, state):
     with pytest.raises(hw.InputError, match="write XMLBIF"):

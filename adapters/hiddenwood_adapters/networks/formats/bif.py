@@ -22,7 +22,9 @@ _INTERVAL = r"[(\[][^,()\[\]]*+,[^,()\[\]]*+[)\]]"
 # pyAgrum takes no quotes, and a state, but not a node, may be a whole number.
 _KEYWORD = r"(table|default)\b|(network|variable|probability|property|type|discrete)\Z"
 _WORD = rf"(?!{_KEYWORD})([A-Za-z_]|\d+[A-DF-Za-df-z_])[\w.-]*"
-_WRITTEN_NODE, _WRITTEN_STATE = rf"(?a){_WORD}", rf"(?a){_WORD}|[+-]?\d+"
+_WRITTEN_STATE = rf"(?a){_WORD}|[+-]?\d+"
+# pgmpy looks for a table's numbers even within the names at its head, as in "vegetable2".
+_WRITTEN_NODE = rf"(?a)(?!.*(table|default)[\deE.-]){_WORD}"
 
 
 @dataclass

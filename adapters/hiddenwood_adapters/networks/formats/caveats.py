@@ -20,6 +20,10 @@ OUTDATED = (
     "The file marks the tables of {} as older than their equations. In Netica, use Equation to "
     "Table, and save it again."
 )
+UNFILLED = (
+    "Rows of {} are all ones, which is Hugin's default for a table that nobody filled in. Fill "
+    "them in; for equal chances, write numbers that sum to 1."
+)
 
 # These come with numbers that the file does give.
 EXPRESSIONS = (

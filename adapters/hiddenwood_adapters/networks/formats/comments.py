@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,11 +17,16 @@ _LINE = re.compile(rf"^[ \t]*+(?://|%|#|<!--) {_MARK} ([^\n]*)", re.MULTILINE)
 _MISLEADING = re.compile(r"[/(<>&]|-(?=-)|(?<=node) ")
 
 
-def as_comments(nodes: Nodes, comment: str) -> Iterator[str]:
-    """`comment` is the format's spelling of one, with ``{}`` for its text."""
+def as_comments(nodes: Nodes, comment: str, with_states: Iterable[str] = ()) -> Iterator[str]:
+    """`comment` is the format's spelling of one, with ``{}`` for its text.
+
+    The nodes in `with_states` also get the names of their states, for a format that holds none.
+    """
+    named = set(with_states)
     for name, node in nodes.items():
-        if node.notes:
+        if node.notes or name in named:
             fields = {key: value for key, value in asdict(node.notes).items() if value}
+            fields |= {"states": list(node.states)} if name in named else {}
             text = json.dumps({"node": name, **fields})
             escaped = _MISLEADING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
             yield comment.format(f"{_MARK} {escaped}")
@@ -28,24 +34,39 @@ def as_comments(nodes: Nodes, comment: str) -> Iterator[str]:
 
 def with_comments(nodes: Nodes, text: str) -> Nodes:
     """The nodes that were read from `text`, with the notes that its comments hold."""
-    noted = dict(nodes)
+    noted, comments = dict(nodes), []
     for found in _LINE.finditer(text) if _MARK in text else ():
-        try:
+        with _blaming(found):
             fields, _ = json.JSONDecoder().raw_decode(found[1])
-            name, notes = fields["node"], _notes(fields)
-            node = noted[name]
-            if any(s not in nodes[n].states for each in notes.excluded for n, s in each.items()):
+            name, node = fields["node"], noted[fields["node"]]
+            if "states" in fields:
+                states = [*map(str, fields["states"])]
+                if not len(states) == len(set(states)) == len(node.states):
+                    raise ValueError
+                noted[name] = replace(node, states=states)
+            comments.append((found, name, _notes(fields)))
+    # An exclusion may name states that only a later comment gives.
+    for found, name, notes in comments:
+        with _blaming(found):
+            if any(s not in noted[n].states for each in notes.excluded for n, s in each.items()):
                 raise ValueError
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            raise InputError(
-                "this comment records what learning or reading left open, but is damaged or does "
-                "not fit the network. Mend it, or delete it to take the numbers as given.",
-                line=1 + text.count("\n", 0, found.start()),
-            ) from None
+        node = noted[name]
         notes = notes.for_table(node.table)
         unknown, caveats = notes.unknown or node.notes.unknown, notes.caveats + node.notes.caveats
         noted[name] = replace(node, notes=replace(notes, unknown=unknown, caveats=caveats))
     return noted
+
+
+@contextmanager
+def _blaming(comment: re.Match[str]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        raise InputError(
+            "this comment records what learning or reading left open, but is damaged or does "
+            "not fit the network. Mend it, or delete it to take the numbers as given.",
+            line=1 + comment.string.count("\n", 0, comment.start()),
+        ) from None
 
 
 def _notes(fields: dict[str, Any]) -> Notes:

@@ -15,6 +15,7 @@ from hiddenwood_adapters.networks.formats.caveats import (
     BLANK_ROWS,
     NESTING,
     NO_TABLE,
+    UNFILLED,
     WEIGHTS,
     Caveats,
 )
@@ -34,7 +35,7 @@ class Draft:
     """Declare every node first, then give each its table.
 
     With `weights`, rows are scaled to sum to 1 however far off they are, and all tables may be
-    left at their default, as in Hugin.
+    left empty or at their default of all ones, as in Hugin.
     """
 
     def __init__(self, *, weights: bool = False) -> None:
@@ -91,10 +92,13 @@ class Draft:
         self, name: str, parents: Sequence[str], table: Floats, line_of: Callable[[int], int]
     ) -> None:
         """Set a table of the checked `shape`. `line_of` finds a row's line, should it be wrong."""
-        if (blank := _blank_rows(table)).any():
+        blank = _blank_rows(table)
+        unfilled = (table == 1).all(axis=1) & (self._weights and table.shape[1] > 1)
+        why = [text for text, own in ((BLANK_ROWS, blank), (UNFILLED, unfilled)) if own.any()]
+        if (blank := blank | unfilled).any():
             table = np.where(blank[:, None], 1 / table.shape[1], table)
             rows = np.flatnonzero(blank).tolist()
-            self.caveats.add_unknown(Unknown.uniform(BLANK_ROWS, table.shape[1], rows), name)
+            self.caveats.add_unknown(Unknown.uniform(" ".join(why), table.shape[1], rows), name)
         with np.errstate(all="ignore"):
             totals = table.sum(axis=1, keepdims=True)
             if self._weights and first_bad_row(table) is not None:

@@ -14,7 +14,7 @@ from hiddenwood_adapters.networks.formats.draft import (
 from hiddenwood_adapters.networks.formats.orders import AGRUM, PGMPY, ROW_MAJOR
 from hiddenwood_adapters.networks.formats.scanner import Scanner
 from hiddenwood_adapters.networks.formats.spelling import digits
-from hiddenwood_adapters.networks.nodes import Node, Nodes, renamed
+from hiddenwood_adapters.networks.nodes import Node, Nodes, named_on_state, renamed
 
 _COUNT = r"([0-9]{1,18})(?!\S)"
 # These two depart from the format's order of a table. Only their layouts give them away.
@@ -63,12 +63,28 @@ def read(text: str) -> Nodes:
 
 
 def numbered(nodes: Nodes) -> Nodes:
-    """Under the names that they will be read back with."""
+    """Under the names that they will be read back with.
+
+    The states 0 and 1 say that the second is on. Two that say otherwise, or nothing, keep their
+    names, which the file's notes then hold.
+    """
     names = {name: f"var_{place}" for place, name in enumerate(nodes)}
-    states = {name: [*map(str, range(len(node.states)))] for name, node in nodes.items()}
+    states = {name: _positions(node) for name, node in nodes.items()}
+    for name, node in nodes.items():
+        if len(node.states) == 2 and named_on_state(node.states) != 1:
+            states[name] = [*map(str, node.states)]
     if any(name != names[name] or list(nodes[name].states) != states[name] for name in nodes):
         warn("UAI holds positions only: the names of nodes and states are not written.")
     return renamed(nodes, names, states)
+
+
+def named_states(nodes: Nodes) -> list[str]:
+    """The nodes whose states are not named by their positions."""
+    return [name for name, node in nodes.items() if list(node.states) != _positions(node)]
+
+
+def _positions(node: Node) -> list[str]:
+    return [*map(str, range(len(node.states)))]
 
 
 def write(nodes: Nodes) -> Iterator[str]:

@@ -54,9 +54,11 @@ _MIXED_UNITS = (
     "them all in hours."
 )
 _TWO_LOGNORMALS = (
-    "A lognormal behind {} has two arguments, which look like a mean and an error factor, though "
-    "SCRAM takes them for the mean and deviation of the logarithm. Add the confidence level."
+    "A lognormal behind {} has two arguments, which SCRAM takes for the mean and deviation of the "
+    "logarithm, but which may not be meant so. For a mean and an error factor, add the confidence "
+    "level, such as 0.95. Otherwise replace it by its mean, exp(mu + sigma^2 / 2)."
 )
+_LARGEST_LOGARITHM = 20  # e^20 hours are 55,000 years, and as many FIT are a failure in 2 hours
 
 
 class NotGiven(InputError):
@@ -70,6 +72,7 @@ class Quantity:
     is_random: bool = False  # whether it comes from the mean of a random deviate
     complement: float | None = None  # 1 - number, where subtracting would lose digits
     powers: _Powers = _HOURLY
+    by_logarithm: bool = False  # whether it comes from a lognormal of two arguments
 
 
 # A fault of arithmetic is a value until it is needed: a branch not taken may divide by zero.
@@ -103,6 +106,8 @@ class Evaluator:
             return value
         if value.powers != _HOURLY:
             return NotGiven(_MIXED_UNITS)
+        if value.by_logarithm and value.number >= 1:
+            return NotGiven(_TWO_LOGNORMALS)
         if not 0 <= value.number <= 1:
             return event.error(f"has the probability {value.number!r}, which is not from 0 to 1")
         return replace(value, number=abs(value.number))  # never -0.0
@@ -211,7 +216,7 @@ def _applied(
     if len(arguments) < len(values):
         return next(each for each in values if isinstance(each, InputError))
     numbers = [each.number for each in arguments]
-    if is_short_lognormal and 0 < numbers[0] < 1 < numbers[1]:
+    if is_short_lognormal and not _describe_a_logarithm(*numbers):
         return NotGiven(_TWO_LOGNORMALS)
     powers: _Powers | None = _HOURLY
     if not function.hours:
@@ -238,7 +243,17 @@ def _applied(
         is_random=tag in DEVIATES or any(each.is_random for each in arguments),
         complement=-math.expm1(numbers[0]) if tag == "exp" else None,
         powers=powers,
+        by_logarithm=is_short_lognormal or any(each.by_logarithm for each in arguments),
     )
+
+
+def _describe_a_logarithm(first: float, second: float) -> bool:
+    """Whether a lognormal's two arguments make sense as SCRAM reads them, and in no other way.
+
+    The number's own mean is positive, and an error factor is at least 1. Whatever the second is, a
+    first below 1 looks like a probability or a rate, and a large one is absurd as a logarithm.
+    """
+    return first <= 0 or (second < 1 <= first <= _LARGEST_LOGARITHM)
 
 
 def _powers_of(tag: str, arguments: Sequence[_Powers]) -> _Powers | None:
