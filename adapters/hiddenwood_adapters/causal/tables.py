@@ -34,6 +34,11 @@ _UNDETERMINED = (
     "The outcome does not determine {}, so their gates, and those that they feed, need not be the "
     "system's own."
 )
+_NO_OUTCOMES = (
+    "No outcomes were told, so nothing is known of the tables of {}. Tell the study some."
+)
+# An input's frequencies in examples are no prior until `analyze` is told to take them as one.
+_ONLY_EXAMPLES = "missing (has examples)"
 
 
 def named_tree(structure: Structure, tree: Tree) -> Nodes:
@@ -77,7 +82,8 @@ def check_gaps(structure: Structure, settings: Ints) -> None:
 
 
 def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
-    otherwise = "examples" if n_examples else "uniform"
+    """By input: "given", "missing", or "missing (has examples)"."""
+    otherwise = _ONLY_EXAMPLES if n_examples else "missing"
     return {name: "given" if name in structure.priors else otherwise for name in structure.inputs}
 
 
@@ -146,13 +152,14 @@ def learned_network(
     priors_from: Mapping[str, str] | None = None,
     undetermined: Collection[str] = (),
     noisy: bool = False,
+    has_outcomes: bool = True,
     excluded: Sequence[Mapping[str, State]] = (),
 ) -> Network:
     """With what learning left open in its nodes' notes."""
     nodes = dict(named_tree(structure, tree))
     for name, reason in structure.missing_priors.items():
         placeholder = tuple(nodes[name].table[0].tolist())
-        from_examples = priors_from is not None and priors_from[name] == "examples"
+        from_examples = priors_from is not None and priors_from[name] == _ONLY_EXAMPLES
         unknown = Unknown(reason, placeholder, from_examples=from_examples)
         nodes[name] = replace(nodes[name], notes=Notes(unknown))
     for name in (*structure.hidden, structure.target):
@@ -162,6 +169,10 @@ def learned_network(
             excluded=tuple(excluded) if name == structure.target else (),
         )
         nodes[name] = replace(nodes[name], notes=notes)
+    if not has_outcomes:
+        for name in nodes.keys() - structure.inputs:
+            unknown = Unknown(_NO_OUTCOMES, ()).on_rows(nodes[name].table)
+            nodes[name] = replace(nodes[name], notes=replace(nodes[name].notes, unknown=unknown))
     if ends is not None:
         # BIF's readers take no plus sign in a name, and an exponent needs none.
         named = [f"{word}_{end!r}".replace("+", "") for word, end in zip(_ENDS, ends, strict=True)]

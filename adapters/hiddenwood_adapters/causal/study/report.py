@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.response import Response
+from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.plots import draw_tree
 from hiddenwood_adapters.causal.study.fitting import Fit
 from hiddenwood_adapters.causal.study.status import Status
@@ -17,7 +18,7 @@ from hiddenwood_adapters.causal.tables import named_gates, named_tree, on_states
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
-from hiddenwood_adapters.networks.nodes import Nodes, on_state
+from hiddenwood_adapters.networks.nodes import Nodes, named_on_state, on_state
 
 _LEVEL, _MOST_ROWS, _DRAWN_EFFECTS, _SETTINGS_AVERAGED = 0.9, 256, 30, 200
 
@@ -28,7 +29,9 @@ def write_report(
     structure, tree = fit.structure, fit.tree
     states = structure.states[structure.target]
     if state is None:
-        state = on_state(states) if len(states) == 2 else len(states) - 1
+        state = named_on_state(states) if len(states) == 2 else len(states) - 1
+    # The effects on either of two states tell the same, but only one of them is the aim.
+    aim, state = state, len(states) - 1 if state is None else state
     chance = f"P({structure.target} = {states[state]})"
     lead = (
         f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted "
@@ -48,7 +51,7 @@ def write_report(
             _effects_figure(effects, chance),
         ),
         Section("Every effect", table=effects, folded=True, closed=True),
-        _best_setting(fit, state, chance, excluded),
+        _best_setting(fit, aim, chance, excluded),
         Section(
             "The wiring",
             "The table says which states a gate's name refers to.",
@@ -120,8 +123,14 @@ def _effects_figure(effects: pd.DataFrame, chance: str) -> Figure:
     return figure
 
 
-def _best_setting(fit: Fit, state: int, chance: str, excluded: Ints) -> Section:
+def _best_setting(fit: Fit, state: int | None, chance: str, excluded: Ints) -> Section:
     tree, structure, free = fit.tree, fit.structure, np.full(len(fit.structure.inputs), GAP)
+    if state is None:
+        return Section(
+            "The best setting",
+            f"Say which state of {structure.target} to aim for, with state= or --state. It has "
+            f"{listing(structure.states[structure.target])}.",
+        )
     try:
         best, _ = Response(tree, state).best(free, excluded, np.random.default_rng(0))
     except TooLarge:

@@ -65,9 +65,10 @@ def test_any_dag_is_learned_in_its_own_wiring_with_its_priors(seed):
     assert_allclose(learner.predict_proba(dict.fromkeys(rows))[0], marginal, atol=1e-6)
 
 
-def test_priors_are_given_or_else_seen_or_else_uniform():
+def test_priors_are_given_or_else_missing():
     structure = hw.Structure({"y": ["a", "b"]}, priors={"a": {"1": 0.01}})
-    for examples, b, source in ((None, 0.5, "uniform"), ({"a": 0, "b": [1] * 8}, 0.9, "examples")):
+    seen = {"a": 0, "b": [1] * 8}
+    for examples, b, source in ((None, 0.5, "missing"), (seen, 0.9, "missing (has examples)")):
         learner = hw.FrugalExp(structure).fit(lambda rows: rows.a, examples)
         assert [learner.network_.get_cpds(name).values[1] for name in "ab"] == [0.01, b]
         assert learner.priors_from_ == {"a": "given", "b": source}
