@@ -217,10 +217,11 @@ def test_a_study_runs_through_spreadsheets(tmp_path, suffix):
     getattr(plate, "to_csv" if suffix == "csv" else "to_excel")(f"plate.{suffix}", index=False)
     assert [run(f"study tell lab.db plate.{suffix}")["new"] for _ in range(2)] == [40, 0]
 
-    for name in ("old.csv", "old copy.csv"):
+    for name in ("old.csv", "copy.csv"):
         plate.drop(columns="trial")[:7].to_csv(name, index=False)
-        assert run(f"study tell lab.db '{name}' --batch old")["n_trials"] == 47
-    assert "identical" in refused("study tell lab.db 'old copy.csv'")
+    assert run("study tell lab.db old.csv --batch old")["n_trials"] == 47
+    assert "identical" in refused("study tell lab.db copy.csv")
+    assert run("study tell lab.db copy.csv --batch old")["n_trials"] == 47
     run(f"study correct lab.db {plate.trial[0]} ''")
     assert run("study status lab.db --error 0.01")["n_pending"] == 1
     run("study export lab.db -o all.csv")

@@ -285,6 +285,7 @@ class Study:
             undetermined=self.undetermined,
             priors_from=self.priors_from,
             noisy=True,
+            has_outcomes=self.n_trials > 0,
             excluded=self.exclusions,
         )
 
@@ -295,7 +296,7 @@ class Study:
 
     @property
     def priors_from(self) -> dict[str, str]:
-        """Where each input's prior in `network` comes from: "given", "examples" or "uniform"."""
+        """Whether each input's prior is "given", "missing", or "missing (has examples)"."""
         return priors_from(self.structure, len(self._examples))
 
     def status(self, *, wanted_error: float | None = None) -> Status:
@@ -331,7 +332,8 @@ class Study:
     def write_report(self, path: PathLike, *, state: State | None = None) -> None:
         """Write one HTML page: the effects, the best setting, the tree and the learning curve.
 
-        They are about the target's `state`: by default the one that means on, or else the last.
+        They are about the target's `state`: by default the one of two that means on, or the last
+        of more. If two names do not say, there is no best setting.
         """
         from hiddenwood_adapters.causal.study.report import write_report
 

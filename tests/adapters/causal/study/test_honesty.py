@@ -85,3 +85,9 @@ def test_the_learning_curve_is_what_the_study_reported_on_its_way():
     curve = study.learning_curve(n_points=3)
     assert curve.trials.tolist() == [30, 60, 90]
     np.testing.assert_allclose(curve.error, reported, rtol=0.1)
+
+
+def test_a_study_without_outcomes_gives_no_probability():
+    study = hw.Study(hw.Structure({"y": ["a"]}, priors={"a": (0.9, 0.1)}))
+    with pytest.raises(hw.InputError, match="No outcomes were told"):
+        _ = hw.analyze(study).probability
