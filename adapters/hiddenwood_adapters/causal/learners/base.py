@@ -61,9 +61,9 @@ class Learner:
         """The learned system as a pgmpy network, in the structure's wiring.
 
         An input's prior is the structure's. Without one, it holds a placeholder, which `analyze`
-        does not take for a prior: its smoothed frequencies among the examples, else uniform, as
-        `priors_from_` says. A hidden node is on when its parents push the target that way. The
-        tables in `undetermined_` are one choice among many that predict alike.
+        does not take for a prior: its smoothed frequencies among the examples, else uniform.
+        A hidden node is on when its parents push the target that way. The tables in
+        `undetermined_` are one choice among many that predict alike.
         """
         if self._network is None:
             self._network = learned_network(

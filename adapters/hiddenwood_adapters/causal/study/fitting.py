@@ -16,11 +16,12 @@ from hiddenwood.causal.trials.diagnosis import Diagnosis, diagnose, records_p_va
 from hiddenwood.causal.trials.laplace import Laplace, fit
 from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import HiddenwoodError, InputError
+from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.study.listing import arrays
 from hiddenwood_adapters.causal.study.store import Store, Trial
-from hiddenwood_adapters.causal.tables import doubts, input_priors, on_states
+from hiddenwood_adapters.causal.tables import doubts, input_priors
 
 # Losing good records costs less than trusting bad ones, and so does understating their worth.
 RECORDS_LEVEL, _DOUBT = 0.05, 0.25
@@ -68,7 +69,7 @@ class Fit:
 
     @cached_property
     def belief(self) -> Belief:
-        return believe(self.mode, self.data, on_states(self.structure), self.served, self._rng())
+        return believe(self.mode, self.data, directions(self.structure), self.served, self._rng())
 
     @cached_property
     def beliefs(self) -> list[Belief]:

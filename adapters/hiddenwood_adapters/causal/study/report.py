@@ -11,6 +11,7 @@ from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.response import Response
 from hiddenwood.errors import listing
+from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.plots import draw_tree
 from hiddenwood_adapters.causal.study.fitting import Fit
 from hiddenwood_adapters.causal.study.status import Status
@@ -40,7 +41,7 @@ def write_report(
     )
     effects, nodes = _effects(fit, state), named_tree(structure, tree)
     measured = fit.data.measured(tree.wiring)
-    by_belief = [each.table_bounds(on_states(structure), measured, _LEVEL) for each in fit.beliefs]
+    by_belief = [each.table_bounds(directions(structure), measured, _LEVEL) for each in fit.beliefs]
     bounds = [_widest(fit, own, least=0) for own in zip(*by_belief, strict=True)]
     doubts = fit.doubts
     sections = [

@@ -91,3 +91,15 @@ def test_a_study_without_outcomes_gives_no_probability():
     study = hw.Study(hw.Structure({"y": ["a"]}, priors={"a": (0.9, 0.1)}))
     with pytest.raises(hw.InputError, match="No outcomes were told"):
         _ = hw.analyze(study).probability
+
+
+@pytest.mark.usefixtures("brief_sampling")
+def test_a_hidden_scale_keeps_its_way_up():
+    scale = ["bad", "fair", "good"]
+    states = {"a": scale, "b": scale, "h": ["small", "medium", "large"], "y": scale}
+    study = hw.Study(hw.Structure({"y": ["h"], "h": ["a", "b"]}, states), random_state=0)
+    codes = np.array([*np.ndindex(3, 3)])
+    study.tell(np.array(scale)[codes], 50 * np.eye(3)[codes.min(axis=1)])
+    table = study.network().get_cpds("h")
+    assert table.get_value(h="small", a="bad", b="bad") > 0.8
+    assert table.get_value(h="large", a="good", b="good") > 0.8
