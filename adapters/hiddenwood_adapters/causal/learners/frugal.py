@@ -231,7 +231,10 @@ class FrugalExp(Experimenter):
             f"The best model is off by up to {result.misfit * self._unit:.2g} on answered settings."
         )
         if not result.suspects:
-            return f"{off} No node was found at fault. Check the wiring, or use WiringLearner."
+            return (
+                f"{off} No node was found at fault. Try another random_state, check the wiring, "
+                "or use WiringLearner."
+            )
         suspects = [self.structure.nodes[node] for node in result.suspects]
         closed = {*self.structure.hidden} - self.structure.open_nodes
         states = dict.fromkeys(name for name in suspects if name in closed)

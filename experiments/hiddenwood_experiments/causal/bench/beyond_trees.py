@@ -85,22 +85,24 @@ def _measure(work: str, name: str, system: System, seed: int) -> Measurements:
     examples, test = system.draw(_EXAMPLES, rng), system.draw(_TEST_SETTINGS, rng)
     if work != _BUNDLED:
         test = np.vstack([test, fault_trees.across_the_boundary(system, _TEST_SETTINGS, rng)])
-    start = time.perf_counter()
+    row = {"work": work, "system": name, "seed": seed, "method": "FrugalExp"}
+    learner, start = hw.FrugalExp(structure, random_state=seed), time.perf_counter()
     with warnings.catch_warnings(
         record=True, action="always", category=hw.HiddenwoodWarning
     ) as said:
-        learner = hw.FrugalExp(structure, random_state=seed).fit(
-            system.oracle, system.frame(examples)
-        )
+        try:
+            learner.fit(system.oracle, system.frame(examples))
+        except hw.InputError:  # the wiring is right, so this counts against the learner
+            return [row | {"refused": True, "seconds": time.perf_counter() - start}]
     seconds, truth, settings = time.perf_counter() - start, system.answer(test), system.frame(test)
     in_network = hw.DoOracle(learner.network_, structure.target, inputs=structure.inputs)
     own, fitted = (
         total_variation(each(settings), truth) for each in (learner.predict_proba, in_network)
     )
-    row = {"work": work, "system": name, "seed": seed, "method": "FrugalExp"}
     return [
         row
         | {
+            "refused": False,
             "experiments": learner.n_experiments_,
             "table_rows": float(structure.n_table_rows),
             "edges": sum(map(len, system.wiring.parents)),
@@ -120,6 +122,7 @@ def summary(results: pd.DataFrame) -> Summary:
     if len(own := results[is_bundled]):
         figures = {
             "targets": len(own),
+            "refused": own.refused.eq(True).sum(),
             "mean error under 1e-4": (own.error <= 1e-4).mean(),
             "network within 1e-2": (own.largest_in_network <= 1e-2).mean(),
             "median experiments a row": (own.experiments / own.table_rows).median(),
@@ -130,12 +133,14 @@ def summary(results: pd.DataFrame) -> Summary:
         wrong = own.largest_error > 1e-6
         own = own.assign(
             an_edge=own.experiments / own.edges,
-            exact=~wrong,
+            exact=own.largest_error <= 1e-6,
+            refused=own.refused.eq(True),
             silent=wrong & ~own.warned.astype(bool),
         )
         table = own.groupby("work", sort=False).agg(
             runs=("seed", "size"),
             exact=("exact", "sum"),
+            refused=("refused", "sum"),
             proved=("proved", "sum"),
             silently_wrong=("silent", "sum"),
             most_experiments=("experiments", "max"),
