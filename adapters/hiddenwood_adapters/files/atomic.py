@@ -42,20 +42,29 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def _partial_file(lock: Path, timeout: float) -> Iterator[Path]:
-    """Hold a lock, give the path of the partial file that it guards, and then remove both."""
+def locked(lock: Path, timeout: float) -> Iterator[None]:
+    """Hold a lock file, and remove it afterwards. Past `timeout` seconds, raise `TimeoutError`."""
     from filelock import FileLock
 
-    partial = lock.with_suffix(".partial")
     with FileLock(lock, timeout=timeout):
+        try:
+            yield
+        finally:
+            # Once released, the lock could be a new holder's. Windows cannot remove a file that is
+            # open, and there filelock removes it.
+            with suppress(OSError):
+                lock.unlink()
+
+
+@contextmanager
+def _partial_file(lock: Path, timeout: float) -> Iterator[Path]:
+    """Hold a lock, give the path of the partial file that it guards, and then remove both."""
+    partial = lock.with_suffix(".partial")
+    with locked(lock, timeout):
         try:
             yield partial
         finally:
             partial.unlink(missing_ok=True)
-            # Once released, the lock could be a new writer's. Windows cannot remove a file that is
-            # open, and there filelock removes it.
-            with suppress(OSError):
-                lock.unlink()
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -3,16 +3,15 @@
 import csv
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.files.atomic import check_writable
+from hiddenwood_adapters.files.atomic import check_writable, locked
 from hiddenwood_adapters.files.tables.reading import TableFile
 from hiddenwood_adapters.files.tables.writing import guarded
 
@@ -29,23 +28,17 @@ class AnswersFile:
     def held(self) -> Iterator[None]:
         """Keep other runs off the file. It is refused if one has it, or has changed it."""
         real = self.path.resolve()
-        lock = FileLock(real.with_name(f".{real.name}.lock"), timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise self._in_use() from None
-        try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(real.with_name(f".{real.name}.lock"), timeout=0))
+            except TimeoutError:
+                raise self._in_use() from None
             if self._size not in (None, self._current_size()):
                 raise self._in_use()
             try:
                 yield
             finally:
                 self._size = self._current_size()
-        finally:
-            # Once released, the lock could be another run's. On Windows, filelock removes it.
-            with suppress(OSError):
-                Path(lock.lock_file).unlink()
-            lock.release()
 
     def read(self) -> pd.DataFrame | None:
         """The answers so far. A last line that an interruption cut short is taken off the file."""

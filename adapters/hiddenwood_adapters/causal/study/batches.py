@@ -71,7 +71,7 @@ def check_no_copy(rows: Sequence[Entry], trials: Sequence[Trial], name: str) -> 
     for other, earlier in batches.items():
         short, long = sorted(_keys(rows, earlier), key=len)
         ends = (long[: len(short)], long[-len(short) :])
-        is_part = len(short) > 2 and short in ends  # a row or two are everywhere
+        is_part = len(short) > 2 and short in ends  # one or two rows match by chance
         if not (is_part or Counter(short) == Counter(long)):
             continue
         if earlier[0].batch is None:

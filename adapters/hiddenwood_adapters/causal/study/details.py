@@ -31,13 +31,19 @@ def changed_cell(entry: Entry, trial: Trial) -> str | None:
     return None
 
 
-def merged(older: Row, newer: Row) -> dict[str, Any]:
-    """The fields `measured` and `own`, with each cell from the newer row if it has one."""
-    measured = newer.measured or older.measured
-    if newer.measured and older.measured:
-        pairs = zip(older.measured, newer.measured, strict=True)
-        measured = [before if now == GAP else now for before, now in pairs]
-    return {"measured": measured, "own": (older.own or {}) | (newer.own or {}) or None}
+def details_of(row: Row) -> dict[str, Any]:
+    """The fields `measured` and `own`, as the store takes them."""
+    return {"measured": row.measured, "own": row.own or None}
+
+
+def merged(fallback: Row, preferred: Row) -> dict[str, Any]:
+    """As `details_of`, with each cell from the preferred row if it has one."""
+    measured = preferred.measured or fallback.measured
+    if preferred.measured and fallback.measured:
+        pairs = zip(fallback.measured, preferred.measured, strict=True)
+        measured = [other if state == GAP else state for other, state in pairs]
+    own = (fallback.own or {}) | (preferred.own or {})
+    return {"measured": measured, "own": own or None}
 
 
 def without_label(entry: Entry, trial: Trial) -> dict[str, Any]:

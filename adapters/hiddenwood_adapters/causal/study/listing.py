@@ -47,10 +47,14 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
     kinds = [bool(trial.observed) for trial in trials]
     # Without our column, one of the user's with its name would be taken for it on the way back.
     marks_records = any(kinds) or label_column(OBSERVED, own) is not None
-    for label, values, is_needed in ((BATCH, batches, any(batches)), (OBSERVED, kinds, False)):
-        if is_needed or marks_records:
-            taken = label_column(label, [*table, codec.target])
-            table[f"{taken}_" if taken else label] = values
+    labels: dict[str, Sequence[object]] = {}
+    if any(batches) or marks_records:
+        labels[BATCH] = batches
+    if marks_records:
+        labels[OBSERVED] = kinds
+    for label, values in labels.items():
+        taken = label_column(label, [*table, codec.target])
+        table[f"{taken}_" if taken else label] = values
     single = np.where(counts.sum(axis=1) == 1, counts.argmax(axis=1), GAP)
     table[codec.target] = codec.decode_column(codec.target, single).astype(object)
     if (counts.sum(axis=1) > 1).any():

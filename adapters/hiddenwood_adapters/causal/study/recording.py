@@ -8,7 +8,7 @@ from hiddenwood.arrays import GAP
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood_adapters.causal.study import batches
 from hiddenwood_adapters.causal.study.batches import Naming, Plates
-from hiddenwood_adapters.causal.study.details import changed_cell, merged, without_label
+from hiddenwood_adapters.causal.study.details import changed_cell, details_of, merged, without_label
 from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, trial_number
 from hiddenwood_adapters.causal.study.store import Records, Trial
 from hiddenwood_adapters.labels import refusal_of
@@ -177,7 +177,7 @@ class Recording:
         is_replaced = self._replace and self._naming.name is not None
         is_new = any(entry.counts) and (self._replace or not trial.counts)
         if is_replaced or (is_new and trial.cancelled):
-            changes = merged(entry, entry)
+            changes = details_of(entry)
         elif trial.counts and not self._replace:  # the cells on record keep their spelling
             changes = merged(entry, trial)
         else:
@@ -206,8 +206,8 @@ class Recording:
         earlier = [trial for trial in told if trial.batch in names]
         if is_named_by_file and earlier and trials and not any(trial.told_in for trial in trials):
             raise InputError(
-                f"The batch {name!r} has rows without an id from another sheet. If these are they, "
-                f"pass batch={name!r} or --batch {name!r}. If they are new, name a new batch."
+                f"The batch {name!r} has rows without an id from another sheet. For the same rows, "
+                f"pass batch={name!r} or --batch {name!r}. For new ones, name a new batch."
             )
         if is_named_by_file and not (earlier or self._replace):
             # A few extra rows on a plate often equal some other trials, but its ids tell it apart.
@@ -230,7 +230,7 @@ class Recording:
                     counts=entry.counts,
                     told=self._told,
                     observed=bool(entry.observed),
-                    **merged(entry, entry),
+                    **details_of(entry),
                 )
         return sum(sum(entry.counts) for entry in rows if entry.row not in repeated)
 

@@ -75,7 +75,9 @@ def write_report(
 def _widest(fit: Fit, bounds: Sequence[Floats], *, least: int) -> Floats:
     """The bounds that cover each belief's. Without trials, they are `least` and 1."""
     low, high = np.min(bounds, axis=(0, 1)), np.max(bounds, axis=(0, 1))
-    return np.array([low, high] if fit.has_trials else [0 * low + least, 0 * high + 1])
+    if not fit.has_trials:
+        low, high = np.full_like(low, least), np.ones_like(high)
+    return np.array([low, high])
 
 
 def _effects(fit: Fit, state: int) -> pd.DataFrame:

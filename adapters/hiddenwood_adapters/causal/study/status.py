@@ -69,23 +69,25 @@ def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) ->
         share, n_told = math.sqrt(wanted**2 - misfit**2) / error, int(fit.data.counts.sum())
         needed = design.trials_needed(fit.laplace, n_told, fit.served, runnable, share)
     repair, words = _repair(fit), _wiring(fit)
+    if_biased = _error_if_biased(fit, misfit)
     return Status(
         n_trials=sum(trial.n_outcomes for trial in fit.trials),
         n_pending=n_pending,
-        error=error_of(fit),
+        error=math.hypot(error, misfit),
         trials_needed=needed,
         contradiction=words if found.p_value < LEVEL else None,
         wiring_p_value=found.p_value,
         repair=repair,
         detectable=found.detectable,
         wiring=words,
-        records=_records(fit),
+        records=_records(fit, if_biased),
         records_p_value=fit.records_p_value,
-        error_if_biased=_error_if_biased(fit),
+        error_if_biased=if_biased,
     )
 
 
 def error_of(fit: Fit) -> float:
+    """`Status.error`, without the work that the other fields take."""
     return math.hypot(_noise(fit), _misfit(fit))
 
 
@@ -96,17 +98,18 @@ def _noise(fit: Fit) -> float:
 
 
 def _misfit(fit: Fit) -> float:
+    """How far the predictions are from those of the repaired wiring, if there is one."""
     if (repaired := fit.diagnosis.repaired) is None:
         return 0.0
     return float(total_variation(repaired.predict(fit.served), fit.tree.predict(fit.served)).mean())
 
 
-def _error_if_biased(fit: Fit) -> float | None:
+def _error_if_biased(fit: Fit, misfit: float) -> float | None:
     if not (fit.trusts_records and any(trial.observed for trial in fit.trials)):
         return None
     if not fit.has_trials:  # then the truth may be the state that the fit least expects
         return float(1 - fit.tree.predict(fit.served).min(axis=1).mean())
-    return math.hypot(fit.beliefs[-1].expected_error(fit.served, fit.tree), _misfit(fit))
+    return math.hypot(fit.beliefs[-1].expected_error(fit.served, fit.tree), misfit)
 
 
 def _repair(fit: Fit) -> str | None:
@@ -146,7 +149,7 @@ def _unseen(detectable: float | None) -> str:
     )
 
 
-def _records(fit: Fit) -> str | None:
+def _records(fit: Fit, error_if_biased: float | None) -> str | None:
     if not (count := sum(trial.n_outcomes for trial in fit.trials if trial.observed)):
         return None
     opening, p_value = f"The {count:,} observed records", fit.records_p_value
@@ -166,6 +169,6 @@ def _records(fit: Fit) -> str | None:
     n_trials = int(fit.data.counts.sum()) - count
     return (
         f"{opening} pass the test against {n_trials:,} trials (p = {p_value:.2g}), and "
-        f"{assumed}. If something does, it may be {_error_if_biased(fit):.2g}. The intervals "
+        f"{assumed}. If something does, the error may be {error_if_biased:.2g}. The intervals "
         "allow for that."
     )
