@@ -82,8 +82,8 @@ def compiled_mixture(request, monkeypatch):
 @pytest.fixture
 def brief_sampling(monkeypatch):
     """Short chains, for tests of a study's parts other than its posterior."""
-    from hiddenwood.causal.fitting import posterior_draws
-    from hiddenwood.causal.trials import belief
+    from hiddenwood.causal.fit import draws as posterior_draws
+    from hiddenwood.causal.fit import posterior as belief
 
     monkeypatch.setattr(belief, "_WARM_UP", 15)
     monkeypatch.setattr(belief, "_ALL_LEAPS", 100)

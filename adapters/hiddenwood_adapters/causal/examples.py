@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Ints
-from hiddenwood.causal.sampling import natural_settings, uniform_settings
+from hiddenwood.causal.model.settings import natural_settings, uniform_settings
 from hiddenwood.errors import InputError, check_count
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.settings import Codec

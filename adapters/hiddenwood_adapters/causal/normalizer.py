@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hiddenwood.causal.normalize import normalize as normalize_tree
+from hiddenwood.causal.exact.normalize import normalize as normalize_tree
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hiddenwood.causal.named_gates import NamedGate
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.analysis.named_gates import NamedGate
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import named_gates, named_tree
 from hiddenwood_adapters.figures import new_figure, saved, short
@@ -31,7 +31,7 @@ _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 300, 24, 16, 16
 
 def draw_tree(
     structure: Structure,
-    tree: Tree | None = None,
+    tree: BayesNet | None = None,
     undetermined: Collection[str] = (),
     *,
     tables: bool = True,

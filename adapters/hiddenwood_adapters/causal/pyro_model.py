@@ -12,11 +12,11 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.fitting.em import Fits, fit_em, row_parts
-from hiddenwood.causal.fitting.observations import Observations
-from hiddenwood.causal.passes import Pass
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.fit.em import Fits, fit_em, row_parts
+from hiddenwood.causal.inference.passes import Pass
+from hiddenwood.causal.model.observations import Observations
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_adapters import svi
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure
@@ -64,7 +64,7 @@ class TreeModel:
     def network(self, sites: Mapping[str, Any]) -> Network:
         """The pgmpy network with one value of each site, such as a guide's median."""
         structure, examples = self._structure, self._examples
-        tree = Tree.of(structure.wiring, [*svi.checked_tables(sites, self._priors).values()])
+        tree = BayesNet.of(structure.wiring, [*svi.checked_tables(sites, self._priors).values()])
         return learned_network(
             structure,
             tree.with_priors(input_priors(structure, examples)),

@@ -9,8 +9,8 @@ from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeAlias
 
-from hiddenwood.causal.subnetwork import choose_inputs, part_between
-from hiddenwood.causal.wiring import MAX_TABLE_ENTRIES, Wiring
+from hiddenwood.causal.model.subnetwork import choose_inputs, part_between
+from hiddenwood.causal.model.wiring import MAX_TABLE_ENTRIES, Wiring
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import Parents, upstream
 from hiddenwood_adapters.aliases import Network

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from hiddenwood.causal import subnetwork
+from hiddenwood.causal.model import subnetwork
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure, graph_of
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.causal.named_gates import NamedGate, recognise, recognise_arithmetic
+from hiddenwood.causal.analysis.named_gates import NamedGate, recognise, recognise_arithmetic
+from hiddenwood.causal.bayes_net import BayesNet, smoothed_frequencies
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.orientation import Doubt, undetermined
-from hiddenwood.causal.tree import Tree, smoothed_frequencies
-from hiddenwood.causal.wiring import Wiring
 from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
@@ -41,7 +41,7 @@ _NO_OUTCOMES = (
 _ONLY_EXAMPLES = "missing (has examples)"
 
 
-def named_tree(structure: Structure, tree: Tree) -> Nodes:
+def named_tree(structure: Structure, tree: BayesNet) -> Nodes:
     """`tree` under the structure's names. A hidden node may have fewer or more states there."""
     nodes: dict[str, Node] = {}
     chains = [*([table] for table in tree.tables[: tree.wiring.n_inputs]), *tree.chains()]
@@ -87,7 +87,7 @@ def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
     return {name: "given" if name in structure.priors else otherwise for name in structure.inputs}
 
 
-def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
+def numbered_tree(structure: Structure, nodes: Nodes) -> BayesNet:
     """The tables of a network whose part `structure` is closed: no other node acts on it.
 
     Its gates may be spelled as chains. The priors are the structure's, or else uniform.
@@ -105,11 +105,11 @@ def numbered_tree(structure: Structure, nodes: Nodes) -> Tree:
         (*counts, *(len(nodes[name].states) for name in order)),
         frozenset(number[name] for name in spelling),
     )
-    tree = Tree.of(wiring, [nodes[name].table for name in order])
+    tree = BayesNet.of(wiring, [nodes[name].table for name in order])
     return tree.with_priors(input_priors(structure, np.empty((0, len(counts)), dtype=int)))
 
 
-def tree_with_unknown_state(structure: Structure, gates: Nodes) -> Tree:
+def tree_with_unknown_state(structure: Structure, gates: Nodes) -> BayesNet:
     """`numbered_tree`, whose target has a last state "unknown" if some rows were not given."""
     counts = {name: len(structure.states[name]) for name in structure.inputs}
     return numbered_tree(structure, with_unknown_state(gates, counts))
@@ -127,14 +127,17 @@ def on_states(structure: Structure) -> list[int]:
     return [on_state(structure.states[name]) for name in structure.nodes]
 
 
-def named_gates(structure: Structure, tree: Tree) -> dict[int, NamedGate]:
+def named_gates(structure: Structure, tree: BayesNet) -> dict[int, NamedGate]:
     if structure.is_numeric:
         return recognise_arithmetic(structure.wiring, tree.chains())
     return recognise(structure.wiring, tree.chains(), on_states(structure))
 
 
 def doubts(
-    structure: Structure, tree: Tree, proved: Collection[int] = (), measured: Collection[int] = ()
+    structure: Structure,
+    tree: BayesNet,
+    proved: Collection[int] = (),
+    measured: Collection[int] = (),
 ) -> dict[str, str]:
     """The hidden nodes whose tables the outcome does not determine, each with the reason."""
     found, names = undetermined(tree, proved, measured), structure.nodes
@@ -146,7 +149,7 @@ def doubts(
 
 def learned_network(
     structure: Structure,
-    tree: Tree,
+    tree: BayesNet,
     ends: tuple[float, float] | None = None,
     *,
     priors_from: Mapping[str, str] | None = None,

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import all_certain
-from hiddenwood.causal.sampling import natural_settings, uniform_settings
-from hiddenwood.causal.tree import Tree, input_messages
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.bayes_net import BayesNet, input_messages
+from hiddenwood.causal.exact.answers import all_certain
+from hiddenwood.causal.model.settings import natural_settings, uniform_settings
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.examples import likeliest_states
 from hiddenwood_adapters.causal.oracles.network import DoOracle
@@ -29,10 +29,10 @@ class System:
     answer: Callable[[Ints], Floats]  # settings by number to (rows, target states)
     usual: Ints | None = None  # the inputs' usual states; without them, settings are uniform
     every: Ints | None = None  # all settings, where the system is a table of them
-    tree: Tree | None = None  # where it is a tree with tables
+    tree: BayesNet | None = None  # where it is a tree with tables
 
     @classmethod
-    def of(cls, structure: Structure, tree: Tree, usual: Ints | None = None) -> "System":
+    def of(cls, structure: Structure, tree: BayesNet, usual: Ints | None = None) -> "System":
         return cls(structure, tree.predict, usual, tree=tree)
 
     @property
@@ -135,7 +135,7 @@ def multi_state_tree(n_inputs: int, rng: np.random.Generator) -> System:
         rng.dirichlet(np.full(wiring.n_states[node], 0.3), wiring.n_rows(node))
         for node in wiring.gates
     ]
-    return System.of(structure, Tree.of(wiring, tables))
+    return System.of(structure, BayesNet.of(wiring, tables))
 
 
 def formula(n_inputs: int, rng: np.random.Generator) -> System:
@@ -163,7 +163,9 @@ def formula(n_inputs: int, rng: np.random.Generator) -> System:
 def _noisy_gates(n_inputs: int, bits: Ints, noise: float, rng: np.random.Generator) -> System:
     structure = binary_structure(n_inputs)
     on = np.abs(bits - rng.uniform(0, noise, bits.shape))
-    return System.of(structure, Tree.of(structure.wiring, list(np.stack([1 - on, on], axis=-1))))
+    return System.of(
+        structure, BayesNet.of(structure.wiring, list(np.stack([1 - on, on], axis=-1)))
+    )
 
 
 FAMILIES = {

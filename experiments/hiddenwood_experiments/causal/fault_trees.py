@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.chains import Counting
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_experiments.causal.families import System
@@ -41,7 +41,7 @@ def fault_tree(n_inputs: int, rng: np.random.Generator, oddity: str | None = Non
         if node == odd and oddity == "a noisy row":
             row = rng.integers(len(tables[-1]))
             tables[-1][row] = 0.8 * tables[-1][row] + 0.1
-    return System.of(structure, Tree.of(wiring, tables), np.zeros(n_inputs, dtype=np.int64))
+    return System.of(structure, BayesNet.of(wiring, tables), np.zeros(n_inputs, dtype=np.int64))
 
 
 def k_of_n(n_inputs: int, rng: np.random.Generator) -> System:

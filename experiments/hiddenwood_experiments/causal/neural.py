@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.causal.fitting.observations import Observations
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.model.observations import Observations
+from hiddenwood.causal.model.wiring import Wiring
 
 # Maps one-hot settings (runs, inputs, channels, rows) to logits (runs, target states, rows).
 # Rows come last because products with a narrow last axis are slow.

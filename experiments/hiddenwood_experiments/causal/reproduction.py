@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.tree import total_variation
+from hiddenwood.causal.bayes_net import total_variation
+from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.errors import InputError, check_count
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure

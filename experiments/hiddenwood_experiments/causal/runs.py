@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.control_exp import control_exp
-from hiddenwood.causal.fitting.observations import Observations
-from hiddenwood.causal.frugal.search import frugal_exp
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.control_exp import control_exp
+from hiddenwood.causal.exact.interpolation.search import frugal_exp
+from hiddenwood.causal.model.observations import Observations
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_experiments.causal.families import FAMILIES, System, network_system
 from hiddenwood_experiments.runner import Data, seeded
 
@@ -84,7 +84,7 @@ class Batch:
 
 def learn_frugally(
     system: System, log: AnswerLog, examples: Ints, rng: np.random.Generator
-) -> Tree:
+) -> BayesNet:
     wiring, seed = system.wiring, int(rng.integers(2**63))
     found = frugal_exp(
         wiring,

@@ -14,7 +14,7 @@ import pytest
 from filelock import FileLock
 
 import hiddenwood as hw
-from hiddenwood.causal.repeats import rows_to_repeat
+from hiddenwood.causal.exact.repeats import rows_to_repeat
 from tests import sweeps
 from tests.adapters.cli.running import refused, run
 

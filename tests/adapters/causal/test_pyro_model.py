@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 import hiddenwood as hw
-from hiddenwood.causal.fitting.compiled_counts import CompiledCounts
-from hiddenwood.causal.fitting.em import expected_counts, random_tables
-from hiddenwood.causal.fitting.observations import Observations
-from hiddenwood.causal.trials.table_prior import TablePrior
+from hiddenwood.causal.fit.em import expected_counts, random_tables
+from hiddenwood.causal.fit.table_prior import TablePrior
+from hiddenwood.causal.inference.compiled_counts import CompiledCounts
+from hiddenwood.causal.model.observations import Observations
 from hiddenwood_adapters.causal.pyro_model import Trainer
 from tests import sweeps
 from tests.references import random_dag

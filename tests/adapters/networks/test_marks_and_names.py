@@ -10,7 +10,7 @@ from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 
 import hiddenwood as hw
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood_adapters.causal.tables import learned_network
 from hiddenwood_adapters.networks.nodes import Node, from_pgmpy, named_on_state, to_pgmpy
 from hiddenwood_adapters.networks.notes import Notes, Unknown
@@ -164,5 +164,5 @@ def test_hugins_default_of_all_ones_is_no_table(rows):
 
 def test_tables_that_no_outcome_informed_answer_nothing():
     structure = hw.Structure({"y": ["a"]}, priors={"a": [0.9, 0.1]})
-    tree = Tree.of(structure.wiring, [np.array([[0.6, 0.4], [0.4, 0.6]])])
+    tree = BayesNet.of(structure.wiring, [np.array([[0.6, 0.4], [0.4, 0.6]])])
     assert_refused(learned_network(structure, tree, has_outcomes=False), "No outcomes were told")

@@ -7,9 +7,9 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from hiddenwood.causal.frugal.boolean import formulas
-from hiddenwood.causal.frugal.boolean.solver import Solver, TooHard
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.exact.boolean import formulas
+from hiddenwood.causal.exact.boolean.solver import Solver, TooHard
+from hiddenwood.causal.model.wiring import Wiring
 
 
 def pigeons(n_holes, most_steps):

@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hiddenwood.causal.answers import AnswerLog, Retraced
-from hiddenwood.causal.discovery.interactions import Interactions
-from hiddenwood.causal.sampling import single_moves
+from hiddenwood.causal.exact.answers import AnswerLog, Retraced
+from hiddenwood.causal.exact.grouping.interactions import Interactions
+from hiddenwood.causal.model.settings import single_moves
 from hiddenwood_experiments.causal.families import sensitive_tree
 from tests import sweeps
 

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 import hiddenwood as hw
 from hiddenwood.arrays import GAP, all_states
-from hiddenwood.causal.fitting import logits
-from hiddenwood.causal.fitting.em import expected_counts, fit_em, random_tables
-from hiddenwood.causal.fitting.observations import Observations
-from hiddenwood.causal.named_gates import recognise
-from hiddenwood.causal.normalize import normalize
+from hiddenwood.causal.analysis.named_gates import recognise
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.exact.normalize import normalize
+from hiddenwood.causal.fit import logits
+from hiddenwood.causal.fit.em import expected_counts, fit_em, random_tables
+from hiddenwood.causal.model.observations import Observations
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.orientation import oriented
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
 from hiddenwood_experiments.causal.families import multi_state_tree
 
 SEEDS = st.integers(0, 10**6)
@@ -29,7 +29,7 @@ def small_problem(seed):
         )
     wiring = hw.Structure(parents, drawn.structure.states).wiring
     return (
-        Tree.of(wiring, [t[0] for t in random_tables(wiring, 1, rng)]),
+        BayesNet.of(wiring, [t[0] for t in random_tables(wiring, 1, rng)]),
         drawn.draw(12, rng),
         rng,
     )
@@ -80,7 +80,7 @@ def test_a_hidden_gate_is_named_whatever_its_labels(chance, name, relabelled):
     table = np.column_stack([on, 1 - on] if relabelled else [1 - on, on])
     wiring = Wiring(((), (), (), (0, 1, 2), (3,)), (2,) * 5)
     tree = oriented(
-        normalize(Tree.of(wiring, [table, np.eye(2)[:: -1 if relabelled else 1]])), [1] * 5
+        normalize(BayesNet.of(wiring, [table, np.eye(2)[:: -1 if relabelled else 1]])), [1] * 5
     )
     found = recognise(wiring, tree.chains(), [1] * 5)
     assert (found[3].name if 3 in found else None) == name
@@ -89,7 +89,7 @@ def test_a_hidden_gate_is_named_whatever_its_labels(chance, name, relabelled):
 def test_a_long_table_is_looked_up_as_it_would_be_summed():
     wiring = Wiring(((), (), (), (), (0,), (1,), (4, 2, 5, 3)), (3, 2, 20, 9, 3, 4, 3))
     rng = np.random.default_rng(0)
-    tree = Tree.of(wiring, [table[0] for table in random_tables(wiring, 1, rng)])
+    tree = BayesNet.of(wiring, [table[0] for table in random_tables(wiring, 1, rng)])
     settings, (one, other, top) = rng.integers(wiring.n_states[:4], size=(50, 4)), tree.gate_tables
     rows = top.reshape(3, 20, 4, 9, 3)[:, settings[:, 2], :, settings[:, 3]]
     wanted = np.einsum("ra,rb,rabs->rs", one[settings[:, 0]], other[settings[:, 1]], rows)

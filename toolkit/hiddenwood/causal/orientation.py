@@ -11,13 +11,13 @@ from enum import Enum
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.model.wiring import Wiring
 
 _ROUNDING = 1e-9
 
 
-def oriented(tree: Tree, on_states: Sequence[int], measured: Collection[int] = ()) -> Tree:
+def oriented(tree: BayesNet, on_states: Sequence[int], measured: Collection[int] = ()) -> BayesNet:
     """The same function. A node whose `on_states` is 0 has its states from high to low.
 
     The `measured` nodes keep their labels.
@@ -48,7 +48,7 @@ def oriented(tree: Tree, on_states: Sequence[int], measured: Collection[int] = (
     tables = list(tree.gate_tables)
     for node in wiring.hidden:
         tables = relabelled(wiring, tables, node, rising[node][:: int(signs[node])][named[node]])
-    return Tree(wiring, (*tree.tables[: wiring.n_inputs], *tables))
+    return BayesNet(wiring, (*tree.tables[: wiring.n_inputs], *tables))
 
 
 def relabelled(wiring: Wiring, tables: Sequence[Floats], node: int, order: Ints) -> list[Floats]:
@@ -62,13 +62,13 @@ def relabelled(wiring: Wiring, tables: Sequence[Floats], node: int, order: Ints)
     return tables
 
 
-def _pushes(tree: Tree, parent: int, child: int, rising: Ints) -> Floats:
+def _pushes(tree: BayesNet, parent: int, child: int, rising: Ints) -> Floats:
     """The child's mean level, from 0 to 1: (the parent's states, the other parents' rows)."""
     levels = np.argsort(rising) / max(1, len(rising) - 1)
     return _by_parent(tree, parent, child) @ levels
 
 
-def _by_parent(tree: Tree, parent: int, child: int) -> Floats:
+def _by_parent(tree: BayesNet, parent: int, child: int) -> Floats:
     """The child's table as (the parent's states, the other parents' rows, its own states)."""
     wiring, n_states = tree.wiring, tree.wiring.n_states
     table = tree.tables[child].reshape(*wiring.parent_states(child), -1)
@@ -87,7 +87,7 @@ class Doubt(Enum):
 
 
 def undetermined(
-    tree: Tree, proved: Collection[int], measured: Collection[int]
+    tree: BayesNet, proved: Collection[int], measured: Collection[int]
 ) -> dict[int, Doubt]:
     """By number without helpers. The `proved` tables have no rival, shared causes or not.
 

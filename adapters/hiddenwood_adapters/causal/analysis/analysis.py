@@ -15,8 +15,8 @@ from hiddenwood.arrays import GAP, Ints
 from hiddenwood.causal.analysis import bdd
 from hiddenwood.causal.analysis.cut_sets import CutSets, NotMonotone
 from hiddenwood.causal.analysis.diagram import TooLarge
+from hiddenwood.causal.analysis.named_gates import NamedGate, recognise, recognise_arithmetic
 from hiddenwood.causal.analysis.response import Importance, Response
-from hiddenwood.causal.named_gates import NamedGate, recognise, recognise_arithmetic
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.analysis.open_tables import OpenTables

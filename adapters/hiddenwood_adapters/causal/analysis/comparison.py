@@ -8,9 +8,9 @@ import numpy as np
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.analysis.comparison import distance
 from hiddenwood.causal.analysis.diagram import TooLarge
-from hiddenwood.causal.subnetwork import choose_inputs
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.model.subnetwork import choose_inputs
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
@@ -146,7 +146,7 @@ def compare(
 
 def _on_inputs(
     network: Network, target: str, inputs: Sequence[str], states: Mapping[str, Sequence[State]]
-) -> Tree:
+) -> BayesNet:
     """The network over these inputs, with their states and the target's in this order."""
     parents, own = parents_and_states(network)
     choose_inputs(parents, target, None)
@@ -166,7 +166,7 @@ def _on_inputs(
         causes.append(tuple(number[parent] for parent in node.parents) or (0,))
         tables.append(table if node.parents else table.repeat(counts[0], axis=0))
     counts += [table.shape[1] for table in tables]
-    return Tree.of(Wiring(((),) * len(inputs) + tuple(causes), tuple(counts)), tables)
+    return BayesNet.of(Wiring(((),) * len(inputs) + tuple(causes), tuple(counts)), tables)
 
 
 def _check_tables_are_known(nodes: Nodes, target: str, counts: dict[str, int]) -> None:

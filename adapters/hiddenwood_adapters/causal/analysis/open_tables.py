@@ -7,7 +7,7 @@ import numpy as np
 from hiddenwood.arrays import GAP, Ints
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.response import Response
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import tree_with_unknown_state, uniform_priors
 from hiddenwood_adapters.networks.nodes import Nodes
@@ -17,7 +17,7 @@ from hiddenwood_adapters.networks.unknown_rows import refusal
 class OpenTables:
     """`gates` are the nodes that have parents, and `tree` has the priors of the analysis."""
 
-    def __init__(self, structure: Structure, gates: Nodes, tree: Tree) -> None:
+    def __init__(self, structure: Structure, gates: Nodes, tree: BayesNet) -> None:
         self._structure, self._gates, self._priors = structure, gates, tree.priors
         self.names = {name for name, node in gates.items() if node.notes.unknown}
 

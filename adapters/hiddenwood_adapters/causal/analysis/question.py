@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.priors import checked_priors
@@ -32,7 +32,7 @@ _OVER_THE_GRID = "The mean and the effects are over the grid: every state of the
 @dataclass(frozen=True)
 class Question:
     structure: Structure
-    tree: Tree  # the inputs that have no prior are uniform here
+    tree: BayesNet  # the inputs that have no prior are uniform here
     gates: Nodes  # the nodes that have parents, with their notes
     state: int | None  # the place of the target's state, if it is known
     on: Mapping[str, int]  # the place of the state that means on, where the caller or names say
@@ -67,7 +67,7 @@ def pose(network: Network, target: str | None, state: Any, priors: Any, on: Any)
     return Question(structure, tree, gates, place, active, missing, advice, excluded, caveats)
 
 
-def _caveats(roots: Nodes, gates: Nodes, tree: Tree, *, has_exclusions: bool) -> list[str]:
+def _caveats(roots: Nodes, gates: Nodes, tree: BayesNet, *, has_exclusions: bool) -> list[str]:
     nodes = {**roots, **gates}
     found = reasons(gates)
     found += sentences((name, each) for name in nodes for each in nodes[name].notes.caveats)

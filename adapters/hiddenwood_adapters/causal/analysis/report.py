@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hiddenwood.causal.named_gates import NamedGate
+from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.causal.plots import draw_tree
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy

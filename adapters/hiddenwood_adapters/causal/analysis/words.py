@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.causal.analysis.rules import Rule, rules
-from hiddenwood.causal.named_gates import NamedGate
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.chains import Counting, as_one_table, n_rows
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import State
@@ -18,7 +18,7 @@ _MOST_ROWS, _MOST_RULES, _MOST_DISTRIBUTIONS = 2**16, 200, 16
 
 def in_words(
     structure: Structure,
-    tree: Tree,
+    tree: BayesNet,
     named: Mapping[int, NamedGate],
     on: Sequence[int] | None,
     unclear: Collection[int],

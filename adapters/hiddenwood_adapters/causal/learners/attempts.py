@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.frugal.accuracy import EXACT, accuracy_goal, visible_rounding
-from hiddenwood.causal.frugal.numeric import NumericLog
-from hiddenwood.causal.frugal.result import Result
+from hiddenwood.causal.exact.accuracy import EXACT, accuracy_goal, visible_rounding
+from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.numeric import NumericLog
+from hiddenwood.causal.exact.result import Result
 
 # Learners overlook effects of up to 8 times the tolerance, and only twice the tolerance may be
 # imprecision. So a quarter of it finds every effect that is sure to be real.

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.bayes_net import BayesNet, as_distributions
 from hiddenwood.causal.orientation import oriented
-from hiddenwood.causal.tree import Tree, as_distributions
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.settings import Codec
@@ -38,7 +38,7 @@ class Learner:
     ) -> None:
         self.structure = learnable(structure, target, inputs, numeric=self._takes_numbers)
         self._codec = Codec.of(self.structure, structure.nodes)
-        self._trees: tuple[Tree, ...] | None = None
+        self._trees: tuple[BayesNet, ...] | None = None
         self._network: Network | None = None
         self._ends: tuple[float, float] | None = None  # of a numeric outcome's range
 
@@ -102,7 +102,7 @@ class Learner:
         check_gaps(self.structure, codes)
         return codes
 
-    def _fitted(self) -> tuple[Tree, ...]:
+    def _fitted(self) -> tuple[BayesNet, ...]:
         if self._trees is None:
             from sklearn.exceptions import NotFittedError
 
@@ -111,8 +111,8 @@ class Learner:
 
     def _keep(
         self,
-        function: Tree,
-        valid: Tree,
+        function: BayesNet,
+        valid: BayesNet,
         examples: Ints,
         proved: Collection[int] = (),
         measured: Collection[int] = (),

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, Self
 
-from hiddenwood.causal.control_exp import control_exp
-from hiddenwood.causal.frugal.accuracy import accuracy_goal
-from hiddenwood.causal.frugal.result import misfit_of
+from hiddenwood.causal.exact.accuracy import accuracy_goal
+from hiddenwood.causal.exact.control_exp import control_exp
+from hiddenwood.causal.exact.result import misfit_of
 from hiddenwood.errors import InputError, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.frugal.numeric import NumericLog
-from hiddenwood.causal.repeats import rows_to_repeat
+from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.numeric import NumericLog
+from hiddenwood.causal.exact.repeats import rows_to_repeat
 from hiddenwood.errors import HiddenwoodError, InputError, OracleError, listing
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner

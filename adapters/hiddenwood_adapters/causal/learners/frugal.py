@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.frugal.accuracy import EXACT, ROUNDING, rare_goal, rarest
-from hiddenwood.causal.frugal.learn import Learning, smallest_wiring
-from hiddenwood.causal.frugal.numeric import NumericLog
-from hiddenwood.causal.frugal.result import Result
+from hiddenwood.causal.exact.accuracy import EXACT, ROUNDING, rare_goal, rarest
+from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.frugal import Learning, smallest_wiring
+from hiddenwood.causal.exact.numeric import NumericLog
+from hiddenwood.causal.exact.result import Result
 from hiddenwood.errors import InputError, check_count, check_share, listing, warn
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.attempts import Attempt, best_attempt, rounding_in

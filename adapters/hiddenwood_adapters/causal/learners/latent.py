@@ -7,16 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.fitting.em import (
-    Fits,
-    expected_counts,
-    matched_to_measurements,
-    random_tables,
-)
-from hiddenwood.causal.fitting.observations import Observations, written_frequencies
-from hiddenwood.causal.fitting.posterior_draws import Draws
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.fit.draws import Draws
+from hiddenwood.causal.fit.em import Fits, expected_counts, matched_to_measurements, random_tables
+from hiddenwood.causal.model.observations import Observations, written_frequencies
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import InputError, check_count, check_share, warn
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.learners.base import Learner
@@ -124,7 +119,7 @@ class LatentLearner(Learner):
                 added=max(0, concentration - 1),
                 after_step=done,
             )
-        tree, self._draws = Tree.of(wiring, fits.best()), None
+        tree, self._draws = BayesNet.of(wiring, fits.best()), None
         if self.method == "nuts":
             priors = input_priors(self.structure, codes)
             with steps("Sampling", self.max_iter, shown=progress) as done:

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.discovery.learn import Discovery
-from hiddenwood.causal.frugal.result import Result
+from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.result import Result
+from hiddenwood.causal.exact.unwired import Discovery
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.attempts import Attempt

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.repeats import rows_to_repeat
+from hiddenwood.causal.exact.repeats import rows_to_repeat
 from hiddenwood.errors import InputError, check_share
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.mismatch import check_repeats

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.subnetwork import choose_inputs
+from hiddenwood.causal.model.subnetwork import choose_inputs
 from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network, Settings

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.fitting.observations import Observations, written_frequencies
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials.belief import Belief, believe
-from hiddenwood.causal.trials.diagnosis import Diagnosis, diagnose, records_p_value
-from hiddenwood.causal.trials.laplace import Laplace, fit
-from hiddenwood.causal.wiring import Wiring
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.diagnostics.wiring_tests import Diagnosis, diagnose, records_p_value
+from hiddenwood.causal.fit.laplace import Laplace, fit
+from hiddenwood.causal.fit.posterior import Belief, believe
+from hiddenwood.causal.model.observations import Observations, written_frequencies
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.settings import Codec
@@ -60,7 +60,7 @@ class Fit:
         return self._kept[1]
 
     @cached_property
-    def mode(self) -> Tree:
+    def mode(self) -> BayesNet:
         return self._kept[0].with_priors(input_priors(self.structure, self.examples))
 
     @cached_property
@@ -95,7 +95,7 @@ class Fit:
         return bounds.min(axis=0), bounds.max(axis=0)
 
     @property
-    def tree(self) -> Tree:
+    def tree(self) -> BayesNet:
         return self.belief.tree if self.trials else self.mode
 
     @property
@@ -125,7 +125,7 @@ class Fit:
         return Observations.pooled(states, counts, filling)
 
     @cached_property
-    def _kept(self) -> tuple[Tree, float | None]:
+    def _kept(self) -> tuple[BayesNet, float | None]:
         """The stored mode if it is of these trials; else a new one, which starts from it."""
         wiring, last, rng = self.structure.wiring, None, self._rng()
         designed, records = self.designed, self._pooled(observed=True)
@@ -150,13 +150,13 @@ class Fit:
         return mode, p_value
 
 
-def _stored_tree(wiring: Wiring, stored: Sequence[Sequence[Sequence[float]]]) -> Tree:
+def _stored_tree(wiring: Wiring, stored: Sequence[Sequence[Sequence[float]]]) -> BayesNet:
     tables = [np.array(table, dtype=float) for table in stored]
     for node, table in zip(wiring.gates, tables, strict=True):
         shape = (wiring.n_rows(node), wiring.n_states[node])
         if table.shape != shape or table.min() < 0 or not np.allclose(table.sum(axis=1), 1):
             raise ValueError(node)
-    return Tree.of(wiring, tables)
+    return BayesNet.of(wiring, tables)
 
 
 def _digest(designed: Observations, records: Observations) -> str:

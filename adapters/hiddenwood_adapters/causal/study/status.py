@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from hiddenwood.arrays import Ints
-from hiddenwood.causal.tree import total_variation
-from hiddenwood.causal.trials import design
-from hiddenwood.causal.trials.diagnosis import HINT, LEVEL
+from hiddenwood.causal.bayes_net import total_variation
+from hiddenwood.causal.design import optimal as design
+from hiddenwood.causal.diagnostics.wiring_tests import HINT, LEVEL
 from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.study.fitting import Fit
 

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.causal.fitting.logits import n_logits
-from hiddenwood.causal.trials import design
+from hiddenwood.causal.design import optimal as design
+from hiddenwood.causal.fit.logits import n_logits
 from hiddenwood.errors import InputError, check_count, check_share, unknown_name
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.settings import Codec

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import hiddenwood as hw
-from hiddenwood.causal.tree import total_variation
+from hiddenwood.causal.bayes_net import total_variation
 from hiddenwood_experiments.causal import fault_trees
 from hiddenwood_experiments.causal.families import System, network_system
 from hiddenwood_experiments.plan import Plan, Summary

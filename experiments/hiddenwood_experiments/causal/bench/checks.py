@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.tree import total_variation
+from hiddenwood.causal.bayes_net import total_variation
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task, seeded

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.tree import total_variation
+from hiddenwood.causal.bayes_net import total_variation
 from hiddenwood_experiments.causal.bench import beyond_trees, unwired
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks, outcome_tables
 from hiddenwood_experiments.causal.families import System

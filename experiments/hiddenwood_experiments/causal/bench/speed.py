@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import hiddenwood as hw
-from hiddenwood.causal.fitting.observations import Observations
-from hiddenwood.causal.tree import Tree
-from hiddenwood.causal.trials.laplace import fit
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.fit.laplace import fit
+from hiddenwood.causal.model.observations import Observations
 from hiddenwood_adapters.causal.tables import learned_network
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.runner import Measurements, seeded
@@ -76,7 +76,7 @@ def _chain(n_inputs: int) -> dict[str, Any]:
             parents[gate := f"g{len(parents)}"] = names[:2]
             names = [gate, *names[2:]] if is_chain else [*names[2:], gate]
         structure = hw.Structure(parents)
-        tree = Tree.of(structure.wiring, [_NOISY_XOR] * len(parents))
+        tree = BayesNet.of(structure.wiring, [_NOISY_XOR] * len(parents))
         oracle = hw.DoOracle(learned_network(structure, tree), structure.target)
         examples = hw.draw_examples(structure, 20, random_state=0)
         return partial(hw.FrugalExp(structure, random_state=0).fit, oracle, examples)

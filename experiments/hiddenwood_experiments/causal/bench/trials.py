@@ -6,9 +6,9 @@ import numpy as np
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.answers import AnswerLog
-from hiddenwood.causal.control_exp import control_exp
-from hiddenwood.causal.tree import total_variation
+from hiddenwood.causal.bayes_net import total_variation
+from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.control_exp import control_exp
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks
 from hiddenwood_experiments.causal.families import System
 from hiddenwood_experiments.plan import Plan, Summary

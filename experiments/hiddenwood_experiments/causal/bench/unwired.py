@@ -10,8 +10,8 @@ from sklearn.multioutput import MultiOutputRegressor
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.sampling import uniform_settings
-from hiddenwood.causal.tree import as_distributions, total_variation
+from hiddenwood.causal.bayes_net import as_distributions, total_variation
+from hiddenwood.causal.model.settings import uniform_settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks, outcome_tables
 from hiddenwood_experiments.causal.families import formula

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
-from hiddenwood.causal.tree import total_variation
+from hiddenwood.causal.bayes_net import total_variation
 from hiddenwood_experiments.causal.families import multi_state_tree, network_system, sensitive_tree
 from tests import sweeps
 from tests.references import network_of

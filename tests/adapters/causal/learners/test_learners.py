@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pgmpy.readwrite import BIFReader
 
 import hiddenwood as hw
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood_experiments.causal.families import (
     System,
     multi_state_tree,
@@ -70,7 +70,7 @@ def test_control_exp_reports_what_it_cannot_learn():
 def test_a_chain_of_2000_nodes_hits_no_recursion_limit(kind):
     structure = hw.Structure({f"n{i + 1}": [f"n{i}"] for i in range(1999)})
     table = np.array([[0.9999, 0.0001], [0.0002, 0.9998]])
-    network = System.of(structure, Tree.of(structure.wiring, [table] * 1999)).network
+    network = System.of(structure, BayesNet.of(structure.wiring, [table] * 1999)).network
     oracle, both = hw.DoOracle(hw.normalize(network, "n1999"), "n1999"), {"n0": [0, 1]}
     learned = kind(structure).fit(oracle, both).predict_proba(both)
     np.testing.assert_allclose(learned, np.linalg.matrix_power(table, 1999))

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import hiddenwood as hw
 from hiddenwood.arrays import all_states
-from hiddenwood.causal.discovery.conformance import untried_cases
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.exact.grouping.conformance import untried_cases
 from hiddenwood_experiments.causal.families import sensitive_tree
 from tests import sweeps
 
@@ -157,7 +157,7 @@ def test_the_cases_show_every_state_that_one_row_could_hide(seed):
     rng, parents = np.random.default_rng(seed), {"y": ["g", "d"], "g": ["h", "c"], "h": ["a", "b"]}
     wiring = hw.Structure(parents, dict.fromkeys("abcdghy", 3)).wiring
     h, g, y = (rng.permutation(np.arange(9) % 3).reshape(3, 3) for _ in range(3))
-    tree = Tree.of(wiring, [np.eye(3)[table.ravel()] for table in (h, g, y)])
+    tree = BayesNet.of(wiring, [np.eye(3)[table.ravel()] for table in (h, g, y)])
     settings = all_states([3] * 4)
     a, b, c, d = settings.T
     chosen = untried_cases(tree, settings[:0], settings, 81)

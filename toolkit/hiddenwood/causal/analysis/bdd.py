@@ -17,7 +17,7 @@ from oxidd.util import DDMemoryError
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.analysis.diagram import Diagram, TooLarge
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 
 ByState: TypeAlias = dict[int, BDDFunction]  # when a node is in each state that it can take
 
@@ -60,12 +60,12 @@ class Formula:
         return Diagram(self.order, levels, np.array([1.0 * nodes[at].valid() for at in current]))
 
 
-def takes_state(tree: Tree, state: int) -> Formula:
+def takes_state(tree: BayesNet, state: int) -> Formula:
     """When the target is in `state`."""
     return _built([tree], lambda targets: [targets[0][each] for each in {state} & {*targets[0]}])
 
 
-def differ(first: Tree, second: Tree) -> Formula:
+def differ(first: BayesNet, second: BayesNet) -> Formula:
     """When two networks with the same inputs give their targets different states."""
     return _built(
         [first, second],
@@ -94,7 +94,9 @@ def flattened(root: Any) -> tuple[list[Any], Ints, Ints, Ints]:
     return list(places), variables, highs, lows
 
 
-def _built(trees: Sequence[Tree], cases: Callable[[list[ByState]], list[BDDFunction]]) -> Formula:
+def _built(
+    trees: Sequence[BayesNet], cases: Callable[[list[ByState]], list[BDDFunction]]
+) -> Formula:
     """The smallest diagram that any of a few orders gives, for any of the targets' `cases`."""
     wiring = trees[0].wiring
     n_states = wiring.n_states[: wiring.n_inputs]
@@ -115,7 +117,7 @@ def _built(trees: Sequence[Tree], cases: Callable[[list[ByState]], list[BDDFunct
     raise TooLarge
 
 
-def _orders(tree: Tree) -> Iterator[list[int]]:
+def _orders(tree: BayesNet) -> Iterator[list[int]]:
     """Depth first from the target: small branches first, large ones first, and as they stand."""
     wiring = tree.wiring
     sizes = [1.0] * wiring.n_inputs
@@ -145,7 +147,7 @@ class _Builder:
                 self._inputs[node][state], rest = rest & ~variable, rest & variable
             self._inputs[node][last] = rest
 
-    def target(self, tree: Tree) -> ByState:
+    def target(self, tree: BayesNet) -> ByState:
         wiring, nodes = tree.wiring, list(self._inputs)
         for node in wiring.gates:
             states = _certain_states(tree.tables[node]).reshape(wiring.parent_states(node))

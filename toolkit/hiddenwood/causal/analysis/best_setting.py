@@ -21,7 +21,7 @@ from hiddenwood.causal.analysis.settings import (
     every_setting,
     weighted_settings,
 )
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 
 _ROUNDING = 1e-12
 _MOST_ENTRIES, _HULL_DIMENSIONS = 2**22, 4
@@ -29,7 +29,7 @@ _DRAWS, _STARTS = 4000, 24
 
 
 def best_setting(
-    tree: Tree, state: int, fixed: Ints, rng: np.random.Generator
+    tree: BayesNet, state: int, fixed: Ints, rng: np.random.Generator
 ) -> tuple[Ints, bool]:
     """A setting, and whether it is proved to be the best."""
     n_states, most = tree.wiring.n_states[: len(fixed)], affordable_rows(tree)
@@ -48,7 +48,7 @@ def best_setting(
     return best, chance >= tree.tables[-1][:, state].max() * (1 - _ROUNDING)
 
 
-def _settled(tree: Tree, state: int) -> Ints:
+def _settled(tree: BayesNet, state: int) -> Ints:
     """For each input, its first or last state if that is best whatever the others are; or a gap.
 
     A node has a direction if its later states always help, or always harm, through every child.
@@ -79,7 +79,7 @@ class _Candidates:
     settings: Ints  # (candidates, inputs), with 0 for the inputs that have not come in yet
 
 
-def _by_elimination(tree: Tree, state: int, fixed: Ints) -> Ints:
+def _by_elimination(tree: BayesNet, state: int, fixed: Ints) -> Ints:
     """The response is linear in each factor, so only the corners of a set of them can be best."""
     wiring = tree.wiring
     nothing = np.zeros((1, wiring.n_inputs), dtype=np.int16)

@@ -16,7 +16,7 @@ from hiddenwood.causal.analysis.settings import (
     every_setting,
     weighted_settings,
 )
-from hiddenwood.causal.tree import Tree, total_variation
+from hiddenwood.causal.bayes_net import BayesNet, total_variation
 
 _FEWEST_DRAWS, _MOST_DRAWS, _STARTS = 200, 20_000, 24
 
@@ -30,7 +30,7 @@ class Distance:
     is_exact: bool
 
 
-def distance(first: Tree, second: Tree, rng: np.random.Generator) -> Distance:
+def distance(first: BayesNet, second: BayesNet, rng: np.random.Generator) -> Distance:
     """Both have the same inputs, and their targets the same states."""
     n_states = [len(prior) for prior in second.priors]
     weightings = [second.priors, [np.full(n, 1 / n) for n in n_states]]
@@ -65,7 +65,7 @@ def distance(first: Tree, second: Tree, rng: np.random.Generator) -> Distance:
     return Distance(means, standard_errors, largest, worst, False)
 
 
-def _least_mean(first: Tree, second: Tree, priors: Sequence[Floats]) -> float:
+def _least_mean(first: BayesNet, second: BayesNet, priors: Sequence[Floats]) -> float:
     """The error between the two mean distributions, which the mean error cannot be below."""
     if not all(affordable_rows(tree, with_gaps=True) for tree in (first, second)):
         return 0.0
@@ -74,7 +74,7 @@ def _least_mean(first: Tree, second: Tree, priors: Sequence[Floats]) -> float:
     return float(total_variation(*means)[0])
 
 
-def _disputed(first: Tree, second: Tree, free: Ints) -> Iterator[Ints]:
+def _disputed(first: BayesNet, second: BayesNet, free: Ints) -> Iterator[Ints]:
     """Nearly deterministic networks may differ at settings too rare to be drawn.
 
     Such settings show once each row is rounded: to its likeliest state, or to its least likely.
@@ -85,7 +85,7 @@ def _disputed(first: Tree, second: Tree, free: Ints) -> Iterator[Ints]:
             yield diagram.best(second.priors, free)
 
 
-def _rounded(tree: Tree, sign: int) -> Tree:
+def _rounded(tree: BayesNet, sign: int) -> BayesNet:
     chosen = [np.where(t > 1e-9, sign * t, -np.inf).argmax(axis=1) for t in tree.gate_tables]
     counts = tree.wiring.n_states[tree.wiring.n_inputs :]
-    return Tree.of(tree.wiring, [np.eye(n)[own] for n, own in zip(counts, chosen, strict=True)])
+    return BayesNet.of(tree.wiring, [np.eye(n)[own] for n, own in zip(counts, chosen, strict=True)])

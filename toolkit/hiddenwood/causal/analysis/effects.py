@@ -9,14 +9,14 @@ from hiddenwood import contraction
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.settings import neighbours, weighted_settings
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.errors import InputError
 
 _MOST_WORK = 2**28  # entries of all products, for all inputs together
 _ROUNDING = 1e-13
 
 
-def exact_effects(tree: Tree, state: int, mean: float) -> Floats:
+def exact_effects(tree: BayesNet, state: int, mean: float) -> Floats:
     """The product of two copies of the response is the response of two copies of the network.
 
     The copies share every input but one, whose two states are weighted by its covariance matrix.
@@ -53,7 +53,7 @@ def exact_effects(tree: Tree, state: int, mean: float) -> Floats:
 
 
 def sampled_effects(
-    tree: Tree, state: int, mean: float, n_draws: int, rng: np.random.Generator
+    tree: BayesNet, state: int, mean: float, n_draws: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The effects and their standard errors. At each draw, every input takes all its states.
 
@@ -75,7 +75,7 @@ def sampled_effects(
     return np.minimum(effects, 1), errors / math.sqrt(n_draws)
 
 
-def _by_state(tree: Tree, state: int, settings: Ints) -> Sequence[Floats]:
+def _by_state(tree: BayesNet, state: int, settings: Ints) -> Sequence[Floats]:
     """For each input, the response (settings, states) with it moved to each of its states."""
     n_states = [len(prior) for prior in tree.priors]
     values = tree.predict(neighbours(settings, n_states))[:, state].reshape(len(settings), -1)

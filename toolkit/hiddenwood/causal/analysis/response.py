@@ -14,7 +14,7 @@ from hiddenwood.causal.analysis.diagram import Diagram, TooLarge
 from hiddenwood.causal.analysis.effects import exact_effects, sampled_effects
 from hiddenwood.causal.analysis.exclusions import best_allowed
 from hiddenwood.causal.analysis.settings import affordable_rows, every_setting, neighbours
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
 
 _FEWEST_DRAWS, _MOST_DRAWS = 200, 20_000
 
@@ -32,7 +32,7 @@ class Importance:
 class Response:
     """Raises `TooLarge` if not even the probability can be had."""
 
-    def __init__(self, tree: Tree, state: int) -> None:
+    def __init__(self, tree: BayesNet, state: int) -> None:
         self._tree, self._state = tree, state
         self._n_states = tree.wiring.n_states[: tree.wiring.n_inputs]
         self._unset = np.full((1, len(self._n_states)), GAP, dtype=np.int16)

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 
 from hiddenwood.arrays import GAP, Floats, Ints, all_states
 from hiddenwood.causal.analysis.diagram import TooLarge
-from hiddenwood.causal.passes import elimination
-from hiddenwood.causal.tree import Tree
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.inference.passes import elimination
 from hiddenwood.errors import InputError
 
 _MOST_WORK = 2**29  # entries of tables and factors, over all rows: a few seconds
@@ -17,7 +17,7 @@ _MOST_LISTED = 2**18
 _TILTS = (0, 0, 0.01, 0.03, 0.1, 0.3, 1)  # from the priors towards uniform
 
 
-def affordable_rows(tree: Tree, *, with_gaps: bool = False) -> int:
+def affordable_rows(tree: BayesNet, *, with_gaps: bool = False) -> int:
     """How many predictions a question may take."""
     wiring = tree.wiring
     work = sum(table.size + 8 for table in tree.tables)

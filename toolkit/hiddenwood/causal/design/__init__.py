@@ -1,0 +1,1 @@
+"""Design of experiments: which trials a study should run next."""

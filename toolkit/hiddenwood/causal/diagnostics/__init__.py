@@ -1,0 +1,1 @@
+"""Tests of whether the trials contradict the wiring, or the observed records."""

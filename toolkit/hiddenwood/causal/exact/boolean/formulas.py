@@ -1,0 +1,151 @@
+"""Circuits of counting gates as clauses for a SAT solver. Equal subformulas are written once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+
+from hiddenwood.arrays import Bools
+from hiddenwood.causal.exact.boolean.solver import Solver
+from hiddenwood.causal.model.wiring import Wiring
+from hiddenwood.chains import Counting
+
+TRUE, FALSE = 1, -1  # literals
+MOST_STEPS, _MOST_SIZE = 40_000_000, 500_000  # for one solver, over all its questions
+# Counting n literals by ANDs and ORs makes proofs short, but takes n² variables.
+_MOST_SPELLED = 64
+
+
+@dataclass(frozen=True)
+class OpenGate:
+    """A `Counting` gate with literals in place of its truth values."""
+
+    negated: tuple[int, ...]
+    truth: tuple[int, ...]
+    rising: bool  # whether `truth` is known never to fall
+
+    @classmethod
+    def of(cls, gate: Counting) -> "OpenGate":
+        negated, truth = (tuple(map(constant, own)) for own in (gate.negated, gate.truth))
+        return cls(negated, truth, gate.at_least is not None)
+
+
+def constant(value: object) -> int:
+    return TRUE if value else FALSE
+
+
+class Formulas:
+    def __init__(self, wiring: Wiring, most_steps: int = MOST_STEPS) -> None:
+        widest = max(map(len, wiring.parents))  # Counting n parents has a size of n².
+        self._wiring = wiring
+        self._solver = Solver(most_steps, max(_MOST_SIZE, 1.1 * widest**2))
+        self._conjunctions: dict[tuple[int, int], int] = {}
+        self._counts: dict[tuple[int, ...], list[int]] = {}
+        self._outputs: dict[tuple[OpenGate, tuple[int, ...]], int] = {}
+        self.require(self.variable())  # The first variable is TRUE.
+        self.inputs = [self.variable() for _ in range(wiring.n_inputs)]
+
+    def variable(self) -> int:
+        return self._solver.variable()
+
+    def require(self, *any_of: int) -> None:
+        self._solver.require(any_of)
+
+    def both(self, a: int, b: int) -> int:
+        if FALSE in (a, b) or a == -b:
+            return FALSE
+        if a in (TRUE, b) or b == TRUE:
+            return b if a == TRUE else a
+        if (found := self._conjunctions.get(key := (min(a, b), max(a, b)))) is None:
+            found = self._conjunctions[key] = self._solver.conjunction(a, b)
+        return found
+
+    def either(self, a: int, b: int) -> int:
+        return -self.both(-a, -b)
+
+    def any(self, literals: Iterable[int]) -> int:
+        return reduce(self.either, literals, FALSE)
+
+    def differ(self, a: int, b: int) -> int:
+        return self.either(self.both(a, -b), self.both(-a, b))
+
+    def at_least(self, literals: Sequence[int], most: int | None = None) -> list[int]:
+        """For each count from 0, whether that many of the literals hold. It ends with a FALSE."""
+        counts = [TRUE] * (1 + literals.count(TRUE))
+        unknown = sorted(each for each in literals if abs(each) != TRUE)
+        if len(unknown[:most]) > _MOST_SPELLED:
+            counts += self._counted(unknown)
+            unknown = []
+        for literal in unknown:
+            steps = zip([*counts[1:], FALSE][:most], counts, strict=False)
+            counts = [TRUE, *(self.either(own, self.both(less, literal)) for own, less in steps)]
+        return counts + [FALSE] * (len(literals) + 2 - len(counts))
+
+    def _counted(self, literals: list[int]) -> list[int]:
+        """For each count from 1, whether that many hold, by the solver's own counting.
+
+        The solver could hardly prove that literals and their negations have related counts, so
+        both get the same variables.
+        """
+        own, negated = tuple(literals), tuple(sorted(-each for each in literals))
+        if negated in self._counts:
+            return [-each for each in reversed(self._counts[negated])]
+        if own not in self._counts:
+            self._counts[own] = [self._solver.at_least(k, own) for k in range(1, len(own) + 1)]
+            for fewer, more in pairwise(self._counts[own]):
+                self.require(fewer, -more)
+        return self._counts[own]
+
+    def output(self, gate: OpenGate, parents: Sequence[int]) -> int:
+        if (found := self._outputs.get(key := (gate, tuple(parents)))) is None:
+            found = self._outputs[key] = self._output(
+                gate, [*map(self.differ, parents, gate.negated)]
+            )
+        return found
+
+    def _output(self, gate: OpenGate, active: list[int]) -> int:
+        if gate.rising and {*gate.truth} == {TRUE, FALSE}:  # count from the nearer end
+            k, rest = gate.truth.count(FALSE), gate.truth.count(TRUE)
+            if k <= rest:
+                return self.at_least(active, k)[k]
+            return -self.at_least([-each for each in active], rest)[rest]
+        if gate.rising and len({*gate.truth[1:-1]}) == 1:  # an AND, or else an OR
+            return self.either(
+                reduce(self.both, active), self.both(gate.truth[1], self.any(active))
+            )
+        counts = self.at_least(active)
+        if not gate.rising:
+            counts = [self.both(own, -more) for own, more in pairwise(counts)]
+        return self.any(map(self.both, counts, gate.truth))
+
+    def circuit(
+        self, gates: Sequence[OpenGate], inputs: Iterable[int], flipped: int = -1
+    ) -> list[int]:
+        """Every node's literal. The node `flipped` gives the opposite of what it should."""
+        nodes = [-each if node == flipped else each for node, each in enumerate(inputs)]
+        for node, gate in zip(self._wiring.gates, gates, strict=True):
+            found = self.output(gate, [nodes[parent] for parent in self._wiring.parents[node]])
+            nodes.append(-found if node == flipped else found)
+        return nodes
+
+    def decides(self, gates: Sequence[OpenGate], node: int) -> int:
+        """Whether the outcome would change if `node` gave the opposite."""
+        flipped = self.circuit(gates, self.inputs, flipped=node)[-1]
+        return self.differ(flipped, self.circuit(gates, self.inputs)[-1])
+
+    def solve(self, assumed: Sequence[int], preferred: Sequence[int] = ()) -> bool:
+        return self._solver.solve(assumed, preferred)
+
+    def values(self, literals: Iterable[int]) -> Bools:
+        """The literals' values in the last solution."""
+        return np.array([self._solver.holds(literal) for literal in literals])
+
+
+def simulate(wiring: Wiring, gates: Sequence[Counting], settings: Bools) -> list[Bools]:
+    """Every node's value at each setting."""
+    values = list(np.ascontiguousarray(settings.T))
+    for node, gate in zip(wiring.gates, gates, strict=True):
+        values.append(gate(np.array([values[parent] for parent in wiring.parents[node]])))
+    return values

@@ -1,0 +1,12 @@
+"""Learning a function on a tree by cross interpolation.
+
+The target's distribution is linear in each hidden node's, so the system is a tree tensor network.
+It is recovered from a few of its entries, as in Oseledets and Tyrtyshnikov, "TT-cross approximation
+for multidimensional arrays" (2010). Each hidden node keeps two kinds of partial settings:
+
+- *pivots* are settings of the inputs below the node. Each stands for one of its states.
+- *contexts* are settings of the other inputs, under which the node changes the target.
+
+`nodes` fills the tables from those, `blame` traces a wrong prediction to one table row, `probes`
+and `verification` look for wrong predictions, and `search` is the loop around them.
+"""

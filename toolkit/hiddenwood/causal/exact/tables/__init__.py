@@ -1,0 +1,1 @@
+"""From a learned function to valid conditional probability tables that compute it."""

@@ -1,0 +1,1 @@
+"""Fitting conditional probability tables to noisy outcomes: point estimates and posteriors."""

@@ -1,1 +1,0 @@
-"""Fitting tables to observations, as every learner does: EM, logits and posterior draws."""

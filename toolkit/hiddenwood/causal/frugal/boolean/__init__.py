@@ -1,1 +1,0 @@
-"""Deterministic Boolean systems: guess that each gate only counts, prove that, and test it."""
