@@ -16,6 +16,7 @@ from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
 from hiddenwood_adapters.labels import (
     FEW_ROWS,
+    FLOAT_EXACT,
     NO_MATCH,
     Labels,
     aligned,
@@ -27,6 +28,7 @@ from hiddenwood_adapters.labels import (
 from hiddenwood_adapters.networks.nodes import State
 
 _ANSWER_SLACK = 1e-4  # wide enough for probabilities printed with five digits
+_COARSE_DECIMALS = (3, 4)  # Answers with fewer, such as 0.25, are likelier exact than rounded.
 
 
 class Codec:
@@ -170,12 +172,13 @@ class Codec:
     @cached_property
     def _by_dtype(self) -> list[tuple[list[int], pd.Index, Any, Ints]]:
         """The inputs' places and names, all their states in a row, and where each one's start."""
+        levels = [_as_floats_if_mixed(self._names[name]) for name in self.inputs]
         places: dict[Any, list[int]] = {}
-        for place, name in enumerate(self.inputs):
-            places.setdefault(self._names[name].dtype, []).append(place)
+        for place, own_levels in enumerate(levels):
+            places.setdefault(own_levels.dtype, []).append(place)
         found = []
         for own in places.values():
-            names = [self._names[self.inputs[place]] for place in own]
+            names = [levels[place] for place in own]
             starts = np.cumsum([0, *map(len, names[:-1])])
             found.append((own, pd.Index(self.inputs)[own], np.concatenate(names), starts))
         return found
@@ -186,31 +189,46 @@ class Codec:
 
     def by_state(self, answers: Any) -> Any:
         """Answers whose columns have names: the target's column, or one for each state in order."""
-        rows = answers if isinstance(answers, list) else []
-        if rows and all(isinstance(row, Mapping | pd.Series) for row in rows):
-            answers = pd.DataFrame([dict(row) for row in rows])
-        elif isinstance(answers, Mapping) or hasattr(answers, "columns"):
-            answers = as_frame(answers)
-        states = self.states[self.target]
+        answers = _as_frame_if_named(answers)
         if not isinstance(answers, pd.DataFrame) or _is_unnamed(answers):
             return answers
         if self.target in answers.columns:
             return answers[self.target]
-        named = np.array([self.state_in(name) for name in answers.columns])
-        numbers = [re.search(r"\d+$", str(name)) for name in answers.columns]
-        if (named < 0).all() and all(numbers):  # p0, p1 may be places; p1, p0 cannot be
-            endings = [int(each[0]) for each in numbers if each]
-            if endings != sorted(endings):
-                named = self._labels[self.target].codes(endings)
-                named = np.where(named < 0, len(named), named)
-        if sorted(named[named >= 0]) == list(range(len(states))):
-            return answers.iloc[:, np.argsort(named)[-len(states) :]]
-        if len(named) > 1 and ((named >= 0) & (named != np.arange(len(named)))).any():
-            raise InputError(
-                f"The columns {listing(answers.columns)} must be named for the states "
-                f"{listing(states)}."
-            )
-        return answers
+        if self.is_numeric:
+            return answers
+        states = self.states[self.target]
+        if answers.shape[1] == 1:
+            # Zeros and ones under "P(y=0)" are probabilities, though they look like states.
+            name, has_numbers = answers.columns[0], answers.dtypes.iloc[0].kind in "biuf"
+            if not (has_numbers and isinstance(name, str) and self.state_in(name) >= 0):
+                return answers
+        elif (order := self._order_of(answers.columns)) is not None:
+            return answers.iloc[:, order]
+        raise InputError(
+            f"The columns {listing(answers.columns)} must be named for the states "
+            f"{listing(states)}, one for each. Or give the states in a column {self.target!r}."
+        )
+
+    def _order_of(self, columns: pd.Index) -> list[int] | None:
+        """The place of each state's column, or None if the names leave that in doubt."""
+        in_place = list(range(len(self.states[self.target])))
+        named = [self.state_in(name) for name in columns]
+        endings = [re.search(r"\d+$", str(name)) for name in columns]
+        may_be_places = False
+        if max(named) < 0 and all(endings):  # as in p0 and p1, which number states or places
+            numbers = [int(ending[0]) for ending in endings if ending]
+            named = self.codes(self.target, numbers).tolist()
+            may_be_places = numbers == sorted(numbers)
+        if sorted(code for code in named if code >= 0) == in_place:
+            order = [named.index(code) for code in in_place]
+            return None if may_be_places and order != in_place else order
+        n_in_place = sum(code == place for place, code in enumerate(named))
+        only_one_is_open = n_in_place == len(in_place) - 1 and min(named) < 0
+        return (
+            in_place
+            if len(named) == len(in_place) and (may_be_places or only_one_is_open)
+            else None
+        )
 
     def state_in(self, name: Any) -> int:
         """The state that a column's name gives: ``wet``, ``P(y=wet)``, ``n(y=wet)``, ``p_wet``."""
@@ -238,6 +256,13 @@ class Codec:
         Also returns which rows are usable, and what is wrong with the first that is not.
         """
         states = self.states[self.target]
+        answers = _as_frame_if_named(answers)
+        if not self.is_numeric and {self.target, *self.answer_columns} <= {
+            *getattr(answers, "columns", ())
+        }:
+            probabilities, usable, fault = self.read_answers(answers[self.answer_columns], n_rows)
+            self.check_unused_target(answers, probabilities)
+            return probabilities, usable, fault
         answers = self.by_state(answers)
         if self.is_numeric:
             return _read_numbers(np.asarray(answers, dtype=object), n_rows)
@@ -266,18 +291,24 @@ class Codec:
         return probabilities
 
     def check_unused_target(self, settings: pd.DataFrame, counts: Floats) -> None:
-        """Warn if the settings have outcomes of their own, and these are not the ones given."""
+        """Refuse settings with a column for the target, if it contradicts the outcomes given."""
         if self.target in settings.columns:
-            own = self._labels[self.target].codes(settings[self.target])
-            if ((own >= 0) & (counts[np.arange(len(own)), np.maximum(own, 0)] == 0)).any():
-                warn(f"The column {self.target!r} differs from the outcomes given, and is ignored.")
+            own = self.codes(self.target, settings[self.target])
+            is_impossible = (own >= 0) & (counts[np.arange(len(own)), np.maximum(own, 0)] == 0)
+            if is_impossible.any():
+                raise refusal_at(
+                    settings,
+                    int(is_impossible.argmax()),
+                    f"the column {self.target!r} contradicts the outcomes or probabilities that "
+                    "are given beside it. Drop whichever is wrong.",
+                )
 
     def answered(self, known: Settings | tuple[Settings, Values]) -> tuple[Ints, Floats]:
         """A log, settings with a column for the target, or (settings, answers), as arrays."""
         settings, answers = known if isinstance(known, tuple) else (known, None)
         with self.reading(settings) as frame:
             if answers is None and set(self.answer_columns) <= set(frame.columns):
-                answers = frame[self.answer_columns]
+                answers = frame.loc[:, frame.columns.isin([self.target, *self.answer_columns])]
             elif answers is None and (self.target in frame.columns or not len(frame)):
                 answers = frame.get(self.target, [])
             elif answers is None:
@@ -316,6 +347,15 @@ def as_frame(table: Any, positional: Sequence[str] | None = None) -> pd.DataFram
         raise InputError(f"Settings must be a table with a column for {wanted}: {error}") from error
 
 
+def _as_frame_if_named(answers: Any) -> Any:
+    """Answers in pandas, if they come as a table, as columns by name, or as rows by name."""
+    rows = answers if isinstance(answers, list) else []
+    if rows and all(isinstance(row, Mapping | pd.Series) for row in rows):
+        return pd.DataFrame([dict(row) for row in rows])
+    is_named = isinstance(answers, Mapping) or hasattr(answers, "columns")
+    return as_frame(answers) if is_named else answers
+
+
 def _is_unnamed(table: pd.DataFrame) -> bool:
     return isinstance(table.columns, pd.RangeIndex) and table.columns.is_monotonic_increasing
 
@@ -339,7 +379,8 @@ def _read_probabilities(values: Any, slack: float) -> tuple[Floats, Bools, str]:
     probabilities = np.array(numbers, dtype=np.float64).reshape(values.shape)
     with np.errstate(invalid="ignore"):
         totals = probabilities.sum(axis=1)
-        usable = (np.abs(totals - 1) <= slack) & (probabilities >= -1e-9).all(axis=1)
+        slacks = np.maximum(slack, _rounding_slack(probabilities))
+        usable = (np.abs(totals - 1) <= slacks) & (probabilities >= -1e-9).all(axis=1)
     fault = ""
     if not usable.all():
         row = usable.argmin()
@@ -354,6 +395,21 @@ def _read_probabilities(values: Any, slack: float) -> tuple[Floats, Bools, str]:
     off = usable & (np.abs(totals - 1) > 1e-13)
     probabilities[off] /= totals[off, None]
     return probabilities, usable, fault
+
+
+def _rounding_slack(probabilities: Floats) -> Floats:
+    """How far each row's sum may be from 1, by the few decimals that the row shows."""
+    slack = np.zeros(len(probabilities))
+    for decimals in _COARSE_DECIMALS:
+        is_rounded = (np.abs(probabilities - probabilities.round(decimals)) < 1e-7).all(axis=1)
+        slack = np.maximum(slack, is_rounded * probabilities.shape[1] * 0.501 * 10.0**-decimals)
+    return slack
+
+
+def _as_floats_if_mixed(levels: Any) -> Any:
+    """Levels such as 0.5, 1 and 2 as floats, with which numpy can compute."""
+    is_mixed = pd.api.types.infer_dtype(levels) == "mixed-integer-float"
+    return levels.astype(float) if is_mixed and max(abs(levels)) < FLOAT_EXACT else levels
 
 
 def _as_array(states: Sequence[State]) -> Any:

@@ -79,7 +79,7 @@ def write_structure(structure: Structure, path: PathLike) -> None:
     document["states"] = {
         str(name): "float" if spec is float else [*map(str, structure.states[name])]
         for name, spec in graph_of(structure)[1].items()
-        if spec is not None
+        if spec is not None and name not in structure.unstated_nodes
     }
     if structure.priors:
         document["priors"] = {str(name): own for name, own in structure.priors.items()}

@@ -1,6 +1,7 @@
 """The `learn` command."""
 
 import sys
+import warnings
 from enum import StrEnum
 from functools import partial
 from itertools import count
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.learned import describe, unseen
+from hiddenwood_adapters.cli.learned import describe, distances, unseen
 from hiddenwood_adapters.cli.options import (
     AsJson,
     Decimal,
@@ -35,11 +36,12 @@ class Method(StrEnum):
 
 def learn(
     system: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Argument(
-            metavar="NETWORK",
-            help="A network file; or, with --table or --command, a structure file. If that has no "
-            "parents, or there is only --table with --target, the wiring is found too.",
+            metavar="NETWORK...",
+            help="A network file, or an Open-PSA model's files; or, with --table or --command, a "
+            "structure file. If that has no parents, or there is only --table with --target, the "
+            "wiring is found too.",
         ),
     ] = None,
     output: Annotated[
@@ -122,7 +124,7 @@ def learn(
             "ControlExp has no budget. Leave out --max-experiments, or --method control."
         )
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
-    if system is not None:
+    if system:
         source = read_system(system, mission_time)
     elif table is not None and target is not None:
         source = hw.TableOracle(file(table), target).structure
@@ -139,11 +141,13 @@ def learn(
         random_state=seed,
     )
     answers = (
-        (answers or Path(f"{output or (system and system.name)}.answers.csv")) if command else None
+        (answers or Path(f"{output or (system and system[0].name)}.answers.csv"))
+        if command
+        else None
     )
     programs = [Path(word.strip("'\"")) for word in (command or "").split() if len(word) < 256]
     check_outputs(
-        [answers, output, log, picture, wiring], [system, table, examples_file, *programs]
+        [answers, output, log, picture, wiring], [*(system or ()), table, examples_file, *programs]
     )
     _rehearse_results(structure, output, log, picture)
 
@@ -172,8 +176,11 @@ def learn(
         draw, n_examples = partial(hw.draw_examples, source, **part, random_state=rng), 100
     settings = file(examples_file) if examples_file else draw(int(examples or n_examples))
     try:
-        known = oracle.known if command else None
-        learner.fit(oracle, settings, known=known, progress=sys.stderr.isatty())
+        if table:
+            _fit_whole_table(learner, oracle, settings, tolerance)
+        else:
+            known = oracle.known if command else None
+            learner.fit(oracle, settings, known=known, progress=sys.stderr.isatty())
     except hw.OracleError as error:
         if not error.is_resumable:
             raise
@@ -183,12 +190,6 @@ def learn(
 
     test = None if command else oracle.table if table else unseen(draw, learner)
     facts = describe(learner, oracle, test)
-    if not structure.is_wired:
-        slack = max(1e-6, 1e3 * tolerance) * facts.get("error_of_a_constant", 0)
-        if table and facts["largest_error"] > slack > 0:
-            complain(
-                "warning", "The model is wrong on some rows of the table. Give more --examples."
-            )
     if log is not None:
         hw.write_table(learner.log_, log)
     if wiring is not None:
@@ -213,6 +214,34 @@ def _learner(structure: "hw.Structure", method: Method, **options: Any) -> Any:
     if structure.is_wired:
         return hw.FrugalExp(structure, **options)
     return hw.WiringLearner(structure, **options)
+
+
+def _fit_whole_table(learner: Any, oracle: Any, examples: Any, tolerance: float) -> None:
+    """Fit again with the rows that the model gets wrong, until no such row is left to add.
+
+    Only the last fit's warnings are shown, since the others are about models that were dropped.
+    """
+    import numpy as np
+
+    table, truth = oracle.table, oracle(oracle.table)
+    is_given = np.zeros(len(table), dtype=bool)
+    while True:
+        known = table[is_given] if is_given.any() else None
+        with warnings.catch_warnings(record=True) as caught:
+            learner.fit(oracle, examples, known=known, progress=sys.stderr.isatty())
+        if hasattr(learner, "report_"):
+            tolerance = learner.report_.tolerance
+            if learner.report_.out_of_budget:
+                break
+        predict = learner.predict if learner.structure.is_numeric else learner.predict_proba
+        slack = max(1e-6, 10 * tolerance) * abs(truth).max()
+        wrong = np.flatnonzero((distances(predict(table), truth) > slack) & ~is_given)
+        if not len(wrong):
+            break
+        # A few wrong rows usually mend the rest, so their number at most doubles in a round.
+        is_given[wrong[:: 1 + len(wrong) // max(50, is_given.sum())]] = True
+    for each in caught:
+        warnings.warn(each.message, stacklevel=1)
 
 
 def _write_network(network: Any, output: Path) -> None:

@@ -37,12 +37,12 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
     if test is not None:
         truth = oracle(test)
         predicted = learner.predict(test) if structure.is_numeric else learner.predict_proba(test)
-        errors = _apart(predicted, truth)
+        errors = distances(predicted, truth)
         facts |= {
             "test_settings": len(errors),
             "mean_error": errors.mean(),
             "largest_error": errors.max(),
-            "error_of_a_constant": _apart(truth.mean(axis=0), truth).mean(),
+            "error_of_a_constant": distances(truth.mean(axis=0), truth).mean(),
         }
     if hasattr(learner, "report_"):
         own = asdict(learner.report_)
@@ -65,6 +65,6 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
     }
 
 
-def _apart(predicted: Any, truth: Any) -> Any:
+def distances(predicted: Any, truth: Any) -> Any:
     """Total variation; or, between numbers, their distance."""
     return abs(predicted - truth) if truth.ndim == 1 else abs(predicted - truth).sum(axis=1) / 2

@@ -18,16 +18,14 @@ from hiddenwood_adapters.cli.output import report, show_tree
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, suffix_of
 
 Network = Annotated[
-    Path, typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE, DSC or Open-PSA file.")
+    list[Path],
+    typer.Argument(help="A BIF, XMLBIF, XDSL, NET, UAI, DNE or DSC file, or an Open-PSA model's."),
 ]
 _WRITTEN = "The file to write: .bif, .xmlbif, .xdsl, .net, .uai or .opsa, perhaps with .gz."
 
 
 def convert(
-    network: Annotated[
-        list[Path],
-        typer.Argument(help="A network file in any format, or the files of one Open-PSA model."),
-    ],
+    network: Network,
     output: Annotated[Path, typer.Argument(help=_WRITTEN)],
     encoding: Annotated[
         str | None, typer.Option(help="The text encoding, if the guess is wrong.")
@@ -55,7 +53,7 @@ def normalize(
     as_json: AsJson = False,
 ) -> None:
     """Put a causal tree in control normal form, with the same predictions."""
-    check_outputs([output], [network])
+    check_outputs([output], network)
     before = hw.read_network(network)
     structure = hw.Structure.from_network(before, target)
     after = hw.normalize(before, structure.target)
@@ -67,7 +65,10 @@ def normalize(
 
 
 def inspect(
-    file: Annotated[Path, typer.Argument(help="A network file, or a YAML or JSON structure.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="A network file, an Open-PSA model's files, or a structure file."),
+    ],
     target: Annotated[
         str | None, typer.Option(help="Look at this node's causes. By default, the largest.")
     ] = None,
@@ -81,8 +82,8 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Tell the size of the system that each node heads and its shared causes, and draw one."""
-    check_outputs([picture], [file])
-    system = read_system(file)
+    check_outputs([picture], files)
+    system = read_system(files)
     facts: dict[str, Any] = {"nodes": len(system.nodes)}
     if target is None:
         nodes = hw.survey(system)

@@ -30,14 +30,11 @@ def is_study(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def read_system(path: Path, mission_time: float | None = None) -> Any:
-    """A structure or a network, as the file's name says."""
-    is_structure = suffix_of(path) in (".yaml", ".yml", ".json")
-    return (
-        hw.read_structure(path)
-        if is_structure
-        else hw.read_network(path, mission_time=mission_time)
-    )
+def read_system(files: list[Path], mission_time: float | None = None) -> Any:
+    """A structure or a network, as the files' names say."""
+    if len(files) == 1 and suffix_of(files[0]) in (".yaml", ".yml", ".json"):
+        return hw.read_structure(files[0])
+    return hw.read_network(files, mission_time=mission_time)
 
 
 def part_of(system: Any, target: str | None, inputs: list[str] | None) -> hw.Structure:

@@ -29,8 +29,11 @@ class Held(StrEnum):
 
 def predict(
     model: Annotated[
-        Path,
-        typer.Argument(help="A model that `hiddenwood fit` or `hw.save` wrote, or a network file."),
+        list[Path],
+        typer.Argument(
+            help="A model that `hiddenwood fit` or `hw.save` wrote, a network file, or an "
+            "Open-PSA model's files."
+        ),
     ],
     table: Annotated[
         Path,
@@ -63,15 +66,16 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict each row of a table, in order, keeping ids and other columns."""
-    check_outputs([output], [model, table, booster])
-    if booster is not None and is_network(model):
+    check_outputs([output], [*model, table, booster])
+    is_saved_model = len(model) == 1 and not is_network(model[0])
+    if booster is not None and not is_saved_model:
         raise hw.InputError("--model is for a model that `hiddenwood fit` wrote, not a network.")
     rows = hw.TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
     with working("Predicting"):
         source: Any = (
-            hw.read_network(model, mission_time=mission_time)
-            if is_network(model)
-            else hw.load(model, model=booster, n_jobs=jobs)
+            hw.load(model[0], model=booster, n_jobs=jobs)
+            if is_saved_model
+            else hw.read_network(model, mission_time=mission_time)
         )
         known = list(getattr(source, "feature_names_in_", ()))
         n_rows = hw.predict_file(

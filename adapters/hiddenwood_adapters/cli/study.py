@@ -48,7 +48,7 @@ def new(
     # A start that failed leaves an empty file; one that was killed, also SQLite's journal.
     if file.exists() and file.stat().st_size and not Path(f"{file}-journal").exists():
         raise hw.InputError(f"{database} exists already, and a study is never overwritten.")
-    wired = part_of(read_system(structure), target, inputs)
+    wired = part_of(read_system([structure]), target, inputs)
     settings = examples and hw.TableFile(examples, decimal=decimal, encoding=encoding, sheet=sheet)
     hw.Study(wired, path=database, examples=settings, random_state=seed)
     report(

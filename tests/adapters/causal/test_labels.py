@@ -1,5 +1,6 @@
 """An index or a column's name wins over position, and no node's column is passed over."""
 
+from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
@@ -95,3 +96,59 @@ def test_a_bare_number_that_fits_two_percentages_is_refused():
             study.tell([{"salt": cell, "y": 1}])
     study.tell([{"salt": cell, "y": 1} for cell in ("0,5%", "50.00 %", 0.01, 0)])
     assert study.trials().salt.tolist() == ["0.5%", "50%", "1%", "0%"]
+
+
+@pytest.mark.parametrize(
+    ("states", "names"),
+    [
+        (["0", "1"], ["P(y=0)"]),
+        (["ok", "failed"], ["fail", "success"]),
+        (["ok", "failed"], ["failed", "other"]),
+        (["1", "0"], ["p0", "p1"]),
+    ],
+)
+def test_columns_whose_names_leave_the_states_in_doubt_are_refused(states, names):
+    structure = hw.Structure(STRUCTURE.parents, {"y": states})
+    with pytest.raises(hw.OracleError, match="must be named"):
+        hw.FrugalExp(structure).fit(lambda s: chances(s, names[0], [*names, "?"][1])[names])
+
+
+@pytest.mark.parametrize("names", [("column_0", "column_1"), ("other", "yes")])
+def test_columns_in_the_order_of_the_states_need_not_name_them_all(names):
+    learner = hw.FrugalExp(STRUCTURE, random_state=0)
+    learner.fit(lambda s: chances(s, names[1], names[0])[list(names)], EVERY)
+    assert learner.predict(EVERY).tolist() == outcome(EVERY).tolist()
+
+
+def test_a_column_for_the_target_may_not_contradict_the_other_outcomes():
+    table = EVERY.assign(y=outcome(EVERY))
+    agreeing = table.join(chances(EVERY, "P(y=yes)", "P(y=no)"))
+    assert hw.TableOracle(agreeing, STRUCTURE)(EVERY)[:, 1].tolist() == [*(table.y == "yes")]
+    with pytest.raises(hw.InputError, match="row 1: the column 'y' contradicts"):
+        hw.TableOracle(table.join(chances(EVERY, "P(y=no)", "P(y=yes)")), STRUCTURE)
+    for take in hw.Study(STRUCTURE).tell, hw.LatentLearner(STRUCTURE).fit:
+        with pytest.raises(hw.InputError, match="row 2: the column 'y' contradicts"):
+            take(table, ["no"] * 8)
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_usable"),
+    [
+        ([0.333] * 3, True),
+        ([0.1667, 0.1667, 0.6667], True),
+        ([0.332] * 3, False),
+        ([0.3331] * 3, False),
+    ],
+)
+def test_a_sum_may_miss_1_by_what_its_rounding_explains(answer, is_usable):
+    table = EVERY.assign(**{f"P(y={state})": chance for state, chance in enumerate(answer)})
+    with nullcontext() if is_usable else pytest.raises(hw.InputError, match="sum to 1"):
+        found = hw.TableOracle(table, hw.Structure(STRUCTURE.parents, {"y": 3}))(EVERY)
+        np.testing.assert_allclose(found[0], np.divide(answer, sum(answer)))
+
+
+def test_whole_levels_among_fractions_are_floats_to_an_oracle_only():
+    structure = hw.Structure({"y": ["t"]}, {"t": [0.5, 1, 2], "y": float})
+    learner = hw.FrugalExp(structure, random_state=0).fit(lambda s: np.exp(s.t))
+    np.testing.assert_allclose(learner.predict({"t": [0.5, 2]}), np.exp([0.5, 2]))
+    assert set(learner.log_.t.map(str)) == {"0.5", "1", "2"}

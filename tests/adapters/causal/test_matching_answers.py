@@ -179,3 +179,25 @@ def test_a_signal_ends_the_program_too(name, has_handler):
         ours.send_signal(number)
         assert alive.read() == ""
     assert ours.returncode == (128 + number if has_handler else -number)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_lines_whose_row_numbers_show_a_sort_are_refused(first):
+    body = "print(',y')\nfor n, r in [*enumerate(rows, {})][::{}]: print(n, r[0], sep=',')"
+    with pytest.raises(hw.OracleError, match=r"lower row number.*Print every input"):
+        program(body.format(first, -1))(FOUR)
+    assert program(body.format(first, 1))(FOUR)[:, 1].tolist() == FOUR.a.tolist()
+
+
+def test_a_line_whose_state_contradicts_its_probabilities_is_refused():
+    body = "print('y,P(y=0),P(y=1)')\nfor r in rows: print('{}')"
+    with pytest.raises(hw.OracleError, match="probability of 0"):
+        program(body.format("0,0,1"))(FOUR)
+    assert program(body.format("1,0.25,0.75"))(FOUR)[:, 1].tolist() == [0.75] * 4
+
+
+def test_the_log_of_a_failed_batch_has_what_the_file_has():
+    oracle = program("print('a,b,y')\nfor r in rows[1:]: print(r + ',' + r[0])\nsys.exit(1)")
+    with pytest.raises(hw.OracleError, match=r"status 1\. The 3 answers so far") as caught:
+        hw.FrugalExp(TWO).fit(oracle, FOUR)
+    assert caught.value.log[["a", "b", "P(y=1)"]].astype(int).to_numpy().tolist() == kept()

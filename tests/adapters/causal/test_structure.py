@@ -97,3 +97,10 @@ def test_the_bound_grows_as_the_paper_says():
     assert hw.examples_needed(structure, 0.01, 0.04) == np.ceil(3 * 4 / 0.01 * np.log(100))
     with pytest.raises(hw.InputError, match="epsilon"):
         hw.examples_needed(structure, 0, 0.1)
+
+
+def test_a_hidden_node_without_states_can_still_grow_once_written_and_read(tmp_path):
+    structure = hw.Structure({"y": ["g", "h"], "g": ["a", "b"], "h": ["c", "d"]}, {"h": 2})
+    hw.write_structure(structure, tmp_path / "wiring.yaml")
+    again = hw.read_structure(tmp_path / "wiring.yaml")
+    assert (again.open_nodes, again.states["h"]) == ({"g"}, ["0", "1"])

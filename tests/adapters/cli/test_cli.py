@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from importlib import resources
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -296,3 +297,34 @@ def test_a_narrow_terminal_cuts_no_name_or_number(monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert printed.count("2.34e-06") == 3
     assert "cooling_pump_fails12" in printed
+
+
+def test_every_command_on_networks_takes_a_model_in_several_files(tmp_path):
+    events = "".join(f'<basic-event name="{name}"/>' for name in "ab")
+    data = "".join(
+        f'<define-basic-event name="{name}"><float value="0.5"/></define-basic-event>'
+        for name in "ab"
+    )
+    gate = f'<define-gate name="top"><and>{events}</and></define-gate>'
+    (tmp_path / "tree.xml").write_text(f"<opsa-mef>{gate}</opsa-mef>")
+    (tmp_path / "data.xml").write_text(f"<opsa-mef><model-data>{data}</model-data></opsa-mef>")
+    (tmp_path / "rows.csv").write_text("a,b\nTrue,\n")
+    assert "If a second file defines it" in refused("inspect tree.xml")
+    assert run("inspect tree.xml data.xml")["inputs"] == ["a", "b"]
+    assert run("learn tree.xml data.xml")["gates"] == {"top": "AND"}
+    assert run("normalize tree.xml data.xml -o normal.bif")["largest_change"] < 1e-12
+    run("predict tree.xml data.xml rows.csv -o out.csv")
+    assert hw.read_table("out.csv")["P(top=True)"].tolist() == [0.5]
+
+
+@pytest.mark.parametrize("system", ["--target y", "halves.yaml"])
+def test_a_table_is_learned_until_every_row_is_right(system, tmp_path):
+    """One setting in 1,024 has another outcome, and experiments alone do not find it."""
+    table = pd.DataFrame(product([0, 1], repeat=10), columns=list("abcdefghij"))
+    table.assign(y=(table.index == 345) * 1).to_csv("all.csv", index=False)
+    halves = "parents: {y: [u, v], u: [a, b, c, d, e], v: [f, g, h, i, j]}"
+    (tmp_path / "halves.yaml").write_text(halves)
+    assert run(f"learn {system} --table all.csv --examples 0")["largest_error"] < 1e-9
+    assert (
+        run(f"learn {system} --table all.csv --examples 0 --max-experiments 3")["experiments"] <= 3
+    )

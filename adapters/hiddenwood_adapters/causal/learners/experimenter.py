@@ -88,10 +88,11 @@ class Experimenter(Learner):
         self, oracle: Oracle, settings: Ints, log: AnswerLog, *, is_repeat: bool = False
     ) -> Floats:
         def failure(message: str) -> OracleError:
-            return OracleError(
-                f"{message.rstrip('.')}. The {len(log.kinds)} answers so far are kept in this "
-                "error's log; pass it as known= to go on."
+            kept = (
+                f" The {len(log.kinds)} answers so far are kept in this error's log; pass it as "
+                "known= to go on."
             )
+            return OracleError(f"{message.rstrip('.')}.{kept if log.kinds else ''}")
 
         # An oracle that remembers its answers, as CommandOracle does, must not repeat from memory.
         call = getattr(oracle, "ask_again", oracle) if is_repeat else oracle
@@ -100,6 +101,8 @@ class Experimenter(Learner):
         except Exception as error:
             if isinstance(error, OracleError) and not error.is_resumable:
                 raise
+            if isinstance(error, OracleError) and error.log is not None:  # part of the batch
+                log.record(*self._codec.answered(error.log))
             reason = str(error) if isinstance(error, HiddenwoodError) else repr(error)
             raise failure(f"The oracle failed: {reason}") from error
         try:

@@ -1,15 +1,16 @@
 """A user's own program as an oracle."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.exact.repeats import rows_to_repeat
-from hiddenwood.errors import InputError, check_share
+from hiddenwood.errors import InputError, OracleError, check_share
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.mismatch import check_repeats
 from hiddenwood_adapters.causal.oracles.answers_file import AnswersFile
@@ -86,7 +87,8 @@ class CommandOracle:
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting, (rows, target states); or its number."""
         codes = self.codec.encode(settings)
-        self._check_file()
+        if self._unchecked is not None:
+            self.ask_again(self.codec.decode(self._unchecked))
         new = {each.tobytes(): each for each in codes if each.tobytes() not in self._answers}
         if new:
             self._run(np.array(list(new.values())))
@@ -116,43 +118,44 @@ class CommandOracle:
             self._answers = {code.tobytes(): each for code, each in zip(codes, kept, strict=True)}
             self._unchecked = codes[rows_to_repeat(kept)]
 
-    def _check_file(self) -> None:
-        if self._unchecked is not None:
-            self.ask_again(self.codec.decode(self._unchecked))
-
     def _run(self, settings: Ints) -> dict[bytes, Floats]:
         """Start the program on distinct settings, keep its new answers, and return them all."""
         frame = self.codec.decode(settings)
         cells = frame.astype(object).to_numpy().tolist()
         keys = [setting.tobytes() for setting in settings]
+        repeated = [row for row, key in enumerate(keys) if key in self._answers]
         given = frame.to_csv(index=False, lineterminator="\n").encode()
         most_lines = 2 * len(settings) + 9  # room for a header and blank lines
-        found: dict[bytes, Floats] = {}
+        found: dict[int, Floats] = {}
+
+        def keep(answers: dict[int, Floats]) -> None:
+            new = {row: each for row, each in answers.items() if keys[row] not in self._answers}
+            self._answers |= {keys[row]: answer for row, answer in new.items()}
+            if self._file and new:
+                self._file.add([*cells[row], *answer.tolist()] for row, answer in new.items())
+
         with (
             self._file.held() if self._file else nullcontext(),
             closing(output_lines(self._arguments, given, most_lines, self._timeout)) as lines,
         ):
-            matched = matched_answers(lines, settings, self.codec)
-            if not self._answers.keys().isdisjoint(keys):
-                matched = self._compared(matched, settings)
-            for rows, answers in matched:
-                pairs = list(zip(rows, answers, strict=True))
-                new = [(row, answer) for row, answer in pairs if keys[row] not in self._answers]
-                found |= {keys[row]: answer for row, answer in pairs}
-                self._answers |= {keys[row]: answer for row, answer in new}
-                if self._file and new:
-                    self._file.add([*cells[row], *answer.tolist()] for row, answer in new)
-        return found
+            try:
+                for answers in matched_answers(lines, settings, self.codec):
+                    found |= answers
+                    if not repeated:
+                        keep(answers)
+            except OracleError as error:
+                if found and not repeated:
+                    answered = pd.DataFrame(found, index=self.codec.answer_columns).T
+                    error.log = frame.join(answered, how="inner")
+                raise
+            if repeated:  # If the program has changed, none of its answers may be kept.
+                self._check_repeats(settings[repeated], np.array([found[row] for row in repeated]))
+                keep(found)
+        return {keys[row]: answer for row, answer in found.items()}
 
-    def _compared(
-        self, matched: Iterator[tuple[list[int], list[Floats]]], settings: Ints
-    ) -> Iterator[tuple[list[int], list[Floats]]]:
-        """The same answers, but only once all of them agree with those that were kept."""
-        parts = list(matched)
-        now = {row: each for part in parts for row, each in zip(*part, strict=True)}
-        rows = [row for row in now if settings[row].tobytes() in self._answers]
-        first = np.array([self._answers[settings[row].tobytes()] for row in rows])
-        second = np.array([now[row] for row in rows])
+    def _check_repeats(self, settings: Ints, again: Floats) -> None:
+        """Refuse answers that differ from those that are kept for these settings."""
+        first = np.array([self._answers[setting.tobytes()] for setting in settings])
         kept = np.array(list(self._answers.values()))
         advice = ""
         if self._file:
@@ -160,8 +163,7 @@ class CommandOracle:
                 f"If the program has changed, delete {self._file.path}, or name another file with "
                 "answers= or --answers."
             )
-        check_repeats(self.codec, settings[rows], first, second, kept, advice)
-        yield from parts
+        check_repeats(self.codec, settings, first, again, kept, advice)
 
     def _shaped(self, answers: list[Floats]) -> Floats:
         columns = [] if self.codec.is_numeric else [len(self.codec.answer_columns)]

@@ -11,16 +11,14 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, OracleError
 from hiddenwood_adapters.causal.settings import Codec
 
-_ECHO = (
-    "To keep the answers of a batch that fails, print a header, and each setting's inputs beside "
-    "its answer."
-)
+# The headers under which pandas, polars and R print the numbers of rows.
+_ROW_NUMBERS = ("", "index", "row", "Unnamed: 0")
 
 
 def matched_answers(
     lines: Iterable[str], settings: Ints, codec: Codec
-) -> Iterator[tuple[list[int], list[Floats]]]:
-    """Rows of `settings` with their answers, as soon as it is sure that they belong together.
+) -> Iterator[dict[int, Floats]]:
+    """Answers by their row of `settings`, as soon as it is sure that they belong there.
 
     A line that names every input is sure at once. Other lines are matched by their order, and one
     skipped setting would shift them all. So they are sure only when the program has ended well,
@@ -33,73 +31,90 @@ def matched_answers(
             if len(echo) == len(codec.inputs):
                 row = row_of.pop(tuple(echo.values()), None)
                 if row is None:
-                    raise OracleError(
-                        f"Line {number} of the program's output names a setting that was not "
-                        "asked, or that an earlier line answers."
+                    raise _fault(
+                        number,
+                        "names a setting that was not asked, or that an earlier line answers",
                     )
-                yield [row], [answer]
+                yield {row: answer}
                 continue
             if len(unsure) == len(settings):
                 raise _miscount(len(settings), "more than that many")
             if settings[len(unsure), list(echo)].tolist() != list(echo.values()):
-                raise OracleError(
-                    f"Line {number} of the program's output names other inputs than the setting "
-                    "in its place. Print every input, and the lines may come in any order."
-                )
+                raise _out_of_order(number, "names other inputs than the setting in its place")
             unsure.append(answer)
         if len(unsure) != len(row_of):
             raise _miscount(len(settings), len(settings) - len(row_of) + len(unsure))
     except OracleError as error:
         if unsure:
-            raise OracleError(f"{str(error).rstrip('. ')}. {_ECHO}") from None
+            raise OracleError(
+                f"{str(error).rstrip('.')}. To keep the answers of a batch that fails, print a "
+                "header, and each setting's inputs beside its answer."
+            ) from None
         raise
-    if unsure:
-        yield list(range(len(settings))), unsure
-
-
-def _miscount(n_settings: int, written: int | str) -> OracleError:
-    return OracleError(f"Given {n_settings} settings, the program wrote {written} answers")
+    yield dict(enumerate(unsure))
 
 
 def _parsed(lines: Iterable[str], codec: Codec) -> Iterator[tuple[int, dict[int, int], Floats]]:
     """Each line's number, the states that it names by the input's place, and its answer."""
 
     @cache
-    def state(place: int, cell: str) -> int:
-        return int(codec.codes(codec.inputs[place], [cell])[0])
+    def state(name: str, cell: str) -> int:
+        return int(codec.codes(name, [cell])[0])
 
-    answer_columns: list[int] = []
-    input_columns: dict[int, int] = {}
-    width = 0
+    header: list[str] = []
+    answer_columns: list[str] = []
+    last_row_number = 0
     for number, written in enumerate(filter(None, csv.reader(lines, skipinitialspace=True)), 1):
         cells = [cell.strip() for cell in written]
         if number == 1 and (answer_columns := _answer_columns(cells, codec)):
-            others = {name: at for at, name in enumerate(cells) if at not in answer_columns}
-            input_columns = {at: others[n] for at, n in enumerate(codec.inputs) if n in others}
-            width = len(cells)
+            header = cells
             continue
-        cells += [""] * (width - len(cells))
-        echo = {place: state(place, cells[column]) for place, column in input_columns.items()}
-        own = [cells[column] for column in answer_columns] or cells
-        yield number, echo, _answer(own, number, codec)
+        cells += [""] * (len(header) - len(cells))
+        named = dict(zip(header, cells, strict=False))
+        answer = _answer([named.pop(name) for name in answer_columns] or cells, number, codec)
+        if codec.target in named:
+            outcome = state(codec.target, named[codec.target])
+            if outcome >= 0 and answer[outcome] == 0:
+                raise _fault(number, f"has a state of {codec.target!r} with a probability of 0")
+        echo = {
+            place: state(name, named.pop(name))
+            for place, name in enumerate(codec.inputs)
+            if name in named
+        }
+        # Row numbers may be those of the settings, or of a table of the program's own. So they
+        # cannot place an answer, but they can show that the lines were sorted.
+        row_number = next((named[name] for name in _ROW_NUMBERS if name in named), "")
+        if row_number.isdecimal() and len(echo) < len(codec.inputs):
+            if int(row_number) < last_row_number:
+                raise _out_of_order(number, "has a lower row number than the line before it")
+            last_row_number = int(row_number)
+        yield number, echo, answer
 
 
-def _answer_columns(cells: list[str], codec: Codec) -> list[int]:
-    """Where the answers stand, if `cells` is a header. Otherwise the list is empty."""
+def _answer_columns(cells: list[str], codec: Codec) -> list[str]:
+    """The names of the answer's columns, if `cells` is a header. Otherwise the list is empty."""
     with suppress(OracleError):
         _answer(cells, 1, codec)
         return []
     states = [str(state) for state in codec.states[codec.target]]
-    for names in ([codec.target], codec.answer_columns, states):
-        if set(names) <= set(cells):
-            return [cells.index(name) for name in names]
-    return []
+    choices = codec.answer_columns, [codec.target], states
+    return next((names for names in choices if set(names) <= set(cells)), [])
 
 
 def _answer(cells: list[str], number: int, codec: Codec) -> Floats:
     try:
         return np.asarray(codec.outcomes(cells if len(cells) == 1 else [cells], 1)[0])
     except InputError as error:
-        raise OracleError(
-            f"Line {number} of the program's output is no answer: {error.reason}"
-        ) from None
+        raise _fault(number, f"is no answer: {error.reason.rstrip('.')}") from None
+
+
+def _fault(number: int, what: str) -> OracleError:
+    return OracleError(f"Line {number} of the program's output {what}.")
+
+
+def _out_of_order(number: int, what: str) -> OracleError:
+    return _fault(number, f"{what}. Print every input, and the lines may come in any order")
+
+
+def _miscount(n_settings: int, written: int | str) -> OracleError:
+    return OracleError(f"Given {n_settings} settings, the program wrote {written} answers.")

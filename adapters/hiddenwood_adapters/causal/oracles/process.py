@@ -70,7 +70,8 @@ def output_lines(
                     yield line.decode("utf-8-sig", "replace")
                 status = process.wait(time_left())
             if status:
-                raise OracleError(f"The program ended with status {status}. {_last_line(stderr)}")
+                ending = f"The program ended with status {status}. {_last_line(stderr)}"
+                raise OracleError(ending.rstrip())
         except (queue.Empty, subprocess.TimeoutExpired):
             raise OracleError(f"The program passed its time limit of {timeout:g} s") from None
         finally:

@@ -63,12 +63,13 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
 
 
 def batches_of(trials: Sequence[Trial]) -> pd.DataFrame:
+    """By name, each batch's rows, outcomes and old records, and whether it has only those."""
     rows = [
-        (name, 1, sum(trial.counts), bool(trial.observed))
+        (name, 1, trial.n_outcomes, int(trial.observed))
         for trial in trials
         if trial.counts and (name := trial.told_in)
     ]
-    table = pd.DataFrame(rows, columns=["batch", "rows", "outcomes", "observed"])
-    return table.groupby("batch", sort=False).agg(
-        {"rows": "sum", "outcomes": "sum", "observed": "any"}
-    )
+    table = pd.DataFrame(rows, columns=["batch", "rows", "outcomes", "records"])
+    totals = table.groupby("batch", sort=False).sum()
+    totals.insert(2, "observed", totals.records == totals.rows)
+    return totals

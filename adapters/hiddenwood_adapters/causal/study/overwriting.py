@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import replace as changed
 from pathlib import Path
 from zipfile import ZipFile
@@ -13,7 +12,7 @@ import pandas as pd
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.study.details import Row, merged, spelled_cells, without_label
-from hiddenwood_adapters.causal.study.sheets import Entry, read_sheet, trial_id
+from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, read_sheet, trial_id
 from hiddenwood_adapters.causal.study.store import Records, Trial
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.tables.writing import writer_for
@@ -31,30 +30,42 @@ def check_replaceable(
     file = Path(path).expanduser().resolve()
     if not file.exists() or not file.stat().st_size:
         return
+    try:
+        sheet = None if _has_more_than_cells(file) else read_sheet(codec, file)
+    except InputError:
+        raise _untold(path) from None
+    if sheet is None or _has_additions(sheet, keeps_columns=by_export):
+        raise InputError(
+            f"{path} exists, and holds columns, notes, a title or tabs of your own, which would "
+            "be lost. Name another file."
+        )
     by_id = {trial_id(prefix, trial.number): trial for trial in records.trials()}
-    corrected = records.corrections()
+    corrected, plates = records.corrections(), set()
+    for entry in sheet.entries:
+        if entry.trial:
+            trial = by_id.get(entry.trial)
+            if trial is None or not _is_recorded(entry, trial, corrected):
+                raise _untold(path)
+            if not (by_export or trial.cancelled or entry.counts == trial.counts):
+                raise _untold(path)
+            plates.add(trial.plate)
+    extras = [trial for trial in by_id.values() if trial.batch and trial.batch in plates]
+    if not _contents(entry for entry in sheet.entries if not entry.trial) <= _contents(extras):
+        raise _untold(path)
 
-    def is_safe(entry: Entry) -> bool:
-        trial = by_id.get(entry.trial or "")
-        if trial is None or not _is_recorded(entry, trial, corrected):
-            return False
-        is_done = trial.cancelled or entry.counts == trial.counts
-        return by_export or (is_done and not entry.own)
 
-    with suppress(InputError):
-        if not _has_more_than_cells(file):
-            sheet = read_sheet(codec, file)
-            with_ids = [entry for entry in sheet.entries if entry.trial]
-            has_title = sheet.entries and place_of(sheet.frame, 0)[1] > 2
-            if all(map(is_safe, with_ids)) and not (sheet.n_notes or has_title):
-                plates = {by_id[entry.trial or ""].plate for entry in with_ids} - {None}
-                extras = [trial for trial in by_id.values() if trial.batch in plates]
-                if _contents(e for e in sheet.entries if not e.trial) <= _contents(extras):
-                    return
-    raise InputError(
-        f"{path} exists, and may hold trials that are not recorded, or columns, notes or tabs "
-        "of your own. Tell it first, or name another file."
+def _untold(path: PathLike) -> InputError:
+    return InputError(
+        f"{path} exists, and may hold trials that are not recorded. Tell it first, or name "
+        "another file."
     )
+
+
+def _has_additions(sheet: Sheet, *, keeps_columns: bool) -> bool:
+    """Whether the user has added something that the new file would lack, told or not."""
+    has_title = bool(sheet.entries) and place_of(sheet.frame, 0)[1] > 2
+    has_columns = any(entry.own for entry in sheet.entries if entry.trial)
+    return has_title or sheet.n_notes > 0 or (has_columns and not keeps_columns)
 
 
 def _is_recorded(

@@ -212,7 +212,10 @@ class Study:
         return len(numbers)
 
     def batches(self) -> pd.DataFrame:
-        """By name, the batches that were told: their `rows`, `outcomes` and whether `observed`."""
+        """By name, the batches that were told: their `rows` and `outcomes`.
+
+        `records` counts the rows that are old records, and `observed` is true if all are.
+        """
         return listing.batches_of(self._store.trials())
 
     def withdraw(self, batch: str) -> int:

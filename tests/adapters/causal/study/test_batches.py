@@ -174,7 +174,8 @@ class TestPlates:
         elif untold == "row":
             book.active.append([None, *ROWS.iloc[0]])
         book.save(path)
-        with pytest.raises(hw.InputError, match="Tell it first") if untold else nullcontext():
+        advice = "Tell it first" if untold == "row" else "would be lost. Name another file"
+        with pytest.raises(hw.InputError, match=advice) if untold else nullcontext():
             study.ask(2, path=path)
         assert len(study.trials()) == (4 if untold else 6)
 
@@ -248,3 +249,9 @@ def test_an_export_replaces_only_what_was_told(study, tmp_path, suffix):
         with pytest.raises(hw.InputError, match="Tell it first"):
             study.write_trials(path)
         assert path.read_bytes() == before
+
+
+def test_a_batch_of_trials_and_records_is_listed_as_both(study):
+    study.tell(ROWS[:3].assign(batch="old", observed=[True, True, False]), batch="mixed")
+    listed = study.batches().loc["mixed"]
+    assert (listed.rows, listed.records, listed.observed) == (3, 2, False)

@@ -75,7 +75,7 @@ def test_records_count_unless_the_trials_contradict_them(is_confounded):
     assert ("disagree" in status.records, status.error > 0.035) == (is_confounded,) * 2
     assert error(study) < 2 * status.error
     assert study.batches().to_dict("index") == {
-        "records 1": {"rows": 2000, "outcomes": 2000, "observed": True}
+        "records 1": {"rows": 2000, "outcomes": 2000, "observed": True, "records": 2000}
     }
 
 

@@ -139,7 +139,10 @@ class Namespace:
         elif hidden := [each.path for each in self if each.name == name]:
             fault = f"uses {name!r}, which is private elsewhere; its path is {hidden[0]!r}"
         else:
-            fault = f"uses the {kind[:40] or 'event'} {name[:80]!r}, which is not defined"
+            fault = (
+                f"uses the {kind[:40] or 'event'} {name[:80]!r}, which is not defined. If a second "
+                "file defines it, give all of the model's files"
+            )
         raise owner.error(fault, reference)
 
     def node_names(self) -> dict[Definition, str]:
