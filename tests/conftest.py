@@ -69,14 +69,16 @@ def brief_evaluation(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def compiled_mixture(request, monkeypatch):
-    """Where the density is not under test, the default mixture takes EM's steps without torch.
+    """In a brief run, `Mixture` defaults to ``method="em"`` wherever it is not itself under test.
 
-    The densities' own tests hold those equal to the Pyro model's.
+    That takes the same steps as the Pyro model, and sooner. `make test-all` keeps the real default.
     """
     folders = set(request.path.parts)
-    if "missing" in folders and not folders & {"densities", "hiddenwood_adapters"}:
-        module = "hiddenwood_adapters.missing.densities.mixture"
-        monkeypatch.setattr(f"{module}._torch_may_crash", lambda: True)
+    is_about_gaps = "missing" in folders or request.path.name == "test_gap_options.py"
+    if is_brief() and is_about_gaps and not folders & {"densities", "hiddenwood_adapters"}:
+        from hiddenwood import Mixture
+
+        monkeypatch.setitem(Mixture.__init__.__kwdefaults__, "method", "em")
 
 
 @pytest.fixture

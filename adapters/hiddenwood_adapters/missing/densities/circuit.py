@@ -5,15 +5,15 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from hiddenwood.errors import check_count
-from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.circuit_learning import learn_circuit
 from hiddenwood.missing.density.protocol import Learned
-from hiddenwood.missing.density.tuning import TrainingRows
-from hiddenwood_adapters.missing.densities.binning import BinningEstimator
+from hiddenwood_adapters.missing.densities.base import DensityEstimator, TrainingMatrix
+from hiddenwood_adapters.missing.densities.binning import BinnedTable
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.randomness import Seed
 
 
-class Circuit(BinningEstimator):
+class Circuit(DensityEstimator):
     """A hidden Chow-Liu tree, with structure and parameters learned from incomplete rows.
 
     It suits wide tables of discrete columns. Expected prediction under it is exact, but much slower
@@ -31,7 +31,7 @@ class Circuit(BinningEstimator):
     Examples
     --------
     >>> X = [[1.0, 10.0, 5.0], [2.0, 20.0, 5.0]] * 50
-    >>> likely, unlikely = Circuit(random_state=0).fit(X).score_samples([[1, 10, 5], [1, 20, 5]])
+    >>> likely, unlikely = Circuit().fit(X).score_samples([[1, 10, 5], [1, 20, 5]])
     >>> bool(likely > unlikely + 2)
     True
     """
@@ -44,7 +44,7 @@ class Circuit(BinningEstimator):
         n_bins: int = 64,
         categorical: Sequence[Hashable] | None = None,
         max_rows: int | None = 50_000,
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         self.n_states = n_states
         self.max_iter = max_iter
@@ -53,14 +53,9 @@ class Circuit(BinningEstimator):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    def _learn(
-        self, bins: Sequence[Bins], training: TrainingRows, rng: np.random.Generator
-    ) -> Learned:
-        n_states, steps = (
-            check_count("n_states", self.n_states),
-            check_count("max_iter", self.max_iter),
-        )
-        joint = learn_circuit(
-            bins, training.coarsened(bins), rng, n_states=n_states, max_iter=steps
-        )
-        return Learned(joint.first(training.n_variables), joint)
+    def fit_matrix(self, matrix: TrainingMatrix, rng: np.random.Generator) -> TableDensity:
+        n_states = check_count("n_states", self.n_states)
+        max_iter = check_count("max_iter", self.max_iter)
+        table = BinnedTable.of(self, matrix, rng)
+        joint = learn_circuit(table.training, n_states, max_iter, rng)
+        return table.with_density(Learned(joint.first(table.training.n_variables), joint))

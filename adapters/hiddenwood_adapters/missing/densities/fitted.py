@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
+from hiddenwood.missing.batching import by_batches, row_batches
 from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.lookup import intervals
+from hiddenwood.missing.density.open_blocks import MOST_CASES, Cases, cases_of
 from hiddenwood.missing.density.protocol import Density
-from hiddenwood_adapters.missing.densities.open_blocks import ROWS_AT_ONCE, Cases, cases_of
-from hiddenwood_adapters.missing.densities.variables import Variables
+from hiddenwood.missing.density.variables import Variables
 from hiddenwood_adapters.missing.frames.columns import Columns
 
-_ENTRIES_A_BATCH = 2**20
 
-
-def with_auxiliary(rows: Ints, auxiliary: Floats, bins: Sequence[Bins]) -> Ints:
-    """`rows` with one more variable for each of `bins`, all holding `auxiliary`."""
-    copies = np.repeat(auxiliary[:, None], len(bins), axis=1)
+def with_guide(rows: Ints, guide: Floats, bins: Sequence[Bins]) -> Ints:
+    """`rows` with one more variable for each of `bins`, all holding `guide`."""
+    copies = np.repeat(guide[:, None], len(bins), axis=1)
     return np.hstack([rows, intervals(copies, Ragged.of([each.edges for each in bins]))])
 
 
@@ -29,11 +28,8 @@ class TableDensity:
     variables: Variables
     binned: Density
     empty: tuple[int, ...]  # columns that training never saw a value of
-    # The same with the auxiliary variables that it was trained with, until `without_auxiliary`.
+    # The same with the variables of the `Guide` that it was trained with, if it has kept them.
     guided: Density | None = None
-
-    def without_auxiliary(self) -> "TableDensity":
-        return replace(self, guided=None)
 
     def categorical_columns(self) -> list[int]:
         """The columns that the density takes for categories, but for one-hot blocks."""
@@ -41,7 +37,7 @@ class TableDensity:
         return [members[0] for members, bins in pairs if len(members) == 1 and not bins.ordered]
 
     def bins_of(self, column: int) -> Bins:
-        return self.variables.bins[self.variables.members.index([column])]
+        return self.variables.bins[int(self.variables.coupling.variable[column])]
 
     def frequent(self, column: int) -> Floats:
         """The values of a categorical column that the density tells apart."""
@@ -66,13 +62,15 @@ class TableDensity:
     def with_values(self, column: int, values: Floats) -> "TableDensity":
         """With other values in place of a categorical column's, and the same chances."""
         bins = list(self.variables.bins)
-        bins[self.variables.members.index([column])] = replace(self.bins_of(column), values=values)
+        bins[self.variables.coupling.variable[column]] = replace(
+            self.bins_of(column), values=values
+        )
         return replace(self, variables=replace(self.variables, bins=bins))
 
     def cases(self, values: Floats, is_open: Bools) -> Iterator[tuple[Ints, Cases]]:
         """In parts: the rows with a cell that `is_open`, and their cases."""
         rows = np.flatnonzero(is_open.any(axis=1))
-        for part in batches(len(rows), ROWS_AT_ONCE) if len(rows) else ():
+        for part in row_batches(len(rows), 2 * MOST_CASES * len(self.columns)) if len(rows) else ():
             own = rows[part]
             yield own, cases_of(self.variables, self.binned, values[own], is_open[own])
 
@@ -83,7 +81,7 @@ class TableDensity:
         for rows, cases in self.cases(values, self.variables.partly_known(values)):
             scores[rows] = cases.log_likelihood
         for column in self.categorical_columns():
-            variable = self.variables.members.index([column])
+            variable = self.variables.coupling.variable[column]
             if (is_unseen := (bins[:, variable] == GAP) & ~np.isnan(values[:, column])).any():
                 scores[is_unseen] += self._rarest(variable)
         return scores
@@ -96,12 +94,12 @@ class TableDensity:
         return float(self.binned.log_likelihood(rows).min())
 
     def complete(
-        self, table: Any, n_draws: int, rng: np.random.Generator, auxiliary: Floats | None = None
+        self, table: Any, n_draws: int, rng: np.random.Generator, guide: Floats | None = None
     ) -> Any:
-        """With `auxiliary`, it draws given those variables, if it still has them."""
+        """With a `guide` (rows,), it draws given that too, if it is `guided`."""
         frame = self.columns.frame(table)
         places, given = self.columns.match(frame), self.columns.read(frame)
-        completed = self.completed(given.copy(), n_draws, rng, auxiliary)
+        completed = self.completed(given.copy(), n_draws, rng, guide)
         changed = np.repeat(np.isnan(given), n_draws, axis=0)
         fills = {}
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
@@ -118,24 +116,26 @@ class TableDensity:
         values: Floats,
         n_draws: int,
         rng: np.random.Generator,
-        auxiliary: Floats | None = None,
+        guide: Floats | None = None,
     ) -> Floats:
         """Each row of the matrix `n_draws` times, with its gaps drawn. It settles `values`."""
         bins, density = self.variables.settle(values), self.binned
-        if auxiliary is not None and self.guided is not None:
+        if guide is not None and self.guided is not None:
             density = self.guided
-            bins = with_auxiliary(bins, auxiliary, density.bins[bins.shape[1] :])
-        completed = np.repeat(values[:, None], n_draws, axis=1)
-        held = self.variables.column_values()
-        for part in batches(len(values), _ENTRIES_A_BATCH // (n_draws * density.n_uniforms)):
+            bins = with_guide(bins, guide, density.bins[bins.shape[1] :])
+        gaps = np.isnan(values)
+        gaps[:, self.empty] = False
+
+        def drawn_rows(part: slice) -> Floats:
             uniforms = 1 - rng.random((density.n_uniforms, len(bins[part]), n_draws))
             drawn = density.draw(bins[part], uniforms)
-            for column, (variable, own) in held.items():
-                gaps = np.isnan(values[part, column]) & (column not in self.empty)
-                completed[part][gaps, :, column] = own[drawn[variable, gaps]]
+            return self.variables.coupling.completed(values[part], gaps[part], drawn)
+
+        completed = by_batches(drawn_rows, len(values), n_draws * density.n_uniforms)
+        # A row with a partly known block is drawn anew: first one of its cases, then the rest.
         for rows, cases in self.cases(values, self.variables.partly_known(values)):
-            whole_blocks = cases.values[cases.draw(rng.random((len(rows), n_draws))).ravel()]
-            guide = None if auxiliary is None else np.repeat(auxiliary[rows], n_draws)
-            redrawn = self.completed(whole_blocks, 1, rng, guide)
-            completed[rows] = redrawn.reshape(len(rows), n_draws, -1)
-        return completed.reshape(-1, values.shape[1])
+            picked = cases.values[cases.draw(rng.random((len(rows), n_draws))).ravel()]
+            own_guide = None if guide is None else np.repeat(guide[rows], n_draws)
+            copies = (rows[:, None] * n_draws + np.arange(n_draws)).ravel()
+            completed[copies] = self.completed(picked, 1, rng, own_guide)
+        return completed

@@ -34,7 +34,9 @@ def estimator_around(fitted: TableDensity) -> Any:
     """The class that users hold, for a loaded density. Its options are the defaults."""
     name = kind_of(fitted)
     estimator = getattr(import_module(f"{__package__}.{KINDS[name].module}"), KINDS[name].estimator)
-    return (estimator(None) if name == "network" else estimator())._fitted_copy(fitted)
+    density = estimator(None) if name == "network" else estimator()
+    density.fitted_ = fitted
+    return density
 
 
 def checked_density(density: Any) -> Any:

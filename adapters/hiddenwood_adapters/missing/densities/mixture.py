@@ -2,25 +2,26 @@
 
 import platform
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from hiddenwood.errors import InputError, check_count
-from hiddenwood.missing.density.bins import Bins, coarsened
 from hiddenwood.missing.density.gaussians import Gaussians
+from hiddenwood.missing.density.mixture_learning import MixtureLearner, Trainer
 from hiddenwood.missing.density.protocol import Density, Learned
-from hiddenwood.missing.density.tuning import TrainingRows
-from hiddenwood_adapters.aliases import Table
-from hiddenwood_adapters.missing.densities.binning import Binned, BinningEstimator
-from hiddenwood_adapters.missing.densities.mixture_training import (
-    Correlations,
-    Options,
-    choose_components,
-    learn_mixture,
+from hiddenwood.missing.density.training import TrainingRows
+from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.missing.densities.base import (
+    DensityEstimator,
+    TrainingMatrix,
+    holding,
+    sampled_matrix,
 )
-from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.densities.binning import BinnedTable
+from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from hiddenwood_adapters.missing.densities.pyro_model import MixtureModel
 
 
-class Mixture(BinningEstimator):
+class Mixture(DensityEstimator):
     """A mixture over numeric and categorical columns, learned from incomplete rows.
 
     Its components are of one of two kinds. *Correlated* ones are Gaussians on the columns' normal
@@ -52,9 +53,9 @@ class Mixture(BinningEstimator):
     n_bins : int
         For each numeric column, in the tables of uncorrelated components and in `score`.
     method : {"auto", "em", "svi"}
-        "auto" takes natural-gradient steps on the Pyro model, which are EM's, and then Adam's if
-        held-out rows prefer that. "svi" takes Adam's alone. "em" takes EM's steps without torch,
-        as "auto" does on macOS beside LightGBM or XGBoost, where torch can crash the process.
+        "auto" takes natural-gradient steps on the Pyro model, which are EM's. "svi" takes Adam's.
+        "em" takes EM's steps without torch, as "auto" does on macOS beside LightGBM or XGBoost,
+        where torch can crash the process.
         Correlated components take EM's steps under any method.
     categorical : list of columns, optional
         Numeric columns whose numbers are codes. Text and categorical dtypes need no mention.
@@ -62,13 +63,13 @@ class Mixture(BinningEstimator):
         A larger table is sampled down to this many rows. None uses every row.
     device : str
         Where torch trains uncorrelated components, such as ``"cuda"``.
-    random_state : int or numpy Generator, optional
+    random_state : int or numpy Generator
 
     Examples
     --------
     >>> X = [[1.0, 10.0], [2.0, 20.0]] * 50
-    >>> density = Mixture(method="em", random_state=0).fit(X)
-    >>> density.complete([[2.0, None]], n_draws=2, random_state=0).tolist()
+    >>> density = Mixture(method="em").fit(X)
+    >>> density.complete([[2.0, None]], n_draws=2).tolist()
     [[2.0, 20.0], [2.0, 20.0]]
     """
 
@@ -83,7 +84,7 @@ class Mixture(BinningEstimator):
         categorical: Sequence[Hashable] | None = None,
         max_rows: int | None = 50_000,
         device: str = "cpu",
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         self.correlated = correlated
         self.n_components = n_components
@@ -95,15 +96,22 @@ class Mixture(BinningEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Table, y: Any = None) -> Self:
+    def fit(self, X: TableOrFile, y: Any = None) -> Self:
         """Learn from a table whose gaps are NaN, None or null, or from a Dask DataFrame."""
         if not is_partitioned(X):
             return super().fit(X)
-        from hiddenwood_adapters.missing.densities.partitioned import fit_on_partitions
+        from hiddenwood_adapters.missing.densities.partitioned import binned_partitions
 
-        return self._keep(fit_on_partitions(self, X, generator(self.random_state)))
+        rng = generator(self.random_state)
+        table = binned_partitions(self, X, rng)
+        self.fitted_ = table.with_density(self._learner(table.training, rng).learn())
+        return self
 
-    def pyro_model(self, X: Table) -> "MixtureModel":
+    def fit_matrix(self, matrix: TrainingMatrix, rng: np.random.Generator) -> TableDensity:
+        table = BinnedTable.of(self, matrix, rng)
+        return table.with_density(self._learner(table.training, rng).learn())
+
+    def pyro_model(self, X: TableOrFile) -> "MixtureModel":
         """The model that `fit` trains on X, for any Pyro inference. It needs no fit.
 
         The model takes no arguments. Its ``density(sites)`` turns one value of each site into a
@@ -118,49 +126,57 @@ class Mixture(BinningEstimator):
         """
         from hiddenwood_adapters.missing.densities import pyro_gaussians, pyro_model
 
-        frame, rng = Frame(X), generator(self.random_state)
-        columns = Columns.of(frame)
-        values = columns.read(frame.take(self._sample_rows(frame.n_rows, rng)))
-        table = Binned.of(self, columns, values, rng)
-        bins, training, options = table.bins, table.training, self._options(table.bins)
+        rng = generator(self.random_state)
+        table = BinnedTable.of(self, sampled_matrix(self, Frame(X), rng), rng)
+        training, learner = table.training, self._learner(table.training, rng)
 
-        def fitted(density: Density) -> Mixture:
-            return self._fitted_copy(table.with_density(Learned(density)))
+        def fitted(density: Density) -> DensityEstimator:
+            return holding(self, table.with_density(Learned(density)))
 
-        chosen = options.correlated and choose_components(options, bins, training, rng)
-        if not isinstance(chosen, Correlations):
-            trainer, rows = pyro_model.Trainer(bins, self.device), coarsened(training.rows, bins)
-            return trainer.for_users(rows, options.n_components, fitted)
+        if not learner.takes_correlated_components():
+            sites = pyro_model.Sites(training.bins, self.device)
+            return sites.for_users(training.coarsened(training.rows), self.n_components, fitted)
+        survey, groups = learner.survey, [fit.joint for fit in learner.tuned_groups]
 
-        survey, groups = chosen.survey, [fit.joint for fit in chosen.fits]
-
-        def fitted_gaussians(mixtures: list[Gaussians]) -> Mixture:
+        def fitted_gaussians(mixtures: list[Gaussians]) -> DensityEstimator:
             given = [(own, new) for (own, _), new in zip(groups, mixtures, strict=True)]
-            return fitted(survey.density(given, training, survey.n_variables))
+            return fitted(survey.density(given, training, training.n_variables))
 
         data = [(survey.scores(own, training.rows), len(each.weights)) for own, each in groups]
         return pyro_gaussians.for_users(data, fitted_gaussians)
 
-    def _learn(
-        self, bins: Sequence[Bins], training: TrainingRows, rng: np.random.Generator
-    ) -> Learned:
-        return learn_mixture(self._options(bins), bins, training, rng)
-
-    def _options(self, bins: Sequence[Bins]) -> Options:
-        correlated, trainer = self.correlated, None
+    def _learner(self, training: TrainingRows, rng: np.random.Generator) -> MixtureLearner:
+        correlated = self.correlated
         if isinstance(correlated, bool | np.bool_):
             correlated = bool(correlated)
         elif not (isinstance(correlated, str) and correlated == "auto"):
             raise InputError(f"correlated must be 'auto', True or False; got {correlated!r}.")
         if self.method not in ("auto", "em", "svi"):
             raise InputError(f"method must be 'auto', 'em' or 'svi'; got {self.method!r}.")
-        if self.method == "svi" or (self.method == "auto" and not _torch_may_crash()):
-            from hiddenwood_adapters.missing.densities.pyro_model import Trainer
+        return MixtureLearner(
+            training,
+            correlated,
+            check_count("n_components", self.n_components),
+            check_count("n_members", self.n_members),
+            trainer_for(self.method, training, self.device),
+            rng,
+        )
 
-            trainer = Trainer(bins, self.device)
-        n_components = check_count("n_components", self.n_components)
-        n_members = check_count("n_members", self.n_members)
-        return Options(correlated, n_components, n_members, self.method, trainer)
+
+def trainer_for(method: str, training: TrainingRows, device: str) -> Trainer:
+    """The Pyro models, unless torch is to be left alone."""
+    if method == "em" or (method == "auto" and _torch_may_crash()):
+        return Trainer()
+    from hiddenwood_adapters.missing.densities import pyro_gaussians, pyro_model
+
+    sites = pyro_model.Sites(training.bins, device)
+    # Dask's workers take EM's steps in compiled code, and so need no torch.
+    trainer = (
+        Trainer()
+        if training.over_partitions
+        else Trainer(sites.expected_counts, pyro_gaussians.moments)
+    )
+    return replace(trainer, by_gradients=sites.by_gradients if method == "svi" else None)
 
 
 def _torch_may_crash() -> bool:

@@ -1,6 +1,5 @@
 """A user's own Bayesian network as the density of a table."""
 
-from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,11 +10,11 @@ from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.graphs import upstream
 from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.network import BinnedNetwork
-from hiddenwood_adapters.aliases import Network, Table
+from hiddenwood.missing.density.variables import Variables
+from hiddenwood_adapters.aliases import Network, TableOrFile
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
+from hiddenwood_adapters.missing.densities.base import DensityEstimator, TrainingMatrix
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy
@@ -47,34 +46,23 @@ class NetworkDensity(DensityEstimator):
     def __init__(self, network: Network) -> None:
         self.network = network
 
-    def fit(self, X: Table, y: Any = None) -> Self:
+    def fit(self, X: TableOrFile, y: Any = None) -> Self:
         """Match the network to the table's columns. No table of the network changes."""
-        return super().fit(X)
+        self.fitted_ = self._matched(Frame(X))
+        return self
 
-    def _density_for(self, X: Table) -> TableDensity:
+    def _density_for(self, X: TableOrFile) -> TableDensity:
         """It needs no `fit`, since any table tells its columns."""
-        fitted = getattr(self, "fitted_", None) or self._fit_frame(Frame(X), generator(None))
-        self._leave_out(set(fitted.columns.frame(X).names or ()) - set(fitted.columns.names))
+        fitted = getattr(self, "fitted_", None) or self._matched(Frame(X))
+        warn_of_ignored_nodes(self, fitted.columns.frame(X), fitted.columns)
         return fitted
 
-    def _leave_out(self, names: Iterable[Hashable]) -> None:
-        known = getattr(self.network, "nodes", ())  # a loaded density has no network
-        if nodes := sorted(set(map(str, names)).intersection(map(str, known))):
-            warn(
-                f"The column {listing(nodes)} names a node, but is ignored: the node is summed out."
-            )
+    def _matched(self, frame: Frame) -> TableDensity:
+        """Every row is checked, and not only a sample."""
+        columns = self.with_own_categories(Columns.of(frame), frame)
+        return self.fit_matrix(TrainingMatrix(columns, columns.read(frame)), generator(0))
 
-    def _fit_frame(
-        self,
-        frame: Frame,
-        rng: np.random.Generator,
-        auxiliary: Auxiliary | None = None,
-        unused: Collection[int] = (),
-    ) -> TableDensity:
-        columns = self._widen_columns(frame, Columns.of(frame, unused=unused))
-        return self._train(columns, columns.read(frame), rng)  # every row is checked
-
-    def _widen_columns(self, frame: Frame, columns: Columns) -> Columns:
+    def with_own_categories(self, columns: Columns, frame: Frame) -> Columns:
         nodes, categories = _nodes_by_text(self.network), []
         empty = [np.isnan(column).all() for column in columns.read(frame).T]
         for name, own, is_empty in zip(columns.names, columns.categories, empty, strict=True):
@@ -87,21 +75,16 @@ class NetworkDensity(DensityEstimator):
             categories.append(own)
         return replace(columns, categories=tuple(categories))
 
-    def _train(
-        self,
-        columns: Columns,
-        values: Floats,
-        rng: np.random.Generator,
-        categorical: Collection[int] = (),
-        auxiliary: Auxiliary | None = None,
-    ) -> TableDensity:
+    def fit_matrix(self, matrix: TrainingMatrix, rng: np.random.Generator) -> TableDensity:
         """In place of training, each node's states are matched to its column's values."""
+        columns, values = matrix.columns, matrix.values
         nodes, names = _nodes_by_text(self.network), list(map(str, columns.names))
         held = {
             name: _held(name, nodes[name], columns, place, values)
             for place, name in enumerate(names)
         }
         parents = {name: node.parents for name, node in nodes.items()}
+        # Only the columns' nodes and their ancestors matter.
         above_all = "\0"
         causes = upstream({**parents, above_all: names}, above_all)[:-1]
         check_joint_is_known(nodes, causes)
@@ -122,6 +105,14 @@ class NetworkDensity(DensityEstimator):
         return TableDensity(
             columns, Variables([[place] for place in range(len(bins))], bins), binned, ()
         )
+
+
+def warn_of_ignored_nodes(density: DensityEstimator, frame: Frame, columns: Columns) -> None:
+    """Warn if a table has a column for a node, and the density will not be given that column."""
+    nodes = getattr(getattr(density, "network", None), "nodes", ())  # a loaded one has no network
+    ignored = set(map(str, frame.names or ())) - set(map(str, columns.names))
+    if named := sorted(ignored.intersection(map(str, nodes))):
+        warn(f"The column {listing(named)} names a node, but is ignored: the node is summed out.")
 
 
 def _nodes_by_text(network: Network) -> Nodes:

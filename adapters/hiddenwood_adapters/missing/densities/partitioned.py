@@ -2,58 +2,43 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
 
 import dask
 import numpy as np
-import pandas as pd
 
-from hiddenwood.arrays import Floats, Ints
-from hiddenwood.errors import check_count
-from hiddenwood.missing.density.tuning import TrainingRows
-from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, sample_rows
+from hiddenwood.arrays import Ints
+from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, TrainingMatrix, sample_rows
 from hiddenwood_adapters.missing.densities.binning import (
-    Binned,
-    BinningEstimator,
+    BinnedTable,
+    BinOptions,
+    categorical_columns,
     categories_seen,
-    empty_columns,
-    unordered,
 )
-from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.partitions import Partitions
 
 
-def fit_on_partitions(
-    options: BinningEstimator, table: Any, rng: np.random.Generator
-) -> TableDensity:
-    """The same fit as on the whole table in memory. Only a bounded pilot sample is gathered."""
+def binned_partitions(options: BinOptions, table: Any, rng: np.random.Generator) -> BinnedTable:
+    """As `BinnedTable.of` for the whole table, but only a bounded pilot sample is gathered."""
     partitions = Partitions(table)
-    columns, chosen = partitions.columns(), options._sample_rows(partitions.n_rows, rng)
-    values = columns.read(partitions.gather(chosen[sample_rows(len(chosen), PILOT_ROWS, rng)]))
+    columns, chosen = partitions.columns(), sample_rows(partitions.n_rows, options.max_rows, rng)
+    pilot = columns.read(partitions.gather(chosen[sample_rows(len(chosen), PILOT_ROWS, rng)]))
 
-    def encoded(part: pd.DataFrame) -> Floats:
-        return columns.read(Frame(part))
+    encoded = dask.delayed(lambda part: columns.read(Frame(part)))
+    parts = [encoded(part) for part in partitions.pick(chosen)]
+    categorical = sorted(categorical_columns(options, columns))
+    found = dask.compute(*(dask.delayed(categories_seen)(part, categorical) for part in parts))
+    seen = {c: sum((each[c] for each in found), Counter[float]()) for c in categorical}
+    binned = BinnedTable.of(options, TrainingMatrix(columns, pilot), rng, seen)
 
-    parts = [dask.delayed(encoded)(part) for part in partitions.pick(chosen)]
-    coded = sorted(unordered(columns, options.categorical))
-    found = dask.compute(*(dask.delayed(categories_seen)(part, coded) for part in parts))
-    seen = {c: sum((each[c] for each in found), Counter[float]()) for c in coded}
-    variables = Variables.of(
-        values, columns.names, seen, check_count("n_bins", options.n_bins, least=2)
-    )
-    # Persisted, so that each step reads bins. Dask recomputes what a lost worker held.
-    finest = variables.finest()
-    binned = dask.persist(*(dask.delayed(finest.settle)(part) for part in parts))
+    # The bins are persisted, so that no step encodes again. Dask redoes what a lost worker held.
+    persisted = dask.persist(*map(dask.delayed(binned.variables.finest().settle), parts))
 
     def over_partitions(statistic: Callable[[Ints], Any]) -> Any:
-        shared = dask.delayed(statistic, traverse=False)
-        return reduce(add, dask.compute(*(shared(rows) for rows in binned)))
+        return reduce(add, dask.compute(*map(dask.delayed(statistic, traverse=False), persisted)))
 
-    pilot = finest.settle(values.copy())
-    training = TrainingRows(pilot, pilot, len(variables.bins), over_partitions)
-    whole = Binned(columns, variables, variables.bins, training, empty_columns(values))
-    return whole.with_density(options._learn(variables.bins, training, rng))
+    return replace(binned, training=replace(binned.training, over_partitions=over_partitions))

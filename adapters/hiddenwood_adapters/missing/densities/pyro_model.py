@@ -11,13 +11,16 @@ import pyro
 import pyro.distributions as dist
 import torch
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.errors import InputError
+from hiddenwood.missing.batching import row_batches
 from hiddenwood.missing.density.bins import Bins, bin_starts
 from hiddenwood.missing.density.mixture import NEGLIGIBLE, BinnedMixture
 from hiddenwood_adapters import svi
+from hiddenwood_adapters.missing.densities.base import sample_rows
 
-_ROWS_A_STEP, _ROWS_A_PART = 512, 2048
+# Adam's steps, its first learning rate, which falls to a tenth, and the rows of a minibatch.
+_ADAM = 200, 0.1, 512
 
 
 def mixture(priors: Mapping[str, dist.Distribution], bins: torch.Tensor, n_rows: int) -> None:
@@ -55,8 +58,11 @@ class MixtureModel:
         return self._density(sites)
 
 
-class Trainer:
-    """Moves a mixture's tables and rows to the model's layout, trains there, and moves back."""
+class Sites:
+    """Moves a `BinnedMixture` to the model's sites, trains it there, and moves it back.
+
+    Rows are (rows, variables) of the coarse bins.
+    """
 
     def __init__(self, bins: Sequence[Bins], device: str = "cpu") -> None:
         try:
@@ -67,39 +73,35 @@ class Trainer:
         grouped = defaultdict(list)
         for start, each in zip(self._starts, bins, strict=False):
             grouped[f"tables_of_{each.count}"].append(start + np.arange(each.count))
+        # For each site, the places of its (variables, bins) among all bins.
         self._places = {site: np.array(places) for site, places in grouped.items()}
         order = np.concatenate([places.ravel() for places in self._places.values()])
+        # For each bin, and last for a gap, its place when the sites are laid end to end.
         self._moved = np.append(np.argsort(order), len(order))
 
-    def counter(self, rows: Ints) -> Callable[[BinnedMixture], Floats]:
-        """EM's statistics over `rows`, from the model's gradient."""
-        parts = [self._rows(rows[part]) for part in batches(len(rows), _ROWS_A_PART)]
-
-        def count(density: BinnedMixture) -> Floats:
-            tables = self._split(density.weights, density.tables)
-            priors = self._priors(tables, torch.float64)  # they are not part of the likelihood
-            arguments = ((priors, part, len(part)) for part in parts)
-            counts, _ = svi.expected_counts(mixture, tables, arguments, self._device)
-            return np.vstack([self._joined(counts), counts["weights"]])
-
-        return count
+    def expected_counts(self, density: BinnedMixture, rows: Ints) -> Floats:
+        """EM's statistics, as `mixture.expected_counts` gives them, from the model's gradient."""
+        tables = self._split(density.weights, density.tables)
+        priors = self._priors(tables, torch.float64)  # they are not part of the likelihood
+        parts = (rows[part] for part in row_batches(len(rows), 4 * len(density.weights)))
+        arguments = ((priors, self._rows(part), len(part)) for part in parts)
+        counts, _ = svi.expected_counts(mixture, tables, arguments, self._device)
+        return np.vstack([self._joined(counts), counts["weights"]])
 
     def by_gradients(
-        self,
-        start: BinnedMixture,
-        rows: Ints,
-        prior: float,
-        rng: np.random.Generator,
-        n_steps: int,
-        rate: float,
+        self, start: BinnedMixture, rows: Ints, prior: float, rng: np.random.Generator
     ) -> BinnedMixture:
-        priors, size = self._priors_about(start, prior, torch.float32), min(_ROWS_A_STEP, len(rows))
-        drawn = (rows[rng.choice(len(rows), size, replace=False)] for _ in range(n_steps))
+        """Pyro's SVI, under `prior` rows' worth of each variable's overall distribution."""
+        n_steps, rate, size = _ADAM
+        ones = np.ones_like(start.weights)
+        overall = np.outer(start.tables @ start.weights, ones)
+        priors = self._priors(self._split(ones, 1 + prior * overall), torch.float32)
+        minibatches = (rows[sample_rows(len(rows), size, rng)] for _ in range(n_steps))
         first = self._split(start.weights, np.maximum(start.tables, 1e-12))
         trained = svi.train_tables(
             mixture,
             {site: table.astype(np.float32) for site, table in first.items()},
-            ((priors, self._rows(batch), len(rows)) for batch in drawn),
+            ((priors, self._rows(batch), len(rows)) for batch in minibatches),
             learning_rate=rate,
             decay=0.1 ** (1 / n_steps),
             device=self._device,
@@ -121,11 +123,6 @@ class Trainer:
         floored = {site: np.maximum(own.astype(np.float64), 1e-12) for site, own in sites.items()}
         tables = {site: own / own.sum(axis=-1, keepdims=True) for site, own in floored.items()}
         return BinnedMixture(self._bins, tables["weights"], self._joined(tables))
-
-    def _priors_about(self, like: BinnedMixture, prior: float, dtype: torch.dtype) -> Any:
-        """`prior` rows' worth of each variable's overall distribution, as in EM."""
-        overall = np.outer(like.tables @ like.weights, ones := np.ones_like(like.weights))
-        return self._priors(self._split(ones, 1 + prior * overall), dtype)
 
     def _priors(self, concentrations: Mapping[str, Floats], dtype: torch.dtype) -> Any:
         return {

@@ -10,8 +10,9 @@ import numpy as np
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Model, TableOrFile
 from hiddenwood_adapters.files.tables.reading import as_file
-from hiddenwood_adapters.missing.densities.base import DensityEstimator
+from hiddenwood_adapters.missing.densities.base import DensityEstimator, holding, sample_rows
 from hiddenwood_adapters.missing.densities.kinds import checked_density
+from hiddenwood_adapters.missing.densities.network import warn_of_ignored_nodes
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.forests.imported import NotImportable
 from hiddenwood_adapters.missing.forests.importers import import_trees, unwrap
@@ -76,7 +77,7 @@ def expect(
     precision : {"single", "double"}
         Of the probabilities in the fast kernel. Single is off by about 1e-6 of the leaves' size.
     random_state : int or numpy Generator
-        For a density that has none of its own.
+        A density whose own `random_state` is not the default keeps that.
     n_jobs : int, optional
         Threads for prediction; -1 for all. Results do not depend on it.
     progress : bool
@@ -98,13 +99,12 @@ def expect(
         density is None,
         checked_density(density),
     )
-    own_seed = getattr(density, "random_state", None)
-    rng = generator(random_state if own_seed is None else copy.deepcopy(own_seed))
+    rng = generator(copy.deepcopy(density.random_state) or random_state)
     if is_partitioned(X):
         from hiddenwood_adapters.missing.frames.partitions import Partitions
 
         partitions = Partitions(X)
-        X = partitions.gather(density._sample_rows(partitions.n_rows, rng)).native
+        X = partitions.gather(sample_rows(partitions.n_rows, density.max_rows, rng)).native
         X = as_in_training(X, unwrapped)
     with (
         training_table(unwrapped, X) as table,
@@ -133,12 +133,12 @@ def expect(
             predictor = averaging_predictor(
                 unwrapped, frame, density, keep_default, reason, rng, done
             )
-        density._leave_out(set(given.names or ()) - set(predictor.columns.names))
+        warn_of_ignored_nodes(density, given, predictor.columns)
     predictor = _knowing_names(predictor, [*(given.names or ()), *getattr(as_file(X), "drop", ())])
     if classes is not None:
         predictor = _with_classes(predictor, classes)
     fitted = getattr(density, "fitted_", None) or predictor.density
-    return ExpectedModel(predictor, n_jobs, unwrapped.model, density._fitted_copy(fitted))
+    return ExpectedModel(predictor, n_jobs, unwrapped.model, holding(density, fitted))
 
 
 def _members_for(n_classes: int) -> int:

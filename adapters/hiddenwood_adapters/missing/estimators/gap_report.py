@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hiddenwood.missing.batching import by_groups
 from hiddenwood_adapters.missing.frames.gaps import Reading
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
@@ -16,8 +17,12 @@ def gap_report(predictor: Predictor, reading: Reading) -> pd.DataFrame:
         is_unseen[:, own], cells[own] = rows, reading.cells(frame, own)
     predictor.density.variables.settle(values)
     is_left = is_unseen.copy()
-    for variant, rows in predictor.by_unknown(values, reading.unknown):
-        is_left[rows] |= np.isnan(values[rows]) & ~variant.filled(values[rows])
+    groups, variant_of = predictor.by_unknown(values, reading.unknown)
+    is_left |= (
+        is_missing
+        & np.isnan(values)
+        & ~by_groups(lambda group, rows: variant_of(group).filled(values[rows]), groups)
+    )
     row, column = np.nonzero(is_missing | is_unseen)
     value = np.full(len(row), None)
     for own in unseen:

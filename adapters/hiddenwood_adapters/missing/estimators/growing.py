@@ -1,14 +1,20 @@
 """Training a tree model on incomplete rows: what to grow the trees on, and how to refit them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.expected.refit_methods import NO_REFIT, Recipe, choose
-from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
+from hiddenwood.missing.selection import hold_out
+from hiddenwood_adapters.missing.densities.base import (
+    DensityEstimator,
+    Guide,
+    holding,
+    sampled_matrix,
+)
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.fitting import cloned, fitted
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
@@ -16,7 +22,7 @@ from hiddenwood_adapters.missing.forests.importers import is_frozen
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.learning.labelled import read_labelled
-from hiddenwood_adapters.missing.learning.refitting import design_of, hold_out
+from hiddenwood_adapters.missing.learning.refitting import design_of
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault, is_auto
 
@@ -82,7 +88,9 @@ class Grower:
         """The best way and recipe, on rows that the trees did not see; of too few, every way."""
         names_columns = self.keep_default and not is_auto(self.keep_default)
         ways: list[Way] = ["rows"] if names_columns else ["completions", "rows"]
-        kept, held = (data[part] for part in hold_out(data.frame.n_rows, self.rng))
+        kept, held = (
+            data[part] for part in map(np.sort, hold_out(data.frame.n_rows, 0.2, self.rng))
+        )
         lacks_a_class = data.is_class and len(np.unique(kept.y)) < len(np.unique(data.y))
         if data.frame.n_rows < _FEWEST_TO_CHOOSE or lacks_a_class:
             return ways, NO_REFIT
@@ -108,12 +116,13 @@ class Grower:
 
     def _models(self, data: Labelled, ways: Sequence[Way]) -> dict[Way, ExpectedModel]:
         """A model for each way. Where the estimator refuses gaps, completions stand in."""
-        auxiliary = Auxiliary(data.y.astype(np.float64), data.is_class)
+        auxiliary = Guide(data.y.astype(np.float64), data.is_class)
         joint = getattr(self.density, "fitted_", None)
-        joint = joint or self.density._fit_frame(
-            data.frame, self.rng, auxiliary, self.columns.unused
+        joint = joint or self.density.fit_matrix(
+            sampled_matrix(self.density, data.frame, self.rng, auxiliary, self.columns.unused),
+            self.rng,
         )
-        density = self.density._fitted_copy(joint.without_auxiliary())
+        density = holding(self.density, replace(joint, guided=None))
         self.done()
 
         def on_completions() -> ExpectedModel:

@@ -62,7 +62,7 @@ def _of_partitions(predictor: Predictor, X: Any, n_jobs: int | None, progress: b
 def _checked_base(predictor: Predictor, n_rows: int) -> Floats:
     """(1, outputs): the prediction for an empty row, unless the rows are too many."""
     columns, filling = predictor.columns, predictor.filling
-    base = filling.mean(filling.outputs, np.full((1, len(columns)), np.nan))
+    base = filling.mean(np.full((1, len(columns)), np.nan))
     if (n_values := n_rows * len(columns.inputs) * base.shape[1]) > MAX_VALUES:
         raise InputError(
             f"These rows have {n_values:,} values to explain; the limit is {MAX_VALUES:,}. "
@@ -74,7 +74,7 @@ def _checked_base(predictor: Predictor, n_rows: int) -> Floats:
 def _explained(
     predictor: Predictor, frame: Frame, others: pd.DataFrame, n_jobs: int | None, progress: bool
 ) -> Explanation:
-    columns, variable = predictor.columns, predictor.expectation.variable
+    columns, variable = predictor.columns, predictor.expectation.coupling.variable
     base = _checked_base(predictor, frame.n_rows)
     shape = frame.n_rows, len(columns.inputs), base.shape[1]
     given, unseen = columns.encode(frame, columns.match(frame))
@@ -86,11 +86,11 @@ def _explained(
     places = np.array([columns.inputs.index(name) for name in columns.names])
     for part in batches(len(given), 2**20 // len(columns)):
         with placing(frame, range(part.start, part.stop)):
-            of_players = filling.mean(filling.outputs, players[part])
+            of_players = filling.mean(players[part])
             credits = credits_of_gaps(predictor, settled[part])
             totals[part], values[part, places] = of_players - base, credits
             if predictor.corrections or predictor.aim.quantiles:
-                expected = predictor.mean(predictor.outputs, settled[part])
+                expected = predictor.mean(settled[part])
                 adjustments[part] = predictor.answers(settled[part]) - expected
 
     game = Game(filling.expectation, filling.rows)

@@ -21,11 +21,11 @@ def credits_of_gaps(predictor: Predictor, values: Floats) -> Floats:
     def with_blocks(known: Sequence[int], rows: Floats) -> Floats:
         is_hidden = filling.open_blocks(rows)
         is_hidden[:, known] = False
-        return filling.mean(filling.outputs, np.where(is_hidden, np.nan, rows))
+        return filling.mean(np.where(is_hidden, np.nan, rows))
 
     def with_gaps(kept: Sequence[int], rows: Floats) -> Floats:
         own = predictor.released(set(predictor.kept) - set(kept))
-        return own.mean(own.outputs, rows)
+        return own.mean(rows)
 
     credits = np.zeros((*values.shape, with_gaps([], values[:0]).shape[1]))
     for worth, is_credited in ((with_blocks, is_open & ~is_gap), (with_gaps, is_kept)):

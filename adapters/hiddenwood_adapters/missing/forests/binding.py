@@ -1,7 +1,7 @@
 """Re-expressing a forest over a model's features as one over the user's own columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,7 +23,9 @@ class Binding:
     edges: Mapping[int, Floats]
     tables: Mapping[int, Ints]
 
-    def over_columns(self, at_gaps: Mapping[int, Ints]) -> Forest:
+    at_gaps: Mapping[int, Ints] = field(default_factory=dict)
+
+    def over_columns(self) -> Forest:
         """Gaps go both ways, but in the columns of `at_gaps`, which has their features' cells."""
         forest, members = self.forest, Members()
         column, cut = forest.column.copy(), forest.cut.copy()
@@ -34,8 +36,8 @@ class Binding:
             for place, feature in enumerate(self.features_of[own]):
                 nodes = by_feature[bounds[feature] : bounds[feature + 1]]
                 column[nodes], cut[nodes] = own, _cuts(forest, nodes, table[:, place], members)
-                if own in at_gaps:
-                    go_left = [_goes_left(forest, n, at_gaps[own][[place]])[0] for n in nodes]
+                if own in self.at_gaps:
+                    go_left = [_goes_left(forest, n, self.at_gaps[own][[place]])[0] for n in nodes]
                     gap_goes[nodes] = np.where(go_left, LEFT, RIGHT)
         edges = [self.edges.get(own, np.empty(0)) for own in range(len(self.features_of))]
         return replace(
@@ -60,15 +62,6 @@ class Binding:
         return replace(
             self, edges={**self.edges, column: edges}, tables={**self.tables, column: table}
         )
-
-    def rebound(self, bound: Forest, column: int) -> Forest:
-        """A forest from `over_columns`, with the splits on one column made anew."""
-        cut, members = bound.cut.copy(), Members(bound.members)
-        for place, feature in enumerate(self.features_of[column]):
-            nodes = np.flatnonzero(self.forest.column == feature)
-            cut[nodes] = _cuts(self.forest, nodes, self.tables[column][:, place], members)
-        changed = replace(bound, cut=cut, members=members.array())
-        return changed.with_edges({column: self.edges[column]})
 
 
 def _goes_left(forest: Forest, node: int, cells: Ints) -> Ints:

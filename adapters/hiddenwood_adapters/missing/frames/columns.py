@@ -127,6 +127,12 @@ class Columns:
             inputs.insert(place, name)
         return inputs
 
+    def feature_names(self) -> Any:
+        """scikit-learn's `feature_names_in_`, which an estimator lacks without names."""
+        if not self.named:
+            raise AttributeError("The training table had no column names.")
+        return np.fromiter(self.inputs, dtype=object)
+
     @property
     def header(self) -> list[str] | None:
         """The names that are read from a file; None for all."""

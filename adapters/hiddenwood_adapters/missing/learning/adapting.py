@@ -18,7 +18,7 @@ from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
 from hiddenwood.missing.expected.correction import Booster, Correction, blends
-from hiddenwood.missing.expected.correlated import expectation_of
+from hiddenwood.missing.expected.of_forest import expectation_of
 from hiddenwood.missing.expected.refit import Targets
 from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
 from hiddenwood_adapters.missing.densities.fitted import TableDensity

@@ -40,7 +40,7 @@ def calibrate(
             "Many of these rows are among those that expect, adapt or refit was given, so the "
             "intervals would be too narrow. Calibrate on rows that were kept apart from those."
         )
-    variable, shuffled = predictor.expectation.variable, rng.permutation(len(values))
+    variable, shuffled = predictor.expectation.coupling.variable, rng.permutation(len(values))
     removable = np.unique(np.delete(variable, predictor.kept))
     steps = steps_of(len(removable))
     outages = _outages(predictor, values[shuffled[:_RANKING_ROWS]])
@@ -66,11 +66,9 @@ def calibrate(
 def _outages(predictor: Predictor, values: Floats) -> Bools:
     """(outages, variables): each alone, the groups that were adapted to, and the costly ones."""
     alone = np.eye(len(predictor.density.variables.bins), dtype=bool)
-    by_column, filling = alone[predictor.expectation.variable], predictor.filling
+    by_column, filling = alone[predictor.expectation.coupling.variable], predictor.filling
     adapted = (each.required @ by_column for each in predictor.corrections)
-    told = [
-        filling.mean(filling.outputs, np.where(own, values, np.nan))[:, 0] for own in by_column.T
-    ]
+    told = [filling.mean(np.where(own, values, np.nan))[:, 0] for own in by_column.T]
     costly = (alone[group].any(axis=0) for group in costly_groups(np.array(told)))
     return np.unique([group for group in (*alone, *adapted, *costly) if group.any()], axis=0)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, unknown_name, warn
 from hiddenwood.missing.expected import spread
-from hiddenwood.missing.expected.expectation import Expectation
+from hiddenwood.missing.expected.of_forest import ForestExpectation
 from hiddenwood.missing.expected.refit import Design, Targets
 from hiddenwood.missing.expected.refit_methods import (
     DEFAULT_STRENGTHS,
@@ -18,6 +18,7 @@ from hiddenwood.missing.expected.refit_methods import (
     Recipe,
     choose,
 )
+from hiddenwood.missing.selection import hold_out
 from hiddenwood_adapters.missing.learning.label_checks import (
     check_outcomes,
     check_predicts_outcome,
@@ -63,7 +64,7 @@ def refit(
     elif len(given.values) < _FEWEST_TO_CHOOSE:
         recipe = NO_REFIT
     else:
-        parts = hold_out(len(given.values), rng)
+        parts = hold_out(len(given.values), 0.2, rng)
         kept, left_out = ((design.rows(part), targets[part]) for part in parts)
         recipe, _ = choose(kept, left_out, rate, l2, rng)
     values = recipe.apply(design, targets, rate, rng)
@@ -110,10 +111,14 @@ def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> f
 
 def _expected_losses(predictor: Predictor, values: Floats, targets: Targets) -> Floats:
     expectation, rows = predictor.expectation, predictor.rows(values)
-    is_tree = isinstance(expectation, Expectation) and expectation.forest.n_trees == 1
-    if not (isinstance(expectation, Expectation) and is_tree and expectation.link == "identity"):
+    is_tree = isinstance(expectation, ForestExpectation) and expectation.forest.n_trees == 1
+    if not (
+        isinstance(expectation, ForestExpectation) and is_tree and expectation.link == "identity"
+    ):
         return spread.summarised(
-            expectation, rows, lambda drawn, part: targets[part].losses(drawn).mean(axis=1)
+            expectation,
+            rows,
+            lambda draws: targets[draws.numbers].losses(draws.outputs).mean(axis=1),
         )
     forest, losses = expectation.forest, np.zeros(len(rows))
     for row, leaf, chance in expectation.leaf_probabilities(rows) if len(rows) else ():
@@ -126,9 +131,3 @@ def check_recipe(method: str, l2: float | None) -> None:
         raise unknown_name("method", method, ["auto", *STRENGTHS])
     if l2 is not None and not (isinstance(l2, Real) and 0 <= float(l2) < np.inf):
         raise InputError(f"l2 must be a number of at least 0, or None; got {l2!r}.")
-
-
-def hold_out(n_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Four fifths of the rows, and the rest."""
-    order = rng.permutation(n_rows)
-    return np.sort(order[n_rows // 5 :]), np.sort(order[: n_rows // 5])

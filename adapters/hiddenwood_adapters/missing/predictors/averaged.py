@@ -9,8 +9,10 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
-from hiddenwood.missing.expected.averaged import Averaged, ValueRows, answers, blaming
+from hiddenwood.missing.batching import by_groups
+from hiddenwood.missing.expected.expectation import Rows
 from hiddenwood.missing.expected.links import INVERSE_LINKS
+from hiddenwood.missing.expected.of_function import FunctionExpectation, answers
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
 from hiddenwood_adapters.missing.forests.inputs import failures_of
@@ -41,7 +43,7 @@ class Probes:
 
 @dataclass(frozen=True)
 class AveragingPredictor(Predictor):
-    expectation: Averaged
+    expectation: FunctionExpectation
     box: BlackBox
     probes: Probes
     by_votes: bool  # whether its class does not follow from its chances
@@ -61,8 +63,9 @@ class AveragingPredictor(Predictor):
         least_draws: Ints | None = None,
     ) -> "AveragingPredictor":
         scale = _scale(probes.outputs, are_alike=classes is not None)
-        variable, held = density.variables.by_column()
-        averaged = Averaged(box.outputs, scale, density.binned, variable, held, least_draws)
+        averaged = FunctionExpectation(
+            density.binned, density.variables.coupling, box.outputs, scale, least_draws=least_draws
+        )
         threshold, by_votes = _way_to_classes(box.unwrapped, probes)
         aim = box.unwrapped.interface.aim
         return cls(
@@ -76,11 +79,6 @@ class AveragingPredictor(Predictor):
         with failures_of(box.model):
             box.outputs(rows)
         return replace(self, box=box, expectation=replace(self.expectation, function=box.outputs))
-
-    def rows(self, values: Floats) -> ValueRows:
-        values = self.without_open_blocks(values)
-        bins = self.density.variables.settle(values)
-        return ValueRows(values, bins, self.filled(values), np.arange(len(values)))
 
     def needless_names(self, column: int) -> Floats:
         return self.ignored.get(column, np.empty(0))
@@ -96,7 +94,7 @@ class AveragingPredictor(Predictor):
             super().with_values(column, values), probes=replace(self.probes, values=rows)
         )
 
-    def scores(self, rows: ValueRows) -> Floats:
+    def scores(self, rows: Rows) -> Floats:
         if not self.box.has("decision_function"):
             return self.shares_as_scores(self.outputs(rows))
         return self._scores.predict(rows)
@@ -114,24 +112,24 @@ class AveragingPredictor(Predictor):
     def choices(self, values: Floats) -> Ints:
         if not self.box.has("predict"):
             return super().choices(values)
+
+        def choices(is_voting: bool, rows: Ints) -> Ints:
+            if is_voting:
+                return np.asarray(self.mean(values[rows], self._votes.predict, rows).argmax(axis=1))
+            return self.choose(self.mean(values[rows], numbers=rows))
+
         # A whole row's vote is the model's own.
-        is_voting = ~self.filled(values).any(axis=1) | self.by_votes
-        choices = np.empty(len(values), dtype=np.intp)
-        with blaming(voting := np.flatnonzero(is_voting)):
-            choices[voting] = self.mean(self._votes.predict, values[voting]).argmax(axis=1)
-        with blaming(others := np.flatnonzero(~is_voting)):
-            choices[others] = super().choices(values[others])
-        return choices
+        return by_groups(choices, ~self.filled(values).any(axis=1) | self.by_votes)
 
     @cached_property
-    def _scores(self) -> Averaged:
+    def _scores(self) -> FunctionExpectation:
         return self._averaged(self.box.scores)
 
     @cached_property
-    def _votes(self) -> Averaged:
+    def _votes(self) -> FunctionExpectation:
         return self._averaged(self.box.votes)
 
-    def _averaged(self, function: Callable[[Floats], Floats]) -> Averaged:
+    def _averaged(self, function: Callable[[Floats], Floats]) -> FunctionExpectation:
         scale = _scale(function(self.probes.values), are_alike=True)
         return replace(self.expectation, function=function, scale=scale)
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,33 +10,34 @@ from typing import Any, Self
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.missing.batching import by_groups
+from hiddenwood.missing.density.open_blocks import MOST_CASES, Cases
 from hiddenwood.missing.expected import spread
-from hiddenwood.missing.expected.averaged import blaming
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Correction
+from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.links import RANGES
-from hiddenwood.missing.expected.protocol import Completing, Drawing
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.densities.open_blocks import MOST_CASES, Cases
 from hiddenwood_adapters.missing.forests.aims import MEAN, Aim
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.fingerprints import SeenRows
-from hiddenwood_adapters.missing.predictors.over_cases import OpenRows, OverCases
 
-_MOST_VARIANTS = 8  # kept ready, each with the tables of its own kernel
+_MOST_VARIANTS = 8  # `released` copies that are kept ready. Each holds a kernel's tables
 
 
 @dataclass(frozen=True)
 class Predictor(ABC):
     """What a saved model holds: a `TreePredictor`, or an `AveragingPredictor`.
 
-    `values` are rows of the columns' matrix, with their one-hot blocks settled.
+    `values` are rows of the columns' matrix, (rows, columns), with their one-hot blocks settled.
+    A gap is *kept* if it is left to the model, and otherwise *filled* in. A block is *open* if it
+    has some 0s and some gaps.
     """
 
     density: TableDensity
     classes: Any  # an array, or None for a regressor
     threshold: float | None  # the chance above which it predicts the second of two classes
-    expectation: Completing[Any]
+    expectation: Expectation
     aim: Aim = field(default=MEAN, kw_only=True)
     # The columns whose gaps are left to the model.
     kept: tuple[int, ...] = field(default=(), kw_only=True)
@@ -48,10 +49,6 @@ class Predictor(ABC):
     adapted_on: SeenRows = field(default_factory=SeenRows, kw_only=True)
 
     @abstractmethod
-    def rows(self, values: Floats) -> Any:
-        """As `expectation` takes them. It knows a one-hot block wholly, or not at all."""
-
-    @abstractmethod
     def following(self, column: int, new: Sequence[Any]) -> Self:
         """One that answers for some unseen values of a column too; or else an `InputError`.
 
@@ -59,7 +56,7 @@ class Predictor(ABC):
         """
 
     @abstractmethod
-    def scores(self, rows: Any) -> Floats:
+    def scores(self, rows: Rows) -> Floats:
         """The expected `decision_function`: (rows, scores)."""
 
     @abstractmethod
@@ -82,13 +79,24 @@ class Predictor(ABC):
         """With other numbers in place of a categorical column's values."""
         return replace(self, density=self.density.with_values(column, values))
 
-    def outputs(self, rows: Any) -> Floats:
+    def rows(self, values: Floats, numbers: Ints | None = None) -> Rows:
+        """As `expectation` takes them. It knows a one-hot block wholly, or not at all."""
+        variables = self.density.variables
+        if np.isnan(values).any():
+            values = self.without_open_blocks(values)
+            bins = variables.settle(values)
+        else:  # nothing will be drawn, so any bins do
+            bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
+        numbers = np.arange(len(values)) if numbers is None else numbers
+        return Rows(self.expectation.inputs_of(values), bins, self.filled(values), numbers)
+
+    def outputs(self, rows: Rows) -> Floats:
         """The expected values, or chances of the classes: (rows, outputs)."""
         return self.expectation.predict(rows)
 
     def choices(self, values: Floats) -> Ints:
         """The place of each row's class, without the corrections."""
-        return self.choose(self.expected(values))
+        return self.choose(self.mean(values))
 
     def expected(self, values: Floats) -> Floats:
         """(rows, outputs): the answers without the corrections.
@@ -96,48 +104,58 @@ class Predictor(ABC):
         They are means over the gaps. The mean of a quantile would be too close to the middle, so a
         model of a quantile gets that same quantile over the gaps, and likewise for an expectile.
         """
-        if not (levels := self.aim.quantiles):
-            return self.mean(self.outputs, values)
+        levels = self.aim.quantiles
+        if not levels:
+            return self.mean(values)
         statistic = spread.expectiles if self.aim.are_expectiles else spread.quantiles
-        return self.spread(
-            partial(spread.at_own_levels, statistic=statistic, levels=levels), values
+        found = self.spread(values, partial(statistic, levels))
+        # There is one level for all outputs, or one for each.
+        return found[..., 0] if len(levels) == 1 else found.diagonal(axis1=1, axis2=2).copy()
+
+    def mean(
+        self,
+        values: Floats,
+        function: Callable[[Rows], Floats] | None = None,
+        numbers: Ints | None = None,
+    ) -> Floats:
+        """A `function` that is a mean over the gaps of `Rows`. By default, that is `outputs`."""
+        mean_of = function or self.outputs
+        return self._over_open_blocks(
+            values, numbers, mean_of, lambda _, cases, of_cases: cases.mean(mean_of(of_cases))
         )
 
-    def mean(self, function: Callable[[Any], Floats], values: Floats) -> Floats:
-        """A `function` of `rows` that is a mean over their gaps, for any values."""
+    def spread(self, values: Floats, summary: Callable[[spread.Draws], Floats]) -> Floats:
+        """A `summary` of each row's draws, such as their standard deviation."""
+        return self._over_open_blocks(
+            values,
+            None,
+            partial(spread.summarised, self.expectation, summary=summary),
+            lambda *open_rows: summary(spread.draws_over_cases(self.expectation, *open_rows)),
+        )
 
-        def of_cases(cases: Cases, _: Bools) -> Floats:
-            with blaming(cases.row):
-                return cases.mean(function(self.rows(cases.values)))
-
-        return self._with_open_blocks(function, of_cases, values)
-
-    def spread(self, summary: Callable[[Drawing[Any], Any], Floats], values: Floats) -> Floats:
-        """One of the summaries in `spread`, for any values."""
-
-        def of_cases(cases: Cases, gaps: Bools) -> Floats:
-            drawing = OverCases(self.expectation, cases, self.rows(cases.values))
-            return summary(drawing, OpenRows(np.arange(len(gaps)), gaps))
-
-        return self._with_open_blocks(partial(summary, self.expectation), of_cases, values)
-
-    def _with_open_blocks(
+    def _over_open_blocks(
         self,
-        of_rows: Callable[[Any], Floats],
-        of_cases: Callable[[Cases, Bools], Floats],
         values: Floats,
+        numbers: Ints | None,
+        of_plain: Callable[[Rows], Floats],
+        of_open: Callable[[Rows, Cases, Rows], Floats],
     ) -> Floats:
-        if not (is_open := self.open_blocks(values)).any():
-            return of_rows(self.rows(values))
-        plain = np.flatnonzero(~is_open.any(axis=1))
-        with blaming(plain):
-            of_plain = of_rows(self.rows(values[plain]))
-        found = np.empty((len(values), *of_plain.shape[1:]))
-        found[plain] = of_plain
-        for rows, cases in self.density.cases(values, is_open):
-            with blaming(rows):
-                found[rows] = of_cases(cases, self.filled(values[rows]))
-        return found
+        """`of_open` gets the rows with open blocks, their cases, and the `Rows` of those cases."""
+        rows, is_open = self.rows(values, numbers), self.open_blocks(values)
+        if not is_open.any():
+            return of_plain(rows)
+        rows = replace(rows, gaps=self.filled(values))
+
+        def work(are_open: bool, chosen: Ints) -> Floats:
+            if not are_open:
+                return of_plain(rows[chosen])
+            found = []
+            for own, cases in self.density.cases(values, is_open):
+                of_cases = self.rows(cases.values, rows.numbers[own][cases.row])
+                found.append(of_open(rows[own], cases, of_cases))
+            return np.concatenate(found)
+
+        return by_groups(work, is_open.any(axis=1))
 
     def open_blocks(self, values: Floats) -> Bools:
         """(rows, columns): the partly known one-hot blocks that are not left to the model."""
@@ -196,7 +214,7 @@ class Predictor(ABC):
 
     def decision_scores(self, values: Floats) -> Floats:
         """The expected `scores`; but where the answer is no mean, those that go with the answer."""
-        scores = self.mean(self.scores, values)
+        scores = self.mean(values, self.scores)
         is_quantile = bool(self.aim.quantiles) & self.filled(values).any(axis=1)
         if (own := is_quantile | (self.correction_of(values) >= 0)).any():
             scores[own] = self.scores_of(self.answers(values[own]))
@@ -226,20 +244,19 @@ class Predictor(ABC):
     def _variants(self) -> dict[tuple[int, ...], Self]:
         return {}
 
-    def by_unknown(self, values: Floats, unknown: Bools) -> Iterator[tuple[Self, Ints]]:
-        """The rows in groups, each with the predictor that fills in its unknown gaps."""
+    def by_unknown(self, values: Floats, unknown: Bools) -> tuple[Ints, Callable[[int], Self]]:
+        """Each row's group, and a function from a group to the predictor for its unknown gaps."""
         kept = np.array(self.kept, dtype=np.intp)
         marked = unknown[:, kept]
         if not marked.any():
-            yield self, np.arange(len(values))
-            return
+            return np.zeros(len(values), dtype=int), lambda _: self
         # A column that is marked throughout needs no group for the rows that have it.
         freed = marked & (np.isnan(values[:, kept]) | marked.all(axis=0))
-        patterns, group = np.unique(freed, axis=0, return_inverse=True)
-        for place, pattern in enumerate(patterns):
-            yield self.released(kept[pattern].tolist()), np.flatnonzero(group == place)
+        patterns, groups = np.unique(freed, axis=0, return_inverse=True)
+        return groups, lambda group: self.released(kept[patterns[group]].tolist())
 
     def choose(self, chances: Floats) -> Ints:
+        """The place of the class that goes with each row's chances."""
         if self.threshold is None:
             return np.asarray(chances.argmax(axis=1))
         return (chances[:, 1] > self.threshold).astype(np.intp)

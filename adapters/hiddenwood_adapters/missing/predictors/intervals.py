@@ -14,12 +14,13 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 
 def standard_deviation(predictor: Predictor, values: Floats) -> Floats:
     """(rows, outputs)."""
-    return predictor.filling.spread(spread.standard_deviation, values)
+    return predictor.filling.spread(values, spread.standard_deviation)
 
 
 def value_of_fetching(predictor: Predictor, values: Floats) -> Floats:
     """(rows, columns): the variance that each value would remove. Any gap gets more than 0."""
-    variance = predictor.filling.spread(spread.value_of_fetching, values)
+    filling = predictor.filling
+    variance = filling.spread(values, partial(spread.value_of_fetching, filling.expectation))
     variance /= 1 + predictor.is_binary  # two chances are one number
     return np.maximum(variance, np.isnan(values) * np.finfo(float).tiny)
 
@@ -32,7 +33,7 @@ def prediction_interval(predictor: Predictor, values: Floats, level: float) -> F
     that move, and holds in either case.
     """
     filling = predictor.filling
-    bounds = filling.spread(partial(spread.interval, level=level), values)
+    bounds = filling.spread(values, partial(spread.quantiles, [(1 - level) / 2, (1 + level) / 2]))
     gappy = filling.filled(values).any(axis=1)
     rows = values[gappy]
     expected = predictor.expected(rows)
@@ -55,6 +56,4 @@ def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floa
 
 def filled_variables(predictor: Predictor, values: Floats) -> Bools:
     """(rows, variables): those that are filled in."""
-    gaps = np.zeros((len(values), len(predictor.density.variables.bins)), dtype=bool)
-    np.logical_or.at(gaps.T, predictor.expectation.variable, predictor.filled(values).T)
-    return gaps
+    return predictor.expectation.coupling.by_variable(predictor.filled(values))

@@ -9,11 +9,11 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.bins import Ragged
-from hiddenwood.missing.density.lookup import intervals
-from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood.missing.density.coupling import Coupling
+from hiddenwood.missing.expected.expectation import Rows
 from hiddenwood.missing.expected.forest import BOTH_WAYS, Forest
 from hiddenwood.missing.expected.links import INVERSE_LINKS
-from hiddenwood.missing.expected.sides import Coupling
+from hiddenwood.missing.expected.of_forest import ForestExpectation
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.following import Follower
 from hiddenwood_adapters.missing.predictors.base import Predictor
@@ -32,7 +32,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class TreePredictor(Predictor):
-    expectation: Expectation
+    expectation: ForestExpectation
     origin: Origin
     refitted: tuple[str, float] = ("none", 0.0)  # the method that made the leaves, and its l2
     follower: Follower | None = field(default=None, kw_only=True)  # a saved model has none
@@ -59,22 +59,12 @@ class TreePredictor(Predictor):
         binding = self.follower.binding
         cells = binding.cells(column, self.follower.steps.features(column, new))
         values = len(categories) + np.arange(len(new)) if categories else np.array(new)
-        forest = binding.with_values(column, values.astype(np.float64), cells).rebound(
-            forest, column
-        )
+        binding = binding.with_values(column, values.astype(np.float64), cells)
+        follower = replace(self.follower, binding=binding)
+        forest = replace(binding.over_columns(), values=forest.values, gap_goes=forest.gap_goes)
         coupling = couple(forest, self.density)
-        return replace(
-            self, expectation=replace(self.expectation, forest=forest, coupling=coupling)
-        )
-
-    def rows(self, values: Floats) -> Rows:
-        variables = self.density.variables
-        if np.isnan(values).any():
-            values = self.without_open_blocks(values)
-            bins = variables.settle(values)
-        else:  # nothing will be drawn, so any bins do
-            bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
-        return Rows(intervals(values, self.expectation.forest.edges), bins)
+        expectation = replace(self.expectation, forest=forest, coupling=coupling)
+        return replace(self, expectation=expectation, follower=follower)
 
     def needless_names(self, column: int) -> Floats:
         return self.density.rare(column)
@@ -98,6 +88,7 @@ class TreePredictor(Predictor):
 
 
 def couple(forest: Forest, density: TableDensity) -> Coupling:
-    variable, held = density.variables.by_column()
-    cells = [np.searchsorted(forest.edges[column], own) for column, own in enumerate(held)]
-    return Coupling(variable, Ragged.of(cells, np.int32))
+    """The density's coupling, with the forest's cells in place of the numbers."""
+    coupling = density.variables.coupling
+    cells = [np.searchsorted(forest.edges[c], coupling.held[c]) for c in range(len(forest.edges))]
+    return replace(coupling, held=Ragged.of(cells, np.int32))

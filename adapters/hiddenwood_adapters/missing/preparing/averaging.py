@@ -8,7 +8,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
-from hiddenwood.missing.expected.averaged import answers
+from hiddenwood.missing.expected.of_function import answers
 from hiddenwood_adapters.labels import FLOAT_EXACT, Labels
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.fitted import TableDensity

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.missing.expected.correlated import expectation_of
 from hiddenwood.missing.expected.forest import Forest
+from hiddenwood.missing.expected.of_forest import expectation_of
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.following import Follower, Steps
@@ -60,7 +60,9 @@ def tree_predictor(
     training = replace(training, columns=columns)
 
     def forest_keeping(kept: tuple[int, ...]) -> Forest:
-        return binding.over_columns(probe.cells_at_gaps(binding.tables.keys() & set(kept)))
+        return replace(
+            binding, at_gaps=probe.cells_at_gaps(binding.tables.keys() & set(kept))
+        ).over_columns()
 
     forest = forest_keeping(named)
     check_every_row(model, training, preprocessor, forest, imported.link)

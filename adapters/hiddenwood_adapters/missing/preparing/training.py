@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, listing
-from hiddenwood.missing.expected.averaged import answers
 from hiddenwood_adapters.labels import NO_MATCH, Labels
-from hiddenwood_adapters.missing.densities.base import Auxiliary, DensityEstimator
+from hiddenwood_adapters.missing.densities.base import (
+    DensityEstimator,
+    Guide,
+    TrainingMatrix,
+    sample_rows,
+)
 from hiddenwood_adapters.missing.densities.binning import empty_columns
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.importers import Unwrapped
@@ -55,7 +58,7 @@ class Training:
         if absent := set(range(frame.n_columns)) - {*column_at, *model.unused}:
             names = [(frame.names or range(frame.n_columns))[place] for place in sorted(absent)]
             raise InputError(f"The fitted density has no column {listing(names)}.")
-        table, frame = frame, frame.take(density._sample_rows(frame.n_rows, rng))
+        table, frame = frame, frame.take(sample_rows(frame.n_rows, density.max_rows, rng))
         values = _encoded(columns, frame, matched)
         seen = [np.unique(column[np.isfinite(column)]) for column in values.T]
         fitted = getattr(density, "fitted_", None)
@@ -118,10 +121,8 @@ class Training:
                 predicted = predict(self.values[whole])
                 is_class = is_classifier and predicted.shape[1] > 2
                 guide[whole] = predicted.argmax(axis=1) if is_class else predicted[:, -1]
-            judge = partial(answers, predict, n_outputs=predict(self.sample[:1]).shape[1])
-            auxiliary = Auxiliary(guide, is_class, judge)
-            joint = density._train(self.columns, self.values, rng, categorical, auxiliary)
-            fitted = joint.without_auxiliary()
+            matrix = TrainingMatrix(self.columns, self.values, categorical, Guide(guide, is_class))
+            fitted = replace(density.fit_matrix(matrix, rng), guided=None)
         return replace(fitted, columns=self.columns)
 
 
@@ -137,7 +138,7 @@ def _columns(
     columns = Columns.of(shown, {**known, **listed}, marker, model.unused)
     codes = {place: np.asarray(own, dtype=object).tolist() for place, own in model.codes.items()}
     columns = columns.with_categories(codes, alone=not model.interface.takes_new_categories)
-    return density._widen_columns(frame, columns)
+    return density.with_own_categories(columns, frame)
 
 
 def _widened(columns: Columns, frame: Frame) -> Columns:

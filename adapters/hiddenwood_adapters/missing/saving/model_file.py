@@ -16,18 +16,18 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_share
 from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.copula import CopulaMixture
+from hiddenwood.missing.density.coupling import Coupling
+from hiddenwood.missing.density.variables import Variables
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Booster, Correction
-from hiddenwood.missing.expected.correlated import expectation_of
 from hiddenwood.missing.expected.error_scale import ErrorScale
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
-from hiddenwood.missing.expected.sides import Coupling
+from hiddenwood.missing.expected.of_forest import expectation_of
 from hiddenwood_adapters.aliases import Model
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, naming, opened
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.densities.kinds import KINDS, kind_of
-from hiddenwood_adapters.missing.densities.variables import Variables
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
 from hiddenwood_adapters.missing.forests.aims import Aim
 from hiddenwood_adapters.missing.frames.columns import Columns
@@ -156,7 +156,7 @@ def _arrays(predictor: Predictor) -> dict[str, Floats]:
         forest, coupling = predictor.expectation.forest, predictor.expectation.coupling
         arrays |= _forest_arrays("forest", forest)
         arrays["coupling.variable"] = coupling.variable
-        ragged["coupling.cells"] = coupling.cells
+        ragged["coupling.cells"] = coupling.held
     else:
         arrays |= _averaging().arrays_of(predictor)
     if (least_draws := predictor.expectation.least_draws) is not None:

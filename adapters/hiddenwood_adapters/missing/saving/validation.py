@@ -8,10 +8,10 @@ from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.circuit import BinnedCircuit
 from hiddenwood.missing.density.copula import CopulaMixture
 from hiddenwood.missing.density.mixture import BinnedMixture
-from hiddenwood.missing.expected.expectation import Expectation
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.links import LINKS
-from hiddenwood.missing.expected.rare_values import MOST_DRAWS
+from hiddenwood.missing.expected.of_forest import ForestExpectation
+from hiddenwood.missing.sampling import MOST_DRAWS
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
@@ -81,20 +81,20 @@ def _check_copula(density: CopulaMixture) -> None:
         _need("density", gaussians.means.shape == (n_components, n_columns))
         _need("density", gaussians.covariances.shape == (n_components, n_columns, n_columns))
         _need("density", (np.linalg.eigvalsh(gaussians.covariances) > 0).all())
-        n_cuts = sum(len(scale.order) for scale in scales if scale.is_lumpy)
+        n_cuts = sum(len(scale.order) for scale in scales if scale.is_discrete)
         _need("density", group.cuts.shape == (n_components, n_cuts))
 
 
-def check_trees(expectation: Expectation, n_columns: int) -> None:
+def check_trees(expectation: ForestExpectation, n_columns: int) -> None:
     forest, coupling, bins = expectation.forest, expectation.coupling, expectation.density.bins
     _need("link", expectation.link in LINKS)
-    _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.cells, n_columns))
+    _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.held, n_columns))
     _need(
         "variables",
         coupling.variable.shape == (n_columns,) and _within(coupling.variable, len(bins)),
     )
     for column, variable in enumerate(coupling.variable):
-        cells = coupling.cells[column]
+        cells = coupling.held[column]
         _need(
             "cells",
             len(cells) == len(bins[variable].values)

@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import hiddenwood as hw
 from hiddenwood.missing.density.mixture import expected_counts
-from hiddenwood_adapters.missing.densities.pyro_model import Trainer
+from hiddenwood_adapters.missing.densities.pyro_model import Sites
 from tests.references import discrete_table, enumerated, mixed_table, network_of, with_gaps
 
 LEARNED = [
@@ -76,16 +76,13 @@ def test_the_pyro_models_gradient_gives_the_compiled_counts():
     rows = with_gaps(discrete_table(50)[0], 0.3)
     fitted = hw.Mixture(method="em", n_components=3, random_state=0).fit(rows).fitted_
     model, bins = fitted.binned, fitted.variables.settle(rows.to_numpy(copy=True))
-    counts = Trainer(model.bins).counter(bins)(model)
+    counts = Sites(model.bins).expected_counts(model, bins)
     np.testing.assert_allclose(counts, expected_counts(model, bins), atol=1e-9)
 
 
 def test_the_default_mixture_is_trained_by_its_pyro_model(monkeypatch):
     X = with_gaps(discrete_table()[0], 0.2)
     compiled = hw.Mixture(method="em", random_state=0).fit(X).score(X)
-    monkeypatch.setattr(
-        "hiddenwood_adapters.missing.densities.mixture_training.expected_counts", None
-    )
     assert hw.Mixture(random_state=0).fit(X).score(X) == pytest.approx(compiled, abs=0.02)
     monkeypatch.setattr(pyro, "factor", lambda name, log, own=pyro.factor: own(name, 0 * log))
     assert hw.Mixture(random_state=0).fit(X).score(X) < compiled - 0.2
@@ -94,7 +91,7 @@ def test_the_default_mixture_is_trained_by_its_pyro_model(monkeypatch):
 def test_beside_a_booster_on_macos_the_default_leaves_torch_alone(monkeypatch):
     X = discrete_table()[0]
     monkeypatch.setattr("platform.system", lambda: "Darwin")
-    monkeypatch.setattr(Trainer, "__init__", None)
+    monkeypatch.setattr(Sites, "__init__", None)
     default, compiled = (hw.Mixture(method=each, random_state=0).fit(X) for each in ("auto", "em"))
     assert default.score(X) == compiled.score(X)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.inverse_cdf import Distributions, draw_states
 from hiddenwood.missing.expected.kernels import exact
-from hiddenwood.missing.expected.kernels.completions import fixed_uniforms
+from hiddenwood.missing.sampling import fixed_hypercube
 from tests.adapters.missing.models import expect
 from tests.references import discrete_table, enumerated, with_gaps
 
@@ -35,7 +35,9 @@ def test_each_completion_gets_the_models_own_probabilities(kept):
     trees = LGBMClassifier(**OPTIONS).fit(X, np.digitize(Y, [2, 4]))
     predictor = expect(trees, X, keep_default=kept).predictor_
     rows = predictor.rows(predictor.columns.read(predictor.columns.frame(X[:30])))
-    drawn, found = predictor.expectation.draw(rows, 0)
+    density = predictor.expectation.density
+    drawn = density.draw(rows.bins, fixed_hypercube(density.n_uniforms, 64))
+    found = predictor.expectation.on_draws(rows, drawn)
     completed = X.loc[X.index[:30].repeat(64)].reset_index(drop=True)
     for place, name in enumerate(X):
         values = predictor.density.variables.bins[place].values[drawn[place].ravel()]
@@ -57,9 +59,3 @@ def test_a_draw_inverts_its_variables_distribution():
     for own, table, levels, found in zip(bins, tables, uniforms[1:], drawn, strict=True):
         below = (table[own.bin_of_value].T * own.share_of_value).cumsum(axis=1)
         assert_array_equal(found, (below[states[0]] < levels[..., None]).sum(axis=2))
-
-
-def test_fixed_uniforms_are_even_alone_and_beside_the_first():
-    first, *others = (64 * fixed_uniforms(30, 3)[:, 0]).astype(int)
-    for own in others:
-        assert sorted(own) == sorted(first // 8 * 8 + own // 8) == list(range(64))

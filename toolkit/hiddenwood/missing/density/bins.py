@@ -46,11 +46,13 @@ class Bins:
         capped = counts.astype(np.float64)
         for _ in range(4):  # a frequent value fills one bin, and leaves the others to the rest
             capped = np.minimum(counts, capped.sum() / n_bins)
-        quantile = ((capped.cumsum() - capped / 2) * n_bins / capped.sum()).astype(np.intp)
+        middle_ranks = capped.cumsum() - capped / 2
+        quantile = (middle_ranks * n_bins / capped.sum()).astype(np.intp)
         alone = capped < counts
         starts = np.concatenate([[True], (np.diff(quantile) > 0) | alone[1:] | alone[:-1]])
-        bins, below = starts.cumsum() - 1, counts.cumsum()
-        inside = below - (below - counts)[starts][bins]
+        bins, up_to_value = starts.cumsum() - 1, counts.cumsum()
+        below_bin = (up_to_value - counts)[starts]
+        inside = up_to_value - below_bin[bins]
         return cls(values, bins + inside / np.bincount(bins, counts)[bins], ordered=True)
 
     @property
@@ -108,17 +110,23 @@ class Ragged:
         return len(self.starts) - 1
 
 
+@dataclass(frozen=True)
+class BinLookup:
+    """A number for each bin of each variable. Called on rows of bins, it gives rows of those."""
+
+    entries: Ragged  # for each variable: the number for a gap, and then that for each bin
+
+    @classmethod
+    def of(cls, by_bin: Sequence[Floats], for_gap: float, dtype: type = np.float64) -> "BinLookup":
+        return cls(Ragged.of([np.append(for_gap, each) for each in by_bin], dtype))
+
+    def __call__(self, rows: Ints) -> Floats:
+        return np.asarray(self.entries.flat.take(rows + (self.entries.starts[:-1] - GAP)))
+
+
 def bin_starts(bins: Sequence[Bins]) -> Ints:
     """Where each variable's bins start, when all variables' bins are stacked."""
     return np.cumsum([0, *(each.count for each in bins)], dtype=np.int64)
-
-
-def coarsened(rows: Ints, bins: Sequence[Bins]) -> Ints:
-    """From rows of each variable's finest bins to rows of `bins`."""
-    coarse = np.empty_like(rows)
-    for variable, each in enumerate(bins):
-        coarse[:, variable] = np.append(each.bin_of_finest, GAP)[rows[:, variable]]
-    return coarse
 
 
 def smoothed_tables(
@@ -143,7 +151,10 @@ def smoothed_tables(
 
 @lru_cache(maxsize=4096)
 def _leak(shares: bytes, width: float) -> Floats:
-    """A transition between bins that keeps their `shares`. Frequent values hardly leak."""
+    """(bins, bins): a Markov transition between near bins that keeps their overall `shares`.
+
+    So smoothing never changes a variable's marginal, and a frequent value hardly leaks.
+    """
     overall = np.frombuffer(shares)
     ranks = overall.cumsum() - overall / 2
     nearness = np.exp(-np.abs(ranks[:, None] - ranks) / width)

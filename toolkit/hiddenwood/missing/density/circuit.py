@@ -11,12 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
+from hiddenwood.missing.batching import row_batches
 from hiddenwood.missing.density.bins import Bins, bin_starts
 from hiddenwood.missing.density.inverse_cdf import Distributions
-
-_ENTRIES_A_BATCH = 2**20
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class BinnedCircuit:
         return len(self.order) + len(self.bins)
 
     def row_batches(self, n_rows: int) -> list[slice]:
-        return batches(n_rows, _ENTRIES_A_BATCH // self.transitions[:, 0].size)
+        return row_batches(n_rows, self.transitions[:, 0].size)
 
     def evidence(self, rows: Ints) -> Floats:
         """(nodes, rows, states): each node's likelihood of its own variable."""
@@ -58,6 +57,7 @@ class BinnedCircuit:
         return found
 
     def upward(self, rows: Ints) -> Upward:
+        """Belief propagation from the leaves to the root."""
         beliefs = self.evidence(rows)
         messages, log_likelihood = np.empty_like(beliefs), np.zeros(len(rows))
         for node in self.order[::-1]:

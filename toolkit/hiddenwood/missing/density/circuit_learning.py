@@ -1,6 +1,9 @@
-"""Learning a circuit's structure and parameters, both from incomplete rows."""
+"""Learning a circuit's structure and parameters, both from incomplete rows.
 
-from collections.abc import Sequence
+The structure is the tree of Chow and Liu (1968), and the parameters come from EM.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,37 +11,35 @@ import numpy as np
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.missing.density.bins import Bins, smoothed_tables
 from hiddenwood.missing.density.circuit import BinnedCircuit
-from hiddenwood.missing.density.mixture import BinnedMixture, add_counts
-from hiddenwood.missing.density.tuning import TrainingRows, tune
+from hiddenwood.missing.density.mixture import BinnedMixture, add_counts, expected_counts
+from hiddenwood.missing.density.training import TrainingRows, tune
+from hiddenwood.missing.selection import first_minimum
 
-_ROWS_A_STATE, _PATIENCE = 20, 3
+_ROWS_A_STATE = 20  # at least, so a small table gets fewer hidden states
 _COARSE_BINS = 8  # for mutual information, which fine bins would overestimate
 _STAY = 0.7  # at the start, the chance that a hidden node copies its parent's state
 _TRANSITION_PRIOR = 2.0  # rows' worth, for each state of a parent
 
 
 def learn_circuit(
-    bins: Sequence[Bins],
-    training: TrainingRows,
-    rng: np.random.Generator,
-    *,
-    n_states: int,
-    max_iter: int,
+    training: TrainingRows, n_states: int, max_iter: int, rng: np.random.Generator
 ) -> BinnedCircuit:
     """EM from a tuned mixture, for as long as held-out rows gain. The last steps see all rows."""
     size = min(n_states, max(4, len(training.pilot) // _ROWS_A_STATE))
-    rows, held_out = training.split(rng)
-    prior, mixture = tune(bins, rows, held_out, size, rng)
-    best = circuit = _from_mixture(mixture, *_chow_liu(bins, training.pilot))
-    scores = [-np.inf]
-    for _ in range(max_iter):
-        circuit = _em_step(circuit, rows, prior)
-        scores.append(circuit.log_likelihood(held_out if len(held_out) else rows).sum())
-        if scores[-1] == max(scores):
-            best = circuit
-        elif len(scores) - np.argmax(scores) > _PATIENCE:
-            break
-    return _em_step(_em_step(best, training.rows, prior), training.rows, prior)
+    tuning, held_out = training.split(rng)
+    prior, mixture = tune(tuning, held_out, size, expected_counts, rng)
+    coarsened = training.coarsened
+    rows, judged = coarsened(tuning.rows), coarsened(held_out if len(held_out) else tuning.rows)
+
+    def steps(circuit: BinnedCircuit) -> Iterator[BinnedCircuit]:
+        for _ in range(max_iter):
+            circuit = _em_step(circuit, rows, prior)
+            yield circuit
+
+    start = _from_mixture(mixture, *_chow_liu(training.bins, coarsened(training.pilot)))
+    best = first_minimum(steps(start), lambda circuit: -circuit.log_likelihood(judged))
+    all_rows = coarsened(training.rows)
+    return _em_step(_em_step(best, all_rows, prior), all_rows, prior)
 
 
 def _chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
@@ -85,6 +86,7 @@ def _from_mixture(mixture: BinnedMixture, order: Ints, parent: Ints) -> BinnedCi
 
 
 def _em_step(circuit: BinnedCircuit, rows: Ints, prior: float) -> BinnedCircuit:
+    """The E-step is a pass up and one down. `moves` counts each node's states by its parent's."""
     moves = np.zeros_like(circuit.transitions)
     counts = np.zeros((len(circuit.tables) + 1, circuit.tables.shape[1]))
     root = circuit.order[0]

@@ -1,40 +1,40 @@
-"""A mixture whose components keep correlations: Gaussians on the variables' normal scores.
+"""A mixture whose components keep correlations: a Gaussian copula, on normal scores.
 
 Variables fall into independent *groups*, each with a mixture of its own. An observed value enters
 as its normal score. A missing one is a Gaussian variable, which *cuts* divide into bins.
 
-A continuous variable has the same cuts in every component. A lumpy one, such as a flag or a count,
-is not Gaussian within a component, and shared cuts would give its values the wrong chances. So each
+A continuous variable has the same cuts in every component. A discrete one, such as a flag, is not
+Gaussian within a component, and shared cuts would give its values the wrong chances. So each
 component has cuts that give the chances seen in training. Only where the rest of the row all but
 fixes the score is it rounded to the nearest bin's, so that a copy of a column stays a copy.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.lanes import LANES
-from hiddenwood.missing.density.bins import Bins, Ragged, bin_starts
+from hiddenwood.missing.batching import row_batches
+from hiddenwood.missing.density.bins import BinLookup, Bins, Ragged, bin_starts
 from hiddenwood.missing.density.gaussians import REACH, Gaussians, Grid, Noise
-from hiddenwood.missing.density.scores import Scale, Scoring
+from hiddenwood.missing.density.scores import Scale, score_lookup
 
 # The share of its variance that a score has left when it counts as fixed by the row.
 _SHARP = 0.05
 # Steps of the lookup table. Even the narrowest of 512 quantiles spans several.
 _STEPS = 4096
-_ENTRIES_A_BATCH = 2**20
 
 
 @dataclass(frozen=True)
 class Group:
     variables: Ints
     gaussians: Gaussians
-    cuts: Floats  # (components, the bins of its lumpy variables): each bin's upper end
+    cuts: Floats  # (components, the bins of its discrete variables): each bin's upper end
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ class CopulaMixture:
 
     def draw(self, rows: Ints, uniforms: Floats) -> Ints:
         drawn = np.zeros((len(self.bins), len(rows), uniforms.shape[2]), np.int32)
-        first = 0
-        for group, grid, scoring in zip(self.groups, self._grids, self._scorings, strict=True):
+        scores, first = self._scores_of(rows), 0
+        for group, grid in zip(self.groups, self._grids, strict=True):
             own = uniforms[first : first + 1 + len(group.variables)]
-            group.gaussians.draw(scoring(rows), _noise(own), grid, drawn)
+            group.gaussians.draw(scores[:, group.variables], _noise(own), grid, drawn)
             first += len(own)
         for variable, own in zip(self._with_rare, uniforms[first:], strict=True):
             bins = self.bins[variable]
@@ -95,7 +95,7 @@ class CopulaMixture:
         """
         place, column = self._places[variable]
         group, grid, scale = self.groups[place], self._grids[place], self.scales[variable]
-        scores = self._scorings[place](rows)
+        scores = self._scores_of(rows)[:, group.variables]
         scores[:, column] = np.nan
         weights, means, deviations = group.gaussians.conditional(scores, column)
         cuts = np.ascontiguousarray(_cuts_of(column, grid, scale).T)
@@ -111,15 +111,13 @@ class CopulaMixture:
         places = np.where(rows == GAP, -1, rows + bin_starts(self.bins)[:-1])
         scores: Floats = -np.log(np.append(self.widths, 1))[places].sum(axis=1)
         for place, group in enumerate(self.groups):
-            for part in batches(
-                len(rows), _ENTRIES_A_BATCH // (LANES * group.gaussians.means.size)
-            ):
+            for part in row_batches(len(rows), LANES * group.gaussians.means.size):
                 scores[part] += self._group_log_likelihood(rows[part], place)
         return scores
 
     def _group_log_likelihood(self, rows: Ints, place: int) -> Floats:
         group, grid = self.groups[place], self._grids[place]
-        means, deviations = group.gaussians.one_by_one(self._scorings[place](rows))
+        means, deviations = group.gaussians.one_by_one(self._scores_of(rows)[:, group.variables])
         joint = np.tile(np.log(group.gaussians.weights), (len(rows), 1))
         for column, variable in enumerate(group.variables):
             scale, seen = self.scales[variable], np.flatnonzero(rows[:, variable] != GAP)
@@ -132,8 +130,8 @@ class CopulaMixture:
         return np.asarray(np.logaddexp.reduce(joint, axis=1))
 
     @cached_property
-    def _scorings(self) -> list[Scoring]:
-        return [Scoring.of(self.scales, group.variables) for group in self.groups]
+    def _scores_of(self) -> BinLookup:
+        return score_lookup(self.scales)
 
     @cached_property
     def _with_rare(self) -> list[int]:
@@ -155,16 +153,17 @@ class CopulaMixture:
 
 
 def _grid(group: Group, scales: Sequence[Scale]) -> Grid:
+    """A group's cuts, laid out for the compiled draws."""
     steps = (np.arange(_STEPS) + 0.5) * (2 * REACH / _STEPS) - REACH
     table = np.full((len(scales), _STEPS), -1, np.int16)
     orders, nearest = [], []
     for column, scale in enumerate(scales):
-        if scale.is_lumpy:
+        if scale.is_discrete:
             scores = scale.scores[scale.order]
             nearest.append(np.append((scores[:-1] + scores[1:]) / 2, np.inf))
         else:
             table[column] = scale.order[np.searchsorted(scale.ends, steps)]
-        orders.append(scale.order if scale.is_lumpy else scale.order[:0])
+        orders.append(scale.order if scale.is_discrete else scale.order[:0])
     order = Ragged.of(orders, np.int32)
     cuts = np.vstack([group.cuts, Ragged.of(nearest).flat])
     sharp = _SHARP * np.square(group.gaussians.deviations)
@@ -172,15 +171,15 @@ def _grid(group: Group, scales: Sequence[Scale]) -> Grid:
 
 
 def _cuts_of(column: int, grid: Grid, scale: Scale) -> Floats:
-    """(sets, bins): a variable's overall cuts, after those in each component if it is lumpy."""
-    if scale.is_lumpy:
+    """(sets, bins): a variable's overall cuts, after those in each component if it is discrete."""
+    if scale.is_discrete:
         return grid.cuts[:, grid.starts[column] : grid.starts[column + 1]]
     return scale.ends[None]
 
 
 def _cuts_taken(column: int, grid: Grid, scale: Scale, deviations: Floats) -> Ints:
     """(rows, components): which set of `_cuts_of` holds, at these standard deviations."""
-    if not scale.is_lumpy:
+    if not scale.is_discrete:
         return np.zeros(deviations.shape, np.int64)
     n_components = deviations.shape[1]
     is_sharp = np.square(deviations) <= grid.sharp[:, column]
@@ -188,18 +187,7 @@ def _cuts_taken(column: int, grid: Grid, scale: Scale, deviations: Floats) -> In
 
 
 def _noise(uniforms: Floats) -> Noise:
-    """From uniform numbers (1 + columns, rows or 1, draws). Those that all rows share recur."""
-    if uniforms.shape[1] == 1:
-        return _shared_noise(uniforms.tobytes(), uniforms.shape[2])
-    return _sorted_noise(uniforms)
-
-
-@lru_cache(maxsize=128)
-def _shared_noise(uniforms: bytes, n_draws: int) -> Noise:
-    return _sorted_noise(np.frombuffer(uniforms).reshape(-1, 1, n_draws))
-
-
-def _sorted_noise(uniforms: Floats) -> Noise:
+    """From uniform numbers (1 + columns, rows or 1, draws)."""
     from scipy.special import ndtri
 
     places = np.argsort(uniforms[0], axis=1)

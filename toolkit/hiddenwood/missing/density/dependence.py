@@ -1,4 +1,7 @@
-"""Which variables depend on each other, by tests that seldom find a link where there is none."""
+"""Which variables depend on each other, by tests that seldom find a link where there is none.
+
+Each is a test of a correlation by Fisher's z, with Bonferroni's correction for the whole table.
+"""
 
 from dataclasses import dataclass
 
@@ -6,12 +9,12 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
 from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.selection import is_clearly_positive
 
 # The most variables whose covariance is learned together. It bounds memory and the time of a row.
 MOST_TOGETHER = 128
 # The chance that a table of independent variables shows any link at all.
 _FALSE_ALARM = 0.01
-_POWER_STEPS = 10
 # Partial correlations take memory in the square of the variables, so wider tables go without.
 _MOST_FOR_PARTIALS = 512
 
@@ -94,7 +97,7 @@ class Links:
 
         scores, found = self.features[0], np.zeros(len(self.observed), dtype=bool)
         component = scores[others].sum(axis=0)
-        for _ in range(_POWER_STEPS):
+        for _ in range(10):  # power iteration
             component = scores[others] @ component @ scores[others]
             component /= np.linalg.norm(component) + 1e-30
         for variable in np.flatnonzero(self.observed.any(axis=1)):
@@ -103,6 +106,7 @@ class Links:
             # Categories are compared one by one, and numbers by their quartile.
             levels = own if self.freedom[variable] > 1 else np.digitize(own, [-0.67, 0, 0.67])
             _, level, counts = np.unique(levels, return_inverse=True, return_counts=True)
+            # A one-way analysis of variance, against its chi-squared distribution.
             between = (np.square(np.bincount(level, centred)) / counts).sum()
             found[variable] = between > centred.var() * chdtri(len(counts) - 1, _FALSE_ALARM) > 0
         return found
@@ -130,13 +134,9 @@ def better_predicted(mixture: BinnedMixture, held_out: Ints) -> Bools:
         seen = held_out[:, variable] != GAP
         chances = table[held_out[seen, variable]]
         given_the_rest = 1 / (posterior[seen] / chances).sum(axis=1)
-        found[variable] = is_clearly_positive(np.log(given_the_rest / (chances @ mixture.weights)))
+        gains = np.log(given_the_rest / (chances @ mixture.weights))
+        found[variable] = is_clearly_positive(gains - 1e-6)  # a smaller gain is rounding
     return found
-
-
-def is_clearly_positive(gains: Floats) -> bool:
-    """Whether the mean gain on held-out rows is above 0 by two standard errors."""
-    return len(gains) > 1 and bool(gains.mean() > 1e-6 + 2 * gains.std() / np.sqrt(len(gains)))
 
 
 def detached(mixture: BinnedMixture, independent: Bools, marginals: Floats) -> BinnedMixture:

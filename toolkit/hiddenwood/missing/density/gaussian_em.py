@@ -1,4 +1,8 @@
-"""Expectation-maximisation for mixtures of Gaussians on incomplete rows."""
+"""Expectation-maximisation for mixtures of Gaussians on incomplete rows.
+
+The method is that of Ghahramani and Jordan, "Supervised Learning from Incomplete Data via an EM
+Approach" (1994). `Gaussians.moments` is the E-step, and this file has the M-step and the starts.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +16,6 @@ from hiddenwood.missing.density.gaussians import Gaussians, Moments
 _FLOOR = 3e-4
 # Each component's covariance is pulled toward the average one by this many rows for each column.
 _PRIOR_ROWS_A_COLUMN = 0.5
-_SETTLED = 1e-4
 
 
 def maximised(last: Gaussians, moments: Moments, shrinkage: float) -> Gaussians:
@@ -40,7 +43,7 @@ def fit_gaussians(
     gaussians = start
     for _ in range(most_steps):
         last, gaussians = gaussians, maximised(gaussians, moments(gaussians), shrinkage)
-        if np.abs(gaussians.covariances - last.covariances).max() < _SETTLED:
+        if np.abs(gaussians.covariances - last.covariances).max() < _FLOOR / 3:
             break
     return gaussians
 
@@ -49,12 +52,10 @@ def standard_normal(n_columns: int) -> Gaussians:
     return Gaussians(np.ones(1), np.zeros((1, n_columns)), np.eye(n_columns)[None])
 
 
-def random_start(
-    covariance: Floats, scores: Floats, n_components: int, rng: np.random.Generator
-) -> Gaussians:
-    """A Gaussian around each of some random rows."""
+def random_start(scores: Floats, n_components: int, rng: np.random.Generator) -> Gaussians:
+    """A narrow Gaussian around each of some random rows."""
     seeds = scores[np.resize(rng.permutation(len(scores)), n_components)]
-    covariances = np.tile(covariance, (n_components, 1, 1))
+    covariances = np.tile(np.eye(scores.shape[1]) / 4, (n_components, 1, 1))
     return Gaussians(np.full(n_components, 1 / n_components), np.nan_to_num(seeds), covariances)
 
 

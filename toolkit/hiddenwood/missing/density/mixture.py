@@ -1,19 +1,24 @@
-"""A mixture of factorised components over binned variables, and its closed-form EM."""
+"""A mixture of factorised components over binned variables, and its closed-form EM.
 
-from collections.abc import Callable, Mapping, Sequence
+This is a latent class model: a row picks a component, and then each variable picks its bin from
+that component's table. Rows are (rows, variables) of bin numbers, with `GAP` for a missing value.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, aligned, batches
+from hiddenwood.arrays import GAP, Floats, Ints, aligned
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.density.bins import Bins, bin_starts, smoothed_tables
+from hiddenwood.missing.batching import by_batches, row_batches
+from hiddenwood.missing.density.bins import BinLookup, Bins, bin_starts, smoothed_tables
 from hiddenwood.missing.density.inverse_cdf import Distributions, draw_states
 
-_EM_STEPS, _SETTLED = 10, 1e-6  # the latter in rows
-_ROWS_A_BATCH = 1024
+# Stopping EM early regularises it. The prior, which held-out rows tune, is chosen for this many.
+_EM_STEPS = 10
 NEGLIGIBLE = -30.0  # log posterior odds below which a component counts as 0, not as a denormal
 
 
@@ -33,6 +38,7 @@ class BinnedMixture:
 
     @cached_property
     def _logs(self) -> dict[type, tuple[Floats, Floats]]:
+        """The logs of the weights and of the tables, in each precision."""
         # Taking each bin's likeliest component as the unit keeps single precision accurate.
         logs = np.log(self.tables)
         shifted = np.ascontiguousarray(logs - logs.max(axis=1, keepdims=True))
@@ -41,8 +47,9 @@ class BinnedMixture:
         }
 
     @cached_property
-    def _units(self) -> Floats:
-        return np.append(np.log(self.tables.max(axis=1)), 0)
+    def _units(self) -> BinLookup:
+        """What `_logs` took off each bin."""
+        return BinLookup.of(np.split(np.log(self.tables.max(axis=1)), self.starts[1:-1]), 0)
 
     @property
     def n_uniforms(self) -> int:
@@ -59,26 +66,14 @@ class BinnedMixture:
         return joint, peaks + np.log(totals)
 
     def log_likelihood(self, rows: Ints) -> Floats:
-        scores = []
-        for part in batches(len(rows), _ROWS_A_BATCH):
-            places = np.where(rows[part] == GAP, -1, rows[part] + self.starts[:-1])
-            scores.append(self.posterior(rows[part])[1] + self._units[places].sum(axis=1))
-        return np.concatenate(scores)
+        def scores(part: slice) -> Floats:
+            return np.asarray(self.posterior(rows[part])[1] + self._units(rows[part]).sum(axis=1))
+
+        return by_batches(scores, len(rows), len(self.bins) + len(self.weights))
 
     def draw(self, rows: Ints, uniforms: Floats) -> Ints:
         components = draw_states(self.posterior(rows, np.float32)[0], uniforms[:1])
         return self.distributions.draw(rows == GAP, components, uniforms[1:])
-
-    def box_probability(
-        self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
-    ) -> Floats:
-        inside = self.posterior(rows)[0][row]
-        for variable, share in shares.items():
-            missing = rows[row, variable] == GAP
-            table = self.tables[self.starts[variable] : self.starts[variable + 1]]
-            inside[missing] *= (share @ table)[box[missing]]
-        probabilities: Floats = inside.sum(axis=1)
-        return probabilities
 
     def arrays(self) -> dict[str, Floats]:
         return {"weights": self.weights, "tables": self.tables}
@@ -104,7 +99,7 @@ def pooled(members: Sequence[BinnedMixture]) -> BinnedMixture:
 def expected_counts(density: BinnedMixture, rows: Ints) -> Floats:
     """EM's statistics, which add over rows: (all bins + 1, components), the weights' last."""
     counts = np.zeros((len(density.tables) + 1, len(density.weights)))
-    for part in batches(len(rows), _ROWS_A_BATCH):
+    for part in row_batches(len(rows), len(density.weights)):
         batch = np.ascontiguousarray(rows[part])
         add_counts(batch, density.starts, density.posterior(batch)[0], counts)
     return counts
@@ -113,6 +108,7 @@ def expected_counts(density: BinnedMixture, rows: Ints) -> Floats:
 def from_counts(
     counts: Floats, bins: Sequence[Bins], *, prior: float, bandwidth: float = 1.0
 ) -> BinnedMixture:
+    """EM's M-step."""
     weights = counts[-1] + 1e-3
     tables = smoothed_tables(counts[:-1], bins, bandwidth=bandwidth, prior=prior)
     return BinnedMixture(bins, weights / weights.sum(), tables)
@@ -136,7 +132,7 @@ def fit_em(
     density, last = start, np.array(np.inf)
     for _ in range(_EM_STEPS):
         counts = count(density)
-        if np.abs(counts - last).max() < _SETTLED:  # as is soon so where columns are many
+        if np.abs(counts - last).max() < 1e-6:  # with many columns, the counts soon stop moving
             break
         density, last = from_counts(counts, start.bins, prior=prior), counts
     return density

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from hiddenwood import contraction
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing.batching import row_batches
 from hiddenwood.missing.density.bins import Bins, Ragged
 
 # When conditioning, an observation is wrong with this chance. So a row that the network calls
 # impossible is explained by the fewest such errors, rather than dividing by zero.
 _DOUBT = 1e-30
-_ENTRIES_A_BATCH = 2**22
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class BinnedNetwork:
         return contraction.plan([*self._scopes, *observed], sizes)
 
     def _batches(self, n_rows: int, entries: int) -> list[slice]:
-        return batches(n_rows, _ENTRIES_A_BATCH // (entries + int(self.sizes.sum())))
+        return row_batches(n_rows, entries + int(self.sizes.sum()))
 
     def _evidence(self, rows: Ints, doubt: float) -> list[Floats]:
         return [

@@ -1,7 +1,7 @@
 """What expected prediction needs of a density. Rows come as bin numbers, with -1 for a gap."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.density.bins import Bins
@@ -29,7 +29,6 @@ class Density(Protocol):
         """The fields to store, `bins` aside."""
 
 
-@runtime_checkable
 class Tractable(Density, Protocol):
     """A density that gives the exact probability of a leaf, however many gaps its path meets."""
 

@@ -7,15 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.missing.density.bins import Bins, Ragged
+from hiddenwood.missing.density.bins import BinLookup, Bins
 
 # A variable whose bins hide more than this share of its normal score's variance is not continuous.
 # Thirty equally frequent values hide about so much, and so does a 0 in one row of fifteen.
 _HIDDEN_VARIANCE = 0.01
 # A category's mean is pulled toward 0 by this many rows, or the rarest would take the two ends.
 _PRIOR_ROWS = 5
-# The other variables that a category's order is fitted to, and the rounds of that fit.
-_MOST_GUIDES, _ROUNDS = 16, 2
+_MOST_GUIDES = 16  # other variables that a category's order is fitted to, which bounds the work
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Scale:
     order: Ints  # (bins,): from the lowest score to the highest. Numbers simply ascend
 
     @cached_property
-    def is_lumpy(self) -> bool:
+    def is_discrete(self) -> bool:
         """Whether the variable has categories, few values, or a point mass such as a frequent 0."""
         variance = self.shares @ np.square(self.scores)
         return bool(variance < 1 - _HIDDEN_VARIANCE or (np.diff(self.order) != 1).any())
@@ -53,25 +52,9 @@ def normal_quantiles(shares: Floats) -> Floats:
     return np.asarray(ndtri(totals / totals[..., -1:]))
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """The scores of some variables' bins, in one array for quick lookup."""
-
-    variables: Ints
-    scores: Ragged  # of each variable: NaN for a gap, and then each bin's
-
-    @classmethod
-    def of(cls, scales: Sequence[Scale], variables: Ints | None = None) -> "Scoring":
-        """By default, for all the `scales`."""
-        variables = np.arange(len(scales)) if variables is None else variables
-        return cls(
-            variables, Ragged.of([np.append(np.nan, scales[v].scores) for v in variables.tolist()])
-        )
-
-    def __call__(self, rows: Ints) -> Floats:
-        """From rows of all variables' bins to rows of these variables' scores."""
-        places = rows[:, self.variables] + (self.scores.starts[:-1] - GAP)
-        return np.asarray(self.scores.flat.take(places))
+def score_lookup(scales: Sequence[Scale]) -> BinLookup:
+    """A function from rows of these variables' bins to rows of their scores, with NaN for a gap."""
+    return BinLookup.of([scale.scores for scale in scales], np.nan)
 
 
 def learn_scales(
@@ -84,9 +67,9 @@ def learn_scales(
     """
     scales = [_in_given_order(each, own) for each, own in zip(bins, counts, strict=True)]
     is_unordered = [not each.ordered and each.count > 2 for each in bins]
-    scores = np.nan_to_num(Scoring.of(scales)(rows))
+    scores = np.nan_to_num(score_lookup(scales)(rows))
     is_guided = len(bins) > n_variables and not is_unordered[-1]
-    for variable in np.tile(np.flatnonzero(is_unordered), 1 if is_guided else _ROUNDS):
+    for variable in np.flatnonzero(is_unordered).tolist():
         seen, n_bins = rows[:, variable] != GAP, bins[variable].count
         guides = scores[:, -1:] if is_guided else np.delete(scores, variable, axis=1)
         order = _canonical_order(rows[seen, variable], n_bins, guides[seen])
@@ -103,7 +86,10 @@ def _in_given_order(bins: Bins, finest_counts: Ints) -> Scale:
 
 
 def _canonical_order(category: Ints, n_categories: int, guides: Floats) -> Ints:
-    """The categories by their first canonical variate: the scores that `guides` predict best."""
+    """The categories by their first canonical variate: the scores that `guides` predict best.
+
+    `category` is (rows,), and `guides` is (rows, other variables). This is Fisher's discriminant.
+    """
     from scipy.sparse import coo_array
 
     if not guides.size:

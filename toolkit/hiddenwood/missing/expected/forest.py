@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.missing.batching import members_of_groups
 from hiddenwood.missing.density.bins import Ragged
 
 LEAF = -1  # in `column`
 BOTH_WAYS, LEFT, RIGHT = 0, 1, 2  # in `gap_goes`
-_DWARFING = 30
 
 Nodes: TypeAlias = Any  # an array of `_NODE`
 # A leaf is its own child, on column 0, so that a step from it needs no branch.
@@ -83,6 +83,11 @@ class Forest:
         return np.concatenate([[0], np.cumsum(self.column == LEAF)])[self.roots]
 
     @cached_property
+    def output_of_leaf(self) -> Ints:
+        """(leaves,): the first margin that each leaf adds to."""
+        return np.repeat(self.output, np.diff(self.leaf_starts))
+
+    @cached_property
     def packed(self) -> Nodes:
         """All that a step down needs, side by side in memory."""
         nodes, is_leaf = np.empty(len(self.column), _NODE), self.column == LEAF
@@ -97,8 +102,8 @@ class Forest:
         return nodes
 
     @cached_property
-    def unusual(self) -> Ints | None:
-        """`members`; or None, if all splits are thresholds at which a gap goes both ways.
+    def special_splits(self) -> Ints | None:
+        """`members`, or None if no split is into sets and none has a default branch.
 
         numba leaves out the code for what is None, which makes a walk quicker to compile and run.
         """
@@ -119,19 +124,19 @@ class Forest:
         return replace(self, edges=Ragged.of(edges))
 
     def centred(self) -> "Forest":
-        """The same function. An offset that dwarfs the leaves' spread moves into `base`."""
-        firsts = self.leaf_starts[:-1]
-        if not self.n_trees:
-            return self
-        low, high = (each.reduceat(self.values, firsts) for each in (np.minimum, np.maximum))
-        if np.abs(low).sum() <= _DWARFING * (high - low).sum():
-            return self
+        """The same function, with each tree's least value moved from its leaves into `base`."""
+        least = np.minimum.reduceat(self.values, self.leaf_starts[:-1])
         base = self.base.copy()
-        np.add.at(base, self.output[:, None] + np.arange(low.shape[1]), low)
-        values = self.values - low.repeat(np.diff(self.leaf_starts), axis=0)
+        np.add.at(base, self.output[:, None] + np.arange(least.shape[1]), least)
+        values = self.values - least.repeat(np.diff(self.leaf_starts), axis=0)
         return replace(self, values=values, base=base)
 
+    def nodes_by_column(self) -> list[Ints]:
+        """For each column, the nodes that split on it."""
+        return members_of_groups(self.column, len(self.edges))
+
     def goes_left(self, node: int, cells: Ints) -> Ints:
+        """Whether a split sends each of these cells left. None of them may be a gap."""
         cut = self.cut[node]
         chosen: Ints = cells <= cut if cut >= 0 else self.members[-1 - cut + cells] != 0
         return chosen

@@ -1,7 +1,7 @@
 """How many draws a gap needs, so that a rare value with a large effect is not lost.
 
-A few dozen draws seldom hold a value that one row in 200 has, and then they agree with each other,
-so no stopping rule notices. Such values are therefore looked for beforehand: each is put into some
+A few dozen draws seldom hold a value that one row in 200 has. They then agree with each other, so
+no stopping rule notices. Such values are therefore looked for beforehand: each is put into some
 typical rows, and compared with the nearest value that a few dozen draws do reach.
 """
 
@@ -9,65 +9,68 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing.batching import CELLS_A_BATCH, by_batches
 from hiddenwood.missing.density.protocol import Density
+from hiddenwood.missing.sampling import MOST_DRAWS, latin_hypercubes
 
-MOST_DRAWS = 4096
 # A value matters if it makes this share of the predictions' variance.
 _LEAST_SHARE = 0.01
 # Its row then gets the draws for an error of this share of their standard deviation.
 _TOLERANCE = 0.005
-_REACHED = 1 / 32  # the smallest chance that every average has a draw for
-_FEW_VALUES = 64  # up to which each value is tried, and not only the tails
-_TAILS = np.array([1 / 200, 1 / 1000])
-_ROWS_FOR_THE_SPREAD, _TYPICAL_ROWS = 1024, 8
-_ENTRIES_A_CALL, _MOST_ENTRIES = 2**21, 2**25
+_REACHED = 1 / 32  # the smallest chance for which every average has a draw
+_TAILS = np.array([1 / 200, 1 / 1000])  # the chances of the tails that are tried
+_TYPICAL_ROWS = 8  # that each value is tried in; fewer, of a very wide table
 
 
-def draws_for_rare_values(
-    density: Density, predict: Callable[[Ints], Floats], variables: Ints
-) -> Ints:
-    """(all variables,): the least number of draws for a row that lacks each; a power of 2.
+def draws_for_rare_values(density: Density, predict: Callable[[Ints], Floats]) -> Ints:
+    """(variables,): the least number of draws for a row that lacks each. It is a power of 2.
 
     `predict` takes rows of places in `Bins.values` to outputs, which are NaN where it has none.
-    Only `variables` are tried.
     """
     n_variables, rng = len(density.bins), np.random.default_rng(0)
-    strata = rng.permuted(np.tile(np.arange(MOST_DRAWS), (density.n_uniforms, 1, 1)), axis=2)
     empty_row = np.full((1, n_variables), GAP, np.int32)
-    drawn = density.draw(empty_row, (strata + 0.5) / MOST_DRAWS)[:, 0]
-    trials = [(v, *each) for v in variables for each in _rare(drawn[v], density.bins[v].ordered)]
-    needed = np.ones(n_variables)
+    drawn = density.draw(empty_row, latin_hypercubes(density.n_uniforms, 1, MOST_DRAWS, rng))[:, 0]
+    trials = [
+        (variable, *trial)
+        for variable, bins in enumerate(density.bins)
+        for trial in _rare_values(drawn[variable], bins.ordered)
+    ]
+    needed = np.ones(n_variables, np.int32)
     if not trials:
-        return needed.astype(np.int32)
-
-    sample = drawn[:, :_ROWS_FOR_THE_SPREAD].T
+        return needed
+    sample = rng.permutation(drawn.T)[: MOST_DRAWS // 4]
     outputs = predict(sample)
-    answered = np.isfinite(outputs).all(axis=1)
-    n_typical = np.clip(_MOST_ENTRIES // (2 * len(trials) * n_variables), 2, _TYPICAL_ROWS)
-    typical = sample[answered][:n_typical]
-    if not len(typical):
-        return needed.astype(np.int32)
-    variable, rare, usual, chance = map(np.array, zip(*trials, strict=True))
-    effects = _effects(predict, typical, variable, np.column_stack([rare, usual]))
+    is_answered = np.isfinite(outputs).all(axis=1)
+    if not is_answered.any():
+        return needed
 
-    # The sample may lack the very values that make most of the spread.
-    variance = max(outputs[answered].var(axis=0).sum(), (chance * effects**2).max())
-    allowed = _TOLERANCE * np.sqrt(variance)
+    n_typical = np.clip(16 * CELLS_A_BATCH // (len(trials) * n_variables), 2, _TYPICAL_ROWS)
+    variable, rare, usual, chance = map(np.array, zip(*trials, strict=True))
+    pairs = np.column_stack([rare, usual])
+    effects = _effects(predict, sample[is_answered][:n_typical], variable, pairs)
+    # The sample may lack the very values that make most of the variance.
+    variance = max(outputs[is_answered].var(axis=0).sum(), (chance * effects**2).max())
     matters = chance * effects**2 > _LEAST_SHARE * variance
     # Evenly spread draws miss a value's chance by at most one draw.
-    np.maximum.at(needed, variable[matters], effects[matters] / allowed)
-    return np.asarray(np.minimum(2 ** np.ceil(np.log2(needed)), MOST_DRAWS), np.int32)
+    n_draws = np.minimum(effects[matters] / (_TOLERANCE * np.sqrt(variance)), MOST_DRAWS)
+    np.maximum.at(needed, variable[matters], 2 ** np.ceil(np.log2(n_draws)).astype(np.int32))
+    return needed
 
 
-def _rare(drawn: Ints, is_ordered: bool) -> list[tuple[int, int, float]]:
-    """A variable's rare values, each with a usual value to compare it with, and its chance."""
+def _rare_values(drawn: Ints, is_ordered: bool) -> list[tuple[int, int, float]]:
+    """A variable's rare values, each with a usual value to compare it with, and its chance.
+
+    Of a variable with so many values that most are rare, only the tails are tried.
+    """
     values, counts = np.unique(drawn, return_counts=True)
-    if is_ordered and len(values) > _FEW_VALUES:
-        ends = (np.sort(drawn), np.sort(drawn)[::-1])
-        usual, rare = int(_REACHED / 2 * len(drawn)), (_TAILS / 2 * len(drawn)).astype(int)
+    if is_ordered and len(values) > 2 / _REACHED:
+        ascending = np.sort(drawn)
+        usual = int(_REACHED / 2 * len(drawn))
         return [
-            (end[at], end[usual], p) for end in ends for at, p in zip(rare, _TAILS, strict=True)
+            (inwards[int(chance / 2 * len(drawn))], inwards[usual], chance)
+            for inwards in (ascending, ascending[::-1])
+            for chance in _TAILS
         ]
     chances = counts / len(drawn)
     common = values[(chances >= _REACHED) | (counts == counts.max())]
@@ -81,12 +84,16 @@ def _rare(drawn: Ints, is_ordered: bool) -> list[tuple[int, int, float]]:
 def _effects(
     predict: Callable[[Ints], Floats], typical: Ints, variable: Ints, pairs: Ints
 ) -> Floats:
-    """For each variable and pair of its values: the root mean square change in the output."""
-    effects = []
-    for part in batches(len(pairs), _ENTRIES_A_CALL // (2 * typical.size)):
-        rows = np.tile(typical, (len(pairs[part]), 2, 1, 1))
+    """(trials,): the root mean square change in the outputs between the two values of each trial.
+
+    `typical` is (rows, variables), `variable` is (trials,), and `pairs` is (trials, 2).
+    """
+
+    def effects(part: slice) -> Floats:
+        rows = np.tile(typical, (len(pairs[part]), 2, 1, 1))  # (trials, 2, rows, variables)
         rows[np.arange(len(rows)), :, :, variable[part]] = pairs[part, :, None]
         outputs = predict(rows.reshape(-1, typical.shape[1])).reshape(*rows.shape[:3], -1)
         changes = np.nan_to_num(outputs[:, 0] - outputs[:, 1], posinf=0, neginf=0)
-        effects.append(np.sqrt(np.square(changes).sum(axis=2).mean(axis=1)))
-    return np.concatenate(effects)
+        return np.asarray(np.sqrt(np.square(changes).sum(axis=2).mean(axis=1)))
+
+    return by_batches(effects, len(pairs), typical.size)

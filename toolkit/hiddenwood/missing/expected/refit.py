@@ -2,7 +2,8 @@
 
 Every method works on a *design*: a sparse matrix that turns leaf values into margins. Without a
 link it holds P(leaf | observed values), and gives the expected margins exactly. With a link it
-holds the leaves that fixed completions of each row fall in.
+holds the leaves that fixed completions of each row fall in. Each method returns the new values,
+(leaves, width). The closed form is that of Khosravi et al. (2020).
 """
 
 from collections.abc import Iterator
@@ -13,13 +14,14 @@ from scipy import optimize, sparse
 from scipy.sparse.linalg import lsqr
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood.missing.batching import by_batches
+from hiddenwood.missing.expected.expectation import Rows
 from hiddenwood.missing.expected.forest import Forest
-from hiddenwood.missing.expected.kernels.completions import DRAWS, fixed_uniforms
-from hiddenwood.missing.expected.links import LINKS
+from hiddenwood.missing.expected.links import INVERSE_LINKS, LINKS
+from hiddenwood.missing.expected.of_forest import ForestExpectation
+from hiddenwood.missing.sampling import latin_hypercubes
 
-_DESIGN_ENTRIES = 2**23  # sets the number of draws
-_FEWEST_DRAWS, _MOST_DRAWS = 2, 32
+_DESIGN_ENTRIES = 2**23  # bounds the design's memory, and so sets the number of draws
 _TINY = 1e-12
 
 
@@ -33,23 +35,23 @@ class Design:
     link: str
 
     @classmethod
-    def of(cls, expectation: Expectation, rows: Rows) -> "Design":
+    def of(cls, expectation: ForestExpectation, rows: Rows) -> "Design":
         forest, n_draws = expectation.forest, 1
-        if expectation.link != "identity" and rows.has_gaps.any():
-            affordable = _DESIGN_ENTRIES // (len(rows) * forest.n_trees)
-            n_draws = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))
+        if expectation.link != "identity" and rows.gaps.any():
+            n_draws = int(np.clip(_DESIGN_ENTRIES // (len(rows) * forest.n_trees), 2, 32))
             rows = _completed(expectation, rows, n_draws)
+        source = expectation if rows.gaps.any() else expectation.under_uniform
+        row, leaf, chance = map(np.concatenate, zip(*source.leaf_probabilities(rows), strict=True))
         width = forest.values.shape[1]
         n_groups = len(forest.base) // width
-        group = np.repeat(forest.output // width, np.diff(forest.leaf_starts))
-        row, leaf, chance = map(
-            np.concatenate, zip(*expectation.leaf_probabilities(rows), strict=True)
+        matrix = sparse.csc_array(
+            (chance, (row * n_groups + forest.output_of_leaf[leaf] // width, leaf)),
+            shape=(len(rows) * n_groups, len(forest.values)),
         )
-        shape = len(rows) * n_groups, len(forest.values)
-        matrix = sparse.csc_array((chance, (row * n_groups + group[leaf], leaf)), shape=shape)
         return cls(matrix, n_draws, forest, expectation.link)
 
     def rows(self, chosen: Ints) -> "Design":
+        """The design of some rows alone."""
         each = self.n_draws * len(self.forest.base) // self.forest.values.shape[1]
         return replace(self, matrix=self.matrix[(chosen[:, None] * each + np.arange(each)).ravel()])
 
@@ -69,6 +71,7 @@ class Design:
         return predictions
 
     def unflattened(self, flat: Floats) -> Floats:
+        """From an array with the matrix's rows to (rows, margins, draws)."""
         return flat.reshape(-1, self.n_draws, len(self.forest.base)).mT
 
     def flattened(self, margins: Floats) -> Floats:
@@ -111,14 +114,17 @@ def closed_form(design: Design, targets: Targets, l2: float, resampled: Floats |
 def boosting(design: Design, targets: Targets, l2: float, rate: float) -> Floats:
     """Stage by stage: each tree takes a Newton step on what the trees before it leave over."""
     forest, link = design.forest, design.link
-    start = _best_constant(targets, link)
+    mean = np.average(targets.values, axis=0, weights=targets.weights, keepdims=True)
+    start = INVERSE_LINKS[link](mean)[0]  # the best constant
     margins = np.zeros((len(targets.weights), len(start), design.n_draws)) + start[:, None]
     weights = targets.weights[:, None, None] / design.n_draws
     values, n_groups = np.empty_like(forest.values), len(start) // forest.values.shape[1]
     for own, matrix in design.by_trees(n_groups):  # a round has a tree for each class
-        slope, bend = (design.flattened(weights * d) for d in _derivatives(margins, targets, link))
-        values[own] = -rate * (matrix.T @ slope) / (matrix.T @ bend + l2 + _TINY)
+        derivatives = _derivatives(margins, targets, link)
+        gradients, hessians = (design.flattened(weights * each) for each in derivatives)
+        values[own] = -rate * (matrix.T @ gradients) / (matrix.T @ hessians + l2 + _TINY)
         margins += design.unflattened(matrix @ values[own])
+    # The forest's base stays as it is, so each output's first tree makes up the difference.
     for output, tree in zip(*np.unique(forest.output, return_index=True), strict=True):
         own = slice(*forest.leaf_starts[tree : tree + 2])
         values[own] += (start - forest.base)[output : output + values.shape[1]]
@@ -131,6 +137,7 @@ def joint(design: Design, targets: Targets, l2: float) -> Floats:
         return _through_link(design, targets, l2)
     if targets.are_classes:
         return _of_class_shares(design, targets, l2)
+    # Weighted ridge regression, by LSQR (Paige and Saunders, 1982).
     forest = design.forest
     root = np.sqrt(targets.weights)[:, None, None]
     residuals = design.flattened(
@@ -150,14 +157,16 @@ def _of_class_shares(design: Design, targets: Targets, l2: float) -> Floats:
     n_trees, present = design.forest.n_trees, design.forest.values
     values = present * 0.99 + 0.01 / (n_trees * present.shape[1])
     for _ in range(30):
-        pull = targets.weights[:, None] * targets.values / np.maximum(design.matrix @ values, _TINY)
-        counts = values * (design.matrix.T @ pull) + (l2 + _TINY) * present
+        ratios = (
+            targets.weights[:, None] * targets.values / np.maximum(design.matrix @ values, _TINY)
+        )
+        counts = values * (design.matrix.T @ ratios) + (l2 + _TINY) * present
         values = counts / counts.sum(axis=1, keepdims=True) / n_trees
     return np.asarray(values)
 
 
 def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
-    """Log-loss of the mean probability; through a log link, Poisson loss of the mean."""
+    """Log-loss of the mean probability; through a log link, Poisson loss of the mean. By L-BFGS."""
     present = design.forest.values
     wanted, weights = targets.values[:, :, None], targets.weights[:, None, None]
     link = "sigmoid" if design.link == "logistic" else design.link
@@ -166,25 +175,25 @@ def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
     if link == "exp":  # so that l2 means the same in any unit
         weights = weights / max(np.average(wanted[:, 0, 0], weights=targets.weights), _TINY)
     # Scaling by each leaf's curvature makes a few steps enough.
-    bend = design.flattened(
+    hessians = design.flattened(
         weights / design.n_draws * _derivatives(design.margins(present), targets, design.link)[1]
     )
-    scale = 1 / np.sqrt(design.matrix.T @ bend + l2 + 1e-3)
+    scale = 1 / np.sqrt(design.matrix.T @ hessians + l2 + 1e-3)
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         change = scale * scaled.reshape(present.shape)
         outputs = LINKS[link](np.clip(design.margins(present + change), -300, 300))
         mean = np.maximum(outputs.mean(axis=2, keepdims=True), _TINY)
-        loss, pull = -wanted * np.log(mean), wanted * outputs / mean
+        loss, ratios = -wanted * np.log(mean), wanted * outputs / mean
         if link == "exp":
-            loss, slope = loss + mean, outputs - pull
+            loss, gradients = loss + mean, outputs - ratios
         else:
-            slope = outputs * pull.sum(axis=1, keepdims=True) - pull
-            slope = slope[:, -len(design.forest.base) :]
-        gradient = (
-            design.matrix.T @ design.flattened(weights * slope / design.n_draws) + l2 * change
+            gradients = outputs * ratios.sum(axis=1, keepdims=True) - ratios
+            gradients = gradients[:, -len(design.forest.base) :]
+        by_leaf = (
+            design.matrix.T @ design.flattened(weights * gradients / design.n_draws) + l2 * change
         )
-        return (weights * loss).sum() + l2 / 2 * np.square(change).sum(), (scale * gradient).ravel()
+        return (weights * loss).sum() + l2 / 2 * np.square(change).sum(), (scale * by_leaf).ravel()
 
     found = optimize.minimize(
         objective, np.zeros(present.size), jac=True, method="L-BFGS-B", options={"maxiter": 25}
@@ -196,29 +205,24 @@ def _derivatives(margins: Floats, targets: Targets, link: str) -> tuple[Floats, 
     """The first and second derivatives of the loss that goes with a link."""
     n_margins = margins.shape[1]
     outputs = LINKS[link](margins)[:, -n_margins:]
-    slope = outputs - targets.values[:, -n_margins:, None]
+    gradients = outputs - targets.values[:, -n_margins:, None]
     if link == "identity":
-        return slope, np.ones_like(slope)
+        return gradients, np.ones_like(gradients)
     if link == "exp":
-        return slope, np.maximum(outputs, targets.values[:, :, None])
-    return slope, outputs * (1 - outputs) * (2 if link == "softmax" else 1)
+        return gradients, np.maximum(outputs, targets.values[:, :, None])
+    return gradients, outputs * (1 - outputs) * (2 if link == "softmax" else 1)
 
 
-def _best_constant(targets: Targets, link: str) -> Floats:
-    mean: Floats = np.average(targets.values, axis=0, weights=targets.weights)
-    if link == "identity":
-        return mean
-    if link in ("exp", "softmax"):
-        return np.asarray(np.log(mean + _TINY))
-    return np.asarray(np.log((mean[-1:] + _TINY) / (1 - mean[-1:] + _TINY)))
+def _completed(expectation: ForestExpectation, rows: Rows, n_draws: int) -> Rows:
+    """Each row once for each draw. Rows get different draws, so that their errors cancel."""
+    density, rng = expectation.density, np.random.default_rng(0)
 
+    def cells(part: slice) -> Ints:
+        some = rows[part]
+        uniforms = latin_hypercubes(density.n_uniforms, len(some), n_draws, rng)
+        drawn = density.draw(some.bins, uniforms)
+        return expectation.coupling.completed(some.inputs, some.gaps, drawn)
 
-def _completed(expectation: Expectation, rows: Rows, n_draws: int) -> Rows:
-    """Rows take different draws of the fixed ones, so that their errors cancel."""
-    chosen = (np.arange(len(rows))[:, None] * n_draws + np.arange(n_draws)) % (4 * DRAWS)
-    pool = np.hstack([fixed_uniforms(expectation.density.n_uniforms, b)[:, 0] for b in range(4)])
-    cells = [
-        expectation.completed(rows[part], np.ascontiguousarray(pool[:, chosen[part]])).cells
-        for part in expectation.draw_batches(len(rows))
-    ]
-    return Rows(np.concatenate(cells), np.repeat(rows.bins, n_draws, axis=0))
+    copies = rows[np.arange(len(rows)).repeat(n_draws)]
+    inputs = by_batches(cells, len(rows), n_draws * expectation.cells_a_draw)
+    return replace(copies, inputs=inputs, gaps=np.zeros_like(copies.gaps))

@@ -1,5 +1,6 @@
 """The ways to refit leaves, and the choice among them on held-out rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.expected import refit
 from hiddenwood.missing.expected.refit import Design, Targets
+from hiddenwood.missing.selection import first_minimum, select
 
 # For each method, the L2 strengths that are tried, strongest first.
 STRENGTHS = {
@@ -50,22 +52,13 @@ NO_REFIT = Recipe("none", 0.0)
 
 
 def applicable(design: Design, rate: float | None) -> list[str]:
+    """The methods that suit a model. Only trees that are averaged can be refitted separately."""
     separate = design.link == "identity" and (rate is None or design.forest.n_trees == 1)
     is_staged = rate is not None and not np.isnan(rate)
     return [
         method
         for method in STRENGTHS
         if method in ("none", "joint") or (is_staged if method == "boosting" else separate)
-    ]
-
-
-def candidates(design: Design, rate: float | None, l2: float | None) -> list[Recipe]:
-    pointless = {"none", "bagging"} if design.forest.n_trees == 1 else {"none"}
-    return [
-        Recipe(method, strength)
-        for method in applicable(design, rate)
-        if method not in pointless
-        for strength in (STRENGTHS[method] if l2 is None else (l2,))
     ]
 
 
@@ -76,29 +69,22 @@ def choose(
     l2: float | None,
     rng: np.random.Generator,
 ) -> tuple[Recipe, Floats]:
-    """The recipe with the least loss on the validation rows, and the leaf values that it gave.
+    """The recipe that the validation rows select, and the leaf values that it gave.
 
-    A refit must beat the present leaves by a standard error, so that chance does not pick one.
+    Each method gets weaker and weaker L2 until that stops helping. The present leaves come first,
+    so a refit must beat them clearly.
     """
     design, targets = validation
-    best = NO_REFIT, design.forest.values
-    present = least = targets.losses(design.predict(design.forest.values))
-    scores: dict[str, list[float]] = {}
-    for recipe in candidates(design, rate, l2):
-        earlier = scores.setdefault(recipe.method, [])
-        if len(earlier) >= 2 and earlier[-1] > earlier[-2]:  # less L2 has begun to hurt
-            continue
-        values = recipe.apply(*training, rate, rng)
-        losses = targets.losses(design.predict(values))
-        earlier.append(float(targets.weights @ losses))
-        if (
-            clearly_lower(losses, present, targets.weights)
-            and targets.weights @ (losses - least) < 0
-        ):
-            best, least = (recipe, values), losses
-    return best
 
+    def fits(method: str) -> Iterator[tuple[Recipe, Floats]]:
+        for strength in STRENGTHS[method] if l2 is None else (l2,):
+            recipe = Recipe(method, strength)
+            yield recipe, recipe.apply(*training, rate, rng)
 
-def clearly_lower(losses: Floats, than: Floats, weights: Floats) -> bool:
-    gains = weights * (than - losses)
-    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+    def losses(fit: tuple[Recipe, Floats]) -> Floats:
+        return np.asarray(targets.weights * targets.losses(design.predict(fit[1])))
+
+    methods = applicable(design, rate)
+    if design.forest.n_trees == 1 and "bagging" in methods:  # it would only add noise
+        methods.remove("bagging")
+    return select([first_minimum(fits(method), losses) for method in methods], losses)

@@ -12,25 +12,22 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.density.bins import Bins, Ragged
+from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 
 
 @dataclass(frozen=True)
-class Coupling:
-    """How a forest's columns derive from a density's variables. A one-hot block shares one."""
-
-    variable: Ints  # of each column
-    cells: Ragged  # for each column, the cell of each of its variable's values
-
-
-@dataclass(frozen=True)
 class Sides:
-    """By node: positions `low` to `high`, or where ``subset >= 0``, that entry of `subsets`."""
+    """Each node's side. All arrays are (nodes,).
+
+    A side is the stretch of `Bins.positions` from `low` to `high`. If its variable has no order,
+    it is instead the entry `subset` of `subsets`.
+    """
 
     variable: Ints  # that a split branches on when it is missing; else -1
     low: Floats
     high: Floats
-    subset: Ints
+    subset: Ints  # or -1
     subsets: list[tuple[int, Floats]]  # a variable, and the share of each of its bins
 
     @cached_property
@@ -40,6 +37,7 @@ class Sides:
 
 
 def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Sides:
+    """Go down the forest a level at a time, and narrow the side at each split."""
     branches = (forest.column != LEAF) & (forest.gap_goes == BOTH_WAYS)
     variable = np.where(branches, coupling.variable[forest.column], -1).astype(np.int32)
     before = _last_constraint(forest.parent, variable)
@@ -47,13 +45,11 @@ def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Side
     unordered = np.bincount(coupling.variable, minlength=len(bins)) > 1
     unordered[variable[branches & (forest.cut < 0)]] = True
     unordered |= [each.n_rare > 0 for each in bins]  # their values do not ascend
+    # Where each threshold falls among its variable's values.
     cut_position = np.zeros(len(variable))
-    by_column = np.argsort(forest.column, kind="stable")
-    bounds = np.searchsorted(forest.column[by_column], np.arange(len(coupling.variable) + 1))
-    for column, own in enumerate(coupling.variable):
-        nodes = by_column[bounds[column] : bounds[column + 1]]
-        n_left = np.searchsorted(coupling.cells[column], forest.cut[nodes], side="right")
-        cut_position[nodes] = np.append(0, bins[own].positions)[n_left]
+    for column, nodes in enumerate(forest.nodes_by_column()):
+        n_left = np.searchsorted(coupling.held[column], forest.cut[nodes], side="right")
+        cut_position[nodes] = np.append(0, bins[coupling.variable[column]].positions)[n_left]
 
     n_bins = np.array([each.count for each in bins])
     low, high = np.zeros(len(variable)), np.zeros(len(variable))
@@ -96,13 +92,14 @@ class _Subsets:
         self._children: dict[tuple[int, int, int], tuple[int, int]] = {}
 
     def split(self, node: int, before: int) -> None:
+        """Give a split's children their subsets. `before` is from `_last_constraint`."""
         forest = self._forest
         column = int(forest.column[node])
         arriving = int(self.of_node[before]) if before >= 0 else -1
         key = column, int(forest.cut[node]), arriving
         if key not in self._children:
             variable = int(self._coupling.variable[column])
-            left = forest.goes_left(node, self._coupling.cells[column])
+            left = forest.goes_left(node, self._coupling.held[column])
             possible = self._masks[arriving] if arriving >= 0 else True
             self._children[key] = (
                 self._number(variable, possible & left),

@@ -1,109 +1,107 @@
-"""What the gaps cost: how a prediction varies over them, estimated from fixed completions."""
+"""How a prediction varies over a row's gaps, estimated from fixed completions."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.expected.protocol import AnyRows, Drawing
+from hiddenwood.missing.density.open_blocks import Cases
+from hiddenwood.missing.expected.expectation import Expectation, Rows
+from hiddenwood.missing.sampling import fixed_hypercube
 
-_BATCHES = 8  # of 64 draws
+# The ends of a 90% interval then have 25 draws beyond them.
+SPREAD_DRAWS = 512
+# Draws of a number are compared in groups, since they seldom repeat.
 _DRAWS_A_GROUP = 16
-_REWEIGHTINGS = 10  # each is a Newton step, so a few are enough
-
-# From draws (rows, outputs, draws) and some levels to (rows, outputs, levels).
-Statistic: TypeAlias = Callable[[Floats, Sequence[float]], Floats]
 
 
-def summarised(
-    expectation: Drawing[AnyRows], rows: AnyRows, summary: Callable[[Floats, slice], Floats]
-) -> Floats:
-    """`summary` of the predictions on completions, (rows, outputs, draws), for slices of rows."""
-    parts = expectation.draw_batches(len(rows), _BATCHES)
-    return np.concatenate([summary(_draws(expectation, rows[part])[1], part) for part in parts])
+class Draws(NamedTuple):
+    """Completions of some rows. A row with nothing to fill in has itself as its one draw."""
+
+    numbers: Ints  # (rows,): as in `Rows`
+    gaps: Bools  # (rows, columns)
+    drawn: Ints  # (variables, rows, draws): places in `Bins.values`
+    outputs: Floats  # (rows, outputs, draws)
 
 
-def standard_deviation(expectation: Drawing[AnyRows], rows: AnyRows) -> Floats:
-    """(rows, outputs); exactly 0 where the gaps make no difference."""
-    gappy = np.flatnonzero(rows.has_gaps)
-    found = summarised(
-        expectation, rows[gappy], lambda drawn, _: (drawn - drawn[..., :1]).std(axis=2)
+def summarised(expectation: Expectation, rows: Rows, summary: Callable[[Draws], Floats]) -> Floats:
+    """A `summary` of each row's draws."""
+
+    def of_whole(whole: Rows) -> Floats:
+        outputs = expectation.on_whole_rows(whole)[..., None]
+        return summary(Draws(whole.numbers, whole.gaps, whole.bins.T[..., None], outputs))
+
+    def of_draws(some: Rows, drawn: Ints) -> Floats:
+        return summary(Draws(some.numbers, some.gaps, drawn, expectation.on_draws(some, drawn)))
+
+    return rows.by_gaps(
+        of_whole, lambda gappy: expectation.over_fixed_draws(gappy, SPREAD_DRAWS, of_draws)
     )
-    deviations = np.zeros((len(rows), found.shape[1]))
-    deviations[gappy] = found
-    return deviations
 
 
-def interval(expectation: Drawing[AnyRows], rows: AnyRows, level: float) -> Floats:
-    """(rows, outputs, 2): the central interval. For a whole row, both ends are its prediction."""
-    return _at_levels(expectation, rows, quantiles, [(1 - level) / 2, (1 + level) / 2])
+def draws_over_cases(expectation: Expectation, rows: Rows, cases: Cases, of_cases: Rows) -> Draws:
+    """For rows with partly known one-hot blocks: each draw picks a case, and then fills it in."""
+    shape = len(rows), SPREAD_DRAWS
+    uniforms = fixed_hypercube(expectation.density.n_uniforms + 1, SPREAD_DRAWS)
+    uniforms = np.broadcast_to(uniforms, (len(uniforms), *shape))
+    picked = of_cases[cases.draw(uniforms[0]).ravel()]
+    drawn = expectation.density.draw(picked.bins, uniforms[1:].reshape(-1, len(picked), 1))
+    outputs = expectation.on_draws(picked, drawn).reshape(*shape, -1).mT
+    # A block's category came from the case, and not from the density's draw.
+    drawn = np.where(picked.bins.T == GAP, drawn[..., 0], picked.bins.T).reshape(-1, *shape)
+    return Draws(rows.numbers, rows.gaps, drawn, outputs)
 
 
-def at_own_levels(
-    expectation: Drawing[AnyRows], rows: AnyRows, statistic: Statistic, levels: Sequence[float]
-) -> Floats:
-    """(rows, outputs): each output's statistic at its own level, or at the one level of all."""
-    found = _at_levels(expectation, rows, statistic, levels)
-    return found[..., 0] if len(levels) == 1 else found.diagonal(axis1=1, axis2=2).copy()
+def standard_deviation(draws: Draws) -> Floats:
+    """(rows, outputs). Subtracting one draw first makes it exactly 0 if all draws agree."""
+    return np.asarray((draws.outputs - draws.outputs[..., :1]).std(axis=2))
 
 
-def quantiles(drawn: Floats, levels: Sequence[float]) -> Floats:
-    return np.moveaxis(np.quantile(drawn, levels, axis=2), 0, 2)
+def quantiles(levels: Sequence[float], draws: Draws) -> Floats:
+    """(rows, outputs, levels)."""
+    return np.moveaxis(np.quantile(draws.outputs, levels, axis=2), 0, 2)
 
 
-def expectiles(drawn: Floats, levels: Sequence[float]) -> Floats:
-    """By asymmetric least squares (Newey and Powell, 1987), reweighted until it settles."""
-    drawn, tilts = drawn[:, :, None], np.array(levels)[:, None]
-    found = drawn.mean(axis=3, keepdims=True)
-    for _ in range(_REWEIGHTINGS):
-        weights = np.where(drawn > found, tilts, 1 - tilts)
-        found = (weights * drawn).sum(axis=3, keepdims=True) / weights.sum(axis=3, keepdims=True)
+def expectiles(levels: Sequence[float], draws: Draws) -> Floats:
+    """(rows, outputs, levels), by asymmetric least squares (Newey and Powell, 1987)."""
+    outputs, tilts = draws.outputs[:, :, None], np.array(levels)[:, None]
+    found = outputs.mean(axis=3, keepdims=True)
+    for _ in range(10):  # each reweighting is a Newton step, so a few are enough
+        weights = np.where(outputs > found, tilts, 1 - tilts)
+        found = (weights * outputs).sum(axis=3, keepdims=True) / weights.sum(axis=3, keepdims=True)
     return np.asarray(found[..., 0])
 
 
-def _at_levels(
-    expectation: Drawing[AnyRows], rows: AnyRows, statistic: Statistic, levels: Sequence[float]
-) -> Floats:
-    """(rows, outputs, levels). For a whole row, each is its prediction."""
-    gappy = rows.has_gaps
-    of_gappy = summarised(expectation, rows[gappy], lambda drawn, _: statistic(drawn, levels))
-    found = np.empty((len(rows), *of_gappy.shape[1:]))
-    found[gappy], found[~gappy] = of_gappy, expectation.predict(rows[~gappy])[..., None]
-    return found
+def value_of_fetching(expectation: Expectation, draws: Draws) -> Floats:
+    """(rows, columns): by how much knowing each column would cut the prediction's variance.
 
-
-def value_of_fetching(expectation: Drawing[AnyRows], rows: AnyRows) -> Floats:
-    """(rows, columns): by how much knowing each column would cut the prediction's variance."""
-    density, variable, gappy = expectation.density, expectation.variable, rows.has_gaps
-    worth, rows = np.zeros(rows.gaps.shape), rows[gappy]
-    least = np.array([_DRAWS_A_GROUP if bins.ordered else 1 for bins in density.bins])
-    gaps = np.zeros((len(rows), len(least)), dtype=bool)
-    np.logical_or.at(gaps.T, variable, rows.gaps.T)
-    found = np.zeros(gaps.shape)
-    for part in expectation.draw_batches(len(rows), _BATCHES):
-        drawn, outputs = _draws(expectation, rows[part])
-        centred = outputs - outputs[..., :1]
-        _explained(
-            drawn, centred - centred.mean(axis=2, keepdims=True), gaps[part], least, found[part]
-        )
-    worth[gappy] = np.where(rows.gaps, found[:, variable], 0.0)
-    return worth
-
-
-def _draws(expectation: Drawing[AnyRows], rows: AnyRows) -> tuple[Ints, Floats]:
-    drawn, outputs = zip(*(expectation.draw(rows, batch) for batch in range(_BATCHES)), strict=True)
-    return np.concatenate(drawn, axis=2), np.concatenate(outputs, axis=2)
+    That is the variance of the prediction's mean given the column: its first-order Sobol effect.
+    """
+    coupling = expectation.coupling
+    group_sizes = np.array([_DRAWS_A_GROUP if b.ordered else 1 for b in expectation.density.bins])
+    lacking = coupling.by_variable(draws.gaps)
+    centred = draws.outputs - draws.outputs[..., :1]
+    centred -= centred.mean(axis=2, keepdims=True)
+    explained = np.zeros(lacking.shape)
+    if lacking.any():
+        _explain(draws.drawn, np.ascontiguousarray(centred), lacking, group_sizes, explained)
+    return np.where(draws.gaps, explained[:, coupling.variable], 0.0)
 
 
 @compiled
-def _explained(drawn: Ints, centred: Floats, gaps: Ints, least: Ints, found: Floats) -> None:
-    """The variance between groups of draws with like values, less what chance would give."""
+def _explain(
+    drawn: Ints, centred: Floats, lacking: Bools, group_sizes: Ints, explained: Floats
+) -> None:
+    """Fill `explained` (rows, variables), by a one-way analysis of variance.
+
+    It is the variance between groups of draws with like values, less what chance would give.
+    """
     n_rows, n_outputs, n_draws = centred.shape
     for row in range(n_rows):
         total = np.square(centred[row]).sum()
-        for variable in np.flatnonzero(gaps[row]):
+        for variable in np.flatnonzero(lacking[row]):
             values = drawn[variable, row]
             order = np.argsort(values)
             between, n_groups, size, sums = 0.0, 0, 0, np.zeros(n_outputs)
@@ -111,12 +109,14 @@ def _explained(drawn: Ints, centred: Floats, gaps: Ints, least: Ints, found: Flo
                 size += 1
                 for output in range(n_outputs):
                     sums[output] += centred[row, output, order[place]]
-                last = place == n_draws - 1
-                if last or (
-                    size >= least[variable] and values[order[place]] != values[order[place + 1]]
+                # A group ends once it is large enough, but never between two equal values.
+                if place == n_draws - 1 or (
+                    size >= group_sizes[variable]
+                    and values[order[place]] != values[order[place + 1]]
                 ):
                     between += np.square(sums).sum() / size
                     n_groups, size, sums[:] = n_groups + 1, 0, 0.0
             by_chance = (n_groups - 1) * (total - between) / max(n_draws - n_groups, 1)
-            alone = gaps[row].sum() == 1
-            found[row, variable] = (total if alone else max(between - by_chance, 0.0)) / n_draws
+            is_only_gap = lacking[row].sum() == 1
+            squares = total if is_only_gap else max(between - by_chance, 0.0)
+            explained[row, variable] = squares / n_draws

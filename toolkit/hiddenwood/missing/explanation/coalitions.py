@@ -14,8 +14,9 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats
 
-_PAIRS, _PAIRS_A_PLAYER = 1024, 8  # so up to 11 players, every pair is taken
-_FEWEST_TO_CENTRE = 8  # pairs of one size
+PAIRS = 1024  # so up to 11 players, every pair is taken
+# Each term of the regression is fitted to at least so many pairs.
+_PAIRS_A_TERM = 8
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def coalitions_of(n_players: int) -> Coalitions:
 
     # Where columns stand in for each other, size alone decides much. Its own term takes that out.
     sampled, counts = np.unique(sizes[np.array(taken) < 1], return_counts=True)
-    centred = sampled[(counts >= _FEWEST_TO_CENTRE) & (2 * sampled < n_players)]
+    centred = sampled[(counts >= _PAIRS_A_TERM) & (2 * sampled < n_players)]
     design = np.hstack([chosen - sizes / n_players, sizes == centred])
     weighted = design.T * weights
     gram = weighted @ design
@@ -73,11 +74,11 @@ def _strata(n_players: int) -> list[tuple[int, float, int, int]]:
     sizes = range(1, n_players // 2 + 1)
     halved = [1 + (2 * size == n_players) for size in sizes]  # both sides of a pair have this size
     weights = [1 / (s * (n_players - s) * h) for s, h in zip(sizes, halved, strict=True)]
-    left, strata = max(_PAIRS, _PAIRS_A_PLAYER * n_players), []
+    left, strata = max(PAIRS, _PAIRS_A_TERM * n_players), []
     for place, size in enumerate(sizes):
         possible = math.comb(n_players, size) // halved[place]
         fair = max(1, round(left * weights[place] / sum(weights[place:])))
-        count = possible if size == 1 or 2 ** (n_players - 1) <= _PAIRS else min(possible, fair)
+        count = possible if size == 1 or 2 ** (n_players - 1) <= PAIRS else min(possible, fair)
         strata.append((size, weights[place], count, possible))
         left -= count
     return strata

@@ -1,46 +1,34 @@
-"""A forest's margins on 64 completions of a row at once, one bit of a word for each."""
+"""A forest's margins on 64 completions of a row at once, one bit of a word for each.
 
-from functools import lru_cache
+A node holds the set of draws that reach it. A split parts that set with one AND, against the set of
+draws whose value lies at or below its threshold.
+
+Throughout, `cells` is (rows, columns), and `drawn` is a density's draws (variables, rows, draws),
+whose number is a multiple of 64.
+"""
+
 from typing import Any
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints, aligned
 from hiddenwood.compiled import compiled
+from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEFT, Forest, Nodes
-from hiddenwood.missing.expected.sides import Coupling
 
-DRAWS, _GROUP = 64, 8
-
-
-@lru_cache(maxsize=64)
-def fixed_uniforms(n_uniforms: int, batch: int) -> Floats:
-    """A Latin hypercube, (n_uniforms, 1, DRAWS). Later batches fall between the earlier ones.
-
-    Within each eighth of the first number, which picks a mixture's component, every other number
-    is evenly spread too. All rows get the same, so a prediction depends neither on the call nor on
-    the other rows.
-    """
-    stream = np.random.RandomState(batch)  # the legacy generator: its stream is frozen for good
-    coarse = stream.random_sample((n_uniforms, _GROUP, _GROUP)).argsort(axis=2)
-    fine = stream.random_sample((n_uniforms, _GROUP, _GROUP)).argsort(axis=1)
-    strata = (_GROUP * coarse + np.take_along_axis(fine, coarse, 2)).reshape(-1, 1, DRAWS)
-    strata[0] = np.arange(DRAWS)
-    offset = int(f"{batch + 1:016b}"[::-1], 2) / 2**16
-    uniforms: Floats = (strata.take(stream.permutation(DRAWS), axis=2) + offset) / DRAWS
-    return uniforms
+WORD = 64  # bits, and so draws that go down the trees together
 
 
-def completed_margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints) -> Floats:
-    """Margins (rows, margins, DRAWS), from cells (rows, columns) and a density's draws."""
-    margins = aligned((len(cells), len(forest.base), DRAWS), np.float64)
-    margins[:] = forest.base[:, None]
-    _run(forest, coupling, cells, drawn, margins, None, None)
-    return margins
+def margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints) -> Floats:
+    """The margins on each completion: (rows, margins, draws)."""
+    found = aligned((len(cells), len(forest.base), drawn.shape[2]), np.float64)
+    found[:] = forest.base[:, None]
+    _run(forest, coupling, cells, drawn, found, None, None)
+    return found
 
 
 def mean_margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints) -> Floats:
-    """(rows, margins): the mean over a multiple of DRAWS draws, counted at each leaf."""
+    """The mean of `margins`: (rows, margins). It is quicker, as a leaf only counts its draws."""
     sums = np.zeros((len(cells), len(forest.base)))
     _run(forest, coupling, cells, drawn, None, sums, None)
     return np.asarray(forest.base + sums / drawn.shape[2])
@@ -49,18 +37,19 @@ def mean_margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints) -
 def reached_leaves(
     forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints
 ) -> tuple[Ints, Ints, Floats]:
-    """For each DRAWS draws: the rows, the leaves that they reach, and their shares of all draws."""
-    most = len(cells) * drawn.shape[2] // DRAWS * min(len(forest.values), forest.n_trees * DRAWS)
+    """For each word of draws: the rows, the leaves that they reach, and the shares of draws."""
+    most = len(cells) * drawn.shape[2] // WORD * min(len(forest.values), forest.n_trees * WORD)
     reached = np.empty((most, 3), np.int32)  # only the part that is written takes memory
-    row, leaf, count = reached[: _run(forest, coupling, cells, drawn, None, None, reached)].T
-    return row.copy(), leaf.copy(), count / drawn.shape[2]
+    count = _run(forest, coupling, cells, drawn, None, None, reached)
+    row, leaf, n_draws = reached[:count].T
+    return row.copy(), leaf.copy(), n_draws / drawn.shape[2]
 
 
 def _run(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints, *results: Any) -> int:
-    most = min(len(forest.column), forest.n_trees * DRAWS * (len(forest.levels) + 1))
+    most = min(len(forest.column), forest.n_trees * WORD * (len(forest.levels) + 1))
     return _walk(
-        *(forest.packed, forest.unusual, forest.roots, forest.values, forest.cell_starts),
-        *(coupling.variable, coupling.cells.flat, coupling.cells.starts),
+        *(forest.packed, forest.special_splits, forest.roots, forest.values, forest.cell_starts),
+        *(coupling.variable, coupling.held.flat, coupling.held.starts),
         *(np.ascontiguousarray(cells), drawn, np.empty(forest.cell_starts[-1], np.uint64)),
         *(*np.empty((3, most + 2), np.uint64), *results),
     )
@@ -88,28 +77,34 @@ def _walk(
 ) -> int:
     """A row goes down all trees at once, a level at a time, so that no step waits for the last.
 
-    `up_to` has its draws in each cell or a lower one. `queue` has the nodes that it visits,
-    `reaching` the draws that get there, and `leaves` the leaves' places in both. One of the last
-    three arguments takes the result. Returns the number of entries in `reached`.
+    For each of the stacked cells, `up_to` has the draws in that cell or a lower one. `queue`
+    has the nodes that the row visits, `reaching` the draws that get there, and `leaves` the leaves'
+    places in both. One of the last three arguments takes the result.
+
+    Returns the number of entries in `reached`.
     """
     u: Any = np.uint64
-    one, n_words, n_reached = u(1), u(drawn.shape[2] // DRAWS), 0
+    one, n_words, n_reached = u(1), u(drawn.shape[2] // WORD), 0
     for task in range(u(len(cells)) * n_words):
-        row, first_draw = task // n_words, task % n_words * u(DRAWS)
-        for on in range(u(cells.shape[1])):
-            if first_draw and cells[row, on] != GAP:
+        row, first_draw = task // n_words, task % n_words * u(WORD)
+        # Fill `up_to`. An observed column stays as it is for the row's later words.
+        for column in range(u(cells.shape[1])):
+            if first_draw and cells[row, column] != GAP:
                 continue
-            start, stop, lower = u(starts[on]), u(starts[on + one]), u(0)
-            own = start + u(1 + cells[row, on]) if cells[row, on] != GAP else stop
+            start, stop, lower = u(starts[column]), u(starts[column + one]), u(0)
+            own = start + u(1 + cells[row, column]) if cells[row, column] != GAP else stop
             for place in range(start, stop):
                 up_to[place] = -u(place >= own)
             if own == stop:
-                for draw in range(u(DRAWS)):
-                    value = u(value_starts[on] + drawn[u(variable[on]), row, first_draw + draw])
+                for draw in range(u(WORD)):
+                    value = u(
+                        value_starts[column] + drawn[u(variable[column]), row, first_draw + draw]
+                    )
                     up_to[start + one + u(cell_of_value[value])] |= one << draw
                 for place in range(start, stop):
                     up_to[place] = lower = lower | up_to[place]
 
+        # Go down the trees, breadth first.
         end, tail, n_leaves = u(0), u(len(roots) - 1), u(0)
         for tree in range(tail):
             queue[tree], reaching[tree] = roots[tree], ~u(0)
@@ -128,14 +123,17 @@ def _walk(
                 queue[tail], reaching[tail] = right, draws ^ lefts
                 tail += u(lefts != draws)
 
+        # Add up the leaves that were reached.
         for j in range(u(values.shape[1] if reached is None else 1)):
             total, output = 0.0, j
             for each in range(n_leaves):
                 leaf, draws = nodes[queue[leaves[each]]], reaching[leaves[each]]
                 added, out = values[leaf.value, j], leaf.output + j
                 if margins is not None:
-                    for draw in range(u(DRAWS)):
-                        margins[row, out, draw] += added if draws >> draw & one else 0.0
+                    for draw in range(u(WORD)):
+                        margins[row, out, first_draw + draw] += (
+                            added if draws >> draw & one else 0.0
+                        )
                 if sums is not None:
                     if out != output:  # a running total in a register is quicker to add to
                         sums[row, output] += total

@@ -16,12 +16,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from hiddenwood.arrays import Floats, Ints, aligned
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEFT, Forest, Nodes
+from hiddenwood.missing.expected.kernels.completions import WORD
 from hiddenwood.missing.expected.kernels.masses import LEAF_SLOT, Masses, Subtrees
 
-ROWS_A_BLOCK = 512
-_LANES = 64
+ROWS_A_BLOCK = 512  # that go down each tree in turn, while it is in the processor's cache
 _MOST_PREPARED = 2**24  # nodes × components; a larger forest works out its turns as it goes
-_CACHED_TURNS, _SPARE_PAIRS = 1024, 4096
+_CACHED_TURNS = 1024  # splits whose chances such a forest keeps at hand
 # Rows at a node, with the place of their vector, and the first place that is free below them.
 _GROUP = np.dtype([("rows", "u8"), ("node", "u8"), ("vector", "u8"), ("free", "u8")])
 _PAIR = np.dtype([("row", "i4"), ("leaf", "i4"), ("chance", "f8")])
@@ -29,6 +29,8 @@ _PAIR = np.dtype([("row", "i4"), ("leaf", "i4"), ("chance", "f8")])
 
 @dataclass(frozen=True)
 class Kernel:
+    """Its methods take `cells` (rows, columns) and the `posterior` (rows, components)."""
+
     forest: Forest
     masses: Masses
     subtrees: Subtrees
@@ -39,7 +41,7 @@ class Kernel:
         # Where a leaf holds several values, each of a subtree's means would cost a dot product.
         fits = len(forest.column) * masses.cumulative.shape[1] <= _MOST_PREPARED
         n_nodes = len(forest.column) if fits and forest.values.shape[1] == 1 else 0
-        return cls(forest, masses, Subtrees.of(forest, chances_of_left(masses, n_nodes)))
+        return cls(forest, masses, Subtrees.of(forest, _chances_at_splits(masses, n_nodes)))
 
     def margins(self, cells: Ints, posterior: Floats) -> Floats:
         """(rows, margins), for one block of rows."""
@@ -49,7 +51,7 @@ class Kernel:
 
     def leaves(self, cells: Ints, posterior: Floats, trees: range) -> tuple[Ints, Ints, Floats]:
         """Every row and leaf of `trees` that the row can reach, with the probability of that."""
-        pairs = np.empty(8 * len(cells) * len(trees) + _SPARE_PAIRS, _PAIR)
+        pairs = np.empty(8 * len(cells) * len(trees) + 1, _PAIR)  # a guess, corrected if too low
         while (count := self._run(cells, posterior, trees, None, pairs)) > len(pairs):
             pairs = np.empty(count, _PAIR)
         row, leaf, chance = (pairs[name][:count].copy() for name in ("row", "leaf", "chance"))
@@ -63,22 +65,29 @@ class Kernel:
         vectors[0] = 1
         blind = np.zeros(len(subtrees.parts), np.uint64)
         blind[LEAF_SLOT] = ~np.uint64(0)
-        turns, as_it_goes = subtrees.turns, None
+        turns, turn_cache = subtrees.turns, None
         if len(turns) == LEAF_SLOT + 1:
             turns = aligned((_CACHED_TURNS, turns.shape[1]), turns.dtype)
-            as_it_goes = self.masses.cumulative, self.masses.marks, np.full(_CACHED_TURNS, -1)
+            turn_cache = self.masses.cumulative, self.masses.marks, np.full(_CACHED_TURNS, -1)
         cells, starts = np.ascontiguousarray(cells), forest.cell_starts
         return _walk(
-            *(forest.packed, forest.unusual, forest.roots, forest.values, trees.start, trees.stop),
+            *(
+                forest.packed,
+                forest.special_splits,
+                forest.roots,
+                forest.values,
+                trees.start,
+                trees.stop,
+            ),
             *(subtrees.slot, subtrees.starts, subtrees.parts, subtrees.means, subtrees.scale),
             turns,
-            as_it_goes,
+            turn_cache,
             *(cells, starts, _as_words(cells, starts), posterior),
             *(vectors, blind, np.empty(3 * depth + 4, _GROUP), margins, pairs),
         )
 
 
-def chances_of_left(masses: Masses, n_nodes: int) -> Floats:
+def _chances_at_splits(masses: Masses, n_nodes: int) -> Floats:
     """(nodes, components), for the first nodes; 0 where a gap does not go both ways."""
     chances = np.empty((n_nodes, masses.cumulative.shape[1]), masses.cumulative.dtype)
     _chances_of_left(masses.cumulative, masses.marks[:n_nodes], chances)
@@ -87,13 +96,13 @@ def chances_of_left(masses: Masses, n_nodes: int) -> Floats:
 
 def _as_words(cells: Ints, starts: Ints) -> Ints:
     """For each 64 rows: those that lack a column, and then those in each cell or a lower one."""
-    words, firsts = np.zeros((-(-len(cells) // _LANES), starts[-1]), np.uint64), starts[:-1]
+    words, firsts = np.zeros((-(-len(cells) // WORD), starts[-1]), np.uint64), starts[:-1]
     rows = np.arange(len(cells))
-    places = (rows // _LANES * starts[-1])[:, None] + (firsts + 1) + cells
-    bits = np.left_shift(1, rows % _LANES).view(np.uint64)
+    places = (rows // WORD * starts[-1])[:, None] + (firsts + 1) + cells
+    bits = np.left_shift(1, rows % WORD).view(np.uint64)
     np.add.at(words.ravel(), places.ravel(), bits.repeat(cells.shape[1]))
     # A column has each row once, so sums of bits are unions. Before the next column, take it back.
-    lacking, every = words[:, firsts], np.add.reduceat(bits, rows[::_LANES])[:, None]
+    lacking, every = words[:, firsts], np.add.reduceat(bits, rows[::WORD])[:, None]
     words[:, 0], words[:, firsts[1:]] = 0, lacking[:, :-1] - every
     words.cumsum(axis=1, out=words)
     words[:, firsts] = lacking
@@ -114,7 +123,7 @@ def _walk(
     means: Floats,
     scale: float,
     turns: Floats,
-    as_it_goes: tuple[Floats, Floats, Ints] | None,
+    turn_cache: tuple[Floats, Floats, Ints] | None,
     cells: Ints,
     starts: Ints,
     words: Ints,
@@ -127,13 +136,16 @@ def _walk(
 ) -> int:
     """Add to `margins`; or count each row's leaves, and list as many as `pairs` has room for.
 
-    The first of the `vectors` is all ones. `blind` has the rows that end at each slot.
+    A *blind turn* is a branch taken for a missing value, and `turns` has each split's chances of
+    the left one. `vectors` (depth, components) holds their products along the path, and its first
+    row is all ones. `blind` has the rows that end at each slot. `stack` has the groups of rows
+    that are still to go down. `turn_cache` is None if all `turns` were worked out beforehand.
     """
     u: Any = np.uint64
     zero, one, n_components, n_pairs = u(0), u(1), u(posterior.shape[1]), 0
     for task in range(u(first_tree * len(words)), u(end_tree * len(words))):
         tree, word = task // u(len(words)), task % u(len(words))
-        first, group, top = word * u(_LANES), stack[0], one
+        first, group, top = word * u(WORD), stack[0], one
         group.rows = words[word, 0] | words[word, u(starts[1] - 1)]  # with or without a column
         group.node, group.vector, group.free = roots[tree], zero, one
         if margins is not None:
@@ -163,7 +175,7 @@ def _walk(
                         pair.row, pair.leaf, pair.chance = row, node.value, total
                     if margins is not None:
                         margins[row, node.output] += total * value
-                    if margins is not None and as_it_goes is not None:  # as wide leaves always do
+                    if margins is not None and turn_cache is not None:  # as wide leaves always do
                         for j in range(one, u(values.shape[1])):
                             margins[row, node.output + j] += total * values[node.value, j]
                 if not rows:
@@ -171,7 +183,7 @@ def _walk(
 
             gaps, lefts = rows & words[word, u(starts[node.column])], rows & words[word, node.place]
             if members is not None:
-                lefts, gaps = _part_unusually(node, members, cells, first, rows, lefts, gaps)
+                lefts, gaps = _part_at_special_split(node, members, cells, first, rows, lefts, gaps)
             # A group is always written, and counted only if it has rows: that takes no branch.
             group.node, group.rows = node.children[0], lefts
             top += u(lefts != 0)
@@ -180,8 +192,8 @@ def _walk(
             group.vector, group.free = vector, free
             top += u(rights != 0)
             if gaps:
-                if as_it_goes is not None:
-                    own = _cached_turn(as_it_goes, at, turns)
+                if turn_cache is not None:
+                    own = _cached_turn(turn_cache, at, turns)
                 for k in range(n_components):
                     vectors[free, k] = vectors[vector, k] * turns[own, k]
                 for k in range(n_components):
@@ -194,7 +206,7 @@ def _walk(
 
 
 @compiled
-def _part_unusually(
+def _part_at_special_split(
     node: Any, members: Ints, cells: Ints, first: int, rows: Any, lefts: Any, gaps: Any
 ) -> tuple[Any, Any]:
     """The rows that go left, and both ways, at a split into sets or with a default branch."""
@@ -209,9 +221,9 @@ def _part_unusually(
 
 
 @compiled
-def _cached_turn(as_it_goes: tuple[Floats, Floats, Ints], node: Any, turns: Floats) -> Any:
+def _cached_turn(turn_cache: tuple[Floats, Floats, Ints], node: Any, turns: Floats) -> Any:
     """The place in `turns` of a split's chances of left."""
-    cumulative, marks, cached = as_it_goes
+    cumulative, marks, cached = turn_cache
     at, place = np.int64(node), np.int64(node % np.uint64(_CACHED_TURNS))
     if cached[place] != at:
         cached[place] = at

@@ -19,7 +19,7 @@ def margins_by_bin(forest: Forest, sides: Sides, cells: Ints, n_bins: int) -> Fl
     steps = np.zeros((len(cells), len(forest.base), n_bins + 1))
     steps[:, :, 0] = forest.base
     queue, side_of, leaves = np.empty((3, len(forest.column) + 2), np.uint32)
-    trees = forest.packed, forest.unusual, forest.roots, forest.values
+    trees = forest.packed, forest.special_splits, forest.roots, forest.values
     ends = sides.low, sides.high, sides.subset, sides.subset_steps.flat, sides.subset_steps.starts
     _add_steps(*trees, *ends, np.ascontiguousarray(cells), queue, side_of, leaves, steps)
     return steps[:, :, :-1].cumsum(axis=2)

@@ -14,7 +14,7 @@ _IN_STEP = 32  # rows that go down together, so that their loads overlap
 def plain_margins(forest: Forest, cells: Ints) -> Floats:
     """(rows, margins), for rows that are whole, or whose gaps all take default branches."""
     margins = np.tile(forest.base, (len(cells), 1))
-    trees = forest.packed, forest.unusual, forest.roots, forest.values, len(forest.levels)
+    trees = forest.packed, forest.special_splits, forest.roots, forest.values, len(forest.levels)
     if len(cells):  # else there is no need to compile
         _walk(*trees, np.ascontiguousarray(cells), np.empty(_IN_STEP, np.uint32), margins)
     return margins

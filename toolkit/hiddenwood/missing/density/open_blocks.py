@@ -11,11 +11,10 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.missing.density.protocol import Density
-from hiddenwood_adapters.missing.densities.variables import Variables
+from hiddenwood.missing.density.variables import Variables
 
-MOST_CASES = 256
+MOST_CASES = 256  # of one row, which bounds its time
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-ROWS_AT_ONCE = 32  # whose cases are to be made together, so that they take little memory
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,6 @@ class Cases:
     row: Ints  # (cases,), ascending: the row that each case comes from
     values: Floats  # (cases, columns)
     weights: Floats  # (cases,): a row's add up to 1
-    chosen: Ints  # (cases, variables): the place of each block's category in its values, or GAP
     log_likelihood: Floats  # (rows,): of all that is known of each row
 
     def mean(self, by_case: Floats) -> Floats:
@@ -42,17 +40,15 @@ class Cases:
 def cases_of(variables: Variables, density: Density, values: Floats, is_open: Bools) -> Cases:
     """`is_open` (rows, columns) marks the blocks to make cases of."""
     row, values = np.arange(len(values)), values.copy()
-    chosen = np.full((len(values), len(variables.bins)), GAP)
     weights = np.ones(len(values))
     total = of_case = density.log_likelihood(variables.settle(values))
     for variable in variables.blocks:
         columns, categories = variables.members[variable], variables.bins[variable].values
         if not (is_split := is_open[row, columns[0]]).any():
             continue
-        parent, place = _children(values[:, columns], categories, is_split)
-        row, values, chosen = row[parent], values[parent], chosen[parent]
-        chosen[:, variable] = place
-        one_hot = np.where(place == GAP, -1, categories[place])[:, None] == np.arange(len(columns))
+        parent, category = _children(values[:, columns], categories, is_split)
+        row, values = row[parent], values[parent]
+        one_hot = category[:, None] == np.arange(len(columns))
         is_filled = np.isnan(values[:, columns]) & is_split[parent, None]
         values[:, columns] = np.where(is_filled, one_hot, values[:, columns])
 
@@ -64,13 +60,12 @@ def cases_of(variables: Variables, density: Density, values: Floats, is_open: Bo
         by_row = np.bincount(row, weights)
         total, weights = total + np.log(by_row), _thinned(row, weights / by_row[row])
         left = weights > 0
-        row, values, chosen = row[left], values[left], chosen[left]
-        weights, of_case = weights[left], of_case[left]
-    return Cases(row, values, weights, chosen, total)
+        row, values, weights, of_case = row[left], values[left], weights[left], of_case[left]
+    return Cases(row, values, weights, total)
 
 
 def _children(block: Floats, categories: Floats, is_split: Bools) -> tuple[Ints, Ints]:
-    """For each new case, the old one that it comes from, and the place of its category.
+    """For each new case, the old one that it comes from, and its category.
 
     A case that is not split, or whose known cells rule out every category, has one child with GAP.
     """
@@ -78,7 +73,7 @@ def _children(block: Floats, categories: Floats, is_split: Bools) -> tuple[Ints,
     is_possible = np.column_stack([np.isnan(block), np.ones(len(block), dtype=bool)])
     is_possible = is_possible[:, categories.astype(np.intp)] & is_split[:, None]
     parent, place = np.nonzero(np.column_stack([is_possible, ~is_possible.any(axis=1)]))
-    return parent, np.where(place == len(categories), GAP, place)
+    return parent, np.append(categories, GAP)[place]
 
 
 def _thinned(row: Ints, weights: Floats) -> Floats:

@@ -8,13 +8,17 @@ from itertools import groupby
 import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
-from hiddenwood.missing.density.bins import Bins, Ragged
+from hiddenwood.missing.density.bins import BinLookup, Bins, Ragged
+from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.density.lookup import intervals
 
 
 @dataclass(frozen=True)
 class Variables:
-    """A block's value is the place of its 1, or its width where all are 0."""
+    """A *block* is the columns of one one-hot encoded category.
+
+    A block's value is the place of its 1, or its width where all are 0.
+    """
 
     members: Sequence[Sequence[int]]  # each variable's columns
     bins: Sequence[Bins]
@@ -61,8 +65,27 @@ class Variables:
         return Ragged.of([each.edges for each in self.bins])
 
     @cached_property
-    def _unordered(self) -> "_Categories":
-        return _Categories.of(self.bins)
+    def coupling(self) -> Coupling:
+        """Each column's variable, and the number that the column holds at each of its values."""
+        variable, held = {}, {}
+        for own, (columns, bins) in enumerate(zip(self.members, self.bins, strict=True)):
+            for place, column in enumerate(columns):
+                variable[column] = own
+                held[column] = bins.values if len(columns) == 1 else bins.values == place
+        order = sorted(variable)
+        return Coupling(np.array([variable[c] for c in order]), Ragged.of([held[c] for c in order]))
+
+    @cached_property
+    def _categories(self) -> tuple[list[int], BinLookup, BinLookup, Ints]:
+        """The unordered variables, their sorted values, the bins of those, and of any other."""
+        chosen = [variable for variable, bins in enumerate(self.bins) if not bins.ordered]
+        bins = [self.bins[variable] for variable in chosen]
+        return (
+            chosen,
+            BinLookup.of([np.sort(each.values) for each in bins], np.nan),
+            BinLookup.of([each.bin_of_value[np.argsort(each.values)] for each in bins], GAP),
+            np.array([each.count - 1 if each.n_rare else GAP for each in bins]),
+        )
 
     def settle(self, values: Floats) -> Ints:
         """The rows' bins, (rows, variables). Gaps in one-hot blocks are settled in `values` too.
@@ -79,8 +102,11 @@ class Variables:
             block = np.where(gaps & (one | last_left), ~one, block)
             values[:, columns], own[:, variable] = block, _hot_places(block)
         found = intervals(own, self._edges)
-        if chosen := self._unordered.variables:
-            found[:, chosen] = self._unordered.bins_of(own[:, chosen], found[:, chosen])
+        chosen, value_at, bin_at, bin_of_unseen = self._categories
+        if chosen:
+            nearest = found[:, chosen]
+            is_known = (nearest == GAP) | (value_at(nearest) == own[:, chosen])
+            found[:, chosen] = np.where(is_known, bin_at(nearest), bin_of_unseen)
         return found
 
     def partly_known(self, values: Floats) -> Bools:
@@ -93,44 +119,6 @@ class Variables:
             is_open = gaps.any(axis=1) & ~gaps.all(axis=1) & ~(block == 1).any(axis=1)
             found[:, columns] = is_open[:, None]
         return found
-
-    def by_column(self) -> tuple[Ints, list[Floats]]:
-        """`column_values`, in the order of the columns."""
-        ordered = [each for _, each in sorted(self.column_values().items())]
-        return np.array([variable for variable, _ in ordered]), [held for _, held in ordered]
-
-    def column_values(self) -> dict[int, tuple[int, Floats]]:
-        """For each column, its variable, and what it holds at each of the variable's values."""
-        found = {}
-        for variable, (columns, bins) in enumerate(zip(self.members, self.bins, strict=True)):
-            for place, column in enumerate(columns):
-                held = bins.values if len(columns) == 1 else (bins.values == place).astype(float)
-                found[column] = variable, held
-        return found
-
-
-@dataclass(frozen=True)
-class _Categories:
-    """The values of all unordered variables, sorted, and the bin of each."""
-
-    variables: list[int]
-    values: Ragged
-    bins: Ints  # at the same places as `values`
-    unseen: Ints  # (variables,): the bin of any other value
-
-    @classmethod
-    def of(cls, bins: Sequence[Bins]) -> "_Categories":
-        chosen = {variable: each for variable, each in enumerate(bins) if not each.ordered}
-        values = Ragged.of([np.sort(each.values) for each in chosen.values()])
-        by_value = [each.bin_of_value[np.argsort(each.values)] for each in chosen.values()]
-        unseen = np.array([each.count - 1 if each.n_rare else GAP for each in chosen.values()])
-        return cls(list(chosen), values, Ragged.of(by_value, np.int32).flat, unseen)
-
-    def bins_of(self, given: Floats, nearest: Ints) -> Ints:
-        """For values (rows, variables), and the place of the nearest category to each."""
-        places = nearest + self.values.starts[:-1]
-        found = np.where(self.values.flat[places] == given, self.bins[places], self.unseen)
-        return np.where(nearest == GAP, GAP, found)
 
 
 def _hot_places(block: Floats) -> Floats:
@@ -149,6 +137,7 @@ def _one_hot_blocks(
     binary[list(categorical)] = False
 
     def whole_rows(columns: Sequence[int]) -> Ints:
+        """The number of 1s in each row that has all these columns."""
         sums = values[:, columns].sum(axis=1)
         counted: Ints = sums[~np.isnan(sums)]
         return counted
@@ -162,6 +151,7 @@ def _one_hot_blocks(
             blocks.append(columns)
         else:
             loose += columns
+    # The other columns form a block where a run of them has exactly one 1 in every whole row.
     while loose:
         taken = ones[:, loose[0]].copy()
         for end in range(1, len(loose)):

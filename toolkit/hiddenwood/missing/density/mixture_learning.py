@@ -1,0 +1,124 @@
+"""Learning the default density: its two kinds of component, and the choice between them.
+
+Uncorrelated components have a table for each variable (`BinnedMixture`). Correlated ones are
+Gaussians on the variables' normal scores (`CopulaMixture`). Each kind is tuned on part of the rows,
+held-out rows choose one by its likelihood, and that kind is then trained on all rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.missing.batching import CELLS_A_BATCH
+from hiddenwood.missing.density import mixture
+from hiddenwood.missing.density.copula_learning import EStep, GroupFit, Survey, tune_group
+from hiddenwood.missing.density.dependence import better_predicted, detached
+from hiddenwood.missing.density.gaussians import Gaussians
+from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.density.protocol import Learned
+from hiddenwood.missing.density.training import TrainingRows, Tuned, tune
+from hiddenwood.missing.selection import select
+
+# Gaussians only approximate a table whose variables are all discrete. There they must lead by this
+# many nats a row, which is about what one more correlation of 0.4 is worth.
+_DISCRETE_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """What computes EM's statistics. By default that is compiled code, and it can be Pyro."""
+
+    counts: Callable[[BinnedMixture, Ints], Floats] = mixture.expected_counts
+    moments: EStep = Gaussians.moments
+    # If given, this trains tables in place of EM. It takes a start, rows, a prior and a generator.
+    by_gradients: Callable[..., BinnedMixture] | None = None
+
+
+@dataclass
+class MixtureLearner:
+    """The options are those of `Mixture`. Each step is taken once, when it is first needed."""
+
+    training: TrainingRows
+    correlated: bool | Literal["auto"]
+    n_components: int
+    n_members: int
+    trainer: Trainer
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self._tuning, self._held_out = self.training.split(self.rng)
+
+    def learn(self) -> Learned:
+        if not self.takes_correlated_components():
+            joint = mixture.pooled([self._trained_tables() for _ in range(self.n_members)])
+            return Learned(self._marginal_tables(joint), joint)
+        survey, training = self.survey, self.training
+        fits = [
+            fit.finished(self.n_members, survey, training, self.trainer.moments, self.rng)
+            for fit in self.tuned_groups
+        ]
+        n_joint, guided = len(training.bins), None
+        if n_joint > training.n_variables:
+            guided = survey.density([fit.joint for fit in fits], training, n_joint)
+        return Learned(survey.marginal(fits, training), guided)
+
+    def takes_correlated_components(self) -> bool:
+        """Tables keep the sum over leaves exact, so correlations must be clearly better."""
+        if self.correlated is False or not self.survey.is_linked.any():
+            return False
+        if self.correlated is True or not len(self._held_out):
+            return self.correlated is True
+        own = slice(self.training.n_variables)
+        tables = self._marginal_tables(self._tuned_tables.mixture)
+        copula = self.survey.marginal(self.tuned_groups, self._tuning)
+        is_discrete = all(scale.is_discrete for scale in copula.scales)
+        losses = {
+            False: -tables.log_likelihood(self.training.coarsened(self._held_out)[:, own]),
+            True: is_discrete * _DISCRETE_MARGIN - copula.log_likelihood(self._held_out[:, own]),
+        }
+        return select([False, True], losses.__getitem__)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey.of(self.training, self._tuning.rows, self._held_out)
+
+    @cached_property
+    def tuned_groups(self) -> list[GroupFit]:
+        options = self._tuning, self._held_out, self.n_components, self.trainer.moments, self.rng
+        return [tune_group(self.survey, variables, *options) for variables in self.survey.groups()]
+
+    @cached_property
+    def _tuned_tables(self) -> Tuned:
+        # With many columns and few rows, large tables would take all the time and stay empty.
+        n_rows, n_bins = len(self.training.pilot), sum(each.count for each in self.training.bins)
+        affordable = max(2 * CELLS_A_BATCH // n_bins, n_rows // 32, 1)
+        size = min(self.n_components, n_rows, affordable)
+        return tune(self._tuning, self._held_out, size, self.trainer.counts, self.rng)
+
+    def _trained_tables(self) -> BinnedMixture:
+        """One mixture of the tuned size, from a new start, on all rows."""
+        training, trainer, (prior, tuned) = self.training, self.trainer, self._tuned_tables
+        coarsened = training.coarsened
+        pilot = coarsened(training.pilot)
+        start = mixture.random_start(training.bins, pilot, len(tuned.weights), self.rng)
+        if trainer.by_gradients:
+            return trainer.by_gradients(start, pilot, prior, self.rng)
+
+        def counts(density: BinnedMixture) -> Floats:
+            return training.total(lambda rows: trainer.counts(density, coarsened(rows)))
+
+        return mixture.fit_em(start, counts, prior)
+
+    def _marginal_tables(self, joint: BinnedMixture) -> BinnedMixture:
+        """Without the auxiliary variables, and without dependence that was learned from noise."""
+        n_variables = self.training.n_variables
+        marginal = joint.first(n_variables)
+        if self.correlated is False:
+            return marginal
+        held_out = self.training.coarsened(self._held_out)[:, :n_variables]
+        is_helped = better_predicted(self._tuned_tables.mixture.first(n_variables), held_out)
+        return detached(marginal, ~self.survey.is_dependent & ~is_helped, self.survey.marginals)
