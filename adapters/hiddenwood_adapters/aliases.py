@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 if TYPE_CHECKING:
     from pandas import DataFrame
     from pgmpy.models import DiscreteBayesianNetwork
-
-    from hiddenwood_adapters.files.tables.reading import TableFile
-else:  # they are slow to import
-    DataFrame = DiscreteBayesianNetwork = TableFile = Any
+else:  # They are slow to import.
+    DataFrame = DiscreteBayesianNetwork = Any
 
 
 class Shaped(Protocol):
@@ -20,8 +18,14 @@ class Shaped(Protocol):
     def shape(self) -> Any: ...
 
 
+class TableSource(Protocol):
+    """A `TableFile`."""
+
+    def read(self) -> DataFrame: ...
+
+
 Table: TypeAlias = Shaped | Mapping[Any, Any] | Sequence[Any]  # or columns by name, or rows
-TableOrFile: TypeAlias = Table | TableFile | os.PathLike[str]
+TableOrFile: TypeAlias = Table | TableSource | os.PathLike[str]
 Settings: TypeAlias = TableOrFile  # with a column of states for each input
 Values: TypeAlias = Shaped | Sequence[Any]  # a label, outcome or weight for each row
 Oracle: TypeAlias = Callable[[DataFrame], Values]  # answers each setting

@@ -5,5 +5,5 @@ import pytest
 
 @pytest.mark.slow
 def test_a_job_works_below_its_limit_and_is_refused_past_it(run):
-    results = run("bench limits --only 'csv cell,trials asked'", n_jobs=2)
+    results = run("bench limits --only 'csv line,trials asked'", n_jobs=2)
     assert results.result.str[:7].tolist() == ["works", "refused"] * 2

@@ -16,7 +16,7 @@ from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task
 
 CASES = files.CASES | causal.CASES | missing.CASES
-_BYTES, _SECONDS, _QUICK = 6 * 10**9, 60, ("csv cell",)
+_BYTES, _SECONDS, _QUICK = 6 * 10**9, 60, ("csv line",)
 
 
 def run(plan: Plan) -> Summary:

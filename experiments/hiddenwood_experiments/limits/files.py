@@ -121,10 +121,6 @@ def _line(size: int, path: Path) -> Job:
     return _table(path, _header(64), [",".join(["a" * (size // 64 - 1)] * 64) + "\n"])
 
 
-def _cell(size: int, path: Path) -> Job:
-    return _table(path, _header(2), ["1," + "a" * size + "\n"])
-
-
 def _parquet(n_rows: int, n_columns: int, path: Path) -> Job:
     column = pa.array(np.arange(n_rows) % 7 / 2)
     pq.write_table(pa.table({f"c{n}": column for n in range(n_columns)}), path)
@@ -145,7 +141,6 @@ CASES: dict[str, Case] = {
     "csv cells": (_cells, 2**28, 2**28 + 2**14),
     "csv columns": (_columns, 20_000, 20_001),
     "csv line": (_line, 4 * _MIB - 64, 4 * _MIB + 64),
-    "csv cell": (_cell, 2**17, 2**17 + 1),
     "parquet cells": (lambda size, path: _parquet(size // 64, 64, path), 2**28, 2**28 + 64),
     "parquet columns": (partial(_parquet, 100), 20_000, 20_001),
 }

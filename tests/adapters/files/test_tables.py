@@ -1,7 +1,7 @@
+import csv
 import gzip
 import io
 import pickle
-import warnings
 
 import numpy as np
 import openpyxl
@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
-from hiddenwood_adapters.files.tables import cells, grids, reading
+from hiddenwood_adapters.files.tables import blocks, csv_blocks, parquet
 from tests import sweeps
 
 CLEAN = pd.DataFrame(
@@ -218,26 +218,38 @@ CELLS = [
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.integers(1, 30),
 )
-def test_arrow_reads_a_stretch_as_the_csv_module_does(rows, oddity, end, size):
+def test_rows_and_lines_are_the_csv_modules_wherever_a_stretch_ends(rows, oddity, end, size):
     lines = ["a,b\n", "1,2\n", *(",".join(row) + "\n" for row in rows)]
     lines.insert(2 + size % (len(rows) + 1), oddity)
+    text = "".join(lines).replace("\n", end)
+    reader, wanted, line = (
+        csv.reader(io.StringIO(text + end + "\0", ""), skipinitialspace=True),
+        [],
+        1,
+    )
+    for row in reader:
+        if row:
+            wanted.append((line, [cell.strip() for cell in row]))
+        line = reader.line_num + 1
 
-    def outcome():
-        with warnings.catch_warnings(record=True, action="always") as said:
-            try:
-                table = hw.TableFile(io.StringIO("".join(lines).replace("\n", end))).read()
-            except hw.InputError as error:
-                return str(error)
-        return table.to_csv(), list(table.dtypes), [str(each.message) for each in said]
+    def found():
+        _, parts = csv_blocks.csv_blocks(io.StringIO(text, ""))
+        return [
+            (line, [cell.strip() for cell in row.values()][:width])
+            for part in parts
+            for line, width, row in zip(
+                part.lines, part.widths, part.cells.to_pylist(), strict=True
+            )
+        ]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cells, "SAMPLE_ROWS", 2)
-        patch.setattr(grids, "SAMPLE_ROWS", 2)
-        patch.setattr(grids, "_LEAST_BLOCK", size)
-        patch.setattr(grids, "_BLOCK_A_COLUMN", 0)
-        by_arrow = outcome()
-        patch.setattr(grids, "_by_arrow", lambda *_: None)
-        assert by_arrow == outcome()
+        patch.setattr(csv_blocks, "HEAD_ROWS", 2)
+        patch.setattr(csv_blocks, "_STRETCH", size)
+        if wanted[-1][1] == ["\0"]:
+            assert found() == wanted[:-1]
+        else:
+            with pytest.raises(hw.InputError, match=f"line {wanted[-1][0]}: a quote is never"):
+                found()
 
 
 def test_a_long_table_reads_as_pandas_reads_it_and_keeps_its_lines():
@@ -256,10 +268,9 @@ def test_a_long_table_reads_as_pandas_reads_it_and_keeps_its_lines():
 @pytest.mark.parametrize(("limit", "size"), [("MAX_CELLS", 9), ("MAX_COLUMNS", 3)])
 def test_a_limit_holds_to_the_cell(tmp_path, monkeypatch, suffix, limit, size):
     hw.write_table(CLEAN, path := tmp_path / f"t{suffix}")
-    home = cells if (limit, suffix) == ("MAX_COLUMNS", ".csv") else reading
-    monkeypatch.setattr(home, limit, size)
+    monkeypatch.setattr(blocks, limit, size)
     assert hw.read_table(path).shape == (3, 3)
-    monkeypatch.setattr(home, limit, size - 1)
+    monkeypatch.setattr(blocks, limit, size - 1)
     with pytest.raises(hw.InputError, match="limit"):
         hw.read_table(path)
 
@@ -280,5 +291,5 @@ def test_parquet_read_in_groups_of_columns_is_the_same_table(tmp_path, monkeypat
     table = table.assign(kind=pd.Categorical([*"uvu"]), long=pd.array([2**60 + 1, None, 3]))
     stored = table.set_index(index) if index else table
     stored.to_parquet(path := tmp_path / "t.parquet")
-    monkeypatch.setattr(reading, "_CELLS_AT_ONCE", 3)
+    monkeypatch.setattr(parquet, "MAX_CELLS", 16 * 3)
     pd.testing.assert_frame_equal(hw.read_table(path), stored.reset_index(drop=not index))

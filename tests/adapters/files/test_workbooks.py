@@ -106,7 +106,7 @@ def test_numbers_keep_their_rows_and_columns_in_chunks():
         book.active.append([n, None, value, "0,5"])
     book.save(stream)
     stream.seek(0)
-    chunks = [chunk.values for chunk in read_chunks(hw.TableFile(stream, drop=["n"]), {}, 28)]
+    chunks = [chunk.values for chunk in read_chunks(hw.TableFile(stream, drop=["n"]), {}, 21)]
     assert len(chunks) > 30
     assert pd.concat(chunks).to_dict("list") == {"x": x, "t": [0.5] * 250}
 

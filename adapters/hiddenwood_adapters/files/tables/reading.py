@@ -3,24 +3,22 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import IO, Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from hiddenwood.arrays import batches
 from hiddenwood.errors import InputError, unknown_name
-from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.files.source import MIB, Source, as_text, name_of, naming, opened
+from hiddenwood_adapters.files.tables.blocks import STORED, regrouped, stored_value
 from hiddenwood_adapters.files.tables.cell_types import CellParser, plain
-from hiddenwood_adapters.files.tables.cells import MAX_COLUMNS, TOO_MANY_COLUMNS, text_blocks
-from hiddenwood_adapters.files.tables.grids import Cells, CsvGrid, SheetGrid
-from hiddenwood_adapters.files.tables.parquet import with_known_dtypes
+from hiddenwood_adapters.files.tables.csv_blocks import csv_blocks
+from hiddenwood_adapters.files.tables.header import under_header
+from hiddenwood_adapters.files.tables.parquet import parquet_frames
+from hiddenwood_adapters.files.tables.sheet_blocks import sheet_blocks
 
 MAX_BYTES = 1024 * MIB
-MAX_CELLS, _CELLS_AT_ONCE = 2**28, 2**24
-_TOO_MANY_CELLS = f"the table has more cells than the limit of {MAX_CELLS:,}."
 
 
 @dataclass
@@ -72,32 +70,30 @@ class TableFile:
 class Chunk:
     """Some rows of a table, indexed by their lines in the file."""
 
-    values: pd.DataFrame  # typed
-    cells: Cells | None = None  # all as they stood; not of Parquet, whose columns have types
+    values: pd.DataFrame  # the columns that were asked for, with their types
+    texts: pa.Table | None = None  # every column as it stood; None for Parquet, which has types
 
     @property
     def names(self) -> list[str]:
-        """Of all columns, typed or not."""
-        return list(self.values if self.cells is None else self.cells.texts.column_names)
+        """The names of all columns, typed or not."""
+        return list(self.values if self.texts is None else self.texts.column_names)
 
     @property
     def rows(self) -> pd.DataFrame:
-        """The typed columns; or, if the table has none of those wanted, all as they stood."""
+        """The typed columns; or, if the table has none of those asked for, all as they stood."""
         return self.values if self.values.shape[1] else self.kept(self.names)
 
     def kept(self, names: list[str]) -> pd.DataFrame:
         """Some columns, to be written again with nothing lost, not even an id's leading zeros."""
-        if self.cells is None:
+        if self.texts is None:
             return self.values[names].copy()
-        cells = self.cells
-        texts = {name: plain(cells.texts[name].cast(pa.string())).to_pylist() for name in names}
-        kept = pd.DataFrame(texts, cells.lines, dtype="string")
-        if cells.stored is None:
-            return kept
-        # As text, an empty cell would make a column of numbers one of mixed types.
-        others = kept.astype(object).where(kept != "", None)
-        stored = cells.stored[names]
-        return stored.where(stored.notna(), others)
+        kept = {}
+        for name in names:
+            texts = [text or None for text in plain(self.texts[name]).to_pylist()]
+            has_numbers = STORED in "".join(filter(None, texts))
+            cells = [text and stored_value(text) for text in texts] if has_numbers else texts
+            kept[name] = pd.Series(cells, self.values.index, object if has_numbers else "string")
+        return pd.DataFrame(kept, self.values.index)
 
 
 def read_table(
@@ -145,9 +141,7 @@ def as_file(table: object) -> TableFile | None:
 
 
 @contextmanager
-def in_memory(
-    table: TableOrFile, states: Mapping[str, Sequence[Any]] | None = None
-) -> Iterator[Any]:
+def in_memory(table: object, states: Mapping[str, Sequence[Any]] | None = None) -> Iterator[Any]:
     """The table; or the content of its file, which refusals inside the block then name."""
     if (file := as_file(table)) is None:
         yield table
@@ -157,7 +151,7 @@ def in_memory(
 
 
 def read_whole(file: TableFile, states: Mapping[str, Sequence[Any]], **options: Any) -> Chunk:
-    [whole] = read_chunks(file, states, MAX_CELLS, limit=MAX_BYTES, **options)
+    [whole] = read_chunks(file, states, None, **options)
     file.n_rows_ = len(whole.values)
     return whole
 
@@ -165,86 +159,39 @@ def read_whole(file: TableFile, states: Mapping[str, Sequence[Any]], **options: 
 def read_chunks(
     file: TableFile,
     states: Mapping[str, Sequence[Any]],
-    cells_a_chunk: int,
+    n_cells: int | None,
     *,
     columns: Collection[str] | None = None,
-    limit: int | None = None,
     notes: bool = False,
 ) -> Iterator[Chunk]:
-    """The table in at least one chunk. Only `columns`, if given, are typed.
+    """The table in at least one chunk of about `n_cells`; or, within the limits, in a single one.
 
-    With a `limit` on its bytes, it must fit in one.
+    Only `columns`, if given, are typed. With `notes`, rows need not be as wide as the header.
     """
-    with naming(file.source), opened(file.source, limit) as stream:
+    with naming(file.source), opened(file.source, None if n_cells else MAX_BYTES) as stream:
         magic = stream.read(4)
         stream.seek(0)
         if magic == b"PAR1":
-            for frame in _parquet_frames(stream, cells_a_chunk, whole=limit is not None):
+            for frame in parquet_frames(stream, n_cells):
                 yield Chunk(frame[_without(file.drop, frame.columns)] if file.drop else frame)
             return
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("this is an old or encrypted Excel file. Save it as xlsx or CSV.")
-        is_workbook = magic == b"PK\x03\x04"
-        grid = (
-            SheetGrid(stream, file.sheet, {*states, *(columns or ())})
-            if is_workbook
-            else CsvGrid(as_text(stream, file.encoding, name_of(file.source)))
-        )
-        parser = CellParser(grid.delimiter, file.decimal, states)
-        for cells, is_last in text_blocks(grid, cells_a_chunk, notes=notes):
-            if limit is not None and not is_last:
-                raise InputError(_TOO_MANY_CELLS)
-            names = _without(file.drop, cells.texts.column_names)
-            cells = replace(cells, texts=cells.texts.select(names))
-            wanted = [name for name in names if columns is None or name in columns]
-            yield Chunk(parser.typed(cells, wanted), cells)
+        if magic == b"PK\x03\x04":
+            expected = {*states, *(columns or ())}
+            delimiter, blocks = ",", sheet_blocks(stream.read(), file.sheet, expected, MAX_BYTES)
+        else:
+            delimiter, blocks = csv_blocks(as_text(stream, file.encoding, name_of(file.source)))
+        parser = CellParser(delimiter, file.decimal, states)
+        header, blocks = under_header(blocks, notes=notes)
+        names = _without(file.drop, header)
+        wanted = [name for name in names if columns is None or name in columns]
+        for block in regrouped(blocks, n_cells):
+            lines = pd.Index(block.lines, name="line")
+            yield Chunk(parser.typed(block.cells, wanted, lines), block.cells.select(names))
 
 
 def _without(dropped: Sequence[str], names: Collection[str]) -> list[str]:
     for name in set(dropped) - set(names):
         raise unknown_name("column", name, names)
     return [name for name in names if name not in dropped]
-
-
-def _parquet_frames(
-    stream: IO[bytes], cells_a_chunk: int, *, whole: bool
-) -> Iterator[pd.DataFrame]:
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(stream)
-        n_rows, n_columns = file.metadata.num_rows, max(1, file.metadata.num_columns)
-        if n_columns > MAX_COLUMNS:
-            raise InputError(TOO_MANY_COLUMNS)
-        if whole and n_rows * n_columns > MAX_CELLS:
-            raise InputError(_TOO_MANY_CELLS)
-        # Arrow's own types keep every chunk alike, and long ids with gaps out of floats.
-        parts = file.iter_batches(max(1, cells_a_chunk // n_columns)) if n_rows else [file.read()]
-        frames = (part.to_pandas(types_mapper=pd.ArrowDtype) for part in parts)
-        start = 1
-        for read in [_whole_parquet(file)] if whole else frames:
-            frame = read.reset_index(drop=not any(read.index.names))
-            frame.index = pd.RangeIndex(start, start + len(frame), name="row")
-            start += len(frame)
-            yield frame
-    except MemoryError:  # Arrow's own is also an ArrowException
-        raise
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"this is not a readable Parquet file ({error}).") from error
-
-
-def _whole_parquet(file: Any) -> pd.DataFrame:
-    """Some columns at a time, or Arrow's copy would double the memory."""
-    schema, frames = file.schema_arrow, []
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    names = [name for name in schema.names if name not in index]
-    for part in (parts := batches(len(names), _CELLS_AT_ONCE // max(1, file.metadata.num_rows))):
-        table = file.read(names[part] if len(parts) > 1 else None, use_pandas_metadata=True)
-        frames.append(frame := with_known_dtypes(table).to_pandas())
-        for name, column in zip(table.schema.names, table.columns, strict=True):
-            may_be_long = column.null_count and pa.types.is_integer(column.type) and name in frame
-            if may_be_long and frame[name].abs().max() >= 2**53:
-                frame[name] = pd.array(column.to_pylist())  # a float would lose digits
-            elif pa.types.is_nested(column.type) and name in frame:  # likewise inside a record
-                frame[name] = column.to_pandas(integer_object_nulls=True).to_numpy()
-    return pd.concat(frames, axis=1)

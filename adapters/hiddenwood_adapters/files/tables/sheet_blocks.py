@@ -1,0 +1,94 @@
+"""A workbook's sheet as blocks of text cells, read by openpyxl."""
+
+import io
+import zipfile
+from collections.abc import Collection, Iterator
+from itertools import islice, zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood_adapters.files.source import MIB
+from hiddenwood_adapters.files.tables.blocks import HEAD_ROWS, MAX_COLUMNS, STORED, Block
+
+
+def sheet_blocks(
+    content: bytes, sheet: str | None, columns: Collection[str], limit: int
+) -> Iterator[Block]:
+    """The rows that are not empty, of a workbook that unpacks to at most `limit` bytes.
+
+    `columns` are names that the table is expected to have.
+    """
+    try:
+        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        if sum(part.file_size for part in parts) > limit:
+            raise InputError(f"unpacks to more than the limit of {limit // MIB} MiB.")
+        filled = (row for row in _rows(content, sheet, columns) if any(row[1]))
+        while rows := dict(islice(filled, HEAD_ROWS)):
+            texts = zip_longest(*rows.values(), fillvalue="")
+            cells = pa.table({str(place): column for place, column in enumerate(texts)})
+            # No row of a sheet is too short, since a sheet does not store empty cells.
+            yield Block(np.array(list(rows)), np.full(len(rows), MAX_COLUMNS), cells)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl has no error type of its own for a damaged file.
+        raise InputError(f"this is not a readable xlsx workbook ({error}).") from error
+
+
+def _rows(
+    content: bytes, sheet: str | None, columns: Collection[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's number and texts. The book is opened twice, for its values and its formulas."""
+    from openpyxl import load_workbook
+
+    values = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    formulas = load_workbook(io.BytesIO(content), read_only=True)
+    title = _default_sheet(values, columns) if sheet is None else sheet
+    if title not in values.sheetnames:
+        raise unknown_name("sheet", title, values.sheetnames)
+    for book in values, formulas:
+        book[title].reset_dimensions()  # Some programs record them wrongly.
+    for line, pair in enumerate(zip(values[title].rows, formulas[title].rows, strict=True), 1):
+        yield line, list(map(_text, *pair))
+
+
+def _default_sheet(book: Any, columns: Collection[str]) -> str:
+    """The first that is visible and not empty. No other one may hold rows of the same table."""
+    heads = {
+        sheet.title: list(sheet.iter_rows(max_row=HEAD_ROWS, values_only=True))
+        for sheet in book.worksheets
+        if sheet.sheet_state == "visible"
+    }
+    first, *others = [title for title in heads if any(map(any, heads[title]))] or book.sheetnames[
+        :1
+    ]
+    names = _folded(columns)
+    # One name alone may well stand in a note, so it takes two to make a header.
+    if more := [t for t in others if any(len(_folded(row) & names) > 1 for row in heads[t])]:
+        raise InputError(
+            f"beside {first!r}, the workbook has rows of this table in {listing(more)}. Name "
+            "one sheet at a time, with sheet= or --sheet."
+        )
+    if others:
+        warn(f"Read the sheet {first!r}. The workbook also has {listing(others)}.")
+    return str(first)
+
+
+def _folded(cells: Collection[Any]) -> set[str]:
+    return {str(cell).strip().casefold() for cell in cells}
+
+
+def _text(cell: Any, formula: Any) -> str:
+    value = cell.value
+    if value is None and formula.data_type == "f" and cell.data_type not in ("s", "str"):
+        raise InputError(
+            f"the formula in {formula.coordinate} has no stored result. "
+            "Open the file in a spreadsheet and save it.",
+            line=formula.row,
+        )
+    if isinstance(value, int | float):
+        # Excel writes out large floats in full, and openpyxl takes them for integers.
+        return f"{STORED}{value if abs(value) < 2**63 else float(value)}"
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
