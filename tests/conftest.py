@@ -84,9 +84,8 @@ def compiled_mixture(request, monkeypatch):
 @pytest.fixture
 def brief_sampling(monkeypatch):
     """Short chains, for tests of a study's parts other than its posterior."""
-    from hiddenwood.causal.fit import draws as posterior_draws
-    from hiddenwood.causal.fit import posterior as belief
+    from hiddenwood.causal.fit import draws, posterior
 
-    monkeypatch.setattr(belief, "_WARM_UP", 15)
-    monkeypatch.setattr(belief, "_ALL_LEAPS", 100)
-    monkeypatch.setattr(posterior_draws, "_STEPS_TO_THE_MEAN", 30)
+    monkeypatch.setattr(posterior, "_WARM_UP", 15)
+    monkeypatch.setattr(posterior, "_ALL_LEAPS", 100)
+    monkeypatch.setattr(draws, "_STEPS_TO_THE_MEAN", 30)

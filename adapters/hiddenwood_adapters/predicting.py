@@ -9,14 +9,9 @@ import pandas as pd
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.learned import ends_in, network_of
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.tables import (
-    check_gaps,
-    ends_in,
-    network_of,
-    system_of,
-    tree_with_unknown_state,
-)
+from hiddenwood_adapters.causal.tables import check_gaps, net_with_unknown_state, system_of
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import naming
 from hiddenwood_adapters.files.tables.reading import TableFile, as_file, read_chunks
@@ -113,7 +108,7 @@ def predict_file(
 
 def _of_network(network: Network, target: str | None) -> _Job:
     structure, gates = system_of(network, target)
-    tree = tree_with_unknown_state(structure, gates)
+    tree = net_with_unknown_state(structure, gates)
     n_states = len(structure.states[structure.target])
     codec, ends = Codec.of(structure, network.nodes), ends_in(structure)
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import State, named_on_state, on_state
 
+_TRUE = {"1", "yes", "true", "on"}
+
 
 def directions(structure: Structure) -> list[int]:
     """For each node, 1 if its states are listed from off to on, and 0 if from on to off.
@@ -22,15 +24,19 @@ def directions(structure: Structure) -> list[int]:
 def _run_opposite(one: Sequence[State], other: Sequence[State]) -> bool:
     """Whether two lists of states are in opposite orders, as far as their names tell.
 
-    Two scales of more than two states are taken to be listed alike, unless the words at their ends
-    can be compared. "Bad" and "high" cannot: a high price is bad, and high comfort is good.
+    Two lists of two states go by which state means on, and so does a truth value beside a longer
+    scale. Other lists are taken to run alike, unless the words at their ends can be compared.
+    "Bad" and "high" cannot: a high price is bad, and high comfort is good.
 
     >>> _run_opposite(["bad", "fair", "good"], ["ok", "worn", "failed"])
     True
     >>> _run_opposite(["bad", "fair", "good"], ["low", "medium", "high"])
     False
+    >>> _run_opposite(["bad", "good"], ["unacceptable", "acceptable", "excellent"])
+    False
     """
-    if min(len(one), len(other)) <= 2:
+    pairs = [states for states in (one, other) if len(states) <= 2]
+    if len(pairs) == 2 or any(str(state).lower() in _TRUE for pair in pairs for state in pair):
         return on_state(one) != on_state(other)
     ends = [(scale[0], scale[-1]) for scale in (one, other)]
     on_ends = {named_on_state(pair) for pair in ends}

@@ -9,7 +9,7 @@ from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure, check_tree
-from hiddenwood_adapters.causal.tables import numbered_tree
+from hiddenwood_adapters.causal.tables import numbered_net
 from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states, to_pgmpy
 from hiddenwood_adapters.networks.unknown_rows import refusal
 
@@ -61,7 +61,7 @@ class Normalizer:
         gates = {name: nodes[name] for name in (*structure.hidden, self.target)}
         if any(node.notes.unknown for node in gates.values()):
             raise refusal("Control normal form", gates)
-        tree = normalize_tree(numbered_tree(structure, nodes))
+        tree = normalize_tree(numbered_net(structure, nodes))
         for name, table in zip([*structure.hidden, self.target], tree.gate_tables, strict=True):
             nodes[name] = replace(nodes[name], table=table)
 

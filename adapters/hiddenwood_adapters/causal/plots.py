@@ -1,7 +1,7 @@
 """A system, drawn from the inputs on the left to the target on the right, with its tables."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -11,10 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from hiddenwood.causal.analysis.named_gates import NamedGate
-from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import named_gates, named_tree
 from hiddenwood_adapters.figures import new_figure, saved, short
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import Nodes
@@ -26,26 +23,26 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 _SHARED: dict[str, Any] = {"facecolor": "#CDEFE2", "edgecolor": "#009E73"}
 _NEGATED: dict[str, Any] = {"color": "#444444", "markerfacecolor": "white"}
+# Past these limits, labels or tables would be too small to read, and are left out.
 _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 300, 24, 16, 16
 
 
-def draw_tree(
-    structure: Structure,
-    tree: BayesNet | None = None,
+def draw_wiring(
+    wiring: Wiring,
+    names: Sequence[str],
+    gates: Mapping[int, NamedGate],
+    nodes: Nodes | None = None,
     undetermined: Collection[str] = (),
-    *,
-    tables: bool = True,
-    gates: dict[int, NamedGate] | None = None,
+    is_numeric: bool = False,
     path: PathLike | None = None,
 ) -> Figure:
-    """With `tree`, recognised gates are named, and the tables nearest the target are shown."""
-    wiring = structure.wiring
-    nodes = named_tree(structure, tree) if tree is not None and tables else {}
-    # A wide gate has no one table to show.
+    """The wiring with its named `gates`. Below it are the tables of `nodes`, from the target on."""
+    nodes = nodes or {}
+    # A wide gate has helpers for parents, and no one table to show.
     shown = [
-        n
-        for n in structure.nodes[::-1]
-        if n in nodes and nodes[n].parents == structure.parents[n] != []
+        names[node]
+        for node in reversed(wiring.gates if nodes else ())
+        if list(nodes[names[node]].parents) == [names[p] for p in wiring.parents[node]]
     ]
     n_tables = min(len(shown), _MOST_TABLES)
     width = max(9.0, 2.1 * min(len(wiring.levels) + 1, _MOST_LEVELS))
@@ -57,10 +54,9 @@ def draw_tree(
     if n_tables:
         upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
         _draw_tables(below, nodes, shown[:n_tables], across, undetermined)
-        below.suptitle(_caption(structure, {*shown[:n_tables]} & {*undetermined}), fontsize=9)
-    gates = (gates or {}) if tree is None else named_gates(structure, tree)
-    _draw_wiring(upper.subplots(), structure, gates)
-    upper.suptitle(f"The causes of {short(structure.target, 60)}")
+        below.suptitle(_caption(is_numeric, {*shown[:n_tables]} & {*undetermined}), fontsize=9)
+    _draw_nodes(upper.subplots(), wiring, names, gates)
+    upper.suptitle(f"The causes of {short(names[-1], 60)}")
     return saved(figure, path)
 
 
@@ -83,8 +79,10 @@ def _unfolded(wiring: Wiring) -> tuple[Wiring, list[int]]:
     return Wiring(tuple(parents), (2,) * len(parents)), [*repeats, *range(len(wiring.parents))]
 
 
-def _draw_wiring(axes: Any, structure: Structure, gates: dict[int, NamedGate]) -> None:
-    own, names = structure.wiring, structure.nodes
+def _draw_nodes(
+    axes: Any, own: Wiring, names: Sequence[str], gates: Mapping[int, NamedGate]
+) -> None:
+    """The leaves stand in a column, and each gate at the mean height of its parents."""
     wiring, stands_for = _unfolded(own)
     x, y = np.zeros((2, len(stands_for)))
     y[wiring.below[wiring.target]] = -np.arange(wiring.n_inputs)
@@ -130,9 +128,9 @@ def _brief(states: Sequence[object], most: int) -> list[str]:
     return labels
 
 
-def _caption(structure: Structure, undetermined: Collection[str]) -> str:
+def _caption(is_numeric: bool, undetermined: Collection[str]) -> str:
     title = "Tables"
-    if structure.is_numeric:
+    if is_numeric:
         title += ". The second column of each is the node's number, rescaled to lie from 0 to 1"
     caveat = ".\nThe outcome does not determine those marked *, nor how their children read them"
     return title + caveat * bool(undetermined)

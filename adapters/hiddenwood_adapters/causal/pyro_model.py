@@ -10,19 +10,23 @@ import pyro.distributions as dist
 import torch
 from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
+from pyro.ops.stats import split_gelman_rubin
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
-from hiddenwood.causal.fit.em import Fits, fit_em, row_parts
-from hiddenwood.causal.inference.passes import Pass
+from hiddenwood.causal.fit.draws import Draws
+from hiddenwood.causal.fit.em import EStep, fit_em
+from hiddenwood.causal.inference.counts import Fits
+from hiddenwood.causal.inference.passes import Pass, row_batches
 from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_adapters import svi
 from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.learned import learned_network, priors_from
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import input_priors, learned_network, priors_from
+from hiddenwood_adapters.causal.tables import input_priors
 
-_DEEPEST_TRAJECTORY = 6  # doublings
+_DEEPEST_TRAJECTORY = 6  # NUTS doubles a trajectory at most so often, which bounds its time.
 
 
 def latent_tree(
@@ -50,10 +54,9 @@ class TreeModel:
         self, structure: Structure, examples: Ints, data: Observations, concentration: float
     ) -> None:
         wiring, dtype = structure.wiring, torch.get_default_dtype()
-        shapes = [(wiring.n_rows(node), wiring.n_states[node]) for node in wiring.gates]
         self._priors = {
             str(structure.nodes[node]): _prior(shape, concentration, dtype)
-            for node, shape in zip(wiring.gates, shapes, strict=True)
+            for node, shape in zip(wiring.gates, wiring.table_shapes, strict=True)
         }
         self._structure, self._examples = structure, examples
         self._rows = _tensors(wiring, data, slice(None), dtype)
@@ -64,10 +67,10 @@ class TreeModel:
     def network(self, sites: Mapping[str, Any]) -> Network:
         """The pgmpy network with one value of each site, such as a guide's median."""
         structure, examples = self._structure, self._examples
-        tree = BayesNet.of(structure.wiring, [*svi.checked_tables(sites, self._priors).values()])
+        net = BayesNet.of(structure.wiring, [*svi.checked_tables(sites, self._priors).values()])
         return learned_network(
             structure,
-            tree.with_priors(input_priors(structure, examples)),
+            net.with_priors(input_priors(structure, examples)),
             priors_from=priors_from(structure, len(examples)),
             noisy=True,
         )
@@ -86,16 +89,15 @@ class Trainer:
         self._wiring, self._data, self._n_fits = wiring, data, n_fits
         self._after_step = after_step
         self._sites: dict[str, list[int]] = defaultdict(list)
-        for place, node in enumerate(wiring.gates):
-            self._sites[f"tables_{wiring.n_rows(node)}x{wiring.n_states[node]}"].append(place)
+        for place, (n_rows, n_states) in enumerate(wiring.table_shapes):
+            self._sites[f"tables_{n_rows}x{n_states}"].append(place)
 
     def em(self, start: Sequence[Floats], smoothing: float, max_iter: int) -> Fits:
-        count = self._counter(start)
-        return fit_em(
-            self._wiring, start, self._data, smoothing=smoothing, max_iter=max_iter, count=count
-        )
+        """EM, whose E step takes the expected counts from the gradient of the Pyro model."""
+        return fit_em(self._e_step(start), start, smoothing=smoothing, max_iter=max_iter)
 
     def svi(self, start: Sequence[Floats], smoothing: float, max_iter: int) -> Fits:
+        """Adam's steps to the posterior's mode. The learning rate falls tenfold on the way."""
         stacked = {site: own.astype(np.float32) for site, own in self._packed(start).items()}
         [arguments] = self._arguments(stacked, 1 + smoothing, [slice(None)], torch.float32)
 
@@ -108,7 +110,7 @@ class Trainer:
         trained = svi.train_tables(latent_tree, stacked, steps(), learning_rate=0.3, decay=decay)
         tables = [table.astype(np.float64) for table in self._unpacked(trained)]
         tables = [table / table.sum(axis=-1, keepdims=True) for table in tables]
-        return Fits(tables, self._counter(tables)(tables).scores)
+        return Fits(tables, self._e_step(tables)(tables).scores)
 
     def nuts(
         self, start: Sequence[Floats], concentration: float, n_steps: int, seed: int
@@ -134,8 +136,8 @@ class Trainer:
             drawn = {site: own.numpy() for site, own in sampler.get_samples().items()}
         return self._unpacked({site: own.transpose(1, 2, 0, 3, 4) for site, own in drawn.items()})
 
-    def _counter(self, like: Sequence[Floats]) -> Callable[[Sequence[Floats]], Fits]:
-        parts = row_parts(self._wiring, self._data, self._n_fits)
+    def _e_step(self, like: Sequence[Floats]) -> EStep:
+        parts = list(row_batches(self._wiring, self._data.counts.shape[-2], self._n_fits))
         arguments = self._arguments(self._packed(like), 1.0, parts, torch.float64)
 
         def count(tables: Sequence[Floats]) -> Fits:
@@ -152,11 +154,13 @@ class Trainer:
         parts: Sequence[slice],
         dtype: torch.dtype,
     ) -> list[tuple[Any, ...]]:
+        """The arguments of `latent_tree`, for each part of the rows."""
         priors = {site: _prior(own.shape, concentration, dtype) for site, own in like.items()}
         rows = (_tensors(self._wiring, self._data, part, dtype) for part in parts)
         return [(self._wiring, priors, self._unpacked, *each) for each in rows]
 
     def _packed(self, tables: Sequence[Floats]) -> dict[str, Floats]:
+        """From the gates' tables to the sites' values: (gates of one shape, fits, rows, states)."""
         return {site: np.stack([tables[at] for at in own]) for site, own in self._sites.items()}
 
     def _unpacked(self, sites: Mapping[str, Any]) -> list[Any]:
@@ -164,6 +168,12 @@ class Trainer:
         for site, places in self._sites.items():
             found.update(zip(places, sites[site], strict=True))
         return [found[place] for place in range(len(found))]
+
+
+def r_hat(draws: Draws, settings: Ints) -> float:
+    """The split R-hat of the predictions, as a mean over the settings and the target's states."""
+    predictions = torch.tensor(np.concatenate([*draws.predictions(settings)], axis=2))
+    return float(split_gelman_rubin(predictions).nanmean())
 
 
 def _prior(shape: Sequence[int], concentration: float, dtype: torch.dtype) -> Any:

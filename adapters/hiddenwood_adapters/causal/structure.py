@@ -210,9 +210,9 @@ class Structure:
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the wiring. With `path`, also save it as PNG, SVG or PDF."""
-        from hiddenwood_adapters.causal.plots import draw_tree
+        from hiddenwood_adapters.causal.plots import draw_wiring
 
-        return draw_tree(self, path=path)
+        return draw_wiring(self.wiring, self.nodes, {}, path=path)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and (

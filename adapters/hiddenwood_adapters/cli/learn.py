@@ -193,7 +193,7 @@ def learn(
     if log is not None:
         hw.write_table(learner.log_, log)
     if wiring is not None:
-        hw.write_structure(learner.structure, wiring)
+        hw.write_structure(learner.structure_, wiring)
     if output is not None:
         _write_network(learner.network_, output)
     if picture is not None:

@@ -18,7 +18,7 @@ def unseen(draw: Callable[[int], Any], learner: Any) -> Any:
 
 def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
     """What the learning took, and how good its result is on the `test` settings, if any."""
-    structure = learner.structure
+    structure = learner.structure_
     facts: dict[str, Any] = {
         "target": structure.target,
         "method": type(learner).__name__,
@@ -28,7 +28,7 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         "experiments": learner.n_experiments_,
         "rounds": learner.n_rounds_,
     }
-    if hasattr(learner, "structure_"):
+    if not learner.structure.is_wired:
         facts["wiring"] = {
             name: structure.parents[name]
             for name in structure.nodes[::-1]
@@ -62,6 +62,7 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         "priors": sorted(set(learner.priors_from_.values())),
         "gates": learner.gates_,
         "undetermined": list(learner.undetermined_),
+        "caveats": learner.caveats_,
     }
 
 

@@ -144,7 +144,6 @@ def status(
     with working("Fitting"):
         facts = asdict(hw.Study.open(database).status(wanted_error=error))
     if not as_json:
-        facts["contradiction"] = "found" if facts["contradiction"] else "none"
         in_words = ["repair", "detectable", "records_p_value", "error_if_biased"]
         in_words += ["records"] * (not facts["records"])
         facts = {name: value for name, value in facts.items() if name not in in_words}

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.bayes_net import BayesNet, input_messages
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.answers import all_certain
+from hiddenwood.causal.model.observations import input_messages
 from hiddenwood.causal.model.settings import natural_settings, uniform_settings
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_adapters.aliases import Network
@@ -17,7 +18,7 @@ from hiddenwood_adapters.causal.examples import likeliest_states
 from hiddenwood_adapters.causal.oracles.network import DoOracle
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import named_tree, numbered_tree
+from hiddenwood_adapters.causal.tables import named_net, numbered_net
 from hiddenwood_adapters.networks.nodes import from_pgmpy, to_pgmpy
 
 
@@ -38,7 +39,7 @@ class System:
     @property
     def network(self) -> Network:
         assert self.tree is not None
-        return to_pgmpy(named_tree(self.structure, self.tree))
+        return to_pgmpy(named_net(self.structure, self.tree))
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> Ints:
         if self.usual is None:
@@ -89,7 +90,7 @@ def network_system(network: Network, target: str | None) -> System:
     structure = Structure.from_network(network, target)
     usual, nodes = likeliest_states(network, structure), from_pgmpy(network, structure.nodes)
     if all(node.parents == structure.parents[name] for name, node in nodes.items()):
-        return System.of(structure, numbered_tree(structure, nodes), usual)
+        return System.of(structure, numbered_net(structure, nodes), usual)
     oracle, codec = DoOracle(network, structure.target), Codec.of(structure)  # it has wide gates
     return System(structure, lambda codes: oracle(codec.decode(codes)), usual)
 

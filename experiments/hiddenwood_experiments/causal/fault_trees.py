@@ -6,6 +6,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.model.settings import across_the_boundary
 from hiddenwood.chains import Counting
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_experiments.causal.families import System
@@ -64,23 +65,12 @@ def _one_gate(n_inputs: int, chance: Callable[[Ints], Floats]) -> System:
     )
 
 
-def across_the_boundary(system: System, n_pairs: int, rng: np.random.Generator) -> Ints:
+def boundary_settings(system: System, n_pairs: int, rng: np.random.Generator) -> Ints:
     """Pairs of Boolean settings that are one input apart, and mostly have different answers.
 
     Random settings of a fault tree nearly all fail, and prove nothing. Each pair here is found by
     bisection, on a random path from a natural setting or from all off to its opposite.
     """
-    n_inputs = system.wiring.n_inputs
-    starts = system.draw(n_pairs, rng) * (rng.random((n_pairs, 1)) < 0.5)
-    order = rng.permuted(np.tile(np.arange(n_inputs), (n_pairs, 1)), axis=1)
-
-    def after(steps: Ints) -> Ints:
-        return np.asarray(starts ^ (order < steps[:, None]))
-
-    low, high = np.zeros(n_pairs, dtype=int), np.full(n_pairs, n_inputs)
-    first = system.answer(starts)
-    while (high - low > 1).any():
-        middle = (low + high) // 2
-        same = (system.answer(after(middle)) == first).all(axis=1)
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
-    return np.concatenate([after(low), after(high)])
+    starts = system.draw(n_pairs, rng).astype(bool) & (rng.random((n_pairs, 1)) < 0.5)
+    pairs = across_the_boundary(lambda on: system.answer(on.astype(int))[:, 1], starts, rng)
+    return np.concatenate(pairs).astype(int)

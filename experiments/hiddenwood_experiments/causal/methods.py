@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.bayes_net import as_distributions, input_messages
+from hiddenwood.causal.bayes_net import as_distributions
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.inference.passes import Pass
-from hiddenwood.causal.model.observations import Observations
+from hiddenwood.causal.model.observations import Observations, input_messages
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_adapters.causal.learners.latent import fit_latent
 from hiddenwood_experiments.causal import neural

@@ -10,7 +10,8 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.control_exp import control_exp
-from hiddenwood.causal.exact.interpolation.search import frugal_exp
+from hiddenwood.causal.exact.interpolation.search import interpolate
+from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_experiments.causal.families import FAMILIES, System, network_system
@@ -85,18 +86,10 @@ class Batch:
 def learn_frugally(
     system: System, log: AnswerLog, examples: Ints, rng: np.random.Generator
 ) -> BayesNet:
-    wiring, seed = system.wiring, int(rng.integers(2**63))
-    found = frugal_exp(
-        wiring,
-        log,
-        examples,
-        usual=np.zeros(wiring.n_inputs, int),
-        open_nodes=(),
-        tolerance=1e-12,
-        seed=seed,
-    )
-    assert found.tree is not None  # there is no budget to run out of
-    return found.tree
+    on_states, seed = [1] * len(system.structure.nodes), int(rng.integers(2**62))
+    found = interpolate(Task(system.wiring, log, examples, on_states, seed=seed))
+    assert found.function is not None  # There is no budget to run out of.
+    return found.function
 
 
 @lru_cache(maxsize=512)
@@ -109,10 +102,10 @@ def make_run(source: Source, run: int, n_examples: int) -> Run:
     examples = system.draw(max(n_examples, 1000), seeded(source, run))[:n_examples]
     log = AnswerLog(system.wiring, system.answer)
     if system.is_boolean:
-        tree = control_exp(system.wiring, log, examples, gamma=1e-12).tree
+        tree = control_exp(system.wiring, log, examples, gamma=1e-12).net
     else:
         tree = learn_frugally(system, log, examples, seeded(source, run))
-    asked = log.everything()[0].astype(np.int64)
+    asked = log.settings.astype(np.int64)
     rng = seeded(source, run, n_examples)
     observed = np.concatenate([examples, system.draw(log.n_experiments, rng)])
     test = system.draw_unseen(N_TEST, np.concatenate([asked, observed]), rng)

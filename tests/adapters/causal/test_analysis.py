@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from pgmpy.inference import VariableElimination
 
 import hiddenwood as hw
-from hiddenwood.causal.analysis import effects
-from hiddenwood.causal.analysis import settings as listing
+from hiddenwood.causal.analysis import effects, sampling
 from hiddenwood.causal.analysis.response import Response
 from hiddenwood_adapters.networks.nodes import Node, to_pgmpy
 from tests import sweeps
@@ -140,7 +139,7 @@ def test_networks_with_chances_and_more_states_equal_enumeration(way, seed):
     whole, by_input = by_enumeration(values, priors)
     with pytest.MonkeyPatch.context() as patch:
         if way != "listed":
-            patch.setattr(listing, "_MOST_LISTED", 0)
+            patch.setattr(sampling, "_MOST_LISTED", 0)
         if way == "sampled":
             patch.setattr(effects, "_MOST_WORK", 0)
         analysis = hw.analyze(network, "n7", state=state)
@@ -228,7 +227,7 @@ def test_every_learner_but_the_papers_turns_hidden_nodes_the_right_way_up(seed):
     latent = hw.LatentLearner(structure, random_state=seed).fit(rows, outcomes)
     for learned in (latent.network_, study.network()):
         gates = hw.analyze(learned).gates().str.removeprefix("nearly ").str.removeprefix("noisy-")
-        assert gates.to_dict() == {"top": "AND", "cooling": "OR", "power": "AND", "pumps": "2 of 3"}
+        assert gates.to_dict() == {"top": "AND", "cooling": "OR", "power": "AND", "pumps": "2-of-3"}
 
 
 def test_a_table_that_the_outcome_cannot_determine_is_named():
@@ -254,7 +253,7 @@ def test_gates_are_put_in_words():
         "either": "XOR",
         "neither": "NOR",
         "guard": "AND (not b)",
-        "almost": "nearly 2 of 3",
+        "almost": "nearly 2-of-3",
         "one": "exactly 1 of 3",
     }
 

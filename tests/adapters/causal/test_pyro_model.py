@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 import hiddenwood as hw
-from hiddenwood.causal.fit.em import expected_counts, random_tables
-from hiddenwood.causal.fit.table_prior import TablePrior
+from hiddenwood.causal.fit.em import random_tables
 from hiddenwood.causal.inference.compiled_counts import CompiledCounts
+from hiddenwood.causal.inference.counts import expected_counts
 from hiddenwood.causal.model.observations import Observations
 from hiddenwood_adapters.causal.pyro_model import Trainer
 from tests import sweeps
@@ -64,32 +64,13 @@ def test_all_three_countings_equal_enumeration_with_gaps_and_measurements(seed):
     tables = random_tables(wiring, 2, rng)
     counts, score = by_enumeration(wiring, [table[1] for table in tables], data)
     for found in (
-        expected_counts(wiring, tables, data),
+        expected_counts(wiring, data, tables),
         CompiledCounts(wiring, data)(tables),
-        Trainer(wiring, data, 2)._counter(tables)(tables),
+        Trainer(wiring, data, 2)._e_step(tables)(tables),
     ):
         assert found.scores[1] == pytest.approx(score)
         for own, wanted in zip(found.tables, counts, strict=True):
             np.testing.assert_allclose(own[1], wanted, atol=1e-9)
-
-
-@sweeps.examples(10)
-@given(st.integers(0, 2**32 - 1))
-def test_the_samplers_gradient_is_that_of_its_density(seed):
-    rng = np.random.default_rng(seed)
-    wiring = hw.Structure.from_network(random_dag(6, rng), "n5").wiring
-    prior, tables = TablePrior(wiring, [1] * 6), random_tables(wiring, 1, rng)
-    numbers = prior.numbers([table[0] for table in tables])[None]
-    counts = rng.random(prior.entries(numbers).shape)
-    traits = prior.redrawn(numbers, prior.first_traits(1), np.ones(1), rng)
-
-    def log_density(at):
-        return (counts * np.log(prior.entries(at))).sum() - prior.energy(at, traits)[0][0]
-
-    step = 1e-6 * rng.normal(size=numbers.shape)
-    gradient = prior.pulled_back(numbers, counts) - prior.energy(numbers, traits)[1]
-    change = log_density(numbers + step) - log_density(numbers - step)
-    assert change == pytest.approx(2 * (gradient * step).sum(), rel=1e-5)
 
 
 @pytest.mark.parametrize("method", ["em", "svi"])

@@ -26,7 +26,7 @@ JSON_KEYS = {
     "study new": "target inputs hidden written",
     "study ask": "trials fill_in with written",
     "study tell": "new already_told left_blank n_trials",
-    "study status": "n_trials n_pending error trials_needed contradiction wiring_p_value",
+    "study status": "n_trials n_pending error trials_needed wiring_p_value",
     "study correct": "trial outcome",
     "study exclude": "excluded",
     "study export": "n_trials written",

@@ -11,7 +11,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 import hiddenwood as hw
 from hiddenwood.causal.bayes_net import BayesNet
-from hiddenwood_adapters.causal.tables import learned_network
+from hiddenwood_adapters.causal.learned import learned_network
 from hiddenwood_adapters.networks.nodes import Node, from_pgmpy, named_on_state, to_pgmpy
 from hiddenwood_adapters.networks.notes import Notes, Unknown
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hiddenwood.causal.exact.answers import AnswerLog, Retraced
+from hiddenwood.causal.exact.answers import AnswerLog, Transcript
 from hiddenwood.causal.exact.grouping.interactions import Interactions
 from hiddenwood.causal.model.settings import single_moves
 from hiddenwood_experiments.causal.families import sensitive_tree
@@ -17,7 +17,7 @@ def test_a_tree_gives_every_pair_from_half_of_them(seed):
     system = sensitive_tree(32, rng := np.random.default_rng(seed))
     log, base = AnswerLog(system.wiring, system.answer), rng.integers(2, size=32)
     moved, owners = single_moves(system.wiring, base, range(32))
-    low, high = Interactions(Retraced(system.wiring, log), base, moved, owners, 1e-14, rng).scales()
+    low, high = Interactions(Transcript(log), base, moved, owners, 1e-14, rng).scales()
     assert log.n_experiments < 32 * 31 / 4
 
     def chance(settings):

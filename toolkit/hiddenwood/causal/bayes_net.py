@@ -1,32 +1,51 @@
-"""A wiring with its tables: a causal tree, or a network whose causes are shared."""
+"""A wiring with its conditional probability tables, and small operations on such tables."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints, batches
-from hiddenwood.causal.inference.passes import elimination, forward, is_certain
+from hiddenwood.causal.inference.elimination import elimination_plan
+from hiddenwood.causal.inference.messages import is_certain
+from hiddenwood.causal.inference.passes import ENTRIES_A_BATCH, forward
+from hiddenwood.causal.model.observations import input_messages
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE, as_one_table
-
-_ENTRIES_A_BATCH = 2**21
 
 
 @dataclass(frozen=True)
 class BayesNet:
-    """`tables[node]` is (table rows, states). An input's table is its prior: a single row."""
+    """A Bayesian network by numbers. While it is being learned, entries may be negative."""
 
     wiring: Wiring
-    tables: tuple[Floats, ...]
+    tables: tuple[Floats, ...]  # by node: (table rows, states). An input's one row is its prior.
 
     @classmethod
     def of(cls, wiring: Wiring, gate_tables: Sequence[Floats]) -> "BayesNet":
-        """A tree with uniform priors. Each gate has as many states as its table has columns."""
-        priors = [np.full((1, n), 1 / n) for n in wiring.n_states[: wiring.n_inputs]]
-        tables = (*priors, *gate_tables)
+        """A network with uniform priors. Each gate gets as many states as its table has columns."""
+        tables = (*(prior[None] for prior in wiring.uniform_priors), *gate_tables)
         return cls(wiring.with_states([table.shape[-1] for table in tables]), tables)
+
+    @classmethod
+    def of_chains(cls, wiring: Wiring, chains: Sequence[Sequence[Floats]]) -> "BayesNet":
+        """The reverse of `chains`. A chain becomes one table, unless its gate is too wide for one.
+
+        The `wiring` has no helpers.
+        """
+        wide, tables = set(), list[Floats]()
+        for node, chain in zip(wiring.gates, chains, strict=True):
+            if len(chain) > 1 and len(wiring.parents[node]) > WIDEST_TABLE:
+                wide.add(node)
+            tables += chain if node in wide else [as_one_table(chain)]
+        return cls.of(wiring.chained(wide), tables)
+
+    def chains(self) -> list[list[Floats]]:
+        """For each gate that is no helper, the tables of its helpers and then its own."""
+        groups = groupby(self.wiring.gates, self.wiring.owner.__getitem__)
+        return [[self.tables[node] for node in nodes] for _, nodes in groups]
 
     @property
     def gate_tables(self) -> tuple[Floats, ...]:
@@ -39,22 +58,43 @@ class BayesNet:
     def with_priors(self, priors: Sequence[Floats]) -> "BayesNet":
         return BayesNet(self.wiring, (*(prior[None] for prior in priors), *self.gate_tables))
 
-    def input_messages(self, settings: Ints) -> list[Floats]:
-        """For settings (rows, inputs). A gap is averaged over."""
-        return input_messages(self.wiring, settings, self.priors)
+    def with_inputs_in(self, order: Sequence[int]) -> "BayesNet":
+        """The same network, whose input i is this one's input `order[i]`."""
+        old = [*order, *self.wiring.gates]
+        number = np.argsort(old).tolist()
+        parents = tuple(tuple(number[p] for p in self.wiring.parents[node]) for node in old)
+        n_states = tuple(self.wiring.n_states[node] for node in old)
+        wiring = Wiring(parents, n_states, self.wiring.helpers)
+        return BayesNet(wiring, tuple(self.tables[node] for node in old))
+
+    def rounded(self, score: Callable[[Floats], Floats] = np.asarray) -> "BayesNet":
+        """The deterministic network in which each row has its state of the highest `score`."""
+        tables = [np.eye(t.shape[1])[score(t).argmax(axis=1)] for t in self.gate_tables]
+        return BayesNet.of(self.wiring, tables)
+
+    def by_parents(self, node: int) -> Floats:
+        """A gate's table with an axis for each parent, and a last one for its own states."""
+        return self.tables[node].reshape(*self.wiring.parent_states(node), -1)
+
+    def along(self, node: int, parent: int) -> Floats:
+        """A gate's table as (one parent's states, the other parents' rows, its own states)."""
+        moved = np.moveaxis(self.by_parents(node), self.wiring.parents[node].index(parent), 0)
+        return moved.reshape(len(moved), -1, moved.shape[-1])
 
     def messages(self, settings: Ints) -> list[Floats]:
-        """Every node's message, if the wiring is a tree."""
-        whole = None if settings.min(initial=0) == GAP else settings
-        return forward(self.wiring, self.gate_tables, self.input_messages(settings), whole)
+        """Every node's distribution, (states, rows). They are exact in a tree."""
+        inputs = input_messages(self.wiring, settings, self.priors)
+        has_gaps = settings.min(initial=0) == GAP
+        return forward(self.wiring, self.gate_tables, inputs, None if has_gaps else settings)
 
     def predict(self, settings: Ints) -> Floats:
-        """The target's distribution, (rows, target states)."""
-        parts = batches(len(settings), _rows_a_batch(self.wiring))
+        """The target's distribution, (rows, target states). A gap follows its input's prior."""
+        entries = self.wiring.table_rows + sum(self.wiring.n_states)
+        parts = batches(len(settings), max(64, ENTRIES_A_BATCH // entries))
         return np.concatenate([self._target(settings[part]).T for part in parts])
 
     def _target(self, settings: Ints) -> Floats:
-        """Only uncertain nodes need eliminating, so a fault tree takes one forward pass."""
+        """Only uncertain nodes are eliminated, so a fault tree takes just one forward pass."""
         wiring, messages = self.wiring, self.messages(settings)
         if all(is_certain(messages[node]) for node in wiring.shared):
             return messages[-1]
@@ -62,86 +102,31 @@ class BayesNet:
         for node, parents in enumerate(wiring.parents):
             if free.intersection(parents) or not is_certain(messages[node]):
                 free.add(node)
-        plan = elimination(wiring, frozenset(free))
-        parts = batches(len(settings), _ENTRIES_A_BATCH // plan.entries)
-        return np.hstack(
-            [
-                plan.run(self.gate_tables, [m[:, part] for m in messages], np.einsum)[1][-1]
-                for part in parts
-            ]
-        )
-
-    def chains(self) -> list[list[Floats]]:
-        """For each gate but the helpers, its helpers' tables and then its own."""
-        groups = groupby(self.wiring.gates, self.wiring.owner.__getitem__)
-        return [[self.tables[node] for node in nodes] for _, nodes in groups]
-
-    @classmethod
-    def of_chains(cls, wiring: Wiring, chains: Sequence[Sequence[Floats]]) -> "BayesNet":
-        """For a wiring without helpers. Only a gate too wide for one table keeps its chain."""
-        pairs = list(zip(wiring.gates, chains, strict=True))
-        wide = {n for n, chain in pairs if len(chain) > 1 and len(wiring.parents[n]) > WIDEST_TABLE}
-        tables = [t for n, chain in pairs for t in (chain if n in wide else [as_one_table(chain)])]
-        return cls.of(wiring.chained(wide), tables)
-
-
-def _rows_a_batch(wiring: Wiring) -> int:
-    """How many settings to pass at once so that working memory stays small."""
-    return max(64, _ENTRIES_A_BATCH // (wiring.table_rows + sum(wiring.n_states)))
-
-
-def rows_a_pass(wiring: Wiring) -> int:
-    """The same for a `Pass`, which eliminates every hidden node where one is shared."""
-    if wiring.is_tree:
-        return _rows_a_batch(wiring)
-    entries = elimination(wiring, frozenset(wiring.gates)).entries
-    return min(_rows_a_batch(wiring), 4 * _ENTRIES_A_BATCH // entries + 1)
-
-
-def input_messages(wiring: Wiring, settings: Ints, priors: Sequence[Floats] = ()) -> list[Floats]:
-    """One-hot messages for settings of shape (..., rows, inputs).
-
-    With `priors`, an input's gap is averaged over. Further columns are the hidden nodes' measured
-    states, where a gap rules nothing out.
-    """
-    columns = np.ascontiguousarray(np.moveaxis(settings, -1, 0))[..., None, :]
-    messages = [
-        (column == np.arange(n_states)[:, None]).astype(np.float64)
-        for column, n_states in zip(columns, wiring.n_states, strict=False)
-    ]
-    for node in np.flatnonzero(
-        (settings == GAP).any(axis=tuple(range(settings.ndim - 1)))
-    ).tolist():
-        fill = priors[node][:, None] if node < wiring.n_inputs else 1
-        messages[node] += fill * (columns[node] == GAP)
-    return messages
+        plan, parts = elimination_plan(wiring, frozenset(free)), []
+        for rows in batches(len(settings), ENTRIES_A_BATCH // plan.entries):
+            _, factors = plan.run(self.gate_tables, [m[:, rows] for m in messages], np.einsum)
+            parts.append(factors[-1])
+        return np.hstack(parts)
 
 
 def through_parent(table: Floats, parent_states: Sequence[int], place: int, mix: Floats) -> Floats:
-    """`table` over new states of one parent; `mix` (new, old) says what each new state means."""
-    before = int(np.prod(parent_states[:place], dtype=np.int64))
-    mixed: Floats = mix @ table.reshape(before, parent_states[place], -1)
+    """A table over new states of the parent at `place`.
+
+    Each row of `mix`, which is (new states, old states), gives a new state as a mix of the old.
+    """
+    mixed: Floats = mix @ table.reshape(math.prod(parent_states[:place]), parent_states[place], -1)
     return mixed.reshape(-1, table.shape[-1])
 
 
-def smoothed_frequencies(wiring: Wiring, settings: Ints) -> list[Floats]:
-    """Each input's distribution among `settings`, with one more count for every state."""
-    counts = [
-        1 + np.bincount(column[column != GAP], minlength=n_states)
-        for column, n_states in zip(settings.T, wiring.n_states, strict=False)
-    ]
-    return [count / count.sum() for count in counts]
-
-
 def total_variation(first: Floats, second: Floats) -> Floats:
-    """The error between distributions along the last axis."""
+    """The distance between distributions along the last axis. It is the error everywhere here."""
     distance: Floats = np.abs(first - second).sum(axis=-1) / 2
     return distance
 
 
 def as_distributions(table: Floats) -> Floats:
-    """`table` with negative entries cut off and rows that sum to 1."""
+    """The table with negative entries set to 0, and rows that sum to 1."""
     positive = np.maximum(table, 0)
-    positive += ~positive.any(axis=-1, keepdims=True)  # all digits cancelled: nothing is known
+    positive += ~positive.any(axis=-1, keepdims=True)  # A row of zeros becomes uniform.
     valid: Floats = positive / positive.sum(axis=-1, keepdims=True)
     return valid

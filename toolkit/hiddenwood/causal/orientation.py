@@ -1,8 +1,7 @@
-"""Labelling hidden states so that they mean what their names say, and telling what stays open.
+"""What the outcome cannot tell of hidden nodes: the labels of their states, and their scale.
 
-The outcome never shows which hidden state is which. So each node's states are put in the order in
-which they push its children, from the target down. A node is then reversed if that leaves fewer
-edges negated. A system whose gates all rise with their parents comes back with its own labels.
+Swapping two hidden states changes no prediction. `oriented` picks the labelling that a person would
+expect, and `undetermined` lists the nodes whose tables stay open even then.
 """
 
 from collections.abc import Collection, Sequence
@@ -14,41 +13,51 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.model.wiring import Wiring
 
-_ROUNDING = 1e-9
+_NEGLIGIBLE = 1e-9  # A learned probability this near to 0 or 1 counts as certain.
+_ROUNDING = 1e-14
 
 
-def oriented(tree: BayesNet, on_states: Sequence[int], measured: Collection[int] = ()) -> BayesNet:
-    """The same function. A node whose `on_states` is 0 has its states from high to low.
+def oriented(net: BayesNet, directions: Sequence[int], measured: Collection[int] = ()) -> BayesNet:
+    """The same function, with hidden states labelled so that gates rise with their parents.
 
-    The `measured` nodes keep their labels.
+    A node's direction is 1 if its states are named from low to high, and else 0. The `measured`
+    nodes keep their labels. A system whose gates all rise comes back with its own labels.
     """
-    wiring = tree.wiring
-    named = [
-        np.arange(n)[:: 1 if node in wiring.helpers or on_states[wiring.owner[node]] else -1]
-        for node, n in enumerate(wiring.n_states)
+    wiring = net.wiring
+    as_named = [
+        np.arange(n_states)[
+            :: 1 if node in wiring.helpers or directions[wiring.owner[node]] else -1
+        ]
+        for node, n_states in enumerate(wiring.n_states)
     ]
-    rising, leans = list(named), {}  # each node's states from low to high; each edge's sign
+
+    # From the target down, sort each node's states by how far they raise its children.
+    ascending = list(as_named)
+    effects = {}  # By edge: above 0 if the parent raises the child.
     for node in reversed(range(wiring.target)):
-        pushes = {c: _pushes(tree, node, c, rising[c]) for c in wiring.children[node]}
+        levels = {c: _child_levels(net, node, c, ascending[c]) for c in wiring.children[node]}
         if node >= wiring.n_inputs and node not in measured:
-            worth = np.sum([each.mean(axis=1) for each in pushes.values()], axis=0)
-            if np.ptp(worth) > 1e-14:
-                rising[node] = np.argsort(worth, kind="stable")
-        for child, each in pushes.items():
-            change = each[rising[node][-1]] - each[rising[node][0]]
-            leans[node, child] = change.max() + change.min()
-    signs, changed = np.ones(len(rising)), True
-    while changed:
-        changed = False
+            mean_levels = np.sum([each.mean(axis=1) for each in levels.values()], axis=0)
+            if np.ptp(mean_levels) > _ROUNDING:
+                ascending[node] = np.argsort(mean_levels, kind="stable")
+        for child, each in levels.items():
+            change = each[ascending[node][-1]] - each[ascending[node][0]]
+            effects[node, child] = change.max() + change.min()
+
+    # Then reverse any node for which that leaves fewer edges negated, until none does.
+    signs, has_changed = np.ones(len(ascending), dtype=int), True
+    while has_changed:
+        has_changed = False
         for node in wiring.hidden:
-            vote = sum(leans[parent, node] * signs[parent] for parent in wiring.parents[node])
-            vote += sum(leans[node, child] * signs[child] for child in wiring.children[node])
-            if vote * signs[node] < -_ROUNDING and node not in measured:
-                signs[node], changed = -signs[node], True
-    tables = list(tree.gate_tables)
+            vote = sum(effects[parent, node] * signs[parent] for parent in wiring.parents[node])
+            vote += sum(effects[node, child] * signs[child] for child in wiring.children[node])
+            if vote * signs[node] < -_NEGLIGIBLE and node not in measured:
+                signs[node], has_changed = -signs[node], True
+
+    tables = list(net.gate_tables)
     for node in wiring.hidden:
-        tables = relabelled(wiring, tables, node, rising[node][:: int(signs[node])][named[node]])
-    return BayesNet(wiring, (*tree.tables[: wiring.n_inputs], *tables))
+        tables = relabelled(wiring, tables, node, ascending[node][:: signs[node]][as_named[node]])
+    return BayesNet(wiring, (*net.tables[: wiring.n_inputs], *tables))
 
 
 def relabelled(wiring: Wiring, tables: Sequence[Floats], node: int, order: Ints) -> list[Floats]:
@@ -62,18 +71,9 @@ def relabelled(wiring: Wiring, tables: Sequence[Floats], node: int, order: Ints)
     return tables
 
 
-def _pushes(tree: BayesNet, parent: int, child: int, rising: Ints) -> Floats:
-    """The child's mean level, from 0 to 1: (the parent's states, the other parents' rows)."""
-    levels = np.argsort(rising) / max(1, len(rising) - 1)
-    return _by_parent(tree, parent, child) @ levels
-
-
-def _by_parent(tree: BayesNet, parent: int, child: int) -> Floats:
-    """The child's table as (the parent's states, the other parents' rows, its own states)."""
-    wiring, n_states = tree.wiring, tree.wiring.n_states
-    table = tree.tables[child].reshape(*wiring.parent_states(child), -1)
-    moved = np.moveaxis(table, wiring.parents[child].index(parent), 0)
-    return moved.reshape(n_states[parent], -1, n_states[child])
+def _child_levels(net: BayesNet, parent: int, child: int, ascending: Ints) -> Floats:
+    """The child's mean rank, scaled from 0 to 1: (the parent's states, the other parents' rows)."""
+    return net.along(child, parent) @ (np.argsort(ascending) / max(1, len(ascending) - 1))
 
 
 class Doubt(Enum):
@@ -87,46 +87,70 @@ class Doubt(Enum):
 
 
 def undetermined(
-    tree: BayesNet, proved: Collection[int], measured: Collection[int]
+    net: BayesNet, proved: Collection[int], measured: Collection[int]
 ) -> dict[int, Doubt]:
-    """By number without helpers. The `proved` tables have no rival, shared causes or not.
+    """The hidden nodes whose tables are open, numbered as without helpers, each with the reason.
 
-    A node's scale is pinned from below if some setting makes each of its states certain, and from
-    above if each state rules out something that another allows. Measurements pin it too.
+    A node's states can be mixed linearly if its child's table undoes that. No such mix is valid if
+    the node is pinned from below and from above, or was measured. The `proved` gates are known to
+    have no rival, even where causes are shared.
     """
-    wiring, has_shared, is_sure = tree.wiring, set(), set(range(tree.wiring.n_inputs))
-    for node in wiring.gates:
-        parents = wiring.parents[node]
-        if any(each in has_shared or len(wiring.children[each]) > 1 for each in parents):
-            has_shared.add(node)
-        table = tree.tables[node]
-        is_pinned = is_sure.issuperset(parents) and table.max(axis=0).min() >= 1 - _ROUNDING
-        if is_pinned or np.ptp(table, axis=0).max() <= 1e-14:  # a constant loosens nothing
-            is_sure.add(node)
-    is_sure.update(measured)
-    matters, is_shown = {wiring.target, *measured}, {wiring.target, *measured}
-    for node in reversed(wiring.hidden):
-        varies = np.ptp(tree.tables[node], axis=0).max() > 1e-14
-        for child in matters.intersection(wiring.children[node]) if varies else ():
-            rows = _by_parent(tree, node, child).reshape(wiring.n_states[node], -1)
-            if np.ptp(rows, axis=0).max() > 1e-14:
-                matters.add(node)
-            allows = rows > _ROUNDING
-            rules_out = ~allows @ allows.T | np.eye(len(rows), dtype=bool)
-            if child in is_shown and rules_out.all():
-                is_shown.add(node)
-    found, loose = {}, set[int]()
+    wiring, found = net.wiring, {}
+    pinned_below = _pinned_from_below(net).union(measured)
+    relevant, pinned_above = _relevant_and_pinned_from_above(net, measured)
+    stretchable, has_shared_cause = set[int](), set[int]()
     for node in wiring.hidden:
-        if node not in is_sure or node in matters - is_shown or loose & {*wiring.parents[node]}:
-            loose |= {node} - {*measured}
+        parents, owner = wiring.parents[node], wiring.owner[node]
+        if has_shared_cause.union(wiring.shared).intersection(parents):
+            has_shared_cause.add(node)
+        is_loose = node not in pinned_below or node in relevant - pinned_above
+        if (is_loose or stretchable.intersection(parents)) and node not in measured:
+            stretchable.add(node)
         if node in wiring.helpers:
             continue
-        if node not in matters:
-            found[wiring.owner[node]] = Doubt.IDLE
-        elif loose & {node, *wiring.parents[node]}:
-            found[wiring.owner[node]] = Doubt.STRETCH
-        elif node in has_shared and wiring.owner[node] not in (*proved, *measured):
-            found[wiring.owner[node]] = Doubt.SHARED
+        if node not in relevant:
+            found[owner] = Doubt.IDLE
+        elif stretchable & {node, *parents}:
+            found[owner] = Doubt.STRETCH
+        elif node in has_shared_cause and owner not in (*proved, *measured):
+            found[owner] = Doubt.SHARED
         elif wiring.n_states[node] > 2 and node not in measured:
-            found[wiring.owner[node]] = Doubt.ORDER
+            found[owner] = Doubt.ORDER
     return found
+
+
+def _pinned_from_below(net: BayesNet) -> set[int]:
+    """The nodes for which some setting makes each state certain, and those that are constant."""
+    pinned = set(range(net.wiring.n_inputs))
+    for node in net.wiring.hidden:
+        reaches_each_state = net.tables[node].max(axis=0).min() >= 1 - _NEGLIGIBLE
+        is_pinned = reaches_each_state and pinned.issuperset(net.wiring.parents[node])
+        if is_pinned or not _rows_differ(net.tables[node]):
+            pinned.add(node)
+    return pinned
+
+
+def _relevant_and_pinned_from_above(
+    net: BayesNet, measured: Collection[int]
+) -> tuple[set[int], set[int]]:
+    """The nodes that change the outcome; and those whose every state rules out something that each
+    other state allows, in a child that is pinned too.
+    """
+    wiring = net.wiring
+    relevant, pinned = {wiring.target, *measured}, {wiring.target, *measured}
+    for node in reversed(wiring.hidden):
+        if not _rows_differ(net.tables[node]):
+            continue
+        for child in relevant.intersection(wiring.children[node]):
+            by_state = net.along(child, node).reshape(wiring.n_states[node], -1)
+            if _rows_differ(by_state):
+                relevant.add(node)
+            allows = by_state > _NEGLIGIBLE
+            rules_out = ~allows @ allows.T | np.eye(len(allows), dtype=bool)
+            if child in pinned and rules_out.all():
+                pinned.add(node)
+    return relevant, pinned
+
+
+def _rows_differ(table: Floats) -> bool:
+    return bool(np.ptp(table, axis=0).max() > _ROUNDING)

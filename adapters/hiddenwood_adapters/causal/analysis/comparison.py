@@ -14,9 +14,9 @@ from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.learned import network_of
 from hiddenwood_adapters.causal.priors import priors_in
 from hiddenwood_adapters.causal.structure import only_sink
-from hiddenwood_adapters.causal.tables import network_of
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.networks.nodes import Node, Nodes, State, from_pgmpy, parents_and_states

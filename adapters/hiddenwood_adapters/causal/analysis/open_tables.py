@@ -9,16 +9,16 @@ from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.response import Response
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import tree_with_unknown_state, uniform_priors
+from hiddenwood_adapters.causal.tables import net_with_unknown_state
 from hiddenwood_adapters.networks.nodes import Nodes
 from hiddenwood_adapters.networks.unknown_rows import refusal
 
 
 class OpenTables:
-    """`gates` are the nodes that have parents, and `tree` has the priors of the analysis."""
+    """`gates` are the nodes that have parents, and `net` has the priors of the analysis."""
 
-    def __init__(self, structure: Structure, gates: Nodes, tree: BayesNet) -> None:
-        self._structure, self._gates, self._priors = structure, gates, tree.priors
+    def __init__(self, structure: Structure, gates: Nodes, net: BayesNet) -> None:
+        self._structure, self._gates, self._priors = structure, gates, net.priors
         self.names = {name for name, node in gates.items() if node.notes.unknown}
 
     def check_mean(self, question: str, held: Ints) -> None:
@@ -44,9 +44,9 @@ class OpenTables:
     @cached_property
     def _under_priors(self) -> Response:
         """The chance that the target is unknown."""
-        tree = tree_with_unknown_state(self._structure, self._gates)
-        return Response(tree.with_priors(self._priors), tree.wiring.n_states[-1] - 1)
+        net = net_with_unknown_state(self._structure, self._gates)
+        return Response.of(net.with_priors(self._priors), net.wiring.n_states[-1] - 1)
 
     @cached_property
     def _all_alike(self) -> Response:
-        return self._under_priors.with_priors(uniform_priors(self._structure))
+        return self._under_priors.with_priors(self._structure.wiring.uniform_priors)

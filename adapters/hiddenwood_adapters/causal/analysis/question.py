@@ -11,16 +11,16 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.errors import InputError, listing, unknown_name, warn
-from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.learned import ends_in, network_of
 from hiddenwood_adapters.causal.priors import checked_priors
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import ends_in, numbered_tree, system_of, uniform_priors
+from hiddenwood_adapters.causal.tables import numbered_net, system_of
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.networks.nodes import Nodes, State, from_pgmpy, named_on_state, notes_of
 from hiddenwood_adapters.networks.notes import sentences
 from hiddenwood_adapters.networks.unknown_rows import reasons
 
-_RARE = 0.02
+_RARE = 0.04  # A state is rare if it comes less than this share as often as by chance.
 _GIVE_PRIORS = (
     'Pass priors={input: probabilities}, or priors="uniform" to take all states of all inputs as '
     "equally likely; on the command line, --priors."
@@ -32,7 +32,8 @@ _OVER_THE_GRID = "The mean and the effects are over the grid: every state of the
 @dataclass(frozen=True)
 class Question:
     structure: Structure
-    tree: BayesNet  # the inputs that have no prior are uniform here
+    net: BayesNet  # The inputs that have no prior are uniform here.
+    function: BayesNet  # The numbers come from this. It is the same, or a learner's own function.
     gates: Nodes  # the nodes that have parents, with their notes
     state: int | None  # the place of the target's state, if it is known
     on: Mapping[str, int]  # the place of the state that means on, where the caller or names say
@@ -42,14 +43,20 @@ class Question:
     caveats: list[str]
 
 
-def pose(network: Network, target: str | None, state: Any, priors: Any, on: Any) -> Question:
+def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Question:
     """Check the arguments of `analyze`."""
+    network = network_of(source)
     structure, gates = system_of(network, target)
     roots = from_pgmpy(network, structure.inputs)
     known = _known_priors(structure, roots, priors)
-    pairs = zip(structure.inputs, uniform_priors(structure), strict=True)
-    tree = numbered_tree(structure, gates)
-    tree = tree.with_priors([np.array(known.get(name, uniform)) for name, uniform in pairs])
+    pairs = zip(structure.inputs, structure.wiring.uniform_priors, strict=True)
+    net = numbered_net(structure, gates)
+    net = net.with_priors([np.array(known.get(name, uniform)) for name, uniform in pairs])
+    function = net
+    if getattr(source, "network_error_", 0) and structure.target == source.structure_.target:
+        # The learner found no tables that match its function exactly, so the function answers.
+        order = [source.structure_.inputs.index(name) for name in structure.inputs]
+        function = source.function_.with_inputs_in(order).with_priors(net.priors)
     active = _named_on_states(structure, on)
     place = _state_asked(structure, state, active)
     if place is not None and len(structure.states[structure.target]) == 2:
@@ -60,19 +67,21 @@ def pose(network: Network, target: str | None, state: Any, priors: Any, on: Any)
 
     missing = {name: why for name, why in structure.missing_priors.items() if name not in known}
     advice = _GIVE_PRIORS + (_OR_EXAMPLES if missing.keys() & _frequencies(roots) else "")
-    caveats = _caveats(roots, gates, tree, has_exclusions=bool(excluded))
+    caveats = _caveats(roots, gates, net, has_exclusions=bool(excluded))
     if missing:
         ending = advice if ends_in(structure) is None else _OVER_THE_GRID
         caveats.insert(0, " ".join([*sentences(missing.items()), ending]))
-    return Question(structure, tree, gates, place, active, missing, advice, excluded, caveats)
+    return Question(
+        structure, net, function, gates, place, active, missing, advice, excluded, caveats
+    )
 
 
-def _caveats(roots: Nodes, gates: Nodes, tree: BayesNet, *, has_exclusions: bool) -> list[str]:
+def _caveats(roots: Nodes, gates: Nodes, net: BayesNet, *, has_exclusions: bool) -> list[str]:
     nodes = {**roots, **gates}
     found = reasons(gates)
     found += sentences((name, each) for name in nodes for each in nodes[name].notes.caveats)
     is_noisy = any(node.notes.noisy for node in gates.values())
-    if is_noisy and min(prior.min() for prior in tree.priors) < _RARE:
+    if is_noisy and min(prior.min() * len(prior) for prior in net.priors) < _RARE:
         found.append(
             "These tables were fitted to data, which cannot tell a small chance from none. With "
             "inputs this rare, the probability and the importance of each can be far off."
@@ -92,7 +101,7 @@ def _known_priors(structure: Structure, roots: Nodes, priors: Any) -> dict[str, 
         states = {name: structure.states[name] for name in structure.inputs}
         return {**structure.priors, **checked_priors(priors, states)}
     if priors == "uniform":
-        return dict(zip(structure.inputs, uniform_priors(structure), strict=True))
+        return dict(zip(structure.inputs, structure.wiring.uniform_priors, strict=True))
     if priors != "examples":
         raise InputError(f'priors must be a mapping, "uniform" or "examples"; got {priors!r:.80}.')
     known = {**structure.priors, **_frequencies(roots)}

@@ -1,30 +1,27 @@
 """An analysis to look at: its picture and its page."""
 
-from __future__ import annotations
-
 import textwrap
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.causal.plots import draw_tree
+from hiddenwood_adapters.causal.analysis.answers import Answers
+from hiddenwood_adapters.causal.plots import draw_wiring
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.formatting import cell_text
 
-if TYPE_CHECKING:
-    from hiddenwood_adapters.causal.analysis.analysis import Analysis
-
+# These keep a picture or a table to about one screen.
 _BARS, _DRAWN_SETS, _LISTED_SETS = 20, 10, 25
 _MOST_DRAWN_EDGES, _MOST_DRAWN_LEVELS, _DEEPEST_INDENT = 60, 6, 12
 
 
-def draw(analysis: Analysis, *, with_cut_sets: bool) -> Figure:
+def draw(analysis: Answers, *, with_cut_sets: bool) -> Figure:
     table, sets = analysis.importance(), pd.DataFrame()
     with suppress(InputError):
         sets = analysis.cut_sets(_DRAWN_SETS) if with_cut_sets else sets
@@ -61,7 +58,7 @@ def _bars(axes: Any, labels: Any, values: pd.Series, errors: pd.Series | None, c
 
 
 def write_report(
-    analysis: Analysis, gates: dict[int, NamedGate], fixed: dict[str, Any], path: PathLike
+    analysis: Answers, gates: dict[int, NamedGate], fixed: dict[str, Any], path: PathLike
 ) -> None:
     structure, priors = analysis.structure, analysis.priors
     lead = f"{_headline(analysis, 200)}."
@@ -94,7 +91,7 @@ def write_report(
         Section(
             "The wiring",
             "Each gate stands below the first one that it feeds.",
-            draw_tree(structure, gates=gates) if is_small else None,
+            draw_wiring(wiring, structure.nodes, gates) if is_small else None,
             _outline(analysis),
         ),
         Section("Priors", "The inputs are taken to be independent.", table=_priors(analysis)),
@@ -103,7 +100,7 @@ def write_report(
     write_page(path, f"Analysis of {analysis.target}", lead, sections)
 
 
-def _causes(analysis: Analysis, fixed: dict[str, Any]) -> list[Section]:
+def _causes(analysis: Answers, fixed: dict[str, Any]) -> list[Section]:
     """What brings the state about: its cut sets or, where there are none, the best setting."""
     try:
         sets = analysis.cut_sets(_LISTED_SETS)
@@ -117,7 +114,7 @@ def _causes(analysis: Analysis, fixed: dict[str, Any]) -> list[Section]:
     return [listed, _best_setting(analysis, fixed, "")] if fixed else [listed]
 
 
-def _best_setting(analysis: Analysis, fixed: dict[str, Any], remark: str) -> Section:
+def _best_setting(analysis: Answers, fixed: dict[str, Any], remark: str) -> Section:
     try:
         best = analysis.best_setting(fixed)
     except InputError as error:
@@ -130,7 +127,7 @@ def _best_setting(analysis: Analysis, fixed: dict[str, Any], remark: str) -> Sec
     )
 
 
-def _outline(analysis: Analysis) -> pd.DataFrame:
+def _outline(analysis: Answers) -> pd.DataFrame:
     words, parents = analysis.gates().to_dict(), analysis.structure.parents
     rows, stack = [], [(analysis.target, 0)]
     while stack:
@@ -142,7 +139,7 @@ def _outline(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["node", "gate", "of"])
 
 
-def _priors(analysis: Analysis) -> pd.DataFrame:
+def _priors(analysis: Answers) -> pd.DataFrame:
     on, priors = analysis.on_states, analysis.priors
     rows = [
         (name, f"{on[name]} (on): {cell_text(prior[on[name]])}" if name in on else prior)
@@ -152,7 +149,7 @@ def _priors(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["input", "probability"])
 
 
-def _headline(analysis: Analysis, most: int) -> str:
+def _headline(analysis: Answers, most: int) -> str:
     if analysis.mean is not None:
         return f"The mean of {short(analysis.target, most)} is {analysis.mean:.6g}"
     event = f"{short(analysis.target, most)} = {short(analysis.state, most)}"

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.analysis.arithmetic import MOST_ROWS
 from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.causal.analysis.rules import Rule, rules
 from hiddenwood.causal.bayes_net import BayesNet
@@ -12,13 +13,12 @@ from hiddenwood.chains import Counting, as_one_table, n_rows
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import State
 
-_ALL_NEGATED = {"copy": "NOT", "AND": "NOR", "OR": "NAND"}
-_MOST_ROWS, _MOST_RULES, _MOST_DISTRIBUTIONS = 2**16, 200, 16
+_MOST_RULES, _MOST_DISTRIBUTIONS = 200, 16  # Nobody would read more.
 
 
 def in_words(
     structure: Structure,
-    tree: BayesNet,
+    net: BayesNet,
     named: Mapping[int, NamedGate],
     on: Sequence[int] | None,
     unclear: Collection[int],
@@ -30,29 +30,21 @@ def in_words(
     """
     names, own = structure.nodes, structure.wiring
     found = []
-    for node, chain in zip(own.gates, tree.chains(), strict=True):
+    for node, chain in zip(own.gates, net.chains(), strict=True):
         parents = structure.parents[names[node]]
         states = [structure.states[each] for each in parents]
         words = None
         if node in named:
-            negated = [names[each] for each in named[node].negated]
-            words = _named(named[node].name, negated, len(parents))
+            words = named[node].spelled(names, len(parents))
         elif on is not None and n_rows(chain) == own.n_rows(node):
             counts = {own.n_states[each] for each in (node, *own.parents[node])}
             if counts == {2} and node not in unclear:
                 parents_on = [on[each] for each in own.parents[node]]
                 words = _counted(chain, parents, parents_on, on[node])
-            if words is None and own.n_rows(node) <= _MOST_ROWS:
+            if words is None and own.n_rows(node) <= MOST_ROWS:
                 words = _ruled(as_one_table(chain), structure.states[names[node]], parents, states)
         found.append(words or f"a table of {own.n_rows(node):,} rows, with no short rules")
     return found
-
-
-def _named(name: str, negated: Sequence[str], n_parents: int) -> str:
-    *manner, kind = name.split(" ")
-    if len(negated) == n_parents and kind in _ALL_NEGATED:
-        return " ".join([*manner, _ALL_NEGATED[kind]])
-    return name.replace("-of-", " of ") + "".join(f" (not {parent})" for parent in negated)
 
 
 def _counted(

@@ -1,4 +1,4 @@
-"""What every learner of causal trees shares."""
+"""What every learner shares once it is fitted: predictions, the network and its picture."""
 
 from __future__ import annotations
 
@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions
 from hiddenwood.causal.orientation import oriented
+from hiddenwood.errors import warn
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.directions import directions
-from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.structure import Structure, learnable
-from hiddenwood_adapters.causal.tables import (
-    check_gaps,
+from hiddenwood_adapters.causal.learned import (
     doubts,
-    input_priors,
+    draw_learned,
     learned_network,
     named_gates,
     priors_from,
 )
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.structure import Structure, learnable
+from hiddenwood_adapters.causal.tables import check_gaps, input_priors
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.formatting import notebook_card
 
@@ -28,7 +29,11 @@ if TYPE_CHECKING:
 
 
 class Learner:
-    """Holds a structure and, once fitted, the tree learned for it."""
+    """A fit gives two models, which are usually the same.
+
+    `function_` makes the predictions, and `_net` has valid tables in the wiring of `structure_`.
+    They differ where no valid tables were found that match the function exactly.
+    """
 
     _takes_numbers = False
     _is_smoothed = False  # whether a prior keeps the tables off 0 and 1
@@ -38,7 +43,7 @@ class Learner:
     ) -> None:
         self.structure = learnable(structure, target, inputs, numeric=self._takes_numbers)
         self._codec = Codec.of(self.structure, structure.nodes)
-        self._trees: tuple[BayesNet, ...] | None = None
+        self._net: BayesNet | None = None
         self._network: Network | None = None
         self._ends: tuple[float, float] | None = None  # of a numeric outcome's range
 
@@ -47,12 +52,14 @@ class Learner:
 
         A null input is averaged over, under its prior. Without one, it is refused.
         """
-        return as_distributions(self._predicted(settings))
+        codes = self._encoded(settings)
+        return as_distributions(self.function_.predict(codes))
 
     def predict(self, settings: Settings) -> Any:
         """The target's most likely state at each setting; or the number of a numeric outcome."""
         if self._ends is not None:
-            return self._predicted(settings) @ self._ends
+            codes = self._encoded(settings)
+            return self.function_.predict(codes) @ self._ends
         likeliest = self.predict_proba(settings).argmax(axis=1)
         return self._codec.decode_column(self.structure.target, likeliest)
 
@@ -63,77 +70,81 @@ class Learner:
         An input's prior is the structure's. Without one, it holds a placeholder, which `analyze`
         does not take for a prior: its smoothed frequencies among the examples, else uniform.
         A hidden node is on when its parents push the target that way. The tables in
-        `undetermined_` are one choice among many that predict alike.
+        `undetermined_` are one choice among many that predict alike. The network keeps `caveats_`.
         """
-        if self._network is None:
-            self._network = learned_network(
-                self.structure,
-                self._fitted()[1],
-                self._ends,
-                undetermined=self.undetermined_,
-                priors_from=self.priors_from_,
-                noisy=self._is_smoothed,
-            )
+        net = self._fitted()
+        self._network = self._network or learned_network(
+            self.structure_,
+            net,
+            self._ends,
+            undetermined=self.undetermined_,
+            priors_from=self.priors_from_,
+            noisy=self._is_smoothed,
+            caveats=self.caveats_,
+        )
         return self._network
 
     @property
     def gates_(self) -> dict[str, str]:
         """The nodes whose tables are a familiar gate, such as ``{"pump": "AND (not fuse)"}``."""
-        names = self.structure.nodes
+        net, names = self._fitted(), self.structure_.nodes
         return {
-            names[node]: gate.name + "".join(f" (not {names[parent]})" for parent in gate.negated)
-            for node, gate in named_gates(self.structure, self._fitted()[1]).items()
+            names[node]: gate.spelled(names, len(self.structure_.wiring.parents[node]))
+            for node, gate in named_gates(self.structure_, net).items()
         }
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the tree, its gates and its tables. With `path`, also save it as PNG, SVG or PDF."""
-        from hiddenwood_adapters.causal.plots import draw_tree
-
-        return draw_tree(self.structure, self._fitted()[1], self.undetermined_, path=path)
-
-    def _predicted(self, settings: Settings) -> Floats:
-        function, _ = self._fitted()
-        return function.predict(self._encoded(settings))
+        net = self._fitted()
+        return draw_learned(self.structure_, net, self.undetermined_, path)
 
     def _encoded(self, settings: Settings) -> Ints:
-        """Settings to predict for, with a column for each input of the structure."""
-        places = [self._codec.inputs.index(name) for name in self.structure.inputs]
+        """Settings to predict for, with a column for each input that the model reads."""
+        self._fitted()
+        places = [self._codec.inputs.index(name) for name in self.structure_.inputs]
         codes = self._codec.encode(settings, gaps=True)[:, places]
-        check_gaps(self.structure, codes)
+        check_gaps(self.structure_, codes)
         return codes
 
-    def _fitted(self) -> tuple[BayesNet, ...]:
-        if self._trees is None:
+    def _fitted(self) -> BayesNet:
+        if self._net is None:
             from sklearn.exceptions import NotFittedError
 
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._trees
+        return self._net
 
     def _keep(
         self,
+        structure: Structure,
         function: BayesNet,
-        valid: BayesNet,
+        net: BayesNet,
         examples: Ints,
+        caveats: list[str],
+        *,
         proved: Collection[int] = (),
         measured: Collection[int] = (),
     ) -> None:
-        """Store the learned function and its form with valid tables, often the same tree."""
-        structure = self.structure
-        valid = oriented(valid, directions(structure), measured)
+        """Store a fit, and warn of its caveats. See `orientation.py` for the last two arguments."""
+        net = oriented(net, directions(structure), measured)
         priors = input_priors(structure, examples)
-        self._trees = function.with_priors(priors), valid.with_priors(priors)
+        self.structure_, self.caveats_ = structure, caveats
+        self.function_, self._net = function.with_priors(priors), net.with_priors(priors)
         self.priors_from_ = priors_from(structure, len(examples))
-        self.undetermined_ = doubts(structure, valid, proved, measured)
+        self.undetermined_ = doubts(structure, net, proved, measured)
         self._network = None
+        for caveat in caveats:
+            warn(caveat)
 
     def _facts(self) -> dict[str, Any]:
         """What a notebook shows of the fit."""
-        return {"gates": self.gates_, "undetermined": list(self.undetermined_)}
+        caveats = {"caveats": " ".join(self.caveats_)} if self.caveats_ else {}
+        return {"gates": self.gates_, "undetermined": list(self.undetermined_)} | caveats
 
     def _repr_html_(self) -> str:
-        facts = {"inputs": self.structure.inputs, "hidden": self.structure.hidden}
-        title = f"{type(self).__name__} of {self.structure.target}"
-        return notebook_card(title, facts | (self._facts() if self._trees else {"fitted": False}))
+        structure = self.structure_ if self._net else self.structure
+        facts = {"inputs": structure.inputs, "hidden": structure.hidden}
+        title = f"{type(self).__name__} of {structure.target}"
+        return notebook_card(title, facts | (self._facts() if self._net else {"fitted": False}))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.structure!r})"

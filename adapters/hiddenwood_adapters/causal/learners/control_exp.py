@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
-from hiddenwood.causal.exact.accuracy import accuracy_goal
+from hiddenwood.causal.exact.accuracy import EXACT
 from hiddenwood.causal.exact.control_exp import control_exp
-from hiddenwood.causal.exact.result import misfit_of
-from hiddenwood.errors import InputError, check_share, listing, warn
+from hiddenwood.causal.exact.task import Task
+from hiddenwood.errors import InputError, check_share, listing
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
+from hiddenwood_adapters.causal.learners.verdict import KEPT
 from hiddenwood_adapters.causal.structure import Structure, check_table_sizes, check_tree
+from hiddenwood_adapters.causal.tables import on_states
 
 
 class ControlExp(Experimenter):
@@ -56,7 +58,7 @@ class ControlExp(Experimenter):
         *,
         target: str | None = None,
         inputs: Sequence[str] | None = None,
-        gamma: float = 1e-12,
+        gamma: float = EXACT,
     ) -> None:
         super().__init__(structure, target, inputs)
         check_tree(self.structure, "ControlExp")
@@ -100,24 +102,22 @@ class ControlExp(Experimenter):
             )
         with self._experimenting(oracle, known, progress) as log:
             learned = control_exp(structure.wiring, log, settings, gamma)
-        if (misfit := misfit_of(learned.tree, log)) > accuracy_goal(gamma):
+        task = Task(structure.wiring, log, settings, on_states(structure), tolerance=gamma)
+        if (misfit := task.misfit(learned.net)) > task.goal:
             raise InputError(
                 f"The model would be off by up to {misfit:.2g} on answered settings. Pass more "
                 "varied examples, or gamma if the answers are rounded. Or the wiring is wrong, and "
-                "FrugalExp tells where. The answers are in log_, which you can pass as known=."
+                f"FrugalExp tells where. {KEPT}"
             )
-        self._keep(learned.tree, learned.tree, settings)
-        nodes = structure.nodes
-        self.indistinguishable_ = [nodes[node] for node in learned.indistinguishable]
+        self.indistinguishable_ = [structure.nodes[node] for node in learned.indistinguishable]
+        caveats = []
         if self.indistinguishable_:
-            warn(
+            caveats.append(
                 f"No example distinguished {listing(self.indistinguishable_)}, so the model holds "
                 "them constant. More varied examples may show an influence."
             )
+        self._keep(structure, learned.net, learned.net, settings, caveats)
         return self
-
-    def _facts(self) -> dict[str, Any]:
-        return super()._facts() | {"held constant": self.indistinguishable_}
 
 
 def examples_needed(structure: Structure, epsilon: float, delta: float) -> int:

@@ -1,22 +1,21 @@
 """What the learners that ask an oracle share. Whatever goes wrong, no answer is lost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.numeric import NumericLog
 from hiddenwood.causal.exact.repeats import rows_to_repeat
-from hiddenwood.errors import HiddenwoodError, InputError, OracleError, listing
+from hiddenwood.errors import HiddenwoodError, InputError, OracleError
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner
+from hiddenwood_adapters.causal.learners.replies import aligned_reply
 from hiddenwood_adapters.causal.mismatch import check_repeats
-from hiddenwood_adapters.causal.settings import Codec, as_frame
 from hiddenwood_adapters.labels import unused_name
 from hiddenwood_adapters.progress import track
 
@@ -44,7 +43,6 @@ class Experimenter(Learner):
             )
         kind = NumericLog if self.structure.is_numeric else AnswerLog
         counter = track(count(), "Answers", None)
-
         is_early = True
 
         def ask(settings: Ints) -> Floats:
@@ -60,7 +58,7 @@ class Experimenter(Learner):
         log: AnswerLog = kind(self.structure.wiring, ask, budget)
         if known is not None:
             log.record(*self._codec.answered(known))
-        self._trees = self._network = None
+        self._net = None
         try:
             self._repeat(oracle, log, "If the system has changed, leave out known=.")
             n_known = len(log.kinds)
@@ -77,7 +75,7 @@ class Experimenter(Learner):
 
     def _repeat(self, oracle: Oracle, log: AnswerLog, if_changed: str) -> None:
         """Refuse a system that gives some answered settings another answer when asked again."""
-        settings, answers = log.as_given()
+        settings, answers = log.settings, log.as_given
         if not len(settings):
             return
         rows = rows_to_repeat(answers)
@@ -106,17 +104,7 @@ class Experimenter(Learner):
             reason = str(error) if isinstance(error, HiddenwoodError) else repr(error)
             raise failure(f"The oracle failed: {reason}") from error
         try:
-            if (
-                isinstance(own := getattr(oracle, "codec", None), Codec)
-                and isinstance(reply, np.ndarray)
-                and not own.is_numeric
-            ):
-                # It may order the states otherwise.
-                reply = pd.DataFrame(reply, columns=own.states[own.target])
-            elif (echoed := self._by_echoed_inputs(reply, settings)) is not None:
-                reply = echoed
-            elif hasattr(reply, "iloc"):
-                reply = self._codec.in_order(reply, self._codec.for_oracle(settings), None)
+            reply = aligned_reply(self._codec, oracle, settings, reply)
             answers, usable, fault = self._codec.read_answers(reply, len(settings))
         except (TypeError, ValueError) as error:
             raise failure(f"The oracle's reply is unusable. {error}") from error
@@ -126,33 +114,8 @@ class Experimenter(Learner):
             raise failure(f"The oracle's answer to {setting!s:.400} is unusable: {fault}")
         return answers
 
-    def _by_echoed_inputs(self, reply: Any, settings: Ints) -> pd.DataFrame | None:
-        """A reply that has columns for inputs, without them and in the order of the settings."""
-        codec = self._codec
-        is_records = isinstance(reply, list) and all(isinstance(row, Mapping) for row in reply)
-        if not (is_records or isinstance(reply, Mapping) or hasattr(reply, "columns")):
-            return None
-        frame = as_frame(reply)
-        # A column that is named for a state of the target holds that state's probability.
-        states = {str(state) for state in codec.states[codec.target]}
-        names = [name for name in codec.inputs if name in frame.columns and name not in states]
-        if not names:
-            return None
-        echoed = np.column_stack([codec.codes(name, frame[name]) for name in names])
-        asked = settings[:, [codec.inputs.index(name) for name in names]]
-        if not np.array_equal(echoed, asked):
-            row_of = {tuple(setting): row for row, setting in enumerate(echoed.tolist())}
-            rows = [row_of.get(tuple(setting), -1) for setting in asked.tolist()]
-            if sorted(rows) != list(range(len(frame))):
-                raise InputError(
-                    f"Its columns {listing(names)} do not name each setting once. Return every "
-                    "input as it was given, or only the answers, in the order of the settings"
-                )
-            frame = frame.iloc[rows]
-        return frame.drop(columns=names)
-
     def _as_frame(self, log: AnswerLog) -> pd.DataFrame:
-        settings, answers = log.as_given()
+        settings, answers = log.settings, log.as_given
         added = dict(zip(self._codec.answer_columns, answers.T, strict=True))
         for name, values in (("round", log.rounds), ("kind", log.kinds)):
             added[unused_name(name, self._codec.states)] = values

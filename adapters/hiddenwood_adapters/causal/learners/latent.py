@@ -9,10 +9,11 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.fit.draws import Draws
-from hiddenwood.causal.fit.em import Fits, expected_counts, matched_to_measurements, random_tables
-from hiddenwood.causal.model.observations import Observations, written_frequencies
+from hiddenwood.causal.fit.em import EXACT_SMOOTHING, matched_to_measurements, random_tables
+from hiddenwood.causal.inference.counts import Fits, expected_counts
+from hiddenwood.causal.model.observations import Observations, gap_priors
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood.errors import InputError, check_count, check_share, warn
+from hiddenwood.errors import InputError, check_count, check_share
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.learners.base import Learner
 from hiddenwood_adapters.causal.settings import Codec
@@ -24,10 +25,10 @@ from hiddenwood_adapters.randomness import Seed, generator
 if TYPE_CHECKING:
     from hiddenwood_adapters.causal.pyro_model import TreeModel
 
-# Counts added to each table entry. Single outcomes need more guarding than exact probabilities.
-_SMOOTHING_OF_STATES, _SMOOTHING_OF_PROBABILITIES = 0.05, 1e-4
-_MOST_DISAGREEMENT, _CHECKED_ROWS = 1.1, 1000
-_FAR_WORSE = 10  # in log-likelihood: a start that is stuck, and no rival of the best
+_SMOOTHING = 0.05  # So many counts are added to each table entry, which keeps it off 0 and 1.
+_LARGEST_R_HAT = 1.1  # This is the bound of Gelman and Rubin, for chains that have mixed.
+_CHECKED_ROWS = 1000  # The chains are compared on so many of the settings.
+_FAR_WORSE = 10  # A start that ends so far below the best, in log-likelihood, is stuck.
 
 
 class LatentLearner(Learner):
@@ -57,13 +58,15 @@ class LatentLearner(Learner):
     network_ : pgmpy network
     log_likelihood_ : float
         The mean log-probability of the outcomes that were fitted.
+    r_hat_ : float
+        For "nuts": how far the chains disagree in their predictions. At best it is 1.
 
     Examples
     --------
     >>> import hiddenwood as hw
     >>> structure = hw.Structure({"y": ["h"], "h": ["a"]})
     >>> settings, outcomes = {"a": [0, 1] * 50}, [[0.9, 0.1], [0.2, 0.8]] * 50
-    >>> learner = hw.LatentLearner(structure, random_state=0).fit(settings, outcomes)
+    >>> learner = hw.LatentLearner(structure).fit(settings, outcomes)
     >>> learner.predict_proba({"a": [1]}).round(2)
     array([[0.2, 0.8]])
     """
@@ -80,7 +83,7 @@ class LatentLearner(Learner):
         n_restarts: int = 8,
         max_iter: int = 300,
         concentration: float = 1.0,
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         super().__init__(structure, target, inputs)
         check_table_sizes(self.structure)
@@ -98,11 +101,8 @@ class LatentLearner(Learner):
         With `progress`, a bar on standard error counts the steps.
         """
         codes, data = self._read(settings, outcomes)
-        wiring, rng, concentration = (
-            self.structure.wiring,
-            generator(self.random_state),
-            self._concentration(),
-        )
+        wiring, rng = self.structure.wiring, generator(self.random_state)
+        concentration = self._concentration()
         if self.method not in ("em", "svi", "nuts"):
             raise InputError(f"method must be 'em', 'svi' or 'nuts'; got {self.method!r}.")
         if concentration < 1 and self.method != "nuts":
@@ -119,21 +119,20 @@ class LatentLearner(Learner):
                 added=max(0, concentration - 1),
                 after_step=done,
             )
-        tree, self._draws = BayesNet.of(wiring, fits.best()), None
+        net, caveats, self._draws = BayesNet.of(wiring, fits.best()), [], None
         if self.method == "nuts":
+            from hiddenwood_adapters.causal.pyro_model import r_hat
+
             priors = input_priors(self.structure, codes)
             with steps("Sampling", self.max_iter, shown=progress) as done:
                 self._draws = Draws(wiring, self._sampled(fits, data, rng, done), priors)
             seen = rng.permutation(codes)[:_CHECKED_ROWS]
-            if (ratio := self._draws.disagreement(seen)) > _MOST_DISAGREEMENT:
-                warn(
-                    f"The chains disagree (R-hat {ratio:.2f}), so the intervals are not to be "
-                    "trusted. Raise max_iter."
-                )
-            tree = self._draws.nearest_tree(seen)
-        self._keep(tree, tree, codes, measured=data.measured(wiring))
-        fitted = expected_counts(wiring, [table[None] for table in tree.gate_tables], data)
+            net, self.r_hat_ = self._draws.nearest_net(seen), r_hat(self._draws, seen)
+            if self.r_hat_ > _LARGEST_R_HAT:
+                caveats.append(f"The chains disagree (R-hat {self.r_hat_:.2f}). Raise max_iter.")
+        fitted = expected_counts(wiring, data, [table[None] for table in net.gate_tables])
         self.log_likelihood_ = float(fitted.scores[0] / len(codes))
+        self._keep(self.structure, net, net, codes, caveats, measured=data.measured(wiring))
         return self
 
     def predict_proba(self, settings: Settings) -> Floats:
@@ -150,7 +149,10 @@ class LatentLearner(Learner):
         self._fitted()
         if self._draws is None:
             raise InputError("Intervals need a fit with method='nuts'.")
-        return self._draws.interval(self._encoded(settings), check_share("level", level))
+        if self.caveats_:
+            raise InputError(f"The intervals would not hold. {self.caveats_[0]}")
+        low, high = self._draws.interval(self._encoded(settings), check_share("level", level))
+        return low, high
 
     def pyro_model(self, settings: Settings, outcomes: Values) -> "TreeModel":
         """The model that `fit` trains, on these data, for any Pyro inference. It needs no fit.
@@ -175,7 +177,7 @@ class LatentLearner(Learner):
         )
         codec.check_unused_target(frame, counts)
         priors = input_priors(self.structure, codes[:0])
-        filling = written_frequencies(codes, np.ones(len(codes)), priors)
+        filling = gap_priors(codes, np.ones(len(codes)), priors)
         return codes[:, : len(inputs)], Observations.pooled(codes, counts, filling)
 
     def _concentration(self) -> float:
@@ -212,11 +214,14 @@ def fit_latent(
     added: float = 0,
     after_step: Callable[[], object] = lambda: None,
 ) -> Fits:
-    """Fits from random starts, side by side, to one shared data set or to one each."""
+    """Fits from random starts, side by side, to one shared data set or to one each.
+
+    `added` is the count that the prior adds to each table entry.
+    """
     from hiddenwood_adapters.causal.pyro_model import Trainer
 
-    counted = (data.counts == data.counts.round()).all()
-    smoothing = added + (_SMOOTHING_OF_STATES if counted else _SMOOTHING_OF_PROBABILITIES)
+    are_counts = (data.counts == data.counts.round()).all()
+    smoothing = added + (_SMOOTHING if are_counts else EXACT_SMOOTHING)
     trainer = Trainer(wiring, data, n_fits, after_step)
     train = trainer.em if method == "em" else trainer.svi
     fits = train(random_tables(wiring, n_fits, rng), smoothing, max_iter)

@@ -1,32 +1,27 @@
 """The learner that is told no wiring."""
 
-import math
 from collections.abc import Mapping
 from itertools import count
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.accuracy import EXACT
 from hiddenwood.causal.exact.result import Result
-from hiddenwood.causal.exact.unwired import Discovery
-from hiddenwood.errors import InputError, warn
-from hiddenwood_adapters.aliases import Oracle, Settings
-from hiddenwood_adapters.causal.learners.attempts import Attempt
+from hiddenwood.causal.exact.task import Task
+from hiddenwood.causal.exact.unwired import find_wiring
+from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.learners.frugal import FrugalExp
 from hiddenwood_adapters.causal.priors import Prior
 from hiddenwood_adapters.causal.structure import StateSpec, Structure, graph_of
-from hiddenwood_adapters.causal.tables import on_states
 from hiddenwood_adapters.randomness import Seed
 
-MAX_INPUT_STATES = 600  # summed over the inputs; the work grows with its square
-_BUDGET, _BUDGET_A_SQUARE = 5000, 10
-_FEW_SETTINGS, _SOME_SETTINGS = 60, 200  # the fewer, the less even a true tree saves
+MAX_INPUT_STATES = 600  # This is summed over the inputs. The work grows with its square.
 
 
 class WiringLearner(FrugalExp):
     """Finds which inputs group together, how many states each group needs, and the tables.
+
+    It is fitted as `FrugalExp` is. Examples matter more here, since an input that shows only rarely
+    is found through them.
 
     Parameters
     ----------
@@ -53,7 +48,7 @@ class WiringLearner(FrugalExp):
     --------
     >>> import hiddenwood as hw
     >>> states = {"a": [1, 2, 5], "b": [0, 3], "c": [1, 4], "idle": 2, "y": float}
-    >>> learner = hw.WiringLearner(states, "y", random_state=0).fit(lambda s: (s.a + s.c) * s.b)
+    >>> learner = hw.WiringLearner(states, "y").fit(lambda s: (s.a + s.c) * s.b)
     >>> learner.structure_.parents["y"], learner.structure_.parents["group1"]
     (['group1', 'b'], ['a', 'c'])
     """
@@ -65,8 +60,8 @@ class WiringLearner(FrugalExp):
         *,
         priors: Mapping[str, Prior] | None = None,
         max_experiments: int | None = None,
-        tolerance: float = 1e-12,
-        random_state: Seed = None,
+        tolerance: float = EXACT,
+        random_state: Seed = 0,
     ) -> None:
         if isinstance(states, Structure):
             target, priors = target or states.target, priors or states.priors
@@ -74,100 +69,32 @@ class WiringLearner(FrugalExp):
             states = {name: specs[name] for name in (*states.inputs, states.target)}
         if target is None:
             raise InputError("Name the target among the states.")
-        self._given = Structure.unwired(states, target, priors=priors)
-        if (total := sum(self._given.wiring.n_states[:-1])) > MAX_INPUT_STATES:
+        flat = Structure.unwired(states, target, priors=priors)
+        if (total := sum(flat.wiring.input_states)) > MAX_INPUT_STATES:
             raise InputError(
                 f"The inputs have {total:,} states in all; the limit is {MAX_INPUT_STATES}."
             )
         super().__init__(
-            self._given,
-            max_experiments=max_experiments,
-            tolerance=tolerance,
-            random_state=random_state,
+            flat, max_experiments=max_experiments, tolerance=tolerance, random_state=random_state
         )
 
-    def fit(
-        self,
-        oracle: Oracle,
-        examples: Settings | None = None,
-        *,
-        known: Settings | None = None,
-        progress: bool = False,
-    ) -> Self:
-        """Run the experiments, as `FrugalExp.fit` does.
+    def _learn(self, task: Task) -> Result:
+        return find_wiring(task)
 
-        Examples matter more here: an input that shows only rarely is found through them.
-        """
-        self.structure = self._given
-        return super().fit(oracle, examples, known=known, progress=progress)
-
-    def _budget(self) -> int:
-        default = _BUDGET + _BUDGET_A_SQUARE * len(self._given.inputs) ** 2
-        return default if (given := super()._budget()) is None else given
-
-    def _learn(
-        self,
-        log: AnswerLog,
-        examples: Ints,
-        tolerance: float,
-        grown: frozenset[int],
-        rng: np.random.Generator,
-    ) -> Result:
-        on = on_states(self._given)
-        self._found = Discovery(self._given.wiring, log, examples, on, tolerance, rng).run()
-        return self._found.result
-
-    def _contradiction(self, result: Result) -> str:
-        return (
-            "No wiring was found that fits the answers, so the system may have no tree structure. "
-            "If you know its wiring, write it down and use FrugalExp."
-        )
-
-    def _conclude(self, attempt: Attempt, examples: Ints) -> None:
-        given, wiring, kept = self._given, self._found.wiring, self._found.inputs
+    def _structure_of(self, result: Result) -> Structure:
+        """The wiring that was found, with its hidden nodes named "group1", "group2" and so on."""
+        given, wiring = self.structure, result.wiring
+        assert wiring is not None
         unused = (name for n in count(1) if (name := f"group{n}") not in given.states)
         hidden = [next(unused) for _ in wiring.hidden]
-        names = [*(given.inputs[node] for node in kept), *hidden, given.target]
-        specs = {**dict(zip(names, wiring.n_states, strict=True)), **graph_of(given)[1]}
-        self.structure = self.structure_ = Structure(
-            {
-                name: [names[p] for p in own]
-                for name, own in zip(names, wiring.parents, strict=True)
-            },
-            {name: specs[name] for name in names},
+        names = [*(given.inputs[node] for node in result.inputs), *hidden, given.target]
+        _, given_states = graph_of(given)
+        return Structure(
+            {name: [names[p] for p in wiring.parents[node]] for node, name in enumerate(names)},
+            {name: given_states.get(name, wiring.n_states[n]) for n, name in enumerate(names)},
             priors={name: prior for name, prior in given.priors.items() if name in names},
         )
-        super()._conclude(attempt, examples[:, kept])
-
-    def _warn(self, result: Result, answers: Floats, tolerance: float, n_examples: int) -> None:
-        report, n_settings = self.report_, math.prod(self._given.wiring.n_states[:-1])
-        if result.out_of_budget:
-            ended = (
-                f"The budget, max_experiments={self._budget()}, ended before a wiring was found; "
-                "to go on, pass log_ as known."
-            )
-            off = f"off by {report.error:.2g} on average at {report.n_fresh} fresh settings"
-            warn(
-                f"{ended} The system may have no tree structure. This model is only a guess, and "
-                f"is {off if report.n_fresh else 'untested'}. If the answers are rounded, say by "
-                "how much with tolerance: for numbers, as a share of the largest. If "
-                "they are noisy, write a wiring down and use Study."
-            )
-            return
-        super()._warn(result, answers, tolerance, n_examples)
-        n_free = answers.shape[1] - 1
-        saving = 3 if n_settings > _SOME_SETTINGS else 1.3
-        asked_most = _FEW_SETTINGS < n_settings < 2 * len(answers)
-        if asked_most and saving * self._n_numbers() > n_settings * n_free:
-            warn(
-                f"The system has next to no tree structure: the model is little more than a table "
-                f"of its {n_settings:,} settings, and says nothing of its insides. If the answers "
-                "are noisy, write a wiring down and use Study."
-            )
-
-    def _n_numbers(self) -> int:
-        return sum(len(table) * (table.shape[1] - 1) for table in self._fitted()[1].gate_tables)
 
     def _facts(self) -> dict[str, Any]:
-        wiring = self.structure.parents
-        return {"wiring": {n: own for n, own in wiring.items() if own}} | super()._facts()
+        wiring = {name: parents for name, parents in self.structure_.parents.items() if parents}
+        return {"wiring": wiring} | super()._facts()

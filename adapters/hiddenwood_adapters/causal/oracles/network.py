@@ -11,7 +11,7 @@ from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import numbered_tree
+from hiddenwood_adapters.causal.tables import numbered_net
 from hiddenwood_adapters.networks.elimination import Elimination
 from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states
 from hiddenwood_adapters.networks.unknown_rows import known_answers, with_unknown_state
@@ -63,7 +63,7 @@ class DoOracle:
                 name: parents[name] for name in nodes
             }
             structure = Structure(wiring, {name: states[name] for name in causes})
-            self._predict = numbered_tree(structure, nodes).predict
+            self._predict = numbered_net(structure, nodes).predict
         else:
             sizes = {name: len(states[name]) for name in self.inputs}
             sizes |= {name: len(node.states) for name, node in nodes.items()}

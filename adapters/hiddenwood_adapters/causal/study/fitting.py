@@ -1,4 +1,8 @@
-"""A study's fit. Its mode is kept in the store, so that every process sees the same one."""
+"""A study's fit to its trials, and to those observed records that the trials do not contradict.
+
+The mode steers the design, and the posterior's draws give the predictions. The mode is kept in the
+store, so that every process sees the same one.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,19 +15,22 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.diagnostics.wiring_tests import Diagnosis, diagnose, records_p_value
-from hiddenwood.causal.fit.laplace import Laplace, fit
-from hiddenwood.causal.fit.posterior import Belief, believe
-from hiddenwood.causal.model.observations import Observations, written_frequencies
+from hiddenwood.causal.fit.laplace import Laplace
+from hiddenwood.causal.fit.mode import fit_mode
+from hiddenwood.causal.fit.posterior import Posterior, hull, sample_posterior
+from hiddenwood.causal.model.observations import Observations, gap_priors
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.causal.directions import directions
+from hiddenwood_adapters.causal.learned import doubts
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.study.listing import arrays
 from hiddenwood_adapters.causal.study.store import Store, Trial
-from hiddenwood_adapters.causal.tables import doubts, input_priors
+from hiddenwood_adapters.causal.tables import input_priors
 
-# Losing good records costs less than trusting bad ones, and so does understating their worth.
+# Below the first p-value, records are left out. Below the second, they do not lower the error that
+# is reported. Both are high, since losing good records costs less than trusting bad ones.
 RECORDS_LEVEL, _DOUBT = 0.05, 0.25
 
 
@@ -68,39 +75,48 @@ class Fit:
         return Laplace.at(self.mode, self.data)
 
     @cached_property
-    def belief(self) -> Belief:
-        return believe(self.mode, self.data, directions(self.structure), self.served, self._rng())
+    def posterior(self) -> Posterior:
+        return sample_posterior(
+            self.mode, self.data, directions(self.structure), self.served, self._rng()
+        )
 
     @cached_property
-    def beliefs(self) -> list[Belief]:
+    def posteriors(self) -> list[Posterior]:
         """Those that an interval must cover: the fit's, and that of the trials without records.
 
         No test can rule out a bias in the records that is smaller than the trials' own noise.
         """
         trials = [trial for trial in self.trials if not trial.observed]
         if not self.trusts_records or len(trials) in (0, len(self.trials)):
-            return [self.belief]
-        return [self.belief, replace(self, trials=trials, store=None).belief]
+            return [self.posterior]
+        return [self.posterior, replace(self, trials=trials, store=None).posterior]
 
     @property
     def has_trials(self) -> bool:
         """Whether any inputs were set. Otherwise nothing bounds what setting them does."""
         return len(self.designed.counts) > 0
 
-    def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
+    def covering(self, bounds: Sequence[Floats], least: int = 0) -> Floats:
+        """From bounds (2, ...) by each of the `posteriors`, to those that cover them all.
+
+        Without trials, they are the `least` possible value and 1.
+        """
+        widest = hull(bounds)
         if not self.has_trials:
-            nothing = np.zeros((len(settings), self.structure.wiring.n_states[-1]))
-            return nothing, nothing + 1
-        bounds = np.concatenate([belief.interval(settings, level) for belief in self.beliefs])
-        return bounds.min(axis=0), bounds.max(axis=0)
+            widest[0], widest[1] = least, 1
+        return widest
+
+    def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
+        low, high = self.covering([each.interval(settings, level) for each in self.posteriors])
+        return low, high
 
     @property
-    def tree(self) -> BayesNet:
-        return self.belief.tree if self.trials else self.mode
+    def net(self) -> BayesNet:
+        return self.posterior.net if self.trials else self.mode
 
     @property
     def doubts(self) -> dict[str, str]:
-        return doubts(self.structure, self.tree, measured=self.data.measured(self.structure.wiring))
+        return doubts(self.structure, self.net, measured=self.data.measured(self.structure.wiring))
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -115,13 +131,14 @@ class Fit:
         return self._pooled(observed=None) if has_records else self.designed
 
     def _pooled(self, *, observed: bool | None) -> Observations:
+        """The records, the trials proper, or with None both."""
         trials = [trial for trial in self.trials if observed in (None, trial.observed)]
         states, counts = arrays(Codec.measuring(self.structure), trials)
         priors = input_priors(self.structure, self.examples)
         # Designed settings say nothing of what an input was when nobody wrote it down.
         origins = np.array([str((trial.batch, trial.observed)) for trial in trials])
         has_gaps = np.isin(origins, origins[(states[:, : len(priors)] < 0).any(axis=1)])
-        filling = written_frequencies(states[has_gaps], counts[has_gaps].sum(axis=1), priors)
+        filling = gap_priors(states[has_gaps], counts[has_gaps].sum(axis=1), priors)
         return Observations.pooled(states, counts, filling)
 
     @cached_property
@@ -134,13 +151,13 @@ class Fit:
             # The stored fit only saves time, so one that is damaged is made again.
             with suppress(InputError), self.store.reading() as stored, stored.parsing("its fit"):
                 kept = stored.fact("fit")
-                last = _stored_tree(wiring, kept["tables"])
+                last = _stored_net(wiring, kept["tables"])
             if last is not None and kept.get("digest") == digest:
                 return last, kept.get("records_p_value")
-        mode, p_value = fit(wiring, self._all, last, rng), None
+        mode, p_value = fit_mode(wiring, self._all, last, rng), None
         if len(designed.counts) and len(records.counts):
             p_value = records_p_value(mode, designed, records)
-            mode = mode if p_value >= RECORDS_LEVEL else fit(wiring, designed, last, rng)
+            mode = mode if p_value >= RECORDS_LEVEL else fit_mode(wiring, designed, last, rng)
         if self.store is not None:
             tables = [table.tolist() for table in mode.gate_tables]
             with suppress(HiddenwoodError), self.store.writing() as stored:  # it may be read-only
@@ -150,12 +167,11 @@ class Fit:
         return mode, p_value
 
 
-def _stored_tree(wiring: Wiring, stored: Sequence[Sequence[Sequence[float]]]) -> BayesNet:
+def _stored_net(wiring: Wiring, stored: Sequence[Sequence[Sequence[float]]]) -> BayesNet:
     tables = [np.array(table, dtype=float) for table in stored]
-    for node, table in zip(wiring.gates, tables, strict=True):
-        shape = (wiring.n_rows(node), wiring.n_states[node])
+    for shape, table in zip(wiring.table_shapes, tables, strict=True):
         if table.shape != shape or table.min() < 0 or not np.allclose(table.sum(axis=1), 1):
-            raise ValueError(node)
+            raise ValueError(shape)
     return BayesNet.of(wiring, tables)
 
 

@@ -1,48 +1,56 @@
 """One page about a study: what the inputs do, the tree, its tables and the learning curve."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice, product
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.causal.analysis.diagram import TooLarge
-from hiddenwood.causal.analysis.response import Response
-from hiddenwood.errors import listing
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.analysis.analysis import Analysis, analyze
 from hiddenwood_adapters.causal.directions import directions
-from hiddenwood_adapters.causal.plots import draw_tree
+from hiddenwood_adapters.causal.learned import named_gates
+from hiddenwood_adapters.causal.plots import draw_wiring
 from hiddenwood_adapters.causal.study.fitting import Fit
 from hiddenwood_adapters.causal.study.status import Status
-from hiddenwood_adapters.causal.tables import named_gates, named_tree, on_states
+from hiddenwood_adapters.causal.tables import named_net, on_states
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
-from hiddenwood_adapters.networks.nodes import Nodes, named_on_state, on_state
+from hiddenwood_adapters.networks.nodes import Nodes, State, on_state
 
-_LEVEL, _MOST_ROWS, _DRAWN_EFFECTS, _SETTINGS_AVERAGED = 0.9, 256, 30, 200
+_LEVEL = 0.9
+_MOST_ROWS, _DRAWN_EFFECTS = 256, 30  # Nobody would read more.
+_SETTINGS_AVERAGED = 200  # An effect is a mean over so many, each with every draw of the posterior.
 
 
 def write_report(
-    fit: Fit, status: Status, curve: pd.DataFrame, excluded: Ints, state: int | None, path: PathLike
+    fit: Fit,
+    status: Status,
+    curve: pd.DataFrame,
+    network: Network,
+    aim: State | None,
+    path: PathLike,
 ) -> None:
-    structure, tree = fit.structure, fit.tree
+    structure, net = fit.structure, fit.net
+    analysis = analyze(network, structure.target, state=aim, priors="uniform")
     states = structure.states[structure.target]
-    if state is None:
-        state = named_on_state(states) if len(states) == 2 else len(states) - 1
-    # The effects on either of two states tell the same, but only one of them is the aim.
-    aim, state = state, len(states) - 1 if state is None else state
+    state = len(states) - 1
+    with suppress(InputError):  # The effects can be shown even if no state is known to be the aim.
+        state = states.index(analysis.state)
     chance = f"P({structure.target} = {states[state]})"
     lead = (
         f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted "
         f"probabilities are off by an estimated {status.error:.3f} on average. "
         f"{status.wiring} {status.records or ''}"
     )
-    effects, nodes = _effects(fit, state), named_tree(structure, tree)
-    measured = fit.data.measured(tree.wiring)
-    by_belief = [each.table_bounds(directions(structure), measured, _LEVEL) for each in fit.beliefs]
-    bounds = [_widest(fit, own, least=0) for own in zip(*by_belief, strict=True)]
+    effects, nodes = _effects(fit, state), named_net(structure, net)
+    measured = fit.data.measured(net.wiring)
+    drawn = [each.table_bounds(directions(structure), measured, _LEVEL) for each in fit.posteriors]
+    bounds = [fit.covering(of_gate) for of_gate in zip(*drawn, strict=True)]
     doubts = fit.doubts
     sections = [
         Section(
@@ -52,11 +60,11 @@ def write_report(
             _effects_figure(effects, chance),
         ),
         Section("Every effect", table=effects, folded=True, closed=True),
-        _best_setting(fit, aim, chance, excluded),
+        _best_setting(fit, analysis, state, chance),
         Section(
             "The wiring",
             "The table says which states a gate's name refers to.",
-            draw_tree(structure, tree, tables=False),
+            draw_wiring(structure.wiring, structure.nodes, named_gates(structure, net)),
             _gates(fit),
         ),
         Section(
@@ -72,40 +80,25 @@ def write_report(
     write_page(path, f"Study of {structure.target}", lead, sections)
 
 
-def _widest(fit: Fit, bounds: Sequence[Floats], *, least: int) -> Floats:
-    """The bounds that cover each belief's. Without trials, they are `least` and 1."""
-    low, high = np.min(bounds, axis=(0, 1)), np.max(bounds, axis=(0, 1))
-    if not fit.has_trials:
-        low, high = np.full_like(low, least), np.ones_like(high)
-    return np.array([low, high])
-
-
 def _effects(fit: Fit, state: int) -> pd.DataFrame:
-    structure, beliefs, rows = fit.structure, fit.beliefs, []
-    settings = fit.served[:_SETTINGS_AVERAGED]
+    """The mean change in the state's probability, as an input leaves its first state."""
+    structure, settings, rows = fit.structure, fit.served[:_SETTINGS_AVERAGED], []
 
-    def mean_at(node: int, own: int) -> tuple[float, list[Floats]]:
-        moved = np.where(np.arange(settings.shape[1]) == node, own, settings)
-        drawn = [
-            sum(part[..., state].sum(axis=2) for part in belief.draws.predictions(moved))
-            for belief in beliefs
-        ]
-        return fit.tree.predict(moved)[:, state].mean(), [
-            np.asarray(each / len(moved)) for each in drawn
-        ]
+    def means(node: int, value: int) -> list[Floats]:
+        """With one input held: the fit's mean, and then (chains, draws) for each posterior."""
+        held = np.where(np.arange(settings.shape[1]) == node, value, settings)
+        drawn = [np.concatenate([*p.draws.predictions(held)], axis=2) for p in fit.posteriors]
+        return [each[..., state].mean(axis=-1) for each in (fit.net.predict(held), *drawn)]
 
     for node, name in enumerate(structure.inputs):
         states = structure.states[name]
         first = 1 - on_state(states) if len(states) == 2 else 0
-        before, drawn_before = mean_at(node, first)
-        for own in sorted(set(range(len(states))) - {first}):
-            after, drawn = mean_at(node, own)
-            changes = zip(beliefs, drawn, drawn_before, strict=True)
-            bounds = [belief.bounds(now - then, _LEVEL) for belief, now, then in changes]
-            low, high = _widest(fit, bounds, least=-1)
-            rows.append(
-                (str(name), str(states[first]), str(states[own]), after - before, low, high)
-            )
+        before = means(node, first)
+        for value in sorted(set(range(len(states))) - {first}):
+            effect, *drawn = map(np.subtract, means(node, value), before)
+            bounds = [p.bounds(each, _LEVEL) for p, each in zip(fit.posteriors, drawn, strict=True)]
+            low, high = fit.covering(bounds, least=-1)
+            rows.append((str(name), str(states[first]), str(states[value]), effect, low, high))
     table = pd.DataFrame(rows, columns=["input", "from", "to", "effect", "low", "high"])
     return table.sort_values("effect", key=abs, ascending=False).round(4)
 
@@ -126,30 +119,21 @@ def _effects_figure(effects: pd.DataFrame, chance: str) -> Figure:
     return figure
 
 
-def _best_setting(fit: Fit, state: int | None, chance: str, excluded: Ints) -> Section:
-    tree, structure, free = fit.tree, fit.structure, np.full(len(fit.structure.inputs), GAP)
-    if state is None:
-        return Section(
-            "The best setting",
-            f"Say which state of {structure.target} to aim for, with state= or --state. It has "
-            f"{listing(structure.states[structure.target])}.",
-        )
+def _best_setting(fit: Fit, analysis: Analysis, state: int, chance: str) -> Section:
     try:
-        best, _ = Response(tree, state).best(free, excluded, np.random.default_rng(0))
-    except TooLarge:
-        return Section("The best setting", "The causes are too densely connected to search.")
-    if best is None:
-        return Section("The best setting", "Every setting that was tried has been ruled out.")
-    highest = tree.predict(best[None])[0, state]
-    low, high = (each[0, state] for each in fit.interval(best[None], _LEVEL))
+        best = analysis.best_setting()
+    except InputError as error:
+        return Section("The best setting", str(error))
+    states = fit.structure.states
+    codes = np.array([[states[name].index(best[name]) for name in fit.structure.inputs]])
+    low, high = (bound[0, state] for bound in fit.interval(codes, _LEVEL))
     text = (
-        f"Of the settings that can be run, this has the highest {chance} found: {highest:.2f} "
-        f"({low:.2f} to {high:.2f}). An input whose effect is uncertain may be better otherwise."
+        f"Of the settings that can be run, this has the highest {chance} found: "
+        f"{analysis.value_at(best):.2f} ({low:.2f} to {high:.2f}). An input whose effect is "
+        "uncertain may be better otherwise."
     )
-    rows = [
-        (str(n), str(structure.states[n][at])) for n, at in zip(structure.inputs, best, strict=True)
-    ]
-    return Section("The best setting", text, table=pd.DataFrame(rows, columns=["input", "state"]))
+    table = pd.DataFrame(best.items(), columns=["input", "state"], dtype=object).map(str)
+    return Section("The best setting", text, table=table)
 
 
 def _gates(fit: Fit) -> pd.DataFrame | None:
@@ -164,7 +148,7 @@ def _gates(fit: Fit) -> pd.DataFrame | None:
             gate.name,
             [event(p, negated=p in gate.negated) for p in structure.wiring.parents[node]],
         )
-        for node, gate in reversed(named_gates(structure, fit.tree).items())
+        for node, gate in reversed(named_gates(structure, fit.net).items())
     ]
     return pd.DataFrame(rows, columns=["state", "gate", "of"]) if rows else None
 

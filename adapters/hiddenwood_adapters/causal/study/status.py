@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from hiddenwood.arrays import Ints
 from hiddenwood.causal.bayes_net import total_variation
-from hiddenwood.causal.design import optimal as design
+from hiddenwood.causal.design.sample_size import trials_needed
 from hiddenwood.causal.diagnostics.wiring_tests import HINT, LEVEL
 from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.study.fitting import Fit
 
-_BEYOND_BELIEF = 1000  # an odds ratio
+_IMPLAUSIBLE = 1000  # A test that needs a larger odds ratio to notice anything is blind.
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,9 @@ class Status:
         `repair`, it includes the distance from the repaired wiring's fit.
     trials_needed : int or None
         About how many more reach the wanted error. None if none was given, or it is out of reach.
-    contradiction : str or None
-        What speaks against the wiring, if `wiring_p_value` is below 0.001.
     wiring_p_value : float
-        Of the strongest sign against the wiring, corrected for the number of tests.
+        Of the strongest sign against the wiring, corrected for the number of tests. Below 0.001,
+        the trials contradict the wiring.
     repair : str or None
         The one change to the wiring that suits the trials best, if `wiring_p_value` is below 0.05.
     detectable : float or None
@@ -50,7 +49,6 @@ class Status:
     n_pending: int
     error: float
     trials_needed: int | None
-    contradiction: str | None
     wiring_p_value: float
     repair: str | None = None
     detectable: float | None = None
@@ -62,24 +60,22 @@ class Status:
 
 def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) -> Status:
     if not fit.trials:
-        return Status(0, n_pending, math.nan, None, None, 1.0)
+        return Status(0, n_pending, math.nan, None, 1.0)
     found, error, misfit = fit.diagnosis, _noise(fit), _misfit(fit)
     needed = None
     if wanted is not None and wanted > misfit:
         share, n_told = math.sqrt(wanted**2 - misfit**2) / error, int(fit.data.counts.sum())
-        needed = design.trials_needed(fit.laplace, n_told, fit.served, runnable, share)
-    repair, words = _repair(fit), _wiring(fit)
+        needed = trials_needed(fit.laplace, n_told, fit.served, runnable, share)
     if_biased = _error_if_biased(fit, misfit)
     return Status(
         n_trials=sum(trial.n_outcomes for trial in fit.trials),
         n_pending=n_pending,
         error=math.hypot(error, misfit),
         trials_needed=needed,
-        contradiction=words if found.p_value < LEVEL else None,
         wiring_p_value=found.p_value,
-        repair=repair,
+        repair=_repair(fit),
         detectable=found.detectable,
-        wiring=words,
+        wiring=_wiring(fit),
         records=_records(fit, if_biased),
         records_p_value=fit.records_p_value,
         error_if_biased=if_biased,
@@ -93,23 +89,23 @@ def error_of(fit: Fit) -> float:
 
 def _noise(fit: Fit) -> float:
     """The error that is expected if the wiring is right."""
-    belief = fit.beliefs[-1] if fit.doubts_records else fit.belief
-    return belief.expected_error(fit.served, fit.tree)
+    posterior = fit.posteriors[-1] if fit.doubts_records else fit.posterior
+    return posterior.expected_error(fit.served, fit.net)
 
 
 def _misfit(fit: Fit) -> float:
     """How far the predictions are from those of the repaired wiring, if there is one."""
     if (repaired := fit.diagnosis.repaired) is None:
         return 0.0
-    return float(total_variation(repaired.predict(fit.served), fit.tree.predict(fit.served)).mean())
+    return float(total_variation(repaired.predict(fit.served), fit.net.predict(fit.served)).mean())
 
 
 def _error_if_biased(fit: Fit, misfit: float) -> float | None:
     if not (fit.trusts_records and any(trial.observed for trial in fit.trials)):
         return None
     if not fit.has_trials:  # then the truth may be the state that the fit least expects
-        return float(1 - fit.tree.predict(fit.served).min(axis=1).mean())
-    return math.hypot(fit.beliefs[-1].expected_error(fit.served, fit.tree), misfit)
+        return float(1 - fit.net.predict(fit.served).min(axis=1).mean())
+    return math.hypot(fit.posteriors[-1].expected_error(fit.served, fit.net), misfit)
 
 
 def _repair(fit: Fit) -> str | None:
@@ -141,7 +137,7 @@ def _unseen(detectable: float | None) -> str:
     opening = "Nothing contradicts the wiring so far, which does not confirm it."
     if detectable is None:
         return opening
-    if detectable > _BEYOND_BELIEF:
+    if detectable > _IMPLAUSIBLE:
         return f"{opening} These trials would miss even a strong interaction between branches."
     return (
         f"{opening} An interaction of two inputs in different branches would likely have shown if "

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.causal.design import optimal as design
-from hiddenwood.causal.fit.logits import n_logits
+from hiddenwood.causal.design.candidates import avoiding, first_plate, served_settings
+from hiddenwood.causal.design.optimal import choose_trials
 from hiddenwood.errors import InputError, check_count, check_share, unknown_name
 from hiddenwood_adapters.aliases import Network, Settings, Values
+from hiddenwood_adapters.causal.learned import draw_learned, learned_network, priors_from
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.study import listing, sheets
@@ -26,7 +27,7 @@ from hiddenwood_adapters.causal.study.overwriting import check_replaceable
 from hiddenwood_adapters.causal.study.recording import Recording, Told, withdraw
 from hiddenwood_adapters.causal.study.status import Status, error_of, status_of
 from hiddenwood_adapters.causal.study.store import Store, Trial
-from hiddenwood_adapters.causal.tables import check_gaps, learned_network, priors_from
+from hiddenwood_adapters.causal.tables import check_gaps
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import name_of, naming
 from hiddenwood_adapters.files.tables.reading import as_file
@@ -38,7 +39,7 @@ from hiddenwood_adapters.randomness import Seed, generator
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_LOGITS = 5000  # the posterior's covariance is dense
+MAX_PARAMETERS = 5000  # The design holds a dense covariance matrix of them.
 MAX_ASKED = 100_000  # in one call
 
 
@@ -60,7 +61,7 @@ class Study:
     Examples
     --------
     >>> import hiddenwood as hw
-    >>> study = hw.Study(hw.Structure({"y": ["a", "b"]}), random_state=0)
+    >>> study = hw.Study(hw.Structure({"y": ["a", "b"]}))
     >>> plate = study.ask(40)
     >>> study.tell(plate, outcomes=plate.a)
     Told(new=40, known=0, blank=0)
@@ -76,13 +77,14 @@ class Study:
         inputs: Sequence[str] | None = None,
         path: PathLike | None = None,
         examples: Settings | None = None,
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         given = learnable(structure, target, inputs)
-        if not 1 <= (size := n_logits(given.wiring)) <= MAX_LOGITS or given.wiring.n_states[-1] < 2:
+        size = given.wiring.n_parameters
+        if not 1 <= size <= MAX_PARAMETERS or given.wiring.n_states[-1] < 2:
             raise InputError(
                 "A study takes a target of two states or more, and tables of up to "
-                f"{MAX_LOGITS:,} free numbers; these have {size:,}."
+                f"{MAX_PARAMETERS:,} free numbers; these have {size:,}."
             )
         usual, store = Codec.of(given).encode_examples(examples), Store(path)
         facts = {
@@ -268,7 +270,7 @@ class Study:
         """The target's distribution at each setting. A null input is averaged under its prior."""
         codes = self._codec.encode(settings, gaps=True)
         check_gaps(self.structure, codes)
-        return self._fit().tree.predict(codes)
+        return self._fit().net.predict(codes)
 
     def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
         """Credible bounds on each probability of `predict_proba`.
@@ -284,7 +286,7 @@ class Study:
         """The fit as a pgmpy network. The tables in `undetermined` are one choice among many."""
         return learned_network(
             self.structure,
-            self._fit().tree,
+            self._fit().net,
             undetermined=self.undetermined,
             priors_from=self.priors_from,
             noisy=True,
@@ -325,28 +327,23 @@ class Study:
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the tree and, once there are outcomes, its fit. With `path`, also save it."""
-        from hiddenwood_adapters.causal.plots import draw_tree
-
         check_distinct(path, self._store.path)
         if not self.n_trials:
-            return draw_tree(self.structure, path=path)
-        return draw_tree(self.structure, self._fit().tree, self.undetermined, path=path)
+            return self.structure.plot(path=path)
+        return draw_learned(self.structure, self._fit().net, self.undetermined, path)
 
     def write_report(self, path: PathLike, *, state: State | None = None) -> None:
         """Write one HTML page: the effects, the best setting, the tree and the learning curve.
 
-        They are about the target's `state`: by default the one of two that means on, or the last
-        of more. If two names do not say, there is no best setting.
+        They are about the target's `state`: by default, the one of two that means on. If the names
+        do not say, the effects are on the last state, and there is no best setting.
         """
         from hiddenwood_adapters.causal.study.report import write_report
 
         check_distinct(path, self._store.path)
         if not (status := self.status()).n_trials:
             raise InputError("There is nothing to report yet: no outcome has been told.")
-        place = (
-            None if state is None else self._codec.encode_column(self.structure.target, [state])[0]
-        )
-        write_report(self._fit(), status, self.learning_curve(), self._exclusions(), place, path)
+        write_report(self._fit(), status, self.learning_curve(), self.network(), state, path)
 
     def __repr__(self) -> str:
         return f"<Study of {self.structure.target!r}: {self.n_trials} trials>"
@@ -413,14 +410,12 @@ class Study:
         designed = [t for t in trials if not (t.cancelled or t.observed or GAP in t.setting)]
         n_told = sum(trial.n_outcomes for trial in fit.trials if not trial.observed)
         rng = self._rng(len(trials))
-        if design.worth_steering_by(wiring, n_told):
+        if n_told >= wiring.n_parameters:  # With fewer, the fit is too poor to steer by.
             pending = self._as_settings([trial.setting for trial in designed if not trial.counts])
-            chosen = design.choose(
-                fit.laplace, wiring, fit.served, pending, excluded, n_trials, rng
-            )
+            chosen = choose_trials(fit.laplace, fit.served, pending, excluded, n_trials, rng)
         else:
             earlier = self._as_settings([trial.setting for trial in designed])
-            chosen = design.first_plate(wiring, self._examples, earlier, excluded, n_trials, rng)
+            chosen = first_plate(wiring, self._examples, earlier, excluded, n_trials, rng)
         if len(chosen) < n_trials:
             raise InputError("Every setting that was tried has been ruled out.")
         return chosen
@@ -444,8 +439,8 @@ class Study:
     def _served(self, *, runnable: bool = False) -> Ints:
         """The settings that the error is measured on: the examples, or else any that can be run."""
         wiring = self.structure.wiring
-        served = design.settings_to_serve(wiring, self._examples, self._rng())
+        served = served_settings(wiring, self._examples, self._rng())
         if len(self._examples) and not runnable:
             return served
-        allowed = design.avoiding(wiring, served, self._exclusions(), self._rng())
+        allowed = avoiding(wiring, served, self._exclusions(), self._rng())
         return allowed if len(allowed) else served

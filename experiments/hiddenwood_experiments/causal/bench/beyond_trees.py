@@ -84,7 +84,7 @@ def _measure(work: str, name: str, system: System, seed: int) -> Measurements:
     structure, rng = system.structure, seeded(f"{name} settings", seed)
     examples, test = system.draw(_EXAMPLES, rng), system.draw(_TEST_SETTINGS, rng)
     if work != _BUNDLED:
-        test = np.vstack([test, fault_trees.across_the_boundary(system, _TEST_SETTINGS, rng)])
+        test = np.vstack([test, fault_trees.boundary_settings(system, _TEST_SETTINGS, rng)])
     row = {"work": work, "system": name, "seed": seed, "method": "FrugalExp"}
     learner, start = hw.FrugalExp(structure, random_state=seed), time.perf_counter()
     with warnings.catch_warnings(

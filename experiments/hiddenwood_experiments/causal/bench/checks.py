@@ -6,6 +6,7 @@ from scipy.special import expit, logit
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import total_variation
+from hiddenwood.causal.diagnostics.wiring_tests import LEVEL
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task, seeded
@@ -60,7 +61,7 @@ def measure(fault: str, sizes: tuple[int, ...], seed: int) -> Measurements:
             study.tell(plate, rng.multinomial(1, answer(system.codec.encode(plate))))
             n_told += len(plate)
         status = study.status()
-        noticed = "disagree" in status.records if status.records else bool(status.contradiction)
+        noticed = "disagree" in status.records if status.records else status.wiring_p_value < LEVEL
         error = total_variation(study.predict_proba(system.frame(test)), answer(test)).mean()
         about = {"fault": fault, "trials": size, "seed": seed, "alarm": float(noticed)}
         rows.append(

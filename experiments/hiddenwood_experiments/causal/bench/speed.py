@@ -10,9 +10,9 @@ import numpy as np
 
 import hiddenwood as hw
 from hiddenwood.causal.bayes_net import BayesNet
-from hiddenwood.causal.fit.laplace import fit
+from hiddenwood.causal.fit.mode import fit_mode
 from hiddenwood.causal.model.observations import Observations
-from hiddenwood_adapters.causal.tables import learned_network
+from hiddenwood_adapters.causal.learned import learned_network
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.runner import Measurements, seeded
 from hiddenwood_experiments.timing import compared
@@ -93,7 +93,7 @@ def _choosing(n_inputs: int, n_trials: int = 750) -> dict[str, Any]:
     study.tell(system.frame(settings), counts)
     study.status()  # fits, so that `ask` only chooses
     fitting = partial(
-        fit, system.wiring, Observations.pooled(settings, counts.astype(np.float64)), None, rng
+        fit_mode, system.wiring, Observations.pooled(settings, counts.astype(np.float64)), None, rng
     )
     work, asking = f"choosing {n_trials} trials", partial(study.ask, n_trials)
     return compared(work, f"{n_inputs} inputs", asking, "one fit", fitting, repeats=1, memory=False)

@@ -7,6 +7,7 @@ import numpy as np
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import total_variation
+from hiddenwood.causal.diagnostics.wiring_tests import LEVEL
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.control_exp import control_exp
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks
@@ -51,7 +52,7 @@ def measure(work: Benchmarked, n_trials: int, seed: int) -> Measurements:
     about_study = {
         "coverage": ((low <= truth) & (truth <= high)).mean(),
         "estimated_error": status.error,
-        "false_alarm": float(status.contradiction is not None),
+        "false_alarm": float(status.wiring_p_value < LEVEL),
     }
 
     passive = system.draw(n_trials, rng)
@@ -89,7 +90,7 @@ def _repeated(
     noisy = AnswerLog(
         wiring, lambda settings: rng.multinomial(repeats, system.answer(settings)) / repeats
     )
-    return control_exp(wiring, noisy, examples, 1e-12).tree.predict(test)
+    return control_exp(wiring, noisy, examples, 1e-12).net.predict(test)
 
 
 def _boosting(system: System, settings: Ints, outcomes: Ints, test: Ints, seed: int) -> Floats:

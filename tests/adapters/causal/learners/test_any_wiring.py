@@ -43,7 +43,7 @@ def learned(system, n_examples, rng, **options):
 
 def largest_error(learner, system, rng):
     """Of the learner and of its network, across the boundary and at natural settings."""
-    test = np.vstack([fault_trees.across_the_boundary(system, 500, rng), system.draw(500, rng)])
+    test = np.vstack([fault_trees.boundary_settings(system, 500, rng), system.draw(500, rng)])
     in_network = hw.DoOracle(learner.network_, system.structure.target)
     rows, truth = system.frame(test), system.answer(test)
     return max(np.abs(each(rows) - truth).max() for each in (learner.predict_proba, in_network))

@@ -71,7 +71,7 @@ def test_a_rule_is_drawn_as_a_person_would():
         {"a b c d", "e f g"},
         ["i"],
     )
-    assert sorted(hw.analyze(learner).gates()) == ["2 of 3", "AND", "OR"]
+    assert sorted(hw.analyze(learner).gates()) == ["2-of-3", "AND", "OR"]
     assert learner.predict(rows.to_numpy()).tolist() == rule(rows).tolist()
 
 

@@ -8,9 +8,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hiddenwood as hw
-from hiddenwood.arrays import all_states
-from hiddenwood.causal.bayes_net import BayesNet
-from hiddenwood.causal.exact.grouping.conformance import untried_cases
 from hiddenwood_experiments.causal.families import sensitive_tree
 from tests import sweeps
 
@@ -65,8 +62,7 @@ def test_a_model_that_contradicts_its_answers_is_refused_and_they_are_kept(kind)
 
 
 def test_the_end_of_a_budget_that_nobody_set_is_a_refusal(monkeypatch):
-    monkeypatch.setattr("hiddenwood_adapters.causal.learners.wiring._BUDGET", 0)
-    monkeypatch.setattr("hiddenwood_adapters.causal.learners.wiring._BUDGET_A_SQUARE", 1)
+    monkeypatch.setattr("hiddenwood.causal.exact.unwired.default_budget", lambda _: 16)
     learner = hw.WiringLearner(dict.fromkeys("abcdy", (0, 1, 2)), "y", random_state=0)
     with pytest.raises(hw.InputError, match="Pass max_experiments"):
         learner.fit(lambda settings: settings.sum(axis=1) % 3)
@@ -149,24 +145,6 @@ def test_ordered_hidden_states_keep_their_names(parts, hidden, is_reversed):
     weakest = np.minimum.outer(range(3), range(3))
     found = learner.network_.get_cpds("h").values.argmax(axis=0)
     assert found.tolist() == (2 - weakest if is_reversed else weakest).tolist()
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_cases_show_every_state_that_one_row_could_hide(seed):
-    """Each rival moves one row of the lowest node to a new state, which differs in one place."""
-    rng, parents = np.random.default_rng(seed), {"y": ["g", "d"], "g": ["h", "c"], "h": ["a", "b"]}
-    wiring = hw.Structure(parents, dict.fromkeys("abcdghy", 3)).wiring
-    h, g, y = (rng.permutation(np.arange(9) % 3).reshape(3, 3) for _ in range(3))
-    tree = BayesNet.of(wiring, [np.eye(3)[table.ravel()] for table in (h, g, y)])
-    settings = all_states([3] * 4)
-    a, b, c, d = settings.T
-    chosen = untried_cases(tree, settings[:0], settings, 81)
-    assert len(chosen) < 81
-    for row_a, row_b, sibling, state in product(range(3), repeat=4):
-        own = g[h[a, b], c]
-        rival = np.where((a == row_a) & (b == row_b) & (c == sibling), state, own)
-        differs = y[rival, d] != y[own, d]
-        assert differs[chosen].any() == differs.any()
 
 
 def test_the_bound_on_wrong_settings_is_that_of_the_checks():

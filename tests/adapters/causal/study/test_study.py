@@ -39,7 +39,8 @@ def test_a_study_learns_and_knows_about_how_well(family):
     assert (
         8000 <= status.trials_needed <= 30_000
     )  # halving an error takes about four times the trials
-    assert (status.n_trials, status.contradiction) == (4000, None)
+    assert status.n_trials == 4000
+    assert status.wiring_p_value > 0.001
     np.testing.assert_allclose(
         pgmpy_do(study.network(), "y", test[:3]), study.predict_proba(test[:3])
     )
@@ -89,7 +90,8 @@ def test_wrong_wiring_is_contradicted_by_name():
     status = study.status()
     assert status.wiring_p_value < 1e-3
     # Several repairs can express this system, so the one that is named must do that.
-    assert status.repair in status.contradiction
+    assert status.wiring_p_value < 0.001
+    assert status.repair in status.wiring
     repaired = study._fit().diagnosis.repaired.predict(every)
     np.testing.assert_allclose(repaired, oracle(every), atol=0.05)
     assert np.abs(study.predict_proba(every) - oracle(every)).max() > 0.05

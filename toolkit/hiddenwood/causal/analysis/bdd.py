@@ -1,6 +1,7 @@
 """Deterministic networks as binary decision diagrams, built by OxiDD.
 
-An input of k states takes k - 1 variables, and is in the state of the first that is false.
+An input of k states takes k - 1 variables, and is in the state of the first that is false. The size
+of a diagram depends on the order of its variables, so a few orders are tried.
 """
 
 import os
@@ -8,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
-from operator import or_
+from itertools import product
+from operator import and_, getitem
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,13 +20,14 @@ from oxidd.util import DDMemoryError
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.analysis.diagram import Diagram, TooLarge
 from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.model.wiring import Wiring
 
 ByState: TypeAlias = dict[int, BDDFunction]  # when a node is in each state that it can take
 
-_UNCERTAIN = -1  # in place of a state, for a row that has chances
-_CAPACITIES = (2**17, 2**22)  # nodes made on the way. Each order is tried with little room first
-_MOST_NODES, _FEW_NODES, _MOST_EDGES = 2**19, 2**12, 2**25
-_MOST_VARIABLES, _MOST_STEPS = 10_000, 2**21
+_UNCERTAIN = -1  # It stands in place of a state, for a table row that has chances.
+# These limits keep a diagram within a few seconds and a few hundred MB.
+_CAPACITIES = (2**17, 2**22)  # nodes made on the way. Every order is first tried with little room.
+_MOST_NODES, _MOST_EDGES, _MOST_VARIABLES, _MOST_STEPS = 2**19, 2**25, 10_000, 2**21
 # By default each manager reserves a stack of 1 GiB, and a few of them pass a cap on memory.
 os.environ.setdefault("OXIDD_STACK_SIZE", str(2**25))
 
@@ -45,37 +48,32 @@ class Formula:
     n_states: Sequence[int]  # by input
 
     def layered(self) -> Diagram:
+        """The same function with one level for each input, which no path skips."""
         nodes, variables, highs, lows = flattened(self.root)
         current, levels, variable, room = np.array([len(nodes) - 1]), [], 0, _MOST_EDGES
         for node in self.order:
-            if (room := room - len(current) * self.n_states[node]) < 0:
+            room -= len(current) * self.n_states[node]
+            if room < 0:
                 raise TooLarge
             by_state = []
             for _ in range(self.n_states[node] - 1):
-                reads, variable = variables[current] == variable, variable + 1
+                reads = variables[current] == variable
                 by_state.append(np.where(reads, lows[current], current))
                 current = np.where(reads, highs[current], current)
+                variable += 1
             current, places = np.unique([*by_state, current], return_inverse=True)
             levels.append(places.reshape(self.n_states[node], -1).T.astype(np.int32))
         return Diagram(self.order, levels, np.array([1.0 * nodes[at].valid() for at in current]))
 
 
-def takes_state(tree: BayesNet, state: int) -> Formula:
+def takes_state(net: BayesNet, state: int) -> Formula:
     """When the target is in `state`."""
-    return _built([tree], lambda targets: [targets[0][each] for each in {state} & {*targets[0]}])
+    return _smallest([net], lambda states: states == (state,))
 
 
 def differ(first: BayesNet, second: BayesNet) -> Formula:
     """When two networks with the same inputs give their targets different states."""
-    return _built(
-        [first, second],
-        lambda targets: [
-            one & other
-            for a, one in targets[0].items()
-            for b, other in targets[1].items()
-            if a != b
-        ],
-    )
+    return _smallest([first, second], lambda states: states[0] != states[1])
 
 
 def flattened(root: Any) -> tuple[list[Any], Ints, Ints, Ints]:
@@ -85,7 +83,8 @@ def flattened(root: Any) -> tuple[list[Any], Ints, Ints, Ints]:
     stack = [(root, root.cofactors())]
     while stack:
         node, children = stack[-1]
-        if children and (new := [each for each in children if each not in places]):
+        new = [child for child in children or () if child not in places]
+        if new:
             stack.append((new[0], new[0].cofactors()))
             continue
         places[stack.pop()[0]] = len(rows)
@@ -94,32 +93,29 @@ def flattened(root: Any) -> tuple[list[Any], Ints, Ints, Ints]:
     return list(places), variables, highs, lows
 
 
-def _built(
-    trees: Sequence[BayesNet], cases: Callable[[list[ByState]], list[BDDFunction]]
-) -> Formula:
-    """The smallest diagram that any of a few orders gives, for any of the targets' `cases`."""
-    wiring = trees[0].wiring
-    n_states = wiring.n_states[: wiring.n_inputs]
+def _smallest(nets: Sequence[BayesNet], holds: Callable[[tuple[int, ...]], bool]) -> Formula:
+    """The formula for when the states of the networks' targets meet a condition."""
+    n_states = nets[0].wiring.input_states
     if sum(n_states) - len(n_states) > _MOST_VARIABLES:
         raise TooLarge
     for capacity in _CAPACITIES:
-        found = []
-        for order in _orders(trees[0]):
+        by_size: dict[int, Formula] = {}
+        for order in _orders(nets[0].wiring):
             with suppress(TooLarge, DDMemoryError):
                 builder = _Builder(order, n_states, capacity)
-                root = reduce(or_, cases([*map(builder.target, trees)]), builder.manager.false())
-                if (size := root.node_count()) <= _MOST_NODES:
-                    found.append((size, Formula(root, order, n_states)))
-                if size <= _FEW_NODES:
+                targets, root = [*map(builder.target, nets)], builder.manager.false()
+                for states in filter(holds, product(*targets)):
+                    root |= reduce(and_, map(getitem, targets, states))
+                by_size.setdefault(root.node_count(), Formula(root, order, n_states))
+                if min(by_size) <= _MOST_NODES // 128:  # It is small enough to look no further.
                     break
-        if found:
-            return min(found, key=lambda each: each[0])[1]
+        if by_size and min(by_size) <= _MOST_NODES:
+            return by_size[min(by_size)]
     raise TooLarge
 
 
-def _orders(tree: BayesNet) -> Iterator[list[int]]:
+def _orders(wiring: Wiring) -> Iterator[list[int]]:
     """Depth first from the target: small branches first, large ones first, and as they stand."""
-    wiring = tree.wiring
     sizes = [1.0] * wiring.n_inputs
     for node in wiring.gates:
         sizes.append(min(1e300, sum(sizes[parent] for parent in wiring.parents[node])))
@@ -127,13 +123,16 @@ def _orders(tree: BayesNet) -> Iterator[list[int]]:
         seen: dict[int, None] = {}
         stack = [*range(wiring.n_inputs), wiring.target]
         while stack:
-            if (node := stack.pop()) not in seen:
+            node = stack.pop()
+            if node not in seen:
                 seen[node] = None
                 stack += sorted(wiring.parents[node], key=lambda each: sign * sizes[each])[::-1]
         yield [node for node in seen if node < wiring.n_inputs]
 
 
 class _Builder:
+    """Works out, from the inputs up, when each node is in each of its states."""
+
     def __init__(self, order: Sequence[int], n_states: Sequence[int], capacity: int) -> None:
         # With room to spare the manager never collects garbage, so a run repeats.
         self.manager = BDDManager(capacity + capacity // 4, capacity // 2, 1)
@@ -147,10 +146,10 @@ class _Builder:
                 self._inputs[node][state], rest = rest & ~variable, rest & variable
             self._inputs[node][last] = rest
 
-    def target(self, tree: BayesNet) -> ByState:
-        wiring, nodes = tree.wiring, list(self._inputs)
+    def target(self, net: BayesNet) -> ByState:
+        wiring, nodes = net.wiring, list(self._inputs)
         for node in wiring.gates:
-            states = _certain_states(tree.tables[node]).reshape(wiring.parent_states(node))
+            states = _certain_states(net.tables[node]).reshape(wiring.parent_states(node))
             nodes.append(self._gate(states, [nodes[each] for each in wiring.parents[node]], {}))
             if _UNCERTAIN in nodes[node]:
                 raise NotDeterministic(node)
@@ -160,17 +159,19 @@ class _Builder:
         """Shannon's expansion of a table, in which equal parts are expanded once."""
         if states.min() == states.max():
             return {int(states.min()): self.manager.true()}
-        if (found := known.get(key := bytes([states.ndim]) + states.tobytes())) is None:
+        key = bytes([states.ndim]) + states.tobytes()
+        if key not in known:
             found = known[key] = {}
             for value, when in parents[0].items():
                 for state, rest in self._gate(states[value], parents[1:], known).items():
-                    if (case := when & rest).satisfiable():
+                    case = when & rest
+                    if case.satisfiable():
                         found[state] = found[state] | case if state in found else case
                     self._steps += 1
                     n_nodes = self.manager.approx_num_inner_nodes()
                     if n_nodes > self._capacity or self._steps > _MOST_STEPS:
                         raise TooLarge
-        return found
+        return known[key]
 
 
 def _certain_states(table: Floats) -> Ints:

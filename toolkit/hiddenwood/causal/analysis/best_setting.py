@@ -14,82 +14,81 @@ from scipy.spatial import ConvexHull, QhullError
 
 from hiddenwood import contraction
 from hiddenwood.arrays import GAP, Floats, Ints
-from hiddenwood.causal.analysis.diagram import TooLarge
-from hiddenwood.causal.analysis.settings import (
-    affordable_rows,
-    climbed,
-    every_setting,
-    weighted_settings,
-)
+from hiddenwood.causal.analysis import sampling
+from hiddenwood.causal.analysis.diagram import ROUNDING, TooLarge
 from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.model.settings import hill_climb
 
-_ROUNDING = 1e-12
-_MOST_ENTRIES, _HULL_DIMENSIONS = 2**22, 4
-_DRAWS, _STARTS = 4000, 24
+_MOST_ENTRIES = 2**22  # in all candidates of one factor
+_HULL_DIMENSIONS = 4  # In more dimensions, a convex hull costs more than it saves.
 
 
 def best_setting(
-    tree: BayesNet, state: int, fixed: Ints, rng: np.random.Generator
+    net: BayesNet, state: int, fixed: Ints, rng: np.random.Generator
 ) -> tuple[Ints, bool]:
-    """A setting, and whether it is proved to be the best."""
-    n_states, most = tree.wiring.n_states[: len(fixed)], affordable_rows(tree)
-    fixed = np.where(fixed == GAP, _settled(tree, state), fixed)
+    """A setting that fits the pattern `fixed`, and whether it is proved to be the best."""
+    n_states, most = net.wiring.input_states, sampling.affordable_rows(net)
+    # A learned function may have negative entries, and then neither shortcut here holds.
+    is_valid = all(table.min() >= 0 for table in net.tables)
+    if is_valid:
+        fixed = np.where(fixed == GAP, _monotone_inputs(net, state), fixed)
 
     def score(settings: Ints) -> Floats:
-        return tree.predict(settings)[:, state]
+        return net.predict(settings)[:, state]
 
     with suppress(TooLarge):
-        settings = every_setting(n_states, fixed, most)
+        settings = sampling.every_setting(n_states, fixed, most)
         return settings[score(settings).argmax()], True
     with suppress(TooLarge):
-        return _by_elimination(tree, state, fixed), True
-    drawn = np.where(fixed == GAP, weighted_settings(tree.priors, min(_DRAWS, most), rng)[0], fixed)
-    best, chance = climbed(score, drawn[np.argsort(-score(drawn))[:_STARTS]], n_states, fixed, most)
-    return best, chance >= tree.tables[-1][:, state].max() * (1 - _ROUNDING)
+        return _by_elimination(net, state, fixed), True
+    drawn, _ = sampling.weighted_settings(net.priors, min(4000, most), rng)
+    drawn = np.where(fixed == GAP, drawn, fixed)
+    starts = drawn[np.argsort(-score(drawn))[: sampling.STARTS]]
+    best, chance = hill_climb(score, starts, n_states, fixed, most)
+    # No setting can do better than the best row of the target's table.
+    return best, is_valid and chance >= net.tables[-1][:, state].max() * (1 - 10 * ROUNDING)
 
 
-def _settled(tree: BayesNet, state: int) -> Ints:
-    """For each input, its first or last state if that is best whatever the others are; or a gap.
+def _monotone_inputs(net: BayesNet, state: int) -> Ints:
+    """For each input, the state that is best whatever the others are, or else a gap.
 
-    A node has a direction if its later states always help, or always harm, through every child.
+    A node's *signs* hold 1 if a later state of it can help, and -1 if one can harm. They follow
+    from its children's, by whether it raises or lowers the chances of their later states.
     """
-    wiring = tree.wiring
-    directions: list[set[int]] = [set() for _ in wiring.parents]
-    directions[-1].add(1)
+    wiring = net.wiring
+    signs: list[set[int]] = [set() for _ in wiring.parents]
+    signs[-1].add(1)
     for node in reversed(wiring.gates):
-        table = tree.tables[node]
-        tails = table[:, [state]] if node == wiring.target else table[:, :0:-1].cumsum(axis=1)
-        tails = tails.reshape(*wiring.parent_states(node), -1)
-        for axis, parent in enumerate(wiring.parents[node]):
-            own = np.moveaxis(tails, axis, 0)
-            steps, noise = own[1:] - own[:-1], _ROUNDING * np.maximum(own[1:], own[:-1])
-            signs = [sign for sign in (1, -1) if (sign * steps > noise).any()]
-            directions[parent] |= {sign * each for sign in signs for each in directions[node]}
-    return np.array(
-        [
-            GAP if len(own) == 2 else (len(p) - 1) * (1 in own) if own else p.argmax()
-            for own, p in zip(directions, tree.priors, strict=False)
-        ]
-    )
+        for parent in wiring.parents[node]:
+            table = net.along(node, parent)
+            tails = table[..., state] if node == wiring.target else table[..., :0:-1].cumsum(axis=2)
+            steps, noise = np.diff(tails, axis=0), 10 * ROUNDING * np.maximum(tails[1:], tails[:-1])
+            pushes = [sign for sign in (1, -1) if (sign * steps > noise).any()]
+            signs[parent] |= {push * sign for push in pushes for sign in signs[node]}
+
+    def choice(own: set[int], prior: Floats) -> int:
+        if len(own) == 2:
+            return GAP
+        return int(prior.argmax()) if not own else len(prior) - 1 if 1 in own else 0
+
+    return np.array([*map(choice, signs, net.priors)])
 
 
 @dataclass(frozen=True)
 class _Candidates:
+    """What a factor can be, according to the inputs that have been summed into it."""
+
     factors: Floats  # (candidates, *states of the scope)
-    settings: Ints  # (candidates, inputs), with 0 for the inputs that have not come in yet
+    settings: Ints  # (candidates, inputs), with 0 for the other inputs
 
 
-def _by_elimination(tree: BayesNet, state: int, fixed: Ints) -> Ints:
+def _by_elimination(net: BayesNet, state: int, fixed: Ints) -> Ints:
     """The response is linear in each factor, so only the corners of a set of them can be best."""
-    wiring = tree.wiring
+    wiring = net.wiring
     nothing = np.zeros((1, wiring.n_inputs), dtype=np.int16)
     scopes = [(*parents, node) for node, parents in enumerate(wiring.parents)]
-    live = {}
-    for node, n_states in enumerate(wiring.n_states):
-        if node >= wiring.n_inputs:
-            table = tree.tables[node].reshape(1, *wiring.parent_states(node), n_states)
-            live[node] = _Candidates(table, nothing)
-            continue
+    live = {node: _Candidates(net.by_parents(node)[None], nothing) for node in wiring.gates}
+    for node, n_states in enumerate(wiring.input_states):
         states = np.arange(n_states) if fixed[node] == GAP else fixed[[node]]
         settings = np.repeat(nothing, len(states), axis=0)
         settings[:, node] = states
@@ -106,7 +105,8 @@ def _by_elimination(tree: BayesNet, state: int, fixed: Ints) -> Ints:
         for each, part in zip(step.factors, parts, strict=True):
             factors = contraction.aligned(part.factors, plan.scopes[each], step.scope)
             product = (product[:, None] * factors).reshape(-1, *shape)
-        kept = _corners((summed := product.sum(axis=-1)).reshape(len(product), -1))
+        summed = product.sum(axis=-1)
+        kept = _corners(summed.reshape(len(summed), -1))
         if len(kept) * wiring.n_inputs > 4 * _MOST_ENTRIES:
             raise TooLarge
         picks = zip(parts, np.unravel_index(kept, counts), strict=True)
@@ -117,13 +117,14 @@ def _by_elimination(tree: BayesNet, state: int, fixed: Ints) -> Ints:
 def _corners(points: Floats) -> Ints:
     """Rows among which are all the corners of the points' convex hull."""
     spread = np.ptp(points, axis=0)
-    varies = spread > _ROUNDING * points.max(axis=0)
+    varies = spread > 10 * ROUNDING * points.max(axis=0)
     if not varies.any():
         return np.array([0])
     scaled = (points[:, varies] - points[:, varies].min(axis=0)) / spread[varies]
     rows = np.unique(scaled, axis=0, return_index=True)[1]
     if min(len(rows), scaled.shape[1]) > 256:
         return rows
+    # Qhull needs points that fill their space, so flat directions are dropped.
     along, lengths, _ = np.linalg.svd(scaled[rows] - scaled[rows].mean(axis=0), full_matrices=False)
     along = along[:, lengths > 1e-10 * lengths[0]]
     if along.shape[1] == 1:

@@ -1,6 +1,8 @@
 """The minimal cut sets of a monotone Boolean function, as a zero-suppressed decision diagram.
 
-This is the algorithm of Rauzy, "New Algorithms for Fault Trees Analysis" (1993).
+This is the algorithm of Rauzy, "New Algorithms for Fault Trees Analysis" (1993). The sets of a
+function are those that it has with its first input off, and that input joined to each of the other
+sets that it has with the input on.
 """
 
 import heapq
@@ -16,7 +18,6 @@ from hiddenwood.causal.analysis.bdd import Formula, flattened
 from hiddenwood.causal.analysis.diagram import TooLarge
 
 _MOST_NODES = 2**20
-_GRAIN, _IMPOSSIBLE = 2**40, 2**64  # of costs, which are logarithms as whole numbers
 
 
 class NotMonotone(Exception):
@@ -74,13 +75,9 @@ class CutSets:
     def likeliest(
         self, chances: Sequence[float], ranks: Sequence[int], most: int
     ) -> list[list[int]]:
-        """Ties go to the smaller set, and then to the one with the input that ranks first."""
-        n = len(chances)
-        costs = [
-            (round(-math.log(chance) * _GRAIN) if chance else _IMPOSSIBLE) * (n + 2) + 1
-            for chance in chances
-        ]
-        costs = [(cost << n) - (1 << n - 1 - rank) for cost, rank in zip(costs, ranks, strict=True)]
+        """The `most` likeliest sets, by a best-first search for the cheapest paths."""
+        costs = _costs(chances, ranks)
+        # For each node that leads to any set, the cost of the cheapest way on from it.
         cheapest: dict[int, int] = {} if self.end is None else {self.end: 0}
         for place, (node, high, low) in enumerate(self.nodes):
             if node >= 0:
@@ -92,14 +89,27 @@ class CutSets:
         if root in cheapest:
             queue.append((cheapest[root], root, ()))
         while queue and len(found) < most:
-            if len(queue) > 3 * most:  # each entry's cost is that of a set, so the rest lose
+            if len(queue) > 3 * most:  # Each entry leads to a set of its cost, so the rest lose.
                 queue = heapq.nsmallest(most, queue)
             cost, place, chosen = heapq.heappop(queue)
             if place == self.end:
                 found.append(list(chosen))
                 continue
-            (node, high, low), paid = self.nodes[place], cost - cheapest[place]
+            node, high, low = self.nodes[place]
+            paid = cost - cheapest[place]
             heapq.heappush(queue, (paid + costs[node] + cheapest[high], high, (*chosen, node)))
             if low in cheapest:
                 heapq.heappush(queue, (paid + cheapest[low], low, chosen))
         return found
+
+
+def _costs(chances: Sequence[float], ranks: Sequence[int]) -> list[int]:
+    """A whole number for each input, whose sums order the sets with no ties.
+
+    From the highest digits down, a cost holds minus the logarithm of the chance, a count of 1, and
+    a bit for the rank. So ties go to the smaller set, and then to the input that ranks first.
+    """
+    n = len(chances)
+    logs = [round(-math.log(chance) * 2**40) if chance else 2**64 for chance in chances]
+    pairs = zip(logs, ranks, strict=True)
+    return [((log * (n + 2) + 1) << n) - (1 << (n - 1 - rank)) for log, rank in pairs]

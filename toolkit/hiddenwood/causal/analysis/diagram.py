@@ -1,8 +1,11 @@
 """A function of the inputs as a layered decision diagram, and sums over all settings through it.
 
-Only positive terms are added, so a probability of 1e-100 keeps all its digits.
+A setting is a path from the root to a leaf, which holds its value. Each level reads one input, and
+a node has a child for each of that input's states. So a mean over all settings takes one pass over
+the nodes. Only positive terms are added, so a probability of 1e-100 keeps all its digits.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,20 +14,12 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
 
-_MOST_PAIRS = 2**24
-_ROUNDING = 1e-13  # relative; values that differ by less are equal
+ROUNDING = 1e-13  # Values that differ by a smaller share count as equal.
+_MOST_PAIRS = 2**24  # of nodes, in `changes`, which then take about 500 MB
 
 
 class TooLarge(Exception):
     """This way to an answer would take too long."""
-
-
-@dataclass(frozen=True)
-class Changes:
-    """How a function changes with each input alone, the others following their priors."""
-
-    shifts: Floats  # the mean change from the input's first state to its second
-    variances: Floats  # the mean of the variance over the input's states
 
 
 @dataclass(frozen=True)
@@ -48,9 +43,10 @@ class Diagram:
     def variance(self, priors: Sequence[Floats]) -> float:
         weights = self._reach(priors)[-1]
         possible = self.leaves[weights > 0]
-        if np.ptp(possible) <= _ROUNDING * possible.max():
+        if np.ptp(possible) <= ROUNDING * possible.max():
             return 0.0
-        offsets = self.leaves - self.leaves[weights.argmax()]  # a mean near 1 has lost its digits
+        # Values are taken from the commonest one, since a mean near 1 has lost its digits.
+        offsets = self.leaves - self.leaves[weights.argmax()]
         return float(weights @ np.square(offsets - weights @ offsets))
 
     def given(self, priors: Sequence[Floats]) -> list[Floats]:
@@ -61,19 +57,30 @@ class Diagram:
             found[node], means = reach[level] @ by_state, by_state @ priors[node]
         return found
 
-    def changes(self, priors: Sequence[Floats]) -> Changes:
-        """Two paths that part at an input are followed together, and subtracted at the leaves."""
+    def changes(self, priors: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """For each input: the mean change from its first state to its second; and the mean of the
+        variance over its states. The other inputs follow their priors.
+
+        Two paths that part at an input read the same states from there on. They are followed as a
+        *pair* of nodes, and their values are subtracted only at the leaves, which keeps the digits.
+        """
+        # Going down, note where each level's pairs lead: those carried on, and those that part.
         pairs, steps, room = np.empty((2, 0), dtype=np.int64), [], _MOST_PAIRS
         for children in self.children:
             n_nodes, n_states = children.shape
-            if (room := room - n_states * (pairs.shape[1] + n_nodes * (n_states - 1) // 2)) < 0:
+            n_carried = pairs.shape[1] * n_states
+            room -= n_carried + n_nodes * math.comb(n_states, 2)
+            if room < 0:
                 raise TooLarge
-            parting = [children[:, each].ravel() for each in np.triu_indices(n_states, 1)]
+            parting = [children[:, states].ravel() for states in np.triu_indices(n_states, 1)]
             first, second = np.hstack([children[pairs].reshape(2, -1), parting]).astype(np.int64)
-            keys = np.where(first == second, 0, first << 32 | second)  # paths that met again
+            # A pair is packed into one number. All whose paths have met again are the same.
+            keys = np.where(first == second, 0, first << 32 | second)
             keys, places = np.unique(keys, return_inverse=True)
-            steps.append(np.split(places.astype(np.int32), [pairs.shape[1] * n_states]))
+            steps.append(np.split(places.astype(np.int32), [n_carried]))
             pairs = np.array([keys >> 32, keys & 0xFFFFFFFF])
+
+        # Going up, average each pair's difference and its square.
         differences = self.leaves[pairs[1]] - self.leaves[pairs[0]]
         moments, reach = np.array([differences, differences**2]), self._reach(priors)
         shifts, variances = np.zeros((2, len(self.order)))
@@ -85,7 +92,7 @@ class Diagram:
                 weights = np.outer(prior, prior)[np.triu_indices(len(prior), 1)]
                 shifts[node], variances[node] = mean[0], square @ weights
             moments = moments[:, carried.reshape(-1, len(prior))] @ prior
-        return Changes(shifts, variances)
+        return shifts, variances
 
     def depends_on(self, possible: Sequence[Bools]) -> Bools:
         """For each input, whether it changes the value at some setting of the `possible` states.
@@ -112,10 +119,9 @@ class Diagram:
             for prior, state in zip(priors, fixed, strict=True)
         ]
         highest = self._highest(self.leaves, barred)[0].max()
-        scores = self._highest(
-            np.where(self.leaves >= highest * (1 - _ROUNDING), 0, -np.inf),
-            [own + np.log(prior + 1e-300) for own, prior in zip(barred, priors, strict=True)],
-        )
+        at_leaves = np.where(self.leaves >= highest * (1 - ROUNDING), 0, -np.inf)
+        log_priors = [bar + np.log(p + 1e-300) for bar, p in zip(barred, priors, strict=True)]
+        scores = self._highest(at_leaves, log_priors)
         setting, place = fixed.copy(), 0
         for node, children, by_state in zip(self.order, self.children, scores, strict=True):
             setting[node] = by_state[place].argmax()

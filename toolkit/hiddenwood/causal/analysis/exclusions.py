@@ -1,4 +1,8 @@
-"""The best setting among those that can be run, by branch and bound."""
+"""The best setting among those that can be run, by branch and bound.
+
+A pattern is a setting with gaps. A branch is a pattern of held inputs, and its bound is the score
+of its best setting when exclusions are ignored.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -6,7 +10,7 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Ints
 
-_MOST_SEARCHES = 500
+_MOST_SEARCHES = 500  # While no allowed setting has been found, ten times as many are made.
 
 
 def best_allowed(
@@ -16,41 +20,38 @@ def best_allowed(
     fixed: Ints,
     excluded: Ints,
 ) -> tuple[Ints | None, bool]:
-    """The best setting that fits no pattern of `excluded`, if any; and whether that is proved.
+    """The best setting that fits `fixed` and no `excluded` pattern; and whether that is proved.
 
-    `search` gives the best setting that keeps some inputs fixed, which bounds all that do.
+    `search` gives the best setting that fits a pattern, and whether that is proved.
     """
-    found, highest, is_proved, n_searches = None, -np.inf, True, 0
+    best, highest, proofs = None, -np.inf, []
 
-    def searched(held: Ints) -> tuple[float, Ints, Ints]:
-        nonlocal is_proved, n_searches
-        setting, is_best = search(held)
-        is_proved, n_searches = is_proved and is_best, n_searches + 1
+    def branch(held: Ints) -> tuple[float, Ints, Ints]:
+        setting, is_proved = search(held)
+        proofs.append(is_proved)
         return score(setting), held, setting
 
-    branches = [searched(fixed)]
-    while branches:
-        bound, held, setting = branches.pop()
+    def violated(setting: Ints) -> list[Ints]:
+        return list(excluded[((excluded == GAP) | (excluded == setting)).all(axis=1)])
+
+    stack = [branch(fixed)]
+    while stack:
+        bound, held, setting = stack.pop()
         if bound <= highest:
             continue
-        if not len(broken := _fitting(excluded, setting)):
-            found, highest = setting, bound
-        elif n_searches > _MOST_SEARCHES * (10 if found is None else 1):
-            return found, False
+        patterns = violated(setting)
+        if not patterns:
+            best, highest = setting, bound
+        elif len(proofs) > _MOST_SEARCHES * (10 if best is None else 1):
+            return best, False
         else:
-            ways = (
-                e for e in _ways_out(broken[0], held, n_states) if not len(_fitting(excluded, e))
-            )
-            branches += sorted(map(searched, ways), key=lambda branch: branch[0])
-    return found, is_proved
-
-
-def _fitting(patterns: Ints, setting: Ints) -> Ints:
-    return np.asarray(patterns[((patterns == GAP) | (patterns == setting)).all(axis=1)])
+            ways = [way for way in _ways_out(patterns[0], held, n_states) if not violated(way)]
+            stack += sorted(map(branch, ways), key=lambda each: each[0])
+    return best, all(proofs)
 
 
 def _ways_out(pattern: Ints, held: Ints, n_states: Sequence[int]) -> Iterator[Ints]:
-    """`held`, split by the first input at which a setting leaves the pattern."""
+    """The branch `held`, split by the first input at which a setting leaves the pattern."""
     held = held.copy()
     for node in np.flatnonzero((pattern != GAP) & (held == GAP)).tolist():
         for state in sorted(set(range(n_states[node])) - {pattern[node]}):

@@ -1,61 +1,81 @@
-"""Recognising familiar gates among Boolean tables, and sums and products among numbers."""
+"""Recognising familiar gates among Boolean tables: AND, OR, k-of-n, XOR and their noisy forms.
 
-from collections.abc import Iterable, Sequence
+A gate is given as a chain of tables (see `chains.py`), which for a narrow gate is just one. A
+parent is *active* when it is on, or when it is off if it is negated.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints, all_states
+from hiddenwood.causal.analysis.diagram import ROUNDING
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood.chains import Counting, as_one_table, lowering, n_rows, through_chain
+from hiddenwood.chains import Counting, lowering, n_rows, through_chain
 
-_EXACT, _LITERAL, _NEARLY = 1e-5, 1e-13, 0.2
-_MOST_ROWS = 2**16
+_ALL_NEGATED = {"copy": "NOT", "AND": "NOR", "OR": "NAND"}
+_LEARNED = 1e-5  # A learned entry may be off by this much.
+_NEARLY = 0.2  # A table this close to a gate's is called "nearly" that gate.
 
 
 @dataclass(frozen=True)
 class NamedGate:
     name: str
-    negated: tuple[int, ...]  # the parents that act when they are off
+    negated: tuple[int, ...] = ()  # the parents that act when they are off
+
+    def spelled(self, names: Sequence[str], n_parents: int) -> str:
+        """The name with its negations. `names` are those of all nodes.
+
+        >>> NamedGate("AND", (1,)).spelled("abc", 2), NamedGate("AND", (0, 1)).spelled("abc", 2)
+        ('AND (not b)', 'NOR')
+        """
+        *manner, kind = self.name.split(" ")
+        if len(self.negated) == n_parents and kind in _ALL_NEGATED:
+            return " ".join([*manner, _ALL_NEGATED[kind]])
+        return self.name + "".join(f" (not {names[parent]})" for parent in self.negated)
 
 
-def recognise(
+def boolean_gates(
     wiring: Wiring, chains: Sequence[Sequence[Floats]], on: Sequence[int], *, literal: bool = False
 ) -> dict[int, NamedGate]:
-    """`on` says which state of each node counts as on.
+    """The gates that have a name. `on` says which state of each node counts as on.
 
-    Unless the tables are `literal`, they were learned: a hidden one is then known only up to a
+    Unless the tables are `literal`, they were learned. A hidden one is then known only up to a
     linear stretch of its probabilities, and small differences are passed over.
     """
-    n_states = [*wiring.n_states[: wiring.n_inputs], *(chain[-1].shape[1] for chain in chains)]
+    n_states = [*wiring.input_states, *(chain[-1].shape[1] for chain in chains)]
     found = {}
     for node, chain in zip(wiring.gates, chains, strict=True):
-        parents = wiring.parents[node]
-        if any(n_states[each] != 2 for each in (node, *parents)):
+        parents = np.array(wiring.parents[node])
+        is_boolean = all(n_states[each] == 2 for each in (node, *parents))
+        # A chain that repeats a parent has more rows.
+        if not is_boolean or n_rows(chain) != 2 ** len(parents):
             continue
-        if len(chain[0]) << len(chain) - 1 != 1 << len(parents):  # a chain that repeats a parent
-            continue
-        parents_on = np.array([on[parent] for parent in parents])
-        if len(chain) > 1:
+        parents_on = np.take(on, parents)
+        is_wide = len(chain) > 1
+        states = (
+            _some_rows(len(parents)) ^ lowering(chain)
+            if is_wide
+            else all_states([2] * len(parents))
+        )
+        is_on, chances = states == parents_on, through_chain(chain, states)[:, on[node]]
+        if is_wide:
             negated = lowering(chain) == (parents_on == on[node])
-            states = _some_rows(len(parents)) ^ lowering(chain)
+            if np.isin(chances, (0, 1)).all() and Counting.of(chain) is None:
+                continue  # The rows that were not looked at break the rule.
         else:
-            states = all_states([2] * len(parents))
-        rows, chances = states == parents_on, through_chain(chain, states)[:, on[node]]
-        if len(chain) == 1:
-            negated = np.array([chances[a].mean() < chances[~a].mean() - _EXACT for a in rows.T])
-        stretched = node != wiring.target and not literal
-        name = _name(rows, negated, chances, _LITERAL if literal else _EXACT, stretched=stretched)
-        is_certain = np.isin(chances, (0, 1)).all()
-        if name and not (len(chain) > 1 and is_certain and Counting.of(chain) is None):
-            flipped = () if "XOR" in name else np.array(parents)[negated].tolist()
-            found[node] = NamedGate(name, tuple(flipped))
+            negated = np.array([chances[a].mean() < chances[~a].mean() - _LEARNED for a in is_on.T])
+        is_stretched = node != wiring.target and not literal
+        name = _name(is_on, negated, chances, ROUNDING if literal else _LEARNED, is_stretched)
+        if name:
+            found[node] = NamedGate(name, () if "XOR" in name else tuple(parents[negated].tolist()))
     return found
 
 
 def _some_rows(n_parents: int) -> Ints:
-    """Of a table too large to list: rows with up to two parents apart, and some for each count."""
-    few = np.concatenate([np.zeros((1, n_parents)), np.eye(n_parents)]).astype(np.intp)
+    """For a table too large to list: rows with up to two 1s or 0s, and some with each count."""
+    few = np.eye(n_parents + 1, n_parents, k=-1, dtype=np.intp)
     few = np.concatenate([few, few[1:2] | few[2:]])
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(n_parents), (8, 1)), axis=1)
     by_count = (orders[:, None] < np.arange(n_parents)[:, None]).reshape(-1, n_parents)
@@ -63,76 +83,44 @@ def _some_rows(n_parents: int) -> Ints:
 
 
 def _name(
-    rows: Bools, negated: Bools, chances: Floats, slack: float, *, stretched: bool
+    is_on: Bools, negated: Bools, chances: Floats, slack: float, is_stretched: bool
 ) -> str | None:
-    active, n_parents = rows ^ negated, rows.shape[1]
-    counts = active.sum(axis=1)
-    truths = {f"{k}-of-{n_parents}": counts >= k for k in range(2, n_parents)}
-    truths |= (
-        {"AND": counts == n_parents, "OR": counts > 0} if n_parents > 1 else {"copy": counts > 0}
-    )
+    """`is_on` is (rows, parents), and `chances` has the gate's chance of being on in each row."""
+    active, n_parents = is_on ^ negated, len(negated)
+    counts, is_odd = active.sum(axis=1), is_on.sum(axis=1) % 2 == 1
+    truths = {"copy": counts > 0}
     if n_parents > 1:
-        truths |= {"XOR": rows.sum(axis=1) % 2 == 1, "NOT XOR": rows.sum(axis=1) % 2 == 0}
-    name, truth = min(truths.items(), key=lambda each: np.abs(chances - each[1]).max())
-    distance = np.abs(chances - truth).max()
-    if distance <= slack:
-        return name
-    if n_parents > 1 and _is_noisy_or(active, 1 - chances, stretched):
+        truths = {f"{k}-of-{n_parents}": counts >= k for k in range(2, n_parents)}
+        truths |= {"AND": counts == n_parents, "OR": counts > 0, "XOR": is_odd, "NOT XOR": ~is_odd}
+    distances = {name: np.abs(chances - truth).max() for name, truth in truths.items()}
+    nearest = min(distances, key=distances.__getitem__)
+    if distances[nearest] <= slack:
+        return nearest
+    if n_parents > 1 and _is_noisy_or(active, 1 - chances, is_stretched):
         return "noisy-OR"
-    if n_parents > 1 and _is_noisy_or(~active, chances, stretched):
+    if n_parents > 1 and _is_noisy_or(~active, chances, is_stretched):
         return "noisy-AND"
-    return f"nearly {name}" if distance <= _NEARLY else None
+    return f"nearly {nearest}" if distances[nearest] <= _NEARLY else None
 
 
-def _is_noisy_or(active: Bools, off: Floats, stretched: bool) -> bool:
-    """Whether each active parent multiplies the chance of staying off by its own factor."""
+def _is_noisy_or(active: Bools, off: Floats, is_stretched: bool) -> bool:
+    """Whether each active parent multiplies the chance of staying `off` by a factor of its own.
+
+    In a stretched table, that holds for the chance less a floor, which two parents determine.
+    """
     counts = active.sum(axis=1)
-    none, alone = off[counts == 0][0], off[(active & (counts == 1)[:, None]).argmax(axis=0)]
-    first, second, both = alone[0], alone[1], off[active[:, 0] & active[:, 1] & (counts == 2)][0]
+    none = off[counts == 0][0]
+    alone = off[(active & (counts == 1)[:, None]).argmax(axis=0)]
     floor = 0.0
-    if stretched:
-        if (interaction := none + both - first - second) <= _EXACT:
+    if is_stretched:
+        both = off[active[:, 0] & active[:, 1] & (counts == 2)][0]
+        interaction = none + both - alone[0] - alone[1]
+        if interaction <= _LEARNED:
             return False
-        floor = (none * both - first * second) / interaction
-    if none - floor <= _EXACT:
+        floor = (none * both - alone[0] * alone[1]) / interaction
+    if none - floor <= _LEARNED:
         return False
     factors = (alone - floor) / (none - floor)
     fitted = floor + (none - floor) * np.where(active, factors, 1).prod(axis=1)
-    in_range = ((factors > -_EXACT) & (factors < 1 - _EXACT)).all()
-    return bool(in_range and np.abs(fitted - off).max() <= _EXACT)
-
-
-def recognise_arithmetic(
-    wiring: Wiring, chains: Sequence[Sequence[Floats]]
-) -> dict[int, NamedGate]:
-    """A number may be a "sum" or "product" of a term for each parent, up to scale and shift."""
-    found = {}
-    for node, chain in zip(wiring.gates, chains, strict=True):
-        shape, is_number = wiring.parent_states(node), chain[-1].shape[1] == 2
-        if is_number and len(shape) > 1 and n_rows(chain) == wiring.n_rows(node) <= _MOST_ROWS:
-            values = as_one_table(chain)[:, 1].reshape(shape)
-            if name := _operation(values):
-                found[node] = NamedGate(name, ())
-    return found
-
-
-def _operation(values: Floats) -> str | None:
-    centred, slack, axes = values - values.mean(), 1e-7 * np.ptp(values), range(values.ndim)
-    terms = [centred.mean(axis=tuple(set(axes) - {axis}), keepdims=True) for axis in axes]
-    if np.abs(centred - sum(terms)).max() <= slack:
-        return "sum"
-    rows = (np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1) for axis in axes)
-    return "product" if _is_product(rows, slack) else None
-
-
-def _is_product(unfoldings: Iterable[Floats], slack: float) -> bool:
-    """Whether one shift leaves each parent's rows multiples of each other."""
-    shifts = []
-    for rows in unfoldings:
-        step = (moves := rows - rows[0])[np.abs(moves).max(axis=1).argmax()]
-        basis = np.column_stack([np.ones(len(step)), step])
-        fit = np.linalg.lstsq(basis, rows.T, rcond=None)[0]
-        if np.abs(basis @ fit - rows.T).max() > slack:
-            return False
-        shifts += fit[0].tolist()
-    return bool(np.ptp(shifts) <= 100 * slack)
+    in_range = ((factors > -_LEARNED) & (factors < 1 - _LEARNED)).all()
+    return bool(in_range and np.abs(fitted - off).max() <= _LEARNED)

@@ -29,14 +29,16 @@ def rules(labels: Ints, most: int) -> tuple[list[Rule], int] | None:
 
 
 def _cover(inside: Ints, most: int) -> list[list[list[int]]]:
-    """Grow a box from a row that none has yet. Then drop the boxes that others cover."""
+    """Boxes that cover the rows `inside`: greedily grown, and then thinned out."""
     boxes: list[list[list[int]]] = []
-    depth = np.zeros(inside.shape, dtype=np.int32)
-    while (left := inside & (depth == 0)).any():
+    depth = np.zeros(inside.shape, dtype=np.int32)  # how many boxes have each row
+    while not depth[inside].all():
         if len(boxes) >= most:
             return boxes
+        left = inside & (depth == 0)
         box = [[int(each)] for each in np.unravel_index(left.argmax(), inside.shape)]
-        for must_be_whole in (True, False):  # a parent that is left out saves most words
+        # Taking all of a parent's states is tried first, since the rule can then leave it out.
+        for must_be_whole in (True, False):
             for axis, count in enumerate(inside.shape):
                 across = inside[np.ix_(*box[:axis], range(count), *box[axis + 1 :])]
                 fits = np.moveaxis(across, axis, 0).reshape(count, -1).all(axis=1)

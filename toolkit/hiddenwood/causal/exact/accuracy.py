@@ -1,28 +1,33 @@
-"""How far a model may be from an answer before it counts as wrong."""
+"""How far a model may be from an answer before it counts as wrong.
+
+The *tolerance* is how far the oracle's answers may be from the truth. The *goal* is how near to
+them a model must come.
+"""
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 
-EXACT = 1e-12  # a tolerance up to this means that the answers are not rounded
-_RELATIVE_GOAL = 0.002  # of a rare outcome's probability
-ROUNDING = 1e-14  # what 1 - p can leave of a probability of 0
-# Answers with fewer digits, such as 0.25 or 140, are likelier exact than rounded.
-_COARSEST_ROUNDING = 1e-3
+EXACT = 1e-12  # A tolerance up to this means that the answers are not rounded.
+FINEST = 1e-15  # Floating-point numbers can meet no smaller tolerance.
+ROUNDING = 1e-14  # This much is what computing 1 - p can leave of a probability of 0.
+NOTICEABLE = 1e-3  # A user would notice this error, and would not put it down to rounding.
+RELATIVE_GOAL = 2 * NOTICEABLE  # as a share of a rare outcome's probability
 
 
 def accuracy_goal(tolerance: float) -> float:
     """Errors below this are put down to the answers' own imprecision, and not chased.
 
-    Interpolation magnifies that imprecision. But an error that a user would notice is never
-    excused by much more than the tolerance, since it may come from the wiring.
+    Interpolation magnifies that imprecision about a hundredfold. But a noticeable error is never
+    excused by much more than the tolerance, since it may come from a wrong wiring.
     """
-    return min(max(1e-7, min(100 * tolerance, 1e-3), 5 * tolerance), 0.25)
+    return min(max(1e-7, min(100 * tolerance, NOTICEABLE), 5 * tolerance), 0.25)
 
 
-def resolution(tolerance: float) -> float:
-    """The least difference between two answers that is real."""
-    return 2 * tolerance if tolerance > EXACT else ROUNDING / 5
+def rare_goal(answers: Floats, tolerance: float) -> float:
+    """The accuracy goal, made so fine that the rarest exact answer is right in relative terms."""
+    goal = accuracy_goal(tolerance)
+    return goal if tolerance > EXACT else min(goal, RELATIVE_GOAL * rarest(answers))
 
 
 def rarest(answers: Floats) -> float:
@@ -30,16 +35,11 @@ def rarest(answers: Floats) -> float:
     return float(answers[answers > ROUNDING].min(initial=1))
 
 
-def rare_goal(answers: Floats, tolerance: float) -> float:
-    """The accuracy goal, made so fine that the rarest exact answer is right in relative terms."""
-    goal = accuracy_goal(tolerance)
-    return goal if tolerance > EXACT else min(goal, _RELATIVE_GOAL * rarest(answers))
-
-
 def visible_rounding(answers: Floats, size: float) -> float:
     """The last decimal place that most distinct answers have, as a share of `size`; or else 0.
 
     Not every answer need show it, since probabilities that miss a sum of 1 have been rescaled.
+    Answers with few digits, such as 0.25 or 140, are likelier exact than rounded.
 
     >>> visible_rounding(np.array([[0.123457, 0.876543], [0.5, 0.5], [0.000012, 0.999988]]), 1)
     1e-06
@@ -49,10 +49,9 @@ def visible_rounding(answers: Floats, size: float) -> float:
     distinct = np.unique(answers[answers.any(axis=1)], axis=0)
     if not len(distinct):
         return 0.0
-    decimals = int(np.floor(-np.log10(size)))
-    while (step := float(f"1e{-decimals}") / size) > EXACT:
+    for decimals in range(int(np.floor(-np.log10(size))), int(-np.log10(size * EXACT))):
         is_rounded = np.abs(distinct - distinct.round(decimals)).max(axis=1) <= ROUNDING * size
         if is_rounded.mean() > 0.5:
-            return step if step <= _COARSEST_ROUNDING else 0.0
-        decimals += 1
+            step = float(f"1e{-decimals}") / size
+            return step if step <= NOTICEABLE else 0.0
     return 0.0

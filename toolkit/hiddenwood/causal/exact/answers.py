@@ -1,8 +1,11 @@
-"""The record of every answer. It stands between learner and oracle, and asks nothing twice."""
+"""The record of every answer. It stands between learner and oracle, and asks nothing twice.
+
+Each answer has a *kind*, which says why it was asked: "table", "search", "probe" or "check" for
+an experiment, and "example" or "known" for an answer that costs nothing.
+"""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -19,32 +22,44 @@ class OutOfBudget(Exception):
 class AnswerLog:
     """Answers by setting, in the order obtained, each with its round and its kind.
 
-    `oracle` maps settings (rows, inputs) to the target's distribution (rows, target states).
-    `budget` bounds the experiments, among which examples and known answers do not count.
+    `oracle` maps settings (rows, inputs) to the target's distribution (rows, target states). Each
+    call of it is a *round*. `budget` bounds the number of experiments.
     """
+
+    unit = 1.0  # A difference of 1 between probabilities stands for this much of the outcome.
 
     def __init__(
         self, wiring: Wiring, oracle: Callable[[Ints], Floats], budget: int | None = None
     ) -> None:
-        self._wiring, self._oracle, self._budget = wiring, oracle, budget
+        self.wiring, self._oracle, self.budget = wiring, oracle, budget
         self._answers: dict[bytes, Floats] = {}
         self.rounds: list[int] = []
         self.kinds: list[str] = []
-        self.n_rounds = 0
-        self.n_experiments = 0
-        self.current_kind = "known"
+        self.n_rounds = self.n_experiments = 0
+        self.was_cut = False  # whether the budget has left any setting unasked
+        self._kind = "known"
 
     def ask(self, settings: Ints, kind: str) -> Floats:
-        """Answers to `settings`. Those not yet known go to the oracle, as one batch."""
+        """The answers to these settings. Those not yet known go to the oracle, as one batch."""
         keys = self._keys(settings)
         wanted = [key for key in dict.fromkeys(keys) if key not in self._answers]
-        if new := wanted if kind in _FREE_KINDS else wanted[: self._left]:
-            self.n_rounds, self.current_kind = self.n_rounds + 1, kind
+        is_free = kind in _FREE_KINDS or self.budget is None
+        new = wanted if is_free else wanted[: (self.budget or 0) - self.n_experiments]
+        if new:
+            self.n_rounds, self._kind = self.n_rounds + 1, kind
             unanswered = self._settings(new)
             self.record(unanswered, self._oracle(unanswered))
         if len(new) < len(wanted):
+            self.was_cut = True
             raise OutOfBudget
         return self._stacked([self._answers[key] for key in keys])
+
+    def ask_new(self, settings: Ints, kind: str, most: int | None = None) -> Ints:
+        """Ask up to `most` unanswered settings, as far as the budget goes, and return those."""
+        new = settings[self.is_new(settings)][:most].astype(self.wiring.dtype)
+        with suppress(OutOfBudget):
+            self.ask(new, kind)
+        return np.asarray(new[~self.is_new(new)])
 
     def record(self, settings: Ints, answers: Floats) -> None:
         """Add answers to the current round. A setting keeps its first answer."""
@@ -52,22 +67,24 @@ class AnswerLog:
             if key not in self._answers:
                 self._answers[key] = answer
                 self.rounds.append(self.n_rounds)
-                self.kinds.append(self.current_kind)
-                self.n_experiments += self.current_kind not in _FREE_KINDS
+                self.kinds.append(self._kind)
+                self.n_experiments += self._kind not in _FREE_KINDS
 
-    def keep_within(self, budget: int) -> None:
+    def default_budget(self, budget: int) -> None:
         """Set a budget, unless there is one."""
-        self._budget = max(budget, self.n_experiments) if self._budget is None else self._budget
+        if self.budget is None:
+            self.budget = max(budget, self.n_experiments)
 
     @contextmanager
     def reserving(self, count: int) -> Iterator[None]:
         """Keep so many experiments of the budget for later, or a tenth if that is less."""
-        if (budget := self._budget) is not None:
-            self._budget = max(budget - min(count, budget // 10), self.n_experiments)
+        budget = self.budget
+        if budget is not None:
+            self.budget = max(budget - min(count, budget // 10), self.n_experiments)
         try:
             yield
         finally:
-            self._budget = budget
+            self.budget = budget
 
     def is_new(self, settings: Ints) -> Bools:
         """Which rows would cost an experiment: the first of each unanswered setting."""
@@ -76,59 +93,71 @@ class AnswerLog:
         new[[row for key, row in first.items() if key not in self._answers]] = True
         return new
 
-    def affordable(self, settings: Ints) -> Ints:
-        """As many of `settings` as the budget covers."""
-        if self._left is None:
-            return settings
-        new = self.is_new(settings)
-        covered: Ints = settings[~new | (new.cumsum() <= self._left)]
-        return covered
-
-    def everything(self) -> tuple[Ints, Floats]:
-        """All settings so far, and their answers."""
-        return self._settings(list(self._answers)), self._stacked(list(self._answers.values()))
-
-    def as_given(self) -> tuple[Ints, Floats]:
-        """The same, with the answers as the oracle gave them."""
-        return self.everything()
+    def knows(self, settings: Ints) -> bool:
+        """Whether asking these would cost nothing."""
+        return all(key in self._answers for key in self._keys(settings))
 
     @property
-    def _left(self) -> int | None:
-        return None if self._budget is None else self._budget - self.n_experiments
+    def settings(self) -> Ints:
+        """All that have been answered."""
+        return self._settings(list(self._answers))
+
+    @property
+    def answers(self) -> Floats:
+        """The target's distribution at each of `settings`."""
+        return self._stacked(list(self._answers.values()))
+
+    @property
+    def as_given(self) -> Floats:
+        """The answers as the oracle gave them."""
+        return self.answers
+
+    @property
+    def size(self) -> float:
+        """A user's tolerance is a share of this."""
+        return 1.0
 
     def _keys(self, settings: Ints) -> list[bytes]:
-        return [row.tobytes() for row in np.ascontiguousarray(settings, dtype=self._wiring.dtype)]
+        return [row.tobytes() for row in np.ascontiguousarray(settings, dtype=self.wiring.dtype)]
 
     def _settings(self, keys: list[bytes]) -> Ints:
-        flat = np.frombuffer(b"".join(keys), dtype=self._wiring.dtype)
-        return flat.reshape(len(keys), self._wiring.n_inputs)
+        flat = np.frombuffer(b"".join(keys), dtype=self.wiring.dtype)
+        return flat.reshape(len(keys), self.wiring.n_inputs)
 
     def _stacked(self, answers: list[Floats]) -> Floats:
-        return np.array(answers).reshape(len(answers), self._wiring.n_states[-1])
+        return np.array(answers).reshape(len(answers), self.wiring.n_states[-1])
 
 
-class Retraced:
-    """The part of a log that one piece of work has asked for itself.
+class Transcript(AnswerLog):
+    """The part of a log that one algorithm has asked for itself.
 
-    Deciding on those answers alone makes resumed work retrace its steps, all paid for already.
+    An algorithm that decides on its transcript alone takes the same steps when it is resumed, and
+    so pays for none of them again.
     """
 
-    def __init__(self, wiring: Wiring, log: AnswerLog) -> None:
-        self._log, self._own = log, AnswerLog(wiring, partial(log.ask, kind="known"))
-        self.is_new, self.everything = self._own.is_new, self._own.everything
+    def __init__(self, log: AnswerLog) -> None:
+        super().__init__(log.wiring, self._from_the_log)
+        self._log = log
 
-    def ask(self, settings: Ints, kind: str) -> Floats:
-        self._log.ask(settings, kind)
-        return self._own.ask(settings, kind)
+    def _from_the_log(self, settings: Ints) -> Floats:
+        try:
+            return self._log.ask(settings, self._kind)
+        except OutOfBudget:
+            answered = settings[~self._log.is_new(settings)]
+            self.record(answered, self._log.ask(answered, "known"))
+            raise
 
-    def unseen(self) -> Ints:
-        """The answered settings that it has not asked for."""
-        settings, _ = self._log.everything()
-        found: Ints = settings[self.is_new(settings)]
-        return found
+    def knows(self, settings: Ints) -> bool:
+        return self._log.knows(settings)
+
+    def others(self) -> Ints:
+        """The settings that the log has, and that this algorithm has not asked for."""
+        settings = self._log.settings
+        return np.asarray(settings[self.is_new(settings)])
 
 
 def all_certain(answers: Floats) -> bool:
+    """Whether each answer is a single state."""
     return bool((answers.max(axis=1) == 1).all())
 
 

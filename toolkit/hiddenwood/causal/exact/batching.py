@@ -4,30 +4,29 @@ A piece of work is a generator that yields settings and is sent their answers. T
 nodes be learned side by side, each written as if it were alone.
 """
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
+from contextlib import suppress
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.exact.answers import AnswerLog
 
-Result = TypeVar("Result")
-Work: TypeAlias = Generator[Ints, Floats, Result]
+Returned = TypeVar("Returned")
+Work: TypeAlias = Generator[Ints, Floats, Returned]
 
 
-def run_together(
-    works: Iterable[Work[None]], ask: Callable[[Ints], Floats], is_new: Callable[[Ints], Bools]
-) -> None:
-    """Advance all works, with one call of `ask` for all that are waiting for new answers."""
-
-    def advanced(work: Work[None], request: Ints) -> tuple[Work[None], Ints] | None:
-        try:
-            while not is_new(request).any():
-                request = work.send(ask(request))
-        except StopIteration:
-            return None
-        return work, request
-
-    waiting = [(work, request) for work in works if (request := next(work, None)) is not None]
-    while waiting := [step for pair in waiting if (step := advanced(*pair))]:
-        ask(np.concatenate([request for _, request in waiting]))
+def run_together(works: Iterable[Work[None]], log: AnswerLog, kind: str) -> None:
+    """Advance each work as far as known answers take it. Then ask what all of them wait for."""
+    started = ((work, next(work, None)) for work in works)
+    waiting = {work: request for work, request in started if request is not None}
+    while waiting:
+        advancing, waiting = waiting, {}
+        for work, request in advancing.items():
+            with suppress(StopIteration):  # A work that has ended waits for nothing.
+                while log.knows(request):
+                    request = work.send(log.ask(request, kind))
+                waiting[work] = request
+        if waiting:
+            log.ask(np.concatenate([*waiting.values()]), kind)

@@ -29,7 +29,7 @@ class Controls:
 
 @dataclass(frozen=True)
 class Learned:
-    tree: BayesNet
+    net: BayesNet
     indistinguishable: tuple[int, ...]  # hidden nodes that never showed, and so are constant
 
 
@@ -48,18 +48,18 @@ def control_exp(wiring: Wiring, log: AnswerLog, examples: Ints, gamma: float) ->
             continue
         own = controls[node]
         for parent in wiring.parents[node]:
-            if parent in wiring.hidden and (
-                found := _find_controls(wiring, log, examples, parent, own, gamma)
-            ):
-                controls[parent] = found
+            if parent in wiring.hidden:
+                found = _find_controls(wiring, log, examples, parent, own, gamma)
+                if found:
+                    controls[parent] = found
         answers = log.ask(_table_settings(wiring, node, controls), "table")[:, 1]
         on = (answers - own.low) / (own.high - own.low)
         tables[node] = np.column_stack([1 - on, on])
 
     # Controls found among examples need not be the extremes, so entries can leave [0, 1].
     # Clipping would change the function; normalising does not.
-    tree = normalize(BayesNet.of(wiring, list(tables.values())))
-    return Learned(tree, tuple(node for node in wiring.hidden if node not in controls))
+    net = normalize(BayesNet.of(wiring, list(tables.values())))
+    return Learned(net, tuple(node for node in wiring.hidden if node not in controls))
 
 
 def _find_controls(

@@ -11,13 +11,13 @@ from hiddenwood.causal.bayes_net import BayesNet, as_distributions, through_pare
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
-def normalize(tree: BayesNet) -> BayesNet:
+def normalize(net: BayesNet) -> BayesNet:
     """The same function in control normal form. Hidden nodes have two states.
 
     Hidden tables may come with entries outside [0, 1], as ControlExp's do. A constant hidden node
     ends up always in its first state.
     """
-    wiring, tables = tree.wiring, list(tree.tables)
+    wiring, tables = net.wiring, list(net.tables)
     for node in wiring.hidden:
         on = tables[node][:, 1]
         low, high = on.min(), on.max()

@@ -9,12 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats
 from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.exact.accuracy import FINEST, ROUNDING
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.result import Result
+from hiddenwood.causal.exact.task import Task
 
-_ROOM, _WIDENINGS, _MARGIN = 8, 3, 0.02
+_ROOM = 8  # The range is so many times the answers' spread. It may be widened so three more times.
 
 
 class _OutOfRange(Exception):
@@ -22,62 +24,66 @@ class _OutOfRange(Exception):
 
 
 class NumericLog(AnswerLog):
-    """Takes one number a setting, and gives it back as the chances of `low` and `low + span`."""
+    """Takes one number a setting, and gives it back as the chances of `low` and `low + unit`."""
 
-    low, span, tolerance = 0.0, 1.0, 0.0
-    _has_spread = False
+    low = 0.0
+    _is_constant = True  # whether all answers were equal when the range was guessed
 
-    def numbers(self) -> Floats:
+    @property
+    def as_given(self) -> Floats:
         return np.array(list(self._answers.values())).reshape(-1, 1)
 
-    def as_given(self) -> tuple[Ints, Floats]:
-        return self._settings(list(self._answers)), self.numbers()
+    @property
+    def size(self) -> float:
+        return float(np.abs(self.as_given).max(initial=0))
 
-    def learned(self, learn: Callable[[float], Result], tolerance: float) -> Result:
-        """`learn` takes a tolerance in chances; this one is relative to the largest answer."""
-        room = _ROOM
-        while True:
-            size = self._guess_range(room)
-            try:
-                self.tolerance = min(max(tolerance * size / self.span, 1e-15), 0.1)
-                result = learn(self.tolerance)
-            except _OutOfRange:
-                continue
-            is_cut_off = result.valid.tables[-1].min() <= 1e-9 and not result.out_of_budget
-            if not is_cut_off or room == _ROOM ** (1 + _WIDENINGS):
-                return result
-            room *= _ROOM
+    def guess_range(self, room: float) -> None:
+        numbers = self.as_given if self.kinds else np.zeros(1)
+        self._is_constant = not self._has_spread()
+        self.unit = float(room * ((self.size or 1) if self._is_constant else np.ptp(numbers)))
+        self.low = float(numbers.min() / 2 + numbers.max() / 2 - self.unit / 2)
 
-    def tightened(self, result: Result) -> tuple[Result, float, float]:
-        """With the range cut down to that of the target's table; and its two ends."""
-        least, most = (float(end(result.valid.tables[-1][:, 1])) for end in (np.min, np.max))
-        most = most if most - least > 1e-15 else least + 1 / _ROOM  # a constant is the low end
-
-        def stretched(tree: BayesNet) -> BayesNet:
-            high = (tree.tables[-1][:, 1] - least) / (most - least)
-            return BayesNet(tree.wiring, (*tree.tables[:-1], np.column_stack([1 - high, high])))
-
-        ends = self.low + least * self.span, self.low + most * self.span
-        return replace(
-            result, function=stretched(result.function), valid=stretched(result.valid)
-        ), *ends
-
-    def _guess_range(self, room: float) -> float:
-        """Returns the size of the largest answer."""
-        numbers = self.numbers() if self.kinds else np.zeros(1)
-        least, most, size = numbers.min(), numbers.max(), float(np.abs(numbers).max())
-        self._has_spread = most - least > 1e-14 * size
-        self.span = float(room * (most - least if self._has_spread else size or 1))
-        self.low = float(least / 2 + most / 2 - self.span / 2)
-        return size
+    def _has_spread(self) -> bool:
+        return bool(self.kinds and np.ptp(self.as_given) > ROUNDING * self.size)
 
     def _stacked(self, answers: list[Floats]) -> Floats:
-        numbers = np.array(answers).reshape(len(answers))
-        high = (numbers - self.low) / self.span
-        if len(numbers) and not self._has_spread:
-            every = self.numbers()
-            if np.ptp(every) > 1e-14 * np.abs(every).max():
-                raise _OutOfRange
-        if (np.abs(high - 0.5) > 0.5 - _MARGIN).any():
+        high = (np.array(answers).reshape(len(answers)) - self.low) / self.unit
+        # Near its ends, an answer would pass for a certain state.
+        if (np.abs(high - 0.5) > 0.48).any() or (self._is_constant and self._has_spread()):
             raise _OutOfRange
         return np.column_stack([1 - high, high])
+
+
+def learn_number(
+    learn: Callable[[Task], Result], task: Task, log: NumericLog
+) -> tuple[Task, Result]:
+    """The task, with its tolerance turned from a share of the largest answer into a probability;
+    and the result, whose tables are for the range that the log has at the end.
+    """
+    room = _ROOM
+    while True:
+        log.guess_range(room)
+        log.was_cut = False
+        scaled = replace(task, tolerance=np.clip(task.tolerance * log.size / log.unit, FINEST, 0.1))
+        try:
+            result = learn(scaled)
+        except _OutOfRange:
+            continue
+        # A table entry of 0 means that the model's extremes lie beyond the range.
+        if result.net.tables[-1].min() > 1e-9 or result.out_of_budget or room == _ROOM**4:
+            return scaled, result
+        room *= _ROOM
+
+
+def tightened(result: Result, log: NumericLog) -> tuple[Result, tuple[float, float]]:
+    """The result with the range cut down to that of the target's table; and the range's ends."""
+    chances = result.net.tables[-1][:, 1]
+    least = float(chances.min())
+    width = float(np.ptp(chances)) if np.ptp(chances) > FINEST else 1 / _ROOM
+
+    def stretched(net: BayesNet) -> BayesNet:
+        high = (net.tables[-1][:, 1] - least) / width
+        return BayesNet(net.wiring, (*net.tables[:-1], np.column_stack([1 - high, high])))
+
+    ends = log.low + least * log.unit, log.low + (least + width) * log.unit
+    return replace(result, function=stretched(result.function), net=stretched(result.net)), ends

@@ -1,5 +1,9 @@
 """Asking answered settings again, to find a system that is noisy or has changed."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
@@ -15,12 +19,9 @@ def rows_to_repeat(answers: Floats) -> Ints:
     drawn from all of its rows, early and late, because a system may change on the way. The rows
     come in reverse, so that an answer that depends on its place in a batch differs too.
     """
-    if len(answers) <= MOST_REPEATS:
-        return np.arange(len(answers))[::-1]
-    _, kinds, counts = np.unique(answers, axis=0, return_inverse=True, return_counts=True)
     shuffled = np.random.default_rng(0).permutation(len(answers))
-    by_kind = shuffled[np.argsort(kinds[shuffled], kind="stable")]
-    turns = np.empty(len(answers), dtype=int)  # how many rows of the same answer come before
-    turns[by_kind] = np.concatenate([np.arange(count) for count in counts])
-    chosen = shuffled[np.argsort(turns[shuffled], kind="stable")[:MOST_REPEATS]]
+    # A row's turn is the number of shuffled rows with the same answer that come before it.
+    turns = defaultdict[bytes, Iterator[int]](count)
+    order = np.argsort([next(turns[answers[row].tobytes()]) for row in shuffled], kind="stable")
+    chosen = shuffled[order[:MOST_REPEATS]]
     return np.sort(chosen)[::-1]

@@ -1,131 +1,101 @@
-"""Expectation maximisation for causal trees, on a batch of fits at once.
+"""Expectation maximisation (EM) for the tables, on a batch of fits at once.
 
 Steps are over-relaxed (Salakhutdinov and Roweis, "Adaptive Overrelaxed Bound Optimization
 Methods", 2003): a fit lengthens its step while that helps, and falls back when it does not.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, batches
-from hiddenwood.causal.bayes_net import rows_a_pass
-from hiddenwood.causal.inference.passes import Pass
+from hiddenwood.arrays import Bools, Floats
+from hiddenwood.causal.inference.counts import Fits, expected_counts
+from hiddenwood.causal.model.likelihood import TINY
 from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.orientation import relabelled
 
-_TINY = 1e-300
-_STEP_GROWTH, _LONGEST_STEP = 1.5, 50.0
+# From a batch of tables to their expected counts and log-likelihoods, on some data.
+EStep: TypeAlias = Callable[[Sequence[Floats]], Fits]
 
-
-@dataclass(frozen=True)
-class Fits:
-    """Each gate's table, (fits, table rows, states), and each fit's log posterior."""
-
-    tables: list[Floats]
-    scores: Floats
-
-    def best(self) -> list[Floats]:
-        return [table[self.scores.argmax()] for table in self.tables]
+# The counts added to each entry when the outcomes are exact probabilities, and not noisy states.
+EXACT_SMOOTHING = 1e-4
+_STEP_GROWTH, _LONGEST_STEP = 1.5, 50.0  # in plain EM steps
 
 
 def random_tables(wiring: Wiring, n_fits: int, rng: np.random.Generator) -> list[Floats]:
-    """Starting points. Uniform tables are a saddle point, and in a deep tree so are mild ones."""
-    draws = [
-        rng.dirichlet(np.full(wiring.n_states[node], 0.5), (n_fits, wiring.n_rows(node))) + 0.02
-        for node in wiring.gates
-    ]
-    return [table / table.sum(axis=-1, keepdims=True) for table in draws]
-
-
-def row_parts(wiring: Wiring, data: Observations, n_fits: int) -> list[slice]:
-    return batches(data.counts.shape[-2], rows_a_pass(wiring) // n_fits + 64 * wiring.is_tree)
-
-
-def expected_counts(wiring: Wiring, tables: Sequence[Floats], data: Observations) -> Fits:
-    """How often each table entry was used, in expectation, and each fit's log-likelihood."""
-    gradients = [np.zeros_like(table) for table in tables]
-    scores = np.zeros(len(tables[0]))
-    for part in row_parts(wiring, data, len(scores)):
-        counts = data.counts[..., part, :].mT
-        passed = Pass(wiring, tables, data.messages(wiring, part))
-        predicted = passed.target + _TINY
-        scores += (counts * np.log(predicted)).sum(axis=(1, 2))
-        for slope in passed.slopes(counts / predicted):
-            gradients[slope.node - wiring.n_inputs] += slope.summed()
-    return Fits(
-        [table * gradient for table, gradient in zip(tables, gradients, strict=True)], scores
-    )
+    """Starts for EM, with rather decisive rows, since uniform tables are a saddle point."""
+    draws = [rng.dirichlet(np.full(k, 0.5), (n_fits, n_rows)) for n_rows, k in wiring.table_shapes]
+    return [_normalised(table + 0.02) for table in draws]
 
 
 def fit_em(
-    wiring: Wiring,
-    start: Sequence[Floats],
-    data: Observations,
+    e_step: EStep,
+    starts: Sequence[Floats],
     *,
     smoothing: float,
     max_iter: int,
     tolerance: float = 1e-8,
-    count: Callable[[Sequence[Floats]], Fits] | None = None,
 ) -> Fits:
-    """Maximise the likelihood, with `smoothing` added to the count of every entry.
+    """The mode of the posterior from each start, with `smoothing` added to every entry's count.
 
-    `count` stands in for `expected_counts`.
+    `starts` has (fits, table rows, states) for each gate. The work ends once no fit gains more
+    than `tolerance` for each outcome.
     """
-    n_fits = len(start[0])
-    accepted = Fits(list(start), np.full(n_fits, -np.inf))
-    candidate, plain = list(start), list(start)
-    step = np.ones((n_fits, 1, 1))
-    negligible = tolerance * data.counts.sum(axis=(-2, -1))
+    n_fits = len(starts[0])
+    accepted = Fits(list(starts), np.full(n_fits, -np.inf))
+    candidate, plain_step = list(starts), list(starts)
+    length = np.ones(n_fits)
     for _ in range(max_iter):
-        found = count(candidate) if count else expected_counts(wiring, candidate, data)
-        scores = found.scores + smoothing * sum(np.log(t).sum(axis=(1, 2)) for t in candidate)
+        counts = e_step(candidate)
+        scores = counts.scores + smoothing * sum(np.log(t).sum(axis=(1, 2)) for t in candidate)
         gain = scores - accepted.scores
-        better = (gain >= 0)[:, None, None]
-        updated = [_normalised(counts + smoothing) for counts in found.tables]
-        plain = _where(better, updated, plain)
-        accepted = Fits(
-            _where(better, candidate, accepted.tables), np.maximum(scores, accepted.scores)
+        is_better = gain >= 0
+        plain_step = _where(
+            is_better, [_normalised(c + smoothing) for c in counts.tables], plain_step
         )
-        if (np.abs(gain) <= negligible).all():
+        tables = _where(is_better, candidate, accepted.tables)
+        accepted = Fits(tables, np.maximum(scores, accepted.scores))
+        n_outcomes = counts.tables[-1].sum(axis=(1, 2))
+        if (np.abs(gain) <= tolerance * n_outcomes).all():
             break
-        step = np.where(better, np.minimum(step * _STEP_GROWTH, _LONGEST_STEP), 1.0)
-        candidate = [
-            _normalised(new * np.exp(np.clip((step - 1) * np.log(new / old), -3, 3)))
-            for new, old in zip(plain, accepted.tables, strict=True)
-        ]
+        length = np.where(is_better, np.minimum(length * _STEP_GROWTH, _LONGEST_STEP), 1.0)
+        candidate = [_extrapolated(*pair, length) for pair in zip(tables, plain_step, strict=True)]
     return accepted
 
 
 def matched_to_measurements(
     wiring: Wiring, tables: Sequence[Floats], data: Observations
 ) -> list[Floats]:
-    """Each fit with the labels of its measured nodes that suit the measurements best.
+    """Each fit, with the states of its measured nodes swapped wherever that suits the data better.
 
     Many outcomes can settle a node's table before a few measurements have settled its labels, and
-    no small step swaps two of them.
+    no small step swaps two labels.
     """
-    tables, measured = list(tables), data.measured(wiring)
-    scores = expected_counts(wiring, tables, data).scores if measured else np.zeros(0)
-    for node in measured:
+    tables = list(tables)
+    for node in data.measured(wiring):
         for pair in combinations(range(wiring.n_states[node]), 2):
             order = np.arange(wiring.n_states[node])
             order[list(pair)] = pair[::-1]
             swapped = relabelled(wiring, tables, node, order)
-            own = expected_counts(wiring, swapped, data).scores
-            tables = _where((own > scores)[:, None, None], swapped, tables)
-            scores = np.maximum(own, scores)
+            before, after = (expected_counts(wiring, data, t).scores for t in (tables, swapped))
+            tables = _where(after > before, swapped, tables)
     return tables
 
 
+def _extrapolated(old: Floats, new: Floats, length: Floats) -> Floats:
+    """The step from `old` to `new`, made `length` times as long on the scale of logarithms."""
+    further = (length[:, None, None] - 1) * np.log(new / old)
+    return _normalised(new * np.exp(np.clip(further, -3, 3)))
+
+
 def _normalised(counts: Floats) -> Floats:
-    floored = counts + _TINY
-    rows: Floats = floored / floored.sum(axis=-1, keepdims=True)
+    rows: Floats = (counts + TINY) / (counts + TINY).sum(axis=-1, keepdims=True)
     return rows
 
 
-def _where(chosen: Floats, these: Sequence[Floats], those: Sequence[Floats]) -> list[Floats]:
-    return [np.where(chosen, this, that) for this, that in zip(these, those, strict=True)]
+def _where(chosen: Bools, these: Sequence[Floats], those: Sequence[Floats]) -> list[Floats]:
+    """For each fit, the tables from `these` if it is chosen, and else from `those`."""
+    return [np.where(chosen[:, None, None], *pair) for pair in zip(these, those, strict=True)]

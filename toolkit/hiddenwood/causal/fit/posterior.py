@@ -1,171 +1,157 @@
-"""What the trials say of a system: draws of its tables, by Hamiltonian Monte Carlo.
+"""A study's posterior over the tables, under the hierarchical prior of `table_prior.py`.
 
-Half of the chains learn how far the gates rise with their parents, and half assume nothing of it.
-An interval holds under either prior, so it widens only where the trials leave the choice open.
+Steps of Hamiltonian Monte Carlo on the tables alternate with Gibbs steps on the prior's
+hyperparameters. Half of the chains learn the prior's trend, and half hold it at 0. An interval
+covers both, so it widens only where the trials leave that choice open.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, total_variation
-from hiddenwood.causal.fit.draws import Draws, central
+from hiddenwood.causal.fit import hmc
+from hiddenwood.causal.fit.draws import Draws, central_interval
 from hiddenwood.causal.fit.em import fit_em
-from hiddenwood.causal.fit.laplace import Laplace, information
-from hiddenwood.causal.fit.table_prior import TablePrior, Traits
+from hiddenwood.causal.fit.information import information
+from hiddenwood.causal.fit.laplace import Laplace
+from hiddenwood.causal.fit.table_prior import TablePrior
 from hiddenwood.causal.inference.compiled_counts import CompiledCounts
 from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.orientation import oriented
 
-_MAY_RISE = np.array([True, True, False, False])  # by chain
-_WARM_UP, _ACCEPTED = 50, 0.7
-_ALL_LEAPS, _MOST_LEAPS, _REACH = 1000, 10, 2.0  # a trajectory's reach is in standard deviations
-_MOST_DENSE = 1000  # numbers, for a metric that knows their correlations
-_SHORTEST_STEP = 0.03  # with less, the chains do not cross the posterior
+_HAS_TREND = np.array([True, True, False, False])  # by chain
+_WARM_UP, _ALL_LEAPS = 50, 1000  # steps that are dropped; leapfrog steps in those that are kept
+_ACCEPTANCE = 0.7  # Step sizes are tuned to this rate. In theory, 0.65 is best.
+_MOST_LEAPS, _REACH = 10, 2.0  # A trajectory aims to cover so many standard deviations.
+_MOST_DENSE = 1000  # With more parameters, a dense metric costs more than the likelihood does.
 _SETTINGS_FOR_THE_MEAN = 1500
 
 
 @dataclass(frozen=True)
-class Belief:
-    tree: BayesNet  # nearest to the posterior's mean
+class Posterior:
+    net: BayesNet  # the one network that is nearest to the posterior mean
     draws: Draws
-    fallback: Laplace | None  # where the chains crawl, as they do past a million trials
+    # Where the chains barely moved, as past a million trials, bounds also cover this one's.
+    laplace: Laplace | None
 
     def bounds(self, drawn: Floats, level: float) -> Floats:
-        """Of any quantity that is given as (chains, draws, ...)."""
-        lows, highs = np.stack([central(drawn[each == _MAY_RISE], level) for each in (1, 0)], 1)
-        return np.array([lows.min(axis=0), highs.max(axis=0)])
+        """From any quantity (chains, draws, ...) to its lower and upper bounds (2, ...)."""
+        halves = drawn[_HAS_TREND], drawn[~_HAS_TREND]
+        return hull([central_interval(half, level) for half in halves])
 
-    def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
-        parts = [self.bounds(each, level) for each in self.draws.predictions(settings)]
-        held = [*np.concatenate(parts, axis=1), self.tree.predict(settings)]
-        if self.fallback:
-            held += self.fallback.interval(settings, level)
-        return np.min(held, axis=0), np.max(held, axis=0)
+    def interval(self, settings: Ints, level: float) -> Floats:
+        """Bounds on the predictions of `net`: (2, rows, target states)."""
+        parts = [self.bounds(part, level) for part in self.draws.predictions(settings)]
+        covered = [np.concatenate(parts, axis=1), self.net.predict(settings)[None]]
+        if self.laplace:
+            covered.append(np.array(self.laplace.interval(settings, level)))
+        return hull(covered)
 
     def table_bounds(
-        self, on_states: Sequence[int], measured: Sequence[int], level: float
+        self, directions: Sequence[int], measured: Sequence[int], level: float
     ) -> list[Floats]:
-        """For each gate, (2, table rows, states). Each draw is oriented, as `tree` is."""
-        wiring, drawn = self.tree.wiring, self.draws.tables
-        turned = [
-            oriented(
-                BayesNet.of(wiring, [table[at] for table in drawn]), on_states, measured
-            ).gate_tables
-            for at in np.ndindex(drawn[0].shape[:2])
-        ]
-        by_gate = zip(drawn, zip(*turned, strict=True), strict=True)
-        return [self.bounds(np.reshape(own, table.shape), level) for table, own in by_gate]
+        """For each gate, (2, table rows, states). Each draw is first oriented, as `net` is."""
+        drawn = [tables.copy() for tables in self.draws.tables]
+        for place in np.ndindex(drawn[0].shape[:2]):
+            net = BayesNet.of(self.net.wiring, [tables[place] for tables in drawn])
+            turned = oriented(net, directions, measured).gate_tables
+            for tables, table in zip(drawn, turned, strict=True):
+                tables[place] = table
+        return [self.bounds(tables, level) for tables in drawn]
 
-    def expected_error(self, settings: Ints, tree: BayesNet | None = None) -> float:
-        """The expected mean total variation between the truth and a tree: by default, its own."""
+    def expected_error(self, settings: Ints, net: BayesNet) -> float:
+        """The expected mean total variation between the truth and a network."""
         drawn = np.concatenate([*self.draws.predictions(settings)], axis=2)
-        error = float(total_variation(drawn, (tree or self.tree).predict(settings)).mean())
-        return max(error, self.fallback.expected_error(settings)) if self.fallback else error
+        error = float(total_variation(drawn, net.predict(settings)).mean())
+        return max(error, self.laplace.expected_error(settings)) if self.laplace else error
 
 
-def believe(
+def hull(intervals: Sequence[Floats]) -> Floats:
+    """The narrowest interval (2, ...) that covers all of these."""
+    ends = np.concatenate(intervals)
+    return np.array([ends.min(axis=0), ends.max(axis=0)])
+
+
+def sample_posterior(
     mode: BayesNet,
     trials: Observations,
-    on_states: Sequence[int],
+    directions: Sequence[int],
     served: Ints,
     rng: np.random.Generator,
-) -> Belief:
-    """The chains start near the `mode`. The mean is matched at the `served` settings and trials."""
-    wiring = mode.wiring
-    count, measured = CompiledCounts(wiring, trials), trials.measured(wiring)
-    start = [table[None] for table in mode.gate_tables]
-    milder = fit_em(wiring, start, trials, smoothing=0.5, max_iter=30, count=count).best()
-    first = oriented(BayesNet.of(wiring, milder), on_states, measured)
-    sampler = _Sampler(TablePrior(wiring, on_states), first, trials, count, rng)
-    draws = Draws(wiring, sampler.run(), mode.priors)
+) -> Posterior:
+    """The chains start near the `mode`. The mean is matched at the `served` and tried settings."""
+    wiring, measured = mode.wiring, trials.measured(mode.wiring)
+    count = CompiledCounts(wiring, trials)
+    # The mode has entries near 0, from which a chain would take long to get away.
+    milder = fit_em(count, [table[None] for table in mode.gate_tables], smoothing=0.5, max_iter=30)
+    start = oriented(BayesNet.of(wiring, milder.best()), directions, measured)
+    tables, step_sizes = _run_chains(TablePrior(wiring, directions), start, trials, count, rng)
+    draws = Draws(wiring, tables, mode.priors)
+
     tried = trials.settings[:, : wiring.n_inputs]
     tried = rng.permutation(tried[(tried >= 0).all(axis=1)])
-    tree = draws.nearest_tree(np.concatenate([served, tried])[:_SETTINGS_FOR_THE_MEAN])
-    tree = oriented(tree, on_states, measured)
-    crawls = np.median(sampler.steps) < _SHORTEST_STEP
-    return Belief(tree, draws, Laplace.at(mode, trials) if crawls else None)
+    net = draws.nearest_net(np.concatenate([served, tried])[:_SETTINGS_FOR_THE_MEAN])
+    # A random walk of all the leaps then spans less than one standard deviation.
+    barely_moved = np.median(step_sizes) * np.sqrt(_ALL_LEAPS) < 1
+    laplace = Laplace.at(mode, trials) if barely_moved else None
+    return Posterior(oriented(net, directions, measured), draws, laplace)
 
 
-class _Sampler:
-    def __init__(
-        self,
-        prior: TablePrior,
-        first: BayesNet,
-        trials: Observations,
-        count: CompiledCounts,
-        rng: np.random.Generator,
-    ) -> None:
-        self._prior, self._trials, self._count, self._rng = prior, trials, count, rng
-        self._wiring = first.wiring
-        self._numbers = np.tile(prior.numbers(first.gate_tables), (len(_MAY_RISE), 1))
-        self._likelihood = self._likelihood_at(self._numbers)
-        self.steps = np.full(len(_MAY_RISE), 0.1)
+def _run_chains(
+    prior: TablePrior,
+    start: BayesNet,
+    trials: Observations,
+    count: CompiledCounts,
+    rng: np.random.Generator,
+) -> tuple[list[Floats], Floats]:
+    """Each gate's draws (chains, draws, table rows, states), and each chain's step size."""
 
-    def run(self) -> list[Floats]:
-        traits, kept = self._prior.first_traits(len(_MAY_RISE)), []
-        for turn in range(_WARM_UP):
-            if turn in (0, _WARM_UP // 5, _WARM_UP // 2):
-                metric = self._metric(traits)
-            accepted = self._move(traits, *metric)
-            self.steps *= np.exp((accepted - _ACCEPTED) * (1 - 0.8 * turn / _WARM_UP))
-            traits = self._prior.redrawn(self._numbers, traits, _MAY_RISE, self._rng)
-        for _ in range(_ALL_LEAPS // self._n_leaps):
-            self._move(traits, *metric)
-            kept.append(self._prior.entries(self._numbers))
-            traits = self._prior.redrawn(self._numbers, traits, _MAY_RISE, self._rng)
-        tables = self._count.split(np.concatenate(np.stack(kept, axis=1)))
-        return [table.reshape(len(_MAY_RISE), len(kept), *table.shape[1:]) for table in tables]
+    def likelihood(position: Floats) -> tuple[Floats, Floats]:
+        counts, log_likelihoods = count.flat(prior.entries(position))
+        return log_likelihoods, prior.likelihood_gradient(position, counts)
 
-    @property
-    def _n_leaps(self) -> int:
-        return int(np.clip(_REACH / np.median(self.steps), 2, _MOST_LEAPS))
+    n_chains = len(_HAS_TREND)
+    position = np.tile(prior.parameters(start.gate_tables), (n_chains, 1))
+    state, hyper = hmc.State(position, *likelihood(position)), prior.initial(n_chains)
+    step_sizes, kept = np.full(n_chains, 0.1), list[Floats]()
+    turn, leaps_left = 0, _ALL_LEAPS
+    while leaps_left > 0:
+        if turn in (0, _WARM_UP // 5, _WARM_UP // 2):
+            metric = _metric(prior, hyper.precisions.mean(axis=0), state.position, trials, count)
+        n_leaps = int(np.clip(_REACH / np.median(step_sizes), 2, _MOST_LEAPS))
+        log_prior = partial(prior.log_density, hyper=hyper)
+        state, accepted = hmc.step(state, likelihood, log_prior, metric, step_sizes, n_leaps, rng)
+        hyper = prior.gibbs_step(state.position, hyper, _HAS_TREND, rng)
+        if turn < _WARM_UP:
+            step_sizes *= np.exp((accepted - _ACCEPTANCE) * (1 - 0.8 * turn / _WARM_UP))
+        else:
+            kept.append(prior.entries(state.position))
+            leaps_left -= n_leaps
+        turn += 1
+    tables = count.split(np.concatenate(np.stack(kept, axis=1)))
+    return [table.reshape(n_chains, len(kept), *table.shape[1:]) for table in tables], step_sizes
 
-    def _likelihood_at(self, numbers: Floats) -> tuple[Floats, Floats]:
-        counts, scores = self._count.flat(self._prior.entries(numbers))
-        return scores, self._prior.pulled_back(numbers, counts)
 
-    def _metric(self, traits: Traits) -> tuple[Callable[[Floats], Floats], ...]:
-        """Multiplication by a root of the posterior's covariance, and by its transpose."""
-        size, weights = self._numbers.shape[1], traits.weights.mean(axis=0, keepdims=True)
-        if size > _MOST_DENSE:
-            seen = self._count.flat(self._prior.entries(self._numbers))[0].mean(axis=0)
-            return (self._prior.rough_root(seen, weights[0]),) * 2
-        precision = self._prior.times_precision(np.eye(size), weights)
-        for numbers in self._numbers:
-            tables = [own[0] for own in self._count.split(self._prior.entries(numbers[None]))]
-            own = information(
-                BayesNet.of(self._wiring, tables), self._trials, self._prior.moves(numbers)
-            )
-            precision += own / len(self._numbers)
-        sizes, axes = np.linalg.eigh(precision)
-        root = axes / np.sqrt(np.maximum(sizes, weights.min()))
-        return lambda vectors: vectors @ root, lambda vectors: vectors @ root.T
-
-    def _move(
-        self, traits: Traits, into: Callable[[Floats], Floats], back: Callable[[Floats], Floats]
-    ) -> Floats:
-        """One trajectory for each chain. Returns the chances that they were accepted with."""
-        numbers, (scores, slopes) = self._numbers, self._likelihood
-        speeds = self._rng.normal(size=numbers.shape)
-        energy, pull = self._prior.energy(numbers, traits)
-        before = scores - energy - (speeds**2).sum(axis=1) / 2
-        steps = (self.steps * self._rng.uniform(0.5, 1.5, len(numbers)))[:, None]
-        for leap in range(self._n_leaps):
-            speeds = speeds + steps * (1 if leap else 0.5) * into(slopes - pull)
-            numbers = numbers + steps * back(speeds)
-            scores, slopes = self._likelihood_at(numbers)
-            energy, pull = self._prior.energy(numbers, traits)
-        speeds = speeds + steps / 2 * into(slopes - pull)
-        gain = scores - energy - (speeds**2).sum(axis=1) / 2 - before
-        chances: Floats = np.exp(np.minimum(np.nan_to_num(gain, nan=-np.inf), 0))
-        taken = self._rng.random(len(numbers)) < chances
-        self._numbers = np.where(taken[:, None], numbers, self._numbers)
-        old_scores, old_slopes = self._likelihood
-        self._likelihood = (
-            np.where(taken, scores, old_scores),
-            np.where(taken[:, None], slopes, old_slopes),
-        )
-        return chances
+def _metric(
+    prior: TablePrior,
+    precisions: Floats,
+    positions: Floats,
+    trials: Observations,
+    count: CompiledCounts,
+) -> hmc.Metric:
+    """From the prior's precision and the Fisher information, averaged over the chains."""
+    size, entries = positions.shape[1], prior.entries(positions)
+    if size > _MOST_DENSE:
+        times = prior.rough_root(count.flat(entries)[0].mean(axis=0), precisions)
+        return hmc.Metric(times, times)
+    precision = prior.times_precision(np.eye(size), precisions[None])
+    for position, *tables in zip(positions, *count.split(entries), strict=True):
+        net = BayesNet.of(prior.wiring, tables)
+        precision += information(net, trials, prior.slopes(position)) / len(positions)
+    eigenvalues, axes = np.linalg.eigh(precision)
+    root = axes / np.sqrt(np.maximum(eigenvalues, precisions.min()))
+    return hmc.Metric(lambda vectors: vectors @ root.T, lambda vectors: vectors @ root)

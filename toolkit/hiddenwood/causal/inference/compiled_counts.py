@@ -1,7 +1,9 @@
-"""EM's expected counts, compiled: a study asks for them thousands of times on the same trials.
+"""`expected_counts` in compiled code, because a study asks for them thousands of times.
 
-Summing the hidden nodes out becomes a list of products. Its leaves are looked up, by each trial's
-setting, among the tables' entries. Gaps and measurements are looked up in constant tables.
+It runs an elimination plan on blocks of trials. Every entry of every factor has a *slot*, which
+holds its value for each trial of the block. The first factors are *leaves*, whose entries are
+looked up by the trial's setting. Each later slot is a sum of *terms*, and a term is the product of
+two earlier slots.
 """
 
 import math
@@ -10,105 +12,116 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.fit.em import Fits, expected_counts
-from hiddenwood.causal.inference.passes import in_pairs
+from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.causal.inference.counts import Fits, expected_counts
+from hiddenwood.causal.inference.elimination import Plan, elimination_plan
+from hiddenwood.causal.model.likelihood import TINY
 from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.compiled import compiled
 
-_MOST_SLOTS, _BLOCK = 2**14, 64
+_BLOCK = 64  # trials
+_MOST_SLOTS = 2**14  # Past this, a block outgrows the processor's cache, and arrays are as quick.
 
 
 class CompiledCounts:
-    """Called with a batch of tables, it gives what `expected_counts` does."""
+    """Called with a batch of tables, it gives what `expected_counts` does for these data."""
 
     def __init__(self, wiring: Wiring, data: Observations) -> None:
         self._wiring, self._data = wiring, data
-        self._ends = np.cumsum([wiring.n_rows(n) * wiring.n_states[n] for n in wiring.gates])
         settings, sizes = data.settings.astype(np.intp), wiring.n_states
-        gapped = np.flatnonzero((settings[:, : wiring.n_inputs] < 0).any(axis=0)).tolist()
-        free = {*wiring.gates, *gapped}
-        scopes: list[tuple[int, ...]] = []
-        places, rows, constants, start = [], [], [np.empty(0)], 0
-        for node in wiring.gates:
-            axes = [*wiring.parents[node], node]
-            fixed = [each for each in axes if each not in free]
-            scopes.append(tuple(each for each in axes if each in free))
-            own = np.arange(math.prod(sizes[each] for each in axes))
-            own = own.reshape([sizes[each] for each in axes])
-            places.append(start + own.transpose([*map(axes.index, (*fixed, *scopes[-1]))]).ravel())
-            rows.append(np.zeros(len(settings), dtype=np.intp))
-            for each in fixed:
-                rows[-1] = rows[-1] * sizes[each] + settings[:, each]
-            start += own.size
-        for node in (*gapped, *data.measured(wiring)):
-            for_gap = data.priors[node] if node in gapped else np.ones(sizes[node])
-            constants.append(np.vstack([for_gap, np.eye(sizes[node])]).ravel())
-            scopes.append((node,))
-            rows.append(settings[:, node] + 1)
-        self._order, self._constants = np.concatenate(places), np.concatenate(constants)
-        starts = np.cumsum([0, *map(len, places), *map(len, constants[1:])])
-        products = in_pairs(scopes, wiring)
-        shapes = [[sizes[each] for each in scope] for scope in scopes]
-        self._slots = np.cumsum([0, *map(math.prod, shapes)])
-        self._is_compiled = self._slots[-1] <= _MOST_SLOTS
-        widths = np.diff(self._slots)[: len(rows), None]
-        lookups = starts[:-1, None] + np.array(rows) * widths
+        gapped = np.flatnonzero((settings[:, : wiring.n_inputs] == GAP).any(axis=0)).tolist()
+        plan = elimination_plan(
+            wiring, frozenset([*wiring.gates, *gapped]), (*data.measured(wiring),)
+        )
+
+        # Leaves are looked up in one vector. It holds the tables' entries, in the plan's order,
+        # and then for each observed node the message of a gap and that of each state.
+        self._starts = np.cumsum([0, *map(math.prod, wiring.table_shapes)])
+        self._order = np.concatenate(
+            [start + table.order for start, table in zip(self._starts, plan.tables, strict=False)]
+        )
+        messages = [
+            np.append(data.priors[n] if n in gapped else np.ones(sizes[n]), np.eye(sizes[n]))
+            for n in plan.observed
+        ]
+        self._constants = np.concatenate([[], *messages])
+        parts = [np.zeros(len(settings), dtype=np.intp) for _ in plan.tables]
+        for part, table in zip(parts, plan.tables, strict=True):
+            for parent in table.fixed:
+                part[:] = part * sizes[parent] + settings[:, parent]
+        parts += [settings[:, node] + 1 for node in plan.observed]
+
+        self._slots = np.cumsum([0, *map(math.prod, plan.shapes)])  # where each factor starts
+        leaf_starts = np.cumsum([0, *np.diff(self._starts), *map(len, messages)])[:-1]
+        lookups = leaf_starts[:, None] + np.array(parts) * np.diff(self._slots)[: len(parts), None]
         self._varies = (lookups != lookups[:, :1]).any(axis=1)
         self._lookups = _in_blocks(lookups.astype(np.uint32), "edge")
-        terms = [np.empty((0, 3), dtype=np.intp)]
-        for place, product in enumerate(products if self._is_compiled else (), len(rows)):
-            both = list(dict.fromkeys(each for at in product.factors for each in scopes[at]))
-            grid = dict(zip(both, np.indices([sizes[each] for each in both]), strict=True))
-            slots = [
-                self._slots[at] + np.ravel_multi_index([grid[e] for e in scopes[at]], shapes[at])
-                for at in (place, *product.factors)
-            ]
-            terms.append(np.stack(np.broadcast_arrays(*slots), axis=-1).reshape(-1, 3))
-        self._terms = np.concatenate(terms).astype(np.uint32)
-        self._counts = _in_blocks(data.counts.T.astype(np.float64), "constant")
-
-    @property
-    def work(self) -> int:
-        """About how many products one fit takes."""
-        return int(self._slots[-1]) * len(self._data.counts)
+        self._outcomes = _in_blocks(data.counts.T.astype(np.float64), "constant")
+        self._terms = _terms(plan, sizes, self._slots) if plan.entries <= _MOST_SLOTS else None
+        self.work = plan.entries * len(settings)  # about the products that one model takes
 
     def __call__(self, tables: Sequence[Floats]) -> Fits:
-        counts, scores = self.flat(np.hstack([table.reshape(len(table), -1) for table in tables]))
+        counts, scores = self.flat(_flattened(tables))
         return Fits(self.split(counts), scores)
 
     def flat(self, entries: Floats) -> tuple[Floats, Floats]:
-        """The same for all tables' entries in a row, (fits, entries)."""
-        if not self._is_compiled:
-            found = expected_counts(self._wiring, self.split(entries), self._data)
-            return np.hstack([own.reshape(len(own), -1) for own in found.tables]), found.scores
-        known = np.empty((len(entries), len(self._order) + len(self._constants)))
-        known[:, : len(self._order)] = entries[:, self._order]
-        known[:, len(self._order) :] = self._constants
-        slopes, scores = _gradients(
-            known,
-            self._lookups,
-            self._varies,
-            self._slots.astype(np.uint32),
-            self._terms,
-            self._counts,
+        """The counts and the log-likelihoods, with all tables as one array: (fits, entries)."""
+        if self._terms is None:
+            found = expected_counts(self._wiring, self._data, self.split(entries))
+            return _flattened(found.tables), found.scores
+        n_entries = len(self._order)
+        known = np.empty((len(entries), n_entries + len(self._constants)))
+        known[:, :n_entries], known[:, n_entries:] = entries[:, self._order], self._constants
+        slots = self._slots.astype(np.uint32)
+        gradients, scores = _gradients(
+            known, self._lookups, self._varies, slots, self._terms, self._outcomes
         )
         counts = np.empty_like(entries)
-        counts[:, self._order] = (known * slopes)[:, : len(self._order)]
+        counts[:, self._order] = (known * gradients)[:, :n_entries]
         return counts, scores
 
     def split(self, entries: Floats) -> list[Floats]:
-        pairs = zip(np.split(entries, self._ends[:-1], axis=1), self._wiring.gates, strict=True)
-        return [own.reshape(len(own), self._wiring.n_rows(node), -1) for own, node in pairs]
+        """From (fits, entries) back to a batch of tables."""
+        parts = np.split(entries, self._starts[1:-1], axis=1)
+        shapes = self._wiring.table_shapes
+        return [part.reshape(-1, *shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _flattened(tables: Sequence[Floats]) -> Floats:
+    return np.hstack([table.reshape(len(table), -1) for table in tables])
+
+
+def _terms(plan: Plan, sizes: Sequence[int], slots: Ints) -> Ints:
+    """(terms, 3): the slot that each term adds to, and the two that it multiplies."""
+    terms = [np.empty((0, 3), dtype=np.intp)]
+    for place, product in enumerate(plan.products, len(plan.scopes) - len(plan.products)):
+        nodes = list(dict.fromkeys(node for at in product.factors for node in plan.scopes[at]))
+        states = dict(zip(nodes, np.indices([sizes[node] for node in nodes]), strict=True))
+        columns = [
+            slots[at] + np.ravel_multi_index([states[n] for n in plan.scopes[at]], plan.shapes[at])
+            for at in (place, *product.factors)
+        ]
+        terms.append(np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 3))
+    return np.concatenate(terms).astype(np.uint32)
+
+
+def _in_blocks(rows: Any, padding: Any) -> Any:
+    """From (columns, trials) to (blocks, columns, trials of a block)."""
+    padded = np.pad(rows, ((0, 0), (0, -rows.shape[1] % _BLOCK)), mode=padding)
+    return np.ascontiguousarray(padded.reshape(len(rows), -1, _BLOCK).swapaxes(0, 1))
 
 
 @compiled
 def _gradients(
-    known: Floats, lookups: Ints, varies: Ints, slots: Ints, terms: Ints, counts: Floats
+    known: Floats, lookups: Ints, varies: Ints, slots: Ints, terms: Ints, outcomes: Floats
 ) -> tuple[Floats, Floats]:
-    """Each term adds the product of two slots to a third. The last slots are the target's."""
-    found, scores = np.zeros_like(known), np.zeros(len(known))
+    """Each fit's gradient in its row of `known`, and its log-likelihood.
+
+    `lookups` (blocks, leaves, trials) says where each leaf starts in `known`. A leaf that is the
+    same for all trials, because it has no input, is looked up once.
+    """
+    gradients, scores = np.zeros_like(known), np.zeros(len(known))
     values, slopes = np.empty((slots[-1], _BLOCK)), np.empty((slots[-1], _BLOCK))
     for fit in range(len(known)):
         for block in range(len(lookups)):
@@ -127,37 +140,36 @@ def _gradients(
                             values[slot, row] = entry
             for term in range(len(terms)):
                 _add_product(values, terms[term, 0], values, terms[term, 1], values, terms[term, 2])
-            for slot in range(slots[-2], slots[-1]):
-                for row in range(_BLOCK):
-                    count = counts[block, slot - slots[-2], row]
-                    if count > 0:
-                        scores[fit] += count * math.log(values[slot, row] + 1e-300)
-                        slopes[slot, row] = count / (values[slot, row] + 1e-300)
+
+            scores[fit] += _multinomial(values[slots[-2] :], outcomes[block], slopes[slots[-2] :])
+
             for term in range(len(terms) - 1, -1, -1):
                 _add_product(slopes, terms[term, 1], slopes, terms[term, 0], values, terms[term, 2])
                 _add_product(slopes, terms[term, 2], slopes, terms[term, 0], values, terms[term, 1])
             for leaf in range(len(varies)):
-                if varies[leaf]:
-                    for row in range(_BLOCK):
-                        at = lookups[block, leaf, row]
-                        for slot in range(slots[leaf], slots[leaf + 1]):
-                            found[fit, at + slot - slots[leaf]] += slopes[slot, row]
-                    continue
                 for slot in range(slots[leaf], slots[leaf + 1]):
-                    total = 0.0
-                    for row in range(_BLOCK):
-                        total += slopes[slot, row]
-                    found[fit, lookups[block, leaf, 0] + slot - slots[leaf]] += total
-    return found, scores
+                    step = slot - slots[leaf]
+                    if varies[leaf]:
+                        for row in range(_BLOCK):
+                            gradients[fit, lookups[block, leaf, row] + step] += slopes[slot, row]
+                    else:
+                        gradients[fit, lookups[block, leaf, 0] + step] += slopes[slot].sum()
+    return gradients, scores
+
+
+@compiled
+def _multinomial(predicted: Floats, counts: Floats, gradient: Floats) -> float:
+    """Returns the log-likelihood, and fills in its gradient. All are (target states, trials)."""
+    total = 0.0
+    for state in range(len(counts)):
+        for row in range(_BLOCK):
+            if counts[state, row] > 0:
+                total += counts[state, row] * math.log(predicted[state, row] + TINY)
+                gradient[state, row] = counts[state, row] / (predicted[state, row] + TINY)
+    return total
 
 
 @compiled
 def _add_product(totals: Floats, out: int, these: Floats, a: int, those: Floats, b: int) -> None:
     for row in range(_BLOCK):
         totals[out, row] += these[a, row] * those[b, row]
-
-
-def _in_blocks(rows: Any, padding: Any) -> Any:
-    """From (..., rows) to (blocks, ..., rows of a block)."""
-    padded = np.pad(rows, ((0, 0), (0, -rows.shape[1] % _BLOCK)), mode=padding)
-    return np.ascontiguousarray(padded.reshape(len(rows), -1, _BLOCK).swapaxes(0, 1))

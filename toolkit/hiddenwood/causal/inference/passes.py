@@ -1,101 +1,29 @@
-"""The two passes that all fits build on: from the inputs to the target, and the gradients back.
+"""The forward pass from the inputs to the target, and the backward pass of its gradients.
 
-A *message* is a node's distribution at each setting, (..., states, rows). Leading axes, shared
-with the tables, hold a batch of models. The forward passes take torch tensors too. In a tree,
-messages are independent. Where hidden causes are shared they are not, and are eliminated in turn.
+In a tree, the parents of a node are independent given the inputs. So the node's message is its
+table, weighted by the product of its parents' messages. `Pass` takes this short way wherever it
+holds, and else uses variable elimination. Forward passes take torch tensors too.
 
-The inputs' messages may be followed by one for each hidden node: its *evidence*, which is 0 for the
-states that a measurement rules out. The target's message is then joint with the measurements.
+The inputs' messages may be followed by *evidence* for each hidden node, which is 0 for the states
+that a measurement rules out. The target's message is then joint with the measurements.
 """
 
-import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from string import ascii_letters
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from hiddenwood import contraction
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.causal.inference.elimination import elimination_plan
+from hiddenwood.causal.inference.messages import TableGradient, is_certain, joint
 from hiddenwood.causal.model.wiring import Wiring
 
-Tensor = TypeVar("Tensor", bound=Any)
-_LONG_TABLE = 1024  # rows
-
-
-def joint(messages: Sequence[Tensor]) -> Tensor:
-    """The distribution of independent parents over their table rows: (..., table rows, rows)."""
-    product = messages[0]
-    for message in messages[1:]:
-        outer = product[..., :, None, :] * message[..., None, :, :]
-        *leading, before, added, rows = outer.shape
-        product = outer.reshape(*leading, before * added, rows)
-    return product
-
-
-def forward(
-    wiring: Wiring,
-    gate_tables: Sequence[Any],
-    inputs: Sequence[Any],
-    settings: Ints | None = None,
-) -> list[Any]:
-    """Every node's message, from the inputs'. Exact if no uncertain node has two children.
-
-    If the inputs' messages spell `settings` without gaps, those make long tables quicker.
-    """
-    messages = list(inputs[: wiring.n_inputs])
-    for node, table in zip(wiring.gates, gate_tables, strict=True):
-        if settings is not None and len(table) >= _LONG_TABLE:
-            message = _looked_up(wiring, node, table, settings, messages)
-        else:
-            message = table.mT @ joint([messages[parent] for parent in wiring.parents[node]])
-        messages.append(message * inputs[node] if node < len(inputs) else message)
-    return messages
-
-
-def _looked_up(
-    wiring: Wiring, node: int, table: Floats, settings: Ints, messages: Sequence[Floats]
-) -> Floats:
-    """A long table is indexed by its inputs, and summed only over its hidden parents."""
-    weights, rows = [np.ones((1, len(settings)))], np.zeros((1, len(settings)), np.intp)
-    for parent, count in zip(wiring.parents[node], wiring.parent_states(node), strict=True):
-        if parent < wiring.n_inputs:
-            rows = rows * count + settings[:, parent]
-        else:
-            rows = np.concatenate(rows[:, None] * count + np.arange(count)[:, None])
-            weights.append(messages[parent])
-    return np.asarray(np.einsum("hr,hrs->sr", joint(weights), table[rows]))
-
-
-@dataclass(frozen=True)
-class Slope:
-    """Each row's gradient in one gate's table: the outer product of two factors."""
-
-    node: int
-    given: Floats  # (..., a, rows)
-    rest: Floats  # (..., b, rows)
-    shape: tuple[int, int]  # of the table
-    order: Any = None  # where the table's entries stand in the flat product, if not in turn
-
-    def summed(self) -> Floats:
-        """Over the rows: (..., table rows, states)."""
-        product = self.given @ self.rest.mT
-        flat = product.reshape(*product.shape[:-2], -1)
-        return (flat if self.order is None else flat[..., self.order]).reshape(
-            *flat.shape[:-1], *self.shape
-        )
-
-    def by_row(self) -> Floats:
-        """(..., table rows, states, rows)"""
-        flat = joint([self.given, self.rest])
-        flat = flat if self.order is None else flat[..., self.order, :]
-        return flat.reshape(*flat.shape[:-2], *self.shape, flat.shape[-1])
+ENTRIES_A_BATCH = 2**21  # 16 MB of working memory
+_LONG_TABLE = 1024  # From so many rows on, looking rows up is quicker than weighting all of them.
 
 
 class Pass:
-    """The target's message, and on demand the gradients of a weighted sum of it."""
+    """Holds the `target`'s message for some settings, and gives its gradients on demand."""
 
     def __init__(
         self,
@@ -106,28 +34,63 @@ class Pass:
     ) -> None:
         self._wiring, self._tables, self._inputs = wiring, gate_tables, inputs
         self._plan = None
-        if soft := _spoilers(wiring, inputs):
-            self._plan = elimination(wiring, frozenset([*wiring.gates, *soft]))
-            evidence = dict(zip(wiring.hidden, inputs[wiring.n_inputs :], strict=False))
-            self._given, self._factors = self._plan.run(gate_tables, inputs, einsum, evidence)
+        # A shared cause makes its children dependent, unless its state is known.
+        uncertain = [n for n in wiring.shared if n in wiring.gates or not is_certain(inputs[n])]
+        if uncertain:
+            measured = range(wiring.n_inputs, len(inputs))
+            self._plan = elimination_plan(wiring, frozenset([*wiring.gates, *uncertain]), measured)
+            self._given, self._factors = self._plan.run(gate_tables, inputs, einsum)
         else:
             self._factors = forward(wiring, gate_tables, inputs)
         self.target = self._factors[-1]
 
-    def slopes(self, seed: Floats) -> Iterator[Slope]:
-        """Of ``sum(seed * target)``."""
+    def gradients(self, weights: Floats) -> Iterator[TableGradient]:
+        """The gradient of ``sum(weights * target)`` in each gate's table."""
         if self._plan is None:
-            return _backward(self._wiring, self._tables, self._inputs, self._factors, seed)
-        return self._plan.slopes(self._given, self._inputs, self._factors, seed)
+            return _backward(self._wiring, self._tables, self._inputs, self._factors, weights)
+        return self._plan.gradients(self._given, self._factors, weights)
 
 
-def _spoilers(wiring: Wiring, inputs: Sequence[Any]) -> list[int]:
-    """The shared nodes that may be uncertain: the hidden ones, and inputs with gaps."""
-    return [n for n in wiring.shared if n >= wiring.n_inputs or not is_certain(inputs[n])]
+def row_batches(wiring: Wiring, n_rows: int, n_models: int = 1) -> list[slice]:
+    """Parts of the settings that are small enough for one `Pass` each."""
+    entries = wiring.table_rows + sum(wiring.n_states)
+    if wiring.is_tree:
+        return batches(n_rows, max(64, ENTRIES_A_BATCH // (entries * n_models)))
+    entries += elimination_plan(wiring, frozenset(wiring.gates)).entries // 4
+    return batches(n_rows, ENTRIES_A_BATCH // (entries * n_models))
 
 
-def is_certain(message: Any) -> bool:
-    return bool(((message == 0) | (message == 1)).all())
+def forward(
+    wiring: Wiring, gate_tables: Sequence[Any], inputs: Sequence[Any], settings: Ints | None = None
+) -> list[Any]:
+    """Every node's message. They are exact if no uncertain node has two children.
+
+    Pass the `settings` too if they have no gaps, since that makes long tables quicker.
+    """
+    messages = list(inputs[: wiring.n_inputs])
+    for node, table in zip(wiring.gates, gate_tables, strict=True):
+        if settings is not None and len(table) >= _LONG_TABLE:
+            message = _looked_up(wiring, node, table, settings, messages)
+        else:
+            message = table.mT @ joint([messages[parent] for parent in wiring.parents[node]])
+        has_evidence = node < len(inputs)
+        messages.append(message * inputs[node] if has_evidence else message)
+    return messages
+
+
+def _looked_up(
+    wiring: Wiring, node: int, table: Floats, settings: Ints, messages: Sequence[Floats]
+) -> Floats:
+    """A node's message, from only those rows of its table that agree with the inputs."""
+    weights = [np.ones((1, len(settings)))]
+    rows = np.zeros((1, len(settings)), np.intp)  # (states of the hidden parents, settings)
+    for parent, n_states in zip(wiring.parents[node], wiring.parent_states(node), strict=True):
+        if parent < wiring.n_inputs:
+            rows = rows * n_states + settings[:, parent]
+        else:
+            rows = np.concatenate(rows[:, None] * n_states + np.arange(n_states)[:, None])
+            weights.append(messages[parent])
+    return np.asarray(np.einsum("hr,hrs->sr", joint(weights), table[rows]))
 
 
 def _backward(
@@ -135,141 +98,34 @@ def _backward(
     gate_tables: Sequence[Floats],
     inputs: Sequence[Floats],
     messages: Sequence[Floats],
-    seed: Floats,
-) -> Iterator[Slope]:
-    gradients = {wiring.target: seed}
+    weights: Floats,
+) -> Iterator[TableGradient]:
+    """Backpropagation through `forward`."""
+    gradients = {wiring.target: weights}  # in each node's message
     for node in reversed(wiring.gates):
         gradient, table = gradients.pop(node), gate_tables[node - wiring.n_inputs]
-        gradient = gradient * inputs[node] if node < len(inputs) else gradient
+        if node < len(inputs):
+            gradient = gradient * inputs[node]
         incoming = [messages[parent] for parent in wiring.parents[node]]
-        yield Slope(node, joint(incoming), gradient, table.shape[-2:])
-        if max(wiring.parents[node]) < wiring.n_inputs:
-            continue
-        by_row = table @ gradient
-        for place, parent in enumerate(wiring.parents[node]):
-            if parent >= wiring.n_inputs:
-                gradients[parent] = _towards(by_row, incoming, place)
+        yield TableGradient(node, joint(incoming), gradient, table.shape[-2:], slice(None))
+        if max(wiring.parents[node]) >= wiring.n_inputs:
+            by_table_row = table @ gradient
+            for place, parent in enumerate(wiring.parents[node]):
+                if parent >= wiring.n_inputs:
+                    gradients[parent] = _sum_out_others(by_table_row, incoming, place)
 
 
-def _towards(by_row: Floats, incoming: Sequence[Floats], place: int) -> Floats:
-    """Sum a gradient over table rows down to one parent, weighted by the other parents."""
-    *leading, size, rows = by_row.shape
+def _sum_out_others(by_table_row: Floats, incoming: Sequence[Floats], place: int) -> Floats:
+    """From (..., table rows, rows) to one parent's (..., states, rows), weighted by the others."""
+    *leading, size, rows = by_table_row.shape
+    summed = by_table_row
     if place > 0:
         before = joint(incoming[:place])
         size //= before.shape[-2]
-        by_row = by_row.reshape(*leading, before.shape[-2], size, rows)
-        by_row = np.einsum("...bsr,...br->...sr", by_row, before)
+        summed = summed.reshape(*leading, before.shape[-2], size, rows)
+        summed = np.einsum("...bsr,...br->...sr", summed, before)
     if place < len(incoming) - 1:
         after = joint(incoming[place + 1 :])
-        by_row = by_row.reshape(*leading, size // after.shape[-2], after.shape[-2], rows)
-        by_row = np.einsum("...sar,...ar->...sr", by_row, after)
-    return by_row
-
-
-@dataclass(frozen=True)
-class _Product:
-    """Two factors multiplied, with the nodes summed out that no other factor has."""
-
-    factors: tuple[int, int]
-    axes: tuple[str, str, str]  # of the two and of the result, for einsum
-
-
-class Elimination:
-    """Sums the `free` nodes out. Each other node's message is known, and is taken as independent.
-
-    A factor is (..., the states of each free node that it has, rows).
-    """
-
-    def __init__(self, wiring: Wiring, free: Collection[int]) -> None:
-        self._wiring, self._free = wiring, sorted(free)
-        self._fixed = {n: [p for p in wiring.parents[n] if p not in free] for n in self._free}
-        scopes = [(*(p for p in wiring.parents[n] if p in free), n) for n in self._free]
-        self._shapes = [[wiring.n_states[each] for each in scope] for scope in scopes]
-        self._orders = []  # of each table's entries, with the parents that are not free first
-        for node, scope in zip(self._free, scopes, strict=True):
-            axes = [*wiring.parents[node], node]
-            places = np.arange(wiring.n_rows(node) * wiring.n_states[node])
-            places = places.reshape([wiring.n_states[each] for each in axes])
-            self._orders.append(
-                places.transpose([axes.index(e) for e in (*self._fixed[node], *scope)]).ravel()
-            )
-        self._products = in_pairs(scopes, wiring)
-        # How many numbers a row the factors hold.
-        self.entries = sum(math.prod(wiring.n_states[each] for each in scope) for scope in scopes)
-
-    def run(
-        self,
-        gate_tables: Sequence[Any],
-        known: Sequence[Any],
-        einsum: Callable[..., Any],
-        evidence: Mapping[int, Any] | None = None,
-    ) -> tuple[list[Any], list[Any]]:
-        """For each free node, the joint message of its other parents; and all the factors."""
-        given, factors = [], []
-        everywhere = known[0][..., :1, :] * 0 + 1
-        for node, shape, order in zip(self._free, self._shapes, self._orders, strict=True):
-            given.append(joint([known[parent] for parent in self._fixed[node]] or [everywhere]))
-            if node < self._wiring.n_inputs:
-                factors.append(known[node])
-                continue
-            table = gate_tables[node - self._wiring.n_inputs]
-            leading = table.shape[:-2]
-            table = table.reshape(*leading, -1)[..., order].reshape(*leading, -1, math.prod(shape))
-            factor = table.mT @ given[-1]
-            factor = factor.reshape(*factor.shape[:-2], *shape, factor.shape[-1])
-            factors.append(factor * evidence[node] if evidence and node in evidence else factor)
-        for each in self._products:
-            pair = (factors[place] for place in each.factors)
-            factors.append(einsum("{},{}->{}".format(*each.axes), *pair))
-        return given, factors
-
-    def slopes(
-        self,
-        given: Sequence[Floats],
-        inputs: Sequence[Floats],
-        factors: Sequence[Floats],
-        seed: Floats,
-    ) -> Iterator[Slope]:
-        wiring, gradients = self._wiring, {len(factors) - 1: seed}
-        for place, each in reversed(list(enumerate(self._products, len(self._free)))):
-            (first, second), (a, b, result) = each.factors, each.axes
-            gradient = gradients.pop(place)
-            gradients[first] = np.einsum(f"{result},{b}->{a}", gradient, factors[second])
-            gradients[second] = np.einsum(f"{result},{a}->{b}", gradient, factors[first])
-        for place, (node, shape) in enumerate(zip(self._free, self._shapes, strict=True)):
-            if node >= wiring.n_inputs:
-                gradient = gradients.pop(place)
-                gradient = gradient * inputs[node] if node < len(inputs) else gradient
-                leading, n_rows = gradient.shape[: -1 - len(shape)], gradient.shape[-1]
-                rest = gradient.reshape(*leading, math.prod(shape), n_rows)
-                size = wiring.n_rows(node), wiring.n_states[node]
-                yield Slope(node, given[place], rest, size, np.argsort(self._orders[place]))
-
-
-@lru_cache(maxsize=16)
-def elimination(wiring: Wiring, free: frozenset[int]) -> Elimination:
-    return Elimination(wiring, free)
-
-
-def in_pairs(scopes: list[tuple[int, ...]], wiring: Wiring) -> list[_Product]:
-    """Products in a good order, down to one factor over the target. Their scopes are appended."""
-    sizes: dict[Any, int] = dict(enumerate(wiring.n_states))
-    steps = contraction.plan(scopes, sizes, keep=(wiring.target,)).steps
-    live, products = set(range(len(scopes))), []
-    for node in (*(step.scope[-1] for step in steps), None):
-        holders = [place for place in live if node is None or node in scopes[place]]
-        holders.sort(key=lambda place: (-len(scopes[place]), place))
-        while len(holders) > 1:
-            pair = holders.pop(), holders.pop()
-            live -= set(pair)
-            both = list(dict.fromkeys([*scopes[pair[0]], *scopes[pair[1]]]))
-            needed = {wiring.target}.union(*(scopes[place] for place in live))
-            live.add(len(scopes))
-            holders.append(len(scopes))
-            scopes.append(tuple(each for each in both if each in needed))
-            a, b, result = (
-                "..." + "".join(ascii_letters[both.index(each)] for each in scopes[place]) + "Z"
-                for place in (*pair, -1)
-            )
-            products.append(_Product(pair, (a, b, result)))
-    return products
+        summed = summed.reshape(*leading, size // after.shape[-2], after.shape[-2], rows)
+        summed = np.einsum("...sar,...ar->...sr", summed, after)
+    return summed

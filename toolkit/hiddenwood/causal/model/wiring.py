@@ -1,4 +1,4 @@
-"""A system's wiring, by number: what the algorithms see of a structure."""
+"""The graph of a system, with its nodes and states as numbers. Names stay in the adapters."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -9,26 +9,36 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Floats, Ints
 
 MAX_TABLE_ENTRIES = 2**20
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """Inputs come first, every node follows its parents, and the target is last.
+    """A directed acyclic graph in which every node leads to one target.
 
-    A table's rows are the combinations of the parents' states, the first parent changing slowest.
-    A node may have several children, unless the wiring `is_tree`.
+    The inputs come first, every other node follows its parents, and the target is last. A node
+    with parents is a *gate*, and has a conditional probability table. The table has a row for each
+    combination of the parents' states, the first parent changing slowest.
     """
 
     parents: tuple[tuple[int, ...], ...]
     n_states: tuple[int, ...]
-    helpers: frozenset[int] = frozenset()  # nodes that only spell a wide gate as a chain
+    helpers: frozenset[int] = frozenset()  # These nodes only spell a wide gate; see `chained`.
 
     @cached_property
     def n_inputs(self) -> int:
         return sum(not parents for parents in self.parents)
+
+    @property
+    def input_states(self) -> tuple[int, ...]:
+        """The number of states of each input."""
+        return self.n_states[: self.n_inputs]
+
+    @property
+    def uniform_priors(self) -> list[Floats]:
+        return [np.full(count, 1 / count) for count in self.input_states]
 
     @property
     def target(self) -> int:
@@ -40,13 +50,13 @@ class Wiring:
 
     @property
     def gates(self) -> range:
-        """The nodes that have a table to learn: the hidden ones and the target."""
+        """The hidden nodes and the target."""
         return range(self.n_inputs, len(self.parents))
 
     @cached_property
     def dtype(self) -> type[np.signedinteger[Any]]:
-        """The smallest type that holds a setting."""
-        return np.int8 if max(self.n_states[: self.n_inputs]) < 128 else np.int16
+        """The smallest type that holds the state of any input."""
+        return np.int8 if max(self.input_states) < 128 else np.int16
 
     @cached_property
     def children(self) -> tuple[list[int], ...]:
@@ -58,8 +68,8 @@ class Wiring:
 
     @cached_property
     def shared(self) -> list[int]:
-        """The nodes with several children."""
-        return [node for node, own in enumerate(self.children) if len(own) > 1]
+        """The shared causes: nodes with several children."""
+        return [node for node, children in enumerate(self.children) if len(children) > 1]
 
     @property
     def is_tree(self) -> bool:
@@ -71,38 +81,24 @@ class Wiring:
         return {parent: node for node in self.gates for parent in self.parents[node]}
 
     @cached_property
-    def below(self) -> tuple[Ints, ...]:
-        """For each node, the inputs that act through it; in a tree, as views of one array."""
-        if not self.is_tree:
-            found = [np.array([node]) for node in range(self.n_inputs)]
-            for node in self.gates:
-                every = np.concatenate([found[parent] for parent in self.parents[node]])
-                found.append(every[np.sort(np.unique(every, return_index=True)[1])])
-            return tuple(found)
-        counts = [1] * self.n_inputs
+    def below(self) -> list[Ints]:
+        """For each node, the inputs that act through it, in depth-first order."""
+        below = [np.array([node]) for node in range(self.n_inputs)]
         for node in self.gates:
-            counts.append(sum(counts[parent] for parent in self.parents[node]))
-        found = [np.empty(self.n_inputs, dtype=np.intp)] * len(self.parents)
-        for node in reversed(self.gates):
-            start = 0
-            for parent in self.parents[node]:
-                found[parent] = found[node][start : start + counts[parent]]
-                start += counts[parent]
-        for node in range(self.n_inputs):
-            found[node][0] = node
-        return tuple(found)
+            inputs = np.concatenate([below[parent] for parent in self.parents[node]])
+            _, first_places = np.unique(inputs, return_index=True)
+            below.append(inputs[np.sort(first_places)])
+        return below
 
     @cached_property
-    def levels(self) -> tuple[tuple[int, ...], ...]:
+    def levels(self) -> list[list[int]]:
         """The gates, grouped by their height above the inputs."""
         heights = [0] * self.n_inputs
-        levels: list[list[int]] = []
+        levels: dict[int, list[int]] = {}
         for node in self.gates:
             heights.append(1 + max(heights[parent] for parent in self.parents[node]))
-            if heights[node] > len(levels):
-                levels.append([])
-            levels[heights[node] - 1].append(node)
-        return tuple(tuple(level) for level in levels)
+            levels.setdefault(heights[node], []).append(node)
+        return list(levels.values())
 
     def parent_states(self, node: int) -> tuple[int, ...]:
         return tuple(self.n_states[parent] for parent in self.parents[node])
@@ -111,31 +107,45 @@ class Wiring:
         return math.prod(self.parent_states(node))
 
     @cached_property
+    def table_shapes(self) -> list[tuple[int, int]]:
+        """For each gate, the numbers of rows and of states in its table."""
+        return [(self.n_rows(node), self.n_states[node]) for node in self.gates]
+
+    @cached_property
     def table_rows(self) -> int:
-        """Rows summed over all tables."""
-        return sum(self.n_rows(node) for node in self.gates)
+        """The rows of all tables together."""
+        return sum(n_rows for n_rows, _ in self.table_shapes)
+
+    @cached_property
+    def n_parameters(self) -> int:
+        """The free numbers of all tables. A row has one fewer than states, as it sums to 1."""
+        return sum(n_rows * (n_states - 1) for n_rows, n_states in self.table_shapes)
 
     def with_states(self, n_states: Sequence[int]) -> "Wiring":
         return replace(self, n_states=tuple(n_states))
 
     def chained(self, wide: Collection[int]) -> "Wiring":
-        """With each `wide` gate as a chain. Its helpers have two states, and stand before it."""
-        parents, counts = list(self.parents[: self.n_inputs]), list(self.n_states[: self.n_inputs])
-        number, helpers = list(range(self.n_inputs)), set()
+        """The wiring with each `wide` gate as a chain of gates that have two parents each.
+
+        A table of n parents has 2^n rows, and its chain only about 4n. The new nodes are *helpers*.
+        They have two states, and stand just before their gate.
+        """
+        parents, n_states = list(self.parents[: self.n_inputs]), list(self.input_states)
+        new_number, helpers = list(range(self.n_inputs)), set()
         for node in self.gates:
-            own = [number[parent] for parent in self.parents[node]]
-            while node in wide and len(own) > 2:
-                helpers.add(len(parents))
-                parents.append((own[0], own[1]))
-                counts.append(2)
-                own[:2] = [len(parents) - 1]
-            number.append(len(parents))
-            parents.append(tuple(own))
-            counts.append(self.n_states[node])
-        return Wiring(tuple(parents), tuple(counts), frozenset(helpers))
+            left = [new_number[parent] for parent in self.parents[node]]
+            while node in wide and len(left) > 2:
+                helper = len(parents)
+                helpers.add(helper)
+                parents.append((left[0], left[1]))
+                n_states.append(2)
+                left[:2] = [helper]
+            new_number.append(len(parents))
+            parents.append(tuple(left))
+            n_states.append(self.n_states[node])
+        return Wiring(tuple(parents), tuple(n_states), frozenset(helpers))
 
     @cached_property
     def owner(self) -> tuple[int, ...]:
         """Each node's number in the wiring without helpers. A helper has that of its gate."""
-        is_own = [node not in self.helpers for node in range(len(self.parents))]
-        return tuple(accumulate(is_own[:-1], initial=0))
+        return tuple(accumulate((n not in self.helpers for n in range(self.target)), initial=0))

@@ -4,6 +4,7 @@ This is oracle-guided synthesis (Jha, Gulwani, Seshia and Tiwari, "Oracle-Guided
 Program Synthesis", 2010), with one side fixed so that a round can hold many experiments.
 """
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,22 +19,21 @@ from hiddenwood.causal.exact.boolean.formulas import (
     Formulas,
     OpenGate,
     constant,
+    signed,
     simulate,
 )
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.chains import Counting
 
-_ANY = 10**6
-
 
 @dataclass(frozen=True)
 class Kind:
-    """An odd gate is any that counts its parents or their negations, such as XOR or NOR."""
+    """A family of circuits. An *odd* gate is any counting gate, such as XOR or NOR."""
 
     name: str
     negated_inputs: int = 0  # at most
-    odd_gates: int = 0
-    k_of_n: bool = True
+    odd_gates: int = 0  # at most
+    k_of_n: bool = True  # If not, the other gates are all AND or OR.
 
 
 FEW_NEGATED = Kind("k-of-n gates, with up to 3 negated inputs", negated_inputs=3)
@@ -44,15 +44,15 @@ KINDS = (
     Kind("k-of-n gates"),
     FEW_NEGATED,
     ONE_ODD,
-    Kind("k-of-n gates, with negated inputs", negated_inputs=_ANY),
+    Kind("k-of-n gates, with negated inputs", negated_inputs=sys.maxsize),
     Kind("k-of-n gates, and up to 3 other counting gates", odd_gates=3),
-    Kind("counting gates", odd_gates=_ANY),
+    Kind("counting gates", odd_gates=sys.maxsize),
 )
-_RECENT = 30  # answers
-_ADDED_AT_ONCE = 3  # answers that a candidate got wrong; most others then follow from them
 
 
 class Family:
+    """A circuit whose gates are left open, in one solver. Answers are added as they are needed."""
+
     def __init__(self, wiring: Wiring, kind: Kind, most_steps: int = MOST_STEPS) -> None:
         self._wiring, self.kind = wiring, kind
         self._formulas = formulas = Formulas(wiring, most_steps)
@@ -63,7 +63,8 @@ class Family:
             self._open_gate([signs[parent] for parent in wiring.parents[node]], is_odd)
             for node, is_odd in zip(wiring.gates, oddities, strict=True)
         ]
-        self._liked = [literal for gate in self._gates for literal in gate.truth[1:]]  # ORs
+        # The solver leans towards the last solution, and at first towards OR gates.
+        self._liked = [literal for gate in self._gates for literal in gate.truth[1:]]
         self._open_output = formulas.circuit(self._gates, formulas.inputs)[-1]
 
     def _some(self, count: int, most: int) -> list[int]:
@@ -74,18 +75,17 @@ class Family:
         return literals
 
     def _open_gate(self, signs: list[int], is_odd: int) -> OpenGate:
+        """A gate that is odd if the literal `is_odd` holds, and else rises from off to on."""
         formulas = self._formulas
         truth = [formulas.variable() for _ in range(len(signs) + 1)]
         if is_odd == FALSE:
             truth = [FALSE, *(e if self.kind.k_of_n else truth[0] for e in truth[1:-1]), TRUE]
         else:
             signs = [formulas.both(is_odd, formulas.variable()) for _ in signs]
-        for clause in (
-            [-truth[0]],
-            [truth[-1]],
-            *([-less, more] for less, more in pairwise(truth)),
-        ):
-            formulas.require(is_odd, *clause)
+        formulas.require(is_odd, -truth[0])
+        formulas.require(is_odd, truth[-1])
+        for fewer, more in pairwise(truth):
+            formulas.require(is_odd, -fewer, more)
         return OpenGate(tuple(signs), tuple(truth), is_odd == FALSE)
 
     def fitting(self, settings: Bools, outcomes: Bools) -> list[Counting] | None:
@@ -123,25 +123,27 @@ class Family:
         found: list[Bools] = []
         own = formulas.circuit([*map(OpenGate.of, gates)], formulas.inputs)[-1]
         held = self._literals(gates)
+        # The solver finds a rival and a setting at once: other gates, and another outcome.
         assumed = [formulas.any(-each for each in held), formulas.differ(own, self._open_output)]
         while len(found) < most:
-            leaning = (
-                np.where(rng.random(len(formulas.inputs)) < rng.random(), 1, -1) * formulas.inputs
-            )
-            if (
-                rival := self._solved(settings, outcomes, assumed, leaning.tolist() + held)
-            ) is None:
+            leaning = signed(formulas.inputs, rng.random(len(formulas.inputs)) < rng.random())
+            rival = self._solved(settings, outcomes, assumed, leaning + held)
+            if rival is None:
                 break
             setting, towards = formulas.values(formulas.inputs), self._direction(outcomes, rng)
             found.append(self._pushed(setting, towards, (gates, rival), rng))
+            # The next rival must agree with `gates` in one thing in which this one does not.
             assumed.append(int(rng.choice(np.array(held)[~formulas.values(held)])))
         return np.array(found, dtype=bool).reshape(-1, self._wiring.n_inputs)
 
     def _direction(self, outcomes: Bools, rng: np.random.Generator) -> Bools:
-        """An answer tells most if it may go either way, so lean against the recent ones."""
+        """A setting to push towards: all on if the last answers were mostly off, and the reverse.
+
+        An answer tells most if it may go either way. With negations, the way to push is unknown.
+        """
         if self.kind.negated_inputs or self.kind.odd_gates or not len(outcomes):
-            return rng.random(self._wiring.n_inputs) < rng.random()  # which way that is, is unknown
-        return np.full(self._wiring.n_inputs, rng.random() > outcomes[-_RECENT:].mean())
+            return rng.random(self._wiring.n_inputs) < rng.random()
+        return np.full(self._wiring.n_inputs, rng.random() > outcomes[-30:].mean())
 
     def _pushed(
         self,
@@ -168,33 +170,29 @@ class Family:
     def _solved(
         self, settings: Bools, outcomes: Bools, assumed: list[int], preferred: list[int]
     ) -> list[Counting] | None:
-        """An answer costs a copy of the circuit, so it is added only once a solution misses it."""
+        """Gates that give every outcome, and under which the `assumed` literals hold.
+
+        An answer costs a copy of the circuit, so it is added only once a solution misses it.
+        """
         formulas = self._formulas
+
+        def values(literals: tuple[int, ...]) -> tuple[bool, ...]:
+            return tuple(formulas.values(literals).tolist())
+
         while formulas.solve(assumed, preferred):
-            gates = [
-                Counting(
-                    *(tuple(formulas.values(own).tolist()) for own in (gate.negated, gate.truth))
-                )
-                for gate in self._gates
-            ]
+            gates = [Counting(values(gate.negated), values(gate.truth)) for gate in self._gates]
             wrong = np.flatnonzero(simulate(self._wiring, gates, settings)[-1] != outcomes)
             if not len(wrong):
                 return gates
-            for row in wrong[-_ADDED_AT_ONCE:]:
-                formulas.require(self._gives(settings[row], outcomes[row]))
+            for row in wrong[-3:]:  # Most of the other wrong ones then follow.
+                output = formulas.circuit(self._gates, map(constant, settings[row]))[-1]
+                formulas.require(output if outcomes[row] else -output)
                 self.used.add(settings[row].tobytes())
         return None
 
-    def _gives(self, setting: Bools, outcome: bool) -> int:
-        output = self._formulas.circuit(self._gates, map(constant, setting))[-1]
-        return output if outcome else -output
-
     def _literals(self, gates: list[Counting]) -> list[int]:
         """What holds of the open gates if they are these."""
-        return [
-            literal if value else -literal
-            for own, gate in zip(self._gates, gates, strict=True)
-            for literal, value in zip(
-                own.negated + own.truth, gate.negated + gate.truth, strict=True
-            )
-        ]
+        literals, values = (
+            [x for g in each for x in g.negated + g.truth] for each in (self._gates, gates)
+        )
+        return signed(literals, values)

@@ -1,8 +1,12 @@
-"""Circuits of counting gates as clauses for a SAT solver. Equal subformulas are written once."""
+"""Circuits of counting gates as clauses for a SAT solver.
+
+Every formula is named by a *literal*: a variable's number, or its negative for the negation. This
+is Tseitin's encoding. Equal subformulas are written once, and constants are folded away.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +17,8 @@ from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.chains import Counting
 
 TRUE, FALSE = 1, -1  # literals
-MOST_STEPS, _MOST_SIZE = 40_000_000, 500_000  # for one solver, over all its questions
+# One solver gets about half a minute and 500 MB, over all its questions.
+MOST_STEPS, _MOST_SIZE = 40_000_000, 500_000
 # Counting n literals by ANDs and ORs makes proofs short, but takes n² variables.
 _MOST_SPELLED = 64
 
@@ -36,14 +41,18 @@ def constant(value: object) -> int:
     return TRUE if value else FALSE
 
 
+def signed(literals: Iterable[int], values: Iterable[object]) -> list[int]:
+    """The literals that hold if these ones have these truth values."""
+    return [each if value else -each for each, value in zip(literals, values, strict=True)]
+
+
 class Formulas:
     def __init__(self, wiring: Wiring, most_steps: int = MOST_STEPS) -> None:
         widest = max(map(len, wiring.parents))  # Counting n parents has a size of n².
         self._wiring = wiring
         self._solver = Solver(most_steps, max(_MOST_SIZE, 1.1 * widest**2))
-        self._conjunctions: dict[tuple[int, int], int] = {}
+        self._conjunction, self._output = cache(self._solver.conjunction), cache(self._new_output)
         self._counts: dict[tuple[int, ...], list[int]] = {}
-        self._outputs: dict[tuple[OpenGate, tuple[int, ...]], int] = {}
         self.require(self.variable())  # The first variable is TRUE.
         self.inputs = [self.variable() for _ in range(wiring.n_inputs)]
 
@@ -58,9 +67,7 @@ class Formulas:
             return FALSE
         if a in (TRUE, b) or b == TRUE:
             return b if a == TRUE else a
-        if (found := self._conjunctions.get(key := (min(a, b), max(a, b)))) is None:
-            found = self._conjunctions[key] = self._solver.conjunction(a, b)
-        return found
+        return self._conjunction(min(a, b), max(a, b))
 
     def either(self, a: int, b: int) -> int:
         return -self.both(-a, -b)
@@ -72,7 +79,10 @@ class Formulas:
         return self.either(self.both(a, -b), self.both(-a, b))
 
     def at_least(self, literals: Sequence[int], most: int | None = None) -> list[int]:
-        """For each count from 0, whether that many of the literals hold. It ends with a FALSE."""
+        """For each count from 0, whether that many of the literals hold. It ends with a FALSE.
+
+        This is Sinz's sequential counter. Counts above `most` are not worked out.
+        """
         counts = [TRUE] * (1 + literals.count(TRUE))
         unknown = sorted(each for each in literals if abs(each) != TRUE)
         if len(unknown[:most]) > _MOST_SPELLED:
@@ -98,20 +108,14 @@ class Formulas:
                 self.require(fewer, -more)
         return self._counts[own]
 
-    def output(self, gate: OpenGate, parents: Sequence[int]) -> int:
-        if (found := self._outputs.get(key := (gate, tuple(parents)))) is None:
-            found = self._outputs[key] = self._output(
-                gate, [*map(self.differ, parents, gate.negated)]
-            )
-        return found
-
-    def _output(self, gate: OpenGate, active: list[int]) -> int:
-        if gate.rising and {*gate.truth} == {TRUE, FALSE}:  # count from the nearer end
+    def _new_output(self, gate: OpenGate, parents: tuple[int, ...]) -> int:
+        active = [*map(self.differ, parents, gate.negated)]
+        if gate.rising and {*gate.truth} == {TRUE, FALSE}:  # It is counted from the nearer end.
             k, rest = gate.truth.count(FALSE), gate.truth.count(TRUE)
             if k <= rest:
                 return self.at_least(active, k)[k]
             return -self.at_least([-each for each in active], rest)[rest]
-        if gate.rising and len({*gate.truth[1:-1]}) == 1:  # an AND, or else an OR
+        if gate.rising and len({*gate.truth[1:-1]}) == 1:  # It is an AND or an OR.
             return self.either(
                 reduce(self.both, active), self.both(gate.truth[1], self.any(active))
             )
@@ -126,7 +130,9 @@ class Formulas:
         """Every node's literal. The node `flipped` gives the opposite of what it should."""
         nodes = [-each if node == flipped else each for node, each in enumerate(inputs)]
         for node, gate in zip(self._wiring.gates, gates, strict=True):
-            found = self.output(gate, [nodes[parent] for parent in self._wiring.parents[node]])
+            found = self._output(
+                gate, tuple(nodes[parent] for parent in self._wiring.parents[node])
+            )
             nodes.append(-found if node == flipped else found)
         return nodes
 

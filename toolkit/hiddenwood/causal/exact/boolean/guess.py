@@ -1,216 +1,190 @@
-"""Trying each family of gates in turn, until one is proved and passes its tests.
+"""Trying each family of gates in turn, until one has a circuit that is proved and passes its tests.
 
-Answers are rounded for this. Where some were uncertain, one unreliable gate must explain them.
+A circuit is *proved* once every other one in its family that fits the answers predicts as it does.
+Those others are its *variants*. The family is only a guess, so the circuit is then tested.
+
+Answers are rounded for all this. If some were uncertain, one unreliable gate must explain them.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Ints, all_states
+from hiddenwood.arrays import Bools, all_states
 from hiddenwood.causal.bayes_net import BayesNet
-from hiddenwood.causal.exact.answers import OutOfBudget, Retraced, all_certain, few_distinct
-from hiddenwood.causal.exact.boolean.cases import Tester
-from hiddenwood.causal.exact.boolean.family import FEW_NEGATED, KINDS, ONE_ODD, Family, Kind
-from hiddenwood.causal.exact.boolean.formulas import simulate
+from hiddenwood.causal.exact.answers import OutOfBudget, all_certain, few_distinct
+from hiddenwood.causal.exact.boolean.cases import EVERY_ROW, Tester
+from hiddenwood.causal.exact.boolean.experiments import Experiments
+from hiddenwood.causal.exact.boolean.family import FEW_NEGATED, KINDS, ONE_ODD, Family
+from hiddenwood.causal.exact.boolean.formulas import MOST_STEPS, simulate
 from hiddenwood.causal.exact.boolean.solver import TooHard
-from hiddenwood.causal.exact.boolean.unreliable import WIDEST_LISTED, Unreliable
-from hiddenwood.causal.inference.passes import is_certain
-from hiddenwood.causal.model.wiring import Wiring
+from hiddenwood.causal.exact.boolean.unreliable import WIDEST_LISTED, explain
+from hiddenwood.causal.exact.interpolation.verification import N_CHECKS
+from hiddenwood.causal.exact.result import Result, assess
+from hiddenwood.causal.exact.task import Task
+from hiddenwood.causal.inference.messages import is_certain
 from hiddenwood.chains import Counting
 
-_AT_RANDOM = 32  # settings, at least
-_PAIRS = 12  # across the boundary, as a check on the wiring
-_PATIENCE = 8  # experiments for each edge, in all
-_THOROUGHNESS = 2.5  # experiments for each edge, up to which tests are added
-_VARIANTS, _ALL_VARIANTS, _RIVAL_STEPS = 6, 60, 1_500_000
+# In experiments for each edge: the search gives up after the first, and tests are added up to the
+# second. A proof usually takes less than one.
+_PATIENCE, _THOROUGHNESS = 8, 2.5
+_AT_RANDOM = 32  # So many random settings are asked in any case.
+_VARIANTS = 6  # So many are tested. Ten times as many are compared, to see which gates are settled.
 
 
-@dataclass(frozen=True)
-class Guess:
-    tree: BayesNet
-    fresh: Ints  # answered settings that the gates were not chosen by
-    stands: bool = False  # whether it passed every test
-    proved_within: str | None = None
-    untested: dict[int, int] = field(default_factory=dict)  # by gate, the cases that never show
-    irrelevant: list[int] = field(default_factory=list)
-    settled: Sequence[int] = ()  # the gates on which all that fit agree
-    is_doubtful: bool = False  # whether something may hide behind a constant or unsettled gate
+def guess_gates(task: Task) -> tuple[Result | None, bool]:
+    """The last circuit that fitted the answers at the time, if any; and whether it stands."""
+    wiring = task.wiring
+    if {*wiring.input_states, wiring.n_states[-1]} != {2} or min(wiring.n_states) < 2:
+        return None, False
+    search, n_too_hard = _Search(task), 0
+    with suppress(_GiveUp, OutOfBudget):
+        for kind in KINDS:
+            try:
+                family = Family(wiring, kind)
+                testers = search.proved_and_tested(family)
+                if testers:
+                    return search.concluded(testers, family)
+            except TooHard:
+                n_too_hard += 1
+            if n_too_hard > 1:  # The later families are harder still.
+                break
+    return search.last_result(), False
 
 
 class _GiveUp(Exception):
     """The system is far from Boolean, or the search has cost too much."""
 
 
-class Guesser:
-    """`on_states` says which state of each node is its active one.
-
-    After `run`, `best` holds the last gates that fitted, even if later answers refuted them.
-    """
-
-    def __init__(
-        self,
-        wiring: Wiring,
-        seen: Retraced,
-        on_states: Sequence[int],
-        goal: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self._wiring, self._seen, self._goal, self._rng = wiring, seen, goal, rng
-        self._on = np.array(on_states)
-        self._n_edges, self._n_searched = sum(map(len, wiring.parents)), 0
-        self._all_wide = min(len(wiring.parents[n]) for n in wiring.gates) > WIDEST_LISTED
+class _Search:
+    def __init__(self, task: Task) -> None:
+        self._task, self._wiring, self._rng = task, task.wiring, np.random.default_rng(task.seed)
+        self._experiments = Experiments(task)
+        self._n_examples, self._n_searched = len(self._experiments.settings), 0
+        self._n_edges = sum(map(len, task.wiring.parents))
         self._batch = 4 + self._n_edges // 16
-        self._n_examples = len(seen.everything()[0])
-        self.best: Guess | None = None
-        self.out_of_budget = False
+        self._last: tuple[list[Counting], Family] | None = None
 
-    def run(self) -> None:
-        too_hard = False
-        for kind in KINDS:
-            try:
-                if self._is_settled_by(kind):
-                    return
-            except TooHard:
-                if too_hard:  # the later families are harder still
-                    return
-                too_hard = True
-            except (_GiveUp, OutOfBudget) as end:
-                self.out_of_budget = isinstance(end, OutOfBudget)
-                return
+    def proved_and_tested(self, family: Family) -> list[Tester]:
+        """A tester for each of a few variants; or none, if no circuit of this family will do.
 
-    def _is_settled_by(self, kind: Kind) -> bool:
-        family = Family(self._wiring, kind)
-        while (gates := family.fitting(*self._answers())) is not None:
-            self.best = self._guess(gates, family)
-            # The first few answers may show that no family will do.
+        Each variant is tested, since a row that never shows in one may show in another.
+        """
+        while gates := family.fitting(*self._answers()):
+            self._last = gates, family
+            # Batches start small, since the first few answers may show that no family will do.
             most = min(1 + self._n_searched, self._batch)
-            if len(settings := family.distinguishing(gates, *self._answers(), most, self._rng)):
+            settings = family.distinguishing(gates, *self._answers(), most, self._rng)
+            if len(settings):
                 self._n_searched += len(settings)
                 if self._n_searched > _PATIENCE * max(self._n_edges, 30):
                     raise _GiveUp
-                self._ask(settings, "search")
-            elif not kind.k_of_n:
-                return False  # a quick way to most of the gates, but too narrow to end with
-            elif testers := self._tested(gates, family):
-                self._conclude(testers, family)
-                return True
-        return False
+                self._experiments.ask(settings, "search")
+                continue
+            if not family.kind.k_of_n:
+                break  # This family finds most gates quickly, but is too narrow to end with.
+            variants = list(islice(family.variants(gates, *self._answers()), _VARIANTS))
+            testers = [Tester(self._wiring, variant, self._rng) for variant in variants]
+            if all(self._passes(gates, test) for test in self._tests(testers)):
+                return testers
+        return []
 
-    def _tested(self, gates: list[Counting], family: Family) -> list[Tester]:
-        """Put proved gates to the test. Nothing is returned if they fail.
+    def concluded(self, testers: list[Tester], family: Family) -> tuple[Result | None, bool]:
+        tester, net, proof = testers[0], None, dict[str, Any]()
+        if all_certain(self._experiments.seen.answers):
+            proof = {"proved_within": family.kind.name, "settled": self._settled(testers, family)}
+        elif explanation := explain(self._experiments, testers):
+            tester, net = explanation
+        else:
+            return self.last_result(), False
+        answered, self._last = self._experiments.settings, (tester.gates, family)
+        return self.last_result(
+            net,
+            unreached=Counter(case.node for case in tester.untested(answered)),
+            irrelevant=tester.irrelevant_inputs(answered),
+            may_miss_states=tester.has_a_constant_gate() or _rests_on_a_choice(net, testers),
+            **proof,
+        ), True
 
-        Variants that predict alike are tested too: a row that never shows in one may in another.
-        """
-        variants = list(islice(family.variants(gates, *self._answers()), _VARIANTS))
-        testers = [Tester(self._wiring, each, self._rng) for each in variants]
-        for settings in self._tests(testers):
-            self._ask(settings, "check")
-            if not self._fits(gates):
-                return []
-        return testers
+    def last_result(self, net: BayesNet | None = None, **details: Any) -> Result | None:
+        """That of the last circuit, or of a `net` that has chances in it."""
+        if self._last is None:
+            return None
+        (gates, family), experiments = self._last, self._experiments
+        net = net or experiments.as_net(gates)
+        is_fresh = np.array(
+            [row.tobytes() not in family.used for row in experiments.settings], bool
+        )
+        return assess(self._task, net, net, experiments.seen.settings[is_fresh], **details)
+
+    def _answers(self) -> tuple[Bools, Bools]:
+        """The answered settings and their rounded outcomes, while rounding makes sense."""
+        answers, wiring = self._experiments.seen.answers, self._wiring
+        # Only a narrow gate can be the unreliable one, and explain several different chances.
+        are_all_wide = all(len(wiring.parents[node]) > WIDEST_LISTED for node in wiring.gates)
+        if not few_distinct(answers) or (are_all_wide and len(np.unique(answers[:, 0])) > 4):
+            raise _GiveUp
+        return self._experiments.settings, self._experiments.outcomes
+
+    def _passes(self, gates: list[Counting], test: Bools) -> bool:
+        self._experiments.ask(test, "check")
+        settings, outcomes = self._answers()
+        return bool((simulate(self._wiring, gates, settings)[-1] == outcomes).all())
 
     def _tests(self, testers: list[Tester]) -> Iterator[Bools]:
-        """Each case; pairs across the boundary; random settings; then, while it is cheap, more."""
-        wiring, first = self._wiring, testers[0]
+        """Batches of settings, each made once those before it are answered."""
+        wiring, first, experiments = self._wiring, testers[0], self._experiments
+
+        def n_spare() -> int:
+            n_asked = len(experiments.settings) - self._n_examples
+            return max(0, int(_THOROUGHNESS * (self._n_edges + 20)) - n_asked)
+
         for tester in testers:
-            yield from np.array_split(tester.settings_for(tester.untested(self._answers()[0])), 2)
-        yield first.pairs(self._rng.permutation(wiring.n_inputs)[:_PAIRS].tolist())
-        n_left = 2**wiring.n_inputs - len(self._seen.everything()[0])
-        if n_left <= self._spare + _AT_RANDOM:
+            yield from np.array_split(tester.settings_for(tester.untested(experiments.settings)), 2)
+        yield first.pairs(self._rng.permutation(wiring.n_inputs)[:N_CHECKS].tolist())
+        if 2**wiring.n_inputs - len(experiments.settings) <= n_spare() + _AT_RANDOM:
             yield all_states([2] * wiring.n_inputs).astype(bool)
-        yield self._new(first.at_random(_AT_RANDOM))[:_AT_RANDOM]
+        yield experiments.new(first.at_random(_AT_RANDOM))[:_AT_RANDOM]
+
+        # The rest is asked while experiments are spare: where rivals from wider families differ,
+        # every row of the gates of middling width, and more random settings.
         for kind in (FEW_NEGATED, ONE_ODD):
             with suppress(TooHard):
-                rivals = Family(wiring, kind, _RIVAL_STEPS)
-                while most := min(self._batch, self._spare):
+                rivals = Family(wiring, kind, MOST_STEPS // 25)
+                while most := min(self._batch, n_spare()):
                     found = rivals.distinguishing(first.gates, *self._answers(), most, self._rng)
                     if not len(found):
                         break
                     yield found
-        for width, tester in product(range(5, WIDEST_LISTED + 1), testers):
+        for width, tester in product(range(EVERY_ROW + 1, WIDEST_LISTED + 1), testers):
             nodes = [node for node in wiring.gates if len(wiring.parents[node]) == width]
-            if nodes and self._spare:
-                yield tester.every_row(nodes, self._answers()[0])[: self._spare]
-        yield self._new(first.at_random(self._spare + 1))[: self._spare]
-        yield self._seen.unseen() == self._on[: wiring.n_inputs]
-
-    @property
-    def _spare(self) -> int:
-        n_asked = len(self._seen.everything()[0]) - self._n_examples
-        return max(0, int(_THOROUGHNESS * (self._n_edges + 20)) - n_asked)
-
-    def _conclude(self, testers: list[Tester], family: Family) -> None:
-        guesses = {tester: self._guess(tester.gates, family) for tester in testers}
-        found: tuple[Tester, BayesNet] | None
-        if is_boolean := all_certain(self._seen.everything()[1]):
-            found = testers[0], guesses[testers[0]].tree
-        else:
-            trees = {tester: guess.tree for tester, guess in guesses.items()}
-            found = Unreliable(self._wiring, self._seen, self._on, self._goal).explanation(trees)
-        if found is not None:
-            tester, tree = found
-            self.best = replace(
-                self._guess(tester.gates, family),
-                tree=tree,
-                stands=True,
-                proved_within=family.kind.name if is_boolean else None,
-                untested=Counter(case.node for case in tester.untested(self._answers()[0])),
-                irrelevant=tester.irrelevant_inputs(self._answers()[0]),
-                is_doubtful=tester.has_a_constant_gate() or _rests_on_a_choice(tree, testers),
-                settled=self._settled(testers, family) if is_boolean else (),
-            )
+            if nodes and n_spare():
+                yield tester.every_row(nodes, experiments.settings)[: n_spare()]
+        yield experiments.new(first.at_random(n_spare() + 1))[: n_spare()]
+        yield experiments.translated(experiments.seen.others())
 
     def _settled(self, testers: list[Tester], family: Family) -> list[int]:
-        variants = [tester.gates for tester in testers]
+        """The gates that are the same in all variants, if those are few enough to list."""
+        variants, most = [tester.gates for tester in testers], 10 * _VARIANTS
         if len(variants) == _VARIANTS:
             try:
-                variants = list(
-                    islice(family.variants(variants[0], *self._answers()), _ALL_VARIANTS)
-                )
+                variants = list(islice(family.variants(variants[0], *self._answers()), most))
             except TooHard:
                 return []
         by_gate = zip(self._wiring.gates, zip(*variants, strict=True), strict=True)
-        return [n for n, own in by_gate if len(set(own)) == 1 and len(own) < _ALL_VARIANTS]
-
-    def _new(self, active: Bools) -> Bools:
-        return np.asarray(active[self._seen.is_new(self._states(active))])
-
-    def _fits(self, gates: list[Counting]) -> bool:
-        settings, outcomes = self._answers()
-        return bool((simulate(self._wiring, gates, settings)[-1] == outcomes).all())
-
-    def _ask(self, active: Bools, kind: str) -> None:
-        self._seen.ask(self._states(active), kind)
-
-    def _states(self, active: Bools) -> Ints:
-        return np.asarray(active == self._on[: self._wiring.n_inputs], dtype=self._wiring.dtype)
-
-    def _answers(self) -> tuple[Bools, Bools]:
-        settings, answers = self._seen.everything()
-        # Only a narrow gate can explain many chances, such as those of a noisy-OR.
-        if not few_distinct(answers) or (self._all_wide and len(np.unique(answers[:, 0])) > 4):
-            raise _GiveUp
-        return settings == self._on[: self._wiring.n_inputs], answers[:, self._on[-1]] > 0.5
-
-    def _guess(self, gates: list[Counting], family: Family) -> Guess:
-        chains, active = [], self._answers()[0]
-        for node, gate in zip(self._wiring.gates, gates, strict=True):
-            negated = np.array(gate.negated) ^ (self._on[list(self._wiring.parents[node])] == 0)
-            truth = np.array(gate.truth) ^ (self._on[node] == 0)
-            chains.append(Counting(tuple(negated.tolist()), tuple(truth.tolist())).chain())
-        fresh = active[np.array([row.tobytes() not in family.used for row in active], dtype=bool)]
-        return Guess(BayesNet.of_chains(self._wiring, chains), self._states(fresh))
+        return [node for node, gates in by_gate if len(set(gates)) == 1 and len(variants) < most]
 
 
-def _rests_on_a_choice(tree: BayesNet, testers: list[Tester]) -> bool:
+def _rests_on_a_choice(net: BayesNet | None, testers: list[Tester]) -> bool:
     """Whether the variants differ at or before an unreliable gate. They agree only when rounded."""
-    wiring = tree.wiring
-    causes = {node for node in wiring.gates if not is_certain(tree.tables[node])}
+    if net is None:
+        return False
+    wiring = net.wiring
+    causes = {node for node in wiring.gates if not is_certain(net.tables[node])}
     for node in reversed(wiring.gates):
         causes.update(wiring.parents[node] if node in causes else ())
     places = {wiring.owner[node] - wiring.n_inputs for node in causes.intersection(wiring.gates)}

@@ -1,4 +1,4 @@
-"""Groups of inputs, and the count of the states that some of their settings stand for."""
+"""Groups of inputs, trees of them, and how many states some settings of a group stand for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.model.wiring import Wiring
 
-Nest: TypeAlias = "int | tuple[Nest, ...]"  # an input, or the parents of a gate
+Nest: TypeAlias = "int | tuple[Nest, ...]"  # a tree: an input, or the parents of a gate
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,31 +17,32 @@ class Group:
     nest: Nest
     inputs: Ints
     pivots: Ints  # (states, its inputs): a setting for each state that has shown
-    contexts: Ints  # whole settings, at which they differ
+    contexts: Ints  # whole settings, at which the pivots give different answers
 
 
 def states_of(rows: Floats, noise: float | None) -> tuple[Ints, Floats]:
-    """The fewest rows that stand for all, and each row's weights on them.
+    """The fewest rows that stand for all; and each row's weights on them, (rows, states).
 
-    Without `noise`, rows are certain and each equals one of those. Otherwise it is a signed mix.
+    Without `noise`, rows are certain, and each equals one of those. Otherwise each is a mix of them
+    whose weights sum to 1, and they are picked as in a QR decomposition with pivoting.
     """
     if noise is None:
         keys: dict[bytes, int] = {}
         kinds = [keys.setdefault(row.tobytes(), len(keys)) for row in np.ascontiguousarray(rows)]
         return np.unique(kinds, return_index=True)[1], np.eye(len(keys))[kinds]
-    moves, chosen = rows - rows[0], [0]
-    left = moves.copy()
+    offsets, chosen = rows - rows[0], [0]
+    left = offsets.copy()
     while np.abs(left).max() > noise * len(chosen) and len(chosen) < len(rows):
         chosen.append(int(np.square(left).sum(axis=1).argmax()))
         direction = left[chosen[-1]] / np.linalg.norm(left[chosen[-1]])
         left -= np.outer(left @ direction, direction)
-    weights = np.linalg.lstsq(moves[chosen[1:]].T, moves.T, rcond=None)[0].T
+    weights = np.linalg.lstsq(offsets[chosen[1:]].T, offsets.T)[0].T
     return np.array(chosen), np.column_stack([1 - weights.sum(axis=1), weights])
 
 
-def wired(nest: Nest, input_states: Sequence[int], n_outcomes: int, n_hidden: int = 2) -> Wiring:
-    """For a nest that has every input once."""
-    parents: list[tuple[int, ...]] = [()] * len(input_states)
+def wired(nest: Nest, flat: Wiring, n_states: int) -> Wiring:
+    """The wiring of a tree over all of `flat`'s inputs, with `n_states` for each hidden node."""
+    parents = list(flat.parents[:-1])
 
     def number(part: Nest) -> int:
         if isinstance(part, int):
@@ -50,12 +51,23 @@ def wired(nest: Nest, input_states: Sequence[int], n_outcomes: int, n_hidden: in
         return len(parents) - 1
 
     number(nest if isinstance(nest, tuple) else (nest,))
-    hidden = [n_hidden] * (len(parents) - len(input_states) - 1)
-    return Wiring(tuple(parents), (*input_states, *hidden, n_outcomes))
+    hidden = [n_states] * (len(parents) - len(flat.parents))
+    return Wiring(tuple(parents), (*flat.input_states, *hidden, flat.n_states[-1]))
 
 
-def chain_of(nests: Sequence[Nest]) -> Nest:
-    """Parts about which nothing is known, two at a time."""
-    if len(nests) == 1:
-        return nests[0]
-    return chain_of(nests[: len(nests) // 2]), chain_of(nests[len(nests) // 2 :])
+def inputs_in(nest: Nest) -> list[int]:
+    return [nest] if isinstance(nest, int) else [n for part in nest for n in inputs_in(part)]
+
+
+def halved(nests: Sequence[Nest]) -> Nest:
+    """A balanced binary tree, for parts about whose grouping nothing is known."""
+    middle = len(nests) // 2
+    return (halved(nests[:middle]), halved(nests[middle:])) if middle else nests[0]
+
+
+def with_the_rest(nest: Nest, n_inputs: int) -> Nest:
+    """The inputs that have not mattered go in a branch of their own, in case they do."""
+    rest = sorted(set(range(n_inputs)) - set(inputs_in(nest)))
+    if not rest:
+        return nest
+    return halved(rest) if nest == () else (nest, halved(rest))

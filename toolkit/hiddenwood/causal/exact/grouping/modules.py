@@ -1,7 +1,8 @@
-"""Groups that act through one number, found from pairs of moves around one setting.
+"""Finding *modules*: groups that act through one number, from pairs of moves around one setting.
 
 If some inputs act through a node of two states, or through one term of a formula, then moving any
-other input scales all their effects alike. An input that does not is part of the group.
+other input scales all their effects alike. An input that scales them differently is part of the
+module. So a module is found as a closure: from two groups, add whichever tells them apart.
 """
 
 import math
@@ -10,41 +11,42 @@ from collections.abc import Iterator
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
-from hiddenwood.causal.exact.answers import Retraced
+from hiddenwood.causal.exact.answers import Transcript
 from hiddenwood.causal.exact.grouping.groups import Group
 from hiddenwood.causal.exact.grouping.interactions import Interactions
 from hiddenwood.causal.model.settings import single_moves
-from hiddenwood.causal.model.wiring import Wiring
 
-_MOST_PARENTS, _MOST_ROWS = 6, 256
+_MOST_PARENTS, _MOST_ROWS = 6, 256  # Up to these, FrugalExp asks for a module's whole table.
 
 
 def merge_modules(
-    wiring: Wiring,
-    seen: Retraced,
+    seen: Transcript,
     groups: list[Group],
     base: Ints,
     noise: float,
     rng: np.random.Generator,
 ) -> list[Group]:
-    """The groups that are left once all such gates of a few parents are made."""
-    moved, owners = single_moves(wiring, base, [group.inputs[0] for group in groups])
+    """The groups that are left once all modules are merged. Each of `groups` is a single input."""
+    moved, owners = single_moves(seen.wiring, base, [group.inputs[0] for group in groups])
     interactions = Interactions(seen, base, moved, owners, noise, rng)
-    sizes, (low, high) = np.abs(interactions.effects), interactions.scales()
+    low, high = interactions.scales()
     while len(groups) > 2:
-        rows = np.array([np.isin(owners, group.inputs) for group in groups])
-        lows = np.array([low[own].max(axis=0) for own in rows])
-        highs = np.array([high[own].min(axis=0) for own in rows])
+        # For each group: which moves are its own, and the bounds that they share on every scale.
+        owns = np.array([np.isin(owners, group.inputs) for group in groups])
+        lows = np.array([low[own].max(axis=0) for own in owns])
+        highs = np.array([high[own].min(axis=0) for own in owns])
         taken, made = np.zeros(len(groups), dtype=bool), []
-        for members in sorted(_closures(rows, lows, highs), key=np.count_nonzero):
+        for members in sorted(_closures(owns, lows, highs), key=np.count_nonzero):
             parts = [groups[at] for at in np.flatnonzero(members)]
             if (members & taken).any() or math.prod(len(p.pivots) for p in parts) > _MOST_ROWS:
                 continue
-            taken, inputs = taken | members, np.concatenate([part.inputs for part in parts])
-            strongest = moved[(sizes * rows[members].any(axis=0)).argmax()]
+            taken |= members
+            inputs = np.concatenate([part.inputs for part in parts])
+            strongest = moved[np.abs(interactions.effects * np.isin(owners, inputs)).argmax()]
             pivots = np.array([base[inputs], strongest[inputs]])
             made.append(Group(tuple(part.nest for part in parts), inputs, pivots, base[None]))
-            if members.sum() > 2:  # a part of a wider one may yet be a gate with what was just made
+            # With this module made, a wider closure may fall into smaller ones, so they are redone.
+            if members.sum() > 2:
                 break
         if not made:
             break
@@ -52,15 +54,16 @@ def merge_modules(
     return groups
 
 
-def _closures(rows: Bools, lows: Floats, highs: Floats) -> Iterator[Bools]:
+def _closures(owns: Bools, lows: Floats, highs: Floats) -> Iterator[Bools]:
     """For pairs of groups, the smallest set around them that no other group tells apart."""
     shown = np.flatnonzero(np.isfinite(lows).all(axis=1))
-    owner = rows.argmax(axis=0)
+    owner = owns.argmax(axis=0)
     for one in shown:
         others = shown[shown > one]
+        # A move tells two groups apart if their bounds on its scale do not overlap.
         clashes = np.maximum(lows[one], lows[others]) > np.minimum(highs[one], highs[others])
-        for other in others[(clashes @ rows.T).sum(axis=1) <= _MOST_PARENTS]:
-            members = np.isin(np.arange(len(rows)), [one, other])
+        for other in others[(clashes @ owns.T).sum(axis=1) <= _MOST_PARENTS]:
+            members = np.isin(np.arange(len(owns)), [one, other])
             while members.sum() <= _MOST_PARENTS:
                 added = owner[lows[members].max(axis=0) > highs[members].min(axis=0)]
                 if members[added].all():

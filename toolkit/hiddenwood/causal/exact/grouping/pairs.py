@@ -1,7 +1,8 @@
 """Merging groups two at a time, those first whose union needs the fewest states.
 
-A pair is tested by asking all pairs of its pivots in one context after another. Its count of states
-only grows, so just the most promising pairs are tested further.
+A pair is tested by asking every combination of its groups' pivots, in one context after another.
+Its count of states only grows with more contexts, so just the cheapest pairs are tested further.
+A pair is merged once it is the cheapest and has no contexts left to try.
 """
 
 import math
@@ -12,12 +13,12 @@ from itertools import combinations
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, all_states
-from hiddenwood.causal.exact.answers import Retraced
+from hiddenwood.causal.exact.answers import Transcript
 from hiddenwood.causal.exact.grouping.groups import Group, states_of
 
-_FEWEST_CONTEXTS, _MOST_CONTEXTS = 2, 14
-_ANSWERS_A_PAIR, _ANSWERS_AN_INPUT = 20, 2
-_MOST_PIVOTS, _RIVALS, _RICHEST = 12, 3, 4
+# More contexts give better groups, but past these they cost more than a wrong group does.
+_MOST_CONTEXTS, _MOST_PIVOTS = 14, 12
+_RICHEST = 4  # So many of the answered contexts are tried before any new one.
 
 
 @dataclass(eq=False)
@@ -25,11 +26,11 @@ class _Pair:
     one: Group
     other: Group
     luck: float  # breaks ties
-    contexts: list[Ints] = field(default_factory=list)
-    answers: list[Floats] = field(default_factory=list)
+    contexts: list[Ints] = field(default_factory=list)  # those tried so far
+    answers: list[Floats] = field(default_factory=list)  # by context: (rows, target states)
     revealing: list[Ints] = field(default_factory=list)  # the contexts that showed more states
-    count: int = 1
-    cost: float = 0.0
+    count: int = 1  # the states that have shown
+    cost: float = 0.0  # It is 0 while they are at most the square root of the rows.
     n_calm: int = 0  # contexts in a row where it acted, and showed no more states
     is_settled: bool = False
     coming: Iterator[Ints] | None = None
@@ -38,7 +39,12 @@ class _Pair:
     def inputs(self) -> Ints:
         return np.concatenate([self.one.inputs, self.other.inputs])
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.one.pivots) * len(self.other.pivots)
+
     def settings(self, context: Ints) -> Ints:
+        """Every combination of the two groups' pivots, in this context."""
         rows = all_states([len(self.one.pivots), len(self.other.pivots)])
         settings = np.tile(context, (len(rows), 1))
         for group, pivots in zip((self.one, self.other), rows.T, strict=True):
@@ -47,23 +53,27 @@ class _Pair:
 
 
 class Merger:
-    """`groups` is up to date whenever the budget ends. `noise` is None for certain answers."""
+    """It merges `groups` in place, so that they are up to date whenever the budget ends.
+
+    `noise` is None for certain answers.
+    """
 
     def __init__(
-        self, groups: list[Group], seen: Retraced, noise: float | None, rng: np.random.Generator
+        self, groups: list[Group], seen: Transcript, noise: float | None, rng: np.random.Generator
     ) -> None:
-        self.groups, self._seen, self._noise, self._rng = groups, seen, noise, rng
-        self._allowance = _ANSWERS_A_PAIR + _ANSWERS_AN_INPUT * sum(len(g.inputs) for g in groups)
+        self._groups, self._seen, self._noise, self._rng = groups, seen, noise, rng
+        self._answers_a_pair = 20 + 2 * sum(len(group.inputs) for group in groups)
         self._pairs = [_Pair(a, b, rng.random()) for a, b in combinations(groups, 2)]
 
     def run(self) -> None:
-        while len(self.groups) > 2:
+        while len(self._groups) > 2:
             least = min(pair.cost for pair in self._pairs)
             leading = [pair for pair in self._pairs if pair.cost == least]
             leading.sort(key=lambda pair: (not pair.is_settled, -len(pair.contexts), pair.luck))
             if leading[0].is_settled:
                 self._merge(leading[0])
                 continue
+            # Pairs that share no group are tested in one round.
             busy, chosen = set[Group](), []
             for pair in leading:
                 if busy.isdisjoint((pair.one, pair.other)):
@@ -72,10 +82,12 @@ class Merger:
             self._test(chosen)
 
     def _test(self, pairs: list[_Pair]) -> None:
+        """Try each pair in its next context."""
         asked = []
         for pair in pairs:
             pair.coming = pair.coming or self._contexts(pair)
-            if (context := next(pair.coming, None)) is None:
+            context = next(pair.coming, None)
+            if context is None:
                 pair.is_settled = True
             else:
                 asked.append((pair, context, pair.settings(context), self._in_doubt(pair)))
@@ -96,56 +108,51 @@ class Merger:
     def _in_doubt(self, pair: _Pair) -> Ints:
         """The rows to ask. One whose certain answers are unlike all others' has no more to tell."""
         if self._noise is not None or not pair.answers:
-            return np.arange(len(pair.one.pivots) * len(pair.other.pivots))
+            return np.arange(pair.n_rows)
         kinds = states_of(np.hstack(pair.answers), None)[1]
         return np.flatnonzero(kinds @ kinds.sum(axis=0) > 1)
 
     def _contexts(self, pair: _Pair) -> Iterator[Ints]:
         """Distinct ones, as many as the pair's size allows, and on while they show more."""
-        n_rows = len(pair.one.pivots) * len(pair.other.pivots)
-        wanted = min(max(self._allowance // n_rows, _FEWEST_CONTEXTS), _MOST_CONTEXTS)
+        wanted = np.clip(self._answers_a_pair // pair.n_rows, 2, _MOST_CONTEXTS)
         most = min(2 * wanted, _MOST_CONTEXTS)
         tried, outside = set[bytes](), ~np.isin(np.arange(pair.one.contexts.shape[1]), pair.inputs)
         for context in self._candidates(pair):
             grew = bool(pair.revealing) and pair.revealing[-1] is pair.contexts[-1]
-            if self._noise is None:  # the fewer inputs lie outside, the sooner calm is convincing
+            if self._noise is None:  # The fewer inputs lie outside, the sooner calm is convincing.
                 is_done = 2 * pair.n_calm >= outside.sum() or len(tried) >= most
             else:
                 is_done = len(tried) >= wanted and not grew
             # Even a pair of one row is asked once, because merging it takes a context.
-            if pair.contexts and (pair.count == n_rows or is_done):
+            if pair.contexts and (pair.count == pair.n_rows or is_done):
                 return
-            if (key := context[outside].astype(np.int16).tobytes()) not in tried:
+            key = context[outside].astype(np.int16).tobytes()
+            if key not in tried:
                 tried.add(key)
                 yield context
 
     def _candidates(self, pair: _Pair) -> Iterator[Ints]:
-        """Where either shows; then with its rivals, the likeliest to belong between them, moved.
+        """Contexts in which either group shows, and then those with some other groups moved.
 
         Certain answers hide much, so the contexts that have shown most come first.
         """
         own, rng = [pair.one, pair.other], self._rng
         if self._noise is None:
-            for count in range(1, _RICHEST + 1):  # ranked anew, as answers come in between
+            for count in range(1, _RICHEST + 1):  # They are ranked anew, as answers come in.
                 yield from self._richest(pair)[:count]
         for turn in range(max(len(group.contexts) for group in own)):
             yield from (group.contexts[turn] for group in own if turn < len(group.contexts))
         showing = np.concatenate([group.contexts for group in own])
-        others = [group for group in self.groups if group not in own]
+        others = [group for group in self._groups if group not in own]
         if self._noise is not None:
             yield self._moved(showing[0], others)
-        near = [p for p in self._pairs if (p.one in own) != (p.other in own) and p.contexts]
-        near.sort(key=lambda each: (each.cost, -len(each.contexts)))
-        for rival in [*dict.fromkeys(p.other if p.one in own else p.one for p in near)][:_RIVALS]:
-            yield rival.contexts[0]
-            yield self._moved(rival.contexts[0], [rival])
         for _ in range(2 * _MOST_CONTEXTS):
             rate = rng.choice([1.5 / len(others), 0.25, 0.6])
             yield self._moved(rng.choice(showing), [g for g in others if rng.random() < rate])
 
     def _richest(self, pair: _Pair) -> Ints:
         """The answered contexts in which parts of the pair gave the most distinct answers."""
-        settings, answers = self._seen.everything()
+        settings, answers = self._seen.settings, self._seen.answers
         outside = np.delete(settings, pair.inputs, axis=1)
         _, first, context = np.unique(outside, axis=0, return_index=True, return_inverse=True)
         shown = np.zeros((len(first), answers.shape[1]))
@@ -154,6 +161,7 @@ class Merger:
         return settings[first[order[:_RICHEST]]]
 
     def _moved(self, context: Ints, groups: list[Group]) -> Ints:
+        """The context with each of these groups at another of its pivots."""
         moved = context.copy()
         for group in groups:
             unlike = group.pivots[(group.pivots != context[group.inputs]).any(axis=1)]
@@ -166,7 +174,7 @@ class Merger:
         contexts = np.array(pair.revealing or pair.contexts[:1])
         merged = Group((pair.one.nest, pair.other.nest), pair.inputs, pivots, contexts)
         gone = {pair.one, pair.other}
-        self.groups = [group for group in self.groups if group not in gone]
+        self._groups[:] = [group for group in self._groups if group not in gone]
         self._pairs = [each for each in self._pairs if gone.isdisjoint((each.one, each.other))]
-        self._pairs += [_Pair(merged, group, self._rng.random()) for group in self.groups]
-        self.groups.append(merged)
+        self._pairs += [_Pair(merged, group, self._rng.random()) for group in self._groups]
+        self._groups.append(merged)

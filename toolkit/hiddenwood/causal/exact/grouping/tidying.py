@@ -1,19 +1,29 @@
-"""The wiring that a person would draw for a learned function. No experiment is needed for it."""
+"""The wiring that a person would draw for a learned function. No experiment is needed for it.
+
+The cost of a tree is the number of free parameters in its tables. From the inputs up, a node
+absorbs its hidden parents into one large table, which is then split again in the cheapest way. The
+states that a set of parents needs is the rank of that table, with their axes as its rows.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.bayes_net import BayesNet
-from hiddenwood.causal.exact.grouping.groups import Nest, states_of
+from hiddenwood.causal.exact.grouping.groups import Nest, inputs_in, states_of
+from hiddenwood.causal.model.wiring import Wiring
 
-_MOST_AXES, _MOST_ENTRIES, _PASSES = 8, 2**16, 6  # of a table that is regrouped at once
-_A_NODES_WORTH = 0.01  # so that of two wirings with as many numbers, the finer is taken
+# A table that is regrouped at once is no larger. Its 8 axes can be split in 4,140 ways.
+_MOST_AXES, _MOST_ENTRIES = 8, 2**16
+
+
+Part = tuple[int, ...]  # some axes of a table
 
 
 @dataclass(frozen=True)
@@ -39,13 +49,33 @@ class Node:
         return tuple(p.nest if isinstance(p, Node) else p for p in self.parents)
 
     def absorbing(self, place: int) -> "Node":
-        """With the parents of one of its parents in that one's stead, at the end."""
-        parent = self.parents[place]
-        assert isinstance(parent, Node)
-        table = np.moveaxis(
-            np.tensordot(self.table, parent.table, ([place], [-1])), len(self.parents) - 1, -1
-        )
+        """The node with one hidden parent summed out. That one's parents come last."""
+        parent = cast(Node, self.parents[place])
+        product = np.tensordot(self.table, parent.table, ([place], [-1]))
+        table = np.moveaxis(product, len(self.parents) - 1, -1)
         return Node((*self.parents[:place], *self.parents[place + 1 :], *parent.parents), table)
+
+    def wiring(self, input_states: Sequence[int]) -> tuple[Wiring, list[int]]:
+        """The tree below this node, over only the inputs that it has; and those inputs.
+
+        A constant gets the first input, since a wiring needs one.
+        """
+        inputs = sorted(inputs_in(self.nest)) or [0]
+        parents: list[tuple[int, ...]] = [()] * len(inputs)
+        counts = [input_states[node] for node in inputs]
+
+        def number(node: Node | int) -> int:
+            if not isinstance(node, Node):
+                return inputs.index(node)
+            ordered = sorted(
+                node.parents, key=lambda p: min(inputs_in(p.nest)) if isinstance(p, Node) else p
+            )
+            parents.append(tuple(map(number, ordered)) or (0,))
+            counts.append(node.n_states)
+            return len(parents) - 1
+
+        number(self)
+        return Wiring(tuple(parents), tuple(counts)), inputs
 
 
 class Tidier:
@@ -54,54 +84,47 @@ class Tidier:
     def __init__(self, noise: float | None) -> None:
         self._noise = noise
 
-    def tidied(self, tree: BayesNet) -> Node:
-        """Without the inputs that do not matter, and regrouped wherever that saves numbers."""
-        wiring = tree.wiring
-        nodes: list[Node | int] = list(range(wiring.n_inputs))
-        for gate in wiring.gates:
-            table = tree.tables[gate].reshape(*wiring.parent_states(gate), -1)
-            nodes.append(self._pruned(Node(tuple(nodes[p] for p in wiring.parents[gate]), table)))
-        top = nodes[-1]
-        assert isinstance(top, Node)
-        for _ in range(_PASSES):
-            before, top = top.cost, self._improved(top)
-            if top.cost >= before:
-                break
-        return top
+    def tidied(self, net: BayesNet) -> Node:
+        """The target, without the inputs that do not matter, and regrouped wherever that pays."""
+        nodes: list[Node | int] = list(range(net.wiring.n_inputs))
+        for gate in net.wiring.gates:
+            parents = tuple(nodes[parent] for parent in net.wiring.parents[gate])
+            top = self._pruned(Node(parents, net.by_parents(gate)))
+            nodes.append(top)
+        while True:
+            last, top = top, self._improved(top)
+            if top.cost > last.cost - 1e-6:
+                return top
 
     def joined(self, node: Node) -> Node:
-        """With each chain of one operator as one gate. Of a table, only its last axis is kept."""
+        """The tree with each chain of one operator as one gate. Its tables are only stand-ins."""
         parents: list[Node | int] = []
         for place, parent in enumerate(node.parents):
-            own = self.joined(parent) if isinstance(parent, Node) else parent
-            parents += (
-                own.parents if isinstance(own, Node) and self._associates(node, place) else [own]
-            )
+            if not isinstance(parent, Node):
+                parents.append(parent)
+            elif self._associates(node, parent, place):
+                parents += self.joined(parent).parents
+            else:
+                parents.append(self.joined(parent))
         return Node(tuple(parents), np.empty(node.n_states))
 
-    def _associates(self, node: Node, place: int) -> bool:
-        """Whether another grouping would do as well, so that this one means nothing."""
-        parent = node.parents[place]
-        assert isinstance(parent, Node)
-        if (
-            not len(node.parents) == len(parent.parents) == 2
-            or node.table.size * parent.table.size > _MOST_ENTRIES
-        ):
+    def _associates(self, node: Node, parent: Node, place: int) -> bool:
+        """Whether (a · b) · c would do as well with another two in the bracket."""
+        are_binary = len(node.parents) == len(parent.parents) == 2
+        if not are_binary or node.table.size * parent.table.size > _MOST_ENTRIES:
             return False
         table = node.absorbing(place).table
-        counts = [self._split(table, [0, axis])[0].shape[-1] for axis in (1, 2)]
+        counts = [len(self._split(table, [0, axis])[1]) for axis in (1, 2)]
         return max(counts) <= parent.n_states <= max(2, *table.shape)
 
     def _pruned(self, node: Node) -> Node:
+        """The node without the parents that do not matter, and without needless links."""
         for place in reversed(range(len(node.parents))):
             if np.ptp(node.table, axis=place).max() <= (self._noise or 0) * 1e-3:
                 parents = (*node.parents[:place], *node.parents[place + 1 :])
                 node = Node(parents, node.table.take(0, axis=place))
-        for place in reversed(range(len(node.parents))):
-            if (
-                isinstance(p := node.parents[place], Node)
-                and min(len(p.parents), len(node.parents)) < 2
-            ):
+        for place, parent in reversed(list(enumerate(node.parents))):
+            if isinstance(parent, Node) and min(len(parent.parents), len(node.parents)) < 2:
                 node = node.absorbing(place)
         return node
 
@@ -116,59 +139,51 @@ class Tidier:
         return min(best, self._regrouped(self._pruned(whole)), key=lambda each: round(each.cost, 6))
 
     def _regrouped(self, node: Node) -> Node:
-        """The cheapest of all wirings over its parents."""
-        axes = tuple(range(len(node.parents)))
+        """The cheapest of all trees over its parents, by dynamic programming over their subsets."""
+        axes, shape = tuple(range(len(node.parents))), node.table.shape
 
         @cache
-        def count(part: tuple[int, ...]) -> int:
+        def n_states(part: Part) -> int:
             if len(part) == 1 or part == axes:
-                return int(node.table.shape[-1 if part == axes else part[0]])
+                return int(shape[-1 if part == axes else part[0]])
             return len(self._split(node.table, part)[1])
 
         @cache
-        def best(part: tuple[int, ...]) -> tuple[float, Nest]:
-            if len(part) == 1:
-                return 0, part[0]
-            cost, split = min(
-                (_cost([*map(count, split)], count(part)) + sum(best(p)[0] for p in split), split)
-                for split in partitions(part)
-                if len(split) > 1
-            )
-            return cost, tuple(best(each)[1] for each in split)
+        def partitions(part: Part) -> list[tuple[Part, ...]]:
+            """Only into single parents, and parts that need fewer states than they have rows."""
+            found: list[tuple[Part, ...]] = [] if part else [()]
+            for size in range(len(part)):
+                for others in combinations(part[1:], size):
+                    first = (part[0], *others)
+                    if not others or n_states(first) < math.prod(shape[axis] for axis in first):
+                        rest = tuple(axis for axis in part if axis not in first)
+                        found += [(first, *later) for later in partitions(rest)]
+            return found
 
         @cache
-        def partitions(part: tuple[int, ...]) -> list[tuple[tuple[int, ...], ...]]:
-            """Only into single parents, and parts that need fewer states than they have rows."""
-            return (
-                [()]
-                if not part
-                else [
-                    (first, *rest)
-                    for first in _subsets_with_first(part)
-                    if len(first) == 1
-                    or count(first) < math.prod(node.table.shape[a] for a in first)
-                    for rest in partitions(tuple(each for each in part if each not in first))
-                ]
-            )
+        def cheapest(part: Part) -> tuple[float, Nest]:
+            if len(part) == 1:
+                return 0, part[0]
 
-        return self._rebuilt(node, best(axes)[1]) if len(axes) > 2 else node
+            def cost(split: tuple[Part, ...]) -> float:
+                below = sum(cheapest(each)[0] for each in split)
+                return below + _cost([*map(n_states, split)], n_states(part))
+
+            total, split = min((cost(split), split) for split in partitions(part) if len(split) > 1)
+            return total, tuple(cheapest(each)[1] for each in split)
+
+        return self._rebuilt(node, cheapest(axes)[1]) if len(axes) > 2 else node
 
     def _rebuilt(self, node: Node, nest: Nest) -> Node:
-        labels: list[Nest] = list(range(len(node.parents)))
-
-        def make(parts: Nest) -> None:
-            nonlocal node, labels
-            for part in parts if isinstance(parts, tuple) else ():
-                if isinstance(part, tuple):
-                    make(part)
-                    places = [labels.index(each) for each in part]
-                    own, rest = self._split(node.table, places)
-                    kept = [place for place in range(len(labels)) if place not in places]
-                    hidden = Node(tuple(node.parents[place] for place in places), own)
-                    node = Node((hidden, *(node.parents[place] for place in kept)), rest)
-                    labels = [part, *(labels[place] for place in kept)]
-
-        make(nest)
+        """The node with a hidden parent split off for each bracket in a tree over its axes."""
+        labels: list[Nest] = list(range(len(node.parents)))  # what each axis stands for by now
+        for bracket in [*_brackets(nest)][:-1]:
+            places = [labels.index(each) for each in bracket]
+            kept = [place for place in range(len(labels)) if place not in places]
+            table, rest = self._split(node.table, places)
+            hidden = Node(tuple(node.parents[place] for place in places), table)
+            node = Node((hidden, *(node.parents[place] for place in kept)), rest)
+            labels = [bracket, *(labels[place] for place in kept)]
         return node
 
     def _split(self, table: Floats, axes: Sequence[int]) -> tuple[Floats, Floats]:
@@ -181,16 +196,21 @@ class Tidier:
 
 
 def _cost(parent_states: Sequence[int], n_states: int) -> float:
-    return math.prod(parent_states) * (n_states - 1) - _A_NODES_WORTH
+    """Each node earns a little, so that of two trees with as many parameters the finer is taken."""
+    return math.prod(parent_states) * (n_states - 1) - 0.01
 
 
 def _can_absorb(node: Node, place: int) -> bool:
-    if not isinstance(parent := node.parents[place], Node):
+    parent = node.parents[place]
+    if not isinstance(parent, Node):
         return False
     entries = node.table.size * parent.table.size // parent.n_states**2
     return len(node.parents) + len(parent.parents) - 1 <= _MOST_AXES and entries <= _MOST_ENTRIES
 
 
-def _subsets_with_first(part: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    for size in range(len(part)):
-        yield from ((part[0], *others) for others in combinations(part[1:], size))
+def _brackets(nest: Nest) -> Iterator[tuple[Nest, ...]]:
+    """Each gate of a tree, after those below it."""
+    if isinstance(nest, tuple):
+        for part in nest:
+            yield from _brackets(part)
+        yield nest

@@ -7,6 +7,6 @@ for multidimensional arrays" (2010). Each hidden node keeps two kinds of partial
 - *pivots* are settings of the inputs below the node. Each stands for one of its states.
 - *contexts* are settings of the other inputs, under which the node changes the target.
 
-`nodes` fills the tables from those, `blame` traces a wrong prediction to one table row, `probes`
-and `verification` look for wrong predictions, and `search` is the loop around them.
+`nodes` fills the tables from those. `verification` looks for wrong predictions, with `probes` and
+`conformance`, and `blame` traces one to a table row. Start at `search`, the loop around them.
 """

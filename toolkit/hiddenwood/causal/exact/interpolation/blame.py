@@ -1,6 +1,6 @@
-"""From a setting that the model gets wrong to the table row that is at fault."""
+"""Tracing a wrong prediction to the table row that is at fault, with a few experiments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,36 +8,34 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.batching import Work
 from hiddenwood.causal.exact.interpolation.nodes import Gate
-from hiddenwood.causal.inference.passes import joint
-
-_SHARE_TO_DESCEND = 0.3
+from hiddenwood.causal.inference.messages import joint
 
 
-def blame(
-    tree: BayesNet,
-    gates: Mapping[int, Gate],
-    certain: Sequence[bool],
-    setting: Ints,
-    found: list[int],
-) -> Work[None]:
-    """Find the node at fault, refute its row, and append it to `found`.
+def blame(net: BayesNet, gates: Mapping[int, Gate], setting: Ints, found: list[int]) -> Work[None]:
+    """Find the node at fault for a wrong `setting`, refute its row, and append it to `found`.
 
     The model says that the subtree below a node acts as a mix of the node's pivots. At the target
     that claim fails. If it fails for a parent too, descend. If not, put one of its pivots in its
     place, keeping the failure. With pivots for all parents, the setting is a row of the table,
     and the rest of it is a context that the node lacks.
     """
-    wiring = tree.wiring
-    messages = [message[:, 0] for message in tree.messages(setting[None])]
+    wiring = net.wiring
+    messages = [message[:, 0] for message in net.messages(setting[None])]
     node, setting = wiring.target, setting.copy()
-    claim = np.eye(wiring.n_states[node])  # the answers at the node's pivots, in this context
-    pending = _suspects(tree, certain, node)
+    at_own_pivots = np.eye(wiring.n_states[node])  # the answers for `node`, in this context
+
+    def suspects() -> list[int]:
+        """The node's hidden parents, the likeliest culprits last."""
+        hidden = [parent for parent in wiring.parents[node] if parent in wiring.hidden]
+        return sorted(hidden, key=lambda parent: not gates[parent].is_complete)
 
     def claimed(parent: int, message: Floats) -> Floats:
+        """The answer that the node's table predicts, if this parent sends that message."""
         incoming = [message if each == parent else messages[each] for each in wiring.parents[node]]
-        weights: Floats = joint([each[:, None] for each in incoming])[:, 0] @ tree.tables[node]
-        return weights @ claim
+        weights: Floats = joint([each[:, None] for each in incoming])[:, 0] @ net.tables[node]
+        return weights @ at_own_pivots
 
+    pending = suspects()
     while pending:
         parent = pending.pop()
         gate, weights = gates[parent], messages[parent]
@@ -48,10 +46,12 @@ def blame(
         at_pivots = np.zeros((len(weights), answers.shape[1]))
         at_pivots[used] = answers[1:]
 
+        # The parent is at fault if it explains a good part of its even share of the error.
         error = np.abs(answers[0] - claimed(parent, weights)).max()
-        own_error = np.abs(answers[0] - weights @ at_pivots).max()
-        if own_error > _SHARE_TO_DESCEND * error / (1 + len(pending)):
-            node, claim, pending = parent, at_pivots, _suspects(tree, certain, parent)
+        parents_error = np.abs(answers[0] - weights @ at_pivots).max()
+        if parents_error > 0.3 * error / (1 + len(pending)):
+            node, at_own_pivots = parent, at_pivots
+            pending = suspects()
             continue
         states = np.eye(len(weights))
         errors = [np.abs(at_pivots[p] - claimed(parent, states[p])).max() for p in used]
@@ -61,9 +61,3 @@ def blame(
     found.append(node)
     row = tuple(int(messages[parent].argmax()) for parent in wiring.parents[node])
     yield from gates[node].refute(row, setting)
-
-
-def _suspects(tree: BayesNet, certain: Sequence[bool], node: int) -> list[int]:
-    """The node's hidden parents, the likeliest culprits last."""
-    hidden = [parent for parent in tree.wiring.parents[node] if parent in tree.wiring.hidden]
-    return sorted(hidden, key=lambda parent: not certain[parent])

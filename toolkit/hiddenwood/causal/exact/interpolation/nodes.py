@@ -1,4 +1,9 @@
-"""What is known of each node: its pivots, its contexts and its table in terms of pivots."""
+"""What is known of each node: its pivots, its contexts, and its table in terms of pivots.
+
+A *pivot* is a setting of the inputs below a node that stands for one of its states. A *context* is
+a whole setting under which the node shows at the target. A table row takes one pivot of each
+parent, and says which pivot of the node, or which mix of them, gives the same answers.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,12 +13,40 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, all_states
 from hiddenwood.causal.exact.batching import Work
+from hiddenwood.causal.exact.task import Task
+from hiddenwood.causal.model.settings import uniform_settings
 
 Row = tuple[int, ...]  # one pivot of each parent
+
+RARE = 1e-4  # Beside a probability this small, its complement has lost four of its digits.
+_OPEN_BOUND = 64  # A node whose count is open may get so many states.
+_SPARE_TRIES = 2  # A node that is not full tries random contexts until so many show nothing new.
+
+
+def make_gates(
+    task: Task, baseline: Ints, is_deterministic: bool, rng: np.random.Generator
+) -> "dict[int, Gate]":
+    """By node, the hidden nodes and the target, each with the baseline as its only pivot."""
+    wiring, gates = task.wiring, dict[int, Gate]()
+    inputs = [Input(node, count, baseline) for node, count in enumerate(wiring.input_states)]
+    spare = uniform_settings(wiring, 50, rng).astype(wiring.dtype)
+    for node in wiring.gates:
+        bound = _OPEN_BOUND if node in task.open_nodes else wiring.n_states[node]
+        parents = [gates.get(parent) or inputs[parent] for parent in wiring.parents[node]]
+        basics = wiring.below[node], parents, bound, baseline
+        if node == wiring.target:
+            gates[node] = Target(*basics)
+        elif is_deterministic:
+            gates[node] = DeterministicGate(*basics)
+        else:
+            gates[node] = LinearGate(*basics, task.tolerance, spare, rng.spawn(1)[0])
+    return gates
 
 
 class Input:
     """An input's pivots are its states."""
+
+    is_complete = True
 
     def __init__(self, node: int, n_states: int, baseline: Ints) -> None:
         self.inputs = np.array([node])
@@ -24,27 +57,34 @@ class Input:
 class Gate(ABC):
     """A hidden node or the target. Its first pivot is the baseline setting."""
 
-    usual = 0
+    usual = 0  # the pivot that the node has at the baseline
 
     def __init__(
         self, inputs: Ints, parents: Sequence["Input | Gate"], bound: int, baseline: Ints
     ) -> None:
         self.inputs, self.parents, self.bound, self._baseline = inputs, parents, bound, baseline
-        self.pivots = baseline[None, inputs]
+        self.pivots = baseline[None, inputs]  # (states, the inputs below the node)
         self.pivot_rows: list[Row] = [tuple(parent.usual for parent in parents)]
         self.contexts: list[Ints] = []
         self.table = np.ones((1, 1))
         self.excess = 0.0  # how far some row is from all that `bound` states can express
         self.has_flat_sides = False  # whether a context hides states that others show, as caps do
+        self.is_complete = False  # whether it and all nodes below it are full
 
     @property
     def counts(self) -> list[int]:
+        """The number of pivots of each parent."""
         return [len(parent.pivots) for parent in self.parents]
 
     @property
     def is_full(self) -> bool:
         """Whether the node can have no more states, given its parents' states."""
         return len(self.pivots) >= min(self.bound, len(self.table))
+
+    @property
+    def may_gain_states(self) -> bool:
+        """A node with a single row is full only because its parents are still taken as constant."""
+        return not self.is_full or (len(self.table) == 1 and not self.is_complete)
 
     def settings(self, rows: Ints, context: Ints) -> Ints:
         """Whole settings that put the parents in `rows`, and the rest of the tree in `context`."""
@@ -54,9 +94,7 @@ class Gate(ABC):
         return settings
 
     def row_numbers(self, rows: Sequence[Row]) -> Ints:
-        strides = np.cumprod([1, *self.counts[:0:-1]])[::-1]
-        numbers: Ints = np.array(rows) @ strides
-        return numbers
+        return np.asarray(np.ravel_multi_index(tuple(np.transpose(rows)), self.counts))
 
     @abstractmethod
     def fill(self) -> Work[None]:
@@ -106,7 +144,6 @@ class LinearGate(Gate):
         parents: Sequence[Input | Gate],
         bound: int,
         baseline: Ints,
-        *,
         tolerance: float,
         spare_contexts: Ints,
         rng: np.random.Generator,
@@ -123,7 +160,7 @@ class LinearGate(Gate):
             if np.abs(answers - answers[0]).max() > 4 * self._tolerance:
                 self.contexts.append(self._baseline)
         yield from self._interpolate(rows)
-        while not self.is_full and self._misses < _SPARE_TRIES and len(self._spare):
+        while not self.is_full and self._misses < _SPARE_TRIES:
             context = self._spare[self._rng.integers(len(self._spare))]
             if (yield from self._shows_more(rows, context)):
                 self.contexts.append(context)
@@ -143,8 +180,9 @@ class LinearGate(Gate):
         by_context = np.split(answers, len(self.contexts))
         columns = np.hstack(by_context)
         # A probability near 1 says what the others do, but has lost the digits of a rare one.
-        precise = np.hstack([each.min(axis=0) < 1 - _RARE for each in by_context])
+        precise = np.hstack([each.min(axis=0) < 1 - RARE for each in by_context])
         while True:
+            # Each row is fitted as the first pivot, plus steps towards the others.
             at_pivots = columns[self.row_numbers(self.pivot_rows)]
             shifts, moves = at_pivots[1:] - at_pivots[0], columns - at_pivots[0]
             weights = np.linalg.lstsq(shifts.T[precise], moves.T[precise], rcond=None)[0].T
@@ -172,9 +210,6 @@ class LinearGate(Gate):
         residuals = np.abs(answers - weights @ at_pivots).max(axis=1)
         noise = 2 * self._tolerance * (1 + np.abs(weights).sum(axis=1))
         return np.where(residuals > noise, residuals, 0)
-
-
-_SPARE_TRIES, _RARE = 2, 1e-4
 
 
 @dataclass
@@ -208,6 +243,7 @@ class DeterministicGate(Gate):
         rows = [tuple(row) for row in all_states(self.counts).tolist()]
         for row in rows:
             self._place.setdefault(row, self._root)
+        # Each row moves down the discrimination tree, a level a round, until it is at a leaf.
         while moving := [row for row in rows if self._place[row].context is not None]:
             contexts = np.array([self._place[row].context for row in moving])
             own = self.settings(np.array(moving), self._baseline)
@@ -225,6 +261,7 @@ class DeterministicGate(Gate):
         self._split(leaf, context, int(answers.argmax()))
 
     def _split(self, leaf: _Branch, context: Ints, outcome_of_pivot: int) -> None:
+        """Make a leaf ask in this context. Rows that answer unlike its pivot will part from it."""
         leaf.context, leaf.branches = context, {outcome_of_pivot: _Branch(leaf.pivot)}
         self.contexts.append(context)
 

@@ -1,223 +1,185 @@
-"""Fitting the tables of any wiring to a function that answers for free.
+"""Fitting the tables of any wiring to a function that answers for free, by least squares.
 
-Levenberg-Marquardt works on the square roots of the entries. A row is then a point on a sphere,
-on which 0 and 1 are within reach. The fit has local optima, so parts of it are drawn afresh.
+The unknowns are the square roots of the entries. A table row is then a point on a sphere, on which
+0 and 1 are within reach. The fit has local optima, so it is run from many starts: new ones from EM,
+and the best so far with one table drawn afresh.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from hiddenwood.arrays import Floats, Ints, all_states
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, total_variation
+from hiddenwood.causal.exact.accuracy import NOTICEABLE, rarest
 from hiddenwood.causal.exact.answers import all_certain
-from hiddenwood.causal.fit import logits as lg
-from hiddenwood.causal.fit.em import fit_em, random_tables
-from hiddenwood.causal.inference.passes import elimination
+from hiddenwood.causal.exact.tables.maximum_likelihood import em_tables, is_within_reach, pass_cost
+from hiddenwood.causal.exact.task import Task
+from hiddenwood.causal.fit.em import random_tables
+from hiddenwood.causal.fit.gauss_newton import Effort, minimise
+from hiddenwood.causal.fit.information import jacobian, parameter_slices
 from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood.errors import InputError
 
-_MOST_NUMBERS = 4000  # free ones; with more, EM alone is used
-_EXACT, _CLOSE = 1e-9, 1e-3  # gaps
-_MOST_STATES = 5  # tried for a node whose count is open
+_MOST_PARAMETERS = 4000  # With more, one step would take seconds, so EM alone is used.
+_MOST_STARTS, _STARTS_A_SIZE = 60, 4
+_MOST_STATES = 5  # that are tried for a node whose count is open
+_PRECISION = 1e-10  # A descent ends at residuals of this size.
 
 
-@dataclass(frozen=True)
-class Fit:
-    tree: BayesNet
-    gaps: Floats  # at each setting of the pool
+def fit_tables(
+    task: Task, pool: Ints, answers: Floats, guesses: Sequence[BayesNet], effort: Effort
+) -> BayesNet:
+    """Tables that give the `answers` at the settings of `pool`, as nearly as the effort allows."""
+    wiring, rng, full_effort = task.wiring, task.rng, effort.left
+    fitter = _Fitter(pool, answers, effort)
+    if not is_within_reach(wiring):
+        return guesses[0] if guesses else fitter.from_scratch(wiring, rng)
+    fits = [*map(fitter.judged, guesses)]
+    fits += [fitter.descend(fit.net) for fit in fits if fit.largest > task.goal]
+    for turn in range(_MOST_STARTS):
+        # Once several fits have come close, the rest of the gap is hard to close.
+        if fits and (min(fits).largest <= task.goal or effort.is_spent):
+            break
+        if sum(fit.largest < NOTICEABLE for fit in fits) >= _STARTS_A_SIZE:
+            break
+        if turn % _STARTS_A_SIZE:
+            fits.append(fitter.descend(_redrawn(min(fits).net, rng)))
+            continue
+        # Open counts start at two, and grow as starts fail or as the effort is spent.
+        n_failed = max(turn // _STARTS_A_SIZE, int(4 * (1 - effort.left / full_effort)))
+        counts = {n: min(2 + n_failed, _MOST_STATES, wiring.n_rows(n)) for n in task.open_nodes}
+        grown = wiring.with_states([counts.get(*each) for each in enumerate(wiring.n_states)])
+        if not is_within_reach(grown):
+            break
+        fits.append(fitter.descend(fitter.from_scratch(grown, rng)))
+
+    best = min(fits)
+    if task.rare_goal < best.largest <= task.goal:
+        # A last descent weighs each probability by its inverse, so that rare ones come right too.
+        floor = rarest(task.log.answers)
+        weights = np.sqrt(floor) / (answers + floor)
+        best = min(best, fitter.descend(best.net, weights), key=lambda fit: fit.relative(floor))
+    return best.net
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    net: BayesNet
+    predicted: Floats  # at the settings of the pool
+    answers: Floats
 
     @property
-    def score(self) -> float:
-        return float(np.sqrt(np.square(self.gaps).mean()))
+    def gaps(self) -> Floats:
+        return total_variation(self.predicted, self.answers)
+
+    @property
+    def largest(self) -> float:
+        return float(self.gaps.max())
+
+    def relative(self, floor: float) -> float:
+        return float(np.abs((self.predicted - self.answers) / (self.answers + floor)).max())
+
+    def __lt__(self, other: "_Fit") -> bool:
+        return bool(np.linalg.norm(self.gaps) < np.linalg.norm(other.gaps))
 
 
-class TableFitter:
-    """`answers` are the function's at the settings of `pool`.
+class _Fitter:
+    """Fits to only some rows of the pool: enough for the parameters, and those found to be hard."""
 
-    The work that is `allowed` is counted and not timed, so that a run can be repeated.
-    """
+    def __init__(self, pool: Ints, answers: Floats, effort: Effort) -> None:
+        self._pool, self._answers, self._effort = pool, answers, effort
+        self._hard = np.empty(0, dtype=np.intp)
 
-    def __init__(
-        self, pool: Ints, answers: Floats, allowed: float, rng: np.random.Generator
-    ) -> None:
-        self._allowed = allowed
-        self._best: Fit | None = None
-        self._pool, self._answers, self._rng = pool, answers, rng
-        self._work, self._hard = 0.0, np.empty(0, dtype=np.intp)
+    def judged(self, net: BayesNet) -> _Fit:
+        return _Fit(net, net.predict(self._pool), self._answers)
 
-    def fit(
-        self, wiring: Wiring, open_nodes: Collection[int], starts: Collection[BayesNet], goal: float
-    ) -> Fit:
-        """The best of the `starts`, polished, and of tables from scratch."""
-        if not is_within_reach(wiring):
-            trees = starts or [unfitted(wiring)]
-            return min(map(self._judged, trees), key=lambda each: each.score)
-        tries_when_close = 0
-        for fit in self._tries(wiring, open_nodes, starts):
-            rounded = (
-                [self._judged(_rounded(fit.tree))] if all_certain(self._answers.round(9)) else []
-            )
-            self._best = best = min(*rounded, self._best or fit, fit, key=lambda each: each.score)
-            tries_when_close += best.gaps.max() < _CLOSE
-            if best.gaps.max() <= goal or self._work > self._allowed or tries_when_close > 3:
-                break
-        return best
-
-    def _tries(
-        self, wiring: Wiring, open_nodes: Collection[int], starts: Collection[BayesNet]
-    ) -> Iterator[Fit]:
-        for start in starts:
-            yield self._judged(start)
-            yield self._descended(_softened(start, 1e-3))
-        for turn in range(60):
-            count = min(2 + max(turn // 4, int(4 * self._work / self._allowed)), _MOST_STATES)
-            sizes = [
-                min(count, wiring.n_rows(n)) if n in open_nodes else own
-                for n, own in enumerate(wiring.n_states)
-            ]
-            if not is_within_reach(wiring.with_states(sizes)):
-                return
-            if self._best is None or turn % 4 == 0:
-                yield self._descended(self._from_scratch(wiring.with_states(sizes)))
-            else:
-                yield self._descended(self._redrawn(self._best.tree))
-
-    def _rows(self, wiring: Wiring) -> Ints:
-        """The settings to fit to: enough for the free numbers, and those that were fitted worst."""
-        n_rows = 100 + 2 * min(lg.n_logits(wiring), _MOST_NUMBERS) // (wiring.n_states[-1] - 1)
-        return np.union1d(np.arange(min(n_rows, len(self._pool))), self._hard[-n_rows // 2 :])
-
-    def _judged(self, tree: BayesNet) -> Fit:
-        return Fit(tree, total_variation(tree.predict(self._pool), self._answers))
-
-    def _from_scratch(self, wiring: Wiring) -> BayesNet:
-        rows, n_starts = self._rows(wiring), 3
-        n_steps = min(40, 1 + int(self._allowed / 4 / (n_starts * pass_work(wiring, len(rows)))))
-        starts = random_tables(wiring, n_starts, self._rng)
-        for node, tables in zip(wiring.gates, starts, strict=True):
-            tables[0] = 0.8 * _rising(wiring, node) + 0.2 * tables[0]
+    def from_scratch(self, wiring: Wiring, rng: np.random.Generator) -> BayesNet:
+        rows = self._rows(wiring)
         data = Observations(self._pool[rows], self._answers[rows])
-        self._work += n_starts * n_steps * pass_work(wiring, len(rows) + 100)
-        return BayesNet.of(
-            wiring, fit_em(wiring, starts, data, smoothing=1e-4, max_iter=n_steps).best()
+        return em_tables(wiring, data, 40, self._effort, rng)
+
+    def descend(self, net: BayesNet, weights: Floats | None = None) -> _Fit:
+        """`weights` (pool, target states) multiply the residuals. By default all are 1, but for
+        those of the first state, which follow from the others.
+        """
+        fit = self.judged(net)
+        if weights is None:
+            weights = np.broadcast_to(np.arange(self._answers.shape[1]) > 0, self._answers.shape)
+        for _ in range(4 * (net.wiring.n_parameters <= _MOST_PARAMETERS)):
+            rows = self._rows(net.wiring)
+            # An entry of exactly 0 has no slope, and would stay there.
+            start = _softened(fit.net, min(fit.largest**2, NOTICEABLE))
+            data = self._pool[rows], self._answers[rows], weights[rows]
+            fit = self.judged(_least_squares(start, *data, self._effort))
+            self._effort.left -= pass_cost(net.wiring, len(self._pool)) / 2
+            # A fit that holds only at its own rows gets the worst of the others too.
+            gaps = fit.gaps
+            missed = np.flatnonzero(gaps > max(3 * gaps[rows].max(), 10 * _PRECISION))
+            if not len(missed) or self._effort.is_spent:
+                break
+            self._hard = np.append(self._hard, missed[np.argsort(gaps[missed])[-len(rows) // 6 :]])
+        return (
+            min(self.judged(fit.net.rounded()), fit) if all_certain(self._answers.round(9)) else fit
         )
 
-    def _redrawn(self, tree: BayesNet) -> BayesNet:
-        """With one hidden node's table drawn afresh, and the others off their bounds."""
-        wiring, tables = tree.wiring, list(_softened(tree, 0.1).gate_tables)
-        place = int(self._rng.integers(len(tables)))
-        tables[place] = random_tables(wiring, 1, self._rng)[place][0]
-        return BayesNet.of(wiring, tables)
-
-    def _descended(self, tree: BayesNet) -> Fit:
-        if lg.n_logits(tree.wiring) > _MOST_NUMBERS:
-            return self._judged(tree)
-        for _ in range(4):  # a fit that holds only where it was made gets more settings
-            rows = self._rows(tree.wiring)
-            self._work += pass_work(tree.wiring, len(self._pool)) / 2
-            fit = self._judged(tree := self._levenberg_marquardt(tree, rows))
-            missed = np.flatnonzero(fit.gaps > max(3 * fit.gaps[rows].max(), _EXACT))
-            if not len(missed) or self._work > self._allowed:
-                break
-            self._hard = np.append(
-                self._hard, missed[np.argsort(fit.gaps[missed])[-len(rows) // 6 :]]
-            )
-            tree = _softened(tree, min(fit.gaps.max() ** 2, 1e-3))
-        return fit
-
-    def _levenberg_marquardt(self, tree: BayesNet, rows: Ints) -> BayesNet:
-        wiring, settings, answers = tree.wiring, self._pool[rows], self._answers[rows, 1:]
-        size, damping, a_pass = lg.n_logits(wiring), 1e-2, pass_work(wiring, len(rows))
-        costs: list[float] = []
-        while len(costs) < 200 and self._work < 1.2 * self._allowed:
-            roots = [np.sqrt(table) for table in tree.gate_tables]
-            tangents = [*map(_tangents, roots)]
-            moves = [
-                2 * own[:, :, None] * basis for own, basis in zip(roots, tangents, strict=True)
-            ]
-            predicted, slopes = lg.derivatives(tree, settings, moves)
-            misses = (answers - predicted[:, 1:]).T
-            costs.append(float(np.square(misses).sum()))
-            if np.abs(misses).max() < _EXACT / 10 or (
-                len(costs) > 10 and costs[-1] > 0.8 * costs[-10]
-            ):
-                break
-            normal = sum(own @ own.T for own in slopes)
-            pull = np.einsum("spr,sr->p", slopes, misses)
-            self._work += (1 + len(slopes)) * a_pass + 4e-11 * size * slopes.size
-            for _ in range(8):
-                self._work += a_pass / 2 + 3e-11 * size**3
-                try:
-                    step = cho_solve(
-                        cho_factor(normal + damping * np.eye(size), check_finite=False), pull
-                    )
-                except LinAlgError:
-                    step = np.zeros(size)
-                moved = _moved(wiring, roots, tangents, step)
-                if np.square(answers - moved.predict(settings)[:, 1:]).sum() < costs[-1]:
-                    tree, damping = moved, max(damping / 5, 1e-14)
-                    break
-                damping *= 4
-            else:
-                break
-        return tree
+    def _rows(self, wiring: Wiring) -> Ints:
+        n_rows = 100 + 2 * min(wiring.n_parameters, _MOST_PARAMETERS) // (wiring.n_states[-1] - 1)
+        return np.union1d(np.arange(min(n_rows, len(self._pool))), self._hard[-n_rows // 2 :])
 
 
-def pass_work(wiring: Wiring, n_rows: int) -> float:
-    """About the seconds that a slow core takes for both passes."""
-    entries = sum(wiring.n_rows(node) * wiring.n_states[node] for node in wiring.gates)
-    entries += 2 * elimination(wiring, frozenset(wiring.gates)).entries
-    return 1e-4 * len(wiring.gates) + 5e-9 * entries * n_rows
+def _least_squares(
+    start: BayesNet, settings: Ints, answers: Floats, weights: Floats, effort: Effort
+) -> BayesNet:
+    wiring, used = start.wiring, weights > 0
+    a_pass = pass_cost(wiring, len(settings))
 
+    def residuals(predicted: Floats) -> Floats:
+        return np.asarray(((predicted - answers) * weights)[used])
 
-def is_within_reach(wiring: Wiring) -> bool:
-    """Whether exact inference is quick enough for a fit, in which every table is uncertain."""
-    try:
-        return pass_work(wiring, 1000) < 0.5
-    except InputError:
-        return False
+    def cost(net: BayesNet) -> float:
+        effort.left -= a_pass / 2
+        return float(np.square(residuals(net.predict(settings))).sum())
 
+    def linearise(net: BayesNet) -> tuple[Floats, Floats, Callable[[Floats], BayesNet]]:
+        effort.left -= a_pass * wiring.n_states[-1]
+        roots = [np.sqrt(table) for table in net.gate_tables]
+        tangents = [*map(_tangents, roots)]
 
-def unfitted(wiring: Wiring) -> BayesNet:
-    """A stand-in for a fit. Its tables are certain, so that it can at least be run."""
-    return _rounded(BayesNet.of(wiring, [_rising(wiring, node) for node in wiring.gates]))
+        def moved(step: Floats) -> BayesNet:
+            tables = []
+            for root, basis, part in zip(roots, tangents, parameter_slices(wiring), strict=True):
+                squares = np.square(root + (basis @ step[part].reshape(len(root), -1, 1))[..., 0])
+                tables.append(squares / squares.sum(axis=1, keepdims=True))
+            return BayesNet.of(wiring, tables)
+
+        slopes = [2 * root[:, :, None] * basis for root, basis in zip(roots, tangents, strict=True)]
+        predicted, derivatives = jacobian(net, settings, slopes)
+        return derivatives[used] * weights[used, None], residuals(predicted), moved
+
+    return minimise(start, cost, linearise, _PRECISION**2, effort)
 
 
 def _tangents(roots: Floats) -> Floats:
-    """For each row, orthonormal directions along its sphere: (table rows, states, states - 1)."""
-    mirror = roots + np.eye(roots.shape[1])[0]
-    reflection = np.eye(roots.shape[1]) - mirror[:, :, None] * mirror[:, None] / mirror[:, :1, None]
+    """For each row, orthonormal directions along its sphere: (table rows, states, states - 1).
+
+    They are the later columns of the Householder reflection whose first column is minus the row.
+    """
+    identity = np.eye(roots.shape[1])
+    mirror = roots + identity[0]
+    reflection = identity - mirror[:, :, None] * mirror[:, None] / mirror[:, :1, None]
     return np.asarray(reflection[:, :, 1:])
 
 
-def _moved(wiring: Wiring, roots: list[Floats], tangents: list[Floats], step: Floats) -> BayesNet:
-    tables = []
-    for own, basis, block in zip(roots, tangents, lg.blocks(wiring).values(), strict=True):
-        squares = np.square(own + (basis @ step[block].reshape(len(own), -1, 1))[..., 0])
-        tables.append(squares / squares.sum(axis=1, keepdims=True))
-    return BayesNet.of(wiring, tables)
+def _redrawn(net: BayesNet, rng: np.random.Generator) -> BayesNet:
+    """The network with one table drawn afresh, and the others moved off their bounds."""
+    tables = list(_softened(net, 0.1).gate_tables)
+    place = int(rng.integers(len(tables)))
+    tables[place] = random_tables(net.wiring, 1, rng)[place][0]
+    return BayesNet.of(net.wiring, tables)
 
 
-def _softened(tree: BayesNet, share: float) -> BayesNet:
-    """An entry of exactly 0 has no slope, and would stay there."""
-    return BayesNet.of(
-        tree.wiring, [(1 - share) * t + share / t.shape[1] for t in tree.gate_tables]
-    )
-
-
-def _rounded(tree: BayesNet) -> BayesNet:
-    return BayesNet.of(
-        tree.wiring, [np.eye(t.shape[1])[t.argmax(axis=1)] for t in tree.gate_tables]
-    )
-
-
-def _rising(wiring: Wiring, node: int) -> Floats:
-    """The table of a node whose state rises with its parents', as many real ones do."""
-    counts = wiring.parent_states(node)
-    level = (all_states(counts) / np.maximum(np.array(counts) - 1, 1)).mean(axis=1)
-    nearness = np.exp(-4 * np.square(level[:, None] - np.linspace(0, 1, wiring.n_states[node])))
-    return np.asarray(nearness / nearness.sum(axis=1, keepdims=True))
+def _softened(net: BayesNet, share: float) -> BayesNet:
+    """Each row mixed with this share of the uniform distribution."""
+    return BayesNet.of(net.wiring, [(1 - share) * t + share / t.shape[1] for t in net.gate_tables])

@@ -10,15 +10,22 @@ If the groups are wrong, a state may be missing all the way up to the target. So
 tried in each row of the target's table, wherever its node decides the outcome.
 """
 
+from collections.abc import Iterable
+from functools import cache
+
 import numpy as np
 
 from hiddenwood.arrays import Bools, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 
 
-def untried_cases(tree: BayesNet, answered: Ints, candidates: Ints, most: int) -> Ints:
-    """The rows of at most `most` candidates, chosen greedily to try the cases not tried yet."""
-    cases = _cases(tree, np.concatenate([answered, candidates]))
+def untried_cases(net: BayesNet, nodes: Iterable[int], answered: Ints, candidates: Ints) -> Ints:
+    """The rows of a few candidates that try all the open cases of these nodes, the best first.
+
+    They are chosen greedily. In a large system, they are at most as many as the `answered` ones.
+    """
+    most = max(len(answered), 250)
+    cases = _cases(net, nodes, np.concatenate([answered, candidates]))
     is_open = np.ones(cases.max(initial=0) + 1, dtype=bool)
     is_open[0] = False
     is_open[cases[: len(answered)]] = False
@@ -35,10 +42,10 @@ def untried_cases(tree: BayesNet, answered: Ints, candidates: Ints, most: int) -
     return np.array(chosen, dtype=int)
 
 
-def _cases(tree: BayesNet, settings: Ints) -> Ints:
+def _cases(net: BayesNet, nodes: Iterable[int], settings: Ints) -> Ints:
     """The cases that each setting tries, by number: (settings, columns). A 0 stands for none."""
-    wiring = tree.wiring
-    outputs = {node: tree.tables[node].argmax(axis=1) for node in wiring.gates}
+    wiring = net.wiring
+    outputs = {node: net.tables[node].argmax(axis=1) for node in wiring.gates}
 
     def row_of(node: int, states: dict[int, Ints]) -> Ints:
         parents = [states[parent] for parent in wiring.parents[node]]
@@ -49,18 +56,17 @@ def _cases(tree: BayesNet, settings: Ints) -> Ints:
         rows[node] = row_of(node, states)
         states[node] = outputs[node][rows[node]]
 
-    def outcome_if(node: int, state: int) -> Ints:
-        changed = states | {node: np.full(len(settings), state)}
+    @cache
+    def shows(node: int, rival: int) -> Bools:
+        """Whether the outcome would change if the node were in the `rival` state."""
+        changed = states | {node: np.full(len(settings), rival)}
         while node != wiring.target:
             node = wiring.child[node]
             changed[node] = outputs[node][row_of(node, changed)]
-        return changed[node]
-
-    def shows(node: int, rival: int) -> Bools:
-        return np.asarray(outcome_if(node, rival) != states[wiring.target])
+        return np.asarray(changed[node] != states[node])
 
     columns, n_cases = [np.zeros(len(settings), dtype=int)], 0
-    for node in wiring.hidden:
+    for node in nodes:
         child = wiring.child[node]
         decides = np.any([shows(node, rival) for rival in range(wiring.n_states[node])], axis=0)
         tests = [(child, shows(child, rival)) for rival in range(wiring.n_states[child])]

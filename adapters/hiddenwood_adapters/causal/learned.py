@@ -1,0 +1,130 @@
+"""A learned model as users get it: a pgmpy network with notes, named gates, and a picture."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.causal.analysis.arithmetic import arithmetic_gates
+from hiddenwood.causal.analysis.named_gates import NamedGate, boolean_gates
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.orientation import Doubt, undetermined
+from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.tables import named_net, on_states
+from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.networks.nodes import State, to_pgmpy
+from hiddenwood_adapters.networks.notes import Notes, Unknown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ENDS = ("low", "high")
+_UNDETERMINED = (
+    "The outcome does not determine {}, so their gates, and those that they feed, need not be the "
+    "system's own."
+)
+_NO_OUTCOMES = (
+    "No outcomes were told, so nothing is known of the tables of {}. Tell the study some."
+)
+# An input's frequencies in examples are no prior until `analyze` is told to take them as one.
+_ONLY_EXAMPLES = "missing (has examples)"
+
+
+def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
+    """By input: "given", "missing", or "missing (has examples)"."""
+    otherwise = _ONLY_EXAMPLES if n_examples else "missing"
+    return {name: "given" if name in structure.priors else otherwise for name in structure.inputs}
+
+
+def named_gates(structure: Structure, net: BayesNet) -> dict[int, NamedGate]:
+    if structure.is_numeric:
+        return arithmetic_gates(structure.wiring, net.chains())
+    return boolean_gates(structure.wiring, net.chains(), on_states(structure))
+
+
+def draw_learned(
+    structure: Structure, net: BayesNet, undetermined: Collection[str], path: PathLike | None
+) -> Figure:
+    """The wiring with its gates' names, and the tables that are nearest to the target."""
+    from hiddenwood_adapters.causal.plots import draw_wiring
+
+    gates, nodes = named_gates(structure, net), named_net(structure, net)
+    return draw_wiring(
+        structure.wiring, structure.nodes, gates, nodes, undetermined, structure.is_numeric, path
+    )
+
+
+def doubts(
+    structure: Structure,
+    net: BayesNet,
+    proved: Collection[int] = (),
+    measured: Collection[int] = (),
+) -> dict[str, str]:
+    """The hidden nodes whose tables the outcome does not determine, each with the reason."""
+    found, names = undetermined(net, proved, measured), structure.nodes
+    for node, chain in zip(structure.wiring.hidden, net.chains(), strict=False):
+        if chain[-1].shape[1] < structure.wiring.n_states[node]:
+            found.setdefault(node, Doubt.MERGED)
+    return {names[node]: found[node].value for node in sorted(found)}
+
+
+def learned_network(
+    structure: Structure,
+    net: BayesNet,
+    ends: tuple[float, float] | None = None,
+    *,
+    priors_from: Mapping[str, str] | None = None,
+    undetermined: Collection[str] = (),
+    noisy: bool = False,
+    has_outcomes: bool = True,
+    excluded: Sequence[Mapping[str, State]] = (),
+    caveats: Sequence[str] = (),
+) -> Network:
+    """The network, with all that learning left open in its nodes' notes.
+
+    `ends` is the range of a numeric outcome. The target's two states are then named for it.
+    """
+    nodes = dict(named_net(structure, net))
+    for name, reason in structure.missing_priors.items():
+        placeholder = tuple(nodes[name].table[0].tolist())
+        from_examples = priors_from is not None and priors_from[name] == _ONLY_EXAMPLES
+        unknown = Unknown(reason, placeholder, from_examples=from_examples)
+        nodes[name] = replace(nodes[name], notes=Notes(unknown))
+    for name in (*structure.hidden, structure.target):
+        notes = Notes(caveats=(_UNDETERMINED,) if name in undetermined else (), noisy=noisy)
+        if name == structure.target:
+            notes = replace(notes, caveats=tuple(caveats), excluded=tuple(excluded))
+        nodes[name] = replace(nodes[name], notes=notes)
+    if not has_outcomes:
+        for name in nodes.keys() - structure.inputs:
+            unknown = Unknown(_NO_OUTCOMES, ()).on_rows(nodes[name].table)
+            nodes[name] = replace(nodes[name], notes=replace(nodes[name].notes, unknown=unknown))
+    if ends is not None:
+        # BIF's readers take no plus sign in a name, and an exponent needs none.
+        named = [f"{word}_{end!r}".replace("+", "") for word, end in zip(_ENDS, ends, strict=True)]
+        nodes[structure.target] = replace(nodes[structure.target], states=named)
+    return to_pgmpy(nodes)
+
+
+def network_of(source: Any) -> Network:
+    """That of a fitted learner or a study; else the source itself."""
+    return source.network() if hasattr(source, "tell") else getattr(source, "network_", source)
+
+
+def ends_in(structure: Structure) -> Floats | None:
+    """The numbers that the target's states stand for, in the network of a numeric outcome.
+
+    >>> ends_in(Structure({"y": ["a"]}, {"y": ["low_-1.5", "high_2e+20"]})).tolist()
+    [-1.5, 2e+20]
+    """
+    parts = [str(state).partition("_") for state in structure.states[structure.target]]
+    with suppress(ValueError):
+        if sorted(word for word, _, _ in parts) == sorted(_ENDS):
+            return np.array([float(number) for _, _, number in parts])
+    return None

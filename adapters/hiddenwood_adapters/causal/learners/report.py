@@ -1,0 +1,79 @@
+"""The report of FrugalExp and WiringLearner."""
+
+import math
+from dataclasses import dataclass
+
+from hiddenwood.causal.exact.accuracy import EXACT
+from hiddenwood.causal.exact.attempts import Attempt
+from hiddenwood_adapters.causal.structure import Structure
+
+
+@dataclass(frozen=True)
+class Report:
+    """How far a learned tree can be trusted.
+
+    Attributes
+    ----------
+    error : float
+        The mean total variation on `n_fresh` answered settings that the model was not fitted to:
+        unused examples, settings asked for the purpose, and any that it could not fit. NaN if
+        there were none. For a numeric outcome, errors are in its own units.
+    largest_error : float
+        On any answered setting. NaN if none was fresh.
+    n_states : dict
+        The states found for each hidden node.
+    irrelevant_inputs : list
+        Inputs that never mattered.
+    unreached_rows : dict
+        For each node that has any, the rows of its declared table that no experiment reached,
+        because it never showed at the target or a parent has fewer states than allowed.
+    suspects : list
+        Nodes that were given no states and needed more than two, or that showed more than
+        allowed before the budget ended. An input below them may also act through another branch.
+    out_of_budget : bool
+        Whether `max_experiments` cut the learning short.
+    proved_within : str or None
+        A family of gates, such as ``"k-of-n gates"``, in which every choice that fits the answers
+        predicts as the model does. That the system is of this family was only checked, as is all
+        of the result if this is None: on the `n_fresh` settings.
+    tolerance : float
+        The one that was passed, or the answers' own rounding if the model needed that.
+    most_wrong : float or None
+        For `WiringLearner`: with 95% confidence, the model is wrong on at most this share of
+        settings that are drawn as the fresh ones were. It is exact if every setting was answered.
+    """
+
+    error: float
+    largest_error: float
+    n_fresh: int
+    n_states: dict[str, int]
+    irrelevant_inputs: list[str]
+    unreached_rows: dict[str, int]
+    suspects: list[str]
+    out_of_budget: bool
+    proved_within: str | None = None
+    tolerance: float = EXACT
+    most_wrong: float | None = None
+
+
+def report_of(given: Structure, found: Structure, attempt: Attempt) -> Report:
+    """The two structures are the same, unless the wiring had to be found."""
+    result, unit = attempt.result, attempt.task.log.unit
+    errors = result.fresh_errors * unit
+    counts = (chain[-1].shape[1] for chain in result.net.chains())
+    n_states = dict(zip(found.hidden, counts, strict=False))
+    suspects = {name for name in found.unstated_nodes if n_states[name] > 2}
+    suspects.update(found.nodes[node] for node in attempt.suspects)
+    return Report(
+        error=float(errors.mean()) if len(errors) else math.nan,
+        largest_error=result.misfit * unit if len(errors) else math.nan,
+        n_fresh=len(errors),
+        n_states=n_states,
+        irrelevant_inputs=[given.inputs[node] for node in result.irrelevant],
+        unreached_rows={found.nodes[node]: count for node, count in result.unreached.items()},
+        suspects=[name for name in found.nodes if name in suspects],
+        out_of_budget=result.out_of_budget,
+        proved_within=result.proved_within,
+        tolerance=attempt.tolerance,
+        most_wrong=result.most_wrong,
+    )

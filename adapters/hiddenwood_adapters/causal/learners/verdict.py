@@ -1,0 +1,180 @@
+"""Judging the result of FrugalExp or WiringLearner: what is refused, and what gets a caveat.
+
+A model that contradicts an answer is refused, unless the user's own budget cut the work short. A
+caveat says what the experiments could not settle.
+"""
+
+import math
+
+import numpy as np
+
+from hiddenwood.causal.exact.accuracy import EXACT, NOTICEABLE, rarest, visible_rounding
+from hiddenwood.causal.exact.attempts import Attempt
+from hiddenwood.causal.exact.numeric import NumericLog
+from hiddenwood.errors import InputError, listing
+from hiddenwood_adapters.causal.structure import Structure
+
+KEPT = "The answers are in log_, which you can pass as known=."
+_FEW_SETTINGS, _SOME_SETTINGS = 60, 200  # With fewer settings, even a true tree saves less.
+
+
+def check_result(structure: Structure, attempt: Attempt, *, has_budget: bool) -> None:
+    """Raise `InputError` for a model that is known to be wrong. `structure` is the given one."""
+    task, result, log = attempt.task, attempt.result, attempt.task.log
+    if result.out_of_budget and has_budget:
+        return
+    rounding = visible_rounding(log.as_given, log.size)
+    option = f"tolerance={rounding:.1g}" if rounding > attempt.tolerance else "tolerance"
+    advice = f"If the answers are rounded or imprecise, pass {option}. {KEPT}"
+    if result.out_of_budget:
+        raise InputError(f"{_unfinished(structure, attempt)} {advice}")
+    if attempt.contradicts_answers:
+        raise InputError(f"{_contradiction(structure, attempt)} {advice}")
+    if isinstance(log, NumericLog):
+        _check_digits(attempt, log)
+    is_constant = not np.ptp(result.function.tables[-1], axis=0).any()
+    if is_constant and np.ptp(log.answers, axis=0).max() > 2 * task.tolerance:
+        raise InputError(
+            "The answers differ, but by so little beside the tolerance that the model would "
+            f"be constant. Pass a smaller tolerance. {KEPT}"
+        )
+
+
+def _unfinished(structure: Structure, attempt: Attempt) -> str:
+    message = (
+        f"The system was not learned in {attempt.task.log.n_experiments:,} experiments. Pass "
+        "max_experiments to go further, or to take the best model so far."
+    )
+    opened = [structure.nodes[node] for node in sorted(attempt.task.open_nodes)]
+    if grown := [name for name in opened if name in structure.unstated_nodes]:
+        message += f" Check the wiring at {listing(grown)}, where two states were too few."
+    return message
+
+
+def _contradiction(structure: Structure, attempt: Attempt) -> str:
+    if attempt.result.wiring:
+        return (
+            "No wiring was found that fits the answers, so the system may have no tree structure. "
+            "If you know its wiring, write it down and use FrugalExp."
+        )
+    if not attempt.suspects:
+        return (
+            f"{_misfit(attempt)} No node was found at fault. Check the wiring, try another "
+            "random_state, or use WiringLearner."
+        )
+    suspects = [structure.nodes[node] for node in attempt.suspects]
+    message = (
+        f"The answers contradict the wiring at {listing(suspects)}: more states show there "
+        "than are allowed. Either the node needs more states, or an input below it also acts "
+        f"through another branch. {_misfit(attempt)}"
+    )
+    closed = set(structure.hidden) - structure.open_nodes
+    if states := dict.fromkeys(name for name in suspects if name in closed):
+        message += f" Pass states={states!r:.200} to leave the count to the learner."
+    return message
+
+
+def _misfit(attempt: Attempt) -> str:
+    log = attempt.task.log
+    if not log.kinds:
+        return "Nothing was answered, so it knows nothing."
+    return f"The model is off by up to {attempt.result.misfit * log.unit:.2g} on answered settings."
+
+
+def _check_digits(attempt: Attempt, log: NumericLog) -> None:
+    """Refuse if some answers are so large that the usual ones have lost their digits."""
+    numbers = log.as_given[:, 0]
+    sizes = np.unique(np.abs(numbers[numbers != 0]))
+    if not len(sizes):
+        return
+    # Each distinct answer counts once, so a marker is never usual, however often it comes.
+    usual = np.quantile(sizes, 0.25, method="higher")
+    # The model is fitted to probabilities, and those may have lost the digits already.
+    as_learned = log.low + log.answers[:, 1] * log.unit
+    off = attempt.result.misfit * log.unit + np.abs(as_learned - numbers).max()
+    excused = 10 * attempt.tolerance * log.size if attempt.tolerance > EXACT else 0
+    if off > max(NOTICEABLE * usual, excused):
+        raise InputError(
+            f"Some answers, of up to {log.size:.2g}, dwarf the usual ones, of about {usual:.2g}, "
+            f"so the model would be off by up to {off:.2g}. Give a marker such as 1e9 a value "
+            "nearer the others, answer with the logarithm, or pass a tolerance that allows such "
+            "errors."
+        )
+
+
+def caveats_of(structure: Structure, attempt: Attempt) -> list[str]:
+    """What a result that passed `check_result` leaves open. `structure` is the given one."""
+    result, log, found = attempt.result, attempt.task.log, []
+    least = rarest(log.answers)
+    if result.out_of_budget:
+        found.append(_cut_short(attempt))
+    elif result.misfit > attempt.task.rare_goal:
+        found.append(
+            f"{_misfit(attempt)} Some outcomes are as rare as {least:.2g}, and may be wrong in "
+            "relative terms."
+        )
+    # Where causes are shared, the tables are fitted numerically, and a tiny gap is normal.
+    if result.gap > (0 if result.net.wiring.is_tree else min(NOTICEABLE, least / 10)):
+        found.append(
+            "No valid tables were found for the learned function: network_ differs from "
+            f"predict_proba by up to {result.gap * log.unit:.2g}."
+        )
+    if not result.out_of_budget:
+        found += [_unseen(structure, attempt), _no_tree(attempt)]
+    return [caveat for caveat in found if caveat]
+
+
+def _cut_short(attempt: Attempt) -> str:
+    opening = f"The budget, max_experiments={attempt.task.log.budget}, ended before"
+    if not attempt.result.wiring:
+        return (
+            f"{opening} the system was learned. This is the best model so far. {_misfit(attempt)} "
+            "To go on without paying again, pass log_ as known."
+        )
+    errors, quality = attempt.result.fresh_errors * attempt.task.log.unit, "untested"
+    if len(errors):
+        quality = f"off by {errors.mean():.2g} on average at {len(errors)} fresh settings"
+    return (
+        f"{opening} a wiring was found; to go on, pass log_ as known. The system may have no tree "
+        f"structure. This model is only a guess, and is {quality}. If the answers are rounded, say "
+        "by how much with tolerance: for numbers, as a share of the largest. If they are noisy, "
+        "write a wiring down and use Study."
+    )
+
+
+def _unseen(structure: Structure, attempt: Attempt) -> str:
+    """The caveat, if parts of the system may have stayed out of sight."""
+    task, result, answers = attempt.task, attempt.result, attempt.task.log.answers
+    saw_all = len(answers) == math.prod(task.wiring.input_states)
+    advice = "" if saw_all else " If other settings matter, pass some as examples."
+    if np.ptp(answers, axis=0).max() <= 2 * task.tolerance:
+        return f"All {len(answers):,} settings got one answer, so the model is constant.{advice}"
+    if result.may_miss_states and not saw_all:
+        return (
+            "The system has sharp rules, such as logic, caps or thresholds, and parts of it "
+            f"may never have shown. The model was only checked, on {len(answers):,} settings, "
+            f"and may be wrong at rare others.{advice}"
+        )
+    if result.never_showed and not saw_all and not len(task.examples):
+        names = listing(structure.nodes[node] for node in result.never_showed)
+        return (
+            f"No setting was found at which {names} changes the outcome, so the model holds them "
+            f"constant.{advice}"
+        )
+    return ""
+
+
+def _no_tree(attempt: Attempt) -> str:
+    """The caveat, if a wiring was found that is hardly smaller than a table of all settings."""
+    flat, n_answers = attempt.task.wiring, len(attempt.task.log.kinds)
+    n_settings = math.prod(flat.input_states)
+    if not (attempt.result.wiring and _FEW_SETTINGS < n_settings < 2 * n_answers):
+        return ""
+    least_saving = 3 if n_settings > _SOME_SETTINGS else 1.3
+    if least_saving * attempt.result.net.wiring.n_parameters <= flat.n_parameters:
+        return ""
+    return (
+        "The system has next to no tree structure: the model is little more than a table of its "
+        f"{n_settings:,} settings, and says nothing of its insides. If the answers are imprecise, "
+        "pass tolerance. If they are noisy, write a wiring down and use Study."
+    )

@@ -1,0 +1,52 @@
+"""Recognising sums and products among the gates of a numeric outcome.
+
+Such a gate has two states, and the chance of the second is its number, up to scale and shift.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.causal.analysis.named_gates import NamedGate
+from hiddenwood.causal.model.wiring import Wiring
+from hiddenwood.chains import as_one_table, n_rows
+
+MOST_ROWS = 2**16  # A longer table is not examined.
+
+
+def arithmetic_gates(wiring: Wiring, chains: Sequence[Sequence[Floats]]) -> dict[int, NamedGate]:
+    """The gates that are a "sum" or a "product" of a term for each parent."""
+    found = {}
+    for node, chain in zip(wiring.gates, chains, strict=True):
+        shape, is_number = wiring.parent_states(node), chain[-1].shape[1] == 2
+        if is_number and len(shape) > 1 and n_rows(chain) == wiring.n_rows(node) <= MOST_ROWS:
+            values = as_one_table(chain)[:, 1].reshape(shape)
+            slack = 1e-7 * np.ptp(values)
+            if _is_sum(values, slack):
+                found[node] = NamedGate("sum")
+            elif _is_product(values, slack):
+                found[node] = NamedGate("product")
+    return found
+
+
+def _is_sum(values: Floats, slack: float) -> bool:
+    """Whether the main effects leave nothing over."""
+    centred, axes = values - values.mean(), set(range(values.ndim))
+    effects = [centred.mean(axis=tuple(axes - {axis}), keepdims=True) for axis in axes]
+    return bool(np.abs(centred - sum(effects)).max() <= slack)
+
+
+def _is_product(values: Floats, slack: float) -> bool:
+    """Whether one shift makes the slices along each parent multiples of each other."""
+    shifts = []
+    for axis, n_states in enumerate(values.shape):
+        slices = np.moveaxis(values, axis, 0).reshape(n_states, -1)
+        moves = slices - slices[0]
+        longest = moves[np.abs(moves).max(axis=1).argmax()]
+        basis = np.column_stack([np.ones(len(longest)), longest])
+        coefficients = np.linalg.lstsq(basis, slices.T)[0]
+        if np.abs(basis @ coefficients - slices.T).max() > slack:
+            return False
+        shifts += coefficients[0].tolist()
+    return bool(np.ptp(shifts) <= 100 * slack)

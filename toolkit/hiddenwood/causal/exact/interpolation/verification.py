@@ -1,0 +1,138 @@
+"""The tests that an interpolated model must pass. Each is a batch of settings for the oracle.
+
+A model that fits every answer can still lack a state of some node. So *probes* look for missing
+states where they would show. *Checks* are settings that owe nothing to the model's faults, and
+their errors are the ones reported.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sized
+from typing import TypeAlias
+
+import numpy as np
+
+from hiddenwood.arrays import Ints
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.exact.answers import Transcript
+from hiddenwood.causal.exact.interpolation.conformance import untried_cases
+from hiddenwood.causal.exact.interpolation.nodes import RARE, DeterministicGate, Gate
+from hiddenwood.causal.exact.interpolation.probes import Prober
+from hiddenwood.causal.exact.task import Task
+from hiddenwood.causal.model.settings import (
+    corner_settings,
+    many_settings,
+    natural_settings,
+    uniform_settings,
+)
+
+# The kind of the answers, the settings, and the most new ones among them that are to be asked.
+Test: TypeAlias = tuple[str, Ints, int | None]
+
+N_CHECKS = 12  # A model that is wrong at a third of all settings fails so many in 99 runs of 100.
+_N_RARE = 100  # Errors in rare outcomes touch fewer settings, so more of those are checked.
+# So many fruitless probes are drawn for each table row in doubt. Where rules are sharp, a state may
+# show in one row and one context only. Otherwise the probabilities give it away almost everywhere.
+_PATIENCE_IF_SHARP, _PATIENCE = 16, 1
+_LEAST_ROWS = 40  # A small tree gets as many probes as one with so many rows.
+
+
+class Verifier:
+    def __init__(
+        self,
+        task: Task,
+        gates: Mapping[int, Gate],
+        seen: Transcript,
+        baseline: Ints,
+        most_probes: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._task, self._wiring, self._gates, self._seen = task, task.wiring, gates, seen
+        self._baseline, self._most_probes, self._rng = baseline, most_probes, rng
+        self._is_deterministic = any(isinstance(g, DeterministicGate) for g in gates.values())
+        self._corners = corner_settings(task.wiring, task.usual, baseline)
+        natural = natural_settings(task.wiring, baseline, 200, rng)
+        donors = np.concatenate([task.examples[:200], natural, self._around_corners(100)])
+        self._prober = Prober(task.wiring, gates, donors, rng)
+
+    def tests(
+        self, net: BayesNet, fresh: Sized, *, may_probe: bool, has_rare_outcomes: bool
+    ) -> Iterator[Test]:
+        """The cheapest come first. `fresh` holds the settings that already serve as checks."""
+        wiring, rng = self._wiring, self._rng
+        if may_probe:
+            yield from self._probes()
+        yield "known", self._seen.others(), None
+
+        # Around a fault tree's worst setting, say, nothing changes the outcome. So if any table is
+        # still constant, settings far from the baseline are tried.
+        if not all(np.ptp(gate.table, axis=0).any() for gate in self._gates.values()):
+            scouts = self._around_corners(2 * N_CHECKS + wiring.n_inputs)
+            yield from (
+                ("probe", part, None) for part in (self._corners, *np.array_split(scouts, 4))
+            )
+        if may_probe and self._is_deterministic and math.isinf(self._most_probes):
+            yield from self._conformance(net)
+
+        n_checks = max(N_CHECKS, wiring.n_inputs if wiring.helpers else 0)
+        drawn = uniform_settings(wiring, 4 * n_checks, rng)
+        drawn[::2] = natural_settings(wiring, self._baseline, 2 * n_checks, rng)
+        yield "check", drawn, max(0, n_checks - len(fresh))
+        if wiring.helpers and not self._is_deterministic:
+            yield from self._pairs(net)
+        if has_rare_outcomes:
+            drawn = self._around_corners(10 * _N_RARE)
+            yield "check", drawn[net.predict(drawn).min(axis=1) < RARE], _N_RARE
+
+    def _probes(self) -> Iterator[Test]:
+        """Random probes of the nodes that may have more states, in batches that grow."""
+        gates = self._gates
+        nodes = [n for n in self._wiring.hidden if gates[n].may_gain_states]
+        if not nodes:
+            return
+        n_rows = np.array([len(gates[node].table) for node in nodes])
+        is_sharp = self._is_deterministic or any(gates[node].has_flat_sides for node in nodes)
+        per_row = _PATIENCE_IF_SHARP if is_sharp else _PATIENCE
+        patience = min(per_row * max(n_rows.sum(), _LEAST_ROWS), self._most_probes)
+        weights, n_drawn = np.sqrt(n_rows + 4.0), 0
+        while n_drawn < patience and not self._task.log.was_cut:
+            size = max(len(nodes), 2, n_drawn // 4)
+            chosen = self._rng.choice(nodes, size, p=weights / weights.sum())
+            n_drawn += size
+            yield "probe", np.array([*map(self._prober.probe, chosen.tolist())]), None
+
+    def _conformance(self, net: BayesNet) -> Iterator[Test]:
+        """Every case in which a single missing state could show, in batches that grow."""
+        nodes = [node for node in self._wiring.hidden if not self._gates[node].is_full]
+        if nodes:
+            candidates = many_settings(self._wiring, self._rng)
+            chosen = candidates[untried_cases(net, nodes, self._seen.settings, candidates)]
+            yield from (("probe", part, None) for part in np.split(chosen, [8, 32, 128]))
+
+    def _pairs(self, net: BayesNet) -> Iterator[Test]:
+        """A chain assumes that no two parents interact, so each two are moved together.
+
+        That counts only where the outcome is still uncertain. With half of its many parents on, a
+        noisy-OR is too near 1 to show anything.
+        """
+        n_inputs, least_doubt = self._wiring.n_inputs, 30 * self._task.goal
+        shown = self._seen.settings[1 - self._seen.answers.max(axis=1) > least_doubt]
+        moves = (shown != self._baseline).astype(np.float32)
+        is_covered = moves.T @ moves > 0
+        for _ in range(6):
+            if is_covered.mean() >= 0.999:
+                return
+            drawn = natural_settings(self._wiring, self._baseline, 4 * n_inputs, self._rng)
+            drawn = drawn[1 - net.predict(drawn).max(axis=1) > least_doubt]
+            # The settings that move most inputs cover most pairs.
+            order = np.argsort(-(drawn != self._baseline).sum(axis=1), kind="stable")
+            chosen = []
+            for row in order[: n_inputs // 2]:
+                pairs = np.ix_(*[drawn[row] != self._baseline] * 2)
+                if not is_covered[pairs].all():
+                    chosen.append(row)
+                    is_covered[pairs] = True
+            yield "check", drawn[chosen], None
+
+    def _around_corners(self, n_rows: int) -> Ints:
+        centres = self._rng.choice(self._corners, n_rows)
+        return natural_settings(self._wiring, centres, n_rows, self._rng)
