@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame as DataFrame
     from pgmpy.models import DiscreteBayesianNetwork
-else:  # They are slow to import.
+else:  # Both are slow to import, and only type checkers need them.
     DataFrame = DiscreteBayesianNetwork = Any
 
 
@@ -19,15 +19,16 @@ class Shaped(Protocol):
 
 
 class TableSource(Protocol):
-    """A `TableFile`."""
+    """What a `TableFile` looks like. Importing the class itself would import pandas."""
 
     def read(self) -> DataFrame: ...
 
 
-Table: TypeAlias = Shaped | Mapping[Any, Any] | Sequence[Any]  # or columns by name, or rows
+# A table in memory may also be a dict of columns, or a list of rows.
+Table: TypeAlias = Shaped | Mapping[Any, Any] | Sequence[Any]
 TableOrFile: TypeAlias = Table | TableSource | os.PathLike[str]
-Settings: TypeAlias = TableOrFile  # with a column of states for each input
-Values: TypeAlias = Shaped | Sequence[Any]  # a label, outcome or weight for each row
-Oracle: TypeAlias = Callable[[DataFrame], Values]  # answers each setting
+Settings: TypeAlias = TableOrFile  # a table with a column of states for each input
+Values: TypeAlias = Shaped | Sequence[Any]  # a label, an outcome or a weight for each row
+Oracle: TypeAlias = Callable[[DataFrame], Values]  # a function that answers each setting
 Network: TypeAlias = DiscreteBayesianNetwork
-Model: TypeAlias = Any  # of any library, and they share no base class
+Model: TypeAlias = Any  # a trained model of any library, since these share no base class

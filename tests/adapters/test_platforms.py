@@ -1,9 +1,10 @@
 """Windows and macOS, imitated."""
 
-import os
-import subprocess
 import sys
+import time
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 
 import hiddenwood as hw
@@ -30,22 +31,29 @@ def test_the_environments_python_is_found_and_told_of_utf8(monkeypatch):
     assert echoed("python") == [[0, 1], [1, 0]]
 
 
-def test_macos_may_refuse_to_end_a_program_that_has_ended(monkeypatch):
-    def refuse(*_):
-        raise PermissionError(1, "Operation not permitted")
+def test_macos_may_refuse_to_list_the_children_of_a_program(monkeypatch):
+    def refuse(*_, **__):
+        raise psutil.AccessDenied
 
-    monkeypatch.setattr(os, "killpg", refuse)
-    assert echoed() == [[0, 1], [1, 0]]
-
-
-def test_windows_ends_a_programs_children_too(monkeypatch):
-    calls = []
-    monkeypatch.setattr(process, "_WINDOWS", True)
-    monkeypatch.setattr(subprocess, "run", lambda words, **_: calls.append(words))
+    monkeypatch.setattr(psutil.Process, "children", refuse)
     hanging = [sys.executable, "-c", "import time; time.sleep(60)"]
     with pytest.raises(hw.OracleError, match="time limit"):
         hw.CommandOracle(hanging, STRUCTURE, timeout=0.1)({"a": "été"})
-    assert calls[0][:2] == ["taskkill", "/T"]
+
+
+def test_a_programs_children_end_with_it():
+    starter = (
+        "import subprocess, sys; "
+        "child = subprocess.Popen([sys.executable, '-S', '-c', 'import time; time.sleep(60)']); "
+        "print(child.pid, flush=True); child.wait()"
+    )
+    with closing(process.output_lines([sys.executable, "-S", "-c", starter], b"", 9, 60)) as lines:
+        child = psutil.Process(int(next(lines)))
+    deadline = time.monotonic() + 20
+    with suppress(psutil.NoSuchProcess):
+        while child.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
 
 
 def test_a_studys_path_is_no_uri(tmp_path):

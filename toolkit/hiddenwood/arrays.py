@@ -11,7 +11,8 @@ Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[Any]
 
-GAP = -1  # among numbers of states, bins or cells: the value is missing
+GAP = -1  # Among the numbers of states, bins or cells, this stands for a missing value.
+SUM_ROUNDING = 1e-13  # Floating point explains an error this large in a sum of probabilities.
 
 
 def batches(n_rows: int, size: int) -> list[slice]:

@@ -1,12 +1,10 @@
-"""Telling the user that a system has answered one setting in two ways."""
+"""Refusing a system that gives two different answers to one setting."""
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import OracleError
 from hiddenwood_adapters.causal.settings import Codec
-
-_ARITHMETIC = 1e-9  # Sums that are taken in another order differ by less than this share.
 
 
 def check_repeats(
@@ -17,14 +15,15 @@ def check_repeats(
     `first` and `second` are (settings, answer columns). For a numeric outcome, the tolerance is a
     share of the largest of `every` answer. `if_changed` says how to drop the earlier answers.
     """
-    gaps = np.abs(first - second).max(axis=1)
-    size = np.abs(every).max() if codec.is_numeric else 1
-    # Without a tolerance, a number is compared with its own size, which a huge one cannot hide.
-    own_sizes = np.abs(first).max(axis=1)
-    differs = gaps > 2 * codec.tolerance * size + _ARITHMETIC * own_sizes
+    distances = np.abs(first - second).max(axis=1)
+    scale = np.abs(every).max() if codec.is_numeric else 1
+    # A sum that is taken in another order changes in its last digits. That is judged by the
+    # answer's own size, so that one huge answer cannot hide a change in the small ones.
+    rounding = 1e-9 * np.abs(first).max(axis=1)
+    differs = distances > 2 * codec.tolerance * scale + rounding
     if not differs.any():
         return
-    row = int(np.argmax(gaps * differs))
+    row = int(np.argmax(distances * differs))
     setting = codec.decode(settings[[row]]).to_dict("records")[0]
     raise OracleError(
         f"Of {len(settings)} settings that were asked again, {differs.sum()} got another answer: "
@@ -37,6 +36,7 @@ def check_repeats(
 
 
 def _shown(answer: Floats, codec: Codec) -> str:
+    """An answer as a number, as the name of a state that is certain, or as probabilities."""
     if codec.is_numeric:
         return repr(float(answer[0]))
     if answer.max() == 1:

@@ -1,1 +1,1 @@
-"""Oracles made of a network, a table or a program."""
+"""Oracles, which answer settings: from a network, from a table, or by running a program."""

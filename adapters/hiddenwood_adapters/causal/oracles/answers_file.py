@@ -3,12 +3,13 @@
 import csv
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from hiddenwood.arrays import SUM_ROUNDING
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.files.atomic import check_writable, locked
@@ -22,7 +23,8 @@ class AnswersFile:
     def __init__(self, path: Path, codec: Codec) -> None:
         check_writable(path)
         self.path, self._codec = path, codec
-        self._size: int | None = None  # as this run left the file
+        self._header = [guarded(name) for name in (*codec.inputs, *codec.answer_columns)]
+        self._size: int | None = None  # the file's size when this run last let go of it
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -41,35 +43,47 @@ class AnswersFile:
                 self._size = self._current_size()
 
     def read(self) -> pd.DataFrame | None:
-        """The answers so far. A last line that an interruption cut short is taken off the file."""
-        path, codec = self.path, self._codec
-        if not self._current_size():
-            return None
-        content = path.read_bytes()
-        lines = content.decode("utf-8-sig", "replace").splitlines() or [""]
-        if next(csv.reader(lines[:1])) != _header(codec) or "\ufffd" in "".join(lines[:-1]):
-            raise InputError(
-                "this is no file of answers for this structure, in UTF-8 with commas; or a newer "
-                "hiddenwood wrote it. Name another.",
-                file=str(path),
-            )
-        if not content.endswith((b"\n", b"\r")):
-            if len(lines) == 1 or _is_whole(next(csv.reader(lines[-1:])), codec):
-                with path.open("ab") as file:
-                    file.write(b"\r\n")
-            else:
-                os.truncate(path, max(content.rfind(b"\n"), content.rfind(b"\r")) + 1)
-        return TableFile(path, decimal=".", encoding="utf-8-sig").read(codec.cell_states)
+        """The answers so far, or None if the file is new."""
+        with self.held():
+            if not self._current_size():
+                return None
+            content = self.path.read_bytes()
+            lines = content.decode("utf-8-sig", "replace").splitlines() or [""]
+            # The last line may end in the middle of a letter, so only the others must be UTF-8.
+            if next(csv.reader(lines[:1])) != self._header or "\ufffd" in "".join(lines[:-1]):
+                raise InputError(
+                    "this is no file of answers for this structure, in UTF-8 with commas; or a "
+                    "newer hiddenwood wrote it. Name another.",
+                    file=str(self.path),
+                )
+            if not content.endswith((b"\n", b"\r")):  # An interruption may have cut a line short.
+                if len(lines) == 1 or self._is_whole(lines[-1]):
+                    with self.path.open("ab") as file:
+                        file.write(b"\r\n")
+                else:
+                    os.truncate(self.path, max(map(content.rfind, b"\r\n")) + 1)
+            table = TableFile(self.path, decimal=".", encoding="utf-8-sig")
+            return table.read(self._codec.cell_states)
 
     def add(self, rows: Iterable[Sequence[Any]]) -> None:
         """Append rows, each of a setting's states and then its answer."""
         # Excel needs the byte-order mark to show accents.
         encoding = "utf-8" if str(self._codec.states).isascii() else "utf-8-sig"
         with self.path.open("a", encoding=encoding, newline="") as file:
-            header = [] if file.tell() else [_header(self._codec)]
+            header = [] if file.tell() else [self._header]
             csv.writer(file).writerows([*header, *(map(guarded, cells) for cells in rows)])
             file.flush()
             os.fsync(file.fileno())
+
+    def _is_whole(self, line: str) -> bool:
+        """Probabilities are whole if they sum to 1. Whether a number has all digits is unknown."""
+        cells = next(csv.reader([line]))
+        if self._codec.is_numeric or len(cells) != len(self._header):
+            return False
+        try:
+            return abs(sum(map(float, cells[len(self._codec.inputs) :])) - 1) < SUM_ROUNDING
+        except ValueError:
+            return False
 
     def _current_size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
@@ -80,16 +94,3 @@ class AnswersFile:
             "run has ended, or name another file with answers= or --answers.",
             file=str(self.path),
         )
-
-
-def _is_whole(cells: Sequence[str], codec: Codec) -> bool:
-    if codec.is_numeric:  # there is no telling whether a number has all its digits
-        return False
-    with suppress(ValueError):
-        total = sum(map(float, cells[len(codec.inputs) :]))
-        return len(cells) == len(_header(codec)) and abs(total - 1) < 1e-13
-    return False
-
-
-def _header(codec: Codec) -> list[str]:
-    return [guarded(name) for name in (*codec.inputs, *codec.answer_columns)]

@@ -1,7 +1,8 @@
 """A user's own program as an oracle."""
 
 import shlex
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 
@@ -20,8 +21,6 @@ from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.source import naming
-
-_LONGEST_TIMEOUT = 1e7
 
 
 class CommandOracle:
@@ -70,29 +69,31 @@ class CommandOracle:
         answers: PathLike | None = None,
         tolerance: float = 1e-12,
     ) -> None:
-        if not (isinstance(timeout, int | float) and 0 <= timeout <= _LONGEST_TIMEOUT):
+        if not (isinstance(timeout, int | float) and 0 <= timeout <= threading.TIMEOUT_MAX):
             raise InputError(
-                f"timeout must be 0 to {_LONGEST_TIMEOUT:,.0f} seconds; got {timeout!r}."
+                f"timeout must be 0 to {threading.TIMEOUT_MAX:,.0f} seconds; got {timeout!r}."
             )
         self._arguments, self._timeout = split_command(command), timeout
         self.codec = Codec.of(Structure.from_network(structure))
         self.codec.tolerance = check_share("tolerance", tolerance, zero=True)
-        self._answers: dict[bytes, Floats] = {}
+        self._answers: dict[bytes, Floats] = {}  # by the bytes of the setting's codes
+        self._unchecked: list[Ints] = []  # the file's settings that must first be asked again
         self._file, self.known = None, None
-        self._unchecked: Ints | None = None  # the file's settings that must be asked again first
         if answers is not None:
             self._file = AnswersFile(Path(answers).expanduser().absolute(), self.codec)
-            self._load(self._file)
+            self.known = self._file.read()
+            if self.known is not None and len(self.known):
+                with naming(self._file.path):
+                    settings, kept = self.codec.answered(self.known)
+                self._answers = dict(zip(map(np.ndarray.tobytes, settings), kept, strict=True))
+                self._unchecked = list(settings[rows_to_repeat(kept)])
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting, (rows, target states); or its number."""
         codes = self.codec.encode(settings)
-        if self._unchecked is not None:
-            self.ask_again(self.codec.decode(self._unchecked))
-        new = {each.tobytes(): each for each in codes if each.tobytes() not in self._answers}
-        if new:
-            self._run(np.array(list(new.values())))
-        return self._shaped([self._answers[each.tobytes()] for each in codes])
+        self._run(self._unchecked)
+        self._run([setting for setting in codes if setting.tobytes() not in self._answers])
+        return self._looked_up(codes, self._answers)
 
     def ask_again(self, settings: Settings) -> Floats:
         """As a call, but the program also gets the settings that it has answered before.
@@ -100,40 +101,33 @@ class CommandOracle:
         It is refused if it now answers one of them otherwise.
         """
         codes = self.codec.encode(settings)
-        unchecked = codes[:0] if self._unchecked is None else self._unchecked
-        distinct = {each.tobytes(): each for each in (*codes, *unchecked)}
-        answers = self._run(np.array(list(distinct.values()))) if distinct else {}
-        self._unchecked = None
-        return self._shaped([answers[each.tobytes()] for each in codes])
+        return self._looked_up(codes, self._run([*codes, *self._unchecked]))
 
     def __repr__(self) -> str:
         return f"<CommandOracle of {self.codec.target!r}: {shlex.join(self._arguments)}>"
 
-    def _load(self, file: AnswersFile) -> None:
-        with file.held():
-            self.known = file.read()
-        if self.known is not None and len(self.known):
-            with naming(file.path):
-                codes, kept = self.codec.answered(self.known)
-            self._answers = {code.tobytes(): each for code, each in zip(codes, kept, strict=True)}
-            self._unchecked = codes[rows_to_repeat(kept)]
-
-    def _run(self, settings: Ints) -> dict[bytes, Floats]:
-        """Start the program on distinct settings, keep its new answers, and return them all."""
+    def _run(self, asked: Sequence[Ints]) -> dict[bytes, Floats]:
+        """Start the program on some settings, keep the answers that are new, and return all."""
+        if not asked:
+            return {}
+        distinct = {setting.tobytes(): setting for setting in asked}
+        settings = np.array(list(distinct.values()))
         frame = self.codec.decode(settings)
-        cells = frame.astype(object).to_numpy().tolist()
-        keys = [setting.tobytes() for setting in settings]
-        repeated = [row for row, key in enumerate(keys) if key in self._answers]
+        states = dict(zip(distinct, frame.astype(object).to_numpy().tolist(), strict=True))
+        repeated = [setting for key, setting in distinct.items() if key in self._answers]
+        found: dict[bytes, Floats] = {}
+        kept_rows: list[list[object]] = []
+
+        def keep(answers: Mapping[bytes, Floats]) -> None:
+            new = {key: answer for key, answer in answers.items() if key not in self._answers}
+            rows = [states[key] + answer.tolist() for key, answer in new.items()]
+            self._answers |= new
+            kept_rows.extend(rows)
+            if self._file and rows:
+                self._file.add(rows)
+
         given = frame.to_csv(index=False, lineterminator="\n").encode()
-        most_lines = 2 * len(settings) + 9  # room for a header and blank lines
-        found: dict[int, Floats] = {}
-
-        def keep(answers: dict[int, Floats]) -> None:
-            new = {row: each for row, each in answers.items() if keys[row] not in self._answers}
-            self._answers |= {keys[row]: answer for row, answer in new.items()}
-            if self._file and new:
-                self._file.add([*cells[row], *answer.tolist()] for row, answer in new.items())
-
+        most_lines = 2 * len(settings) + 9  # This leaves room for a header and for blank lines.
         with (
             self._file.held() if self._file else nullcontext(),
             closing(output_lines(self._arguments, given, most_lines, self._timeout)) as lines,
@@ -144,27 +138,29 @@ class CommandOracle:
                     if not repeated:
                         keep(answers)
             except OracleError as error:
-                if found and not repeated:
-                    answered = pd.DataFrame(found, index=self.codec.answer_columns).T
-                    error.log = frame.join(answered, how="inner")
+                if kept_rows:
+                    columns = [*self.codec.inputs, *self.codec.answer_columns]
+                    error.log = pd.DataFrame(kept_rows, columns=columns)
                 raise
             if repeated:  # If the program has changed, none of its answers may be kept.
-                self._check_repeats(settings[repeated], np.array([found[row] for row in repeated]))
+                self._check_repeats(np.array(repeated), found)
                 keep(found)
-        return {keys[row]: answer for row, answer in found.items()}
+        self._unchecked = []
+        return found
 
-    def _check_repeats(self, settings: Ints, again: Floats) -> None:
+    def _check_repeats(self, settings: Ints, found: Mapping[bytes, Floats]) -> None:
         """Refuse answers that differ from those that are kept for these settings."""
-        first = np.array([self._answers[setting.tobytes()] for setting in settings])
-        kept = np.array(list(self._answers.values()))
+        first = self._looked_up(settings, self._answers).reshape(len(settings), -1)
+        again = self._looked_up(settings, found).reshape(first.shape)
         advice = ""
         if self._file:
             advice = (
                 f"If the program has changed, delete {self._file.path}, or name another file with "
                 "answers= or --answers."
             )
-        check_repeats(self.codec, settings, first, again, kept, advice)
+        every = np.array(list(self._answers.values()))
+        check_repeats(self.codec, settings, first, again, every, advice)
 
-    def _shaped(self, answers: list[Floats]) -> Floats:
-        columns = [] if self.codec.is_numeric else [len(self.codec.answer_columns)]
-        return np.array(answers).reshape(len(answers), *columns)
+    def _looked_up(self, settings: Ints, answers: Mapping[bytes, Floats]) -> Floats:
+        found = np.array([answers[setting.tobytes()] for setting in settings])
+        return found.reshape(-1 if self.codec.is_numeric else (-1, len(self.codec.answer_columns)))

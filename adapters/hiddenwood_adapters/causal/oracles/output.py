@@ -9,7 +9,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, OracleError
-from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.settings import Codec, rows_by_setting
 
 # The headers under which pandas, polars and R print the numbers of rows.
 _ROW_NUMBERS = ("", "index", "row", "Unnamed: 0")
@@ -17,33 +17,32 @@ _ROW_NUMBERS = ("", "index", "row", "Unnamed: 0")
 
 def matched_answers(
     lines: Iterable[str], settings: Ints, codec: Codec
-) -> Iterator[dict[int, Floats]]:
-    """Answers by their row of `settings`, as soon as it is sure that they belong there.
+) -> Iterator[dict[bytes, Floats]]:
+    """Answers by the bytes of their setting, each as soon as it is sure which setting that is.
 
     A line that names every input is sure at once. Other lines are matched by their order, and one
     skipped setting would shift them all. So they are sure only when the program has ended well,
     with one line for each setting.
     """
-    row_of = {tuple(setting): row for row, setting in enumerate(settings.tolist())}
-    unsure: list[Floats] = []
+    unanswered = rows_by_setting(settings)
+    unsure: dict[bytes, Floats] = {}
     try:
         for number, echo, answer in _parsed(lines, codec):
+            states = np.array(list(echo.values()), dtype=settings.dtype)
             if len(echo) == len(codec.inputs):
-                row = row_of.pop(tuple(echo.values()), None)
-                if row is None:
-                    raise _fault(
-                        number,
-                        "names a setting that was not asked, or that an earlier line answers",
-                    )
-                yield {row: answer}
+                if unanswered.pop(states.tobytes(), None) is None:
+                    fault = "names a setting that was not asked, or that an earlier line answers"
+                    raise _fault(number, fault)
+                yield {states.tobytes(): answer}
                 continue
             if len(unsure) == len(settings):
                 raise _miscount(len(settings), "more than that many")
-            if settings[len(unsure), list(echo)].tolist() != list(echo.values()):
+            setting = settings[len(unsure)]
+            if (setting[list(echo)] != states).any():
                 raise _out_of_order(number, "names other inputs than the setting in its place")
-            unsure.append(answer)
-        if len(unsure) != len(row_of):
-            raise _miscount(len(settings), len(settings) - len(row_of) + len(unsure))
+            unsure[setting.tobytes()] = answer
+        if len(unsure) != len(unanswered):
+            raise _miscount(len(settings), len(settings) - len(unanswered) + len(unsure))
     except OracleError as error:
         if unsure:
             raise OracleError(
@@ -51,11 +50,14 @@ def matched_answers(
                 "header, and each setting's inputs beside its answer."
             ) from None
         raise
-    yield dict(enumerate(unsure))
+    yield unsure
 
 
 def _parsed(lines: Iterable[str], codec: Codec) -> Iterator[tuple[int, dict[int, int], Floats]]:
-    """Each line's number, the states that it names by the input's place, and its answer."""
+    """Each line's number, its echo, and its answer.
+
+    The *echo* is what the line repeats of its setting: a state's code by each input's position.
+    """
 
     @cache
     def state(name: str, cell: str) -> int:
@@ -71,7 +73,8 @@ def _parsed(lines: Iterable[str], codec: Codec) -> Iterator[tuple[int, dict[int,
             continue
         cells += [""] * (len(header) - len(cells))
         named = dict(zip(header, cells, strict=False))
-        answer = _answer([named.pop(name) for name in answer_columns] or cells, number, codec)
+        answer_cells = [named.pop(name) for name in answer_columns] if header else cells
+        answer = _answer(answer_cells, number, codec)
         if codec.target in named:
             outcome = state(codec.target, named[codec.target])
             if outcome >= 0 and answer[outcome] == 0:
@@ -95,7 +98,7 @@ def _answer_columns(cells: list[str], codec: Codec) -> list[str]:
     """The names of the answer's columns, if `cells` is a header. Otherwise the list is empty."""
     with suppress(OracleError):
         _answer(cells, 1, codec)
-        return []
+        return []  # The first line is an answer already.
     states = [str(state) for state in codec.states[codec.target]]
     choices = codec.answer_columns, [codec.target], states
     return next((names for names in choices if set(names) <= set(cells)), [])

@@ -12,22 +12,26 @@ import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import IO
+
+import psutil
 
 from hiddenwood.errors import InputError, OracleError
 from hiddenwood_adapters.files.atomic import PathLike
+from hiddenwood_adapters.files.source import MIB
 
-_LONGEST_LINE, _LONGEST_COMPLAINT = 2**20, 300
 _WINDOWS = os.name == "nt"
 
 
 def split_command(command: str | Sequence[PathLike]) -> list[str]:
+    """The program and its arguments. One string is split as a shell would split it."""
     with suppress(ValueError, TypeError):
         words: Iterable[PathLike] = command
         if isinstance(command, str):
             words = splitter = shlex.shlex(command, posix=True)
             splitter.whitespace_split, splitter.commenters = True, ""
-            splitter.escape = "" if _WINDOWS else "\\"  # there, it parts a path's folders
+            splitter.escape = "" if _WINDOWS else "\\"  # Windows has backslashes in its paths.
         if found := [os.fspath(word) for word in words]:
             return found
     raise InputError(f"Cannot read the command {command!r}: it is empty, or a quote is open.")
@@ -36,11 +40,15 @@ def split_command(command: str | Sequence[PathLike]) -> list[str]:
 def output_lines(
     arguments: Sequence[str], given: bytes, most_lines: int, timeout: float
 ) -> Generator[str, None, None]:
-    """The program is ended, with its children, however this ends."""
+    """Run a program on the input `given`, and yield up to `most_lines` of what it prints.
+
+    If the program fails or passes its `timeout`, that is an `OracleError`. However the generator
+    ends, the program is ended with it, and so are the processes that it is running.
+    """
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
         stdin.write(given)
         stdin.seek(0)
-        # Left to itself, Windows looks beside the interpreter first, and so outside an environment.
+        # Left to itself, Windows would find a Python outside the virtual environment first.
         folders = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
         program = shutil.which(arguments[0], path=folders) or arguments[0]
         try:
@@ -54,6 +62,7 @@ def output_lines(
             )
         except OSError as error:
             raise OracleError(f"Cannot run {arguments[0]!r}: {error.strerror}") from None
+        # Reading from a pipe cannot time out, so a thread passes the lines on through a queue.
         lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         pump = threading.Thread(target=_pump, args=(process.stdout, lines, most_lines), daemon=True)
         deadline = time.monotonic() + timeout
@@ -66,7 +75,7 @@ def output_lines(
                 pump.start()
                 while line := lines.get(timeout=time_left()):
                     if not line.endswith(b"\n") and process.wait(time_left()):
-                        break  # cut short by a crash
+                        break  # A crash has cut this line short.
                     yield line.decode("utf-8-sig", "replace")
                 status = process.wait(time_left())
             if status:
@@ -103,24 +112,26 @@ def _ending_on_signals(process: "subprocess.Popen[bytes]") -> Iterator[None]:
             signal.signal(each, signal.SIG_DFL)
 
 
-def _last_line(file: IO[bytes]) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_COMPLAINT))
+def _last_line(file: IO[bytes], most_bytes: int = 300) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - most_bytes))
     return file.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:
-    with suppress(OSError):  # such as macOS's EPERM for a group whose members have all ended
-        if not _WINDOWS:
-            os.killpg(process.pid, signal.SIGKILL)
-        elif process.poll() is None:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
-    process.kill()
+    """End a program that is still running, and all of its descendants."""
+    descendants = []
+    with suppress(psutil.Error):  # Any of these processes may end by itself in the meantime.
+        if process.poll() is None:
+            descendants = psutil.Process(process.pid).children(recursive=True)
+    for each in process, *descendants:
+        with suppress(psutil.Error):
+            each.kill()
 
 
 def _pump(output: IO[bytes], lines: "queue.SimpleQueue[bytes]", most: int) -> None:
+    """Put up to `most` lines on the queue, and then an empty one to mark the end."""
     with output:
-        for _ in range(most):
-            if not (line := output.readline(_LONGEST_LINE)):
-                break
+        for line in islice(iter(lambda: output.readline(MIB), b""), most):
             lines.put(line)
     lines.put(b"")

@@ -16,7 +16,7 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.study.details import Row, changed_cell, spelled_cells
 from hiddenwood_adapters.causal.study.sheets import Entry, trial_id
 from hiddenwood_adapters.causal.study.store import Trial
-from hiddenwood_adapters.labels import refusal_at
+from hiddenwood_adapters.rows import refusal_at
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, read_sheet, tr
 from hiddenwood_adapters.causal.study.store import Records, Trial
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.tables.writing import writer_for
-from hiddenwood_adapters.labels import place_of
+from hiddenwood_adapters.rows import place_of
 
 
 def check_replaceable(

@@ -11,7 +11,7 @@ from hiddenwood_adapters.causal.study.batches import Naming, Plates
 from hiddenwood_adapters.causal.study.details import changed_cell, details_of, merged, without_label
 from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, trial_number
 from hiddenwood_adapters.causal.study.store import Records, Trial
-from hiddenwood_adapters.labels import refusal_of
+from hiddenwood_adapters.rows import refusal_of
 
 _IF_REPLICATE = "If this is a replicate, clear its id."
 _REPLACE = "pass replace=True or --replace"

@@ -13,7 +13,8 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Settings
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.files.tables.reading import as_file, read_whole
-from hiddenwood_adapters.labels import near_misses, refusal_at, refusal_of, spelling
+from hiddenwood_adapters.labels import near_misses, spelling
+from hiddenwood_adapters.rows import refusal_at, refusal_of
 
 TRIAL, BATCH, OBSERVED = "trial", "batch", "observed"
 _ID = r"\s*[tT][0-9a-fA-F]{6}-[0-9]{5,}\s*"
@@ -70,7 +71,8 @@ def read_sheet(
         table = pd.concat([whole.values[[*known & {*whole.names}]], text.astype(object)], axis=1)[
             whole.names
         ]
-    frame = codec.frame(table)
+    with codec.reading(table) as frame:
+        pass
     ids, id_column = _ids(frame, codec)
     for name in set(codec.measured) - set(frame.columns):
         for other in (

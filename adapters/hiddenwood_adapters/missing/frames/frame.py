@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 
 from hiddenwood.arrays import Ints
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.labels import FLOAT_EXACT
+from hiddenwood_adapters.frames import as_table, has_long_numbers, is_pandas
+from hiddenwood_adapters.frames import is_partitioned as is_partitioned
 
 
 class Frame:
@@ -20,12 +20,17 @@ class Frame:
     Whether a dict is one row or several is decided by its `wanted` keys, if it has any.
     """
 
-    def __init__(self, table: Any, wanted: Collection[Hashable] = ()) -> None:
-        self.native = _as_table(table, wanted)
+    def __init__(
+        self,
+        table: Any,
+        wanted: Collection[Hashable] = (),
+        states: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
+        self.native = as_table(table, wanted, states)
         self.names: list[Hashable] | None = None
         self._foreign: Any = None
         if not isinstance(self.native, np.ndarray):
-            if not _is_pandas(self.native):
+            if not is_pandas(self.native):
                 import narwhals
 
                 self._foreign = narwhals.from_native(self.native, eager_only=True)
@@ -38,7 +43,7 @@ class Frame:
     def rows(self, part: slice) -> Frame:
         if part.stop - part.start == self.n_rows:
             return self
-        return Frame(self.native.iloc[part] if _is_pandas(self.native) else self.native[part])
+        return Frame(self.native.iloc[part] if is_pandas(self.native) else self.native[part])
 
     def take(self, rows: Ints) -> Frame:
         """The rows at some sorted, distinct places."""
@@ -62,7 +67,7 @@ class Frame:
             # Arrow turns the nulls of a dictionary into one of its values.
             if not (column.dtype == narwhals.Categorical and column.null_count()):
                 array = column.to_numpy()
-                if array.ndim == 1 and not (column.dtype.is_integer() and _has_long_numbers(array)):
+                if array.ndim == 1 and not (column.dtype.is_integer() and has_long_numbers(array)):
                     return array
             return np.array(column.to_list(), dtype=object)
         column = self.native[self.names[place]]
@@ -71,7 +76,7 @@ class Frame:
         if column.dtype.kind not in "biuf":
             return column
         array = column.to_numpy(dtype=np.float64, na_value=np.nan)
-        if column.dtype.kind in "iu" and _has_long_numbers(array):
+        if column.dtype.kind in "iu" and has_long_numbers(array):
             return column.to_numpy(dtype=object, na_value=None)
         return array
 
@@ -206,87 +211,12 @@ def gap_values() -> dict[str, Any]:
     return {"nan": np.nan, "None": None, "NA": pd.NA}
 
 
-def is_partitioned(table: Any) -> bool:
-    """Whether this is a Dask DataFrame."""
-    return hasattr(type(table), "map_partitions")
-
-
 def holds_truths(column: Any) -> bool:
     """Whether a pandas column is what Dask makes of Boolean objects: "True" and "False" as text."""
     import pandas as pd
 
     is_text = isinstance(column.dtype, pd.StringDtype) and column.notna().any()
     return bool(is_text and column.dropna().isin(["True", "False"]).all())
-
-
-def _is_pandas(table: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(table, pandas.DataFrame)
-
-
-def _as_table(table: Any, wanted: Collection[Hashable]) -> Any:
-    if _is_pandas(table) or type(table).__module__.partition(".")[0] in ("polars", "pyarrow"):
-        if hasattr(table, "collect"):
-            return table.collect()
-        if len(getattr(table, "shape", ())) == 2:
-            return table
-    if is_partitioned(table):
-        raise InputError(
-            "Only Mixture.fit, expect, explain and a model's predictions take a Dask DataFrame."
-        )
-    if hasattr(table, "toarray"):
-        raise InputError("Sparse input is not supported: it cannot tell a gap from a zero.")
-    records = isinstance(table, list) and len(table) > 0 and isinstance(table[0], Mapping)
-    if records or isinstance(table, Mapping):
-        return _from_dicts(table, wanted)
-    if hasattr(table, "to_frame"):
-        raise InputError(
-            "Expected a 2D table; got a Series. For one row, pass its to_dict(). For one column, "
-            "pass its to_frame()."
-        )
-    if isinstance(table, np.ma.MaskedArray):
-        table = np.where(np.ma.getmaskarray(table), np.nan, table.data.astype(object))
-    try:
-        array = np.asarray(table)
-    except ValueError as error:
-        raise InputError(f"The rows differ in length: {error}") from error
-    if array.dtype.kind in "US" or (isinstance(table, list | tuple) and _has_long_numbers(array)):
-        array = np.array(table, dtype=object)
-    if array.ndim != 2:
-        raise InputError(
-            f"Expected a 2D table of rows and columns; got shape {array.shape}. Reshape your data: "
-            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column."
-        )
-    if array.dtype.kind == "c":
-        raise InputError("Complex data not supported.")
-    return array
-
-
-def _from_dicts(table: Any, wanted: Collection[Hashable]) -> Any:
-    import pandas as pd
-
-    if isinstance(table, Mapping):
-        names = set(map(str, wanted))
-        deciding = [value for key, value in table.items() if str(key) in names] or table.values()
-        lengths = {len(value) for value in deciding if pd.api.types.is_list_like(value)}
-        if len(lengths) > 1:
-            raise InputError(f"The columns differ in length: {listing(sorted(lengths))}.")
-        fitting = {
-            key: value
-            for key, value in table.items()
-            if not pd.api.types.is_list_like(value) or len(value) in lengths
-        }
-        table = fitting if lengths else [table]
-    frame = pd.DataFrame(table)
-    floats = [name for name, dtype in frame.dtypes.items() if dtype == np.float64]
-    if long := [name for name in floats if _has_long_numbers(frame[name].to_numpy())]:
-        frame[long] = pd.DataFrame(table, dtype=object)[long]
-    return frame
-
-
-def _has_long_numbers(array: Any) -> bool:
-    """Whether some of these floats may have been whole numbers with more digits."""
-    return array.dtype.kind == "f" and bool(((abs(array) >= FLOAT_EXACT) & ~np.isinf(array)).any())
 
 
 def _filled(old: Any, mask: Any, values: Any) -> Any:
