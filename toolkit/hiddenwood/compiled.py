@@ -1,4 +1,4 @@
-"""The decorator of every compiled loop."""
+"""The decorator that compiles a loop with numba, so that all loops get the same options."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -18,14 +18,13 @@ def compiled(function: Function) -> Function:
     of a first prediction take their scratch arrays as arguments. Their indices are unsigned, which
     spares numba its check for negative ones.
     """
-    fastmath = {"reassoc", "contract", "nsz"}
     options = {
         "nogil": True,
-        "no_cfunc_wrapper": True,
-        "error_model": "numpy",
-        "fastmath": fastmath,
+        "no_cfunc_wrapper": True,  # We never call a loop from C, and the wrapper takes time.
+        "error_model": "numpy",  # A division by zero gives infinity, and needs no check.
+        "fastmath": {"reassoc", "contract", "nsz"},  # These leave NaN and infinity intact.
     }
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # a read-only install, and no writable cache folder anywhere
+    except RuntimeError:  # numba has found no folder in which it can write its cache.
         return cast(Function, numba.njit(**options)(function))

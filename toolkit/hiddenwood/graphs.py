@@ -6,7 +6,13 @@ Parents = Mapping[str, Sequence[str]]
 
 
 def upstream(parents: Parents, target: str, inputs: Collection[str] = ()) -> list[str]:
-    """The target and its causes, not looking past `inputs`. Every node follows its parents."""
+    """The target and its ancestors, each after its parents. The walk stops at the `inputs`.
+
+    This is a depth-first search with a stack of its own, since a tree may be thousands deep.
+
+    >>> upstream({"y": ["h", "c"], "h": ["a"], "other": ["a"]}, "y")
+    ['a', 'h', 'c', 'y']
+    """
     order: list[str] = []
     seen = {target}
     stack = [(target, iter(parents[target]))]

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.networks.nodes import State, named_on_state, on_state
+from hiddenwood_adapters.networks.nodes import State
+from hiddenwood_adapters.networks.state_names import named_on_state, on_state
 
 _TRUE = {"1", "yes", "true", "on"}
 

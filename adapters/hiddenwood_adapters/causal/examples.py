@@ -1,4 +1,4 @@
-"""Drawing settings such as a system meets."""
+"""Drawing example settings that resemble those which a system meets in real use."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import from_pgmpy
 from hiddenwood_adapters.randomness import Seed, generator
 
-MAX_EXAMPLES = 1_000_000
+MAX_EXAMPLES = 1_000_000  # No learner needs more, so a larger number is taken for a mistake.
 
 
 def draw_examples(
@@ -23,7 +23,7 @@ def draw_examples(
     *,
     target: str | None = None,
     inputs: Sequence[str] | None = None,
-    random_state: Seed = None,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
     """`n` natural settings, to give a learner as examples or to test it on.
 
@@ -36,16 +36,18 @@ def draw_examples(
     system : pgmpy network or Structure
     target, inputs : optional
         The part to draw settings for; see `Structure.from_network`.
-    random_state : int or numpy Generator, optional
+    random_state : int, numpy Generator or None
+        None gives other settings at each call.
 
     Examples
     --------
-    >>> draw_examples(Structure({"y": ["a", "b"]}), 5, random_state=0).shape
+    >>> draw_examples(Structure({"y": ["a", "b"]}), 5).shape
     (5, 2)
     """
     if check_count("n", n, least=0) > MAX_EXAMPLES:
         raise InputError(f"At most {MAX_EXAMPLES:,} examples can be drawn; got {n:,}.")
-    structure, rng = Structure.from_network(system, target, inputs=inputs), generator(random_state)
+    structure = Structure.from_network(system, target, inputs=inputs)
+    rng = generator(random_state)
     if isinstance(system, Structure):
         codes = uniform_settings(structure.wiring, n, rng)
     else:
@@ -54,6 +56,6 @@ def draw_examples(
 
 
 def likeliest_states(network: Network, structure: Structure) -> Ints:
-    """Of each input. Where one has parents, the rows of its table count alike."""
+    """The code of each input's likeliest state. Where it has parents, its rows count alike."""
     nodes = from_pgmpy(network, structure.inputs)
     return np.array([node.table.mean(axis=0).argmax() for node in nodes.values()])

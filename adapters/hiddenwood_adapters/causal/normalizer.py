@@ -1,8 +1,13 @@
-"""Control normal form for pgmpy networks."""
+"""Control normal form (Tadepalli, Barrie and Russell, 2019) for pgmpy networks.
+
+The mathematics is in the toolkit's `causal.exact.normalize`. This module checks and converts.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
+
+from networkx import descendants
 
 from hiddenwood.causal.exact.normalize import normalize as normalize_tree
 from hiddenwood.errors import InputError, listing, warn
@@ -48,10 +53,12 @@ class Normalizer:
         structure = Structure.from_network(network, self.target)
         check_tree(structure, "Control normal form")
         parents, states = parents_and_states(network)
-        own = upstream(parents, self.target)  # with the helpers of wide gates
+        # Here the helpers of a wide gate count as hidden nodes of their own.
+        own = upstream(parents, self.target)
         structure = Structure(
             {name: parents[name] for name in own}, {name: states.get(name, 2) for name in own}
         )
+        hidden = set(structure.hidden)
         if wide := [name for name in structure.hidden if len(structure.states[name]) != 2]:
             raise InputError(
                 f"Control normal form needs Boolean hidden nodes, but {listing(wide)} "
@@ -65,17 +72,16 @@ class Normalizer:
         for name, table in zip([*structure.hidden, self.target], tree.gate_tables, strict=True):
             nodes[name] = replace(nodes[name], table=table)
 
-        lost: dict[str, None] = {}
-        changed = structure.hidden
-        while changed:
-            for child in network.successors(changed.pop()):
-                if child not in structure.parents and child not in lost:
-                    lost[child] = None
-                    changed.append(child)
+        lost = {
+            name
+            for child in network.nodes
+            if child not in structure.parents and set(parents[child]) & hidden
+            for name in (child, *descendants(network, child))
+        }
         if lost:
             warn(
-                f"Left out {listing(lost)}: hidden nodes act on them, and normalising changes "
-                "what the states of those nodes mean."
+                f"Left out {listing(sorted(lost, key=str))}: hidden nodes act on them, and "
+                "normalising changes what the states of those nodes mean."
             )
         return to_pgmpy({name: node for name, node in nodes.items() if name not in lost})
 

@@ -11,7 +11,7 @@ from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.networks.elimination import Elimination
+from hiddenwood_adapters.networks.marginals import marginal
 from hiddenwood_adapters.networks.nodes import (
     Nodes,
     State,
@@ -90,9 +90,7 @@ def priors_in(
                 reasons[name] = unknown.reason
                 continue
             check_joint_is_known(nodes, nodes)
-            sizes: dict[Any, int] = {each: len(node.states) for each, node in nodes.items()}
-            marginal = Elimination(nodes, sizes, [], name).predict(np.empty((1, 0), dtype=int))
-            found[name] = marginal[0].tolist()
+            found[name] = marginal(nodes, name).tolist()
         except InputError:
             reasons[name] = _UNKNOWN_CAUSES if parents[name] else NO_PRIOR
     return found, reasons

@@ -20,7 +20,7 @@ from hiddenwood_adapters.aliases import Settings, Values
 from hiddenwood_adapters.causal.answer_tables import Answers, read_numbers, read_probabilities
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
-from hiddenwood_adapters.frames import as_frame as as_frame
+from hiddenwood_adapters.frames import as_frame
 from hiddenwood_adapters.labels import FEW_ROWS, FLOAT_EXACT, NO_MATCH, Labels, near_misses
 from hiddenwood_adapters.networks.nodes import State
 from hiddenwood_adapters.rows import aligned, place_of, refusal_at, refusal_of

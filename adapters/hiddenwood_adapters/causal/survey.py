@@ -1,4 +1,4 @@
-"""The size of the system that each node of a network heads."""
+"""A survey of a network: how large a system each node would be, if it were the target."""
 
 import pandas as pd
 
@@ -8,7 +8,7 @@ from hiddenwood_adapters.causal.structure import Structure, graph_of
 
 
 def survey(network: Network | Structure) -> pd.DataFrame:
-    """For each node that has parents, the size of the system that it heads.
+    """For each node that has parents, the size of the system that has it as its target.
 
     Returns
     -------

@@ -12,15 +12,9 @@ from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.networks.nodes import (
-    Node,
-    Nodes,
-    State,
-    from_pgmpy,
-    on_state,
-    parents_and_states,
-)
+from hiddenwood_adapters.networks.nodes import Node, Nodes, State, from_pgmpy, parents_and_states
 from hiddenwood_adapters.networks.notes import sentences
+from hiddenwood_adapters.networks.state_names import on_state
 from hiddenwood_adapters.networks.unknown_rows import with_unknown_state
 from hiddenwood_adapters.networks.wide import helpers, spelled
 

@@ -1,4 +1,4 @@
-"""Reading and writing network files. A new format is a module beside this one and a line here."""
+"""Reading and writing network files. A new format is a module in `formats` and a line here."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numbers
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.aliases import Network
@@ -16,31 +16,31 @@ from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, read_text, suffix_of
 from hiddenwood_adapters.networks.formats import bif, dne, dsc, net, uai, xdsl, xmlbif
 from hiddenwood_adapters.networks.formats.caveats import UNUSED_TIME
-from hiddenwood_adapters.networks.formats.comments import as_comments, with_comments
+from hiddenwood_adapters.networks.formats.comments import with_comments
 from hiddenwood_adapters.networks.formats.open_psa import reader as opsa_reader
 from hiddenwood_adapters.networks.formats.open_psa import writer as opsa_writer
 from hiddenwood_adapters.networks.nodes import Nodes, State, from_pgmpy, renamed, to_pgmpy
 
-MAX_BYTES = 128 * MIB
-_XML_COMMENT = "<!-- {} -->"
+MAX_BYTES = 128 * MIB  # A file of this size is read within a minute and 6 GB.
 
 
 @dataclass(frozen=True)
 class Format:
     suffixes: tuple[str, ...]
-    opening: str  # how a file starts, after any comments
-    read: Callable[[str], Nodes]
-    write: Callable[[Nodes], Iterator[str]] | None = None
-    comment: str = _XML_COMMENT  # how a written file spells one
+    opening: str  # a regular expression for how a file starts, after any comments
+    read: Callable[..., Nodes]
+    write: Callable[..., Iterator[str]] | None = None  # It yields the file's lines.
 
 
+# Only this format spans several files, takes a mission time, and needs to know the failed states.
+_OPEN_PSA = Format(
+    (".opsa",), r"<(\w+:)?(opsa-mef|open-psa)\b", opsa_reader.read, opsa_writer.write
+)
 FORMATS = {
     "XMLBIF": Format((".xmlbif", ".xml", ".bifxml"), r"<(\w+:)?bif\b", xmlbif.read, xmlbif.write),
     "XDSL": Format((".xdsl",), r"<smile\b", xdsl.read, xdsl.write),
-    "Open-PSA": Format(
-        (".opsa",), r"<(\w+:)?(opsa-mef|open-psa)\b", opsa_reader.read, opsa_writer.write
-    ),
-    "UAI": Format((".uai",), r"(bayes|markov)\b", uai.read, uai.write, "# {}"),
+    "Open-PSA": _OPEN_PSA,
+    "UAI": Format((".uai",), r"(bayes|markov)\b", uai.read, uai.write),
     "DNE": Format((".dne", ".dnet"), r"(bnet|define)\s", dne.read),
     "DSC": Format(
         (".dsc",),
@@ -53,11 +53,11 @@ FORMATS = {
         r"(net|class|node|discrete|continuous|potential)\b",
         net.read,
         net.write,
-        "% {}",
     ),
-    "BIF": Format((".bif",), r"(network|variable|probability)\b", bif.read, bif.write, "// {}"),
+    "BIF": Format((".bif",), r"(network|variable|probability)\b", bif.read, bif.write),
 }
 
+# What may come before a file's opening: spaces, any format's comments, and XML's declarations.
 _PREAMBLE = re.compile(
     r"(?:\s++|(?://|%|#)[^\n]*+|/\*.*?\*/|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*+)?>)*+",
     re.DOTALL,
@@ -103,9 +103,7 @@ def read_network(
     {'rain': ['no', 'yes']}
     """
     hours = None if mission_time is None else _checked_hours(mission_time)
-    sources: Sequence[Source] = (
-        source if isinstance(source, list | tuple) else [cast(Source, source)]
-    )
+    sources: Any = source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InputError("The list of files is empty.")
     files = []
@@ -113,16 +111,15 @@ def read_network(
         with naming(each):
             text = read_text(each, MAX_BYTES, encoding)
             found = _recognise(text, suffix_of(name_of(each)))
-            if len(sources) > 1 and found is not FORMATS["Open-PSA"]:
+            if len(sources) > 1 and found is not _OPEN_PSA:
                 raise InputError("only an Open-PSA model can span several files.")
         files.append((name_of(each), text))
     with naming(sources[0]):
-        is_model = found is FORMATS["Open-PSA"]
-        nodes = opsa_reader.read_model(files, hours) if is_model else found.read(text)
+        nodes = found.read(files, hours) if found is _OPEN_PSA else found.read(text)
     for name, text in files:
         with naming(name):
             nodes = with_comments(nodes, text)
-    if hours is not None and not is_model:
+    if hours is not None and found is not _OPEN_PSA:
         warn(UNUSED_TIME)
     return to_pgmpy(nodes)
 
@@ -141,31 +138,21 @@ def write_network(
     are named False and True. Where their names do not say which state is the failure, `on` must
     map the node to it.
     """
-    found, nodes = _format_for(path), from_pgmpy(network)
+    writers = {suffix: f.write for f in FORMATS.values() if f.write for suffix in f.suffixes}
+    if (write := writers.get(suffix_of(path))) is None:
+        raise InputError(f"end a network's name in one of {', '.join(writers)}.", file=str(path))
     if not isinstance(on, Mapping | None):
         raise InputError(f"on must map nodes to states; got {on!r:.80}.")
+    nodes = from_pgmpy(network)
     with naming(path):
         nodes = _with_text_names(nodes)
-        if found is FORMATS["Open-PSA"]:
+        if write is _OPEN_PSA.write:
             nodes = opsa_writer.as_events(nodes, {str(n): own for n, own in (on or {}).items()})
         elif on:
             raise InputError("on is for Open-PSA. Other formats keep the names of states.")
-        elif found is FORMATS["UAI"]:
-            nodes = uai.numbered(nodes)
-        data = ("\n".join(_lines(found, nodes)) + "\n").encode()
-    packed = str(path).lower().endswith(".gz")
-    write_bytes(path, gzip.compress(data, mtime=0) if packed else data)
-
-
-def _lines(found: Format, nodes: Nodes) -> list[str]:
-    """The notes come first, so that a file that is cut short cannot lose only them."""
-    assert found.write
-    body = list(found.write(nodes))
-    if found is FORMATS["UAI"]:  # it has no comments of its own, so they follow all that is read
-        return [*body, *as_comments(nodes, found.comment, uai.named_states(nodes))]
-    comments = list(as_comments(nodes, found.comment))
-    is_xml = found.comment == _XML_COMMENT
-    return ['<?xml version="1.0" encoding="UTF-8"?>'] * is_xml + comments + body
+        data = "".join(f"{line}\n" for line in write(nodes)).encode()
+    is_packed = str(path).lower().endswith(".gz")
+    write_bytes(path, gzip.compress(data, mtime=0) if is_packed else data)
 
 
 def _checked_hours(value: object) -> float:
@@ -178,15 +165,8 @@ def _checked_hours(value: object) -> float:
     raise InputError(f"mission_time must be a finite number of hours, at least 0; got {value!r}.")
 
 
-def _format_for(path: PathLike) -> Format:
-    for each in FORMATS.values():
-        if each.write and suffix_of(path) in each.suffixes:
-            return each
-    suffixes = ", ".join(each.suffixes[0] for each in FORMATS.values() if each.write)
-    raise InputError(f"end a network's name in one of {suffixes}.", file=str(path))
-
-
 def _recognise(text: str, suffix: str) -> Format:
+    """The format that the text starts as; or, if there is none, the one that the suffix names."""
     preamble = _PREAMBLE.match(text)
     opening = text[preamble.end() if preamble else 0 :][:2000]
     if not opening:
@@ -201,6 +181,7 @@ def _recognise(text: str, suffix: str) -> Format:
 
 
 def _with_text_names(nodes: Nodes) -> Nodes:
+    """In pgmpy, a node or a state may be any object, but a file holds only its text."""
     states = {name: [*map(str, node.states)] for name, node in nodes.items()}
     texts = renamed(nodes, {name: str(name) for name in nodes}, states)
     if not texts or len(texts) < len(nodes):

@@ -1,15 +1,17 @@
-"""A discrete network as plain names and arrays, to and from pgmpy."""
+"""A discrete network as plain names and arrays, to and from pgmpy.
+
+All readers, writers and analyses work on `Nodes`. Only the functions here touch pgmpy's tables.
+"""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import SUM_ROUNDING, Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.networks.notes import Notes
 
@@ -18,20 +20,10 @@ if TYPE_CHECKING:
 
 State: TypeAlias = str | int | float
 
-MAX_STATES = 10_000
-ROW_SUM_SLACK = 0.02  # a row that misses 1 by more is a mistake, not rounding
-ROW_SUM_ROUNDING = 1e-14  # a row that misses 1 by less is left untouched
-_ON = re.compile(
-    r"1(\.0)?|down|bad|fraud|"
-    r"y(es)?|t(rue)?|on|present|high|positive|fail(s|ed|ing|ure)?|faulty?|broken|occur(s|red)"
+MAX_STATES = 10_000  # of one node. With this limit, the code of a state fits 16 bits.
+_ROW_SUM_SLACK = (
+    0.02  # Files round entries to two decimals. A row that is further off is a mistake.
 )
-_OFF = re.compile(
-    r"0(\.0)?|up|good|"
-    r"no(ne)?|false|off|absent|low|negative|ok|normal|work(s|ing)|success"
-)
-# These say something only beside their opposites. Beside "2", a "1" does not mean on.
-_RELATIVE = re.compile(r"[01](\.0)?|on|off|high|low|up|down")
-_NEGATED = re.compile(r"(?i:no[tn]?|without)(?:[\s_-]+|(?<=[a-z])(?=[A-Z])|(?i:(?=fa[iu]l)))(.+)")
 
 
 @dataclass(frozen=True)
@@ -44,56 +36,13 @@ class Node:
     notes: Notes = field(default_factory=Notes)
 
 
-Nodes = Mapping[str, Node]
-
-
-def on_state(states: Sequence[State]) -> int:
-    """The position of the state that means on, or failed: the second, unless the names say not.
-
-    >>> [on_state(each.split()) for each in ("ok stuck", "stuck ok", "T F", "Leak NoLeak")]
-    [1, 0, 0, 0]
-    """
-    first, last = _plain(states[0]), _plain(states[-1])
-    if _ON.fullmatch(first) or len(states) != 2 or _OFF.fullmatch(first):
-        return int(not _ON.fullmatch(first))
-    return int(not (_OFF.fullmatch(last) or last in (f"no{first}", f"not{first}")))
-
-
-def named_on_state(states: Sequence[State]) -> int | None:
-    """`on_state`, if there are two states and their names settle it.
-
-    >>> [named_on_state(each.split()) for each in ("stuck ok", "0 1", "leaking tight", "1 2")]
-    [0, 1, None, None]
-    >>> [named_on_state(each.split()) for each in ("not_ok ok", "no_fault ok", "NoLeak ok")]
-    [0, None, None]
-    """
-    if len(states) != 2:
-        return None
-    names = [_plain(state) for state in states]
-    on, off = names[on_state(states)], names[1 - on_state(states)]
-    if off in (f"no{on}", f"not{on}") or (_ON.fullmatch(on) and _OFF.fullmatch(off)):
-        return on_state(states)
-    # Being unlike "ok" does not make a failure of what may itself deny one, as "no leak" does.
-    negated = _NEGATED.fullmatch(str(states[on_state(states)]))
-    if negated and not _OFF.fullmatch(_plain(negated[1])):
-        return None
-    telling = [name for name in names if _ON.fullmatch(name) or _OFF.fullmatch(name)]
-    is_settled = len(telling) == 1 and not _RELATIVE.fullmatch(telling[0])
-    return on_state(states) if is_settled else None
-
-
-def _plain(state: State) -> str:
-    return re.sub(r"[\s_]", "", str(state).lower())
+Nodes = Mapping[str, Node]  # a network: its nodes by their names
 
 
 def notes_of(network: DiscreteBayesianNetwork) -> Mapping[str, Notes]:
     """By node, for those that have any."""
-    return {cpd.variable: cpd.notes for cpd in network.cpds if _has_notes(cpd)}
-
-
-def _has_notes(cpd: object) -> bool:
-    notes = getattr(cpd, "notes", None)
-    return isinstance(notes, Notes) and bool(notes)
+    notes = {cpd.variable: getattr(cpd, "notes", None) for cpd in network.cpds}
+    return {name: own for name, own in notes.items() if isinstance(own, Notes) and own}
 
 
 def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = None) -> Nodes:
@@ -104,32 +53,34 @@ def from_pgmpy(network: DiscreteBayesianNetwork, only: Iterable[str] | None = No
     for name in parents if only is None else only:
         if name not in cpds:
             raise InputError(f"{name!r} has no table.")
-        values = np.array(cpds[name].values, dtype=np.float64)
-        notes, marked = noted.get(name, Notes()), None
-        if notes.unknown:
-            marked = notes.unknown.rows_in(values.reshape(len(values), -1).T)
-            marked = marked.reshape(1, *values.shape[1:])
-        for axis, parent in enumerate(parents[name], 1):
-            # pgmpy lets a table list its parent's states in an order of its own.
-            listed = list(cpds[name].state_names[parent])
-            own = states.get(parent, listed)
-            if listed != own:
-                if set(listed) != set(own):
-                    raise InputError(f"The table of {name!r} has other states for {parent!r}.")
-                order = [listed.index(state) for state in own]
-                values = values.take(order, axis=axis)
-                marked = None if marked is None else marked.take(order, axis=axis)
-        table = np.ascontiguousarray(values.reshape(len(states[name]), -1).T)
+        cpd, notes = cpds[name], noted.get(name, Notes())
+        stored = np.array(cpd.values, dtype=np.float64).reshape(len(states[name]), -1).T
+        rows = _row_order(cpd, states)
+        table = np.ascontiguousarray(stored[rows])
         if (row := first_bad_row(table)) is not None:
             raise InputError(
                 f"Row {row + 1} of the table of {name!r} is no distribution: {table[row]}."
             )
         table = renormalised(table)
-        if notes.unknown and marked is not None:
-            unknown = notes.unknown.on_rows(table, marked.ravel()) if marked.any() else None
+        if notes.unknown:  # Rows that the user has filled in since are no longer marked.
+            marked = notes.unknown.rows_in(stored)[rows]
+            unknown = notes.unknown.on_rows(table, marked) if marked.any() else None
             notes = replace(notes, unknown=unknown)
         nodes[name] = Node(states[name], parents[name], table, notes)
     return nodes
+
+
+def _row_order(cpd: Any, states: Mapping[str, list[State]]) -> Ints:
+    """pgmpy lets a table list a parent's states in its own order. This gives the parent's order."""
+    rows = np.arange(cpd.cardinality[1:].prod()).reshape(cpd.cardinality[1:])
+    for axis, parent in enumerate(cpd.variables[1:]):
+        listed = list(cpd.state_names[parent])
+        own = states.get(parent, listed)
+        if listed != own:
+            if set(listed) != set(own):
+                raise InputError(f"The table of {cpd.variable!r} has other states for {parent!r}.")
+            rows = rows.take([listed.index(state) for state in own], axis=axis)
+    return rows.ravel()
 
 
 def parents_and_states(
@@ -157,13 +108,16 @@ def parents_and_states(
 def first_bad_row(table: Floats) -> int | None:
     """The first row that is negative, not finite, or too far from summing to 1."""
     with np.errstate(all="ignore"):
-        good = (np.abs(table.sum(axis=1) - 1) <= ROW_SUM_SLACK + 1e-12) & (table >= 0).all(axis=1)
+        good = (np.abs(table.sum(axis=1) - 1) <= _ROW_SUM_SLACK + SUM_ROUNDING) & (table >= 0).all(
+            axis=1
+        )
     return None if good.all() else int(good.argmin())
 
 
 def renormalised(table: Floats) -> Floats:
+    """With rows that sum to 1. A row that already does keeps its bits."""
     totals = table.sum(axis=1, keepdims=True)
-    return np.where(np.abs(totals - 1) > ROW_SUM_ROUNDING, table / totals, table)
+    return np.where(np.abs(totals - 1) > SUM_ROUNDING, table / totals, table)
 
 
 def renamed(nodes: Nodes, names: Mapping[str, str], states: Mapping[str, Sequence[str]]) -> Nodes:
@@ -191,7 +145,7 @@ def to_pgmpy(nodes: Nodes) -> DiscreteBayesianNetwork:
 
     network = DiscreteBayesianNetwork()
     network.add_nodes_from(list(nodes))
-    # pgmpy's add_edge and add_cpds search the whole network at every call: quadratic time.
+    # pgmpy's add_edge and add_cpds search the whole network, so each node would take longer.
     edges = [(parent, name) for name, node in nodes.items() for parent in node.parents]
     DiGraph.add_edges_from(network, edges, weight=None)
     for name, node in nodes.items():

@@ -1,4 +1,7 @@
-"""A pgmpy table that carries its notes into any network. Importing this module imports pgmpy."""
+"""A pgmpy table (CPD) that keeps its `Notes` when it is copied or changed.
+
+Importing this module imports pgmpy, which is slow.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ _AVERAGED = (
 
 
 class NotedCPD(TabularCPD):  # type: ignore[misc]
-    """Its numbers behave as pgmpy's own, and the mark on a row follows that row."""
+    """It computes as pgmpy's own. A row that is marked as unknown stays so wherever it moves."""
 
     notes = Notes()
 
@@ -29,9 +32,12 @@ class NotedCPD(TabularCPD):  # type: ignore[misc]
         return copied
 
     def marginalize(self, variables: Any, inplace: bool = True) -> NotedCPD | None:
-        """pgmpy weighs the parents' states alike, which makes up a prior wherever they matter."""
+        """pgmpy averages over the parents' states as if they were equally likely.
+
+        That makes up a prior, so the rows that depend on it are marked as unknown.
+        """
         cpd = self if inplace else self.copy()
-        if not variables:  # as when `do` sets an input
+        if not variables:  # This happens when `do` sets a root.
             return None if inplace else cpd
         axes = tuple(axis for axis, name in enumerate(cpd.variables) if axis and name in variables)
         values = np.asarray(cpd.values)
@@ -57,7 +63,11 @@ class NotedCPD(TabularCPD):  # type: ignore[misc]
 def _change(
     cpd: NotedCPD, step: Callable[[TabularCPD], Any], averaged: Bools | None = None
 ) -> None:
-    """Take the same step on a table of the marks, which shows the rows that they end up in."""
+    """Change the table in place by `step`, and move the marks of unknown rows along.
+
+    The same step is taken on a second table, which holds 1 for a marked row and 0 for any other.
+    That shows where the marks end up. The rows in `averaged` get a mark too.
+    """
     unknown, table = cpd.notes.unknown, _table(cpd)
     marked = unknown.rows_in(table) if unknown else np.zeros(len(table), dtype=bool)
     if averaged is not None and (averaged & ~marked).any():

@@ -15,21 +15,15 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import listing
 
-_MOST_NAMES = 12  # in one sentence
-
 
 @dataclass(frozen=True)
 class Unknown:
     """The rows of a table that were not given."""
 
     reason: str  # sentences that say why and what to do, with ``{}`` where nodes' names go
-    placeholder: tuple[float, ...]  # the numbers that all such rows hold, or each in turn
-    rows: tuple[int, ...] | None = None  # None for all of them
+    placeholder: tuple[float, ...]  # one row that they all hold; or else all of their numbers
+    rows: tuple[int, ...] | None = None  # None stands for every row of the table.
     from_examples: bool = False  # whether the placeholder is an input's frequencies in examples
-
-    @classmethod
-    def uniform(cls, reason: str, n_states: int, rows: Iterable[int] | None = None) -> Unknown:
-        return cls(reason, (1 / n_states,) * n_states, None if rows is None else tuple(rows))
 
     def rows_in(self, table: Floats) -> Bools:
         """The marked rows that still hold the placeholder. Any others were filled in since."""
@@ -37,7 +31,7 @@ class Unknown:
         if self.rows is not None:
             found = np.isin(np.arange(len(table)), self.rows)
         marked = table[found]
-        if len(self.placeholder) not in (table.shape[1], marked.size):
+        if len(self.placeholder) not in (table.shape[1], marked.size):  # It is another table.
             return np.zeros(len(table), dtype=bool)
         placeholder = np.reshape(self.placeholder, (-1, table.shape[1]))
         found[found.copy()] = np.isclose(marked, placeholder, rtol=1e-12, atol=0).all(axis=1)
@@ -53,10 +47,12 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Notes:
+    """One node's notes. They are false if there is nothing to note."""
+
     unknown: Unknown | None = None
     caveats: tuple[str, ...] = ()  # sentences, with ``{}`` where nodes' names go
     noisy: bool = False  # whether the table was fitted to noisy outcomes
-    excluded: tuple[Mapping[str, Any], ...] = ()  # on a study's target: what cannot be run
+    excluded: tuple[Mapping[str, Any], ...] = ()  # on a study's target: states ruled out together
 
     def __bool__(self) -> bool:
         return bool(self.unknown or self.caveats or self.noisy or self.excluded)
@@ -77,4 +73,4 @@ def sentences(remarks: Iterable[tuple[Any, str]]) -> list[str]:
     names: dict[str, list[Any]] = {}
     for name, remark in remarks:
         names.setdefault(remark, []).append(name)
-    return [remark.replace("{}", listing(own, _MOST_NAMES)) for remark, own in names.items()]
+    return [remark.replace("{}", listing(own, 12)) for remark, own in names.items()]

@@ -15,12 +15,12 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
-from hiddenwood_adapters.networks.elimination import Elimination
+from hiddenwood_adapters.networks.formats.limits import MAX_ENTRIES
+from hiddenwood_adapters.networks.marginals import marginal
 from hiddenwood_adapters.networks.nodes import Node, Nodes
 from hiddenwood_adapters.networks.notes import sentences
 
-_UNKNOWN = "\0unknown"  # no file can hold this name, so it is no node's own state
-_MOST_ENTRIES = 2**25  # in all tables together, as for a network file
+_UNKNOWN = "\0unknown"  # No file can hold this name, so it is no node's own state.
 
 
 def reasons(nodes: Nodes) -> list[str]:
@@ -44,7 +44,7 @@ def with_unknown_state(nodes: Nodes, counts: dict[str, int]) -> Nodes:
         return nodes
     counts = counts | {name: len(node.states) for name, node in nodes.items()}
     widened: dict[str, Node] = {}
-    room = _MOST_ENTRIES
+    room = MAX_ENTRIES
     for name in TopologicalSorter({n: node.parents for n, node in nodes.items()}).static_order():
         node = nodes.get(name)
         if node is None or not (node.notes.unknown or widened.keys() & node.parents):
@@ -68,12 +68,10 @@ def known_answers(answers: Floats, n_states: int, nodes: Nodes) -> Floats:
 
 
 def chance_of_unknown(nodes: Nodes, name: str) -> float:
-    """That a node is unknown, when no node is set."""
+    """The probability that a node is in the state "unknown", when no node is set."""
     parents = {each: node.parents for each, node in nodes.items()}
     widened = with_unknown_state({each: nodes[each] for each in upstream(parents, name)}, {})
-    sizes = {each: len(node.states) for each, node in widened.items()}
-    marginal = Elimination(widened, sizes, [], name).predict(np.empty((1, 0), dtype=int))
-    return float(marginal[0, len(nodes[name].states) :].sum())
+    return float(marginal(widened, name)[len(nodes[name].states) :].sum())
 
 
 def check_joint_is_known(nodes: Nodes, names: Collection[str]) -> None:
@@ -84,10 +82,14 @@ def check_joint_is_known(nodes: Nodes, names: Collection[str]) -> None:
 
 
 def _widened_table(node: Node, shape: list[int], axes: list[int]) -> Floats:
-    """`shape` has the parents' own numbers of states, and `axes` those that can be unknown."""
+    """The node's table with a column for "unknown", and rows for the parents that are unknown.
+
+    `shape` has each parent's own number of states. `axes` are the parents that can be unknown.
+    """
     table = np.column_stack([node.table, np.zeros(len(node.table))])
     if node.notes.unknown:
-        table[node.notes.unknown.rows_in(node.table)] = np.eye(1, table.shape[1], len(node.states))
+        surely_unknown = [0] * len(node.states) + [1]
+        table[node.notes.unknown.rows_in(node.table)] = surely_unknown
     table = table.reshape(*shape, -1)
     for axis in axes:
         agreed = table.min(axis=axis, keepdims=True)

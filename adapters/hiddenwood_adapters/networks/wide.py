@@ -1,4 +1,9 @@
-"""Wide gates in a network. Each is spelled as a chain of helper nodes, known by their names."""
+"""Wide gates in a network, which are spelled as chains of helper nodes.
+
+A gate of many parents would need a huge table, so it is split into small ones, as `chains`
+describes. pgmpy and the file formats know nothing of that. So the helpers of a gate ``G`` are
+ordinary nodes named ``G__part1``, ``G__part2``, and so on, and are found again by those names.
+"""
 
 import re
 from collections import Counter
@@ -8,7 +13,7 @@ from hiddenwood.arrays import Floats
 from hiddenwood.graphs import Parents
 from hiddenwood_adapters.networks.nodes import Node, State
 
-MAX_PARENTS = 1000
+MAX_PARENTS = 1000  # of a wide gate. An OR of this many is learned within a minute.
 
 
 def helper_name(gate: str, number: int) -> str:
@@ -16,48 +21,47 @@ def helper_name(gate: str, number: int) -> str:
     return f"{gate}__part{number}"
 
 
-def helper_states(count: int) -> list[State]:
-    return [f"s{state}" for state in range(count)]
-
-
 def spelled(
     gate: str, states: Sequence[State], parents: Sequence[str], chain: Sequence[Floats]
 ) -> dict[str, Node]:
     """The helpers of a chain, then the gate. A chain of one table needs no helper."""
-    first = len(parents) - len(chain) + 1
-    nodes, own = {}, list(parents[:first])
-    for number, table in enumerate(chain[:-1], 1):
-        nodes[name := helper_name(gate, number)] = Node(helper_states(table.shape[1]), own, table)
-        own = [name, parents[first + number - 1]]
-    return nodes | {gate: Node(states, own, chain[-1])}
+    n_first = len(parents) - len(chain) + 1
+    nodes, own_parents = {}, list(parents[:n_first])
+    for number, (table, next_parent) in enumerate(zip(chain, parents[n_first:], strict=False), 1):
+        name = helper_name(gate, number)
+        nodes[name] = Node([f"s{state}" for state in range(table.shape[1])], own_parents, table)
+        own_parents = [name, next_parent]
+    return nodes | {gate: Node(states, own_parents, chain[-1])}
 
 
 def helpers(parents: Parents) -> dict[str, list[str]]:
     """For each gate that is spelled as a chain, its helpers from first to last."""
     n_children = Counter(parent for own in parents.values() for parent in own)
+
+    def feeds_only(helper: str, child: str) -> bool:
+        is_first_of_two = list(parents.get(child, ()))[:-1] == [helper]
+        return is_first_of_two and n_children[helper] == 1 and bool(parents.get(helper))
+
     found = {}
     for gate, own in parents.items():
-        last = len(own) == 2 and re.fullmatch(
-            rf"{re.escape(str(gate))}__part(\d{{1,4}})", str(own[0])
-        )
-        if last and (names := [helper_name(gate, n) for n in range(1, int(last[1]) + 1)]):
-            links = zip(names, [*names[1:], gate], strict=True)
-            if all(
-                n_children[name] == 1
-                and parents.get(name)
-                and list(parents.get(child, ()))[:-1] == [name]
-                for name, child in links
-            ):
+        pattern = re.escape(str(gate)) + r"__part([1-9][0-9]{0,3})"
+        if len(own) == 2 and (last := re.fullmatch(pattern, str(own[0]))):
+            names = [helper_name(gate, number + 1) for number in range(int(last[1]))]
+            if all(map(feeds_only, names, [*names[1:], gate])):
                 found[gate] = names
     return found
+
+
+def chain_parents(parents: Parents, links: Sequence[str]) -> list[str]:
+    """The parents of the wide gate that `links` spell: its helpers in order, and then itself."""
+    return [*parents[links[0]], *(parents[link][1] for link in links[1:])]
 
 
 def joined(parents: Parents) -> dict[str, list[str]]:
     """The wiring without helpers, in which each wide gate has all of its parents again."""
     whole = {node: list(own) for node, own in parents.items()}
     for gate, names in helpers(parents).items():
-        own = [*parents[names[0]], *(parents[each][1] for each in (*names[1:], gate))]
-        whole[gate] = list(dict.fromkeys(own))
+        whole[gate] = list(dict.fromkeys(chain_parents(parents, [*names, gate])))
         for name in names:
             del whole[name]
     return whole

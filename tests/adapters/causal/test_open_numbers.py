@@ -34,7 +34,9 @@ def root(chance):
 def with_open_rows(parents, table, rows):
     table = np.array(table, dtype=float)
     table[rows] = 0.5
-    return Node(BITS, parents, table, Notes(Unknown.uniform("Rows of {} are open.", 2, rows)))
+    return Node(
+        BITS, parents, table, Notes(Unknown("Rows of {} are open.", (0.5, 0.5), tuple(rows)))
+    )
 
 
 def refused(question, words):

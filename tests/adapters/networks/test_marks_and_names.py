@@ -12,14 +12,15 @@ from pgmpy.models import DiscreteBayesianNetwork
 import hiddenwood as hw
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood_adapters.causal.learned import learned_network
-from hiddenwood_adapters.networks.nodes import Node, from_pgmpy, named_on_state, to_pgmpy
+from hiddenwood_adapters.networks.nodes import Node, from_pgmpy, to_pgmpy
 from hiddenwood_adapters.networks.notes import Notes, Unknown
+from hiddenwood_adapters.networks.state_names import named_on_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:UAI holds", "ignore:Open-PSA holds")
 
 BITS = ["0", "1"]
 AND, OR = np.eye(2)[[0, 0, 0, 1]], np.eye(2)[[0, 1, 1, 1]]
-NO_PRIOR = Node(BITS, [], np.full((1, 2), 0.5), Notes(Unknown.uniform("No prior for {}.", 2)))
+NO_PRIOR = Node(BITS, [], np.full((1, 2), 0.5), Notes(Unknown("No prior for {}.", (0.5, 0.5))))
 
 
 def root(chance, states=BITS):
@@ -138,14 +139,14 @@ class TestPgmpysSteps:
         ],
     )
     def test_the_mark_follows_its_row(self, step, marked):
-        notes = Notes(Unknown.uniform("Open.", 2, [1]))
+        notes = Notes(Unknown("Open.", (0.5, 0.5), (1,)))
         cpd = fault_tree(h=np.full((4, 2), 0.5), notes=notes).get_cpds("h")
         step(cpd)
         table, unknown = cpd.get_values().T, cpd.notes.unknown
         assert (unknown.rows_in(table).tolist() if unknown else [False] * len(table)) == marked
 
     def test_the_mark_follows_a_parents_order_of_states(self):
-        notes = Notes(Unknown.uniform("Open.", 2, [1]))
+        notes = Notes(Unknown("Open.", (0.5, 0.5), (1,)))
         network = fault_tree(h=np.full((4, 2), 0.5), notes=notes)
         network.add_cpds(TabularCPD("a", 2, [[0.1], [0.9]], state_names={"a": BITS[::-1]}))
         assert from_pgmpy(network)["h"].notes.unknown == replace(notes.unknown, rows=(3,))

@@ -16,8 +16,9 @@ from hiddenwood_adapters.causal.priors import checked_priors
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import numbered_net, system_of
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.networks.nodes import Nodes, State, from_pgmpy, named_on_state, notes_of
+from hiddenwood_adapters.networks.nodes import Nodes, State, from_pgmpy, notes_of
 from hiddenwood_adapters.networks.notes import sentences
+from hiddenwood_adapters.networks.state_names import named_on_state
 from hiddenwood_adapters.networks.unknown_rows import reasons
 
 _RARE = 0.04  # A state is rare if it comes less than this share as often as by chance.

@@ -9,7 +9,8 @@ import pandas as pd
 from hiddenwood.arrays import Ints
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Oracle
-from hiddenwood_adapters.causal.settings import Codec, as_frame
+from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.frames import as_frame, is_records
 
 
 def aligned_reply(codec: Codec, oracle: Oracle, settings: Ints, reply: Any) -> Any:
@@ -18,8 +19,7 @@ def aligned_reply(codec: Codec, oracle: Oracle, settings: Ints, reply: Any) -> A
     if isinstance(its_codec, Codec) and isinstance(reply, np.ndarray) and not its_codec.is_numeric:
         # One of our own oracles may list the target's states in another order, so they are named.
         return pd.DataFrame(reply, columns=its_codec.states[its_codec.target])
-    is_records = isinstance(reply, list) and all(isinstance(row, Mapping) for row in reply)
-    if is_records or isinstance(reply, Mapping) or hasattr(reply, "columns"):
+    if is_records(reply) or isinstance(reply, Mapping) or hasattr(reply, "columns"):
         frame = as_frame(reply)
         # A column that is named for a state of the target holds that state's probability.
         states = {str(state) for state in codec.states[codec.target]}

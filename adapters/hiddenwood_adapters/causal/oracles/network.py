@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.model.subnetwork import choose_inputs
+from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.structure import Structure
-from hiddenwood_adapters.causal.tables import numbered_net
-from hiddenwood_adapters.networks.elimination import Elimination
-from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states
+from hiddenwood_adapters.networks.nodes import Nodes, from_pgmpy, parents_and_states
 from hiddenwood_adapters.networks.unknown_rows import known_answers, with_unknown_state
 
 
@@ -48,31 +47,34 @@ class DoOracle:
         parents, states = parents_and_states(network)
         self.target = target
         self.inputs = choose_inputs(parents, target, inputs)
-        for name in self.inputs:
-            if name not in states:
-                raise InputError(f"{name!r} has no table, so its states are unknown.")
-        chosen = set(self.inputs)
-        causes = upstream(parents, target, chosen)
-        nodes = from_pgmpy(network, [name for name in causes if name not in chosen])
+        if unstated := [name for name in self.inputs if name not in states]:
+            raise InputError(f"{unstated[0]!r} has no table, so its states are unknown.")
         self.codec = Codec(self.inputs, target, states, parents)
-        self._nodes, self._n_states = nodes, len(states[target])
-        nodes = with_unknown_state(nodes, {name: len(states[name]) for name in self.inputs})
-
-        if chosen == {name for name in causes if name in chosen or not parents[name]}:
-            wiring: dict[str, list[str]] = {name: [] for name in self.inputs} | {
-                name: parents[name] for name in nodes
-            }
-            structure = Structure(wiring, {name: states[name] for name in causes})
-            self._predict = numbered_net(structure, nodes).predict
-        else:
-            sizes = {name: len(states[name]) for name in self.inputs}
-            sizes |= {name: len(node.states) for name, node in nodes.items()}
-            self._predict = Elimination(nodes, sizes, self.inputs, target).predict
+        counts = {name: len(states[name]) for name in self.inputs}
+        causes = upstream(parents, target, counts)
+        self._nodes = from_pgmpy(network, [name for name in causes if name not in counts])
+        self._net = _numbered(counts, with_unknown_state(self._nodes, counts))
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states)."""
-        answers = self._predict(self.codec.encode(settings))
-        return known_answers(answers, self._n_states, self._nodes)
+        answers = self._net.predict(self.codec.encode(settings))
+        return known_answers(answers, len(self.codec.states[self.target]), self._nodes)
 
     def __repr__(self) -> str:
         return f"<DoOracle of {self.target!r}: {len(self.inputs)} inputs>"
+
+
+def _numbered(inputs: dict[str, int], nodes: Nodes) -> BayesNet:
+    """The toolkit's network of some inputs, given by their numbers of states, and of `nodes`.
+
+    Each of `nodes` must follow its parents, and the target must be last.
+    """
+    number = {name: place for place, name in enumerate([*inputs, *nodes])}
+    counts = (*inputs.values(), *(len(node.states) for node in nodes.values()))
+    parents, tables = [], []
+    for node in nodes.values():
+        # In the toolkit, every root is an input. So a root that is not set gets the first input as
+        # its parent, with the same distribution for each state of that.
+        parents.append(tuple(number[name] for name in node.parents) or (0,))
+        tables.append(node.table if node.parents else node.table.repeat(counts[0], axis=0))
+    return BayesNet.of(Wiring(((),) * len(inputs) + tuple(parents), counts), tables)

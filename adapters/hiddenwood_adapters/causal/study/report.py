@@ -20,7 +20,8 @@ from hiddenwood_adapters.causal.tables import named_net, on_states
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
-from hiddenwood_adapters.networks.nodes import Nodes, State, on_state
+from hiddenwood_adapters.networks.nodes import Nodes, State
+from hiddenwood_adapters.networks.state_names import on_state
 
 _LEVEL = 0.9
 _MOST_ROWS, _DRAWN_EFFECTS = 256, 30  # Nobody would read more.

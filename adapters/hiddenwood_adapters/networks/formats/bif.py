@@ -1,4 +1,11 @@
-"""BIF, the Bayesian Interchange Format, as bnlearn, JavaBayes, pgmpy and pyAgrum write it."""
+"""BIF, the Bayesian Interchange Format, as bnlearn, JavaBayes, pgmpy and pyAgrum write it.
+
+::
+
+    variable rain { type discrete [2] { no, yes }; }
+    probability (rain) { table 0.8, 0.2; }
+    probability (grass | rain) { (no) 0.9, 0.1; default 0.25, 0.75; }
+"""
 
 import re
 from collections import Counter
@@ -8,18 +15,19 @@ from itertools import product
 
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.networks.formats.caveats import FINDINGS
+from hiddenwood_adapters.networks.formats.comments import as_comments
 from hiddenwood_adapters.networks.formats.draft import Draft, unsupported
 from hiddenwood_adapters.networks.formats.orders import JAVABAYES
 from hiddenwood_adapters.networks.formats.scanner import C_COMMENT, Scanner, Span
 from hiddenwood_adapters.networks.formats.spelling import ADVICE, check_names, digits
 from hiddenwood_adapters.networks.nodes import Nodes
 
-_STRING = r'"[^"\n]*+"'  # BIF has no escapes
+_STRING = r'"[^"\n]*+"'  # BIF has no escapes.
 _UP_TO_BRACE = rf'((?:[^"{{}};]++|{_STRING})*+)'
-_PROPERTY = rf'property\b(?:[^";]++|{_STRING}|")*+;|;'  # JavaBayes ends a prior with two ';'
-_INTERVAL = r"[(\[][^,()\[\]]*+,[^,()\[\]]*+[)\]]"
-# The names that both pgmpy and pyAgrum read: no keyword, and nothing that starts like a fraction.
-# pyAgrum takes no quotes, and a state, but not a node, may be a whole number.
+_PROPERTY = rf'property\b(?:[^";]++|{_STRING}|")*+;|;'  # JavaBayes ends a prior with two ';'.
+_INTERVAL = r"[(\[][^,()\[\]]*+,[^,()\[\]]*+[)\]]"  # a state such as (0, 5]
+# We write only names that both pgmpy and pyAgrum read: no keyword, and nothing that starts like a
+# fraction. pyAgrum takes no quotes. It takes a whole number for a state, but not for a node.
 _KEYWORD = r"(table|default)\b|(network|variable|probability|property|type|discrete)\Z"
 _WORD = rf"(?!{_KEYWORD})([A-Za-z_]|\d+[A-DF-Za-df-z_])[\w.-]*"
 _WRITTEN_STATE = rf"(?a){_WORD}|[+-]?\d+"
@@ -31,9 +39,9 @@ _WRITTEN_NODE = rf"(?a)(?!.*(table|default)[\deE.-]){_WORD}"
 class _Block:
     """A probability block, kept until every variable has been declared."""
 
-    header: Span
+    header: Span  # the text between the parentheses
     table: Span | None = None
-    rows: list[tuple[str | None, Span]] = field(default_factory=list)
+    rows: list[tuple[str | None, Span]] = field(default_factory=list)  # None labels the default.
 
 
 def read(text: str) -> Nodes:
@@ -44,7 +52,7 @@ def read(text: str) -> Nodes:
         )[0].lower()
         if keyword == "network":
             scanner.expect(_UP_TO_BRACE, "the network's name")
-            scanner.skip_block(_STRING, "the network block")
+            scanner.skip_block("the network block")
         elif keyword == "variable":
             _read_variable(scanner, draft)
         elif keyword == "probability":
@@ -96,47 +104,42 @@ def _read_block(scanner: Scanner) -> _Block:
 
 
 def _define(draft: Draft, block: _Block) -> None:
+    # Commas, spaces or a bar may part the names. A declared name keeps the spaces within it.
     names: list[str] = []
     for part in re.findall(rf'(?:[^",|]++|{_STRING})++|\|', block.header.text):
-        whole = _unquoted(part)
         if part != "|":
-            names += [whole] if whole in draft.states else _words(part)
+            names += [_unquoted(part)] if _unquoted(part) in draft.states else _words(part)
         elif len(names) != 1:
             raise block.header.error(f"the table ({block.header.text[:200]}) must be of one node.")
     if not names:
         raise block.header.error("a probability block names no node.")
     name, *parents = names
-    draft.shape(name, parents, block.header.line)
-    if block.table is not None:
-        if any(label is not None for label, _ in block.rows):
-            raise block.header.error(f"{name!r} has both a whole table and single rows.")
-        draft.define_flat(name, parents, block.table, JAVABAYES)
-        return
-    rows: list[tuple[int | None, Span]] = []
-    for label, span in block.rows:
-        states = None if label is None else _split(label, len(parents))
-        rows.append(
-            (None if states is None else draft.row_number(name, parents, states, span), span)
-        )
-    draft.define_rows(name, parents, rows, block.header.line)
+    header = draft.header(name, parents, block.header.line)
+    rows = [(None if on is None else _split(on, len(parents)), row) for on, row in block.rows]
+    if block.table is None:
+        draft.define_rows(header, rows)
+    elif all(states is None for states, _ in rows):
+        draft.define_flat(header, block.table, JAVABAYES)
+    else:
+        raise block.header.error(f"{name!r} has both a whole table and single rows.")
 
 
 def _split(text: str, count: int) -> list[str]:
     """Names parted by commas or else by spaces, whichever gives the count that is due."""
     if '"' not in text and len(plain := text.split(",")) == count:
         return [name.strip() for name in plain]
-    by_commas, around_intervals = (
-        [_unquoted(part) for part in re.findall(pattern, text) if part.strip()]
-        for pattern in (rf'(?:{_STRING}|[^",])++', rf'(?:{_STRING}|{_INTERVAL}|[^",])++')
-    )
-    for names in (by_commas, around_intervals, _words(text)):
-        if len(names) == count:
-            return names
-    return by_commas
+    by_commas = _parts(rf'(?:{_STRING}|[^",])++', text)
+    around_intervals = _parts(rf'(?:{_STRING}|{_INTERVAL}|[^",])++', text)
+    readings = by_commas, around_intervals, _words(text)
+    return next((names for names in readings if len(names) == count), by_commas)
+
+
+def _parts(pattern: str, text: str) -> list[str]:
+    return [_unquoted(part) for part in re.findall(pattern, text) if part.strip()]
 
 
 def _words(text: str) -> list[str]:
-    return [_unquoted(word) for word in re.findall(rf'{_STRING}|[^\s",]++', text)]
+    return _parts(rf'{_STRING}|[^\s",]++', text)
 
 
 def _unquoted(text: str) -> str:
@@ -149,6 +152,7 @@ def write(nodes: Nodes) -> Iterator[str]:
     spellings = Counter(name.lower() for name in nodes)
     if alike := [name for name in nodes if spellings[name.lower()] > 1]:
         raise InputError(f"in BIF, pgmpy ignores case, and would mix up {listing(alike)}. {ADVICE}")
+    yield from as_comments(nodes, "// {}")
     yield "network unknown {\n}"
     for name, node in nodes.items():
         states = ", ".join(map(str, node.states))

@@ -1,7 +1,12 @@
-"""What a reader leaves open. It becomes the nodes' notes, and one warning of each kind."""
+"""What a file leaves open or in doubt. It becomes the nodes' notes, and one warning of each kind.
 
+In each message, ``{}`` stands for the names of the nodes that it is about.
+"""
+
+from collections import defaultdict
 from dataclasses import replace
 
+from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import warn
 from hiddenwood_adapters.networks.nodes import Nodes
 from hiddenwood_adapters.networks.notes import Notes, Unknown, sentences
@@ -39,26 +44,26 @@ _PLACEHOLDERS = (
 
 
 class Caveats:
-    """Kept until the whole file is read, so that a refusal comes without warnings."""
+    """Collects them until the whole file is read, so that a refusal comes without warnings."""
 
     def __init__(self) -> None:
-        self._caveats: dict[str, dict[str, None]] = {}
-        self._unknown: dict[str, Unknown] = {}
+        self._notes: dict[str, Notes] = defaultdict(Notes)
 
     def add(self, message: str, name: str) -> None:
-        """`message` has ``{}`` where the names go."""
-        self._caveats.setdefault(name, {})[message] = None
+        notes = self._notes[name]
+        self._notes[name] = replace(notes, caveats=(*notes.caveats, message))
 
-    def add_unknown(self, unknown: Unknown, name: str) -> None:
-        self._unknown[name] = unknown
+    def add_unknown(self, reason: str, name: str, table: Floats, rows: Bools | None = None) -> None:
+        """Mark some `rows` of a node's table as placeholders, or else all of them."""
+        unknown = Unknown(reason, ()).on_rows(table, rows)
+        self._notes[name] = replace(self._notes[name], unknown=unknown)
 
     def report(self, nodes: Nodes) -> Nodes:
         """Warn, and return the nodes with their notes."""
         noted, remarks = dict(nodes), []
-        for name in nodes:
-            notes = Notes(self._unknown.get(name), tuple(self._caveats.get(name, ())))
-            if notes:
-                noted[name] = replace(nodes[name], notes=notes)
+        for name in filter(self._notes.get, nodes):
+            notes = self._notes[name]
+            noted[name] = replace(nodes[name], notes=notes)
             if notes.unknown:
                 remarks.append((name, f"{notes.unknown.reason} {_PLACEHOLDERS}"))
             remarks += [(name, caveat) for caveat in notes.caveats]

@@ -1,4 +1,8 @@
-"""A network's notes as comments in its file, a line a node, which other programs pass over."""
+"""A network's notes as comments in its file, a line a node, which other programs pass over.
+
+Each is the word ``hiddenwood-notes`` and a JSON object. Writers put them first where the format
+allows it, so that a file that is cut short cannot lose only its notes.
+"""
 
 import json
 import re
@@ -13,7 +17,8 @@ from hiddenwood_adapters.networks.notes import Notes, Unknown
 
 _MARK = "hiddenwood-notes"
 _LINE = re.compile(rf"^[ \t]*+(?://|%|#|<!--) {_MARK} ([^\n]*)", re.MULTILINE)
-# XML forbids two dashes in a comment, and pgmpy looks for declarations even inside comments.
+# These are escaped. XML forbids two dashes in a comment, and pgmpy looks for declarations even
+# inside comments.
 _MISLEADING = re.compile(r"[/(<>&]|-(?=-)|(?<=node) ")
 
 
@@ -26,7 +31,8 @@ def as_comments(nodes: Nodes, comment: str, with_states: Iterable[str] = ()) -> 
     for name, node in nodes.items():
         if node.notes or name in named:
             fields = {key: value for key, value in asdict(node.notes).items() if value}
-            fields |= {"states": list(node.states)} if name in named else {}
+            if name in named:
+                fields["states"] = node.states
             text = json.dumps({"node": name, **fields})
             escaped = _MISLEADING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
             yield comment.format(f"{_MARK} {escaped}")
@@ -51,7 +57,7 @@ def with_comments(nodes: Nodes, text: str) -> Nodes:
             if any(s not in noted[n].states for each in notes.excluded for n, s in each.items()):
                 raise ValueError
         node = noted[name]
-        notes = notes.for_table(node.table)
+        notes = notes.for_table(node.table)  # The user may have typed over the placeholders.
         unknown, caveats = notes.unknown or node.notes.unknown, notes.caveats + node.notes.caveats
         noted[name] = replace(node, notes=replace(notes, unknown=unknown, caveats=caveats))
     return noted
@@ -59,6 +65,7 @@ def with_comments(nodes: Nodes, text: str) -> Nodes:
 
 @contextmanager
 def _blaming(comment: re.Match[str]) -> Iterator[None]:
+    """Whatever fails inside the block is refused as a fault of this comment."""
     try:
         yield
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):

@@ -1,4 +1,11 @@
-"""Netica's DNET text format. Read only."""
+"""Netica's DNET text format: what a node's fields mean. `dne_objects` has the syntax. Read only.
+
+::
+
+    bnet garden {
+        node grass { states = (dry, wet); parents = (rain); probs = ((0.9, 0.1), (0.25, 0.75)); };
+    };
+"""
 
 import math
 import re
@@ -8,10 +15,11 @@ from itertools import pairwise
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.networks.formats.caveats import FINDINGS, OUTDATED
 from hiddenwood_adapters.networks.formats.dne_objects import Fields, read_nodes
-from hiddenwood_adapters.networks.formats.draft import Draft, numbered_states, unsupported
+from hiddenwood_adapters.networks.formats.draft import Draft, Header, numbered_states, unsupported
 from hiddenwood_adapters.networks.formats.scanner import STRING, strings
 from hiddenwood_adapters.networks.nodes import Nodes
 
+# The fields that bear on a node's states or its table. All others are passed over.
 _KEYS = frozenset(
     {"kind", "discrete", "states", "statetitles", "levels", "numstates", "parents", "delays"}
     | {"probs", "functable", "equation", "EqnDirty", "evidence", "likelihood"}
@@ -24,7 +32,7 @@ def read(text: str) -> Nodes:
     draft, nodes, left_out = Draft(), [], {}
     for named, fields in read_nodes(text, _KEYS):
         name, kind = named.text, (_items(fields, "kind") or ["NATURE"])[0]
-        if kind in ("CONSTANT", "DISCONNECTED"):  # titles, parameters, and stubs of links
+        if kind in ("CONSTANT", "DISCONNECTED"):  # These are titles, parameters and loose links.
             left_out[name] = unsupported(name, kind, named.line)
             continue
         if kind != "NATURE":
@@ -38,25 +46,26 @@ def read(text: str) -> Nodes:
         for parent in parents:
             if parent in left_out and parent not in draft.states:
                 raise left_out[parent]
-        _define(draft, named.text, parents, fields, named.line)
+        _define(draft, draft.header(named.text, parents, named.line), fields)
     return draft.finish()
 
 
-def _define(draft: Draft, name: str, parents: list[str], fields: Fields, line: int) -> None:
-    has_equation = any(_items(fields, "equation"))
+def _define(draft: Draft, header: Header, fields: Fields) -> None:
+    name, has_equation = header.name, any(_items(fields, "equation"))
     if has_equation and _items(fields, "EqnDirty") == ["TRUE"]:
-        draft.define_unknown(name, parents, line, OUTDATED)
+        draft.define_unknown(header, OUTDATED)
     elif "probs" in fields:
-        draft.define_flat(name, parents, fields["probs"])
+        draft.define_flat(header, fields["probs"])
     elif "functable" in fields:
         results = _results(name, draft.states[name], fields)
-        draft.define_function(name, parents, results, fields["functable"].line)
+        draft.define_function(header, results, fields["functable"].line)
     elif has_equation:
         raise InputError(
-            f"{name!r} has an equation but no table. In Netica, use Equation to Table.", line=line
+            f"{name!r} has an equation but no table. In Netica, use Equation to Table.",
+            line=header.line,
         )
     else:
-        draft.define_absent(name, parents, line)
+        draft.define_absent(header)
     if any(each not in _UNDEFINED for each in _items(fields, "evidence", "likelihood")):
         draft.caveats.add(FINDINGS, name)
 
@@ -72,7 +81,8 @@ def _states(name: str, fields: Fields, line: int) -> list[str]:
         levels = [f"{low} to {high}" for low, high in pairwise(levels)]
     count = (_items(fields, "numstates") or [str(len(titles))])[0]
     plain = levels or numbered_states(count, name, line)
-    return titles if all(titles) and len(set(titles)) == len(titles) == len(plain) else plain
+    names_each_state = all(titles) and len(set(titles)) == len(titles) == len(plain)
+    return titles if names_each_state else plain
 
 
 def _titles(fields: Fields) -> list[str]:
@@ -91,22 +101,25 @@ def _titles(fields: Fields) -> list[str]:
 
 
 def _results(name: str, states: list[str], fields: Fields) -> list[str | None]:
-    """A `functable` gives states by name, by position (``#0``) or by a value of the node."""
-    entries, is_discrete = _items(fields, "functable"), _is_discrete(fields)
-    levels = [_number(level) for level in _items(fields, "levels")]
+    """The state of each row of a `functable`, which is the table of a deterministic node.
+
+    It gives a state by its name or by its position, as ``#0``. For a continuous node it may also
+    give a number, which stands for the interval between two `levels` that holds it.
+    """
+    entries = _items(fields, "functable")
     known: dict[str, str | None] = {f"#{index}": state for index, state in enumerate(states)}
     known |= dict.fromkeys(_UNDEFINED)
-    if is_discrete or not levels:
-        return [known.get(entry, entry) for entry in entries]
-    if levels[0] > levels[-1]:
-        levels, states = levels[::-1], states[::-1]
-    if len(levels) != len(states) + 1 or not all(low <= high for low, high in pairwise(levels)):
-        raise fields["levels"].error(f"the levels of {name!r} do not bound its states.")
-    for entry in set(entries):
-        if levels[0] <= (value := _number(entry)) <= levels[-1]:
-            # An interval holds its lower bound, unless a repeated level gives that its own state.
-            position = min(bisect_left(levels, value), bisect_right(levels, value) - 1)
-            known[entry] = states[min(position, len(states) - 1)]
+    levels = [_number(level) for level in _items(fields, "levels")]
+    if levels and not _is_discrete(fields):
+        if levels[0] > levels[-1]:
+            levels, states = levels[::-1], states[::-1]
+        if len(levels) != len(states) + 1 or not all(a <= b for a, b in pairwise(levels)):
+            raise fields["levels"].error(f"the levels of {name!r} do not bound its states.")
+        for entry in set(entries):
+            if levels[0] <= (value := _number(entry)) <= levels[-1]:
+                # An interval holds its lower bound, unless a repeated level makes that a state.
+                position = min(bisect_left(levels, value), bisect_right(levels, value) - 1)
+                known[entry] = states[min(position, len(states) - 1)]
     return [known.get(entry, entry) for entry in entries]
 
 
@@ -115,6 +128,7 @@ def _is_discrete(fields: Fields) -> bool:
 
 
 def _items(fields: Fields, *keys: str) -> list[str]:
+    """The words and strings in some fields, without their commas and parentheses."""
     texts = (fields[key].text for key in keys if key in fields)
     return [_unquoted(item) for text in texts for item in re.findall(_ITEM, text, re.DOTALL)]
 

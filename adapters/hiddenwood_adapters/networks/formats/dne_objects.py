@@ -5,15 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.networks.formats.scanner import (
-    C_COMMENT,
-    MAX_NESTING,
-    STRING,
-    Scanner,
-    Span,
-)
-
-MAX_INHERITED = 2**25  # characters in all: a short file can use a long class many times
+from hiddenwood_adapters.networks.formats.limits import MAX_ENTRIES, MAX_NESTING
+from hiddenwood_adapters.networks.formats.scanner import C_COMMENT, STRING, Scanner, Span
 
 _UP_TO_PUNCTUATION = rf'((?:[^";{{}}]++|{STRING})*+)([;{{}}])'
 _HEADER = re.compile(r"(define\s++)?(\w++)\s++([^\s(),]++)\s*+(?:\(([^()]*+)\)\s*+)?")
@@ -33,6 +26,7 @@ class _Object:
     parts: list["_Object"] = field(default_factory=list)
 
     def is_a(self, kinds: str) -> bool:
+        """Whether the header starts with one of `kinds`, which is a regular expression."""
         return re.match(rf"(?:{kinds})\b(?!\s*+=)", self.header) is not None
 
     def name_and_classes(self) -> tuple[str, list[str]]:
@@ -45,7 +39,7 @@ class _Object:
 def read_nodes(text: str, keys: Collection[str]) -> Iterator[tuple[Span, Fields]]:
     """Each node's name, and those of its fields that are in `keys`, its own or inherited."""
     classes: dict[str, _Inherited] = {}
-    inherited_size = 0
+    inherited_size = 0  # This is limited, because a short file can use a long class many times.
     for each in _nodes_and_classes(_parse(text)):
         name, bases = each.name_and_classes()
         fields: _Inherited = {}
@@ -58,16 +52,16 @@ def read_nodes(text: str, keys: Collection[str]) -> Iterator[tuple[Span, Fields]
             for key, value in classes[base].items():
                 inherited_size += len(value.text) if value else 1
                 fields[key] = value if _agree(fields.get(key, value), value) else None
-            if inherited_size > MAX_INHERITED:
+            if inherited_size > MAX_ENTRIES:
                 raise InputError(
-                    f"with {name!r}, what nodes inherit passes the limit of {MAX_INHERITED:,} "
+                    f"with {name!r}, what nodes inherit passes the limit of {MAX_ENTRIES:,} "
                     "characters.",
                     line=each.line,
                 )
         own = _own_fields(each, name, keys)
-        if own.keys() & _TABLES:  # either kind of table replaces the other
+        if own.keys() & _TABLES:  # Either kind of table replaces the other.
             fields = {key: value for key, value in fields.items() if key not in _TABLES}
-        elif fields.keys() >= _TABLES:
+        elif fields.keys() >= _TABLES:  # Two classes give tables of different kinds.
             fields["probs"] = None
         fields |= own
         if each.is_a("define"):
@@ -82,6 +76,7 @@ def read_nodes(text: str, keys: Collection[str]) -> Iterator[tuple[Span, Fields]
 
 
 def _nodes_and_classes(file: _Object) -> list[_Object]:
+    """The node classes outside the file's one network, and then the nodes and classes in it."""
     networks = [each for each in file.parts if each.is_a("bnet")]
     if len(networks) != 1:
         raise InputError(f"the file holds {len(networks)} networks ('bnet'); expected one.")
@@ -116,6 +111,7 @@ def _agree(first: Span | None, second: Span | None) -> bool:
 
 
 def _parse(text: str) -> _Object:
+    """The whole file as one object without a header."""
     scanner = Scanner(text, STRING, C_COMMENT)
     stack = [_Object("", 1)]
     while len(stack) > 1 or not scanner.at_end():

@@ -1,40 +1,48 @@
-"""DSC, the format of Microsoft's belief network tools, which bnlearn writes too. Read only."""
+"""DSC, the format of Microsoft's belief network tools, which bnlearn writes too. Read only.
+
+::
+
+    node rain { type: discrete[2] = {"no", "yes"}; }
+    probability (grass | rain) { (0): 0.9, 0.1; default: 0.25, 0.75; }
+
+A row is labelled with the positions of the parents' states, which count from 0.
+"""
 
 import re
 
-from hiddenwood_adapters.networks.formats.draft import Draft, numbered_states, unsupported
+from hiddenwood_adapters.networks.formats.draft import Draft, Row, numbered_states, unsupported
 from hiddenwood_adapters.networks.formats.scanner import C_COMMENT, STRING, Scanner, Span, strings
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _NAME = rf'{STRING}|[^\s",|(){{}};]++'
+# The opening line, such as: belief network "cellar"
 _HEADER = rf"(?:(?!node\b)\w++\s++)??network\b\s*+(?:(?!node\b)(?:{_NAME}))?"
 # The last three say how an editor shows the network and what repairs cost.
 _KEYWORD = r";|(?:node|probability|properties|partitions|service)\b"
 
-_Rows = list[tuple[str | None, Span]]
+_Rows = list[tuple[str | None, Span]]  # each row's label, or None for the default; and its numbers
 
 
 def read(text: str) -> Nodes:
     scanner, draft = Scanner(text, STRING, C_COMMENT), Draft()
     blocks: list[tuple[Span, _Rows]] = []
     if scanner.take(_HEADER) and scanner.take(r"(?=\{)"):
-        scanner.skip_block(STRING, "the network block")
+        scanner.skip_block("the network block")
     while not scanner.at_end():
         keyword = scanner.expect(_KEYWORD, "'node' or 'probability'")[0].lower()
         if keyword == "node":
             _read_node(scanner, draft)
         elif keyword == "probability":
-            header = scanner.span(r"\(([^(){}]++)\)", "'(node | parents) {'")
-            has_rows = scanner.expect(r"[{;]", f"'{{' after ({header.text[:200]})")[0] == "{"
-            blocks.append((header, _read_rows(scanner, header) if has_rows else []))
+            names = scanner.span(r"\(([^(){}]++)\)", "'(node | parents) {'")
+            has_rows = scanner.expect(r"[{;]", f"'{{' after ({names.text[:200]})")[0] == "{"
+            blocks.append((names, _read_rows(scanner, names) if has_rows else []))
         elif keyword != ";":
-            scanner.skip_block(STRING, f"the {keyword} block")
-    for header, rows in blocks:
-        name, *parents = [each.strip('"') for each in re.findall(_NAME, header.text)] or [""]
-        draft.shape(name, parents, header.line)
-        counts = [len(draft.states[parent]) for parent in parents]
-        numbered = [(_row_number(label, counts, name, span), span) for label, span in rows]
-        draft.define_rows(name, parents, numbered, header.line)
+            scanner.skip_block(f"the {keyword} block")
+    for names, rows in blocks:
+        name, *parents = [each.strip('"') for each in re.findall(_NAME, names.text)] or [""]
+        header = draft.header(name, parents, names.line)
+        states = [draft.states[parent] for parent in parents]
+        draft.define_rows(header, [_with_states(*row, states, name) for row in rows])
     return draft.finish()
 
 
@@ -76,15 +84,18 @@ def _read_rows(scanner: Scanner, header: Span) -> _Rows:
     return rows
 
 
-def _row_number(label: str | None, counts: list[int], name: str, where: Span) -> int | None:
-    """Rows are keyed by the positions of the parents' states, from 0."""
+def _with_states(label: str | None, numbers: Span, states: list[list[str]], name: str) -> Row:
+    """A row under the names of its parents' states. `states` lists those of each parent."""
     if label is None:
-        return None
-    positions, row = label.replace(",", " ").split(), 0
-    if len(positions) != len(counts):
-        raise where.error(f"a row of {name!r} gives {len(positions)} positions, not {len(counts)}.")
-    for position, count in zip(positions, counts, strict=True):
-        if not re.fullmatch(r"[0-9]{1,9}", position) or int(position) >= count:
-            raise where.error(f"{position[:40]!r}, in a row of {name!r}, is no state's position.")
-        row = row * count + int(position)
-    return row
+        return None, numbers
+    positions = label.replace(",", " ").split()
+    if len(positions) != len(states):
+        raise numbers.error(
+            f"a row of {name!r} gives {len(positions)} positions, not {len(states)}."
+        )
+    named = []
+    for position, own in zip(positions, states, strict=True):
+        if not re.fullmatch(r"[0-9]{1,9}", position) or int(position) >= len(own):
+            raise numbers.error(f"{position[:40]!r}, in a row of {name!r}, is no state's position.")
+        named.append(own[int(position)])
+    return named, numbers

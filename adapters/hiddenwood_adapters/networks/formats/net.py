@@ -1,11 +1,17 @@
-"""Hugin's NET language."""
+"""Hugin's NET language. A file may also hold one ``class``, with the same content inside it.
 
-import math
+::
+
+    node rain { states = ("no" "yes"); }
+    potential (grass | rain) { data = ((0.9 0.1) (0.25 0.75)); }
+"""
+
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from hiddenwood_adapters.networks.formats.caveats import EXPRESSIONS
+from hiddenwood_adapters.networks.formats.comments import as_comments
 from hiddenwood_adapters.networks.formats.draft import Draft, unsupported
 from hiddenwood_adapters.networks.formats.scanner import STRING, Scanner, Span, strings
 from hiddenwood_adapters.networks.formats.spelling import check_names, digits
@@ -16,13 +22,14 @@ _ATTRIBUTE = r"(\w++)\s*+="
 _VALUE = rf'((?:[^";{{}}]++|{STRING})*+);'
 # pyAgrum quotes no state, not even an interval such as [1;2[.
 _BARE_STATES = r'(\((?:[^\s"{}=;]++|;(?=[-+.\d]|inf)|[ \t]++)*+);'
+# A potential with only these attributes was left empty. Any other may define it in some way.
 _NOT_TABLES = {"experience", "fading", "model_nodes", "model_data", "samples_per_interval"}
 _NODE = (
     r"((?:(?:discrete|continuous|temporal)\s++)*+(?:node|decision|utility|function|instance))"
     rf"\s++({_NAME})"
 )
-# The names that both pgmpy and pyAgrum read. pgmpy takes any word that ends in "node" for the
-# keyword, splits states at spaces, commas and parentheses, and knows no escapes.
+# We write only names that both pgmpy and pyAgrum read. pgmpy takes any word that ends in "node"
+# for the keyword, splits states at spaces, commas and parentheses, and knows no escapes.
 _WRITTEN_NODE = r"(?a)(?!(\w*node|net|potential|data|experience)\Z)[A-Za-z_]\w*"
 _WRITTEN_STATE = r'(?!.*(//|/\*|[(),"\\]))[!-~]+'
 
@@ -39,7 +46,9 @@ def read(text: str) -> Nodes:
             _read_attributes(scanner, "net")
         elif found := scanner.take(r"potential\s*+\(([^(){}]*+)\)"):
             potentials.append((Span(found[1], line), _read_attributes(scanner, found[1].strip())))
-        elif not (in_class and scanner.take(_ATTRIBUTE + _VALUE)):
+        elif in_class and scanner.take(_ATTRIBUTE + _VALUE):
+            pass  # The class's own attributes say nothing about its tables.
+        else:
             kind, name = scanner.expect(_NODE, "'node' or 'potential'").groups()
             if kind.lower().split() not in (["node"], ["discrete", "node"]):
                 raise unsupported(name, kind, line)
@@ -82,27 +91,28 @@ def _states(attributes: dict[str, Span]) -> list[str]:
     return [label or value for label, value in zip(labels, values, strict=True)]
 
 
-def _define(draft: Draft, header: Span, attributes: dict[str, Span]) -> None:
-    children, _, given = header.text.partition("|")
+def _define(draft: Draft, names: Span, attributes: dict[str, Span]) -> None:
+    children, _, given = names.text.partition("|")
     if len(children.split()) != 1:
-        raise header.error(f"the potential ({header.text.strip()[:200]}) must be of one node.")
-    name, parents = children.strip(), given.replace(",", " ").split()
-    draft.shape(name, parents, header.line)
-    has_model = "model_data" in attributes and attributes["model_data"].text.strip(" \t\n(),")
+        raise names.error(f"the potential ({names.text.strip()[:200]}) must be of one node.")
+    name = children.strip()
+    header = draft.header(name, given.replace(",", " ").split(), names.line)
+    has_expression = "model_data" in attributes and attributes["model_data"].words()
     if "data" in attributes:
-        draft.define_flat(name, parents, attributes["data"])
-        if has_model:
+        draft.define_flat(header, attributes["data"])
+        if has_expression:
             draft.caveats.add(EXPRESSIONS, name)
-    elif has_model or attributes.keys() - _NOT_TABLES:
-        raise header.error(
+    elif has_expression or attributes.keys() - _NOT_TABLES:
+        raise names.error(
             f"{name!r} has no data. If an expression defines it, have Hugin generate its table."
         )
     else:
-        draft.define_unknown(name, parents, header.line)
+        draft.define_unknown(header)
 
 
 def write(nodes: Nodes) -> Iterator[str]:
     check_names(nodes, "NET", node=_WRITTEN_NODE, state=_WRITTEN_STATE)
+    yield from as_comments(nodes, "% {}")
     yield "net\n{\n}"
     for name, node in nodes.items():
         states = " ".join(f'"{state}"' for state in node.states)
@@ -114,11 +124,9 @@ def write(nodes: Nodes) -> Iterator[str]:
 
 def _nested(node: Node, nodes: Nodes) -> str:
     """A row a line, with a level of parentheses for each parent."""
-    counts = [len(nodes[parent].states) for parent in node.parents]
-    blocks = [math.prod(counts[level:]) for level in range(len(counts))]
-    return "\n    ".join(
-        "(" * (1 + sum(index % block == 0 for block in blocks))
-        + digits(row)
-        + ")" * (1 + sum((index + 1) % block == 0 for block in blocks))
-        for index, row in enumerate(node.table)
-    )
+    groups = [f"({digits(row)})" for row in node.table]
+    for parent in reversed(node.parents):
+        count = len(nodes[parent].states)
+        inner = ("\n    ".join(groups[at : at + count]) for at in range(0, len(groups), count))
+        groups = [f"({text})" for text in inner]
+    return groups[0]

@@ -3,26 +3,27 @@
 The formats' tokens depend on their context (a state may be ``<7.5``, ``table`` or ``very low``),
 and their tables run to millions of numbers. So readers take whole statements with regular
 expressions and convert numbers in bulk, which a parser library's token-by-token work cannot match.
+The patterns use possessive quantifiers (``*+``, ``++``), which never backtrack, so that no file can
+make them slow.
 """
 
 import re
-from bisect import bisect_left
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate, islice
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
-
-MAX_NESTING = 200
+from hiddenwood_adapters.networks.formats.limits import MAX_NESTING
 
 STRING = r'"(?:[^"\\]++|\\.)*+"'  # with backslash escapes, over any number of lines
-C_COMMENT = r"(?<![a-z]:)//[^\n]*+|/\*.*?(?:\*/|\Z)"  # but not the slashes of an address
-_SPACE = re.compile(r"[\s\x1a]*+")
+C_COMMENT = r"(?<![a-z]:)//[^\n]*+|/\*.*?(?:\*/|\Z)"  # The slashes in http:// start none.
+_SPACE = re.compile(r"[\s\x1a]*+")  # DOS ends a file with the character 1a.
 _NUMBERS = re.compile(r"[-+.0-9eE\s,()]*+")
 _TOKEN = re.compile(r"[^\s,()]++")
+# How programs write an impossible entry, which is the first group, or an undefined one.
 _NO_NUMBER = re.compile(r"(?<![^\s,()])(?:(@imposs)|@undef|\*|-?nan|na)(?![^\s,()])", re.IGNORECASE)
 _SEPARATORS = str.maketrans(",()", "   ")
 
@@ -40,30 +41,36 @@ class Span:
         An entry marked impossible is 0, and one marked undefined is NaN.
         """
         if self.text.count("(") > MAX_NESTING:
-            codes = np.frombuffer(re.sub(r"[^()]++", "", self.text).encode(), dtype=np.int8)
-            if np.cumsum(81 - 2 * codes, dtype=np.int32).max() > MAX_NESTING:
+            steps = (1 if mark == "(" else -1 for mark in re.sub(r"[^()]++", "", self.text))
+            if max(accumulate(steps)) > MAX_NESTING:
                 raise self.error(f"parentheses nest deeper than the limit of {MAX_NESTING}.")
         if self.text.count("(") != self.text.count(")"):
             raise self.error(f"the parentheses in the table of {owner!r} do not match.")
         if (numbers := _as_numbers(self.text)) is not None:
             return numbers
-        tokens = enumerate(_TOKEN.findall(self.text))
-        index, token = next(pair for pair in tokens if _as_numbers(pair[1]) is None)
+        index, word = next(pair for pair in enumerate(self.words()) if _as_numbers(pair[1]) is None)
         raise InputError(
-            f"{token[:40]!r}, in the table of {owner!r}, is no number.", line=self.line_of(index)
+            f"{word[:40]!r}, in the table of {owner!r}, is no number.", line=self.line_of(index)
         )
 
+    def words(self) -> list[str]:
+        return self.text.translate(_SEPARATORS).split()
+
     def group_sizes(self) -> list[int]:
-        """How many numbers each of the leading parentheses holds, from the innermost outwards."""
-        depth = re.split(r"[^\s(]", self.text, maxsplit=1)[0].count("(")
+        """How many numbers each of the leading parentheses holds, from the innermost outwards.
+
+        >>> Span("((1 0) (0 1) (1 0))", line=1).group_sizes()
+        [2, 6]
+        """
+        n_leading = re.split(r"[^\s(]", self.text, maxsplit=1)[0].count("(")
         sizes: list[int] = []
-        level = start = size = 0
-        for mark in re.finditer(r"[()]", self.text):
-            if len(sizes) == depth:
+        depth = start = size = 0
+        for mark in re.finditer("[()]", self.text):
+            if len(sizes) == n_leading:
                 break
-            level += 1 if mark[0] == "(" else -1
-            if mark[0] == ")" and level < depth - len(sizes):
-                size += len(self.text[start : mark.start()].translate(_SEPARATORS).split())
+            depth += 1 if mark[0] == "(" else -1
+            if mark[0] == ")" and depth < n_leading - len(sizes):  # This closes a leading one.
+                size += len(Span(self.text[start : mark.start()], self.line).words())
                 sizes.append(size)
                 start = mark.start()
         return sizes
@@ -78,6 +85,7 @@ class Span:
 
 
 def _as_numbers(text: str) -> Floats | None:
+    """None if the text holds anything else. numpy alone would also take ``1_0`` and ``inf``."""
     if not _NUMBERS.fullmatch(text):
         if not _NUMBERS.fullmatch(_NO_NUMBER.sub("", text)):
             return None
@@ -89,44 +97,41 @@ def _as_numbers(text: str) -> Floats | None:
 
 
 class Scanner:
-    """Reads `text` from left to right, with its comments blanked out."""
+    """Reads `text` from left to right, and passes over spaces and comments.
+
+    `string` and `comment` are the format's patterns for a quoted string and for a comment.
+
+    Attributes
+    ----------
+    line : int
+        The line of what comes next.
+    """
 
     def __init__(self, text: str, string: str, comment: str) -> None:
         def blanked(found: re.Match[str]) -> str:
+            """A string as it is, and a comment as a space with its line breaks."""
             if found[0].startswith("/*") and not found[0][2:].endswith("*/"):
                 line = 1 + text.count("\n", 0, found.start())
                 raise InputError("a comment is never closed.", line=line)
             return found[0] if found[0][0] == '"' else " " + "\n" * found[0].count("\n")
 
-        # An unclosed string is taken to its end too, so that it is not scanned again and again.
-        self._text = re.sub(f"{string}?|{comment}", blanked, text, flags=re.DOTALL)
-        self._position = 0
-        self._patterns: dict[str, re.Pattern[str]] = {}
-
-    @cached_property
-    def _line_ends(self) -> list[int]:
-        return [found.start() for found in re.finditer("\n", self._text)]
-
-    @property
-    def line(self) -> int:
-        self._skip_space()
-        return 1 + bisect_left(self._line_ends, min(self._position, len(self._text) - 1))
+        # The "?" makes the closing quote optional, so that an open string is scanned only once.
+        self._text = re.sub(f"{string}?|{comment}", blanked, text, flags=re.DOTALL).rstrip()
+        self._string, self._position, self.line = string, 0, 1
+        self._move_to(0)
 
     def at_end(self) -> bool:
-        self._skip_space()
         return self._position == len(self._text)
 
     def take(self, pattern: str) -> re.Match[str] | None:
-        """Move past `pattern`, if it comes next."""
-        if pattern not in self._patterns:
-            self._patterns[pattern] = re.compile(pattern, re.DOTALL | re.IGNORECASE)
-        self._skip_space()
-        found = self._patterns[pattern].match(self._text, self._position)
+        """Move past `pattern`, if it comes next. Case is ignored."""
+        found = _compiled(pattern).match(self._text, self._position)
         if found:
-            self._position = found.end()
+            self._move_to(found.end())
         return found
 
     def expect(self, pattern: str, what: str) -> re.Match[str]:
+        """As `take`, but anything else is refused. `what` describes the pattern in words."""
         if found := self.take(pattern):
             return found
         if self.at_end():
@@ -139,12 +144,14 @@ class Scanner:
         line = self.line
         return Span(self.expect(pattern, what)[1], line)
 
-    def skip_block(self, string: str, what: str) -> None:
+    def skip_block(self, what: str) -> None:
         """Move past a pair of braces, and any pairs inside."""
         self.expect(r"\{", f"the '{{' of {what}")
         depth = 1
         while depth:
-            mark = self.expect(rf'(?:[^"{{}}]++|{string})*+([{{}}])', f"the rest of {what}")[1]
+            mark = self.expect(rf'(?:[^"{{}}]++|{self._string})*+([{{}}])', f"the rest of {what}")[
+                1
+            ]
             depth += 1 if mark == "{" else -1
             if depth > MAX_NESTING:
                 raise self.error(f"braces nest deeper than the limit of {MAX_NESTING}.")
@@ -152,9 +159,16 @@ class Scanner:
     def error(self, message: str) -> InputError:
         return InputError(message, line=self.line)
 
-    def _skip_space(self) -> None:
-        if space := _SPACE.match(self._text, self._position):
-            self._position = space.end()
+    def _move_to(self, position: int) -> None:
+        space = _SPACE.match(self._text, position)
+        assert space  # The pattern also matches no space at all.
+        self.line += self._text.count("\n", self._position, space.end())
+        self._position = space.end()
+
+
+@lru_cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.DOTALL | re.IGNORECASE)
 
 
 def strings(text: str) -> list[str]:

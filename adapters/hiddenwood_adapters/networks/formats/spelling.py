@@ -1,4 +1,4 @@
-"""How writers spell names and numbers."""
+"""What all writers of networks share: a check that names fit the format, and exact numbers."""
 
 import re
 
@@ -12,7 +12,7 @@ ADVICE = "Rename it, or write XMLBIF (.xmlbif), which holds any printable name."
 def check_names(
     nodes: Nodes, format_name: str, *, node: str, state: str, advice: str = ADVICE
 ) -> None:
-    """Refuse a node or state whose name does not match the format's pattern for it."""
+    """Refuse a node or state whose name does not match the regular expression for it."""
     refusal = f"programs that read {format_name} cannot take"
     for name, each in nodes.items():
         if not re.fullmatch(node, name):

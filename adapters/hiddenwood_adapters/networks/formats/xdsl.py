@@ -1,4 +1,12 @@
-"""XDSL, the format of GeNIe and SMILE: table, deterministic and noisy-MAX nodes."""
+"""XDSL, the format of GeNIe and SMILE: table, deterministic and noisy-MAX nodes.
+
+::
+
+    <cpt id="grass">
+      <state id="dry"/><state id="wet"/>
+      <parents>rain</parents><probabilities>0.9 0.1 0.25 0.75</probabilities>
+    </cpt>
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,11 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood_adapters.networks.formats.draft import Draft, FlatTable, parents_first, unsupported
+from hiddenwood_adapters.networks.formats.draft import Draft, Header, parents_first, unsupported
 from hiddenwood_adapters.networks.formats.orders import AGRUM, ROW_MAJOR
-from hiddenwood_adapters.networks.formats.scanner import Span
 from hiddenwood_adapters.networks.formats.spelling import check_names, digits
-from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
+from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml, prologue
 from hiddenwood_adapters.networks.nodes import Nodes, first_bad_row, renormalised
 
 
@@ -27,23 +34,22 @@ def read(text: str) -> Nodes:
         if not any(states):
             states = [str(position) for position in range(len(states))]
         draft.declare(name, states, element.line)
-    tables: list[FlatTable] = []
+    tables = []
     for element in elements:
         name = element.attributes["id"]
         parents = [parent for each in element.all("parents") for parent in each.text.split()]
-        if element.tag == "cpt":
-            given = element.all("probabilities") and element.one("probabilities", name).span
-            tables.append((name, parents, given or Span("", element.line)))
+        header = draft.header(name, parents, element.line)
+        if element.tag == "noisymax":
+            _define_noisy_max(draft, header, element)
         elif element.tag == "deterministic":
             results = element.one("resultingstates", name)
-            draft.define_function(name, parents, results.text.split(), results.line)
+            draft.define_function(header, results.text.split(), results.line)
+        elif element.all("probabilities"):
+            tables.append((header, element.one("probabilities", name).span))
         else:
-            _define_noisy_max(draft, name, parents, element)
-    if _is_from_agrum(text, root):
-        draft.define_in_either_order(tables, AGRUM, ROW_MAJOR)
-    else:
-        for table in tables:
-            draft.define_flat(*table)
+            draft.define_absent(header)
+    orders = (AGRUM, ROW_MAJOR) if _is_from_agrum(text, root) else (ROW_MAJOR,)
+    draft.define_all_flat(tables, *orders)
     return draft.finish()
 
 
@@ -51,15 +57,20 @@ def _is_from_agrum(text: str, root: Element) -> bool:
     """pyAgrum, from 1.4 to 3.3 at least, lists parents in the reverse of its tables' order."""
     for extensions in root.all("extensions"):
         for genie in extensions.all("genie"):
-            if "app" in genie.attributes:  # whichever program saved the file last
+            if "app" in genie.attributes:  # This names the program that saved the file last.
                 return "agrum" in genie.attributes["app"].lower()
     return re.search(r"<!-- This network was created by (py)?Agrum", text[:1000]) is not None
 
 
-def _define_noisy_max(draft: Draft, name: str, parents: list[str], element: Element) -> None:
-    """Each parent and the leak propose a state on their own, and the strongest (first) wins."""
-    _, n_states = draft.shape(name, parents, element.line)
-    counts = [len(draft.states[parent]) for parent in parents]
+def _define_noisy_max(draft: Draft, header: Header, element: Element) -> None:
+    """Expand a noisy-MAX node into its table.
+
+    Each parent, and a leak, proposes a state independently, and the strongest proposal wins. The
+    node's states run from strongest to weakest. The parameters hold a distribution of proposals
+    for each state of each parent, and last the leak's. So the chance that the result is no
+    stronger than some state is the product of those chances for all proposals.
+    """
+    name, counts, n_states = header.name, header.counts, header.shape[1]
     parameters = element.one("parameters", name).span
     values = parameters.numbers(name)
     if len(values) != (sum(counts) + 1) * n_states:
@@ -74,7 +85,7 @@ def _define_noisy_max(draft: Draft, name: str, parents: list[str], element: Elem
     strengths = strengths or [position for count in counts for position in range(count)]
     combined: Floats = no_stronger[-1:]
     start = 0
-    for parent, count in zip(parents, counts, strict=True):
+    for parent, count in zip(header.parents, counts, strict=True):
         order = strengths[start : start + count]
         if len(strengths) != sum(counts) or sorted(order) != list(range(count)):
             raise parameters.error(
@@ -84,13 +95,14 @@ def _define_noisy_max(draft: Draft, name: str, parents: list[str], element: Elem
         combined = (combined[:, None] * own).reshape(-1, n_states)
         start += count
     table = np.maximum(-np.diff(combined, axis=1, append=0), 0)
-    draft.define(name, parents, table, lambda _: parameters.line)
+    draft.define(header, table, lambda _: parameters.line)
 
 
 def write(nodes: Nodes) -> Iterator[str]:
     check_names(nodes, "XDSL", node=r"[^\W\d]\w*", state=r"\w+")
+    yield from prologue(nodes)
     yield '<smile version="1.0" id="unknown" numsamples="10000">\n  <nodes>'
-    for name in parents_first(nodes):  # as GeNIe requires
+    for name in parents_first(nodes):  # GeNIe needs this order.
         node = nodes[name]
         yield f'    <cpt id="{name}">'
         yield from (f'      <state id="{state}" />' for state in node.states)

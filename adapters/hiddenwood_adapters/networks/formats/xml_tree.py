@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.networks.formats.scanner import MAX_NESTING, Span
+from hiddenwood_adapters.networks.formats.comments import as_comments
+from hiddenwood_adapters.networks.formats.limits import MAX_ELEMENTS, MAX_NESTING
+from hiddenwood_adapters.networks.formats.scanner import Span
+from hiddenwood_adapters.networks.nodes import Nodes
 
-MAX_ELEMENTS = 5_000_000
-
-_DECLARATION = re.compile(r"<\?xml\s[^<>]*+>", re.IGNORECASE)  # older writers use capitals
+_DECLARATION = re.compile(r"<\?xml\s[^<>]*+>", re.IGNORECASE)  # Older programs use capitals.
 
 
 @dataclass(slots=True)
@@ -20,7 +21,7 @@ class Element:
     attributes: dict[str, str]
     line: int
     children: list["Element"] = field(default_factory=list)
-    pieces: list[str] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)  # of its text, as the parser handed them over
 
     @property
     def text(self) -> str:
@@ -35,6 +36,7 @@ class Element:
         return [child for child in self.children if child.tag == tag]
 
     def one(self, tag: str, owner: str | None = None) -> "Element":
+        """The only child with this tag. A refusal names the node `owner`, if there is one."""
         found = self.all(tag)
         if len(found) != 1:
             where = f"<{self.tag}>" if owner is None else repr(owner)
@@ -78,10 +80,16 @@ def parse_xml(text: str) -> Element:
     return stack[0]
 
 
+def prologue(nodes: Nodes) -> list[str]:
+    """The first lines of an XML file that we write: its declaration, and the nodes' notes."""
+    return ['<?xml version="1.0" encoding="UTF-8"?>', *as_comments(nodes, "<!-- {} -->")]
+
+
 def _plain(name: str) -> str:
     return name.rpartition(":")[2].lower()
 
 
 def _name(element: Element) -> str:
+    """The node that an element of XMLBIF or XDSL is about, or else an empty text."""
     named = element.all("for") or element.all("name")
     return named[0].text if named and element.tag != "network" else element.attributes.get("id", "")

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import count
 
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.files.source import naming
@@ -13,9 +14,9 @@ from hiddenwood_adapters.networks.formats.xml_tree import Element, parse_xml
 
 STATES = ("False", "True")
 EVENTS = ("gate", "basic-event", "house-event")
-# The writer's note of P(False), where 1 - P(True) would not give the same bits.
+# Our writer notes P(False) in this attribute, where 1 - P(True) would not give the same bits.
 COMPLEMENT = "hiddenwood-complement"
-MAX_PATH = 1000  # characters; the names of nested formulas and helpers repeat it
+MAX_PATH = 1000  # characters. The name of each nested formula and helper repeats its gate's.
 
 _NOTES = ("label", "attributes")
 _DEFINITIONS = {f"define-{kind}": kind for kind in (*EVENTS, "parameter")}
@@ -28,6 +29,7 @@ _NOT_MODELLED = {
     "define-extern-function": "extern function",
     "include": "included file",
 }
+# A reference to an entity is the first group. What comes before it here may hold a harmless "&".
 _ENTITY = re.compile(
     r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<\?.*?\?>|&(?!(?:amp|lt|gt|quot|apos);)([^\s#&;<>\"']++);",
     re.DOTALL,
@@ -36,7 +38,11 @@ _ENTITY = re.compile(
 
 @dataclass(eq=False)
 class Definition:
-    """`scope` is the dotted path of its containers, with a final dot, or else empty."""
+    """An element that defines an event or a parameter, such as ``<define-gate name="G">``.
+
+    `scope` is the dotted path of the fault trees and components around it, with a final dot, or
+    else empty. From outside that scope, a `private` definition can be named only by its path.
+    """
 
     kind: str
     name: str
@@ -55,6 +61,7 @@ class Definition:
         return InputError(f"{owner} {fault}.", file=self.file, line=(where or self.element).line)
 
     def body(self) -> Element | None:
+        """The formula or expression within, if there is one."""
         found = [child for child in self.element.children if child.tag not in _NOTES]
         if len(found) > 1:
             raise self.error(f"has both <{found[0].tag}> and <{found[1].tag}>", found[1])
@@ -67,7 +74,7 @@ class Definition:
             values: dict[str, object] = {key: attribute(element, key) for key in element.attributes}
             with suppress(ValueError):
                 values["value"] = float(attribute(element, "value"))
-            if "name" in values:  # a name can refer to something else in another container
+            if "name" in values:  # In another scope, the name may refer to something else.
                 values["scope"] = self.scope
             found.append((element.tag, values, len(element.children)))
         return found
@@ -78,9 +85,12 @@ class Definition:
         return body
 
     def check_arguments(self, element: Element, least: int, most: float) -> None:
-        if not least <= (count := len(element.children)) <= most:
+        n_arguments = len(element.children)
+        if not least <= n_arguments <= most:
             wanted = least if least == most else f"at least {least}"
-            raise self.error(f"gives <{element.tag}> {count} arguments, not {wanted}", element)
+            raise self.error(
+                f"gives <{element.tag}> {n_arguments} arguments, not {wanted}", element
+            )
 
     def boolean(self, element: Element) -> bool:
         self.check_arguments(element, 0, 0)
@@ -90,7 +100,7 @@ class Definition:
 
 
 class Namespace:
-    """Events share one, and parameters have another."""
+    """Definitions by their names. All events share one namespace, and parameters have another."""
 
     def __init__(self) -> None:
         self._by_path: dict[str, Definition] = {}
@@ -100,13 +110,16 @@ class Namespace:
         return iter(dict.fromkeys(map(self._latest, self._by_path.values())))
 
     def add(self, new: Definition) -> None:
-        """A name may be declared without a body in one place, and defined in another."""
+        """A name may stand twice, if one of the two has no body or both say the same.
+
+        Otherwise a gate or a house event is refused, and anything else is marked as disputed.
+        """
         rivals = self._by_path.get(new.path), None if new.private else self._public.get(new.name)
         kept = new
         for old in map(self._latest, filter(None, rivals)):
             place = f"on line {old.element.line}" + f" of {old.file}" * (old.file != new.file)
             alike = (old.kind, old.name, old.private) == (new.kind, new.name, new.private)
-            # Two trees that each have a gate G1 hardly mean one gate.
+            # Two fault trees that each define a gate G1 hardly mean the same gate.
             if not alike or (new.kind == "gate" and old.scope != new.scope):
                 raise new.error(f"has the name of the {old.kind} {place}")
             if old.body() is None:
@@ -121,7 +134,10 @@ class Namespace:
             self._public[new.name] = kept
 
     def find(self, reference: Element, owner: Definition) -> Definition:
-        """A path from the owner's container comes first, then a public name, then a full path."""
+        """What an element within `owner` refers to.
+
+        Its name is tried as a path from the owner's scope, as a public name, and as a full path.
+        """
         owner.check_arguments(reference, 0, 0)
         name = attribute(reference, "name")
         kind = attribute(reference, "type") if reference.tag == "event" else reference.tag
@@ -146,7 +162,10 @@ class Namespace:
         raise owner.error(fault, reference)
 
     def node_names(self) -> dict[Definition, str]:
-        """A private event goes by its path only if it must, and without dots, for other formats."""
+        """The name of each event's node. A private event whose name is not unique gets its path.
+
+        The dots in a path become underscores, so that other formats can hold it.
+        """
         uses = Counter(each.name for each in self)
         taken, names = set(uses), {}
         for each in self:
@@ -157,7 +176,7 @@ class Namespace:
         return names
 
     def used_first(self, kind: str, references: Container[str]) -> list[Definition]:
-        """The definitions of a kind, each after those that it uses."""
+        """The definitions of a kind, each after those that it names in the tags `references`."""
         uses = {
             owner: [
                 self.find(element, owner)
@@ -175,6 +194,7 @@ class Namespace:
             raise loop[0].error(f"depends on itself, in a loop (a cycle): {names}") from None
 
     def _latest(self, definition: Definition) -> Definition:
+        """The one that `add` has kept, among the public definitions of this name."""
         return definition if definition.private else self._public[definition.name]
 
 
@@ -183,32 +203,29 @@ def read_definitions(files: Sequence[tuple[str, str]]) -> tuple[Namespace, Names
     events, parameters = Namespace(), Namespace()
     for file, text in files:
         with naming(file):
-            for each in _definitions(file, text):
-                (parameters if each.kind == "parameter" else events).add(each)
+            (root,) = parse_xml(text).children
+            _refuse_entities(text)
+            if root.tag not in ("opsa-mef", "open-psa"):
+                raise root.span.error(f"Open-PSA starts with <opsa-mef>, not <{root.tag}>.")
+            for each in _definitions(root, file, scope="", private=False):
+                namespace = parameters if each.kind == "parameter" else events
+                namespace.add(each)
     return events, parameters
 
 
-def _definitions(file: str, text: str) -> Iterator[Definition]:
-    """Whatever else could bear on the events is refused."""
-    (root,) = parse_xml(text).children
-    _refuse_entities(text)
-    if root.tag not in ("opsa-mef", "open-psa"):
-        raise InputError(f"Open-PSA starts with <opsa-mef>, not <{root.tag}>.", line=root.line)
-    waiting = [(child, "", False) for child in reversed(root.children)]
-    while waiting:
-        element, scope, private = waiting.pop()
-        inside: Iterable[Element] = ()
-        if element.tag == "model-data":
-            inside = reversed(element.children)
-        elif element.tag in ("define-fault-tree", "define-component"):
-            scope, private = f"{scope}{_name(element, scope)}.", _is_private(element, private)
-            inside = reversed(element.children)
-        elif kind := _DEFINITIONS.get(element.tag):
-            name, private = _name(element, scope), _is_private(element, private)
-            yield Definition(kind, name, scope, private, element, file)
-        elif element.tag not in _NOTES:
-            raise _not_modelled(element)
-        waiting += [(child, scope, private) for child in inside]
+def _definitions(element: Element, file: str, scope: str, private: bool) -> Iterator[Definition]:
+    """The definitions within an element. Whatever else could bear on the events is refused."""
+    for child in element.children:
+        if child.tag == "model-data":
+            yield from _definitions(child, file, scope, private)
+        elif child.tag in ("define-fault-tree", "define-component"):
+            inner_scope = f"{scope}{_name(child, scope)}."
+            yield from _definitions(child, file, inner_scope, _is_private(child, private))
+        elif kind := _DEFINITIONS.get(child.tag):
+            name = _name(child, scope)
+            yield Definition(kind, name, scope, _is_private(child, private), child, file)
+        elif child.tag not in _NOTES:
+            raise _not_modelled(child)
 
 
 def attribute(element: Element, key: str) -> str:
@@ -224,28 +241,25 @@ def descendants(element: Element) -> list[Element]:
 
 
 def numbered_name(wish: str, taken: Container[str]) -> str:
-    name, number = wish, 1
-    while name in taken:
-        name = f"{wish}_{(number := number + 1)}"
-    return name
+    """The first of ``wish``, ``wish_2``, ``wish_3`` and so on that is not taken."""
+    names = (wish if number == 1 else f"{wish}_{number}" for number in count(1))
+    return next(name for name in names if name not in taken)
 
 
 def _name(element: Element, scope: str) -> str:
     if not (name := attribute(element, "name")):
-        raise InputError(f"a <{element.tag}> has no name.", line=element.line)
+        raise element.span.error(f"a <{element.tag}> has no name.")
     if len(scope + name) > MAX_PATH:
-        raise InputError(
-            f"the path of {name[:80]!r} passes the limit of {MAX_PATH:,} characters.",
-            line=element.line,
+        raise element.span.error(
+            f"the path of {name[:80]!r} passes the limit of {MAX_PATH:,} characters."
         )
     return name
 
 
 def _is_private(element: Element, inherited: bool) -> bool:
     if (role := attribute(element, "role")) not in ("", "public", "private"):
-        raise InputError(
-            f"{attribute(element, 'name')!r} has the role {role[:40]!r}, not public or private.",
-            line=element.line,
+        raise element.span.error(
+            f"{attribute(element, 'name')!r} has the role {role[:40]!r}, not public or private."
         )
     return role == "private" if role else inherited
 

@@ -6,12 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Bools
+from hiddenwood.arrays import Bools, batches
 from hiddenwood.chains import Counting
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.networks.wide import MAX_PARENTS
 
-MAX_TERMS = 4096  # each term is a node to whoever reads the file
-_WIDEST_OR = 100
+MAX_TERMS = 4096  # Each term becomes a node when the file is read again.
 
 Formula: TypeAlias = list[str]
 _Term: TypeAlias = tuple[tuple[int, bool], ...]  # the places of parents, and which are negated
@@ -35,24 +35,26 @@ def all_of(factors: Sequence[Formula]) -> Formula:
 
 
 def any_of(terms: Sequence[Formula]) -> Formula:
-    while len(terms) > _WIDEST_OR:
-        terms = [any_of(terms[at : at + _WIDEST_OR]) for at in range(0, len(terms), _WIDEST_OR)]
+    if len(terms) > MAX_PARENTS:  # A wider OR could not be read back.
+        terms = [any_of(terms[part]) for part in batches(len(terms), MAX_PARENTS)]
     return enclosed("or", terms) if len(terms) > 1 else next(iter(terms), constant(False))
 
 
 def counting_formula(gate: Counting, parents: Sequence[Formula]) -> Formula:
+    """The plainest connective for a gate that counts its parents."""
     negated, truth, n_parents = gate.negated, gate.truth, len(parents)
     if all(negated):
         negated, truth = (False,) * n_parents, truth[::-1]
     arguments = [negation(*each) for each in zip(parents, negated, strict=True)]
-    # Say when the gate differs from its value at a count of 0, and negate that if need be.
+    # `spans` are the ranges of counts at which the gate differs from its value at a count of 0.
+    # The formula says that the count is in one of them, and is negated if that value is true.
     inverted = truth[0]
     spans = [
         (counts[0], counts[-1])
         for value, run in groupby(range(n_parents + 1), truth.__getitem__)
         if value != inverted and (counts := list(run))
     ]
-    if not spans:  # the parents have no say, but stay parents
+    if not spans:  # The gate is constant, but must read back with the same parents.
         return enclosed("or" if inverted else "and", [*arguments, constant(inverted)])
     if n_parents == 1:
         return negation(arguments[0], inverted)
@@ -72,10 +74,17 @@ def counting_formula(gate: Counting, parents: Sequence[Formula]) -> Formula:
 
 
 def normal_form(name: str, truth: Bools, parents: Sequence[Formula]) -> Formula:
-    """An OR of ANDs with no term to spare, by Minato and Morreale's method."""
+    """An OR of ANDs with no term to spare, by Minato and Morreale's irredundant sum of products.
+
+    `truth` has the gate's value in each row of its table. A set of rows is a Python integer with a
+    bit for each row. The first parent changes slowest, so it is false in the low half of the bits.
+    """
 
     def cover(must: int, may: int, place: int) -> tuple[list[_Term], int]:
-        """Terms true in all rows of `must` and only in those of `may`, and their rows, as bits."""
+        """Terms that are true in all rows of `must`, and only in rows of `may`; and their rows.
+
+        The terms use the parents from `place` on.
+        """
         n_rows = len(truth) >> place
         if not must:
             return [], 0
@@ -84,6 +93,7 @@ def normal_form(name: str, truth: Bools, parents: Sequence[Formula]) -> Formula:
         half = n_rows // 2
         must_off, may_off = must & (1 << half) - 1, may & (1 << half) - 1
         must_on, may_on = must >> half, may >> half
+        # First come the terms that need this parent off, then on, and then those without it.
         off, rows_off = cover(must_off & ~may_on, may_off, place + 1)
         on, rows_on = cover(must_on & ~may_off, may_on, place + 1)
         rest, rows = cover(must_off & ~rows_off | must_on & ~rows_on, may_off & may_on, place + 1)

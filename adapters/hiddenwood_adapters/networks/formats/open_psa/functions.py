@@ -1,6 +1,7 @@
 """The operations, failure laws and random deviates of Open-PSA, on plain numbers.
 
-Each raises ValueError or an ArithmeticError for arguments outside its domain.
+A random deviate gives its mean. Each raises ValueError or an ArithmeticError for arguments outside
+its domain.
 """
 
 import math
@@ -34,10 +35,11 @@ def _exponential(rate: float, time: float) -> float:
 
 
 def _repairable(on_demand: float, rate: float, repair: float, time: float) -> float:
+    """The format's GLM law: the unavailability of a part that fails and is repaired."""
     _require(min(on_demand, rate, repair, time) >= 0 and on_demand <= 1)
     if not (total := rate + repair):
         return on_demand
-    # A sum of two positive terms, where the specification's difference would lose digits.
+    # This adds two positive terms, where the specification's difference would lose digits.
     return min(on_demand * math.exp(-total * time) + rate / total * _exponential(total, time), 1.0)
 
 
@@ -56,7 +58,7 @@ def _periodic_test(rate: float, interval: float, first: float, time: float) -> f
 
 
 def _modulo(number: float, divisor: float) -> float:
-    _require(number >= 0 and divisor > 0)  # languages disagree on the rest
+    _require(number >= 0 and divisor > 0)  # Languages disagree on negative arguments.
     return number % divisor
 
 

@@ -1,4 +1,9 @@
-"""Open-PSA's formulas as nodes. Every connective only counts its true arguments."""
+"""Turning the formulas of Open-PSA's gates into nodes with deterministic tables.
+
+Every connective, such as ``or`` or ``atleast``, depends only on how many of its arguments are
+true. So a formula comes down to its *literals*, which are nodes that may be negated, and to an
+array `truth` with its value for each number of true literals.
+"""
 
 import math
 from functools import cache
@@ -9,7 +14,7 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.chains import WIDEST_TABLE, Counting
 from hiddenwood_adapters.networks import wide
-from hiddenwood_adapters.networks.formats.draft import MAX_ENTRIES, MAX_NODES
+from hiddenwood_adapters.networks.formats.limits import MAX_ENTRIES, MAX_NODES
 from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     EVENTS,
     STATES,
@@ -23,7 +28,7 @@ from hiddenwood_adapters.networks.nodes import Node
 
 REFERENCES = ("event", *EVENTS)
 
-_IDEMPOTENT = ("and", "or", "nand", "nor")
+_IDEMPOTENT = ("and", "or", "nand", "nor")  # A repeated argument changes nothing in these.
 _CONNECTIVES = (*_IDEMPOTENT, "xor", "iff", "imply", "atleast", "cardinality")
 
 _Literal: TypeAlias = tuple[str, bool]  # a node, and whether it is negated
@@ -57,9 +62,13 @@ class Builder:
             self.add_constant(gate, value)
 
     def _add_formula(self, gate: Definition, name: str, element: Element) -> bool | None:
-        """Add a formula's node, after those within it. One of constants only gives its value."""
+        """Add a formula's node, after those of the formulas within it.
+
+        A formula that has only constants gets no node, and its value is returned instead.
+        """
         formula, inverted = _without_nots(element, gate)
         if formula.tag in (*REFERENCES, "constant"):
+            # A bare event or constant is an OR of one argument.
             formula = Element("or", {}, formula.line, [formula])
         elif formula.tag not in _CONNECTIVES:
             raise gate.error(f"uses <{formula.tag}>, which is no connective or event", formula)
@@ -68,7 +77,7 @@ class Builder:
         constants: list[bool] = []
         for place, argument in enumerate(formula.children, 1):
             inner, negated = _without_nots(argument, gate)
-            premise = formula.tag == "imply" and place == 1
+            premise = formula.tag == "imply" and place == 1  # "a implies b" is "not a, or b".
             value: bool | None
             if inner.tag == "constant":
                 value = gate.boolean(inner)
@@ -85,7 +94,7 @@ class Builder:
         if formula.tag in _IDEMPOTENT:
             literals = list(dict.fromkeys(literals))
         truth = _truth(formula, len(literals) + len(constants), gate) ^ inverted
-        truth = truth[sum(constants) :][: len(literals) + 1]
+        truth = truth[sum(constants) :][: len(literals) + 1]  # True constants always count.
         if not literals:
             return bool(truth[0])
         if len({parent for parent, _ in literals}) <= WIDEST_TABLE:
@@ -97,6 +106,7 @@ class Builder:
     def _add_table(
         self, gate: Definition, name: str, literals: list[_Literal], truth: Bools
     ) -> None:
+        # When a parent turns true, the number of true literals changes by the parent's weight.
         weights = dict.fromkeys((parent for parent, _ in literals), 0)
         for parent, negated in literals:
             weights[parent] += -1 if negated else 1
@@ -114,7 +124,7 @@ class Builder:
         self._reserve(gate, len(literals) - 1, _entries_of_chain(truth))
         parents: dict[str, bool] = {}
         for parent, negated in literals:
-            if parent in parents:  # a chain counts each parent once, so a repeat needs a copy
+            if parent in parents:  # A chain counts a parent once, so a repeat needs a copy.
                 original, parent = parent, self._new_name(f"{name}__again{len(parents) + 1}")
                 self._add_table(gate, parent, [(original, False)], np.array([False, True]))
             parents[parent] = negated
@@ -182,7 +192,11 @@ def _bound(formula: Element, key: str, gate: Definition) -> int:
 
 
 def _entries_of_chain(truth: Bools) -> int:
-    """The size of `Counting.chain`, without building it: 500 of 1000 would take over a gigabyte."""
+    """The size of `Counting.chain`, without building it: 500 of 1000 would take over a gigabyte.
+
+    This goes from the last link to the first. Two counts share a state of a link if they lead to
+    the same states of the next, both when the next parent is false and when it is true.
+    """
     futures, n_after, total = truth.astype(np.int64), 2, 0
     while len(futures) > 2:
         distinct, futures = np.unique(futures[:-1] * len(truth) + futures[1:], return_inverse=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from hiddenwood.arrays import SUM_ROUNDING
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.networks.formats.caveats import UNUSED_TIME, Caveats
 from hiddenwood_adapters.networks.formats.open_psa.definitions import (
@@ -11,16 +12,11 @@ from hiddenwood_adapters.networks.formats.open_psa.definitions import (
     attribute,
     read_definitions,
 )
-from hiddenwood_adapters.networks.formats.open_psa.expressions import (
-    NUMBER,
-    Evaluator,
-    NotGiven,
-    Quantity,
-)
+from hiddenwood_adapters.networks.formats.open_psa.expressions import NUMBER, Evaluator, NotGiven
 from hiddenwood_adapters.networks.formats.open_psa.functions import HISTOGRAMS
 from hiddenwood_adapters.networks.formats.open_psa.gates import REFERENCES, Builder
-from hiddenwood_adapters.networks.nodes import ROW_SUM_ROUNDING, Nodes
-from hiddenwood_adapters.networks.notes import Unknown
+from hiddenwood_adapters.networks.formats.open_psa.units import Quantity
+from hiddenwood_adapters.networks.nodes import Nodes
 
 _MEANS = "The random deviates behind {} count as their means. Their uncertainty is left out."
 _TWO_HISTOGRAMS = (
@@ -29,14 +25,11 @@ _TWO_HISTOGRAMS = (
 )
 
 
-def read(text: str) -> Nodes:
-    return read_model([("", text)], None)
-
-
-def read_model(files: Sequence[tuple[str, str]], mission_time: float | None) -> Nodes:
-    """From the name and the text of each file that the model spans."""
+def read(files: Sequence[tuple[str, str]], mission_time: float | None) -> Nodes:
+    """The network of a model. `files` has the name and the text of each file that it spans."""
     events, parameters = read_definitions(files)
     gates = events.used_first("gate", REFERENCES)
+    # A histogram means one thing in the specification and another in SCRAM, so both are tried.
     readings = [Evaluator(parameters, mission_time, histogram) for histogram in HISTOGRAMS]
     builder, caveats = Builder(events), Caveats()
     for event, name in builder.names.items():
@@ -46,13 +39,13 @@ def read_model(files: Sequence[tuple[str, str]], mission_time: float | None) -> 
             value = _probability(event, readings)
             if isinstance(value, NotGiven):
                 builder.add_root(event, (0.5, 0.5))
-                caveats.add_unknown(Unknown.uniform(value.reason, 2), name)
-                continue
-            if isinstance(value, InputError):
+                caveats.add_unknown(value.reason, name, builder.nodes[name].table)
+            elif isinstance(value, InputError):
                 raise value
-            builder.add_root(event, (_complement(event, value.number), value.number))
-            if value.is_random:
-                caveats.add(_MEANS, name)
+            else:
+                builder.add_root(event, (_complement(event, value.number), value.number))
+                if value.is_random:
+                    caveats.add(_MEANS, name)
     for gate in gates:
         builder.add_gate(gate)
     if not builder.nodes:
@@ -63,7 +56,7 @@ def read_model(files: Sequence[tuple[str, str]], mission_time: float | None) -> 
 
 
 def _probability(event: Definition, readings: Sequence[Evaluator]) -> Quantity | InputError:
-    """Under the one reading of histograms that makes sense, or under both if they agree.
+    """An event's probability under the one sensible reading of histograms, or both if they agree.
 
     A reading makes no sense if it gives no probability, or a failure that is certain. That is what
     a law makes of weights or counts when they are taken for rates.
@@ -79,6 +72,7 @@ def _probability(event: Definition, readings: Sequence[Evaluator]) -> Quantity |
 
 
 def _is_set(house_event: Definition) -> bool:
+    """A house event is a switch of the model, which is off unless the file sets it."""
     if (body := house_event.body()) is None:
         return False
     if body.tag not in ("constant", "bool"):
@@ -87,12 +81,12 @@ def _is_set(house_event: Definition) -> bool:
 
 
 def _complement(event: Definition, probability: float) -> float:
-    """Our writer's note counts only while it fits, for the probability may have been edited."""
+    """P(False): the bits that our writer noted, unless the probability was edited since."""
     for notes in event.element.all("attributes"):
         for note in notes.children:
             text = attribute(note, "value")
             if attribute(note, "name") == COMPLEMENT and NUMBER.fullmatch(text):
                 noted = float(text)
-                if noted >= 0 and abs(noted + probability - 1) <= ROW_SUM_ROUNDING:
+                if noted >= 0 and abs(noted + probability - 1) <= SUM_ROUNDING:
                     return noted
     return 1 - probability

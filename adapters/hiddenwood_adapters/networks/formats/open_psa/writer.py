@@ -1,11 +1,14 @@
-"""Writes a network of Boolean gates as an Open-PSA fault tree."""
+"""Writes a network of Boolean gates as an Open-PSA fault tree.
+
+The helper nodes of a wide gate are no events. They are written as part of that gate's formula.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.chains import Counting
+from hiddenwood.chains import ROUNDING, Counting
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.networks import wide
@@ -26,9 +29,10 @@ from hiddenwood_adapters.networks.formats.open_psa.formulas import (
     normal_form,
 )
 from hiddenwood_adapters.networks.formats.spelling import check_names
-from hiddenwood_adapters.networks.nodes import Node, Nodes, State, named_on_state, on_state, renamed
+from hiddenwood_adapters.networks.formats.xml_tree import prologue
+from hiddenwood_adapters.networks.nodes import Node, Nodes, State, renamed
+from hiddenwood_adapters.networks.state_names import named_on_state, on_state
 
-_ROUNDING = 1e-12
 # An XML name without dots, in which a dash stands only between other characters.
 _LETTER = (
     r"A-Z_a-z\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u2070-\u218f"
@@ -39,10 +43,9 @@ _IDENTIFIER = rf"(?=.{{1,{MAX_PATH // 2}}}$)[{_LETTER}](-?[{_LETTER}0-9\xb7\u030
 
 def as_events(nodes: Nodes, on: Mapping[str, State]) -> Nodes:
     """With the states of each event named False and True. `on` gives those that are True."""
-    hidden = {name for names in _helpers(nodes).values() for name in names}
-    events = {name: node for name, node in nodes.items() if name not in hidden}
-    for name in on.keys() - events.keys():
-        raise unknown_name("node", name, events)
+    events, _ = _events_and_helpers(nodes)
+    if unknown := on.keys() - events.keys():
+        raise unknown_name("node", min(unknown), events)
     places = {name: _place_of_true(name, node, on) for name, node in events.items()}
     if unclear := [name for name, place in places.items() if place is None]:
         raise InputError(
@@ -72,37 +75,36 @@ def _place_of_true(name: str, node: Node, on: Mapping[str, State]) -> int | None
 
 
 def write(nodes: Nodes) -> Iterator[str]:
-    helpers = _helpers(nodes)
-    hidden = {name for names in helpers.values() for name in names}
-    events = {name: node for name, node in nodes.items() if name not in hidden}
+    """`nodes` must come from `as_events`."""
+    events, helpers = _events_and_helpers(nodes)
     check_names(events, "Open-PSA", node=_IDENTIFIER, state=r"(?s).*")
-    taken = set(nodes)
-    gates = [
-        enclosed("define-gate", [formula], f' name="{each}"')
-        for name, node in events.items()
-        if node.parents
-        for each, formula in _formulas(nodes, [*helpers.get(name, []), name], taken)
-    ]
-    used = {parent for node in nodes.values() for parent in node.parents}
-    data = [_root(name, node, name in used) for name, node in events.items() if not node.parents]
+    taken, used = set(nodes), {parent for node in nodes.values() for parent in node.parents}
+    gates, data = [], []
+    for name, node in events.items():
+        if node.parents:
+            for each, formula in _formulas(nodes, [*helpers.get(name, []), name], taken):
+                gates.append(enclosed("define-gate", [formula], f' name="{each}"'))
+        else:
+            data.append(_root(name, node, name in used))
     tree = [enclosed("define-fault-tree", gates, ' name="network"')] if gates else []
+    yield from prologue(nodes)
     yield from enclosed("opsa-mef", [*tree, enclosed("model-data", data)])
 
 
-def _helpers(nodes: Nodes) -> dict[str, list[str]]:
-    """Without the chains that only look like one: of events, or ending in another's helper."""
-    found = wide.helpers({name: node.parents for name, node in nodes.items()})
-    inner = {name for names in found.values() for name in names}
-    return {
+def _events_and_helpers(nodes: Nodes) -> tuple[Nodes, dict[str, list[str]]]:
+    """The nodes that are events, and the helpers of each wide gate among them.
+
+    A chain whose links are all Boolean consists of events that only have the names of helpers.
+    """
+    chains = wide.helpers({name: node.parents for name, node in nodes.items()})
+    inner = {name for names in chains.values() for name in names}
+    helpers = {
         gate: names
-        for gate, names in found.items()
+        for gate, names in chains.items()
         if gate not in inner and any(set(nodes[name].states) != set(STATES) for name in names)
     }
-
-
-def _prior(node: Node) -> tuple[float, float]:
-    on = on_state(node.states)
-    return float(node.table[0, 1 - on]), min(float(node.table[0, on]), 1.0)
+    hidden = {name for names in helpers.values() for name in names}
+    return {name: node for name, node in nodes.items() if name not in hidden}, helpers
 
 
 def _kind(node: Node) -> str:
@@ -111,23 +113,25 @@ def _kind(node: Node) -> str:
 
 def _root(name: str, node: Node, is_used: bool) -> Formula:
     """A certain input stays a basic event, since a house event would drop out of its cut sets."""
-    off, on = _prior(node)
+    off, on = (min(float(node.table[0, node.states.index(state)]), 1.0) for state in STATES)
+    tag, body = "define-basic-event", [[f'<float value="{on!r}"/>']]
     if node.notes.unknown:
-        return enclosed("define-basic-event", [], f' name="{name}"')
-    if not is_used and (off, on) in ((0, 1), (1, 0)):
-        return enclosed("define-house-event", [constant(on == 1)], f' name="{name}"')
-    body = [[f'<float value="{on!r}"/>']]
-    if off != 1 - on:
-        body.insert(
-            0, enclosed("attributes", [[f'<attribute name="{COMPLEMENT}" value="{off!r}"/>']])
-        )
-    return enclosed("define-basic-event", body, f' name="{name}"')
+        body = []
+    elif not is_used and {off, on} == {0, 1}:
+        tag, body = "define-house-event", [constant(on == 1)]
+    elif off != 1 - on:
+        note = [f'<attribute name="{COMPLEMENT}" value="{off!r}"/>']
+        body.insert(0, enclosed("attributes", [note]))
+    return enclosed(tag, body, f' name="{name}"')
 
 
 def _formulas(nodes: Nodes, links: Sequence[str], taken: set[str]) -> Iterator[tuple[str, Formula]]:
-    """The gate that ends a chain of one or more `links`, and any auxiliary gates it needs."""
+    """The name and formula of a gate, and of any auxiliary gates that it needs.
+
+    `links` are the gate's helpers, if it has any, and then the gate itself.
+    """
     gate = links[-1]
-    names = [*nodes[links[0]].parents, *(nodes[each].parents[1] for each in links[1:])]
+    names = wide.chain_parents({link: nodes[link].parents for link in links}, links)
     parents = [[f'<{_kind(nodes[name])} name="{name}"/>'] for name in names]
     results = _results(nodes, links)
     chain = [
@@ -137,7 +141,8 @@ def _formulas(nodes: Nodes, links: Sequence[str], taken: set[str]) -> Iterator[t
     if counting := Counting.of(chain):
         yield gate, counting_formula(counting, parents)
         return
-    # From the gate backwards, one auxiliary gate for each state of a helper that is asked for.
+    # Go from the last link to the first. Each auxiliary gate says that a helper is in one state.
+    # `asked` has the states of the current link that need such a gate, with the gate's name.
     asked = {1: gate}
     for number in range(len(links) - 1, 0, -1):
         parent, before = parents.pop(), dict[int, str]()
@@ -158,7 +163,10 @@ def _formulas(nodes: Nodes, links: Sequence[str], taken: set[str]) -> Iterator[t
 
 
 def _results(nodes: Nodes, links: Sequence[str]) -> list[Ints]:
-    """Each link's state by row, with every event False first. It is -1 in a row never reached."""
+    """For each link, the state that each row of its table gives, or -1 if the row cannot occur.
+
+    Rows and states are put in the order in which each event's False comes before its True.
+    """
     found: list[Ints] = []
     for link in links:
         node = nodes[link]
@@ -167,7 +175,7 @@ def _results(nodes: Nodes, links: Sequence[str]) -> list[Ints]:
         if found:
             result[~np.isin(np.arange(shape[0]), found[-1])] = -1
         doubt = np.sort(node.table, axis=1)[:, :-1].sum(axis=1)[result.ravel() >= 0].max()
-        if doubt > _ROUNDING:
+        if doubt > ROUNDING:
             raise InputError(
                 f"Open-PSA's gates are Boolean formulas, but {links[-1]!r} is not deterministic: "
                 f"a row of {'its table' if link == links[-1] else repr(link)} leaves {doubt:.3g} "
