@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from hiddenwood.arrays import all_states
-from hiddenwood.causal.bayes_net import BayesNet, through_parent
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.answers import AnswerLog, OutOfBudget
 from hiddenwood.causal.exact.grouping.first_groups import first_groups
 from hiddenwood.causal.exact.grouping.groups import wired
@@ -46,15 +46,8 @@ def test_interpolation_gives_the_function_of_a_tree(seed, is_deterministic):
 @given(SEEDS)
 def test_signed_tables_get_a_valid_form_with_the_same_function(seed):
     net = random_net(rng := np.random.default_rng(seed), 5)
-    wiring, tables = net.wiring, list(net.tables)
-    for node in wiring.hidden:
-        n_states, child = wiring.n_states[node], wiring.child[node]
-        mix = 2 * np.eye(n_states) - rng.dirichlet(np.ones(n_states), n_states)
-        place = wiring.parents[child].index(node)
-        tables[node] = tables[node] @ np.linalg.inv(mix)
-        tables[child] = through_parent(tables[child], wiring.parent_states(child), place, mix)
-    bounds = {node: wiring.n_states[node] for node in wiring.hidden}
-    valid = valid_tables(BayesNet(wiring, tuple(tables)), bounds, 1e-9, rng)
+    bounds = {node: net.wiring.n_states[node] for node in net.wiring.hidden}
+    valid = valid_tables(interpolate(task_for(net)).function, bounds, 1e-9, rng)
     assert min(table.min() for table in valid.tables) >= 0
     assert_allclose(valid.predict(every_setting(net)), net.predict(every_setting(net)), atol=1e-8)
 

@@ -86,11 +86,10 @@ def test_wrong_wiring_is_contradicted_by_name():
         {"y": ["h", "c", "a"], "h": ["a", "b"]}, states, np.random.default_rng(1), 0.4
     )
     oracle, every = hw.DoOracle(truth, "y"), np.array([*np.ndindex(2, 2, 2)])
-    study = run_rounds(hw.Study(SMALL, random_state=0), oracle, 2, 3000)
+    study = run_rounds(hw.Study(SMALL, random_state=0), oracle, 2, 6000)
     status = study.status()
     assert status.wiring_p_value < 1e-3
     # Several repairs can express this system, so the one that is named must do that.
-    assert status.wiring_p_value < 0.001
     assert status.repair in status.wiring
     repaired = study._fit().diagnosis.repaired.predict(every)
     np.testing.assert_allclose(repaired, oracle(every), atol=0.05)

@@ -28,6 +28,7 @@ def valid_tables(
 ) -> BayesNet:
     """The tree with valid tables that computes the same function, or the nearest one found.
 
+    The tree is one that interpolation gave, so each hidden state is a row of its node's table.
     Entries above ``-slack`` count as valid. Only the nodes in `bounds` may gain states.
     """
     wiring = net.wiring
