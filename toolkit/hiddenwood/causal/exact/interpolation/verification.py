@@ -29,10 +29,12 @@ from hiddenwood.causal.model.settings import (
 Test: TypeAlias = tuple[str, Ints, int | None]
 
 N_CHECKS = 12  # A model that is wrong at a third of all settings fails so many in 99 runs of 100.
+_N_IF_CONSTANT = 300  # So many find, 19 times in 20, an outcome that 1% of all settings have.
 _N_RARE = 100  # Errors in rare outcomes touch fewer settings, so more of those are checked.
 # So many fruitless probes are drawn for each table row in doubt. Where rules are sharp, a state may
 # show in one row and one context only. Otherwise the probabilities give it away almost everywhere.
-_PATIENCE_IF_SHARP, _PATIENCE = 16, 1
+# Conformance tests try every such row and context, so fewer probes need to come before them.
+_PATIENCE_IF_SHARP, _PATIENCE, _PATIENCE_BEFORE_CONFORMANCE = 16, 1, 4
 _LEAST_ROWS = 40  # A small tree gets as many probes as one with so many rows.
 
 
@@ -49,6 +51,8 @@ class Verifier:
         self._task, self._wiring, self._gates, self._seen = task, task.wiring, gates, seen
         self._baseline, self._most_probes, self._rng = baseline, most_probes, rng
         self._is_deterministic = any(isinstance(g, DeterministicGate) for g in gates.values())
+        # Where probes are limited, the groups are a guess. The caller tests the tidy ones instead.
+        self._tests_conformance = self._is_deterministic and math.isinf(most_probes)
         self._corners = corner_settings(task.wiring, task.usual, baseline)
         natural = natural_settings(task.wiring, baseline, 200, rng)
         donors = np.concatenate([task.examples[:200], natural, self._around_corners(100)])
@@ -67,10 +71,10 @@ class Verifier:
         # still constant, settings far from the baseline are tried.
         if not all(np.ptp(gate.table, axis=0).any() for gate in self._gates.values()):
             scouts = self._around_corners(2 * N_CHECKS + wiring.n_inputs)
-            yield from (
-                ("probe", part, None) for part in (self._corners, *np.array_split(scouts, 4))
-            )
-        if may_probe and self._is_deterministic and math.isinf(self._most_probes):
+            yield from _growing(np.concatenate([self._corners, scouts]))
+        if not np.ptp(net.tables[-1], axis=0).any():
+            yield from _growing(many_settings(wiring, rng)[:_N_IF_CONSTANT])
+        if may_probe and self._tests_conformance:
             yield from self._conformance(net)
 
         n_checks = max(N_CHECKS, wiring.n_inputs if wiring.helpers else 0)
@@ -92,6 +96,7 @@ class Verifier:
         n_rows = np.array([len(gates[node].table) for node in nodes])
         is_sharp = self._is_deterministic or any(gates[node].has_flat_sides for node in nodes)
         per_row = _PATIENCE_IF_SHARP if is_sharp else _PATIENCE
+        per_row = _PATIENCE_BEFORE_CONFORMANCE if self._tests_conformance else per_row
         patience = min(per_row * max(n_rows.sum(), _LEAST_ROWS), self._most_probes)
         weights, n_drawn = np.sqrt(n_rows + 4.0), 0
         while n_drawn < patience and not self._task.log.was_cut:
@@ -106,7 +111,7 @@ class Verifier:
         if nodes:
             candidates = many_settings(self._wiring, self._rng)
             chosen = candidates[untried_cases(net, nodes, self._seen.settings, candidates)]
-            yield from (("probe", part, None) for part in np.split(chosen, [8, 32, 128]))
+            yield from _growing(chosen)
 
     def _pairs(self, net: BayesNet) -> Iterator[Test]:
         """A chain assumes that no two parents interact, so each two are moved together.
@@ -136,3 +141,8 @@ class Verifier:
     def _around_corners(self, n_rows: int) -> Ints:
         centres = self._rng.choice(self._corners, n_rows)
         return natural_settings(self._wiring, centres, n_rows, self._rng)
+
+
+def _growing(probes: Ints) -> Iterator[Test]:
+    """Batches that double in size, so that an early find wastes few experiments."""
+    return (("probe", part, None) for part in np.split(probes, 2 ** np.arange(3, 9)))
