@@ -1,7 +1,8 @@
-"""A structure as a short YAML or JSON file."""
+"""Reading and writing a `Structure` as a short YAML or JSON file."""
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from hiddenwood_adapters.causal.structure import StateSpec, Structure, graph_of
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, naming, read_text
 
-MAX_BYTES = 4 * MIB
-_MAX_NESTING = 8  # the format needs four levels
+MAX_BYTES = 4 * MIB  # PyYAML takes most of a minute for a file of this size.
+_MAX_NESTING = 8  # The format needs three levels, and PyYAML's recursion must stay shallow.
 _KEYS = ("parents", "states", "hidden_states", "priors", "target", "version", "name", "description")
+# The ways to say that the learner should find a node's number of states.
 _LEFT_TO_THE_LEARNER = ("", "auto", "null", "~", "?")
 
 
@@ -48,26 +50,25 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
                 "a structure file needs 'parents', listing the causes of each node; or, if those "
                 "are unknown, 'states' and 'target'."
             )
-        for key in document.keys() - set(_KEYS):
-            raise unknown_name("section", key, _KEYS)
+        if unknown := document.keys() - _KEYS:
+            raise unknown_name("section", min(unknown), _KEYS)
         priors = {node: _names(own) for node, own in _section(document, "priors").items()}
+        states = {node: _states(spec) for node, spec in _section(document, "states").items()}
         if "parents" not in document:
-            specs = {node: _states(spec) for node, spec in _section(document, "states").items()}
-            return Structure.unwired(specs, str(document["target"]), priors=priors)
+            return Structure.unwired(states, str(document["target"]), priors=priors)
         parents = {node: _names(causes) for node, causes in _section(document, "parents").items()}
         wired = Structure(parents)
         if document.get("target", wired.target) != wired.target:
             raise InputError(
                 f"the target is {document['target']!r}, but {wired.target!r} is on top."
             )
-        states, hidden_states = _section(document, "states"), _section(document, "hidden_states")
-        for node in hidden_states:
+        for node, spec in _section(document, "hidden_states").items():
             if node not in wired.hidden:
                 raise unknown_name("hidden node", node, wired.hidden)
             if node in states:
                 raise InputError(f"{node!r} is under both 'states' and 'hidden_states'.")
-        given = {node: _states(spec) for node, spec in (states | hidden_states).items()}
-        return Structure(parents, dict.fromkeys(wired.hidden) | given, priors=priors)
+            states[node] = _states(spec)
+        return Structure(parents, dict.fromkeys(wired.hidden) | states, priors=priors)
 
 
 def write_structure(structure: Structure, path: PathLike) -> None:
@@ -94,14 +95,10 @@ def write_structure(structure: Structure, path: PathLike) -> None:
 
 def _parse(text: str) -> Any:
     """Nested lists and dicts of text. Nothing is constructed, converted or evaluated."""
-    if text.lstrip().startswith("{"):
-        try:  # JSON may be indented with tabs, which YAML forbids
-            loaded = json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_mapping)
-            text = json.dumps(loaded, ensure_ascii=False)
-        except RecursionError:
-            raise InputError(f"the file nests deeper than the limit of {_MAX_NESTING}.") from None
-        except json.JSONDecodeError:
-            pass
+    # JSON is YAML too, except that it may be indented with tabs. Writing it again mends that.
+    with suppress(json.JSONDecodeError, RecursionError):
+        loaded = json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_mapping)
+        text = json.dumps(loaded, ensure_ascii=False)
     try:
         depth = 0
         for event in yaml.parse(text, yaml.BaseLoader):
@@ -109,36 +106,32 @@ def _parse(text: str) -> Any:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > _MAX_NESTING:
                 raise InputError(f"the file nests deeper than the limit of {_MAX_NESTING}.")
-        _check_version(root := yaml.compose(text, yaml.BaseLoader))
-        return _plain(root, levels=4)
+        root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{error.problem}.", line=line) from None
     except yaml.YAMLError as error:
         raise InputError(f"this is not YAML or JSON: {error}") from None
-
-
-def _check_version(root: Any) -> None:
-    """Before the rest is read, since a later version may hold anything."""
-    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
+    if not isinstance(root, yaml.MappingNode):
+        return None
+    # The version is checked before the rest is read, since a later version may hold anything.
+    for key, value in root.value:
         if key.value == "version" and (version := _plain(value, 0)) not in ("1", "2"):
             raise InputError(f"version {version!r} needs a newer hiddenwood.")
+    return _plain(root, levels=3)
 
 
 def _plain(node: Any, levels: int) -> Any:
-    if node is None or isinstance(node, yaml.ScalarNode):
-        return node and node.value
-    if levels == 0 or (isinstance(node, yaml.SequenceNode) and levels > 2 and node.value):
+    """A YAML node as text, or as dicts at most `levels` deep. Only the last level may be a list."""
+    if isinstance(node, yaml.ScalarNode):
+        return node.value
+    is_list = isinstance(node, yaml.SequenceNode)
+    if levels == 0 or (is_list and levels > 1 and node.value):
         wanted = "a name" if levels == 0 else "'name: value' entries"
         raise InputError(f"expected {wanted}.", line=node.start_mark.line + 1)
-    if isinstance(node, yaml.SequenceNode):
+    if is_list:
         return [_plain(item, 0) for item in node.value]
-    return _mapping(
-        [
-            (_plain(key, 0), _plain(value, levels - 1 if levels > 2 else 0))
-            for key, value in node.value
-        ]
-    )
+    return _mapping([(_plain(key, 0), _plain(value, levels - 1)) for key, value in node.value])
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -165,6 +158,7 @@ def _names(value: Any) -> Any:
 
 
 def _states(value: Any) -> StateSpec:
+    """A count, ``float`` for a numeric outcome, None for an open count, or a list of names."""
     if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,12}", value):
         return int(value)
     if value == "float":

@@ -1,7 +1,10 @@
-"""Which batch a sheet's rows belong to.
+"""Telling which batch a sheet's rows belong to, and which of them were told before.
 
-A trial is known by its id, and a row without an id by the name of its batch. Rows are never
-matched by likeness, since two days of the same design can give the very same sheet.
+A *batch* is a set of rows that can be withdrawn or replaced together. It has the name that the user
+gives, or else that of its file. A *plate* is the set of trials that one `ask` proposed.
+
+A trial is known by its id, and a row without an id by the name of its batch. Likeness alone never
+makes two rows the same, since two days of one design can give the very same sheet.
 """
 
 import re
@@ -23,8 +26,8 @@ from hiddenwood_adapters.rows import refusal_at
 class Naming:
     """The names that a sheet comes with."""
 
-    batch: str | None  # which the user gave
-    file: str | None
+    batch: str | None  # the name that the user gave
+    file: str | None  # the file's name without its suffix, and any name of a workbook's sheet
 
     @property
     def name(self) -> str | None:
@@ -38,7 +41,7 @@ class Naming:
 
 
 class Plates:
-    """The trials that one `ask` proposed are a plate, and each plate is a batch of its own."""
+    """Gives each plate a batch of its own, also where one file's name is used for every plate."""
 
     def __init__(self, ranges: Sequence[Sequence[int]], trials: Collection[Trial]) -> None:
         """`ranges` has the first and the last number of each plate."""
@@ -47,11 +50,18 @@ class Plates:
         self._names = {self.of(t): t.plate for t in trials if t.plate and not t.batch}
 
     def of(self, trial: Trial) -> Hashable:
-        """Earlier releases kept no ranges. There, trials that were told together are a plate."""
+        """A key that the trials of one plate share.
+
+        Older studies have no ranges. There, the trials that were told together count as a plate.
+        """
         return self._first.get(trial.number, (trial.told, trial.plate))
 
     def name(self, trial: Trial, naming: Naming) -> str | None:
-        """The batch for a trial that has none: the one given, its plate's, or a new one."""
+        """The batch for a trial that has none yet.
+
+        That is the one that the user gave, or else its plate's. A plate that has none gets the
+        file's name, with ``#2``, ``#3`` and so on if that is taken.
+        """
         plate = self.of(trial)
         if naming.batch is None and naming.file and plate not in self._names:
             names = (naming.file if n == 1 else f"{naming.file}#{n}" for n in count(1))
@@ -71,7 +81,7 @@ def check_no_copy(rows: Sequence[Entry], trials: Sequence[Trial], name: str) -> 
     for other, earlier in batches.items():
         short, long = sorted(_keys(rows, earlier), key=len)
         ends = (long[: len(short)], long[-len(short) :])
-        is_part = len(short) > 2 and short in ends  # one or two rows match by chance
+        is_part = len(short) > 2 and short in ends  # One or two rows may match by chance.
         if not (is_part or Counter(short) == Counter(long)):
             continue
         if earlier[0].batch is None:
@@ -87,12 +97,18 @@ def check_no_copy(rows: Sequence[Entry], trials: Sequence[Trial], name: str) -> 
 def told_before(
     sheet: pd.DataFrame, rows: Sequence[Entry], earlier: Sequence[Trial], prefix: str
 ) -> dict[int, Trial]:
-    """By row, the trial of a batch that it repeats. Rows may be added, but may not differ."""
-    now, before = _keys(rows, earlier)
-    added, gone = list(zip(rows, now, strict=True)), list(zip(earlier, before, strict=True))
+    """For each row that repeats one of the `earlier` trials of its batch, that trial.
+
+    A sheet may have more rows than before. If it has a new row and also lacks an earlier one, a row
+    was edited, and that is refused.
+    """
+    keys_now, keys_before = _keys(rows, earlier)
+    added = list(zip(rows, keys_now, strict=True))
+    gone = list(zip(earlier, keys_before, strict=True))
     found: dict[int, Trial] = {}
-    # Equal rows are interchangeable. Those that kept their place are paired first, so that a
-    # refusal names the row that was edited. Last come those that have gained or lost cells.
+    # Rows with equal keys are paired in three rounds. First come those with the same place and the
+    # same details, so that a refusal names the row that was edited. Then come those that have
+    # moved, and last those that have gained or lost details.
     marks: list[Callable[[int, Row], Hashable]] = [
         lambda place, row: (place, _details(row)),
         lambda _, row: _details(row),
@@ -103,10 +119,10 @@ def told_before(
         for place, (trial, key) in enumerate(gone):
             waiting[key, mark(place, trial)].append(trial)
         for place, (entry, key) in enumerate(added):
-            own = waiting[key, mark(place, entry)]
-            fitting = (at for at, trial in enumerate(own) if not changed_cell(entry, trial))
-            if (at := next(fitting, None)) is not None:
-                found[entry.row] = own.pop(at)
+            candidates = waiting[key, mark(place, entry)]
+            if match := next((t for t in candidates if not changed_cell(entry, t)), None):
+                found[entry.row] = match
+                candidates.remove(match)
         paired = {trial.number for trial in found.values()}
         added = [(entry, key) for entry, key in added if entry.row not in found]
         gone = [(trial, key) for trial, key in gone if trial.number not in paired]
@@ -128,15 +144,16 @@ def _details(row: Row) -> Hashable:
     return tuple(row.measured or ()), frozenset(spelled_cells(row).items())
 
 
-def _keys(*sides: Sequence[Row]) -> list[list[Hashable]]:
-    """Each row's setting and outcome, with the user's cells that every row has, such as a date."""
-    cells = [[spelled_cells(row) for row in rows] for rows in sides]
-    names = [set(own) for side in cells for own in side]
-    shared = sorted(set.intersection(*names)) if names else []
-    return [
-        [
-            (*row.setting, *(row.counts or ()), *(own[name] for name in shared))
-            for row, own in zip(rows, side, strict=True)
-        ]
-        for rows, side in zip(sides, cells, strict=True)
+def _keys(rows: Sequence[Entry], trials: Sequence[Trial]) -> tuple[list[Hashable], list[Hashable]]:
+    """What each row and each trial is compared by.
+
+    That is its setting and outcome, and the user's own cells that all of them have, such as a date.
+    """
+    every: list[Row] = [*rows, *trials]
+    cells = list(map(spelled_cells, every))
+    shared = [name for name in cells[0] if all(name in own for own in cells)]
+    keys: list[Hashable] = [
+        (*row.setting, *(row.counts or ()), *(own[name] for name in shared))
+        for row, own in zip(every, cells, strict=True)
     ]
+    return keys[: len(rows)], keys[len(rows) :]

@@ -1,14 +1,20 @@
-"""What a row holds beside its setting and outcome: measured nodes, and the user's own cells."""
+"""Comparing and merging the *details* of a sheet's row and of a stored trial.
 
+Details are what a row holds beside its setting and outcome: the states of hidden nodes that were
+measured, and the cells in the user's own columns, such as a date or an operator.
+"""
+
+from dataclasses import replace
 from typing import Any
 
 from hiddenwood.arrays import GAP
-from hiddenwood_adapters.causal.study.sheets import BATCH, UNNAMED, Entry
+from hiddenwood_adapters.causal.study.sheets import BATCH, Entry
 from hiddenwood_adapters.causal.study.store import Trial
+from hiddenwood_adapters.files.tables.header import UNNAMED
 from hiddenwood_adapters.labels import SPREADSHEET_DIGITS, spelling
 
 Row = Entry | Trial
-_ROW_NUMBERS = f"{UNNAMED}0"  # pandas saves its index there, and sorting changes it
+_ROW_NUMBERS = f"{UNNAMED}0"  # pandas saves its index there, which sorting changes.
 
 
 def spelled_cells(row: Row) -> dict[str, str]:
@@ -20,7 +26,7 @@ def spelled_cells(row: Row) -> dict[str, str]:
 
 
 def changed_cell(entry: Entry, trial: Trial) -> str | None:
-    """In words, a cell that both have filled in, and differently."""
+    """Words for a detail that the entry gives otherwise than the trial, if there is one."""
     pairs = zip(entry.measured or (), trial.measured or (), strict=False)
     if any(GAP not in pair and pair[0] != pair[1] for pair in pairs):
         return "another state of a hidden node"
@@ -46,13 +52,12 @@ def merged(fallback: Row, preferred: Row) -> dict[str, Any]:
     return {"measured": measured, "own": own or None}
 
 
-def without_label(entry: Entry, trial: Trial) -> dict[str, Any]:
-    """The entry's own cells, but for the name of its batch, which an export has added."""
-    if trial.told_in is None:
-        return entry.own
-    label = spelling(trial.told_in)
-    return {
+def without_label(entry: Entry, trial: Trial) -> Entry:
+    """The entry without the cell in which an export has put the name of the trial's batch."""
+    label = trial.told_in and spelling(trial.told_in)
+    own = {
         name: cell
         for name, cell in entry.own.items()
         if name.rstrip("_") != BATCH or spelling(cell) != label
     }
+    return replace(entry, own=own)

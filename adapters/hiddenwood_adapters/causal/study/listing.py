@@ -19,7 +19,7 @@ from hiddenwood_adapters.causal.study.store import Trial
 
 
 def arrays(codec: Codec, trials: Sequence[Trial]) -> tuple[Ints, Ints]:
-    """The states of the inputs and hidden nodes; and counts, which are zero while pending."""
+    """Codes (trials, inputs and hidden nodes), and counts (trials, states), 0 while pending."""
     unmeasured, n_states = [GAP] * len(codec.measured), len(codec.states[codec.target])
     states = np.array([t.setting + (t.measured or unmeasured) for t in trials], dtype=np.int64)
     counts = np.array([t.counts or [0] * n_states for t in trials], dtype=np.int64)
@@ -27,12 +27,13 @@ def arrays(codec: Codec, trials: Sequence[Trial]) -> tuple[Ints, Ints]:
 
 
 def plate_of(codec: Codec, prefix: str, numbers: Sequence[int], settings: Ints) -> pd.DataFrame:
+    """The inputs of some trials, indexed by their ids."""
     ids = pd.Index([trial_id(prefix, number) for number in numbers], name=TRIAL)
     return codec.decode(settings[:, : len(codec.inputs)]).set_axis(ids)
 
 
 def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame:
-    """A column that no trial has a value for is left out. The outcomes come last."""
+    """What `Study.trials` returns. A column for which no trial has a value is left out."""
     states, counts = arrays(codec, trials)
     table = plate_of(codec, prefix, [trial.number for trial in trials], states)
     for name, codes in zip(codec.measured, states[:, len(codec.inputs) :].T, strict=True):
@@ -41,20 +42,22 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
     own = pd.DataFrame([trial.own or {} for trial in trials], table.index)
     for name, column in own.items():
         if column.dtype == object and len({*map(type, column.dropna())}) > 1:
-            own[name] = column.map(str, na_action="ignore")  # Parquet has no mixed columns
+            own[name] = column.map(str, na_action="ignore")  # Parquet has no mixed columns.
     table = pd.concat([table, own], axis=1)
     batches = [trial.told_in if trial.counts else None for trial in trials]
-    kinds = [bool(trial.observed) for trial in trials]
-    # Without our column, one of the user's with its name would be taken for it on the way back.
-    marks_records = any(kinds) or label_column(OBSERVED, own) is not None
+    are_records = [bool(trial.observed) for trial in trials]
+    # If the user has a column "observed", ours must be there too. Otherwise theirs would be taken
+    # for ours when this table is told again.
+    marks_records = any(are_records) or label_column(OBSERVED, own) is not None
     labels: dict[str, Sequence[object]] = {}
     if any(batches) or marks_records:
         labels[BATCH] = batches
     if marks_records:
-        labels[OBSERVED] = kinds
+        labels[OBSERVED] = are_records
     for label, values in labels.items():
         taken = label_column(label, [*table, codec.target])
         table[f"{taken}_" if taken else label] = values
+    # The target's column holds single outcomes. A row with several has only its counts.
     single = np.where(counts.sum(axis=1) == 1, counts.argmax(axis=1), GAP)
     table[codec.target] = codec.decode_column(codec.target, single).astype(object)
     if (counts.sum(axis=1) > 1).any():

@@ -1,9 +1,8 @@
-"""Writing a sheet over a file only if nothing that was typed into it is lost."""
+"""Checking that a study may write a sheet over a file: nothing typed into it must be lost."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import replace as changed
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -24,9 +23,10 @@ def check_replaceable(
 ) -> None:
     """Refuse a file that exists, unless the study has recorded all that it holds.
 
-    An export repeats pending trials and the user's own columns. A new plate does not.
+    `by_export` says that the new file will list all trials. It then repeats the pending ones and
+    the user's own columns, which a new plate would not.
     """
-    writer_for(path)
+    writer_for(path)  # This refuses a name that no table can have.
     file = Path(path).expanduser().resolve()
     if not file.exists() or not file.stat().st_size:
         return
@@ -49,6 +49,7 @@ def check_replaceable(
             if not (by_export or trial.cancelled or entry.counts == trial.counts):
                 raise _untold(path)
             plates.add(trial.plate)
+    # Rows without an id must be among those that were told along with these plates.
     extras = [trial for trial in by_id.values() if trial.batch and trial.batch in plates]
     if not _contents(entry for entry in sheet.entries if not entry.trial) <= _contents(extras):
         raise _untold(path)
@@ -71,9 +72,9 @@ def _has_additions(sheet: Sheet, *, keeps_columns: bool) -> bool:
 def _is_recorded(
     entry: Entry, trial: Trial, corrected: Collection[tuple[int, tuple[int, ...]]]
 ) -> bool:
-    """An outcome that was corrected or withdrawn since is on record too."""
+    """Whether the study has all that a row holds. An outcome that was corrected since counts."""
     is_told = entry.counts == trial.counts or (trial.number, tuple(entry.counts)) in corrected
-    cells = spelled_cells(changed(entry, own=without_label(entry, trial)))
+    cells = spelled_cells(without_label(entry, trial))
     return (
         (is_told or not any(entry.counts))
         and merged(trial, entry)["measured"] == trial.measured
@@ -93,8 +94,10 @@ def _has_more_than_cells(file: Path) -> bool:
         tabs = pd.read_excel(file, None, header=None, nrows=100)
         with ZipFile(file) as parts:
             has_comments = any("comment" in name.lower() for name in parts.namelist())
-    except Exception:  # openpyxl has no error type of its own for a damaged file
+    except Exception:  # openpyxl has no error type of its own for a damaged file.
         return True
-    return has_comments or (
-        sum(len(tab) > 0 for name, tab in tabs.items() if not re.fullmatch(r"choices\d+", name)) > 1
-    )
+    # The tabs named "choices" are our own, and hold the lists of the drop-downs.
+    filled = [
+        name for name, tab in tabs.items() if len(tab) and not re.fullmatch(r"choices\d+", name)
+    ]
+    return has_comments or len(filled) > 1

@@ -1,4 +1,9 @@
-"""Recording a sheet's outcomes so that none is lost, and none counts twice."""
+"""Recording a sheet's outcomes so that none is lost, and none counts twice.
+
+A row with an id fills in the trial that `ask` proposed. A row without one becomes a new trial,
+unless its batch was told before and had that row. `batches` defines batches and plates. Wherever
+it is unclear whether rows are new, the sheet is refused with the option that settles it.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +46,7 @@ class Told:
 
 
 def withdraw(records: Records, trials: Iterable[Trial]) -> None:
-    """The rows stay in the file, and their outcomes among the corrections."""
+    """Take the trials' outcomes back. Their rows stay, and their counts go to the corrections."""
     for trial in trials:
         records.note_correction(trial)
         records.change(trial.number, counts=None, told=None, cancelled=True)
@@ -55,30 +60,37 @@ class Recording:
     ) -> None:
         self._records, self._prefix, self._sheet = records, prefix, sheet
         self._naming, self._replace = naming, replace
+        # `run` removes the trials that it has dealt with, so that no row is matched to them again.
         self._trials = {trial.number: trial for trial in records.trials()}
         self._plates = Plates(records.plates(), self._trials.values())
         self._told = records.next_told()
 
     def run(self) -> Told:
         entries = self._sheet.entries
-        with_ids = self._matched([entry for entry in entries if entry.trial is not None])
-        others = [entry for entry in entries if entry.trial is None and any(entry.counts)]
-        trials = [trial for _, trial in with_ids]
-        name = self._batch_of_others(trials) if others or self._replace else None
         n_before = sum(trial.n_outcomes for trial in self._trials.values())
-        if others and not trials:
-            self._note_file(name)
+        with_ids = self._matched([entry for entry in entries if entry.trial is not None])
+        trials = [trial for _, trial in with_ids]
+        without_ids = [entry for entry in entries if entry.trial is None and any(entry.counts)]
+        batch = self._batch_without_ids(trials) if without_ids or self._replace else None
+        if without_ids and not trials:
+            self._note_file(batch)
         if self._replace:
-            others = _of_same_kind(others, self._make_room(trials, name, bool(others)), name)
-        for trial in trials:  # no row without an id stands for these
-            del self._trials[trial.number]
-        new = sum(self._record_trial(entry, trial) for entry, trial in with_ids)
-        if others:
-            new += self._record_others(others, name, trials)
-        n_outcomes = sum(sum(entry.counts) for entry in entries)
-        n_blank = sum(not any(entry.counts) for entry in entries)
+            withdrawn = self._withdraw_replaced(trials, batch, bool(without_ids))
+            without_ids = _of_same_kind(without_ids, withdrawn, batch)
+
+        n_new = 0
+        for entry, trial in with_ids:
+            n_new += self._record_with_id(entry, self._trials.pop(trial.number))
+        if without_ids:
+            n_new += self._record_without_ids(without_ids, batch, trials)
         n_after = sum(t.n_outcomes for t in self._records.trials()) if self._replace else n_before
-        return Told(new, n_outcomes - new, n_blank, self._sheet.n_notes, max(n_before - n_after, 0))
+        return Told(
+            new=n_new,
+            known=sum(sum(entry.counts) for entry in entries) - n_new,
+            blank=sum(not any(entry.counts) for entry in entries),
+            notes=self._sheet.n_notes,
+            withdrawn=max(n_before - n_after, 0),
+        )
 
     def _matched(self, entries: Sequence[Entry]) -> list[tuple[Entry, Trial]]:
         """Each row that has an id, with its trial. One refusal lists all that do not fit."""
@@ -89,7 +101,8 @@ class Recording:
             if trial is None:
                 faults.append((entry.row, f"this study has no trial {entry.trial!r}."))
                 continue
-            entry = changed(entry, own=without_label(entry, trial))
+            entry = without_label(entry, trial)
+            # A row that was left empty may stand beside a filled-in one for the same trial.
             is_repeated = trial.number in found and not found[trial.number][0].is_empty
             if is_repeated and not entry.is_empty:
                 faults.append((entry.row, f"trial {entry.trial} stands twice. {_IF_REPLICATE}"))
@@ -102,6 +115,7 @@ class Recording:
         return list(found.values())
 
     def _fault(self, entry: Entry, trial: Trial) -> str | None:
+        """Why a row cannot be taken for this trial, as the end of a sentence; or None."""
         states = zip(entry.setting, trial.setting, strict=True)
         if any(now not in (GAP, asked) for now, asked in states):
             remedy = f"clear the id and {_REPLACE}" if trial.counts else "clear the id"
@@ -118,18 +132,24 @@ class Recording:
             return f"was told with {cell}. To change that, {_REPLACE}. {_IF_REPLICATE}"
         return None
 
-    def _batch_of_others(self, trials: Sequence[Trial]) -> str | None:
-        """Rows without an id on one plate's sheet belong to it, and else go by the sheet's name."""
+    def _batch_without_ids(self, trials: Sequence[Trial]) -> str | None:
+        """The batch of the rows without an id. `trials` are those of the other rows.
+
+        On the sheet of one plate, they join that plate's batch. Otherwise the sheet names it.
+        """
         asked = [trial for trial in trials if trial.batch is None]
         if not self._naming.file or len({self._plates.of(trial) for trial in asked}) != 1:
             return self._naming.name
         name = self._naming.batch or asked[0].plate or self._plates.name(asked[0], self._naming)
-        if asked[0].plate is None:  # so that the name is found again while the plate is pending
+        if asked[0].plate is None:  # The name must be found again while the plate is pending.
             self._records.change(asked[0].number, plate=name)
         return name
 
     def _note_file(self, batch: str | None) -> None:
-        """A file whose rows were once told under another name no longer says which it holds."""
+        """Remember that a file was told under another name than its own.
+
+        From then on, its name alone does not say which batch it holds, and the user must.
+        """
         if (file := self._naming.file) is None:
             return
         files = self._records.files()
@@ -141,44 +161,43 @@ class Recording:
         if batch not in (file, *files.get(file, ())):
             self._records.set_fact("files", files | {file: [*files.get(file, ()), batch]})
 
-    def _make_room(
-        self, trials: Sequence[Trial], name: str | None, has_others: bool
+    def _withdraw_replaced(
+        self, trials: Sequence[Trial], batch: str | None, has_rows_without_ids: bool
     ) -> list[Trial]:
-        """Withdraw, and return, what the replaced batches held beyond this sheet's `trials`."""
+        """For `replace`: withdraw and return what the batch held beyond this sheet's `trials`."""
         known = {trial.told_in for trial in self._trials.values() if trial.told_in}
-        if (has_others or not trials) and name not in known:
-            raise unknown_name("batch to replace named", name, sorted(known))
-        if name is None:  # then only outcomes change, each by its id
+        if (has_rows_without_ids or not trials) and batch not in known:
+            raise unknown_name("batch to replace named", batch, sorted(known))
+        if batch is None:  # Then only outcomes change, each by its id.
             return []
         numbers = {trial.number for trial in trials}
         plates = {self._plates.of(trial) for trial in trials}
-        tellings = {trial.told for trial in trials}
+        calls = {trial.told for trial in trials}
         left_out = []
         for trial in self._trials.values():
             if not trial.counts or trial.number in numbers:
                 continue
-            if trial.told_in == self._naming.batch == name or (trial.batch == name and has_others):
+            is_named_by_user = trial.told_in == self._naming.batch == batch
+            if is_named_by_user or (trial.batch == batch and has_rows_without_ids):
                 left_out.append(trial)
-            elif self._plates.of(trial) in plates or trial.batch == name:
+            elif self._plates.of(trial) in plates or trial.batch == batch:
                 # A few corrections, or one part of a plate, must not withdraw the rest of it.
-                was_here = trial.told in tellings or not trials
-                if not (was_here and self._naming.stands_for(trial.told_in)):
+                was_told_with_these = trial.told in calls or not trials
+                if not (was_told_with_these and self._naming.stands_for(trial.told_in)):
                     raise _unclear_replacement(trial)
                 left_out.append(trial)
-            elif trial.told_in == name and not trials:  # it may be another plate's old name
+            elif trial.told_in == batch and not trials:  # This may be another plate's old name.
                 raise _unclear_replacement(trial)
         withdraw(self._records, left_out)
-        for trial in left_out:
-            del self._trials[trial.number]
-        return left_out
+        return [self._trials.pop(trial.number) for trial in left_out]
 
-    def _record_trial(self, entry: Entry, trial: Trial) -> int:
-        """Returns the number of new outcomes."""
+    def _record_with_id(self, entry: Entry, trial: Trial) -> int:
+        """Update a trial from its row, and return the number of new outcomes."""
         is_replaced = self._replace and self._naming.name is not None
         is_new = any(entry.counts) and (self._replace or not trial.counts)
         if is_replaced or (is_new and trial.cancelled):
             changes = details_of(entry)
-        elif trial.counts and not self._replace:  # the cells on record keep their spelling
+        elif trial.counts and not self._replace:  # The stored cells keep their spelling.
             changes = merged(entry, trial)
         else:
             changes = merged(trial, entry)
@@ -193,15 +212,19 @@ class Recording:
         self._records.change(trial.number, **changes)
         return sum(entry.counts) if is_new else 0
 
-    def _record_others(
+    def _record_without_ids(
         self, rows: Sequence[Entry], name: str | None, trials: Sequence[Trial]
     ) -> int:
-        """Rows without an id, from a sheet with these `trials`. Returns their new outcomes."""
+        """Add the rows that are new to the batch `name`, and return their number of outcomes.
+
+        `trials` are those that the sheet's other rows have the ids of.
+        """
         told = [trial for trial in self._trials.values() if trial.counts]
-        if name is None and any(entry.observed for entry in rows):  # so that they can be withdrawn
+        if name is None and any(entry.observed for entry in rows):
+            # Old records may turn out to be biased, and need a name by which to be withdrawn.
             name = f"records {self._records.next_number()}"
         is_named_by_file = self._naming.batch is None and self._naming.file is not None
-        # Plates that were pasted into one file bring their extra rows along.
+        # If several plates were pasted into one file, the rows may be from any of their batches.
         names = {name, *(trial.plate for trial in trials if is_named_by_file)} - {None}
         earlier = [trial for trial in told if trial.batch in names]
         if is_named_by_file and earlier and trials and not any(trial.told_in for trial in trials):
@@ -210,7 +233,7 @@ class Recording:
                 f"pass batch={name!r} or --batch {name!r}. For new ones, name a new batch."
             )
         if is_named_by_file and not (earlier or self._replace):
-            # A few extra rows on a plate often equal some other trials, but its ids tell it apart.
+            # A plate's few extra rows may equal some of the trials with ids, and be no copy.
             alike = [trial for trial in told if trial.batch or not trials]
             batches.check_no_copy(rows, alike, str(name))
         repeated = batches.told_before(self._sheet.frame, rows, earlier, self._prefix)

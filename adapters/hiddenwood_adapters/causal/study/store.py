@@ -1,21 +1,27 @@
-"""A study's SQLite file. It knows trials as numbers, and nothing of models."""
+"""A study's SQLite file, and all the SQL that reads and writes it.
+
+`Store` opens transactions, and `Records` has the queries that can run within one. States are
+stored by their codes, so this module needs to know nothing of names or models.
+"""
 
 import json
 import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hiddenwood.arrays import GAP
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.files.atomic import PathLike, check_writable
 
 SCHEMA_VERSION = 3
-_APPLICATION_ID = 0x48775374  # "HwSt"
-_WAIT_SECONDS = 120
+_APPLICATION_ID = 0x48775374  # These bytes spell "HwSt", and mark a file as a study.
+_WAIT_SECONDS = 120  # for another process's transaction, such as the telling of a long sheet
+# These errors come from the circumstances, and do not mean that the file is damaged.
 _TRANSIENT = (
     "SQLITE_BUSY",
     "SQLITE_LOCKED",
@@ -26,18 +32,17 @@ _TRANSIENT = (
     "SQLITE_PERM",
 )
 
-# A fork copies the locks of a transaction but not the thread that would release them, SQLite's
-# own locks too. So threads take turns at all studies, and a fork waits for its turn.
-_TURN = threading.RLock()
+# A fork in the middle of a transaction would copy SQLite's locks, but not the thread that releases
+# them. So every transaction holds this lock, and a fork waits for it.
+_LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
     )
 
+# `facts` has single values, such as the structure and the seed. `Trial` explains `trials`.
 _SCHEMA = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
-    # `setting` lists each input's state by position, or -1, and `counts` each target state's
-    # outcomes. `told` numbers the call that brought them; both are null while a trial is pending.
     """CREATE TABLE trials (
         number INTEGER PRIMARY KEY AUTOINCREMENT, setting TEXT NOT NULL, counts TEXT,
         told INTEGER, batch TEXT
@@ -51,32 +56,29 @@ _SCHEMA = (
 )
 # Schemas 1 and 2 have the tables above. They are read as they are, and upgraded by the first write.
 _UPGRADE = (
-    *(
-        f"ALTER TABLE trials ADD COLUMN {column}"
-        for column in (
-            "plate TEXT",  # the batch that a trial with an id was told in
-            "observed INTEGER NOT NULL DEFAULT 0",
-            "cancelled INTEGER NOT NULL DEFAULT 0",
-            "measured TEXT",  # each hidden node's state by position, or -1
-            "own TEXT",  # the user's other cells, by column
-        )
-    ),
+    "ALTER TABLE trials ADD COLUMN plate TEXT",
+    "ALTER TABLE trials ADD COLUMN observed INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE trials ADD COLUMN cancelled INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE trials ADD COLUMN measured TEXT",
+    "ALTER TABLE trials ADD COLUMN own TEXT",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
 
 
 @dataclass(frozen=True)
 class Trial:
+    """A row of the table `trials`. While a trial is pending, `counts` and `told` are None."""
+
     number: int
-    setting: list[int]
-    counts: list[int] | None
-    told: int | None
-    batch: str | None
-    plate: str | None = None
-    observed: bool = False
-    cancelled: bool = False
-    measured: list[int] | None = None
-    own: dict[str, Any] | None = None
+    setting: list[int]  # the code of each input's state, or `GAP`
+    counts: list[int] | None  # how often each state of the target came out
+    told: int | None  # which call of `tell` brought the counts, counting from 1
+    batch: str | None  # the name of its batch, if it came as a row without an id
+    plate: str | None = None  # the name of its batch, if `ask` proposed it
+    observed: bool = False  # whether it is an old record, whose inputs were seen and not set
+    cancelled: bool = False  # whether it was given up, or withdrawn
+    measured: list[int] | None = None  # the code of each hidden node's state, or `GAP`
+    own: dict[str, Any] | None = None  # the cells in the user's own columns
 
     @property
     def n_outcomes(self) -> int:
@@ -97,6 +99,15 @@ class Records:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
 
+    def value(self, query: str) -> Any:
+        """The result of a query that gives one value."""
+        return self._run(query).fetchone()[0]
+
+    def upgrade(self) -> None:
+        if self.value("PRAGMA user_version") < SCHEMA_VERSION:
+            for statement in _UPGRADE:
+                self._run(statement)
+
     @contextmanager
     def parsing(self, what: str) -> Iterator[None]:
         """Whatever fails on stored content means that it is damaged."""
@@ -107,26 +118,26 @@ class Records:
 
     def check_whole(self) -> None:
         """A damaged page can hide rows without any query failing."""
-        if (verdict := self._run("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
         if not (type(self.fact("seed")) is int and type(self.fact("prefix")) is str):
             raise sqlite3.DatabaseError("its seed or the prefix of its ids is gone")
 
     def check_fits(self, inputs: Sequence[int], hidden: Sequence[int], n_outcomes: int) -> None:
-        """Check all that is stored against the number of states of each node."""
+        """Check all that is stored. The arguments give each node's number of states."""
         with self.parsing("its examples, exclusions or plates"):
             for setting in (*self.fact("examples"), *self.exclusions()):
-                _check_numbers(setting, -1, inputs)
+                _check_numbers(setting, GAP, inputs)
             last = self.next_number()
             for ends in self.plates():
                 _check_numbers(ends, 1, [last] * 2)
-            self.corrections()
+            self.corrections()  # Reading these two is their check.
             self.files()
         for trial in self.trials():
             with self.parsing(f"its trial number {trial.number}"):
-                _check_numbers(trial.setting, -1, inputs)
+                _check_numbers(trial.setting, GAP, inputs)
                 if trial.measured is not None:
-                    _check_numbers(trial.measured, -1, hidden)
+                    _check_numbers(trial.measured, GAP, hidden)
                 if trial.counts is not None:
                     _check_numbers(trial.counts, 0, [2**63] * n_outcomes)
                 if not isinstance(trial.own or {}, dict):
@@ -164,18 +175,20 @@ class Records:
         return {(number, tuple(json.loads(was) or ())) for number, was in rows}
 
     def next_told(self) -> int:
-        return int(self._run("SELECT COALESCE(MAX(told), 0) + 1 FROM trials").fetchone()[0])
+        return int(self.value("SELECT COALESCE(MAX(told), 0) + 1 FROM trials"))
 
     def next_number(self) -> int:
-        return int(self._run("SELECT COALESCE(MAX(number), 0) + 1 FROM trials").fetchone()[0])
+        return int(self.value("SELECT COALESCE(MAX(number), 0) + 1 FROM trials"))
 
     def add(self, setting: Sequence[int], batch: str | None = None) -> int:
+        """Add a pending trial, and return its number."""
         added = self._run(
             "INSERT INTO trials (setting, batch) VALUES (?, ?)", (json.dumps(setting), batch)
         )
         return int(added.lastrowid or 0)
 
     def add_plate(self, settings: Sequence[Sequence[int]]) -> list[int]:
+        """Add the trials of one `ask`, and return their numbers."""
         numbers = [self.add(setting) for setting in settings]
         if numbers:
             self.set_fact("plates", [*self.plates(), [numbers[0], numbers[-1]]])
@@ -190,19 +203,21 @@ class Records:
         self._run(f"UPDATE trials SET {columns} WHERE number = ?", (*stored, number))
 
     def note_correction(self, trial: Trial) -> None:
+        """Keep the counts that a trial had, before they are changed."""
         self._run(
             "INSERT INTO corrections (number, was) VALUES (?, ?)",
             (trial.number, json.dumps(trial.counts)),
         )
 
     def exclusions(self) -> list[list[int]]:
+        """The settings that are ruled out, in which `GAP` stands for every state."""
         return [
             json.loads(row[0])
             for row in self._run("SELECT pattern FROM exclusions ORDER BY pattern")
         ]
 
     def set_excluded(self, pattern: Sequence[int], excluded: bool) -> int:
-        """Returns how many patterns that changed."""
+        """Returns 1 if that changed anything, and else 0."""
         change = (
             "INSERT OR IGNORE INTO exclusions VALUES (?)"
             if excluded
@@ -212,13 +227,10 @@ class Records:
 
 
 def _check_numbers(numbers: Sequence[int], least: int, limits: Sequence[int]) -> None:
+    """There must be one whole number for each limit, from `least` to below that limit."""
     pairs = zip(numbers, limits, strict=True)
     if not all(type(number) is int and least <= number < limit for number, limit in pairs):
         raise ValueError(numbers)
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _in_memory() -> sqlite3.Connection:
@@ -226,7 +238,10 @@ def _in_memory() -> sqlite3.Connection:
 
 
 class Store:
-    """A file is connected to for each transaction, so processes, threads and forks can share it."""
+    """A study's database, in a file or in memory.
+
+    Each transaction has its own connection to the file, so processes and threads can share it.
+    """
 
     def __init__(self, path: PathLike | None) -> None:
         self.path = None if path is None else Path(path).expanduser().absolute()
@@ -234,8 +249,8 @@ class Store:
         self._memory = _in_memory() if path is None else None
 
     def __getstate__(self) -> tuple[Path | None, str, bytes | None]:
-        """A copy shares a file, but has its own memory."""
-        with _TURN:
+        """For pickling. The copy shares a file, but a study in memory is duplicated."""
+        with _LOCK:
             return self.path, self._name, self._memory.serialize() if self._memory else None
 
     def __setstate__(self, state: tuple[Path | None, str, bytes | None]) -> None:
@@ -250,11 +265,12 @@ class Store:
         if self.path is not None:
             check_writable(self.path)
         with self._transaction("BEGIN IMMEDIATE", create=True) as connection:
-            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            records = Records(connection)
+            if not records.value("SELECT COUNT(*) FROM sqlite_master"):
                 for statement in (*_SCHEMA, *_UPGRADE):
                     connection.execute(statement)
                 for name, value in facts.items():
-                    Records(connection).set_fact(name, value)
+                    records.set_fact(name, value)
 
     @contextmanager
     def reading(self) -> Iterator[Records]:
@@ -263,12 +279,10 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[Records]:
-        """All or nothing, and no other writer in between."""
+        """A transaction that is kept whole or not at all, with no other writer in between."""
         with self._transaction("BEGIN IMMEDIATE") as connection:
             records = self._checked(connection)
-            if _version(connection) < SCHEMA_VERSION:
-                for statement in _UPGRADE:
-                    connection.execute(statement)
+            records.upgrade()
             yield records
 
     def trials(self) -> list[Trial]:
@@ -277,37 +291,38 @@ class Store:
             return [trial for trial in records.trials() if not trial.cancelled]
 
     def _checked(self, connection: sqlite3.Connection) -> Records:
-        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        records = Records(connection)
+        if records.value("PRAGMA application_id") != _APPLICATION_ID:
             raise InputError(f"{self._name} is not a hiddenwood study.")
-        if (version := _version(connection)) > SCHEMA_VERSION:
+        if (version := records.value("PRAGMA user_version")) > SCHEMA_VERSION:
             raise InputError(
                 f"A newer hiddenwood made {self._name}, with schema {version}. Upgrade."
             )
-        return Records(connection)
+        return records
 
     @contextmanager
     def _transaction(self, begin: str, *, create: bool = False) -> Iterator[sqlite3.Connection]:
         if not create and self.path is not None and not self.path.is_file():
             raise InputError(f"There is no study at {self._name}.")
-        with _TURN:
-            connection = self._memory
-            try:
-                if connection is None:
-                    assert self.path is not None
-                    connection = sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)
-                    connection.execute("PRAGMA synchronous = FULL")
-                    connection.execute("PRAGMA trusted_schema = OFF")
+        try:
+            with _LOCK, self._connected() as connection, connection:  # The last one commits.
                 connection.execute(begin)
-                with connection:
-                    yield connection
-            except (sqlite3.DatabaseError, json.JSONDecodeError, UnicodeDecodeError) as error:
-                if getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT):
-                    raise HiddenwoodError(
-                        f"{self._name} cannot be used now: {error}. Nothing was changed."
-                    ) from error
-                raise InputError(
-                    f"{self._name} is not a hiddenwood study, or is damaged: {error}."
+                yield connection
+        except (sqlite3.DatabaseError, json.JSONDecodeError, UnicodeDecodeError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT):
+                raise HiddenwoodError(
+                    f"{self._name} cannot be used now: {error}. Nothing was changed."
                 ) from error
-            finally:
-                if connection is not None and connection is not self._memory:
-                    connection.close()
+            raise InputError(
+                f"{self._name} is not a hiddenwood study, or is damaged: {error}."
+            ) from error
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        if self._memory:
+            yield self._memory
+            return
+        with closing(sqlite3.connect(str(self.path), _WAIT_SECONDS, isolation_level=None)) as file:
+            file.execute("PRAGMA synchronous = FULL")  # A commit must survive a power cut.
+            file.execute("PRAGMA trusted_schema = OFF")  # The file may be a stranger's.
+            yield file
