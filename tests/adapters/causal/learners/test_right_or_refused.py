@@ -162,3 +162,59 @@ def test_employ_is_found_at_every_setting(shared, seed):
     structure, oracle = hw.Structure.from_network(network, "Employ"), hw.DoOracle(network, "Employ")
     learner = hw.WiringLearner(structure, random_state=seed).fit(oracle)
     assert_allclose(learner.predict_proba(rows := every(structure)), oracle(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", sweeps.sweep(range(6), 0))
+def test_an_outcome_that_lies_far_from_every_corner_is_found(seed):
+    structure = hw.Structure(
+        {"y": ["g", "h"], "g": ["a", "b", "c"], "h": ["d", "e"]}, dict.fromkeys("abcde", 5)
+    )
+
+    def system(settings):
+        a, b, _, d, _ = settings[list("abcde")].to_numpy(int).T
+        return (np.isin(a, (2, 3)) & np.isin(b, (2, 3)) & (d == 3)).astype(int)
+
+    learner = hw.FrugalExp(structure, random_state=seed).fit(system)
+    assert_allclose(learner.predict_proba(rows := every(structure))[:, 1], system(rows))
+
+
+def test_a_caveat_of_learning_survives_the_networks_file(tmp_path):
+    system = sensitive_tree(8, np.random.default_rng(0))
+    with pytest.warns(hw.HiddenwoodWarning, match="max_experiments=5") as warned:
+        learner = hw.FrugalExp(system.structure, max_experiments=5).fit(system.oracle)
+    assert learner.caveats_ == [str(each.message) for each in warned]
+    hw.write_network(learner.network_, tmp_path / "cut.xmlbif")
+    caveats = hw.analyze(hw.read_network(tmp_path / "cut.xmlbif"), priors="uniform").caveats
+    assert set(learner.caveats_) <= set(caveats)
+
+
+def test_where_no_tables_match_the_function_an_analysis_answers_from_the_function(monkeypatch):
+    monkeypatch.setattr(
+        "hiddenwood.causal.exact.frugal.valid_tables", lambda net, *_: net.rounded()
+    )
+    system = sensitive_tree(8, np.random.default_rng(0))
+    parents = {name: [] for name in system.structure.inputs[::-1]} | dict(system.structure.parents)
+    with pytest.warns(hw.HiddenwoodWarning, match="No valid tables"):
+        learner = hw.FrugalExp(hw.Structure(parents)).fit(system.oracle)
+    analysis, rows = hw.analyze(learner, priors="uniform"), every(system.structure)
+    truth = system.oracle(rows)[:, 1]
+    assert analysis.probability == pytest.approx(truth.mean())
+    assert analysis.value_at(analysis.best_setting()) == pytest.approx(truth.max())
+    assert analysis.value_at(rows.iloc[37].to_dict()) == pytest.approx(truth[37])
+
+
+def test_a_node_of_two_graded_states_runs_as_the_scales_around_it():
+    grades = ["unacceptable", "acceptable", "excellent"]
+    structure = hw.Structure(SMALL, dict.fromkeys("abcy", grades) | {"h": ["bad", "good"]})
+
+    def system(settings):
+        a, b, c = (settings[name].map(grades.index).to_numpy(int) for name in "abc")
+        return np.take(grades, np.where(np.minimum(a, b) > 0, c, 0))
+
+    table = hw.FrugalExp(structure).fit(system).network_.get_cpds("h").values
+    assert (table[:, 0, 0].tolist(), table[:, 2, 2].tolist()) == ([1, 0], [0, 1])
+
+
+def test_the_given_structure_stays_when_a_wiring_is_found():
+    learner = hw.WiringLearner(dict.fromkeys("abcy", (0, 1)), "y").fit(lambda s: s.a & s.b)
+    assert (learner.structure.inputs, learner.structure_.inputs) == (list("abc"), list("ab"))
