@@ -7,7 +7,7 @@ import pandas as pd
 
 import hiddenwood as hw
 
-with (resources.files("hiddenwood_experiments") / "cellar.bif").open("rb") as file:
+with (resources.files("hiddenwood_adapters.cli") / "cellar.bif").open("rb") as file:
     network = hw.read_network(file)
 
 structure = hw.Structure.from_network(network, "flood")  # wiring and states, but no tables

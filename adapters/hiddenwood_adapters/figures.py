@@ -22,10 +22,11 @@ _FORMATS = (".png", ".svg", ".pdf")
 
 
 class Plot(Figure):
-    """A figure that needs no pyplot to show in a notebook, and takes no name for a formula."""
+    """A figure that shows in a notebook without pyplot, and draws a "$" in a name as it is."""
 
     def draw(self, renderer: RendererBase) -> None:
         for text in self.findobj(Text):
+            # The tick labels of a logarithmic axis are real formulas, and have \mathdefault.
             if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
                 text.set_parse_math(False)
         super().draw(renderer)
@@ -39,13 +40,16 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def tidy(axes: Any) -> None:
+    """Give a chart our plain style: no box, and a faint grid behind the data."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25, linewidth=0.5)
     axes.set_axisbelow(True)
 
 
 def rendered(figure: Figure, kind: str = "png") -> bytes:
-    buffer, metadata = io.BytesIO(), {"Date": None} if kind == "svg" else None
+    """The figure's file. An SVG keeps its text as text, and is the same on every run."""
+    buffer = io.BytesIO()
+    metadata = {"Date": None} if kind == "svg" else None
     plain_svg = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""})
     with warnings.catch_warnings(), plain_svg:
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -65,5 +69,6 @@ def saved(figure: Figure, *paths: PathLike | None) -> Figure:
 
 
 def short(name: object, most: int = 28) -> str:
+    """A name on one line, cut to fit a label."""
     text = " ".join(str(name).split())
     return text if len(text) <= most else text[: most - 1] + "…"

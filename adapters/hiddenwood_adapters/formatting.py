@@ -5,11 +5,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-_LONGEST_CELL = 400
-
 
 def cell_text(value: Any) -> str:
-    """
+    """A value on one line, without the control characters that a terminal would obey.
+
     >>> [cell_text(value) for value in (0.123456, 12345.6, 2e-9, ["a", "b"], {})]
     ['0.1235', '12,346', '2.00e-09', 'a, b', 'none']
     """
@@ -39,14 +38,15 @@ def cell_text(value: Any) -> str:
 def notebook_card(title: str, facts: Mapping[str, Any], table: Any = None) -> str:
     """HTML for `_repr_html_`: named values, and perhaps a DataFrame. All text is escaped."""
 
-    def cell(tag: str, value: Any) -> str:
+    def cell(tag: str, value: Any, longest: int = 400) -> str:
         text = cell_text(value)
-        text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+        if len(text) > longest:
+            text = text[:longest] + "…"
         return f'<{tag} style="text-align: left">{html.escape(text)}</{tag}>'
 
     rows = "".join(f"<tr>{cell('th', name)}{cell('td', each)}</tr>" for name, each in facts.items())
     below = "" if table is None else table.to_html(index=False, border=0, float_format=cell_text)
-    return (  # the classes keep a user's "$" from starting a formula
+    return (  # These classes keep a notebook from taking a user's "$" for a formula.
         f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(title)}</b>'
         f"<table>{rows}</table>{below}</div>"
     )

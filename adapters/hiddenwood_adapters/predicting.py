@@ -14,23 +14,25 @@ from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.tables import check_gaps, net_with_unknown_state, system_of
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
 from hiddenwood_adapters.files.source import naming
-from hiddenwood_adapters.files.tables.reading import TableFile, as_file, read_chunks
+from hiddenwood_adapters.files.tables.reading import Chunk, TableFile, as_file, read_chunks
 from hiddenwood_adapters.files.tables.writing import write_table
-from hiddenwood_adapters.labels import refusal_at, unused_name
+from hiddenwood_adapters.labels import unused_name
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel, as_expected
 from hiddenwood_adapters.networks.unknown_rows import known_answers
 from hiddenwood_adapters.progress import track
+from hiddenwood_adapters.rows import refusal_at
 
-_CELLS_A_CHUNK = 2**19
+_CELLS_A_CHUNK = 2**19  # This takes a few megabytes, and makes the cost of each call small.
 
 
 @dataclass(frozen=True)
 class _Job:
-    columns: Sequence[str] | None  # those that are read; None for all
-    states: Mapping[str, Sequence[Any]]
-    added: Callable[[pd.DataFrame], dict[str, Any]]
-    keeps_inputs: bool = False
-    check_header: Callable[[Sequence[str]], None] = lambda _: None
+    """What differs between predicting with a tree model and with a network."""
+
+    columns: Sequence[str] | None  # those that the prediction needs; None for all
+    states: Mapping[str, Sequence[Any]]  # with which these columns are read
+    predict: Callable[[Chunk], dict[str, Any]]  # It gives the columns to add, by their names.
+    keeps_inputs: bool  # whether the output repeats the `columns`
 
 
 def predict_file(
@@ -69,21 +71,20 @@ def predict_file(
     progress : bool
         Count the chunks on standard error.
     """
-    is_network = hasattr(model := network_of(model), "cpds")
-    if is_network and interval is not None:
-        raise InputError("interval is for tree models. A network gives each state's probability.")
-    if not is_network and target is not None:
-        raise InputError("target is for networks. A tree model has only one.")
-    if is_network and (unknown or strict or gaps):
-        raise InputError("unknown, strict and gaps are for tree models, not for a network.")
     if of != "prediction" and interval is None:
         raise InputError(f"An interval of {of!r} needs its level, such as interval=0.9.")
-    options = {"unknown": unknown, "strict": strict}
-    job = (
-        _of_network(model, target)
-        if is_network
-        else _of_model(as_expected(model), interval, of, options, gaps)
-    )
+    model = network_of(model)
+    if hasattr(model, "cpds"):
+        if interval is not None or unknown or strict or gaps:
+            raise InputError(
+                "interval, unknown, strict and gaps are for tree models. A network gives each "
+                "state's probability."
+            )
+        job = _network_job(model, target)
+    elif target is None:
+        job = _model_job(as_expected(model), interval, of, gaps, unknown=unknown, strict=strict)
+    else:
+        raise InputError("target is for networks. A tree model has only one.")
     if (file := as_file(table)) is None:
         raise InputError(f"Expected a path or a TableFile; got a {type(table).__name__}.")
     check_distinct(output, file.source)
@@ -93,8 +94,7 @@ def predict_file(
         nonlocal n_rows
         for chunk in read_chunks(file, job.states, _CELLS_A_CHUNK, columns=job.columns):
             with naming(file.source):
-                job.check_header(chunk.names)
-                added = job.added(chunk.rows)
+                added = job.predict(chunk)
             left_out = set(() if job.keeps_inputs else job.columns or chunk.names)
             frame = chunk.kept([name for name in chunk.names if name not in left_out])
             for name, values in added.items():
@@ -106,78 +106,72 @@ def predict_file(
     return n_rows
 
 
-def _of_network(network: Network, target: str | None) -> _Job:
+def _network_job(network: Network, target: str | None) -> _Job:
     structure, gates = system_of(network, target)
-    tree = net_with_unknown_state(structure, gates)
+    net = net_with_unknown_state(structure, gates)
     n_states = len(structure.states[structure.target])
     codec, ends = Codec.of(structure, network.nodes), ends_in(structure)
 
-    def added(rows: pd.DataFrame) -> dict[str, Any]:
-        settings = codec.encode(rows, gaps=True)
+    def predict(chunk: Chunk) -> dict[str, Any]:
+        settings = codec.encode(chunk.rows, gaps=True)
         try:
             check_gaps(structure, settings)
-            chances = known_answers(tree.predict(settings), n_states, gates)
-        except InputError as error:  # a row of this chunk is a line of the file
-            raise refusal_at(rows, (error.row or 1) - 1, error.reason) from None
-        if ends is not None:
+            chances = known_answers(net.predict(settings), n_states, gates)
+        except InputError as error:  # It names a row of this chunk, and should name a line.
+            raise refusal_at(chunk.rows, (error.row or 1) - 1, error.reason) from None
+        if ends is not None:  # The outcome is a number, and the two states are its extremes.
             return {"prediction": chances @ ends}
         likeliest = codec.decode_column(structure.target, chances.argmax(axis=1))
         return {"prediction": likeliest, **dict(zip(codec.answer_columns, chances.T, strict=True))}
 
-    return _Job(list(network.nodes), structure.states, added, True)
+    return _Job(list(network.nodes), structure.states, predict, keeps_inputs=True)
 
 
-def _of_model(
-    model: ExpectedModel, level: float | None, of: Any, options: Mapping[str, Any], gaps: bool
+def _model_job(
+    model: ExpectedModel, level: float | None, of: Any, gaps: bool, **options: Any
 ) -> _Job:
-    columns = model.predictor_.columns
+    columns, unknown = model.predictor_.columns, options["unknown"]
 
-    def added(rows: pd.DataFrame) -> dict[str, Any]:
-        outputs = _outputs(model, rows, level, of, options)
-        return outputs | {"gaps": _gaps(model, rows, options["unknown"])} if gaps else outputs
+    def predict(chunk: Chunk) -> dict[str, Any]:
+        if columns.named:  # The rows lack the file's other columns, which may be misspellings.
+            columns.check_names(chunk.names, columns.places(unknown))
+        added = _predictions(model, chunk.rows, level, of, **options)
+        return added | {"gaps": _gaps_in_words(model, chunk.rows, unknown)} if gaps else added
 
-    def check_header(names: Sequence[str]) -> None:
-        if columns.named:
-            columns.check_names(names, columns.places(options["unknown"]))
-
-    return _Job(columns.header, columns.states, added, check_header=check_header)
+    return _Job(columns.header, columns.states, predict, keeps_inputs=False)
 
 
-def _gaps(model: ExpectedModel, rows: pd.DataFrame, unknown: Any) -> Any:
+def _predictions(
+    model: ExpectedModel, rows: pd.DataFrame, level: float | None, of: Any, **options: Any
+) -> dict[str, Any]:
+    """The columns of predictions, of any probabilities, and of any intervals at `level`."""
+    added = {}
+    if hasattr(model, "classes_"):
+        outputs = model.predict_proba(rows, **options)
+        names = [f"P({each})" for each in model.classes_]
+        if model.imported_:  # The class then follows from the probabilities, without a second pass.
+            added["prediction"] = model.classes_[model.predictor_.choose(outputs)]
+        else:
+            added["prediction"] = model.predict(rows, **options)
+    else:
+        outputs = np.column_stack([model.predict(rows, **options)])
+        n_outputs = outputs.shape[1]
+        names = ["prediction"] if n_outputs == 1 else [f"prediction {i}" for i in range(n_outputs)]
+    added.update(zip(names, outputs.T, strict=True))
+    if level is not None:
+        low, high = model.predict_interval(rows, level=level, of=of, **options)
+        for end, bounds in ("low", low), ("high", high):
+            by_name = zip(names, bounds.reshape(outputs.shape).T, strict=True)
+            added |= {f"{name} {end}": column for name, column in by_name}
+    return added
+
+
+def _gaps_in_words(model: ExpectedModel, rows: pd.DataFrame, unknown: Any) -> Any:
     """Each row's, such as "age: missing, filled; kind: unseen 'oka', left to the model"."""
-    told: list[list[str]] = [[] for _ in range(len(rows))]
+    parts: list[list[str]] = [[] for _ in range(len(rows))]
     for row, column, cause, value, filled in model.gap_report(rows, unknown=unknown).to_numpy():
         shown = f" {str(value)!r}" if cause == "unseen" else ""
-        told[row].append(f"{column}: {cause}{shown}, {'filled' if filled else 'left to the model'}")
-    return pd.array(["; ".join(each) for each in told], dtype="string")
-
-
-def _outputs(
-    model: ExpectedModel,
-    rows: pd.DataFrame,
-    level: float | None,
-    of: Any,
-    options: Mapping[str, Any],
-) -> dict[str, Any]:
-    if hasattr(model, "classes_"):
-        outputs, names = (
-            model.predict_proba(rows, **options),
-            [f"P({each})" for each in model.classes_],
+        parts[row].append(
+            f"{column}: {cause}{shown}, {'filled' if filled else 'left to the model'}"
         )
-        chosen = model.classes_[model.predictor_.choose(outputs)]
-        added = {"prediction": chosen if model.imported_ else model.predict(rows, **options)}
-    else:
-        outputs, added = np.column_stack([model.predict(rows, **options)]), {}
-        names = [f"prediction {i}" for i in range(outputs.shape[1])]
-        names = ["prediction"] if len(names) == 1 else names
-    added |= dict(zip(names, outputs.T, strict=True))
-    if level is not None:
-        ends = zip(
-            ("low", "high"),
-            model.predict_interval(rows, level=level, of=of, **options),
-            strict=True,
-        )
-        for end, bounds in ends:
-            by_name = zip(names, bounds.reshape(outputs.shape).T, strict=True)
-            added |= {f"{name} {end}": own for name, own in by_name}
-    return added
+    return pd.array(["; ".join(each) for each in parts], dtype="string")

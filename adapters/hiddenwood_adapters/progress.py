@@ -13,9 +13,10 @@ Item = TypeVar("Item")
 def track(
     items: Iterable[Item], label: str, total: int | None, done: int = 0, *, shown: bool = True
 ) -> Generator[Item, None, None]:
-    """Yield `items` under a bar; in a log file, under a line for every tenth of the work.
+    """Yield `items`, while rich draws a progress bar that starts at `done`.
 
-    Where the `total` is not known, there is a line whenever the count has doubled.
+    A log file cannot show a bar, and gets a line for every tenth of the work instead. Where the
+    `total` is not known, it gets one whenever the count has doubled.
     """
     if not shown:
         yield from items
@@ -28,9 +29,10 @@ def track(
         for count, item in enumerate(items, done + 1):
             yield item
             progress.advance(bar)
-            is_due = (
-                count * 10 // total > (count - 1) * 10 // total if total else count.bit_count() == 1
-            )
+            if total:
+                is_due = count * 10 // total > (count - 1) * 10 // total
+            else:
+                is_due = count.bit_count() == 1
             if is_due and not console.is_terminal:
                 told = f"{label}: {count} of {total}" if total else f"{label}: {count}"
                 console.print(told, markup=False, highlight=False)
@@ -38,8 +40,11 @@ def track(
 
 @contextmanager
 def steps(label: str, total: int, *, shown: bool) -> Iterator[Callable[[], object]]:
-    """A block of up to `total` steps. Call what it gives after each."""
+    """`track` for work that is no loop. It gives a function to call after each step.
+
+    If the block needs fewer than `total` steps, the bar is filled at its end.
+    """
     with closing(track(range(total), label, total, shown=shown)) as left:
-        next(left, None)
+        next(left, None)  # This shows the bar. Each later item counts one step.
         yield lambda: next(left, None)
         list(left)

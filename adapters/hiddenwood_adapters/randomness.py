@@ -10,7 +10,7 @@ Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 
 def generator(random_state: Seed) -> np.random.Generator:
-    """A generator. numpy's global one is never used."""
+    """A generator for a seed; with None, a fresh one. numpy's global state is never used."""
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31))
     if random_state is None or isinstance(random_state, np.random.Generator):

@@ -23,7 +23,10 @@ _PYRO_LOCK = threading.RLock()
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """On one thread, results repeat, and torch starts no pool beside a booster's own."""
+    """A block with a parameter store of its own, in which torch runs on one thread.
+
+    On one thread, results repeat exactly, and torch starts no thread pool beside a booster's own.
+    """
     with (
         _PYRO_LOCK,
         pyro.get_param_store().scope(),
@@ -77,6 +80,7 @@ def train_tables(
     """
 
     def guide(*_: Any) -> None:
+        """A point mass on each table, so that SVI finds the posterior's mode."""
         for name, initial in logits.items():
             table = pyro.param(f"{name}_logits", initial).softmax(dim=-1)
             pyro.sample(name, dist.Delta(table, event_dim=table.dim()))
@@ -95,7 +99,7 @@ def train_tables(
 
 
 def checked_values(sites: Any, priors: Mapping[str, Any]) -> dict[str, Floats]:
-    """One value of each site, from a user's own inference."""
+    """One draw of each site in `priors`, from the `sites` that a user's own inference gave."""
     values = {}
     for site, prior in priors.items():
         if not isinstance(sites, Mapping) or site not in sites:

@@ -1,4 +1,4 @@
-"""The `analyze` command."""
+"""The `analyze` command: a target's probability, important inputs, cut sets and best setting."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +11,7 @@ from hiddenwood_adapters.cli.options import AsJson, MissionTime, OnStates, Targe
 from hiddenwood_adapters.cli.output import report, working
 from hiddenwood_adapters.cli.paths import check_outputs, is_study
 
-_SHOWN_INPUTS = 20
+_SHOWN_INPUTS = 20  # A list of this many fits a terminal. JSON and the page have them all.
 
 
 def analyze(
@@ -47,69 +47,76 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Tell how likely a state is, which inputs matter, and what brings it about."""
-    prior_file = None if priors in (None, "uniform", "examples") else Path(str(priors))
+    prior_file = None if priors is None or priors in ("uniform", "examples") else Path(priors)
     check_outputs([output], [*network, prior_file])
     with working("Analyzing"):
-        nodes = (
-            hw.Study.open(network[0]).network()
-            if len(network) == 1 and is_study(network[0])
-            else hw.read_network(network, mission_time=mission_time)
-        )
-        given: Any = priors if prior_file is None else _priors_in(prior_file, nodes, target)
-        held = assignments(fixed, nodes.nodes)
-        analysis = hw.analyze(
-            nodes, target, state=state, priors=given, on=assignments(on, nodes.nodes)
-        )
-        refusals: list[hw.InputError] = []
-
-        def answer(question: Callable[[], Any]) -> Any:
-            """None where it is refused, so that the other questions still get their answers."""
-            try:
-                return question()
-            except hw.InputError as error:
-                refusals.append(error)
-                return None
-
-        def shown(number: float | None) -> Any:
-            return number if as_json or number is None else f"{number:.6g}"
-
-        facts: dict[str, Any] = {"target": analysis.target, "state": analysis.state}
-        probability, importance = answer(lambda: analysis.probability), answer(analysis.importance)
-        if probability is None and importance is None:
-            raise refusals[0]
-        facts |= {"probability": shown(probability), "inputs": len(analysis.structure.inputs)}
-        if probability is not None and analysis.mean is not None:
-            if not as_json:
-                del facts["probability"]
-            facts["mean"] = shown(analysis.mean)
-        facts["importance"] = None if importance is None else _table(importance, as_json)
-        facts["n_cut_sets"] = answer(lambda: analysis.n_cut_sets)
-        facts["cut_sets"] = None if facts["n_cut_sets"] is None else analysis.cut_sets(limit)
-        if as_json or fixed or facts["inputs"] <= _SHOWN_INPUTS:
-            # What the user asked for by name is not passed over.
-            is_open = importance is None and not fixed
-            best = facts["best_setting"] = None if is_open else analysis.best_setting(held)
-            at_best = "value_at_best" if "mean" in facts else "probability_at_best"
-            facts[at_best] = None if best is None else shown(analysis.value_at(best))
-        if refusals:
-            facts["note"] = " ".join(map(str, refusals))
-        unsaid = [each for each in analysis.caveats if each not in facts.get("note", "")]
-        if as_json or unsaid:
-            facts["caveats"] = analysis.caveats if as_json else " ".join(unsaid)
-        if as_json:
-            facts |= {
-                "gates": analysis.gates().to_dict(),
-                "priors": analysis.priors,
-                "on_states": analysis.on_states,
-            }
+        if len(network) == 1 and is_study(network[0]):
+            system = hw.Study.open(network[0]).network()
+        else:
+            system = hw.read_network(network, mission_time=mission_time)
+        given: Any = _priors_in(prior_file, system, target) if prior_file else priors
+        held, on_states = assignments(fixed, system.nodes), assignments(on, system.nodes)
+        analysis = hw.analyze(system, target, state=state, priors=given, on=on_states)
+        facts = _facts(analysis, held, limit, as_json)
         if output is not None:
             analysis.save(output, fixed=held)
             facts["written"] = output
-    report(facts, as_json)
+    report(facts if as_json else _for_reading(facts), as_json)
+
+
+def _facts(analysis: Any, held: dict[str, str], limit: int, in_full: bool) -> dict[str, Any]:
+    """The answer to each question, under its JSON key.
+
+    A question may be refused, as for lack of a prior. Its answer is then None, and "note" says why.
+    Without `in_full`, the slow answers that a terminal would not show are left out.
+    """
+    refusals: list[hw.InputError] = []
+
+    def answer(question: Callable[[], Any]) -> Any:
+        try:
+            return question()
+        except hw.InputError as error:
+            refusals.append(error)
+            return None
+
+    probability, importance = answer(lambda: analysis.probability), answer(analysis.importance)
+    if probability is None and importance is None:
+        raise refusals[0]
+    facts = {"target": analysis.target, "state": analysis.state, "probability": probability}
+    facts["inputs"] = len(analysis.structure.inputs)
+    if probability is not None and analysis.mean is not None:
+        facts["mean"] = analysis.mean
+    facts["importance"] = None if importance is None else importance.reset_index()
+    facts["n_cut_sets"] = answer(lambda: analysis.n_cut_sets)
+    facts["cut_sets"] = None if facts["n_cut_sets"] is None else analysis.cut_sets(limit)
+    if in_full or held or facts["inputs"] <= _SHOWN_INPUTS:
+        # What refused `importance` would refuse this too. With --fixed, the user should see that.
+        best = None if importance is None and not held else analysis.best_setting(held)
+        at_best = "value_at_best" if "mean" in facts else "probability_at_best"
+        facts |= {"best_setting": best, at_best: None if best is None else analysis.value_at(best)}
+    if refusals:
+        facts["note"] = " ".join(map(str, refusals))
+    facts["caveats"] = analysis.caveats
+    if in_full:
+        facts["gates"] = analysis.gates().to_dict()
+        facts |= {"priors": analysis.priors, "on_states": analysis.on_states}
+    return facts
+
+
+def _for_reading(facts: dict[str, Any]) -> dict[str, Any]:
+    """The facts as a terminal shows them. `report` leaves out those that are None."""
+    shown = {key: f"{each:.6g}" if isinstance(each, float) else each for key, each in facts.items()}
+    if "mean" in facts:
+        del shown["probability"]
+    if facts["importance"] is not None:
+        table = facts["importance"].head(_SHOWN_INPUTS).dropna(axis=1, how="all")
+        shown["importance"] = table.rename(columns=lambda name: name.replace("_", " "))
+    unsaid = [caveat for caveat in facts["caveats"] if caveat not in facts.get("note", "")]
+    return shown | {"caveats": " ".join(unsaid) or None}
 
 
 def _priors_in(file: Path, network: Any, target: str | None) -> dict[str, Any]:
-    """By the names of states, for the file may list them in another order than the network."""
+    """A structure file's priors, by the names of states, whose order may not be the network's."""
     structure = hw.read_structure(file)
     if not structure.priors:
         raise hw.InputError("this structure has no priors.", file=str(file))
@@ -120,11 +127,3 @@ def _priors_in(file: Path, network: Any, target: str | None) -> dict[str, Any]:
         for name, prior in structure.priors.items()
         if name not in elsewhere
     }
-
-
-def _table(importance: Any, as_json: bool) -> Any:
-    table = importance.reset_index()
-    if as_json:
-        return table
-    table = table.head(_SHOWN_INPUTS).dropna(axis=1, how="all")
-    return table.rename(columns=lambda name: name.replace("_", " "))

@@ -18,7 +18,7 @@ class _Reporting(TyperGroup):
     """Turns refusals and warnings into one line each on standard error."""
 
     def invoke(self, ctx: Any) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # redirected, it may lack a name's letters
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some letters.
             sys.stdout.reconfigure(errors="backslashreplace")
         shown: set[str] = set()
 
@@ -28,7 +28,7 @@ class _Reporting(TyperGroup):
                 complain("warning", str(message))
 
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # our dependencies', meant for us
+            warnings.simplefilter("ignore", FutureWarning)  # These come from our dependencies.
             warnings.simplefilter("always", hw.HiddenwoodWarning)
             warnings.showwarning = show
             try:
@@ -77,19 +77,12 @@ def _root(
     """Trees with parts you cannot see: hidden causes and missing inputs."""
 
 
-_PANELS: dict[str, list[Any]] = {
-    "Hidden causes": [
-        learn.learn,
-        analyze.analyze,
-        networks.normalize,
-        networks.inspect,
-        networks.convert,
-    ],
-    "Missing inputs": [models.fit, explain.explain, models.evaluate],
-}
-app.command()(demo.demo)
-app.command()(predict.predict)
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
-app.add_typer(study.app, name="study", rich_help_panel="Hidden causes")
+_CAUSES, _GAPS = "Hidden causes", "Missing inputs"  # the panels of the help
+command: Any
+for command in demo.demo, predict.predict:
+    app.command()(command)
+for command in learn.learn, analyze.analyze, networks.normalize, networks.inspect, networks.convert:
+    app.command(rich_help_panel=_CAUSES)(command)
+for command in models.fit, explain.explain, models.evaluate:
+    app.command(rich_help_panel=_GAPS)(command)
+app.add_typer(study.app, name="study", rich_help_panel=_CAUSES)

@@ -32,20 +32,21 @@ def demo(
 
 
 def _hidden_causes(folder: Path) -> dict[str, Any]:
+    """Learn the bundled network back from experiments, with its wiring and without it."""
     import numpy as np
 
     with (resources.files(__package__) / "cellar.bif").open("rb") as file:
         network = hw.read_network(file)
     oracle, picture = hw.DoOracle(network, "flood"), folder / "hidden-causes.png"
     draw = partial(hw.draw_examples, network, random_state=np.random.default_rng(0))
-    learner = hw.FrugalExp(network, random_state=0).fit(oracle, draw(20))
+    learner = hw.FrugalExp(network).fit(oracle, draw(20))
     hw.write_network(network, folder / "cellar.bif")
     learner.plot(path=picture)
     facts = describe(learner, oracle, unseen(draw, learner))
     shown = "inputs answers_to_examples experiments mean_error error_of_a_constant gates"
     analysis = hw.analyze(learner)
     states = {name: learner.structure.states[name] for name in (*oracle.inputs, "flood")}
-    unwired = hw.WiringLearner(states, "flood", random_state=0).fit(oracle)
+    unwired = hw.WiringLearner(states, "flood").fit(oracle)
     return {name: facts[name] for name in shown.split()} | {
         "chance_of_a_flood": analysis.probability,
         "share_that_mending_removes": analysis.importance().criticality.nlargest(3).to_dict(),
@@ -56,6 +57,7 @@ def _hidden_causes(folder: Path) -> dict[str, Any]:
 
 
 def _missing_inputs(folder: Path) -> dict[str, Any]:
+    """Compare ways to handle gaps, then predict and explain one row that has some."""
     from sklearn.datasets import load_diabetes
 
     with working("Comparing ways to handle gaps"):
@@ -64,7 +66,8 @@ def _missing_inputs(folder: Path) -> dict[str, Any]:
         model = hw.expect(result.model, X, density=hw.Mixture(n_components=16, method="em"))
         patient = X[:1].assign(bmi=None, s5=None)
         shares = model.explain(patient).to_frame()[X.columns].iloc[0]
-    result.plot(path=(picture := folder / "missing-inputs.png"))
+    picture = folder / "missing-inputs.png"
+    result.plot(path=picture)
     return {
         result.metric: result.by_share[result.by_share.method != "Expected, auto"],
         "a_patient_without_bmi_and_s5": {

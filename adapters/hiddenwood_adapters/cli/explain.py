@@ -1,4 +1,4 @@
-"""The `explain` command."""
+"""The `explain` command: what each column adds to each prediction of a saved model."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -40,6 +40,7 @@ def explain(
     rows = hw.TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
     if row is not None and row > (n_rows := len(rows.read())):
         raise hw.InputError(f"--row is {row}, but there are {n_rows} rows.", file=str(table))
+    # Explaining takes long, so the outputs are first tried with one row that has no values.
     stand_in = loaded.explain([[None] * loaded.n_features_in_])
     rehearse(output, stand_in.save)
     rehearse(picture, lambda path: stand_in.plot(row=0, path=path))

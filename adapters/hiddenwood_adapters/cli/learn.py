@@ -1,4 +1,7 @@
-"""The `learn` command."""
+"""The `learn` command: experiment on a system, learn its tables, and write the results.
+
+The system that answers is a network file, a complete table (--table), or a program (--command).
+"""
 
 import sys
 import warnings
@@ -11,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.learned import describe, distances, unseen
+from hiddenwood_adapters.cli.learned import describe, errors_of, unseen
 from hiddenwood_adapters.cli.options import (
     AsJson,
     Decimal,
@@ -26,7 +29,7 @@ from hiddenwood_adapters.cli.options import (
 from hiddenwood_adapters.cli.output import complain, report
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
 
-_BOX = "A real black box"
+_BOX = "A real black box"  # a panel of the help
 
 
 class Method(StrEnum):
@@ -91,7 +94,6 @@ def learn(
         float,
         typer.Option(
             min=0,
-            max=1e7,
             help="Seconds that the program may take for a batch.",
             rich_help_panel=_BOX,
         ),
@@ -119,10 +121,6 @@ def learn(
 
     if table is not None and command is not None:
         raise hw.InputError("Give --table or --command, not both.")
-    if method is Method.CONTROL and max_experiments is not None:
-        raise hw.InputError(
-            "ControlExp has no budget. Leave out --max-experiments, or --method control."
-        )
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
     if system:
         source = read_system(system, mission_time)
@@ -130,39 +128,28 @@ def learn(
         source = hw.TableOracle(file(table), target).structure
     else:
         raise typer.BadParameter("Give a network or a structure file; or --table with --target.")
-    rng = np.random.default_rng(seed)
     structure = part_of(source, target, inputs)
-    examples_file = Path(examples) if examples is not None and not examples.isdecimal() else None
-    learner = _learner(
-        structure,
-        method,
-        max_experiments=max_experiments,
-        tolerance=tolerance,
-        random_state=seed,
-    )
-    answers = (
-        (answers or Path(f"{output or (system and system[0].name)}.answers.csv"))
-        if command
-        else None
-    )
+    learner = _learner(structure, method, max_experiments, tolerance, seed)
+    examples_file = None if examples is None or examples.isdecimal() else Path(examples)
+    if command is None:
+        answers = None
+    elif answers is None:
+        answers = Path(f"{output or (system and system[0].name)}.answers.csv")
+    # Any word of the command may be a file that it needs, unless it is too long for a file's name.
     programs = [Path(word.strip("'\"")) for word in (command or "").split() if len(word) < 256]
-    check_outputs(
-        [answers, output, log, picture, wiring], [*(system or ()), table, examples_file, *programs]
-    )
+    outputs = [output, log, picture, wiring, answers]
+    check_outputs(outputs, [*(system or ()), table, examples_file, *programs])
     _rehearse_results(structure, output, log, picture)
 
+    # `draw` gives so many example settings, and `n_examples` is their number by default.
     oracle: Any
+    rng = np.random.default_rng(seed)
     if command is not None:
         oracle = hw.CommandOracle(
             command, structure, timeout=timeout, answers=answers, tolerance=tolerance
         )
-        if oracle.known is not None:
-            stale = "Only a few are asked again: if the program has changed, delete that file."
-            complain("note", f"Going on with the {len(oracle.known)} answers in {answers}. {stale}")
-        draw, n_examples = (
-            partial(hw.draw_examples, structure, random_state=rng),
-            0 if structure.is_wired else 50,
-        )
+        draw = partial(hw.draw_examples, structure, random_state=rng)
+        n_examples = 0 if structure.is_wired else 50
     elif table is not None:
         oracle = hw.TableOracle(file(table), structure)
         draw, n_examples = partial(_some_rows, oracle.table, rng), 50
@@ -175,20 +162,16 @@ def learn(
         oracle = hw.DoOracle(source, **part)
         draw, n_examples = partial(hw.draw_examples, source, **part, random_state=rng), 100
     settings = file(examples_file) if examples_file else draw(int(examples or n_examples))
-    try:
-        if table:
-            _fit_whole_table(learner, oracle, settings, tolerance)
-        else:
-            known = oracle.known if command else None
-            learner.fit(oracle, settings, known=known, progress=sys.stderr.isatty())
-    except hw.OracleError as error:
-        if not error.is_resumable:
-            raise
-        advice = f" Answers so far are in {answers}: run the same command to go on."
-        advice = advice if answers and answers.expanduser().exists() else ""
-        raise hw.OracleError(f"{error.__cause__ or error}".rstrip(". ") + f".{advice}") from None
+    if answers:
+        _fit_program(learner, oracle, settings, answers)
+    elif table:
+        _fit_whole_table(learner, oracle, settings, tolerance)
+    else:
+        learner.fit(oracle, settings, progress=sys.stderr.isatty())
 
-    test = None if command else oracle.table if table else unseen(draw, learner)
+    test = None  # A program's answers may be costly, so none are spent on a test.
+    if command is None:
+        test = oracle.table if table else unseen(draw, learner)
     facts = describe(learner, oracle, test)
     if log is not None:
         hw.write_table(learner.log_, log)
@@ -198,22 +181,42 @@ def learn(
         _write_network(learner.network_, output)
     if picture is not None:
         learner.plot(path=picture)
-    report(
-        facts | {"written": [path for path in (output, log, picture, wiring, answers) if path]},
-        as_json,
-    )
+    report(facts | {"written": [path for path in outputs if path]}, as_json)
 
 
-def _learner(structure: "hw.Structure", method: Method, **options: Any) -> Any:
-    if method is Method.CONTROL:
-        if not structure.is_wired:
-            raise hw.InputError(
-                "ControlExp needs the wiring. Leave out --method control to find it."
-            )
-        return hw.ControlExp(structure, gamma=options["tolerance"])
-    if structure.is_wired:
-        return hw.FrugalExp(structure, **options)
-    return hw.WiringLearner(structure, **options)
+def _learner(
+    structure: "hw.Structure", method: Method, budget: int | None, tolerance: float, seed: int
+) -> Any:
+    if method is Method.FRUGAL:
+        kind = hw.FrugalExp if structure.is_wired else hw.WiringLearner
+        return kind(structure, max_experiments=budget, tolerance=tolerance, random_state=seed)
+    if budget is not None:
+        raise hw.InputError(
+            "ControlExp has no budget. Leave out --max-experiments, or --method control."
+        )
+    if not structure.is_wired:
+        raise hw.InputError("ControlExp needs the wiring. Leave out --method control to find it.")
+    return hw.ControlExp(structure, gamma=tolerance)
+
+
+def _fit_program(learner: Any, oracle: Any, examples: Any, answers: Path) -> None:
+    """Go on from the file of `answers`. If the program fails, say how to go on next time."""
+    if oracle.known is not None:
+        complain(
+            "note",
+            f"Going on with the {len(oracle.known)} answers in {answers}. Only a few are asked "
+            "again: if the program has changed, delete that file.",
+        )
+    try:
+        learner.fit(oracle, examples, known=oracle.known, progress=sys.stderr.isatty())
+    except hw.OracleError as error:
+        if not error.is_resumable:
+            raise
+        # The error's own advice is for Python, so only its cause is shown.
+        message = f"{error.__cause__ or error}".rstrip(". ") + "."
+        if answers.expanduser().exists():
+            message += f" Answers so far are in {answers}: run the same command to go on."
+        raise hw.OracleError(message) from None
 
 
 def _fit_whole_table(learner: Any, oracle: Any, examples: Any, tolerance: float) -> None:
@@ -233,28 +236,26 @@ def _fit_whole_table(learner: Any, oracle: Any, examples: Any, tolerance: float)
             tolerance = learner.report_.tolerance
             if learner.report_.out_of_budget:
                 break
-        predict = learner.predict if learner.structure.is_numeric else learner.predict_proba
         slack = max(1e-6, 10 * tolerance) * abs(truth).max()
-        wrong = np.flatnonzero((distances(predict(table), truth) > slack) & ~is_given)
+        wrong = np.flatnonzero((errors_of(learner, table, truth) > slack) & ~is_given)
         if not len(wrong):
             break
         # A few wrong rows usually mend the rest, so their number at most doubles in a round.
-        is_given[wrong[:: 1 + len(wrong) // max(50, is_given.sum())]] = True
+        n_added = max(50, is_given.sum())
+        is_given[wrong[:: 1 + len(wrong) // n_added]] = True
     for each in caught:
         warnings.warn(each.message, stacklevel=1)
 
 
 def _write_network(network: Any, output: Path) -> None:
+    """If the format cannot hold what was learned, it goes to a spare file, so no work is lost."""
     try:
         hw.write_network(network, output)
-    except hw.InputError as error:  # Open-PSA takes only Boolean gates; the work is not lost
-        hw.write_network(network, spare := _unused_name(output))
+    except hw.InputError as error:
+        names = (output.with_name(f"{output.name}.{number}.xmlbif") for number in count(1))
+        spare = next(path for path in names if not path.expanduser().exists())
+        hw.write_network(network, spare)
         raise hw.InputError(f"{error} The network is in {spare} instead.") from error
-
-
-def _unused_name(output: Path) -> Path:
-    names = (output.with_name(f"{output.name}.{number}.xmlbif") for number in count(1))
-    return next(path for path in names if not path.expanduser().exists())
 
 
 def _some_rows(table: Any, rng: Any, n_rows: int) -> Any:
@@ -264,6 +265,8 @@ def _some_rows(table: Any, rng: Any, n_rows: int) -> Any:
 def _rehearse_results(
     structure: "hw.Structure", output: Path | None, log: Path | None, picture: Path | None
 ) -> None:
+    """Write a stand-in for each result, to refuse a bad suffix or name before the work."""
+
     def blank_network(path: Path) -> None:
         from pgmpy.factors.discrete import TabularCPD
         from pgmpy.models import DiscreteBayesianNetwork

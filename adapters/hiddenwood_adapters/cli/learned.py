@@ -4,16 +4,14 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-_TEST_SETTINGS = 2000
 
-
-def unseen(draw: Callable[[int], Any], learner: Any) -> Any:
-    """Test settings that the learner never asked. Where a small system has none left, any."""
-    drawn = draw(20 * _TEST_SETTINGS)
+def unseen(draw: Callable[[int], Any], learner: Any, n_settings: int = 2000) -> Any:
+    """Test settings that the learner never asked. A small system may have none, and gets any."""
+    drawn = draw(20 * n_settings)  # Many of these may have been asked.
     asked = set(map(tuple, learner.log_[drawn.columns].to_numpy()))
     new = drawn[[tuple(row) not in asked for row in drawn.to_numpy()]]
     pool = new if len(new) else drawn
-    return pool.iloc[[row % len(pool) for row in range(_TEST_SETTINGS)]]
+    return pool.iloc[[row % len(pool) for row in range(n_settings)]]
 
 
 def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
@@ -24,6 +22,7 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         "method": type(learner).__name__,
         "inputs": len(structure.inputs),
         "table_rows": structure.n_table_rows,
+        # The log's last column has the kind of each answer.
         "answers_to_examples": int((learner.log_.iloc[:, -1] == "example").sum()),
         "experiments": learner.n_experiments_,
         "rounds": learner.n_rounds_,
@@ -36,22 +35,21 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         }
     if test is not None:
         truth = oracle(test)
-        predicted = learner.predict(test) if structure.is_numeric else learner.predict_proba(test)
-        errors = distances(predicted, truth)
+        errors = errors_of(learner, test, truth)
         facts |= {
             "test_settings": len(errors),
             "mean_error": errors.mean(),
             "largest_error": errors.max(),
-            "error_of_a_constant": distances(truth.mean(axis=0), truth).mean(),
+            "error_of_a_constant": _distances(truth.mean(axis=0), truth).mean(),
         }
-    if hasattr(learner, "report_"):
+    if hasattr(learner, "report_"):  # ControlExp has none.
         own = asdict(learner.report_)
         facts |= {
             "fresh_settings": own.pop("n_fresh"),
             "error_on_fresh": own.pop("error"),
             "hidden_states": own.pop("n_states"),
         }
-        del own["largest_error"]
+        del own["largest_error"]  # That key is taken by the error on the test settings.
         if own["most_wrong"] is None:
             del own["most_wrong"]
         facts |= own
@@ -66,6 +64,12 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
     }
 
 
-def distances(predicted: Any, truth: Any) -> Any:
+def errors_of(learner: Any, settings: Any, truth: Any) -> Any:
+    """How far the learner is from the true answer at each setting."""
+    predict = learner.predict if learner.structure.is_numeric else learner.predict_proba
+    return _distances(predict(settings), truth)
+
+
+def _distances(predicted: Any, truth: Any) -> Any:
     """Total variation; or, between numbers, their distance."""
     return abs(predicted - truth) if truth.ndim == 1 else abs(predicted - truth).sum(axis=1) / 2

@@ -1,5 +1,6 @@
 """Commands on tree models and tables with gaps: fit and evaluate."""
 
+import os
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -88,7 +89,6 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Pair a trained tree model with a density of its inputs, to answer rows with gaps."""
-
     densities: dict[str, Any] = {
         "mixture": None,
         "best": hw.Mixture(n_components=256, n_members=4),
@@ -100,27 +100,25 @@ def fit(
         raise hw.InputError(f"--density is {density!r}: not {', '.join(densities)} or a file.")
     if (adapt or calibrate) and outcome is None:
         raise hw.InputError("--adapt and --calibrate need --outcome, the column to predict.")
-    recent = {each: Path(each) for each in adapt or () if _is_file(each)}
-    check_outputs([output], [model_file, train_table, network, calibrate, *recent.values()])
+    # A list of columns may be too long for a file's name, on which `Path.is_file` would raise.
+    adapt_files = [each for each in adapt or () if os.path.isfile(each)]  # noqa: PTH113
+    check_outputs([output], [model_file, train_table, network, calibrate, *map(Path, adapt_files)])
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
     others = [name for name in names(drop) or () if name != outcome]
     table = file(train_table, drop=others if outcome is None else [*others, outcome])
-    kept: Any = names(keep_default, table.columns if keep_default else ()) or "auto"
-    if kept in (["auto"], ["none"]) and kept[0] not in table.columns:
-        kept = "auto" if kept == ["auto"] else None
     with working("Learning the density"):
         model = hw.expect(
             model_file,
             table,
             density=hw.NetworkDensity(hw.read_network(network)) if network else densities[density],
-            keep_default=kept,
+            keep_default=_kept_columns(keep_default, table.columns) if keep_default else "auto",
             classes=names(classes),
             missing=missing,
             random_state=seed,
         )
     for each in adapt or ():
         with working("Adapting"):
-            is_file = each in recent and each not in table.columns
+            is_file = each in adapt_files and each not in table.columns
             like = file(each) if is_file else names([each], table.columns)
             labelled = file(train_table, drop=others)
             model = model.adapt(labelled, outcome, like=like, trust_y=trust_y, random_state=seed)
@@ -130,9 +128,13 @@ def fit(
                 file(calibrate, drop=others), outcome, trust_y=trust_y, random_state=seed
             )
     hw.save(model, output)
-    facts: dict[str, Any] = {"rows": table.n_rows_, "columns": list(model.feature_names_in_)}
-    facts |= {"imported": model.imported_, "exact": model.exact_}
-    facts["keep_default"] = model.keep_default_
+    facts: dict[str, Any] = {
+        "rows": table.n_rows_,
+        "columns": list(model.feature_names_in_),
+        "imported": model.imported_,
+        "exact": model.exact_,
+        "keep_default": model.keep_default_,
+    }
     if adapt:
         facts["adapted"] = model.adapted_
     if not model.imported_:
@@ -140,11 +142,11 @@ def fit(
     report(facts | {"written": output}, as_json)
 
 
-def _is_file(text: str) -> bool:
-    try:
-        return Path(text).is_file()
-    except OSError:  # a list of columns may be too long for a file's name
-        return False
+def _kept_columns(option: list[str], columns: list[str]) -> Any:
+    """--keep-default as `expect` takes it. A column named "auto" or "none" wins over the word."""
+    kept = names(option, columns)
+    word = kept[0] if kept and len(kept) == 1 and kept[0] not in columns else ""
+    return {"auto": "auto", "none": None}.get(word, kept)
 
 
 def evaluate(
@@ -177,36 +179,45 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Compare ways of handling a table's own gaps, outages and random gaps."""
-
     check_outputs([output], [table, model, test])
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
-    held = None if test is None else (file(test), target)
-    kind: Any = task and task.value
-    options: dict[str, Any] = {"max_rows": max_rows, "random_state": seed, "progress": True}
-    options |= {"classes": names(classes), "missing": missing, "trust_y": trust_y}
-    result = hw.evaluate(model, file(table), target, test=held, task=kind, **options)
+    result = hw.evaluate(
+        model,
+        file(table),
+        target,
+        test=(file(test), target) if test else None,
+        task=task.value if task else None,
+        classes=names(classes),
+        missing=missing,
+        trust_y=trust_y,
+        max_rows=max_rows,
+        random_state=seed,
+        progress=True,
+    )
     facts: dict[str, Any] = {
-        "comparison": result.comparison
-        if as_json
-        else _in_percent(result.comparison, result.metric),
+        "comparison": result.comparison if as_json else _in_percent(result),
         "errors" if as_json else "errors_with_cells_removed_at_random": result.by_share,
         "metric": result.metric,
         "test_rows": result.n_test,
         "recommendation": Passage(result.recommendation),
     }
     if as_json:
-        facts |= {"without_each_column": result.by_column, "coverage": result.coverage}
-        facts |= {"advice": result.advice}
+        facts |= {
+            "without_each_column": result.by_column,
+            "coverage": result.coverage,
+            "advice": result.advice,
+        }
     if output is not None:
         result.save(output)
         facts["written"] = output
     report(facts, as_json)
 
 
-def _in_percent(comparison: Any, metric: str) -> Any:
-    """With each difference as a change from the usual method, and each kind of gaps named once."""
+def _in_percent(result: Any) -> Any:
+    """The comparison for a terminal, in per cent of the usual method's error."""
+    comparison = result.comparison
     percent = 100 / (comparison.value - comparison.difference)
-    shown = comparison[["gaps", "method", "value"]].rename(columns={"value": metric})
+    shown = comparison[["gaps", "method", "value"]].rename(columns={"value": result.metric})
     shown["gaps"] = shown.gaps.mask(shown.gaps.duplicated(), "")
     shown["change, %"] = (comparison.difference * percent).round(1)
     shown["± standard error"] = (comparison.standard_error * percent).round(1)

@@ -58,7 +58,8 @@ def normalize(
     structure = hw.Structure.from_network(before, target)
     after = hw.normalize(before, structure.target)
     hw.write_network(after, output)
-    settings = hw.draw_examples(before, 1000, target=structure.target, random_state=0)
+    # The predictions should not change, and the report shows the user that they have not.
+    settings = hw.draw_examples(before, 1000, target=structure.target)
     old, new = (hw.DoOracle(each, structure.target)(settings) for each in (before, after))
     facts = {"hidden_nodes": len(structure.hidden), "largest_change": abs(old - new).max()}
     report(facts | {"written": output}, as_json)
@@ -75,26 +76,21 @@ def inspect(
     inputs: Inputs = None,
     picture: Annotated[
         Path | None,
-        typer.Option(
-            "--picture", "--output", "-o", help="Draw the wiring into this PNG, SVG or PDF file."
-        ),
+        typer.Option("--output", "-o", help="Draw the wiring into this PNG, SVG or PDF file."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Tell the size of the system that each node heads and its shared causes, and draw one."""
+    """List how many causes each node has and whether any is shared, and draw one system."""
     check_outputs([picture], files)
     system = read_system(files)
     facts: dict[str, Any] = {"nodes": len(system.nodes)}
     if target is None:
-        nodes = hw.survey(system)
-        sizes, shared = nodes[["inputs", "hidden"]], nodes.shared_cause.dropna()
-        facts["targets"] = (sizes if as_json else nodes.fillna("")).reset_index(names="target")
-        if as_json:
-            facts["not_trees"] = shared.reset_index(name="spoiled_by")
-        if not len(sizes):
+        survey = hw.survey(system)
+        facts["targets"] = survey.reset_index(names="target")
+        if survey.empty:
             report(facts, as_json)
             return
-        target = sizes.sum(axis=1).idxmax()
+        target = (survey.inputs + survey.hidden).idxmax()
     structure = part_of(system, target, inputs)
     facts |= {
         "target": target,

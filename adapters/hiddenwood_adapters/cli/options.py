@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the parsing of lists and of NODE=STATE."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,22 +62,23 @@ def names(values: list[str] | None, known: Any = ()) -> list[str] | None:
     for value in values:
         parts = value.split(",")
         while parts:
-            joined = [",".join(parts[:end]).strip() for end in range(len(parts), 0, -1)]
-            name = next((each for each in joined if each in known), joined[-1])
+            longest_first = [",".join(parts[:end]).strip() for end in range(len(parts), 0, -1)]
+            name = next((each for each in longest_first if each in known), longest_first[-1])
             found.append(name)
             parts = parts[name.count(",") + 1 :]
     return found
 
 
 def assignments(values: list[str] | None, known: Any = ()) -> dict[str, str]:
-    """Each NODE=STATE, split at the first sign that ends a known name.
+    """Each NODE=STATE, split at the first "=" that ends a known name.
 
     >>> assignments(["x>=1=no", "y=a=b"], known=["x>=1"])
     {'x>=1': 'no', 'y': 'a=b'}
     """
     found: dict[str, str] = {}
     for value in values or ():
-        if not (heads := [value[:at] for at, char in enumerate(value) if char == "="]):
+        heads = [value[:at] for at, char in enumerate(value) if char == "="]
+        if not heads:
             raise hw.InputError(f"Expected NODE=STATE; got {value!r}.")
         name = next((head for head in heads if head in known), heads[0])
         if name in found:

@@ -16,7 +16,8 @@ from rich.tree import Tree
 
 from hiddenwood_adapters.formatting import cell_text
 
-_PIPED_WIDTH, _LONGEST_WHOLE, _NARROWEST_FOLDED = 160, 20, 12
+_PIPED_WIDTH = 160  # A file or a pipe has no edge, and our widest tables fit in this.
+_LONGEST_WHOLE = 20  # A word up to this length, such as any number, is never broken.
 
 
 class Passage(str):
@@ -29,29 +30,31 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
         typer.echo(json.dumps(_plain(facts), indent=2))
         return
     console, pairs = Console(highlight=False), Table.grid(padding=(0, 2))
-    if not console.is_terminal:  # a file or a pipe has no edge at which to fold a table
+    if not console.is_terminal:
         console.width = max(console.width, _PIPED_WIDTH)
     pairs.add_column(style="bold")
     pairs.add_column(overflow="fold")
     for name, value in facts.items():
-        if value is None or isinstance(value, Passage):
-            continue
-        if not hasattr(value, "itertuples"):
-            pairs.add_row(Text(name.replace("_", " ")), Text(cell_text(value)))
-            continue
-        console.print(Text(name.replace("_", " "), style="bold"))
-        _print_table(value, console.width)
+        label = name.replace("_", " ")
+        if hasattr(value, "itertuples"):
+            console.print(Text(label, style="bold"))
+            _print_table(value, console.width)
+        elif value is not None and not isinstance(value, Passage):
+            pairs.add_row(Text(label), Text(cell_text(value)))
     console.print(pairs)
     for name, passage in facts.items():
         if isinstance(passage, Passage):
             console.print(Text(f"\n{name}", style="bold"))
             for line in map(cell_text, passage.split("\n")):
-                is_code = line.startswith(" ")  # it is not broken, so that it can be copied
+                is_code = line.startswith(" ")  # Code is not folded, so that it can be copied.
                 console.print(Text(line, style="cyan" if is_code else ""), soft_wrap=is_code)
 
 
 def _print_table(frame: Any, width: int) -> None:
-    """Sentences fold. A number or a short name is never cut, though it overrun the terminal."""
+    """Sentences are folded to fit `width`. Numbers and short names stay whole in any case.
+
+    In a table that is too wide, the heading of such a column gets a line for each word.
+    """
     columns = [(cell_text(name), [*map(cell_text, own)]) for name, own in frame.items()]
     is_wide = sum(1 + max(map(cell_len, [name, *cells])) for name, cells in columns) >= width
     table, needed = Table(box=box.SIMPLE_HEAD, padding=0), 1
@@ -64,14 +67,14 @@ def _print_table(frame: Any, width: int) -> None:
             overflow="fold",
             no_wrap=is_whole,
         )
-        needed += 1 + (max(map(cell_len, [*heading, *cells])) if is_whole else _NARROWEST_FOLDED)
+        needed += 1 + (max(map(cell_len, [*heading, *cells])) if is_whole else _LONGEST_WHOLE // 2)
     for row in zip(*(cells for _, cells in columns), strict=True):
         table.add_row(*map(Text, row))
     Console(highlight=False, width=max(width, needed)).print(table)
 
 
 def show_tree(structure: Any, most: int = 120) -> None:
-    """The first nodes of a structure, from the target down."""
+    """Print up to `most` nodes of a structure, breadth first from the target."""
     root = Tree(Text.assemble((cell_text(structure.target), "bold yellow"), " (target)"))
     queue, shown = [(structure.target, root)], set()
     for name, branch in queue:
@@ -80,7 +83,7 @@ def show_tree(structure: Any, most: int = 120) -> None:
                 branch.add("…")
                 break
             hidden = bool(structure.parents[parent])
-            again = parent in shown
+            again = parent in shown  # The causes of a shared node are shown only once.
             label = Text.assemble(
                 (cell_text(parent), "" if hidden else "blue"),
                 (" (hidden)" if hidden else "", "dim"),
@@ -92,6 +95,7 @@ def show_tree(structure: Any, most: int = 120) -> None:
 
 
 def complain(kind: str, message: str) -> None:
+    """Print an "error", a "warning" or a "note" on standard error."""
     style = "bold red" if kind == "error" else "yellow"
     Console(stderr=True, soft_wrap=True, highlight=False).print(
         Text.assemble((f"{kind}: ", style), "\n".join(map(cell_text, message.split("\n"))))
@@ -99,6 +103,7 @@ def complain(kind: str, message: str) -> None:
 
 
 def _plain(value: Any) -> Any:
+    """The value in the types that JSON has. A number that is not finite becomes null."""
     if hasattr(value, "itertuples"):
         value = value.to_dict("records")
     if isinstance(value, Mapping):

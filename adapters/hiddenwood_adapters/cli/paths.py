@@ -12,11 +12,16 @@ from hiddenwood_adapters.cli.options import names
 
 
 def suffix_of(path: Path) -> str:
+    """In lower case, and without any ``.gz`` after it."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_network(path: Path) -> bool:
-    """Whether this is no saved model. One may have any name, but starts with its header's size."""
+    """Whether a file is to be read as a network, and not as a saved model.
+
+    A saved model may have any name. It is a safetensors file, which starts with the size of its
+    header in 8 bytes, and then a "{". A booster's file goes to `load` too, which says what it is.
+    """
     if suffix_of(path) in ("", ".hw", ".json", ".ubj", ".txt", ".cbm", ".pkl", ".joblib"):
         return False
     with path.expanduser().open("rb") as file:
@@ -24,7 +29,7 @@ def is_network(path: Path) -> bool:
 
 
 def is_study(path: Path) -> bool:
-    if not path.expanduser().is_file():  # a pipe can be read only once
+    if not path.expanduser().is_file():  # A pipe can be read only once.
         return False
     with path.expanduser().open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"
@@ -38,6 +43,7 @@ def read_system(files: list[Path], mission_time: float | None = None) -> Any:
 
 
 def part_of(system: Any, target: str | None, inputs: list[str] | None) -> hw.Structure:
+    """The part of a network or structure that --target and --inputs choose."""
     return hw.Structure.from_network(system, target, inputs=names(inputs, system.nodes))
 
 
@@ -46,10 +52,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
     taken = [path.expanduser().resolve() for path in inputs if path]
     for path in filter(None, outputs):
         real = path.expanduser().resolve()
-        if any(
-            real == each or (real.exists() and each.exists() and real.samefile(each))
-            for each in taken
-        ):
+        is_linked = real.exists() and any(each.exists() and real.samefile(each) for each in taken)
+        if real in taken or is_linked:
             raise hw.InputError(
                 "this output would replace an input, or another output. Name another file.",
                 file=str(path),

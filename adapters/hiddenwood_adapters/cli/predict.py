@@ -22,7 +22,7 @@ from hiddenwood_adapters.cli.output import report, working
 from hiddenwood_adapters.cli.paths import check_outputs, is_network
 
 
-class Held(StrEnum):
+class IntervalOf(StrEnum):
     PREDICTION = "prediction"
     OUTCOME = "outcome"
 
@@ -44,8 +44,8 @@ def predict(
         float | None, typer.Option(help="Add bounds at this level, such as 0.9.")
     ] = None,
     interval_of: Annotated[
-        Held, typer.Option(help="What the bounds hold. The outcome needs `fit --calibrate`.")
-    ] = Held.PREDICTION,
+        IntervalOf, typer.Option(help="What the bounds hold. The outcome needs `fit --calibrate`.")
+    ] = IntervalOf.PREDICTION,
     unknown: Annotated[
         list[str] | None,
         typer.Option(help="Columns whose gaps say nothing, as when their feed is down."),

@@ -43,9 +43,8 @@ def new(
     as_json: AsJson = False,
 ) -> None:
     """Start a study."""
-
     file = database.expanduser()
-    # A start that failed leaves an empty file; one that was killed, also SQLite's journal.
+    # An earlier start that failed has left an empty file, or one beside SQLite's journal.
     if file.exists() and file.stat().st_size and not Path(f"{file}-journal").exists():
         raise hw.InputError(f"{database} exists already, and a study is never overwritten.")
     wired = part_of(read_system([structure]), target, inputs)
@@ -72,7 +71,6 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """Write the next trials to a sheet, with the outcome column left empty."""
-
     check_outputs([output], [database])
     study = hw.Study.open(database)
     with working("Choosing trials"):
@@ -114,7 +112,6 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Record a sheet's outcomes: all of them or, if a row is refused, none."""
-
     study = hw.Study.open(database)
     rows = hw.TableFile(file, decimal=decimal, encoding=encoding, sheet=sheet)
     told = study.tell(rows, batch=batch, observed=observed, replace=replace)
@@ -144,9 +141,8 @@ def status(
     with working("Fitting"):
         facts = asdict(hw.Study.open(database).status(wanted_error=error))
     if not as_json:
-        in_words = ["repair", "detectable", "records_p_value", "error_if_biased"]
-        in_words += ["records"] * (not facts["records"])
-        facts = {name: value for name, value in facts.items() if name not in in_words}
+        for name in "repair", "detectable", "records_p_value", "error_if_biased":
+            del facts[name]  # The sentences under "wiring" and "records" say these in words.
         if facts["trials_needed"] is None:
             facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"
     report(facts, as_json)
@@ -222,7 +218,6 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the learned network, or all trials."""
-
     check_outputs([output], [database])
     study = hw.Study.open(database)
     facts: dict[str, Any] = {"n_trials": study.n_trials}
@@ -247,7 +242,6 @@ def write_report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page: the effects, the best setting, the tree and the learning curve."""
-
     check_outputs([output], [database])
     with working("Fitting"):
         hw.Study.open(database).write_report(output, state=state)

@@ -16,8 +16,7 @@ from hiddenwood.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_PREFIX, _TOKEN_BYTES = ".hiddenwood-", 8
-_ANY_LOCK = f"{_PREFIX}{'[0-9a-f]' * 2 * _TOKEN_BYTES}.lock"
+_LOCK_NAME = ".hiddenwood-{}.lock"  # with 16 random hexadecimal digits
 
 
 @contextmanager
@@ -25,7 +24,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """A temporary path beside `path`, which takes its place once the block has succeeded."""
     final = Path(path).expanduser().resolve()
     check_writable(path)
-    lock = final.with_name(f"{_PREFIX}{secrets.token_hex(_TOKEN_BYTES)}.lock")
+    lock = final.with_name(_LOCK_NAME.format(secrets.token_hex(8)))
     try:
         _remove_abandoned(final.parent)
         with _partial_file(lock, timeout=-1) as temporary:
@@ -50,8 +49,8 @@ def locked(lock: Path, timeout: float) -> Iterator[None]:
         try:
             yield
         finally:
-            # Once released, the lock could be a new holder's. Windows cannot remove a file that is
-            # open, and there filelock removes it.
+            # It must go before it is released, since a new holder may then take it. Windows
+            # cannot remove a file that is open, but there filelock removes it.
             with suppress(OSError):
                 lock.unlink()
 
@@ -69,14 +68,14 @@ def _partial_file(lock: Path, timeout: float) -> Iterator[Path]:
 
 def _remove_abandoned(folder: Path) -> None:
     """Remove the partial files whose writers are dead."""
-    for lock in folder.glob(_ANY_LOCK):
+    for lock in folder.glob(_LOCK_NAME.format("[0-9a-f]" * 16)):
         # An error means that the writer is alive, or that the files are another user's.
         with suppress(OSError), _partial_file(lock, timeout=0):
             pass
 
 
 def check_writable(path: PathLike) -> None:
-    """Refuse a path that cannot become a file. Worth asking before long work."""
+    """Refuse a path that cannot become a file. Call this before long work, to fail early."""
     final = Path(path).expanduser().resolve()
     if not final.parent.is_dir():
         raise InputError("cannot be written: its folder does not exist.", file=str(path))
@@ -91,6 +90,7 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 
 def check_distinct(output: PathLike | None, source: object) -> None:
     """Refuse an output that is `source`, under any spelling of its path or through a link."""
+    # The source may also be a file object, which has its path as its name, or a table in memory.
     source = source if isinstance(source, os.PathLike) else getattr(source, "name", source)
     if output is not None and isinstance(source, str | os.PathLike):
         with suppress(OSError):

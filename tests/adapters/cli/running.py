@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from hiddenwood_experiments.cli.main import app
 
-CELLAR = str(resources.files("hiddenwood_experiments") / "cellar.bif")
+CELLAR = str(resources.files("hiddenwood_adapters.cli") / "cellar.bif")
 # Scripts read these keys, so they are part of the release.
 JSON_KEYS = {
     "demo": "hidden_causes missing_inputs",
@@ -17,7 +17,7 @@ JSON_KEYS = {
     "priors on_states",
     "convert": "nodes written",
     "normalize": "hidden_nodes largest_change written",
-    "inspect": "nodes targets not_trees target inputs hidden table_rows",
+    "inspect": "nodes targets target inputs hidden table_rows",
     "fit": "rows columns exact keep_default written",
     "explain": "importance rows largest_standard_error written",
     "predict": "rows written",

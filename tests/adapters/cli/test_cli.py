@@ -115,7 +115,8 @@ def test_convert_normalize_and_inspect(tmp_path):
     assert run("normalize cellar.net -o normal.bif")["largest_change"] < 1e-12
     assert run("inspect normal.bif -o tree.png")["target"] == "flood"
     asia = resources.files("pgmpy") / "utils" / "example_models" / "asia.bif.gz"
-    assert run(f"inspect {asia}")["not_trees"] == [{"node": "dysp", "spoiled_by": "smoke"}]
+    shared = {row["target"]: row["shared_cause"] for row in run(f"inspect {asia}")["targets"]}
+    assert {node: cause for node, cause in shared.items() if cause} == {"dysp": "smoke"}
     assert "FrugalExp" in refused(f"learn {asia} --target dysp --method control")
     assert "FrugalExp" in refused(f"normalize {asia} --target dysp -o normal.net")
     assert "absent.bif" in refused("convert absent.bif out.bif")

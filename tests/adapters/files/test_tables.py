@@ -58,6 +58,12 @@ def test_what_we_write_reads_back(tmp_path, suffix):
     pd.testing.assert_frame_equal(hw.read_table(tmp_path / f"t{suffix}"), CLEAN)
 
 
+def test_a_file_is_converted_by_writing_its_path(tmp_path):
+    (tmp_path / "t.csv").write_text(EUROPEAN, "utf-8")
+    hw.write_table(tmp_path / "t.csv", tmp_path / "t.parquet")
+    pd.testing.assert_frame_equal(hw.read_table(tmp_path / "t.parquet"), CLEAN)
+
+
 def test_a_known_state_named_like_a_gap_survives():
     table = read(
         "region,flag\nNA,TRUE\nN/A,false\n",

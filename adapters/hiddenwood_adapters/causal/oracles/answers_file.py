@@ -13,8 +13,8 @@ from hiddenwood.arrays import SUM_ROUNDING
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.files.atomic import check_writable, locked
+from hiddenwood_adapters.files.tables.formula_guard import guarded
 from hiddenwood_adapters.files.tables.reading import TableFile
-from hiddenwood_adapters.files.tables.writing import guarded
 
 
 class AnswersFile:

@@ -1,4 +1,10 @@
-"""Turning columns of text into numbers, truth values, states or text, as people spell them."""
+"""Turning columns of text into numbers, truth values, states or text, as people spell them.
+
+The hard part is the decimal mark, since ``1,234`` may be a fraction or over a thousand. A column's
+mark is the one that its own cells show, or else the one that the user named, or else the one that
+the other columns show. Failing all that, a point is taken for the mark, unless the delimiter is a
+semicolon. Anything else is refused.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +17,7 @@ import pyarrow.compute as pc
 
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.files.tables.blocks import HEAD_ROWS, STORED, stored_value
-from hiddenwood_adapters.files.tables.writing import unguarded
+from hiddenwood_adapters.files.tables.formula_guard import unguarded
 from hiddenwood_adapters.labels import FLOAT_EXACT, GAP_SPELLINGS, Labels
 
 _GROUPING = " '’\u00a0\u202f"  # what may stand between thousands, beside the other mark

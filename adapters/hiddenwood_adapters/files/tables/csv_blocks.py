@@ -18,7 +18,7 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.files.source import MIB
 from hiddenwood_adapters.files.tables.blocks import HEAD_ROWS, Block, check_width, stacked
 
-MAX_LINE = 4 * MIB
+MAX_LINE = 4 * MIB  # Without this limit, a file with no line ends would be read whole.
 _STRETCH = 2**14  # characters for each column, so that Arrow's cost per column stays small
 
 
@@ -37,10 +37,11 @@ def csv_blocks(text: IO[str]) -> tuple[str, Iterator[Block]]:
 def _layout(sample: str, delimiters: str) -> tuple[str, int]:
     """The delimiter that gives the most rows of one width, and that width.
 
-    `csv.Sniffer` would be misled by a title above the table, and by decimal commas.
+    `csv.Sniffer` gives up on a file that has a title above the table, or a single column.
     """
     layout, most_rows = (delimiters if len(delimiters) == 1 else ",", 1), 0
     for delimiter in delimiters:
+        # With a width of 1, Arrow sets aside every row that this delimiter splits.
         unsplit, split = _parse(sample + "\n", delimiter, width=1)
         n_filled = len(split) + np.count_nonzero(unsplit[0])
         for width, n_rows in Counter(row.actual_columns for row in split).most_common(1):
@@ -93,7 +94,7 @@ def _block(stretch: str, delimiter: str, width: int, first_line: int) -> Block |
         return None
     rows = np.arange(len(cells) + len(ragged))
     widths = np.full(len(rows), width, dtype=np.int32)
-    if ragged:
+    if ragged:  # These rows are padded to one width, parsed, and put back in their places.
         places = [row.number - 1 for row in ragged]
         widths[places] = [row.actual_columns for row in ragged]
         widest = int(widths.max())

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from hiddenwood.arrays import Bools, Ints
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.files.tables.blocks import STORED, Block, joined
-from hiddenwood_adapters.files.tables.writing import unguarded
+from hiddenwood_adapters.files.tables.formula_guard import unguarded
 from hiddenwood_adapters.labels import GAP_SPELLINGS
 
 UNNAMED = "Unnamed: "  # as pandas starts the name of a column that has none

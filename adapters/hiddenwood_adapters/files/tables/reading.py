@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from hiddenwood.errors import InputError, unknown_name
-from hiddenwood_adapters.files.source import MIB, Source, as_text, name_of, naming, opened
+from hiddenwood_adapters.files.encoding import as_text
+from hiddenwood_adapters.files.source import MIB, Source, name_of, naming, opened
 from hiddenwood_adapters.files.tables.blocks import STORED, regrouped, stored_value
 from hiddenwood_adapters.files.tables.cell_types import CellParser, plain
 from hiddenwood_adapters.files.tables.csv_blocks import csv_blocks
@@ -18,7 +19,7 @@ from hiddenwood_adapters.files.tables.header import under_header
 from hiddenwood_adapters.files.tables.parquet import parquet_frames
 from hiddenwood_adapters.files.tables.sheet_blocks import sheet_blocks
 
-MAX_BYTES = 1024 * MIB
+MAX_BYTES = 1024 * MIB  # of a file that is read whole, which then takes under a minute and 6 GB
 
 
 @dataclass
@@ -134,7 +135,7 @@ def read_table(
 
 
 def as_file(table: object) -> TableFile | None:
-    """None for a table in memory."""
+    """A path or a `TableFile` as the latter; or None for a table in memory."""
     if isinstance(table, str | os.PathLike):
         return TableFile(table)
     return table if isinstance(table, TableFile) else None
@@ -151,6 +152,7 @@ def in_memory(table: object, states: Mapping[str, Sequence[Any]] | None = None) 
 
 
 def read_whole(file: TableFile, states: Mapping[str, Sequence[Any]], **options: Any) -> Chunk:
+    """The table as one chunk. The `options` are those of `read_chunks`."""
     [whole] = read_chunks(file, states, None, **options)
     file.n_rows_ = len(whole.values)
     return whole
@@ -169,7 +171,7 @@ def read_chunks(
     Only `columns`, if given, are typed. With `notes`, rows need not be as wide as the header.
     """
     with naming(file.source), opened(file.source, None if n_cells else MAX_BYTES) as stream:
-        magic = stream.read(4)
+        magic = stream.read(4)  # The first bytes tell the format, whatever the file's name.
         stream.seek(0)
         if magic == b"PAR1":
             for frame in parquet_frames(stream, n_cells):
@@ -177,7 +179,7 @@ def read_chunks(
             return
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("this is an old or encrypted Excel file. Save it as xlsx or CSV.")
-        if magic == b"PK\x03\x04":
+        if magic == b"PK\x03\x04":  # A workbook is a zip file.
             expected = {*states, *(columns or ())}
             delimiter, blocks = ",", sheet_blocks(stream.read(), file.sheet, expected, MAX_BYTES)
         else:
@@ -192,6 +194,6 @@ def read_chunks(
 
 
 def _without(dropped: Sequence[str], names: Collection[str]) -> list[str]:
-    for name in set(dropped) - set(names):
-        raise unknown_name("column", name, names)
+    if absent := [name for name in dropped if name not in names]:
+        raise unknown_name("column", absent[0], names)
     return [name for name in names if name not in dropped]

@@ -61,9 +61,8 @@ def _default_sheet(book: Any, columns: Collection[str]) -> str:
         for sheet in book.worksheets
         if sheet.sheet_state == "visible"
     }
-    first, *others = [title for title in heads if any(map(any, heads[title]))] or book.sheetnames[
-        :1
-    ]
+    filled = [title for title, rows in heads.items() if any(map(any, rows))]
+    first, *others = filled or book.sheetnames[:1]
     names = _folded(columns)
     # One name alone may well stand in a note, so it takes two to make a header.
     if more := [t for t in others if any(len(_folded(row) & names) > 1 for row in heads[t])]:
@@ -81,6 +80,7 @@ def _folded(cells: Collection[Any]) -> set[str]:
 
 
 def _text(cell: Any, formula: Any) -> str:
+    """The text of a cell, from the book of values. `formula` is the same cell in the other."""
     value = cell.value
     if value is None and formula.data_type == "f" and cell.data_type not in ("s", "str"):
         raise InputError(
