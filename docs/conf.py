@@ -21,7 +21,7 @@ add_module_names = False
 toc_object_entries_show_parents = "hide"
 
 _HANDED_OUT = (  # users get these, but never make them
-    "hiddenwood_adapters.causal.learners.frugal.Report",
+    "hiddenwood_adapters.causal.learners.report.Report",
     "hiddenwood_adapters.causal.study.status.Status",
     "hiddenwood_adapters.causal.study.recording.Told",
     "hiddenwood_adapters.causal.analysis.analysis.Analysis",
@@ -52,7 +52,9 @@ def _complete(app: Sphinx, page: str, source: list[str]) -> None:
         source[0] = readme.replace("[MIT](LICENSE)", "MIT") + source[0]
     elif page == "api":
         entries = [*map(_entry, hw.__all__)]
-        entries += [f".. autoclass:: {each}()\n   :members:" for each in _HANDED_OUT]
+        entries += [
+            f".. autoclass:: {each}()\n   :members:\n   :inherited-members:" for each in _HANDED_OUT
+        ]
         source[0] += "\n## In full\n\n```{eval-rst}\n" + "\n\n".join(entries) + "\n```\n"
 
 

@@ -41,6 +41,23 @@ class System:
         assert self.tree is not None
         return to_pgmpy(named_net(self.structure, self.tree))
 
+    def disguised(self, order: Ints) -> "System":
+        """The system without its wiring, and with its inputs renamed and put in this order.
+
+        Only a Boolean system keeps its natural settings.
+        """
+        true, back = self.structure, np.argsort(order)
+        names = [true.inputs[node] for node in order]
+        states: dict[str, Any] = {f"v{n}": true.states[name] for n, name in enumerate(names)}
+        states["y"] = float if true.is_numeric else true.states[true.target]
+        usual = self.usual if set(self.wiring.n_states) == {2} else None
+        return System(
+            Structure.unwired(states, "y"),
+            lambda settings: self.answer(settings[:, back]),
+            None if usual is None else usual[order],
+            None if self.every is None else self.every[:, order],
+        )
+
     def draw(self, n_rows: int, rng: np.random.Generator) -> Ints:
         if self.usual is None:
             return uniform_settings(self.wiring, n_rows, rng)

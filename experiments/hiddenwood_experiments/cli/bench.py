@@ -15,7 +15,7 @@ app = typer.Typer(help="Measure hiddenwood against its peers.", no_args_is_help=
 # Each benchmark's module, its help, and its number of seeds by default.
 BENCHMARKS = {
     "causal": (
-        "causal.bench.frugal",
+        "causal.bench.exact",
         "Experiments and error of FrugalExp, beside ControlExp, EM and a random forest.",
         5,
     ),

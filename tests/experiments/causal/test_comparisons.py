@@ -34,7 +34,7 @@ def test_the_benchmark_finds_frugal_exp_exact_and_passive_learners_not(run):
     results = run("bench causal --only multi-state --quick").set_index("method")
     frugal, errors = results.loc["FrugalExp"], results.error
     assert max(frugal.largest_error, frugal.largest_in_network) < 1e-9
-    assert frugal.experiments <= frugal.budget
+    assert frugal.experiments_a_row <= 3
     assert 0.01 < errors["Pyro EM"] < errors["Random forest"] < errors["Constant"]
 
 
@@ -65,7 +65,13 @@ def test_the_benchmark_goes_beyond_trees(run, parts):
     results = run(f"bench causal --only {parts} --quick")
     assert set(results.work) == set(parts.split(","))
     assert results.largest_error.max() < 1e-6
-    assert (results.experiments <= 10 * results.edges).all()
+    assert results.experiments_an_edge.max() <= 10
+
+
+def test_the_benchmark_finds_a_disguised_wiring(run):
+    results = run("bench causal --only 'unwired sensitive 8' --quick").set_index("method")
+    assert results.same_wiring["WiringLearner"] == 1
+    assert results.error["WiringLearner"] < 1e-9 < results.error["Boosting"]
 
 
 @pytest.mark.slow

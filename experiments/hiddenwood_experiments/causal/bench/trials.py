@@ -10,7 +10,7 @@ from hiddenwood.causal.bayes_net import total_variation
 from hiddenwood.causal.diagnostics.wiring_tests import LEVEL
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.control_exp import control_exp
-from hiddenwood_experiments.causal.bench.systems import Benchmarked, networks
+from hiddenwood_experiments.causal.bench.systems import Benchmarked, generated, networks
 from hiddenwood_experiments.causal.families import System
 from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task, seeded
@@ -21,7 +21,7 @@ _SEEDS_A_NETWORK = 3
 
 
 def run(plan: Plan) -> Summary:
-    works = {name: Benchmarked(name, name, 16) for name in ("sensitive", "rare-outcome")}
+    works = {name: generated(name, 16) for name in ("sensitive", "rare-outcome")}
     works |= {w.name: w for w in networks(plan) if w.name in plan.only or not w.deterministic}
     tasks = [
         Task(measure, (works[name], n_trials, seed))
