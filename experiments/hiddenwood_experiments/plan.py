@@ -16,17 +16,20 @@ Summary: TypeAlias = dict[str, pd.DataFrame]  # what a benchmark returns: tables
 
 @dataclass(frozen=True)
 class Plan:
+    """The options of one `hiddenwood bench` command. Every benchmark's `run` takes this."""
+
     name: str
     runner: Runner
-    data: Path | None
-    only: tuple[str, ...]
+    data: Path | None  # the folder of outside data sets
+    only: tuple[str, ...]  # the data sets or parts to run; empty for all
     n_seeds: int
     quick: bool
 
     def chosen(self, names: Iterable[str]) -> list[str]:
+        """Those of a benchmark's data sets or parts that are to be run."""
         names = list(names)
-        for name in set(self.only) - set(names):
-            raise unknown_name("data set or part", name, names)
+        if unknown := [name for name in self.only if name not in names]:
+            raise unknown_name("data set or part", unknown[0], names)
         return [name for name in names if name in self.only or not self.only]
 
     def folder(self, part: str) -> Path | None:
@@ -37,17 +40,18 @@ class Plan:
         """The entries of index.json, each with its `file` as a `Data`, and its `target`."""
         if (folder := self.folder(part)) is None:
             return {}
+        path = folder / "index.json"
         try:
-            entries = json.loads((folder / "index.json").read_text("utf-8")).items()
-            files = {
-                name: (folder / entry["file"], entry["target"], entry) for name, entry in entries
+            return {
+                name: entry | {"target": entry["target"], "file": Data.at(folder / entry["file"])}
+                for name, entry in json.loads(path.read_text("utf-8")).items()
             }
+        except InputError:
+            raise  # It names the data set's own file.
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
-                f"{folder / 'index.json'} must list data sets, each with a file and a "
-                f"target: {error}."
+                f"{path} must list data sets, each with a file and a target: {error}."
             ) from error
-        return {name: entry | {"file": Data.at(path)} for name, (path, _, entry) in files.items()}
 
     def run(self, tasks: Sequence[Task], tables: Iterable[Any] = ()) -> pd.DataFrame:
         """The rows of all tasks. The record of the run names the `tables` that they used."""

@@ -5,7 +5,6 @@ A task carries its own seed and runs on one thread, so results do not depend on 
 
 import hashlib
 import json
-import os
 import platform
 import time
 import warnings
@@ -30,8 +29,9 @@ from hiddenwood_adapters.files.atomic import write_bytes
 from hiddenwood_adapters.files.tables.writing import write_table
 from hiddenwood_adapters.progress import track
 
-Measurements: TypeAlias = list[dict[str, Any]]
+Measurements: TypeAlias = list[dict[str, Any]]  # rows of the table of results
 
+# A run's record lists the versions of these.
 _PACKAGES = (
     *("hiddenwood", "numpy", "scipy", "pandas", "scikit-learn", "numba", "torch", "pyro-ppl"),
     *("pgmpy", "xgboost", "xgboost-cpu", "lightgbm"),
@@ -44,7 +44,7 @@ class Task:
 
     function: Callable[..., Measurements]
     arguments: tuple[Any, ...]
-    reusable: bool = True  # not so with a user's function, which may have changed since
+    reusable: bool = True  # A user's function may have changed since, and is run again.
 
     @property
     def key(self) -> str:
@@ -54,7 +54,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Data:
-    """A task's argument that is a file or a large object. Results follow its digest."""
+    """A task's argument that is a file or a large object.
+
+    Its `repr` is a digest of the content, so a stored result is used only for the same data.
+    """
 
     name: str = field(repr=False, compare=False)
     digest: str
@@ -88,7 +91,7 @@ class Runner:
         """Run the tasks that have no result yet, then write results.csv and record.json."""
         if self.n_jobs == 0:
             raise InputError("The number of jobs must be positive, or -1 for one a core.")
-        parts = self.folder / "parts" / __version__  # another release may compute otherwise
+        parts = self.folder / "parts" / __version__  # Another release may give other results.
         try:
             parts.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -137,19 +140,21 @@ def seeded(*parts: object) -> np.random.Generator:
 
 
 def environment() -> dict[str, Any]:
+    """The versions and the hardware, for a run's record."""
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     processor = platform.processor()
-    with suppress(OSError, StopIteration):
+    with suppress(OSError, StopIteration):  # On Linux, only this file has the processor's name.
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         processor = next(line for line in lines if "model name" in line).partition(": ")[2]
     hardware = {"system": platform.system(), "machine": platform.machine(), "processor": processor}
-    return {"versions": versions, "hardware": hardware | {"cores": os.cpu_count()}}
+    return {"versions": versions, "hardware": hardware | {"cores": joblib.cpu_count()}}
 
 
 def _perform(task: Task) -> tuple[str, str]:
+    """Run a task in a worker. Returns its key, and its rows and time as JSON."""
     started = time.process_time()
     with _one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", HiddenwoodWarning)
@@ -160,7 +165,7 @@ def _perform(task: Task) -> tuple[str, str]:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    import torch  # loaded first, or the limits below would miss its thread pools
+    import torch  # It must be loaded first, or the limits below would miss its thread pools.
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

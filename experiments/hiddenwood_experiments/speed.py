@@ -1,4 +1,4 @@
-"""Time and memory, each beside a peer in the same run and with equal threads."""
+"""The benchmark `speed`: time and memory of both wings, as ratios to peers in the same run."""
 
 from dataclasses import replace
 
@@ -12,17 +12,16 @@ from hiddenwood_experiments.missing.figures import tradeoff_figure
 from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Task
 
-_TABLES = ("california", "bike", "wine_quality")  # where the data folder has them; else its first
-_WITH_CLASSES = ("letter",)
+_REGRESSIONS = ("california", "bike", "wine_quality")
+_MANY_CLASSES = ("letter",)
 
 
 def run(plan: Plan) -> Summary:
     tables = all_tables(plan)
-    regressions = [name for name, table in tables.items() if not table.classify]
-    chosen = [
-        tables[name] for name in [name for name in _TABLES if name in tables] or regressions[:1]
-    ]
-    with_classes = [tables[name] for name in _WITH_CLASSES if name in tables]
+    chosen = [tables[name] for name in _REGRESSIONS if name in tables]
+    if not chosen:  # The data folder has none of them, so its first regression stands in.
+        chosen = [table for table in tables.values() if not table.classify][:1]
+    with_classes = [tables[name] for name in _MANY_CLASSES if name in tables]
     parts = {
         "prediction": [Task(speed_missing.prediction, (table,)) for table in chosen],
         "features": [Task(speed_missing.features, (table,)) for table in chosen[:1]],
@@ -36,10 +35,12 @@ def run(plan: Plan) -> Summary:
         "causal": [Task(speed_causal.measure, (plan.quick,))],
     }
     tasks = [task for name in plan.chosen(parts) for task in parts[name]]
-    results = replace(plan, runner=replace(plan.runner, n_jobs=1)).run(tasks)  # one at a time
+    one_at_a_time = replace(plan.runner, n_jobs=1)  # Tasks side by side would slow each other.
+    results = replace(plan, runner=one_at_a_time).run(tasks)
     is_tradeoff = results.work == "trade-off"
     summary = {"Time over the peer's": results[~is_tradeoff].dropna(axis=1, how="all")}
-    if len(repeated := results[~is_tradeoff & results.duplicated("work", keep=False)]):
+    repeated = results[~is_tradeoff & results.duplicated("work", keep=False)]
+    if len(repeated):
         means = repeated.groupby(["work", "against"], sort=False).ratio.agg(gmean)
         summary["Geometric mean over the tables"] = means.reset_index()
     if is_tradeoff.any():

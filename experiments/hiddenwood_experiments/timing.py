@@ -1,18 +1,19 @@
-"""Measuring time and memory side by side."""
+"""Measuring the time and memory of our code beside a peer's."""
 
 import time
 import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
-_SECONDS, _MOST_REPEATS = 1.0, 200
 
+def seconds(*calls: Callable[[], object], repeats: int, most_repeats: int = 200) -> list[float]:
+    """The least time of each call. They take turns, so a busy machine slows them alike.
 
-def seconds(*calls: Callable[[], object], repeats: int) -> list[float]:
-    """The least time of each call. They take turns, so a busy machine slows them alike."""
+    Each runs at least `repeats` times. Quick ones go on for a second, up to `most_repeats`.
+    """
     least, started = [float("inf")] * len(calls), time.perf_counter()
-    for turn in range(_MOST_REPEATS):
-        if turn >= repeats and time.perf_counter() - started > _SECONDS:
+    for turn in range(most_repeats):
+        if turn >= repeats and time.perf_counter() - started > 1:
             break
         for place, call in enumerate(calls):
             before = time.perf_counter()
@@ -41,6 +42,7 @@ def compared(
     repeats: int = 3,
     memory: bool = True,
 ) -> dict[str, Any]:
+    """A row of results: our time for some `work` on some `data`, and its ratio to the peer's."""
     own, other = seconds(ours, theirs, repeats=repeats)
     about = {"work": work, "data": data, "against": peer, "seconds": own, "ratio": own / other}
     return about | ({"peak MB": peak_megabytes(ours)} if memory else {})

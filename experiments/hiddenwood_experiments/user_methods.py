@@ -12,7 +12,10 @@ from hiddenwood.errors import InputError, unknown_name
 
 @dataclass(frozen=True)
 class Added:
-    """A user's method: from a problem to a function that predicts."""
+    """A method that a user adds to a comparison.
+
+    It takes a problem, such as training data, and returns a function that predicts.
+    """
 
     name: str
     method: Callable[[Any], Callable[[Any], Any]] = field(repr=False)
@@ -27,6 +30,7 @@ class Added:
         return predict
 
     def checked(self, predicted: Any, shape: tuple[int, ...]) -> Floats:
+        """The method's predictions, which must be finite numbers of this shape."""
         try:
             values = np.asarray(predicted, dtype=np.float64)
         except (TypeError, ValueError) as error:
@@ -44,7 +48,9 @@ def choose_methods(
     known: Collection[str], methods: Sequence[str] | None, add: Mapping[str, Any] | None
 ) -> tuple[list[str], list[Added]]:
     """The built-in methods to run, by default all, and the user's own."""
-    chosen = [methods] if isinstance(methods, str) else known if methods is None else methods
+    chosen = known if methods is None else methods
+    if isinstance(chosen, str):
+        chosen = [chosen]
     for name in chosen:
         if name not in known:
             raise unknown_name("method", name, known, most=len(known))

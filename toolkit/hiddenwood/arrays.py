@@ -1,4 +1,7 @@
-"""Array types and small tools. A type tells the kind of element; docstrings give the shape."""
+"""Array types, and a few functions on arrays that both wings use.
+
+A type only tells the reader the kind of element. Docstrings give the shape.
+"""
 
 import math
 from collections.abc import Sequence
@@ -23,12 +26,14 @@ def batches(n_rows: int, size: int) -> list[slice]:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Floats:
     """An empty array that starts on a cache line. Loads that straddle two take twice as long."""
-    spare = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, spare, -spare.__array_interface__["data"][0] % 64)
+    line = 64  # bytes
+    buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + line, np.uint8)
+    address = buffer.__array_interface__["data"][0]
+    return np.ndarray(shape, dtype, buffer, offset=-address % line)
 
 
 def all_states(counts: Sequence[int]) -> Ints:
-    """Every combination of states, in table order: (rows, parents).
+    """Every combination of states, as (rows, parents). The first parent changes slowest.
 
     >>> all_states([2, 2]).tolist()
     [[0, 0], [0, 1], [1, 0], [1, 1]]

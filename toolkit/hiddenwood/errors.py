@@ -65,7 +65,7 @@ class HiddenwoodWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Warn at the first line of the call stack that is not ours."""
+    """Warn, and point at the user's own line of code, however deep this call is."""
     frame: FrameType | None = currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _PACKAGES:

@@ -20,7 +20,7 @@ def is_network(path: Path) -> bool:
     """Whether a file is to be read as a network, and not as a saved model.
 
     A saved model may have any name. It is a safetensors file, which starts with the size of its
-    header in 8 bytes, and then a "{". A booster's file goes to `load` too, which says what it is.
+    header in 8 bytes, and then a "{". A booster's file goes to `load` too, which refuses it.
     """
     if suffix_of(path) in ("", ".hw", ".json", ".ubj", ".txt", ".cbm", ".pkl", ".joblib"):
         return False

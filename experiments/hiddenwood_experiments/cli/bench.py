@@ -95,6 +95,8 @@ BENCHMARKS = {
 
 
 def _add(name: str, module: str, description: str, default_seeds: int) -> None:
+    """Add a benchmark's command. Its module is imported only when it runs."""
+
     @app.command(name, help=description)
     def command(
         data: Annotated[

@@ -1,4 +1,4 @@
-"""Runs each case in a process of its own, under a cap on memory and time. It needs Unix."""
+"""The benchmark `limits`. Each case runs in a process with capped memory and time, on Unix."""
 
 import resource
 import signal
@@ -16,7 +16,8 @@ from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task
 
 CASES = files.CASES | causal.CASES | missing.CASES
-_BYTES, _SECONDS, _QUICK = 6 * 10**9, 60, ("csv line",)
+_BYTES, _SECONDS = 6 * 10**9, 60  # The manual promises these for a job just below a limit.
+_QUICK = ("csv line",)
 
 
 def run(plan: Plan) -> Summary:
@@ -37,6 +38,8 @@ def measure(name: str) -> Measurements:
 
 
 def _capped(name: str, size: int, folder: Path) -> dict[str, Any]:
+    """Prepare a case, and then run its job under the caps."""
+
     def give_up(*_: object) -> None:
         raise KeyboardInterrupt("out of time")
 
@@ -50,7 +53,7 @@ def _capped(name: str, size: int, folder: Path) -> dict[str, Any]:
         job()
     except InputError as error:
         result = f"refused: {str(error).replace(str(folder), '')}"[:120]
-    except BaseException as error:  # also a panic in compiled code
+    except BaseException as error:  # A panic in compiled code is no `Exception`.
         result = f"FAILED: {error!r}"[:120]
     signal.setitimer(signal.ITIMER_PROF, 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000

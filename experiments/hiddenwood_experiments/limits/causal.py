@@ -1,4 +1,4 @@
-"""Systems of a given size. A case builds one, and returns the job that its limit is for."""
+"""The cases of `bench limits` for causal systems. Each builds one, and returns a job on it."""
 
 from itertools import combinations
 from pathlib import Path
@@ -20,26 +20,26 @@ def _names(count: int) -> list[str]:
 
 
 def _noisy_or_parents(size: int, _: Path) -> Job:
-    leaks = np.linspace(0.5, 0.9, size)
+    inhibitions = np.linspace(0.5, 0.9, size)  # the chance that a parent that is on has no effect
 
     def oracle(settings: pd.DataFrame) -> Any:
-        off = np.where(settings.to_numpy() == "1", leaks, 1).prod(axis=1)
+        off = np.where(settings.to_numpy() == "1", inhibitions, 1).prod(axis=1)
         return np.column_stack([off, 1 - off])
 
-    return lambda: hw.FrugalExp(hw.Structure({"y": _names(size)}), random_state=0).fit(oracle)
+    return lambda: hw.FrugalExp(hw.Structure({"y": _names(size)})).fit(oracle)
 
 
 def _or_parents(size: int, _: Path) -> Job:
     def oracle(settings: pd.DataFrame) -> Any:
         return (settings.to_numpy() == "1").any(axis=1).astype(int)
 
-    return lambda: hw.FrugalExp(hw.Structure({"y": _names(size)}), random_state=0).fit(oracle)
+    return lambda: hw.FrugalExp(hw.Structure({"y": _names(size)})).fit(oracle)
 
 
 def _learned_entries(size: int, _: Path) -> Job:
     """Each row of the table takes an experiment."""
     structure = hw.Structure({"y": ["a", "b"]}, {"a": 512, "b": size // 1024})
-    learner = hw.FrugalExp(structure, random_state=0)
+    learner = hw.FrugalExp(structure)
     return lambda: learner.fit(lambda settings: (settings.a < settings.b).astype(int))
 
 
@@ -50,7 +50,8 @@ def _factor_entries(size: int, _: Path) -> Job:
     nodes |= {name: Node(_BOOLEAN, ["in"], table) for name in causes}
     last = "in"
     for pair in combinations(causes, 2):
-        nodes[name := "_".join(pair)] = Node(_BOOLEAN, [last, *pair], table[[0, 1, 1, 0] * 2])
+        name = "_".join(pair)
+        nodes[name] = Node(_BOOLEAN, [last, *pair], table[[0, 1, 1, 0] * 2])
         last = name
     network = to_pgmpy(nodes)
     return lambda: hw.DoOracle(network, last)({"in": ["True"]})
@@ -62,9 +63,8 @@ def _fault_tree(n_inputs: int, n_ands: int) -> Network:
     nodes = {name: Node(_BOOLEAN, [], np.array([[1 - 1e-5, 1e-5]])) for name in names}
     while len(names) > 1:
         table = np.eye(2)[[0, 0, 0, 1] if len(names) <= 2**n_ands else [0, 1, 1, 1]]
-        nodes[name := f"g{len(nodes)}" if len(names) > 2 else "top"] = Node(
-            _BOOLEAN, names[:2], table
-        )
+        name = f"g{len(nodes)}" if len(names) > 2 else "top"
+        nodes[name] = Node(_BOOLEAN, names[:2], table)
         names = [*names[2:], name]
     return to_pgmpy(nodes)
 
@@ -87,22 +87,23 @@ def _unwired_states(size: int, _: Path) -> Job:
         values = settings.to_numpy(float)
         return values[:, ::2] * values[:, 1::2] @ np.linspace(1, 2, size // 4)
 
-    return lambda: hw.WiringLearner(states, "y", random_state=0).fit(oracle)
+    return lambda: hw.WiringLearner(states, "y").fit(oracle)
+
+
+def _told(structure: hw.Structure) -> hw.Study:
+    """A study with one plate of random outcomes."""
+    study = hw.Study(structure)
+    study.tell(study.ask(96), np.random.default_rng(0).integers(2, size=96))
+    return study
 
 
 def _study_entries(size: int, _: Path) -> Job:
-    def job() -> object:
-        structure = hw.Structure({"y": ["a", "b"]}, {"a": 50, "b": size // 50})
-        study = hw.Study(structure, random_state=0)
-        study.tell(study.ask(96), np.random.default_rng(0).integers(2, size=96))
-        return study.status(wanted_error=0.05)
-
-    return job
+    structure = hw.Structure({"y": ["a", "b"]}, {"a": 50, "b": size // 50})
+    return lambda: _told(structure).status(wanted_error=0.05)
 
 
 def _asked(size: int, _: Path) -> Job:
-    study = hw.Study(hw.Structure({"y": ["h", "c"], "h": ["a", "b"]}), random_state=0)
-    study.tell(study.ask(96), np.random.default_rng(0).integers(2, size=96))
+    study = _told(hw.Structure({"y": ["h", "c"], "h": ["a", "b"]}))
     return lambda: study.ask(size)
 
 

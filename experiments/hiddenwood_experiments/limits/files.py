@@ -1,4 +1,4 @@
-"""Files of a given size. A case writes one, and returns the job of reading it."""
+"""The cases of `bench limits` for files. Each writes one, and returns the job of reading it."""
 
 import gzip
 from collections.abc import Callable, Iterable
@@ -12,14 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import hiddenwood as hw
+from hiddenwood_adapters.files.source import MIB
 
 Job: TypeAlias = Callable[[], object]
-Case: TypeAlias = tuple[Callable[[int, Path], Job], int, int]  # and its sizes below and past
-
-_MIB = 2**20
+# What prepares the job from a size and a path; the size below the limit; and the size past it.
+Case: TypeAlias = tuple[Callable[[int, Path], Job], int, int]
 
 
 def _written(read: Callable[[Path], object], path: Path, *parts: Iterable[str]) -> Job:
+    """Write the texts of all `parts` into one gzipped file, and return the job of reading it."""
     with gzip.open(path, "wt", compresslevel=1) as file:
         file.writelines(chain(*parts))
     return partial(read, path)
@@ -29,11 +30,13 @@ _network, _table = partial(_written, hw.read_network), partial(_written, hw.read
 
 
 def _variable(name: str, n_states: int) -> str:
+    """A node's declaration in BIF."""
     states = ", ".join(f"s{state}" for state in range(n_states))
     return f"variable {name} {{ type discrete [{n_states}] {{ {states} }}; }}\n"
 
 
 def _root(name: str, n_states: int) -> str:
+    """A node with a uniform prior, in BIF."""
     table = ", ".join([repr(1 / n_states)] * n_states)
     return f"{_variable(name, n_states)}probability ({name}) {{ table {table}; }}\n"
 
@@ -128,19 +131,19 @@ def _parquet(n_rows: int, n_columns: int, path: Path) -> Job:
 
 
 CASES: dict[str, Case] = {
-    "network bytes": (_network_bytes, 127 * _MIB, 129 * _MIB),
+    "network bytes": (_network_bytes, 127 * MIB, 129 * MIB),
     "nodes": (_nodes, 200_000, 200_001),
     "states": (_states, 10_000, 10_001),
     "parents": (_parents, 60, 61),
     "file entries": (_entries, 2**25 - 2**13, 2**25 + 2**13),
     "xml nesting": (_xml_nesting, 200, 201),
     "xml elements": (_xml_elements, 5_000_000, 5_000_001),
-    "structure bytes": (_structure_bytes, 4 * _MIB - 100, 4 * _MIB + 100),
+    "structure bytes": (_structure_bytes, 4 * MIB - 100, 4 * MIB + 100),
     "structure nesting": (_structure_nesting, 3, 9),
-    "table bytes": (_table_bytes, 1024 * _MIB, 1032 * _MIB),
+    "table bytes": (_table_bytes, 1024 * MIB, 1032 * MIB),
     "csv cells": (_cells, 2**28, 2**28 + 2**14),
     "csv columns": (_columns, 20_000, 20_001),
-    "csv line": (_line, 4 * _MIB - 64, 4 * _MIB + 64),
+    "csv line": (_line, 4 * MIB - 64, 4 * MIB + 64),
     "parquet cells": (lambda size, path: _parquet(size // 64, 64, path), 2**28, 2**28 + 64),
     "parquet columns": (partial(_parquet, 100), 20_000, 20_001),
 }
