@@ -18,7 +18,7 @@ import hiddenwood as hw
 from hiddenwood.errors import InputError
 from hiddenwood.missing.expected.forest import LEAF
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random
-from hiddenwood_adapters.missing.forests import importers
+from hiddenwood_adapters.missing.forests import source_model
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.missing.saving import model_file
 from hiddenwood_experiments.limits.files import Case, Job
@@ -126,6 +126,6 @@ CASES: dict[str, Case] = {
     "pipeline changes": (_changes, 200_000, 200_001),
     "explained columns": (_explained_columns, 1000, 1001),
     "explained values": (_explained_values, 2**26, 2**26 + 64),
-    "booster bytes": (_booster_bytes, *_around(importers.MAX_BYTES)),
+    "booster bytes": (_booster_bytes, *_around(source_model.MAX_BYTES)),
     "saved bytes": (_saved_bytes, *_around(model_file.MAX_BYTES)),
 }

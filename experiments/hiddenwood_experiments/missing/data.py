@@ -10,7 +10,9 @@ from sklearn.datasets import load_diabetes
 from hiddenwood.arrays import Floats
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.files.tables.reading import in_memory
-from hiddenwood_adapters.missing.evaluation.dataset import Dataset, apart, as_codes, without_ids
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, without_ids
+from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.targets import split_target
 from hiddenwood_experiments.plan import Plan
 from hiddenwood_experiments.runner import Data, Measurements, Task
 
@@ -27,8 +29,8 @@ class TableSource:
     def load(self) -> Dataset:
         given = self.data.content if self.data else load_diabetes(as_frame=True, scaled=False).frame
         with in_memory(given) as table:
-            X, y = apart(table, self.target)
-            return Dataset.of(without_ids(X), y, classify=self.classify)
+            inputs, y = split_target(Frame(table), self.target)
+            return Dataset.of(without_ids(inputs.native), y, classify=self.classify)
 
 
 def all_tables(plan: Plan) -> dict[str, TableSource]:

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
-from hiddenwood_adapters.missing.plots import error_curves, ours_first
+from hiddenwood_adapters.missing.evaluation.plots import error_curves, ours_first
 
 
 def poster_figure(results: pd.DataFrame, name: str) -> Figure:

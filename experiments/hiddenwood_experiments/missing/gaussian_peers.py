@@ -1,4 +1,7 @@
-"""Strong, simple peers for tables of correlated columns. They share no code with our density."""
+"""Strong, simple peers for tables of correlated columns. They share no code with our density.
+
+Rows are (rows, columns) of numbers, with NaN for a gap. A category is its code.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +11,7 @@ from scipy.stats import qmc
 
 from hiddenwood.arrays import Floats
 
-_EM_STEPS, _RIDGE = 10, 1e-3
+_EM_STEPS, _RIDGE, _DRAWS = 10, 1e-3, 64
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,16 @@ class Gaussian:
         return mean, covariance[np.ix_(gaps, gaps)] - across.T @ slopes
 
     def means(self, rows: Floats) -> Floats:
-        """The rows, with each gap at its conditional mean."""
+        """(rows, 1, columns): one completion, with each gap at its conditional mean."""
         filled = rows.copy()
         for row in filled:
             row[np.isnan(row)] = self.given(row)[0]
-        return filled
+        return filled[:, None]
 
-    def draws(self, rows: Floats, n_draws: int) -> Floats:
+    def draws(self, rows: Floats) -> Floats:
         """(rows, draws, columns): quasi-random completions."""
-        normals = ndtri(qmc.Sobol(rows.shape[1], rng=0).random(n_draws))
-        completed = np.repeat(rows[:, None], n_draws, axis=1)
+        normals = ndtri(qmc.Sobol(rows.shape[1], rng=0).random(_DRAWS))
+        completed = np.repeat(rows[:, None], _DRAWS, axis=1)
         for row, own in zip(rows, completed, strict=True):
             mean, covariance = self.given(row)
             own[:, np.isnan(row)] = (
@@ -73,9 +76,9 @@ class GaussianCopula:
         columns = [own if len(own) else np.zeros(1) for own in columns]
         return cls(columns, Gaussian.fitted(_scores(rows, columns)))
 
-    def draws(self, rows: Floats, n_draws: int) -> Floats:
+    def draws(self, rows: Floats) -> Floats:
         """(rows, draws, columns), whose drawn values are training values."""
-        shares = ndtr(self.gaussian.draws(_scores(rows, self.columns), n_draws))
+        shares = ndtr(self.gaussian.draws(_scores(rows, self.columns)))
         drawn = [
             values[np.minimum(shares[..., place] * len(values), len(values) - 1).astype(int)]
             for place, values in enumerate(self.columns)

@@ -50,9 +50,9 @@ class GeneratedTable:
             pd.DataFrame(_skewed(z, np.exp)).add_prefix("x"), y + rng.normal(0, 0.3, _ROWS)
         )
 
-    def draws(self, rows: Floats, n_draws: int) -> Floats:
+    def draws(self, rows: Floats) -> Floats:
         """(rows, draws, columns): completions from the true conditional distribution."""
-        return _skewed(self._gaussian.draws(_skewed(rows, np.log), n_draws), np.exp)
+        return _skewed(self._gaussian.draws(_skewed(rows, np.log)), np.exp)
 
     @property
     def _gaussian(self) -> Gaussian:

@@ -6,7 +6,7 @@ or a probability for each class), with a line in `METHODS`.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,10 @@ import hiddenwood as hw
 from hiddenwood.arrays import Floats
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, Remover, as_codes, outputs
-from hiddenwood_adapters.missing.evaluation.imputers import Imputers
+from hiddenwood_adapters.missing.evaluation.imputers import IMPUTERS, Imputers
 from hiddenwood_experiments.missing.gaussian_peers import Gaussian, GaussianCopula
 
-_MASKED_COPIES, _DRAWS = 5, 64
+_MASKED_COPIES = 5  # of the training rows, for retraining
 
 
 def xgboost_model(data: Dataset, **options: Any) -> Any:
@@ -57,19 +57,13 @@ class Trained:
 
     @cached_property
     def expected(self) -> hw.ExpectedModel:
+        """The model under the default density, with every gap filled in."""
         return self.expect(None)
 
     @cached_property
-    def uncorrelated_expected(self) -> hw.ExpectedModel:
-        return self.expect(hw.Mixture(correlated=False))
-
-    @cached_property
-    def best_expected(self) -> hw.ExpectedModel:
-        return self.expect(hw.Mixture(n_components=256, n_members=4))
-
-    @cached_property
-    def circuit_expected(self) -> hw.ExpectedModel:
-        return self.expect(hw.Circuit())
+    def under(self) -> Callable[[Any], hw.ExpectedModel]:
+        """`expect`, which remembers its result for each density."""
+        return cache(self.expect)
 
     @cached_property
     def gains(self) -> dict[str, float]:
@@ -89,32 +83,26 @@ class Trained:
         return xgboost_model(self.train, **self.options).fit(X, y)
 
     def predict(self, X: pd.DataFrame, model: Any = None) -> Floats:
+        """The values or the class probabilities of a model; by default, of the XGBoost model."""
         return outputs(self.model if model is None else model, X)
 
+    def averaged(self, guess: Callable[[Floats], Floats], X: pd.DataFrame) -> Floats:
+        """The model's mean over the completions (rows, draws, columns) that `guess` gives."""
+        return self.imputers.mean_prediction(self.predict, guess, X)
 
-def imputed(
-    fill: Callable[[Imputers, pd.DataFrame], pd.DataFrame], trained: Trained, X: pd.DataFrame
-) -> Floats:
-    return trained.predict(fill(trained.imputers, X))
+
+def imputed(impute: Callable[..., Floats], trained: Trained, X: pd.DataFrame) -> Floats:
+    return trained.averaged(partial(impute, trained.imputers), X)
+
+
+def expected(density: Any, trained: Trained, X: pd.DataFrame) -> Floats:
+    return trained.predict(X, trained.under(density))
 
 
 def median_throughout(trained: Trained, X: pd.DataFrame) -> Floats:
     """The training rows are filled in too."""
-    median = trained.imputers.median
-    return trained.predict(median(X), trained.fit(median(trained.train.X), trained.train.y))
-
-
-def gaussian_means(trained: Trained, X: pd.DataFrame) -> pd.DataFrame:
-    return trained.imputers.filled(X, trained.gaussian.means(as_codes(X)))
-
-
-def averaged(draws: Callable[[Floats, int], Floats], trained: Trained, X: pd.DataFrame) -> Floats:
-    """The model's mean over the completions (rows, draws, columns) that `draws` gives."""
-    completed = draws(as_codes(X), _DRAWS)
-    predictions = [
-        trained.predict(trained.imputers.filled(X, own)) for own in completed.swapaxes(0, 1)
-    ]
-    return np.asarray(np.mean(predictions, axis=0, dtype=float))
+    filled = partial(trained.imputers.completed, guess=trained.imputers.median)
+    return trained.predict(filled(X), trained.fit(filled(trained.train.X), trained.train.y))
 
 
 def retrained(
@@ -132,7 +120,7 @@ def retrained(
 def with_indicators(trained: Trained, X: pd.DataFrame) -> pd.DataFrame:
     """Each gap at its Gaussian mean, and for each column one more that marks its gaps."""
     indicators = X.isna().reset_index(drop=True).add_suffix(" is missing").astype(float)
-    return gaussian_means(trained, X).join(indicators)
+    return trained.imputers.completed(X, trained.gaussian.means).join(indicators)
 
 
 def refitted(method: str, trained: Trained, X: pd.DataFrame) -> Floats:
@@ -142,6 +130,7 @@ def refitted(method: str, trained: Trained, X: pd.DataFrame) -> Floats:
 
 
 def estimator(trained: Trained, X: pd.DataFrame) -> Floats:
+    """`ExpectedRegressor` or `ExpectedClassifier`, which trains the XGBoost model itself."""
     train = trained.train
     kind = hw.ExpectedRegressor if train.classes is None else hw.ExpectedClassifier
     model = kind(xgboost_model(train, **trained.options), random_state=trained.seed)
@@ -150,20 +139,16 @@ def estimator(trained: Trained, X: pd.DataFrame) -> Floats:
 
 METHODS: dict[str, Callable[[Trained, pd.DataFrame], Floats]] = {
     "Default branches": lambda trained, X: trained.predict(X),
-    "Median": partial(imputed, Imputers.median),
+    **{name: partial(imputed, impute) for name, impute in IMPUTERS.items()},
     "Median, in training too": median_throughout,
-    "kNN": partial(imputed, Imputers.knn),
-    "Iterative, linear": partial(imputed, Imputers.iterative_linear),
-    "Iterative, forest": partial(imputed, Imputers.iterative_forest),
-    "Hot-deck": lambda trained, X: trained.imputers.hot_deck(X, trained.predict),
-    "Gaussian mean": lambda trained, X: trained.predict(gaussian_means(trained, X)),
-    "Gaussian copula": lambda trained, X: averaged(trained.copula.draws, trained, X),
+    "Gaussian mean": lambda trained, X: trained.averaged(trained.gaussian.means, X),
+    "Gaussian copula": lambda trained, X: trained.averaged(trained.copula.draws, X),
     "Retraining": retrained,
     "Retraining, imputed": partial(retrained, prepared=with_indicators),
     "Expected": lambda trained, X: trained.predict(X, trained.expected),
-    "Expected, uncorrelated": lambda trained, X: trained.predict(X, trained.uncorrelated_expected),
-    "Expected, best": lambda trained, X: trained.predict(X, trained.best_expected),
-    "Expected, circuit": lambda trained, X: trained.predict(X, trained.circuit_expected),
+    "Expected, uncorrelated": partial(expected, hw.Mixture(correlated=False)),
+    "Expected, best": partial(expected, hw.Mixture(n_components=256, n_members=4)),
+    "Expected, circuit": partial(expected, hw.Circuit()),
     "Refit, closed form": partial(refitted, "closed_form"),
     "Refit, boosting": partial(refitted, "boosting"),
     "Refit, joint": partial(refitted, "joint"),

@@ -52,8 +52,8 @@ def test_classes_get_their_names():
 
 
 def test_a_model_adapts_to_the_gaps_of_a_file(monkeypatch):
-    monkeypatch.setattr(adapting, "_MOST_ROUNDS", 25)
-    monkeypatch.setattr(adapting, "_ENOUGH_HELD", 1)
+    monkeypatch.setattr(adapting, "_ROUNDS", [25])
+    monkeypatch.setattr(adapting, "ENOUGH_ROWS", 1)
     LGBMRegressor(n_estimators=2, verbose=-1).fit(X[:200], Y[:200]).booster_.save_model("m.txt")
     X[200:].drop(columns="size").assign(age=1).to_csv("recent.csv", index=False)
     fit = "fit m.txt held.csv --keep-default none --outcome y --adapt recent.csv"

@@ -109,10 +109,13 @@ def test_metadata_routing_reaches_a_model_and_an_estimator():
 def test_a_booster_that_stops_early_gets_rows_to_stop_by(booster, capsys):
     is_class = isinstance(booster, LGBMClassifier)
     kind, y = (hw.ExpectedClassifier, Y > 0) if is_class else (hw.ExpectedRegressor, Y)
-    fitted = kind(booster, density=EM, random_state=0)
-    fitted.fit(with_gaps(X, 0.2)[:90], y[:90], sample_weight=np.ones(90))
-    assert fitted.score(X[90:], y[90:]) > 0.6
-    assert fitted.model_.predictor_.expectation.forest.n_trees < 100
+    scores = []
+    for seed in range(3):  # Nine rows decide when to stop, so one fit's score is mostly luck.
+        fitted = kind(booster, density=EM, random_state=seed)
+        fitted.fit(with_gaps(X, 0.2)[:90], y[:90], sample_weight=np.ones(90))
+        assert fitted.model_.predictor_.expectation.forest.n_trees < 100
+        scores.append(fitted.score(X[90:], y[90:]))
+    assert np.mean(scores) > 0.6
     assert tuple(capsys.readouterr()) == ("", "")
 
 
@@ -142,7 +145,7 @@ def test_a_density_learns_boolean_objects_on_dask_as_booleans():
     "options", [{"keep_default": ["aa"]}, {"density": hw.Mixture(n_bins=1)}], ids=str
 )
 def test_a_fault_of_the_options_is_no_reason_to_average(options, monkeypatch):
-    monkeypatch.setattr(expecting, "averaging_predictor", lambda *_: pytest.fail("It averaged."))
+    monkeypatch.setattr(expecting.Averaging, "of", lambda *_: pytest.fail("It averaged."))
     with pytest.raises(hw.InputError):
         expect(lightgbm_model().fit(X, Y), X, **options)
 

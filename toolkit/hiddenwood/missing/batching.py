@@ -37,6 +37,12 @@ def by_groups(work: Callable[[Any, Ints], Floats], keys: Any) -> Floats:
     return np.concatenate(results)[np.argsort(np.concatenate(groups))]
 
 
+def halves(items: Any) -> list[Any]:
+    """The first and the second half of anything that can be sliced."""
+    middle = len(items) // 2
+    return [items[:middle], items[middle:]]
+
+
 def members_of_groups(group: Ints, n_groups: int) -> list[Ints]:
     """For each group from 0 on, the positions of its members. A negative group is left out.
 

@@ -18,6 +18,8 @@ from hiddenwood.arrays import Floats, batches
 
 # No row gets more draws. A value that one row in 1,000 has is then still drawn four times.
 MOST_DRAWS = 4096
+# Draws that show a distribution's shape: each end of a 90% interval has 25 of them beyond it.
+SPREAD_DRAWS = 512
 
 
 def latin_hypercubes(

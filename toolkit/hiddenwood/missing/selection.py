@@ -6,8 +6,23 @@ from typing import TypeVar
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.errors import check_count
+
+# With fewer rows than this, a mean and its standard error are too rough to decide anything by.
+FEWEST_ROWS = 20
+# A mean over this many rows has a standard error of 3% of one row's spread. Checks use no more.
+ENOUGH_ROWS = 1000
+# Standard errors that chance exceeds once in 30,000 tries. A refusal needs this much evidence.
+BEYOND_DOUBT = 4
 
 Candidate = TypeVar("Candidate")
+
+
+def sample_rows(n_rows: int, most: int | None, rng: np.random.Generator) -> Ints:
+    """The ascending positions of `most` random rows; or of all rows, if there are no more."""
+    if most is None or n_rows <= check_count("max_rows", most):
+        return np.arange(n_rows)
+    return np.sort(rng.choice(n_rows, most, replace=False))
 
 
 def hold_out(
@@ -22,7 +37,9 @@ def hold_out(
     If each row's class is given, every class has a row among those to train on.
     """
     order = rng.permutation(n_rows)
-    firsts = np.empty(0, int) if classes is None else np.unique(classes[order], True)[1]
+    firsts = np.empty(0, int)
+    if classes is not None:
+        _, firsts = np.unique(classes[order], return_index=True)
     order = np.concatenate([order[firsts], np.delete(order, firsts)])[:most]
     n_kept = max(len(firsts), int(len(order) * (1 - share)))
     return order[:n_kept], order[n_kept:]

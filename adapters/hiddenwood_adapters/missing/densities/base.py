@@ -8,19 +8,22 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats
 from hiddenwood.errors import check_count
+from hiddenwood.missing.selection import sample_rows
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, loaded
 from hiddenwood_adapters.missing.frames.totals import check_no_totals
 from hiddenwood_adapters.randomness import Seed, generator
 
-PILOT_ROWS = 50_000  # that set the bins of numbers. It is also the default of `max_rows`
+# The *pilot* is a sample of the rows, for the steps that need not see all, such as setting the
+# bins. This many give each of 512 quantiles 100 rows. It is also the default of `max_rows`.
+PILOT_ROWS = 50_000
 
 
-class Guide(NamedTuple):
+class Auxiliary(NamedTuple):
     """A prediction or a label for each training row, NaN where there is none.
 
     A density that is trained with it as one more column, which is always missing later, spends its
@@ -37,7 +40,7 @@ class TrainingMatrix(NamedTuple):
     columns: Columns
     values: Floats  # (rows, columns), as `columns` encodes them
     coded: Collection[int] = ()  # numeric columns whose numbers a model takes for categories
-    guide: Guide | None = None
+    auxiliary: Auxiliary | None = None
 
 
 class DensityEstimator(BaseEstimator):
@@ -49,9 +52,11 @@ class DensityEstimator(BaseEstimator):
 
     def fit(self, X: TableOrFile, y: Any = None) -> Self:
         """Learn from a table whose gaps are NaN, None or null. `y` is ignored."""
-        check_no_totals(frame := Frame(X))
         rng = generator(self.random_state)
-        self.fitted_ = self.fit_matrix(sampled_matrix(self, frame, rng), rng)
+        with loaded(X) as table:
+            frame = Frame(table)
+            check_no_totals(frame)
+            self.fitted_ = self.fit_matrix(sampled_matrix(self, frame, rng), rng)
         return self
 
     def fit_matrix(self, matrix: TrainingMatrix, rng: np.random.Generator) -> TableDensity:
@@ -73,7 +78,8 @@ class DensityEstimator(BaseEstimator):
 
         A number counts as its bin, and an unseen category as its column's rarest.
         """
-        return self._density_for(X).score_samples(X)
+        with self._loaded(X) as table:
+            return self.density_for(table).score_samples(table)
 
     def score(self, X: TableOrFile, y: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -86,7 +92,8 @@ class DensityEstimator(BaseEstimator):
         other draws only with another `random_state`, or with None.
         """
         n_draws = check_count("n_draws", n_draws)
-        return self._density_for(X).complete(X, n_draws, generator(random_state))
+        with self._loaded(X) as table:
+            return self.density_for(table).complete(table, n_draws, generator(random_state))
 
     @property
     def n_features_in_(self) -> int:
@@ -104,11 +111,16 @@ class DensityEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _density_for(self, X: TableOrFile) -> TableDensity:
+    def density_for(self, table: Any) -> TableDensity:
+        """The fitted arrays with which to score or complete a table.
+
+        :meta private:
+        """
         check_is_fitted(self)
-        columns = self.fitted_.columns
-        columns.check_width(columns.frame(X), type(self).__name__)
         return self.fitted_
+
+    def _loaded(self, X: TableOrFile) -> Any:
+        return loaded(X, self.fitted_.columns.states if hasattr(self, "fitted_") else None)
 
 
 def holding(density: DensityEstimator, fitted: TableDensity) -> DensityEstimator:
@@ -118,22 +130,15 @@ def holding(density: DensityEstimator, fitted: TableDensity) -> DensityEstimator
     return twin
 
 
-def sample_rows(n_rows: int, most: int | None, rng: np.random.Generator) -> Ints:
-    """Ascending places of at most `most` random rows."""
-    if most is None or n_rows <= check_count("max_rows", most):
-        return np.arange(n_rows)
-    return np.sort(rng.choice(n_rows, most, replace=False))
-
-
 def sampled_matrix(
     density: DensityEstimator,
     frame: Frame,
     rng: np.random.Generator,
-    guide: Guide | None = None,
+    auxiliary: Auxiliary | None = None,
     unused: Collection[int] = (),
 ) -> TrainingMatrix:
-    """As many of a table's rows as the density takes. `guide` covers all rows of the table."""
+    """As many of a table's rows as the density takes. `auxiliary` covers all rows of the table."""
     columns = density.with_own_categories(Columns.of(frame, unused=unused), frame)
     chosen = sample_rows(frame.n_rows, density.max_rows, rng)
-    guide = guide and Guide(guide.values[chosen], guide.is_class)
-    return TrainingMatrix(columns, columns.read(frame.take(chosen)), guide=guide)
+    auxiliary = auxiliary and Auxiliary(auxiliary.values[chosen], auxiliary.is_class)
+    return TrainingMatrix(columns, columns.read(frame.take(chosen)), auxiliary=auxiliary)

@@ -1,4 +1,4 @@
-"""What the learned densities share: from a table's matrix to rows of bins."""
+"""What `Mixture` and `Circuit` share: from a table's matrix to the rows of bins that they learn."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
@@ -13,13 +13,14 @@ from hiddenwood.missing.density.bins import Bins
 from hiddenwood.missing.density.protocol import Learned
 from hiddenwood.missing.density.training import TrainingRows
 from hiddenwood.missing.density.variables import Variables
-from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, TrainingMatrix, sample_rows
-from hiddenwood_adapters.missing.densities.fitted import TableDensity, with_guide
+from hiddenwood.missing.selection import sample_rows
+from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, TrainingMatrix
+from hiddenwood_adapters.missing.densities.fitted import TableDensity, with_auxiliary
 from hiddenwood_adapters.missing.frames.columns import Columns
 
-# The guide counts as so many variables. On the benchmark's tables, one copy gives uncorrelated
-# components 0.3% more error.
-_GUIDE_COPIES = 2
+# The auxiliary variable is repeated so many times. On the benchmark's tables, one copy gives
+# uncorrelated components 0.3% more error.
+_AUXILIARY_COPIES = 2
 
 
 class BinOptions(Protocol):
@@ -35,7 +36,7 @@ class BinnedTable:
     """A training table as a density learns from it."""
 
     columns: Columns
-    variables: Variables
+    variables: Variables  # with their coarse bins
     training: TrainingRows
     empty: tuple[int, ...]  # the columns that have no value
 
@@ -48,27 +49,29 @@ class BinnedTable:
         seen: dict[int, Counter[float]] | None = None,
     ) -> "BinnedTable":
         """`seen` has the `categories_seen` in the whole table, if the matrix is only a sample."""
-        columns, values, coded, guide = matrix
+        columns, values, coded, auxiliary = matrix
         n_bins = check_count("n_bins", options.n_bins, least=2)
         pilot = sample_rows(len(values), PILOT_ROWS, rng)
         seen = seen or categories_seen(values, {*categorical_columns(options, columns), *coded})
         variables = Variables.of(values[pilot], columns.names, seen, n_bins)
         bins, rows = list(variables.bins), variables.finest().settle(values.copy())
-        if guide and len(known := guide.values[~np.isnan(guide.values)]):
+        if auxiliary and not np.isnan(auxiliary.values).all():
+            known = auxiliary.values[~np.isnan(auxiliary.values)]
             added = (
                 Bins.of_categories(np.unique(known))
-                if guide.is_class
+                if auxiliary.is_class
                 else Bins.of_numbers(known, n_bins)
             )
-            bins += [added] * _GUIDE_COPIES
-            rows = with_guide(rows, guide.values, [added.finest()] * _GUIDE_COPIES)
+            bins += [added] * _AUXILIARY_COPIES
+            rows = with_auxiliary(rows, auxiliary.values, [added.finest()] * _AUXILIARY_COPIES)
         training = TrainingRows(bins, len(variables.bins), rows, rows[pilot])
         return cls(columns, variables, training, empty_columns(values[pilot]))
 
     def with_density(self, learned: Learned) -> TableDensity:
+        """The finished density. It has the bins that it was learned in, coarse or finest."""
         variables = replace(self.variables, bins=learned.density.bins)
-        guided = learned.guided if len(self.training.bins) > len(variables.bins) else None
-        return TableDensity(self.columns, variables, learned.density, self.empty, guided)
+        joint = learned.joint if len(self.training.bins) > len(variables.bins) else None
+        return TableDensity(self.columns, variables, learned.density, self.empty, joint)
 
 
 def categorical_columns(options: BinOptions, columns: Columns) -> set[int]:

@@ -54,6 +54,7 @@ class Circuit(DensityEstimator):
         self.random_state = random_state
 
     def fit_matrix(self, matrix: TrainingMatrix, rng: np.random.Generator) -> TableDensity:
+        """:meta private:"""
         n_states = check_count("n_states", self.n_states)
         max_iter = check_count("max_iter", self.max_iter)
         table = BinnedTable.of(self, matrix, rng)

@@ -1,4 +1,8 @@
-"""A fitted density over a user's table: plain arrays, with no need of torch or scikit-learn."""
+"""A fitted density over a user's table: plain arrays, with no need of torch or scikit-learn.
+
+Rows go from the table to the matrix by `columns`, and from that to bins by `variables`. The
+toolkit's density, `binned`, knows only bins.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,9 +20,9 @@ from hiddenwood.missing.density.variables import Variables
 from hiddenwood_adapters.missing.frames.columns import Columns
 
 
-def with_guide(rows: Ints, guide: Floats, bins: Sequence[Bins]) -> Ints:
-    """`rows` with one more variable for each of `bins`, all holding `guide`."""
-    copies = np.repeat(guide[:, None], len(bins), axis=1)
+def with_auxiliary(rows: Ints, auxiliary: Floats, bins: Sequence[Bins]) -> Ints:
+    """Rows of bins, with one more variable for each of `bins`, all holding `auxiliary` (rows,)."""
+    copies = np.repeat(auxiliary[:, None], len(bins), axis=1)
     return np.hstack([rows, intervals(copies, Ragged.of([each.edges for each in bins]))])
 
 
@@ -28,8 +32,8 @@ class TableDensity:
     variables: Variables
     binned: Density
     empty: tuple[int, ...]  # columns that training never saw a value of
-    # The same with the variables of the `Guide` that it was trained with, if it has kept them.
-    guided: Density | None = None
+    # `binned` with the `Auxiliary` variable that it was trained with, if that was kept.
+    joint: Density | None = None
 
     def categorical_columns(self) -> list[int]:
         """The columns that the density takes for categories, but for one-hot blocks."""
@@ -37,6 +41,7 @@ class TableDensity:
         return [members[0] for members, bins in pairs if len(members) == 1 and not bins.ordered]
 
     def bins_of(self, column: int) -> Bins:
+        """Those of the column's variable."""
         return self.variables.bins[int(self.variables.coupling.variable[column])]
 
     def frequent(self, column: int) -> Floats:
@@ -68,13 +73,14 @@ class TableDensity:
         return replace(self, variables=replace(self.variables, bins=bins))
 
     def cases(self, values: Floats, is_open: Bools) -> Iterator[tuple[Ints, Cases]]:
-        """In parts: the rows with a cell that `is_open`, and their cases."""
+        """The rows with partly known one-hot blocks, a batch at a time, and their cases."""
         rows = np.flatnonzero(is_open.any(axis=1))
         for part in row_batches(len(rows), 2 * MOST_CASES * len(self.columns)) if len(rows) else ():
             own = rows[part]
             yield own, cases_of(self.variables, self.binned, values[own], is_open[own])
 
     def score_samples(self, table: Any) -> Floats:
+        """(rows,): the log-probability of each row's observed bins."""
         values = self.columns.read(self.columns.frame(table))
         bins = self.variables.settle(values)
         scores = self.binned.log_likelihood(bins)
@@ -82,7 +88,8 @@ class TableDensity:
             scores[rows] = cases.log_likelihood
         for column in self.categorical_columns():
             variable = self.variables.coupling.variable[column]
-            if (is_unseen := (bins[:, variable] == GAP) & ~np.isnan(values[:, column])).any():
+            is_unseen = (bins[:, variable] == GAP) & ~np.isnan(values[:, column])
+            if is_unseen.any():
                 scores[is_unseen] += self._rarest(variable)
         return scores
 
@@ -94,19 +101,20 @@ class TableDensity:
         return float(self.binned.log_likelihood(rows).min())
 
     def complete(
-        self, table: Any, n_draws: int, rng: np.random.Generator, guide: Floats | None = None
+        self, table: Any, n_draws: int, rng: np.random.Generator, auxiliary: Floats | None = None
     ) -> Any:
-        """With a `guide` (rows,), it draws given that too, if it is `guided`."""
+        """Each row `n_draws` times, with its gaps drawn, in the table's own container.
+
+        If there is a `joint` density, the draws can be given the `auxiliary` values (rows,) too.
+        """
         frame = self.columns.frame(table)
         places, given = self.columns.match(frame), self.columns.read(frame)
-        completed = self.completed(given.copy(), n_draws, rng, guide)
+        completed = self.completed(given.copy(), n_draws, rng, auxiliary)
         changed = np.repeat(np.isnan(given), n_draws, axis=0)
         fills = {}
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
             place, mask = places[column], changed[:, column]
-            key = self.columns.names[column]
-            if place is not None:
-                key = place if frame.names is None else frame.names[place]
+            key = self.columns.names[column] if place is None else frame.keys[place]
             if column not in self.empty:
                 fills[key] = mask, self.columns.decode(column, completed[mask, column])
         return frame.rebuilt(np.repeat(np.arange(frame.n_rows), n_draws), fills)
@@ -116,13 +124,13 @@ class TableDensity:
         values: Floats,
         n_draws: int,
         rng: np.random.Generator,
-        guide: Floats | None = None,
+        auxiliary: Floats | None = None,
     ) -> Floats:
         """Each row of the matrix `n_draws` times, with its gaps drawn. It settles `values`."""
         bins, density = self.variables.settle(values), self.binned
-        if guide is not None and self.guided is not None:
-            density = self.guided
-            bins = with_guide(bins, guide, density.bins[bins.shape[1] :])
+        if auxiliary is not None and self.joint is not None:
+            density = self.joint
+            bins = with_auxiliary(bins, auxiliary, density.bins[bins.shape[1] :])
         gaps = np.isnan(values)
         gaps[:, self.empty] = False
 
@@ -135,7 +143,7 @@ class TableDensity:
         # A row with a partly known block is drawn anew: first one of its cases, then the rest.
         for rows, cases in self.cases(values, self.variables.partly_known(values)):
             picked = cases.values[cases.draw(rng.random((len(rows), n_draws))).ravel()]
-            own_guide = None if guide is None else np.repeat(guide[rows], n_draws)
+            own_auxiliary = None if auxiliary is None else np.repeat(auxiliary[rows], n_draws)
             copies = (rows[:, None] * n_draws + np.arange(n_draws)).ravel()
-            completed[copies] = self.completed(picked, 1, rng, own_guide)
+            completed[copies] = self.completed(picked, 1, rng, own_auxiliary)
         return completed

@@ -27,6 +27,7 @@ KINDS = {
 
 
 def kind_of(fitted: TableDensity) -> str:
+    """Its key in `KINDS`."""
     return next(name for name, kind in KINDS.items() if isinstance(fitted.binned, kind.binned))
 
 

@@ -14,6 +14,7 @@ from hiddenwood.missing.density.mixture_learning import MixtureLearner, Trainer
 from hiddenwood.missing.density.protocol import Density, Learned
 from hiddenwood.missing.density.training import TrainingRows
 from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.frames import is_partitioned
 from hiddenwood_adapters.missing.densities.base import (
     DensityEstimator,
     TrainingMatrix,
@@ -22,7 +23,7 @@ from hiddenwood_adapters.missing.densities.base import (
 )
 from hiddenwood_adapters.missing.densities.binning import BinnedTable
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
+from hiddenwood_adapters.missing.frames.frame import Frame, loaded
 from hiddenwood_adapters.randomness import Seed, generator
 
 if TYPE_CHECKING:
@@ -108,6 +109,7 @@ class Mixture(DensityEstimator):
         return self
 
     def fit_matrix(self, matrix: TrainingMatrix, rng: np.random.Generator) -> TableDensity:
+        """:meta private:"""
         table = BinnedTable.of(self, matrix, rng)
         return table.with_density(self._learner(table.training, rng).learn())
 
@@ -127,7 +129,8 @@ class Mixture(DensityEstimator):
         from hiddenwood_adapters.missing.densities import pyro_gaussians, pyro_model
 
         rng = generator(self.random_state)
-        table = BinnedTable.of(self, sampled_matrix(self, Frame(X), rng), rng)
+        with loaded(X) as given:
+            table = BinnedTable.of(self, sampled_matrix(self, Frame(given), rng), rng)
         training, learner = table.training, self._learner(table.training, rng)
 
         def fitted(density: Density) -> DensityEstimator:
@@ -136,13 +139,13 @@ class Mixture(DensityEstimator):
         if not learner.takes_correlated_components():
             sites = pyro_model.Sites(training.bins, self.device)
             return sites.for_users(training.coarsened(training.rows), self.n_components, fitted)
-        survey, groups = learner.survey, [fit.joint for fit in learner.tuned_groups]
+        dependence, groups = learner.dependence, [fit.joint for fit in learner.tuned_groups]
 
         def fitted_gaussians(mixtures: list[Gaussians]) -> DensityEstimator:
             given = [(own, new) for (own, _), new in zip(groups, mixtures, strict=True)]
-            return fitted(survey.density(given, training, training.n_variables))
+            return fitted(dependence.density(given, training, training.n_variables))
 
-        data = [(survey.scores(own, training.rows), len(each.weights)) for own, each in groups]
+        data = [(dependence.scores(own, training.rows), len(each.weights)) for own, each in groups]
         return pyro_gaussians.for_users(data, fitted_gaussians)
 
     def _learner(self, training: TrainingRows, rng: np.random.Generator) -> MixtureLearner:
@@ -164,7 +167,7 @@ class Mixture(DensityEstimator):
 
 
 def trainer_for(method: str, training: TrainingRows, device: str) -> Trainer:
-    """The Pyro models, unless torch is to be left alone."""
+    """What computes EM's statistics: the Pyro models, unless torch is to be left alone."""
     if method == "em" or (method == "auto" and _torch_may_crash()):
         return Trainer()
     from hiddenwood_adapters.missing.densities import pyro_gaussians, pyro_model

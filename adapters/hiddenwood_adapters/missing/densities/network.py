@@ -16,7 +16,7 @@ from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.densities.base import DensityEstimator, TrainingMatrix
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, loaded
 from hiddenwood_adapters.networks.nodes import Node, Nodes, from_pgmpy
 from hiddenwood_adapters.networks.unknown_rows import check_joint_is_known
 from hiddenwood_adapters.randomness import generator
@@ -48,13 +48,17 @@ class NetworkDensity(DensityEstimator):
 
     def fit(self, X: TableOrFile, y: Any = None) -> Self:
         """Match the network to the table's columns. No table of the network changes."""
-        self.fitted_ = self._matched(Frame(X))
+        with loaded(X) as table:
+            self.fitted_ = self._matched(Frame(table))
         return self
 
-    def _density_for(self, X: TableOrFile) -> TableDensity:
-        """It needs no `fit`, since any table tells its columns."""
-        fitted = getattr(self, "fitted_", None) or self._matched(Frame(X))
-        warn_of_ignored_nodes(self, fitted.columns.frame(X), fitted.columns)
+    def density_for(self, table: Any) -> TableDensity:
+        """It needs no `fit`, since any table tells its columns.
+
+        :meta private:
+        """
+        fitted = getattr(self, "fitted_", None) or self._matched(Frame(table))
+        warn_of_ignored_nodes(self, fitted.columns.frame(table), fitted.columns)
         return fitted
 
     def _matched(self, frame: Frame) -> TableDensity:
@@ -63,20 +67,28 @@ class NetworkDensity(DensityEstimator):
         return self.fit_matrix(TrainingMatrix(columns, columns.read(frame)), generator(0))
 
     def with_own_categories(self, columns: Columns, frame: Frame) -> Columns:
+        """Each column of text gets all its node's states as categories.
+
+        :meta private:
+        """
         nodes, categories = _nodes_by_text(self.network), []
         empty = [np.isnan(column).all() for column in columns.read(frame).T]
         for name, own, is_empty in zip(columns.names, columns.categories, empty, strict=True):
             if str(name) not in nodes:
                 raise unknown_name("node for the column", name, nodes)
             states = nodes[str(name)].states
-            if own is not None or (is_empty and np.isnan(list(map(_number, states))).any()):
+            has_text_states = np.isnan(list(map(_number, states))).any()
+            if own is not None or (is_empty and has_text_states):
                 shown = Labels(own or ())
                 own = (*(own or ()), *(state for state in states if shown.code(state) < 0))
             categories.append(own)
         return replace(columns, categories=tuple(categories))
 
     def fit_matrix(self, matrix: TrainingMatrix, rng: np.random.Generator) -> TableDensity:
-        """In place of training, each node's states are matched to its column's values."""
+        """In place of training, each node's states are matched to its column's values.
+
+        :meta private:
+        """
         columns, values = matrix.columns, matrix.values
         nodes, names = _nodes_by_text(self.network), list(map(str, columns.names))
         held = {
@@ -84,9 +96,10 @@ class NetworkDensity(DensityEstimator):
             for place, name in enumerate(names)
         }
         parents = {name: node.parents for name, node in nodes.items()}
-        # Only the columns' nodes and their ancestors matter.
-        above_all = "\0"
-        causes = upstream({**parents, above_all: names}, above_all)[:-1]
+        # Only the columns' nodes and their ancestors matter. Those are the ancestors of a made-up
+        # child of all the columns.
+        child = "\0"
+        causes = upstream({**parents, child: names}, child)[:-1]
         check_joint_is_known(nodes, causes)
         number = {name: place for place, name in enumerate(dict.fromkeys([*names, *causes]))}
         scopes, tables = [], []
@@ -94,7 +107,7 @@ class NetworkDensity(DensityEstimator):
             scope = [*nodes[name].parents, name]
             table = nodes[name].table.reshape([len(nodes[each].states) for each in scope])
             for axis, each in enumerate(scope):
-                if each in held:  # bins go by value, whatever the order of the states
+                if each in held:  # Bins go by value, whatever the order of the states.
                     table = table.take(np.argsort(held[each]), axis)
             scopes.append(np.array([number[each] for each in scope]))
             tables.append(table.ravel())
@@ -133,11 +146,8 @@ def _held(name: str, node: Node, columns: Columns, place: int, values: Floats) -
     # A column of single precision holds the nearest number that it can.
     for state, value in enumerate(held):
         held[state] = next(iter(seen[seen.astype(np.float32) == np.float32(value)]), value)
-    if (
-        len(strays := np.setdiff1d(seen, held))
-        or np.isnan(held).any()
-        or len(set(held)) < len(held)
-    ):
+    strays = np.setdiff1d(seen, held)
+    if len(strays) or np.isnan(held).any() or len(set(held)) < len(held):
         raise InputError(
             f"The column {name!r} is continuous, or coded unlike its node: it holds "
             f"{listing(columns.decode(place, strays if len(strays) else seen), 4)}, but the "
@@ -147,6 +157,7 @@ def _held(name: str, node: Node, columns: Columns, place: int, values: Floats) -
 
 
 def _number(state: Any) -> float:
+    """The number that a state spells, or NaN."""
     try:
         return float({"true": 1, "false": 0}.get(str(state).lower(), state))
     except ValueError:

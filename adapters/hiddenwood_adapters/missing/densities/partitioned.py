@@ -11,7 +11,8 @@ import dask
 import numpy as np
 
 from hiddenwood.arrays import Ints
-from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, TrainingMatrix, sample_rows
+from hiddenwood.missing.selection import sample_rows
+from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, TrainingMatrix
 from hiddenwood_adapters.missing.densities.binning import (
     BinnedTable,
     BinOptions,
@@ -26,8 +27,10 @@ def binned_partitions(options: BinOptions, table: Any, rng: np.random.Generator)
     """As `BinnedTable.of` for the whole table, but only a bounded pilot sample is gathered."""
     partitions = Partitions(table)
     columns, chosen = partitions.columns(), sample_rows(partitions.n_rows, options.max_rows, rng)
-    pilot = columns.read(partitions.gather(chosen[sample_rows(len(chosen), PILOT_ROWS, rng)]))
+    in_pilot = chosen[sample_rows(len(chosen), PILOT_ROWS, rng)]
+    pilot = columns.read(partitions.gather(in_pilot))
 
+    # Categories are counted in all rows, since the pilot may lack the rare ones.
     encoded = dask.delayed(lambda part: columns.read(Frame(part)))
     parts = [encoded(part) for part in partitions.pick(chosen)]
     categorical = sorted(categorical_columns(options, columns))
@@ -39,6 +42,7 @@ def binned_partitions(options: BinOptions, table: Any, rng: np.random.Generator)
     persisted = dask.persist(*map(dask.delayed(binned.variables.finest().settle), parts))
 
     def over_partitions(statistic: Callable[[Ints], Any]) -> Any:
+        """The sum of a statistic over the partitions' rows of bins."""
         return reduce(add, dask.compute(*map(dask.delayed(statistic, traverse=False), persisted)))
 
     return replace(binned, training=replace(binned.training, over_partitions=over_partitions))

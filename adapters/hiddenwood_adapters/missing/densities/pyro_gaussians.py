@@ -1,4 +1,9 @@
-"""The mixture of Gaussians on normal scores as a Pyro model, and EM's steps from its gradient."""
+"""The mixture of correlated components as a Pyro model, and EM's statistics from its gradient.
+
+`scores` are the rows' normal scores, (rows, variables), with NaN for a gap. A wide table has
+several groups of variables, each with a mixture of its own, whose sites are told apart by a
+`suffix`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -46,9 +51,9 @@ def moments(gaussians: Gaussians, scores: Floats) -> Moments:
         sites: Any = poutine.trace(model).get_trace(scores, len(weights)).nodes
         score = sites["observed"]["fn"].log_prob(sites["observed"]["value"]).sum()
         inputs = [sites[site]["value"] for site in ("weights", "means", "covariances")]
-        by_weights, by_means, by_covariances = (
-            g.numpy() for g in torch.autograd.grad(score, inputs)
-        )
+        gradients = torch.autograd.grad(score, inputs)
+    by_weights, by_means, by_covariances = (each.numpy() for each in gradients)
+    # These lines invert the formulas in `_ObservedLogDensity.backward`.
     counts = weights * by_weights
     products = counts[:, None, None] * covariances + 2 * covariances @ by_covariances @ covariances
     return Moments(
@@ -88,6 +93,7 @@ def _priors(n_components: int, n_columns: int, suffix: str) -> dict[str, Any]:
 
 
 def _gaussians_of(sites: Mapping[str, Any], priors: Mapping[str, Any]) -> Gaussians:
+    """The mixture that a user's values of the sites stand for."""
     values = svi.checked_values(sites, priors)
     for (site, prior), value in zip(priors.items(), values.values(), strict=True):
         if not (np.isfinite(value).all() and prior.support.check(torch.tensor(value).float())):

@@ -1,4 +1,8 @@
-"""The mixture as a Pyro model, and its training by EM and by gradients."""
+"""The mixture of uncorrelated components as a Pyro model, and its training.
+
+By Fisher's identity, the gradient of a mixture's log-likelihood gives EM's expected counts. So EM
+can run on the Pyro model itself, and so can Pyro's own stochastic inference.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -16,10 +20,11 @@ from hiddenwood.errors import InputError
 from hiddenwood.missing.batching import row_batches
 from hiddenwood.missing.density.bins import Bins, bin_starts
 from hiddenwood.missing.density.mixture import NEGLIGIBLE, BinnedMixture
+from hiddenwood.missing.selection import sample_rows
 from hiddenwood_adapters import svi
-from hiddenwood_adapters.missing.densities.base import sample_rows
 
-# Adam's steps, its first learning rate, which falls to a tenth, and the rows of a minibatch.
+# For `method="svi"`: Adam's steps, its first learning rate, which falls to a tenth, and the rows of
+# a minibatch. Together they see as many rows as ten steps of EM do on 10,000.
 _ADAM = 200, 0.1, 512
 
 
@@ -31,12 +36,15 @@ def mixture(priors: Mapping[str, dist.Distribution], bins: torch.Tensor, n_rows:
     rows, as places among all bins. A gap is the place after the last: its probability is 1.
     """
     weights, *tables = (pyro.sample(site, prior) for site, prior in priors.items())
+    # `logs` is (all bins + 1, components). Adding up a row's entries gives its log-likelihood in
+    # each component.
     by_bin = [table.log().mT.flatten(-3, -2) for table in tables]
     logs = torch.cat([*by_bin, 0 * weights.unsqueeze(-2)], dim=-2).movedim(-2, 0)
     sums = torch.nn.functional.embedding_bag(bins, logs.flatten(1), mode="sum")
     joint = sums.unflatten(1, weights.shape) + weights.log()
+    # This is logsumexp over the components.
     peak = joint.detach().amax(dim=-1, keepdim=True)
-    odds = (joint - peak).clamp(min=NEGLIGIBLE).exp()  # smaller numbers are slow to compute with
+    odds = (joint - peak).clamp(min=NEGLIGIBLE).exp()  # Denormal numbers would be slow.
     # Particles that are drawn side by side stand left of the plate of rows.
     observed = (odds.sum(dim=-1).log() + peak[..., 0]).reshape(len(bins), *weights.shape[:-2])
     with pyro.plate("rows", n_rows, subsample=torch.arange(len(bins), device=bins.device)):
@@ -82,7 +90,7 @@ class Sites:
     def expected_counts(self, density: BinnedMixture, rows: Ints) -> Floats:
         """EM's statistics, as `mixture.expected_counts` gives them, from the model's gradient."""
         tables = self._split(density.weights, density.tables)
-        priors = self._priors(tables, torch.float64)  # they are not part of the likelihood
+        priors = self._priors(tables, torch.float64)  # They are no part of the likelihood.
         parts = (rows[part] for part in row_batches(len(rows), 4 * len(density.weights)))
         arguments = ((priors, self._rows(part), len(part)) for part in parts)
         counts, _ = svi.expected_counts(mixture, tables, arguments, self._device)
@@ -120,6 +128,7 @@ class Sites:
         )
 
     def _mixture_of(self, sites: Mapping[str, Floats]) -> BinnedMixture:
+        """From the sites' values, which may be in single precision or hold a 0."""
         floored = {site: np.maximum(own.astype(np.float64), 1e-12) for site, own in sites.items()}
         tables = {site: own / own.sum(axis=-1, keepdims=True) for site, own in floored.items()}
         return BinnedMixture(self._bins, tables["weights"], self._joined(tables))
@@ -131,14 +140,17 @@ class Sites:
         }
 
     def _split(self, weights: Floats, tables: Floats) -> dict[str, Floats]:
+        """From tables (all bins, components) to a value for each site."""
         return {"weights": weights} | {site: tables[at].mT for site, at in self._places.items()}
 
     def _joined(self, sites: Mapping[str, Floats]) -> Floats:
+        """The inverse of `_split`, for the tables."""
         tables = np.empty((self._starts[-1], len(sites["weights"])))
         for site, places in self._places.items():
             tables[places] = sites[site].mT
         return tables
 
     def _rows(self, rows: Ints) -> torch.Tensor:
+        """Rows of bins as the model takes them."""
         places = self._moved[np.where(rows == GAP, -1, rows + self._starts[:-1])]
         return torch.tensor(places, dtype=torch.int32, device=self._device)

@@ -8,30 +8,34 @@ from typing import Literal
 import numpy as np
 
 from hiddenwood.errors import InputError, listing
+from hiddenwood.missing.selection import sample_rows
 from hiddenwood_adapters.aliases import Model, TableOrFile
 from hiddenwood_adapters.files.tables.reading import as_file
-from hiddenwood_adapters.missing.densities.base import DensityEstimator, holding, sample_rows
+from hiddenwood_adapters.frames import is_partitioned
+from hiddenwood_adapters.missing.densities.base import DensityEstimator, holding
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.densities.network import warn_of_ignored_nodes
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.forests.calling import ModelFailure
 from hiddenwood_adapters.missing.forests.imported import NotImportable
-from hiddenwood_adapters.missing.forests.importers import import_trees, unwrap
-from hiddenwood_adapters.missing.forests.inputs import (
-    ModelFailure,
+from hiddenwood_adapters.missing.forests.source_model import import_trees, unwrap
+from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.totals import check_no_totals
+from hiddenwood_adapters.missing.pipelines.model_input import (
     as_in_training,
+    knowing_columns,
     model_table,
-    read_with,
     training_table,
 )
-from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
-from hiddenwood_adapters.missing.frames.totals import check_no_totals
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.batches import count_threads
 from hiddenwood_adapters.missing.predictors.trees import PRECISIONS
-from hiddenwood_adapters.missing.preparing.averaging import averaging_predictor
+from hiddenwood_adapters.missing.preparing.averaging import Averaging
 from hiddenwood_adapters.missing.preparing.gap_marker import check_no_lost_marker
-from hiddenwood_adapters.missing.preparing.importing import tree_predictor
+from hiddenwood_adapters.missing.preparing.importing import Importing
 from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault
+from hiddenwood_adapters.missing.preparing.preparation import prepare
+from hiddenwood_adapters.missing.preparing.training_table import TrainingTable
 from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
 
@@ -94,60 +98,50 @@ def expect(
     if precision not in PRECISIONS:
         raise InputError(f"precision must be 'single' or 'double'; got {precision!r}.")
     count_threads(n_jobs)
-    unwrapped, is_default, density = (
-        unwrap(model, missing),
-        density is None,
-        checked_density(density),
-    )
+    source, is_default = unwrap(model, missing), density is None
+    density = checked_density(density)
     rng = generator(copy.deepcopy(density.random_state) or random_state)
     if is_partitioned(X):
         from hiddenwood_adapters.missing.frames.partitions import Partitions
 
         partitions = Partitions(X)
-        X = partitions.gather(sample_rows(partitions.n_rows, density.max_rows, rng)).native
-        X = as_in_training(X, unwrapped)
+        sample = partitions.gather(sample_rows(partitions.n_rows, density.max_rows, rng))
+        X = as_in_training(sample.native, source)
     with (
-        training_table(unwrapped, X) as table,
+        training_table(source, X) as table,
         steps("Preparing the model", 5, shown=progress) as done,
     ):
         given = Frame(table)
         check_no_totals(given)
-        frame = model_table(unwrapped, given)
-        unwrapped = read_with(unwrapped, frame)
+        frame = model_table(source, given)
+        source = knowing_columns(source, frame)
         done()
-        predictor: Predictor
+        reason = None
         try:
-            dtype = PRECISIONS[precision]
-            imported = import_trees(unwrapped)
+            imported = import_trees(source)
             if missing is None:
-                check_no_lost_marker(unwrapped, imported, frame)
+                check_no_lost_marker(source, imported, frame)
             if is_default and imported.link == "softmax":
-                density.set_params(n_members=_members_for(len(imported.base)))
-            predictor = tree_predictor(
-                unwrapped, imported, frame, density, keep_default, dtype, rng, done
-            )
-            reason = None
+                # Each class needs components of its own, which cost little beside its trees.
+                density.set_params(n_members=int(np.clip(len(imported.base) // 2, 1, 4)))
+            training = TrainingTable.of(source, frame, density, rng)
+            importing = Importing(training, imported, PRECISIONS[precision], rng)
+            predictor = prepare(importing, density, keep_default, rng, done)
         except (NotImportable, ModelFailure) as error:
             reason = error.reason
-        if reason is not None:
-            predictor = averaging_predictor(
-                unwrapped, frame, density, keep_default, reason, rng, done
-            )
+        if reason is not None:  # Out here, an error is not shown as caused by the failed import.
+            averaging = Averaging.of(source, frame, density, reason, rng)
+            predictor = prepare(averaging, density, keep_default, rng, done)
         warn_of_ignored_nodes(density, given, predictor.columns)
     predictor = _knowing_names(predictor, [*(given.names or ()), *getattr(as_file(X), "drop", ())])
     if classes is not None:
         predictor = _with_classes(predictor, classes)
-    fitted = getattr(density, "fitted_", None) or predictor.density
-    return ExpectedModel(predictor, n_jobs, unwrapped.model, holding(density, fitted))
-
-
-def _members_for(n_classes: int) -> int:
-    """Each class needs components of its own, and beside its trees they cost next to nothing."""
-    return int(np.clip(n_classes // 2, 1, 4))
+    fitted = getattr(density, "fitted_", predictor.density)
+    return ExpectedModel(predictor, n_jobs, source.model, holding(density, fitted))
 
 
 def _knowing_names(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:
-    """The training table's further columns are no misspellings of the model's own."""
+    """Record the training table's other columns, so that they are never taken for misspellings."""
     columns = predictor.columns
     taken = set(map(str, columns.inputs))
     further = tuple(name for name in map(str, names) if name not in taken)

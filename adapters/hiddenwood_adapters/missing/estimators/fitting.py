@@ -10,10 +10,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood_adapters.missing.forests.importers import is_frozen, library_of, taken_apart
+from hiddenwood.missing.selection import hold_out
+from hiddenwood_adapters.missing.forests.source_model import is_frozen, library_of, taken_apart
 from hiddenwood_adapters.missing.frames.frame import Frame
 
-_VALIDATION_SHARE = 0.1  # as scikit-learn's own boosters take
 # By library, the options that make a booster stop early, and so need an `eval_set`.
 _STOPPING = {
     "xgboost": ("early_stopping_rounds", "callbacks"),
@@ -25,13 +25,15 @@ _STOPPING = {
     ),
     "catboost": ("early_stopping_rounds", "od_type", "od_wait", "use_best_model"),
 }
+# By library, the option of `fit` for the weights of those rows.
 _VALIDATION_WEIGHTS = {"xgboost": "sample_weight_eval_set", "lightgbm": "eval_sample_weight"}
 
 
 def cloned(estimator: Any) -> Any:
+    """An unfitted copy."""
     try:
         return clone(estimator)
-    except RuntimeError:  # CatBoost copies the lists among its options, which `clone` forbids
+    except RuntimeError:  # CatBoost copies the lists among its options, which `clone` forbids.
         return copy.deepcopy(estimator)
 
 
@@ -45,8 +47,8 @@ def fitted(
 ) -> Any:
     """The estimator itself, trained. X may hold each row `n_copies` times in succession."""
     last = taken_apart(estimator)[1]
-    options = last.get_params() if (library := library_of(last)) in _STOPPING else {}
-    stops_early = any(options.get(name) for name in _STOPPING.get(library or "", ()))
+    stopping_options = _STOPPING.get(library_of(last) or "", ())
+    stops_early = any(last.get_params().get(name) for name in stopping_options)
     # The weights are addressed to the last step by its name, which routing does not allow.
     routing = sklearn.get_config()["enable_metadata_routing"] and weights is None
     with sklearn.config_context(enable_metadata_routing=routing):
@@ -56,24 +58,25 @@ def fitted(
         while isinstance(step, Pipeline):
             name, step = step.steps[-1]
             prefix += f"{name}__"
-        return estimator.fit(
-            X, y, **({} if weights is None else {f"{prefix}sample_weight": weights})
-        )
+        options = {} if weights is None else {f"{prefix}sample_weight": weights}
+        return estimator.fit(X, y, **options)
 
 
 def _split(y: Any, last: Any, n_copies: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Rows to train on, with every class, and rows to stop by. A row's copies stay together."""
+    """Rows to train on, and a tenth to stop by, as scikit-learn's own boosters take.
+
+    A row's copies stay together.
+    """
     labels = np.asarray(y)[::n_copies]
-    is_held = rng.permutation(len(labels)) < max(2, _VALIDATION_SHARE * len(labels))
-    if is_classifier(last):
-        is_held[np.unique(labels, return_index=True)[1]] = False
-    is_held = np.repeat(is_held, n_copies)
+    _, held = hold_out(len(labels), 0.1, rng, labels if is_classifier(last) else None)
+    is_held = np.isin(np.arange(len(y)) // n_copies, held)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
 def _with_validation(
     estimator: Any, X: Any, y: Any, weights: Floats | None, split: tuple[Ints, Ints]
 ) -> Any:
+    """A pipeline cannot transform a booster's `eval_set`, so its steps are fitted one by one."""
     (train, held), y = split, np.asarray(y)
     X_train, X_held = Frame(X).take(train).native, Frame(X).take(held).native
     steps, booster = taken_apart(estimator)

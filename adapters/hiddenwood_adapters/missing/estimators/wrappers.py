@@ -1,42 +1,44 @@
 """scikit-learn estimators that train a tree model on incomplete rows and predict by expectation."""
 
 import copy
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
-from hiddenwood_adapters.labels import Labels, aligned
+from hiddenwood_adapters.aliases import Model, TableOrFile, Values
+from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.densities.base import DensityEstimator
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.fitting import cloned
-from hiddenwood_adapters.missing.estimators.growing import MOST_STEPS, Grower, Labelled
+from hiddenwood_adapters.missing.estimators.methods import ExpectedMethods, for_classifiers
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
-from hiddenwood_adapters.missing.explanation.result import Explanation
-from hiddenwood_adapters.missing.forests.importers import is_frozen, taken_apart
-from hiddenwood_adapters.missing.forests.inputs import unused_in_training
+from hiddenwood_adapters.missing.estimators.training import Trainer, TrainingData
+from hiddenwood_adapters.missing.forests.source_model import is_frozen, taken_apart
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame, is_partitioned
-from hiddenwood_adapters.missing.frames.gaps import Unknown
-from hiddenwood_adapters.missing.frames.totals import check_no_totals
-from hiddenwood_adapters.missing.learning.labelled import checked_weights
+from hiddenwood_adapters.missing.frames.frame import Frame, loaded
+from hiddenwood_adapters.missing.frames.targets import checked_weights, split_target
 from hiddenwood_adapters.missing.learning.refitting import check_recipe
+from hiddenwood_adapters.missing.pipelines.unused_columns import unused_in_training
 from hiddenwood_adapters.missing.predictors.averaged import AveragingPredictor
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.batches import count_threads
 from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault
 from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
 
 
-class _Expected(BaseEstimator):
+class _Expected(ExpectedMethods, BaseEstimator):
+    """Fitting makes an `ExpectedModel`, whose learned attributes become the estimator's own."""
+
     def __init__(
         self,
         estimator: Model = None,
@@ -45,7 +47,7 @@ class _Expected(BaseEstimator):
         method: str = "auto",
         l2: float | None = None,
         keep_default: KeepDefault = "auto",
-        random_state: Seed = None,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -58,99 +60,86 @@ class _Expected(BaseEstimator):
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def fit(self, X: Table, y: Values | None, sample_weight: Values | None = None) -> Self:
-        """Train a clone of the estimator, a density and, where X has gaps, new leaves."""
+    def fit(
+        self, X: TableOrFile, y: Values | Hashable, sample_weight: Values | None = None
+    ) -> Self:
+        """Train a clone of the estimator, a density and, where X has gaps, new leaves.
+
+        `y` has a target for each row, or is the name of X's column that holds them.
+        """
         check_recipe(self.method, self.l2)
-        frame = Frame(X)
+        count_threads(self.n_jobs)
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
-        targets = self._targets(column_or_1d(y, warn=True))
-        if len(targets) != frame.n_rows:
-            raise InputError(f"X has {frame.n_rows} rows, but y has {len(targets)}.")
-        weights = None if sample_weight is None else checked_weights(sample_weight, len(targets))
-        check_no_totals(frame)
-        columns = Columns.of(frame, unused=unused_in_training(self.estimator, frame, targets))
-        if not (
-            isinstance(self.estimator, Pipeline) or is_frozen(self.estimator) or columns.unused
-        ):
-            frame = frame.with_categorical(columns.categories)  # tree models take no bare text
-        data = Labelled(frame, targets, weights, is_classifier(self))
-        with steps("Fitting", MOST_STEPS, shown=self.progress) as done:
-            grower = Grower(
-                self._default() if self.estimator is None else self._for_targets(),
-                checked_density(self.density),
-                self.keep_default,
-                self.n_jobs,
-                self.random_state,
-                generator(self.random_state),
-                columns,
-                done,
-            )
-            model, self.trained_on_ = grower.fit(data, self.method, self.l2)
-        self._finish(model)
+        with loaded(X) as table:
+            frame, y = split_target(Frame(table), y)
+        weights = None if sample_weight is None else checked_weights(sample_weight, frame)
+        rng = generator(self.random_state)
+        estimator = self._seeded_estimator(rng)
+        targets, classes = self._targets(column_or_1d(y, warn=True), estimator)
+        columns = Columns.of(frame, unused=unused_in_training(estimator, frame, targets))
+        if not (isinstance(estimator, Pipeline) or is_frozen(estimator) or columns.unused):
+            frame = frame.with_categorical(columns.categories)  # Tree models take no bare text.
+        data = TrainingData(frame, targets, weights, self._is_classifier)
+        # The steps are two densities, three sets of trees, two choices of a refit, and the refit.
+        with steps("Fitting", 8, shown=self.progress) as done:
+            density = checked_density(self.density)
+            trainer = Trainer(estimator, density, self.keep_default, rng, columns, done)
+            model, self.trained_on_ = trainer.fit(data, self.method, self.l2)
+        predictor = model.predictor_
+        if classes is not None:
+            predictor = replace(predictor, classes=classes[predictor.classes.astype(int)])
+        self.model_: ExpectedModel = model._with(predictor)  # noqa: SLF001
+        self.model_.n_jobs = self.n_jobs
         return self
-
-    def _finish(self, model: ExpectedModel) -> None:
-        self.model_, self.density_ = model, model.density_
-        self.method_, self.l2_ = model.method_, model.l2_
-        self.n_features_in_ = model.n_features_in_
-        self.__dict__.pop("feature_names_in_", None)
-        if hasattr(model.density_, "feature_names_in_"):
-            self.feature_names_in_ = model.density_.feature_names_in_
-
-    def _model(self, X: Table) -> ExpectedModel:
-        check_is_fitted(self)
-        if not is_partitioned(X):
-            columns = self.model_.predictor_.columns
-            columns.check_width(columns.frame(X), type(self).__name__)
-        return self.model_
-
-    def predict(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Any:
-        """The expected prediction; for a classifier, the class of highest expected probability."""
-        return self._model(X).predict(X, unknown=unknown, strict=strict)
-
-    def score(self, X: Table, y: Values, sample_weight: Values | None = None) -> float:
-        """R² for a regressor, and accuracy for a classifier."""
-        return self._model(X).score(X, y, sample_weight)
-
-    def predict_std(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
-        """See `ExpectedModel.predict_std`."""
-        return self._model(X).predict_std(X, unknown=unknown, strict=strict)
-
-    def predict_interval(
-        self, X: Table, *, level: float = 0.9, unknown: Unknown = None, strict: bool = False
-    ) -> tuple[Floats, Floats]:
-        """See `ExpectedModel.predict_interval`."""
-        return self._model(X).predict_interval(X, level=level, unknown=unknown, strict=strict)
-
-    def rank_missing(self, X: Table, *, unknown: Unknown = None) -> Any:
-        """See `ExpectedModel.rank_missing`."""
-        return self._model(X).rank_missing(X, unknown=unknown)
-
-    def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
-        """See `ExpectedModel.explain`."""
-        check_is_fitted(self)
-        return self.model_.explain(X, progress=progress)
 
     def to_native(self) -> Any:
         """The trained estimator, with the final leaves. A classifier's labels are 0, 1, ..."""
-        check_is_fitted(self)
-        if isinstance(predictor := self.model_.predictor_, AveragingPredictor):
-            return copy.deepcopy(predictor.box.model)
+        if isinstance(self.predictor_, AveragingPredictor):
+            return copy.deepcopy(self.predictor_.box.model)
         return self.model_.to_native()
 
-    def _default(self) -> Any:
-        raise NotImplementedError
+    def __getattr__(self, name: str) -> Any:
+        """A learned attribute, such as `classes_` or `keep_default_`, is that of `model_`."""
+        if name == "model_" or name.startswith("_") or not name.endswith("_"):
+            return object.__getattribute__(self, name)  # This raises the usual error.
+        check_is_fitted(self)
+        return getattr(self.model_, name)
 
-    def _targets(self, y: Any) -> Any:
-        raise NotImplementedError
+    def _with(self, predictor: Predictor) -> ExpectedModel:
+        return self.model_._with(predictor).set_params(n_jobs=self.n_jobs)  # noqa: SLF001
 
-    def _for_targets(self) -> Any:
-        """The estimator, to be trained on what `_targets` returns."""
-        return self.estimator
+    def _seeded_estimator(self, rng: np.random.Generator) -> Any:
+        """A clone of the estimator, with our seed wherever it has none of its own."""
+        default = (
+            HistGradientBoostingClassifier if self._is_classifier else HistGradientBoostingRegressor
+        )
+        estimator = default() if self.estimator is None else cloned(self.estimator)
+        if self.random_state is not None and not is_frozen(estimator):
+            is_int = isinstance(self.random_state, int)
+            seed = self.random_state if is_int else int(rng.integers(2**31))
+            for name, value in estimator.get_params().items():
+                if name.endswith("random_state") and value is None:
+                    estimator.set_params(**{name: seed})
+        return estimator
+
+    def _targets(self, y: Any, estimator: Any) -> tuple[Any, Any]:
+        """What the estimator is to be trained on; and the classes, if that is their positions.
+
+        XGBoost takes no other labels. The estimator's options that name classes are changed to
+        suit.
+        """
+        if not self._is_classifier:
+            y = np.asarray(y, dtype=np.float64)
+        assert_all_finite(y, input_name="y")
+        if not self._is_classifier or is_frozen(estimator):
+            return y, None
+        check_classification_targets(y)
+        classes, positions = np.unique(y, return_inverse=True)
+        _name_classes_by_position(taken_apart(estimator)[1], Labels(classes.tolist()))
+        return positions, classes
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -178,16 +167,14 @@ class ExpectedRegressor(RegressorMixin, _Expected):
         As for `expect`.
     method, l2
         As for `ExpectedModel.refit`.
-    random_state : int or numpy Generator, optional
-        Also seeds an estimator that has no seed of its own.
+    random_state : int, numpy Generator or None
+        Also seeds an estimator that has no seed of its own. With None, every fit differs.
 
     Attributes
     ----------
     model_ : ExpectedModel
-        It has `keep_default_`, `adapt`, `calibrate` and `gap_report`.
-    density_ : Mixture, Circuit or NetworkDensity
-    method_, l2_ : str, float
-        How the leaves were refitted.
+        The estimator has its methods and its attributes, such as `density_` and `keep_default_`.
+        `adapt`, `calibrate` and `refit` return a new `ExpectedModel`.
     trained_on_ : {"rows", "completions"}
         What the trees were grown on.
 
@@ -199,15 +186,10 @@ class ExpectedRegressor(RegressorMixin, _Expected):
     [5.0]
     """
 
-    score = _Expected.score
-
-    def _default(self) -> Any:
-        return HistGradientBoostingRegressor()
-
-    def _targets(self, y: Any) -> Floats:
-        targets = np.asarray(y, dtype=np.float64)
-        assert_all_finite(targets, input_name="y")
-        return targets
+    _is_classifier = False
+    score = ExpectedMethods.score
+    # scikit-learn allows a regressor no such method. That of `model_` gives the margins.
+    decision_function = for_classifiers(ExpectedMethods.decision_function)
 
 
 class ExpectedClassifier(ClassifierMixin, _Expected):
@@ -222,45 +204,18 @@ class ExpectedClassifier(ClassifierMixin, _Expected):
     [[0.0, 1.0], [0.5, 0.5]]
     """
 
-    score = _Expected.score
+    _is_classifier = True
+    score = ExpectedMethods.score
 
-    def predict_proba(self, X: Table, *, unknown: Unknown = None, strict: bool = False) -> Floats:
-        """The expected probability of each class."""
-        return self._model(X).predict_proba(X, unknown=unknown, strict=strict)
 
-    def decision_function(
-        self, X: Table, *, unknown: Unknown = None, strict: bool = False
-    ) -> Floats:
-        """See `ExpectedModel.decision_function`."""
-        return self._model(X).decision_function(X, unknown=unknown, strict=strict)
-
-    def _default(self) -> Any:
-        return HistGradientBoostingClassifier()
-
-    def _targets(self, y: Any) -> Any:
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
-        self.classes_, places = np.unique(y, return_inverse=True)
-        return y if is_frozen(self.estimator) else places
-
-    def _for_targets(self) -> Any:
-        """Options that name classes must name their places instead."""
-        if is_frozen(self.estimator):
-            return self.estimator
-        estimator, labels = cloned(self.estimator), Labels(self.classes_.tolist())
-        trees = taken_apart(estimator)[1]
-        for option, given in trees.get_params(deep=False).items():
-            named = option in ("class_weight", "class_weights") and isinstance(given, dict)
-            if named or (option == "class_names" and given is not None):
-                places = [labels.code(label) for label in given]
-                if min(places, default=-1) >= 0:  # else they are places already, or an error
-                    moved = dict(zip(places, given.values(), strict=True)) if named else places
-                    trees.set_params(**{option: moved})
-        return estimator
-
-    def _finish(self, model: ExpectedModel) -> None:
-        is_place = not is_frozen(self.estimator)
-        self.classes_ = self.classes_[model.classes_.astype(int)] if is_place else model.classes_
-        model.predictor_ = replace(model.predictor_, classes=self.classes_)
-        model.classes_ = self.classes_
-        super()._finish(model)
+def _name_classes_by_position(estimator: Any, classes: Labels) -> None:
+    """Change the options that name classes, unless they hold positions already, or an error."""
+    for option, given in estimator.get_params(deep=False).items():
+        has_weights = option in ("class_weight", "class_weights") and isinstance(given, dict)
+        if has_weights or (option == "class_names" and given is not None):
+            positions = [classes.code(label) for label in given]
+            if min(positions, default=-1) >= 0:
+                changed = (
+                    dict(zip(positions, given.values(), strict=True)) if has_weights else positions
+                )
+                estimator.set_params(**{option: changed})

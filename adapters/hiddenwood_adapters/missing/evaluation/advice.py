@@ -9,39 +9,46 @@ from hiddenwood.arrays import Floats
 
 OURS, AUTO, ADAPTED = "Expected", "Expected, auto", "Adapted"
 OWN, MEDIAN, RETRAINED = "Default branches", "Median", "Retraining"
-KNN, ITERATIVE, HOT_DECK = "kNN", "Iterative, linear", "Hot-deck"
 OWN_GAPS, OUTAGE, AT_RANDOM = "own gaps", "outage", "at random"
 
-MEANINGS = {
-    OWN: "The model's own predict on the rows as they are, with any preprocessing of its own",
-    OURS: "The model's mean over the values that the gaps may have",
-    AUTO: "The same, but gaps that mean something are left to the model, except in an outage",
-    ADAPTED: "That, blended with boosters that were trained on such gaps",
-    MEDIAN: "Fills in the median, or the commonest category",
-    KNN: "Fills in the mean of the nearest training rows",
-    ITERATIVE: "Fills in by regressing each column on the others",
-    HOT_DECK: "The model's mean over the values of the nearest training rows",
-    RETRAINED: "Replaces the model with scikit-learn's booster, trained on such gaps",
+# The methods that `evaluate` compares. Each has its name within a sentence, and what it does.
+METHODS = {
+    OWN: (
+        "the model's own way with gaps",
+        "The model's own predict on the rows as they are, with any preprocessing of its own",
+    ),
+    OURS: (
+        "expected prediction for every gap",
+        "The model's mean over the values that the gaps may have",
+    ),
+    AUTO: (
+        "expected prediction",
+        "The same, but gaps that mean something are left to the model, except in an outage",
+    ),
+    ADAPTED: ("an adapted model", "That, blended with boosters that were trained on such gaps"),
+    MEDIAN: ("the median", "Fills in the median, or the commonest category"),
+    "kNN": ("kNN imputation", "Fills in the mean of the nearest training rows"),
+    "Iterative, linear": (
+        "iterative imputation",
+        "Fills in by regressing each column on the others",
+    ),
+    "Hot-deck": (
+        "hot-deck averaging",
+        "The model's mean over the values of the nearest training rows",
+    ),
+    RETRAINED: (
+        "a retrained booster",
+        "Replaces the model with scikit-learn's booster, trained on such gaps",
+    ),
 }
 
-_WORTH_A_CHANGE = 0.01  # of the error
-_ENOUGH_ROWS = 100
-_IN_WORDS = {
-    OURS: "expected prediction for every gap",
-    AUTO: "expected prediction",
-    ADAPTED: "an adapted model",
-    OWN: "the model's own way with gaps",
-    MEDIAN: "the median",
-    RETRAINED: "a retrained booster",
-    KNN: "kNN imputation",
-    ITERATIVE: "iterative imputation",
-    HOT_DECK: "hot-deck averaging",
-}
+# A method that lowers the error by less than this share is not worth the trouble of a change.
+_WORTH_A_CHANGE = 0.01
 
 
 @dataclass(frozen=True)
-class Calls:
-    """What the lines of code must know of the evaluation."""
+class CodeOptions:
+    """What a line of advised code must pass on from the call of `evaluate`."""
 
     is_plain: bool  # whether the user's `model` has scikit-learn's methods
     classes: Sequence[Hashable] | None  # y's labels, where the model knows them only by number
@@ -51,11 +58,11 @@ class Calls:
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     """The methods under one kind of gaps, each with its losses on the same test rows."""
 
-    gaps: str
-    losses: Mapping[str, Floats]
+    gaps: str  # `OWN_GAPS`, `OUTAGE` or `AT_RANDOM`
+    losses: Mapping[str, Floats]  # by method, for each row
     is_squared: bool  # whether the error is the root of the mean loss
     column: Hashable = None  # of an outage
 
@@ -72,47 +79,52 @@ class Contest:
         first, second = self.error(method), self.error(other)
         paired = self.losses[method] - self.losses[other]
         spread = float(paired.std(ddof=1) / np.sqrt(len(paired)))
+        # The difference of two roots is that of their squares, divided by their sum.
         return first - second, spread / (first + second if self.is_squared and spread else 1)
 
     def is_better(self, method: str, other: str, by: float = 1) -> bool:
-        """By so many standard errors, and by enough to matter."""
+        """Whether it beats the other `by` so many standard errors, and by enough to matter."""
         difference, spread = self.difference(method, other)
         return -difference > max(by * spread, _WORTH_A_CHANGE * self.error(other))
 
     @property
     def choice(self) -> str:
-        """Few rows often rank wrongly, so a method that is seldom best must be clearly better."""
+        """The method to advise.
+
+        Few rows often rank the methods wrongly, so the advice starts from the one that is usually
+        best, and a method that is seldom best needs more evidence. The benchmark `advice` measures
+        this rule.
+        """
         chosen = AUTO
         for method in sorted({OURS, ADAPTED} & set(self.losses), key=self.error, reverse=True):
             if self.error(method) < (1 - _WORTH_A_CHANGE / 2) * self.error(chosen):
                 chosen = method
-        if self.gaps == OUTAGE and self._has_adapted and not self.is_better(chosen, ADAPTED):
-            chosen = ADAPTED  # it has won on held-out rows of its own
-        if self.is_better(best := min(self.losses, key=self.error), chosen, by=2):  # of several
+        # If `adapt` changed anything, it has already won on held-out rows of its own.
+        has_adapted = ADAPTED in self.losses and self.error(ADAPTED) != self.error(AUTO)
+        if self.gaps == OUTAGE and has_adapted and not self.is_better(chosen, ADAPTED):
+            chosen = ADAPTED
+        best = min(self.losses, key=self.error)
+        if self.is_better(best, chosen, by=2):
             chosen = best
         if OWN not in self.losses:
             return chosen
         # The model has the benefit of the doubt only on the gaps that it was trained with.
         return chosen if self.is_better(chosen, OWN, by=self.gaps == OWN_GAPS) else OWN
 
-    @property
-    def _has_adapted(self) -> bool:
-        return ADAPTED in self.losses and self.error(ADAPTED) != self.error(AUTO)
-
-    def code(self, calls: Calls) -> str:
-        """An expression in `hw`, `model`, `X`, `y` and `rows`."""
-        method, call = self.choice, "predict_proba" if calls.gives_classes else "predict"
+    def code(self, options: CodeOptions) -> str:
+        """The advised method as a Python expression in `hw`, `model`, `X`, `y` and `rows`."""
+        method, call = self.choice, "predict_proba" if options.gives_classes else "predict"
         out = [self.column] if self.gaps == OUTAGE else None
-        seed = f", random_state={calls.seed}" if calls.seed else ""
-        named = f", classes={calls.classes!r}" if calls.classes else ""
-        if calls.missing is not None:
-            named += f", missing={calls.missing!r}".replace("nan", 'float("nan")')
-        if method == OWN and calls.is_plain and calls.missing is None:
+        seed = f", random_state={options.seed}" if options.seed else ""
+        named = f", classes={options.classes!r}" if options.classes else ""
+        if options.missing is not None:
+            named += f", missing={options.missing!r}".replace("nan", 'float("nan")')
+        if method == OWN and options.is_plain and options.missing is None:
             return f"model.{call}(rows)"
         if method not in (OURS, AUTO, ADAPTED):
             gaps = f", gaps={out or 'random'!r}" if self.gaps != OWN_GAPS else ""
-            options = gaps + seed if method == RETRAINED else ""
-            return f"hw.baseline(model, X, y, {method!r}{named}{options})(rows)"
+            of_retraining = gaps + seed if method == RETRAINED else ""
+            return f"hw.baseline(model, X, y, {method!r}{named}{of_retraining})(rows)"
         kept = ", keep_default=None" if method == OURS else ""
         made = f"hw.expect(model, X{kept}{named}{seed})"
         if method == ADAPTED:
@@ -120,9 +132,10 @@ class Contest:
         return f"{made}.{call}(rows{f', unknown={out!r}' if out else ''})"
 
     def sentence(self, metric: str) -> str:
+        """The advice in words, with its gain over what the user would do anyway."""
         n_rows = len(self.losses[self.usual])
         doubt = f" With only {n_rows} test rows, luck may have decided this."
-        return self._verdict(metric) + doubt * (n_rows < _ENOUGH_ROWS)
+        return self._verdict(metric) + doubt * (n_rows < 100)
 
     def _verdict(self, metric: str) -> str:
         where = {
@@ -131,12 +144,12 @@ class Contest:
             AT_RANDOM: "With gaps at random",
         }[self.gaps]
         if (method := self.choice) == OWN:
-            return f"{where}, change nothing: no method clearly beats {_IN_WORDS[OWN]}."
-        advice, usual = f"{where}, use {_IN_WORDS[method]}", self.error(self.usual)
+            return f"{where}, change nothing: no method clearly beats {METHODS[OWN][0]}."
+        advice, usual = f"{where}, use {METHODS[method][0]}", self.error(self.usual)
         if method == self.usual or not usual:
             return f"{advice}."
         change, spread = (each / usual for each in self.difference(method, self.usual))
         if not self.is_better(method, self.usual):
-            return f"{advice}, though {_IN_WORDS[self.usual]} does about as well."
-        than = "the model's own" if self.usual == OWN else f"with {_IN_WORDS[self.usual]}"
+            return f"{advice}, though {METHODS[self.usual][0]} does about as well."
+        than = "the model's own" if self.usual == OWN else f"with {METHODS[self.usual][0]}"
         return f"{advice}, whose {metric} is {-change:.1%} ± {spread:.1%} lower than {than}."

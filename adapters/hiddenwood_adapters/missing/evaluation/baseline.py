@@ -8,13 +8,13 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count, unknown_name
-from hiddenwood_adapters.aliases import Model, Table, TableOrFile, Values
+from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.missing.evaluation.advice import OWN, RETRAINED
-from hiddenwood_adapters.missing.evaluation.given import Given
 from hiddenwood_adapters.missing.evaluation.methods import PEERS, Gaps, Method, Methods
-from hiddenwood_adapters.missing.forests.importers import unwrap
+from hiddenwood_adapters.missing.evaluation.problem import Problem
+from hiddenwood_adapters.missing.forests.source_model import unwrap
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, loaded
 
 
 def baseline(
@@ -27,7 +27,7 @@ def baseline(
     classes: Sequence[Hashable] | None = None,
     missing: float | None = None,
     random_state: int = 0,
-) -> Callable[[Table], Floats]:
+) -> Callable[[TableOrFile], Floats]:
     """A method that `evaluate` scores beside ours, for when it advises one.
 
     Returns a function from rows to a regressor's values, or to a classifier's probabilities in the
@@ -54,18 +54,20 @@ def baseline(
         raise unknown_name("method", method, [OWN, *PEERS])
     if isinstance(gaps, str) and gaps not in ("own", "random"):
         raise InputError(f'gaps must be "own", "random" or a list of columns; got {gaps!r:.60}.')
-    given = Given.of(unwrap(model, missing), [(X, y)], None, classes, missing)
-    train = given.data
+    problem = Problem.of(unwrap(model, missing), [(X, y)], None, classes, missing)
+    train = problem.data
     seed = check_count("random_state", random_state, least=0)
-    methods = given.methods(train, seed)
+    methods = problem.methods(train, seed)
     if train.classes and not methods.gives_chances:
         raise InputError(f"The {methods.source.name} needs predict_proba.")
-    if method == RETRAINED and not methods.keeps_aim:
+    if method == RETRAINED and not methods.can_retrain:
         raise InputError("The model was not trained for the mean of y, which retraining would fit.")
-    unused = {place: given.columns.columns[place] for place in methods.source.unused}
-    columns = replace(Columns.of(Frame(train.X)), unused=unused)
+    unused = {place: problem.columns.columns[place] for place in methods.source.unused}
     columns = replace(
-        columns, gap_marker=methods.source.interface.gap_marker, further_names=given.others
+        Columns.of(Frame(train.X)),
+        unused=unused,
+        gap_marker=methods.source.interface.gap_marker,
+        further_names=problem.others,
     )
     if not isinstance(gaps, str):
         gaps = [columns.names[place] for place in columns.places(gaps)]
@@ -75,17 +77,19 @@ def baseline(
 
     usual = method_of(methods)
 
-    def on_rows(rows: Table) -> Floats:
-        frame = columns.frame(rows)
-        columns.check_frame(frame)
+    def on_rows(rows: TableOrFile) -> Floats:
+        with loaded(rows, columns.states) as given:
+            frame = columns.frame(given)
+            columns.check_frame(frame)
+            known = _with_new_categories(columns, frame)
+            values = known.encode_known(frame)
         if not frame.n_rows:
             return on_rows(train.X[:1])[:0]
-        known, table, predict = _with_new_categories(columns, frame), train.X, usual
-        if known is not columns:  # the method must learn anew, with room for those
+        table, predict = train.X, usual
+        if known is not columns:  # The method must be fitted again, with room for the new ones.
             pairs = zip(known.names, known.categories, strict=True)
             table = table.astype({name: pd.CategoricalDtype(own) for name, own in pairs if own})
-            predict = method_of(given.methods(replace(train, X=table), seed))
-        values = known.encode(frame, known.match(frame))[0]
+            predict = method_of(problem.methods(replace(train, X=table), seed))
         cells = {name: known.decode(at, values[:, at]) for at, name in enumerate(known.names)}
         found = np.asarray(predict(pd.DataFrame(cells).astype(table.dtypes)))
         return found if train.classes else found.reshape(len(values))
@@ -94,8 +98,9 @@ def baseline(
 
 
 def _with_new_categories(columns: Columns, frame: Frame) -> Columns:
+    """The columns, with the table's unseen categories added. Without any, the same object."""
     places = columns.match(frame)
     for column, is_unseen in columns.encode(frame, places)[1].items():
-        cells = np.asarray(frame.column(places[column] or 0), dtype=object)
+        cells = frame.cells(places[column])
         columns = columns.with_more_categories(column, pd.unique(cells[is_unseen]).tolist())
     return columns

@@ -8,15 +8,15 @@ from sklearn.pipeline import Pipeline
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.estimators.fitting import cloned, fitted
 from hiddenwood_adapters.missing.estimators.prefitted import Prefitted
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, is_frozen, library_of
-from hiddenwood_adapters.missing.forests.inputs import ModelFailure, calling
+from hiddenwood_adapters.missing.forests.calling import ModelFailure, calling
+from hiddenwood_adapters.missing.forests.source_model import SourceModel, is_frozen, library_of
 
 _ADVICE = "Give rows that it has not seen as test=, or --test."
 
 
-def retrained(model: Unwrapped, X: Any, y: Any, rng: np.random.Generator) -> Any:
+def retrained(model: SourceModel, X: Any, y: Any, rng: np.random.Generator) -> Any:
     """Its steps and its estimator, trained anew with the same options. A search is not repeated."""
-    parts = [*model.steps, model.last]
+    parts = [*model.steps, model.estimator]
     if model.interface.is_bare or not all(map(_can_forget, parts)):
         raise InputError(
             f"The {model.name} may have been trained on the rows that would be held out, and no "
@@ -25,8 +25,9 @@ def retrained(model: Unwrapped, X: Any, y: Any, rng: np.random.Generator) -> Any
     try:
         with calling(model.model):
             *steps, last = map(cloned, parts)
-            if library_of(last) == "lightgbm" and model.last.best_iteration_:
-                last.set_params(n_estimators=model.last.best_iteration_)  # a callback stopped it
+            # A callback of `fit` stopped it early, and a clone does not have that.
+            if library_of(last) == "lightgbm" and model.estimator.best_iteration_:
+                last.set_params(n_estimators=model.estimator.best_iteration_)
             named = [(f"step{place}", step) for place, step in enumerate([*steps, last])]
             return fitted(Pipeline(named) if steps else last, X, y, None, rng)
     except ModelFailure as error:

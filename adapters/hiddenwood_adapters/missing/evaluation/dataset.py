@@ -9,16 +9,19 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.missing.selection import FEWEST_ROWS, hold_out
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 
-MOST_ROWS = 8000
+MOST_ROWS = 8000  # by default. The time of the nearest-neighbour imputers grows with its square
 TYPICAL_SHARE = 0.3  # of cells missing, at which the intervals are tried
-SHARES = 0.0, 0.1, TYPICAL_SHARE, 0.5, 0.7
-_FEWEST_ROWS, _MOST_CLASSES, _MOST_CATEGORIES = 20, 100, 255
+SHARES = 0.0, 0.1, TYPICAL_SHARE, 0.5, 0.7  # of cells that are removed at random
+MOST_CATEGORIES = 255  # that scikit-learn's booster takes in one column
+_MOST_CLASSES = 100  # A target with more is most likely a number or an id.
 
+# A function that gives a table some gaps.
 Remover: TypeAlias = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
 
 
@@ -40,15 +43,18 @@ class Dataset:
         if (unlabelled := y.isna().to_numpy()).any():
             warn(f"{unlabelled.sum()} rows have no {target!r} and are left out.")
         X, y = X[~unlabelled], y[~unlabelled]
-        if len(X) < _FEWEST_ROWS or X.shape[1] == 0 or y.nunique() < 2:
+        if len(X) < FEWEST_ROWS or X.shape[1] == 0 or y.nunique() < 2:
             raise InputError(
-                f"The table needs {_FEWEST_ROWS} rows, a column besides {target!r}, and two "
+                f"The table needs {FEWEST_ROWS} rows, a column besides {target!r}, and two "
                 f"values of it; it has {len(X)}, {X.shape[1]} and {y.nunique()}."
             )
         X = X.infer_objects().reset_index(drop=True)
         X = X.astype({name: float if is_numeric_dtype(X[name]) else "category" for name in X})
-        is_number = is_numeric_dtype(y := y.infer_objects())
-        if not (classify if classify is not None else not is_number or y.nunique() == 2):
+        y = y.infer_objects()
+        is_number = is_numeric_dtype(y)
+        if classify is None:
+            classify = not is_number or y.nunique() == 2
+        if not classify:
             if not is_number or not np.isfinite(y).all():
                 raise InputError(f"The target {target!r} must hold finite numbers.")
             return cls(X, y.to_numpy(dtype=float))
@@ -83,11 +89,7 @@ class Dataset:
         self, rng: np.random.Generator, most: int | None = MOST_ROWS
     ) -> tuple["Dataset", "Dataset"]:
         """Three quarters to train on, with every class among them, and a quarter to test on."""
-        order = rng.permutation(len(self.y))
-        if self.classes is not None:
-            firsts = np.unique(self.y[order], return_index=True)[1]
-            order = np.concatenate([order[firsts], np.delete(order, firsts)])
-        train, test = np.split(order[:most], [len(order[:most]) * 3 // 4])
+        train, test = hold_out(len(self.y), 0.25, rng, self.y if self.classes else None, most)
         return self.take(rng.permutation(train)), self.take(test)
 
     def error(self, predicted: Floats) -> float:
@@ -109,18 +111,13 @@ class Dataset:
         """The error, and its standard error over rows."""
         mean, spread = float(losses.mean()), float(losses.std(ddof=1) / np.sqrt(len(losses)))
         if self.is_squared and mean > 0:
-            return mean**0.5, spread / (2 * mean**0.5)
+            return mean**0.5, spread / (2 * mean**0.5)  # by the delta method
         return mean, spread
 
 
-def apart(table: pd.DataFrame, target: Hashable) -> tuple[pd.DataFrame, pd.Series]:
-    if target not in table.columns:
-        raise unknown_name("column", target, table.columns)
-    return table.drop(columns=[target]), table[target]
-
-
 def without_ids(X: pd.DataFrame) -> pd.DataFrame:
-    most = min(_MOST_CATEGORIES, max(10, len(X) // 2))
+    """Drop the columns of text in which most values are distinct, or too many for a booster."""
+    most = min(MOST_CATEGORIES, max(10, len(X) // 2))
     is_text = {name: not is_numeric_dtype(X[name].infer_objects()) for name in X}
     if ids := [name for name in X if is_text[name] and X[name].nunique() > most]:
         warn(f"Left out {listing(ids)}: text with so many values is taken for an id.")
@@ -144,10 +141,12 @@ def outputs(model: Any, X: pd.DataFrame) -> Floats:
 
 
 def at_random(share: float) -> Remover:
+    """Each cell goes missing with this chance."""
     return lambda X, rng: X.mask(rng.random(X.shape) < share)
 
 
 def outage(*columns: Hashable) -> Remover:
+    """These columns go missing in every row."""
     return lambda X, _: X.mask(np.broadcast_to([name in columns for name in X], X.shape))
 
 

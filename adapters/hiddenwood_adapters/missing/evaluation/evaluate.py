@@ -12,17 +12,18 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count, unknown_name
+from hiddenwood.missing.diagnostics.seen_rows import SeenRows, fingerprints
+from hiddenwood.missing.selection import FEWEST_ROWS
 from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
 from hiddenwood_adapters.missing.evaluation import advice, dataset
-from hiddenwood_adapters.missing.evaluation.advice import Calls, Contest
+from hiddenwood_adapters.missing.evaluation.advice import CodeOptions, Comparison
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random, outage
-from hiddenwood_adapters.missing.evaluation.given import Given
 from hiddenwood_adapters.missing.evaluation.methods import Method, Methods
+from hiddenwood_adapters.missing.evaluation.problem import Problem
 from hiddenwood_adapters.missing.evaluation.report import Evaluation
-from hiddenwood_adapters.missing.forests.importers import unwrap
-from hiddenwood_adapters.missing.frames.fingerprints import SeenRows, fingerprints
+from hiddenwood_adapters.missing.forests.source_model import unwrap
 from hiddenwood_adapters.missing.learning.label_checks import (
     check_agreement,
     check_predicts_outcome,
@@ -30,8 +31,8 @@ from hiddenwood_adapters.missing.learning.label_checks import (
 from hiddenwood_adapters.progress import track
 from hiddenwood_adapters.randomness import Seed, generator
 
-_LEVELS = 0.5, 0.8, 0.9, 0.95
-_FEWEST_WITH_GAPS = 10  # test rows, from which the table's own gaps are a scenario
+_LEVELS = 0.5, 0.8, 0.9, 0.95  # of the intervals whose coverage is reported
+# Whether each `task` is one of classes. None leaves that to the target.
 _TASKS = {None: None, "regression": False, "classification": True}
 
 _Losses: TypeAlias = dict[str, Floats]  # by method, for each row
@@ -93,28 +94,28 @@ def evaluate(
         raise unknown_name("task", task, ["regression", "classification"])
     if not (test is None or (isinstance(test, tuple | list) and len(test) == 2)):
         raise InputError("test must be a pair (X, y).")
-    most = None if max_rows is None else check_count("max_rows", max_rows, least=20)
+    most = None if max_rows is None else check_count("max_rows", max_rows, least=FEWEST_ROWS)
     rng, source = generator(random_state), None if model is None else unwrap(model, missing)
     if source is not None:
-        check_predicts_outcome(source.interface.aim, "evaluate")
+        check_predicts_outcome(source.interface.objective, "evaluate")
     seed = random_state if isinstance(random_state, int) else int(rng.integers(2**31))
     tables = [(X, y)] if test is None else [(X, y), test]
-    given = Given.of(source, tables, _TASKS[task], classes, missing)
-    train, held = given.split(most, rng)
-    gappy = given.with_gaps(train, held, rng)
+    problem = Problem.of(source, tables, _TASKS[task], classes, missing)
+    train, held = problem.split(most, rng)
+    gappy = problem.with_gaps(train, held, rng)
     about = "A gradient-boosted model was trained on rows other than the test rows."
     if test is not None:
-        _check_apart(given)
+        _check_apart(problem)
     if source is not None:
         name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__
         about = (
             f"The model is {name}. If it was trained on the test rows, its errors are flattering."
         )
-        _check_target(given.methods(train, seed), train, trust_y)
+        _check_target(problem.methods(train, seed), train, trust_y)
         if test is None:
-            given, (held, gappy) = given.with_a_copy([held, gappy], rng)
+            problem, (held, gappy) = problem.with_a_copy([held, gappy], rng)
             about = f"A copy of the {name} was trained on rows other than the test rows."
-    methods = given.methods(train, seed)
+    methods = problem.methods(train, seed)
     if source is not None and test is not None:
         _check_target(methods, held, trust_y)
     if hasattr(methods.expected, "classes_") and not methods.gives_chances:
@@ -133,7 +134,7 @@ def evaluate(
     for step in track(steps, "Comparing", len(steps), shown=progress):
         step()
     table = Path(name_of(file.source)).name if (file := as_file(X)) else "the table"
-    target = "" if given.target is None else f": predicting {given.target}"
+    target = "" if problem.target is None else f": predicting {problem.target}"
     is_called_plainly = (
         source is not None and model is source.model and not source.interface.is_bare
     )
@@ -144,8 +145,8 @@ def evaluate(
         pd.DataFrame({"level": _LEVELS, "coverage": scores.coverage}),
         methods.source.model,
         pd.DataFrame(scores.errors),
-        scores.contests,
-        Calls(
+        scores.comparisons,
+        CodeOptions(
             is_called_plainly,
             None if train.classes == known else train.classes,
             seed,
@@ -159,24 +160,26 @@ def evaluate(
 
 @dataclass
 class _Scores:
-    """The errors of each scenario, and a contest for each kind of gaps."""
+    """The errors of each scenario, and a comparison for each kind of gaps."""
 
     held: Dataset
     methods: Methods
     rng: np.random.Generator
     errors: list[dict[str, Any]] = field(default_factory=list)
-    contests: list[Contest] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
     coverage: list[float] = field(default_factory=list)  # of the intervals, at each level
     _by_column: dict[Hashable, _Losses] = field(default_factory=dict)
     _by_share: list[_Losses] = field(default_factory=list)
 
     def own_gaps(self, gappy: Dataset) -> None:
-        if len(gappy.y) >= _FEWEST_WITH_GAPS:
-            methods = self.methods.all() | self.methods.adapted()
+        """Score the test rows that have gaps of their own, if there are ten."""
+        if len(gappy.y) >= FEWEST_ROWS // 2:
+            methods = self.methods.plain() | self.methods.peers("own") | self.methods.adapted()
             losses = self._score(gappy, gappy.X, methods, scenario=advice.OWN_GAPS)
-            self.contests.append(Contest(advice.OWN_GAPS, losses, self.held.is_squared))
+            self.comparisons.append(Comparison(advice.OWN_GAPS, losses, self.held.is_squared))
 
     def outage(self, column: Hashable) -> None:
+        """Score the quick methods without one column."""
         self._by_column[column] = self._without(column, self.methods.plain([column]))
 
     def main_outage(self) -> None:
@@ -184,9 +187,10 @@ class _Scores:
         main = max(self._by_column, key=lambda each: self._by_column[each][advice.AUTO].mean())
         others = self.methods.peers([main])
         losses = self._by_column[main] | self._without(main, others | self.methods.adapted([main]))
-        self.contests.append(Contest(advice.OUTAGE, losses, self.held.is_squared, main))
+        self.comparisons.append(Comparison(advice.OUTAGE, losses, self.held.is_squared, main))
 
     def random_gaps(self, share: float) -> None:
+        """Score every method with a share of the cells removed."""
         held, rows = self.held, at_random(share)(self.held.X, self.rng)
         scenario = {"scenario": f"{share:.0%} missing", "share": share}
         self._by_share.append(self._score(held, rows, self._for_random_gaps, **scenario))
@@ -195,15 +199,15 @@ class _Scores:
             self.coverage = [dataset.coverage(model, held.X, rows, each) for each in _LEVELS]
 
     def all_random_gaps(self) -> None:
-        """The shares above 0 count alike, for the methods that could answer at each."""
+        """Compare the methods that could answer at every share above 0, by their mean loss."""
         found = self._by_share[1:]
         names = [name for name in found[0] if all(name in each for each in found)]
         losses = {name: np.mean([each[name] for each in found], axis=0) for name in names}
-        self.contests.append(Contest(advice.AT_RANDOM, losses, self.held.is_squared))
+        self.comparisons.append(Comparison(advice.AT_RANDOM, losses, self.held.is_squared))
 
     @cached_property
     def _for_random_gaps(self) -> dict[str, Method]:
-        return self.methods.all("random")
+        return self.methods.plain() | self.methods.peers("random")
 
     def _without(self, column: Hashable, methods: Mapping[str, Method]) -> _Losses:
         rows = outage(column)(self.held.X, self.rng)
@@ -213,7 +217,11 @@ class _Scores:
     def _score(
         self, data: Dataset, rows: pd.DataFrame, methods: Mapping[str, Method], **scenario: Any
     ) -> _Losses:
-        """The model's own way counts wherever it has an answer to every row."""
+        """Record each method's error on `rows`, which are those of `data` with gaps.
+
+        The model's own way is left out unless it answers every row. Two names may stand for one
+        method, which is then run once.
+        """
         answer, losses = cache(lambda method: method(rows)), {}
         for name, method in methods.items():
             predicted = self.methods.own_or_none(rows) if name == advice.OWN else answer(method)
@@ -225,9 +233,10 @@ class _Scores:
         return losses
 
 
-def _check_apart(given: Given) -> None:
-    prints = fingerprints(as_codes(given.data.X))
-    if SeenRows.of(prints[: given.n_first]).include(prints[given.n_first :]):
+def _check_apart(problem: Problem) -> None:
+    """Refuse test rows that are among the training rows."""
+    prints = fingerprints(as_codes(problem.data.X))
+    if SeenRows.of(prints[: problem.n_first]).include(prints[problem.n_first :]):
         raise InputError(
             "Many of the test rows are among X, so their errors would be far too low. Give test "
             "rows that were kept apart from it."
@@ -242,4 +251,4 @@ def _check_target(methods: Methods, data: Dataset, trust_y: bool) -> None:
     if predicted.shape != data.outcomes.shape:
         raise InputError("evaluate takes a model with one output.")
     if not trust_y:
-        check_agreement(predicted, data.outcomes, data.classes, methods.source.interface.aim)
+        check_agreement(predicted, data.outcomes, data.classes, methods.source.interface.objective)

@@ -11,10 +11,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
+from hiddenwood.missing.diagnostics.agreement import is_biased
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.evaluation import advice
 from hiddenwood_adapters.missing.evaluation.dataset import (
+    MOST_CATEGORIES,
     SHARES,
     Dataset,
     Remover,
@@ -22,26 +24,21 @@ from hiddenwood_adapters.missing.evaluation.dataset import (
     at_random,
     outage,
 )
-from hiddenwood_adapters.missing.evaluation.imputers import Imputers
-from hiddenwood_adapters.missing.forests.importers import Unwrapped
-from hiddenwood_adapters.missing.forests.preprocessing import own_predictions
-from hiddenwood_adapters.missing.learning.label_checks import is_biased
+from hiddenwood_adapters.missing.evaluation.imputers import IMPUTERS, Imputers
+from hiddenwood_adapters.missing.forests.calling import own_predictions
+from hiddenwood_adapters.missing.forests.source_model import SourceModel
 
 # From rows to values, or to the probabilities of classes.
 Method: TypeAlias = Callable[[pd.DataFrame], Floats]
 # The rows' own, those of all SHARES at random, or the columns of an outage.
 Gaps: TypeAlias = Literal["own", "random"] | Sequence[Hashable]
 
-_FILLERS = {
-    advice.MEDIAN: Imputers.median,
-    advice.KNN: Imputers.knn,
-    advice.ITERATIVE: Imputers.iterative_linear,
-}
-PEERS = (*_FILLERS, advice.HOT_DECK, advice.RETRAINED)
-_MOST_CATEGORIES = 255  # that scikit-learn's booster takes as such
+# The methods that are not ours, and not the model's own.
+PEERS = [name for name in (*IMPUTERS, advice.RETRAINED) if name in advice.METHODS]
 
 
 def usual_booster(data: Dataset, seed: int, **options: Any) -> Any:
+    """The unfitted model that stands in where the user gives none, and that retraining uses."""
     if data.quantile is not None:
         options |= {"loss": "quantile", "quantile": data.quantile}
     kind = HistGradientBoostingClassifier if data.classes else HistGradientBoostingRegressor
@@ -50,7 +47,9 @@ def usual_booster(data: Dataset, seed: int, **options: Any) -> Any:
 
 @dataclass
 class Methods:
-    source: Unwrapped
+    """Each method is fitted when it is first asked for. `advice.METHODS` describes them."""
+
+    source: SourceModel
     as_given: Callable[[pd.DataFrame], pd.DataFrame]  # to the columns and dtypes of the model
     train: Dataset
     seed: int
@@ -58,6 +57,7 @@ class Methods:
 
     @cached_property
     def expected(self) -> ExpectedModel:
+        """The model that fills in every gap."""
         rows = self.as_given(self.train.X)
         return expect(
             self.source.model, rows, keep_default=None, missing=self.missing, random_state=self.seed
@@ -65,6 +65,7 @@ class Methods:
 
     @cached_property
     def auto(self) -> ExpectedModel:
+        """The model that `expect` gives by default. If it keeps no column, it is `expected`."""
         if not self.train.X.isna().any(axis=None):
             return self.expected
         rows, density = self.as_given(self.train.X), self.expected.density_
@@ -72,10 +73,11 @@ class Methods:
         return found if found.keep_default_ else self.expected
 
     def own(self, rows: pd.DataFrame) -> Floats:
+        """The user's model on rows as they are."""
         return own_predictions(self.source, self.as_given(rows))
 
     def own_or_none(self, rows: pd.DataFrame) -> Floats | None:
-        """None if it fails on these rows. A pipeline may take gaps in some columns alone."""
+        """`own`, or None if that fails. A pipeline may take gaps in some columns alone."""
         try:
             predicted = self.own(rows)
         except InputError:
@@ -83,22 +85,24 @@ class Methods:
         return predicted if np.isfinite(predicted).all() else None
 
     def plain(self, out: Sequence[Hashable] = ()) -> dict[str, Method]:
-        """Those that learn nothing more. Where "auto" keeps no column, two of them are one."""
+        """The methods that learn nothing about the gaps to come. `out` are an outage's columns."""
         ours = _method(self.expected)
         auto = ours if self.auto is self.expected else _method(self.auto, out)
         return {advice.OURS: ours, advice.OWN: self.own, advice.AUTO: auto}
 
     @property
     def gives_chances(self) -> bool:
+        """Whether the model is a classifier with probabilities."""
         has_method = self.source.interface.is_bare or hasattr(self.source.model, "predict_proba")
         return bool(self.train.classes) and has_method
 
     @cached_property
-    def keeps_aim(self) -> bool:
+    def can_retrain(self) -> bool:
         """Whether a booster that is retrained here aims at what the model does."""
-        if (aim := self.source.interface.aim).purpose:
-            return bool(aim.quantiles)
-        return aim.has_no_offset or not is_biased(
+        objective = self.source.interface.objective
+        if objective.trained_for:
+            return bool(objective.quantiles)
+        return objective.has_no_offset or not is_biased(
             self.usual_predictions(self.train.X), self.train.outcomes
         )
 
@@ -108,22 +112,17 @@ class Methods:
         return self.peer(advice.MEDIAN, "own")(rows) if predicted is None else predicted
 
     def peers(self, gaps: Gaps) -> dict[str, Method]:
-        names = (name for name in PEERS if name != advice.RETRAINED or self.keeps_aim)
+        names = (name for name in PEERS if name != advice.RETRAINED or self.can_retrain)
         return {name: self.peer(name, gaps) for name in names}
-
-    def all(self, gaps: Gaps = "own") -> dict[str, Method]:
-        out = () if isinstance(gaps, str) else gaps
-        return self.plain(out) | self.peers(gaps)
 
     def peer(self, name: str, gaps: Gaps) -> Method:
         """One of `PEERS`. Only retraining depends on the kind of gaps."""
-        if name == advice.HOT_DECK:
-            return partial(self._imputers.hot_deck, predict=self.own)
-        if name != advice.RETRAINED:
-            return lambda rows: self.own(_FILLERS[name](self._imputers, rows))
-        if isinstance(gaps, str):
-            return self.retrained if gaps == "own" else self._retrained([*map(at_random, SHARES)])
-        return self._retrained([outage(*gaps)])
+        if name in IMPUTERS:
+            guess = partial(IMPUTERS[name], self._imputers)
+            return partial(self._imputers.mean_prediction, self.own, guess)
+        if not isinstance(gaps, str):
+            return self._retrained([outage(*gaps)])
+        return self._retrained([*map(at_random, SHARES if gaps == "random" else [0])])
 
     def adapted(self, out: Sequence[Hashable] = ()) -> dict[str, Method]:
         """To an outage, or else to the rows' own gaps. Nothing, where `adapt` refuses."""
@@ -135,23 +134,21 @@ class Methods:
             return {}
         return {advice.ADAPTED: _method(model, out)}
 
-    @cached_property
-    def retrained(self) -> Method:
-        """On the rows as they are."""
-        return self._retrained([at_random(0)])
-
     def _retrained(self, removers: Sequence[Remover]) -> Method:
+        """A new booster, trained on a copy of the training rows for each of the `removers`."""
         train, rng = self.train, np.random.default_rng(self.seed)
         codes = np.vstack([as_codes(remover(train.X, rng)) for remover in removers])
-        codes = np.where(np.isfinite(codes).any(axis=0), codes, 0)  # else it has no bins
+        # scikit-learn cannot bin a column that has no value.
+        codes = np.where(np.isfinite(codes).any(axis=0), codes, 0)
         counts = np.array([len(getattr(kind, "categories", ())) for kind in train.X.dtypes])
-        few = (counts > 0) & (counts <= _MOST_CATEGORIES)
+        few = (counts > 0) & (counts <= MOST_CATEGORIES)
         booster = usual_booster(train, self.seed, categorical_features=few)
         booster.fit(codes, np.tile(train.y, len(removers)))
 
         def predict(rows: pd.DataFrame) -> Floats:
             if train.classes is None:
                 return np.asarray(booster.predict(as_codes(rows)))
+            # The booster knows only the classes that the training rows have.
             chances = booster.predict_proba(as_codes(rows))[:, : len(booster.classes_)]
             return np.asarray(chances @ np.eye(len(train.classes))[booster.classes_])
 

@@ -14,16 +14,16 @@ from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.missing.evaluation.advice import (
     AT_RANDOM,
     AUTO,
-    MEANINGS,
+    METHODS,
     OURS,
     OUTAGE,
     OWN,
     OWN_GAPS,
-    Calls,
-    Contest,
+    CodeOptions,
+    Comparison,
 )
 from hiddenwood_adapters.missing.evaluation.dataset import TYPICAL_SHARE
-from hiddenwood_adapters.missing.plots import damage_figure, error_figure
+from hiddenwood_adapters.missing.evaluation.plots import damage_figure, error_figure
 
 _HEADINGS = {
     OWN_GAPS: "The table's own gaps",
@@ -54,8 +54,8 @@ class Evaluation:
     coverage: pd.DataFrame
     model: Model = field(repr=False)
     _errors: pd.DataFrame = field(repr=False)  # `table`, with the share or column of each scenario
-    _contests: list[Contest] = field(repr=False)
-    _calls: Calls = field(repr=False)
+    _comparisons: list[Comparison] = field(repr=False)
+    _code_options: CodeOptions = field(repr=False)
     _title: str = field(repr=False)
     _about_model: str = field(repr=False)
 
@@ -90,7 +90,7 @@ class Evaluation:
         return pd.DataFrame(
             [
                 (each.gaps, method, each.error(method), *each.difference(method, each.usual))
-                for each in self._contests
+                for each in self._comparisons
                 for method in sorted(each.losses, key=each.error)
             ],
             columns=["gaps", "method", "value", "difference", "standard_error"],
@@ -101,8 +101,8 @@ class Evaluation:
         """By kind of `gaps`: the `column` of the outage, the `method` to use, and its `code`."""
         return pd.DataFrame(
             [
-                (each.gaps, each.column, each.choice, each.code(self._calls))
-                for each in self._contests
+                (each.gaps, each.column, each.choice, each.code(self._code_options))
+                for each in self._comparisons
             ],
             columns=["gaps", "column", "method", "code"],
             dtype=object,
@@ -112,39 +112,43 @@ class Evaluation:
     def recommendation(self) -> str:
         """`advice` in words, a line for each kind of gaps. A change has its code indented below."""
         lines = []
-        for each in self._contests:
+        for each in self._comparisons:
             lines.append(each.sentence(self.metric))
             lines += [f"    {code}"] if (code := self._change(each)) else []
-        return "\n".join(lines + [_NAMES] * any(map(self._change, self._contests)))
+        return "\n".join(lines + [_NAMES] * any(map(self._change, self._comparisons)))
 
-    def _change(self, contest: Contest) -> str:
-        return "" if contest.choice == OWN else contest.code(self._calls)
+    def _change(self, comparison: Comparison) -> str:
+        """The advised line of code, or nothing if the advice is to change nothing."""
+        return "" if comparison.choice == OWN else comparison.code(self._code_options)
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the error against the share of cells removed. With `path`, also save it."""
         curves = self._at_random.rename(columns={"value": "error"})
-        shown = curves.method.isin(self._contests[-1].losses) & ~curves.method.isin(self._twins)
+        shown = curves.method.isin(self._comparisons[-1].losses) & ~curves.method.isin(
+            self._repeats
+        )
         title = f"{short(self._title, 60)}\nwith cells removed at random"
         return saved(error_figure(curves[shown], self.metric, title), path)
 
     @property
-    def _twins(self) -> list[str]:
-        """Where "auto" keeps no column, it only repeats expected prediction."""
+    def _repeats(self) -> list[str]:
+        """The methods to leave out of figures: "auto", if it only repeats expected prediction."""
         errors = (self._errors.value[self._errors.method == name] for name in (OURS, AUTO))
         return [AUTO] if np.array_equal(*errors) else []
 
     def save(self, path: PathLike) -> None:
         """Write one HTML page, with the figures and the tables."""
         whole = self._at_random.query("share == 0 and method == @AUTO").value.item()
-        damage = self.by_column.drop(columns=self._twins or OURS)
+        damage = self.by_column.drop(columns=self._repeats or OURS)
+        scored = set(self._errors.method)
         sections = [
             Section(
-                _HEADINGS[contest.gaps],
-                contest.sentence(self.metric),
-                table=self._ranking(contest),
-                code=self._change(contest),
+                _HEADINGS[comparison.gaps],
+                comparison.sentence(self.metric),
+                table=self._ranking(comparison),
+                code=self._change(comparison),
             )
-            for contest in self._contests
+            for comparison in self._comparisons
         ]
         sections += [
             Section(
@@ -171,7 +175,7 @@ class Evaluation:
                 "A method that is seldom best is advised only if it is clearly better, so the "
                 "advice is not always the first in its table.",
                 table=pd.DataFrame(
-                    [each for each in MEANINGS.items() if each[0] in set(self._errors.method)],
+                    [(name, does) for name, (_, does) in METHODS.items() if name in scored],
                     columns=["method", "what it does"],
                 ),
             ),
@@ -183,16 +187,17 @@ class Evaluation:
         )
         write_page(path, self._title, lead, sections)
 
-    def _ranking(self, contest: Contest) -> pd.DataFrame:
-        own = self.comparison.query("gaps == @contest.gaps")
-        percent = 100 / (contest.error(contest.usual) or np.nan)
+    def _ranking(self, comparison: Comparison) -> pd.DataFrame:
+        """The page's table for one kind of gaps, with the differences in percent."""
+        own = self.comparison[self.comparison.gaps == comparison.gaps]
+        percent = 100 / (comparison.error(comparison.usual) or np.nan)
         return pd.DataFrame(
             {
                 "method": own.method,
                 self.metric: own.value,
                 "change, %": (own.difference * percent).round(1),
                 "± standard error": (own.standard_error * percent).round(1),
-                "": np.where(own.method == contest.choice, "← advised", ""),
+                "": np.where(own.method == comparison.choice, "← advised", ""),
             }
         )
 
@@ -206,7 +211,7 @@ class Evaluation:
     def _repr_html_(self) -> str:
         facts = {
             each.gaps: f"{each.sentence(self.metric)} {self._change(each)}"
-            for each in self._contests
+            for each in self._comparisons
         }
         about = {"model": self._about_model, "test rows": self.n_test, "error": self.metric}
         return notebook_card(self._title, facts | about, self.by_share)

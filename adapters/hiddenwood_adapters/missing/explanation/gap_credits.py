@@ -14,24 +14,26 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 
 def credits_of_gaps(predictor: Predictor, values: Floats) -> Floats:
     """(rows, columns, outputs). The blocks' 0s come to be known first, and then the kept gaps."""
-    filling, members = predictor.filling, predictor.density.variables.members
+    filling, members = predictor.filling_all, predictor.density.variables.members
     is_open, is_gap = filling.open_blocks(values), np.isnan(values)
     is_kept = is_gap & ~predictor.filled(values) & filling.filled(values)
 
     def with_blocks(known: Sequence[int], rows: Floats) -> Floats:
+        """The prediction if, of the open blocks, only the `known` columns' 0s count."""
         is_hidden = filling.open_blocks(rows)
         is_hidden[:, known] = False
         return filling.mean(np.where(is_hidden, np.nan, rows))
 
     def with_gaps(kept: Sequence[int], rows: Floats) -> Floats:
-        own = predictor.released(set(predictor.kept) - set(kept))
-        return own.mean(rows)
+        """The prediction if only these columns' gaps are left to the model."""
+        return predictor.filling_in(set(predictor.kept) - set(kept)).mean(rows)
 
     credits = np.zeros((*values.shape, with_gaps([], values[:0]).shape[1]))
     for worth, is_credited in ((with_blocks, is_open & ~is_gap), (with_gaps, is_kept)):
         rows = np.flatnonzero(is_credited.any(axis=1))
         groups = [list(columns) for columns in members if is_credited[:, columns].any()]
         for columns, step in _steps(worth, groups, values[rows]):
+            # A group is one variable. Its step is shared alike among its credited cells.
             cells = np.ix_(rows, np.array(columns))
             shares = is_credited[cells]
             shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)

@@ -12,13 +12,14 @@ from hiddenwood_adapters.formatting import cell_text
 
 _RISE, _FALL, _GREY = PALETTE[1], PALETTE[2], PALETTE[-1]
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("values", [_FALL, "#C9B8C4", _RISE])
-_MOST_COLUMNS, _MOST_STEPS, _MOST_POINTS = 20, 12, 2000
+_MOST_COLUMNS = 20  # that stay legible on one page
 
 
 def summary_figure(values: Floats, data: pd.DataFrame, output: str) -> Figure:
     """A swarm for each column: a dot for each row that has it, coloured by its rank there."""
     shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:_MOST_COLUMNS]
-    rows = np.unique(np.linspace(0, len(data) - 1, _MOST_POINTS).astype(int))
+    # More dots than these would only hide each other.
+    rows = np.unique(np.linspace(0, len(data) - 1, 2000).astype(int))
     figure = new_figure(8, 1.6 + 0.38 * len(shown))
     axes = figure.subplots()
     width = np.ptp(values[np.ix_(rows, shown)]) / 80 or 1.0
@@ -40,6 +41,7 @@ def summary_figure(values: Floats, data: pd.DataFrame, output: str) -> Figure:
 
 
 def importance_figure(importance: pd.Series) -> Figure:
+    """A bar for each column, the most important first."""
     shown = importance[:_MOST_COLUMNS]
     figure = new_figure(8, 1.2 + 0.32 * len(shown))
     axes = figure.subplots()
@@ -56,21 +58,22 @@ def row_figure(
 ) -> Figure:
     """A waterfall, from the base value at the top to the prediction at the bottom."""
     order = np.argsort(-np.abs(values), kind="stable")
-    shown, rest = np.split(order, [_MOST_STEPS if len(order) > _MOST_STEPS + 1 else len(order)])
+    # Past the twelve largest, the columns share one bar, unless only one is left.
+    shown, rest = np.split(order, [12 if len(order) > 13 else len(order)])
     labels = [
         f"{short(name)} is missing"
         if pd.isna(cell)
         else f"{short(name)} = {short(cell_text(cell))}"
         for name, cell in row.iloc[shown].items()
     ]
-    steps = values[shown]
+    sizes = list(values[shown])
     if len(rest):
-        labels, steps = (
-            [*labels, f"{len(rest)} other columns"],
-            np.append(steps, values[rest].sum()),
-        )
+        labels.append(f"{len(rest)} other columns")
+        sizes.append(values[rest].sum())
     if adjustment:
-        labels, steps = [*labels, "adjusted for its gaps"], np.append(steps, adjustment)
+        labels.append("adjusted for its gaps")
+        sizes.append(adjustment)
+    steps = np.array(sizes)
     levels, ends = np.arange(len(steps)), base + steps.cumsum()
 
     figure = new_figure(8, 1.5 + 0.36 * len(steps))

@@ -156,6 +156,7 @@ class Explanation:
         return notebook_card("Explanation", facts, table)
 
     def _by_output(self, array: Floats) -> Floats:
+        """(rows, columns, outputs), even for a model with one output."""
         return array if array.ndim == 3 else array[..., None]
 
     @property
@@ -181,7 +182,7 @@ class Explanation:
 
     @property
     def _shown(self) -> list[int]:
-        """The first of two classes only mirrors the second."""
+        """The outputs to show by default. The first of two classes only mirrors the second."""
         is_binary = self.classes is not None and len(self.classes) == 2
         return [1] if is_binary else list(range(self._bases.shape[1]))
 

@@ -1,94 +1,101 @@
-"""From a library's trees to one flat forest over the same features."""
+"""From a library's trees to one flat `Forest` over the same features.
+
+All thresholds on a feature become its edges, and each split is restated in terms of the cells
+between those. A categorical split, or one that treats 0 as a gap, becomes a set of cells.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.missing.batching import members_of_groups
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.expected.forest import LEAF, LEFT, RIGHT, Forest
-from hiddenwood_adapters.missing.forests.imported import Imported, RawTree
+from hiddenwood_adapters.missing.forests.imported import ImportedModel, RawTree
 
+# The edges of the cell that counts as 0. LightGBM takes any number within 1e-35 of it for 0.
 _AROUND_ZERO = np.array([np.nextafter(-np.float64(np.float32(1e-35)), -1), np.float32(1e-35)])
 
 
-class Members:
-    """Collects the cell sets of a forest's set splits, storing each distinct one once."""
+class CellSets:
+    """Collects `Forest.members`: the sets of cells that splits send left, each stored once."""
 
-    def __init__(self, present: Ints | None = None) -> None:
-        """`present` are the members of a forest that is to get more."""
+    def __init__(self) -> None:
         self._cuts: dict[Hashable, int] = {}
-        self._parts: list[Floats] = [np.zeros(1) if present is None else present]
-        self._size = len(self._parts[0])
+        self._masks: list[Floats] = [np.zeros(1)]  # The array must never be empty.
+        self._size = 1
 
-    def cut(self, goes_left: Floats) -> int:
-        """The `Forest.cut` of a split that sends these cells left."""
+    def cut(self, goes_left: Bools) -> int:
+        """`Forest.cut` for a split that sends these cells left. A threshold needs no set."""
         n_left = int(goes_left.sum())
         if n_left and goes_left[:n_left].all():
             return n_left - 1
         key = np.packbits(goes_left).tobytes(), len(goes_left)
         if key not in self._cuts:
             self._cuts[key] = -1 - self._size
-            self._parts.append(goes_left)
+            self._masks.append(goes_left)
             self._size += len(goes_left)
         return self._cuts[key]
 
-    def array(self) -> Floats:
-        return np.concatenate(self._parts).astype(np.uint8)
+    def members(self) -> Ints:
+        return np.concatenate(self._masks).astype(np.uint8)
 
 
-def flatten(imported: Imported, *, zeros_are_gaps: bool = False) -> Forest:
-    """The forest in which every gap takes the library's own default branch."""
+def flatten(imported: ImportedModel, *, zeros_are_gaps: bool = False) -> Forest:
+    """The forest, in which every gap takes the library's own default branch.
+
+    With `zeros_are_gaps`, a 0 takes that branch too, as it does in XGBoost's sparse input.
+    """
     trees = imported.trees
     roots = np.cumsum([0, *(len(tree.feature) for tree in trees)])
-    offsets = np.repeat(roots[:-1], np.diff(roots))
 
     def joined(part: Callable[[RawTree], Floats]) -> Floats:
         return np.concatenate([part(tree) for tree in trees])
 
-    feature, threshold = joined(lambda t: t.feature), joined(lambda t: t.threshold)
-    default_left, is_leaf = joined(lambda t: t.default_left), feature < 0
-    zero_is_gap = joined(
-        lambda t: np.zeros(len(t.feature), bool) if t.zero_is_gap is None else t.zero_is_gap
-    )
-    zero_is_gap = (zero_is_gap | zeros_are_gaps) & ((threshold >= 0) != default_left)
-    subsets: dict[int, dict[int, tuple[Sequence[int], bool]]] = defaultdict(dict)
+    feature, threshold = joined(lambda tree: tree.feature), joined(lambda tree: tree.threshold)
+    default_left, is_leaf = joined(lambda tree: tree.default_left), feature < 0
+    zero_is_gap = joined(lambda tree: np.broadcast_to(tree.zero_is_gap, len(tree.feature)))
+    # That matters only where the default branch is not the one that a 0 takes anyway.
+    diverts_zero = (zero_is_gap | zeros_are_gaps) & ((threshold >= 0) != default_left)
+    subsets_on: dict[int, dict[int, tuple[Sequence[int], bool]]] = defaultdict(dict)
     for root, tree in zip(roots, trees, strict=False):
         for node, subset in tree.subsets.items():
-            subsets[tree.feature[node]][root + node] = subset
+            subsets_on[tree.feature[node]][root + node] = subset
 
-    cut, members, edges = np.zeros(len(feature), dtype=np.int32), Members(), []
-    by_feature = np.argsort(feature, kind="stable")
-    bounds = np.searchsorted(feature[by_feature], np.arange(imported.n_features + 1))
-    for own in range(imported.n_features):
-        nodes = np.setdiff1d(by_feature[bounds[own] : bounds[own + 1]], list(subsets[own])).astype(
-            int
-        )
-        codes = np.array([code for listed, _ in subsets[own].values() for code in listed], float)
+    cut, cell_sets, all_edges = np.zeros(len(feature), dtype=np.int32), CellSets(), []
+    for own, nodes in enumerate(members_of_groups(feature, imported.n_features)):
+        subsets = subsets_on[own]
+        numeric = nodes[~np.isin(nodes, list(subsets))]
+        # The libraries round a code down, so its cell reaches from itself to the next integer.
+        codes = np.array([code for listed, _ in subsets.values() for code in listed], float)
         around_codes = np.nextafter(np.concatenate([codes, codes + 1]), -np.inf)
-        around_zero = _AROUND_ZERO if zero_is_gap[nodes].any() else np.empty(0)
-        edges.append(np.unique(np.concatenate([threshold[nodes], around_codes, around_zero])))
-        cut[nodes] = np.searchsorted(edges[own], threshold[nodes])
-        cells = np.arange(len(edges[own]) + 1)
-        for node in nodes[zero_is_gap[nodes]]:
-            is_zero = cells == np.searchsorted(edges[own], 0.0)
-            cut[node] = members.cut(np.where(is_zero, default_left[node], cells <= cut[node]))
-        for node, (listed, go_left) in subsets[own].items():
-            cut[node] = members.cut(np.isin(cells, np.searchsorted(edges[own], listed)) == go_left)
+        around_zero = _AROUND_ZERO if diverts_zero[numeric].any() else np.empty(0)
+        edges = np.unique(np.concatenate([threshold[numeric], around_codes, around_zero]))
+        all_edges.append(edges)
 
+        cut[numeric] = np.searchsorted(edges, threshold[numeric])
+        cells = np.arange(len(edges) + 1)
+        is_zero = cells == np.searchsorted(edges, 0.0)
+        for node in numeric[diverts_zero[numeric]]:
+            cut[node] = cell_sets.cut(np.where(is_zero, default_left[node], cells <= cut[node]))
+        for node, (listed, go_left) in subsets.items():
+            cut[node] = cell_sets.cut(np.isin(cells, np.searchsorted(edges, listed)) == go_left)
+
+    root_of_node = np.repeat(roots[:-1], np.diff(roots))
+    left = np.where(is_leaf, is_leaf.cumsum() - 1, root_of_node + joined(lambda tree: tree.left))
+    right = np.where(is_leaf, 0, root_of_node + joined(lambda tree: tree.right))
     return Forest(
         roots=roots.astype(np.int64),
         column=np.where(is_leaf, LEAF, feature).astype(np.int32),
         cut=cut,
-        left=np.where(is_leaf, is_leaf.cumsum() - 1, joined(lambda t: t.left) + offsets).astype(
-            np.int32
-        ),
-        right=np.where(is_leaf, 0, joined(lambda t: t.right) + offsets).astype(np.int32),
+        left=left.astype(np.int32),
+        right=right.astype(np.int32),
         gap_goes=np.where(default_left, LEFT, RIGHT).astype(np.int8),
-        members=members.array(),
-        values=joined(lambda t: t.scale * t.values[t.feature < 0].astype(np.float64)),
+        members=cell_sets.members(),
+        values=joined(lambda tree: tree.scale * tree.values[tree.feature < 0].astype(np.float64)),
         output=np.array([tree.output for tree in trees], dtype=np.int32),
         base=np.array(imported.base, dtype=np.float64),
-        edges=Ragged.of(edges),
+        edges=Ragged.of(all_edges),
     )

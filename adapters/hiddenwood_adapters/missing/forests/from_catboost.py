@@ -1,4 +1,8 @@
-"""CatBoost's models with numeric splits, read from their JSON form."""
+"""The importer for CatBoost: its models and files, if all their features are numeric.
+
+The trees are read from the JSON that a model writes of itself, which is called its *document*.
+CatBoost reads and writes that only as a file, and calls a threshold a *border*.
+"""
 
 import json
 import re
@@ -12,12 +16,12 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import listing
 from hiddenwood_adapters.extras import require
-from hiddenwood_adapters.missing.forests import aims
+from hiddenwood_adapters.missing.forests import objectives
 from hiddenwood_adapters.missing.forests.imported import (
-    Imported,
+    ImportedModel,
     RawTree,
+    cannot_import,
     float32_threshold,
-    refusal,
 )
 from hiddenwood_adapters.missing.forests.interface import Interface
 
@@ -28,16 +32,18 @@ _LINKS = {
     **dict.fromkeys(["Logloss", "CrossEntropy"], "sigmoid"),
     "MultiClass": "softmax",
 }
-_AIMS = {
-    **dict.fromkeys(["RMSE", "MultiRMSE", "MultiRMSEWithMissingValues"], aims.MEAN),
-    **dict.fromkeys(["Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll"], aims.MEAN),
-    **dict.fromkeys(["Poisson", "Tweedie"], aims.POSITIVE_MEAN),
-    **{name: aims.typical_value(name) for name in ("MAPE", "Huber", "Lq", "LogCosh")},
-    "PythonUserDefinedPerObject": aims.typical_value("custom"),
-    "MAE": aims.MEDIAN,
+_OBJECTIVES = {
+    **dict.fromkeys(["RMSE", "MultiRMSE", "MultiRMSEWithMissingValues"], objectives.MEAN),
+    **dict.fromkeys(
+        ["Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll"], objectives.MEAN
+    ),
+    **dict.fromkeys(["Poisson", "Tweedie"], objectives.POSITIVE_MEAN),
+    **{name: objectives.typical_value(name) for name in ("MAPE", "Huber", "Lq", "LogCosh")},
+    "PythonUserDefinedPerObject": objectives.typical_value("custom"),
+    "MAE": objectives.MEDIAN,
 }
 
-_Feature = dict[str, Any]
+_Feature = dict[str, Any]  # an entry of the document's `float_features`
 
 
 def load_file(content: bytes) -> Any:
@@ -63,7 +69,10 @@ def _document(model: Any) -> Any:
 
 
 def _with_finite_borders(model: Any, path: Path) -> Any:
-    """CatBoost cannot write an infinite border as JSON. The furthest float splits values alike."""
+    """CatBoost cannot write an infinite border as JSON, so it is replaced by the largest float.
+
+    That is done in the bytes of its binary format, which is written to `path`.
+    """
     infinite = [np.array(own, "<f4") for own in model.get_borders().values() if np.isinf(own).any()]
     if not infinite:
         return model
@@ -76,10 +85,10 @@ def _with_finite_borders(model: Any, path: Path) -> Any:
 
 
 def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
-    """Through JSON, since `set_leaf_values` refuses a copied model."""
+    """A copy with other leaves. It goes through JSON, since `set_leaf_values` refuses a copy."""
     document = _document(model)
     if "oblivious_trees" not in document:
-        raise refusal("new leaves in CatBoost trees that are not symmetric")
+        raise cannot_import("new leaves in CatBoost trees that are not symmetric")
     for tree, values in zip(document["oblivious_trees"], leaves, strict=True):
         tree["leaf_values"] = values.ravel().tolist()
     return _load_into(model.copy(), json.dumps(document).encode())
@@ -110,7 +119,7 @@ def interface(model: Any) -> Interface:
         is_bare=not isinstance(model, catboost.CatBoostClassifier | catboost.CatBoostRegressor),
         threshold=float(threshold) if threshold and link == "sigmoid" else None,
         class_weights=weights if len(set(weights)) > 1 else None,
-        aim=_aim(model),
+        objective=_objective(model),
     )
 
 
@@ -121,24 +130,24 @@ def _link(model: Any) -> str | None:
     return "identity" if is_raw else link
 
 
-def _aim(model: Any) -> aims.Aim:
+def _objective(model: Any) -> objectives.Objective:
     parameters, loss = model.get_all_params(), _loss(model)
+    alpha = re.search("alpha=([^;]+)", parameters.get("loss_function", ""))
     if loss in ("Quantile", "MultiQuantile"):
-        alpha = re.search("alpha=([^;]+)", parameters["loss_function"])
-        return aims.quantiles(map(float, alpha[1].split(","))) if alpha else aims.MEDIAN
-    if loss == "Expectile" and (alpha := re.search("alpha=([^;]+)", parameters["loss_function"])):
-        return aims.expectiles([float(alpha[1])])
+        return objectives.quantiles(map(float, alpha[1].split(","))) if alpha else objectives.MEDIAN
+    if loss == "Expectile" and alpha:
+        return objectives.expectiles([float(alpha[1])])
     if _link(model) != _LINKS.get(loss):
-        return aims.Aim("the log of a mean", predicts_outcome=False)
-    aim = _AIMS.get(loss) or aims.score(loss)
-    return aim.constrained(parameters.get("monotone_constraints", {}).values())
+        return objectives.Objective("the log of a mean", predicts_outcome=False)
+    objective = _OBJECTIVES.get(loss) or objectives.score(loss)
+    return objective.constrained(parameters.get("monotone_constraints", {}).values())
 
 
 def _loss(model: Any) -> str:
     return str(model.get_all_params().get("loss_function", "RMSE")).partition(":")[0]
 
 
-def import_model(model: Any) -> Imported:
+def import_model(model: Any) -> ImportedModel:
     others = [
         *model.get_cat_feature_indices(),
         *model.get_text_feature_indices(),
@@ -146,12 +155,12 @@ def import_model(model: Any) -> Imported:
     ]
     if others:
         listed = listing(model.feature_names_[place] for place in others)
-        raise refusal(
+        raise cannot_import(
             f"CatBoost's categorical or text features ({listed}): it splits on their statistics"
         )
     document, parameters, loss = _document(model), model.get_all_params(), _loss(model)
     if (link := _link(model)) is None:
-        raise refusal(f"the CatBoost loss {loss!r}")
+        raise cannot_import(f"the CatBoost loss {loss!r}")
     features = document["features_info"]["float_features"]
     scale, bias = document["scale_and_bias"]
     if "oblivious_trees" in document:
@@ -159,7 +168,7 @@ def import_model(model: Any) -> Imported:
     else:
         trees = [_nested(tree, features, scale) for tree in document["trees"]]
     base = np.resize(bias or [0.0], trees[0].values.shape[1]).astype(np.float64)
-    return Imported(
+    return ImportedModel(
         trees,
         base,
         link,
@@ -171,7 +180,10 @@ def import_model(model: Any) -> Imported:
 
 
 def _symmetric(tree: dict[str, Any], features: list[_Feature], scale: float) -> RawTree:
-    """A full tree in heap order. The first split decides a leaf number's lowest bit."""
+    """A tree with one split for each level, as a full binary tree in heap order.
+
+    The first split that is listed decides the lowest bit of a leaf's number, so it is the deepest.
+    """
     splits = (tree["splits"] or [])[::-1]
     n_leaves = 2 ** len(splits)
     by_node = [split for depth, split in enumerate(splits) for _ in range(2**depth)]
@@ -182,6 +194,7 @@ def _symmetric(tree: dict[str, Any], features: list[_Feature], scale: float) -> 
 
 
 def _nested(root: dict[str, Any], features: list[_Feature], scale: float) -> RawTree:
+    """A tree of any shape, whose nodes are dicts inside each other. They are taken by level."""
     nodes, left = [root], []
     for node in nodes:
         left.append(len(nodes))
@@ -200,6 +213,7 @@ def _tree(
     features: list[_Feature],
     scale: float,
 ) -> RawTree:
+    """All arguments but the last two are by node. A leaf's split is None."""
     used: list[_Feature] = [
         features[split["float_feature_index"]] if split else {} for split in splits
     ]

@@ -1,9 +1,14 @@
-"""LightGBM's boosters and their scikit-learn wrappers, read from the text form of the model."""
+"""The importer for LightGBM: its boosters, their scikit-learn wrappers, and its files.
+
+All is read from the text that a booster writes of itself. That has a header and a block for each
+tree, all of ``key=value`` lines, and then the training options as ``[key: value]``.
+"""
 
 import copy
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import IntFlag
 from numbers import Real
 from typing import Any
 
@@ -14,14 +19,14 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.missing.forests import aims
+from hiddenwood_adapters.missing.forests import objectives
 from hiddenwood_adapters.missing.forests.imported import (
-    Imported,
+    ImportedModel,
     RawTree,
     bits_set,
     both_classes,
-    refusal,
-    settled_link,
+    cannot_import,
+    link_and_kind,
 )
 from hiddenwood_adapters.missing.forests.interface import (
     Categories,
@@ -41,15 +46,22 @@ _LINKS = {
     "binary": "sigmoid",
     "multiclass": "softmax",
 }
-_AIMS = {
-    **dict.fromkeys(["regression", "binary", "multiclass", "multiclassova"], aims.MEAN),
-    **dict.fromkeys(["poisson", "gamma", "tweedie"], aims.POSITIVE_MEAN),
-    **{name: aims.typical_value(name) for name in ("huber", "fair", "mape", "custom")},
-    "cross_entropy": aims.MEAN_SHARE,
-    "regression_l1": aims.MEDIAN,
+_OBJECTIVES = {
+    **dict.fromkeys(["regression", "binary", "multiclass", "multiclassova"], objectives.MEAN),
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], objectives.POSITIVE_MEAN),
+    **{name: objectives.typical_value(name) for name in ("huber", "fair", "mape", "custom")},
+    "cross_entropy": objectives.MEAN_SHARE,
+    "regression_l1": objectives.MEDIAN,
 }
-# The bits of a split's decision_type.
-_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_GAP, _NAN_IS_GAP = 1, 2, 4, 8
+
+
+class _Decision(IntFlag):
+    """The bits of a split's `decision_type`."""
+
+    CATEGORICAL = 1
+    DEFAULT_LEFT = 2
+    ZERO_IS_GAP = 4
+    NAN_IS_GAP = 8
 
 
 def load_file(content: bytes) -> Any:
@@ -85,38 +97,48 @@ def interface(model: Any) -> Interface:
         classes if is_classifier else None,
         is_bare=not wrapped,
         class_weights=_class_weights(model, classes, text) if is_classifier else None,
-        aim=_aim(header, text),
+        objective=_objective(header, text),
         categories=lambda frame: _categories(booster, header, frame),
     )
 
 
-def _aim(header: dict[str, str], text: str) -> aims.Aim:
-    objective, *options = header.get("objective", "custom").split()
-    if objective == "quantile":
-        alpha = re.search(r"\[alpha: (.*)\]", text)
-        return aims.quantiles([float(alpha[1])]) if alpha else aims.score(objective)
-    aim = _AIMS.get(objective) or aims.score(objective)
-    if "sqrt" in options and not aim.purpose:
-        return aims.typical_value(header["objective"])
-    if aim is aims.POSITIVE_MEAN and "[boosting: gbdt]" in text and "_average: 1]" in text:
-        # The first tree is marked as unshrunk when it starts from the mean, and not from an offset.
-        is_from_mean = "\nshrinkage=1\n" in text
-        aim = (
-            aims.POSITIVE_MEAN_WITHOUT_OFFSET if is_from_mean else replace(aim, purpose="an offset")
-        )
-    return aim.constrained(map(int, header.get("monotone_constraints", "").split()))
+def _objective(header: dict[str, str], text: str) -> objectives.Objective:
+    loss, *options = header.get("objective", "custom").split()
+    if loss == "quantile":
+        alpha = _option(text, "alpha")
+        return objectives.quantiles([float(alpha)]) if alpha else objectives.score(loss)
+    objective = _OBJECTIVES.get(loss) or objectives.score(loss)
+    if "sqrt" in options and not objective.trained_for:  # It fitted the root of the target.
+        return objectives.typical_value(header["objective"])
+    if (
+        objective is objectives.POSITIVE_MEAN
+        and "[boosting: gbdt]" in text
+        and "_average: 1]" in text
+    ):
+        # The first tree is marked as unshrunk if it starts from the mean, and not from an offset.
+        if "\nshrinkage=1\n" in text:
+            objective = objectives.POSITIVE_MEAN_WITHOUT_OFFSET
+        else:
+            objective = replace(objective, trained_for="an offset")
+    return objective.constrained(map(int, header.get("monotone_constraints", "").split()))
+
+
+def _option(text: str, name: str) -> str | None:
+    """A training option, under whichever alias it was given. An old file may have none."""
+    found = re.search(rf"\[{name}: (.*)\]", text)
+    return found[1] if found else None
 
 
 def _class_weights(model: Any, classes: Any, text: str) -> ClassWeights:
     if "[is_unbalance: 1]" in text:
         return "balanced"
-    positive = re.search(r"\[scale_pos_weight: (?!1\])(.*)\]", text)
-    if positive and len(classes) == 2:
-        return [1, float(positive[1])]
+    positive = float(_option(text, "scale_pos_weight") or 1)
+    if positive != 1 and len(classes) == 2:
+        return [1, positive]
     return class_weight_of(model, classes)
 
 
-def import_model(model: Any) -> Imported:
+def import_model(model: Any) -> ImportedModel:
     booster = _booster(model)
     text, _, parameters = booster.model_to_string().partition("\nend of trees")
     head, *blocks = text.split("\nTree=")
@@ -124,40 +146,36 @@ def import_model(model: Any) -> Imported:
     options = header.get("objective", "custom").split()[1:]
     link, _ = _link(model, header)
     if link is None or "sqrt" in options:
-        raise refusal(f"the LightGBM objective {header.get('objective', 'custom')!r}")
+        raise cannot_import(f"the LightGBM objective {header.get('objective', 'custom')!r}")
 
     n_margins = int(header["num_tree_per_iteration"])
-    scale = next(
-        (float(each.partition(":")[2]) for each in options if each.startswith("sigmoid:")), 1.0
-    )
-    averaged = "average_output" in header
-    if averaged:  # random-forest mode, whose raw score is still the sum
+    slopes = (each.removeprefix("sigmoid:") for each in options if each.startswith("sigmoid:"))
+    scale, is_forest = float(next(slopes, 1)), "average_output" in header
+    if is_forest:  # In random-forest mode, the raw score is still the sum of the trees.
         scale /= len(blocks) // n_margins
     fields = [_fields(block) for block in blocks]
-    trees = [_tree(own, scale, i % n_margins) for i, own in enumerate(fields)]
-
-    rate = re.search(r"\[learning_rate: (.*)\]", parameters)  # under whichever alias it was given
-    return Imported(
+    trees = [_tree(own, scale, place % n_margins) for place, own in enumerate(fields)]
+    return ImportedModel(
         trees,
         np.zeros(n_margins),
         link,
         booster.num_feature(),
         lambda leaves: _with_leaves(model, leaves),
-        learning_rate=None if averaged else float(rate[1]) if rate else np.nan,
+        learning_rate=None if is_forest else float(_option(parameters, "learning_rate") or "nan"),
         score_scale=1 / scale,
         never_missing=_never_missing(fields),
     )
 
 
 def _never_missing(trees: Sequence[dict[str, str]]) -> set[int]:
-    """A numeric split records whether its feature had gaps."""
+    """The features that had no gaps in training. Any numeric split on one records that."""
     return {
         int(feature)
         for fields in trees
         for feature, kind in zip(
             fields["split_feature"].split(), fields["decision_type"].split(), strict=True
         )
-        if not int(kind) & (_CATEGORICAL | _ZERO_IS_GAP | _NAN_IS_GAP)
+        if int(kind) in (0, _Decision.DEFAULT_LEFT)
     }
 
 
@@ -166,9 +184,10 @@ def _booster(model: Any) -> Any:
 
 
 def _link(model: Any, header: dict[str, str]) -> tuple[str | None, bool]:
+    """The link, and whether the model is a classifier."""
     objective = header.get("objective", "custom").split()[0]
     declared = isinstance(model, require("lightgbm").LGBMClassifier)
-    return settled_link(_LINKS.get(objective), None if _booster(model) is model else declared)
+    return link_and_kind(_LINKS.get(objective), None if _booster(model) is model else declared)
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -178,7 +197,7 @@ def _fields(block: str) -> dict[str, str]:
 def _tree(fields: dict[str, str], scale: float, output: int) -> RawTree:
     """LightGBM numbers splits and leaves apart. Here the leaves follow the splits."""
     if fields.get("is_linear") == "1":
-        raise refusal("LightGBM's linear_tree: its leaves are not constants")
+        raise cannot_import("LightGBM's linear_tree: its leaves are not constants")
 
     def numbers(key: str, dtype: type = np.int64) -> Floats:
         return np.array(fields.get(key, "").split(), dtype=dtype)
@@ -187,38 +206,42 @@ def _tree(fields: dict[str, str], scale: float, output: int) -> RawTree:
     threshold, n_splits = numbers("threshold", float), len(kinds)
 
     def padded(array: Floats, filler: float = 0) -> Floats:
+        """From an array by split to one by node."""
         return np.concatenate([array, np.full(len(values), filler, dtype=array.dtype)])
 
-    words, bounds = numbers("cat_threshold"), numbers("cat_boundaries")
-    categorical = (kinds & _CATEGORICAL) != 0
+    def children(key: str) -> Floats:
+        """The child -1 is the first leaf, -2 the second, and so on."""
+        return padded(np.where(numbers(key) < 0, n_splits - 1 - numbers(key), numbers(key)))
+
+    is_categorical, goes_left, zero_is_gap, nan_is_gap = ((kinds & bit) != 0 for bit in _Decision)
+    # A categorical split's threshold is the number of its bitset, which has the codes that go left.
+    bitsets = np.split(numbers("cat_threshold"), numbers("cat_boundaries")[1:])
     subsets = {
-        int(node): (bits_set(words[slice(*bounds[int(threshold[node]) :][:2])]), True)
-        for node in np.flatnonzero(categorical)
+        node: (bits_set(bitsets[int(threshold[node])]), True)
+        for node in np.flatnonzero(is_categorical).tolist()
     }
     # A split that met no gaps in training takes one for a 0.
-    learned = (kinds & (_ZERO_IS_GAP | _NAN_IS_GAP)) != 0
-    default_left = np.where(learned, (kinds & _DEFAULT_LEFT) != 0, threshold >= 0) & ~categorical
-    left, right = (
-        np.where(c < 0, n_splits + ~c, c) for c in map(numbers, ("left_child", "right_child"))
-    )
+    default_left = np.where(zero_is_gap | nan_is_gap, goes_left, threshold >= 0)
     return RawTree(
         padded(numbers("split_feature"), -1),
         padded(threshold),
-        padded(left),
-        padded(right),
-        padded(default_left),
+        children("left_child"),
+        children("right_child"),
+        padded(default_left & ~is_categorical),
         np.concatenate([np.zeros(n_splits), values])[:, None],
         scale,
         output,
         subsets,
-        padded(((kinds & _ZERO_IS_GAP) != 0) & ~categorical),
+        padded(zero_is_gap & ~is_categorical),
     )
 
 
 def _categories(booster: Any, header: dict[str, str], frame: Frame) -> Categories:
-    """LightGBM lists the categories of pandas' categorical columns in turn, but not which columns.
+    """By feature, the categories of the columns that had pandas' categorical dtype in training.
 
-    Where the table does not declare them all, its values tell.
+    LightGBM stores those lists in turn, but not which columns they belong to. If the table does not
+    have as many categorical columns, each list is assigned to a column whose values fit it. Where
+    two assignments fit equally well and differ in effect, the table is refused.
     """
     listed = booster.pandas_categorical or []
     declared = [place for place in range(frame.n_columns) if frame.is_categorical(place)]
@@ -228,18 +251,19 @@ def _categories(booster: Any, header: dict[str, str], frame: Frame) -> Categorie
     evidence = np.array(
         [_evidence(frame.distinct(place), info, listed) for place, info in enumerate(infos)]
     )
-    evidence[declared] += 10
+    evidence[declared] += 10  # A dtype outweighs any evidence from the values, which is at most 1.
     readings = []
-    for leaning in (1e-9, -1e-9):  # the two differ where the evidence leaves a tie
+    for leaning in (1e-9, -1e-9):  # Ties go to the last columns, and then to the first.
         leaned = evidence + leaning * np.arange(len(infos))[:, None]
         chosen = linear_sum_assignment(leaned, maximize=True)[0].tolist()
         readings.append(dict(zip(chosen, listed, strict=False)))
+    # A list 0, 1, 2, ... codes each value as itself, so it makes no difference where it goes.
     first, second = (
         {place: own for place, own in each.items() if own != list(range(len(own)))}
         for each in readings
     )
     if first != second or (evidence[list(readings[0]), range(len(listed))] < -1).any():
-        names = [(frame.names or range(len(infos)))[each] for each in sorted({*first, *second})]
+        names = [frame.keys[each] for each in sorted({*first, *second})]
         raise InputError(
             f"The LightGBM model was trained on {len(listed)} categorical column(s), but it is "
             f"unclear which: perhaps {listing(names)}. Give them the categorical dtype in the "
@@ -251,6 +275,7 @@ def _categories(booster: Any, header: dict[str, str], frame: Frame) -> Categorie
 def _evidence(values: list[Any], info: str, listed: list[list[Any]]) -> list[float]:
     """For each list, how much better a column's values fit it than they fit as plain numbers.
 
+    That is a difference of two shares of the values, or -100 if the list cannot be the column's.
     `info` is what training saw: a range "[0:2]", a set of codes "-1:0:1", or "none".
     """
     is_set = info[0] not in "[n"
@@ -270,7 +295,7 @@ def _evidence(values: list[Any], info: str, listed: list[list[Any]]) -> list[flo
 def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
     changed = copy.deepcopy(model)
     booster = _booster(changed)
-    booster.best_iteration = _booster(model).best_iteration  # lost in a copy
+    booster.best_iteration = _booster(model).best_iteration  # A copy loses it.
     for tree, values in enumerate(leaves):
         for leaf, value in enumerate(values[:, 0].tolist()):
             booster.set_leaf_output(tree, leaf, value)

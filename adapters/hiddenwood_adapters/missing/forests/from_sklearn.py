@@ -1,4 +1,7 @@
-"""scikit-learn's trees, forests, bagged trees and two kinds of gradient boosting."""
+"""The importer for scikit-learn: its trees, forests, bagged trees and two gradient boostings.
+
+`interface` takes any of its estimators, and reads the loss of linear models too.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -13,13 +16,13 @@ from sklearn.tree import BaseDecisionTree, _utils
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.expected.links import LINKS
-from hiddenwood_adapters.missing.forests import aims
+from hiddenwood_adapters.missing.forests import objectives
 from hiddenwood_adapters.missing.forests.imported import (
-    Imported,
+    ImportedModel,
     RawTree,
     bits_set,
+    cannot_import,
     float32_threshold,
-    refusal,
 )
 from hiddenwood_adapters.missing.forests.interface import Interface, by_convention, class_weight_of
 
@@ -34,61 +37,64 @@ _BOOSTED = (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassif
 _HISTOGRAM = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier)
 _LINKS = {"IdentityLink": "identity", "LogLink": "exp", "LogitLink": "sigmoid"}
 _LINKS |= {"HalfLogitLink": "sigmoid", "MultinomialLogit": "softmax"}
-_AIMS = {
+_OBJECTIVES = {
     **dict.fromkeys(
-        ["squared_error", "friedman_mse", "mse", "mean_squared_error", "l2"], aims.MEAN
+        ["squared_error", "friedman_mse", "mse", "mean_squared_error", "l2"], objectives.MEAN
     ),
-    **dict.fromkeys(["poisson", "gamma"], aims.POSITIVE_MEAN_WITHOUT_OFFSET),
-    "absolute_error": aims.MEDIAN,
+    **dict.fromkeys(["poisson", "gamma"], objectives.POSITIVE_MEAN_WITHOUT_OFFSET),
+    "absolute_error": objectives.MEDIAN,
 }
 
 
 def interface(model: Any) -> Interface:
-    """A tree model's inner step codes the categorical columns, and moves them to the front."""
     monotone = getattr(model, "monotonic_cst", None)
+    # With categorical features, a tree model has an encoder inside, which is its `inner_step`.
     found = replace(
         by_convention(model),
-        aim=_aim(model).constrained(monotone.values() if isinstance(monotone, dict) else monotone),
+        objective=_objective(model).constrained(
+            monotone.values() if isinstance(monotone, dict) else monotone
+        ),
         inner_step=getattr(model, "_preprocessor", None),
     )
-    if isinstance(model, ensemble.BaggingClassifier):  # its members know the classes by place
+    if isinstance(model, ensemble.BaggingClassifier):  # Its members know the classes by position.
         places = range(model.n_classes_)
         return replace(found, class_weights=class_weight_of(model.estimator, places))
     return found
 
 
-def _aim(model: Any) -> aims.Aim:
+def _objective(model: Any) -> objectives.Objective:
     """A model that names no loss is taken to fit the mean, until labelled rows show otherwise."""
     if is_classifier(model):
-        return aims.MEAN
+        return objectives.MEAN
     if isinstance(model, linear_model.QuantileRegressor):
-        return aims.quantiles([model.quantile])
+        return objectives.quantiles([model.quantile])
     if isinstance(model, linear_model.HuberRegressor):
-        return aims.typical_value("huber")
+        return objectives.typical_value("huber")
     if type(getattr(getattr(model, "_base_loss", None), "link", None)).__name__ == "LogLink":
-        return aims.POSITIVE_MEAN_WITHOUT_OFFSET  # a Poisson, gamma or Tweedie regression
+        return objectives.POSITIVE_MEAN_WITHOUT_OFFSET  # a Poisson, gamma or Tweedie regression
     is_tree = isinstance(model, (BaseDecisionTree, *_FORESTS))
     loss = model.criterion if is_tree else getattr(model, "loss", None)
     if loss is None:
-        return aims.MEAN
+        return objectives.MEAN
     level = getattr(model, "alpha" if isinstance(model, _BOOSTED) else "quantile", None)
     if loss == "quantile" and level is not None:
-        return aims.quantiles([level])
+        return objectives.quantiles([level])
     name = loss if isinstance(loss, str) else type(loss).__name__
-    return _AIMS.get(name) or aims.typical_value(name)
+    return _OBJECTIVES.get(name) or objectives.typical_value(name)
 
 
-def import_model(model: Any) -> Imported:
+def import_model(model: Any) -> ImportedModel:
     if isinstance(model, (BaseDecisionTree, *_FORESTS, *_BAGS)):
         return _averaged(model)
     if isinstance(model, _BOOSTED):
         return _boosted(model)
     if isinstance(model, _HISTOGRAM):
         return _histogram(model)
-    raise refusal(f"a {type(model).__name__}: it is no sum or average of trees")
+    raise cannot_import(f"a {type(model).__name__}: it is no sum or average of trees")
 
 
-def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) -> Imported:
+def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) -> ImportedModel:
+    """The trees, with what they show of the gaps that they were trained with."""
     if isinstance(model, _HISTOGRAM):
         sizes = [each.nodes["count"] for stage in model._predictors for each in stage]
     else:
@@ -97,7 +103,7 @@ def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) ->
     # Boosting starts from the mean, and a tree that is no part of a booster holds it at its root.
     is_boosted = isinstance(model, _BOOSTED + _HISTOGRAM)
     start = base if is_boosted else np.sum([tree.scale * tree.values[0] for tree in trees], axis=0)
-    return Imported(
+    return ImportedModel(
         trees,
         base,
         link,
@@ -108,21 +114,27 @@ def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) ->
 
 
 def _has_learned_default(tree: RawTree, n_rows: Ints) -> bool:
-    """Untrained, a gap goes to the larger child. An infinite threshold sets the gaps apart."""
+    """Whether any split shows that it met gaps. `n_rows` has each node's training rows.
+
+    A split that met none sends a gap to its larger child. One with an infinite threshold parts the
+    gaps from all values.
+    """
     n_left, n_right = n_rows[tree.left], n_rows[tree.right]
     goes_to_smaller = np.where(tree.default_left, n_left < n_right, n_right < n_left)
     return bool((goes_to_smaller | np.isinf(tree.threshold))[tree.feature >= 0].any())
 
 
 def _members(model: Any) -> list[Any]:
+    """The single trees of any model but a histogram booster."""
     if isinstance(model, BaseDecisionTree):
         return [model]
     return list(model.estimators_.ravel() if isinstance(model, _BOOSTED) else model.estimators_)
 
 
 def _tree(member: Any, scale: float, features: Ints | None = None) -> RawTree:
+    """`features` leads from the member's own features to the model's, where they differ."""
     if not isinstance(member, BaseDecisionTree):
-        raise refusal(f"a bag of {type(member).__name__}: only single trees can be bagged")
+        raise cannot_import(f"a bag of {type(member).__name__}: only single trees can be bagged")
     tree = member.tree_
     feature = tree.feature if features is None else features[np.maximum(tree.feature, 0)]
     return RawTree(
@@ -141,9 +153,8 @@ def _subsets(tree: Any) -> dict[int, tuple[Sequence[int], bool]]:
     """The categorical splits of scikit-learn 1.10: a set of codes, or a seed to hash them with."""
     counts = getattr(tree, "_n_categories", np.zeros(tree.n_features))
     subsets: dict[int, tuple[Sequence[int], bool]] = {}
-    for node in np.flatnonzero(
-        (tree.children_left >= 0) & (counts[np.maximum(tree.feature, 0)] > 0)
-    ):
+    is_categorical = (tree.children_left >= 0) & (counts[np.maximum(tree.feature, 0)] > 0)
+    for node in np.flatnonzero(is_categorical):
         words, codes = tree._left_cat_bitset[node], range(counts[tree.feature[node]])
         if tree.split_kind[node] == _utils.SPLIT_CATEGORICAL_HASH:
             left = [code for code in codes if _utils._py_mix_uint32(int(words[0]) ^ code) & 1]
@@ -155,19 +166,24 @@ def _subsets(tree: Any) -> dict[int, tuple[Sequence[int], bool]]:
     return subsets
 
 
-def _averaged(model: Any) -> Imported:
+def _averaged(model: Any) -> ImportedModel:
+    """A single tree, a forest or a bag. A classifier's leaves hold the shares of its classes."""
     if is_classifier(model) and getattr(model, "n_outputs_", 1) > 1:
-        raise refusal(f"a {type(model).__name__} with several outputs")
+        raise cannot_import(f"a {type(model).__name__} with several outputs")
     members = _members(model)
     if isinstance(model, _BAGS) and any(getattr(each, "_preprocessor", None) for each in members):
-        raise refusal("a bag of trees with categorical_features: each codes them in its own way")
+        raise cannot_import(
+            "a bag of trees with categorical_features: each codes them in its own way"
+        )
     features = getattr(model, "estimators_features_", [None] * len(members))
     if getattr(model, "_preprocessor", None) is not None:
-        features = [np.argsort(np.argsort(~model.is_categorical_, kind="stable"))] * len(members)
+        # The inner encoder moves the categorical columns to the front.
+        moved_to = np.argsort(np.argsort(~model.is_categorical_, kind="stable"))
+        features = [moved_to] * len(members)
     trees = [
         _tree(each, 1 / len(members), own) for each, own in zip(members, features, strict=True)
     ]
-    if isinstance(model, ensemble.BaggingClassifier):  # a member may not have met every class
+    if isinstance(model, ensemble.BaggingClassifier):  # A member may not have met every class.
         every_class = np.eye(model.n_classes_)
         trees = [
             replace(tree, values=tree.values @ every_class[member.classes_.astype(int)])
@@ -176,11 +192,12 @@ def _averaged(model: Any) -> Imported:
     return _described(model, trees, np.zeros(trees[0].values.shape[1]), "identity")
 
 
-def _boosted(model: Any) -> Imported:
+def _boosted(model: Any) -> ImportedModel:
     if not isinstance(model.init_, str | DummyRegressor | DummyClassifier):
-        raise refusal(f"the init estimator {type(model.init_).__name__}: it is no constant")
+        raise cannot_import(f"the init estimator {type(model.init_).__name__}: it is no constant")
     link = type(model._loss.link).__name__
-    stretch = 2.0 if link == "HalfLogitLink" else 1.0  # the exponential loss
+    # Under the exponential loss, the raw score is half of the log-odds.
+    stretch = 2.0 if link == "HalfLogitLink" else 1.0
     trees = [
         replace(_tree(member, stretch * model.learning_rate), output=output)
         for stage in model.estimators_
@@ -191,36 +208,34 @@ def _boosted(model: Any) -> Imported:
     return replace(described, learning_rate=model.learning_rate, score_scale=1 / stretch)
 
 
-def _histogram(model: Any) -> Imported:
-    trees = []
-    for stage in model._predictors:
-        for output, predictor in enumerate(stage):
-            nodes = predictor.nodes
-            subsets = {
-                int(node): (
-                    bits_set(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]),
-                    True,
-                )
-                for node in np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"])
-            }
-            trees.append(
-                RawTree(
-                    np.where(nodes["is_leaf"], -1, nodes["feature_idx"]),
-                    nodes["num_threshold"],
-                    nodes["left"],
-                    nodes["right"],
-                    nodes["missing_go_to_left"].astype(bool),
-                    nodes["value"][:, None],
-                    output=output,
-                    subsets=subsets,
-                )
-            )
+def _histogram(model: Any) -> ImportedModel:
+    trees = [
+        _histogram_tree(predictor, output)
+        for stage in model._predictors
+        for output, predictor in enumerate(stage)
+    ]
     link = _LINKS[type(model._loss.link).__name__]
     described = _described(model, trees, model._baseline_prediction.ravel(), link)
     return replace(described, learning_rate=model.learning_rate)
 
 
+def _histogram_tree(predictor: Any, output: int) -> RawTree:
+    nodes, bitsets = predictor.nodes, predictor.raw_left_cat_bitsets
+    categorical = np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"]).tolist()
+    return RawTree(
+        np.where(nodes["is_leaf"], -1, nodes["feature_idx"]),
+        nodes["num_threshold"],
+        nodes["left"],
+        nodes["right"],
+        nodes["missing_go_to_left"].astype(bool),
+        nodes["value"][:, None],
+        output=output,
+        subsets={n: (bits_set(bitsets[nodes["bitset_idx"][n]]), True) for n in categorical},
+    )
+
+
 def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
+    """A copy of the model with other leaves."""
     changed = copy.deepcopy(model)
     if isinstance(changed, _HISTOGRAM):
         predictors = [predictor for stage in changed._predictors for predictor in stage]
@@ -230,6 +245,6 @@ def _with_leaves(model: Any, leaves: Sequence[Floats]) -> Any:
     for member, values in zip(_members(changed), leaves, strict=True):
         tree = member.tree_
         if values.shape[1] != tree.value[0].size:
-            raise refusal("new leaves in a bagged tree that has not met every class")
+            raise cannot_import("new leaves in a bagged tree that has not met every class")
         tree.value[tree.children_left < 0] = values.reshape(-1, *tree.value.shape[1:])
     return changed

@@ -1,4 +1,8 @@
-"""XGBoost's boosters and their scikit-learn wrappers, read from the JSON form of the model."""
+"""The importer for XGBoost: its boosters, their scikit-learn wrappers, and its files.
+
+The trees are read from the JSON that the booster writes of itself, which is called its *document*.
+Training options come from its configuration, and what a file has lost of those from the trees.
+"""
 
 import copy
 import json
@@ -11,24 +15,21 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from hiddenwood.arrays import Bools, Floats
+from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
-from hiddenwood.missing.expected.links import LEAST_STEP, LINKS
+from hiddenwood.missing.expected.links import INVERSE_LINKS, LINKS
 from hiddenwood_adapters.extras import require
-from hiddenwood_adapters.missing.forests import aims
+from hiddenwood_adapters.missing.forests import objectives
 from hiddenwood_adapters.missing.forests.imported import (
-    Imported,
-    NotImportable,
+    ImportedModel,
     RawTree,
     both_classes,
+    cannot_import,
     float32_threshold,
-    refusal,
-    settled_link,
+    link_and_kind,
 )
 from hiddenwood_adapters.missing.forests.interface import Categories, Interface
-from hiddenwood_adapters.missing.forests.monotone import monotone_features
-from hiddenwood_adapters.missing.forests.ubjson import is_whole, parse
-from hiddenwood_adapters.missing.forests.xgboost_rate import USUAL_RATE, recovered_rate
+from hiddenwood_adapters.missing.forests.xgboost_options import learning_rate, monotone_directions
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _LINKS = {
@@ -43,40 +44,65 @@ _LINKS = {
     "reg:logistic": "logistic",
     "binary:logistic": "sigmoid",
 }
-_AIMS = {
-    **dict.fromkeys(["reg:squarederror", "multi:softprob", "multi:softmax"], aims.MEAN),
-    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], aims.POSITIVE_MEAN),
-    **dict.fromkeys(["reg:logistic", "binary:logistic"], aims.MEAN_SHARE),
-    **{name: aims.typical_value(name) for name in ("reg:pseudohubererror", "reg:squaredlogerror")},
-    "reg:absoluteerror": aims.MEDIAN,
+_OBJECTIVES = {
+    **dict.fromkeys(["reg:squarederror", "multi:softprob", "multi:softmax"], objectives.MEAN),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], objectives.POSITIVE_MEAN),
+    **dict.fromkeys(["reg:logistic", "binary:logistic"], objectives.MEAN_SHARE),
+    **{
+        name: objectives.typical_value(name)
+        for name in ("reg:pseudohubererror", "reg:squaredlogerror")
+    },
+    "reg:absoluteerror": objectives.MEDIAN,
 }
 _GIVE_THE_ORDER = (
     "Pass that column with the categorical dtype that it had in training; a Parquet file keeps it."
 )
+# Attributes by which `load_file` marks a booster.
 _STOPS_EARLY = "hiddenwood_stops_early"
 _SEEMS_MONOTONE = "hiddenwood_seems_monotone"
+# Options are recovered from so many trees, which hold enough splits and bound the time.
+_SAMPLED_TREES = 100
 # The integer types of recorded categories, by XGBoost's numbers for them.
 _INDEX_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 
 
 def load_file(content: bytes) -> Any:
-    if not (is_whole(content) or _is_json(content)):
+    # XGBoost's parser of UBJSON reads on past the end of a cut file, and can crash the process.
+    # A whole file ends with the three numbers of its version.
+    is_whole_ubjson = re.search(rb"\x07version\[.{3,40}\}\Z", content[-100:], re.DOTALL)
+    if not (is_whole_ubjson or _is_json(content)):
         raise InputError("the XGBoost model is damaged or cut short.")
-    booster = require("xgboost").Booster(model_file=bytearray(content))
+    xgboost = require("xgboost")
+    booster = xgboost.Booster(model_file=bytearray(content))
     # A wrapper's file stops where the wrapper would. Slicing the booster would lose its categories.
     setattr(booster, _STOPS_EARLY, booster.attr("scikit_learn") is not None)
-    with suppress(NotImportable):
-        trees = _stored_trees(_document(booster)["learner"])["trees"]
-        setattr(booster, _SEEMS_MONOTONE, monotone_features([_tree(each, 1, 0) for each in trees]))
+    with suppress(xgboost.core.XGBoostError):  # A linear booster has no trees to slice.
+        # The last trees fit the most noise, so they are the likeliest to break an order.
+        last = booster[max(0, booster.num_boosted_rounds() - _SAMPLED_TREES) :]
+        trees = _stored_trees(_document(last)["learner"])["trees"][-_SAMPLED_TREES:]
+        setattr(booster, _SEEMS_MONOTONE, monotone_directions(trees))
     return booster
 
 
 def _is_json(content: bytes) -> bool:
     try:
-        json.loads(content.decode(errors="replace"), object_hook=len)  # which keeps nothing
+        json.loads(content.decode(errors="replace"), object_hook=len)  # The hook keeps nothing.
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def _document(booster: Any) -> Any:
+    """The booster's JSON, with each tree's lists as arrays, which take far less memory."""
+
+    def with_arrays(part: dict[str, Any]) -> dict[str, Any]:
+        if "left_children" not in part:
+            return part
+        return {key: np.array(own) if isinstance(own, list) else own for key, own in part.items()}
+
+    # XGBoost does not escape a backslash before a "u", as in a column named "domain\user".
+    text = booster.save_raw("json").decode(errors="replace").replace("\\u", "\\\\u")
+    return json.loads(text, object_hook=with_arrays)
 
 
 def interface(model: Any) -> Interface:
@@ -94,7 +120,7 @@ def interface(model: Any) -> Interface:
             validate_features=False,
             iteration_range=(0, _early_stop(model)),
         )
-        if objective == "multi:softmax":  # which gives only the likeliest class
+        if objective == "multi:softmax":  # Its own prediction is only the likeliest class.
             raw = softmax(raw, axis=1)
         return both_classes(raw) if is_classifier else np.asarray(raw)
 
@@ -109,58 +135,60 @@ def interface(model: Any) -> Interface:
         np.arange(n_classes) if is_classifier else None,
         is_bare=not wrapped,
         class_weights=[1, positive] if is_classifier and positive != 1 else None,
-        aim=_aim(model, learner),
+        objective=_objective(model, learner),
         gap_marker=None if np.isnan(marker) else marker,
         categories=lambda frame: _categories(booster, frame) if has_categories else {},
         takes_new_categories=False,
     )
 
 
-def _aim(model: Any, learner: dict[str, Any]) -> aims.Aim:
+def _objective(model: Any, learner: dict[str, Any]) -> objectives.Objective:
     """`learner` is that of the booster's configuration."""
-    objective = learner["objective"]["name"]
+    loss = learner["objective"]["name"]
     if callable(getattr(model, "objective", None)):
-        return aims.typical_value("custom")
-    if objective in ("reg:quantileerror", "reg:expectileerror"):
+        return objectives.typical_value("custom")
+    if loss in ("reg:quantileerror", "reg:expectileerror"):
         listed = re.findall('_alpha": "([^"]*)', json.dumps(learner["objective"]))[0]
         levels = [round(level, 6) for level in _numbers_in(listed)]
-        return (aims.quantiles if "quantile" in objective else aims.expectiles)(levels)
-    aim = _AIMS.get(objective) or aims.score(objective)
+        return (objectives.quantiles if "quantile" in loss else objectives.expectiles)(levels)
+    objective = _OBJECTIVES.get(loss) or objectives.score(loss)
     booster = learner["gradient_booster"]
     options = booster.get("gbtree", booster).get("tree_train_param", {})
     stated = _numbers_in(options.get("monotone_constraints", ""))
-    return aim.constrained(stated or getattr(model, _SEEMS_MONOTONE, None))
+    return objective.constrained(stated or getattr(model, _SEEMS_MONOTONE, None))
 
 
 def _numbers_in(listed: str) -> list[float]:
+    """The numbers in a text such as "0.5", "[0.1, 0.9]" or "(1,-1)"."""
     return [float(number) for number in re.findall(r"[^][(), ]+", listed)]
 
 
-def import_model(model: Any) -> Imported:
+def import_model(model: Any) -> ImportedModel:
     booster = _booster(model)
     document = _document(booster)
-    learner, version = document["learner"], list(document["version"])
+    learner = document["learner"]
     objective, stored = learner["objective"]["name"], _stored_trees(learner)
     link, _ = _link(model, objective)
     if link is None:
-        raise refusal(f"the XGBoost objective {objective!r} in a {type(model).__name__}")
+        raise cannot_import(f"the XGBoost objective {objective!r} in a {type(model).__name__}")
 
+    # XGBoost keeps several expectiles from crossing, and from version 3.4 on quantiles too.
     if int(learner["learner_model_param"]["num_target"]) > 1:
-        sorts = objective == "reg:quantileerror" and version >= [3, 4]
-        link = "stacked" if objective == "reg:expectileerror" else "sorted" if sorts else link
+        if objective == "reg:expectileerror":
+            link = "stacked"
+        elif objective == "reg:quantileerror" and document["version"] >= [3, 4]:
+            link = "sorted"
 
     n_trees = stored["iteration_indptr"][_early_stop(model) or booster.num_boosted_rounds()]
-    weights = (learner["gradient_booster"] | stored).get("weight_drop", ())
-    weights = np.asarray(weights, dtype=np.float64) if len(weights) else np.ones(n_trees)
-    trees = [
-        _tree(stored["trees"][i], weights[i], int(stored["tree_info"][i])) for i in range(n_trees)
-    ]
+    # Only DART gives its trees weights.
+    weights = (learner["gradient_booster"] | stored).get("weight_drop") or [1.0] * n_trees
+    trees = list(map(_tree, stored["trees"][:n_trees], weights, stored["tree_info"]))
     base = _base_margins(learner["learner_model_param"], link)
     if len(base) > 1 and link in ("sigmoid", "logistic"):
-        raise refusal("an XGBoost classifier with several labels a row")
+        raise cannot_import("an XGBoost classifier with several labels a row")
 
-    is_learned = _learned_defaults(trees)
-    return Imported(
+    with_learned_defaults = _with_learned_defaults(trees)
+    return ImportedModel(
         trees,
         base,
         link,
@@ -168,35 +196,36 @@ def import_model(model: Any) -> Imported:
         lambda leaves: _with_leaves(model, booster, leaves),
         learning_rate=_learning_rate(booster, stored),
         sparse_zeros_are_gaps=True,
-        mean_target=None if any(map(np.any, is_learned)) else LINKS[link](base[None])[0],
-        with_learned_defaults={
-            feature
-            for tree, own in zip(trees, is_learned, strict=True)
-            for feature in tree.feature[own].tolist()
-        },
+        mean_target=None if with_learned_defaults else LINKS[link](base[None])[0],
+        with_learned_defaults=with_learned_defaults,
     )
 
 
-def _learned_defaults(trees: Sequence[RawTree]) -> list[Bools]:
-    """Untrained, a gap goes right; but under the exact method, every split sends it left."""
-    splits = [tree.feature >= 0 for tree in trees]
-    goes_left = [tree.default_left & own for tree, own in zip(trees, splits, strict=True)]
-    if all(map(np.array_equal, goes_left, splits)):
-        return [np.zeros_like(own) for own in splits]
-    return goes_left
+def _with_learned_defaults(trees: Sequence[RawTree]) -> set[int]:
+    """The features at which some split has learned where gaps go.
+
+    A split that met no gaps sends them right. Under the exact method, all such splits send them
+    left, so a model whose splits all do that has learned nothing either.
+    """
+    splits = {
+        split
+        for tree in trees
+        for split in zip(tree.feature.tolist(), tree.default_left.tolist(), strict=True)
+        if split[0] >= 0
+    }
+    if all(goes_left for _, goes_left in splits):
+        return set()
+    return {feature for feature, goes_left in splits if goes_left}
 
 
 def _booster(model: Any) -> Any:
     return model if isinstance(model, require("xgboost").Booster) else model.get_booster()
 
 
-def _document(booster: Any) -> Any:
-    return parse(booster.save_raw("ubj"))
-
-
 def _link(model: Any, objective: str) -> tuple[str | None, bool]:
+    """The link, and whether the model is a classifier."""
     declared = isinstance(model, require("xgboost").XGBClassifier)
-    return settled_link(_LINKS.get(objective), None if _booster(model) is model else declared)
+    return link_and_kind(_LINKS.get(objective), None if _booster(model) is model else declared)
 
 
 def _early_stop(model: Any) -> int:
@@ -207,61 +236,51 @@ def _early_stop(model: Any) -> int:
 
 
 def _stored_trees(learner: dict[str, Any]) -> dict[str, Any]:
+    """The part of the document that has the trees. DART wraps it once more."""
     booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
-        raise refusal(f"the XGBoost booster {booster['name']!r}: it has no trees")
+        raise cannot_import(f"the XGBoost booster {booster['name']!r}: it has no trees")
     stored: dict[str, Any] = booster.get("gbtree", booster)["model"]
     return stored
 
 
 def _tree(tree: dict[str, Any], weight: float, output: int) -> RawTree:
     if int(tree["tree_param"]["size_leaf_vector"]) > 1:
-        raise refusal("XGBoost's multi_output_tree strategy")
-    left, right, feature = (
-        np.array(tree[name], np.int64)
-        for name in ("left_children", "right_children", "split_indices")
-    )
-    conditions = np.array(tree["split_conditions"], dtype=np.float32).astype(np.float64)
-    parts = (
-        np.asarray(tree[f"categories_{name}"]).tolist() for name in ("nodes", "segments", "sizes")
-    )
-    listed, codes = zip(*parts, strict=True), np.asarray(tree["categories"]).tolist()
+        raise cannot_import("XGBoost's multi_output_tree strategy")
+    # A leaf keeps its value where a split keeps its threshold.
+    conditions = tree["split_conditions"].astype(np.float32).astype(np.float64)
+    codes = tree["categories"].tolist()
+    segments = (tree[f"categories_{name}"].tolist() for name in ("nodes", "segments", "sizes"))
     return RawTree(
-        np.where(left < 0, -1, feature),
+        np.where(tree["left_children"] < 0, -1, tree["split_indices"]),
         float32_threshold(conditions, strict=True),
-        left,
-        right,
-        np.array(tree["default_left"], dtype=bool),
+        tree["left_children"],
+        tree["right_children"],
+        tree["default_left"].astype(bool),
         conditions[:, None],
         weight,
         output,
-        {node: (codes[at : at + size], False) for node, at, size in listed},
+        {node: (codes[at : at + size], False) for node, at, size in zip(*segments, strict=True)},
     )
 
 
 def _base_margins(parameters: dict[str, str], link: str) -> Floats:
     """`base_score` is on the scale of the response, and may be one number or a vector."""
-    score = np.array(parameters["base_score"].strip("[]").split(","), dtype=np.float32).astype(
-        float
-    )
-    if link == "exp":
-        score = np.log(score)
-    elif link == "stacked":
-        steps = np.maximum(np.diff(score) - LEAST_STEP, LEAST_STEP)
-        score[1:] = steps + np.log(-np.expm1(-steps))
-    elif link in ("sigmoid", "logistic"):
-        score = np.log(score / (1 - score))
+    score = np.array(_numbers_in(parameters["base_score"]), np.float32).astype(np.float64)
+    if link in ("exp", "stacked", "sigmoid", "logistic"):
+        score = INVERSE_LINKS["logistic" if link == "sigmoid" else link](score[None])[0]
     return np.resize(score, max(int(parameters["num_class"]), int(parameters["num_target"]), 1))
 
 
 def _learning_rate(booster: Any, stored: dict[str, Any]) -> float:
-    """A file does not record the rate, so a loaded booster claims the default."""
+    """A file does not record the rate. A loaded booster claims the default, 0.3, in its place."""
     config = json.loads(booster.save_config())["learner"]["gradient_booster"]
     claimed = float(config.get("gbtree", config)["tree_train_param"]["eta"])
-    if abs(claimed - USUAL_RATE) > 1e-6:
+    if round(claimed, 6) != 0.3:
         return claimed
-    rate = recovered_rate(stored["trees"], int(stored["gbtree_model_param"]["num_parallel_tree"]))
-    return claimed if rate == USUAL_RATE else rate
+    # Trees that are grown in parallel share the rate. Rounding gives the number that was typed.
+    n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])
+    return float(f"{n_parallel * learning_rate(stored['trees'][:_SAMPLED_TREES]):.4g}")
 
 
 def _categories(booster: Any, frame: Frame) -> Categories:
@@ -270,11 +289,9 @@ def _categories(booster: Any, frame: Frame) -> Categories:
     recorded = _stored_trees(learner).get("cats", {}).get("enc", [])
     found: dict[int, Any] = {}
     for feature, kind in enumerate(learner.get("feature_types", [])):
-        record = recorded[feature] if feature < len(recorded) else {}
-        record = {key: np.asarray(each).tolist() for key, each in record.items()}
         if kind != "c":
             continue
-        name = feature if frame.names is None else frame.names[feature]
+        record, name = recorded[feature] if feature < len(recorded) else {}, frame.keys[feature]
         if record.get("offsets"):
             found[feature] = _text_categories(record, frame, feature, name)
         elif record.get("values"):
@@ -292,7 +309,12 @@ def _categories(booster: Any, frame: Frame) -> Categories:
 def _text_categories(
     record: dict[str, list[int]], frame: Frame, feature: int, name: object
 ) -> list[Any]:
-    """XGBoost measures names in characters but stores bytes, so it cuts non-ASCII lists short."""
+    """The categories of a column of text, from their joined bytes and each one's offset.
+
+    XGBoost counts offsets in characters but stores bytes, so it cuts a non-ASCII list short. The
+    order is then rebuilt from the table's own values: each next one must have the recorded length,
+    and agree with the bytes that are left.
+    """
     data = bytes(byte % 256 for byte in record["values"])
     names = [data[start:end].decode(errors="replace") for start, end in pairwise(record["offsets"])]
     if data.isascii() or set(names) >= set(frame.distinct(feature)):
@@ -320,6 +342,7 @@ def _may_come_next(text: str, length: int, remaining: bytes) -> bool:
 
 
 def _with_leaves(model: Any, booster: Any, leaves: Sequence[Floats]) -> Any:
+    """A copy of the model with other leaves, made by loading a changed document."""
     document = json.loads(bytes(booster.save_raw("json")))
     for place, tree in enumerate(_stored_trees(document["learner"])["trees"]):
         nodes = np.flatnonzero(np.array(tree["left_children"]) < 0)

@@ -1,11 +1,14 @@
-"""How a model is called, whether or not it has trees that can be imported."""
+"""What an estimator takes, how it is called and what it was trained for, in neutral terms.
+
+Every estimator has an `Interface`, whether or not it has trees that can be imported.
+"""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood_adapters.missing.forests.aims import MEAN, Aim
+from hiddenwood_adapters.missing.forests.objectives import MEAN, Objective
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 Categories = Mapping[int, Sequence[Any]]  # by feature, in the order of their codes
@@ -14,16 +17,16 @@ ClassWeights = Sequence[float] | Literal["balanced"] | None  # in the order of t
 
 @dataclass(frozen=True)
 class Interface:
-    n_features: int | None
-    names: Sequence[Hashable] | None
+    n_features: int | None  # None wherever the estimator does not tell
+    names: Sequence[Hashable] | None  # of its features
     # The model's own predictions on its own input: values, or a probability for each class.
     predict: Callable[[Any], Floats]
-    classes: Sequence[Any] | Ints | None = None
-    is_bare: bool = False  # a booster whose methods are not scikit-learn's: only `predict` calls it
+    classes: Sequence[Any] | Ints | None = None  # None for a regressor
+    is_bare: bool = False  # whether it is a booster without scikit-learn's methods
     threshold: float | None = None  # the chance above which it predicts the second of two classes
     class_weights: ClassWeights = None  # of its training, if it tells them
-    aim: Aim = MEAN
-    gap_marker: float | None = None
+    objective: Objective = MEAN
+    gap_marker: float | None = None  # a number that it takes for a gap, such as -999
     # The categories that the model codes, given a table of its input.
     categories: Callable[[Frame], Categories] = lambda _: {}
     takes_new_categories: bool = True  # whether it answers for one that is not among those
@@ -45,7 +48,7 @@ def by_convention(model: Any) -> Interface:
 
 
 def class_weight_of(model: Any, classes: Any) -> ClassWeights:
-    """From scikit-learn's option `class_weight`."""
+    """The weights that scikit-learn's option `class_weight` asks for."""
     given = getattr(model, "class_weight", None)
     if isinstance(given, Mapping) and given and classes is not None:
         return [float(given.get(each, 1)) for each in classes]

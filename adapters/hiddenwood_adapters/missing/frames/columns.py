@@ -1,7 +1,14 @@
-"""A table's columns as training saw them, and any later table as one matrix of numbers."""
+"""A table's columns as training saw them, and the encoding of any later table as *the matrix*.
+
+The matrix is (rows, columns) of float64, and is what all later steps work on. It has only the
+columns that the model uses, in the order of training. A `column` is a position in the matrix, and a
+`place` is a position in the user's table.
+"""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -12,8 +19,9 @@ from hiddenwood.arrays import GAP, Bools, Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels, refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_adapters.missing.frames.unnamed import Unnamed, with_stand_ins
+from hiddenwood_adapters.missing.frames.unnamed import Unnamed
 
+# A documented limit. A column with more distinct texts is most likely an id.
 MAX_CATEGORIES = 10_000
 
 
@@ -27,7 +35,7 @@ class Columns:
 
     names: tuple[Hashable, ...]
     named: bool  # whether the names are the user's, rather than positions
-    categories: tuple[tuple[Any, ...] | None, ...]
+    categories: tuple[tuple[Any, ...] | None, ...]  # None for a column of numbers
     gap_marker: float | None = None  # a number that stands for a gap, such as -999
     # By place in the user's table: columns that it has besides `names`, which the model never uses.
     unused: Mapping[int, Hashable] = field(default_factory=dict)
@@ -55,69 +63,39 @@ class Columns:
                 f"The training table has {frame.n_rows} sample(s) and {frame.n_columns} feature(s) "
                 f"(shape={frame.native.shape}) while a minimum of 1 is required."
             )
-        names = tuple(frame.names or range(frame.n_columns))
-        categories = []
-        for place, name in enumerate(names):
-            if place in unused:
-                continue
-            own = frame.declared_categories(place)
-            own = _text_categories(frame.column(place), name) if own is None else own
-            added = (known or {}).get(place, ())
-            if own is None and any(isinstance(each, str) for each in added):
-                # Text that is known for a column of numbers was made by some earlier step.
-                own = [] if np.isnan(_numbers(frame.column(place), name, frame)).all() else None
-            if own is None and any(isinstance(e, int) and abs(e) >= FLOAT_EXACT for e in added):
-                own = []  # codes too long for the matrix
-            if own is not None:
-                own = list(
-                    dict.fromkeys([*(own or ()), *(e for e in added if e == e and e is not None)])
-                )
-            if own is not None and len(own) > MAX_CATEGORIES:
-                raise InputError(
-                    f"The column {name!r} has {len(own):,} categories; the limit is "
-                    f"{MAX_CATEGORIES:,}. Is it an id?"
-                )
-            categories.append(tuple(own) if own else None)
+        used = [place for place in range(frame.n_columns) if place not in unused]
         return cls(
-            tuple(name for place, name in enumerate(names) if place not in unused),
+            tuple(frame.keys[place] for place in used),
             frame.names is not None,
-            tuple(categories),
+            tuple(_categories(frame, place, (known or {}).get(place, ())) for place in used),
             gap_marker,
-            {place: names[place] for place in sorted(unused)},
+            {place: frame.keys[place] for place in sorted(unused)},
         )
 
-    def with_categories(self, known: Mapping[int, Sequence[Any]], *, alone: bool) -> "Columns":
-        """Make some columns categorical, with the `known` categories first, or `alone`."""
+    def with_categories(self, column: int, new: Sequence[Any]) -> "Columns":
+        """A copy in which a column has these categories in place of its own."""
         categories = list(self.categories)
-        for place, own in known.items():
-            labels = Labels(own)
-            further = [each for each in categories[place] or () if labels.code(each) < 0]
-            categories[place] = tuple(own) if alone else (*own, *further)
+        categories[column] = tuple(new)
         return replace(self, categories=tuple(categories))
 
     def with_more_categories(self, column: int, new: Sequence[Any]) -> "Columns":
-        categories = list(self.categories)
-        categories[column] = (*(categories[column] or ()), *new)
-        return replace(self, categories=tuple(categories))
-
-    def with_unnamed(self, column: int, unnamed: Unnamed) -> "Columns":
-        categories = list(self.categories)
-        categories[column] = with_stand_ins(categories[column] or (), unnamed.places)
-        return replace(
-            self, categories=tuple(categories), unnamed={**self.unnamed, column: unnamed}
-        )
+        return self.with_categories(column, [*(self.categories[column] or ()), *new])
 
     def __len__(self) -> int:
         return len(self.names)
 
     @cached_property
     def _labels(self) -> dict[int, Labels]:
-        categorical = ((place, own) for place, own in enumerate(self.categories) if own is not None)
-        return {place: Labels(own, any_case=True, spelled_gaps=False) for place, own in categorical}
+        """For each categorical column, the lookup from a cell to its category."""
+        return {
+            column: Labels(own, any_case=True, spelled_gaps=False)
+            for column, own in enumerate(self.categories)
+            if own is not None
+        }
 
     @cached_property
-    def _known_names(self) -> frozenset[str]:
-        return frozenset([*map(str, self.inputs), *self.further_names])
+    def _known_names(self) -> set[str]:
+        return {*map(str, self.inputs), *self.further_names}
 
     @cached_property
     def inputs(self) -> list[Hashable]:
@@ -138,7 +116,7 @@ class Columns:
         """The names that are read from a file; None for all."""
         return list(map(str, self.names)) if self.named else None
 
-    @property
+    @cached_property
     def states(self) -> dict[str, tuple[Any, ...]]:
         """The categories by name, with which a file is read."""
         return {
@@ -146,7 +124,7 @@ class Columns:
         }
 
     def places(self, given: Collection[Hashable] | str | None) -> list[int]:
-        """The places of columns that are given by name, or by position in the user's table."""
+        """The matrix's columns for some names, or for positions in the user's table."""
         places = []
         for name in [given] if isinstance(given, str) else given or ():
             if name not in self.inputs:
@@ -158,10 +136,14 @@ class Columns:
         return places
 
     def frame(self, table: Any) -> Frame:
+        """A view of a table that is meant to have these columns."""
         return Frame(table, self.names)
 
     def match(self, frame: Frame) -> list[int | None]:
-        """Each column's place in `frame`: by name where both have names, else by position."""
+        """Each column's place in `frame`: by name where both have names, else by position.
+
+        A column that is absent gets None.
+        """
         if self.named and frame.names is not None:
             found = {str(name): place for place, name in enumerate(frame.names)}
             places = [found.get(str(name)) for name in self.names]
@@ -170,10 +152,14 @@ class Columns:
                     f"The table has none of the model's columns: {listing(self.names)}."
                 )
             return places
-        self.check_width(frame, "the model")
+        if frame.n_columns != len(self.inputs):
+            raise InputError(  # scikit-learn's checks of an estimator look for this wording.
+                f"X has {frame.n_columns} features, but hiddenwood is expecting {len(self.inputs)} "
+                "features as input. Without names, columns are matched by position."
+            )
         places = [place for place in range(frame.n_columns) if place not in self.unused]
         if frame.names is not None and set(frame.names) == set(range(frame.n_columns)):
-            return [frame.names.index(place) for place in places]  # labels that are positions
+            return [frame.names.index(place) for place in places]  # Its names are positions.
         return list(places)
 
     def check_names(self, given: Collection[Hashable], excused: Collection[int] = ()) -> None:
@@ -192,54 +178,63 @@ class Columns:
             )
 
     def absent_from(self, given: Collection[Hashable], excused: Collection[int]) -> list[Hashable]:
+        """The names of the columns that are neither `given` nor `excused`."""
         present = set(map(str, given))
         wanted = (name for place, name in enumerate(self.names) if place not in excused)
         return [name for name in wanted if str(name) not in present]
 
-    def check_width(self, frame: Frame, owner: str) -> None:
-        if frame.n_columns != len(self.inputs) and not (self.named and frame.names is not None):
-            raise InputError(
-                f"X has {frame.n_columns} features, but {owner} is expecting {len(self.inputs)} "
-                "features as input. Without names, columns are matched by position."
-            )
-
     def encode(self, frame: Frame, places: Sequence[int | None]) -> tuple[Floats, dict[int, Bools]]:
-        """A new matrix (rows, columns), and the rows of each column that have unseen values."""
+        """A new matrix; and for each column that has unseen values, a mask of their rows.
+
+        `places` is what `match` gives for the table.
+        """
         unseen: dict[int, Bools] = {}
-        all_numbers = frame.names is None and not self._labels and not self.unused
-        if all_numbers and frame.native.dtype.kind in "biuf":
+        is_matrix_already = frame.names is None and not self._labels and not self.unused
+        if is_matrix_already and frame.native.dtype.kind in "biuf":
             values = np.array(frame.native, dtype=np.float64, order="C")
         else:
             values = np.full((frame.n_rows, len(self)), np.nan)
-            for own, place in enumerate(places):
-                if place is None:
-                    continue
-                if own in self._labels:
-                    values[:, own] = self._positions(own, frame.column(place))
-                    unseen[own] = values[:, own] == len(self.categories[own] or ())
-                else:
-                    values[:, own] = _numbers(frame.column(place), self.names[own], frame)
-        if self.gap_marker is not None:
-            marked = values.astype(np.float32) == np.float32(self.gap_marker)
-            marked[:, list(self._labels)] = False
-            values[marked] = np.nan
-        for own, domain in self.domains.items():
-            column = values[:, own]
-            nearest = np.maximum(np.searchsorted(domain[:, 0], column, side="right") - 1, 0)
-            unseen[own] = (column < domain[nearest, 0]) | (column > domain[nearest, 1])
-        return values, {own: rows for own, rows in unseen.items() if rows.any()}
+            for column, place in enumerate(places):
+                if place is not None and column in self._labels:
+                    values[:, column] = self._positions(column, frame.column(place))
+                    unseen[column] = values[:, column] == self.n_categories(column)
+                elif place is not None:
+                    values[:, column] = _numbers(frame, place)
+        if self.gap_marker is not None:  # XGBoost compares it in single precision.
+            is_marked = values.astype(np.float32) == np.float32(self.gap_marker)
+            is_marked[:, list(self._labels)] = False
+            values[is_marked] = np.nan
+        for column, domain in self.domains.items():
+            numbers = values[:, column]
+            nearest = np.maximum(np.searchsorted(domain[:, 0], numbers, side="right") - 1, 0)
+            low, high = domain[nearest].T
+            unseen[column] = (numbers < low) | (numbers > high)
+        return values, {column: rows for column, rows in unseen.items() if rows.any()}
+
+    def encode_known(self, frame: Frame) -> Floats:
+        """The matrix, with a gap in place of each unseen value."""
+        values, unseen = self.encode(frame, self.match(frame))
+        for column, rows in unseen.items():
+            values[rows, column] = np.nan
+        return values
+
+    def n_categories(self, column: int) -> int:
+        """0 for a column of numbers."""
+        return len(self.categories[column] or ())
 
     def _positions(self, column: int, cells: Any) -> Floats:
+        """What the matrix holds for the cells of a categorical column."""
         codes = self._labels[column].codes(cells)
         if self.gap_marker is not None:
-            codes[(codes == NO_MATCH) & (Labels([self.gap_marker]).codes(cells) == 0)] = GAP
-        is_unmatched = codes == NO_MATCH
-        if (unnamed := self.unnamed.get(column)) and unnamed.checksums:
-            unmatched = np.asarray(cells, dtype=object)[is_unmatched]
-            codes[is_unmatched] = [
-                unnamed.places[0] if c in unnamed else NO_MATCH for c in unmatched
-            ]
-        codes[codes == NO_MATCH] = len(self.categories[column] or ())
+            is_marked = Labels([self.gap_marker]).codes(cells) == 0
+            codes[(codes == NO_MATCH) & is_marked] = GAP
+        unnamed = self.unnamed.get(column)
+        if unnamed and unnamed.checksums:
+            # The model answers all its unnamed categories alike, so the first stands for any.
+            rows = np.flatnonzero(codes == NO_MATCH)
+            is_unnamed = [cell in unnamed for cell in np.asarray(cells, dtype=object)[rows]]
+            codes[rows[is_unnamed]] = unnamed.places[0]
+        codes[codes == NO_MATCH] = self.n_categories(column)
         return np.where(codes == GAP, np.nan, codes)
 
     def check_frame(self, frame: Frame) -> None:
@@ -254,9 +249,10 @@ class Columns:
         self.check_frame(frame)
         return self.encode(frame, self.match(frame))[0]
 
-    def decode(self, place: int, values: Floats) -> Any:
-        """A column of the matrix as the user's own values. It must hold no unseen category."""
-        if (categories := self.categories[place]) is None:
+    def decode(self, column: int, values: Floats) -> Any:
+        """A column of the matrix as the user's own values. An unseen category becomes a gap."""
+        categories = self.categories[column]
+        if categories is None:
             return values
         lookup = np.array([*categories, np.nan], dtype=object)
         return lookup[np.nan_to_num(values, nan=-1).astype(np.intp)]
@@ -265,6 +261,33 @@ class Columns:
 def warn_of_absent(names: Sequence[Hashable]) -> None:
     if names:
         warn(f"The table has no column {listing(names)}: taken as missing in every row.")
+
+
+def _categories(frame: Frame, place: int, known: Sequence[Any]) -> tuple[Any, ...] | None:
+    """A training column's categories, with those that the model knows; None for numbers."""
+    name, shown = frame.keys[place], frame.declared_categories(place)
+    if shown is None:
+        shown = _text_categories(frame.column(place), name)
+    if shown is None:
+        # Numbers stay numbers, with two exceptions. An empty column is text if the model knows
+        # text for it, and codes that a float would round cannot stand in the matrix.
+        knows_text = any(isinstance(each, str) for each in known)
+        is_empty_text = knows_text and np.isnan(_numbers(frame, place)).all()
+        if not (is_empty_text or has_long_integers(known)):
+            return None
+    without_gaps = [each for each in known if each is not None and each == each]
+    categories = tuple(dict.fromkeys([*(shown or ()), *without_gaps]))
+    if len(categories) > MAX_CATEGORIES:
+        raise InputError(
+            f"The column {name!r} has {len(categories):,} categories; the limit is "
+            f"{MAX_CATEGORIES:,}. Is it an id?"
+        )
+    return categories or None
+
+
+def has_long_integers(values: Sequence[Any]) -> bool:
+    """Whether a float would round any of these."""
+    return any(isinstance(each, int) and abs(each) >= FLOAT_EXACT for each in values)
 
 
 def _text_categories(column: Any, name: Hashable) -> list[Any] | None:
@@ -282,35 +305,29 @@ def _text_categories(column: Any, name: Hashable) -> list[Any] | None:
             f"A cell of the column {name!r} is a container: the argument must be a string "
             "or a number."
         ) from error
-    if all(
-        isinstance(value, Real | np.bool_) or type(value).__name__ == "Decimal"
-        for value in distinct
-    ):
-        return None
-    return sorted(distinct, key=str)
+    are_numbers = all(isinstance(value, Real | np.bool_ | Decimal) for value in distinct)
+    return None if are_numbers else sorted(distinct, key=str)
 
 
 class UnreadableCell(InputError, TypeError):
     """scikit-learn's conventions call this a TypeError."""
 
 
-def _numbers(column: Any, name: Hashable, frame: Frame) -> Floats:
-    if column.dtype.kind in "biuf":
-        return np.asarray(column)
+def _numbers(frame: Frame, place: int) -> Floats:
+    """A column as numbers. Text may spell a number, a Boolean or a gap, and is else refused."""
+    column = frame.column(place)
     if column.dtype.kind not in "mMc":
-        try:
+        with suppress(TypeError, ValueError):
             return np.asarray(column, dtype=np.float64)
-        except (TypeError, ValueError):
-            pass
-    truths = Labels([False, True])
-    numbers = np.empty(len(column))
-    for row, value in enumerate(column.tolist() if column.dtype.kind == "O" else map(str, column)):
+    booleans, numbers = Labels([False, True]), np.empty(len(column))
+    cells = column.tolist() if column.dtype.kind == "O" else map(str, column)
+    for row, cell in enumerate(cells):
         try:
-            numbers[row] = value
+            numbers[row] = cell
         except (TypeError, ValueError):
-            if (code := truths.code(value)) == NO_MATCH:
-                raise refusal_at(
-                    frame.native, row, f"{value!r:.60}, in the column {name!r}, is not a number."
-                ) from None
+            code = booleans.code(cell)
+            if code == NO_MATCH:
+                reason = f"{cell!r:.60}, in the column {frame.keys[place]!r}, is not a number."
+                raise refusal_at(frame.native, row, reason) from None
             numbers[row] = np.nan if code == GAP else code
     return numbers

@@ -1,46 +1,56 @@
-"""Users' tables (numpy, pandas, polars, Arrow), read column by column and rebuilt in kind."""
+"""One way to read the tables that users pass: numpy, pandas, polars, Arrow, dicts and lists.
+
+Dicts become a pandas table and lists an array. polars and Arrow are read through narwhals, which
+gives them one interface. pandas is imported only where it is needed, since a service that passes
+arrays should start without it.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Ints
+from hiddenwood.arrays import Bools, Ints
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.frames import as_table, has_long_numbers, is_pandas
-from hiddenwood_adapters.frames import is_partitioned as is_partitioned
+from hiddenwood_adapters.frames import as_table, has_long_numbers, is_file, is_pandas
 
 
 class Frame:
-    """A read-only view of a table. An array's columns have positions, but no names.
+    """A read-only view of a table, whose columns are addressed by position (their `place`).
 
-    Whether a dict is one row or several is decided by its `wanted` keys, if it has any.
+    `native` is the table itself. `names` is None for an array.
+
+    A dict of single values is one row, and a dict of lists is several. If it has both, the keys
+    that are `wanted` decide.
     """
 
-    def __init__(
-        self,
-        table: Any,
-        wanted: Collection[Hashable] = (),
-        states: Mapping[str, Sequence[Any]] | None = None,
-    ) -> None:
-        self.native = as_table(table, wanted, states)
-        self.names: list[Hashable] | None = None
-        self._foreign: Any = None
-        if not isinstance(self.native, np.ndarray):
-            if not is_pandas(self.native):
-                import narwhals
-
-                self._foreign = narwhals.from_native(self.native, eager_only=True)
-            self.names = list((self.native if self._foreign is None else self._foreign).columns)
-            if len(set(self.names)) < len(self.names):
-                twice = [name for name, count in Counter(self.names).items() if count > 1]
-                raise InputError(f"The table has two columns named {listing(twice)}.")
+    def __init__(self, table: Any, wanted: Collection[Hashable] = ()) -> None:
+        self.native = as_table(table, wanted)
         self.n_rows, self.n_columns = self.native.shape
+        self.names: list[Hashable] | None = None
+        self._narwhals: Any = None
+        if is_pandas(self.native):
+            self.names = list(self.native.columns)
+        elif not isinstance(self.native, np.ndarray):
+            import narwhals
+
+            self._narwhals = narwhals.from_native(self.native, eager_only=True)
+            self.names = self._narwhals.columns
+        if len(set(self.keys)) < self.n_columns:
+            twice = [name for name, count in Counter(self.names).items() if count > 1]
+            raise InputError(f"The table has two columns named {listing(twice)}.")
+
+    @property
+    def keys(self) -> Sequence[Hashable]:
+        """What the user calls each column: its name, or in an array its position."""
+        return self.names or range(self.n_columns)
 
     def rows(self, part: slice) -> Frame:
+        """A run of rows, without a copy."""
         if part.stop - part.start == self.n_rows:
             return self
         return Frame(self.native.iloc[part] if is_pandas(self.native) else self.native[part])
@@ -49,8 +59,8 @@ class Frame:
         """The rows at some sorted, distinct places."""
         if len(rows) == self.n_rows:
             return self
-        if self._foreign is not None:
-            return Frame(self._foreign[rows].to_native())
+        if self._narwhals is not None:
+            return Frame(self._narwhals[rows].to_native())
         return Frame(self.native.take(rows, axis=0))
 
     def column(self, place: int) -> Any:
@@ -60,10 +70,10 @@ class Frame:
         """
         if self.names is None:
             return self.native[:, place]
-        if self._foreign is not None:
+        if self._narwhals is not None:
             import narwhals
 
-            column = self._foreign[:, place]
+            column = self._narwhals[:, place]
             # Arrow turns the nulls of a dictionary into one of its values.
             if not (column.dtype == narwhals.Categorical and column.null_count()):
                 array = column.to_numpy()
@@ -80,26 +90,29 @@ class Frame:
             return column.to_numpy(dtype=object, na_value=None)
         return array
 
-    def declared_categories(self, place: int) -> list[Any] | None:
-        """The categories of a categorical dtype, in their order."""
-        if self.names is None:
-            return None
-        if self._foreign is not None:
-            import narwhals
-
-            column = self._foreign[:, place]
-            if column.dtype in (narwhals.Categorical, narwhals.Enum):
-                return sorted(set(column.to_list()) - {None})
-            return None
-        categories = getattr(self.native[self.names[place]].dtype, "categories", None)
-        return None if categories is None else list(categories.tolist())
+    def cells(self, place: int | None) -> Any:
+        """A column that is present, as an array of the objects that the user gave."""
+        assert place is not None
+        return np.asarray(self.column(place), dtype=object)
 
     def category_order(self, place: int) -> list[Any] | None:
-        """The declared categories, if the dtype fixes their codes, as pandas' and an Enum do."""
-        if self._foreign is None:
-            return self.declared_categories(place)
-        categories = getattr(self._foreign[:, place].dtype, "categories", None)
+        """The categories of a dtype that fixes their codes: pandas' categorical, or an Enum."""
+        if self.names is None:
+            return None
+        table = self.native if self._narwhals is None else self._narwhals
+        categories = getattr(table[self.names[place]].dtype, "categories", None)
         return None if categories is None else list(categories)
+
+    def declared_categories(self, place: int) -> list[Any] | None:
+        """The categories of any categorical dtype; None for a column of another dtype."""
+        if self._narwhals is None:
+            return self.category_order(place)
+        import narwhals
+
+        column = self._narwhals[:, place]
+        if column.dtype in (narwhals.Categorical, narwhals.Enum):
+            return sorted(set(column.to_list()) - {None})
+        return None
 
     def distinct(self, place: int) -> list[Any]:
         """A column's declared categories; or else its values, without the gaps."""
@@ -129,28 +142,29 @@ class Frame:
         return not is_number and any(isinstance(each, str) for each in self.distinct(place))
 
     def to_pandas(self) -> Any:
+        """The table as a pandas DataFrame, which may share its data."""
         import pandas as pd
 
         if self.names is None:
             return pd.DataFrame(self.native).infer_objects()
-        return pd.DataFrame(self.native if self._foreign is None else self._foreign.to_pandas())
+        return pd.DataFrame(self.native if self._narwhals is None else self._narwhals.to_pandas())
 
     def with_categorical(self, categories: Sequence[Sequence[Any] | None]) -> Frame:
-        """A pandas table with the categorical dtype for each column that has `categories`."""
-        if self.names is None or self._foreign is not None:
+        """In a pandas table, give the categorical dtype to each column that has `categories`."""
+        if not is_pandas(self.native):
             return self
         import pandas as pd
 
         dtypes = {
-            self.names[place]: pd.CategoricalDtype(own)
+            self.keys[place]: pd.CategoricalDtype(own)
             for place, own in enumerate(categories)
             if own and self.declared_categories(place) is None
         }
-        return Frame(self.native.astype(dtypes)) if dtypes else self
+        return Frame(self.native.astype(dtypes))
 
     def without_unused_categories(self) -> Frame:
-        """A pandas table whose categorical dtypes declare only what its rows hold."""
-        if self.names is None or self._foreign is not None:
+        """In a pandas table, drop from the categorical dtypes what no row holds."""
+        if not is_pandas(self.native):
             return self
         table = self.native.copy(deep=False)
         for place, dtype in enumerate(table.dtypes):
@@ -158,50 +172,68 @@ class Frame:
                 table.isetitem(place, table.iloc[:, place].cat.remove_unused_categories())
         return Frame(table)
 
-    def rebuilt(self, rows: Ints, fills: Mapping[Any, tuple[Any, Any]]) -> Any:
-        """The given rows in the table's own container and, where they fit, its dtypes.
+    def rebuilt(self, rows: Ints, fills: Mapping[Any, tuple[Bools, Any]]) -> Any:
+        """A copy of some `rows`, with new values in some cells, in the table's own container.
 
-        `fills` maps a column's name (in an array, its place) to a mask and the values to put there.
+        `fills` has, by a column's key, a mask over those rows and the values to put there. A column
+        that the table lacks is added. A column keeps its dtype unless that would change a value.
         """
         if self.names is None:
-            textual = any(values.dtype == object for _, values in fills.values())
-            table = self.native[rows].astype(object if textual else self.native.dtype)
+            has_text = any(values.dtype == object for _, values in fills.values())
+            table = self.native[rows].astype(object if has_text else self.native.dtype)
             for place, (mask, values) in fills.items():
                 table[mask, place] = values
             return table
-        if self._foreign is not None:
-            return self._rebuilt_foreign(rows, fills)
-        import pandas as pd
+        if self._narwhals is not None:
+            return _filled_with_narwhals(self._narwhals[rows], fills)
+        return _filled_with_pandas(self.native.take(rows), fills)
 
-        table = self.native.take(rows)
-        columns = {name: table[name].array for name in self.names}
-        for name, (mask, values) in fills.items():
-            filled = _filled(
-                table[name].to_numpy(dtype=object) if name in table else None, mask, values
-            )
-            columns[name] = in_dtype(filled, table[name].dtype if name in table else None)
-        series = {name: pd.Series(each, dtype=each.dtype) for name, each in columns.items()}
-        return pd.DataFrame(series).set_axis(table.index)
 
-    def _rebuilt_foreign(self, rows: Ints, fills: Mapping[Any, tuple[Any, Any]]) -> Any:
-        import narwhals
+def _filled_with_pandas(table: Any, fills: Mapping[Any, tuple[Bools, Any]]) -> Any:
+    import pandas as pd
 
-        table, backend = self._foreign[rows], narwhals.get_native_namespace(self._foreign)
-        for name, (mask, values) in fills.items():
-            present = name in table.columns
-            old = np.array(table[name].to_list(), dtype=object) if present else None
-            filled = _filled(old, mask, values).tolist()
-            if values.dtype != object:
-                filled = [None if each is None else float(each) for each in filled]
-            column = narwhals.new_series(name, filled, backend=backend)
-            if present and table[name].dtype != narwhals.Unknown:
-                dtype = table[name].dtype
-                lossy = dtype.is_integer() and values.dtype != object and (values % 1).any()
-                if isinstance(dtype, narwhals.Enum):  # a loaded density may draw a stand-in
-                    lossy = not {*values} <= {*dtype.categories}
-                column = column if lossy else column.cast(dtype)
-            table = table.with_columns(column)
-        return table.to_native()
+    columns = {name: column.array for name, column in table.items()}
+    for name, (mask, values) in fills.items():
+        old = columns.get(name, np.full(len(mask), None))
+        cells = np.array(old, dtype=object)
+        cells[mask] = values
+        columns[name] = in_dtype(cells, table.dtypes.get(name))
+    # Each dtype is stated, since pandas would otherwise take an array of objects for text.
+    series = {name: pd.Series(each, dtype=each.dtype) for name, each in columns.items()}
+    return pd.DataFrame(series).set_axis(table.index)
+
+
+def _filled_with_narwhals(table: Any, fills: Mapping[Any, tuple[Bools, Any]]) -> Any:
+    import narwhals
+
+    for name, (mask, values) in fills.items():
+        dtype, are_numbers = table.schema.get(name, narwhals.Unknown()), values.dtype != object
+        cells = np.full(len(mask), None)
+        if name in table.columns:
+            cells[:] = table[name].to_list()
+        cells[mask] = values
+        listed = [float(cell) if are_numbers and cell is not None else cell for cell in cells]
+        column = narwhals.new_series(name, listed, backend=table.implementation)
+        is_lossy = are_numbers and dtype.is_integer() and (values % 1).any()
+        if dtype == narwhals.Enum:  # A loaded density may draw a stand-in for a rare name.
+            is_lossy = not set(values) <= set(dtype.categories)
+        if not is_lossy and dtype != narwhals.Unknown:
+            column = column.cast(dtype)
+        table = table.with_columns(column)
+    return table.to_native()
+
+
+def loaded(table: Any, states: Mapping[str, Sequence[Any]] | None = None) -> Any:
+    """A context manager that gives the table; or, for a file, its content.
+
+    `states` has the known categories by column, so that a cell such as "1" or "NA" is read as one
+    of those. A refusal inside the block names the file.
+    """
+    if not is_file(table):
+        return nullcontext(table)
+    from hiddenwood_adapters.files.tables.reading import in_memory
+
+    return in_memory(table, states)
 
 
 def gap_values() -> dict[str, Any]:
@@ -211,7 +243,7 @@ def gap_values() -> dict[str, Any]:
     return {"nan": np.nan, "None": None, "NA": pd.NA}
 
 
-def holds_truths(column: Any) -> bool:
+def holds_booleans_as_text(column: Any) -> bool:
     """Whether a pandas column is what Dask makes of Boolean objects: "True" and "False" as text."""
     import pandas as pd
 
@@ -219,17 +251,14 @@ def holds_truths(column: Any) -> bool:
     return bool(is_text and column.dropna().isin(["True", "False"]).all())
 
 
-def _filled(old: Any, mask: Any, values: Any) -> Any:
-    filled = np.full(len(mask), None) if old is None else np.array(old, dtype=object)
-    filled[mask] = values
-    return filled
+def in_dtype(cells: Any, dtype: Any) -> Any:
+    """The cells as a pandas array of `dtype`. If that would change one, pandas chooses the dtype.
 
-
-def in_dtype(filled: Any, dtype: Any) -> Any:
-    """A pandas array of `dtype`, unless that would change a value."""
+    A categorical dtype gains the categories that it lacks.
+    """
     import pandas as pd
 
-    natural = pd.Series(np.asarray(filled, dtype=object)).infer_objects()
+    natural = pd.Series(np.asarray(cells, dtype=object)).infer_objects()
     if dtype is None:
         return natural.array
     if isinstance(dtype, pd.CategoricalDtype):

@@ -10,12 +10,15 @@ import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
+from hiddenwood_adapters.frames import is_partitioned
 from hiddenwood_adapters.missing.frames.columns import MAX_CATEGORIES, Columns
-from hiddenwood_adapters.missing.frames.frame import Frame, holds_truths, is_partitioned
-from hiddenwood_adapters.missing.frames.gaps import are_columns
+from hiddenwood_adapters.missing.frames.frame import Frame, holds_booleans_as_text
+from hiddenwood_adapters.missing.frames.matching import are_columns
 
 
 class Partitions:
+    """The partitions of a Dask DataFrame. Making this counts their rows, on the workers."""
+
     def __init__(self, table: Any) -> None:
         self._parts = table.to_delayed()
         self._starts = np.cumsum([0, *dask.compute(*map(dask.delayed(len), self._parts))])
@@ -30,11 +33,12 @@ class Partitions:
         ]
 
     def each(self, work: Callable[[pd.DataFrame], Any]) -> list[Any]:
-        """What `work` will give for each partition."""
+        """For each partition, the delayed result of `work` on it."""
         shared = dask.delayed(work, traverse=False)
         return [shared(part) for part in self._parts]
 
     def gather(self, rows: Ints) -> Frame:
+        """Some sorted rows, brought into this process."""
         return Frame(pd.concat(dask.compute(*self.pick(rows))))
 
     def columns(self) -> Columns:
@@ -45,34 +49,36 @@ class Partitions:
         shown = dask.compute(*map(dask.delayed(_showing_every_category), self._parts))
         table = pd.concat(shown)
         for name, column in table.items():
-            if holds_truths(column):
+            if holds_booleans_as_text(column):
                 table[name] = 0.0
         return Columns.of(Frame(table))
 
 
 def lazily(work: Callable[..., Floats], table: Any, unknown: Any) -> Floats:
     """A Dask array of ``work(partition, unknown=...)``. A mask must be partitioned alike."""
-    parts, mask = table.to_delayed(), unknown if is_partitioned(unknown) else None
-    if mask is not None and mask.npartitions == len(parts):
-        first, marks = _schema(mask), mask.to_delayed()
-    elif mask is None and (unknown is None or are_columns(unknown)):
-        first, marks = unknown, [unknown] * len(parts)
+    parts = table.to_delayed()
+    if is_partitioned(unknown) and unknown.npartitions == len(parts):
+        of_no_rows, by_part = _schema(unknown), unknown.to_delayed()
+    elif unknown is None or (not is_partitioned(unknown) and are_columns(unknown)):
+        of_no_rows, by_part = unknown, [unknown] * len(parts)
     else:
         raise InputError(
             "For a Dask DataFrame, unknown must be a list of columns, or a Dask mask with the same "
             "partitions."
         )
-    meta, shared = work(_schema(table), unknown=first), dask.delayed(work, traverse=False)
-    lazy: Floats = dask.array.concatenate(
-        [
-            dask.array.from_delayed(shared(part, unknown=own), (np.nan, *meta.shape[1:]), meta=meta)
-            for part, own in zip(parts, marks, strict=True)
-        ]
-    )
+    # A call on no rows gives the result's dtype and width, and refuses wrong columns at once.
+    meta = work(_schema(table), unknown=of_no_rows)
+    shared, shape = dask.delayed(work, traverse=False), (np.nan, *meta.shape[1:])
+    blocks = [
+        dask.array.from_delayed(shared(part, unknown=own), shape, meta=meta)
+        for part, own in zip(parts, by_part, strict=True)
+    ]
+    lazy: Floats = dask.array.concatenate(blocks)
     return lazy
 
 
 def _schema(table: Any) -> pd.DataFrame:
+    """A pandas table with the same columns and dtypes, and no rows."""
     return table._meta  # noqa: SLF001 (Dask's name for it)
 
 
@@ -81,5 +87,6 @@ def _showing_every_category(part: pd.DataFrame) -> pd.DataFrame:
     kept = np.arange(len(part)) == 0
     for _, column in part.select_dtypes(exclude="number").items():
         firsts = np.flatnonzero(~column.duplicated())
-        kept[firsts[: MAX_CATEGORIES + 2]] = True  # with a gap among them, one past the limit
+        # Even if one of these is a gap, a column that is past the limit is seen to be so.
+        kept[firsts[: MAX_CATEGORIES + 2]] = True
     return part[kept]

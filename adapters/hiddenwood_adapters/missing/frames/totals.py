@@ -1,55 +1,48 @@
 """Refusing a training table that ends in a row of totals, as a spreadsheet's often does."""
 
-from typing import Any
-
 import numpy as np
 
 from hiddenwood_adapters.labels import refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _LABELS = ("total", "totals", "grand total", "sum")
-_FEWEST_ROWS = 10  # above an unlabelled row. Among fewer, such as 1, 2, 3 and 6, chance gives sums
-_MOST_BLANK_ROWS = 10  # below it
-_ROUNDING = 1e-3  # of a sum, as a sheet shows it
+# So many rows at the end are searched for the last one that is not blank. A table needs more rows
+# than this to be refused without a label, since a few numbers, such as 1, 2, 3, 6, add up by
+# chance.
+_FEW_ROWS = 10
 
 
 def check_no_totals(frame: Frame) -> None:
-    """The last row is one of totals if it says so, or if most of its numbers are column sums."""
-    n_rows = frame.n_rows
-    while n_rows and _last_row(frame, n_rows).isna().all(axis=None):
-        n_rows -= 1
-        if n_rows < frame.n_rows - _MOST_BLANK_ROWS:
-            return
-    frame = frame.rows(slice(0, n_rows))
-    if frame.n_rows < 3:
+    """The last row is one of totals if most of its numbers are the sums of their columns.
+
+    If it has a label such as "Total", one sum is enough.
+    """
+    start = max(frame.n_rows - 1 - _FEW_ROWS, 0)
+    tail = frame.rows(slice(start, frame.n_rows)).to_pandas()
+    not_blank = np.flatnonzero(tail.notna().any(axis=1))
+    if not len(not_blank) or start + not_blank[-1] < 2:
         return
-    last = _last_row(frame, n_rows)
-    numeric = [place for place, dtype in enumerate(last.dtypes) if dtype.kind in "iuf"]
-    has_value = last.notna().to_numpy()[0]
-    filled = [place for place in numeric if has_value[place]]
-    n_sums = sum(_ends_in_its_sum(frame, place) for place in filled)
-    is_labelled = any(_is_label(cell) for cell in (last.index[0], *last.iloc[0]))
-    is_unmistakable = frame.n_rows > _FEWEST_ROWS and 2 * n_sums > len(filled)
-    if is_unmistakable or (is_labelled and n_sums):
+    last, row = tail.iloc[not_blank[-1]], start + int(not_blank[-1])
+    is_number = [dtype.kind in "iuf" for dtype in tail.dtypes]
+    with_numbers = np.flatnonzero(last.notna().to_numpy() & is_number).tolist()
+    n_sums = sum(_is_sum_of_those_above(frame, place, row) for place in with_numbers)
+    texts = [cell.strip(" :").lower() for cell in (last.name, *last) if isinstance(cell, str)]
+    is_labelled = any(text in _LABELS for text in texts)
+    if (is_labelled and n_sums) or (row >= _FEW_ROWS and 2 * n_sums > len(with_numbers)):
         raise refusal_at(
             frame.native,
-            frame.n_rows - 1,
+            row,
             "This row holds the totals of the rows above it, and would be learned as a case of its "
             "own. Delete it.",
         )
 
 
-def _last_row(frame: Frame, n_rows: int) -> Any:
-    return frame.rows(slice(n_rows - 1, n_rows)).to_pandas()
-
-
-def _is_label(cell: object) -> bool:
-    return isinstance(cell, str) and cell.strip(" :").lower() in _LABELS
-
-
-def _ends_in_its_sum(frame: Frame, place: int) -> bool:
-    if (column := frame.column(place)).dtype.kind not in "iuf":
+def _is_sum_of_those_above(frame: Frame, place: int, row: int) -> bool:
+    column = frame.column(place)
+    if column.dtype.kind not in "iuf":
         return False
-    above, last = np.nan_to_num(column[:-1].astype(np.float64), posinf=0, neginf=0), column[-1]
-    is_a_sum = last != 0 and last not in above  # a sum of signs often equals one of them
-    return bool(is_a_sum and np.isclose(last, above.sum(), rtol=_ROUNDING, atol=0))
+    above = np.nan_to_num(column[:row].astype(np.float64), posinf=0, neginf=0)
+    # A column of 1s and -1s often adds up to 0, or to one of its own values, by chance.
+    is_ordinary = column[row] == 0 or column[row] in above
+    # A sheet may show a sum to only four digits.
+    return not is_ordinary and bool(np.isclose(column[row], above.sum(), rtol=1e-3, atol=0))

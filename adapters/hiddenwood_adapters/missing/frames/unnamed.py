@@ -1,4 +1,8 @@
-"""The rare categories that a saved model does not name: their stand-ins, and their checksums."""
+"""The rare categories whose names a saved model leaves out, such as those of people.
+
+Each gets a made-up *stand-in* for a name. `saving/privacy.py` chooses them. A short checksum of the
+real name lets the loaded model tell such a category from a misspelling.
+"""
 
 import zlib
 from collections.abc import Collection, Sequence
@@ -19,7 +23,8 @@ class Unnamed:
     """Some categories of one column, which the model does not tell apart."""
 
     places: Sequence[int]  # among the column's categories
-    # Of their names, where the model would answer a new category otherwise, or not at all.
+    # Checksums of their names. None are needed if the model answers any new category as it does
+    # these, since it then makes no difference whether a value is among them.
     checksums: Sequence[int] = ()
 
     @classmethod
@@ -28,6 +33,7 @@ class Unnamed:
         return cls(places, sorted(checksums))
 
     def __contains__(self, value: Any) -> bool:
+        """Whether a value has the checksum of one of these categories."""
         return _checksum(value, len(self.places)) in self._checksums
 
     @cached_property

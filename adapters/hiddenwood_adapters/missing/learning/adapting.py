@@ -1,13 +1,15 @@
-"""`adapt`: learning what the expectation leaves over under one kind of gaps.
+"""`adapt`: learning what the expectation leaves over under one kind of gaps, by stacking.
 
-Two boosters are trained on masked rows: one afresh, and one on top of the expectation. Held-out
-rows choose how to blend them with it. Where the model was trained on those rows, it looks better on
-them than it is. Stand-ins that were not then take its place.
+The labelled rows are masked with such gaps. Two of scikit-learn's histogram boosters are trained on
+them: one on the columns alone, and a *stacked* one that also reads the expectation.
+Cross-validation chooses their numbers of rounds, and how to blend them with the expectation.
+
+If the model was trained on these rows, it looks better on them than it is. In that choice it is
+then replaced by *stand-ins*: boosters that were trained without the held-out rows.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -16,41 +18,48 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.missing.density.bins import Bins
-from hiddenwood.missing.density.mixture import BinnedMixture, expected_counts, from_counts
-from hiddenwood.missing.expected.correction import Booster, Correction, blends
+from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.density.training import retrained_without
+from hiddenwood.missing.expected.correction import Booster, Correction, best_blend
+from hiddenwood.missing.expected.losses import Targets
 from hiddenwood.missing.expected.of_forest import expectation_of
-from hiddenwood.missing.expected.refit import Targets
-from hiddenwood_adapters.files.tables.reading import TableFile, in_memory
+from hiddenwood.missing.selection import ENOUGH_ROWS, first_minimum, sample_rows
+from hiddenwood_adapters.frames import is_file
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
-from hiddenwood_adapters.missing.frames.gaps import are_columns
-from hiddenwood_adapters.missing.learning.label_checks import check_outcomes, check_unbiased
+from hiddenwood_adapters.missing.frames.frame import loaded
+from hiddenwood_adapters.missing.frames.matching import are_columns
+from hiddenwood_adapters.missing.learning.label_checks import LabelChecks
 from hiddenwood_adapters.missing.learning.labelled import LabelledRows, read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
-from hiddenwood_adapters.missing.predictors.trees import Origin, TreePredictor, couple
+from hiddenwood_adapters.missing.predictors.trees import SourceInfo, TreePredictor, couple
 from hiddenwood_adapters.progress import track
 
-_FEWEST_ROWS, _MOST_ROWS, _COPIES = 50, 100_000, 5
-_FEWEST_GAPS = 10  # from which the boosters count as knowing a column's gaps
-_FOLDS, _ENOUGH_HELD = 4, 500
-_EM_STEPS, _PRIORS = 2, (0.01, 0.1, 1.0, 10.0)
-_ROUNDS_A_STEP, _MOST_ROUNDS, _ROWS_A_LEAF = 25, 400, 50
-_STAND_IN = {"max_iter": 50, "learning_rate": 0.2, "max_depth": 6, "min_samples_leaf": 5}
+# The rows that a leaf of the boosters gets on average, and so the fewest that `adapt` takes.
+_ROWS_A_LEAF = 50
+_MOST_CASES = 100_000  # masked rows, which bounds the time
+# Where the gaps vary, each row is masked so many times, as in the benchmarks' retraining.
+_COPIES = 5
+_FOLDS = 4
+_ROUNDS = range(25, 401, 25)  # after which a booster is judged
+# A stand-in is like XGBoost's usual model, with half the trees at twice the rate.
+_STAND_IN = {"learning_rate": 0.2, "max_depth": 6, "min_samples_leaf": 5, "max_leaf_nodes": 31}
 
 
 @dataclass(frozen=True)
 class _Cases:
     """Masked copies of labelled rows."""
 
-    row: Ints  # that each is a copy of
-    values: Floats
+    row: Ints  # (cases,): the row that each is a copy of
+    values: Floats  # (cases, columns)
     targets: Targets
-    expected: Floats
+    expected: Floats  # (cases, outputs): the model's expected prediction
 
     def __getitem__(self, chosen: Bools) -> "_Cases":
-        at = np.flatnonzero(chosen)
-        return _Cases(self.row[at], self.values[at], self.targets[at], self.expected[at])
+        return _Cases(
+            self.row[chosen], self.values[chosen], self.targets[chosen], self.expected[chosen]
+        )
 
 
 def adapt(
@@ -62,14 +71,17 @@ def adapt(
     progress: bool,
     trust_y: bool,
 ) -> Predictor:
-    if purpose := predictor.aim.purpose:
-        raise InputError(f"The model was trained for {purpose}, which adapt would give up.")
+    """The predictor with one more correction; or as it is, if none helps."""
+    if trained_for := predictor.objective.trained_for:
+        raise InputError(f"The model was trained for {trained_for}, which adapt would give up.")
     given = read_labelled(predictor, X, y)
     _check_adaptable(predictor, given.targets)
     if not trust_y:
-        check_outcomes(given.predictor, given.values, given.targets.values)
-        check_unbiased(given.predictor, given.values, given.targets.values)
-    if (correction := _correction(given, like, rng, progress)) is None:
+        checks = LabelChecks(given)
+        checks.check_agreement()
+        checks.check_unbiased()
+    correction = _correction(given, _patterns(predictor, like), rng, progress)
+    if not correction.boosters:
         return predictor
     if predictor.calibration is not None:
         warn("The calibration does not hold for the adapted model. Run calibrate again.")
@@ -81,72 +93,12 @@ def adapt(
     )
 
 
-def _correction(
-    given: LabelledRows[Predictor],
-    like: Any,
-    rng: np.random.Generator,
-    progress: bool,
-) -> Correction | None:
-    """None if no change is best."""
-    chosen = np.sort(rng.permutation(len(given.values))[:_MOST_ROWS])
-    predictor, values, targets = given.predictor, given.values[chosen], given.targets[chosen]
-    patterns = _patterns(predictor, like)
-    out = np.flatnonzero(patterns.all(axis=0)).tolist()
-    base = replace(predictor, corrections=()).released(out)
-    patterns[:, base.kept] = False  # pasted on another row, such a gap would say something false
-    patterns = patterns[:1] if (patterns == patterns[0]).all() else patterns
-    n_copies = 1 if len(patterns) == 1 else min(_COPIES, _MOST_ROWS // len(values))
-    row = np.tile(np.arange(len(values)), n_copies)
-    masked = np.where(patterns[rng.integers(len(patterns), size=len(row))], np.nan, values[row])
-    expected, gaps = base.answers(masked), base.correctable_gaps(masked)
-    quantiles = _quantiles(base.density, values)
-    features = _anonymous(base.density, quantiles, masked)
-    cases = _Cases(row, features, targets[row], expected)
-    scope = Correction(
-        np.asarray(gaps.all(axis=0)), gaps.sum(axis=0) >= _FEWEST_GAPS * n_copies, (), ()
-    )
-    if (covered := scope.covers(gaps)).sum() < _FEWEST_GAPS * n_copies:
-        raise InputError(
-            "Too few of these rows have gaps that are filled in. Say which gaps to expect: like= "
-            "takes columns, or recent rows."
-        )
-
-    fold = _folds(targets, rng)
-    if given.are_among(predictor.trained_on | predictor.adapted_on):
-        unseen = _as_if_unseen(base, values, targets, cases, fold, progress)
-        # A model that does worse than its stand-ins even on its own rows is not flattered by them.
-        cases = max(cases, unseen, key=lambda own: own.targets.losses(own.expected).sum())
-    turns = [each for each in range(_FOLDS) if (fold < each).sum() < _ENOUGH_HELD]
-    tried, judged, rounds = [], [], []
-    for turn in track(turns, "Trying on held-out rows", len(turns), shown=progress):
-        is_held = fold == turn
-        kept, held = cases[~is_held[row]], cases[is_held[row] & covered]
-        if len(held.row):
-            grown = [_grown(kept, is_stacked, held) for is_stacked in (False, True)]
-            found = [booster.predict(held.values, held.expected) for booster, _ in grown]
-            tried.append(np.stack([held.expected, *found], axis=2))
-            judged.append(np.flatnonzero(is_held[row] & covered))
-            rounds.append([n_rounds for _, n_rounds in grown])
-    if not tried:
-        return None
-    at = np.concatenate(judged)
-    weights = _best_blend(np.concatenate(tried), cases.targets[at], row[at])[1:]
-    used = np.flatnonzero(weights).tolist()
-    lengths = np.mean(rounds, axis=0).astype(int).tolist()
-    boosters = tuple(
-        _trainer(cases, is_stacked=bool(each))(max_iter=lengths[each], **_sized(cases))
-        for each in track(used, "Training on all rows", len(used), shown=progress and bool(used))
-    )
-    boosters = tuple(_for_any_numbers(booster, quantiles) for booster in boosters)
-    shares = tuple(weights[weights > 0].tolist())
-    return replace(scope, boosters=boosters, weights=shares) if boosters else None
-
-
 def _check_adaptable(predictor: Predictor, targets: Targets) -> None:
-    if not targets.are_classes and targets.values.shape[1] > 1:
+    n_rows, n_outputs = targets.values.shape
+    if not targets.are_classes and n_outputs > 1:
         raise InputError("adapt takes a model with one output.")
-    if len(targets.values) < _FEWEST_ROWS:
-        raise InputError(f"adapt needs {_FEWEST_ROWS} rows; got {len(targets.values)}.")
+    if n_rows < _ROWS_A_LEAF:
+        raise InputError(f"adapt needs {_ROWS_A_LEAF} rows; got {n_rows}.")
     if targets.are_classes and (lacking := ~targets.values.any(axis=0)).any():
         raise InputError(f"No row has the class {listing(predictor.classes[lacking])}.")
 
@@ -155,19 +107,148 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
     """(patterns, columns): the gaps to lay over the rows. A one-hot block goes as a whole."""
     columns = predictor.columns
     patterns = np.zeros((1, len(columns)), dtype=bool)
-    if like is not None and not isinstance(like, PathLike | TableFile) and are_columns(like):
-        patterns[0, columns.places(like if isinstance(like, str) else list(like))] = True
-    elif like is not None:
-        with in_memory(like, columns.states) as table:
+    if like is None:
+        return patterns
+    if isinstance(like, str):
+        like = [like]
+    if not is_file(like) and are_columns(like):
+        patterns[0, columns.places(list(like))] = True
+    else:
+        with loaded(like, columns.states) as table:
             frame = columns.frame(table)
             if columns.named and frame.names is not None:
                 columns.check_names(frame.names)
             patterns = np.isnan(columns.encode(frame, columns.match(frame))[0])
-    if like is not None and not patterns.any():
+    if not patterns.any():
         raise InputError("like shows no gap in a column that the model reads.")
-    for members in predictor.density.variables.members:
-        patterns[:, members] = patterns[:, members].any(axis=1, keepdims=True)
-    return patterns
+    coupling = predictor.expectation.coupling
+    return coupling.by_variable(patterns)[:, coupling.variable]
+
+
+def _correction(
+    given: LabelledRows, patterns: Bools, rng: np.random.Generator, progress: bool
+) -> Correction:
+    """The correction for rows with such gaps. It has no boosters if no change is best."""
+    chosen = sample_rows(len(given.values), _MOST_CASES, rng)
+    values, targets = given.values[chosen], given.targets[chosen]
+    # A column that every pattern lacks is an outage, whose gaps say nothing even if it is kept.
+    outage = np.flatnonzero(patterns.all(axis=0)).tolist()
+    model = replace(given.predictor, corrections=()).filling_in(outage)
+    patterns[:, model.kept] = False  # Laid over another row, a kept gap would say something false.
+
+    n_copies = 1 if (patterns == patterns[0]).all() else min(_COPIES, _MOST_CASES // len(values))
+    row = np.tile(np.arange(len(values)), n_copies)
+    masked = np.where(rng.choice(patterns, len(row)), np.nan, values[row])
+    gaps = model.correctable_gaps(masked)
+    # The boosters know what to do without a column if it is missing in enough rows to fill a leaf.
+    fewest = n_copies * _ROWS_A_LEAF // 5
+    no_change = Correction(np.all(gaps, axis=0), gaps.sum(axis=0) >= fewest, (), ())
+    is_covered = no_change.covers(gaps)
+    if is_covered.sum() < fewest:
+        raise InputError(
+            "Too few of these rows have gaps that are filled in. Say which gaps to expect: like= "
+            "takes columns, or recent rows."
+        )
+    quantiles = _quantiles(model.density, values)
+    features = _anonymous(model.density, quantiles, masked)
+    cases = _Cases(row, features, targets[row], model.answers(masked))
+
+    fold = rng.permutation(len(values)) % _FOLDS
+    if targets.are_classes:  # One row of each class is never held out.
+        fold[targets.values.argmax(axis=0)] = _FOLDS
+    if given.were_learned_from():
+        honest = _with_stand_ins(cases, model, values, targets, fold, progress)
+        # A model that does worse than its stand-ins even on its own rows is not flattered by them.
+        cases = max(cases, honest, key=lambda each: each.targets.losses(each.expected).sum())
+    weights, rounds = _cross_validated(cases, fold, is_covered, progress)
+
+    used = np.flatnonzero(weights).tolist()
+    boosters = []
+    for which in track(used, "Training on all rows", len(used), shown=progress and bool(used)):
+        ((_, booster),) = _boosters(cases, [rounds[which]], is_stacked=bool(which))
+        boosters.append(_for_any_numbers(booster, quantiles))
+    return replace(no_change, boosters=tuple(boosters), weights=tuple(weights[used].tolist()))
+
+
+def _cross_validated(
+    cases: _Cases, fold: Ints, is_covered: Bools, progress: bool
+) -> tuple[Floats, list[int]]:
+    """The weights of the plain and the stacked booster, and their numbers of rounds.
+
+    `fold` is by row. Only the cases that the correction would cover are judged.
+    """
+    # Of a large table, one fold holds enough rows to judge by.
+    turns = [turn for turn in range(_FOLDS) if (fold < turn).sum() < ENOUGH_ROWS / 2]
+    candidates = np.repeat(
+        cases.expected[..., None], 3, axis=2
+    )  # the expectation, and each booster
+    is_judged, rounds = np.zeros(len(cases.row), dtype=bool), []
+    for turn in track(turns, "Trying on held-out rows", len(turns), shown=progress):
+        is_out = fold[cases.row] == turn
+        is_held = is_out & is_covered
+        for which in (0, 1) if is_held.any() else ():
+            n_rounds, predicted = _stopped_early(cases[~is_out], cases[is_held], bool(which))
+            candidates[is_held, :, 1 + which] = predicted
+            rounds.append(n_rounds)
+        is_judged |= is_held
+    if not rounds:
+        return np.zeros(2), []
+    judged = cases[is_judged]
+    weights = best_blend(candidates[is_judged], judged.targets, judged.row)
+    return weights[1:], np.reshape(rounds, (-1, 2)).mean(axis=0).astype(int).tolist()
+
+
+def _stopped_early(train: _Cases, held: _Cases, is_stacked: bool) -> tuple[int, Floats]:
+    """The rounds after which the `held` cases stop gaining, and the predictions for those."""
+    stages = (
+        (n_rounds, booster.predict(held.values, held.expected))
+        for n_rounds, booster in _boosters(train, _ROUNDS, is_stacked)
+    )
+    return first_minimum(stages, lambda stage: held.targets.losses(stage[1]))
+
+
+def _boosters(
+    cases: _Cases, rounds: Iterable[int], is_stacked: bool, **options: Any
+) -> Iterator[tuple[int, Booster]]:
+    """One booster as it grows: each of the ascending `rounds`, and the booster after so many."""
+    features, y = cases.values, cases.targets.values
+    if is_stacked:
+        features = np.hstack([features, cases.expected])
+    # scikit-learn cannot bin a column that has no value.
+    features = np.where(np.isfinite(features).any(axis=0), features, 0)
+    if cases.targets.are_classes:
+        trees, y = HistGradientBoostingClassifier(), y.argmax(axis=1)
+    else:
+        trees, y = HistGradientBoostingRegressor(), (y - is_stacked * cases.expected)[:, 0]
+    n_leaves = int(np.clip(len(np.unique(cases.row)) // _ROWS_A_LEAF, 4, 31))
+    trees.set_params(max_leaf_nodes=n_leaves, min_samples_leaf=10, l2_regularization=1)
+    trees.set_params(early_stopping=False, warm_start=True, random_state=0, **options)
+    for n_rounds in rounds:
+        imported = import_model(trees.set_params(max_iter=n_rounds).fit(features, y))
+        yield n_rounds, Booster(flatten(imported), imported.link, is_stacked)
+
+
+def _with_stand_ins(
+    cases: _Cases, model: Predictor, values: Floats, targets: Targets, fold: Ints, progress: bool
+) -> _Cases:
+    """The cases, each with the expectation of a stand-in that was trained without its fold."""
+    rows = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
+    expected, density = cases.expected.copy(), model.density
+    for turn in track(range(_FOLDS), "Training stand-ins", _FOLDS, shown=progress):
+        ((_, booster),) = _boosters(rows[fold != turn], [50], is_stacked=False, **_STAND_IN)
+        binned = density.binned
+        if isinstance(binned, BinnedMixture):  # Its many tables know the rows by heart too.
+            binned = retrained_without(binned, density.variables.settle(values), fold == turn)
+        coupling = couple(booster.forest, density)
+        expectation = expectation_of(booster.forest, booster.link, binned, coupling)
+        stand_in = TreePredictor(density, model.classes, None, expectation, SourceInfo(None, 1, ""))
+        is_held = fold[cases.row] == turn
+        expected[is_held] = stand_in.keeping(model.kept).answers(cases.values[is_held])
+    return replace(cases, expected=expected)
+
+
+# The boosters' thresholds are saved, and must not give training values away. So the boosters are
+# trained on quantiles, and their thresholds are then moved to suit all numbers.
 
 
 def _quantiles(density: TableDensity, values: Floats) -> dict[int, Bins]:
@@ -177,10 +258,7 @@ def _quantiles(density: TableDensity, values: Floats) -> dict[int, Bins]:
 
 
 def _anonymous(density: TableDensity, quantiles: Mapping[int, Bins], masked: Floats) -> Floats:
-    """Rows to train boosters on, whose thresholds will be saved and must be no training values.
-
-    Rare categories are left out, and each number moves to the nearest of its `quantiles`.
-    """
+    """The rows without rare categories, and with each number at the nearest of its `quantiles`."""
     features = density.without_rare(masked)
     for column, bins in quantiles.items():
         known = ~np.isnan(masked[:, column])
@@ -195,95 +273,3 @@ def _for_any_numbers(booster: Booster, quantiles: Mapping[int, Bins]) -> Booster
         n_below = np.searchsorted(bins.values, booster.forest.edges[column], side="right")
         edges[column] = np.concatenate([[-np.inf], bins.edges, [np.inf]])[n_below]
     return replace(booster, forest=booster.forest.with_edges(edges))
-
-
-def _folds(targets: Targets, rng: np.random.Generator) -> Ints:
-    """The turn in which each row is held out. One row of each class never is."""
-    fold = rng.permutation(len(targets.values)) % _FOLDS
-    if targets.are_classes:
-        fold[targets.values.argmax(axis=0)] = _FOLDS
-    return fold
-
-
-def _as_if_unseen(
-    model: Predictor, values: Floats, targets: Targets, cases: _Cases, fold: Ints, progress: bool
-) -> _Cases:
-    """Each case gets its expectation from a stand-in that was trained without its row."""
-    expected, turns = cases.expected.copy(), range(_FOLDS)
-    for turn in track(turns, "Training stand-ins", _FOLDS, shown=progress):
-        others, own = np.flatnonzero(fold != turn), fold[cases.row] == turn
-        density = _forgetting(model.density, values[others], values[fold == turn])
-        stand_in = _stand_in(replace(model, density=density), values[others], targets[others])
-        expected[own] = stand_in.answers(cases.values[own])
-    return replace(cases, expected=expected)
-
-
-def _forgetting(density: TableDensity, kept: Floats, held: Floats) -> TableDensity:
-    """A mixture knows its rows by heart too. It forgets the held ones in EM steps on the others."""
-    if not isinstance(mixture := density.binned, BinnedMixture):
-        return density
-    rows, held_rows = density.variables.settle(kept), density.variables.settle(held)
-    for _ in range(_EM_STEPS):
-        counts = expected_counts(mixture, rows)
-        tried = (from_counts(counts, mixture.bins, prior=prior) for prior in _PRIORS)
-        mixture = max(tried, key=lambda each: each.log_likelihood(held_rows).sum())
-    return replace(density, binned=mixture)
-
-
-def _best_blend(tried: Floats, targets: Targets, row: Ints) -> Floats:
-    """Weights for `tried` (cases, outputs, candidates). A change must win by a margin."""
-    grid = blends(tried.shape[2])
-    best: Floats = min(grid, key=lambda weights: targets.losses(tried @ weights).sum())
-    gains = targets.losses(tried[..., 0]) - targets.losses(tried @ best)
-    by_row = np.bincount(row, gains)[np.unique(row)]
-    return best if by_row.mean() > by_row.std() / np.sqrt(len(by_row)) / 2 else grid[0]
-
-
-def _grown(kept: _Cases, is_stacked: bool, held: _Cases) -> tuple[Booster, int]:
-    """A booster that grows for as long as held-out rows gain by it, and its number of rounds."""
-    best, least = None, np.inf
-    train = _trainer(kept, is_stacked)
-    for n_rounds in range(_ROUNDS_A_STEP, _MOST_ROUNDS + 1, _ROUNDS_A_STEP):
-        booster = train(max_iter=n_rounds, **_sized(kept))
-        loss = held.targets.losses(booster.predict(held.values, held.expected)).mean()
-        if best is not None and not loss < 0.998 * least:
-            break
-        best, least = (booster, n_rounds), loss
-    assert best is not None
-    return best
-
-
-def _sized(cases: _Cases) -> dict[str, int]:
-    """Few rows get small trees."""
-    n_leaves = int(np.clip(len(np.unique(cases.row)) // _ROWS_A_LEAF, 4, 31))
-    return {"max_leaf_nodes": n_leaves, "min_samples_leaf": 10}
-
-
-def _trainer(cases: _Cases, is_stacked: bool) -> Callable[..., Booster]:
-    """It takes scikit-learn's options. Each call goes on from the rounds of the last."""
-    targets = cases.targets
-    features = np.hstack([cases.values, cases.expected]) if is_stacked else cases.values
-    features = np.where(np.isfinite(features).any(axis=0), features, 0)  # else it has no bins
-    if targets.are_classes:
-        kind, y = HistGradientBoostingClassifier, targets.values.argmax(axis=1)
-    else:
-        kind, y = (
-            HistGradientBoostingRegressor,
-            (targets.values - is_stacked * cases.expected)[:, 0],
-        )
-    trees = kind(l2_regularization=1, early_stopping=False, warm_start=True, random_state=0)
-
-    def train(**options: Any) -> Booster:
-        imported = import_model(trees.set_params(**options).fit(features, y))
-        return Booster(flatten(imported), imported.link, is_stacked)
-
-    return train
-
-
-def _stand_in(model: Predictor, values: Floats, targets: Targets) -> TreePredictor:
-    """A usual booster on these rows alone, under the model's density."""
-    cases = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
-    booster, density = _trainer(cases, is_stacked=False)(**_STAND_IN), model.density
-    forest, origin = booster.forest, Origin(None, 1.0, "")
-    expectation = expectation_of(forest, booster.link, density.binned, couple(forest, density))
-    return TreePredictor(density, model.classes, None, expectation, origin).keeping(model.kept)

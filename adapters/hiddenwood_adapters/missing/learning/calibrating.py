@@ -1,4 +1,9 @@
-"""`calibrate`: a model's errors on held-out rows, under the gaps that it may meet."""
+"""`calibrate`: measuring a regressor's errors on held-out rows, under the gaps that it may meet.
+
+The rows are masked in two ways: with several numbers of gaps at random, and with each of some
+*outages*, which are sets of variables that are missing together. The toolkit's `conformal.py` turns
+the errors into intervals.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,20 +12,17 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError
-from hiddenwood.missing.expected.conformal import (
-    Calibration,
-    Masked,
-    costly_groups,
-    steps_of,
-    with_more_gaps,
-)
-from hiddenwood_adapters.missing.learning.label_checks import check_outcomes, check_predicts_outcome
+from hiddenwood.missing.expected import conformal
+from hiddenwood.missing.expected.conformal import Calibration, MaskedErrors
+from hiddenwood.missing.selection import ENOUGH_ROWS, FEWEST_ROWS
+from hiddenwood_adapters.missing.learning.label_checks import LabelChecks, check_predicts_outcome
 from hiddenwood_adapters.missing.learning.labelled import read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.intervals import filled_variables, standard_deviation
 
-_FEWEST_ROWS, _RANKING_ROWS, _MOST_ROWS = 20, 200, 5000
-_MOST_CASES, _ENOUGH_ROWS = 50_000, 1000  # a wide table has many outages, and so gets fewer rows
+# With this many rows, a 90% interval's coverage has a standard error of 0.4 points. They are used
+# under up to ten masks. A wide table has more, and gets fewer rows, down to `ENOUGH_ROWS`.
+_MOST_ROWS = 5000
 
 
 def calibrate(
@@ -28,57 +30,71 @@ def calibrate(
 ) -> Calibration:
     if predictor.classes is not None:
         raise InputError("calibrate is for regressors. A classifier's doubt is in predict_proba.")
-    check_predicts_outcome(predictor.aim, "calibrate")
+    check_predicts_outcome(predictor.objective, "calibrate")
     given = read_labelled(predictor, X, y)
-    predictor, values, targets = given.predictor, given.values, given.targets
-    if targets.values.shape[1] > 1:
+    n_rows, n_outputs = given.targets.values.shape
+    if n_outputs > 1:
         raise InputError("calibrate takes a model with one output.")
-    if len(values) < _FEWEST_ROWS:
-        raise InputError(f"calibrate needs {_FEWEST_ROWS} rows; got {len(values)}.")
-    if given.are_among(predictor.trained_on | predictor.adapted_on):
+    if n_rows < FEWEST_ROWS:
+        raise InputError(f"calibrate needs {FEWEST_ROWS} rows; got {n_rows}.")
+    if given.were_learned_from():
         raise InputError(
             "Many of these rows are among those that expect, adapt or refit was given, so the "
             "intervals would be too narrow. Calibrate on rows that were kept apart from those."
         )
-    variable, shuffled = predictor.expectation.coupling.variable, rng.permutation(len(values))
-    removable = np.unique(np.delete(variable, predictor.kept))
-    steps = steps_of(len(removable))
-    outages = _outages(predictor, values[shuffled[:_RANKING_ROWS]])
-    most = np.clip(_MOST_CASES // (len(steps) + len(outages)), _ENOUGH_ROWS, _MOST_ROWS)
-    values, outcomes = values[shuffled[:most]], targets.values[shuffled[:most]]
     if not trust_y:
-        check_outcomes(predictor, values, outcomes)
+        LabelChecks(given).check_agreement()
+
+    predictor, shuffled = given.predictor, rng.permutation(n_rows)
+    variable_of_column = predictor.expectation.coupling.variable
+    # A gap in a kept column would say something false, so those are removed only in outages.
+    removable = np.unique(np.delete(variable_of_column, predictor.kept))
+    numbers_of_gaps = conformal.numbers_of_gaps(len(removable))
+    outages = _outages(predictor, given.values[shuffled[: ENOUGH_ROWS // 5]])
+    n_masks = len(numbers_of_gaps) + len(outages)
+    rows = shuffled[: np.clip(10 * _MOST_ROWS // n_masks, ENOUGH_ROWS, _MOST_ROWS)]
+    values, outcomes = given.values[rows], given.targets.values[rows, 0]
     gaps = filled_variables(predictor, values)
 
     def with_gaps(n_gaps: int) -> tuple[Predictor, Floats]:
         removed = np.zeros_like(gaps)
-        removed[:, removable] = with_more_gaps(gaps[:, removable], n_gaps, rng)
-        return predictor, np.where(removed[:, variable], np.nan, values)
+        removed[:, removable] = conformal.with_more_gaps(gaps[:, removable], n_gaps, rng)
+        return predictor, np.where(removed[:, variable_of_column], np.nan, values)
 
     def without(outage: Bools) -> tuple[Predictor, Floats]:
-        columns = outage[variable]
-        return predictor.released(np.flatnonzero(columns)), np.where(columns, np.nan, values)
+        is_out = outage[variable_of_column]
+        return predictor.filling_in(np.flatnonzero(is_out)), np.where(is_out, np.nan, values)
 
-    at_random = _masked(map(with_gaps, steps.tolist()), outcomes)
-    return Calibration.of(steps, at_random, outages, _masked(map(without, outages), outcomes))
+    at_random = _errors(map(with_gaps, numbers_of_gaps), outcomes)
+    in_outages = _errors(map(without, outages), outcomes)
+    return Calibration.of(numbers_of_gaps, at_random, outages, in_outages)
 
 
 def _outages(predictor: Predictor, values: Floats) -> Bools:
-    """(outages, variables): each alone, the groups that were adapted to, and the costly ones."""
+    """(outages, variables): each variable alone, the sets that were adapted to, and costly ones."""
+    variable_of_column = predictor.expectation.coupling.variable
     alone = np.eye(len(predictor.density.variables.bins), dtype=bool)
-    by_column, filling = alone[predictor.expectation.coupling.variable], predictor.filling
-    adapted = (each.required @ by_column for each in predictor.corrections)
-    told = [filling.mean(np.where(own, values, np.nan))[:, 0] for own in by_column.T]
-    costly = (alone[group].any(axis=0) for group in costly_groups(np.array(told)))
-    return np.unique([group for group in (*alone, *adapted, *costly) if group.any()], axis=0)
+    adapted = [
+        alone[variable_of_column[each.required]].any(axis=0) for each in predictor.corrections
+    ]
+    from_each_alone = [
+        predictor.filling_all.mean(np.where(known[variable_of_column], values, np.nan))[:, 0]
+        for known in alone
+    ]
+    costly = [
+        alone[each].any(axis=0) for each in conformal.costly_groups(np.array(from_each_alone))
+    ]
+    return np.unique([outage for outage in (*alone, *adapted, *costly) if outage.any()], axis=0)
 
 
-def _masked(cases: Iterable[tuple[Predictor, Floats]], outcomes: Floats) -> Masked:
-    found = []
-    for predictor, values in cases:
+def _errors(masked: Iterable[tuple[Predictor, Floats]], outcomes: Floats) -> MaskedErrors:
+    """`masked` has the rows under each mask, with the predictor that fills that mask in."""
+    by_mask = []
+    for predictor, values in masked:
         expected = predictor.expected(values)
-        answers = predictor.corrected(values, expected)
-        errors, plain = (outcomes - answers)[:, 0], (outcomes - expected)[:, 0]
+        answers = predictor.corrected(values, expected)[:, 0]
         gaps, spreads = filled_variables(predictor, values), standard_deviation(predictor, values)
-        found.append((gaps, answers[:, 0], errors, plain, spreads[:, 0]))
-    return Masked(*map(np.array, zip(*found, strict=True)))
+        by_mask.append(
+            (gaps, answers, outcomes - answers, outcomes - expected[:, 0], spreads[:, 0])
+        )
+    return MaskedErrors(*map(np.array, zip(*by_mask, strict=True)))

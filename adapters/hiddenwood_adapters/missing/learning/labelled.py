@@ -1,38 +1,35 @@
-"""Reading a table with its targets and weights, as a model predicts them."""
+"""Reading a table with its targets and weights, in the form in which a model predicts them."""
 
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.errors import InputError, listing, unknown_name
-from hiddenwood.missing.expected.refit import Targets
+from hiddenwood.errors import InputError, listing
+from hiddenwood.missing.diagnostics.seen_rows import SeenRows, digest_of, fingerprints
+from hiddenwood.missing.expected.losses import Targets
 from hiddenwood_adapters.aliases import TableOrFile
-from hiddenwood_adapters.files.tables.reading import in_memory
-from hiddenwood_adapters.labels import Labels, aligned, refusal_at
-from hiddenwood_adapters.missing.frames.fingerprints import SeenRows, digest_of, fingerprints
-from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_adapters.missing.frames.totals import check_no_totals
+from hiddenwood_adapters.labels import Labels, refusal_at
+from hiddenwood_adapters.missing.frames.frame import loaded
+from hiddenwood_adapters.missing.frames.targets import checked_weights, split_target
 from hiddenwood_adapters.missing.predictors.base import Predictor
-from hiddenwood_adapters.missing.predictors.unseen import AnyPredictor, read
+from hiddenwood_adapters.missing.predictors.unseen import read
 
 
 @dataclass(frozen=True)
-class LabelledRows(Generic[AnyPredictor]):
-    predictor: AnyPredictor  # one that follows the unseen values among these rows
-    values: Floats  # the settled matrix
+class LabelledRows:
+    predictor: Predictor  # the given one, extended by any unseen values among these rows
+    values: Floats  # their matrix, settled
     targets: Targets
 
-    @property
-    def rows(self) -> Any:
-        """As the predictor's expectation takes them."""
-        return self.predictor.rows(self.values)
-
     def as_seen(self) -> SeenRows:
+        """A record of these rows, for a model that has learned from them."""
         return SeenRows.of(fingerprints(self.values), self._digest)
 
-    def are_among(self, seen: SeenRows) -> bool:
+    def were_learned_from(self) -> bool:
+        """Whether `expect`, `adapt` or `refit` was given many of these rows."""
+        seen = self.predictor.trained_on | self.predictor.adapted_on
         return seen.include(fingerprints(self.values), self._digest)
 
     @property
@@ -41,61 +38,44 @@ class LabelledRows(Generic[AnyPredictor]):
 
 
 def read_labelled(
-    predictor: AnyPredictor, X: TableOrFile, y: Any, sample_weight: Any = None
-) -> LabelledRows[AnyPredictor]:
+    predictor: Predictor, X: TableOrFile, y: Any, sample_weight: Any = None
+) -> LabelledRows:
     """A table or a file, and its targets. `y` may name their column."""
-    columns, states = predictor.columns, predictor.columns.states
+    columns = predictor.columns
+    with loaded(X, states_with_classes(predictor, y)) as table:
+        frame, y = split_target(columns.frame(table), y)
+        extended, values = read(predictor, frame)
+        outcomes, weights = _outcomes(predictor, values, y), checked_weights(sample_weight, frame)
+    return LabelledRows(extended, values, Targets(outcomes, weights, predictor.classes is not None))
+
+
+def states_with_classes(predictor: Predictor, y: Any) -> dict[str, Any]:
+    """The categories that a file is read with. If `y` names a column, it has the classes."""
     if np.ndim(y) == 0 and predictor.classes is not None:
-        states |= {str(y): tuple(predictor.classes.tolist())}
-    with in_memory(X, states) as table:
-        check_no_totals(columns.frame(table))
-        if np.ndim(y) == 0:
-            if y not in (whole := Frame(table).to_pandas()):
-                raise unknown_name("column", y, whole.columns)
-            table, y = whole.drop(columns=[y]), whole[y]
-        following, values = read(predictor, columns.frame(table))
-        return LabelledRows(following, values, _targets(predictor, values, table, y, sample_weight))
+        return predictor.columns.states | {str(y): predictor.classes.tolist()}
+    return predictor.columns.states
 
 
-def _targets(predictor: Predictor, rows: Floats, X: Any, y: Any, sample_weight: Any) -> Targets:
-    y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
+def _outcomes(predictor: Predictor, values: Floats, y: Any) -> Floats:
+    """(rows, outputs): the numbers in y, or its classes as one-hot rows."""
     labels, classes = np.asarray(y), predictor.classes
-    if not len(rows) or labels.shape[:1] != (len(rows),):
-        raise InputError(
-            f"X has {len(rows)} rows and y has shape {labels.shape}. Expected as many, and some."
-        )
-    bad: Any
+    if not len(values):
+        raise InputError("X has no rows.")
     if classes is not None:
         codes = Labels(classes.tolist()).codes(labels.ravel())
-        bad, values = codes < 0, np.eye(len(classes))[np.maximum(codes, 0)]
+        outcomes, is_valid = np.eye(len(classes))[np.maximum(codes, 0)], codes >= 0
         wanted = f"one of the classes {listing(classes)}"
     else:
         try:
-            values = labels.astype(np.float64).reshape(len(rows), -1)
+            outcomes = labels.astype(np.float64).reshape(len(values), -1)
         except (TypeError, ValueError) as error:
             raise InputError(f"y must hold numbers: {error}.") from error
-        low, high = predictor.bounds
-        bad = ~np.all(np.isfinite(values) & (values >= low) & (values <= high), axis=1)
+        is_in_range = outcomes == outcomes.clip(*predictor.bounds)
+        is_valid = np.all(np.isfinite(outcomes) & is_in_range, axis=1)
         wanted = "a finite number that the model can predict"
-    n_outputs = predictor.answers(rows[:0]).shape[1]
-    if values.shape != (len(rows), n_outputs):
+    if outcomes.shape != (len(values), predictor.answers(values[:0]).shape[1]):
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
-    if bad.any():
-        row = int(bad.argmax())
-        raise refusal_at(
-            y, row, f"{listing(labels[row : row + 1].ravel())}, in y, is not {wanted}."
-        )
-    return Targets(values, checked_weights(sample_weight, len(rows)), classes is not None)
-
-
-def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
-    weights = (
-        np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
-    )
-    if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"sample_weight must hold {n_rows} finite numbers, none of them negative.")
-    if not weights.any():
-        raise InputError(
-            "Every sample_weight is zero. At least one weight must be a non-zero number."
-        )
-    return weights
+    if not is_valid.all():
+        row = int(is_valid.argmin())
+        raise refusal_at(y, row, f"{listing(np.ravel(labels[row]))}, in y, is not {wanted}.")
+    return outcomes

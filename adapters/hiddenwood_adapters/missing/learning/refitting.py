@@ -1,4 +1,4 @@
-"""Checking the arguments of `refit` and `expected_loss`, and running them."""
+"""`refit` and `expected_loss`, from the user's arguments to the toolkit's `refit.py`."""
 
 from dataclasses import replace
 from numbers import Real
@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, unknown_name, warn
-from hiddenwood.missing.expected import spread
-from hiddenwood.missing.expected.of_forest import ForestExpectation
-from hiddenwood.missing.expected.refit import Design, Targets
+from hiddenwood.missing.expected.losses import Targets, expected_losses
+from hiddenwood.missing.expected.refit import Design
 from hiddenwood.missing.expected.refit_methods import (
     DEFAULT_STRENGTHS,
     NO_REFIT,
@@ -18,18 +16,11 @@ from hiddenwood.missing.expected.refit_methods import (
     Recipe,
     choose,
 )
-from hiddenwood.missing.selection import hold_out
-from hiddenwood_adapters.missing.learning.label_checks import (
-    check_outcomes,
-    check_predicts_outcome,
-    check_unbiased,
-    lifts_rare_classes,
-)
+from hiddenwood.missing.selection import FEWEST_ROWS, hold_out
+from hiddenwood_adapters.missing.learning.label_checks import LabelChecks, check_predicts_outcome
 from hiddenwood_adapters.missing.learning.labelled import LabelledRows, read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
-
-_FEWEST_TO_CHOOSE = 20  # rows
 
 
 def refit(
@@ -43,17 +34,23 @@ def refit(
     rng: np.random.Generator,
     trust_y: bool,
 ) -> TreePredictor:
+    """The predictor with new leaves; or as it is, if the present ones are to stay."""
     check_recipe(method, l2)
-    rate, given = predictor.origin.learning_rate, read_labelled(predictor, X, y, sample_weight)
-    if (purpose := predictor.aim.purpose) and method != "none":
-        reason = f"The model was trained for {purpose}, which a refit would give up."
+    given = read_labelled(predictor, X, y, sample_weight)
+    trained_for, rate = predictor.objective.trained_for, predictor.source_info.learning_rate
+    if method == "none":
+        return predictor
+    if trained_for:
+        reason = f"The model was trained for {trained_for}, which a refit would give up."
         if method != "auto":
             raise InputError(f'{reason} Use method="none", or train it again.')
         warn(f"{reason} The leaves are kept.")
         return predictor
     if method == "auto" and not trust_y:
-        _check_y(given, is_weighted=sample_weight is not None)
+        _check_y(given, predictor.expectation.link, is_weighted=sample_weight is not None)
+
     design, targets = design_of(given)
+    recipe = NO_REFIT
     if method != "auto":
         recipe = Recipe(method, DEFAULT_STRENGTHS.get(method, 0.0) if l2 is None else l2)
     elif validation is not None:
@@ -61,69 +58,17 @@ def refit(
             raise InputError("validation must be a pair (X, y).")
         held = design_of(read_labelled(predictor, *validation))
         recipe, _ = choose((design, targets), held, rate, l2, rng)
-    elif len(given.values) < _FEWEST_TO_CHOOSE:
-        recipe = NO_REFIT
-    else:
+    elif len(given.values) >= FEWEST_ROWS:
         parts = hold_out(len(given.values), 0.2, rng)
-        kept, left_out = ((design.rows(part), targets[part]) for part in parts)
-        recipe, _ = choose(kept, left_out, rate, l2, rng)
-    values = recipe.apply(design, targets, rate, rng)
+        kept, held = ((design.rows(part), targets[part]) for part in parts)
+        recipe, _ = choose(kept, held, rate, l2, rng)
     if recipe.method == "none":
         return predictor
-    refitted = predictor.with_leaves(values, recipe.method, recipe.l2)
-    return replace(
-        refitted,
-        adapted_on=predictor.adapted_on | given.as_seen(),
-        corrections=(),
-        calibration=None,
-    )
-
-
-def _check_y(given: LabelledRows[TreePredictor], *, is_weighted: bool) -> None:
-    """A refit may follow a target that has drifted, but must not undo an offset or weights."""
-    predictor, values, outcomes = given.predictor, given.values, given.targets.values
-    if predictor.classes is None:
-        check_outcomes(predictor, values, outcomes)
-        may_be_tilted = predictor.expectation.link == "exp"  # counts often come with an exposure
-    else:
-        may_be_tilted = lifts_rare_classes(predictor, values, outcomes)
-    if may_be_tilted and not is_weighted:
-        check_unbiased(predictor, values, outcomes)
-
-
-def design_of(given: LabelledRows[Any]) -> tuple[Design, Targets]:
-    """For rows that were read with a `TreePredictor`."""
-    return Design.of(given.predictor.expectation, given.rows), given.targets
-
-
-def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
-    check_predicts_outcome(predictor.aim, "expected_loss")
-    given = read_labelled(predictor, X, y, sample_weight)
-    predictor, values, targets = given.predictor, given.values, given.targets
-    is_open = predictor.open_blocks(values)
-    plain, losses = np.flatnonzero(~is_open.any(axis=1)), np.empty(len(values))
-    losses[plain] = _expected_losses(predictor, values[plain], targets[plain])
-    for rows, cases in predictor.density.cases(values, is_open):
-        by_case = _expected_losses(predictor, cases.values, targets[rows[cases.row]])
-        losses[rows] = cases.mean(by_case[:, None])[:, 0]
-    return float(np.average(losses, weights=targets.weights))
-
-
-def _expected_losses(predictor: Predictor, values: Floats, targets: Targets) -> Floats:
-    expectation, rows = predictor.expectation, predictor.rows(values)
-    is_tree = isinstance(expectation, ForestExpectation) and expectation.forest.n_trees == 1
-    if not (
-        isinstance(expectation, ForestExpectation) and is_tree and expectation.link == "identity"
-    ):
-        return spread.summarised(
-            expectation,
-            rows,
-            lambda draws: targets[draws.numbers].losses(draws.outputs).mean(axis=1),
-        )
-    forest, losses = expectation.forest, np.zeros(len(rows))
-    for row, leaf, chance in expectation.leaf_probabilities(rows) if len(rows) else ():
-        np.add.at(losses, row, chance * targets[row].losses(forest.base + forest.values[leaf]))
-    return losses
+    if predictor.corrections or predictor.calibration:
+        warn("What adapt and calibrate learned does not hold for new leaves. Run them again.")
+    refitted = predictor.with_leaves(recipe.apply(design, targets, rate, rng), recipe)
+    adapted_on = predictor.adapted_on | given.as_seen()
+    return replace(refitted, adapted_on=adapted_on, corrections=(), calibration=None)
 
 
 def check_recipe(method: str, l2: float | None) -> None:
@@ -131,3 +76,32 @@ def check_recipe(method: str, l2: float | None) -> None:
         raise unknown_name("method", method, ["auto", *STRENGTHS])
     if l2 is not None and not (isinstance(l2, Real) and 0 <= float(l2) < np.inf):
         raise InputError(f"l2 must be a number of at least 0, or None; got {l2!r}.")
+
+
+def _check_y(given: LabelledRows, link: str, *, is_weighted: bool) -> None:
+    """A refit may follow a target that has drifted, but must not undo an offset or weights."""
+    checks = LabelChecks(given)
+    if given.targets.are_classes:
+        may_be_tilted = checks.lifts_rare_classes()
+    else:
+        checks.check_agreement()
+        may_be_tilted = link == "exp"  # Counts often come with an exposure as an offset.
+    if may_be_tilted and not is_weighted:
+        checks.check_unbiased()
+
+
+def design_of(given: LabelledRows) -> tuple[Design, Targets]:
+    """What the toolkit's refits take, for rows that were read with imported trees."""
+    predictor = given.predictor
+    assert isinstance(predictor, TreePredictor)
+    return Design.of(predictor.expectation, predictor.rows(given.values)), given.targets
+
+
+def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
+    check_predicts_outcome(predictor.objective, "expected_loss")
+    given = read_labelled(predictor, X, y, sample_weight)
+    predictor, targets = given.predictor, given.targets
+    losses = predictor.mean(
+        given.values, lambda rows: expected_losses(predictor.expectation, rows, targets)[:, None]
+    )
+    return float(np.average(losses[:, 0], weights=targets.weights))

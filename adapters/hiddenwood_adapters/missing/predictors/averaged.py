@@ -14,8 +14,8 @@ from hiddenwood.missing.expected.expectation import Rows
 from hiddenwood.missing.expected.links import INVERSE_LINKS
 from hiddenwood.missing.expected.of_function import FunctionExpectation, answers
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.forests.importers import Unwrapped
-from hiddenwood_adapters.missing.forests.inputs import failures_of
+from hiddenwood_adapters.missing.forests.calling import failures_of
+from hiddenwood_adapters.missing.forests.source_model import SourceModel
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.black_box import BlackBox
@@ -25,8 +25,8 @@ from hiddenwood_adapters.missing.predictors.black_box import BlackBox
 class Probes:
     """Rows drawn from the density, and the model's outputs on them, by which it is known again."""
 
-    values: Floats
-    outputs: Floats
+    values: Floats  # (rows, columns)
+    outputs: Floats  # (rows, outputs)
     places: Ints  # of the classes that it predicts; empty, if it predicts none
 
     @classmethod
@@ -37,7 +37,7 @@ class Probes:
         if not answered.any():
             raise InputError("it has no finite prediction for any row drawn from the density.")
         chooses = box.labels is not None and box.has("predict")
-        places = box.places(values[answered]) if chooses else np.empty(0, np.intp)
+        places = box.choices(values[answered]) if chooses else np.empty(0, np.intp)
         return cls(values[answered], outputs[answered], places)
 
 
@@ -46,7 +46,9 @@ class AveragingPredictor(Predictor):
     expectation: FunctionExpectation
     box: BlackBox
     probes: Probes
-    by_votes: bool  # whether its class does not follow from its chances
+    # Whether its class does not follow from its probabilities. A row then gets the class that most
+    # of its completions get.
+    by_votes: bool
     reason: str  # why it was not imported
     # By column, the rare values that the model answers as it does a made-up one.
     ignored: Mapping[int, Floats] = field(default_factory=dict)
@@ -60,22 +62,34 @@ class AveragingPredictor(Predictor):
         probes: Probes,
         kept: tuple[int, ...],
         reason: str,
-        least_draws: Ints | None = None,
     ) -> "AveragingPredictor":
         scale = _scale(probes.outputs, are_alike=classes is not None)
         averaged = FunctionExpectation(
-            density.binned, density.variables.coupling, box.outputs, scale, least_draws=least_draws
+            density.binned, density.variables.coupling, box.outputs, scale
         )
-        threshold, by_votes = _way_to_classes(box.unwrapped, probes)
-        aim = box.unwrapped.interface.aim
+        threshold, by_votes = _rule_for_classes(box.source, probes)
         return cls(
-            density, classes, threshold, averaged, box, probes, by_votes, reason, aim=aim, kept=kept
+            density,
+            classes,
+            threshold,
+            averaged,
+            box,
+            probes,
+            by_votes,
+            reason,
+            objective=box.source.interface.objective,
+            kept=kept,
         )
 
-    def following(self, column: int, new: Sequence[Any]) -> Self:
-        box = self.box.with_more_categories(column, new)
+    @property
+    def description(self) -> str:
+        return f"averaged over completions ({self.reason.rstrip('.')})"
+
+    def with_unseen(self, column: int, new: Sequence[Any]) -> Self:
+        """The model is tried on the new categories at once, so that a refusal can name them."""
+        box = replace(self.box, layout=self.box.layout.with_more_categories(column, new))
         rows = np.resize(self.probes.values, (len(new), len(self.columns)))
-        rows[:, column] = len(self.columns.categories[column] or ()) + np.arange(len(new))
+        rows[:, column] = self.columns.n_categories(column) + np.arange(len(new))
         with failures_of(box.model):
             box.outputs(rows)
         return replace(self, box=box, expectation=replace(self.expectation, function=box.outputs))
@@ -84,7 +98,8 @@ class AveragingPredictor(Predictor):
         return self.ignored.get(column, np.empty(0))
 
     def with_columns(self, columns: Columns) -> Self:
-        return replace(super().with_columns(columns), box=self.box.with_columns(columns))
+        box = replace(self.box, layout=self.box.layout.with_stand_ins(columns))
+        return replace(super().with_columns(columns), box=box)
 
     def with_values(self, column: int, values: Floats) -> Self:
         renamed = dict(zip(self.density.bins_of(column).values, values, strict=True))
@@ -118,7 +133,7 @@ class AveragingPredictor(Predictor):
                 return np.asarray(self.mean(values[rows], self._votes.predict, rows).argmax(axis=1))
             return self.choose(self.mean(values[rows], numbers=rows))
 
-        # A whole row's vote is the model's own.
+        # A whole row has one completion, so its vote is the model's own class.
         return by_groups(choices, ~self.filled(values).any(axis=1) | self.by_votes)
 
     @cached_property
@@ -130,20 +145,25 @@ class AveragingPredictor(Predictor):
         return self._averaged(self.box.votes)
 
     def _averaged(self, function: Callable[[Floats], Floats]) -> FunctionExpectation:
+        """The expectation of another of the model's methods."""
         scale = _scale(function(self.probes.values), are_alike=True)
         return replace(self.expectation, function=function, scale=scale)
 
 
-def _way_to_classes(model: Unwrapped, probes: Probes) -> tuple[float | None, bool]:
-    """The threshold from the model's chances to its class, and whether no such rule fits."""
+def _rule_for_classes(model: SourceModel, probes: Probes) -> tuple[float | None, bool]:
+    """`Predictor.threshold` and `by_votes`, from the model's probabilities and classes.
+
+    Of two classes, a threshold that the model states is taken if the probes agree with it.
+    """
     chances, places = probes.outputs, probes.places
     if not len(places):
         return model.interface.threshold, False
     if chances.shape[1] != 2:
         return None, bool((chances[np.arange(len(places)), places] < chances.max(axis=1)).any())
+    # Any threshold between these two gives the model's own class to every probe.
     low = chances[places == 0, 1].max(initial=0.0)
     high = chances[places == 1, 1].min(initial=1.0)
-    stated = [getattr(model.last, name, None) for name in ("best_threshold_", "threshold")]
+    stated = [getattr(model.estimator, name, None) for name in ("best_threshold_", "threshold")]
     for threshold in (model.interface.threshold, *stated, 0.5):
         if isinstance(threshold, float) and low <= threshold <= high:
             return threshold, False
@@ -151,6 +171,9 @@ def _way_to_classes(model: Unwrapped, probes: Probes) -> tuple[float | None, boo
 
 
 def _scale(outputs: Floats, *, are_alike: bool) -> Floats:
-    """Each output's spread. Classes share the largest, or a rare one would ask for many draws."""
+    """Each output's standard deviation, by which its sampling error is judged.
+
+    Outputs that `are_alike` share the largest, or a rare class would ask for very many draws.
+    """
     spreads: Floats = outputs.std(axis=0)
     return np.full(len(spreads), spreads.max()) if are_alike else spreads

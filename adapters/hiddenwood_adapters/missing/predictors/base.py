@@ -1,4 +1,12 @@
-"""All that an expected model predicts with, on rows of the columns' matrix."""
+"""All that an expected model predicts with, as functions of rows of the matrix.
+
+An answer is built in four layers, each of which calls the one before:
+
+1. `outputs` is the toolkit's expectation: the model's mean over the gaps.
+2. `mean` also takes rows whose one-hot blocks are partly known.
+3. `expected` gives a model of a quantile that quantile over the gaps, in place of the mean.
+4. `answers` adds the corrections that `adapt` has learned.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,24 +20,25 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.missing.batching import by_groups
 from hiddenwood.missing.density.open_blocks import MOST_CASES, Cases
+from hiddenwood.missing.diagnostics.seen_rows import SeenRows
 from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Correction
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.links import RANGES
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.forests.aims import MEAN, Aim
+from hiddenwood_adapters.missing.forests.objectives import MEAN, Objective
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.frames.fingerprints import SeenRows
 
-_MOST_VARIANTS = 8  # `released` copies that are kept ready. Each holds a kernel's tables
+# Copies from `filling_in` that are kept ready. Each holds a kernel's tables, so this bounds memory.
+_MOST_VARIANTS = 8
 
 
 @dataclass(frozen=True)
 class Predictor(ABC):
     """What a saved model holds: a `TreePredictor`, or an `AveragingPredictor`.
 
-    `values` are rows of the columns' matrix, (rows, columns), with their one-hot blocks settled.
+    `values` are rows of the matrix, (rows, columns), that have been through `Variables.settle`.
     A gap is *kept* if it is left to the model, and otherwise *filled* in. A block is *open* if it
     has some 0s and some gaps.
     """
@@ -38,9 +47,11 @@ class Predictor(ABC):
     classes: Any  # an array, or None for a regressor
     threshold: float | None  # the chance above which it predicts the second of two classes
     expectation: Expectation
-    aim: Aim = field(default=MEAN, kw_only=True)
+    objective: Objective = field(default=MEAN, kw_only=True)
     # The columns whose gaps are left to the model.
     kept: tuple[int, ...] = field(default=(), kw_only=True)
+    # The method and the L2 strength with which `refit` made the leaves.
+    refitted: tuple[str, float] = field(default=("none", 0.0), kw_only=True)
     # What `adapt` and `calibrate` learned. Of two corrections for a row, the later holds.
     corrections: tuple[Correction, ...] = field(default=(), kw_only=True)
     calibration: Calibration | None = field(default=None, kw_only=True)
@@ -48,9 +59,14 @@ class Predictor(ABC):
     trained_on: SeenRows = field(default_factory=SeenRows, kw_only=True)
     adapted_on: SeenRows = field(default_factory=SeenRows, kw_only=True)
 
+    @property
     @abstractmethod
-    def following(self, column: int, new: Sequence[Any]) -> Self:
-        """One that answers for some unseen values of a column too; or else an `InputError`.
+    def description(self) -> str:
+        """In words, how the model is summed or averaged."""
+
+    @abstractmethod
+    def with_unseen(self, column: int, new: Sequence[Any]) -> Self:
+        """A copy that answers for some unseen values of a column too; or else an `InputError`.
 
         New categories get the positions after the column's own.
         """
@@ -80,12 +96,12 @@ class Predictor(ABC):
         return replace(self, density=self.density.with_values(column, values))
 
     def rows(self, values: Floats, numbers: Ints | None = None) -> Rows:
-        """As `expectation` takes them. It knows a one-hot block wholly, or not at all."""
+        """The rows as `expectation` takes them. An open block counts as wholly missing there."""
         variables = self.density.variables
         if np.isnan(values).any():
             values = self.without_open_blocks(values)
             bins = variables.settle(values)
-        else:  # nothing will be drawn, so any bins do
+        else:  # Nothing will be drawn, so any bins do.
             bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
         numbers = np.arange(len(values)) if numbers is None else numbers
         return Rows(self.expectation.inputs_of(values), bins, self.filled(values), numbers)
@@ -104,10 +120,10 @@ class Predictor(ABC):
         They are means over the gaps. The mean of a quantile would be too close to the middle, so a
         model of a quantile gets that same quantile over the gaps, and likewise for an expectile.
         """
-        levels = self.aim.quantiles
+        levels = self.objective.quantiles
         if not levels:
             return self.mean(values)
-        statistic = spread.expectiles if self.aim.are_expectiles else spread.quantiles
+        statistic = spread.expectiles if self.objective.are_expectiles else spread.quantiles
         found = self.spread(values, partial(statistic, levels))
         # There is one level for all outputs, or one for each.
         return found[..., 0] if len(levels) == 1 else found.diagonal(axis1=1, axis2=2).copy()
@@ -118,7 +134,11 @@ class Predictor(ABC):
         function: Callable[[Rows], Floats] | None = None,
         numbers: Ints | None = None,
     ) -> Floats:
-        """A `function` that is a mean over the gaps of `Rows`. By default, that is `outputs`."""
+        """(rows, outputs): the mean over the gaps, open blocks included.
+
+        `function` takes the mean for `Rows`, and is by default `outputs`. `numbers` are the rows'
+        positions for an error message, if they are only some of a table's.
+        """
         mean_of = function or self.outputs
         return self._over_open_blocks(
             values, numbers, mean_of, lambda _, cases, of_cases: cases.mean(mean_of(of_cases))
@@ -140,7 +160,11 @@ class Predictor(ABC):
         of_plain: Callable[[Rows], Floats],
         of_open: Callable[[Rows, Cases, Rows], Floats],
     ) -> Floats:
-        """`of_open` gets the rows with open blocks, their cases, and the `Rows` of those cases."""
+        """One function's results for the rows without open blocks, and another's for the rest.
+
+        A row with open blocks stands for several *cases*, one for each way to complete the blocks.
+        `of_open` gets some such rows, their cases, and the `Rows` of those cases.
+        """
         rows, is_open = self.rows(values, numbers), self.open_blocks(values)
         if not is_open.any():
             return of_plain(rows)
@@ -215,29 +239,31 @@ class Predictor(ABC):
     def decision_scores(self, values: Floats) -> Floats:
         """The expected `scores`; but where the answer is no mean, those that go with the answer."""
         scores = self.mean(values, self.scores)
-        is_quantile = bool(self.aim.quantiles) & self.filled(values).any(axis=1)
+        is_quantile = bool(self.objective.quantiles) & self.filled(values).any(axis=1)
         if (own := is_quantile | (self.correction_of(values) >= 0)).any():
             scores[own] = self.scores_of(self.answers(values[own]))
         return scores
 
     @property
-    def filling(self) -> Self:
-        """One that fills in every gap. A gap that means something still hides a value."""
-        return self.released(self.kept)
+    def filling_all(self) -> Self:
+        """A copy that fills in every gap. Spreads use it, since a kept gap hides a value too."""
+        return self.filling_in(self.kept)
 
-    def released(self, columns: Collection[int]) -> Self:
-        """One that fills in these columns' gaps, where the density knows the column."""
+    def filling_in(self, columns: Collection[int]) -> Self:
+        """A copy that fills in these columns' gaps, where the density knows the column."""
         freed = set(columns) - set(self.density.empty)
-        if (kept := tuple(each for each in self.kept if each not in freed)) == self.kept:
+        kept = tuple(column for column in self.kept if column not in freed)
+        if kept == self.kept:
             return self
-        if (variant := self._variants.get(kept)) is None:
+        variant = self._variants.get(kept)
+        if variant is None:
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
             variant = self._variants[kept] = self.keeping(kept)
         return variant
 
     def keeping(self, kept: tuple[int, ...]) -> Self:
-        """One that leaves only these columns' gaps to the model."""
+        """A copy that leaves only these of its kept columns' gaps to the model."""
         return replace(self, kept=kept)
 
     @cached_property
@@ -245,7 +271,10 @@ class Predictor(ABC):
         return {}
 
     def by_unknown(self, values: Floats, unknown: Bools) -> tuple[Ints, Callable[[int], Self]]:
-        """Each row's group, and a function from a group to the predictor for its unknown gaps."""
+        """Group the rows by the kept gaps that the mask `unknown` asks to have filled in.
+
+        Returns each row's group, and a function from a group to the predictor that does so.
+        """
         kept = np.array(self.kept, dtype=np.intp)
         marked = unknown[:, kept]
         if not marked.any():
@@ -253,7 +282,7 @@ class Predictor(ABC):
         # A column that is marked throughout needs no group for the rows that have it.
         freed = marked & (np.isnan(values[:, kept]) | marked.all(axis=0))
         patterns, groups = np.unique(freed, axis=0, return_inverse=True)
-        return groups, lambda group: self.released(kept[patterns[group]].tolist())
+        return groups, lambda group: self.filling_in(kept[patterns[group]].tolist())
 
     def choose(self, chances: Floats) -> Ints:
         """The place of the class that goes with each row's chances."""
@@ -271,17 +300,19 @@ class Predictor(ABC):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """Of any prediction."""
+        """The least and the greatest prediction that the model can make."""
         if self.classes is not None:
             return 0, 1
-        return RANGES.get(getattr(self.expectation, "link", ""), self.aim.bounds)
+        return RANGES.get(getattr(self.expectation, "link", ""), self.objective.bounds)
 
     @property
     def is_exact(self) -> bool:
         """Whether no answer takes draws."""
         variables = self.density.variables
         most_cases = math.prod(variables.bins[block].count - 1 for block in variables.blocks)
-        return self.expectation.is_exact and not self.aim.quantiles and most_cases <= MOST_CASES
+        return (
+            self.expectation.is_exact and not self.objective.quantiles and most_cases <= MOST_CASES
+        )
 
     @property
     def columns(self) -> Columns:

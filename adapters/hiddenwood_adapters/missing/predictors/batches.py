@@ -13,12 +13,12 @@ from hiddenwood.missing.batching import CELLS_A_BATCH, by_groups
 from hiddenwood.missing.expected.of_function import Unanswered
 from hiddenwood_adapters.labels import refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_adapters.missing.frames.gaps import Reading, Unknown
+from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.unseen import encoded
 
-# Fewer rows are not worth a thread. More would take memory, and make no row quicker.
-_FEWEST_ROWS, _MOST_ROWS = 256, 16384
+# A larger batch would take more memory and make no row quicker. A 64th of it is worth a thread.
+_MOST_ROWS = 16384
 
 
 def in_batches(
@@ -31,38 +31,40 @@ def in_batches(
 ) -> Floats:
     """Apply `function` batch by batch, so that working memory does not grow with the rows.
 
-    It gets the predictor for some rows of the matrix, and those rows.
+    It gets some rows of the matrix, and the predictor that suits their unseen values and their
+    `unknown` gaps.
     """
-    reading = Reading.of(predictor.columns, X, unknown)
-    reading.check_columns(strict=strict)
-    frame = reading.frame
+    table = MatchedTable.of(predictor.columns, X, unknown)
+    table.check_columns(strict=strict)
+    frame = table.frame
 
     def work(part: slice) -> Floats:
-        with placing(frame, range(part.start, part.stop)):
-            following, values = encoded(predictor, frame.rows(part), reading.places, strict=strict)
-        groups, variant_of = following.by_unknown(values, reading.unknown[part])
+        with naming_rows(frame, range(part.start, part.stop)):
+            extended, values = encoded(predictor, frame.rows(part), table.places, strict=strict)
+        groups, variant_of = extended.by_unknown(values, table.unknown[part])
 
         def of_group(group: int, rows: Ints) -> Floats:
-            with placing(frame, rows + part.start):
+            with naming_rows(frame, rows + part.start):
                 return function(variant_of(group), values[rows])
 
         return by_groups(of_group, groups)
 
-    n_threads = max(1, min(count_threads(n_jobs), frame.n_rows // _FEWEST_ROWS))
+    n_threads = max(1, min(count_threads(n_jobs), 64 * frame.n_rows // _MOST_ROWS))
     size = min(_MOST_ROWS, CELLS_A_BATCH // len(predictor.columns), -(-frame.n_rows // n_threads))
     return np.concatenate([*in_threads(work, batches(frame.n_rows, size), n_threads)])
 
 
 @contextmanager
-def placing(frame: Frame, rows: Sequence[int] | Ints) -> Iterator[None]:
-    """A block that works on some rows of a table, and names the one that a model fails on."""
+def naming_rows(frame: Frame, rows: Sequence[int] | Ints) -> Iterator[None]:
+    """A block that works on some `rows` of a table. A refusal gets its number in the whole."""
     try:
         yield
     except Unanswered as error:
         raise refusal_at(frame.native, int(rows[error.number]), str(error)) from error.__cause__
     except InputError as error:
+        # A table from a file has its rows' numbers in its index, so those are right already.
         if error.row and getattr(getattr(frame.native, "index", None), "name", None) != "row":
-            error.row = int(rows[error.row - 1]) + 1  # it was counted within those rows
+            error.row = int(rows[error.row - 1]) + 1
         raise
 
 

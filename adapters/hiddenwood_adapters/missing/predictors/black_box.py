@@ -1,7 +1,9 @@
-"""A model that is only called: on rows of the columns' matrix, in the layout of its training."""
+"""A model that is only called, as a function of rows of the matrix."""
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,111 +12,85 @@ import sklearn
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.missing.forests.importers import unwrap
-from hiddenwood_adapters.missing.forests.inputs import first_line, transformed
-from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.forests.calling import first_line, transformed
+from hiddenwood_adapters.missing.forests.source_model import SourceModel, unwrap
 from hiddenwood_adapters.missing.frames.layout import Layout
 
 
+@dataclass(frozen=True, eq=False)
 class BlackBox:
-    """`labels` are a classifier's classes, as its own `predict` gives them."""
+    """Its methods take `values` (rows, columns), and hand them to the model in the `layout`.
 
-    def __init__(
-        self, model: Any, layout: Layout, columns: Columns, labels: Sequence[Any] | None = None
-    ) -> None:
-        self.model, self.layout, self.columns, self.labels = model, layout, columns, labels
-        self.unwrapped = unwrap(model)
-        self._turns = threading.Lock()  # nothing says that the model is safe in several threads
-        # scikit-learn's setting holds in one thread only, and a pipeline may rely on it.
-        self._output = sklearn.get_config()["transform_output"]
+    They raise an `InputError` if the model refuses a row.
+    """
+
+    model: Any
+    layout: Layout
+    labels: Sequence[Any] | None = None  # a classifier's classes, as its own `predict` gives them
+    # scikit-learn's setting holds in one thread only, and a pipeline may rely on it.
+    transform_output: str = field(default_factory=lambda: sklearn.get_config()["transform_output"])
+    # Nothing says that the model is safe in several threads. Copies of this box share the lock.
+    lock: Any = field(default_factory=threading.Lock)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.model, self.layout, self.columns, self.labels
-        return BlackBox, arguments, {"_output": self._output}
+        """A lock cannot be pickled, so a new one is made."""
+        return BlackBox, (self.model, self.layout, self.labels, self.transform_output)
 
-    def with_columns(self, columns: Columns) -> "BlackBox":
-        """One that calls the model with other names for some categories."""
-        return self._with(self.layout.renamed(self.columns, columns), columns)
-
-    def with_more_categories(self, column: int, new: Sequence[Any]) -> "BlackBox":
-        layout = self.layout.with_more_categories(column, new)
-        return self._with(layout, self.columns.with_more_categories(column, new))
-
-    def _with(self, layout: Layout, columns: Columns) -> "BlackBox":
-        """It takes turns with this one."""
-        twin = object.__new__(BlackBox)
-        vars(twin).update(vars(self), layout=layout, columns=columns)
-        return twin
+    @cached_property
+    def source(self) -> SourceModel:
+        return unwrap(self.model)
 
     def has(self, method: str) -> bool:
-        interface = self.unwrapped.interface
+        """Whether `call` takes this method. A bare booster has the one that suits its outputs."""
+        interface = self.source.interface
         if interface.is_bare:
             return method == ("predict" if interface.classes is None else "predict_proba")
         return hasattr(self.model, method)
 
     def outputs(self, values: Floats) -> Floats:
-        """(rows, outputs): a regressor's values, or else chances, if only those of 0 and 1."""
-        if self.labels is None:
-            return self.numbers("predict", values)
-        if self.has("predict_proba"):
-            return self.numbers("predict_proba", values)
-        return self.votes(values)
-
-    def scores(self, values: Floats) -> Floats:
-        return self.numbers("decision_function", values)
-
-    def votes(self, values: Floats) -> Floats:
-        """(rows, classes): 1 for the class that the model predicts."""
-        return np.equal.outer(self.places(values), range(len(self.labels or ()))).astype(np.float64)
-
-    def places(self, values: Floats) -> Ints:
-        predicted = self.call("predict", values)[:, 0]
-        places = Labels(self.labels or ()).codes(predicted)
-        if (places < 0).any():
-            raise InputError(
-                f"The {self.unwrapped.name} predicts {listing(predicted[places < 0][:1])}, which "
-                f"is not among its classes {listing(self.labels or ())}."
-            )
-        return places
-
-    def numbers(self, method: str, values: Floats) -> Floats:
+        """(rows, outputs): a regressor's values, or a classifier's probabilities or `votes`."""
+        if self.labels is not None and not self.has("predict_proba"):
+            return self.votes(values)
+        method = "predict" if self.labels is None else "predict_proba"
         return np.array(self.call(method, values), dtype=np.float64)
 
+    def scores(self, values: Floats) -> Floats:
+        return np.array(self.call("decision_function", values), dtype=np.float64)
+
+    def votes(self, values: Floats) -> Floats:
+        """(rows, classes): 1 for the class that the model predicts, and 0 for the others."""
+        return np.equal.outer(self.choices(values), range(len(self.labels or ()))).astype(float)
+
+    def choices(self, values: Floats) -> Ints:
+        """(rows,): the position among `labels` of the class that the model predicts."""
+        predicted = self.call("predict", values)[:, 0]
+        choices = Labels(self.labels or ()).codes(predicted)
+        if (choices < 0).any():
+            raise InputError(
+                f"The {self.source.name} predicts {listing(predicted[choices < 0][:1])}, which "
+                f"is not among its classes {listing(self.labels or ())}."
+            )
+        return choices
+
     def call(self, method: str, values: Floats) -> Any:
-        """What a method gives for each row: (rows, outputs), of any dtype."""
-        rows, tables = zip(*self.layout.tables(values, self.columns), strict=True)
-        answers = [self.on_table(method, table) for table in tables]
-        if len(answers) == 1:
-            return answers[0]
-        return np.concatenate(answers)[np.argsort(np.concatenate(rows))]
+        """What a method of the model gives for each row: (rows, outputs), of any dtype."""
+        rows, tables = zip(*self.layout.tables(values), strict=True)
+        answers = np.concatenate([self.on_table(method, table) for table in tables])
+        return answers if len(tables) == 1 else answers[np.argsort(np.concatenate(rows))]
 
     def on_table(self, method: str, table: Any) -> Any:
-        model, n_rows = self.unwrapped, table.shape[0]
+        """As `call`, for a table that the model takes as it is."""
+        source, n_rows = self.source, table.shape[0]
+        settings = sklearn.config_context(transform_output=self.transform_output)
         try:
-            with (
-                self._turns,
-                np.errstate(all="ignore"),
-                sklearn.config_context(transform_output=self._output),
-            ):
-                if model.interface.is_bare:
-                    answer = model.interface.predict(transformed(model.steps, table))
+            with self.lock, np.errstate(all="ignore"), settings:
+                if source.interface.is_bare:
+                    answer = source.interface.predict(transformed(source.steps, table))
                 else:
                     answer = getattr(self.model, method)(table)
-        except (ValueError, ArithmeticError) as error:  # how a model refuses a value
-            raise InputError(f"The {model.name} fails on this row: {first_line(error)}") from error
+        except (ValueError, ArithmeticError) as error:  # That is how a model refuses a value.
+            raise InputError(f"The {source.name} fails on this row: {first_line(error)}") from error
         answer = np.asarray(answer)
         if answer.shape[:1] != (n_rows,) or answer.ndim > 2:
             raise TypeError(f"its {method} gave the shape {answer.shape} for {n_rows} rows.")
         return answer.reshape(n_rows, -1)
-
-
-def share_differing(found: Any, wanted: Any) -> float:
-    """The share of rows that differ by more than the rounding of single precision."""
-    if found.shape != wanted.shape:
-        return 1.0
-    same = found == wanted
-    if wanted.dtype.kind == "f" and found.dtype.kind == "f":
-        finite = np.ma.masked_invalid(wanted)
-        allowed = (1e-4 * finite.std(axis=0) + 1e-7 * np.abs(finite).max(axis=0)).filled(0)
-        same = np.isclose(found, wanted, rtol=1e-6, atol=allowed, equal_nan=True)
-    return float(1 - same.all(axis=1).mean())

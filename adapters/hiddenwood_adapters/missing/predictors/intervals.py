@@ -13,15 +13,15 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 
 
 def standard_deviation(predictor: Predictor, values: Floats) -> Floats:
-    """(rows, outputs)."""
-    return predictor.filling.spread(values, spread.standard_deviation)
+    """(rows, outputs): that of the model's output over each row's gaps."""
+    return predictor.filling_all.spread(values, spread.standard_deviation)
 
 
 def value_of_fetching(predictor: Predictor, values: Floats) -> Floats:
     """(rows, columns): the variance that each value would remove. Any gap gets more than 0."""
-    filling = predictor.filling
+    filling = predictor.filling_all
     variance = filling.spread(values, partial(spread.value_of_fetching, filling.expectation))
-    variance /= 1 + predictor.is_binary  # two chances are one number
+    variance /= 1 + predictor.is_binary  # The probabilities of two classes are only one number.
     return np.maximum(variance, np.isnan(values) * np.finfo(float).tiny)
 
 
@@ -32,7 +32,7 @@ def prediction_interval(predictor: Predictor, values: Floats, level: float) -> F
     that the hidden value is unusual, and no table can tell which. So the interval is widened by
     that move, and holds in either case.
     """
-    filling = predictor.filling
+    filling = predictor.filling_all
     bounds = filling.spread(values, partial(spread.quantiles, [(1 - level) / 2, (1 + level) / 2]))
     gappy = filling.filled(values).any(axis=1)
     rows = values[gappy]
@@ -46,7 +46,7 @@ def prediction_interval(predictor: Predictor, values: Floats, level: float) -> F
 
 
 def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floats:
-    """(rows, 1, 2)."""
+    """(rows, 1, 2): the conformal interval around the answer, cut to what the model can predict."""
     assert predictor.calibration is not None
     centres, gaps = predictor.answers(values), filled_variables(predictor, values)
     spreads = standard_deviation(predictor, values)[:, 0]

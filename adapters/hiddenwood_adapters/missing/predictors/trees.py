@@ -15,15 +15,17 @@ from hiddenwood.missing.expected.forest import BOTH_WAYS, Forest
 from hiddenwood.missing.expected.links import INVERSE_LINKS
 from hiddenwood.missing.expected.of_forest import ForestExpectation
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.forests.following import Follower
+from hiddenwood_adapters.missing.forests.snapshot import Snapshot
+from hiddenwood_adapters.missing.pipelines.binding import Binding
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
+# The exact kernel's dtype, by the option `precision`.
 PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
 
 
 @dataclass(frozen=True)
-class Origin:
-    """What is kept about the source model, besides its trees. `Imported` explains the fields."""
+class SourceInfo:
+    """What is kept about the source model, besides its trees. See `ImportedModel`."""
 
     learning_rate: float | None
     score_scale: float
@@ -33,14 +35,18 @@ class Origin:
 @dataclass(frozen=True)
 class TreePredictor(Predictor):
     expectation: ForestExpectation
-    origin: Origin
-    refitted: tuple[str, float] = ("none", 0.0)  # the method that made the leaves, and its l2
-    follower: Follower | None = field(default=None, kw_only=True)  # a saved model has none
+    source_info: SourceInfo
+    # A copy of the model's `Preprocessor`, and its binding. New text or a day far ahead cannot be
+    # tried at the import, and goes through those when a row has it. A saved model has neither.
+    pipeline: tuple[Snapshot, Binding] | None = field(default=None, kw_only=True)
 
-    def with_leaves(self, values: Floats, method: str, l2: float) -> "TreePredictor":
-        return replace(
-            self, expectation=self.expectation.with_values(values), refitted=(method, l2)
-        )
+    @property
+    def description(self) -> str:
+        summing = "imported exactly" if self.is_exact else "imported, and averaged over draws"
+        return f"{self.expectation.forest.n_trees} tree(s) {summing}"
+
+    def with_leaves(self, values: Floats, recipe: tuple[str, float]) -> "TreePredictor":
+        return replace(self, expectation=self.expectation.with_values(values), refitted=recipe)
 
     def keeping(self, kept: tuple[int, ...]) -> Self:
         forest = self.expectation.forest
@@ -48,23 +54,25 @@ class TreePredictor(Predictor):
         forest = replace(forest, gap_goes=gap_goes.astype(forest.gap_goes.dtype))
         return replace(self, expectation=replace(self.expectation, forest=forest), kept=kept)
 
-    def following(self, column: int, new: Sequence[Any]) -> Self:
-        forest, categories = self.expectation.forest, self.columns.categories[column]
+    def with_unseen(self, column: int, new: Sequence[Any]) -> Self:
+        """Each new value gets a cell of its own, which takes the branches that its features do."""
+        forest, n_known = self.expectation.forest, self.columns.n_categories(column)
         if not (forest.column == column).any():
             return self
-        if self.follower is None:
+        if self.pipeline is None:
             raise InputError(
                 "Only the model's own steps could tell its answer, and a saved model lacks them."
             )
-        binding = self.follower.binding
-        cells = binding.cells(column, self.follower.steps.features(column, new))
-        values = len(categories) + np.arange(len(new)) if categories else np.array(new)
+        steps, binding = self.pipeline
+        # Each call has its own copy of the steps, which need not be safe in several threads.
+        cells = binding.cells(column, steps.restore().features_with({column: new}))
+        values = n_known + np.arange(len(new)) if n_known else np.array(new)
         binding = binding.with_values(column, values.astype(np.float64), cells)
-        follower = replace(self.follower, binding=binding)
-        forest = replace(binding.over_columns(), values=forest.values, gap_goes=forest.gap_goes)
-        coupling = couple(forest, self.density)
-        expectation = replace(self.expectation, forest=forest, coupling=coupling)
-        return replace(self, expectation=expectation, follower=follower)
+        forest = replace(binding.over_columns({}), values=forest.values, gap_goes=forest.gap_goes)
+        expectation = replace(
+            self.expectation, forest=forest, coupling=couple(forest, self.density)
+        )
+        return replace(self, expectation=expectation, pipeline=(steps, binding))
 
     def needless_names(self, column: int) -> Floats:
         return self.density.rare(column)
@@ -74,17 +82,18 @@ class TreePredictor(Predictor):
         if self.classes is None:
             return outputs
         chances = np.clip(outputs, 0, 1)
-        totals = chances.sum(axis=1, keepdims=True)  # single precision leaves them a little off 1
+        # Single precision leaves a sum a little off 1. A whole row's stays as the model gives it.
+        totals = chances.sum(axis=1, keepdims=True)
         return np.where(np.abs(totals - 1) > 1e-12, chances / totals, chances)
 
     def scores(self, rows: Rows) -> Floats:
-        margins = self.expectation.margins(rows) * self.origin.score_scale
+        margins = self.expectation.margins(rows) * self.source_info.score_scale
         return self.shares_as_scores(margins) if self.expectation.link == "identity" else margins
 
     def scores_of(self, outputs: Floats) -> Floats:
         if self.expectation.link == "identity":
             return self.shares_as_scores(outputs)
-        return INVERSE_LINKS[self.expectation.link](outputs) * self.origin.score_scale
+        return INVERSE_LINKS[self.expectation.link](outputs) * self.source_info.score_scale
 
 
 def couple(forest: Forest, density: TableDensity) -> Coupling:

@@ -6,24 +6,24 @@ XGBoost's `missing` belongs to a wrapper or a matrix. Its boosters and its files
 import numpy as np
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.missing.forests.imported import Imported
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, library_of
-from hiddenwood_adapters.missing.forests.preprocessing import own_predictions, with_codes
+from hiddenwood.missing.density.quantiles import SMALLEST_GROUP
+from hiddenwood_adapters.missing.forests.calling import own_predictions, with_codes
+from hiddenwood_adapters.missing.forests.imported import ImportedModel
+from hiddenwood_adapters.missing.forests.source_model import SourceModel, library_of
 from hiddenwood_adapters.missing.frames.frame import Frame
 
+# They are -99, 99, -999, 999 and so on.
 _USUAL_MARKERS = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1)]
-_FEWEST_MARKED, _FEWEST_VALUES = 5, 10  # for any other number to look like a marker
 
 
-def check_no_lost_marker(model: Unwrapped, imported: Imported, frame: Frame) -> None:
+def check_no_lost_marker(model: SourceModel, imported: ImportedModel, frame: Frame) -> None:
     """Refuse a column that has a marker in place of the gaps which the trees were given."""
     if library_of(model.model) != "xgboost" or model.interface.gap_marker is not None:
         return
     for place in range(frame.n_columns):
         marker = _outlying_marker(frame, place)
         if marker is not None and _was_a_gap(model, imported, frame, place, marker):
-            name = place if frame.names is None else frame.names[place]
-            shown = f"{marker:.10g}"
+            name, shown = frame.keys[place], f"{marker:.10g}"
             raise InputError(
                 f"The model seems to have been trained with gaps in {name!r}. The table has none "
                 f"there, but has {shown}, and XGBoost's boosters do not record what stood for a "
@@ -42,23 +42,27 @@ def _outlying_marker(frame: Frame, place: int) -> float | None:
         distance = np.abs(others - marker).min()
         if marker in _USUAL_MARKERS and distance > abs(marker) / 10:
             return marker
-        is_frequent = counts[end] >= _FEWEST_MARKED and len(others) >= _FEWEST_VALUES
+        # Any other number must be frequent, in a column that is more than a few codes.
+        is_frequent = counts[end] >= SMALLEST_GROUP and len(others) >= 2 * SMALLEST_GROUP
         if is_frequent and distance > column[column != marker].std():
             return marker
     return None
 
 
 def _was_a_gap(
-    model: Unwrapped, imported: Imported, frame: Frame, place: int, marker: float
+    model: SourceModel, imported: ImportedModel, frame: Frame, place: int, marker: float
 ) -> bool:
-    """Either a split learned its default branch, or the table averages to its targets only so."""
+    """Whether the trees show that they were trained with gaps where the table has the marker.
+
+    Either a split on the column has learned its default branch, or the predictions average to the
+    training targets' mean only if the marker is read as a gap.
+    """
     if marker not in _USUAL_MARKERS and not model.interface.is_bare:
-        return False  # a wrapper that was trained here knows its own
+        return False  # A wrapper that was trained here knows its own marker.
     if imported.mean_target is None or marker not in _USUAL_MARKERS:
         return place in imported.with_learned_defaults
     given = frame.to_pandas()
     masked = given.copy()
     masked.isetitem(place, given.iloc[:, place].mask(frame.column(place) == marker))
-    means = (own_predictions(model, with_codes(model, t)).mean(axis=0) for t in (masked, given))
-    as_gap, as_number = (np.linalg.norm(mean - imported.mean_target) for mean in means)
-    return bool(as_gap < as_number)
+    as_gap, as_number = (own_predictions(model, with_codes(model, t)) for t in (masked, given))
+    return imported.is_nearer_its_mean(as_gap, as_number)

@@ -1,7 +1,7 @@
 """What is saved of a model that was not imported: how to call it, and how to know it again."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,17 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
-from hiddenwood_adapters.missing.forests.importers import unwrap
-from hiddenwood_adapters.missing.forests.inputs import calling
+from hiddenwood_adapters.missing.forests.calling import calling, share_differing
+from hiddenwood_adapters.missing.forests.source_model import unwrap
 from hiddenwood_adapters.missing.frames.layout import Field, Layout
 from hiddenwood_adapters.missing.predictors.averaged import AveragingPredictor, Probes
-from hiddenwood_adapters.missing.predictors.black_box import BlackBox, share_differing
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.black_box import BlackBox
 
 
-def arrays_of(predictor: AveragingPredictor) -> dict[str, Floats]:
-    return {f"probes.{name}": array for name, array in vars(predictor.probes).items()}
-
-
-def description_of(predictor: AveragingPredictor) -> dict[str, Any]:
+def description_of(predictor: Predictor) -> dict[str, Any]:
+    assert isinstance(predictor, AveragingPredictor)
+    layout = predictor.box.layout
     for name, categories in zip(predictor.columns.names, predictor.columns.categories, strict=True):
         plain = str | int | float | np.number | np.bool_
         if odd := [each for each in categories or () if not isinstance(each, plain)]:
@@ -29,7 +28,7 @@ def description_of(predictor: AveragingPredictor) -> dict[str, Any]:
                 "a file cannot hand back to it. Train it on text or numbers."
             )
     return {
-        "layout": asdict(predictor.box.layout),
+        "layout": {"container": layout.container, "fields": list(map(asdict, layout.fields))},
         "labels": predictor.box.labels,
         "kept": predictor.kept,
         "reason": predictor.reason,
@@ -38,39 +37,37 @@ def description_of(predictor: AveragingPredictor) -> dict[str, Any]:
 
 def restored(
     about: Mapping[str, Any],
-    arrays: Mapping[str, Floats],
+    probe_arrays: Mapping[str, Floats],
     density: TableDensity,
     classes: Any,
     model: Any,
 ) -> AveragingPredictor:
+    """The predictor around the user's `model`, if that answers the probes as the saved one did."""
     own = about["averaged"]
     if model is None:
         raise InputError(
             "this file holds a density, but not the model that is averaged over it. Give that "
             "model too: load(path, model=...), or --model for a booster's file."
         )
-    fields = [
-        Field(**each | {"name": tuple(name) if isinstance(name := each["name"], list) else name})
-        for each in own["layout"]["fields"]
-    ]
-    box = BlackBox(
-        unwrap(model).model,
-        Layout(own["layout"]["container"], fields),
-        density.columns,
-        own["labels"],
-    )
-    probes = Probes(*(arrays[f"probes.{name}"] for name in ("values", "outputs", "places")))
-    kept = tuple(range(len(density.columns))[column] for column in own["kept"])
+    fields = [Field(**each) for each in own["layout"]["fields"]]
+    # A name of several levels is a tuple, which JSON has turned into a list.
+    fields = [replace(f, name=tuple(f.name)) if isinstance(f.name, list) else f for f in fields]
+    layout = Layout(own["layout"]["container"], fields, density.columns)
+    box, probes = BlackBox(unwrap(model).model, layout, own["labels"]), Probes(**probe_arrays)
     predictor = AveragingPredictor.of(
-        density, classes, box, probes, kept, own["reason"], arrays.get("least_draws")
+        density, classes, box, probes, tuple(own["kept"]), own["reason"]
     )
     try:
         with calling(box.model):
             outputs = box.outputs(probes.values)
-            places = box.places(probes.values) if len(probes.places) else probes.places
+            places = box.choices(probes.values) if len(probes.places) else probes.places
     except InputError as error:
         raise InputError(f"this was saved with another model. {error}") from error
-    moved = predictor.threshold != about["threshold"]
-    if moved or share_differing(outputs, probes.outputs) or (places != probes.places).any():
+    has_other_threshold = predictor.threshold != about["threshold"]
+    if (
+        has_other_threshold
+        or share_differing(outputs, probes.outputs)
+        or (places != probes.places).any()
+    ):
         raise InputError("this was saved with another model: the one given predicts differently.")
     return predictor

@@ -22,12 +22,15 @@ def without_rare_names(predictor: Predictor) -> Predictor:
     for column in predictor.density.categorical_columns():
         if isinstance(predictor, TreePredictor) and _holds_ids(predictor, column):
             predictor = _ids_as_categories(predictor, column)
-        if column in predictor.columns.unnamed:  # it was loaded, and has lost those names already
+        if column in predictor.columns.unnamed:  # It was loaded, and has lost those names already.
             continue
         if predictor.columns.categories[column] is None:
             predictor = _without_rare_numbers(predictor, column)
         elif (unnamed := _unnamed(predictor, column)).places:
-            predictor = predictor.with_columns(predictor.columns.with_unnamed(column, unnamed))
+            columns = predictor.columns
+            names = with_stand_ins(columns.categories[column] or (), unnamed.places)
+            columns = replace(columns, unnamed={**columns.unnamed, column: unnamed})
+            predictor = predictor.with_columns(columns.with_categories(column, names))
     return predictor
 
 
@@ -40,10 +43,11 @@ def _unnamed(predictor: Predictor, column: int) -> Unnamed:
     if not (len(rare) and isinstance(predictor, TreePredictor)):
         return Unnamed(rare.tolist())
     forest, categories = predictor.expectation.forest, predictor.columns.categories[column] or ()
-    other = predictor.columns.others.get(column)
+    other = predictor.columns.others.get(column)  # the value that stands for all unseen ones
     codes = np.append(np.arange(len(categories)), [] if other is None else other)
     kind = _kinds(forest, column, codes)
-    rare = rare[np.bincount(kind)[kind[rare]] > 1]
+    is_shared = np.bincount(kind) > 1
+    rare = rare[is_shared[kind[rare]]]
     commonest = np.bincount(kind[rare], minlength=1).argmax()
     places = rare[kind[rare] == commonest].tolist()
     is_unread = not (forest.column == column).any()
@@ -56,8 +60,9 @@ def _kinds(forest: Forest, column: int, values: Floats) -> Ints:
     """A number for each of a column's values, shared by those that no split tells apart."""
     kind, cells = np.zeros(len(values), np.intp), np.searchsorted(forest.edges[column], values)
     nodes = np.flatnonzero(forest.column == column)
-    for node in nodes[np.unique(forest.cut[nodes], return_index=True)[1]].tolist():
-        kind = np.unique(2 * kind + forest.goes_left(node, cells), return_inverse=True)[1]
+    _, distinct = np.unique(forest.cut[nodes], return_index=True)
+    for node in nodes[distinct].tolist():  # Each split parts every kind in two.
+        _, kind = np.unique(2 * kind + forest.goes_left(node, cells), return_inverse=True)
     return kind
 
 
@@ -77,10 +82,14 @@ def _holds_ids(predictor: TreePredictor, column: int) -> bool:
 
 
 def _ids_as_categories(predictor: TreePredictor, column: int) -> TreePredictor:
-    """Codes stand in the forest's thresholds too. As categories, they stand in one list only."""
+    """Turn a numeric column of codes into a categorical one, so that codes can be left unnamed.
+
+    As numbers, the codes also show in the thresholds of the forest and of the corrections. Those
+    are restated in terms of each code's position, and the codes then stand only in the categories.
+    """
     columns, values = predictor.columns, predictor.density.bins_of(column).values
     domain = columns.domains[column]
-    codes = domain.mean(axis=1)
+    codes = domain.mean(axis=1)  # Each row of the domain is one code, give or take rounding.
     place_of_value = np.searchsorted(domain[:, 0], values, side="right") - 1
     codes[place_of_value] = values
     others = dict(columns.others)
@@ -98,10 +107,9 @@ def _ids_as_categories(predictor: TreePredictor, column: int) -> TreePredictor:
         for own in predictor.corrections
     )
     expectation = replace(predictor.expectation, forest=by_place(predictor.expectation.forest))
-    categories = list(columns.categories)
-    categories[column] = tuple(int(code) if code % 1 == 0 else code for code in codes.tolist())
+    categories = [int(code) if code % 1 == 0 else code for code in codes.tolist()]
     domains = {each: own for each, own in columns.domains.items() if each != column}
-    columns = replace(columns, categories=tuple(categories), domains=domains, others=others)
+    columns = replace(columns.with_categories(column, categories), domains=domains, others=others)
     return (
         replace(predictor, expectation=expectation, corrections=corrections)
         .with_values(column, place_of_value.astype(np.float64))

@@ -1,13 +1,18 @@
-"""Checks on a loaded model. Compiled loops trust every index, so each is checked here first."""
+"""Checks on a loaded model. Compiled loops trust every index and shape, so each is checked first.
+
+The checksum finds damage by accident. These checks also hold for a file that was made by hand. If
+one cannot even be evaluated, `load` reports the file as damaged too.
+"""
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.circuit import BinnedCircuit
 from hiddenwood.missing.density.copula import CopulaMixture
 from hiddenwood.missing.density.mixture import BinnedMixture
+from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.links import LINKS
 from hiddenwood.missing.expected.of_forest import ForestExpectation
@@ -17,156 +22,205 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 
 
 def check_density(table: TableDensity) -> None:
-    density, bins, n_columns = table.binned, table.variables.bins, len(table.columns)
-    for column, domain in table.columns.domains.items():
-        _need("columns", column in range(n_columns) and domain.shape[1:] == (2,))
-    _need("columns", all(column in range(n_columns) for column in table.columns.others))
-    for column, unnamed in table.columns.unnamed.items():
-        n_categories = len(table.columns.categories[column] or ())
-        _need("columns", len(unnamed.places) and _within(np.array(unnamed.places), n_categories))
-    members = sorted(column for own in table.variables.members for column in own)
+    density, bins, columns = table.binned, table.variables.bins, table.columns
     _need(
-        "variables", members == list(range(n_columns)) and len(table.variables.members) == len(bins)
+        "columns",
+        {*columns.domains, *columns.others} <= set(range(len(columns))),
+        *(domain.shape[1:] == (2,) for domain in columns.domains.values()),
+        *(
+            _within(np.array(own.places), columns.n_categories(c))
+            for c, own in columns.unnamed.items()
+        ),
     )
+    members = table.variables.members
+    _need("variables", len(members) == len(bins), _is_order(np.concatenate(members), len(columns)))
     for each in bins:
-        steps = np.diff(each.positions, prepend=0)
-        _need("bins", len(each.values) == len(steps) > 0 and ((steps > 0) & (steps <= 1)).all())
-        _need("bins", np.isin(np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions).all())
-        _need("bins", each.n_rare in range(len(each.values) + 1))
-    if isinstance(density, CopulaMixture):
-        _check_copula(density)
-        return
-    _need(
-        "density", all(np.isfinite(a).all() and (a >= 0).all() for a in density.arrays().values())
-    )
+        shares = each.share_of_value
+        _need(
+            "bins",
+            len(each.values) == len(shares) > 0,
+            (shares > 0) & (shares <= 1),
+            np.isin(
+                np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions
+            ),  # the bins' ends
+            each.n_rare in range(len(shares) + 1),
+        )
     n_bins = sum(each.count for each in bins)
+    if isinstance(density, CopulaMixture):
+        _check_copula(density, n_bins)
+        return
+    _need("density", *map(_is_amount, density.arrays().values()))
     if isinstance(density, BinnedMixture):
         _need(
             "density",
-            density.tables.shape == (n_bins, *density.weights.shape) and density.weights.size,
+            density.weights.size,
+            density.tables.shape == (n_bins, *density.weights.shape),
         )
     elif isinstance(density, BinnedCircuit):
         n_nodes, n_states = len(density.order), density.tables.shape[1]
-        _need("density", density.tables.shape == (n_bins, n_states) and n_nodes >= len(bins))
-        _need("density", density.transitions.shape == (n_nodes, n_states, n_states) and n_states)
-        _need("density", sorted(density.order) == list(range(n_nodes)))
-        _need("density", density.parent.shape == (n_nodes,) and _within(density.parent, n_nodes))
+        _need(
+            "density",
+            n_states,
+            n_nodes >= len(bins),
+            density.tables.shape == (n_bins, n_states),
+            density.transitions.shape == (n_nodes, n_states, n_states),
+            _is_order(density.order, n_nodes),
+            _within(density.parent, n_nodes, length=n_nodes),
+        )
     else:
         _need("density", density.arrays()["sizes"][: len(bins)].tolist() == [b.count for b in bins])
 
 
-def _check_copula(density: CopulaMixture) -> None:
+def _check_copula(density: CopulaMixture, n_bins: int) -> None:
     for bins, scale in zip(density.bins, density.scales, strict=True):
-        is_finest = bins.count == len(bins.values) - max(bins.n_rare - 1, 0)
-        _need("bins", is_finest and scale.shares.shape == (bins.count,) and bins.count < 2**15)
-        _need("density", (scale.shares > 0).all() and np.isfinite(scale.shares).all())
         _need(
-            "density", scale.order.dtype.kind == "i" and sorted(scale.order) == [*range(bins.count)]
+            "density",
+            bins.count == len(bins.values) - max(bins.n_rare - 1, 0),  # They are the finest bins.
+            bins.count < 2**15,  # The lookup table holds them in 16 bits.
+            scale.shares.shape == (bins.count,),
+            np.isfinite(scale.shares) & (scale.shares > 0),
+            _is_order(scale.order, bins.count),
         )
-    n_bins = sum(bins.count for bins in density.bins)
-    _need("density", density.widths.shape == (n_bins,) and (density.widths > 0).all())
     variables = np.concatenate([group.variables for group in density.groups])
     _need(
-        "density", variables.dtype.kind == "i" and sorted(variables) == [*range(len(density.bins))]
+        "density",
+        density.widths.shape == (n_bins,),
+        density.widths > 0,
+        _is_order(variables, len(density.bins)),
     )
     for group in density.groups:
         gaussians, scales = group.gaussians, [density.scales[each] for each in group.variables]
         (n_components,), n_columns = gaussians.weights.shape, len(scales)
+        n_cuts = sum(len(scale.order) for scale in scales if scale.is_discrete)
         parameters = gaussians.weights, gaussians.means, gaussians.covariances, group.cuts
-        _need("density", n_components and n_columns and (gaussians.weights > 0).all())
         _need(
             "density",
-            all(own.dtype == np.float64 and not np.isnan(own).any() for own in parameters),
+            gaussians.means.size,
+            gaussians.weights > 0,
+            *(own.dtype == np.float64 and not np.isnan(own).any() for own in parameters),
+            gaussians.means.shape == (n_components, n_columns),
+            gaussians.covariances.shape == (n_components, n_columns, n_columns),
+            np.linalg.eigvalsh(gaussians.covariances) > 0,
+            group.cuts.shape == (n_components, n_cuts),
         )
-        _need("density", gaussians.means.shape == (n_components, n_columns))
-        _need("density", gaussians.covariances.shape == (n_components, n_columns, n_columns))
-        _need("density", (np.linalg.eigvalsh(gaussians.covariances) > 0).all())
-        n_cuts = sum(len(scale.order) for scale in scales if scale.is_discrete)
-        _need("density", group.cuts.shape == (n_components, n_cuts))
 
 
 def check_trees(expectation: ForestExpectation, n_columns: int) -> None:
     forest, coupling, bins = expectation.forest, expectation.coupling, expectation.density.bins
     _need("link", expectation.link in LINKS)
-    _need("columns", _is_ragged(forest.edges, n_columns) and _is_ragged(coupling.held, n_columns))
-    _need(
-        "variables",
-        coupling.variable.shape == (n_columns,) and _within(coupling.variable, len(bins)),
-    )
+    _need("columns", _is_ragged(forest.edges, n_columns), _is_ragged(coupling.held, n_columns))
+    _need("variables", _within(coupling.variable, len(bins), length=n_columns))
     for column, variable in enumerate(coupling.variable):
-        cells = coupling.held[column]
-        _need(
-            "cells",
-            len(cells) == len(bins[variable].values)
-            and _within(cells, len(forest.edges[column]) + 1),
-        )
+        n_cells = len(forest.edges[column]) + 1
+        _need("cells", _within(coupling.held[column], n_cells, length=len(bins[variable].values)))
     _check_forest(forest)
 
 
 def check_additions(predictor: Predictor) -> None:
-    n_columns = len(predictor.columns)
-    if (least := predictor.expectation.least_draws) is not None:
-        n_variables = len(predictor.density.variables.bins)
-        _need("draws", least.shape == (n_variables,) and _within(least, MOST_DRAWS + 1))
+    """All that either kind of predictor may hold beside its density and its model."""
+    n_columns, n_variables = len(predictor.columns), len(predictor.density.variables.bins)
+    _need("columns", set(predictor.kept) <= set(range(n_columns)))
+    if predictor.expectation.least_draws is not None:
+        _need(
+            "draws", _within(predictor.expectation.least_draws, MOST_DRAWS + 1, length=n_variables)
+        )
     n_outputs = 1 if predictor.classes is None else len(predictor.classes)
     link, n_margins = {1: ("identity", 1), 2: ("sigmoid", 1)}.get(n_outputs, ("softmax", n_outputs))
     for each in predictor.corrections:
-        _need("corrections", each.required.shape == each.allowed.shape == (n_columns,))
-        _need("corrections", len(each.weights) == len(each.boosters))
-        _need("corrections", np.isfinite(each.weights).all())
+        _need(
+            "corrections",
+            each.required.shape == (n_columns,),
+            len(each.weights) == len(each.boosters),
+            np.isfinite(each.weights),
+        )
         for booster in each.boosters:
             forest = booster.forest
             _need(
-                "corrections", _is_ragged(forest.edges, n_columns + booster.is_stacked * n_outputs)
+                "corrections",
+                _is_ragged(forest.edges, n_columns + booster.is_stacked * n_outputs),
+                booster.link == link,
+                forest.base.shape == (n_margins,),
+                forest.values.shape[1:] == (1,),
             )
-            _need("corrections", booster.link == link and forest.base.shape == (n_margins,))
-            _need("corrections", forest.values.shape[1:] == (1,))
             _check_forest(forest)
-    if (calibration := predictor.calibration) is not None:
-        scores = calibration.scores
-        _need("calibration", scores.ndim == 2 and calibration.n_gaps.shape == scores.shape[:1])
-        _need("calibration", scores.size and np.isfinite(scores).all() and calibration.noise > 0)
-        knots, scales = calibration.error_scale.predictions, calibration.error_scale.scales
-        _need("calibration", knots.ndim == 1 and knots.size and knots.shape == scales.shape)
-        _need("calibration", (np.diff(knots) > 0).all() and (scales > 0).all())
+    if predictor.calibration is not None:
+        _check_calibration(predictor.calibration, n_variables)
+
+
+def _check_calibration(own: Calibration, n_variables: int) -> None:
+    (n_steps, n_rows), (n_outages,), curve = (
+        own.scores.shape,
+        own.joint_excess.shape,
+        own.error_scale,
+    )
+    _need(
+        "calibration",
+        own.noise > 0,
+        own.scores.size,
+        *map(_is_amount, (own.scores, own.excess, own.outage_scores, own.joint_excess)),
+        own.n_gaps.shape == (n_steps,),
+        own.excess.shape == (n_variables,),
+        own.outages.shape == (n_outages, n_variables),
+        own.outage_scores.shape == (n_outages, n_rows),
+        curve.predictions.shape == curve.scales.shape == (max(curve.scales.size, 1),),
+        np.diff(curve.predictions) > 0,
+        curve.scales > 0,
+    )
 
 
 def _check_forest(forest: Forest) -> None:
     n_nodes, (n_leaves, width) = len(forest.column), forest.values.shape
     by_node = forest.column, forest.cut, forest.left, forest.right, forest.gap_goes
-    _need("trees", all(part.shape == (n_nodes,) and part.dtype.kind == "i" for part in by_node))
-    _need("trees", _is_ragged(Ragged(forest.column, forest.roots), forest.n_trees))
     _need(
         "trees",
-        (np.diff(forest.roots) > 0).all() and _within(forest.output, len(forest.base) - width + 1),
+        *(part.shape == (n_nodes,) and part.dtype.kind == "i" for part in by_node),
+        _is_ragged(Ragged(forest.column, forest.roots), forest.n_trees),
+        np.diff(forest.roots) > 0,
+        _within(forest.output, len(forest.base) - width + 1),
     )
-    _need("leaves", np.isfinite(forest.values).all() and np.isfinite(forest.base).all())
     is_leaf = forest.column == LEAF
-    _need("leaves", np.array_equal(forest.left[is_leaf], np.arange(n_leaves)))
-    splits = np.flatnonzero(~is_leaf)
-    children = np.concatenate([forest.left[splits], forest.right[splits]])
     _need(
-        "splits", _within(forest.column[splits], len(forest.edges)) and _within(children, n_nodes)
+        "leaves",
+        np.isfinite(forest.values),
+        np.isfinite(forest.base),
+        np.array_equal(forest.left[is_leaf], np.arange(n_leaves)),
     )
-    # One parent a node and none for a root: then every path ends.
+    column, cut = forest.column[~is_leaf], forest.cut[~is_leaf]
+    children = np.concatenate([forest.left[~is_leaf], forest.right[~is_leaf]])
+    _need("splits", _within(column, len(forest.edges)), _within(children, n_nodes))
+    # If no node has two parents and no root has one, every path ends.
     _need("splits", np.bincount(np.concatenate([children, forest.roots[:-1]])).max() == 1)
-    cut, n_cells = forest.cut[splits], np.diff(forest.edges.starts)[forest.column[splits]] + 1
+    n_cells = np.diff(forest.edges.starts)[column] + 1
     _need(
-        "splits", np.where(cut >= 0, cut < n_cells, n_cells - 1 - cut <= len(forest.members)).all()
+        "splits",
+        np.where(cut >= 0, cut < n_cells, n_cells - 1 - cut <= len(forest.members)),
+        sum(map(len, forest.levels)) == len(cut),  # Every split can be reached from a root.
     )
-    _need("splits", sum(map(len, forest.levels)) == len(splits))
 
 
 def _is_ragged(ragged: Ragged, length: int) -> bool:
+    """Whether it holds so many arrays, which cover its numbers."""
     starts = ragged.starts
-    fits = starts.shape == (length + 1,) and starts[0] == 0 and (starts[-1],) == ragged.flat.shape
-    return bool(fits and starts.dtype.kind == "i" and (np.diff(starts) >= 0).all())
+    covers = starts.shape == (length + 1,) and starts[0] == 0 and (starts[-1],) == ragged.flat.shape
+    return bool(covers and starts.dtype.kind == "i" and (np.diff(starts) >= 0).all())
 
 
-def _within(indices: Floats, size: int) -> bool:
-    return bool(indices.dtype.kind == "i" and ((indices >= 0) & (indices < size)).all())
+def _within(indices: Ints, size: int, length: int | None = None) -> bool:
+    """Whether these are integers from 0 to below `size`, and `length` of them if that is given."""
+    is_vector = indices.dtype.kind == "i" and indices.ndim == 1 and length in (None, len(indices))
+    return bool(is_vector and ((indices >= 0) & (indices < size)).all())
 
 
-def _need(part: str, holds: object) -> None:
-    if not holds:
+def _is_order(indices: Ints, size: int) -> bool:
+    """Whether these are the integers below `size`, each once."""
+    return indices.dtype.kind == "i" and sorted(indices) == list(range(size))
+
+
+def _is_amount(array: Floats) -> Floats:
+    return np.asarray(np.isfinite(array) & (array >= 0))
+
+
+def _need(part: str, *conditions: object) -> None:
+    """Refuse the model unless every condition holds; an array, in every entry."""
+    if not all(np.all(each) for each in conditions):  # type: ignore[call-overload]
         raise InputError(f"the model is damaged: it is not consistent in its {part}.")

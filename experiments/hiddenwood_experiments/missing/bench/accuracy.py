@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood_adapters.missing.evaluation.dataset import at_random, outage
+from hiddenwood_adapters.missing.evaluation.imputers import IMPUTERS
 from hiddenwood_experiments.missing import data
 from hiddenwood_experiments.missing.data import TableSource, all_tables
 from hiddenwood_experiments.missing.generated import CORRELATIONS, GeneratedTable
-from hiddenwood_experiments.missing.methods import METHODS, Trained, averaged
+from hiddenwood_experiments.missing.methods import METHODS, Trained
 from hiddenwood_experiments.missing.ratios import error_ratios, ratio_table
 from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Measurements, Task, seeded
@@ -18,10 +19,7 @@ Source = TableSource | GeneratedTable
 
 OURS = ("Expected", "Expected, uncorrelated", "Expected, best")
 STRONG = ("Hot-deck", "Gaussian mean", "Gaussian copula")
-PEERS = (
-    *("Default branches", "Median", "kNN", "Iterative, linear", "Iterative, forest"),
-    *(*STRONG, "Retraining", "Retraining, imputed"),
-)
+PEERS = ("Default branches", *IMPUTERS, *STRONG[1:], "Retraining", "Retraining, imputed")
 # On wide tables, these take ten times as long as all the others together.
 _SLOW = ("Iterative, forest", "Expected, best")
 _BEST, _TRUTH = "Best of the three", "True density"
@@ -74,7 +72,7 @@ def measure(kind: str, source: Source, seed: int) -> Measurements:
         name: METHODS[name] for name in (*OURS, *PEERS) if kind == "narrow" or name not in _SLOW
     }
     if isinstance(source, GeneratedTable):
-        methods[_TRUTH] = lambda trained, X: averaged(source.draws, trained, X)
+        methods[_TRUTH] = lambda trained, X: trained.averaged(source.draws, X)
     rows = []
     for scenario, remover in scenarios.items():
         trained.remover, X = remover, remover(test.X, seeded(seed, scenario))

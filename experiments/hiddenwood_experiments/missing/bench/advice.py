@@ -36,19 +36,26 @@ def measure(source: TableSource, seed: int) -> Measurements:
     model = Trained(train, seed).model
     found = hw.evaluate(model, train.X, train.y, test=(test.X, test.y), random_state=seed)
     rows = []
-    for contest in found._contests:  # noqa: SLF001 - users get no losses by row
-        best, ratios = min(contest.losses, key=contest.error), []
+    for comparison in found._comparisons:  # noqa: SLF001 - users get no losses by row
+        best, ratios = min(comparison.losses, key=comparison.error), []
         for _ in range(_HALVINGS):
             first, fresh = (
-                replace(contest, losses={name: own[half] for name, own in contest.losses.items()})
-                for half in np.array_split(rng.permutation(len(contest.losses[best])), 2)
+                replace(
+                    comparison, losses={name: own[half] for name, own in comparison.losses.items()}
+                )
+                for half in np.array_split(rng.permutation(len(comparison.losses[best])), 2)
             )
             least = min(map(fresh.error, fresh.losses))
             ratios.append((fresh.error(first.choice) / least, fresh.error(best) / least))
         advised, hindsight = np.transpose(ratios)
         rows.append(
-            {"table": source.name, "seed": seed, "gaps": contest.gaps, "advised": contest.choice}
-            | {"rows": len(contest.losses[best]), "ratio": advised.mean()}
+            {
+                "table": source.name,
+                "seed": seed,
+                "gaps": comparison.gaps,
+                "advised": comparison.choice,
+            }
+            | {"rows": len(comparison.losses[best]), "ratio": advised.mean()}
             | {"within 2%": (advised <= _NEAR).mean(), "hindsight": hindsight.mean()}
         )
     return rows

@@ -17,12 +17,12 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.tree import DecisionTreeRegressor
 
 import hiddenwood as hw
-from hiddenwood.missing.expected.conformal import Calibration, Masked
+from hiddenwood.missing.diagnostics.seen_rows import SeenRows, fingerprints
+from hiddenwood.missing.expected.conformal import Calibration, MaskedErrors
 from hiddenwood.missing.expected.correction import Booster
-from hiddenwood_adapters.missing.forests.aims import MEAN
 from hiddenwood_adapters.missing.forests.flatten import flatten
 from hiddenwood_adapters.missing.forests.from_sklearn import import_model
-from hiddenwood_adapters.missing.frames.fingerprints import SeenRows, fingerprints
+from hiddenwood_adapters.missing.forests.objectives import MEAN
 from hiddenwood_adapters.missing.learning import adapting
 from hiddenwood_adapters.missing.learning.label_checks import check_agreement
 from tests.adapters.missing.models import Formula, expect
@@ -160,7 +160,9 @@ def test_a_new_score_is_within_the_bound_as_often_as_the_level_says():
 
     def bounds(others, level):
         whole, out = (
-            Masked(np.full((1, 19, 1), lacks), zeros, *[others[None] ** (1 + lacks)] * 2, zeros)
+            MaskedErrors(
+                np.full((1, 19, 1), lacks), zeros, *[others[None] ** (1 + lacks)] * 2, zeros
+            )
             for lacks in (False, True)
         )
         calibration = Calibration.of(np.zeros(1), whole, gaps[1:], out)

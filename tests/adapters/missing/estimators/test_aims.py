@@ -126,7 +126,7 @@ def test_an_xgboost_file_shows_a_monotone_constraint_in_its_trees(tmp_path):
         boosted(monotone_constraints=constraints).fit(X, Y).save_model(tmp_path / "m.json")
         model = expect(tmp_path / "m.json", X, density=BLIND)
         assert model.refit(X, Y, method=method).method_ == method
-        assert model.predictor_.aim.purpose == (constraints and "monotone constraints")
+        assert model.predictor_.objective.trained_for == (constraints and "monotone constraints")
 
 
 def test_an_aim_that_a_model_does_not_tell_shows_in_the_labelled_rows():
@@ -180,7 +180,9 @@ def test_after_adapt_scores_classes_and_intervals_follow_the_chances(source):
     model = expect(source, train, density=BLIND).adapt(new[:200], new.a[:200] > 0, like=["a"])
     rows, y = new[200:400].assign(a=np.nan), new.a[200:400] > 0
     chances, scores = model.predict_proba(rows), model.decision_function(rows)
-    assert get_scorer("roc_auc")(model, rows, y) == roc_auc_score(y, chances[:, 1]) > 0.95
+    area = roc_auc_score(y, chances[:, 1])
+    assert area > 0.95
+    assert get_scorer("roc_auc")(model, rows, y) == pytest.approx(area, abs=1e-12)
     assert_allclose(expit(scores), chances[:, 1], atol=1e-6)
     assert_array_equal(scores > 0, model.predict(rows))
     low, high = model.predict_interval(rows, level=0.2)

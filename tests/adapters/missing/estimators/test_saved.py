@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.saving import model_file
+from hiddenwood_adapters.missing.saving import contents, model_file
 from tests.adapters.missing.models import Formula
 from tests.references import FIXTURES, mixed_table, with_gaps
 
@@ -96,8 +96,8 @@ def test_a_damaged_file_is_refused(stored, where, flip, cut):
 def test_bad_indices_are_refused_even_with_a_right_checksum(stored, tmp_path):
     predictor = stored[0].predictor_
     arrays, description = (
-        model_file._arrays(predictor),
-        json.dumps(model_file._description(predictor)),
+        contents.arrays_of(predictor),
+        json.dumps(contents.description_of(predictor)),
     )
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     arrays["forest.right"][0] = 0
@@ -190,10 +190,10 @@ def test_format_version_3_still_opens_with_a_quantile_and_unseen_categories():
 
 def test_a_damaged_correlated_density_is_refused_even_with_a_right_checksum(tmp_path):
     predictor = hw.load(FIXTURES / "model-v3.hw").predictor_
-    description = json.dumps(model_file._description(predictor))
+    description = json.dumps(contents.description_of(predictor))
     for name in ("density.0.variables", "density.0.covariances", "density.order", "least_draws"):
         arrays = {
-            key: np.array(own, order="C") for key, own in model_file._arrays(predictor).items()
+            key: np.array(own, order="C") for key, own in contents.arrays_of(predictor).items()
         }
         arrays[name].flat[0] = -7
         header = {"format": model_file.FORMAT, "version": "3", "model": description}

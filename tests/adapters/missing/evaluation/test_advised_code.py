@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.evaluation.advice import Calls, Contest
+from hiddenwood_adapters.missing.evaluation.advice import CodeOptions, Comparison
 from tests.references import mixed_table, with_gaps
 
 WHOLE, Y = mixed_table(120)
@@ -25,7 +25,7 @@ def errors_of_lines(found, names, error, monkeypatch, kinds):
         rows = ROWS.mask(np.broadcast_to(ROWS.columns == column, ROWS.shape))
         chosen = ROWS.isna().any(axis=1) | (gaps != "own gaps")
         for method in scored[scenario].index if gaps in kinds else ():
-            monkeypatch.setattr(Contest, "choice", method)
+            monkeypatch.setattr(Comparison, "choice", method)
             answers = eval(found.advice.code[place], names | {"hw": hw, "rows": rows[chosen]})
             yield scored[scenario, method], error(chosen.to_numpy(), answers)
 
@@ -37,8 +37,8 @@ def pipeline():
 
 
 def test_the_line_for_an_imputer_takes_text_and_an_id(monkeypatch):
-    monkeypatch.setattr(Contest, "choice", "Median")
-    code, model = Contest("own gaps", {}, True).code(Calls(True, None, 0)), pipeline()
+    monkeypatch.setattr(Comparison, "choice", "Median")
+    code, model = Comparison("own gaps", {}, True).code(CodeOptions(True, None, 0)), pipeline()
     typical = {"size": X["size"].median(), "age": X.age.median(), "kind": X.kind.mode()[0]}
     answers = eval(code, {"hw": hw, "model": model, "X": X, "y": Y[:80], "rows": ROWS})
     np.testing.assert_allclose(answers, model.predict(ROWS.fillna(typical)))

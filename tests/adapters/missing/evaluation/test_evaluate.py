@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBRegressor
 
 import hiddenwood as hw
-from hiddenwood_adapters.missing.evaluation.advice import AUTO, OWN, Calls, Contest
+from hiddenwood_adapters.missing.evaluation.advice import AUTO, OWN, CodeOptions, Comparison
 from tests.adapters.missing.models import Formula
 from tests.references import mixed_table, with_gaps
 
@@ -223,10 +223,10 @@ def test_rows_that_the_model_may_have_seen_are_refused():
 def test_on_its_own_gaps_a_model_is_left_unless_a_gain_is_beyond_its_paired_standard_error():
     rng = np.random.default_rng(0)
     usual, noise = rng.exponential(size=400) + 1, np.tile([-1, 1], 200)
-    steady = Contest("at random", {OWN: usual, AUTO: usual - 0.03 + noise / 100}, False)
+    steady = Comparison("at random", {OWN: usual, AUTO: usual - 0.03 + noise / 100}, False)
     assert steady.difference(AUTO, OWN) == pytest.approx((-0.03, 0.01 / 399**0.5))
     assert (
-        steady.code(Calls(True, None, 0, gives_classes=True))
+        steady.code(CodeOptions(True, None, 0, gives_classes=True))
         == "hw.expect(model, X).predict_proba(rows)"
     )
     for gaps, losses, wanted in [
@@ -235,7 +235,7 @@ def test_on_its_own_gaps_a_model_is_left_unless_a_gain_is_beyond_its_paired_stan
         ("at random", usual * 0.999, OWN),
         ("at random", usual - 0.03 + noise, AUTO),  # gaps that the model has never met
     ]:
-        contest = Contest(gaps, {OWN: usual, AUTO: losses}, False)
+        contest = Comparison(gaps, {OWN: usual, AUTO: losses}, False)
         assert (contest.choice, "change nothing" in contest.sentence("")) == (wanted, wanted == OWN)
 
 
@@ -243,7 +243,7 @@ def test_a_lucky_lead_does_not_unseat_adapt_or_the_expectation():
     usual, noise = np.linspace(1, 3, 400), np.tile([-1, 1], 200)  # a standard error of 0.05
 
     def choice(method, change):
-        return Contest("outage", {AUTO: usual, method: usual + change}, False).choice
+        return Comparison("outage", {AUTO: usual, method: usual + change}, False).choice
 
     assert [choice("kNN", lead + noise) for lead in (-0.08, -0.12)] == [AUTO, "kNN"]
     assert [choice("Adapted", lag) for lag in (0.03 + noise, 0.08 + noise, 0)] == [
@@ -255,7 +255,7 @@ def test_a_lucky_lead_does_not_unseat_adapt_or_the_expectation():
 
 def test_a_gain_within_its_standard_error_is_not_given_as_a_figure():
     losses = np.arange(1.0, 9)
-    level = Contest("at random", {"Median": losses, AUTO: losses[::-1]}, True)
+    level = Comparison("at random", {"Median": losses, AUTO: losses[::-1]}, True)
     assert level.sentence("RMSE").endswith(
         "though the median does about as well. With only 8 test rows, luck may have decided this."
     )

@@ -11,10 +11,9 @@ def may_be_averaged():
 @pytest.fixture(autouse=True)
 def imported_exactly(request, monkeypatch):
     """Averaging gives nearly the same answers, and so would hide an importer that broke."""
-    averaging = expect.averaging_predictor
 
-    def failing(*arguments):
-        pytest.fail(f"The model was averaged: {averaging(*arguments).reason}")
+    def failing(model, frame, density, reason, rng):
+        pytest.fail(f"The model was averaged: {reason}")
 
     if "may_be_averaged" not in request.fixturenames:
-        monkeypatch.setattr(expect, "averaging_predictor", failing)
+        monkeypatch.setattr(expect.Averaging, "of", failing)

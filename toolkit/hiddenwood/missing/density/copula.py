@@ -22,7 +22,7 @@ from hiddenwood.lanes import LANES
 from hiddenwood.missing.batching import row_batches
 from hiddenwood.missing.density.bins import BinLookup, Bins, Ragged, bin_starts
 from hiddenwood.missing.density.gaussians import REACH, Gaussians, Grid, Noise
-from hiddenwood.missing.density.scores import Scale, score_lookup
+from hiddenwood.missing.density.scores import NormalScale, score_lookup
 
 # The share of its variance that a score has left when it counts as fixed by the row.
 _SHARP = 0.05
@@ -40,7 +40,7 @@ class Group:
 @dataclass(frozen=True)
 class CopulaMixture:
     bins: Sequence[Bins]  # the finest ones
-    scales: Sequence[Scale]
+    scales: Sequence[NormalScale]
     # (all bins,): each one's share of the coarser bin that other densities would score in its place
     widths: Floats
     groups: Sequence[Group]
@@ -49,7 +49,7 @@ class CopulaMixture:
     def of_arrays(cls, bins: Sequence[Bins], arrays: Mapping[str, Floats]) -> "CopulaMixture":
         """The inverse of `arrays`."""
         shares, order = (Ragged(arrays[name], bin_starts(bins)) for name in ("shares", "order"))
-        scales = [Scale(shares[variable], order[variable]) for variable in range(len(bins))]
+        scales = [NormalScale(shares[variable], order[variable]) for variable in range(len(bins))]
         groups: list[Group] = []
         while (prefix := f"{len(groups)}.") + "variables" in arrays:
             parameters = (arrays[prefix + name] for name in ("weights", "means", "covariances"))
@@ -152,7 +152,7 @@ class CopulaMixture:
         return [_grid(group, [self.scales[v] for v in group.variables]) for group in self.groups]
 
 
-def _grid(group: Group, scales: Sequence[Scale]) -> Grid:
+def _grid(group: Group, scales: Sequence[NormalScale]) -> Grid:
     """A group's cuts, laid out for the compiled draws."""
     steps = (np.arange(_STEPS) + 0.5) * (2 * REACH / _STEPS) - REACH
     table = np.full((len(scales), _STEPS), -1, np.int16)
@@ -170,14 +170,14 @@ def _grid(group: Group, scales: Sequence[Scale]) -> Grid:
     return Grid(group.variables, order.starts, order.flat, cuts, sharp, table)
 
 
-def _cuts_of(column: int, grid: Grid, scale: Scale) -> Floats:
+def _cuts_of(column: int, grid: Grid, scale: NormalScale) -> Floats:
     """(sets, bins): a variable's overall cuts, after those in each component if it is discrete."""
     if scale.is_discrete:
         return grid.cuts[:, grid.starts[column] : grid.starts[column + 1]]
     return scale.ends[None]
 
 
-def _cuts_taken(column: int, grid: Grid, scale: Scale, deviations: Floats) -> Ints:
+def _cuts_taken(column: int, grid: Grid, scale: NormalScale, deviations: Floats) -> Ints:
     """(rows, components): which set of `_cuts_of` holds, at these standard deviations."""
     if not scale.is_discrete:
         return np.zeros(deviations.shape, np.int64)

@@ -16,7 +16,12 @@ from hiddenwood.missing.density.dependence import MOST_TOGETHER, Links
 from hiddenwood.missing.density.gaussian_em import fit_gaussians, shrunk, standard_normal
 from hiddenwood.missing.density.gaussians import Gaussians, Moments
 from hiddenwood.missing.density.mixture import add_counts
-from hiddenwood.missing.density.scores import Scale, learn_scales, normal_quantiles, score_lookup
+from hiddenwood.missing.density.scores import (
+    NormalScale,
+    learn_scales,
+    normal_quantiles,
+    score_lookup,
+)
 from hiddenwood.missing.density.training import TrainingRows
 from hiddenwood.missing.selection import select
 
@@ -37,7 +42,7 @@ _RARE_FLAG = 0.1
 
 
 @dataclass(frozen=True)
-class Survey:
+class Dependence:
     """What is found out about the variables before any mixture is trained.
 
     Two variables are *linked* if a test shows that they depend on each other. A *cluster* is a set
@@ -45,13 +50,13 @@ class Survey:
     """
 
     bins: Sequence[Bins]  # the coarse ones; those of auxiliary variables come last
-    scales: Sequence[Scale]
+    scales: Sequence[NormalScale]
     cluster: Ints  # (variables,): the number of each one's cluster, or -1. Auxiliary ones aside
     guided: Ints  # the variables with no link but that to the auxiliary one
     is_dependent: Bools  # (variables,): those that are linked, or follow the linked ones weakly
 
     @classmethod
-    def of(cls, training: TrainingRows, rows: Ints, held_out: Ints) -> "Survey":
+    def of(cls, training: TrainingRows, rows: Ints, held_out: Ints) -> "Dependence":
         """The order of categories is fitted to `rows`. The tests of links see `held_out` too."""
         bins, n_variables = training.bins, training.n_variables
         finest = [each.finest() for each in bins]
@@ -190,13 +195,13 @@ class GroupFit:
     def finished(
         self,
         n_pools: int,
-        survey: Survey,
+        dependence: Dependence,
         training: TrainingRows,
         e_step: EStep,
         rng: np.random.Generator,
     ) -> "GroupFit":
         """With `n_pools` times the members, after a few more steps of EM that see every row."""
-        scores_of = partial(survey.scores, self.variables)
+        scores_of = partial(dependence.scores, self.variables)
 
         def moments(gaussians: Gaussians) -> Moments:
             return training.total(lambda rows: e_step(gaussians, scores_of(rows)))
@@ -212,7 +217,7 @@ class GroupFit:
 
 
 def tune_group(
-    survey: Survey,
+    dependence: Dependence,
     variables: Ints,
     tuning: TrainingRows,
     held_out: Ints,
@@ -221,27 +226,27 @@ def tune_group(
     rng: np.random.Generator,
 ) -> GroupFit:
     """One Gaussian, with one more for each rare flag; or a pool, if held-out rows clearly gain."""
-    scores = survey.scores(variables, tuning.rows)
+    scores = dependence.scores(variables, tuning.rows)
 
     def moments(gaussians: Gaussians) -> Moments:
         return e_step(gaussians, scores)
 
     single = fit_gaussians(standard_normal(len(variables)), moments, 0.0, 4 * _STEPS)
-    if not len(survey.pruned(variables, single)[0]):
+    if not len(dependence.pruned(variables, single)[0]):
         return GroupFit(variables, [single], 0.0)
 
     def log_density(shrinkage: float) -> float:
-        linked, gaussians = survey.pruned(variables, shrunk(single, shrinkage))
-        return float(gaussians.posterior(survey.scores(linked, held_out))[1].sum())
+        linked, gaussians = dependence.pruned(variables, shrunk(single, shrinkage))
+        return float(gaussians.posterior(dependence.scores(linked, held_out))[1].sum())
 
     def losses(fit: GroupFit) -> Floats:
-        density = survey.marginal([fit], tuning)
+        density = dependence.marginal([fit], tuning)
         of_the_group = replace(density, groups=density.groups[:1])
         return -of_the_group.log_likelihood(held_out[:, : tuning.n_variables])
 
     shrinkage = max(_SHRINKAGES, key=log_density)
     simple = GroupFit(variables, [shrunk(single, shrinkage)], shrinkage)
-    flagged = survey.flagged(variables, tuning.rows)[: min(most_components, LANES) - 1]
+    flagged = dependence.flagged(variables, tuning.rows)[: min(most_components, LANES) - 1]
     if len(flagged):
         # A rare flag is far from Gaussian, and too few held-out rows have it to show the gain. So
         # its component stays unless it clearly does harm.

@@ -15,7 +15,7 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.batching import CELLS_A_BATCH
 from hiddenwood.missing.density import mixture
-from hiddenwood.missing.density.copula_learning import EStep, GroupFit, Survey, tune_group
+from hiddenwood.missing.density.copula_learning import Dependence, EStep, GroupFit, tune_group
 from hiddenwood.missing.density.dependence import better_predicted, detached
 from hiddenwood.missing.density.gaussians import Gaussians
 from hiddenwood.missing.density.mixture import BinnedMixture
@@ -56,25 +56,25 @@ class MixtureLearner:
         if not self.takes_correlated_components():
             joint = mixture.pooled([self._trained_tables() for _ in range(self.n_members)])
             return Learned(self._marginal_tables(joint), joint)
-        survey, training = self.survey, self.training
+        dependence, training = self.dependence, self.training
         fits = [
-            fit.finished(self.n_members, survey, training, self.trainer.moments, self.rng)
+            fit.finished(self.n_members, dependence, training, self.trainer.moments, self.rng)
             for fit in self.tuned_groups
         ]
-        n_joint, guided = len(training.bins), None
+        n_joint, with_auxiliary = len(training.bins), None
         if n_joint > training.n_variables:
-            guided = survey.density([fit.joint for fit in fits], training, n_joint)
-        return Learned(survey.marginal(fits, training), guided)
+            with_auxiliary = dependence.density([fit.joint for fit in fits], training, n_joint)
+        return Learned(dependence.marginal(fits, training), with_auxiliary)
 
     def takes_correlated_components(self) -> bool:
         """Tables keep the sum over leaves exact, so correlations must be clearly better."""
-        if self.correlated is False or not self.survey.is_linked.any():
+        if self.correlated is False or not self.dependence.is_linked.any():
             return False
         if self.correlated is True or not len(self._held_out):
             return self.correlated is True
         own = slice(self.training.n_variables)
         tables = self._marginal_tables(self._tuned_tables.mixture)
-        copula = self.survey.marginal(self.tuned_groups, self._tuning)
+        copula = self.dependence.marginal(self.tuned_groups, self._tuning)
         is_discrete = all(scale.is_discrete for scale in copula.scales)
         losses = {
             False: -tables.log_likelihood(self.training.coarsened(self._held_out)[:, own]),
@@ -83,13 +83,16 @@ class MixtureLearner:
         return select([False, True], losses.__getitem__)
 
     @cached_property
-    def survey(self) -> Survey:
-        return Survey.of(self.training, self._tuning.rows, self._held_out)
+    def dependence(self) -> Dependence:
+        return Dependence.of(self.training, self._tuning.rows, self._held_out)
 
     @cached_property
     def tuned_groups(self) -> list[GroupFit]:
         options = self._tuning, self._held_out, self.n_components, self.trainer.moments, self.rng
-        return [tune_group(self.survey, variables, *options) for variables in self.survey.groups()]
+        return [
+            tune_group(self.dependence, variables, *options)
+            for variables in self.dependence.groups()
+        ]
 
     @cached_property
     def _tuned_tables(self) -> Tuned:
@@ -121,4 +124,6 @@ class MixtureLearner:
             return marginal
         held_out = self.training.coarsened(self._held_out)[:, :n_variables]
         is_helped = better_predicted(self._tuned_tables.mixture.first(n_variables), held_out)
-        return detached(marginal, ~self.survey.is_dependent & ~is_helped, self.survey.marginals)
+        return detached(
+            marginal, ~self.dependence.is_dependent & ~is_helped, self.dependence.marginals
+        )

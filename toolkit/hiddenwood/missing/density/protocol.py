@@ -45,4 +45,4 @@ class Learned(NamedTuple):
     """What training gives: the variables' density, and the one that has auxiliary variables too."""
 
     density: Density
-    guided: Density | None = None
+    joint: Density | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats, Ints
 
 # Five is the usual smallest group that statistical offices publish.
-_SMALLEST_GROUP = 5
+SMALLEST_GROUP = 5
 # A table of ten rows or fewer has nothing but its values to learn from, so it keeps them.
 _FREQUENT_SHARE = 0.1
 # With this many quantiles, the chance of lying below any threshold is off by 0.003 at most.
@@ -21,7 +21,7 @@ _TAIL_GROUPS = np.array([0, 1, 2, 3, 5])
 
 def are_frequent(counts: Ints) -> Bools:
     """Which values so many rows share that they say nothing about any one row."""
-    return np.asarray((counts >= _SMALLEST_GROUP) | (counts >= _FREQUENT_SHARE * counts.sum()))
+    return np.asarray((counts >= SMALLEST_GROUP) | (counts >= _FREQUENT_SHARE * counts.sum()))
 
 
 def summarise(known: Floats) -> tuple[Floats, Ints]:
@@ -64,7 +64,7 @@ def _group_means(rare: Floats, distinct: Floats) -> tuple[Floats, Floats]:
     `distinct` has all the column's values. The means stay within their range.
     """
     n_rows = len(rare)
-    middle = np.arange(0, n_rows - _SMALLEST_GROUP, _SMALLEST_GROUP)
+    middle = np.arange(0, n_rows - SMALLEST_GROUP, SMALLEST_GROUP)
     ends = np.concatenate([_TAIL_GROUPS, middle, n_rows - _TAIL_GROUPS])
     ends = np.unique(ends.clip(0, n_rows))
     sizes = np.diff(ends)
@@ -83,7 +83,7 @@ def _rounding_scales(points: Floats, distinct: Floats) -> Floats:
     The last digit kept is at most a tenth of the distance to a near neighbour. So rounding removes
     the digits that tell one value from the next, and leaves the shape of the distribution.
     """
-    nth = int(np.clip(len(distinct) // 4, 1, _SMALLEST_GROUP))
+    nth = int(np.clip(len(distinct) // 4, 1, SMALLEST_GROUP))
     padded = np.pad(distinct / 10, nth + 1, constant_values=np.inf)
     around = np.searchsorted(distinct, points)[:, None] + np.arange(2 * nth + 2)
     distances = np.sort(np.abs(padded[around] - points[:, None] / 10), axis=1)

@@ -18,7 +18,7 @@ _MOST_GUIDES = 16  # other variables that a category's order is fitted to, which
 
 
 @dataclass(frozen=True)
-class Scale:
+class NormalScale:
     """One variable's way from bins to normal scores."""
 
     shares: Floats  # (bins,): each bin's overall chance
@@ -52,14 +52,14 @@ def normal_quantiles(shares: Floats) -> Floats:
     return np.asarray(ndtri(totals / totals[..., -1:]))
 
 
-def score_lookup(scales: Sequence[Scale]) -> BinLookup:
+def score_lookup(scales: Sequence[NormalScale]) -> BinLookup:
     """A function from rows of these variables' bins to rows of their scores, with NaN for a gap."""
     return BinLookup.of([scale.scores for scale in scales], np.nan)
 
 
 def learn_scales(
     bins: Sequence[Bins], counts: Sequence[Ints], rows: Ints, n_variables: int
-) -> list[Scale]:
+) -> list[NormalScale]:
     """The scales of the finest bins, which have these `counts`, and in which `rows` are given.
 
     Categories have no order, so they get the one in which a correlation says most. That is by the
@@ -73,16 +73,16 @@ def learn_scales(
         seen, n_bins = rows[:, variable] != GAP, bins[variable].count
         guides = scores[:, -1:] if is_guided else np.delete(scores, variable, axis=1)
         order = _canonical_order(rows[seen, variable], n_bins, guides[seen])
-        scales[variable] = Scale(scales[variable].shares, order)
+        scales[variable] = NormalScale(scales[variable].shares, order)
         scores[seen, variable] = scales[variable].scores[rows[seen, variable]]
     return scales
 
 
-def _in_given_order(bins: Bins, finest_counts: Ints) -> Scale:
+def _in_given_order(bins: Bins, finest_counts: Ints) -> NormalScale:
     """Inside a coarse bin, a number keeps the share that its quantile stands for."""
     counts = np.maximum(np.bincount(bins.bin_of_finest, finest_counts), 0.5)
     shares = counts[bins.bin_of_value] * bins.share_of_value if bins.ordered else counts
-    return Scale(shares / shares.sum(), np.arange(len(shares)))
+    return NormalScale(shares / shares.sum(), np.arange(len(shares)))
 
 
 def _canonical_order(category: Ints, n_categories: int, guides: Floats) -> Ints:

@@ -7,9 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.missing.density.bins import BinLookup, Bins
-from hiddenwood.missing.density.mixture import BinnedMixture, fit_em, random_start
+from hiddenwood.missing.density.mixture import (
+    BinnedMixture,
+    expected_counts,
+    fit_em,
+    from_counts,
+    random_start,
+)
 from hiddenwood.missing.selection import first_minimum, hold_out
 
 # The strengths of the prior that are tried, in rows' worth for each component.
@@ -88,3 +94,12 @@ def tune(
             yield from ever_smaller(size // 4)
 
     return first_minimum(ever_smaller(n_components), losses)
+
+
+def retrained_without(mixture: BinnedMixture, rows: Ints, is_held: Bools) -> BinnedMixture:
+    """Make a mixture forget some of its training `rows`, by two steps of EM on the others."""
+    for _ in range(2):
+        counts = expected_counts(mixture, rows[~is_held])
+        tried = (from_counts(counts, mixture.bins, prior=prior) for prior in _PRIORS)
+        mixture = max(tried, key=lambda each: each.log_likelihood(rows[is_held]).sum())
+    return mixture

@@ -22,7 +22,7 @@ _LEAST_QUANTILE = 0.1  # of whole rows' scores, for a model that is exact on mos
 
 
 @dataclass(frozen=True)
-class Masked:
+class MaskedErrors:
     """The same rows under several masks."""
 
     gaps: Bools  # (masks, rows, variables)
@@ -49,7 +49,9 @@ class Calibration:
     error_scale: ErrorScale = field(default_factory=ErrorScale)
 
     @classmethod
-    def of(cls, n_gaps: Ints, at_random: Masked, outages: Bools, out: Masked) -> "Calibration":
+    def of(
+        cls, n_gaps: Ints, at_random: MaskedErrors, outages: Bools, out: MaskedErrors
+    ) -> "Calibration":
         fitted = FittedScale.of(at_random.predictions[0], at_random.errors[0])
         local, local_out = fitted.held_out(at_random.predictions), fitted.held_out(out.predictions)
         whole, spreads = at_random.errors[0] / local[0], at_random.spreads[0] / local[0]
@@ -64,7 +66,7 @@ class Calibration:
         empty = np.empty(0)
         unscored = cls(noise, n_gaps, empty, excess, outages, empty, joint, fitted.curve)
 
-        def sorted_scores(masked: Masked, local: Floats) -> Floats:
+        def sorted_scores(masked: MaskedErrors, local: Floats) -> Floats:
             scales = [*map(unscored._scales, local, masked.gaps, masked.spreads)]
             return np.sort(np.abs(masked.errors) / scales, axis=1)
 
@@ -123,10 +125,10 @@ def costly_groups(told: Floats) -> list[list[int]]:
     return [*map(list, combinations(ranked[:_MAIN_VARIABLES], 2)), *clusters[len(ranked) :]]
 
 
-def steps_of(n_columns: int) -> Ints:
+def numbers_of_gaps(n_columns: int) -> Ints:
     """Numbers of gaps, from none to all.
 
-    >>> steps_of(3).tolist(), steps_of(60).tolist()
+    >>> numbers_of_gaps(3).tolist(), numbers_of_gaps(60).tolist()
     ([0, 1, 2, 3], [0, 10, 20, 30, 40, 50, 60])
     """
     return np.unique(np.linspace(0, n_columns, _MOST_STEPS).round().astype(np.int64))

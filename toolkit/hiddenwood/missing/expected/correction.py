@@ -1,15 +1,21 @@
-"""What the expectation leaves over under one kind of gaps: a blend of it with two boosters."""
+"""What `adapt` learns for one kind of gaps: a blend of the expectation with two boosters.
+
+Throughout, `values` are rows (rows, columns) with NaN for a gap, and `expected` is the model's
+expected prediction for them, (rows, outputs).
+"""
 
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats
+from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood.missing.expected.kernels.plain import plain_margins
 from hiddenwood.missing.expected.links import LINKS
+from hiddenwood.missing.expected.losses import Targets
+from hiddenwood.missing.selection import select
 
 
 @dataclass(frozen=True)
@@ -25,18 +31,15 @@ class Booster:
     is_stacked: bool
 
     def predict(self, values: Floats, expected: Floats) -> Floats:
-        forest = self.forest
-        cells = intervals(
-            np.hstack([values, expected]) if self.is_stacked else values, forest.edges
-        )
-        margins = plain_margins(forest, cells)
+        features = np.hstack([values, expected]) if self.is_stacked else values
+        margins = plain_margins(self.forest, intervals(features, self.forest.edges))
         is_residual = self.is_stacked and self.link == "identity"
         return expected + margins if is_residual else LINKS[self.link](margins)
 
 
 @dataclass(frozen=True)
 class Correction:
-    """For rows that lack every `required` column, and some, but only those that are `allowed`."""
+    """It holds for a row that has gaps in all `required` columns, and in none but the `allowed`."""
 
     required: Bools  # (columns,)
     allowed: Bools  # (columns,): the boosters know what to do without these
@@ -44,6 +47,7 @@ class Correction:
     weights: tuple[float, ...]  # of the boosters; the expectation has the rest
 
     def covers(self, gaps: Bools) -> Bools:
+        """From the rows' gaps (rows, columns) to whether each is corrected. No whole row is."""
         fitting = gaps[:, self.required].all(axis=1) & ~gaps[:, ~self.allowed].any(axis=1)
         return np.asarray(fitting & gaps.any(axis=1))
 
@@ -54,12 +58,17 @@ class Correction:
         return blend
 
 
-def blends(n_candidates: int) -> Floats:
-    """(blends, candidates): weights in tenths. The first gives all to the first candidate.
+def best_blend(candidates: Floats, targets: Targets, row: Ints) -> Floats:
+    """Weights in tenths for `candidates` (cases, outputs, 3), by the loss on held-out cases.
 
-    >>> blends(2)[:2].tolist()
-    [[1.0, 0.0], [0.9, 0.1]]
+    The first candidate gets all the weight unless a blend is clearly better. Cases that are copies
+    of one `row` are not independent, so their losses are added up.
     """
-    others = product(range(11), repeat=n_candidates - 1)
-    tenths = [(10 - sum(each), *each) for each in others if sum(each) <= 10]
-    return np.asarray(np.divide(tenths, 10))
+    tenths = [(10 - a - b, a, b) for a, b in product(range(11), repeat=2) if a + b <= 10]
+    _, row = np.unique(row, return_inverse=True)
+    blends: list[Floats] = [np.array(each) / 10 for each in tenths]
+
+    def losses(weights: Floats) -> Floats:
+        return np.bincount(row, targets.losses(candidates @ weights))
+
+    return select(blends, losses)

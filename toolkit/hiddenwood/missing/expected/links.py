@@ -1,4 +1,7 @@
-"""From margins to predictions. Margins lie along axis 1; further axes are carried along."""
+"""Links: from a forest's margins, which are sums of leaves, to its predictions, and back.
+
+Arrays are (rows, margins, ...) and (rows, outputs, ...). Further axes are carried along.
+"""
 
 from collections.abc import Callable
 
@@ -6,8 +9,8 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 
-LEAST_STEP = 1e-6
-_TINY = 1e-12  # stands in for 0 under a logarithm
+_LEAST_STEP = 1e-6  # between two of XGBoost's expectiles, as its own code has it
+TINY = 1e-12  # stands in for 0 under a logarithm or in a divisor
 RISING = ("sorted", "stacked")  # the links of several quantiles or expectiles
 RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a prediction, by link
 
@@ -30,16 +33,16 @@ def _softmax(margins: Floats) -> Floats:
 
 def _stacked(margins: Floats) -> Floats:
     """Outputs that cannot cross: each margin after the first gives a step up from the last."""
-    steps = np.concatenate([margins[:, :1], np.logaddexp(0, margins[:, 1:]) + LEAST_STEP], axis=1)
+    steps = np.concatenate([margins[:, :1], np.logaddexp(0, margins[:, 1:]) + _LEAST_STEP], axis=1)
     return steps.cumsum(axis=1)
 
 
 def _log(outputs: Floats) -> Floats:
-    return np.asarray(np.log(np.maximum(outputs, _TINY)))
+    return np.asarray(np.log(np.maximum(outputs, TINY)))
 
 
 def _unstacked(outputs: Floats) -> Floats:
-    steps = np.maximum(np.diff(outputs, axis=1) - LEAST_STEP, _TINY)
+    steps = np.maximum(np.diff(outputs, axis=1) - _LEAST_STEP, TINY)
     return np.concatenate([outputs[:, :1], steps + np.log(-np.expm1(-steps))], axis=1)
 
 

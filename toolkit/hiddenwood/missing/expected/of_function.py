@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints, batches
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
+from hiddenwood.missing.batching import halves
 from hiddenwood.missing.expected.expectation import Expectation, Rows
-from hiddenwood.missing.sampling import fixed_hypercube
+from hiddenwood.missing.sampling import SPREAD_DRAWS, fixed_hypercube
 
 # In standard deviations of the predictions. The manual's benchmarks give the resulting error.
 _TOLERANCE = 0.06
-_LAST_TRY = 256  # draws, for a row on whose usual draws the function always fails
 
 
 class Unanswered(InputError):
@@ -56,7 +56,7 @@ class FunctionExpectation(Expectation):
         except InputError as error:
             if len(rows) == 1:
                 raise Unanswered(str(error), rows.numbers[0]) from error.__cause__
-        return np.concatenate([self.on_whole_rows(rows[half]) for half in _halves(len(rows))])
+        return np.concatenate([self.on_whole_rows(half) for half in halves(rows)])
 
     def on_draws(self, rows: Rows, drawn: Ints) -> Floats:
         """Impossible draws are replaced by possible ones, in `drawn` too."""
@@ -76,7 +76,8 @@ class FunctionExpectation(Expectation):
 
     def _possible(self, row: Rows) -> tuple[Ints, Floats]:
         """Among many draws for one row, those that have an answer, and their answers."""
-        drawn = self.density.draw(row.bins, fixed_hypercube(self.density.n_uniforms, _LAST_TRY))
+        uniforms = fixed_hypercube(self.density.n_uniforms, SPREAD_DRAWS)
+        drawn = self.density.draw(row.bins, uniforms)
         completed = self.coupling.completed(row.inputs, row.gaps, drawn)
         outputs = self.evaluate(completed)
         is_possible = np.isfinite(outputs).all(axis=1)
@@ -97,9 +98,4 @@ def answers(function: Callable[[Floats], Floats], values: Floats, n_outputs: int
     except InputError:
         if len(values) == 1:
             return np.full((1, n_outputs), np.nan)
-    halves = _halves(len(values))
-    return np.concatenate([answers(function, values[half], n_outputs) for half in halves])
-
-
-def _halves(n_rows: int) -> list[slice]:
-    return batches(n_rows, (n_rows + 1) // 2)
+    return np.concatenate([answers(function, half, n_outputs) for half in halves(values)])

@@ -14,15 +14,13 @@ from scipy import optimize, sparse
 from scipy.sparse.linalg import lsqr
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.missing.batching import by_batches
+from hiddenwood.missing.batching import CELLS_A_BATCH, by_batches
 from hiddenwood.missing.expected.expectation import Rows
 from hiddenwood.missing.expected.forest import Forest
-from hiddenwood.missing.expected.links import INVERSE_LINKS, LINKS
+from hiddenwood.missing.expected.links import INVERSE_LINKS, LINKS, TINY
+from hiddenwood.missing.expected.losses import Targets
 from hiddenwood.missing.expected.of_forest import ForestExpectation
 from hiddenwood.missing.sampling import latin_hypercubes
-
-_DESIGN_ENTRIES = 2**23  # bounds the design's memory, and so sets the number of draws
-_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,8 @@ class Design:
     def of(cls, expectation: ForestExpectation, rows: Rows) -> "Design":
         forest, n_draws = expectation.forest, 1
         if expectation.link != "identity" and rows.gaps.any():
-            n_draws = int(np.clip(_DESIGN_ENTRIES // (len(rows) * forest.n_trees), 2, 32))
+            # Each draw of each row has an entry for every tree, so memory sets their number.
+            n_draws = int(np.clip(8 * CELLS_A_BATCH // (len(rows) * forest.n_trees), 2, 32))
             rows = _completed(expectation, rows, n_draws)
         source = expectation if rows.gaps.any() else expectation.under_uniform
         row, leaf, chance = map(np.concatenate, zip(*source.leaf_probabilities(rows), strict=True))
@@ -63,10 +62,11 @@ class Design:
             yield leaves, self.matrix[:, leaves]
 
     def margins(self, values: Floats) -> Floats:
-        """(rows, margins, draws)"""
+        """(rows, margins, draws), if the leaves hold these `values`."""
         return self.unflattened(self.matrix @ values) + self.forest.base[:, None]
 
     def predict(self, values: Floats) -> Floats:
+        """The expected predictions (rows, outputs), if the leaves hold these `values`."""
         predictions: Floats = LINKS[self.link](self.margins(values)).mean(axis=2)
         return predictions
 
@@ -75,24 +75,8 @@ class Design:
         return flat.reshape(-1, self.n_draws, len(self.forest.base)).mT
 
     def flattened(self, margins: Floats) -> Floats:
+        """The inverse of `unflattened`."""
         return margins.mT.reshape(-1, self.forest.values.shape[1])
-
-
-@dataclass(frozen=True)
-class Targets:
-    values: Floats  # (rows, outputs); one-hot for classes
-    weights: Floats
-    are_classes: bool
-
-    def __getitem__(self, chosen: Ints | slice) -> "Targets":
-        return Targets(self.values[chosen], self.weights[chosen], self.are_classes)
-
-    def losses(self, predictions: Floats) -> Floats:
-        """Log-loss or squared error, summed over axis 1."""
-        values = self.values.reshape(self.values.shape + (1,) * (predictions.ndim - 2))
-        if self.are_classes:
-            return np.asarray(-(values * np.log(np.maximum(predictions, _TINY))).sum(axis=1))
-        return np.asarray(np.square(values - predictions).sum(axis=1))
 
 
 def closed_form(design: Design, targets: Targets, l2: float, resampled: Floats | None) -> Floats:
@@ -107,7 +91,7 @@ def closed_form(design: Design, targets: Targets, l2: float, resampled: Floats |
         weights = targets.weights * (1 if resampled is None else resampled[tree])
         mass = (matrix.T @ weights + l2)[:, None]
         total = matrix.T @ (weights[:, None] * wanted) + l2 * values[own]
-        np.divide(total, mass, out=values[own], where=mass > _TINY)
+        np.divide(total, mass, out=values[own], where=mass > TINY)
     return values
 
 
@@ -122,7 +106,7 @@ def boosting(design: Design, targets: Targets, l2: float, rate: float) -> Floats
     for own, matrix in design.by_trees(n_groups):  # a round has a tree for each class
         derivatives = _derivatives(margins, targets, link)
         gradients, hessians = (design.flattened(weights * each) for each in derivatives)
-        values[own] = -rate * (matrix.T @ gradients) / (matrix.T @ hessians + l2 + _TINY)
+        values[own] = -rate * (matrix.T @ gradients) / (matrix.T @ hessians + l2 + TINY)
         margins += design.unflattened(matrix @ values[own])
     # The forest's base stays as it is, so each output's first tree makes up the difference.
     for output, tree in zip(*np.unique(forest.output, return_index=True), strict=True):
@@ -155,12 +139,13 @@ def joint(design: Design, targets: Targets, l2: float) -> Floats:
 def _of_class_shares(design: Design, targets: Targets, l2: float) -> Floats:
     """Log-loss where leaves hold probabilities: EM, which keeps them probabilities."""
     n_trees, present = design.forest.n_trees, design.forest.values
+    # EM cannot move a probability away from 0, so it starts from slightly smoothed leaves.
     values = present * 0.99 + 0.01 / (n_trees * present.shape[1])
     for _ in range(30):
         ratios = (
-            targets.weights[:, None] * targets.values / np.maximum(design.matrix @ values, _TINY)
+            targets.weights[:, None] * targets.values / np.maximum(design.matrix @ values, TINY)
         )
-        counts = values * (design.matrix.T @ ratios) + (l2 + _TINY) * present
+        counts = values * (design.matrix.T @ ratios) + (l2 + TINY) * present
         values = counts / counts.sum(axis=1, keepdims=True) / n_trees
     return np.asarray(values)
 
@@ -173,7 +158,7 @@ def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
     if design.link == "logistic":
         wanted = np.concatenate([1 - wanted, wanted], axis=1)
     if link == "exp":  # so that l2 means the same in any unit
-        weights = weights / max(np.average(wanted[:, 0, 0], weights=targets.weights), _TINY)
+        weights = weights / max(np.average(wanted[:, 0, 0], weights=targets.weights), TINY)
     # Scaling by each leaf's curvature makes a few steps enough.
     hessians = design.flattened(
         weights / design.n_draws * _derivatives(design.margins(present), targets, design.link)[1]
@@ -183,7 +168,7 @@ def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
     def objective(scaled: Floats) -> tuple[float, Floats]:
         change = scale * scaled.reshape(present.shape)
         outputs = LINKS[link](np.clip(design.margins(present + change), -300, 300))
-        mean = np.maximum(outputs.mean(axis=2, keepdims=True), _TINY)
+        mean = np.maximum(outputs.mean(axis=2, keepdims=True), TINY)
         loss, ratios = -wanted * np.log(mean), wanted * outputs / mean
         if link == "exp":
             loss, gradients = loss + mean, outputs - ratios
@@ -202,7 +187,11 @@ def _through_link(design: Design, targets: Targets, l2: float) -> Floats:
 
 
 def _derivatives(margins: Floats, targets: Targets, link: str) -> tuple[Floats, Floats]:
-    """The first and second derivatives of the loss that goes with a link."""
+    """The first and second derivatives of the loss that goes with a link.
+
+    Each is (rows, margins, draws). For a log link and for softmax, the second is an upper bound,
+    which keeps a Newton step from overshooting.
+    """
     n_margins = margins.shape[1]
     outputs = LINKS[link](margins)[:, -n_margins:]
     gradients = outputs - targets.values[:, -n_margins:, None]

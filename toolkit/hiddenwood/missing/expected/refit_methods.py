@@ -1,14 +1,15 @@
 """The ways to refit leaves, and the choice among them on held-out rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.expected import refit
-from hiddenwood.missing.expected.refit import Design, Targets
+from hiddenwood.missing.expected.losses import Targets
+from hiddenwood.missing.expected.refit import Design
 from hiddenwood.missing.selection import first_minimum, select
 
 # For each method, the L2 strengths that are tried, strongest first.
@@ -19,18 +20,24 @@ STRENGTHS = {
     "boosting": (10.0, 1.0),
     "joint": (3000.0, 300.0, 30.0, 3.0),
 }
-DEFAULT_STRENGTHS = {"boosting": 1.0, "joint": 100.0}  # others: 0
+# For a method that is named without a strength. That of boosting is XGBoost's default, and that of
+# the joint fit the middle of those above. The others get 0, which is the paper's formula.
+DEFAULT_STRENGTHS = {"boosting": 1.0, "joint": 100.0}
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
+    """A method of refitting, and the strength of its L2 penalty."""
+
     method: str
     l2: float
 
     def apply(
         self, design: Design, targets: Targets, rate: float | None, rng: np.random.Generator
     ) -> Floats:
-        """New leaf values. `rate` is the learning rate: None if the trees are averaged, or NaN."""
+        """New leaf values.
+
+        `rate` is the learning rate. It is None if the trees are averaged, and NaN if it is unknown.
+        """
         if self.method not in applicable(design, rate):
             raise InputError(
                 f"method={self.method!r} does not suit this model: it would count the signal once "

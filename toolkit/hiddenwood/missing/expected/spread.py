@@ -9,10 +9,8 @@ from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.density.open_blocks import Cases
 from hiddenwood.missing.expected.expectation import Expectation, Rows
-from hiddenwood.missing.sampling import fixed_hypercube
+from hiddenwood.missing.sampling import SPREAD_DRAWS, fixed_hypercube
 
-# The ends of a 90% interval then have 25 draws beyond them.
-SPREAD_DRAWS = 512
 # Draws of a number are compared in groups, since they seldom repeat.
 _DRAWS_A_GROUP = 16
 

@@ -1,4 +1,8 @@
-"""A table's gaps: those marked as saying nothing, and those that come from a fault in the table."""
+"""Matching a table of new rows to a model's columns, with the `unknown=` and `strict=` options.
+
+`unknown` marks gaps that say nothing about their values, as when a feed is down. Those are filled
+in even where the model has a way of its own with gaps.
+"""
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
@@ -9,6 +13,7 @@ import numpy as np
 from hiddenwood.arrays import Bools
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Table
+from hiddenwood_adapters.frames import is_records
 from hiddenwood_adapters.labels import aligned
 from hiddenwood_adapters.missing.frames.columns import Columns, warn_of_absent
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -18,7 +23,7 @@ Unknown: TypeAlias = Collection[Hashable] | Table | None
 
 
 @dataclass(frozen=True)
-class Reading:
+class MatchedTable:
     """A user's table, matched to a model's columns."""
 
     columns: Columns
@@ -29,14 +34,16 @@ class Reading:
     records: Any  # the table as given, if that is a list of dicts
 
     @classmethod
-    def of(cls, columns: Columns, X: Table, unknown: Unknown) -> "Reading":
+    def of(cls, columns: Columns, X: Table, unknown: Unknown) -> "MatchedTable":
         frame = columns.frame(X)
         places = columns.match(frame)
-        is_records = isinstance(X, list) and len(X) > 0 and isinstance(X[0], Mapping)
-        marked = _marked(columns, frame, places, unknown)
-        excused = marked if marked.ndim == 1 else np.zeros(len(columns), dtype=bool)
-        marked = np.broadcast_to(marked, (frame.n_rows, len(columns)))
-        return cls(columns, frame, places, marked, excused, X if is_records else None)
+        excused = np.zeros(len(columns), dtype=bool)
+        if unknown is not None and not are_columns(unknown):
+            marked = _read_mask(columns, frame, places, unknown)
+        else:
+            excused[_named_columns(columns, unknown)] = True
+            marked = np.broadcast_to(excused, (frame.n_rows, len(columns)))
+        return cls(columns, frame, places, marked, excused, X if is_records(X) else None)
 
     def check_columns(self, *, strict: bool = False) -> None:
         """Refuse an absent column that may be misspelt; if `strict`, any that is not unknown."""
@@ -54,7 +61,7 @@ class Reading:
         warn_of_absent(absent)
 
     def _check_keys(self, *, strict: bool) -> None:
-        """Each record is judged by its own keys."""
+        """As `check_columns`, for a list of dicts. Each row is judged by its own keys."""
         is_lacking = self.absent() & ~self.unknown
         for row in np.flatnonzero(is_lacking.any(axis=1)).tolist():
             try:
@@ -74,12 +81,6 @@ class Reading:
         keys = (set(map(str, record)) for record in self.records)
         return np.array([[name not in own for name in wanted] for own in keys])
 
-    def cells(self, frame: Frame, column: int) -> Any:
-        """A column's cells as the user gave them."""
-        place = self.places[column]
-        assert place is not None
-        return np.asarray(frame.column(place), dtype=object)
-
 
 def are_columns(given: Any) -> bool:
     """Whether this names columns, rather than being a table."""
@@ -90,15 +91,15 @@ def are_columns(given: Any) -> bool:
     return not any(isinstance(each, list | Mapping | np.ndarray) for each in given)
 
 
-def _marked(columns: Columns, frame: Frame, places: list[int | None], unknown: Any) -> Bools:
-    """(columns,) for a list of them, and (rows, columns) for a mask."""
-    if unknown is None or are_columns(unknown):
-        names = unknown if unknown is None or isinstance(unknown, str) else list(unknown)
-        if any(isinstance(each, bool | np.bool_) for each in names or ()):
-            raise InputError("A mask for unknown must have the table's shape, (rows, columns).")
-        marked = np.zeros(len(columns), dtype=bool)
-        marked[columns.places(names)] = True
-        return marked
+def _named_columns(columns: Columns, unknown: Any) -> list[int]:
+    names = [unknown] if isinstance(unknown, str) else [] if unknown is None else list(unknown)
+    if any(isinstance(each, bool | np.bool_) for each in names):
+        raise InputError("A mask for unknown must have the table's shape, (rows, columns).")
+    return columns.places(names)
+
+
+def _read_mask(columns: Columns, frame: Frame, places: list[int | None], unknown: Any) -> Bools:
+    """From a table of Booleans, shaped like the user's, to a mask of the matrix."""
     mask = Frame(aligned(unknown, frame.native, "unknown"))
     if mask.native.shape != frame.native.shape:
         raise InputError(

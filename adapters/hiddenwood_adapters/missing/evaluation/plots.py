@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 
+# The options of a legend that stands to the right of its axes.
 _BESIDE: dict[str, Any] = {
     "frameon": False,
     "fontsize": 9,
@@ -17,6 +18,7 @@ _BESIDE: dict[str, Any] = {
 
 
 def error_curves(axes: Any, results: pd.DataFrame, error: str, methods: list[str]) -> None:
+    """Each method's mean `error` against the share of gaps. `methods` sets the colours."""
     for method, own in results.groupby("method", sort=False):
         by_share = own.groupby("share")[error]
         colour = PALETTE[methods.index(method) % len(PALETTE)]
@@ -35,6 +37,7 @@ def ours_first(results: pd.DataFrame) -> list[str]:
 
 
 def error_figure(results: pd.DataFrame, metric: str, title: str) -> Figure:
+    """`results` has a method, a share of cells removed and an error in each row."""
     figure = new_figure(8, 4.2)
     axes = figure.subplots()
     error_curves(axes, results, "error", ours_first(results))

@@ -1,4 +1,8 @@
-"""A user's model and labelled tables, read into the form in which methods are compared."""
+"""The arguments of `evaluate` and `baseline`, read into the form in which methods are compared.
+
+That is one `Dataset` of floats and categoricals, which the imputers and the retrained booster take.
+Before the user's model gets any rows, they are put back into its own columns and dtypes.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -8,32 +12,31 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.missing.diagnostics.agreement import best_order, is_clear
 from hiddenwood_adapters.aliases import TableOrFile
-from hiddenwood_adapters.labels import Labels, aligned
+from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.evaluation import dataset
 from hiddenwood_adapters.missing.evaluation.advice import MEDIAN
 from hiddenwood_adapters.missing.evaluation.copies import retrained
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset
 from hiddenwood_adapters.missing.evaluation.methods import Methods, usual_booster
-from hiddenwood_adapters.missing.forests.importers import Unwrapped, unwrap
-from hiddenwood_adapters.missing.forests.inputs import (
-    ModelFailure,
-    encoder_categories,
+from hiddenwood_adapters.missing.forests.calling import ModelFailure, with_codes
+from hiddenwood_adapters.missing.forests.source_model import SourceModel, unwrap
+from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
+from hiddenwood_adapters.missing.frames.targets import split_target
+from hiddenwood_adapters.missing.pipelines.model_input import (
+    knowing_columns,
     model_table,
-    read_with,
     training_table,
 )
-from hiddenwood_adapters.missing.forests.preprocessing import with_codes
-from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
-from hiddenwood_adapters.missing.frames.totals import check_no_totals
-from hiddenwood_adapters.missing.learning.label_checks import best_order, is_clear
+from hiddenwood_adapters.missing.pipelines.steps import encoder_categories
 
 
 @dataclass(frozen=True)
-class Given:
+class Problem:
     """`data` has the rows of every table, with their categories and classes coded alike."""
 
-    source: Unwrapped | None
+    source: SourceModel | None
     columns: pd.DataFrame  # those of the first table that the model takes, in the user's dtypes
     target: Hashable
     data: Dataset
@@ -45,44 +48,52 @@ class Given:
     @classmethod
     def of(
         cls,
-        source: Unwrapped | None,
+        source: SourceModel | None,
         tables: Sequence[Sequence[Any]],
         classify: bool | None,
         classes: Sequence[Hashable] | None = None,
         missing: float | None = None,
-    ) -> "Given":
-        """`tables` are pairs (X, y). A model knows better than `classify`."""
-        parts = [_labelled(source, *each) for each in tables]
-        columns, target = parts[0][0], parts[0][1].name
+    ) -> "Problem":
+        """`tables` are pairs (X, y): the training rows, and perhaps test rows.
+
+        `classify` says whether the target is a class. It counts only if there is no model.
+        """
+        inputs, targets, names = zip(*(_labelled(source, *each) for each in tables), strict=True)
+        columns, target = inputs[0], targets[0].name
         if source is None:
             columns = dataset.without_ids(columns)
         else:
-            source = read_with(source, Frame(columns))
+            source = knowing_columns(source, Frame(columns))
             classify = source.interface.classes is not None
         used = columns.columns.delete(list(source.unused) if source else [])
-        if absent := [name for name in used if name not in parts[-1][0]]:
+        if absent := [name for name in used if name not in inputs[-1]]:
             raise InputError(f"The test table has no column {listing(absent)}.")
-        X = pd.concat([each[used] for each, _, _ in parts], ignore_index=True)
-        y = pd.concat([each for _, each, _ in parts], ignore_index=True).rename(target)
+        X = pd.concat([each[used] for each in inputs], ignore_index=True)
+        y = pd.concat(targets, ignore_index=True).rename(target)
         if source is not None and (marker := source.interface.gap_marker) is not None:
             X = X.mask(X.isin([marker]))
-        data, n_first = Dataset.of(X, y, classify=classify), int(parts[0][1].notna().sum())
-        given = cls(source, columns, target, data, n_first, len(parts) > 1, parts[0][2], missing)
+        data, n_first = Dataset.of(X, y, classify=classify), int(targets[0].notna().sum())
+        problem = cls(source, columns, target, data, n_first, len(tables) > 1, names[0], missing)
         if classes is not None and (source is None or data.classes is None):
             raise InputError("classes names those of a given classifier, and there is none.")
         if source is None:
-            return given
+            return problem
         if data.classes is not None:
-            given = given._in_classes_of(source, classes)
-        return replace(given, data=_scored_for(source, given.data))
+            problem = problem._in_classes_of(source, classes)
+        return replace(problem, data=_scored_for(source, problem.data))
 
-    def _in_classes_of(self, model: Unwrapped, named: Sequence[Hashable] | None) -> "Given":
-        """A bare booster knows its classes only as 0, 1, ... Its predictions may tell which."""
+    def _in_classes_of(self, model: SourceModel, named: Sequence[Hashable] | None) -> "Problem":
+        """With y's classes in the model's order, under the model's names or those that are `named`.
+
+        A bare booster knows its classes only as 0, 1, ... Its predictions may then tell which is
+        which.
+        """
         data, known = self.data, np.asarray(model.interface.classes).tolist()
         own, labels = known if named is None else list(named), data.classes or []
         if len(set(own)) != len(known) or len(own) != len(known):
             raise InputError(f"classes must give each of {listing(known)} a name of its own.")
-        if ((places := Labels(own).codes(labels)) < 0).any():
+        places = Labels(own).codes(labels)
+        if (places < 0).any():
             if own != list(range(len(labels))):
                 raise InputError(
                     f"The model's classes are {listing(own)}, but y holds {listing(labels)}."
@@ -93,10 +104,13 @@ class Given:
 
     def _shown_order(self) -> list[int]:
         """For each of the model's classes, its place among y's labels."""
-        first = self.data.take(np.s_[: self.n_first : self.n_first // dataset.MOST_ROWS + 1])
-        if (methods := self.methods(first, 0)).gives_chances and len(first.y) > 1:
+        stride = self.n_first // dataset.MOST_ROWS + 1
+        first = self.data.take(slice(0, self.n_first, stride))
+        methods = self.methods(first, 0)
+        if methods.gives_chances and len(first.y) > 1:
             chances = methods.peer(MEDIAN, "own")(first.X)
-            if is_clear(chances, first.outcomes, order := best_order(chances, first.outcomes)):
+            order = best_order(chances, first.outcomes)
+            if is_clear(chances, first.outcomes, order):
                 return order
         raise InputError(
             "The model knows its classes only as numbers, and its predictions do not show which of "
@@ -132,8 +146,8 @@ class Given:
 
     def with_a_copy(
         self, tested: Sequence[Dataset], rng: np.random.Generator
-    ) -> tuple["Given", list[Dataset]]:
-        """With a copy of the model that is trained on all rows but the `tested` ones, and those.
+    ) -> tuple["Problem", list[Dataset]]:
+        """The problem for a copy of the model that has not seen the `tested` rows; and those rows.
 
         If the copy refuses a category that only tested rows have, such rows are left out.
         """
@@ -147,8 +161,8 @@ class Given:
             )
         y = rest.y if known is None else np.asarray(known)[rest.y]
         copy = retrained(self.source, self.methods(rest, 0).as_given(rest.X), y, rng)
-        source = read_with(unwrap(copy, self.missing), Frame(self.columns))
-        given = replace(self, source=source)
+        source = knowing_columns(unwrap(copy, self.missing), Frame(self.columns))
+        problem = replace(self, source=source)
 
         encoded = self.columns.columns[list(encoder_categories(source, Frame(self.columns)))]
         is_new = pd.Series(False, data.X.index)
@@ -157,20 +171,20 @@ class Given:
                 is_new |= column.notna() & ~column.isin(rest.X[name])
         try:
             if is_new.any():
-                given.methods(rest, 0).usual_predictions(data.X[is_new])
+                problem.methods(rest, 0).usual_predictions(data.X[is_new])
         except ModelFailure:
             tested = [each.take(~is_new[each.X.index].to_numpy()) for each in tested]
-        return given, list(tested)
+        return problem, list(tested)
 
     def methods(self, train: Dataset, seed: int) -> Methods:
-        """Around the user's model, or else around one that is trained on `train`."""
+        """The methods around the user's model, or else around one that is trained on `train`."""
         source, columns = self.source, self.columns
         if source is None:
             source, columns = unwrap(usual_booster(train, seed).fit(train.X, train.y)), train.X
         unused = columns.iloc[:1, list(source.unused)]
 
         def as_given(rows: pd.DataFrame) -> pd.DataFrame:
-            """A model may tell the user's dtypes from ours."""
+            """The rows in the user's dtypes. Columns that the model drops get one row's values."""
             constant = unused.take(np.zeros(len(rows), dtype=int))
             typed = {
                 name: constant[name].array if name in unused else in_dtype(rows[name], kind)
@@ -181,30 +195,33 @@ class Given:
         return Methods(source, as_given, train, seed, self.missing)
 
 
-def _scored_for(model: Unwrapped, data: Dataset) -> Dataset:
+def _scored_for(model: SourceModel, data: Dataset) -> Dataset:
     """With the loss that rewards what the model was trained for."""
-    aim, weights = model.interface.aim, model.interface.class_weights
+    objective, weights = model.interface.objective, model.interface.class_weights
     if data.classes is None or weights is None:
-        return replace(data, quantile=aim.quantiles[0] if len(aim.quantiles) == 1 else None)
+        return replace(
+            data, quantile=objective.quantiles[0] if len(objective.quantiles) == 1 else None
+        )
     shares = data.outcomes.mean(axis=0)
     by_class = 1 / np.maximum(shares, 1e-12) if isinstance(weights, str) else np.asarray(weights)
     return replace(data, class_weights=by_class / (by_class @ shares))
 
 
 def _labelled(
-    model: Unwrapped | None, X: TableOrFile, y: Any
+    model: SourceModel | None, X: TableOrFile, y: Any
 ) -> tuple[pd.DataFrame, pd.Series, tuple[str, ...]]:
     """The columns that the model takes, the target, and the names of all columns."""
     with training_table(model, X) as table:
-        check_no_totals(Frame(table))
-        frame = Frame(table).to_pandas()
-        names = tuple(map(str, frame.columns))
-        if np.ndim(y) == 0:
-            frame, y = dataset.apart(frame, y)
-        values = np.asarray(aligned(y, table, "y"), dtype=object)
-        if values.shape not in ((len(frame),), (len(frame), 1)):
+        whole = Frame(table)
+        names = tuple(map(str, whole.keys))
+        inputs, y = split_target(whole, y)
+        frame, values = inputs.to_pandas(), np.asarray(y, dtype=object)
+        if values.size != len(frame):
             raise InputError(f"X has {len(frame)} rows, but y has shape {values.shape}.")
         if model is not None:
-            named = isinstance(frame.columns, pd.RangeIndex) and model.interface.names is not None
-            frame = model_table(model, Frame(frame.to_numpy() if named else frame)).to_pandas()
+            # Columns that are only numbered get the model's names, by position.
+            by_position = isinstance(frame.columns, pd.RangeIndex) and model.interface.names
+            frame = model_table(
+                model, Frame(frame.to_numpy() if by_position else frame)
+            ).to_pandas()
     return frame, pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects(), names

@@ -1,4 +1,9 @@
-"""Finding the importer for a model or a model file. A new library is a module and a line here."""
+"""The user's model, taken apart, and the importer for its library.
+
+An importer is a module `from_<library>.py` with two functions. `interface(estimator)` says how to
+call any estimator of that library, and `import_model(estimator)` reads its trees. A library with
+files of its own also has `load_file(content)`.
+"""
 
 import copy
 import os
@@ -14,8 +19,8 @@ import numpy as np
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood_adapters.files.source import MIB, Source, naming, opened
-from hiddenwood_adapters.missing.forests import aims
-from hiddenwood_adapters.missing.forests.imported import Imported, refusal
+from hiddenwood_adapters.missing.forests import objectives
+from hiddenwood_adapters.missing.forests.imported import ImportedModel, cannot_import
 from hiddenwood_adapters.missing.forests.interface import Categories, Interface, by_convention
 
 # In this order, since the others' wrappers derive from scikit-learn's classes.
@@ -24,14 +29,14 @@ MAX_BYTES = 256 * MIB  # XGBoost takes ten times that to parse its JSON
 
 
 @dataclass(frozen=True)
-class Unwrapped:
-    """A model as the user gave it: some transformers, then the estimator `last`."""
+class SourceModel:
+    """A model as the user gave it: some transformers, and then an estimator."""
 
-    model: Any
-    steps: list[Any]
-    last: Any
-    interface: Interface  # of `last`
-    # What `inputs.read_with` finds out from a table, by the place of a column in it:
+    model: Any  # the whole
+    steps: list[Any]  # the transformers, with nested pipelines flattened
+    estimator: Any
+    interface: Interface  # of the estimator
+    # What `knowing_columns` finds out from a table, by the place of a column in it:
     codes: Categories = field(default_factory=dict)  # without steps, the categories that it codes
     unused: Sequence[int] = ()  # the columns that it never looks at
 
@@ -40,17 +45,18 @@ class Unwrapped:
         return type(self.model).__name__
 
 
-def unwrap(model: Any, missing: float | None = None) -> Unwrapped:
+def unwrap(model: Any, missing: float | None = None) -> SourceModel:
     """Any fitted model, or a booster's file. `missing` is XGBoost's option of that name."""
     whole = load_model_file(model) if isinstance(model, str | os.PathLike) else model
-    steps, last = taken_apart(whole)
-    _check_fitted(last)
-    library = library_of(last)
-    interface = by_convention(last) if library is None else _importer(library).interface(last)
-    if library == "sklearn":
-        interface = replace(interface, aim=_aim_inside(last) or interface.aim)
+    steps, estimator = taken_apart(whole)
+    _check_fitted(estimator)
+    library = library_of(estimator)
+    read = by_convention if library is None else _importer(library).interface
+    interface = read(estimator)
+    objective = _objective_inside(estimator) or interface.objective
     if interface.class_weights is not None:
-        interface = replace(interface, aim=replace(interface.aim, purpose="class weights"))
+        objective = replace(objective, trained_for="class weights")
+    interface = replace(interface, objective=objective)
     if missing is not None:
         if library != "xgboost" or steps or not isinstance(missing, Real):
             raise InputError(
@@ -58,19 +64,19 @@ def unwrap(model: Any, missing: float | None = None) -> Unwrapped:
                 f"Got {missing!r:.40} for a {type(whole).__name__}."
             )
         interface = replace(interface, gap_marker=None if np.isnan(missing) else float(missing))
-    return Unwrapped(whole, steps, last, interface)
+    return SourceModel(whole, steps, estimator, interface)
 
 
-def _aim_inside(model: Any) -> aims.Aim | None:
-    """That of the models which one of scikit-learn's meta-estimators predicts with."""
+def _objective_inside(model: Any) -> objectives.Objective | None:
+    """For one of scikit-learn's meta-estimators, that of the models which it predicts with."""
     if derives_from(model, "TransformedTargetRegressor"):
-        aim, inverse = unwrap(model.regressor_).interface.aim, model.inverse_func
-        aim = replace(aim, has_no_offset=False)  # the transform biases it too
-        if not isinstance(inverse, np.ufunc):
-            return replace(aim, bounds=aims.MEAN.bounds)
-        with np.errstate(all="ignore"):
-            low, high = inverse(aim.bounds).tolist()
-        return replace(aim, bounds=(low, high) if low < high else aims.MEAN.bounds)
+        inner, bounds = unwrap(model.regressor_).interface.objective, objectives.MEAN.bounds
+        if isinstance(model.inverse_func, np.ufunc):
+            with np.errstate(all="ignore"):
+                low, high = model.inverse_func(inner.bounds).tolist()
+            bounds = (low, high) if low < high else bounds
+        # The transform biases the predictions, as an offset would.
+        return replace(inner, bounds=bounds, has_no_offset=False)
     if derives_from(model, "_BaseStacking"):
         members = [model.final_estimator_]
     elif derives_from(model, "BaseBagging"):
@@ -81,16 +87,17 @@ def _aim_inside(model: Any) -> aims.Aim | None:
         members = [model.estimator_]
     else:
         return None
-    return aims.shared_by([unwrap(member).interface.aim for member in members])
+    return objectives.shared_by([unwrap(member).interface.objective for member in members])
 
 
-def import_trees(model: Unwrapped) -> Imported:
-    name = type(model.last).__name__
-    if (library := library_of(model.last)) is None:
-        raise refusal(f"a {name}: it is no tree model of {', '.join(_LIBRARIES)}")
-    imported: Imported = _importer(library).import_model(model.last)
+def import_trees(model: SourceModel) -> ImportedModel:
+    """The estimator's trees, or else `NotImportable`."""
+    name = type(model.estimator).__name__
+    if (library := library_of(model.estimator)) is None:
+        raise cannot_import(f"a {name}: it is no tree model of {', '.join(_LIBRARIES)}")
+    imported: ImportedModel = _importer(library).import_model(model.estimator)
     if not imported.trees:
-        raise refusal(f"a {name} that has no trees")
+        raise cannot_import(f"a {name} that has no trees")
     return imported
 
 
@@ -155,6 +162,7 @@ def load_model_file(source: Source) -> Any:
 
 
 def library_of(model: Any) -> str | None:
+    """The first of `_LIBRARIES` that the model's class derives from."""
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     return next((each for each in _LIBRARIES if each in packages), None)
 
@@ -186,7 +194,8 @@ def _check_fitted(model: Any) -> None:
     from sklearn.utils.validation import check_is_fitted
 
     name = type(model).__name__
-    # A class of the user's own need not mark that it is fitted, or have a `fit` at all.
+    # A class of the user's own need not mark that it is fitted, or have a `fit` at all. So it is
+    # asked only if it inherits a `fit` from one of the libraries.
     is_marked = derives_from(model, "BaseEstimator") and any(
         kind.__module__.startswith(_LIBRARIES)
         for kind in type(model).__mro__

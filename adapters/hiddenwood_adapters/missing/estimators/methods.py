@@ -1,0 +1,377 @@
+"""The methods and attributes that `ExpectedModel` and the two estimators have in common.
+
+Each only checks its options and hands the work on. What is slow to import, such as pandas or
+scikit-learn, is imported by the method that needs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, check_share, unknown_name
+from hiddenwood_adapters.aliases import TableOrFile, Values
+from hiddenwood_adapters.frames import is_partitioned
+from hiddenwood_adapters.labels import aligned
+from hiddenwood_adapters.missing.frames.frame import loaded
+from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
+from hiddenwood_adapters.missing.frames.targets import split_target
+from hiddenwood_adapters.missing.predictors import intervals
+from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.batches import in_batches
+from hiddenwood_adapters.missing.predictors.trees import TreePredictor
+from hiddenwood_adapters.randomness import Seed, generator
+
+if TYPE_CHECKING:
+    from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+    from hiddenwood_adapters.missing.explanation.result import Explanation
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class _NoSuchMethod(InputError, AttributeError):
+    """A refusal that `hasattr` understands too, by which scikit-learn picks a method."""
+
+
+class _ForClassifiers:
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is not None and not model._is_classifier:  # noqa: SLF001
+            name = self._method.__name__
+            raise _NoSuchMethod(f"{name} is for classifiers, and this model is a regressor.")
+        return self._method.__get__(model, owner)
+
+
+def for_classifiers(method: Method) -> Method:
+    """A method that a regressor does not have."""
+    return cast(Method, _ForClassifiers(method))
+
+
+class ExpectedMethods:
+    """A subclass provides the four members that are declared first."""
+
+    predictor_: Predictor
+    n_jobs: int | None
+    _is_classifier: bool
+
+    def _with(self, predictor: Predictor) -> ExpectedModel:
+        """A new model that differs from this one by its predictor."""
+        raise NotImplementedError
+
+    def predict(self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False) -> Any:
+        """The expected prediction; for a classifier, the class of highest expected probability.
+
+        Parameters
+        ----------
+        X : table, path, TableFile or Dask DataFrame
+        unknown : list of columns, or a mask of X's shape, optional
+            Gaps that say nothing, as when a feed is down. They are filled in even in the columns
+            of `keep_default_`. Values stay as they are, and a column named here may be absent.
+        strict : bool
+            Refuse any absent column or key, and any value that training did not show.
+        """
+        if not self._is_classifier:
+            return _squeezed(self._map(X, Predictor.answers, unknown, strict))
+        return self._map(X, Predictor.decisions, unknown, strict)
+
+    @for_classifiers
+    def predict_proba(
+        self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False
+    ) -> Floats:
+        """The expected probability of each class: (rows, classes). The options are `predict`'s.
+
+        Unless `exact_`, it is a mean over fixed completions, the same on every call, and within
+        0.01 on average. For a classifier without probabilities, it is the
+        share of the completions that get each class.
+        """
+        return self._map(X, Predictor.answers, unknown, strict)
+
+    def decision_function(
+        self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False
+    ) -> Floats:
+        """The expected margin, before the link. For a model that shows none, its share.
+
+        For a row that `adapt` changes, it is the margin that gives the adapted prediction.
+        """
+        return _squeezed(self._map(X, Predictor.decision_scores, unknown, strict))
+
+    def predict_std(
+        self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False
+    ) -> Floats:
+        """The spread of the model's output over each row's gaps; 0 for a whole row.
+
+        It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
+        model's own error. A gap in `keep_default_` counts too, since its value is unknown.
+        """
+        return self._shaped(self._map(X, intervals.standard_deviation, unknown, strict))
+
+    def predict_interval(
+        self,
+        X: TableOrFile,
+        *,
+        level: float = 0.9,
+        of: Literal["prediction", "outcome"] = "prediction",
+        unknown: Unknown = None,
+        strict: bool = False,
+    ) -> tuple[Floats, Floats]:
+        """Bounds that hold, with chance `level`, the model's prediction for the whole row.
+
+        They always hold the present prediction too.
+        With ``of="outcome"`` they hold y itself, which needs `calibrate` first.
+        """
+        level = check_share("level", level)
+        kinds = {"prediction": intervals.prediction_interval, "outcome": intervals.outcome_interval}
+        if of not in list(kinds):
+            raise unknown_name("interval of", of, kinds)
+        if of == "outcome" and self.predictor_.calibration is None:
+            raise InputError(
+                "Intervals for the outcome need a regressor that is calibrated: model = "
+                "model.calibrate(X_held, y_held), or `hiddenwood fit --calibrate`."
+            )
+        bounds = self._map(X, partial(kinds[of], level=level), unknown, strict)
+        return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
+
+    def gap_report(self, X: TableOrFile, *, unknown: Unknown = None) -> Any:
+        """A DataFrame with a line for each gap of X, and each value that training did not show.
+
+        `row` is a position from 0, not a label, and `column` is a name. `cause` is "missing";
+        "absent", for a column or key; or "unseen", with its `value`. `filled` is False where the
+        cell is left to the model. It also lists what `predict` would refuse.
+
+        Examples
+        --------
+        >>> import pandas as pd, hiddenwood as hw
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X = pd.DataFrame({"age": [1, 2] * 50, "size": [3, 4] * 50})
+        >>> model = hw.expect(DecisionTreeRegressor().fit(X, X.age), X)
+        >>> model.gap_report({"age": None, "sise": 3})
+           row column    cause value  filled
+        0    0    age  missing  None    True
+        1    0   size   absent  None    True
+        """
+        from hiddenwood_adapters.missing.estimators.gap_report import gap_report
+
+        with self._loaded(X) as table:
+            matched = MatchedTable.of(self.predictor_.columns, table, unknown)
+            return gap_report(self.predictor_, matched)
+
+    def rank_missing(self, X: TableOrFile, *, unknown: Unknown = None) -> Any:
+        """A DataFrame (rows, columns): the variance that fetching each value would remove.
+
+        It is 0 for an observed value, and above 0 for a gap. So ``.idxmax(axis=1)`` names the
+        value most worth fetching in each row that has gaps.
+        """
+        import pandas as pd
+
+        columns, index = self.predictor_.columns, X.index if isinstance(X, pd.DataFrame) else None
+        with self._loaded(X) as table:
+            variances = in_batches(
+                self.predictor_, intervals.value_of_fetching, table, self.n_jobs, unknown
+            )
+        ranked = pd.DataFrame(variances, index, list(columns.names))
+        return ranked.reindex(columns=columns.inputs, fill_value=0.0)
+
+    def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
+        """Conditional Shapley values of `predict`; for a classifier, of `predict_proba`.
+
+        A set of columns is worth the expected prediction with all others missing. So a column gets
+        credit for what it tells about the prediction, even if the model itself never reads it.
+        Up to 11 known columns a row, every set is tried. Beyond that they are sampled.
+
+        Parameters
+        ----------
+        X : table, path, TableFile or Dask DataFrame
+            The partitions of the last are explained by its workers, and gathered.
+        progress : bool
+            Show a bar on standard error.
+
+        Examples
+        --------
+        >>> import hiddenwood as hw
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = [[1.0], [2.0]] * 50, [0.0, 10.0] * 50
+        >>> explanation = hw.expect(LinearRegression().fit(X, y), X).explain([[2.0], [None]])
+        >>> explanation.base_values.round().tolist(), explanation.values.round().tolist()
+        ([5.0, 5.0], [[5.0], [0.0]])
+        """
+        from hiddenwood_adapters.missing.explanation.explaining import explain
+
+        return explain(self.predictor_, X, self.n_jobs, progress)
+
+    def expected_loss(
+        self, X: TableOrFile, y: Values | Hashable, *, sample_weight: Values | None = None
+    ) -> float:
+        """The mean over rows of E[loss(y, f(x)) | observed values]: squared error, or log-loss.
+
+        Exact for one tree if `exact_`, and otherwise estimated. One tree's closed-form refit
+        minimises it.
+        """
+        from hiddenwood_adapters.missing.learning.refitting import expected_loss
+
+        return expected_loss(self.predictor_, X, y, sample_weight)
+
+    def refit(
+        self,
+        X: TableOrFile,
+        y: Values | Hashable,
+        *,
+        method: str = "auto",
+        l2: float | None = None,
+        validation: tuple[TableOrFile, Values | Hashable] | None = None,
+        sample_weight: Values | None = None,
+        trust_y: bool = False,
+        random_state: Seed = 0,
+    ) -> ExpectedModel:
+        """A new model with the same splits, and leaves learned from incomplete rows.
+
+        Parameters
+        ----------
+        X, y
+            As for `adapt`.
+        method : {"auto", "closed_form", "bagging", "boosting", "joint", "none"}
+            "closed_form" is the formula of Khosravi et al. (2020), for one tree or for each tree
+            of a forest; "bagging" gives each tree its own resample. "boosting" goes stage by
+            stage. "joint" fits all leaves to the loss of the expected prediction. "auto" chooses
+            on held-out rows, and keeps the present leaves unless a refit is clearly better. Each
+            fits a mean, so none is used on a model that was trained for anything else.
+        l2 : float, optional
+            A pull towards the present leaves; for "boosting", towards 0.
+        validation : (X, y), optional
+            For "auto", which otherwise holds out a fifth of X. The trees should not have been
+            trained on these rows, or the choice favours them.
+        trust_y : bool
+            As for `adapt`. Only "auto" checks y.
+        """
+        from hiddenwood_adapters.missing.learning.refitting import refit
+
+        trees, rng = self._trees("refit"), generator(random_state)
+        return self._with(refit(trees, X, y, method, l2, validation, sample_weight, rng, trust_y))
+
+    def adapt(
+        self,
+        X: TableOrFile,
+        y: Values | Hashable,
+        *,
+        like: Unknown | TableOrFile = None,
+        trust_y: bool = False,
+        random_state: Seed = 0,
+        progress: bool = False,
+    ) -> ExpectedModel:
+        """A new model that has learned what the expectation leaves over under one kind of gaps.
+
+        It blends the expectation with boosters trained on rows with such gaps, if held-out rows
+        clearly gain by that; `adapted_` tells. Rows with other gaps, or none, are answered as
+        before. Call it again for another kind.
+
+        Parameters
+        ----------
+        X : table, path or TableFile
+            The rows that `expect` was given, or rows that the model has not seen. After `load`,
+            the former are recognised only as the whole table.
+        y : a target for each row, or the name of X's column that holds them
+        like : list of columns; or a table, Path or TableFile, optional
+            The columns of an outage, or recent rows whose gaps are laid over X. By default, X's
+            own gaps. If the outage is in a column of `keep_default_`, later rows are corrected
+            only where ``unknown=`` marks their gaps in it.
+        trust_y : bool
+            Take a y that the model predicts so badly that it would be refused as another target.
+        progress : bool
+            Show bars on standard error.
+
+        Examples
+        --------
+        >>> import numpy as np, hiddenwood as hw
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X = np.random.default_rng(0).normal(size=(200, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] ** 2
+        >>> model = hw.expect(LinearRegression().fit(X[:100], y[:100]), X[:100])
+        >>> model.adapt(X[100:], y[100:], like=[0]).adapted_
+        True
+        """
+        from hiddenwood_adapters.missing.learning.adapting import adapt
+
+        return self._with(
+            adapt(self.predictor_, X, y, like, generator(random_state), progress, trust_y)
+        )
+
+    def calibrate(
+        self, X: TableOrFile, y: Values | Hashable, *, trust_y: bool = False, random_state: Seed = 0
+    ) -> ExpectedModel:
+        """A new regressor whose ``predict_interval(X, of="outcome")`` holds y itself.
+
+        The arguments are as for `adapt`, but `expect`, `adapt` and `refit` must not have got X.
+        A few hundred do; 5,000 at most are used. They are tried with gaps at random, in an outage
+        of each column, and in each outage that was adapted to. No prediction changes.
+
+        Examples
+        --------
+        >>> import numpy as np, hiddenwood as hw
+        >>> from sklearn.linear_model import LinearRegression
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 2000, 1))
+        >>> y = (3 * x + noise).ravel()
+        >>> model = hw.expect(LinearRegression().fit(x[:999], y[:999]), x[:999])
+        >>> model = model.calibrate(x[999:], y[999:])
+        >>> low, high = model.predict_interval([[0.0], [None]], of="outcome")
+        >>> (high - low).round().tolist()
+        [3.0, 10.0]
+        """
+        from hiddenwood_adapters.missing.learning.calibrating import calibrate
+
+        calibration = calibrate(self.predictor_, X, y, generator(random_state), trust_y)
+        return self._with(replace(self.predictor_, calibration=calibration))
+
+    def score(
+        self, X: TableOrFile, y: Values | Hashable, sample_weight: Values | None = None
+    ) -> float:
+        """R² for a regressor, and accuracy for a classifier."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        from hiddenwood_adapters.missing.learning.labelled import states_with_classes
+
+        with loaded(X, states_with_classes(self.predictor_, y)) as table:
+            if np.asarray(y).ndim == 0:
+                frame, y = split_target(self.predictor_.columns.frame(table), y)
+                table = frame.native
+            predicted = self.predict(table)
+        y, weights = aligned(y, table, "y"), aligned(sample_weight, table, "sample_weight")
+        metric = accuracy_score if self._is_classifier else r2_score
+        return float(metric(y, predicted, sample_weight=weights))
+
+    def _trees(self, method: str) -> TreePredictor:
+        """The predictor, for a `method` that needs imported trees."""
+        predictor = self.predictor_
+        if not isinstance(predictor, TreePredictor):
+            raise InputError(
+                f"{method} needs the leaves of trees. This model is {predictor.description}."
+            )
+        return predictor
+
+    def _map(
+        self, X: TableOrFile, function: Callable[..., Floats], unknown: Unknown, strict: bool
+    ) -> Floats:
+        """A function of the predictor and the matrix, for a table. For Dask's, a lazy array."""
+        work = partial(in_batches, self.predictor_, function, n_jobs=self.n_jobs, strict=strict)
+        if is_partitioned(X):
+            from hiddenwood_adapters.missing.frames.partitions import lazily
+
+            return lazily(work, X, unknown)
+        with self._loaded(X) as table:
+            return work(table, unknown=unknown)
+
+    def _loaded(self, X: TableOrFile) -> Any:
+        return loaded(X, self.predictor_.columns.states)
+
+    def _shaped(self, outputs: Floats) -> Floats:
+        """From (rows, outputs) to the shape of `predict`, or of `predict_proba`."""
+        return outputs if self._is_classifier else _squeezed(outputs)
+
+
+def _squeezed(outputs: Floats) -> Floats:
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs
