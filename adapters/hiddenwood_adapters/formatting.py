@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+LONGEST_TEXT = 400  # A user's text is cut to this in a card or a message, about four lines.
+
 
 def cell_text(value: Any) -> str:
     """A value on one line, without the control characters that a terminal would obey.
@@ -38,10 +40,10 @@ def cell_text(value: Any) -> str:
 def notebook_card(title: str, facts: Mapping[str, Any], table: Any = None) -> str:
     """HTML for `_repr_html_`: named values, and perhaps a DataFrame. All text is escaped."""
 
-    def cell(tag: str, value: Any, longest: int = 400) -> str:
+    def cell(tag: str, value: Any) -> str:
         text = cell_text(value)
-        if len(text) > longest:
-            text = text[:longest] + "…"
+        if len(text) > LONGEST_TEXT:
+            text = text[:LONGEST_TEXT] + "…"
         return f'<{tag} style="text-align: left">{html.escape(text)}</{tag}>'
 
     rows = "".join(f"<tr>{cell('th', name)}{cell('td', each)}</tr>" for name, each in facts.items())

@@ -21,6 +21,7 @@ from hiddenwood_adapters.rows import refusal_at as refusal_at
 NO_MATCH = -2  # the code of a value that is neither a label nor a gap
 FLOAT_EXACT = 2**53  # From here on, a float cannot tell neighbouring whole numbers apart.
 SPREADSHEET_DIGITS = 15  # Excel keeps this many significant digits of a number.
+_FEWEST_DIGITS = 6  # It writes at least this many to CSV, so 0.3 is not a rounded third.
 FEW_ROWS = 100  # Up to this length, a loop in Python is quicker than a call of pandas.
 GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 
@@ -120,9 +121,8 @@ class Labels:
         if not isinstance(shown, Decimal) or not math.isfinite(number := float(shown)):
             return NO_MATCH
         last_digit = 10.0 ** min(int(shown.as_tuple().exponent), 0)
-        # A spreadsheet writes at least six digits to CSV, so 0.3 is not a rounded third.
-        sixth_digit = abs(number) * 1e-5
-        slack = min(last_digit, sixth_digit) / 2 + abs(number) * 10.0 ** (1 - SPREADSHEET_DIGITS)
+        slack = min(last_digit, abs(number) * 10.0 ** (1 - _FEWEST_DIGITS)) / 2
+        slack += abs(number) * 10.0 ** (1 - SPREADSHEET_DIGITS)
         near = [
             code
             for label, code in self._by(_as_float).items()

@@ -5,6 +5,8 @@ from typing import Any
 
 from hiddenwood.errors import InputError
 
+_MOST_FAULTS = 100  # in one message. That is about one for each row of a 96-well plate.
+
 
 def aligned(values: Any, table: Any, what: str | None) -> Any:
     """`values` in the order of the table's rows, if both are indexed by the same labels.
@@ -51,13 +53,13 @@ def refusal_at(table: Any, row: int, reason: str) -> InputError:
     return error
 
 
-def refusal_of(table: Any, faults: Sequence[tuple[int, str]], most: int = 100) -> InputError:
+def refusal_of(table: Any, faults: Sequence[tuple[int, str]]) -> InputError:
     """One error for many faults, each (row, reason), so that all can be mended at once."""
     (first_row, first_reason), *others = sorted(faults, key=lambda fault: fault[0])
     lines = [first_reason]
-    for row, reason in others[:most]:
+    for row, reason in others[:_MOST_FAULTS]:
         unit, number = place_of(table, row)
         lines.append(f"Also {unit} {number}: {reason}")
-    if len(others) > most:
-        lines.append(f"And {len(others) - most:,} more.")
+    if len(others) > _MOST_FAULTS:
+        lines.append(f"And {len(others) - _MOST_FAULTS:,} more.")
     return refusal_at(table, first_row, "\n".join(lines))

@@ -5,15 +5,18 @@ import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
+# Quick calls are repeated beyond `repeats`, up to either of these, since their times are noisy.
+_SECONDS, _MOST_REPEATS = 1.0, 200
 
-def seconds(*calls: Callable[[], object], repeats: int, most_repeats: int = 200) -> list[float]:
+
+def seconds(*calls: Callable[[], object], repeats: int) -> list[float]:
     """The least time of each call. They take turns, so a busy machine slows them alike.
 
     Each runs at least `repeats` times. Quick ones go on for a second, up to `most_repeats`.
     """
     least, started = [float("inf")] * len(calls), time.perf_counter()
-    for turn in range(most_repeats):
-        if turn >= repeats and time.perf_counter() - started > 1:
+    for turn in range(_MOST_REPEATS):
+        if turn >= repeats and time.perf_counter() - started > _SECONDS:
             break
         for place, call in enumerate(calls):
             before = time.perf_counter()

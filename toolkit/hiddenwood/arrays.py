@@ -16,6 +16,8 @@ Bools: TypeAlias = NDArray[Any]
 
 GAP = -1  # Among the numbers of states, bins or cells, this stands for a missing value.
 SUM_ROUNDING = 1e-13  # Floating point explains an error this large in a sum of probabilities.
+# Two long computations of one number may differ by this share of it, through rounding alone.
+DRIFT = 1e-9
 
 
 def batches(n_rows: int, size: int) -> list[slice]:

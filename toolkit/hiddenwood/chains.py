@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints, all_states
+from hiddenwood.arrays import DRIFT, Bools, Floats, Ints, all_states
 
 WIDEST_TABLE = 12  # parents, or 4,096 rows. In a network, a gate with more is spelled as a chain.
 ROUNDING = 1e-12  # In a deterministic table, a smaller probability counts as 0.
@@ -63,7 +63,7 @@ def lowering(chain: Sequence[Floats]) -> Bools:
 def _lowers(pairs: Floats, weights: Floats | int) -> bool:
     """Whether the second of each pair is lower, on a weighted average and beyond rounding."""
     changes = (pairs[:, 1] - pairs[:, 0]) * weights
-    return bool(changes.sum() < -1e-9 * np.abs(changes).sum())
+    return bool(changes.sum() < -DRIFT * np.abs(changes).sum())
 
 
 def _n_first(chain: Sequence[Floats]) -> int:

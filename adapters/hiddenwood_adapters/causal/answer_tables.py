@@ -5,8 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import SUM_ROUNDING, Bools, Floats
+from hiddenwood.arrays import DRIFT, SUM_ROUNDING, Bools, Floats
 from hiddenwood.errors import InputError, listing
+
+_LEAST_SLACK = 1e-4  # in a sum. It allows for probabilities that are printed with five decimals.
+# A row that shows just so many decimals gets more slack. One with fewer, such as 0.25 and 0.75, is
+# likelier exact than rounded.
+_COARSE_DECIMALS = (4, 3)
 
 
 class Answers(NamedTuple):
@@ -35,7 +40,7 @@ def read_probabilities(values: Any, tolerance: float) -> Answers:
     with np.errstate(invalid="ignore"):
         totals = probabilities.sum(axis=1)
         slack = np.maximum(_rounding_slack(probabilities), values.shape[1] * tolerance)
-        is_negative = probabilities.min(axis=1) < -1e-9
+        is_negative = probabilities.min(axis=1) < -DRIFT
         usable = (np.abs(totals - 1) <= slack) & ~is_negative
     fault = ""
     if not usable.all():
@@ -55,9 +60,9 @@ def read_probabilities(values: Any, tolerance: float) -> Answers:
 
 def _rounding_slack(probabilities: Floats) -> Floats:
     """How far the sum of each row may be from 1, given the number of decimals that it shows."""
-    slack = np.full(len(probabilities), 1e-4)  # This allows for five decimals or more.
-    # A row with fewer than three decimals, such as 0.25 and 0.75, is likelier exact than rounded.
-    for decimals in 4, 3:
+    slack = np.full(len(probabilities), _LEAST_SLACK)
+    for decimals in _COARSE_DECIMALS:
+        # Each entry is off by up to half of its last decimal, and by the error of a float32.
         is_rounded = (np.abs(probabilities - probabilities.round(decimals)) < 1e-7).all(axis=1)
         slack[is_rounded] = probabilities.shape[1] * 0.501 * 10.0**-decimals
     return slack

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import DRIFT, Floats, Ints
 from hiddenwood.errors import OracleError
 from hiddenwood_adapters.causal.settings import Codec
 
@@ -19,7 +19,7 @@ def check_repeats(
     scale = np.abs(every).max() if codec.is_numeric else 1
     # A sum that is taken in another order changes in its last digits. That is judged by the
     # answer's own size, so that one huge answer cannot hide a change in the small ones.
-    rounding = 1e-9 * np.abs(first).max(axis=1)
+    rounding = DRIFT * np.abs(first).max(axis=1)
     differs = distances > 2 * codec.tolerance * scale + rounding
     if not differs.any():
         return

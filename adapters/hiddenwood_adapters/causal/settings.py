@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import DRIFT, GAP, Floats, Ints
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import Settings, Values
 from hiddenwood_adapters.causal.answer_tables import Answers, read_numbers, read_probabilities
@@ -255,7 +255,7 @@ class Codec:
             values = self.outcomes(self.in_order(answers, frame, "the answers"), len(frame))
             _, firsts, groups = np.unique(codes, axis=0, return_index=True, return_inverse=True)
             first_rows = firsts[groups]  # for each row, the first one that has its setting
-            slack = 1e-9 * np.abs(values).max(initial=0)
+            slack = DRIFT * np.abs(values).max(initial=0)
             differs = np.abs(values - values[first_rows]).max(axis=1) > slack
             if differs.any():
                 row = int(differs.argmax())

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+_TEST_SETTINGS = 2000  # An error on one setting in 400 then shows 99 times in 100.
 
-def unseen(draw: Callable[[int], Any], learner: Any, n_settings: int = 2000) -> Any:
+
+def unseen(draw: Callable[[int], Any], learner: Any) -> Any:
     """Test settings that the learner never asked. A small system may have none, and gets any."""
-    drawn = draw(20 * n_settings)  # Many of these may have been asked.
+    drawn = draw(20 * _TEST_SETTINGS)  # Many of these may have been asked.
     asked = set(map(tuple, learner.log_[drawn.columns].to_numpy()))
     new = drawn[[tuple(row) not in asked for row in drawn.to_numpy()]]
     pool = new if len(new) else drawn
-    return pool.iloc[[row % len(pool) for row in range(n_settings)]]
+    return pool.iloc[[row % len(pool) for row in range(_TEST_SETTINGS)]]
 
 
 def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:

@@ -20,6 +20,7 @@ import psutil
 from hiddenwood.errors import InputError, OracleError
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.source import MIB
+from hiddenwood_adapters.formatting import LONGEST_TEXT
 
 _WINDOWS = os.name == "nt"
 
@@ -112,9 +113,9 @@ def _ending_on_signals(process: "subprocess.Popen[bytes]") -> Iterator[None]:
             signal.signal(each, signal.SIG_DFL)
 
 
-def _last_line(file: IO[bytes], most_bytes: int = 300) -> str:
+def _last_line(file: IO[bytes]) -> str:
     size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - most_bytes))
+    file.seek(max(0, size - LONGEST_TEXT))
     return file.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 

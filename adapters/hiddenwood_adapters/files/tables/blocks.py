@@ -17,7 +17,7 @@ from hiddenwood.errors import InputError
 STORED = "\0"
 MAX_COLUMNS = 20_000  # Excel's own limit is 16,384.
 MAX_CELLS = 2**28  # in a table that is read whole, which then takes 2 GiB as floats
-HEAD_ROWS = 200  # The first block has these rows, by which the delimiter and header are found.
+HEAD_ROWS = 200  # The delimiter and the header are found from this many rows at the start.
 
 
 @dataclass(frozen=True)

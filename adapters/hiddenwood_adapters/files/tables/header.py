@@ -1,4 +1,8 @@
-"""Finding a table's header and its rows among a file's cells, which are still text."""
+"""Finding a table's header and its rows among a file's cells, which are still text.
+
+People put titles and comments above a table, units below its header, and totals at its end. Titles
+and comments are skipped. The others cannot be told from data for sure, and get a warning.
+"""
 
 import re
 from collections import Counter
@@ -22,7 +26,8 @@ _NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 def under_header(blocks: Iterator[Block], *, notes: bool) -> tuple[list[str], Iterator[Block]]:
     """The names of the table's columns, and its rows in at least one block.
 
-    With `notes`, rows may be shorter or longer than the header, and the caller judges them.
+    With `notes`, the file may have remarks among its rows. So a row may be shorter or longer than
+    the header, and the caller judges it.
     """
     blocks = filter(len, blocks)
     first = list(islice(blocks, None if notes else 1))
@@ -57,6 +62,7 @@ def _stripped_rows(block: Block) -> list[list[str]]:
 def _header_position(rows: list[list[str]], lines: Ints) -> int:
     """The first row that is about as full as the table is wide. Rows above it are a title."""
     filled = [[cell for cell in row if cell] for row in rows]
+    # The later rows show how wide the table is, since a title can only be among the first.
     usual_width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
     width = min(max(map(len, filled)), usual_width)
     if not width:
@@ -91,8 +97,8 @@ def _column_names(header: list[str], body: list[list[str]], line: int) -> list[s
         raise InputError(f"the header has {listing(twice)} twice.", line=line)
     if any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in (header[0], header[-1])):
         raise InputError("expected a header of column names, but found numbers.", line=line)
-    used = {place for row in body for place, cell in enumerate(row) if cell}
-    return [name or f"{UNNAMED}{place}" * (place in used) for place, name in enumerate(header)]
+    fallbacks = {at: f"{UNNAMED}{at}" for row in body for at, cell in enumerate(row) if cell}
+    return [name or fallbacks.get(place, "") for place, name in enumerate(header)]
 
 
 def _data_rows(blocks: Iterable[Block], names: list[str], *, notes: bool) -> Iterator[Block]:
@@ -105,6 +111,7 @@ def _data_rows(blocks: Iterable[Block], names: list[str], *, notes: bool) -> Ite
         padding = [pa.repeat("", len(block))] * (len(names) - block.cells.num_columns)
         columns = [*block.cells.columns, *padding]
         is_empty = _rows_like(columns, [""] * len(columns))
+        # A row does not fit if it is too short, or has a value in a column without a name.
         is_misfit = (block.widths < n_needed) & ~is_empty & (not notes)
         for place in set(range(len(columns))) - named.keys():
             is_misfit |= ~_rows_like([columns[place]], [""])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from hiddenwood.arrays import SUM_ROUNDING
+from hiddenwood.arrays import DRIFT, SUM_ROUNDING
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.networks.formats.caveats import UNUSED_TIME, Caveats
 from hiddenwood_adapters.networks.formats.open_psa.definitions import (
@@ -66,7 +66,7 @@ def _probability(event: Definition, readings: Sequence[Evaluator]) -> Quantity |
         return first
     values = [first, readings[1].probability(event)]
     sensible = [value for value in values if isinstance(value, Quantity) and value.number < 1]
-    if sensible and not math.isclose(sensible[0].number, sensible[-1].number, rel_tol=1e-9):
+    if sensible and not math.isclose(sensible[0].number, sensible[-1].number, rel_tol=DRIFT):
         return NotGiven(_TWO_HISTOGRAMS)
     return sensible[0] if sensible else first
 
