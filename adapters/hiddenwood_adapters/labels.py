@@ -15,8 +15,6 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Ints
 from hiddenwood.errors import listing
-from hiddenwood_adapters.rows import aligned as aligned
-from hiddenwood_adapters.rows import refusal_at as refusal_at
 
 NO_MATCH = -2  # the code of a value that is neither a label nor a gap
 FLOAT_EXACT = 2**53  # From here on, a float cannot tell neighbouring whole numbers apart.

@@ -17,7 +17,6 @@ from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_share, unknown_name
 from hiddenwood_adapters.aliases import TableOrFile, Values
 from hiddenwood_adapters.frames import is_partitioned
-from hiddenwood_adapters.labels import aligned
 from hiddenwood_adapters.missing.frames.frame import loaded
 from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
 from hiddenwood_adapters.missing.frames.targets import split_target
@@ -26,6 +25,7 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.batches import in_batches
 from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.randomness import Seed, generator
+from hiddenwood_adapters.rows import aligned
 
 if TYPE_CHECKING:
     from hiddenwood_adapters.missing.estimators.model import ExpectedModel

@@ -17,9 +17,10 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
-from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels, refusal_at
+from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.unnamed import Unnamed
+from hiddenwood_adapters.rows import refusal_at
 
 # A documented limit. A column with more distinct texts is most likely an id.
 MAX_CATEGORIES = 10_000
@@ -137,7 +138,7 @@ class Columns:
 
     def frame(self, table: Any) -> Frame:
         """A view of a table that is meant to have these columns."""
-        return Frame(table, self.names)
+        return Frame(table, self.names, self.states)
 
     def match(self, frame: Frame) -> list[int | None]:
         """Each column's place in `frame`: by name where both have names, else by position.

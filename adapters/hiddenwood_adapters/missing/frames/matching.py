@@ -14,9 +14,9 @@ from hiddenwood.arrays import Bools
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Table
 from hiddenwood_adapters.frames import is_records
-from hiddenwood_adapters.labels import aligned
 from hiddenwood_adapters.missing.frames.columns import Columns, warn_of_absent
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.rows import aligned
 
 # Some columns, or a mask of the table's shape.
 Unknown: TypeAlias = Collection[Hashable] | Table | None

@@ -6,9 +6,9 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, unknown_name
-from hiddenwood_adapters.labels import aligned
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.totals import check_no_totals
+from hiddenwood_adapters.rows import aligned
 
 
 def split_target(frame: Frame, y: Any) -> tuple[Frame, Any]:

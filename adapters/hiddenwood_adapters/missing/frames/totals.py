@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hiddenwood_adapters.labels import refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.rows import refusal_at
 
 _LABELS = ("total", "totals", "grand total", "sum")
 # So many rows at the end are searched for the last one that is not blank. A table needs more rows

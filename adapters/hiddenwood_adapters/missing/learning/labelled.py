@@ -10,11 +10,12 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood.missing.diagnostics.seen_rows import SeenRows, digest_of, fingerprints
 from hiddenwood.missing.expected.losses import Targets
 from hiddenwood_adapters.aliases import TableOrFile
-from hiddenwood_adapters.labels import Labels, refusal_at
+from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.frames.frame import loaded
 from hiddenwood_adapters.missing.frames.targets import checked_weights, split_target
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.unseen import read
+from hiddenwood_adapters.rows import refusal_at
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, check_count
 from hiddenwood.missing.batching import CELLS_A_BATCH, by_groups
 from hiddenwood.missing.expected.of_function import Unanswered
-from hiddenwood_adapters.labels import refusal_at
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.unseen import encoded
+from hiddenwood_adapters.rows import refusal_at
 
 # A larger batch would take more memory and make no row quicker. A 64th of it is worth a thread.
 _MOST_ROWS = 16384

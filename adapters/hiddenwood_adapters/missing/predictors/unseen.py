@@ -12,10 +12,11 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError, unknown_name
-from hiddenwood_adapters.labels import FLOAT_EXACT, refusal_at
+from hiddenwood_adapters.labels import FLOAT_EXACT
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.rows import refusal_at
 
 AnyPredictor = TypeVar("AnyPredictor", bound=Predictor)
 
