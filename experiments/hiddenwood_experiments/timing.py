@@ -12,7 +12,7 @@ _SECONDS, _MOST_REPEATS = 1.0, 200
 def seconds(*calls: Callable[[], object], repeats: int) -> list[float]:
     """The least time of each call. They take turns, so a busy machine slows them alike.
 
-    Each runs at least `repeats` times. Quick ones go on for a second, up to `most_repeats`.
+    Each runs at least `repeats` times.
     """
     least, started = [float("inf")] * len(calls), time.perf_counter()
     for turn in range(_MOST_REPEATS):

@@ -138,7 +138,7 @@ class Columns:
 
     def frame(self, table: Any) -> Frame:
         """A view of a table that is meant to have these columns."""
-        return Frame(table, self.names, self.states)
+        return Frame(table, self.names)
 
     def match(self, frame: Frame) -> list[int | None]:
         """Each column's place in `frame`: by name where both have names, else by position.
