@@ -1,6 +1,5 @@
 """The tables to compare methods on, and the gaps that depend on their values."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, wi
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.targets import split_target
 from hiddenwood_experiments.plan import Plan
-from hiddenwood_experiments.runner import Data, Measurements, Task
+from hiddenwood_experiments.runner import Data
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,8 @@ class TableSource:
 
 
 def all_tables(plan: Plan) -> dict[str, TableSource]:
-    """Without a data folder, the table bundled with scikit-learn."""
-    require("xgboost")  # named now, rather than by every worker
+    """The data folder's tables by name. Without a folder, one that comes with scikit-learn."""
+    require("xgboost")  # If it is absent, that is said once now, and not by every worker.
     found = {
         name: TableSource(
             name,
@@ -53,17 +52,6 @@ def chosen_tables(plan: Plan) -> list[TableSource]:
     return [found[name] for name in plan.chosen(found)]
 
 
-def on_tables(
-    plan: Plan,
-    measure: Callable[[TableSource, int], Measurements],
-    tables: Sequence[TableSource] = (),
-) -> pd.DataFrame:
-    """The results of `measure` for each table and seed; by default, for all chosen tables."""
-    tables = tables or chosen_tables(plan)
-    tasks = [Task(measure, (table, seed)) for seed in range(plan.n_seeds) for table in tables]
-    return plan.run(tasks, tables)
-
-
 def given_observed(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Every third column stays. Others go missing at 10 to 70%, by the rank of one that stays."""
     chances = _ranks(X)[:, np.arange(X.shape[1]) // 3 * 3] * 0.6 + 0.1
@@ -76,4 +64,5 @@ def given_hidden(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _ranks(X: pd.DataFrame) -> Floats:
+    """Each cell's rank in its column, from 0 to 1."""
     return np.asarray(pd.DataFrame(as_codes(X)).rank(pct=True).fillna(0.5))

@@ -120,6 +120,8 @@ def reproduce_missing(
     protocol, first = QUICK if quick else Protocol(), check_count("random_state", random_state, 0)
     known = dict.fromkeys(name for own in COMPARED.values() for name in own)
     names, added = choose_methods(known, methods, add)
+    if (table is None) != (target is None):
+        raise InputError("A table and a target go together.")
     source = TableSource()
     if table is not None and target is not None:
         name = "table"
@@ -130,11 +132,10 @@ def reproduce_missing(
             name = Path(name_of(table.source)).name.partition(".")[0]
         with in_memory(table) as content:
             rows = Frame(content).to_pandas()
+        # A stored result is used again only for a table with the same dtypes and cells.
         identity = repr(list(rows.dtypes.items())).encode(), rows.to_csv(index=False).encode()
         source = TableSource(name, Data.of(name, rows, *identity), target, False)
-    elif table is not None or target is not None:
-        raise InputError("A table and a target go together.")
-    xgboost_model(source.load())  # so that a bad table or a missing extra stops no worker
+    xgboost_model(source.load())  # A bad table or a missing extra is refused before any work.
 
     tasks, seeds = [], list(range(first, first + protocol.n_seeds))
     for seed, (cell, suited) in product(seeds, COMPARED.items()):
@@ -164,6 +165,7 @@ def measure(
     shares: Sequence[float],
     seed: int,
 ) -> Measurements:
+    """The error of some built-in methods in one experiment, at each share of missing cells."""
     return [
         about | {"method": name, "rmse": test.error(METHODS[name](trained, test.X))}
         for about, trained, test in _cases(source, when, model, shares, seed)

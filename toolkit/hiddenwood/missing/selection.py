@@ -10,10 +10,13 @@ from hiddenwood.errors import check_count
 
 # With fewer rows than this, a mean and its standard error are too rough to decide anything by.
 FEWEST_ROWS = 20
+# Fewer rows with some kind of gaps are too few to learn from or to score.
+FEWEST_WITH_GAPS = 10
 # A mean over this many rows has a standard error of 3% of one row's spread. Checks use no more.
 ENOUGH_ROWS = 1000
 # Standard errors that chance exceeds once in 30,000 tries. A refusal needs this much evidence.
 BEYOND_DOUBT = 4
+FOLDS = 5  # in cross-validation, as is customary. A single split holds out one such part
 
 Candidate = TypeVar("Candidate")
 

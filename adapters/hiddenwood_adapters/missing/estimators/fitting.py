@@ -14,6 +14,7 @@ from hiddenwood.missing.selection import hold_out
 from hiddenwood_adapters.missing.forests.source_model import is_frozen, library_of, taken_apart
 from hiddenwood_adapters.missing.frames.frame import Frame
 
+_VALIDATION_SHARE = 0.1  # of the rows, as scikit-learn's own boosters take
 # By library, the options that make a booster stop early, and so need an `eval_set`.
 _STOPPING = {
     "xgboost": ("early_stopping_rounds", "callbacks"),
@@ -63,12 +64,9 @@ def fitted(
 
 
 def _split(y: Any, last: Any, n_copies: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Rows to train on, and a tenth to stop by, as scikit-learn's own boosters take.
-
-    A row's copies stay together.
-    """
+    """Rows to train on, with every class, and rows to stop by. A row's copies stay together."""
     labels = np.asarray(y)[::n_copies]
-    _, held = hold_out(len(labels), 0.1, rng, labels if is_classifier(last) else None)
+    _, held = hold_out(len(labels), _VALIDATION_SHARE, rng, labels if is_classifier(last) else None)
     is_held = np.isin(np.arange(len(y)) // n_copies, held)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 

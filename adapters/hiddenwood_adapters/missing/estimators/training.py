@@ -14,7 +14,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.expected.refit_methods import NO_REFIT, Recipe, choose
-from hiddenwood.missing.selection import FEWEST_ROWS, hold_out
+from hiddenwood.missing.selection import FEWEST_ROWS, FOLDS, hold_out
 from hiddenwood_adapters.missing.densities.base import (
     Auxiliary,
     DensityEstimator,
@@ -34,6 +34,9 @@ from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 from hiddenwood_adapters.missing.preparing.keep_default import KeepDefault, is_auto
 
 _COMPLETIONS = 5  # of each row, which is the customary number in multiple imputation
+# The long steps of a fit: two densities, three sets of trees, two choices of a refit, and the
+# refit.
+MOST_STEPS = 8
 
 Way: TypeAlias = Literal["rows", "completions"]
 
@@ -90,7 +93,7 @@ class Trainer:
         # Trees that are grown on completions could not learn the gaps of columns that were named.
         names_columns = self.keep_default and not is_auto(self.keep_default)
         ways: list[Way] = ["rows"] if names_columns else ["completions", "rows"]
-        parts = hold_out(data.frame.n_rows, 0.2, self.rng, data.y if data.is_class else None)
+        parts = hold_out(data.frame.n_rows, 1 / FOLDS, self.rng, data.y if data.is_class else None)
         kept, held = (data[np.sort(part)] for part in parts)
         if held.frame.n_rows < FEWEST_ROWS:
             return ways, NO_REFIT

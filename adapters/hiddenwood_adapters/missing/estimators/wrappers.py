@@ -21,7 +21,7 @@ from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.estimators.fitting import cloned
 from hiddenwood_adapters.missing.estimators.methods import ExpectedMethods, for_classifiers
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
-from hiddenwood_adapters.missing.estimators.training import Trainer, TrainingData
+from hiddenwood_adapters.missing.estimators.training import MOST_STEPS, Trainer, TrainingData
 from hiddenwood_adapters.missing.forests.source_model import is_frozen, taken_apart
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, loaded
@@ -83,8 +83,7 @@ class _Expected(ExpectedMethods, BaseEstimator):
         if not (isinstance(estimator, Pipeline) or is_frozen(estimator) or columns.unused):
             frame = frame.with_categorical(columns.categories)  # Tree models take no bare text.
         data = TrainingData(frame, targets, weights, self._is_classifier)
-        # The steps are two densities, three sets of trees, two choices of a refit, and the refit.
-        with steps("Fitting", 8, shown=self.progress) as done:
+        with steps("Fitting", MOST_STEPS, shown=self.progress) as done:
             density = checked_density(self.density)
             trainer = Trainer(estimator, density, self.keep_default, rng, columns, done)
             model, self.trained_on_ = trainer.fit(data, self.method, self.l2)

@@ -44,6 +44,8 @@ METHODS = {
 
 # A method that lowers the error by less than this share is not worth the trouble of a change.
 _WORTH_A_CHANGE = 0.01
+# On fewer, the benchmark's advice is often 5% or more off the best method, and so it warns.
+_FEW_TEST_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ class Comparison:
         """The advice in words, with its gain over what the user would do anyway."""
         n_rows = len(self.losses[self.usual])
         doubt = f" With only {n_rows} test rows, luck may have decided this."
-        return self._verdict(metric) + doubt * (n_rows < 100)
+        return self._verdict(metric) + doubt * (n_rows < _FEW_TEST_ROWS)
 
     def _verdict(self, metric: str) -> str:
         where = {

@@ -13,7 +13,7 @@ import pandas as pd
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, check_count, unknown_name
 from hiddenwood.missing.diagnostics.seen_rows import SeenRows, fingerprints
-from hiddenwood.missing.selection import FEWEST_ROWS
+from hiddenwood.missing.selection import FEWEST_ROWS, FEWEST_WITH_GAPS
 from hiddenwood_adapters.aliases import Model, TableOrFile, Values
 from hiddenwood_adapters.files.source import name_of
 from hiddenwood_adapters.files.tables.reading import as_file
@@ -172,8 +172,8 @@ class _Scores:
     _by_share: list[_Losses] = field(default_factory=list)
 
     def own_gaps(self, gappy: Dataset) -> None:
-        """Score the test rows that have gaps of their own, if there are ten."""
-        if len(gappy.y) >= FEWEST_ROWS // 2:
+        """Score the test rows that have gaps of their own, if they are enough."""
+        if len(gappy.y) >= FEWEST_WITH_GAPS:
             methods = self.methods.plain() | self.methods.peers("own") | self.methods.adapted()
             losses = self._score(gappy, gappy.X, methods, scenario=advice.OWN_GAPS)
             self.comparisons.append(Comparison(advice.OWN_GAPS, losses, self.held.is_squared))

@@ -25,6 +25,8 @@ with warnings.catch_warnings(action="ignore"):  # scikit-learn 1.10 calls the fi
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
+_DONORS = 25  # of the hot-deck, for each row. Each costs a prediction
+
 
 class Imputers:
     """The imputers of one training table. Each is fitted on first use, to standardised columns."""
@@ -55,8 +57,8 @@ class Imputers:
         return self._through(self._forest, codes)
 
     def hot_deck(self, codes: Floats) -> Floats:
-        """The values of each of the 25 nearest training rows."""
-        rows, n_donors = self._standardised(codes), min(25, len(self._train))
+        """The values of each of the nearest training rows."""
+        rows, n_donors = self._standardised(codes), min(_DONORS, len(self._train))
 
         def nearest(part: slice) -> Floats:
             distances = np.nan_to_num(nan_euclidean_distances(rows[part], self._train), nan=np.inf)

@@ -32,6 +32,7 @@ from hiddenwood_adapters.progress import track
 
 # Documented limits. The first bounds the time of a row, and the second the result to 1 GiB.
 MAX_COLUMNS, MAX_VALUES = 1000, 2**26
+_FEWEST_PARTS = 16  # of a Dask table that are computed at once, so that its workers stay busy
 
 
 def explain(
@@ -64,9 +65,8 @@ def _of_partitions(predictor: Predictor, X: Any, n_jobs: int | None, progress: b
     partitions = Partitions(X)
     _checked_base(predictor, partitions.n_rows)
     parts = partitions.each(partial(explain, predictor, n_jobs=n_jobs, progress=False))
-    # To show progress, they are computed a tenth at a time, but enough at once to keep workers
-    # busy.
-    steps = batches(len(parts), max(16, len(parts) // 10) if progress else len(parts))
+    # To show progress, they are computed a tenth at a time.
+    steps = batches(len(parts), max(_FEWEST_PARTS, len(parts) // 10) if progress else len(parts))
     found = (each for step in steps for each in dask.compute(*parts[step]))
     return joined([*track(found, "Explaining partitions", len(parts), shown=progress)])
 

@@ -12,14 +12,14 @@ from hiddenwood_adapters.formatting import cell_text
 
 _RISE, _FALL, _GREY = PALETTE[1], PALETTE[2], PALETTE[-1]
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("values", [_FALL, "#C9B8C4", _RISE])
-_MOST_COLUMNS = 20  # that stay legible on one page
+# The columns of a summary, the bars of a waterfall, and the dots that stay legible on one page.
+_MOST_COLUMNS, _MOST_STEPS, _MOST_POINTS = 20, 12, 2000
 
 
 def summary_figure(values: Floats, data: pd.DataFrame, output: str) -> Figure:
     """A swarm for each column: a dot for each row that has it, coloured by its rank there."""
     shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:_MOST_COLUMNS]
-    # More dots than these would only hide each other.
-    rows = np.unique(np.linspace(0, len(data) - 1, 2000).astype(int))
+    rows = np.unique(np.linspace(0, len(data) - 1, _MOST_POINTS).astype(int))
     figure = new_figure(8, 1.6 + 0.38 * len(shown))
     axes = figure.subplots()
     width = np.ptp(values[np.ix_(rows, shown)]) / 80 or 1.0
@@ -58,8 +58,8 @@ def row_figure(
 ) -> Figure:
     """A waterfall, from the base value at the top to the prediction at the bottom."""
     order = np.argsort(-np.abs(values), kind="stable")
-    # Past the twelve largest, the columns share one bar, unless only one is left.
-    shown, rest = np.split(order, [12 if len(order) > 13 else len(order)])
+    # The smaller values share one bar, unless only one is left.
+    shown, rest = np.split(order, [_MOST_STEPS if len(order) > _MOST_STEPS + 1 else len(order)])
     labels = [
         f"{short(name)} is missing"
         if pd.isna(cell)

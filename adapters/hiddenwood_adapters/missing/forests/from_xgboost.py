@@ -62,6 +62,7 @@ _STOPS_EARLY = "hiddenwood_stops_early"
 _SEEMS_MONOTONE = "hiddenwood_seems_monotone"
 # Options are recovered from so many trees, which hold enough splits and bound the time.
 _SAMPLED_TREES = 100
+_DEFAULT_RATE = 0.3  # XGBoost's
 # The integer types of recorded categories, by XGBoost's numbers for them.
 _INDEX_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 
@@ -273,10 +274,10 @@ def _base_margins(parameters: dict[str, str], link: str) -> Floats:
 
 
 def _learning_rate(booster: Any, stored: dict[str, Any]) -> float:
-    """A file does not record the rate. A loaded booster claims the default, 0.3, in its place."""
+    """A file does not record the rate. A loaded booster claims the default in its place."""
     config = json.loads(booster.save_config())["learner"]["gradient_booster"]
     claimed = float(config.get("gbtree", config)["tree_train_param"]["eta"])
-    if round(claimed, 6) != 0.3:
+    if round(claimed, 6) != _DEFAULT_RATE:
         return claimed
     # Trees that are grown in parallel share the rate. Rounding gives the number that was typed.
     n_parallel = int(stored["gbtree_model_param"]["num_parallel_tree"])

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.missing.selection import FEWEST_ROWS
+
+# If each split kept the order only by chance, so many would all keep it once in a million times.
+_FEWEST_SPLITS = 20
 
 
 def learning_rate(trees: Sequence[dict[str, Any]]) -> float:
@@ -73,4 +75,6 @@ def monotone_directions(trees: Sequence[dict[str, Any]]) -> list[int]:
                 n_tests[features[node], direction] += could_fail
                 if not holds:
                     broken.add((features[node], direction))
-    return [key[1] for key, count in n_tests.items() if count >= FEWEST_ROWS and key not in broken]
+    return [
+        key[1] for key, count in n_tests.items() if count >= _FEWEST_SPLITS and key not in broken
+    ]

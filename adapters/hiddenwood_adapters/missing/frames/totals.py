@@ -10,6 +10,7 @@ _LABELS = ("total", "totals", "grand total", "sum")
 # than this to be refused without a label, since a few numbers, such as 1, 2, 3, 6, add up by
 # chance.
 _FEW_ROWS = 10
+_ROUNDING = 1e-3  # of a sum, which a sheet may show to only four digits
 
 
 def check_no_totals(frame: Frame) -> None:
@@ -44,5 +45,4 @@ def _is_sum_of_those_above(frame: Frame, place: int, row: int) -> bool:
     above = np.nan_to_num(column[:row].astype(np.float64), posinf=0, neginf=0)
     # A column of 1s and -1s often adds up to 0, or to one of its own values, by chance.
     is_ordinary = column[row] == 0 or column[row] in above
-    # A sheet may show a sum to only four digits.
-    return not is_ordinary and bool(np.isclose(column[row], above.sum(), rtol=1e-3, atol=0))
+    return not is_ordinary and bool(np.isclose(column[row], above.sum(), rtol=_ROUNDING, atol=0))

@@ -23,7 +23,13 @@ from hiddenwood.missing.density.training import retrained_without
 from hiddenwood.missing.expected.correction import Booster, Correction, best_blend
 from hiddenwood.missing.expected.losses import Targets
 from hiddenwood.missing.expected.of_forest import expectation_of
-from hiddenwood.missing.selection import ENOUGH_ROWS, first_minimum, sample_rows
+from hiddenwood.missing.selection import (
+    ENOUGH_ROWS,
+    FEWEST_WITH_GAPS,
+    FOLDS,
+    first_minimum,
+    sample_rows,
+)
 from hiddenwood_adapters.frames import is_file
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.flatten import flatten
@@ -41,7 +47,6 @@ _ROWS_A_LEAF = 50
 _MOST_CASES = 100_000  # masked rows, which bounds the time
 # Where the gaps vary, each row is masked so many times, as in the benchmarks' retraining.
 _COPIES = 5
-_FOLDS = 4
 _ROUNDS = range(25, 401, 25)  # after which a booster is judged
 # A stand-in is like XGBoost's usual model, with half the trees at twice the rate.
 _STAND_IN = {"learning_rate": 0.2, "max_depth": 6, "min_samples_leaf": 5, "max_leaf_nodes": 31}
@@ -140,8 +145,8 @@ def _correction(
     row = np.tile(np.arange(len(values)), n_copies)
     masked = np.where(rng.choice(patterns, len(row)), np.nan, values[row])
     gaps = model.correctable_gaps(masked)
-    # The boosters know what to do without a column if it is missing in enough rows to fill a leaf.
-    fewest = n_copies * _ROWS_A_LEAF // 5
+    # The boosters know what to do without a column only if enough rows lack it.
+    fewest = n_copies * FEWEST_WITH_GAPS
     no_change = Correction(np.all(gaps, axis=0), gaps.sum(axis=0) >= fewest, (), ())
     is_covered = no_change.covers(gaps)
     if is_covered.sum() < fewest:
@@ -153,9 +158,9 @@ def _correction(
     features = _anonymous(model.density, quantiles, masked)
     cases = _Cases(row, features, targets[row], model.answers(masked))
 
-    fold = rng.permutation(len(values)) % _FOLDS
+    fold = rng.permutation(len(values)) % FOLDS
     if targets.are_classes:  # One row of each class is never held out.
-        fold[targets.values.argmax(axis=0)] = _FOLDS
+        fold[targets.values.argmax(axis=0)] = FOLDS
     if given.were_learned_from():
         honest = _with_stand_ins(cases, model, values, targets, fold, progress)
         # A model that does worse than its stand-ins even on its own rows is not flattered by them.
@@ -178,7 +183,7 @@ def _cross_validated(
     `fold` is by row. Only the cases that the correction would cover are judged.
     """
     # Of a large table, one fold holds enough rows to judge by.
-    turns = [turn for turn in range(_FOLDS) if (fold < turn).sum() < ENOUGH_ROWS / 2]
+    turns = [turn for turn in range(FOLDS) if (fold < turn).sum() < ENOUGH_ROWS]
     candidates = np.repeat(
         cases.expected[..., None], 3, axis=2
     )  # the expectation, and each booster
@@ -234,7 +239,7 @@ def _with_stand_ins(
     """The cases, each with the expectation of a stand-in that was trained without its fold."""
     rows = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
     expected, density = cases.expected.copy(), model.density
-    for turn in track(range(_FOLDS), "Training stand-ins", _FOLDS, shown=progress):
+    for turn in track(range(FOLDS), "Training stand-ins", FOLDS, shown=progress):
         ((_, booster),) = _boosters(rows[fold != turn], [50], is_stacked=False, **_STAND_IN)
         binned = density.binned
         if isinstance(binned, BinnedMixture):  # Its many tables know the rows by heart too.

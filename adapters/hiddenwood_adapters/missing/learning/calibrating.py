@@ -17,12 +17,14 @@ from hiddenwood.missing.expected.conformal import Calibration, MaskedErrors
 from hiddenwood.missing.selection import ENOUGH_ROWS, FEWEST_ROWS
 from hiddenwood_adapters.missing.learning.label_checks import LabelChecks, check_predicts_outcome
 from hiddenwood_adapters.missing.learning.labelled import read_labelled
+from hiddenwood_adapters.missing.pipelines.unused_columns import PROBED_ROWS
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.intervals import filled_variables, standard_deviation
 
-# With this many rows, a 90% interval's coverage has a standard error of 0.4 points. They are used
-# under up to ten masks. A wide table has more, and gets fewer rows, down to `ENOUGH_ROWS`.
+# With this many rows, a 90% interval's coverage has a standard error of 0.4 points.
 _MOST_ROWS = 5000
+# Rows times masks, which bounds the time. A wide table has many masks, and so gets fewer rows.
+_MOST_CASES = 50_000
 
 
 def calibrate(
@@ -50,9 +52,9 @@ def calibrate(
     # A gap in a kept column would say something false, so those are removed only in outages.
     removable = np.unique(np.delete(variable_of_column, predictor.kept))
     numbers_of_gaps = conformal.numbers_of_gaps(len(removable))
-    outages = _outages(predictor, given.values[shuffled[: ENOUGH_ROWS // 5]])
+    outages = _outages(predictor, given.values[shuffled[:PROBED_ROWS]])
     n_masks = len(numbers_of_gaps) + len(outages)
-    rows = shuffled[: np.clip(10 * _MOST_ROWS // n_masks, ENOUGH_ROWS, _MOST_ROWS)]
+    rows = shuffled[: np.clip(_MOST_CASES // n_masks, ENOUGH_ROWS, _MOST_ROWS)]
     values, outcomes = given.values[rows], given.targets.values[rows, 0]
     gaps = filled_variables(predictor, values)
 

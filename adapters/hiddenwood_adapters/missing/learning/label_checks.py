@@ -22,7 +22,7 @@ class LabelChecks:
     """A model's answers for a sample of some labelled rows, and the checks on those."""
 
     def __init__(self, given: LabelledRows) -> None:
-        rows = sample_rows(len(given.values), 2 * ENOUGH_ROWS, np.random.default_rng(0))
+        rows = sample_rows(len(given.values), ENOUGH_ROWS, np.random.default_rng(0))
         self._predictor, self._outcomes = given.predictor, given.targets.values[rows]
         self._predicted = given.predictor.answers(given.values[rows])
         self._is_whole = ~given.predictor.filled(given.values[rows]).any(axis=1)

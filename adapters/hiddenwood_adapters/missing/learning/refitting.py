@@ -16,7 +16,7 @@ from hiddenwood.missing.expected.refit_methods import (
     Recipe,
     choose,
 )
-from hiddenwood.missing.selection import FEWEST_ROWS, hold_out
+from hiddenwood.missing.selection import FEWEST_ROWS, FOLDS, hold_out
 from hiddenwood_adapters.missing.learning.label_checks import LabelChecks, check_predicts_outcome
 from hiddenwood_adapters.missing.learning.labelled import LabelledRows, read_labelled
 from hiddenwood_adapters.missing.predictors.base import Predictor
@@ -59,7 +59,7 @@ def refit(
         held = design_of(read_labelled(predictor, *validation))
         recipe, _ = choose((design, targets), held, rate, l2, rng)
     elif len(given.values) >= FEWEST_ROWS:
-        parts = hold_out(len(given.values), 0.2, rng)
+        parts = hold_out(len(given.values), 1 / FOLDS, rng)
         kept, held = ((design.rows(part), targets[part]) for part in parts)
         recipe, _ = choose(kept, held, rate, l2, rng)
     if recipe.method == "none":

@@ -33,6 +33,11 @@ Probes: TypeAlias = Mapping[int, Floats]
 # Finding which columns refuse a value takes up to a call each. Past this many, they are not told
 # apart where all of them are likely to refuse it.
 _FEW_COLUMNS = 16
+# Calls times columns that may be spent on finding the columns that take infinities. A table of up
+# to 90 columns is searched in full.
+_CALLS_BY_COLUMNS = 2**14
+# A number is also tried at these multiples of its size.
+_FAR_FACTORS = np.geomspace(1e-3, 1e3, 32)
 
 
 class Probe:
@@ -119,11 +124,10 @@ class Probe:
         self._one_hot = {c for c in with_several_features if grids[c].tobytes() in code_lists}
 
         # A cap that never binds in training, or a discount that is always 0, mixes columns too. So
-        # the numbers are also tried at a thousandth to a thousand times their size.
-        factors = np.geomspace(1e-3, 1e3, 32)
-        rows = rows[: len(factors)]
-        above = {c: factors * (np.abs(grids[c]).max() or 1) for c in self._numeric}
-        below = {c: grids[c][0] - factors * (abs(grids[c][0]) or 1) for c in self._numeric}
+        # the numbers are also tried far above and below their training values.
+        rows = rows[: len(_FAR_FACTORS)]
+        above = {c: _FAR_FACTORS * (np.abs(grids[c]).max() or 1) for c in self._numeric}
+        below = {c: grids[c][0] - _FAR_FACTORS * (abs(grids[c][0]) or 1) for c in self._numeric}
         for far in (above, below):
             source = Trace(preprocessor, rows, self._taken(far)).checked_sources(used, source)
         if (source[used] == CONSTANT).any():  # Such a feature may be an indicator of gaps.
@@ -203,7 +207,7 @@ class Probe:
         groups = {
             c: [
                 *search.far_values(self._grids[c]),
-                *search.near_values(self._grids[c], 1000),
+                *search.near_values(self._grids[c], dense=False),
                 *by_sign,
             ]
             for c in columns
@@ -212,7 +216,7 @@ class Probe:
         # Most steps refuse infinities in every column, so a wide table gets few calls to find out.
         # Where they are refused, they act as the largest values do.
         infinities = np.array([-np.inf, np.inf])
-        most_calls = max(8, _FEW_COLUMNS * 1024 // len(self._columns))
+        most_calls = max(8, _CALLS_BY_COLUMNS // len(self._columns))
         for column in self._features_at(dict.fromkeys(columns, infinities), most_calls):
             starts[column] = np.append(starts[column], infinities)
         return {column: np.union1d(self._seen[column], starts[column]) for column in columns}
@@ -225,7 +229,7 @@ class Probe:
                 continue
             grid = self._grids[column]
             # The search must start inside every period, so it starts from far more values.
-            near = self._accepted({column: search.near_values(grid, 10**6, 6000)})[column]
+            near = self._accepted({column: search.near_values(grid, dense=True)})[column]
             tried = np.union1d(starts[column], near)
             outside = tried[(tried < grid[0]) | (tried > grid[-1])]
             # If the turns go on outside the training range, they are followed only near it.

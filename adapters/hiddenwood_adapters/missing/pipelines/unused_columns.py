@@ -20,6 +20,8 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 
 # The training rows that a pipeline is tried on. They take hardly longer than one row does.
 PROBED_ROWS = 256
+# In a test of many columns at once, nearly every column that matters shows in so many rows.
+_ROWS_A_COLUMN = 3
 
 
 def unused_by(steps: Sequence[Any], frame: Frame, among: Sequence[int] | None = None) -> list[int]:
@@ -64,8 +66,7 @@ def unused_by(steps: Sequence[Any], frame: Frame, among: Sequence[int] | None = 
         return all(usual.equals(features({place: cells})) for cells in others)
 
     places = range(frame.n_columns) if among is None else among
-    # With three rows for each column, nearly every column that matters shows at once.
-    calls = batches(len(places), len(rows) // 3)
+    calls = batches(len(places), len(rows) // _ROWS_A_COLUMN)
     unused = [
         each for part in calls for each in not_seen_to_matter(places[part]) if is_unused(each)
     ]

@@ -17,8 +17,8 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.unseen import encoded
 from hiddenwood_adapters.rows import refusal_at
 
-# A larger batch would take more memory and make no row quicker. A 64th of it is worth a thread.
-_MOST_ROWS = 16384
+# A smaller batch is not worth a thread. A larger one takes more memory, and makes no row quicker.
+_FEWEST_ROWS, _MOST_ROWS = 256, 16384
 
 
 def in_batches(
@@ -49,7 +49,7 @@ def in_batches(
 
         return by_groups(of_group, groups)
 
-    n_threads = max(1, min(count_threads(n_jobs), 64 * frame.n_rows // _MOST_ROWS))
+    n_threads = max(1, min(count_threads(n_jobs), frame.n_rows // _FEWEST_ROWS))
     size = min(_MOST_ROWS, CELLS_A_BATCH // len(predictor.columns), -(-frame.n_rows // n_threads))
     return np.concatenate([*in_threads(work, batches(frame.n_rows, size), n_threads)])
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
+from hiddenwood.missing.density.quantiles import SMALLEST_GROUP
 from hiddenwood.missing.expected.of_function import answers
 from hiddenwood.missing.sampling import SPREAD_DRAWS
 from hiddenwood.missing.selection import FEWEST_ROWS
@@ -219,11 +220,11 @@ class Averaging:
         """The column's rare values that the model answers as it does a made-up one.
 
         A saved model need not hold their names. A model that has learned something about a category
-        shows that on the category's own rows, so each is tried on those, and on four others.
+        shows that on the category's own rows, so each is tried on those, and on a few others.
         """
         rare, box = density.rare(column), self._box
         own_rows = self._filled[np.isin(self._filled[:, column], rare)]
-        other_rows = np.tile(self._filled[:4], (len(rare), 1))
+        other_rows = np.tile(self._filled[:SMALLEST_GROUP], (len(rare), 1))
         other_rows[:, column] = np.repeat(rare, len(other_rows) // len(rare))
         real = np.vstack([own_rows, other_rows])
 

@@ -14,6 +14,8 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 
 # They are -99, 99, -999, 999 and so on.
 _USUAL_MARKERS = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1)]
+# A column with fewer distinct values may hold codes, among which a distant one is nothing special.
+_FEWEST_VALUES = 10
 
 
 def check_no_lost_marker(model: SourceModel, imported: ImportedModel, frame: Frame) -> None:
@@ -42,8 +44,8 @@ def _outlying_marker(frame: Frame, place: int) -> float | None:
         distance = np.abs(others - marker).min()
         if marker in _USUAL_MARKERS and distance > abs(marker) / 10:
             return marker
-        # Any other number must be frequent, in a column that is more than a few codes.
-        is_frequent = counts[end] >= SMALLEST_GROUP and len(others) >= 2 * SMALLEST_GROUP
+        # Any other number must be frequent to look like a marker.
+        is_frequent = counts[end] >= SMALLEST_GROUP and len(others) >= _FEWEST_VALUES
         if is_frequent and distance > column[column != marker].std():
             return marker
     return None

@@ -20,7 +20,7 @@ from hiddenwood.missing.diagnostics.informative_gaps import (
     Predict,
     without_class_weights,
 )
-from hiddenwood.missing.selection import ENOUGH_ROWS
+from hiddenwood.missing.selection import ENOUGH_ROWS, FEWEST_WITH_GAPS
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.calling import (
     ModelFailure,
@@ -89,7 +89,9 @@ def _informative(
 
 def _group_means(rows: Floats, shifts: Floats) -> Floats:
     rows = rows.clip(-1e30, 1e30)  # The tree takes no infinity.
-    tree = DecisionTreeRegressor(max_leaf_nodes=N_GROUPS, min_samples_leaf=10, random_state=0)
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=N_GROUPS, min_samples_leaf=FEWEST_WITH_GAPS, random_state=0
+    )
     return np.asarray(tree.fit(rows, shifts).predict(rows))
 
 

@@ -28,6 +28,7 @@ from hiddenwood_adapters.missing.saving.privacy import without_rare_names
 FORMAT, VERSION = "hiddenwood-model", 3
 MAX_BYTES = 512 * MIB  # a documented limit, which keeps `load` within 4 GB of memory
 _MAX_BYTES_OF_FORMAT_1 = 8192 * MIB  # Such files were allowed, and must still open.
+_MAX_HEADER_BYTES = 10**8  # safetensors' own limit
 
 
 def save(model: ExpectedModel, path: PathLike) -> None:
@@ -108,7 +109,7 @@ def _content(source: Source) -> bytes:
         is_large = stream.seek(0, os.SEEK_END) > MAX_BYTES
         stream.seek(0)
         if is_large:
-            header = stream.read(min(int.from_bytes(stream.read(8), "little"), 100 * MIB))
+            header = stream.read(min(int.from_bytes(stream.read(8), "little"), _MAX_HEADER_BYTES))
             if b'"version":"1"' not in header:
                 raise InputError(f"the content is larger than the limit of {MAX_BYTES // MIB} MiB.")
             stream.seek(0)

@@ -1,21 +1,21 @@
 """Accuracy of a model trained on whole rows, when test rows have gaps."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hiddenwood_adapters.missing.evaluation.dataset import at_random, outage
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random, outage
 from hiddenwood_adapters.missing.evaluation.imputers import IMPUTERS
 from hiddenwood_experiments.missing import data
-from hiddenwood_experiments.missing.data import TableSource, all_tables
+from hiddenwood_experiments.missing.bench.tables import on_a_split, run_on_tables
+from hiddenwood_experiments.missing.data import all_tables
 from hiddenwood_experiments.missing.generated import CORRELATIONS, GeneratedTable
 from hiddenwood_experiments.missing.methods import METHODS, Trained
 from hiddenwood_experiments.missing.ratios import error_ratios, ratio_table
 from hiddenwood_experiments.plan import Plan, Summary
-from hiddenwood_experiments.runner import Measurements, Task, seeded
-
-Source = TableSource | GeneratedTable
+from hiddenwood_experiments.runner import Measurements, seeded
 
 OURS = ("Expected", "Expected, uncorrelated", "Expected, best")
 STRONG = ("Hot-deck", "Gaussian mean", "Gaussian copula")
@@ -27,10 +27,10 @@ _MAIN_SCENARIOS = ("30% at random", "outage")
 
 
 def run(plan: Plan) -> Summary:
-    sources = _sources(plan)
-    chosen = [sources[name] for name in plan.chosen(sources)]
-    tasks = [Task(measure, (*each, seed)) for seed in range(plan.n_seeds) for each in chosen]
-    results = plan.run(tasks, [source for _, source in chosen])
+    kinds = _kinds_of_tables(plan)
+    names = plan.chosen(table.name for table in kinds)
+    tables = [table for table in kinds if table.name in names]
+    results = run_on_tables(plan, measure, lambda table: [(kinds[table], table.name)], tables)
     summary = {}
     for kind, own in results.groupby("kind", sort=False):
         cases = own.pivot_table("error", ["table", "scenario"], "method")
@@ -38,6 +38,7 @@ def run(plan: Plan) -> Summary:
         peers = [name for name in (*PEERS, _BEST, _TRUTH) if name in cases]
         for ours in (name for name in OURS if name in cases):
             summary[f"{kind}: {ours}, over each peer"] = ratio_table(cases, ours, peers)
+        # The second table has the geometric mean over the two main scenarios, table by table.
         main = cases[cases.index.get_level_values("scenario").isin(_MAIN_SCENARIOS)]
         shown = [name for name in (OURS[1], *STRONG, _BEST, _TRUTH) if name in cases]
         logs = np.log(error_ratios(main, "Expected", shown)).groupby("table").mean()
@@ -47,21 +48,20 @@ def run(plan: Plan) -> Summary:
     return summary
 
 
-def _sources(plan: Plan) -> dict[str, tuple[str, Source]]:
-    """Each table by its name, with its kind."""
-    found: dict[str, tuple[str, Source]] = {}
-    found |= {name: ("narrow", table) for name, table in all_tables(plan).items()}
-    if plan.data and (folder := plan.data / "wide-tables").is_dir():
-        wide = all_tables(replace(plan, data=folder))
-        found |= {name: ("wide", table) for name, table in wide.items()}
+def _kinds_of_tables(plan: Plan) -> dict[Any, str]:
+    kinds: dict[Any, str] = dict.fromkeys(all_tables(plan).values(), "narrow")
+    if plan.data and (plan.data / "wide-tables").is_dir():
+        wide = all_tables(replace(plan, data=plan.data / "wide-tables"))
+        kinds |= dict.fromkeys(wide.values(), "wide")
     if not plan.quick:
-        found |= {name: ("generated", GeneratedTable(name)) for name in CORRELATIONS}
-    return found
+        kinds |= dict.fromkeys(map(GeneratedTable, CORRELATIONS), "generated")
+    return kinds
 
 
-def measure(kind: str, source: Source, seed: int) -> Measurements:
-    train, test = source.load().split(seeded(seed))
-    trained = Trained(train, seed)
+@on_a_split
+def measure(
+    trained: Trained, test: Dataset, rng: np.random.Generator, kind: str, table: str
+) -> Measurements:
     scenarios = {
         "30% at random": at_random(0.3),
         "60% at random": at_random(0.6),
@@ -71,12 +71,12 @@ def measure(kind: str, source: Source, seed: int) -> Measurements:
     methods = {
         name: METHODS[name] for name in (*OURS, *PEERS) if kind == "narrow" or name not in _SLOW
     }
-    if isinstance(source, GeneratedTable):
-        methods[_TRUTH] = lambda trained, X: trained.averaged(source.draws, X)
+    if kind == "generated":
+        methods[_TRUTH] = lambda trained, X: trained.averaged(GeneratedTable(table).draws, X)
     rows = []
     for scenario, remover in scenarios.items():
-        trained.remover, X = remover, remover(test.X, seeded(seed, scenario))
-        about = {"kind": kind, "table": source.name, "scenario": scenario, "seed": seed}
+        trained.remover, X = remover, remover(test.X, seeded(trained.seed, scenario))
+        about = {"kind": kind, "scenario": scenario}
         for name, method in methods.items():
             error = test.error(method(trained, X))
             rows.append(about | {"metric": test.metric, "method": name, "error": error})

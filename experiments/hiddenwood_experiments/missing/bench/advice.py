@@ -5,36 +5,34 @@ from dataclasses import replace
 import numpy as np
 
 import hiddenwood as hw
-from hiddenwood_experiments.missing.data import TableSource, on_tables
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset
+from hiddenwood_experiments.missing.bench.tables import on_a_split, pivots, run_on_tables
 from hiddenwood_experiments.missing.methods import Trained
 from hiddenwood_experiments.plan import Plan, Summary
-from hiddenwood_experiments.runner import Measurements, seeded
+from hiddenwood_experiments.runner import Measurements
 
 _HALVINGS, _NEAR = 50, 1.02
 
 
 def run(plan: Plan) -> Summary:
-    results = on_tables(plan, measure)
+    results = run_on_tables(plan, measure)
     titles = {
         "ratio": "On fresh rows, the advised method's error over the best one's",
         "within 2%": "The share of halvings in which that is at most 1.02",
         "hindsight": "The same ratio, for the method that is best on all test rows",
     }
-    return {
-        title: results.pivot_table(measured, "table", "gaps", sort=False).reset_index()
-        for measured, title in titles.items()
-    }
+    return pivots(results, titles, "gaps")
 
 
-def measure(source: TableSource, seed: int) -> Measurements:
+@on_a_split
+def measure(trained: Trained, test: Dataset, rng: np.random.Generator) -> Measurements:
     """Half of the test rows give the advice, and the other half judge it, in many halvings.
 
     Among near equals, one is best on a half by luck. No advice can foresee that, and `hindsight`
     shows how much it is.
     """
-    train, test = source.load().split(rng := seeded(seed))
-    model = Trained(train, seed).model
-    found = hw.evaluate(model, train.X, train.y, test=(test.X, test.y), random_state=seed)
+    train, pair = trained.train, (test.X, test.y)
+    found = hw.evaluate(trained.model, train.X, train.y, test=pair, random_state=trained.seed)
     rows = []
     for comparison in found._comparisons:  # noqa: SLF001 - users get no losses by row
         best, ratios = min(comparison.losses, key=comparison.error), []
@@ -50,12 +48,12 @@ def measure(source: TableSource, seed: int) -> Measurements:
         advised, hindsight = np.transpose(ratios)
         rows.append(
             {
-                "table": source.name,
-                "seed": seed,
                 "gaps": comparison.gaps,
                 "advised": comparison.choice,
+                "rows": len(comparison.losses[best]),
+                "ratio": advised.mean(),
+                "within 2%": (advised <= _NEAR).mean(),
+                "hindsight": hindsight.mean(),
             }
-            | {"rows": len(comparison.losses[best]), "ratio": advised.mean()}
-            | {"within 2%": (advised <= _NEAR).mean(), "hindsight": hindsight.mean()}
         )
     return rows

@@ -37,6 +37,7 @@ def _with_ratio(X: pd.DataFrame) -> pd.DataFrame:
 
 
 def _encoded() -> Any:
+    """A step that one-hot encodes the categorical columns, and scales the others."""
     categorical = make_column_selector(dtype_include="category")
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     return make_column_transformer((encoder, categorical), remainder=StandardScaler())
@@ -112,7 +113,7 @@ def measure(source: TableSource, kind: str, n_rows: int, seed: int) -> Measureme
         return []
     model = make(train).fit(train.X, train.y)
     ours = hw.expect(model, train.X, random_state=seed)
-    if ours.imported_:  # no tree has split on the ratio
+    if ours.imported_:  # No tree has split on the ratio, so there is nothing to measure.
         return []
     whole = test.X.sample(_TIMED_ROWS, replace=True, random_state=seed)
     X = at_random(0.3)(whole, rng)
@@ -125,6 +126,7 @@ def measure(source: TableSource, kind: str, n_rows: int, seed: int) -> Measureme
     drawn = np.array([over_completions(row) for row in range(len(few))])
     reference, found = drawn.mean(axis=1), outputs(ours, few).reshape(len(few), -1)
     spread = reference.std(axis=0).mean()
+    # The reference is a mean of random draws, so this is its own mean absolute error.
     by_chance = drawn.std(axis=1).mean() * np.sqrt(2 / np.pi / _COMPLETIONS)
     own, theirs = seconds(lambda: outputs(ours, X), lambda: outputs(model, whole), repeats=1)
     return [
@@ -141,6 +143,7 @@ def measure(source: TableSource, kind: str, n_rows: int, seed: int) -> Measureme
 
 
 def memory(source: TableSource) -> Measurements:
+    """The peak memory of a prediction, which must not grow with the rows beyond its output."""
     rng = seeded(0)
     train, test = _whole(source.load()).split(rng)
     numbers = train.X.select_dtypes("number")

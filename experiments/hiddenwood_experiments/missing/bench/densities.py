@@ -2,16 +2,18 @@
 
 import time
 
+import numpy as np
+
 import hiddenwood as hw
-from hiddenwood_adapters.missing.evaluation.dataset import at_random
-from hiddenwood_experiments.missing.data import TableSource, on_tables
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, at_random
+from hiddenwood_experiments.missing.bench.tables import on_a_split, run_on_tables
 from hiddenwood_experiments.missing.methods import Trained
 from hiddenwood_experiments.plan import Plan, Summary
-from hiddenwood_experiments.runner import Measurements, seeded
+from hiddenwood_experiments.runner import Measurements
 
 
 def run(plan: Plan) -> Summary:
-    results = on_tables(plan, measure)
+    results = run_on_tables(plan, measure)
     means = results.groupby(["density", "table", "columns"]).mean()
     circuit, mixture = means.loc["Circuit"], means.loc["Mixture"]
     table = (circuit[["error", "seconds"]] / mixture[["error", "seconds"]]).rename(
@@ -21,24 +23,20 @@ def run(plan: Plan) -> Summary:
     return {"Circuit over Mixture": table.reset_index().sort_values("columns")}
 
 
-def measure(source: TableSource, seed: int) -> Measurements:
-    """Likelihood: trained with 30% of cells missing, scored on held-out rows as they are."""
-    rng, remove = seeded(seed), at_random(0.3)
-    train, test = source.load().split(rng)
-    trained = Trained(train, seed)
-    gappy = remove(train.X, rng)
-    X = remove(test.X, rng)
+@on_a_split
+def measure(trained: Trained, test: Dataset, rng: np.random.Generator) -> Measurements:
+    """For the likelihood, each density is trained with 30% of cells missing, and scored without."""
+    remove, seed = at_random(0.3), trained.seed
+    gappy, X = remove(trained.train.X, rng), remove(test.X, rng)
     rows = []
     for density in (hw.Mixture(random_state=seed), hw.Circuit(random_state=seed)):
         model = trained.expect(density)
-        trained.predict(X[:9], model)
+        trained.predict(X[:9], model)  # This takes the set-up out of the timing.
         started = time.process_time()
         error = test.error(trained.predict(X, model))
         rows.append(
             {
-                "table": source.name,
                 "columns": X.shape[1],
-                "seed": seed,
                 "density": type(density).__name__,
                 "error": error,
                 "seconds": time.process_time() - started,

@@ -26,13 +26,12 @@ _MODELS = ("regressor", "classifier", "PCA and regressor")
 
 
 def run(plan: Plan) -> Summary:
-    parts, fewer = plan.chosen(["error", "time"]), 50 if plan.quick else 1
+    parts = plan.chosen(["error", "time"])
+    n_compared, fewer = (5, 50) if plan.quick else (100, 1)
     tasks = []
     if "error" in parts:
         seeds = range(plan.n_seeds)
-        tasks += [
-            Task(error, (c, 100 // fewer + 3 * plan.quick, s)) for s in seeds for c in _CORRELATIONS
-        ]
+        tasks += [Task(error, (c, n_compared, s)) for s in seeds for c in _CORRELATIONS]
     if "time" in parts:
         tasks += [Task(speed, (kind, n // fewer, width)) for n, width in _SIZES for kind in _MODELS]
     results, summary = plan.run(tasks), {}
@@ -47,6 +46,7 @@ def run(plan: Plan) -> Summary:
 
 
 def error(correlation: float, n_rows: int, seed: int) -> Measurements:
+    """The mean distance of our values, and of TreeSHAP's, from the true conditional ones."""
     rng, covariance = seeded(seed), chain(_COLUMNS, correlation)
     train, X = _table(covariance, _TRAINING_ROWS, rng), _table(covariance, n_rows, rng).X
     model = xgboost_model(train).fit(train.X, train.y)
@@ -61,6 +61,7 @@ def error(correlation: float, n_rows: int, seed: int) -> Measurements:
 
 
 def speed(kind: str, n_rows: int, n_columns: int) -> Measurements:
+    """The time of `explain`, also as a number of the model's own predictions for each row."""
     rng, covariance = seeded(0), chain(n_columns, 0.5)
     train, X = _table(covariance, _TRAINING_ROWS, rng), _table(covariance, n_rows, rng).X
     if kind == "classifier":
@@ -102,6 +103,8 @@ def true_values(predict: Callable[[Floats], Floats], row: Floats, covariance: Fl
     free = normals @ np.linalg.cholesky(covariance).T
 
     def worth(coalitions: Bools) -> Floats:
+        # An unconditional draw becomes a conditional one if its known columns are moved to the
+        # row's values, and the others follow by their regression on those.
         completed = [
             free
             + (row - free)[:, known]

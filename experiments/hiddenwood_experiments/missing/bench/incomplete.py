@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from hiddenwood_adapters.missing.evaluation.dataset import Remover, at_random
+from hiddenwood_adapters.missing.evaluation.dataset import Dataset, Remover, at_random
 from hiddenwood_experiments.missing import data
-from hiddenwood_experiments.missing.data import TableSource, chosen_tables
+from hiddenwood_experiments.missing.bench.tables import on_a_split, run_on_tables
+from hiddenwood_experiments.missing.data import TableSource
 from hiddenwood_experiments.missing.methods import METHODS, Trained
 from hiddenwood_experiments.missing.ratios import error_ratios, ratio_table
 from hiddenwood_experiments.plan import Plan, Summary
-from hiddenwood_experiments.runner import Measurements, Task, seeded
+from hiddenwood_experiments.runner import Measurements
 
 OURS, PEER = "Estimator", "Default branches"
 SCENARIOS: dict[str, Remover] = {
@@ -23,16 +25,11 @@ _REAL_GAPS = 0.005  # the share of missing cells from which a table's own gaps a
 
 
 def run(plan: Plan) -> Summary:
-    tables = chosen_tables(plan)
-    has_gaps = {table: table.load().X.isna().mean(axis=None) > _REAL_GAPS for table in tables}
-    tasks = [
-        Task(measure, (table, scenario, seed))
-        for table in tables
-        for scenario in SCENARIOS
-        if scenario != "its own gaps" or has_gaps[table]
-        for seed in range(plan.n_seeds)
-    ]
-    results = plan.run(tasks, tables)
+    def scenarios_of(table: TableSource) -> list[tuple[str]]:
+        has_gaps = table.load().X.isna().mean(axis=None) > _REAL_GAPS
+        return [(name,) for name in SCENARIOS if has_gaps or name != "its own gaps"]
+
+    results = run_on_tables(plan, measure, scenarios_of)
     cases = results.pivot_table("error", ["scenario", "table"], "method")
     groups = cases.groupby(lambda case: "at random" if "random" in case[0] else case[0])
     overall = [ratio_table(own, OURS, [PEER]).assign(peer=name) for name, own in groups]
@@ -42,12 +39,14 @@ def run(plan: Plan) -> Summary:
     }
 
 
-def measure(source: TableSource, scenario: str, seed: int) -> Measurements:
-    rng = seeded(seed)
-    parts = source.load().split(rng)
-    train, test = (replace(part, X=SCENARIOS[scenario](part.X, rng)) for part in parts)
-    trained = Trained(train, seed)
-    about = {"table": source.name, "scenario": scenario, "seed": seed, "metric": test.metric}
+@on_a_split
+def measure(
+    trained: Trained, test: Dataset, rng: np.random.Generator, scenario: str
+) -> Measurements:
+    remove = SCENARIOS[scenario]
+    train, test = (replace(part, X=remove(part.X, rng)) for part in (trained.train, test))
+    trained = replace(trained, train=train)
+    about = {"scenario": scenario, "metric": test.metric}
     return [
         about | {"method": m, "error": test.error(METHODS[m](trained, test.X))}
         for m in (OURS, PEER)

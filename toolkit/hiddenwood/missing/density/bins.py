@@ -43,12 +43,15 @@ class Bins:
         values, counts = summarise(known if len(known) else np.zeros(1))
         if len(values) <= n_bins:
             return cls(values, np.arange(1.0, len(values) + 1), ordered=True)
+        # A frequent value counts as only one bin's worth of rows, which leaves more bins to the
+        # rest. That worth depends on the capping, and a few rounds settle it.
         capped = counts.astype(np.float64)
-        for _ in range(4):  # a frequent value fills one bin, and leaves the others to the rest
+        for _ in range(4):
             capped = np.minimum(counts, capped.sum() / n_bins)
         middle_ranks = capped.cumsum() - capped / 2
         quantile = (middle_ranks * n_bins / capped.sum()).astype(np.intp)
         alone = capped < counts
+        # A value starts a bin if it starts a quantile, or if it or the one before stands alone.
         starts = np.concatenate([[True], (np.diff(quantile) > 0) | alone[1:] | alone[:-1]])
         bins, up_to_value = starts.cumsum() - 1, counts.cumsum()
         below_bin = (up_to_value - counts)[starts]
@@ -57,6 +60,7 @@ class Bins:
 
     @property
     def count(self) -> int:
+        """The number of bins."""
         return int(self.positions[-1])
 
     def finest(self) -> "Bins":
@@ -140,7 +144,8 @@ def smoothed_tables(
     tables = np.empty(counts.shape)
     for each, start in zip(bins, bin_starts(bins), strict=False):
         own = counts[start : start + each.count].astype(np.float64)
-        overall = np.rint(own.sum(axis=1, keepdims=True)) + 0.5  # rows a bin: the same every step
+        # The rows in each bin are the same at every step of EM, so `_leak` can remember its result.
+        overall = np.rint(own.sum(axis=1, keepdims=True)) + 0.5
         overall /= overall.sum()
         if each.ordered:
             own = _leak(overall.tobytes(), bandwidth / 32) @ own
@@ -153,7 +158,8 @@ def smoothed_tables(
 def _leak(shares: bytes, width: float) -> Floats:
     """(bins, bins): a Markov transition between near bins that keeps their overall `shares`.
 
-    So smoothing never changes a variable's marginal, and a frequent value hardly leaks.
+    So smoothing never changes a variable's marginal, and a frequent value hardly leaks. The
+    moves are those of the Metropolis rule, for a proposal that falls off with the distance in rank.
     """
     overall = np.frombuffer(shares)
     ranks = overall.cumsum() - overall / 2

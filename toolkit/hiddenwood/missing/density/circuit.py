@@ -20,11 +20,13 @@ from hiddenwood.missing.density.inverse_cdf import Distributions
 
 @dataclass(frozen=True)
 class Upward:
-    """By node: the likelihood of all below it, and that likelihood as its parent sees it."""
+    """The result of a pass from the leaves to the root."""
 
-    beliefs: Floats  # (nodes, rows, states), scaled to sum to 1
-    messages: Floats
-    log_likelihood: Floats
+    # (nodes, rows, states): the likelihood of all that is below a node, given each of its states.
+    # It is scaled to sum to 1.
+    beliefs: Floats
+    messages: Floats  # the same, given each state of the node's parent
+    log_likelihood: Floats  # (rows,)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class BinnedCircuit:
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
     ) -> Floats:
+        """See `Tractable`."""
         if not shares:
             return np.ones(len(row))
         place = np.full(len(self.order), -1)
@@ -110,6 +113,7 @@ class BinnedCircuit:
 
 
 def _normalise(beliefs: Floats) -> Floats:
+    """Scale each row to sum to 1, in place. Returns the logs of the sums."""
     totals = beliefs.sum(axis=1)
     beliefs /= totals[:, None]
     return np.asarray(np.log(totals))
@@ -151,7 +155,13 @@ def _box_probability(
     row: Ints,
     box: Ints,
 ) -> Floats:
-    """One whole pass for each row; then, for each box, only the nodes above a narrowed gap."""
+    """For each pair of a row and a box, the row's likelihood with the box over that without it.
+
+    Each row takes one whole upward pass. A box narrows only a few of the row's gaps, so only the
+    `dirty` nodes, which are those and their ancestors, are worked out again. In `boxes`, `place`
+    leads from a node to its column in `masses` (boxes, variables, states), which has the chance of
+    the box's side in each hidden state, and in `narrowed`, which says whether the side is a limit.
+    """
     order, parent, into_parent = tree
     place, masses, narrowed = boxes
     n_nodes, n_states = len(order), tables.shape[1]
@@ -192,6 +202,7 @@ def _box_probability(
 
 @compiled
 def _send(into_parent: Floats, belief: Floats, message: Floats) -> None:
+    """Write a node's message to its parent. `into_parent` is (states, the parent's states)."""
     message[:] = 0
     for state in range(len(belief)):
         weight = belief[state]

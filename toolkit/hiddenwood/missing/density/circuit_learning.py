@@ -13,19 +13,21 @@ from hiddenwood.missing.density.bins import Bins, smoothed_tables
 from hiddenwood.missing.density.circuit import BinnedCircuit
 from hiddenwood.missing.density.mixture import BinnedMixture, add_counts, expected_counts
 from hiddenwood.missing.density.training import TrainingRows, tune
-from hiddenwood.missing.selection import first_minimum
+from hiddenwood.missing.selection import FEWEST_ROWS, first_minimum
 
-_ROWS_A_STATE = 20  # at least, so a small table gets fewer hidden states
 _COARSE_BINS = 8  # for mutual information, which fine bins would overestimate
-_STAY = 0.7  # at the start, the chance that a hidden node copies its parent's state
-_TRANSITION_PRIOR = 2.0  # rows' worth, for each state of a parent
+# At the start, the chance that a hidden node copies its parent's state. EM could not leave a chance
+# of 1, and a low one would lose what the mixture has learned.
+_STAY = 0.7
+_TRANSITION_PRIOR = 2.0  # rows' worth for each state of a parent, so that no move is impossible
 
 
 def learn_circuit(
     training: TrainingRows, n_states: int, max_iter: int, rng: np.random.Generator
 ) -> BinnedCircuit:
     """EM from a tuned mixture, for as long as held-out rows gain. The last steps see all rows."""
-    size = min(n_states, max(4, len(training.pilot) // _ROWS_A_STATE))
+    # A small table gets fewer hidden states, so that each has enough rows.
+    size = min(n_states, max(4, len(training.pilot) // FEWEST_ROWS))
     tuning, held_out = training.split(rng)
     prior, mixture = tune(tuning, held_out, size, expected_counts, rng)
     coarsened = training.coarsened
@@ -56,12 +58,14 @@ def _chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
     hot = (coarse[:, :, None] == np.arange(size)).astype(np.float32)
     information = np.empty((n_variables, n_variables))
     for variable in range(n_variables):
+        # The table of counts of this variable with each other one: (bins, variables, bins).
         counts = (hot[:, variable].T @ hot.reshape(len(rows), -1)).reshape(size, n_variables, size)
         firsts, seconds = counts.sum(axis=2, keepdims=True), counts.sum(axis=0, keepdims=True)
         totals = np.maximum(counts.sum(axis=(0, 2)), 1)
         ratios = np.maximum(counts, 1e-9) * totals[:, None] / np.maximum(firsts * seconds, 1e-9)
         freedom = ((firsts > 0).sum(axis=(0, 2)) - 1) * ((seconds > 0).sum(axis=(0, 2)) - 1)
-        # Less its bias, or pairs that are seldom seen together would look the closest.
+        # The estimate's bias is subtracted, or pairs that are seldom seen together would look the
+        # closest.
         information[variable] = ((counts * np.log(ratios)).sum(axis=(0, 2)) - freedom / 2) / totals
     distances = np.triu(1 + information.max() - information, k=1)
     order, parent = breadth_first_order(minimum_spanning_tree(distances), 0, directed=False)
@@ -69,6 +73,7 @@ def _chow_liu(bins: Sequence[Bins], rows: Ints) -> tuple[Ints, Ints]:
 
 
 def _coarse(bins: Bins, column: Ints) -> Ints:
+    """A variable's bins, joined into at most `_COARSE_BINS`."""
     if bins.ordered:
         groups = np.arange(bins.count) * _COARSE_BINS // bins.count
     else:  # the commonest categories, and the rest as one

@@ -1,4 +1,11 @@
-"""Learning a `CopulaMixture`: its scores, its groups of variables, and each group's Gaussians."""
+"""Learning a `CopulaMixture`, in three steps.
+
+1. `Dependence` finds each variable's normal scores, and which variables depend on each other.
+2. `tune_group` chooses on held-out rows the mixture of Gaussians for each group of such variables.
+3. `GroupFit.finished` trains that on all rows, and `Dependence.density` adds the cuts.
+
+Rows are (rows, variables) of the finest bins. `training.py` explains auxiliary variables.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -33,6 +40,7 @@ _SHRINKAGES = (0.0, 0.003, 0.03, 0.2)
 # A pool has four mixtures, of these shares of the largest size. Their errors partly cancel, and the
 # small ones steady the large. On the benchmark's tables, more or larger members gain under 1%.
 _MEMBERS = (1, 1, 1 / 2, 1 / 4)
+# The largest mixture has so many rows for each component and column, to learn its covariance from.
 _ROWS_A_COMPONENT_AND_COLUMN = 6
 # EM's steps on the rows to tune on. A lone Gaussian's are cheap, so it gets four times as many.
 # A quarter as many follow on all rows.
@@ -52,7 +60,7 @@ class Dependence:
     bins: Sequence[Bins]  # the coarse ones; those of auxiliary variables come last
     scales: Sequence[NormalScale]
     cluster: Ints  # (variables,): the number of each one's cluster, or -1. Auxiliary ones aside
-    guided: Ints  # the variables with no link but that to the auxiliary one
+    auxiliary_only: Ints  # the variables with no link but that to the auxiliary one
     is_dependent: Bools  # (variables,): those that are linked, or follow the linked ones weakly
 
     @classmethod
@@ -70,9 +78,9 @@ class Dependence:
         for number, members in enumerate(links.clusters(variables)):
             cluster[members] = number
         is_linked = cluster >= 0
-        is_guided = (links.strengths(variables, auxiliary) > 0).any(axis=1)
+        follows_auxiliary = (links.strengths(variables, auxiliary) > 0).any(axis=1)
         is_dependent = is_linked | links.follow(variables[is_linked])[:n_variables]
-        return cls(bins, scales, cluster, variables[is_guided & ~is_linked], is_dependent)
+        return cls(bins, scales, cluster, variables[follows_auxiliary & ~is_linked], is_dependent)
 
     @property
     def is_linked(self) -> Bools:
@@ -88,7 +96,7 @@ class Dependence:
         """The variables of each group, packed first-fit by size. The auxiliary one comes last."""
         clusters = members_of_groups(self.cluster, self.cluster.max() + 1)
         groups: list[list[int]] = []
-        for members in [*sorted(clusters, key=len, reverse=True), *self.guided[:, None]]:
+        for members in [*sorted(clusters, key=len, reverse=True), *self.auxiliary_only[:, None]]:
             roomy = [group for group in groups if len(group) + len(members) <= MOST_TOGETHER]
             if roomy:
                 roomy[0] += members.tolist()

@@ -2,8 +2,11 @@
 
 With precision matrix P, observed values o and gaps m, the gaps' distribution in a component has
 precision P[m, m] and mean μ[m] - P[m, m]⁻¹ P[m, o] (x[o] - μ[o]). So a row costs one Cholesky
-factorisation the size of its gaps for each component. Components go eight to a *pack*, one in each
-lane. Rows are floats, with NaN for a gap.
+factorisation the size of its gaps for each component. Rows are floats, with NaN for a gap.
+
+For speed, components go eight to a *pack*, one in each lane of a vector (see `lanes.py`). In the
+compiled functions, `load` and `store` move one number of all eight components, so each formula
+reads as it would for a single Gaussian.
 """
 
 import math
@@ -16,9 +19,9 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints, aligned
 from hiddenwood.compiled import compiled
 from hiddenwood.lanes import LANES, load, spread, sqrt, store
+from hiddenwood.missing.density.mixture import NEGLIGIBLE
 
-# A smaller posterior counts as 0, since products of such numbers are slow to compute with.
-_NEGLIGIBLE = 1e-13
+_NEGLIGIBLE = math.exp(NEGLIGIBLE)  # A smaller posterior counts as 0.
 
 
 class Packs(NamedTuple):
@@ -121,6 +124,7 @@ class Gaussians:
         _draw(self.packs, self._scratch(), rows, noise, grid, offsets, by_draw, drawn)
 
     def _scratch(self) -> Conditioned:
+        """New room to work in, so that threads can share the mixture."""
         constants, means, precisions = (each.shape for each in self.packs)
         columns = [np.empty(means[1], np.int64) for _ in range(2)]
         shapes = constants, means, precisions, means, precisions, constants
@@ -165,6 +169,7 @@ def _packed(array: Floats) -> Floats:
 
 
 def _unpacked(packed: Floats, n_components: int) -> Floats:
+    """The inverse of `_packed`."""
     return np.moveaxis(packed, -1, 1).reshape(-1, *packed.shape[1:-1])[:n_components]
 
 
@@ -198,7 +203,10 @@ def _condition(packs: Packs, found: Conditioned, row: Floats, n_gaps: int) -> fl
     gaps, observed, posterior, residuals, factor, shift, _, scales = found
     precisions, n_observed = packs.precisions, len(row) - n_gaps
     for pack in range(len(precisions)):
-        distance, scale = spread(0.0), spread(1.0)  # the former is Mahalanobis's, squared
+        # The squared Mahalanobis distance of the observed values is rᵀ P[o, o] r - |shift|², where
+        # r are their residuals. The first loop adds the former, and the second takes off the
+        # latter.
+        distance, scale = spread(0.0), spread(1.0)
         for i in range(n_observed):
             residual = row[observed[i]] - load(packs.means, (pack, observed[i], 0))
             store(residuals, (pack, observed[i], 0), residual)
@@ -223,6 +231,7 @@ def _condition(packs: Packs, found: Conditioned, row: Floats, n_gaps: int) -> fl
         store(posterior, (pack * LANES,), load(packs.constants, (pack * LANES,)) - 0.5 * distance)
         store(scales, (pack * LANES,), scale)
 
+    # `posterior` holds logs so far. They are turned into shares.
     peak, mass = -np.inf, 0.0
     for k in range(len(posterior)):
         peak = posterior[k] if posterior[k] > peak else peak
@@ -263,6 +272,7 @@ def _invert(found: Conditioned, pack: int, n_gaps: int) -> None:
 def _posterior(
     packs: Packs, found: Conditioned, rows: Floats, posterior: Floats, scores: Floats
 ) -> None:
+    """The loop of `Gaussians.posterior`, which fills the last two arguments."""
     for row in range(len(rows)):
         scores[row] = _condition(packs, found, rows[row], _find_gaps(rows[row], found))
         for k in range(posterior.shape[1]):
@@ -311,6 +321,7 @@ def _add_moments(
 def _conditional(
     packs: Packs, found: Conditioned, rows: Floats, column: int, results: Floats
 ) -> None:
+    """The loop of `Gaussians.conditional`, which fills `results` (3, rows, components)."""
     for row in range(len(rows)):
         n_gaps = _find_gaps(rows[row], found)
         # The last gap's mean and standard deviation stand in the last row of the factor.
@@ -332,6 +343,7 @@ def _conditional(
 def _one_by_one(
     means: Floats, covariances: Floats, found: Conditioned, rows: Floats, results: Floats
 ) -> None:
+    """The loop of `Gaussians.one_by_one`: forward substitution in the covariance's factor."""
     observed, factor, innovations = found.observed, found.factor, found.shift
     for row in range(len(rows)):
         n_observed = rows.shape[1] - _find_gaps(rows[row], found)
@@ -420,7 +432,7 @@ def _cut(
         for draw in draws:
             scores[draw] += means[component[draw] >> u(3), column, component[draw] & u(7)]
 
-        if table[column, 0] >= 0:
+        if table[column, 0] >= 0:  # A continuous column's bins are looked up in its table.
             for draw in draws:
                 step = (scores[draw] + REACH) * (n_steps / (2 * REACH))
                 step = step if step > 0 else 0.0
@@ -429,6 +441,7 @@ def _cut(
                 bins[u(places[draw])] = table[column, rank[draw]]
             continue
 
+        # A discrete column's cuts depend on how much variance the row leaves in each component.
         for pack in range(len(means)):
             if not is_inverted:
                 _invert(found, pack, n_gaps)

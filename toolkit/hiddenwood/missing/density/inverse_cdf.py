@@ -72,6 +72,11 @@ def _invert(
     places: Ints,
     drawn: Ints,
 ) -> None:
+    """The loop of `Distributions.draw`, which fills `drawn`. `places` is room for a row's draws.
+
+    A binary search finds each uniform number's bin. Its share of the way through that bin then
+    picks the value within it.
+    """
     u: Any = np.uint64
     one, width, n_draws = u(1), u(len(firsts)), u(len(places))
     for variable in range(u(len(drawn))):

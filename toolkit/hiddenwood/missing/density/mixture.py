@@ -18,8 +18,10 @@ from hiddenwood.missing.density.bins import BinLookup, Bins, bin_starts, smoothe
 from hiddenwood.missing.density.inverse_cdf import Distributions, draw_states
 
 # Stopping EM early regularises it. The prior, which held-out rows tune, is chosen for this many.
-_EM_STEPS = 10
-NEGLIGIBLE = -30.0  # log posterior odds below which a component counts as 0, not as a denormal
+EM_STEPS = 10
+# A component whose log posterior odds are lower counts as 0. That changes no sum by more than
+# 1e-13, and avoids denormal numbers, which are slow to compute with.
+NEGLIGIBLE = -30.0
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def fit_em(
 ) -> BinnedMixture:
     """`count` gives `expected_counts` over all training rows, wherever they are kept."""
     density, last = start, np.array(np.inf)
-    for _ in range(_EM_STEPS):
+    for _ in range(EM_STEPS):
         counts = count(density)
         if np.abs(counts - last).max() < 1e-6:  # with many columns, the counts soon stop moving
             break

@@ -14,7 +14,7 @@ SMALLEST_GROUP = 5
 _FREQUENT_SHARE = 0.1
 # With this many quantiles, the chance of lying below any threshold is off by 0.003 at most.
 _MOST_QUANTILES = 512
-_MOST_KEPT = 256
+_MOST_KEPT = 256  # frequent values, in a column that has many distinct ones
 # The outermost groups are smaller, or one outlier would spread over its neighbours.
 _TAIL_GROUPS = np.array([0, 1, 2, 3, 5])
 

@@ -1,4 +1,8 @@
-"""Normal scores: a variable's bins laid along a standard normal distribution, by their chances."""
+"""Normal scores: a variable's bins laid along a standard normal distribution, by their chances.
+
+Each bin gets the stretch of the normal distribution that has its chance, and its score is that
+stretch's mean. A Gaussian on the scores of several variables is a Gaussian copula.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +18,7 @@ from hiddenwood.missing.density.bins import BinLookup, Bins
 _HIDDEN_VARIANCE = 0.01
 # A category's mean is pulled toward 0 by this many rows, or the rarest would take the two ends.
 _PRIOR_ROWS = 5
-_MOST_GUIDES = 16  # other variables that a category's order is fitted to, which bounds the work
+_MOST_PREDICTORS = 16  # other variables that a category's order is fitted to, which bounds the work
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,11 @@ def learn_scales(
     scales = [_in_given_order(each, own) for each, own in zip(bins, counts, strict=True)]
     is_unordered = [not each.ordered and each.count > 2 for each in bins]
     scores = np.nan_to_num(score_lookup(scales)(rows))
-    is_guided = len(bins) > n_variables and not is_unordered[-1]
+    has_auxiliary = len(bins) > n_variables and not is_unordered[-1]
     for variable in np.flatnonzero(is_unordered).tolist():
         seen, n_bins = rows[:, variable] != GAP, bins[variable].count
-        guides = scores[:, -1:] if is_guided else np.delete(scores, variable, axis=1)
-        order = _canonical_order(rows[seen, variable], n_bins, guides[seen])
+        predictors = scores[:, -1:] if has_auxiliary else np.delete(scores, variable, axis=1)
+        order = _canonical_order(rows[seen, variable], n_bins, predictors[seen])
         scales[variable] = NormalScale(scales[variable].shares, order)
         scores[seen, variable] = scales[variable].scores[rows[seen, variable]]
     return scales
@@ -85,24 +89,25 @@ def _in_given_order(bins: Bins, finest_counts: Ints) -> NormalScale:
     return NormalScale(shares / shares.sum(), np.arange(len(shares)))
 
 
-def _canonical_order(category: Ints, n_categories: int, guides: Floats) -> Ints:
-    """The categories by their first canonical variate: the scores that `guides` predict best.
+def _canonical_order(category: Ints, n_categories: int, predictors: Floats) -> Ints:
+    """The categories by their first canonical variate: the scores that `predictors` predict best.
 
-    `category` is (rows,), and `guides` is (rows, other variables). This is Fisher's discriminant.
+    `category` is (rows,), and `predictors` is (rows, other variables). This is Fisher's
+    discriminant.
     """
     from scipy.sparse import coo_array
 
-    if not guides.size:
+    if not predictors.size:
         return np.arange(n_categories)
-    n_rows, guides = len(category), guides - guides.mean(axis=0)
+    n_rows, predictors = len(category), predictors - predictors.mean(axis=0)
     indicators = coo_array((np.ones(n_rows), (category, np.arange(n_rows))), (n_categories, n_rows))
     roots = np.sqrt(np.bincount(category, minlength=n_categories) + _PRIOR_ROWS)
-    between = indicators @ guides / roots[:, None]
-    best = np.argsort(-np.square(between).sum(axis=0), kind="stable")[:_MOST_GUIDES]
-    between, guides = between[:, best], guides[:, best]
+    between = indicators @ predictors / roots[:, None]
+    best = np.argsort(-np.square(between).sum(axis=0), kind="stable")[:_MOST_PREDICTORS]
+    between, predictors = between[:, best], predictors[:, best]
 
-    # The ridge keeps guides that copy each other from counting their small differences.
-    overall = guides.T @ guides + 0.05 * n_rows * np.eye(len(best))
+    # The ridge keeps predictors that copy each other from counting their small differences.
+    overall = predictors.T @ predictors + 0.05 * n_rows * np.eye(len(best))
     whitened = np.linalg.solve(np.linalg.cholesky(overall), between.T).T
     variate = np.linalg.svd(whitened, full_matrices=False)[0][:, 0]
     variate *= 1 if variate @ between[:, 0] >= 0 else -1  # the sign is the library's choice

@@ -22,6 +22,8 @@ from hiddenwood.missing.selection import first_minimum, hold_out
 _PRIORS = (0.003, 0.1, 0.5, 2.0, 8.0)
 # A sixth is held out. That is 5 rows of the fewest, and enough of the most to show any gain.
 _FEWEST_TO_HOLD_OUT, _MOST_TO_TUNE_ON = 30, 10_000
+# The first step of EM still starts from posteriors that the forgotten rows have shaped.
+_STEPS_TO_FORGET = 2
 
 Sum = TypeVar("Sum")
 
@@ -97,8 +99,8 @@ def tune(
 
 
 def retrained_without(mixture: BinnedMixture, rows: Ints, is_held: Bools) -> BinnedMixture:
-    """Make a mixture forget some of its training `rows`, by two steps of EM on the others."""
-    for _ in range(2):
+    """Make a mixture forget some of its training `rows`, by steps of EM on the others."""
+    for _ in range(_STEPS_TO_FORGET):
         counts = expected_counts(mixture, rows[~is_held])
         tried = (from_counts(counts, mixture.bins, prior=prior) for prior in _PRIORS)
         mixture = max(tried, key=lambda each: each.log_likelihood(rows[is_held]).sum())

@@ -1,4 +1,8 @@
-"""A density's variables: one for each column, but one for a whole one-hot block."""
+"""From a table's columns to a density's variables, and from its values to their bins.
+
+Each column is a variable, but the columns of a one-hot encoded category are only one. Otherwise a
+draw could set two of them to 1. `values` are (rows, columns) of numbers, with NaN for a gap.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -77,7 +81,11 @@ class Variables:
 
     @cached_property
     def _categories(self) -> tuple[list[int], BinLookup, BinLookup, Ints]:
-        """The unordered variables, their sorted values, the bins of those, and of any other."""
+        """What `settle` needs for the categorical variables.
+
+        That is which they are, lookups of their sorted values and of those values' bins, and each
+        one's bin for a value that it does not know.
+        """
         chosen = [variable for variable, bins in enumerate(self.bins) if not bins.ordered]
         bins = [self.bins[variable] for variable in chosen]
         return (
@@ -97,6 +105,7 @@ class Variables:
         for variable in self.blocks:
             columns, bins = self.members[variable], self.bins[variable]
             block = values[:, columns]
+            # Beside a 1, a gap is 0. Beside only 0s, a single gap is 1, unless all may be 0.
             gaps, one = np.isnan(block), (block == 1).any(axis=1, keepdims=True)
             last_left = (gaps.sum(axis=1, keepdims=True) == 1) & (len(columns) not in bins.values)
             block = np.where(gaps & (one | last_left), ~one, block)
@@ -122,7 +131,7 @@ class Variables:
 
 
 def _hot_places(block: Floats) -> Floats:
-    """NaN for a row with a gap, or one that is not one-hot."""
+    """(rows,): a block's value. It is NaN for a row with a gap, or one that is not one-hot."""
     n_ones = (block == 1).sum(axis=1)
     valid = (n_ones + (block == 0).sum(axis=1) == block.shape[1]) & (n_ones <= 1)
     return np.where(valid, np.where(n_ones, (block == 1).argmax(axis=1), block.shape[1]), np.nan)

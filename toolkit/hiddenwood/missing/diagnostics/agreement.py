@@ -22,17 +22,22 @@ _MOST_STRETCH = 12
 # An unbiased model's mean is off by less than this share of the outcome's standard deviation.
 # By Cohen's convention, that is the smallest difference worth noticing.
 _MOST_BIAS = 0.2
+# A useless model's squared error is a little above the outcome's variance, but not by this factor.
+_FAR_WORSE = 1.25
+# An overfitted model may lose by more. But its mean is off by less than so many standard deviations
+# of the outcome, and its predictions have less than so many times the outcome's variance.
+_MOST_OFFSET, _MOST_VARIANCE = 0.5, 2
+# Overfitting moves the share of outcomes below a quantile towards one half, but not past it.
+_MOST_MISSED_SHARE = 0.45
 
 
 def numbers_disagree(predicted: Floats, outcomes: Floats) -> bool:
     """For a model of a typical value, such as the mean."""
     if _is_too_flat(predicted, outcomes):
         return True
-    # An overfitted model may lose to a constant too. But it is related to the outcome, has its mean
-    # to within half a standard deviation, and varies less than twice as much.
     variance = outcomes.var(axis=0).sum()
-    is_shifted = np.square(np.mean(outcomes - predicted, axis=0)).sum() > variance / 4
-    varies_too_much = predicted.var(axis=0).sum() > 2 * variance
+    is_shifted = np.square(np.mean(outcomes - predicted, axis=0)).sum() > _MOST_OFFSET**2 * variance
+    varies_too_much = predicted.var(axis=0).sum() > _MOST_VARIANCE * variance
     is_odd = is_shifted or varies_too_much or _is_unrelated(predicted, outcomes)
     return _loses_to_a_constant(predicted, outcomes) and bool(is_odd)
 
@@ -41,8 +46,7 @@ def quantiles_disagree(predicted: Floats, outcomes: Floats, levels: Sequence[flo
     """For a model of the quantiles at these `levels`, which loses to a constant by design."""
     below, reached = (outcomes < predicted).mean(axis=0), (outcomes <= predicted).mean(axis=0)
     missed = np.maximum(below - levels, levels - reached)
-    # Overfitting moves the share of outcomes below a quantile towards one half, but not past it.
-    return _is_too_flat(predicted, outcomes) or bool((missed > 0.45).any())
+    return _is_too_flat(predicted, outcomes) or bool((missed > _MOST_MISSED_SHARE).any())
 
 
 def classes_disagree(chances: Floats, outcomes: Floats) -> bool:
@@ -86,10 +90,10 @@ def is_clear(chances: Floats, outcomes: Floats, order: list[int]) -> bool:
 
 
 def _loses_to_a_constant(predicted: Floats, outcomes: Floats) -> bool:
-    """Whether the squared error is clearly above the variance, and by a quarter or more."""
+    """Whether the squared error is clearly and far above the outcome's variance."""
     errors = np.square(outcomes - predicted).sum(axis=1)
     of_the_mean = np.square(_centred(outcomes)).sum(axis=1)
-    is_far_worse = errors.mean() > 1.25 * of_the_mean.mean() > 0
+    is_far_worse = errors.mean() > _FAR_WORSE * of_the_mean.mean() > 0
     return bool(is_far_worse) and is_clearly_positive(errors - of_the_mean, 3)
 
 

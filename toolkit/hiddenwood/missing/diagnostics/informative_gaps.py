@@ -22,6 +22,7 @@ from scipy.special import ndtri
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.batching import CELLS_A_BATCH, row_batches
+from hiddenwood.missing.density.mixture import EM_STEPS
 from hiddenwood.missing.density.quantiles import SMALLEST_GROUP
 from hiddenwood.missing.selection import ENOUGH_ROWS, FEWEST_ROWS
 
@@ -32,8 +33,12 @@ _DRAWS = 4
 # A shift of this many standard deviations of the outcome adds only 0.25% to a squared error.
 _LEAST_SHIFT = 0.05
 # Standard errors for a single test, and for the best of many columns or splits. On the benchmark's
-# tables with gaps at random, they keep about one column in 500.
+# tables with gaps at random, they keep about one column in 400.
 _ONE_TEST, _BEST_OF_MANY = 3, 5
+# By Cohen's convention, a difference of this many standard deviations is large.
+_FAR_APART = 0.8
+# In standard deviations, how far a skewed distribution's quantile may lie from a normal one's.
+_SKEW = 0.5
 N_GROUPS = 4  # for the third test. They are enough for the interaction of two flags
 
 
@@ -129,9 +134,8 @@ class GapTest:
         if not self.levels:
             return shifts
         spread = np.sqrt(drawn.var(axis=1, ddof=1).mean(axis=0))
-        # The stretch is a normal distribution's, with half a standard deviation to allow for skew.
         z = ndtri(self.levels)
-        low, high = np.minimum(z, 0) - 0.5, np.maximum(z, 0) + 0.5
+        low, high = np.minimum(z, 0) - _SKEW, np.maximum(z, 0) + _SKEW
         return np.asarray(shifts - shifts.clip(low * spread, high * spread))
 
     def _differ_in_groups(
@@ -162,8 +166,7 @@ def _stand_apart(values: Floats, members: Sequence[int]) -> bool:
         return False
     cohens_d = np.abs(first.mean(axis=0) - second.mean(axis=0)) / others.std(axis=0)
     error = np.sqrt(1 / first.count(axis=0).clip(1) + 1 / second.count(axis=0).clip(1))
-    # By Cohen's convention, a difference of 0.8 standard deviations is large.
-    return bool((cohens_d > np.maximum(0.8, _BEST_OF_MANY * error)).filled(False).any())
+    return bool((cohens_d > np.maximum(_FAR_APART, _BEST_OF_MANY * error)).filled(False).any())
 
 
 def without_class_weights(
@@ -182,7 +185,7 @@ def without_class_weights(
     if isinstance(weights, str):
         usual = predict(rows)
         factors = np.ones(usual.shape[1])
-        for _ in range(10):
+        for _ in range(EM_STEPS):
             factors = reweighted(usual, factors).mean(axis=0)
     else:
         factors = 1 / np.maximum(weights, 1e-12)

@@ -18,6 +18,12 @@ from hiddenwood.arrays import Bools, Floats, Ints
 MAX_CHANGES = 200_000  # in one column. It is a documented limit
 # A polynomial or a spline turns at most so often. A feature that turns more may be periodic.
 _MOST_TURNS = 4
+# A test on this many random values finds missed steps that cover one value in 10,000. A search that
+# fails so many tests in a row is given up.
+_TEST_VALUES, _MOST_TESTS = 50_000, 5
+# By whether a search is dense: the most integers that it starts from, and the fractions. They bound
+# the time of a column, and only a column whose feature keeps turning is searched densely.
+_NEAR_VALUES = {False: (1000, 0), True: (1_000_000, 6000)}
 # Numbers that often stand for something special, so that a step may single them out.
 MARKERS = np.array([0.0, 1e-30, *(way * (10.0**n - 1) for n in range(1, 8) for way in (-1, 1)), -1])
 
@@ -42,12 +48,14 @@ def far_values(grid: Floats) -> list[Floats]:
     return [*np.split(below, [8, 16, 60]), *np.split(above, [8, 16, 60])]
 
 
-def near_values(grid: Floats, most_integers: int, n_fractions: int = 0) -> list[Floats]:
+def near_values(grid: Floats, *, dense: bool) -> list[Floats]:
     """Values up to one span from the grid, in three groups: below it, along it and above it.
 
-    They are evenly spaced fractions, and all integers unless there are too many.
+    They are all the integers there, unless those are too many. If `dense`, far more are allowed,
+    and evenly spaced fractions are added.
     """
     low, high = grid[0] - _span(grid), grid[-1] + _span(grid)
+    most_integers, n_fractions = _NEAR_VALUES[dense]
     values = np.linspace(low, high, n_fractions)
     if high - low <= most_integers:
         values = np.union1d(values, np.arange(np.ceil(low), high))
@@ -99,14 +107,16 @@ def tested_change_points(column: int, starts: Floats, span: Floats, cells_of: Ce
     """`change_points` for a feature that keeps turning, whose steps are easily missed.
 
     The result is tested on random values in `span`, a (low, high) pair. If any has other cells than
-    the steps imply, the search starts again with those values too. It gives up after five tries.
+    the steps imply, the search starts again with those values too.
     """
-    rng, n_tests = np.random.default_rng(0), MAX_CHANGES // 4
-    for _ in range(5):
+    rng = np.random.default_rng(0)
+    for _ in range(_MOST_TESTS):
         edges = change_points({column: starts}, cells_of)[column]
         # The test values have up to three decimals, as real ones do.
-        scale = 10.0 ** rng.integers(4, size=n_tests)
-        tests = np.clip(np.round(rng.uniform(span[0], span[1], n_tests) * scale) / scale, *span)
+        scale = 10.0 ** rng.integers(4, size=_TEST_VALUES)
+        tests = np.clip(
+            np.round(rng.uniform(span[0], span[1], _TEST_VALUES) * scale) / scale, *span
+        )
         ends_of_their_stretches = np.append(edges, starts[-1])[np.searchsorted(edges, tests)]
         implied = cells_of({column: ends_of_their_stretches})[column]
         if (cells_of({column: tests})[column] == implied).all():

@@ -10,16 +10,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.missing.selection import FEWEST_ROWS, FOLDS
 
-_GROUPS = (1, 2, 3, 5, 10, 20)  # that are tried
-_FEWEST_IN_A_GROUP, _FOLDS = 15, 5
-_LEVEL = 0.9  # of those bounds: the default of an interval
-_LEAST_SCALE = 0.02  # for a group on which the model happens to be exact
+USUAL_LEVEL = 0.9  # the default of an interval, at which calibration is tuned
+_GROUPS = (1, 2, 3, 5, 10, 20)  # the numbers that are tried, each about twice the last
+# The model may happen to be exact on a whole group. This floor keeps its intervals from vanishing.
+_LEAST_SCALE = 0.02
 
 
 @dataclass(frozen=True)
 class ErrorScale:
-    """Relative to the errors of all rows."""
+    """A piecewise linear curve from a prediction to its error's size, over that of all rows."""
 
     predictions: Floats = field(default_factory=lambda: np.zeros(1))  # (knots,), rising
     scales: Floats = field(default_factory=lambda: np.ones(1))  # (knots,)
@@ -43,37 +44,40 @@ class FittedScale:
 
     @classmethod
     def of(cls, predictions: Floats, errors: Floats) -> "FittedScale":
-        """The rows must be in a random order."""
-        if not (overall := np.abs(errors).mean()):
-            return cls(ErrorScale(), [ErrorScale()] * _FOLDS)
-        sizes, fold = np.abs(errors) / overall, np.arange(len(errors)) % _FOLDS
+        """`predictions` and `errors` are (rows,), in a random order, since folds go by position."""
+        overall = np.abs(errors).mean()
+        if not overall:
+            return cls(ErrorScale(), [ErrorScale()] * FOLDS)
+        sizes, fold = np.abs(errors) / overall, np.arange(len(errors)) % FOLDS
 
         def fitted(n_groups: int) -> FittedScale:
-            others = (fold != each for each in range(_FOLDS))
+            others = (fold != each for each in range(FOLDS))
             curves = [_curve(predictions[own], sizes[own], n_groups) for own in others]
             return cls(_curve(predictions, sizes, n_groups), curves)
 
         def loss(candidate: FittedScale) -> float:
             scales = candidate.held_out(predictions)
-            excess = sizes - scales * np.quantile(sizes / scales, _LEVEL)
-            return float((excess * (_LEVEL - (excess < 0))).mean())
+            excess = sizes - scales * np.quantile(sizes / scales, USUAL_LEVEL)
+            return float((excess * (USUAL_LEVEL - (excess < 0))).mean())
 
-        most = max(1, len(errors) // _FEWEST_IN_A_GROUP)
+        most = max(1, len(errors) // FEWEST_ROWS)
         return min((fitted(n_groups) for n_groups in _GROUPS if n_groups <= most), key=loss)
 
     def held_out(self, predictions: Floats) -> Floats:
         """For predictions (..., rows) of the fitted rows, scales that did not see their errors."""
         scales = np.empty(predictions.shape)
         for fold, curve in enumerate(self.without_fold):
-            scales[..., fold::_FOLDS] = curve(predictions[..., fold::_FOLDS])
+            scales[..., fold::FOLDS] = curve(predictions[..., fold::FOLDS])
         return scales
 
 
 def _curve(predictions: Floats, sizes: Floats, n_groups: int) -> ErrorScale:
+    """A knot for each group of equally many rows: its mean prediction and mean error size."""
     if n_groups == 1:
         return ErrorScale()
     borders = np.quantile(predictions, np.arange(1, n_groups) / n_groups)
-    group = np.unique(np.searchsorted(borders, predictions), return_inverse=True)[1]
+    # Equal predictions may leave a group empty, so the groups are numbered again.
+    _, group = np.unique(np.searchsorted(borders, predictions), return_inverse=True)
     counts = np.bincount(group)
     scales = np.maximum(np.bincount(group, sizes) / counts, _LEAST_SCALE)
     centres, firsts = np.unique(np.bincount(group, predictions) / counts, return_index=True)

@@ -20,6 +20,7 @@ LEAF = -1  # in `column`
 BOTH_WAYS, LEFT, RIGHT = 0, 1, 2  # in `gap_goes`
 
 Nodes: TypeAlias = Any  # an array of `_NODE`
+# A node as the compiled walks read it. `cell_starts` explains the stacked cells.
 # A leaf is its own child, on column 0, so that a step from it needs no branch.
 _NODE = np.dtype(
     [
@@ -41,20 +42,21 @@ class Forest:
 
     A split with ``cut >= 0`` sends cells up to `cut` left. Otherwise it sends a cell left where
     ``members[-1 - cut + cell]`` is set. A leaf's `left` is its row in `values`, which is added
-    to the margins from the tree's `output` on.
+    to the margins from the tree's `output` on. The *margins* are `base` plus the leaves that a row
+    reaches, before any link such as a sigmoid.
     """
 
-    roots: Ints  # (trees + 1,)
-    column: Ints
+    roots: Ints  # (trees + 1,): each tree's first node, and then the number of nodes
+    column: Ints  # (nodes,), as are the next four. That of a leaf is `LEAF`
     cut: Ints
     left: Ints
     right: Ints
-    gap_goes: Ints
-    members: Ints
+    gap_goes: Ints  # `BOTH_WAYS` if a gap is to be filled in, and else the default branch
+    members: Ints  # the sets of cells that splits send left, end to end, as 0s and 1s
     values: Floats  # (leaves, width)
     output: Ints  # (trees,)
     base: Floats  # (margins,)
-    edges: Ragged
+    edges: Ragged  # each column's ascending thresholds
 
     @property
     def n_trees(self) -> int:
@@ -62,7 +64,7 @@ class Forest:
 
     @cached_property
     def parent(self) -> Ints:
-        """-1 for a root."""
+        """(nodes,): each one's parent, or -1 for a root."""
         parent = np.full(len(self.column), -1, dtype=np.int32)
         splits = np.flatnonzero(self.column != LEAF)
         parent[self.left[splits]] = parent[self.right[splits]] = splits
@@ -89,7 +91,7 @@ class Forest:
 
     @cached_property
     def packed(self) -> Nodes:
-        """All that a step down needs, side by side in memory."""
+        """(nodes,): one record for each, so that a step down reads only one cache line."""
         nodes, is_leaf = np.empty(len(self.column), _NODE), self.column == LEAF
         nodes["column"], nodes["cut"] = np.where(is_leaf, 0, [self.column, self.cut])
         nodes["children"] = np.where(is_leaf, np.arange(len(nodes)), [self.left, self.right]).T
@@ -112,7 +114,10 @@ class Forest:
 
     @cached_property
     def cell_starts(self) -> Ints:
-        """Where each column starts, if all are stacked, each with its gap before its cells."""
+        """(columns + 1,): where each column starts among the *stacked cells*.
+
+        Those are the cells of all columns end to end, with a place for a gap before each column's.
+        """
         return np.asarray(self.edges.starts + 2 * np.arange(len(self.edges) + 1))
 
     def with_values(self, values: Floats) -> "Forest":

@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.01
 _TOLERANCE = 0.005
 _REACHED = 1 / 32  # the smallest chance for which every average has a draw
 _TAILS = np.array([1 / 200, 1 / 1000])  # the chances of the tails that are tried
-_TYPICAL_ROWS = 8  # that each value is tried in; fewer, of a very wide table
+_TYPICAL_ROWS = 8  # that each value is tried in. A very wide table gets fewer, to bound the time
 
 
 def draws_for_rare_values(density: Density, predict: Callable[[Ints], Floats]) -> Ints:

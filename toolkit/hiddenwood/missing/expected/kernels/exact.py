@@ -1,10 +1,14 @@
 """The exact expectation of a forest under a mixture (Khosravi et al., 2020), compiled.
 
+Within a component, a leaf's chance is the product of the chances of the *blind turns* on the way to
+it: the branches that are taken for missing values. A row's expectation is the sum over leaves and
+components of that product, times the component's posterior, times the leaf's value.
+
 64 rows go down each tree together, as the bits of a word. At a split, rows that have the value part
-left and right, and rows that lack it go both ways. A group of rows carries one vector: the chance,
-in each component, of the turns that it took blind. A row pays for one dot product with its
-posterior where it ends: at a leaf, or at a split below which it lacks every column, since that
-subtree's mean in each component is known beforehand. No row's sums depend on the other rows.
+left and right, and rows that lack it go both ways. Rows that took the same blind turns form a
+group, which carries one vector with that product for each component. A row takes one dot product
+with its posterior where it ends. That is at a leaf, or at a split below which it lacks every
+column, since that subtree's mean is known beforehand. No row's sums depend on the other rows.
 """
 
 from dataclasses import dataclass
@@ -37,7 +41,7 @@ class Kernel:
 
     @classmethod
     def of(cls, forest: Forest, masses: Masses) -> "Kernel":
-        forest = forest.centred()  # rounding in the chances is in proportion to the leaves
+        forest = forest.centred()  # Rounding errors grow with the size of the leaves.
         # Where a leaf holds several values, each of a subtree's means would cost a dot product.
         fits = len(forest.column) * masses.cumulative.shape[1] <= _MOST_PREPARED
         n_nodes = len(forest.column) if fits and forest.values.shape[1] == 1 else 0
@@ -60,25 +64,20 @@ class Kernel:
     def _run(
         self, cells: Ints, posterior: Floats, trees: range, margins: Floats | None, pairs: Any
     ) -> int:
+        """Make room for `_walk` to work in, and call it."""
         forest, subtrees, depth = self.forest, self.subtrees, len(self.forest.levels)
         vectors = aligned((2 * depth + 3, posterior.shape[1]), posterior.dtype)
         vectors[0] = 1
         blind = np.zeros(len(subtrees.parts), np.uint64)
         blind[LEAF_SLOT] = ~np.uint64(0)
         turns, turn_cache = subtrees.turns, None
-        if len(turns) == LEAF_SLOT + 1:
+        if len(turns) == LEAF_SLOT + 1:  # No split's chances were worked out beforehand.
             turns = aligned((_CACHED_TURNS, turns.shape[1]), turns.dtype)
             turn_cache = self.masses.cumulative, self.masses.marks, np.full(_CACHED_TURNS, -1)
         cells, starts = np.ascontiguousarray(cells), forest.cell_starts
+        trees_part = forest.packed, forest.special_splits, forest.roots, forest.values
         return _walk(
-            *(
-                forest.packed,
-                forest.special_splits,
-                forest.roots,
-                forest.values,
-                trees.start,
-                trees.stop,
-            ),
+            *(*trees_part, trees.start, trees.stop),
             *(subtrees.slot, subtrees.starts, subtrees.parts, subtrees.means, subtrees.scale),
             turns,
             turn_cache,
@@ -95,13 +94,18 @@ def _chances_at_splits(masses: Masses, n_nodes: int) -> Floats:
 
 
 def _as_words(cells: Ints, starts: Ints) -> Ints:
-    """For each 64 rows: those that lack a column, and then those in each cell or a lower one."""
+    """(words, stacked cells): sets of 64 rows, as bits.
+
+    A column's first entry has the rows that lack it. Each further one has the rows that are in that
+    cell or a lower one, and so go left at a threshold there.
+    """
     words, firsts = np.zeros((-(-len(cells) // WORD), starts[-1]), np.uint64), starts[:-1]
     rows = np.arange(len(cells))
     places = (rows // WORD * starts[-1])[:, None] + (firsts + 1) + cells
     bits = np.left_shift(1, rows % WORD).view(np.uint64)
     np.add.at(words.ravel(), places.ravel(), bits.repeat(cells.shape[1]))
-    # A column has each row once, so sums of bits are unions. Before the next column, take it back.
+    # One running sum serves all columns. A column has each row once, so adding bits unites sets.
+    # At the start of a column, the rows that the last one added are subtracted again.
     lacking, every = words[:, firsts], np.add.reduceat(bits, rows[::WORD])[:, None]
     words[:, 0], words[:, firsts[1:]] = 0, lacking[:, :-1] - every
     words.cumsum(axis=1, out=words)
@@ -136,10 +140,10 @@ def _walk(
 ) -> int:
     """Add to `margins`; or count each row's leaves, and list as many as `pairs` has room for.
 
-    A *blind turn* is a branch taken for a missing value, and `turns` has each split's chances of
-    the left one. `vectors` (depth, components) holds their products along the path, and its first
-    row is all ones. `blind` has the rows that end at each slot. `stack` has the groups of rows
-    that are still to go down. `turn_cache` is None if all `turns` were worked out beforehand.
+    `turns` has each split's chances of a blind turn to the left, and the arguments before it are
+    those of `Subtrees`. `vectors` (depth, components) holds the products along the path, and its
+    first row is all ones. `blind` has the rows that end at each slot. `stack` has the groups of
+    rows that are still to go down. `turn_cache` is None if all `turns` were worked out beforehand.
     """
     u: Any = np.uint64
     zero, one, n_components, n_pairs = u(0), u(1), u(posterior.shape[1]), 0
@@ -148,7 +152,7 @@ def _walk(
         first, group, top = word * u(WORD), stack[0], one
         group.rows = words[word, 0] | words[word, u(starts[1] - 1)]  # with or without a column
         group.node, group.vector, group.free = roots[tree], zero, one
-        if margins is not None:
+        if margins is not None:  # Find, from the leaves up, the rows that lack a whole subtree.
             for at in range(u(slot_starts[tree]), u(slot_starts[tree + one])):
                 blind[at] = words[word, parts[at, 0]] & blind[parts[at, 1]] & blind[parts[at, 2]]
         while top:
@@ -157,6 +161,7 @@ def _walk(
             at, rows, vector, free = group.node, group.rows, group.vector, group.free
             node, own = nodes[at], u(slot[at])
 
+            # Rows that end here add the leaf's value, or the subtree's mean.
             ending = rows & blind[own]
             if ending:
                 rows, weights, value = rows ^ ending, vector, values[node.value, 0]
@@ -181,6 +186,7 @@ def _walk(
                 if not rows:
                     continue
 
+            # The others go on: those with the value to one child, and those without it to both.
             gaps, lefts = rows & words[word, u(starts[node.column])], rows & words[word, node.place]
             if members is not None:
                 lefts, gaps = _part_at_special_split(node, members, cells, first, rows, lefts, gaps)

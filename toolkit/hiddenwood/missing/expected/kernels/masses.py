@@ -1,4 +1,8 @@
-"""What the kernel reads of a mixture: each split's chance of left, and each subtree's mean."""
+"""What `exact.py` reads of a mixture, worked out once for a forest.
+
+That is two things for each component: the chance that a missing value goes left at each split,
+given the splits above it; and each subtree's mean value for a row that lacks every column in it.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +14,18 @@ from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
 from hiddenwood.missing.expected.sides import Sides
 
+# The two slots that `Subtrees` reserves: that of a split with a default branch, and that of a leaf.
 NO_SLOT, LEAF_SLOT = 0, 1
 
 
 @dataclass(frozen=True)
 class Masses:
-    """A mixture's probabilities of sides.
+    """Each split's chance of going left, in a form that takes little memory.
 
-    A gap goes left with the chance (b - a) / (c - a). `marks` has those three for each split, as
-    places among the rows of `cumulative`, between which it is linear.
+    `cumulative` has each variable's cumulative distribution in each component. A split's three
+    `marks` are positions among its rows, between which it is linear: the lowest value that reaches
+    the split, its threshold, and the highest value. If the distribution has the values a, b and c
+    there, a gap goes left with the chance (b - a) / (c - a).
     """
 
     cumulative: Floats  # (all bins + 1 a variable + 1 a subset + 1, components)
@@ -33,7 +40,8 @@ class Masses:
         marks = np.zeros((len(forest.column), 3))
         marks[splits] = starts[sides.variable[splits], None] + ends
 
-        # A split into sets goes from the first row, of zeros, to its left set's and to both's.
+        # A split into sets has no such positions. Rows are added for it, with the chances of its
+        # left set (b) and of both its sets (c). The first row, of zeros, serves as a.
         tables = np.split(mixture.tables, mixture.starts[1:-1])
         subsets = [share @ tables[variable] for variable, share in sides.subsets]
         sets = sides.subset[left] >= 0
@@ -77,9 +85,11 @@ class Subtrees:
         parts[2:, 0] = forest.cell_starts[forest.column[splits]]
         parts[2:, 1:] = slot[forest.packed["children"][splits]]
 
+        # The means are filled in from the deepest splits up.
         turns, means = (aligned((starts[-1], chances_of_left.shape[1]), dtype) for _ in range(2))
         turns[:2], turns[2:], means[:2] = 0, chances_of_left[splits], 0
-        scale = 2.0 ** (np.frexp(np.abs(forest.values).max())[1] - 1)  # they may not fit float32
+        # The leaves may not fit in float32, so they are divided by a power of 2 near the largest.
+        scale = 2.0 ** (np.frexp(np.abs(forest.values).max())[1] - 1)
         own = (is_leaf * forest.values[forest.packed["value"], 0] / scale).astype(dtype)[:, None]
         for level in levels:
             left, right = (

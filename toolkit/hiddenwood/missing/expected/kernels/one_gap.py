@@ -1,4 +1,9 @@
-"""A forest as a step function of the one variable that a row lacks."""
+"""A forest as a step function of the one variable that a row lacks.
+
+Every leaf that such a row can reach holds for a stretch of that variable's bins, its *side*. The
+leaf's value is added where the side begins and subtracted where it ends. A running sum over the
+bins then gives the forest's margins in each, after only one walk.
+"""
 
 from typing import Any
 

@@ -8,14 +8,14 @@ from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.expected.forest import RIGHT, Forest, Nodes
 
-_IN_STEP = 32  # rows that go down together, so that their loads overlap
+_IN_STEP = 32  # rows that go down together, so that the processor overlaps their loads
 
 
 def plain_margins(forest: Forest, cells: Ints) -> Floats:
-    """(rows, margins), for rows that are whole, or whose gaps all take default branches."""
+    """From cells (rows, columns) to (rows, margins). Any gap must have a default branch."""
     margins = np.tile(forest.base, (len(cells), 1))
     trees = forest.packed, forest.special_splits, forest.roots, forest.values, len(forest.levels)
-    if len(cells):  # else there is no need to compile
+    if len(cells):  # Without rows, the loop need not be compiled.
         _walk(*trees, np.ascontiguousarray(cells), np.empty(_IN_STEP, np.uint32), margins)
     return margins
 
@@ -31,6 +31,12 @@ def _walk(
     at: Ints,
     margins: Floats,
 ) -> None:
+    """Add each row's leaves to `margins`. `at` is room for the present node of some rows.
+
+    Those rows go down a tree together, a level at a time, until none moves any more. A leaf is its
+    own child, so a row that has arrived needs no test. Indices are unsigned, which spares numba its
+    check for negative ones.
+    """
     u: Any = np.uint64
     for tree in range(len(roots) - 1):
         for first in range(u(0), u(len(cells)), u(_IN_STEP)):
@@ -47,7 +53,8 @@ def _walk(
                         if node.cut < 0:
                             side = u(members[u(max(cell, 0) - 1 - node.cut)] == 0)
                         side = u(node.gap_goes == RIGHT) if cell == GAP else side
-                    at[lane], moved = node.children[side], moved | node.children[side] ^ at[lane]
+                    moved |= node.children[side] ^ at[lane]
+                    at[lane] = node.children[side]
                 if not moved:
                     break
             for j in range(u(values.shape[1])):

@@ -1,0 +1,76 @@
+"""Every table may be a file, and the estimators offer what `ExpectedModel` does."""
+
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
+
+import hiddenwood as hw
+from tests.adapters.missing.models import expect
+from tests.references import mixed_table, with_gaps
+
+WHOLE, Y = mixed_table(200)
+WHOLE = WHOLE[["size", "age"]].round(2)
+X = with_gaps(WHOLE, 0.2).dropna(how="all")
+Y = np.asarray(Y)[X.index].round(2)
+EM = hw.Mixture(method="em", n_components=4)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "rows.csv"
+    X.assign(y=Y).to_csv(path, index=False)
+    return path
+
+
+def test_a_file_gives_what_its_table_does(path):
+    tree = DecisionTreeRegressor(max_depth=3, random_state=0).fit(X, Y)
+    model = expect(tree, path)
+    for method in ("predict", "predict_std", "predict_interval", "rank_missing", "gap_report"):
+        assert_array_equal(getattr(model, method)(path), getattr(model, method)(X))
+    for method in (model.score, model.expected_loss):
+        assert method(path, "y") == method(X, Y)
+    refits = (model.refit(*given, method="joint") for given in [(path, "y"), (X, Y)])
+    assert_allclose(*(each.predict(X) for each in refits))
+    assert_allclose(model.density_.score_samples(path), model.density_.score_samples(X))
+    median = hw.baseline(tree, path, "y", "Median")
+    assert_allclose(median(path), median(X))
+
+
+def test_an_estimator_learns_from_a_file_and_by_default_learns_the_same_again(path):
+    estimator = hw.ExpectedRegressor(DecisionTreeRegressor(max_features=1), density=EM)
+    assert_array_equal(estimator.fit(path, "y").predict(X), estimator.fit(X, Y).predict(X))
+
+
+def test_an_estimator_has_the_methods_and_attributes_of_its_model():
+    estimator = hw.ExpectedRegressor(DecisionTreeRegressor(max_depth=3), density=EM)
+    with pytest.raises(NotFittedError):
+        estimator.gap_report(X)
+    model = estimator.fit(X[:100], Y[:100]).model_
+    public = {name for name, _ in inspect.getmembers(model) if not name.startswith("_")}
+    assert {name for name in public if not hasattr(estimator, name)} <= {
+        "decision_function",
+        "predict_proba",
+    }
+    intervals = (
+        each.calibrate(X[100:], Y[100:]).predict_interval(X, of="outcome")
+        for each in (estimator, model)
+    )
+    assert_array_equal(*intervals)
+
+
+def test_xgboosts_binary_file_is_read_whole_and_refused_if_cut(tmp_path):
+    rows = pd.DataFrame({"domain\\user": WHOLE["size"], "é": WHOLE["age"]})
+    booster = XGBRegressor(n_estimators=2).fit(rows, rows.sum(axis=1))
+    booster.save_model(path := tmp_path / "m.ubj")
+    assert expect(path, rows).imported_
+    content = path.read_bytes()
+    for end in [*range(100, len(content), 199), *range(len(content) - 40, len(content))]:
+        path.write_bytes(content[:end])
+        with pytest.raises(hw.InputError, match="cut short"):
+            expect(path, rows)
