@@ -19,12 +19,11 @@ from hiddenwood_adapters.labels import FLOAT_EXACT
 def as_table(
     table: Any,
     wanted: Collection[Hashable] = (),
-    states: Mapping[str, Sequence[Any]] | None = None,
 ) -> Any:
     """The table as a 2D array, or as a frame of pandas, polars or Arrow. A frame is not copied.
 
     Whether a dict is one row or several is decided by its `wanted` keys, if it has any.
-    A file is read with the known `states` of its columns.
+    A caller that knows the states in a file should read it first, with `reading.in_memory`.
 
     >>> as_table({"age": 41, "tags": ["new", "rural"]}, wanted=["age"]).shape
     (1, 2)
@@ -34,7 +33,7 @@ def as_table(
     if is_file(table):
         from hiddenwood_adapters.files.tables.reading import in_memory
 
-        with in_memory(table, states) as content:
+        with in_memory(table) as content:
             return content
     if type(table).__module__.partition(".")[0] in ("polars", "pyarrow"):
         if hasattr(table, "collect"):

@@ -72,8 +72,8 @@ def plan(scopes: Sequence[Scope], sizes: Mapping[Hashable, int], keep: Scope = (
             continue  # This entry is out of date, and a newer one was queued.
         if size > MAX_FACTOR_ENTRIES:
             raise InputError(
-                f"The network is too densely connected for exact inference: summing out "
-                f"{variable!r} needs {size:,} entries (the limit is {MAX_FACTOR_ENTRIES:,})."
+                "The network is too densely connected for exact inference: summing out "
+                f"one node needs {size:,} entries (the limit is {MAX_FACTOR_ENTRIES:,})."
             )
         others, used = neighbours(variable), holders.pop(variable)
         largest = max(largest, size)

@@ -141,7 +141,7 @@ def learn(
     check_outputs(outputs, [*(system or ()), table, examples_file, *programs])
     _rehearse_results(structure, output, log, picture)
 
-    # `draw` gives so many example settings, and `n_examples` is their number by default.
+    # `draw(n)` gives n example settings, and `n_examples` is their number by default.
     oracle: Any
     rng = np.random.default_rng(seed)
     if command is not None:

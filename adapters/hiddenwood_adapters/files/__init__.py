@@ -1,1 +1,1 @@
-"""Text, tables, atomic writes and HTML pages."""
+"""Users' files: opening and decoding them, their tables, atomic writes, and HTML pages."""
