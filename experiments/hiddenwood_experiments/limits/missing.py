@@ -1,4 +1,8 @@
-"""Models and tables of a given size. A case makes one, and returns the job of using it."""
+"""The limits of the missing-inputs wing, as cases for `hiddenwood bench limits`.
+
+A case takes a size and a path that it may write to. It makes a model or a table of that size, and
+returns the job of using it. `CASES` has each with a size below its limit, and one past it.
+"""
 
 import json
 import os
@@ -29,7 +33,9 @@ _MIB = 2**20
 
 
 def _imported(model: Any, X: pd.DataFrame) -> None:
-    if not (ours := hw.expect(model, X)).imported_:
+    """Import a model and predict with it. Falling back to averaging counts as a refusal."""
+    ours = hw.expect(model, X)
+    if not ours.imported_:
         raise InputError(repr(ours).partition("column(s), ")[2])
     ours.predict(at_random(0.3)(X[:100], seeded(0)))
 
@@ -50,6 +56,7 @@ def _categories(size: int, _: Path, *, one_hot: bool) -> Job:
 
 
 def _changes(size: int, _: Path) -> Job:
+    """A step gives a number's parity, so the trees' view changes `size` times along the column."""
     X = pd.DataFrame({"x": np.linspace(0, size, 1001).round() - np.arange(1001) % 2})
     parity = FunctionTransformer(lambda table: np.floor(table.clip(0, size)) % 2)
     return partial(_imported, make_pipeline(parity, DecisionTreeRegressor()).fit(X, X.x % 2), X)
@@ -86,32 +93,31 @@ def _booster_bytes(size: int, path: Path) -> Job:
 
 
 def _saved_bytes(size: int, path: Path) -> Job:
-    """A random forest's worth of unpruned trees."""
+    """A saved model with as many copies of one unpruned tree as fill the file."""
     data = _numbers(20_000, 10)
     tree = DecisionTreeRegressor().fit(data.X, data.y)
     predictor = hw.expect(tree, data.X, density=hw.Mixture(method="em")).predictor_
     assert isinstance(predictor, TreePredictor)
     one = predictor.expectation.forest
     n_nodes, n_leaves = len(one.column), len(one.values)
-    copies = np.arange(
-        (min(size, model_file.MAX_BYTES) - 4 * _MIB) // (17 * n_nodes + 8 * n_leaves),
-        dtype=np.int32,
-    )[:, None]
+    bytes_a_tree = 17 * n_nodes + 8 * n_leaves
+    n_copies = (min(size, model_file.MAX_BYTES) - 4 * _MIB) // bytes_a_tree
+    copies = np.arange(n_copies, dtype=np.int32)[:, None]
     is_leaf = one.column == LEAF
     forest = replace(
         one,
-        column=np.tile(one.column, len(copies)),
-        cut=np.tile(one.cut, len(copies)),
-        gap_goes=np.tile(one.gap_goes, len(copies)),
+        column=np.tile(one.column, n_copies),
+        cut=np.tile(one.cut, n_copies),
+        gap_goes=np.tile(one.gap_goes, n_copies),
         left=(one.left + copies * np.where(is_leaf, n_leaves, n_nodes).astype(np.int32)).ravel(),
         right=(one.right + copies * ~is_leaf * n_nodes).ravel(),
-        roots=np.arange(len(copies) + 1) * n_nodes,
-        values=np.tile(one.values, (len(copies), 1)),
-        output=np.zeros(len(copies), np.int32),
+        roots=np.arange(n_copies + 1) * n_nodes,
+        values=np.tile(one.values, (n_copies, 1)),
+        output=np.zeros(n_copies, np.int32),
     )
     larger = replace(predictor, expectation=replace(predictor.expectation, forest=forest))
     hw.save(hw.ExpectedModel(larger, None), path)
-    if size > model_file.MAX_BYTES:  # which `save` would not write
+    if size > model_file.MAX_BYTES:  # `save` would not write that, so the file is padded.
         os.truncate(path, size)
     return lambda: hw.load(path).predict(at_random(0.3)(data.X[:100], seeded(0)))
 

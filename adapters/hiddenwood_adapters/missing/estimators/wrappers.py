@@ -88,7 +88,7 @@ class _Expected(ExpectedMethods, BaseEstimator):
             trainer = Trainer(estimator, density, self.keep_default, rng, columns, done)
             model, self.trained_on_ = trainer.fit(data, self.method, self.l2)
         predictor = model.predictor_
-        if classes is not None:
+        if classes is not None:  # The trees know the classes only by position.
             predictor = replace(predictor, classes=classes[predictor.classes.astype(int)])
         self.model_: ExpectedModel = model._with(predictor)  # noqa: SLF001
         self.model_.n_jobs = self.n_jobs

@@ -1,4 +1,8 @@
-"""`evaluate`: removing cells from test rows, and scoring each way of handling the gaps."""
+"""`evaluate`: removing cells from test rows, and scoring each way of handling the gaps.
+
+`problem.py` reads the arguments, `methods.py` has the ways, `advice.py` chooses among them, and
+`report.py` shows the result.
+"""
 
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -95,12 +99,16 @@ def evaluate(
     if not (test is None or (isinstance(test, tuple | list) and len(test) == 2)):
         raise InputError("test must be a pair (X, y).")
     most = None if max_rows is None else check_count("max_rows", max_rows, least=FEWEST_ROWS)
-    rng, source = generator(random_state), None if model is None else unwrap(model, missing)
+    rng = generator(random_state)
+    source = None if model is None else unwrap(model, missing)
     if source is not None:
         check_predicts_outcome(source.interface.objective, "evaluate")
+    # The advised code must repeat what was scored, so the methods get a seed that it can spell.
     seed = random_state if isinstance(random_state, int) else int(rng.integers(2**31))
     tables = [(X, y)] if test is None else [(X, y), test]
     problem = Problem.of(source, tables, _TASKS[task], classes, missing)
+
+    # The test rows must be new to the model. Unless they are given, a copy is trained without them.
     train, held = problem.split(most, rng)
     gappy = problem.with_gaps(train, held, rng)
     about = "A gradient-boosted model was trained on rows other than the test rows."
@@ -123,6 +131,7 @@ def evaluate(
             f"The {methods.source.name} needs predict_proba and classes_: classes are scored by "
             "log-loss."
         )
+
     scores = _Scores(held, methods, rng)
     steps: list[Callable[[], object]] = [
         partial(scores.own_gaps, gappy),
@@ -133,12 +142,18 @@ def evaluate(
     ]
     for step in track(steps, "Comparing", len(steps), shown=progress):
         step()
-    table = Path(name_of(file.source)).name if (file := as_file(X)) else "the table"
+
+    file = as_file(X)
+    table = Path(name_of(file.source)).name if file else "the table"
     target = "" if problem.target is None else f": predicting {problem.target}"
-    is_called_plainly = (
-        source is not None and model is source.model and not source.interface.is_bare
+    own_classes = np.asarray(methods.source.interface.classes).tolist()
+    code_options = CodeOptions(
+        is_plain=source is not None and model is source.model and not source.interface.is_bare,
+        classes=None if train.classes == own_classes else train.classes,
+        seed=seed,
+        gives_classes=bool(train.classes),
+        missing=missing,
     )
-    known = np.asarray(methods.source.interface.classes).tolist()
     return Evaluation(
         held.metric,
         len(held.y),
@@ -146,13 +161,7 @@ def evaluate(
         methods.source.model,
         pd.DataFrame(scores.errors),
         scores.comparisons,
-        CodeOptions(
-            is_called_plainly,
-            None if train.classes == known else train.classes,
-            seed,
-            bool(train.classes),
-            missing,
-        ),
+        code_options,
         f"Gaps in {table}{target}",
         about,
     )

@@ -104,7 +104,9 @@ class Explanation:
         Adjustments and standard errors are there unless all 0. Of two classes, it has the second.
         """
         added = []
-        values, errors = self._by_output(self.values), self._by_output(self.standard_errors)
+        by_column = {"": self._by_output(self.values)}
+        if self.standard_errors.any():
+            by_column[" standard error"] = self._by_output(self.standard_errors)
         for place in self._shown:
             output = self._output_names[place]
             suffix = f": {output}" if len(self._shown) > 1 else ""
@@ -112,7 +114,7 @@ class Explanation:
             added.append((f"base value{suffix}", self._bases[:, place]))
             if self.adjustments.any():
                 added.append((f"adjustment{suffix}", self._adjustments[:, place]))
-            for label, array in [("", values), (" standard error", errors)][: 1 + errors.any()]:
+            for label, array in by_column.items():
                 added += [
                     (f"{name}{label}{suffix}", array[:, column, place])
                     for column, name in enumerate(self.data)
@@ -161,6 +163,7 @@ class Explanation:
 
     @property
     def _bases(self) -> Floats:
+        """(rows, outputs), as are the next two."""
         return self.base_values if self.base_values.ndim == 2 else self.base_values[:, None]
 
     @property

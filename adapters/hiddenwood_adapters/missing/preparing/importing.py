@@ -38,7 +38,10 @@ from hiddenwood_adapters.missing.preparing.training_table import TrainingTable, 
 
 
 class Importing:
-    """See `preparation.BackEnd`. `dtype` is the precision of the exact kernel."""
+    """A `preparation.BackEnd`, which probes the pipeline when it is made.
+
+    `dtype` is the precision of the exact kernel.
+    """
 
     def __init__(
         self,
@@ -86,6 +89,7 @@ class Importing:
             return True
 
     def predictor(self, density: TableDensity, kept: tuple[int, ...]) -> TreePredictor:
+        """The trees over the user's columns, once they have passed the checks on the sample."""
         interface, imported, binding = self._model.interface, self._imported, self._binding
         forest = binding.over_columns(self._probe.cells_at_gaps(binding.edges.keys() & kept))
         coupling = couple(forest, density)
@@ -156,6 +160,7 @@ class Importing:
         return ours.expectation.evaluate(ours.expectation.inputs_of(self._steps.rounded(rows)))
 
     def _compare(self, ours: Any, rows: Floats, theirs: Floats, which: str = "whole rows") -> None:
+        """Refuse the import unless it gives `theirs` for these rows. `which` describes them."""
         found, largest_leaf = (
             self._outputs(ours, rows),
             np.abs(ours.expectation.forest.values).max(),

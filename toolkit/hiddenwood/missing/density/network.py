@@ -51,6 +51,7 @@ class BinnedNetwork:
         return row_batches(n_rows, entries + int(self.sizes.sum()))
 
     def _evidence(self, rows: Ints, doubt: float) -> list[Floats]:
+        """For each variable, a factor (rows, states): 1 where the row allows the state."""
         return [
             np.where((column[:, None] == np.arange(size)) | (column[:, None] == GAP), 1.0, doubt)
             for column, size in zip(rows.T, self.sizes, strict=False)
@@ -69,6 +70,7 @@ class BinnedNetwork:
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
     ) -> Floats:
+        """See `Tractable`. A box's sides enter as evidence on the row's gaps."""
         logs = np.empty(len(row))
         for part in self._batches(len(row), self._plan.largest):
             own = rows[row[part]]

@@ -77,7 +77,11 @@ def _children(block: Floats, categories: Floats, is_split: Bools) -> tuple[Ints,
 
 
 def _thinned(row: Ints, weights: Floats) -> Floats:
-    """New weights, of which at most `MOST_CASES` in each row are not 0."""
+    """New weights (cases,), of which at most `MOST_CASES` in each row are not 0.
+
+    A row's weights are laid end to end from 0 to 1, and one point is put in each of `MOST_CASES`
+    equal strata. A case's new weight is its share of the points.
+    """
 
     def n_points_below(shares: Floats) -> Floats:
         stratum, inside = np.divmod(shares * MOST_CASES, 1)

@@ -129,6 +129,7 @@ class UnderMixture(ForestExpectation):
 
     def _margins_over_gaps(self, rows: Rows) -> Floats:
         # Rows with like gaps share work. In the order of a Gray code, neighbours differ least.
+        # Each row's gaps are decoded from that code, and then read as a binary fraction.
         digits = np.logical_xor.accumulate(rows.gaps[:, self._main_columns], axis=1)
         order = np.argsort(digits @ 0.5 ** np.arange(digits.shape[1]), kind="stable")
         margins = np.empty((len(rows), len(self.forest.base)))

@@ -35,6 +35,8 @@ class Coalitions:
         `noise` the variance with which that was measured.
         """
         n_players = self.members.shape[1]
+        # The regression is on what is left after an even split of the total. Each pair's residual,
+        # corrected for its leverage, estimates the variance from sampling that size of coalition.
         uneven = leads - (self.members.mean(axis=1, keepdims=True) - 0.5) * total
         terms = self.solver @ uneven
         leverage = np.einsum("pt,tp->p", self.design, self.solver)[:, None]
@@ -87,7 +89,8 @@ def _strata(n_players: int) -> list[tuple[int, float, int, int]]:
 def _of_size(
     n_players: int, size: int, count: int, possible: int, rng: np.random.Generator
 ) -> Bools:
-    if possible > 20 * count:  # too many to list, and a repeat is rare
+    """(count, players): random coalitions of one size, out of so many `possible` pairs."""
+    if possible > 20 * count:  # They are too many to list, and a repeat is rare.
         return rng.permuted(np.tile(np.arange(n_players) < size, (count, 1)), axis=1)
     # Of two halves, the one with the first player comes first.
     listed = np.array(list(combinations(range(n_players), size))[:possible])
