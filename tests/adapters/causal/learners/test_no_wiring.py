@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hiddenwood as hw
-from hiddenwood_experiments.causal.bench import unwired
-from hiddenwood_experiments.causal.bench.systems import Benchmarked
+from hiddenwood_experiments.causal.bench import exact
+from hiddenwood_experiments.causal.bench.systems import generated
 from hiddenwood_experiments.causal.families import multi_state_tree
 from tests import sweeps
 from tests.adapters.cli.running import run
@@ -37,16 +37,16 @@ def groups(structure):
 @sweeps.examples(2)
 @given(seeds)
 def test_a_sensitive_tree_comes_back_with_its_own_wiring(seed):
-    [row] = unwired.measure(Benchmarked("sensitive", "sensitive", 16), seed)
-    assert (row["same wiring"], row["error"] < 1e-9, row["experiments"] <= 192) == (1, True, True)
-    assert row["forest"] > 1e-3
+    row, *peers = exact.measure("", exact.Part.UNWIRED, generated("sensitive", 16), seed)
+    assert (row["same_wiring"], row["error"] < 1e-9, row["experiments"] <= 192) == (1, True, True)
+    assert min(peer["error"] for peer in peers) > 1e-3
 
 
 @sweeps.examples(4)
 @given(seeds)
 def test_a_formula_is_exact_from_few_of_its_settings(seed):
-    [row] = unwired.measure(Benchmarked("formula"), seed)
-    assert (row["error"] < 1e-9, row["experiments"] <= 600) == (True, True)
+    row, *_ = exact.measure("", exact.Part.UNWIRED, generated("formula", 8), seed)
+    assert (row["largest_error"] < 1e-9, row["experiments"] <= 600) == (True, True)
 
 
 @pytest.mark.parametrize("seed", range(2))

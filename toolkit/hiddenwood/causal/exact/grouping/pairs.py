@@ -90,27 +90,19 @@ class Merger:
             if context is None:
                 pair.is_settled = True
             else:
-                asked.append((pair, context, pair.settings(context), self._in_doubt(pair)))
+                asked.append((pair, context, pair.settings(context)))
         if asked:
-            self._seen.ask(np.concatenate([own[rows] for *_, own, rows in asked]), "search")
-        for pair, context, settings, rows in asked:
-            answers = self._seen.ask(settings[rows], "search")
+            self._seen.ask(np.concatenate([settings for *_, settings in asked]), "search")
+        for pair, context, settings in asked:
+            answers = self._seen.ask(settings, "search")
             pair.contexts.append(context)
-            pair.answers.append(np.zeros((len(settings), answers.shape[1])))
-            pair.answers[-1][rows] = answers
+            pair.answers.append(answers)
             pair.n_calm += bool(np.ptp(answers, axis=0).any())
             count = len(states_of(np.hstack(pair.answers), self._noise)[0])
             if count > pair.count:
                 pair.revealing.append(context)
                 pair.n_calm = 0
                 pair.count, pair.cost = count, max(0, round(math.log(count**2 / len(settings)), 9))
-
-    def _in_doubt(self, pair: _Pair) -> Ints:
-        """The rows to ask. One whose certain answers are unlike all others' has no more to tell."""
-        if self._noise is not None or not pair.answers:
-            return np.arange(pair.n_rows)
-        kinds = states_of(np.hstack(pair.answers), None)[1]
-        return np.flatnonzero(kinds @ kinds.sum(axis=0) > 1)
 
     def _contexts(self, pair: _Pair) -> Iterator[Ints]:
         """Distinct ones, as many as the pair's size allows, and on while they show more."""
