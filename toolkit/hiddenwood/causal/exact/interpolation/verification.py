@@ -34,7 +34,7 @@ _N_RARE = 100  # Errors in rare outcomes touch fewer settings, so more of those 
 # So many fruitless probes are drawn for each table row in doubt. Where rules are sharp, a state may
 # show in one row and one context only. Otherwise the probabilities give it away almost everywhere.
 # Conformance tests try every such row and context, so fewer probes need to come before them.
-_PATIENCE_IF_SHARP, _PATIENCE, _PATIENCE_BEFORE_CONFORMANCE = 16, 1, 4
+_PATIENCE_IF_SHARP, _PATIENCE, _PATIENCE_BEFORE_CONFORMANCE = 8, 1, 4
 _LEAST_ROWS = 40  # A small tree gets as many probes as one with so many rows.
 
 
