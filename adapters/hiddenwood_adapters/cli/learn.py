@@ -4,7 +4,6 @@ The system that answers is a network file, a complete table (--table), or a prog
 """
 
 import sys
-import warnings
 from enum import StrEnum
 from functools import partial
 from itertools import count
@@ -14,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.learned import describe, errors_of, unseen
+from hiddenwood_adapters.cli.learned import describe, unseen
 from hiddenwood_adapters.cli.options import (
     AsJson,
     Decimal,
@@ -164,8 +163,6 @@ def learn(
     settings = file(examples_file) if examples_file else draw(int(examples or n_examples))
     if answers:
         _fit_program(learner, oracle, settings, answers)
-    elif table:
-        _fit_whole_table(learner, oracle, settings, tolerance)
     else:
         learner.fit(oracle, settings, progress=sys.stderr.isatty())
 
@@ -217,34 +214,6 @@ def _fit_program(learner: Any, oracle: Any, examples: Any, answers: Path) -> Non
         if answers.expanduser().exists():
             message += f" Answers so far are in {answers}: run the same command to go on."
         raise hw.OracleError(message) from None
-
-
-def _fit_whole_table(learner: Any, oracle: Any, examples: Any, tolerance: float) -> None:
-    """Fit again with the rows that the model gets wrong, until no such row is left to add.
-
-    Only the last fit's warnings are shown, since the others are about models that were dropped.
-    """
-    import numpy as np
-
-    table, truth = oracle.table, oracle(oracle.table)
-    is_given = np.zeros(len(table), dtype=bool)
-    while True:
-        known = table[is_given] if is_given.any() else None
-        with warnings.catch_warnings(record=True) as caught:
-            learner.fit(oracle, examples, known=known, progress=sys.stderr.isatty())
-        if hasattr(learner, "report_"):
-            tolerance = learner.report_.tolerance
-            if learner.report_.out_of_budget:
-                break
-        slack = max(1e-6, 10 * tolerance) * abs(truth).max()
-        wrong = np.flatnonzero((errors_of(learner, table, truth) > slack) & ~is_given)
-        if not len(wrong):
-            break
-        # A few wrong rows usually mend the rest, so their number at most doubles in a round.
-        n_added = max(50, is_given.sum())
-        is_given[wrong[:: 1 + len(wrong) // n_added]] = True
-    for each in caught:
-        warnings.warn(each.message, stacklevel=1)
 
 
 def _write_network(network: Any, output: Path) -> None:

@@ -52,8 +52,6 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
             "hidden_states": own.pop("n_states"),
         }
         del own["largest_error"]  # That key is taken by the error on the test settings.
-        if own["most_wrong"] is None:
-            del own["most_wrong"]
         facts |= own
         facts["network_error"] = learner.network_error_
     else:

@@ -49,6 +49,10 @@ def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Q
     network = network_of(source)
     structure, gates = system_of(network, target)
     roots = from_pgmpy(network, structure.inputs)
+    if isinstance(priors, Mapping) and hasattr(source, "report_"):
+        # A wiring that was found lacks the inputs that never mattered, so their priors do not.
+        dropped = set(source.report_.irrelevant_inputs) - set(structure.inputs)
+        priors = {name: prior for name, prior in priors.items() if name not in dropped}
     known = _known_priors(structure, roots, priors)
     pairs = zip(structure.inputs, structure.wiring.uniform_priors, strict=True)
     net = numbered_net(structure, gates)

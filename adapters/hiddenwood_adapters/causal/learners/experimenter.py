@@ -1,21 +1,25 @@
 """What the learners that ask an oracle share. Whatever goes wrong, no answer is lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.numeric import NumericLog
 from hiddenwood.causal.exact.repeats import rows_to_repeat
+from hiddenwood.causal.exact.task import Task
 from hiddenwood.errors import HiddenwoodError, InputError, OracleError
 from hiddenwood_adapters.aliases import Oracle, Settings
 from hiddenwood_adapters.causal.learners.base import Learner
 from hiddenwood_adapters.causal.learners.replies import aligned_reply
 from hiddenwood_adapters.causal.mismatch import check_repeats
+from hiddenwood_adapters.causal.oracles.table import TableOracle
 from hiddenwood_adapters.labels import unused_name
 from hiddenwood_adapters.progress import track
 
@@ -72,6 +76,27 @@ class Experimenter(Learner):
             counter.close()
             self.log_ = self._as_frame(log)
             self.n_experiments_, self.n_rounds_ = log.n_experiments, log.n_rounds
+
+    def _add_wrong_rows(
+        self, oracle: Oracle, task: Task, net: BayesNet, inputs: Sequence[int] = ()
+    ) -> bool:
+        """Compare a model with every row of a table, and tell whether that added to the log.
+
+        The model reads these `inputs`, or else all. Wrong rows are logged as known answers.
+        """
+        if not isinstance(oracle, TableOracle):
+            return False
+        codec, log = self._codec, task.log
+        rows = np.column_stack([codec.codes(name, oracle.table[name]) for name in codec.inputs])
+        rows = rows[(rows >= 0).all(axis=1)]  # The table may have states that the structure lacks.
+        answers = self._ask(oracle, rows, log)
+        predicted = log.in_given_form(net.predict(rows[:, inputs or slice(None)]))
+        wrong = np.flatnonzero(np.abs(predicted - answers).max(axis=1) > task.goal * log.unit)
+        wrong = wrong[log.is_new(rows[wrong])]
+        # A few wrong rows usually mend the rest, so they at most double the log.
+        wrong = task.rng.permutation(wrong)[: len(log.kinds)]
+        log.record(rows[wrong], answers[wrong], "known")
+        return len(wrong) > 0
 
     def _repeat(self, oracle: Oracle, log: AnswerLog, if_changed: str) -> None:
         """Refuse a system that gives some answered settings another answer when asked again."""

@@ -116,11 +116,17 @@ class FrugalExp(Experimenter):
         open_nodes = frozenset(map(given.nodes.index, given.open_nodes))
         may_grow = frozenset(map(given.nodes.index, given.unstated_nodes))
         with self._experimenting(oracle, known, progress, budget) as log:
-            task = Task(given.wiring, log, settings, on_states(given), open_nodes, tolerance, seed)
-            attempt = best_attempt(self._learn, task, may_grow)
+            on = on_states(given)
+            task = Task(given.wiring, log, settings, on, open_nodes, tolerance, seed, may_grow)
+            while True:
+                attempt = best_attempt(self._learn, task)
+                result = attempt.result
+                if result.out_of_budget or attempt.contradicts_answers:
+                    break
+                if not self._add_wrong_rows(oracle, attempt.task, result.function, result.inputs):
+                    break
         check_result(given, attempt, has_budget=budget is not None)
 
-        result = attempt.result
         if isinstance(log, NumericLog):
             result, self._ends = tightened(result, log)
         found = self._structure_of(result)

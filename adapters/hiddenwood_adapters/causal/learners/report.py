@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from hiddenwood.causal.exact.accuracy import EXACT
 from hiddenwood.causal.exact.attempts import Attempt
 from hiddenwood_adapters.causal.structure import Structure
 
@@ -38,9 +37,9 @@ class Report:
         of the result if this is None: on the `n_fresh` settings.
     tolerance : float
         The one that was passed, or the answers' own rounding if the model needed that.
-    most_wrong : float or None
-        For `WiringLearner`: with 95% confidence, the model is wrong on at most this share of
-        settings that are drawn as the fresh ones were. It is exact if every setting was answered.
+    most_wrong : float
+        With 95% confidence, the model is wrong on at most this share of settings that are drawn
+        as the fresh ones were. It is exact if every setting was answered.
     """
 
     error: float
@@ -51,9 +50,9 @@ class Report:
     unreached_rows: dict[str, int]
     suspects: list[str]
     out_of_budget: bool
-    proved_within: str | None = None
-    tolerance: float = EXACT
-    most_wrong: float | None = None
+    proved_within: str | None
+    tolerance: float
+    most_wrong: float
 
 
 def report_of(given: Structure, found: Structure, attempt: Attempt) -> Report:

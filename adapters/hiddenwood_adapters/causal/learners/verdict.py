@@ -90,7 +90,7 @@ def _check_digits(attempt: Attempt, log: NumericLog) -> None:
     # Each distinct answer counts once, so a marker is never usual, however often it comes.
     usual = np.quantile(sizes, 0.25, method="higher")
     # The model is fitted to probabilities, and those may have lost the digits already.
-    as_learned = log.low + log.answers[:, 1] * log.unit
+    as_learned = log.in_given_form(log.answers)[:, 0]
     off = attempt.result.misfit * log.unit + np.abs(as_learned - numbers).max()
     excused = 10 * attempt.tolerance * log.size if attempt.tolerance > EXACT else 0
     if off > max(NOTICEABLE * usual, excused):

@@ -218,3 +218,33 @@ def test_a_node_of_two_graded_states_runs_as_the_scales_around_it():
 def test_the_given_structure_stays_when_a_wiring_is_found():
     learner = hw.WiringLearner(dict.fromkeys("abcy", (0, 1)), "y").fit(lambda s: s.a & s.b)
     assert (learner.structure.inputs, learner.structure_.inputs) == (list("abc"), list("ab"))
+
+
+@pytest.mark.parametrize("seed", sweeps.sweep(range(10), 0, 1))
+def test_a_third_state_that_shows_at_one_setting_is_found_if_no_count_was_given(seed):
+    structure = hw.Structure({"y": ["h", "c", "d"], "h": ["a", "b"]}, dict.fromkeys("abcd", 3))
+
+    def system(settings):
+        a, b, c, d = settings[list("abcd")].to_numpy(int).T
+        level = (a + b) // 2
+        return ((level >= 1) & (c == 2) & (d >= 1) | (level == 2) & (c == 1) & (d == 2)).astype(int)
+
+    learner = hw.FrugalExp(structure, random_state=seed).fit(system)
+    assert_allclose(learner.predict_proba(rows := every(structure))[:, 1], system(rows))
+
+
+@pytest.mark.parametrize("is_numeric", [False, True])
+def test_every_row_of_a_table_is_learned(is_numeric):
+    states = dict.fromkeys("abcdef", (0, 1, 2)) | {"y": float if is_numeric else (0, 1)}
+    structure = hw.Structure({"y": ["g", "h"], "g": list("abc"), "h": list("def")}, states)
+    table = every(structure)
+    table["y"] = (table.a * table.d > 0).astype(int)
+    table.loc[394, "y"] ^= 1
+    learner = hw.FrugalExp(structure).fit(hw.TableOracle(table, structure))
+    assert_allclose(learner.predict(table.drop(columns="y")).astype(float), table.y, atol=1e-9)
+
+
+def test_an_input_that_never_mattered_may_be_given_a_prior():
+    learner = hw.WiringLearner(dict.fromkeys("abcy", (0, 1)), "y").fit(lambda s: s.a & s.b)
+    priors = dict.fromkeys("abc", (0.9, 0.1))
+    assert hw.analyze(learner, priors=priors).probability == pytest.approx(0.01)

@@ -61,14 +61,15 @@ class AnswerLog:
             self.ask(new, kind)
         return np.asarray(new[~self.is_new(new)])
 
-    def record(self, settings: Ints, answers: Floats) -> None:
-        """Add answers to the current round. A setting keeps its first answer."""
+    def record(self, settings: Ints, answers: Floats, kind: str | None = None) -> None:
+        """Add answers to the current round, by default of its kind. A setting keeps its first."""
+        kind = kind or self._kind
         for key, answer in zip(self._keys(settings), answers, strict=True):
             if key not in self._answers:
                 self._answers[key] = answer
                 self.rounds.append(self.n_rounds)
-                self.kinds.append(self._kind)
-                self.n_experiments += self._kind not in _FREE_KINDS
+                self.kinds.append(kind)
+                self.n_experiments += kind not in _FREE_KINDS
 
     def default_budget(self, budget: int) -> None:
         """Set a budget, unless there is one."""
@@ -116,6 +117,10 @@ class AnswerLog:
     def size(self) -> float:
         """A user's tolerance is a share of this."""
         return 1.0
+
+    def in_given_form(self, distributions: Floats) -> Floats:
+        """The answers that an oracle would give for these distributions of the target."""
+        return distributions
 
     def _keys(self, settings: Ints) -> list[bytes]:
         return [row.tobytes() for row in np.ascontiguousarray(settings, dtype=self.wiring.dtype)]

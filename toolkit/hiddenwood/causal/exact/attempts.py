@@ -37,8 +37,7 @@ class Attempt:
         return self.tolerance > EXACT and self.result.misfit * self.task.log.unit > excused
 
 
-def best_attempt(learn: Callable[[Task], Result], task: Task, may_grow: frozenset[int]) -> Attempt:
-    """`may_grow` are the hidden nodes whose two states are only a default."""
+def best_attempt(learn: Callable[[Task], Result], task: Task) -> Attempt:
     log = task.log
 
     def attempt(task: Task) -> Attempt:
@@ -48,7 +47,7 @@ def best_attempt(learn: Callable[[Task], Result], task: Task, may_grow: frozense
         return Attempt(task, learn(task), task.tolerance)
 
     last = attempt(task)
-    while changed := _next_task(task, last, may_grow):
+    while changed := _next_task(task, last):
         task = changed
         last = attempt(task)
     if last.contradicts_answers and not last.suspects:  # The search may have been unlucky.
@@ -70,7 +69,7 @@ def best_attempt(learn: Callable[[Task], Result], task: Task, may_grow: frozense
     return attempt(task)
 
 
-def _next_task(task: Task, last: Attempt, may_grow: frozenset[int]) -> Task | None:
+def _next_task(task: Task, last: Attempt) -> Task | None:
     """The task with visible rounding allowed for, or with more nodes open; if either may help."""
     log, result = task.log, last.result
     if result.out_of_budget:
@@ -80,11 +79,11 @@ def _next_task(task: Task, last: Attempt, may_grow: frozenset[int]) -> Task | No
         return replace(task, tolerance=rounding)
     # Rows that miss two states by a tiny share of the answers' range are likelier imprecise.
     imprecision = RELATIVE_GOAL * np.ptp(log.answers, axis=0).max()
-    growing = may_grow.intersection(last.suspects)
+    growing = task.may_grow.intersection(last.suspects)
     if max(result.excess.values(), default=0) <= imprecision:
         growing = frozenset()
     if not last.contradicts_answers and result.gap > NOTICEABLE:
-        growing = may_grow  # No tables fit the function, and any node may be the cause.
+        growing = task.may_grow  # No tables fit the function, and any node may be the cause.
     if growing <= task.open_nodes:
         return None
     # Where the wiring is wrong, nodes could grow until their tables hold every setting.

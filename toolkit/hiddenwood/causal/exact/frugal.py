@@ -65,7 +65,8 @@ def _chained(task: Task, wide: Collection[int], *, open_helpers: bool) -> Task:
     wiring = task.wiring.chained(wide)
     owned = frozenset(node for node in wiring.gates if wiring.owner[node] in task.open_nodes)
     open_nodes = owned | wiring.helpers if open_helpers else owned - wiring.helpers
-    return replace(task, wiring=wiring, open_nodes=open_nodes)
+    may_grow = frozenset(node for node in wiring.gates if wiring.owner[node] in task.may_grow)
+    return replace(task, wiring=wiring, open_nodes=open_nodes, may_grow=may_grow - wiring.helpers)
 
 
 def _learn_with_wide_gates(task: Task) -> Result:

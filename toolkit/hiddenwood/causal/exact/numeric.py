@@ -37,6 +37,9 @@ class NumericLog(AnswerLog):
     def size(self) -> float:
         return float(np.abs(self.as_given).max(initial=0))
 
+    def in_given_form(self, distributions: Floats) -> Floats:
+        return self.low + distributions[:, 1:] * self.unit
+
     def guess_range(self, room: float) -> None:
         numbers = self.as_given if self.kinds else np.zeros(1)
         self._is_constant = not self._has_spread()

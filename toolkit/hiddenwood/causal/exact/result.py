@@ -1,10 +1,12 @@
 """A learned model, and how far it can be trusted."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions, total_variation
@@ -12,6 +14,7 @@ from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.model.settings import uniform_settings
 from hiddenwood.causal.model.wiring import Wiring
 
+_CONFIDENCE = 0.95
 _COMPARED = 2000  # Two models are compared at so many answered settings, and as many uniform ones.
 
 
@@ -24,6 +27,7 @@ class Result:
     gap: float  # the largest difference seen between the two
     misfit: float  # the largest error on any answer
     fresh_errors: Floats  # at answered settings that the model was not fitted to, or could not fit
+    most_wrong: float  # a bound on the share of settings at which the model is wrong
     out_of_budget: bool
     irrelevant: Sequence[int]  # the given inputs that never mattered
     unreached: Mapping[int, int] = field(default_factory=dict)  # table rows never tried, by gate
@@ -36,7 +40,6 @@ class Result:
     # The rest are given if the wiring was found.
     wiring: Wiring | None = None
     inputs: Sequence[int] = ()  # the given inputs that it has
-    most_wrong: float | None = None  # a bound on the share of settings at which the model is wrong
 
 
 def assess(task: Task, function: BayesNet, net: BayesNet, fresh: Ints, **details: Any) -> Result:
@@ -59,7 +62,23 @@ def assess(task: Task, function: BayesNet, net: BayesNet, fresh: Ints, **details
         fresh = np.unique(np.concatenate([fresh, answered[errors > task.goal]]), axis=0)
     found: dict[str, Any] = {"irrelevant": _irrelevant_inputs(task, function)} | details
     misfit, fresh_errors = float(errors.max(initial=0)), task.errors(function, fresh)
-    return Result(function, net, gap, misfit, fresh_errors, task.log.was_cut, **found)
+    bound = most_wrong(task, function, fresh)
+    return Result(function, net, gap, misfit, fresh_errors, bound, task.log.was_cut, **found)
+
+
+def most_wrong(task: Task, function: BayesNet, fresh: Ints) -> float:
+    """A bound on the share of settings at which the model is wrong.
+
+    It is the upper limit of Clopper and Pearson for the fresh settings, or else the sure bound
+    that takes every unanswered setting for wrong, whichever is lower.
+    """
+    n_known, n_right = (
+        int((task.errors(function, settings) <= task.goal).sum())
+        for settings in (task.log.settings, fresh)
+    )
+    sure = 1 - n_known / math.prod(task.wiring.input_states)
+    likely = betaincinv(len(fresh) - n_right + 1, n_right, _CONFIDENCE) if n_right else 1
+    return min(sure, float(likely))
 
 
 def _irrelevant_inputs(task: Task, net: BayesNet) -> list[int]:

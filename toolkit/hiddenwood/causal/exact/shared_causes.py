@@ -32,7 +32,7 @@ def learn_with_shared_causes(task: Task, chained: Task, starts: list[BayesNet]) 
     log = task.log
     log.default_budget(DEFAULT_BUDGET)
     derived = derive(chained.wiring, chained.open_nodes)
-    on_tree = replace(task, wiring=derived.wiring, open_nodes=frozenset())
+    on_tree = replace(task, wiring=derived.wiring, open_nodes=frozenset(), may_grow=frozenset())
     for turn in range(_MOST_TURNS):
         found = interpolate(on_tree, deterministic_bounds=derived.deterministic_bounds)
         function, fresh = best_function(chained, found)

@@ -22,6 +22,7 @@ class Task:
     open_nodes: frozenset[int] = frozenset()  # hidden nodes that may have any number of states
     tolerance: float = EXACT  # how far a probability in an answer may be from the truth
     seed: int = 0
+    may_grow: frozenset[int] = frozenset()  # hidden nodes whose two states are only a default
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -5,11 +5,9 @@ is tidied into the plainest tree, and tested. If it fails a test, the work is re
 tree. At the end, FrugalExp learns that tree's tables from the function, which answers for free.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import betaincinv
 
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions
@@ -21,7 +19,7 @@ from hiddenwood.causal.exact.grouping.tidying import Node, Tidier
 from hiddenwood.causal.exact.interpolation.conformance import untried_cases
 from hiddenwood.causal.exact.interpolation.search import interpolate
 from hiddenwood.causal.exact.interpolation.verification import N_CHECKS
-from hiddenwood.causal.exact.result import Result, assess
+from hiddenwood.causal.exact.result import Result, assess, most_wrong
 from hiddenwood.causal.exact.tables.maximum_likelihood import fit_to_answers
 from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.model.settings import (
@@ -34,7 +32,6 @@ from hiddenwood.causal.model.settings import (
 MOST_STATES = 32  # of a group
 _MOST_TURNS = 8
 _N_FRESH = 2 * N_CHECKS  # The wiring is in doubt too, so the result gets more checks.
-_CONFIDENCE = 0.95
 
 
 def default_budget(n_inputs: int) -> int:
@@ -74,7 +71,6 @@ def find_wiring(task: Task) -> Result:
                     result,
                     out_of_budget=log.was_cut,
                     may_miss_states=has_cap and n_states > 4,
-                    most_wrong=_most_wrong(task, function, fresh),
                 )
         if has_two_states:
             has_two_states = False  # The same groups are tried again, with open counts.
@@ -148,6 +144,7 @@ def _concluded(task: Task, function: BayesNet, top: Node, fresh: Ints) -> Result
         tidy.gap,
         misfit=float(task.errors(tidy.function, task.log.settings, inputs).max(initial=0)),
         fresh_errors=task.errors(tidy.function, fresh, inputs),
+        most_wrong=most_wrong(task, function, fresh),
         out_of_budget=False,
         irrelevant=sorted(set(range(task.wiring.n_inputs)) - set(inputs_in(top.nest))),
         wiring=wiring,
@@ -171,20 +168,4 @@ def _given_up(task: Task, function: BayesNet | None) -> Result:
         irrelevant=[],
         wiring=net.wiring,
         inputs=range(net.wiring.n_inputs),
-        most_wrong=_most_wrong(task, net, fresh),
     )
-
-
-def _most_wrong(task: Task, function: BayesNet, fresh: Ints) -> float:
-    """A bound on the share of settings at which the model is wrong.
-
-    It is the upper limit of Clopper and Pearson for the fresh settings, or else the sure bound
-    that takes every unanswered setting for wrong, whichever is lower.
-    """
-    n_known, n_right = (
-        int((task.errors(function, settings) <= task.goal).sum())
-        for settings in (task.log.settings, fresh)
-    )
-    sure = 1 - n_known / math.prod(task.wiring.input_states)
-    likely = betaincinv(len(fresh) - n_right + 1, n_right, _CONFIDENCE) if n_right else 1
-    return min(sure, float(likely))

@@ -54,11 +54,11 @@ class _Answers(Transcript):
         self._tolerance, self._is_deterministic = task.tolerance, is_deterministic
         self.rare_goal = task.goal
 
-    def record(self, settings: Ints, answers: Floats) -> None:
+    def record(self, settings: Ints, answers: Floats, kind: str | None = None) -> None:
         if self._is_deterministic and not all_certain(answers):
             raise _NotDeterministic
         self.rare_goal = min(self.rare_goal, rare_goal(answers, self._tolerance))
-        super().record(settings, answers)
+        super().record(settings, answers, kind)
 
 
 class _Search:

@@ -29,6 +29,7 @@ from hiddenwood.causal.model.settings import (
 Test: TypeAlias = tuple[str, Ints, int | None]
 
 N_CHECKS = 12  # A model that is wrong at a third of all settings fails so many in 99 runs of 100.
+_N_CHECKS_IF_SHARP = 60  # Wrong rules err more rarely. So many find 5% of settings, 19 times in 20.
 _N_IF_CONSTANT = 300  # So many find, 19 times in 20, an outcome that 1% of all settings have.
 _N_RARE = 100  # Errors in rare outcomes touch fewer settings, so more of those are checked.
 # So many fruitless probes are drawn for each table row in doubt. Where rules are sharp, a state may
@@ -77,7 +78,8 @@ class Verifier:
         if may_probe and self._tests_conformance:
             yield from self._conformance(net)
 
-        n_checks = max(N_CHECKS, wiring.n_inputs if wiring.helpers else 0)
+        n_checks = _N_CHECKS_IF_SHARP if self._tests_conformance else N_CHECKS
+        n_checks = max(n_checks, wiring.n_inputs if wiring.helpers else 0)
         drawn = uniform_settings(wiring, 4 * n_checks, rng)
         drawn[::2] = natural_settings(wiring, self._baseline, 2 * n_checks, rng)
         yield "check", drawn, max(0, n_checks - len(fresh))
@@ -107,7 +109,8 @@ class Verifier:
 
     def _conformance(self, net: BayesNet) -> Iterator[Test]:
         """Every case in which a single missing state could show, in batches that grow."""
-        nodes = [node for node in self._wiring.hidden if not self._gates[node].is_full]
+        gates, may_grow = self._gates, self._task.may_grow
+        nodes = [n for n in self._wiring.hidden if n in may_grow or not gates[n].is_full]
         if nodes:
             candidates = many_settings(self._wiring, self._rng)
             chosen = candidates[untried_cases(net, nodes, self._seen.settings, candidates)]
