@@ -54,6 +54,13 @@ def test_lines_that_name_their_setting_may_come_in_any_order_and_spelling():
     assert oracle(FOUR)[:, 1].tolist() == FOUR.a.tolist()
 
 
+@pytest.mark.parametrize(("header", "inputs"), [("A,B", "ab"), ("a,A", "aA")])
+def test_a_header_may_name_the_inputs_in_another_case(header, inputs):
+    body = f"print('{header},y')\nfor r in sorted(rows): print(r + ',' + r[0])"
+    oracle = program(body, hw.Structure({"y": list(inputs)}))
+    assert oracle(FOUR.set_axis(list(inputs), axis=1))[:, 1].tolist() == FOUR.a.tolist()
+
+
 @pytest.mark.parametrize("ending", ["sys.exit(1)", ""])
 def test_named_lines_of_a_failed_batch_are_kept(ending):
     with pytest.raises(hw.OracleError):

@@ -137,3 +137,18 @@ def test_cells_that_pass_through_keep_their_types(
         wanted["mixed"] = ["4", "1.125", "007", None]  # a Parquet column has one type
     assert written == wanted
     assert (type(written["paid"][1]), type(written["count"][1])) == (bool, int)
+
+
+def test_a_cell_merged_down_gives_its_value_to_each_row(tmp_path):
+    book = openpyxl.Workbook()
+    top = [["Title"], [], ["a", "b", "c"], []]
+    for row in (*top, ["lo", 1, 0], [None, 2], ["hi", 3], [None, 4, 7], [None, 5, 8]):
+        book.active.append(row)
+    for cells in ("A1:C2", "A3:A4", "B3:B4", "C3:C4", "A5:A6", "A7:A8", "C5:C7"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "merged.xlsx")
+    assert hw.read_table(tmp_path / "merged.xlsx").fillna("gap").to_dict("list") == {
+        "a": ["lo", "lo", "hi", "hi", "gap"],
+        "b": [1, 2, 3, 4, 5],
+        "c": [0, 0, 0, 7, 8],
+    }

@@ -69,7 +69,7 @@ def _parsed(lines: Iterable[str], codec: Codec) -> Iterator[tuple[int, dict[int,
     for number, written in enumerate(filter(None, csv.reader(lines, skipinitialspace=True)), 1):
         cells = [cell.strip() for cell in written]
         if number == 1 and (answer_columns := _answer_columns(cells, codec)):
-            header = cells
+            header = _with_input_names(cells, answer_columns, codec)
             continue
         cells += [""] * (len(header) - len(cells))
         named = dict(zip(header, cells, strict=False))
@@ -102,6 +102,18 @@ def _answer_columns(cells: list[str], codec: Codec) -> list[str]:
     states = [str(state) for state in codec.states[codec.target]]
     choices = codec.answer_columns, [codec.target], states
     return next((names for names in choices if set(names) <= set(cells)), [])
+
+
+def _with_input_names(header: list[str], answer_columns: list[str], codec: Codec) -> list[str]:
+    """The header, in which an input that is named only in another case has its own name."""
+    absent = [name for name in codec.inputs if name not in header]
+    taken = {*codec.states, *answer_columns}
+
+    def named(cell: str) -> str:
+        alike = [name for name in absent if name.casefold() == cell.casefold()]
+        return alike[0] if len(alike) == 1 and cell not in taken else cell
+
+    return list(map(named, header))
 
 
 def _answer(cells: list[str], number: int, codec: Codec) -> Floats:

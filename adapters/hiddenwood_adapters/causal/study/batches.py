@@ -9,7 +9,7 @@ makes two rows the same, since two days of one design can give the very same she
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -28,6 +28,7 @@ class Naming:
 
     batch: str | None  # the name that the user gave
     file: str | None  # the file's name without its suffix, and any name of a workbook's sheet
+    folder: str | None  # where the file lies
 
     @property
     def name(self) -> str | None:
@@ -70,20 +71,35 @@ class Plates:
         return naming.batch or self._names.get(plate)
 
 
-def check_no_copy(rows: Sequence[Entry], trials: Sequence[Trial], name: str) -> None:
-    """Refuse a new file with the very rows of an earlier batch. Only the user knows what it is.
-
-    A log that grew at one end, or was cut there, still has those very rows.
-    """
+def _copies(rows: Sequence[Entry], trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+    """The batches that hold all of these rows, or that the rows hold all of, in any order."""
     batches: dict[str | int | None, list[Trial]] = defaultdict(list)
     for trial in trials:
         batches[trial.told_in or trial.told].append(trial)
-    for other, earlier in batches.items():
-        short, long = sorted(_keys(rows, earlier), key=len)
-        ends = (long[: len(short)], long[-len(short) :])
-        is_part = len(short) > 2 and short in ends  # One or two rows may match by chance.
-        if not (is_part or Counter(short) == Counter(long)):
-            continue
+    for earlier in batches.values():
+        short, long = map(Counter, sorted(_keys(rows, earlier), key=len))
+        # One or two rows may well be among many by chance.
+        if short == long or (short.total() > 2 and short <= long):
+            yield earlier
+
+
+def check_not_told_without_ids(rows: Sequence[Entry], trials: Iterable[Trial]) -> None:
+    """Refuse the outcomes of pending trials, if they may be among `trials`, which had no ids."""
+    if rows and (earlier := next(_copies(rows, trials), None)):
+        raise InputError(
+            f"This sheet has rows identical to the batch {earlier[0].batch!r}, which was told "
+            "without ids. If they are the same trials, withdraw that batch first. If they are "
+            "new trials, name a new batch with batch= or --batch."
+        )
+
+
+def check_no_copy(rows: Sequence[Entry], trials: Sequence[Trial], name: str) -> None:
+    """Refuse a new file with the very rows of an earlier batch. Only the user knows what it is.
+
+    A log that has grown, or was cut or sorted, still has those very rows.
+    """
+    if earlier := next(_copies(rows, trials), None):
+        other = earlier[0].told_in
         if earlier[0].batch is None:
             source, remedy = "trials that were told before", "leave them out, or give their ids"
         else:

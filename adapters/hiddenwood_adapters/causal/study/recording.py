@@ -14,7 +14,7 @@ from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood_adapters.causal.study import batches
 from hiddenwood_adapters.causal.study.batches import Naming, Plates
 from hiddenwood_adapters.causal.study.details import changed_cell, details_of, merged, without_label
-from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, trial_number
+from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, trial_id, trial_number
 from hiddenwood_adapters.causal.study.store import Records, Trial
 from hiddenwood_adapters.rows import refusal_of
 
@@ -77,6 +77,7 @@ class Recording:
         if self._replace:
             withdrawn = self._withdraw_replaced(trials, batch, bool(without_ids))
             without_ids = _of_same_kind(without_ids, withdrawn, batch)
+        self._check_ids_came_late(with_ids)
 
         n_new = 0
         for entry, trial in with_ids:
@@ -191,6 +192,23 @@ class Recording:
         withdraw(self._records, left_out)
         return [self._trials.pop(trial.number) for trial in left_out]
 
+    def _check_ids_came_late(self, with_ids: Sequence[tuple[Entry, Trial]]) -> None:
+        """A plate that was told without its ids is still pending, and must not count again."""
+        fresh = [(entry, t) for entry, t in with_ids if any(entry.counts) and not t.counts]
+        if not (fresh and self._naming.name):
+            return
+        # Neither rows told before the plate was asked, nor its own extra rows, can be its trials.
+        first = min(trial.number for _, trial in fresh)
+        plates = {trial.plate for _, trial in with_ids}
+        since = [
+            trial
+            for trial in self._trials.values()
+            if trial.counts and trial.number > first and not trial.observed
+            if trial.batch not in (None, *plates) and self._naming.batch in (None, trial.batch)
+        ]
+        rows = [changed(entry, setting=trial.setting) for entry, trial in fresh]
+        batches.check_not_told_without_ids(rows, since)
+
     def _record_with_id(self, entry: Entry, trial: Trial) -> int:
         """Update a trial from its row, and return the number of new outcomes."""
         is_replaced = self._replace and self._naming.name is not None
@@ -243,6 +261,15 @@ class Recording:
                 f"only {len(rows):,}. If the others were removed on purpose, {_REPLACE}. If these "
                 "are new trials, name a new batch with batch= or --batch."
             )
+        if is_named_by_file and not self._replace:
+            if trials and len(repeated) < len(rows):
+                self._check_no_id_cleared(trials, name)
+            elif earlier and not trials:
+                self._check_same_log(rows, repeated, str(name))
+        if self._naming.folder and not trials:
+            self._records.set_fact(
+                "folders", {**self._records.folders(), name: self._naming.folder}
+            )
         _check_kind(rows, earlier, repeated)
         for entry in rows:
             if trial := repeated.get(entry.row):
@@ -256,6 +283,32 @@ class Recording:
                     **details_of(entry),
                 )
         return sum(sum(entry.counts) for entry in rows if entry.row not in repeated)
+
+    def _check_no_id_cleared(self, trials: Sequence[Trial], name: str | None) -> None:
+        """If a told plate comes again with an id fewer, a new row may be that trial."""
+        plates = {self._plates.of(trial) for trial in trials if trial.counts}
+        for trial in self._trials.values():
+            if trial.counts and trial.batch is None and self._plates.of(trial) in plates:
+                raise InputError(
+                    f"This sheet lacks the told trial {trial_id(self._prefix, trial.number)}, and "
+                    f"has a new row without an id. If that row takes its place, {_REPLACE}. If "
+                    f"it is a new trial, pass batch={name!r} or --batch {name!r}."
+                )
+
+    def _check_same_log(self, rows: Sequence[Entry], repeated: dict[int, Trial], name: str) -> None:
+        """Refuse where another sheet of the same name may hold the batch's rows by chance."""
+        folder = self._records.folders().get(name, self._naming.folder)
+        has_moved = any(entry.row not in repeated for entry in rows[: len(repeated)])
+        if folder != self._naming.folder:
+            doubt = f"came from another folder, {folder}"
+        elif has_moved and len(rows) > 2 * len(repeated):  # A log seldom doubles and is sorted too.
+            doubt = f"has only {len(repeated):,} of these {len(rows):,} rows, and in other places"
+        else:
+            return
+        raise InputError(
+            f"The batch {name!r} {doubt}. If this is the same sheet, pass batch={name!r} or "
+            f"--batch {name!r}. If all its rows are new trials, name a new batch."
+        )
 
 
 def _of_same_kind(rows: list[Entry], replaced: Sequence[Trial], batch: str | None) -> list[Entry]:

@@ -131,8 +131,9 @@ class Records:
             last = self.next_number()
             for ends in self.plates():
                 _check_numbers(ends, 1, [last] * 2)
-            self.corrections()  # Reading these two is their check.
+            self.corrections()  # Reading these three is their check.
             self.files()
+            self.folders()
         for trial in self.trials():
             with self.parsing(f"its trial number {trial.number}"):
                 _check_numbers(trial.setting, GAP, inputs)
@@ -168,6 +169,10 @@ class Records:
     def files(self) -> dict[str, list[str]]:
         """By a file's name, the other names that its rows were told under."""
         return dict(self.fact("files") or {})
+
+    def folders(self) -> dict[str, str]:
+        """By a batch's name, the folder of the last file that brought its rows without an id."""
+        return dict(self.fact("folders") or {})
 
     def corrections(self) -> set[tuple[int, tuple[int, ...]]]:
         """The outcomes that were corrected or withdrawn, as (trial number, counts)."""

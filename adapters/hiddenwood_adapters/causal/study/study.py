@@ -174,11 +174,12 @@ class Study:
             The batch then holds these rows and no others. In a table that is no file, and without
             `batch`, outcomes only take the place of those with their id.
         """
-        file, file_name = as_file(settings), None
+        file, file_name, folder = as_file(settings), None, None
         if file is not None:
-            stem = Path(name_of(file.source)).stem
+            path = Path(name_of(file.source)).expanduser()
+            stem, folder = path.stem, str(path.parent.resolve())
             file_name = stem if file.sheet is None else f"{stem}/{file.sheet}"
-        names = Naming(None if batch is None else str(batch), file_name)
+        names = Naming(None if batch is None else str(batch), file_name, folder)
         with naming(file.source) if file else nullcontext():
             sheet = sheets.read_sheet(self._sheets, settings, outcomes, observed=bool(observed))
             with self._store.writing() as records:

@@ -1,7 +1,9 @@
 """A workbook's sheet as blocks of text cells, read by openpyxl."""
 
 import io
+import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice, zip_longest
 from typing import Any
@@ -12,6 +14,8 @@ import pyarrow as pa
 from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood_adapters.files.source import MIB
 from hiddenwood_adapters.files.tables.blocks import HEAD_ROWS, MAX_COLUMNS, STORED, Block
+
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 
 
 def sheet_blocks(
@@ -50,8 +54,31 @@ def _rows(
         raise unknown_name("sheet", title, values.sheetnames)
     for book in values, formulas:
         book[title].reset_dimensions()  # Some programs record them wrongly.
-    for line, pair in enumerate(zip(values[title].rows, formulas[title].rows, strict=True), 1):
-        yield line, list(map(_text, *pair))
+    pairs = zip(values[title].rows, formulas[title].rows, strict=True)
+    yield from _filled_down((list(map(_text, *pair)) for pair in pairs), values[title])
+
+
+def _filled_down(rows: Iterator[list[str]], sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    """The numbered rows, with a merged cell's text in each row that it spans.
+
+    The text stays in its first column, so that a title across the table is not taken for a header.
+    """
+    from openpyxl.utils import column_index_from_string
+
+    ends: dict[int, dict[int, int]] = defaultdict(dict)  # the last line, by first line and column
+    # In read-only mode, openpyxl does not list the merged cells.
+    with sheet._get_source() as xml:  # noqa: SLF001
+        for column, first, last in _MERGED.findall(xml.read()):
+            ends[int(first)][column_index_from_string(column.decode()) - 1] = int(last)
+    spanning: dict[int, tuple[str, int]] = {}  # the text and its last line, by column
+    for line, texts in enumerate(rows, 1):
+        spanning = {at: span for at, span in spanning.items() if span[1] >= line}
+        if any(texts):  # A row with nothing of its own only makes the one above it taller.
+            for at, (text, _) in spanning.items():
+                texts += [""] * (at + 1 - len(texts))
+                texts[at] = text
+        spanning |= {at: (texts[at], end) for at, end in ends.pop(line, {}).items() if texts[at:]}
+        yield line, texts
 
 
 def _default_sheet(book: Any, columns: Collection[str]) -> str:

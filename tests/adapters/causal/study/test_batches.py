@@ -59,7 +59,9 @@ class TestRowsWithoutAnId:
             tell(ROWS[:200].assign(y=ROWS.y ^ (ROWS.index == 150)), "log")
         assert caught.value.line == 152
 
-    @pytest.mark.parametrize("rows", [ROWS, ROWS[:200].sort_values("y"), ROWS[30:200]])
+    @pytest.mark.parametrize(
+        "rows", [ROWS, ROWS[:200].sort_values("y"), ROWS[30:200], ROWS[:202].sort_values("a")]
+    )
     @pytest.mark.parametrize("batch", ["log", "copy"])
     def test_identical_rows_under_a_new_name_are_what_the_user_says(self, tell, rows, batch):
         tell(ROWS[:200], "log")
@@ -72,6 +74,47 @@ class TestRowsWithoutAnId:
         tell(plate := plate_of(study, 12), "monday")
         with pytest.raises(hw.InputError, match="give their ids"):
             tell(plate.drop(columns="trial"), "tidy")
+
+    @pytest.mark.parametrize(("name", "batch"), [("plate", None), ("tidy", None), ("x", "x")])
+    @pytest.mark.parametrize("n_filled", [5, 12])
+    @pytest.mark.parametrize("is_same", [False, True])
+    def test_ids_that_come_late_do_not_count_a_plate_twice(
+        self, study, tell, name, batch, n_filled, is_same
+    ):
+        plate = plate_of(study, 12)
+        tell(plate.drop(columns="trial")[:n_filled], name)
+        with pytest.raises(hw.InputError, match=rf"'{name}'.*withdraw.*--batch"):
+            tell(plate[::-1], "plate", batch=batch)
+        if is_same:
+            study.withdraw(name)
+        assert tell(plate, "plate", batch=None if is_same else "new") == 12 + n_filled * (
+            not is_same
+        )
+
+    def test_a_log_from_before_a_plate_is_no_copy_of_it(self, study, tell):
+        tell(ROWS, "log")
+        assert tell(plate_of(study, 8), "plate") == 268
+
+    @pytest.mark.parametrize(("batch", "total"), [("results", 2), ("tuesday", 4)])
+    def test_one_name_in_two_folders_is_what_the_user_says(self, tell, tmp_path, batch, total):
+        (tmp_path / "tue").mkdir()
+        tell(ROWS[:2], "results")
+        with pytest.raises(hw.InputError, match=r"another folder.*--batch 'results'.*new batch"):
+            tell(ROWS[:2], "tue/results")
+        assert tell(ROWS[:2], "tue/results", batch=batch) == total
+        if batch == "results":
+            assert tell(ROWS[:9], "tue/results") == 9
+
+    @pytest.mark.parametrize(("batch", "total"), [("today", 10), ("tuesday", 11)])
+    def test_an_old_row_among_many_new_ones_is_what_the_user_says(self, tell, batch, total):
+        rows = ROWS.drop_duplicates()[:10]
+        tell(rows[4:5], "today")
+        with pytest.raises(hw.InputError, match=r"--batch 'today'.*new batch"):
+            tell(rows, "today")
+        assert tell(rows, "today", batch=batch) == total
+
+    def test_a_log_may_grow_at_its_end_by_any_amount(self, tell):
+        assert [tell(ROWS[:n], "log") for n in (1, 10, 200)] == [1, 10, 200]
 
     @pytest.mark.parametrize("is_dated", [False, True])
     def test_daily_sheets_of_one_design_all_count(self, study, tell, is_dated):
@@ -139,6 +182,15 @@ class TestPlates:
             tell(sheet, "renamed")
         assert sizes(study) == {"plate": 6, "plate#2": 7}
         assert tell(sheet[:5], "plate", batch="plate#2", replace=True) == 11
+
+    @pytest.mark.parametrize(("option", "total"), [({"replace": True}, 12), ({"batch": "p"}, 13)])
+    @pytest.mark.parametrize("outcome", [0, 1])
+    def test_a_cleared_id_does_not_count_its_trial_twice(self, study, tell, option, total, outcome):
+        tell(plate := plate_of(study, 12), "p")
+        plate.loc[3, ["trial", "y"]] = None, outcome
+        with pytest.raises(hw.InputError, match=r"-00004.*--replace.*--batch 'p'"):
+            tell(plate, "p")
+        assert [tell(plate, "p", **option), tell(plate, "p")] == [total] * 2
 
     def test_one_half_of_a_plate_does_not_replace_the_other(self, study, tell):
         plate = plate_of(study, 8)
