@@ -28,7 +28,7 @@ class Naming:
 
     batch: str | None  # the name that the user gave
     file: str | None  # the file's name without its suffix, and any name of a workbook's sheet
-    folder: str | None  # where the file lies
+    folder: str | None  # a digest of where the file lies
 
     @property
     def name(self) -> str | None:

@@ -300,7 +300,7 @@ class Recording:
         folder = self._records.folders().get(name, self._naming.folder)
         has_moved = any(entry.row not in repeated for entry in rows[: len(repeated)])
         if folder != self._naming.folder:
-            doubt = f"came from another folder, {folder}"
+            doubt = "came from another folder"
         elif has_moved and len(rows) > 2 * len(repeated):  # A log seldom doubles and is sorted too.
             doubt = f"has only {len(repeated):,} of these {len(rows):,} rows, and in other places"
         else:

@@ -171,7 +171,7 @@ class Records:
         return dict(self.fact("files") or {})
 
     def folders(self) -> dict[str, str]:
-        """By a batch's name, the folder of the last file that brought its rows without an id."""
+        """By a batch's name, a digest of the folder from which its rows without ids last came."""
         return dict(self.fact("folders") or {})
 
     def corrections(self) -> set[tuple[int, tuple[int, ...]]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
@@ -177,7 +178,8 @@ class Study:
         file, file_name, folder = as_file(settings), None, None
         if file is not None:
             path = Path(name_of(file.source)).expanduser()
-            stem, folder = path.stem, str(path.parent.resolve())
+            # A study is passed around, so it keeps only a digest of the user's folder.
+            stem, folder = path.stem, hashlib.sha256(bytes(path.parent.resolve())).hexdigest()
             file_name = stem if file.sheet is None else f"{stem}/{file.sheet}"
         names = Naming(None if batch is None else str(batch), file_name, folder)
         with naming(file.source) if file else nullcontext():
