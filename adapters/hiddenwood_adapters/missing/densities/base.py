@@ -1,7 +1,7 @@
 """What every density offers its users, and the one method that a new density must write."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -32,6 +32,8 @@ class Auxiliary(NamedTuple):
 
     values: Floats  # (rows,)
     is_class: bool
+    # If the values are a model's predictions: that model, from rows of the matrix to its outputs.
+    model: Callable[[Floats], Floats] | None = None
 
 
 class TrainingMatrix(NamedTuple):

@@ -65,6 +65,8 @@ class BinnedTable:
             bins += [added] * _AUXILIARY_COPIES
             rows = with_auxiliary(rows, auxiliary.values, [added.finest()] * _AUXILIARY_COPIES)
         training = TrainingRows(bins, len(variables.bins), rows, rows[pilot])
+        if auxiliary and (model := auxiliary.model):
+            training = replace(training, model=lambda at: model(variables.coupling.columns_at(at)))
         return cls(columns, variables, training, empty_columns(values[pilot]))
 
     def with_density(self, learned: Learned) -> TableDensity:

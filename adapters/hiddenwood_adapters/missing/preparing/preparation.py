@@ -80,12 +80,17 @@ def _learn_density(
     """Fit the density, with the model's prediction for each whole row as an auxiliary variable."""
     training = back_end.training
     whole, n_outputs = training.whole_rows(), back_end.predict(training.sample).shape[1]
-    outputs = answers(back_end.predict, training.values[whole], n_outputs)
-    outputs[np.isinf(outputs)] = np.nan
+
+    def model(values: Floats) -> Floats:
+        """NaN for a row that the model refuses, or has no finite answer to."""
+        outputs = answers(back_end.predict, values, n_outputs)
+        return np.where(np.isinf(outputs), np.nan, outputs)
+
+    outputs = model(training.values[whole])
     # Of two classes, the second's probability says all. Of more, the likeliest class is taken.
     is_class = back_end.is_classifier and n_outputs > 2
     predicted = np.full(len(training.values), np.nan)
     predicted[whole] = outputs.argmax(axis=1) if is_class else outputs[:, -1]
-    auxiliary = Auxiliary(predicted, is_class)
+    auxiliary = Auxiliary(predicted, is_class, model)
     matrix = TrainingMatrix(training.columns, training.values, back_end.coded, auxiliary)
     return density.fit_matrix(matrix, rng)

@@ -2,30 +2,34 @@
 
 Uncorrelated components have a table for each variable (`BinnedMixture`). Correlated ones are
 Gaussians on the variables' normal scores (`CopulaMixture`). Each kind is tuned on part of the rows,
-held-out rows choose one by its likelihood, and that kind is then trained on all rows.
+held-out rows choose one, and that kind is then trained on all rows.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.missing.batching import CELLS_A_BATCH
 from hiddenwood.missing.density import mixture
 from hiddenwood.missing.density.copula_learning import Dependence, EStep, GroupFit, tune_group
 from hiddenwood.missing.density.dependence import better_predicted, detached
 from hiddenwood.missing.density.gaussians import Gaussians
 from hiddenwood.missing.density.mixture import BinnedMixture
-from hiddenwood.missing.density.protocol import Learned
+from hiddenwood.missing.density.protocol import Density, Learned
 from hiddenwood.missing.density.training import TrainingRows, Tuned, tune
-from hiddenwood.missing.selection import select
+from hiddenwood.missing.sampling import fixed_hypercube
+from hiddenwood.missing.selection import ENOUGH_ROWS, FEWEST_ROWS, select
 
 # Gaussians only approximate a table whose variables are all discrete. There they must lead by this
 # many nats a row, which is about what one more correlation of 0.4 is worth.
 _DISCRETE_MARGIN = 0.1
+# To compare two densities by a model's predictions, this share of the cells is hidden, as in the
+# benchmarks. Each row gets so many draws, which add a sixteenth to both squared errors at most.
+_HIDDEN_SHARE, _DRAWS = 0.3, 16
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,11 @@ class MixtureLearner:
         return Learned(dependence.marginal(fits, training), with_auxiliary)
 
     def takes_correlated_components(self) -> bool:
-        """Tables keep the sum over leaves exact, so correlations must be clearly better."""
+        """Tables keep the sum over leaves exact, so correlations must be clearly likelier.
+
+        Likelihood weighs all columns alike, but a model does not. So the other kind is taken if the
+        model's expected predictions are clearly better under it.
+        """
         if self.correlated is False or not self.dependence.is_linked.any():
             return False
         if self.correlated is True or not len(self._held_out):
@@ -80,7 +88,19 @@ class MixtureLearner:
             False: -tables.log_likelihood(self.training.coarsened(self._held_out)[:, own]),
             True: is_discrete * _DISCRETE_MARGIN - copula.log_likelihood(self._held_out[:, own]),
         }
-        return select([False, True], losses.__getitem__)
+        likelier = select([False, True], losses.__getitem__)
+        # The model's prediction is known, as the first auxiliary variable, only for whole rows.
+        is_whole = (self._held_out[:, own.stop :] != GAP).any(axis=1)
+        if self.training.model is None or is_discrete or is_whole.sum() < FEWEST_ROWS:
+            return likelier
+        rows = self._held_out[is_whole][:ENOUGH_ROWS]
+        masked = np.where(self.rng.random(rows.shape) < _HIDDEN_SHARE, GAP, rows)
+        compare = partial(_prediction_errors, self.training.model, rows[:, own])
+        losses = {
+            False: compare(tables, self.training.coarsened(masked)[:, own]),
+            True: compare(copula, masked[:, own]),
+        }
+        return select([likelier, not likelier], losses.__getitem__)
 
     @cached_property
     def dependence(self) -> Dependence:
@@ -127,3 +147,17 @@ class MixtureLearner:
         return detached(
             marginal, ~self.dependence.is_dependent & ~is_helped, self.dependence.marginals
         )
+
+
+def _prediction_errors(
+    model: Callable[[Ints], Floats], rows: Ints, density: Density, masked: Ints
+) -> Floats:
+    """(rows,): the squared distance of the expected prediction from that for the whole row.
+
+    `rows` are whole, in the finest bins. `masked` are the same with gaps, in the density's bins.
+    """
+    whole = np.maximum(rows, 0)  # Only a column that is always empty has a gap.
+    drawn = density.draw(masked, fixed_hypercube(density.n_uniforms, _DRAWS)).transpose(1, 2, 0)
+    completed = np.where(masked[:, None] == GAP, drawn, whole[:, None])
+    outputs = model(completed.reshape(-1, rows.shape[1])).reshape(len(rows), _DRAWS, -1)
+    return np.asarray(np.nansum(np.square(outputs.mean(axis=1) - model(whole)), axis=1))

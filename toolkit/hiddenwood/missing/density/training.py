@@ -42,6 +42,9 @@ class TrainingRows:
     pilot: Ints  # a bounded sample of `rows`, for the steps that need not see all
     # For a table in partitions, this sums a function over them. `rows` is then `pilot`.
     over_partitions: Callable[[Callable[[Ints], Any]], Any] | None = None
+    # The model whose prediction the auxiliary variables hold, if there is one. It takes whole rows
+    # of places in `Bins.values` to outputs (rows, outputs), which are NaN where it has none.
+    model: Callable[[Ints], Floats] | None = None
 
     def total(self, statistic: Callable[[Ints], Sum]) -> Sum:
         """A statistic that adds over rows, for all of them."""
