@@ -24,7 +24,9 @@ from hiddenwood_adapters.networks.notes import Notes, Unknown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# A numeric outcome is held as a target with two states, which stand for the ends of its range.
 _ENDS = ("low", "high")
+# In these two notes, `{}` is filled with the nodes' names when the note is shown.
 _UNDETERMINED = (
     "The outcome does not determine {}, so their gates, and those that they feed, need not be the "
     "system's own."
@@ -37,12 +39,13 @@ _ONLY_EXAMPLES = "missing (has examples)"
 
 
 def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
-    """By input: "given", "missing", or "missing (has examples)"."""
+    """Where each input's prior comes from: "given", "missing", or "missing (has examples)"."""
     otherwise = _ONLY_EXAMPLES if n_examples else "missing"
     return {name: "given" if name in structure.priors else otherwise for name in structure.inputs}
 
 
 def named_gates(structure: Structure, net: BayesNet) -> dict[int, NamedGate]:
+    """The gates whose tables match a known function, such as an OR or a sum, by node number."""
     if structure.is_numeric:
         return arithmetic_gates(structure.wiring, net.chains())
     return boolean_gates(structure.wiring, net.chains(), on_states(structure))
@@ -66,10 +69,15 @@ def doubts(
     proved: Collection[int] = (),
     measured: Collection[int] = (),
 ) -> dict[str, str]:
-    """The hidden nodes whose tables the outcome does not determine, each with the reason."""
+    """The hidden nodes whose tables the outcome does not determine, each with the reason.
+
+    `proved` has the numbers of the gates for which no other table fits, and `measured` those of the
+    hidden nodes whose states were measured.
+    """
     found, names = undetermined(net, proved, measured), structure.nodes
     for node, chain in zip(structure.wiring.hidden, net.chains(), strict=False):
-        if chain[-1].shape[1] < structure.wiring.n_states[node]:
+        n_learned_states = chain[-1].shape[1]
+        if n_learned_states < structure.wiring.n_states[node]:
             found.setdefault(node, Doubt.MERGED)
     return {names[node]: found[node].value for node in sorted(found)}
 
@@ -88,7 +96,10 @@ def learned_network(
 ) -> Network:
     """The network, with all that learning left open in its nodes' notes.
 
-    `ends` is the range of a numeric outcome. The target's two states are then named for it.
+    `ends` is the range of a numeric outcome. The target's two states are then named for it, as in
+    "low_0.0" and "high_9.5". `undetermined` names the nodes that `doubts` found, and `noisy` says
+    that the tables were fitted to noisy trials. The `excluded` patterns and the `caveats` concern
+    the whole network, and are kept in the target's notes.
     """
     nodes = dict(named_net(structure, net))
     for name, reason in structure.missing_priors.items():
@@ -113,12 +124,15 @@ def learned_network(
 
 
 def network_of(source: Any) -> Network:
-    """That of a fitted learner or a study; else the source itself."""
-    return source.network() if hasattr(source, "tell") else getattr(source, "network_", source)
+    """The network of a study or a fitted learner. Anything else is returned as it is."""
+    is_study = hasattr(source, "tell")
+    return source.network() if is_study else getattr(source, "network_", source)
 
 
 def ends_in(structure: Structure) -> Floats | None:
-    """The numbers that the target's states stand for, in the network of a numeric outcome.
+    """The numbers that the target's states stand for, or None if the outcome is not numeric.
+
+    They are read back from the names that `learned_network` gives those states.
 
     >>> ends_in(Structure({"y": ["a"]}, {"y": ["low_-1.5", "high_2e+20"]})).tolist()
     [-1.5, 2e+20]

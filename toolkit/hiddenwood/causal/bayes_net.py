@@ -18,7 +18,11 @@ from hiddenwood.chains import WIDEST_TABLE, as_one_table
 
 @dataclass(frozen=True)
 class BayesNet:
-    """A Bayesian network by numbers. While it is being learned, entries may be negative."""
+    """A Bayesian network whose nodes and states are numbers: inputs first, and the target last.
+
+    A table has a row for each combination of the parents' states, in which the last parent changes
+    fastest. While the network is being learned, entries may be negative.
+    """
 
     wiring: Wiring
     tables: tuple[Floats, ...]  # by node: (table rows, states). An input's one row is its prior.
@@ -94,15 +98,19 @@ class BayesNet:
         return np.concatenate([self._target(settings[part]).T for part in parts])
 
     def _target(self, settings: Ints) -> Floats:
-        """Only uncertain nodes are eliminated, so a fault tree takes just one forward pass."""
+        """The target's message, (target states, rows), which is exact in any wiring.
+
+        The forward pass is exact if every shared cause is certain, as in a fault tree with all its
+        inputs set. Otherwise the uncertain nodes and their descendants are eliminated.
+        """
         wiring, messages = self.wiring, self.messages(settings)
         if all(is_certain(messages[node]) for node in wiring.shared):
             return messages[-1]
-        free = {wiring.target}
+        eliminated = {wiring.target}
         for node, parents in enumerate(wiring.parents):
-            if free.intersection(parents) or not is_certain(messages[node]):
-                free.add(node)
-        plan, parts = elimination_plan(wiring, frozenset(free)), []
+            if eliminated.intersection(parents) or not is_certain(messages[node]):
+                eliminated.add(node)
+        plan, parts = elimination_plan(wiring, frozenset(eliminated)), []
         for rows in batches(len(settings), ENTRIES_A_BATCH // plan.entries):
             _, factors = plan.run(self.gate_tables, [m[:, rows] for m in messages], np.einsum)
             parts.append(factors[-1])

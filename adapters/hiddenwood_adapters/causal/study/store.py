@@ -2,6 +2,10 @@
 
 `Store` opens transactions, and `Records` has the queries that can run within one. States are
 stored by their codes, so this module needs to know nothing of names or models.
+
+The table `trials` has a row for each `Trial`, and `exclusions` one for each pattern of settings
+that is ruled out. `corrections` keeps the counts that trials had before they were changed. `facts`
+holds named JSON values, such as the structure, the seed, and the prefix of the trials' ids.
 """
 
 import json
@@ -40,7 +44,6 @@ if hasattr(os, "register_at_fork"):
         before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
     )
 
-# `facts` has single values, such as the structure and the seed. `Trial` explains `trials`.
 _SCHEMA = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
     """CREATE TABLE trials (
@@ -67,7 +70,11 @@ _UPGRADE = (
 
 @dataclass(frozen=True)
 class Trial:
-    """A row of the table `trials`. While a trial is pending, `counts` and `told` are None."""
+    """A row of the table `trials`: one setting, with the outcomes of one or more runs at it.
+
+    A trial that `ask` proposed has an id, and is pending until it is told. Until then, `counts` and
+    `told` are None. Users may also tell rows that were never asked for, which come without an id.
+    """
 
     number: int
     setting: list[int]  # the code of each input's state, or `GAP`
@@ -110,27 +117,30 @@ class Records:
 
     @contextmanager
     def parsing(self, what: str) -> Iterator[None]:
-        """Whatever fails on stored content means that it is damaged."""
+        """Turn an error in parsing `what` into a `DatabaseError`, which is reported as damage."""
         try:
             yield
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise sqlite3.DatabaseError(f"{what} cannot be read") from error
 
     def check_whole(self) -> None:
-        """A damaged page can hide rows without any query failing."""
+        """Run SQLite's integrity check, since a damaged page can hide rows without an error."""
         if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
         if not (type(self.fact("seed")) is int and type(self.fact("prefix")) is str):
             raise sqlite3.DatabaseError("its seed or the prefix of its ids is gone")
 
     def check_fits(self, inputs: Sequence[int], hidden: Sequence[int], n_outcomes: int) -> None:
-        """Check all that is stored. The arguments give each node's number of states."""
+        """Raise a `DatabaseError` unless all that is stored parses, and every code is in range.
+
+        The arguments are the numbers of states of each input, each hidden node, and the target.
+        """
         with self.parsing("its examples, exclusions or plates"):
             for setting in (*self.fact("examples"), *self.exclusions()):
                 _check_numbers(setting, GAP, inputs)
-            last = self.next_number()
-            for ends in self.plates():
-                _check_numbers(ends, 1, [last] * 2)
+            next_number = self.next_number()
+            for first_and_last in self.plates():
+                _check_numbers(first_and_last, 1, [next_number] * 2)
             self.corrections()  # Reading these three is their check.
             self.files()
             self.folders()
@@ -145,6 +155,7 @@ class Records:
                     raise TypeError(trial.own)
 
     def fact(self, name: str) -> Any:
+        """The value that is stored under a name, or None if there is none."""
         found = self._run("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
         return found and json.loads(found[0])
 
@@ -167,11 +178,14 @@ class Records:
         return self.fact("plates") or []
 
     def files(self) -> dict[str, list[str]]:
-        """By a file's name, the other names that its rows were told under."""
+        """For each told file's name, the batches that it was told as, other than that name."""
         return dict(self.fact("files") or {})
 
     def folders(self) -> dict[str, str]:
-        """By a batch's name, a digest of the folder from which its rows without ids last came."""
+        """For each batch of rows without ids, a digest of the folder that its file last came from.
+
+        This tells apart two files that have the same name.
+        """
         return dict(self.fact("folders") or {})
 
     def corrections(self) -> set[tuple[int, tuple[int, ...]]]:
@@ -222,7 +236,7 @@ class Records:
         ]
 
     def set_excluded(self, pattern: Sequence[int], excluded: bool) -> int:
-        """Returns 1 if that changed anything, and else 0."""
+        """Add or remove an exclusion. Returns 1 if that changed anything, and else 0."""
         change = (
             "INSERT OR IGNORE INTO exclusions VALUES (?)"
             if excluded
@@ -291,7 +305,7 @@ class Store:
             yield records
 
     def trials(self) -> list[Trial]:
-        """Those that count: none is cancelled or withdrawn."""
+        """The told and the pending trials, without those that were cancelled or withdrawn."""
         with self.reading() as records:
             return [trial for trial in records.trials() if not trial.cancelled]
 
@@ -310,7 +324,8 @@ class Store:
         if not create and self.path is not None and not self.path.is_file():
             raise InputError(f"There is no study at {self._name}.")
         try:
-            with _LOCK, self._connected() as connection, connection:  # The last one commits.
+            # Entering the connection itself makes it commit at the end, or roll back on an error.
+            with _LOCK, self._connected() as connection, connection:
                 connection.execute(begin)
                 yield connection
         except (sqlite3.DatabaseError, json.JSONDecodeError, UnicodeDecodeError) as error:

@@ -15,8 +15,12 @@ _ADVICE = "Give rows that it has not seen as test=, or --test."
 
 
 def retrained(model: SourceModel, X: Any, y: Any, rng: np.random.Generator) -> Any:
-    """Its steps and its estimator, trained anew with the same options. A search is not repeated."""
+    """Clones of the model's pipeline steps and estimator, fitted to `X` and `y`.
+
+    A hyperparameter search is not repeated: its best estimator is cloned.
+    """
     parts = [*model.steps, model.estimator]
+    # A bare booster has no scikit-learn interface by which to clone it.
     if model.interface.is_bare or not all(map(_can_forget, parts)):
         raise InputError(
             f"The {model.name} may have been trained on the rows that would be held out, and no "
@@ -25,11 +29,12 @@ def retrained(model: SourceModel, X: Any, y: Any, rng: np.random.Generator) -> A
     try:
         with calling(model.model):
             *steps, last = map(cloned, parts)
-            # A callback of `fit` stopped it early, and a clone does not have that.
+            # LightGBM stops early by a callback that is passed to `fit`, which a clone lacks. So
+            # the clone is given the number of trees at which the original stopped.
             if library_of(last) == "lightgbm" and model.estimator.best_iteration_:
                 last.set_params(n_estimators=model.estimator.best_iteration_)
             named = [(f"step{place}", step) for place, step in enumerate([*steps, last])]
-            return fitted(Pipeline(named) if steps else last, X, y, None, rng)
+            return fitted(Pipeline(named) if steps else last, X, y, weights=None, rng=rng)
     except ModelFailure as error:
         raise InputError(
             f"A copy of the model could not be trained without the held-out rows. "

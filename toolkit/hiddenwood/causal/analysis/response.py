@@ -1,5 +1,7 @@
-"""A state's probability as a function of the inputs, and the method taken for each question.
+"""The probability of one state of the target, as a function of the inputs.
 
+Questions about it are answered exactly from a decision diagram, if one fits in memory. Otherwise
+they are put to the network itself, by variable elimination, sampling or a search.
 A pattern, such as `fixed`, holds some inputs at a state, and has a gap for each of the others.
 """
 
@@ -26,20 +28,27 @@ class Importance:
     """Each field has an entry for each input."""
 
     given: list[Floats]  # the state's probability with the input set to each of its states
-    shifts: Floats  # the second of these less the first, to full precision
+    # `given[i][1] - given[i][0]`, computed where possible without the cancellation of subtracting
+    shifts: Floats
     total_effects: Floats  # Sobol's total indices; NaN if the network is too large for them
     standard_errors: Floats | None = None  # of total effects that were sampled
 
 
 @dataclass(frozen=True)
 class Response:
+    """P(target = `state` | inputs) in a network."""
+
     net: BayesNet
     state: int
-    diagram: Diagram | None  # the whole function, if it can be held
+    diagram: Diagram | None  # the whole function as a decision diagram, unless that is too large
 
     @classmethod
     def of(cls, net: BayesNet, state: int) -> "Response":
-        """Raises `TooLarge` if not even the probability can be had."""
+        """Build a diagram from deterministic gates, or else from the predictions at all settings.
+
+        Failing both, go without one. Raises `TooLarge` if the network is too costly even for its
+        mean and one prediction for each state of each input.
+        """
         n_states = net.wiring.input_states
         with suppress(TooLarge, bdd.NotDeterministic):
             return cls(net, state, bdd.takes_state(net, state).layered())
@@ -55,6 +64,7 @@ class Response:
 
     @cached_property
     def mean(self) -> float:
+        """The state's probability when every input follows its prior."""
         return self.given(np.full(self.net.wiring.n_inputs, GAP))
 
     def given(self, fixed: Ints) -> float:
@@ -70,16 +80,21 @@ class Response:
         return self.diagram.depends_on([prior > 0 for prior in self._holding(fixed)])
 
     def importance(self, rng: np.random.Generator) -> Importance:
+        """Each input's effect, from the diagram, by elimination or by sampling, in that order."""
         net, n_states = self.net, self.net.wiring.input_states
         if self.diagram is None:
-            held = with_each_state(np.full((1, len(n_states)), GAP, dtype=np.int16), n_states)
+            all_free = np.full((1, len(n_states)), GAP, dtype=np.int16)
+            held = with_each_state(all_free, n_states)  # a pattern for each state of each input
             parts = [net.predict(held[rows])[:, self.state] for rows in batches(len(held), 512)]
             given = np.split(np.concatenate(parts), np.cumsum(n_states)[:-1])
         else:
             given, variance = self.diagram.given(net.priors), self.diagram.variance(net.priors)
             with suppress(TooLarge):
                 shifts, variances = self.diagram.changes(net.priors)
-                return Importance(given, shifts, np.minimum(variances / (variance or np.inf), 1))
+                # If the function is constant, every total effect is 0.
+                total_effects = np.minimum(variances / (variance or np.inf), 1)
+                return Importance(given, shifts, total_effects)
+        # The sum makes the shift 0 for an input that has only one state.
         shifts = np.array([np.diff(means[:2]).sum() for means in given])
         with suppress(TooLarge):
             return Importance(given, shifts, exact_effects(net, self.state, self.mean))
@@ -90,7 +105,11 @@ class Response:
     def best(
         self, fixed: Ints, excluded: Ints, rng: np.random.Generator
     ) -> tuple[Ints | None, bool]:
-        """A setting that fits no excluded pattern, and whether it is proved to be the best."""
+        """The setting that makes the state most probable, and whether that is proved.
+
+        It fits the pattern `fixed`, and none of the `excluded` ones, (patterns, inputs). It is None
+        if they leave no setting.
+        """
 
         def search(held: Ints) -> tuple[Ints, bool]:
             if self.diagram is None:

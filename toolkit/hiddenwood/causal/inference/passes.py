@@ -1,11 +1,16 @@
 """The forward pass from the inputs to the target, and the backward pass of its gradients.
 
+A node's *message* is its distribution at each of a batch of settings, (..., states, rows). A gate's
+table is (..., table rows, states), with a table row for each combination of its parents' states.
+The leading axes hold a batch of models.
+
 In a tree, the parents of a node are independent given the inputs. So the node's message is its
 table, weighted by the product of its parents' messages. `Pass` takes this short way wherever it
 holds, and else uses variable elimination. Forward passes take torch tensors too.
 
-The inputs' messages may be followed by *evidence* for each hidden node, which is 0 for the states
-that a measurement rules out. The target's message is then joint with the measurements.
+Nodes are numbered with the inputs first and the target last. The argument `inputs` has a message
+for each input. It may go on with *evidence* for each hidden node, which is 0 for the states that a
+measurement rules out, and else 1. The target's message is then joint with the measurements.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -38,14 +43,18 @@ class Pass:
         uncertain = [n for n in wiring.shared if n in wiring.gates or not is_certain(inputs[n])]
         if uncertain:
             measured = range(wiring.n_inputs, len(inputs))
-            self._plan = elimination_plan(wiring, frozenset([*wiring.gates, *uncertain]), measured)
+            eliminated = frozenset([*wiring.gates, *uncertain])
+            self._plan = elimination_plan(wiring, eliminated, measured)
             self._given, self._factors = self._plan.run(gate_tables, inputs, einsum)
         else:
             self._factors = forward(wiring, gate_tables, inputs)
         self.target = self._factors[-1]
 
     def gradients(self, weights: Floats) -> Iterator[TableGradient]:
-        """The gradient of ``sum(weights * target)`` in each gate's table."""
+        """The gradient of ``sum(weights * target)`` with respect to each gate's table.
+
+        `weights` has the shape of `target`, which is (..., target states, rows).
+        """
         if self._plan is None:
             return _backward(self._wiring, self._tables, self._inputs, self._factors, weights)
         return self._plan.gradients(self._given, self._factors, weights)
@@ -82,15 +91,18 @@ def _looked_up(
     wiring: Wiring, node: int, table: Floats, settings: Ints, messages: Sequence[Floats]
 ) -> Floats:
     """A node's message, from only those rows of its table that agree with the inputs."""
-    weights = [np.ones((1, len(settings)))]
-    rows = np.zeros((1, len(settings)), np.intp)  # (states of the hidden parents, settings)
+    hidden_messages = [np.ones((1, len(settings)))]  # The ones serve if no parent is hidden.
+    # (combinations of the hidden parents' states, settings). A table row's number has a digit for
+    # each parent. An input adds the digit that it is set to, and a hidden parent each of its own.
+    table_rows = np.zeros((1, len(settings)), np.intp)
     for parent, n_states in zip(wiring.parents[node], wiring.parent_states(node), strict=True):
         if parent < wiring.n_inputs:
-            rows = rows * n_states + settings[:, parent]
+            table_rows = table_rows * n_states + settings[:, parent]
         else:
-            rows = np.concatenate(rows[:, None] * n_states + np.arange(n_states)[:, None])
-            weights.append(messages[parent])
-    return np.asarray(np.einsum("hr,hrs->sr", joint(weights), table[rows]))
+            by_state = table_rows[:, None] * n_states + np.arange(n_states)[:, None]
+            table_rows = np.concatenate(by_state)
+            hidden_messages.append(messages[parent])
+    return np.asarray(np.einsum("hr,hrs->sr", joint(hidden_messages), table[table_rows]))
 
 
 def _backward(
@@ -101,14 +113,15 @@ def _backward(
     weights: Floats,
 ) -> Iterator[TableGradient]:
     """Backpropagation through `forward`."""
-    gradients = {wiring.target: weights}  # in each node's message
+    gradients = {wiring.target: weights}  # with respect to each node's message
     for node in reversed(wiring.gates):
         gradient, table = gradients.pop(node), gate_tables[node - wiring.n_inputs]
         if node < len(inputs):
             gradient = gradient * inputs[node]
         incoming = [messages[parent] for parent in wiring.parents[node]]
         yield TableGradient(node, joint(incoming), gradient, table.shape[-2:], slice(None))
-        if max(wiring.parents[node]) >= wiring.n_inputs:
+        has_hidden_parent = max(wiring.parents[node]) >= wiring.n_inputs
+        if has_hidden_parent:
             by_table_row = table @ gradient
             for place, parent in enumerate(wiring.parents[node]):
                 if parent >= wiring.n_inputs:
@@ -116,7 +129,11 @@ def _backward(
 
 
 def _sum_out_others(by_table_row: Floats, incoming: Sequence[Floats], place: int) -> Floats:
-    """From (..., table rows, rows) to one parent's (..., states, rows), weighted by the others."""
+    """The gradient with respect to the message of the parent at `place`: (..., states, rows).
+
+    `by_table_row`, (..., table rows, rows), is that with respect to the parents' joint message. The
+    parents before and after this one are summed out, weighted by their `incoming` messages.
+    """
     *leading, size, rows = by_table_row.shape
     summed = by_table_row
     if place > 0:

@@ -1,4 +1,7 @@
-"""What expected prediction needs of a density. Rows come as bin numbers, with -1 for a gap."""
+"""What expected prediction needs of a density.
+
+Everywhere here, `rows` is (rows, variables), and holds bin numbers, with `GAP` for a missing value.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -20,13 +23,15 @@ class Density(Protocol):
         """The log-probability of each row's observed bins."""
 
     def draw(self, rows: Ints, uniforms: Floats) -> Ints:
-        """Completions (variables, rows, draws), as places in `Bins.values`; any, where observed.
+        """Draw each row's gaps given its observed bins: (variables, rows, draws).
 
-        `uniforms` is (n_uniforms, rows or 1, draws), in (0, 1].
+        An entry is an index into its variable's `Bins.values`. Where the variable is observed, the
+        entry is arbitrary. All randomness comes from `uniforms`, which is
+        (n_uniforms, rows or 1, draws), in (0, 1].
         """
 
     def arrays(self) -> dict[str, Floats]:
-        """The fields to store, `bins` aside."""
+        """The parameters to save, by name. The `bins` are saved separately."""
 
 
 class Tractable(Density, Protocol):
@@ -35,14 +40,16 @@ class Tractable(Density, Protocol):
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
     ) -> Floats:
-        """For pairs (`row`, `box`), sorted by row: the chance that the row's gaps lie in the box.
+        """(pairs,): the probability that a row's gaps lie in a box, given its observed bins.
 
-        `shares[variable]` is (boxes, bins): the share of each bin that lies inside.
+        A *box* is the region that leads to one leaf of a tree. `shares[variable]` is (boxes, bins):
+        the share of each bin that lies inside. It lists only the variables that the tree splits on.
+        `row` and `box` have the indices of each pair, sorted by row.
         """
 
 
 class Learned(NamedTuple):
-    """What training gives: the variables' density, and the one that has auxiliary variables too."""
+    """What training gives. *Auxiliary* variables hold a model's prediction, for training only."""
 
-    density: Density
-    joint: Density | None = None
+    density: Density  # of the table's own variables
+    joint: Density | None = None  # of those and the auxiliary ones
