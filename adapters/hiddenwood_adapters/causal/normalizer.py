@@ -53,15 +53,17 @@ class Normalizer:
         structure = Structure.from_network(network, self.target)
         check_tree(structure, "Control normal form")
         parents, states = parents_and_states(network)
-        # Here the helpers of a wide gate count as hidden nodes of their own.
-        own = upstream(parents, self.target)
+        # `from_network` folds a wide gate's helpers into one gate. Every table must be normalised,
+        # so the structure is built again with each helper as a hidden node.
+        in_tree = upstream(parents, self.target)
         structure = Structure(
-            {name: parents[name] for name in own}, {name: states.get(name, 2) for name in own}
+            {name: parents[name] for name in in_tree},
+            {name: states.get(name, 2) for name in in_tree},
         )
         hidden = set(structure.hidden)
-        if wide := [name for name in structure.hidden if len(structure.states[name]) != 2]:
+        if not_boolean := [name for name in structure.hidden if len(structure.states[name]) != 2]:
             raise InputError(
-                f"Control normal form needs Boolean hidden nodes, but {listing(wide)} "
+                f"Control normal form needs Boolean hidden nodes, but {listing(not_boolean)} "
                 "must then have exactly two states."
             )
         nodes = dict(from_pgmpy(network))

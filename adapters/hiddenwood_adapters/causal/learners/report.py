@@ -32,9 +32,9 @@ class Report:
     out_of_budget : bool
         Whether `max_experiments` cut the learning short.
     proved_within : str or None
-        A family of gates, such as ``"k-of-n gates"``, in which every choice that fits the answers
-        predicts as the model does. That the system is of this family was only checked, as is all
-        of the result if this is None: on the `n_fresh` settings.
+        A family of gates, such as ``"k-of-n gates"``. Every model of this family that fits the
+        answers is proved to predict as this one does. That the system belongs to the family is not
+        proved, but tested on the `n_fresh` settings. If this is None, those tests are all there is.
     tolerance : float
         The one that was passed, or the answers' own rounding if the model needed that.
     most_wrong : float
@@ -56,7 +56,11 @@ class Report:
 
 
 def report_of(given: Structure, found: Structure, attempt: Attempt) -> Report:
-    """The two structures are the same, unless the wiring had to be found."""
+    """The attempt's result, with nodes by name and errors in the outcome's units.
+
+    `given` is the user's structure, and `found` the learned one. They are the same, unless the
+    wiring had to be found.
+    """
     result, unit = attempt.result, attempt.task.log.unit
     errors = result.fresh_errors * unit
     counts = (chain[-1].shape[1] for chain in result.net.chains())

@@ -20,14 +20,14 @@ MAX_INPUT_STATES = 600  # This is summed over the inputs. The work grows with it
 class WiringLearner(FrugalExp):
     """Finds which inputs group together, how many states each group needs, and the tables.
 
-    It is fitted as `FrugalExp` is. Examples matter more here, since an input that shows only rarely
-    is found through them.
+    It is fitted as `FrugalExp` is. Examples matter more here: an input that changes the outcome at
+    only a few settings is found through them.
 
     Parameters
     ----------
     states : mapping of node to list of names or count; or a Structure
-        For every input and the target, whose ``float`` makes the outcome a number. Of a structure,
-        the wiring is ignored.
+        The states of every input and of the target. Give ``float`` as the target's states if the
+        outcome is a number. If this is a structure, its wiring is ignored.
     target : str
         Not needed with a structure.
     priors : mapping of input to probabilities, optional

@@ -47,6 +47,7 @@ _OBJECTIVES = {
 
 
 def interface(model: Any) -> Interface:
+    """What can be known of an estimator without its trees: how to call it, and what it predicts."""
     monotone = getattr(model, "monotonic_cst", None)
     # With categorical features, a tree model has an encoder inside, which is its `inner_step`.
     found = replace(
@@ -94,7 +95,11 @@ def import_model(model: Any) -> ImportedModel:
 
 
 def _described(model: Any, trees: Sequence[RawTree], base: Floats, link: str) -> ImportedModel:
-    """The trees, with what they show of the gaps that they were trained with."""
+    """The trees as an `ImportedModel`, whose margin is `base` plus the sum of their leaves.
+
+    If no split shows that training met gaps, the mean of the training targets is recorded. Callers
+    use it to find out whether the model was trained on a table with its gaps, or with them filled.
+    """
     if isinstance(model, _HISTOGRAM):
         sizes = [each.nodes["count"] for stage in model._predictors for each in stage]
     else:
@@ -150,7 +155,11 @@ def _tree(member: Any, scale: float, features: Ints | None = None) -> RawTree:
 
 
 def _subsets(tree: Any) -> dict[int, tuple[Sequence[int], bool]]:
-    """The categorical splits of scikit-learn 1.10: a set of codes, or a seed to hash them with."""
+    """For each categorical split, the category codes that go left, and True to say so.
+
+    scikit-learn 1.10 stores either a bitset of those codes, or a seed with which it hashes them.
+    Trees of earlier versions have no such splits.
+    """
     counts = getattr(tree, "_n_categories", np.zeros(tree.n_features))
     subsets: dict[int, tuple[Sequence[int], bool]] = {}
     is_categorical = (tree.children_left >= 0) & (counts[np.maximum(tree.feature, 0)] > 0)
@@ -178,7 +187,8 @@ def _averaged(model: Any) -> ImportedModel:
     features = getattr(model, "estimators_features_", [None] * len(members))
     if getattr(model, "_preprocessor", None) is not None:
         # The inner encoder moves the categorical columns to the front.
-        moved_to = np.argsort(np.argsort(~model.is_categorical_, kind="stable"))
+        encoded_order = np.argsort(~model.is_categorical_, kind="stable")
+        moved_to = np.argsort(encoded_order)
         features = [moved_to] * len(members)
     trees = [
         _tree(each, 1 / len(members), own) for each, own in zip(members, features, strict=True)

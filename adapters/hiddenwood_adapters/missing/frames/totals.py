@@ -6,15 +6,14 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.rows import refusal_at
 
 _LABELS = ("total", "totals", "grand total", "sum")
-# So many rows at the end are searched for the last one that is not blank. A table needs more rows
-# than this to be refused without a label, since a few numbers, such as 1, 2, 3, 6, add up by
-# chance.
+# This serves twice. So many blank rows at the end are skipped. And a row without a label is refused
+# only below so many others, since a few numbers, such as 1, 2, 3, 6, add up by chance.
 _FEW_ROWS = 10
 _ROUNDING = 1e-3  # of a sum, which a sheet may show to only four digits
 
 
 def check_no_totals(frame: Frame) -> None:
-    """The last row is one of totals if most of its numbers are the sums of their columns.
+    """Raise an `InputError` if most numbers in the last row are the sums of their columns.
 
     If it has a label such as "Total", one sum is enough.
     """

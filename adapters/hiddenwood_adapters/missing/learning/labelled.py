@@ -21,7 +21,8 @@ from hiddenwood_adapters.rows import refusal_at
 @dataclass(frozen=True)
 class LabelledRows:
     predictor: Predictor  # the given one, extended by any unseen values among these rows
-    values: Floats  # their matrix, settled
+    # Their matrix, (rows, columns). A one-hot block's gaps are filled if the rest decides them.
+    values: Floats
     targets: Targets
 
     def as_seen(self) -> SeenRows:
@@ -35,6 +36,7 @@ class LabelledRows:
 
     @property
     def _digest(self) -> int:
+        """One hash of the whole table's bins, which does not depend on the order of the rows."""
         return digest_of(self.predictor.density.variables.settle(self.values))
 
 
@@ -74,7 +76,8 @@ def _outcomes(predictor: Predictor, values: Floats, y: Any) -> Floats:
         is_in_range = outcomes == outcomes.clip(*predictor.bounds)
         is_valid = np.all(np.isfinite(outcomes) & is_in_range, axis=1)
         wanted = "a finite number that the model can predict"
-    if outcomes.shape != (len(values), predictor.answers(values[:0]).shape[1]):
+    n_outputs = predictor.answers(values[:0]).shape[1]  # Predicting no rows gives just the shape.
+    if outcomes.shape != (len(values), n_outputs):
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
     if not is_valid.all():
         row = int(is_valid.argmin())

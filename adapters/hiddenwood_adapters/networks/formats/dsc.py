@@ -20,7 +20,9 @@ _HEADER = rf"(?:(?!node\b)\w++\s++)??network\b\s*+(?:(?!node\b)(?:{_NAME}))?"
 # The last three say how an editor shows the network and what repairs cost.
 _KEYWORD = r";|(?:node|probability|properties|partitions|service)\b"
 
-_Rows = list[tuple[str | None, Span]]  # each row's label, or None for the default; and its numbers
+# Each row's label, such as "0, 1", and the text of its numbers. The label is None for the default
+# row, and "" for the row of a node without parents.
+_Rows = list[tuple[str | None, Span]]
 
 
 def read(text: str) -> Nodes:
@@ -38,6 +40,7 @@ def read(text: str) -> Nodes:
             blocks.append((names, _read_rows(scanner, names) if has_rows else []))
         elif keyword != ";":
             scanner.skip_block(f"the {keyword} block")
+    # The tables are defined last, since a table may come before the nodes that it names.
     for names, rows in blocks:
         name, *parents = [each.strip('"') for each in re.findall(_NAME, names.text)] or [""]
         header = draft.header(name, parents, names.line)
