@@ -41,6 +41,7 @@ def _guess(stream: IO[bytes], name: str) -> str:
     )
     best = max(guesses, key=lambda g: g["confidence"] * _PRIOR_ODDS.get(g["encoding"] or "", 1))
     encoding = best["encoding"] or "ascii"
+    # An XML file names its own encoding, and a confident guess there needs no warning.
     is_declared = re.match(rb"<\?xml[^>]*encoding", sample) and best["confidence"] > 0.9
     if not (encoding.startswith(("ascii", "utf")) or is_declared):
         warn(

@@ -1,7 +1,10 @@
 """A study's fit to its trials, and to those observed records that the trials do not contradict.
 
-The mode steers the design, and the posterior's draws give the predictions. The mode is kept in the
-store, so that every process sees the same one.
+The posterior's *mode*, the most probable tables, steers the choice of trials, and its draws give
+the predictions. The mode is kept in the store, so that every process sees the same one.
+
+A told row is *designed* if its inputs were set, and a *record* if they were only observed. Both are
+stored as a `Trial`. Records may be confounded, so they are tested against the designed rows.
 """
 
 import hashlib
@@ -64,11 +67,12 @@ class Fit:
 
     @property
     def records_p_value(self) -> float | None:
-        return self._kept[1]
+        """That of records and designed rows following one model. None unless there are both."""
+        return self._mode_and_p_value[1]
 
     @cached_property
     def mode(self) -> BayesNet:
-        return self._kept[0].with_priors(input_priors(self.structure, self.examples))
+        return self._mode_and_p_value[0].with_priors(input_priors(self.structure, self.examples))
 
     @cached_property
     def laplace(self) -> Laplace:
@@ -97,9 +101,9 @@ class Fit:
         return len(self.designed.counts) > 0
 
     def covering(self, bounds: Sequence[Floats], least: int = 0) -> Floats:
-        """From bounds (2, ...) by each of the `posteriors`, to those that cover them all.
+        """The interval that covers those of all the `posteriors`. Each is (low and high, ...).
 
-        Without trials, they are the `least` possible value and 1.
+        Without designed rows, it is the whole range, from the `least` possible value to 1.
         """
         widest = hull(bounds)
         if not self.has_trials:
@@ -131,19 +135,24 @@ class Fit:
         return self._pooled(observed=None) if has_records else self.designed
 
     def _pooled(self, *, observed: bool | None) -> Observations:
-        """The records, the trials proper, or with None both."""
+        """The counts by setting of the records (True), the designed rows (False) or both (None)."""
         trials = [trial for trial in self.trials if observed in (None, trial.observed)]
         states, counts = arrays(Codec.measuring(self.structure), trials)
         priors = input_priors(self.structure, self.examples)
-        # Designed settings say nothing of what an input was when nobody wrote it down.
+        # An input that was not written down follows its frequencies in the batches that have gaps.
+        # The settings of other batches, which may have been designed, say nothing of it.
         origins = np.array([str((trial.batch, trial.observed)) for trial in trials])
-        has_gaps = np.isin(origins, origins[(states[:, : len(priors)] < 0).any(axis=1)])
-        filling = gap_priors(states[has_gaps], counts[has_gaps].sum(axis=1), priors)
+        has_gap = (states[:, : len(priors)] < 0).any(axis=1)
+        near_gaps = np.isin(origins, origins[has_gap])
+        filling = gap_priors(states[near_gaps], counts[near_gaps].sum(axis=1), priors)
         return Observations.pooled(states, counts, filling)
 
     @cached_property
-    def _kept(self) -> tuple[BayesNet, float | None]:
-        """The stored mode if it is of these trials; else a new one, which starts from it."""
+    def _mode_and_p_value(self) -> tuple[BayesNet, float | None]:
+        """The mode and `records_p_value`, from the store if it has them for these very trials.
+
+        Otherwise the stored mode is the starting point of a new fit, which replaces it.
+        """
         wiring, last, rng = self.structure.wiring, None, self._rng()
         designed, records = self.designed, self._pooled(observed=True)
         digest = _digest(designed, records)

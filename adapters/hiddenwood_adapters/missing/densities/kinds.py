@@ -12,9 +12,10 @@ from hiddenwood_adapters.missing.densities.fitted import TableDensity
 
 
 class Kind(NamedTuple):
-    binned: Any  # the class of its arrays
-    module: str  # of its estimator
-    estimator: str  # the class that users hold. It loads scikit-learn, and so is only named
+    binned: Any  # the toolkit's class, which holds the density's arrays
+    # The module and the class that users hold. They are only named, since they load scikit-learn.
+    module: str
+    estimator: str
 
 
 # A key is the kind's name in saved models.
@@ -32,9 +33,10 @@ def kind_of(fitted: TableDensity) -> str:
 
 
 def estimator_around(fitted: TableDensity) -> Any:
-    """The class that users hold, for a loaded density. Its options are the defaults."""
+    """A fitted estimator, such as a `Mixture`, for a loaded density. It has the default options."""
     name = kind_of(fitted)
     estimator = getattr(import_module(f"{__package__}.{KINDS[name].module}"), KINDS[name].estimator)
+    # `NetworkDensity` requires the pgmpy network that it is made from, which a loaded one lacks.
     density = estimator(None) if name == "network" else estimator()
     density.fitted_ = fitted
     return density

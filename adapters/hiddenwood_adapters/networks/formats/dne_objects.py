@@ -10,7 +10,7 @@ from hiddenwood_adapters.networks.formats.scanner import C_COMMENT, STRING, Scan
 
 _UP_TO_PUNCTUATION = rf'((?:[^";{{}}]++|{STRING})*+)([;{{}}])'
 _HEADER = re.compile(r"(define\s++)?(\w++)\s++([^\s(),]++)\s*+(?:\(([^()]*+)\)\s*+)?")
-_TABLES = frozenset({"probs", "functable"})
+_TABLES = frozenset({"probs", "functable"})  # fields: a table of probabilities, or of one function
 
 Fields = dict[str, Span]
 _Inherited = dict[str, Span | None]  # None where two classes disagree

@@ -54,16 +54,21 @@ def boolean_gates(
             continue
         parents_on = np.take(on, parents)
         is_wide = len(chain) > 1
+        # (rows, parents). A wide gate is only sampled, and in its sample a 1 stands for the state
+        # that makes the gate's second state more likely.
         states = (
             _some_rows(len(parents)) ^ lowering(chain)
             if is_wide
             else all_states([2] * len(parents))
         )
-        is_on, chances = states == parents_on, through_chain(chain, states)[:, on[node]]
+        is_on = states == parents_on
+        chances = through_chain(chain, states)[:, on[node]]
+        # A parent is negated if turning it on makes the gate less likely to be on.
         if is_wide:
+            # `lowering` speaks of second states, so it is flipped where just one of the two is on.
             negated = lowering(chain) == (parents_on == on[node])
             if np.isin(chances, (0, 1)).all() and Counting.of(chain) is None:
-                continue  # The rows that were not looked at break the rule.
+                continue  # The sampled rows are deterministic, but the whole is no counting gate.
         else:
             negated = np.array([chances[a].mean() < chances[~a].mean() - _LEARNED for a in is_on.T])
         is_stretched = node != wiring.target and not literal
@@ -74,7 +79,11 @@ def boolean_gates(
 
 
 def _some_rows(n_parents: int) -> Ints:
-    """For a table too large to list: rows with up to two 1s or 0s, and some with each count."""
+    """A sample (rows, parents) of the 0/1 rows of a table that is too large to list.
+
+    It has the rows that `_is_noisy_or` reads: no 1, each single 1, and the first parent with each
+    other; then their complements; and eight random rows for each count of 1s.
+    """
     few = np.eye(n_parents + 1, n_parents, k=-1, dtype=np.intp)
     few = np.concatenate([few, few[1:2] | few[2:]])
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(n_parents), (8, 1)), axis=1)
@@ -85,7 +94,11 @@ def _some_rows(n_parents: int) -> Ints:
 def _name(
     is_on: Bools, negated: Bools, chances: Floats, slack: float, is_stretched: bool
 ) -> str | None:
-    """`is_on` is (rows, parents), and `chances` has the gate's chance of being on in each row."""
+    """The name of the familiar gate that these rows match to within `slack`, if there is one.
+
+    `is_on` is (rows, parents), and `chances` has the gate's chance of being on in each row. If the
+    table `is_stretched`, the chances are known only up to a linear map.
+    """
     active, n_parents = is_on ^ negated, len(negated)
     counts, is_odd = active.sum(axis=1), is_on.sum(axis=1) % 2 == 1
     truths = {"copy": counts > 0}
@@ -109,6 +122,7 @@ def _is_noisy_or(active: Bools, off: Floats, is_stretched: bool) -> bool:
     In a stretched table, that holds for the chance less a floor, which two parents determine.
     """
     counts = active.sum(axis=1)
+    # The chance of staying off with no active parent, and with each parent active alone.
     none = off[counts == 0][0]
     alone = off[(active & (counts == 1)[:, None]).argmax(axis=0)]
     floor = 0.0
@@ -117,6 +131,7 @@ def _is_noisy_or(active: Bools, off: Floats, is_stretched: bool) -> bool:
         interaction = none + both - alone[0] - alone[1]
         if interaction <= _LEARNED:
             return False
+        # This solves (none - floor) * (both - floor) = (alone[0] - floor) * (alone[1] - floor).
         floor = (none * both - alone[0] * alone[1]) / interaction
     if none - floor <= _LEARNED:
         return False

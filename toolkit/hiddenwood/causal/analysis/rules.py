@@ -1,4 +1,9 @@
-"""A table as a few rules: boxes of the parents' states, in each of which its rows are alike."""
+"""A gate's table as a few rules, such as "if a is low or mid, and b is on, then label 2".
+
+The caller gives each row of the table a *label*, such as the number of its distribution. A *box*
+has a set of states for each parent, and so holds the rows of all their combinations. Each label's
+rows are covered with boxes greedily, so the rules need not be the fewest possible.
+"""
 
 from dataclasses import dataclass
 
@@ -14,11 +19,11 @@ class Rule:
 
 
 def rules(labels: Ints, most: int) -> tuple[list[Rule], int] | None:
-    """Rules for a table (*parents' states) of labels, and the label that holds otherwise.
-
+    """The rules for `labels`, which has an axis for each parent, and the label for all other rows.
     Rules overlap only where they agree. The label that would need most of them gets none. If the
     rest need more than `most`, there is no result.
     """
+    # The search has `room` for `most` rules, and for enough boxes to show which label needs more.
     covers, room = {}, 2 * most + 1
     for label in np.unique(labels).tolist():
         covers[label] = _cover(labels == label, min(room, most + 1))
@@ -29,14 +34,17 @@ def rules(labels: Ints, most: int) -> tuple[list[Rule], int] | None:
 
 
 def _cover(inside: Ints, most: int) -> list[list[list[int]]]:
-    """Boxes that cover the rows `inside`: greedily grown, and then thinned out."""
+    """Boxes that cover exactly the rows of the mask `inside`, unless more than `most` are needed.
+
+    Each grows from an uncovered row, one parent at a time. Redundant boxes are dropped at the end.
+    """
     boxes: list[list[list[int]]] = []
     depth = np.zeros(inside.shape, dtype=np.int32)  # how many boxes have each row
     while not depth[inside].all():
         if len(boxes) >= most:
             return boxes
-        left = inside & (depth == 0)
-        box = [[int(each)] for each in np.unravel_index(left.argmax(), inside.shape)]
+        uncovered = inside & (depth == 0)
+        box = [[int(each)] for each in np.unravel_index(uncovered.argmax(), inside.shape)]
         # Taking all of a parent's states is tried first, since the rule can then leave it out.
         for must_be_whole in (True, False):
             for axis, count in enumerate(inside.shape):

@@ -22,9 +22,11 @@ _COMPARED = 2000  # Two models are compared at so many answered settings, and as
 class Result:
     """Nodes are numbered as in the wiring that was given, or else in the one that was found."""
 
-    function: BayesNet  # It predicts. It may have another wiring, and negative entries.
-    net: BayesNet  # It has valid tables in that wiring, plus helpers for wide gates.
-    gap: float  # the largest difference seen between the two
+    # The model that predictions come from. Its wiring may differ, and its entries may be negative.
+    function: BayesNet
+    # The model to show: valid tables in the given or found wiring, plus helpers for wide gates.
+    net: BayesNet
+    gap: float  # the largest total variation seen between their predictions
     misfit: float  # the largest error on any answer
     fresh_errors: Floats  # at answered settings that the model was not fitted to, or could not fit
     most_wrong: float  # a bound on the share of settings at which the model is wrong
@@ -32,7 +34,7 @@ class Result:
     irrelevant: Sequence[int]  # the given inputs that never mattered
     unreached: Mapping[int, int] = field(default_factory=dict)  # table rows never tried, by gate
     never_showed: Sequence[int] = ()  # hidden nodes that are held constant
-    # By node: how far its rows are from all that its number of states can express.
+    # For each node that seems to need more states than it may have: the error that this leaves.
     excess: Mapping[int, float] = field(default_factory=dict)
     proved_within: str | None = None  # a family of gates, in which no other model fits
     settled: Collection[int] = ()  # the gates that have no rival within that family
@@ -55,10 +57,13 @@ def assess(task: Task, function: BayesNet, net: BayesNet, fresh: Ints, **details
         gap = float(total_variation(learned, net.predict(compared)).max())
         misfit = task.misfit(function)
         is_alike = gap <= min(task.goal, max(task.rare_goal, misfit))
+        # The tables also win if they fit the answers and the function does not.
         if is_alike or task.misfit(net) <= task.goal < misfit:
             function, gap = net, 0.0
     errors = task.errors(function, answered)
-    if not task.log.was_cut:  # An answer that resisted the fit is no less telling than a fresh one.
+    # An answer that the model could not fit counts against it as a fresh one does, unless the
+    # budget ran out before it could be repaired.
+    if not task.log.was_cut:
         fresh = np.unique(np.concatenate([fresh, answered[errors > task.goal]]), axis=0)
     found: dict[str, Any] = {"irrelevant": _irrelevant_inputs(task, function)} | details
     misfit, fresh_errors = float(errors.max(initial=0)), task.errors(function, fresh)
@@ -92,7 +97,11 @@ def _irrelevant_inputs(task: Task, net: BayesNet) -> list[int]:
     if is_idle.any():
         # Each setting is compared with the first that agrees with it in all inputs that matter.
         settings, answers = task.log.settings, task.log.answers
-        _, firsts, group = np.unique(settings * ~is_idle, True, True, axis=0)
-        differs = np.abs(answers - answers[firsts[group]]).max(axis=1) > 2 * task.tolerance
-        is_idle &= (settings == settings[firsts[group]])[differs].all(axis=0)
+        _, firsts, group = np.unique(
+            settings * ~is_idle, return_index=True, return_inverse=True, axis=0
+        )
+        partner = firsts[group]
+        differs = np.abs(answers - answers[partner]).max(axis=1) > 2 * task.tolerance
+        # If their answers differ, any input in which the two differ may be the cause.
+        is_idle &= (settings == settings[partner])[differs].all(axis=0)
     return list(map(int, np.flatnonzero(is_idle)))

@@ -30,24 +30,30 @@ class Task:
 
     @property
     def usual(self) -> Ints:
-        """The setting with every input off. It is a guess at the one that hides least."""
+        """The setting with every input off.
+
+        It is a guess at the setting in which the other inputs least often mask a change in one.
+        """
         off = 1 - np.array(self.on_states[: self.wiring.n_inputs])
         return np.asarray(off % self.wiring.input_states, dtype=self.wiring.dtype)
 
     @property
     def goal(self) -> float:
-        """A model that is further from an answer contradicts it."""
+        """The largest error, in total variation, at which a model still agrees with an answer."""
         return accuracy_goal(self.tolerance)
 
     @property
     def rare_goal(self) -> float:
-        """A model that is further from an answer may be wrong about a rare outcome."""
+        """A finer `goal`, at which even the rarest outcome seen has a small relative error."""
         return max(rare_goal(self.log.answers, self.tolerance), ROUNDING)
 
     def errors(
         self, net: BayesNet, answered: Ints, inputs: Sequence[int] | slice = slice(None)
     ) -> Floats:
-        """The error at each of some answered settings, of a model that reads these `inputs`."""
+        """(settings,): the total variation between the model's prediction and the logged answer.
+
+        `inputs` picks the columns of `answered` that the model has. No experiment is made.
+        """
         predicted = as_distributions(net.predict(answered[:, inputs]))
         return total_variation(predicted, self.log.ask(answered, "known"))
 

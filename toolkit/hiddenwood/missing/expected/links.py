@@ -42,6 +42,7 @@ def _log(outputs: Floats) -> Floats:
 
 
 def _unstacked(outputs: Floats) -> Floats:
+    """The inverse of `_stacked`. That of its softplus is written so as not to overflow."""
     steps = np.maximum(np.diff(outputs, axis=1) - _LEAST_STEP, TINY)
     return np.concatenate([outputs[:, :1], steps + np.log(-np.expm1(-steps))], axis=1)
 
@@ -52,8 +53,8 @@ LINKS: dict[str, Callable[[Floats], Floats]] = {
     "logistic": lambda margins: _sigmoid(margins)[:, 1:],  # regression on a share
     "sigmoid": _sigmoid,
     "softmax": _softmax,
-    "sorted": lambda margins: np.sort(margins, axis=1),
-    "stacked": _stacked,
+    "sorted": lambda margins: np.sort(margins, axis=1),  # XGBoost's several quantiles
+    "stacked": _stacked,  # XGBoost's several expectiles
 }
 # From predictions back to margins. Those of several classes get a mean of 0.
 INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {

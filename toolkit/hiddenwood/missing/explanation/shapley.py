@@ -1,7 +1,8 @@
-"""Conditional Shapley values: a coalition is worth the expected prediction without the rest.
+"""Conditional Shapley values, in which a coalition is worth the prediction given only its values.
 
-The *players* of a row are the density's variables that it has values of. This file measures the
-worth of the coalitions that `coalitions.py` asks for.
+The *players* of a row are the density's variables that it has values of. To find a coalition's
+*worth*, the other players are made gaps, and the expected prediction is taken. `coalitions.py`
+chooses the coalitions, and turns their worths into Shapley values by regression, as in KernelSHAP.
 """
 
 from collections.abc import Callable
@@ -23,13 +24,17 @@ _DRAWS_A_ROW = 8192  # that those coalitions share
 
 @dataclass(frozen=True)
 class Game:
-    """`rows_of` makes `Rows` from values (rows, columns), with NaN for a gap, and their numbers."""
+    """The Shapley game of a model under a density.
+
+    `rows_of` makes the `Rows` that the `expectation` takes. It is given values (rows, columns),
+    with NaN for a gap, and for each row the position of the row that it was made from.
+    """
 
     expectation: Expectation
     rows_of: Callable[[Floats, Ints], Rows]
 
     def players(self, values: Floats) -> Bools:
-        """(rows, variables)."""
+        """(rows, variables): whether the row has a value of the variable."""
         return self.expectation.coupling.by_variable(~np.isnan(values))
 
     def groups(self, values: Floats) -> list[Ints]:
@@ -52,10 +57,12 @@ class Game:
         if not n_players:
             return found
         coalitions = coalitions_of(n_players)
-        # Each coalition is followed by its complement. Those of one player come first.
+        # (coalitions, players). Each is followed by its complement. The first `2 * n_players` are
+        # the single players and their complements, which weigh most, and are predicted in full.
         known = np.stack([coalitions.members, ~coalitions.members], axis=1).reshape(-1, n_players)
         is_all_in_full = self.expectation.is_quick or len(known) <= _MOST_IN_FULL
         n_full = len(known) if is_all_in_full else 2 * n_players
+        # (rows, columns): the position of the column's variable among that row's players
         player_of_column = (players.cumsum(axis=1) - 1)[:, self.expectation.coupling.variable]
 
         def rows_knowing(row: Ints, coalition: Ints) -> Rows:
@@ -66,6 +73,7 @@ class Game:
             row, coalition = np.divmod(np.arange(part.start, part.stop), n_full)
             return self.expectation.predict(rows_knowing(row, coalition))
 
+        # `noise` is the variance of a `worth`, and stays 0 where that is predicted in full.
         worth, noise = np.zeros((2, len(values), len(known), totals.shape[1]))
         if n_full:
             predicted = by_batches(in_full, len(values) * n_full, values.shape[1])
@@ -73,6 +81,7 @@ class Game:
         if n_full < len(known):
             self._estimate(rows_knowing, np.arange(n_full, len(known)), worth, noise)
 
+        # The regression takes half the difference between each coalition and its complement.
         leads = (worth[:, ::2] - worth[:, 1::2]) / 2
         noise = (noise[:, ::2] + noise[:, 1::2]) / 4
         for row, own in enumerate(players):
@@ -107,8 +116,10 @@ class Game:
 def column_shares(given: Floats, variable: Ints) -> Floats:
     """(rows, columns): each column's share of its variable's Shapley value; 0 for a gap.
 
-    A one-hot block gives all to the column that is 1. Without one, its known columns share alike.
+    `given` is (rows, columns), and `variable` has each column's variable. A one-hot block gives all
+    to the column that is 1. Without one, its known columns share alike.
     """
+    # A 1 ranks above another value, and that above a gap. A variable's top-ranked columns share.
     claims = np.where(np.isnan(given), 0, 1 + (given == 1))
     strongest = np.zeros((len(given), variable.max() + 1), dtype=claims.dtype)
     np.maximum.at(strongest.T, variable, claims.T)
