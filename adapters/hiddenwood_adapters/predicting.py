@@ -74,7 +74,8 @@ def predict_file(
     if of != "prediction" and interval is None:
         raise InputError(f"An interval of {of!r} needs its level, such as interval=0.9.")
     model = network_of(model)
-    if hasattr(model, "cpds"):
+    is_network = hasattr(model, "cpds")
+    if is_network:
         if interval is not None or unknown or strict or gaps:
             raise InputError(
                 "interval, unknown, strict and gaps are for tree models. A network gives each "
@@ -108,6 +109,7 @@ def predict_file(
 
 def _network_job(network: Network, target: str | None) -> _Job:
     structure, gates = system_of(network, target)
+    # Table rows that were not given lead to an extra state, at which `known_answers` refuses.
     net = net_with_unknown_state(structure, gates)
     n_states = len(structure.states[structure.target])
     codec, ends = Codec.of(structure, network.nodes), ends_in(structure)
@@ -133,7 +135,8 @@ def _model_job(
     columns, unknown = model.predictor_.columns, options["unknown"]
 
     def predict(chunk: Chunk) -> dict[str, Any]:
-        if columns.named:  # The rows lack the file's other columns, which may be misspellings.
+        # `chunk.rows` has only the model's columns, so a misspelt name shows only in `chunk.names`.
+        if columns.named:
             columns.check_names(chunk.names, columns.places(unknown))
         added = _predictions(model, chunk.rows, level, of, **options)
         return added | {"gaps": _gaps_in_words(model, chunk.rows, unknown)} if gaps else added

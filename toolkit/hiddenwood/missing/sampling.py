@@ -33,7 +33,7 @@ def latin_hypercubes(
     coarse = rng.random(shape).argsort(axis=3)
     fine = np.take_along_axis(rng.random(shape).argsort(axis=2), coarse, axis=3)
     strata = (n_slabs * coarse + fine).reshape(n_dimensions, n_rows, n_draws)
-    strata[0] = np.arange(n_draws)
+    strata[0] = np.arange(n_draws)  # In the first dimension, each slab is a run of draws.
     return np.asarray((strata + 1 - rng.random(strata.shape)) / n_draws)
 
 

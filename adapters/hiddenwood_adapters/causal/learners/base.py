@@ -69,8 +69,9 @@ class Learner:
 
         An input's prior is the structure's. Without one, it holds a placeholder, which `analyze`
         does not take for a prior: its smoothed frequencies among the examples, else uniform.
-        A hidden node is on when its parents push the target that way. The tables in
-        `undetermined_` are one choice among many that predict alike. The network keeps `caveats_`.
+        The outcome cannot show which hidden state is which, so they are labelled to make each gate
+        rise with its parents where it can. The tables in `undetermined_` are one choice among many
+        that predict alike. The network keeps `caveats_`.
         """
         net = self._fitted()
         self._network = self._network or learned_network(
@@ -124,7 +125,11 @@ class Learner:
         proved: Collection[int] = (),
         measured: Collection[int] = (),
     ) -> None:
-        """Store a fit, and warn of its caveats. See `orientation.py` for the last two arguments."""
+        """Store a fit, with its hidden states in a standard order, and warn of its caveats.
+
+        `proved` has the numbers of the gates for which no other table fits, and `measured` those of
+        the hidden nodes whose states were measured.
+        """
         net = oriented(net, directions(structure), measured)
         priors = input_priors(structure, examples)
         self.structure_, self.caveats_ = structure, caveats

@@ -2,6 +2,9 @@
 
 A model that contradicts an answer is refused, unless the user's own budget cut the work short. A
 caveat says what the experiments could not settle.
+
+A result has a `wiring` of its own only if WiringLearner found it. Errors are measured between
+probabilities, and multiplying by the log's `unit` puts them in the units of a numeric outcome.
 """
 
 import math
@@ -15,7 +18,9 @@ from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.causal.structure import Structure
 
 KEPT = "The answers are in log_, which you can pass as known=."
-_FEW_SETTINGS, _SOME_SETTINGS = 60, 200  # With fewer settings, even a true tree saves less.
+# In a small system, even a true tree has nearly as many parameters as one table of all settings.
+# So up to the first number of settings, `_no_tree` says nothing, and up to the second it asks less.
+_FEW_SETTINGS, _SOME_SETTINGS = 60, 200
 
 
 def check_result(structure: Structure, attempt: Attempt, *, has_budget: bool) -> None:
@@ -82,7 +87,11 @@ def _misfit(attempt: Attempt) -> str:
 
 
 def _check_digits(attempt: Attempt, log: NumericLog) -> None:
-    """Refuse if some answers are so large that the usual ones have lost their digits."""
+    """Refuse if some answers are so large that the model has lost the digits of the usual ones.
+
+    A numeric outcome is scaled to a probability by its range. One huge answer, such as a *marker*
+    of 1e9 for a failed run, squeezes all the others together.
+    """
     numbers = log.as_given[:, 0]
     sizes = np.unique(np.abs(numbers[numbers != 0]))
     if not len(sizes):
@@ -168,9 +177,10 @@ def _no_tree(attempt: Attempt) -> str:
     """The caveat, if a wiring was found that is hardly smaller than a table of all settings."""
     flat, n_answers = attempt.task.wiring, len(attempt.task.log.kinds)
     n_settings = math.prod(flat.input_states)
-    if not (attempt.result.wiring and _FEW_SETTINGS < n_settings < 2 * n_answers):
+    asked_most = n_settings < 2 * n_answers
+    if not (attempt.result.wiring and n_settings > _FEW_SETTINGS and asked_most):
         return ""
-    least_saving = 3 if n_settings > _SOME_SETTINGS else 1.3
+    least_saving = 3 if n_settings > _SOME_SETTINGS else 1.3  # as a ratio of parameter counts
     if least_saving * attempt.result.net.wiring.n_parameters <= flat.n_parameters:
         return ""
     return (

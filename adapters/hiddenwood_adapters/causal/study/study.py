@@ -87,10 +87,10 @@ class Study:
                 "A study takes a target of two states or more, and tables of up to "
                 f"{MAX_PARAMETERS:,} free numbers; these have {size:,}."
             )
-        usual, store = Codec.of(given).encode_examples(examples), Store(path)
+        coded_examples, store = Codec.of(given).encode_examples(examples), Store(path)
         facts = {
             "nodes": [[name, given.parents[name], given.states[name]] for name in given.nodes],
-            "examples": usual.tolist(),
+            "examples": coded_examples.tolist(),
             "priors": list(given.priors.items()),
             "seed": int(generator(random_state).integers(2**63)),
             # A letter first, so that no spreadsheet takes an id for a number or a date.
@@ -98,14 +98,18 @@ class Study:
         }
         store.create(facts)
         self._load(store)
+        # A file that held a study already is unchanged, and must match what was given.
         same = (self.structure.parents, self.structure.states) == (given.parents, given.states)
-        order = [given.inputs.index(name) for name in self.structure.inputs] if same else []
-        if not same or not (examples is None or np.array_equal(usual[:, order], self._examples)):
+        if same and examples is not None:
+            order = [given.inputs.index(name) for name in self.structure.inputs]
+            same = np.array_equal(coded_examples[:, order], self._examples)
+        if not same:
             raise InputError(
                 f"{path} holds a study with another structure or other examples. "
                 "Study.open opens it."
             )
-        if given.priors and given.priors != self.structure.priors:  # they play no part in the fit
+        # The inputs' priors are no part of what is learned, so new ones may replace the stored.
+        if given.priors and given.priors != self.structure.priors:
             with store.writing() as records:
                 records.set_fact("priors", facts["priors"])
             self._load(store)
@@ -132,7 +136,7 @@ class Study:
             raise InputError(f"Ask for at most {MAX_ASKED:,} trials at once; got {n:,}.")
         if path is not None:
             with self._store.reading() as records:
-                check_replaceable(path, self._sheets, self._prefix, records, by_export=False)
+                check_replaceable(path, self._sheet_codec, self._prefix, records, by_export=False)
         settings = self._choose(n)
         with self._store.writing() as records:  # so no trial is left pending without its sheet
             numbers = records.add_plate(settings.tolist())
@@ -183,7 +187,9 @@ class Study:
             file_name = stem if file.sheet is None else f"{stem}/{file.sheet}"
         names = Naming(None if batch is None else str(batch), file_name, folder)
         with naming(file.source) if file else nullcontext():
-            sheet = sheets.read_sheet(self._sheets, settings, outcomes, observed=bool(observed))
+            sheet = sheets.read_sheet(
+                self._sheet_codec, settings, outcomes, observed=bool(observed)
+            )
             with self._store.writing() as records:
                 return Recording(records, self._prefix, sheet, names, replace=replace).run()
 
@@ -260,13 +266,13 @@ class Study:
 
         Where a row has several outcomes, counts are added.
         """
-        return listing.table_of(self._sheets, self._prefix, self._store.trials())
+        return listing.table_of(self._sheet_codec, self._prefix, self._store.trials())
 
     def write_trials(self, path: PathLike) -> None:
         """Write `trials` as a table. A file is replaced only if all that it holds was told."""
         check_distinct(path, self._store.path)
         with self._store.reading() as records:
-            check_replaceable(path, self._sheets, self._prefix, records, by_export=True)
+            check_replaceable(path, self._sheet_codec, self._prefix, records, by_export=True)
         write_table(self.trials().reset_index(allow_duplicates=True), path)
 
     def predict_proba(self, settings: Settings) -> Floats:
@@ -315,7 +321,7 @@ class Study:
         return status_of(self._fit(trials), n_pending, wanted, self._served(runnable=True))
 
     def learning_curve(self, *, n_points: int = 8) -> pd.DataFrame:
-        """The error that `status` gave after the first trials told, for up to `n_points` sizes.
+        """The error that `status` would give on the first trials told, at up to `n_points` sizes.
 
         Each point is a fit of its own, and takes as long as `status` does.
         """
@@ -379,7 +385,7 @@ class Study:
             examples = records.fact("examples")
         self._store, self._codec = store, Codec.of(self._structure)
         self._examples = self._as_settings(examples)
-        self._sheets = Codec.measuring(self._structure)
+        self._sheet_codec = Codec.measuring(self._structure)
         self._last: Fit | None = None
 
     def _rng(self, *salt: int) -> np.random.Generator:
@@ -407,6 +413,7 @@ class Study:
             return records.set_excluded(list(pattern.values()), excluded) > 0
 
     def _choose(self, n_trials: int) -> Ints:
+        """The next settings to try: by optimal design, once there are enough outcomes for a fit."""
         with self._store.reading() as records:
             trials = records.trials()
         wiring, fit, excluded = self.structure.wiring, self._fit(trials), self._exclusions()
@@ -432,6 +439,7 @@ class Study:
         return found
 
     def _fit(self, trials: Sequence[Trial] | None = None) -> Fit:
+        """The fit to the told trials. The last one is reused while its data are unchanged."""
         told = [trial for trial in trials or self._store.trials() if trial.counts]
         last, served = self._last, self._served()
         if last is None or last.trials != told or not np.array_equal(last.served, served):
@@ -440,7 +448,10 @@ class Study:
         return last
 
     def _served(self, *, runnable: bool = False) -> Ints:
-        """The settings that the error is measured on: the examples, or else any that can be run."""
+        """The settings that the error is measured on: the examples, or else uniform ones.
+
+        Uniform ones avoid the exclusions where they can. With `runnable`, so do the examples.
+        """
         wiring = self.structure.wiring
         served = served_settings(wiring, self._examples, self._rng())
         if len(self._examples) and not runnable:

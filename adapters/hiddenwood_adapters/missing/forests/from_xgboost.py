@@ -1,7 +1,8 @@
 """The importer for XGBoost: its boosters, their scikit-learn wrappers, and its files.
 
 The trees are read from the JSON that the booster writes of itself, which is called its *document*.
-Training options come from its configuration, and what a file has lost of those from the trees.
+Training options come from the booster's configuration. A saved file loses the learning rate and the
+monotone constraints, so those are inferred from the trees.
 """
 
 import copy
@@ -58,8 +59,8 @@ _GIVE_THE_ORDER = (
     "Pass that column with the categorical dtype that it had in training; a Parquet file keeps it."
 )
 # Attributes by which `load_file` marks a booster.
-_STOPS_EARLY = "hiddenwood_stops_early"
-_SEEMS_MONOTONE = "hiddenwood_seems_monotone"
+_STOPS_EARLY = "hiddenwood_stops_early"  # whether it predicts only up to its best iteration
+_SEEMS_MONOTONE = "hiddenwood_seems_monotone"  # the monotone constraints that its trees suggest
 # Options are recovered from so many trees, which hold enough splits and bound the time.
 _SAMPLED_TREES = 100
 _DEFAULT_RATE = 0.3  # XGBoost's
@@ -75,10 +76,11 @@ def load_file(content: bytes) -> Any:
         raise InputError("the XGBoost model is damaged or cut short.")
     xgboost = require("xgboost")
     booster = xgboost.Booster(model_file=bytearray(content))
-    # A wrapper's file stops where the wrapper would. Slicing the booster would lose its categories.
+    # A file that a scikit-learn wrapper saved must stop at the best iteration, as the wrapper does.
+    # It is only marked so, since cutting off the later trees would lose the booster's categories.
     setattr(booster, _STOPS_EARLY, booster.attr("scikit_learn") is not None)
     with suppress(xgboost.core.XGBoostError):  # A linear booster has no trees to slice.
-        # The last trees fit the most noise, so they are the likeliest to break an order.
+        # The last trees fit the most noise, so they are the least likely to be monotone by chance.
         last = booster[max(0, booster.num_boosted_rounds() - _SAMPLED_TREES) :]
         trees = _stored_trees(_document(last)["learner"])["trees"][-_SAMPLED_TREES:]
         setattr(booster, _SEEMS_MONOTONE, monotone_directions(trees))
@@ -248,8 +250,9 @@ def _stored_trees(learner: dict[str, Any]) -> dict[str, Any]:
 def _tree(tree: dict[str, Any], weight: float, output: int) -> RawTree:
     if int(tree["tree_param"]["size_leaf_vector"]) > 1:
         raise cannot_import("XGBoost's multi_output_tree strategy")
-    # A leaf keeps its value where a split keeps its threshold.
+    # `split_conditions` holds a split's threshold, and a leaf's value.
     conditions = tree["split_conditions"].astype(np.float32).astype(np.float64)
+    # Each categorical split has a stretch of `codes`, which are the categories that go right.
     codes = tree["categories"].tolist()
     segments = (tree[f"categories_{name}"].tolist() for name in ("nodes", "segments", "sizes"))
     return RawTree(

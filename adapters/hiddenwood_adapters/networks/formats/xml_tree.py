@@ -46,7 +46,8 @@ class Element:
 
 def parse_xml(text: str) -> Element:
     """The document, whose one child is the root element."""
-    if text.count("<") - sum(map(text.count, ("</", "<!", "<?"))) > MAX_ELEMENTS:
+    n_opening_tags = text.count("<") - sum(map(text.count, ("</", "<!", "<?")))
+    if n_opening_tags > MAX_ELEMENTS:
         raise InputError(f"there are more elements than the limit of {MAX_ELEMENTS:,}.")
     parser = expat.ParserCreate()
     parser.buffer_text = parser.specified_attributes = True
@@ -70,7 +71,8 @@ def parse_xml(text: str) -> Element:
     parser.CharacterDataHandler = lambda piece: stack[-1].pieces.append(piece)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
-        # The text is decoded already, so a declaration of its encoding would only mislead.
+        # The text is decoded already, so a declaration of its encoding would only mislead. Its
+        # line breaks are kept, so that line numbers stay right.
         parser.Parse(_DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text, 1), True)
     except expat.ExpatError as error:
         inside = "".join(f", inside {name!r}" for name in map(_name, stack[2:]) if name)

@@ -14,7 +14,10 @@ TINY = 1e-300  # Added to a probability, it keeps the logarithm finite.
 
 
 def log_likelihood(predicted: Any, counts: Any, log: Any = np.log, tiny: float = TINY) -> Any:
-    """The sum over the last two axes. With torch's `log`, it takes tensors."""
+    """The multinomial log-likelihood, less its constant, summed over states and rows.
+
+    Those are the last two axes of `predicted` and `counts`. With torch's `log`, it takes tensors.
+    """
     return (counts * log(predicted + tiny)).sum(axis=(-2, -1))
 
 

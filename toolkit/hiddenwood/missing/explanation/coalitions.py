@@ -21,12 +21,12 @@ _PAIRS_A_TERM = 8
 
 @dataclass(frozen=True)
 class Coalitions:
-    """The smaller of each pair, by size, and the regression on them."""
+    """The smaller coalition of each pair, sorted by size, and the regression on them."""
 
     members: Bools  # (pairs, players)
     taken: Floats  # (pairs,): the share of all pairs of its size that are here
-    design: Floats  # (pairs, terms): a term for each player, then means of the sampled sizes
-    solver: Floats  # (terms, pairs)
+    design: Floats  # (pairs, terms): a term for each player, then intercepts for the sampled sizes
+    solver: Floats  # (terms, pairs): from the pairs' worths to the weighted least-squares fit
 
     def shapley(self, leads: Floats, noise: Floats, total: Floats) -> tuple[Floats, Floats]:
         """The values and their standard errors, each (players, outputs). They add up to `total`.
@@ -58,23 +58,28 @@ def coalitions_of(n_players: int) -> Coalitions:
     chosen = np.concatenate(members)
     sizes = chosen.sum(axis=1, keepdims=True)
 
-    # Where columns stand in for each other, size alone decides much. Its own term takes that out.
+    # Where columns are redundant, a coalition's worth depends much on its size alone. So each size
+    # that is only sampled gets an intercept, which keeps that out of the players' terms.
     sampled, counts = np.unique(sizes[np.array(taken) < 1], return_counts=True)
-    centred = sampled[(counts >= _PAIRS_A_TERM) & (2 * sampled < n_players)]
-    design = np.hstack([chosen - sizes / n_players, sizes == centred])
+    with_intercept = sampled[(counts >= _PAIRS_A_TERM) & (2 * sampled < n_players)]
+    design = np.hstack([chosen - sizes / n_players, sizes == with_intercept])
     weighted = design.T * weights
     gram = weighted @ design
-    gram[:n_players, :n_players] += 1  # the players' terms are departures from an even split
+    # The players' terms are departures from an even split, so only their differences are fitted.
+    # This makes them sum to 0, and the matrix invertible.
+    gram[:n_players, :n_players] += 1
     return Coalitions(chosen, np.array(taken), design, np.linalg.solve(gram, weighted))
 
 
 def _strata(n_players: int) -> list[tuple[int, float, int, int]]:
     """Each size, its weight, how many pairs it gets, and how many there are.
 
-    Small coalitions weigh most and are few, so they are taken whole and leave more to the rest.
+    The weight is the Shapley kernel's, summed over the size. Pairs are shared out in proportion to
+    it. Small coalitions weigh most and are few, so they are taken whole and leave more to the rest.
     """
     sizes = range(1, n_players // 2 + 1)
-    halved = [1 + (2 * size == n_players) for size in sizes]  # both sides of a pair have this size
+    # This is 2 where both sides of a pair have the same size, since there are half as many pairs.
+    halved = [1 + (2 * size == n_players) for size in sizes]
     weights = [1 / (s * (n_players - s) * h) for s, h in zip(sizes, halved, strict=True)]
     left, strata = max(PAIRS, _PAIRS_A_TERM * n_players), []
     for place, size in enumerate(sizes):

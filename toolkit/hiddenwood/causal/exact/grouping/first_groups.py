@@ -1,7 +1,13 @@
 """A first tree over the inputs, from as few experiments as will give a good one.
 
-`witnesses` finds where each input matters. If answers are probabilities, `modules` finds the groups
-that act through one number. `pairs` then merges whatever is left, two groups at a time.
+The wiring is unknown, so the task's is *flat*: every input is a parent of the target. Each step is
+in a module of its own:
+
+1. `witnesses` finds a *witness* for each input: a setting at which changing that input changes the
+   answer. Each input that has one starts as a group of its own.
+2. If the answers are not all certain, `modules` merges the groups that act through one two-state
+   node. It tells them by how the inputs interact at one *base* setting, where most of them matter.
+3. `pairs` merges whatever is left, two groups at a time.
 """
 
 from contextlib import suppress
@@ -20,15 +26,20 @@ from hiddenwood.causal.model.settings import uniform_settings
 
 
 def first_groups(task: Task) -> tuple[Nest, bool]:
-    """A tree that has every input; and whether each of its groups was found to need two states."""
+    """A tree over all inputs, as nested tuples, and whether two states suit all its hidden nodes.
+
+    If the budget runs out, the tree is made of the groups found so far.
+    """
     flat, rng, seen = task.wiring, task.rng, Transcript(task.log)
+    # Two answers may differ by this much through their imprecision alone.
     noise = 2 * task.tolerance if task.tolerance > EXACT else ROUNDING / 5
     witnesses, groups, has_two_states = Witnesses(seen, noise, rng), list[Group](), False
     with suppress(OutOfBudget):
         seen.ask(task.examples, "example")
         starts = uniform_settings(flat, 2, rng)
         seen.ask(starts, "search")
-        if not all_certain(seen.answers):  # Then most inputs show anywhere.
+        # With soft probabilities, few inputs are masked, so one setting is a witness for most.
+        if not all_certain(seen.answers):
             witnesses.look_around(starts[0], range(flat.n_inputs))
         witnesses.search(task.usual)
         for node, witness in sorted(witnesses.found.items()):
@@ -38,18 +49,22 @@ def first_groups(task: Task) -> tuple[Nest, bool]:
         base = None if is_certain or len(groups) <= 2 else _base(task, witnesses, 100 * noise)
         if base is not None:
             groups = merge_modules(seen, groups, base, noise, rng)
-            has_two_states = len(groups) <= 2
+            has_two_states = len(groups) <= 2  # The modules then make up the whole tree.
         Merger(groups, seen, None if is_certain else 4 * noise, rng).run()
     nest = halved([group.nest for group in groups]) if groups else ()
     return with_the_rest(nest, flat.n_inputs), has_two_states
 
 
-def _base(task: Task, witnesses: Witnesses, clearly: float) -> Ints | None:
-    """A setting at which all inputs show `clearly`, or else most do; if a few tries find one."""
+def _base(task: Task, witnesses: Witnesses, least_change: float) -> Ints | None:
+    """A setting at which each input can change the answer by more than `least_change`.
+
+    Each try is at the witness of an input that the last one missed. If none suits all inputs, the
+    best is taken if it suits three in four, and otherwise there is none.
+    """
     inputs = list(witnesses.found)
     base, tried = witnesses.found[inputs[0]], list[tuple[float, Ints]]()
     for _ in range(6):
-        shows = witnesses.look_around(base, inputs)[inputs] > clearly
+        shows = witnesses.look_around(base, inputs)[inputs] > least_change
         if shows.all():
             return base
         tried.append((shows.mean(), base))
