@@ -11,8 +11,9 @@ _MOST_FAULTS = 100  # in one message. That is about one for each row of a 96-wel
 def aligned(values: Any, table: Any, what: str | None) -> Any:
     """`values` in the order of the table's rows, if both are indexed by the same labels.
 
-    An index that only counts 0, 1, 2, ... may or may not be meant as labels. That doubt is refused,
-    in a message that calls the values `what`. With None for `what`, they count as labels.
+    Otherwise they are returned as they are, to be matched by position. If the orders differ and one
+    index is just 0, 1, 2, ..., either match may be meant. That is refused, in a message that calls
+    the values `what`. With None for `what`, such an index counts as labels.
     """
     if not (hasattr(values, "iloc") and hasattr(table, "iloc")):
         return values

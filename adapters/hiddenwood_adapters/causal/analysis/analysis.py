@@ -89,7 +89,7 @@ class Analysis(Answers):
         """
         from hiddenwood_adapters.causal.analysis.report import write_report
 
-        self._coded("fixed", fixed)
+        self._coded("fixed", fixed)  # This refuses unknown names before anything is worked out.
         write_report(self, self._named_gates, as_mapping("fixed", fixed), path)
 
     def __repr__(self) -> str:

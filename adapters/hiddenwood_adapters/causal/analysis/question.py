@@ -21,7 +21,7 @@ from hiddenwood_adapters.networks.notes import sentences
 from hiddenwood_adapters.networks.state_names import named_on_state
 from hiddenwood_adapters.networks.unknown_rows import reasons
 
-_RARE = 0.04  # A state is rare if it comes less than this share as often as by chance.
+_RARE = 0.04  # An input's state is rare if its prior is below this share of a uniform one.
 _GIVE_PRIORS = (
     'Pass priors={input: probabilities}, or priors="uniform" to take all states of all inputs as '
     "equally likely; on the command line, --priors."
@@ -34,23 +34,25 @@ _OVER_THE_GRID = "The mean and the effects are over the grid: every state of the
 class Question:
     structure: Structure
     net: BayesNet  # The inputs that have no prior are uniform here.
-    function: BayesNet  # The numbers come from this. It is the same, or a learner's own function.
+    # The numbers come from this. It is `net`, unless a learner's tables only approximate its model.
+    function: BayesNet
     gates: Nodes  # the nodes that have parents, with their notes
     state: int | None  # the place of the target's state, if it is known
     on: Mapping[str, int]  # the place of the state that means on, where the caller or names say
     missing_priors: Mapping[str, str]  # by input, why it has none
     advice: str  # on how to give them
-    excluded: Sequence[Mapping[str, State]]
+    excluded: Sequence[Mapping[str, State]]  # the patterns that the best setting must avoid
     caveats: list[str]
 
 
 def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Question:
-    """Check the arguments of `analyze`."""
+    """Check the arguments of `analyze`, and resolve them. `source` is its `network`."""
     network = network_of(source)
     structure, gates = system_of(network, target)
     roots = from_pgmpy(network, structure.inputs)
     if isinstance(priors, Mapping) and hasattr(source, "report_"):
-        # A wiring that was found lacks the inputs that never mattered, so their priors do not.
+        # A wiring that was found lacks the inputs that never mattered. Their priors are ignored,
+        # where they would otherwise be refused as unknown names.
         dropped = set(source.report_.irrelevant_inputs) - set(structure.inputs)
         priors = {name: prior for name, prior in priors.items() if name not in dropped}
     known = _known_priors(structure, roots, priors)
@@ -66,7 +68,8 @@ def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Q
     place = _state_asked(structure, state, active)
     if place is not None and len(structure.states[structure.target]) == 2:
         active.setdefault(structure.target, place)
-    # An exclusion that names an input from elsewhere can be met by that one.
+    # An exclusion that also names an input outside this analysis is dropped, since setting that
+    # input otherwise avoids it.
     excluded = [each for notes in notes_of(network).values() for each in notes.excluded]
     excluded = [each for each in excluded if {*each} <= {*structure.inputs}]
 

@@ -32,7 +32,8 @@ class TableDensity:
     variables: Variables
     binned: Density
     empty: tuple[int, ...]  # columns that training never saw a value of
-    # `binned` with the `Auxiliary` variable that it was trained with, if that was kept.
+    # `binned` with the *auxiliary* variables that it was trained with, if those were kept. They
+    # are copies of a prediction or a label, which steer the density to what matters for that.
     joint: Density | None = None
 
     def categorical_columns(self) -> list[int]:
@@ -50,7 +51,10 @@ class TableDensity:
         return bins.values[: len(bins.values) - bins.n_rare]
 
     def rare(self, column: int) -> Floats:
-        """Its other values and, if there are any, the categories that training did not show."""
+        """The values of a categorical column that share the last bin, each being too rare.
+
+        If there is such a bin, declared categories that training did not show are among them.
+        """
         if not self.bins_of(column).n_rare:
             return np.empty(0)
         categories = self.columns.categories[column]
@@ -73,7 +77,10 @@ class TableDensity:
         return replace(self, variables=replace(self.variables, bins=bins))
 
     def cases(self, values: Floats, is_open: Bools) -> Iterator[tuple[Ints, Cases]]:
-        """The rows with partly known one-hot blocks, a batch at a time, and their cases."""
+        """The rows with partly known one-hot blocks, a batch at a time, and their cases.
+
+        `is_open` is (rows, columns), and marks the cells of those blocks.
+        """
         rows = np.flatnonzero(is_open.any(axis=1))
         for part in row_batches(len(rows), 2 * MOST_CASES * len(self.columns)) if len(rows) else ():
             own = rows[part]
@@ -126,7 +133,10 @@ class TableDensity:
         rng: np.random.Generator,
         auxiliary: Floats | None = None,
     ) -> Floats:
-        """Each row of the matrix `n_draws` times, with its gaps drawn. It settles `values`."""
+        """Each row of the matrix `n_draws` times, with its gaps drawn.
+
+        `values` is changed in place: a one-hot block's gaps are filled where the rest decides them.
+        """
         bins, density = self.variables.settle(values), self.binned
         if auxiliary is not None and self.joint is not None:
             density = self.joint

@@ -47,7 +47,10 @@ _Feature = dict[str, Any]  # an entry of the document's `float_features`
 
 
 def load_file(content: bytes) -> Any:
-    """A file does not say which class saved it. One for counts predicts counts, not their logs."""
+    """The model in a file, which does not say which class saved it.
+
+    A model of counts is loaded as a `CatBoostRegressor`, since the bare class predicts their logs.
+    """
     catboost = require("catboost")
     model = _load_into(catboost.CatBoost(), content)
     is_for_counts = _LINKS.get(_loss(model)) == "exp"
@@ -196,7 +199,7 @@ def _symmetric(tree: dict[str, Any], features: list[_Feature], scale: float) -> 
 def _nested(root: dict[str, Any], features: list[_Feature], scale: float) -> RawTree:
     """A tree of any shape, whose nodes are dicts inside each other. They are taken by level."""
     nodes, left = [root], []
-    for node in nodes:
+    for node in nodes:  # The list grows as it is walked, which makes this a breadth-first search.
         left.append(len(nodes))
         nodes += [node["left"], node["right"]] if "split" in node else []
     width = np.size(nodes[-1]["value"])

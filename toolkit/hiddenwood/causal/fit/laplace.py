@@ -1,4 +1,7 @@
-"""The Laplace approximation: a Gaussian over the tables' logits, centred on their mode."""
+"""The Laplace approximation: a Gaussian over the tables' logits, centred on their mode.
+
+A table row of k probabilities has k - 1 *parameters*: its logits, in the basis of `contrasts`.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +30,7 @@ _LEAST_PRECISION = 0.1
 @dataclass(frozen=True)
 class Laplace:
     mode: BayesNet
-    information: Floats  # of the trials: (parameters, parameters)
+    information: Floats  # the trials' Fisher information: (parameters, parameters)
 
     @classmethod
     def at(cls, mode: BayesNet, trials: Observations) -> "Laplace":
@@ -40,6 +43,7 @@ class Laplace:
         parts = parameter_slices(self.mode.wiring)
         for table, part in zip(self.mode.gate_tables, parts, strict=True):
             n_states = table.shape[1]
+            # Each table row adds a block on the diagonal: (table rows, states - 1, states - 1).
             by_row = CONCENTRATION * n_states * contrasts(n_states).T @ logit_slopes(table)
             places = np.arange(part.start, part.stop).reshape(by_row.shape[:2])
             precision[places[:, :, None], places[:, None, :]] += by_row
@@ -71,6 +75,7 @@ class Laplace:
     def expected_error(self, settings: Ints) -> float:
         """The expected mean total variation between the mode and the truth."""
         predicted = self.mode.predict(settings)
+        # A probability whose mean is p cannot have a variance above p (1 - p).
         deviations = np.minimum(self.deviations(settings), np.sqrt(predicted * (1 - predicted)))
-        mean_sizes = np.sqrt(2 / np.pi) * deviations  # of a normal error
-        return float(mean_sizes.sum(axis=1).mean() / 2)
+        mean_absolute_errors = np.sqrt(2 / np.pi) * deviations  # as for any normal distribution
+        return float(mean_absolute_errors.sum(axis=1).mean() / 2)

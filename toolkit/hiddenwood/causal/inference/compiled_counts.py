@@ -1,9 +1,13 @@
-"""`expected_counts` in compiled code, because a study asks for them thousands of times.
+"""The E step of EM in compiled code, because a study takes it thousands of times.
 
-It runs an elimination plan on blocks of trials. Every entry of every factor has a *slot*, which
-holds its value for each trial of the block. The first factors are *leaves*, whose entries are
-looked up by the trial's setting. Each later slot is a sum of *terms*, and a term is the product of
-two earlier slots.
+As in `counts.py`, a table entry's expected count is the entry times the log-likelihood's derivative
+in it. The plan of variable elimination is run forward for the likelihood, and backward for those
+derivatives, on blocks of trials. A *fit* is one set of tables, and many are handled in one call.
+
+Every entry of every factor has a *slot*, which holds its value for each trial of the block. The
+first factors are *leaves*, whose entries are looked up by the trial's setting. Each later slot is a
+sum of *terms*, and a term is the product of two earlier slots. The last factor is the target's
+distribution.
 """
 
 import math
@@ -31,12 +35,14 @@ class CompiledCounts:
         self._wiring, self._data = wiring, data
         settings, sizes = data.settings.astype(np.intp), wiring.n_states
         gapped = np.flatnonzero((settings[:, : wiring.n_inputs] == GAP).any(axis=0)).tolist()
+        # Inputs that have a gap in some trial are summed out with the gates. The others are fixed.
         plan = elimination_plan(
             wiring, frozenset([*wiring.gates, *gapped]), (*data.measured(wiring),)
         )
 
         # Leaves are looked up in one vector. It holds the tables' entries, in the plan's order,
-        # and then for each observed node the message of a gap and that of each state.
+        # and then for each observed node the message of a gap and that of each state. The observed
+        # nodes are the inputs with gaps, and the hidden nodes that were measured.
         self._starts = np.cumsum([0, *map(math.prod, wiring.table_shapes)])
         self._order = np.concatenate(
             [start + table.order for start, table in zip(self._starts, plan.tables, strict=False)]
@@ -46,6 +52,10 @@ class CompiledCounts:
             for n in plan.observed
         ]
         self._constants = np.concatenate([[], *messages])
+
+        # For each leaf and trial, which part of the leaf's stretch of that vector applies. A table
+        # has a part for each setting of its fixed parents, and an observed node one for each
+        # message, with that of `GAP` first.
         parts = [np.zeros(len(settings), dtype=np.intp) for _ in plan.tables]
         for part, table in zip(parts, plan.tables, strict=True):
             for parent in table.fixed:
@@ -54,8 +64,10 @@ class CompiledCounts:
 
         self._slots = np.cumsum([0, *map(math.prod, plan.shapes)])  # where each factor starts
         leaf_starts = np.cumsum([0, *np.diff(self._starts), *map(len, messages)])[:-1]
-        lookups = leaf_starts[:, None] + np.array(parts) * np.diff(self._slots)[: len(parts), None]
+        leaf_sizes = np.diff(self._slots)[: len(parts)]
+        lookups = leaf_starts[:, None] + np.array(parts) * leaf_sizes[:, None]  # (leaves, trials)
         self._varies = (lookups != lookups[:, :1]).any(axis=1)
+        # The trials that pad the last block have valid lookups and no outcomes, so add nothing.
         self._lookups = _in_blocks(lookups.astype(np.uint32), "edge")
         self._outcomes = _in_blocks(data.counts.T.astype(np.float64), "constant")
         self._terms = _terms(plan, sizes, self._slots) if plan.entries <= _MOST_SLOTS else None
@@ -118,8 +130,10 @@ def _gradients(
 ) -> tuple[Floats, Floats]:
     """Each fit's gradient in its row of `known`, and its log-likelihood.
 
-    `lookups` (blocks, leaves, trials) says where each leaf starts in `known`. A leaf that is the
-    same for all trials, because it has no input, is looked up once.
+    `known` is (fits, entries): the vector that leaves are looked up in. `lookups` (blocks, leaves,
+    trials) says where each leaf starts in it. Unless a leaf `varies` between trials, it is looked
+    up once. `slots` has each factor's first slot, and then their total. `outcomes` is
+    (blocks, target states, trials).
     """
     gradients, scores = np.zeros_like(known), np.zeros(len(known))
     values, slopes = np.empty((slots[-1], _BLOCK)), np.empty((slots[-1], _BLOCK))
@@ -143,6 +157,7 @@ def _gradients(
 
             scores[fit] += _multinomial(values[slots[-2] :], outcomes[block], slopes[slots[-2] :])
 
+            # Going backward, `slopes` gets the log-likelihood's derivative in each slot.
             for term in range(len(terms) - 1, -1, -1):
                 _add_product(slopes, terms[term, 1], slopes, terms[term, 0], values, terms[term, 2])
                 _add_product(slopes, terms[term, 2], slopes, terms[term, 0], values, terms[term, 1])

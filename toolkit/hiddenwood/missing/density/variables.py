@@ -1,6 +1,6 @@
 """From a table's columns to a density's variables, and from its values to their bins.
 
-Each column is a variable, but the columns of a one-hot encoded category are only one. Otherwise a
+Each column is a variable, but the columns of a one-hot encoded category form just one. Otherwise a
 draw could set two of them to 1. `values` are (rows, columns) of numbers, with NaN for a gap.
 """
 
@@ -96,23 +96,25 @@ class Variables:
         )
 
     def settle(self, values: Floats) -> Ints:
-        """The rows' bins, (rows, variables). Gaps in one-hot blocks are settled in `values` too.
+        """The rows' bins, (rows, variables). This also changes `values`, in place.
 
         A block's gaps are filled in where the rest of it decides them. Otherwise its bin is a gap.
         A category that the density has not seen joins its rare ones, or else counts as a gap.
         """
-        own = values[:, self._firsts] if self.blocks else values
+        own = values[:, self._firsts] if self.blocks else values  # (rows, variables)
         for variable in self.blocks:
             columns, bins = self.members[variable], self.bins[variable]
             block = values[:, columns]
             # Beside a 1, a gap is 0. Beside only 0s, a single gap is 1, unless all may be 0.
-            gaps, one = np.isnan(block), (block == 1).any(axis=1, keepdims=True)
-            last_left = (gaps.sum(axis=1, keepdims=True) == 1) & (len(columns) not in bins.values)
-            block = np.where(gaps & (one | last_left), ~one, block)
+            gaps, has_one = np.isnan(block), (block == 1).any(axis=1, keepdims=True)
+            needs_a_one = len(columns) not in bins.values  # No row of all 0s was seen in training.
+            is_last_left = (gaps.sum(axis=1, keepdims=True) == 1) & needs_a_one
+            block = np.where(gaps & (has_one | is_last_left), ~has_one, block)
             values[:, columns], own[:, variable] = block, _hot_places(block)
         found = intervals(own, self._edges)
         chosen, value_at, bin_at, bin_of_unseen = self._categories
         if chosen:
+            # For a category, `intervals` finds only the nearest known value, which may be another.
             nearest = found[:, chosen]
             is_known = (nearest == GAP) | (value_at(nearest) == own[:, chosen])
             found[:, chosen] = np.where(is_known, bin_at(nearest), bin_of_unseen)
@@ -160,7 +162,9 @@ def _one_hot_blocks(
             blocks.append(columns)
         else:
             loose += columns
-    # The other columns form a block where a run of them has exactly one 1 in every whole row.
+    # The other columns form a block where a run of them has exactly one 1 in every whole row. The
+    # run grows until it does, or until two of its columns are 1 together. With fewer whole rows
+    # than columns, that could be chance.
     while loose:
         taken = ones[:, loose[0]].copy()
         for end in range(1, len(loose)):

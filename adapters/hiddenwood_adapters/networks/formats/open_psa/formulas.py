@@ -41,7 +41,10 @@ def any_of(terms: Sequence[Formula]) -> Formula:
 
 
 def counting_formula(gate: Counting, parents: Sequence[Formula]) -> Formula:
-    """The plainest connective for a gate that counts its parents."""
+    """The plainest connective for a gate that depends only on how many parents are active.
+
+    `gate.truth[count]` is its value at each count. A `negated` parent is active when it is false.
+    """
     negated, truth, n_parents = gate.negated, gate.truth, len(parents)
     if all(negated):
         negated, truth = (False,) * n_parents, truth[::-1]
@@ -100,7 +103,8 @@ def normal_form(name: str, truth: Bools, parents: Sequence[Formula]) -> Formula:
         terms = [((place, True), *t) for t in off] + [((place, False), *t) for t in on] + rest
         if len(terms) > MAX_TERMS:
             raise InputError(f"the formula of {name!r} passes the limit of {MAX_TERMS:,} terms.")
-        return terms, rows_off | rows | (rows_on | rows) << half
+        low_half, high_half = rows_off | rows, rows_on | rows
+        return terms, low_half | (high_half << half)
 
     rows = int.from_bytes(np.packbits(truth, bitorder="little").tobytes(), "little")
     terms = cover(rows, rows, 0)[0]
