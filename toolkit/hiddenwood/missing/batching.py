@@ -29,11 +29,11 @@ def by_groups(work: Callable[[Any, Ints], Floats], keys: Any) -> Floats:
     >>> by_groups(lambda key, rows: 10 * key + rows, np.array([2, 1, 2])).tolist()
     [20, 11, 22]
     """
-    distinct = np.unique(keys).tolist() or [0]
+    if not len(keys) or keys.min() == keys.max():  # This is the usual case, and needs no sorting.
+        return work(keys[0].item() if len(keys) else 0, np.arange(len(keys)))
+    distinct = np.unique(keys).tolist()
     groups = [np.flatnonzero(keys == key) for key in distinct]
     results = [work(key, rows) for key, rows in zip(distinct, groups, strict=True)]
-    if len(results) == 1:
-        return results[0]
     return np.concatenate(results)[np.argsort(np.concatenate(groups))]
 
 

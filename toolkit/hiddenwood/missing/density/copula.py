@@ -11,7 +11,7 @@ fixes the score is it rounded to the nearest bin's, so that a copy of a column s
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,8 @@ class CopulaMixture:
         scores, first = self._scores_of(rows), 0
         for group, grid in zip(self.groups, self._grids, strict=True):
             own = uniforms[first : first + 1 + len(group.variables)]
-            group.gaussians.draw(scores[:, group.variables], _noise(own), grid, drawn)
+            noise = _shared_noise(own.tobytes(), len(own)) if own.shape[1] == 1 else _noise(own)
+            group.gaussians.draw(scores[:, group.variables], noise, grid, drawn)
             first += len(own)
         for variable, own in zip(self._with_rare, uniforms[first:], strict=True):
             bins = self.bins[variable]
@@ -184,6 +185,12 @@ def _cuts_taken(column: int, grid: Grid, scale: NormalScale, deviations: Floats)
     n_components = deviations.shape[1]
     is_sharp = np.square(deviations) <= grid.sharp[:, column]
     return np.where(is_sharp, n_components, np.arange(n_components))
+
+
+@lru_cache(maxsize=8)
+def _shared_noise(uniforms: bytes, n_dimensions: int) -> Noise:
+    """Numbers that all rows share come back at every call, so their noise is kept."""
+    return _noise(np.frombuffer(uniforms).reshape(n_dimensions, 1, -1))
 
 
 def _noise(uniforms: Floats) -> Noise:

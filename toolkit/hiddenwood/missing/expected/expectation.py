@@ -38,9 +38,11 @@ class Rows:
         self, of_whole: Callable[["Rows"], Floats], of_gappy: Callable[["Rows"], Floats]
     ) -> Floats:
         """One function's results for the rows with nothing to fill in, another's for the rest."""
+        has_gaps = self.gaps.any(axis=1)
+        if len(self) and has_gaps.all():  # The rows then need not be copied.
+            return of_gappy(self)
         return by_groups(
-            lambda has_gaps, chosen: (of_gappy if has_gaps else of_whole)(self[chosen]),
-            self.gaps.any(axis=1),
+            lambda gappy, rows: (of_gappy if gappy else of_whole)(self[rows]), has_gaps
         )
 
 
