@@ -120,6 +120,7 @@ def _from_dicts(table: Any, wanted: Collection[Hashable]) -> DataFrame:
         table = {key: table[key] for key in table if key not in misfits} if n_rows else [table]
     frame = pd.DataFrame(table)
     floats = [name for name, dtype in frame.dtypes.items() if dtype == np.float64]
+    # pandas makes floats of whole numbers beside a null, which rounds long ids. They are read anew.
     if rounded := [name for name in floats if has_long_numbers(frame[name].to_numpy())]:
         frame[rounded] = pd.DataFrame(table, dtype=object)[rounded]
     return frame

@@ -22,6 +22,7 @@ _MOST_DRAWN_EDGES, _MOST_DRAWN_LEVELS, _DEEPEST_INDENT = 60, 6, 12
 
 
 def draw(analysis: Answers, *, with_cut_sets: bool) -> Figure:
+    """A bar chart of the most important inputs, and one of the leading cut sets if it has any."""
     table, sets = analysis.importance(), pd.DataFrame()
     with suppress(InputError):
         sets = analysis.cut_sets(_DRAWN_SETS) if with_cut_sets else sets
@@ -128,6 +129,7 @@ def _best_setting(analysis: Answers, fixed: dict[str, Any], remark: str) -> Sect
 
 
 def _outline(analysis: Answers) -> pd.DataFrame:
+    """The gates as an indented list, depth first from the target. A shared one is listed once."""
     words, parents = analysis.gates().to_dict(), analysis.structure.parents
     rows, stack = [], [(analysis.target, 0)]
     while stack:

@@ -29,7 +29,7 @@ class Status:
     trials_needed : int or None
         About how many more reach the wanted error. None if none was given, or it is out of reach.
     wiring_p_value : float
-        Of the strongest sign against the wiring, corrected for the number of tests. Below 0.001,
+        The smallest p-value of the tests of the wiring, corrected for their number. Below 0.001,
         the trials contradict the wiring.
     repair : str or None
         The one change to the wiring that suits the trials best, if `wiring_p_value` is below 0.05.
@@ -40,7 +40,8 @@ class Status:
     records : str or None
         What the trials say of the observed records, if there are any.
     records_p_value : float or None
-        Of both coming from one system. Below 0.05, the records are left out of the fit.
+        The p-value of the hypothesis that records and trials come from one system. Below 0.05, the
+        records are left out of the fit.
     error_if_biased : float or None
         Where the fit uses records: its error as the trials alone can vouch for it.
     """
@@ -59,18 +60,20 @@ class Status:
 
 
 def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) -> Status:
+    """`wanted` is the error to reach, and `runnable` a sample of settings that can be tried."""
     if not fit.trials:
         return Status(0, n_pending, math.nan, None, 1.0)
-    found, error, misfit = fit.diagnosis, _noise(fit), _misfit(fit)
+    # The error has two parts, which add in squares. More trials shrink only the noise.
+    found, noise, misfit = fit.diagnosis, _noise(fit), _misfit(fit)
     needed = None
     if wanted is not None and wanted > misfit:
-        share, n_told = math.sqrt(wanted**2 - misfit**2) / error, int(fit.data.counts.sum())
-        needed = trials_needed(fit.laplace, n_told, fit.served, runnable, share)
+        wanted_noise, n_told = math.sqrt(wanted**2 - misfit**2), int(fit.data.counts.sum())
+        needed = trials_needed(fit.laplace, n_told, fit.served, runnable, wanted_noise / noise)
     if_biased = _error_if_biased(fit, misfit)
     return Status(
         n_trials=sum(trial.n_outcomes for trial in fit.trials),
         n_pending=n_pending,
-        error=math.hypot(error, misfit),
+        error=math.hypot(noise, misfit),
         trials_needed=needed,
         wiring_p_value=found.p_value,
         repair=_repair(fit),
@@ -89,6 +92,7 @@ def error_of(fit: Fit) -> float:
 
 def _noise(fit: Fit) -> float:
     """The error that is expected if the wiring is right."""
+    # The last of the `posteriors` is that of the designed trials, without the observed records.
     posterior = fit.posteriors[-1] if fit.doubts_records else fit.posterior
     return posterior.expected_error(fit.served, fit.net)
 

@@ -2,6 +2,9 @@
 
 Each only checks its options and hands the work on. What is slow to import, such as pandas or
 scikit-learn, is imported by the method that needs it.
+
+An *outage* is a set of columns that go missing together, as when a feed is down. `keep_default_`
+lists the columns whose gaps mean something, and so are left to the model's default branches.
 """
 
 from __future__ import annotations
@@ -123,7 +126,7 @@ class ExpectedMethods:
     ) -> tuple[Floats, Floats]:
         """Bounds that hold, with chance `level`, the model's prediction for the whole row.
 
-        They always hold the present prediction too.
+        That is what it would predict if the gaps were known. They also hold the expected one.
         With ``of="outcome"`` they hold y itself, which needs `calibrate` first.
         """
         level = check_share("level", level)
@@ -242,7 +245,7 @@ class ExpectedMethods:
             on held-out rows, and keeps the present leaves unless a refit is clearly better. Each
             fits a mean, so none is used on a model that was trained for anything else.
         l2 : float, optional
-            A pull towards the present leaves; for "boosting", towards 0.
+            A ridge penalty towards the present leaves; for "boosting", towards 0.
         validation : (X, y), optional
             For "auto", which otherwise holds out a fifth of X. The trees should not have been
             trained on these rows, or the choice favours them.
@@ -264,7 +267,7 @@ class ExpectedMethods:
         random_state: Seed = 0,
         progress: bool = False,
     ) -> ExpectedModel:
-        """A new model that has learned what the expectation leaves over under one kind of gaps.
+        """A new model that corrects the expected prediction's errors under one pattern of gaps.
 
         It blends the expectation with boosters trained on rows with such gaps, if held-out rows
         clearly gain by that; `adapted_` tells. Rows with other gaps, or none, are answered as
@@ -307,8 +310,8 @@ class ExpectedMethods:
         """A new regressor whose ``predict_interval(X, of="outcome")`` holds y itself.
 
         The arguments are as for `adapt`, but `expect`, `adapt` and `refit` must not have got X.
-        A few hundred do; 5,000 at most are used. They are tried with gaps at random, in an outage
-        of each column, and in each outage that was adapted to. No prediction changes.
+        A few hundred rows are enough; 5,000 at most are used. They are tried with gaps at random,
+        in an outage of each column, and in each outage that was adapted to. No prediction changes.
 
         Examples
         --------

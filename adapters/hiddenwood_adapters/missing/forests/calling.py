@@ -28,6 +28,7 @@ def failures_of(model: Any) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:
+        # These blocks can nest, and then the user's own error is the cause of ours.
         cause = error.__cause__ if isinstance(error, InputError) and error.__cause__ else error
         raise ModelFailure(f"The {type(model).__name__} fails: {first_line(cause)}") from cause
 

@@ -1,7 +1,8 @@
 """A network's notes as comments in its file, a line a node, which other programs pass over.
 
-Each is the word ``hiddenwood-notes`` and a JSON object. Writers put them first where the format
-allows it, so that a file that is cut short cannot lose only its notes.
+*Notes* say what learning or reading left open, such as table rows that are only placeholders.
+Each comment is the word ``hiddenwood-notes`` and a JSON object. Writers put them first where the
+format allows it, so that a file that is cut short cannot lose only its notes.
 """
 
 import json

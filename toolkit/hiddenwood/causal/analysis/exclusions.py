@@ -46,12 +46,16 @@ def best_allowed(
             return best, False
         else:
             ways = [way for way in _ways_out(patterns[0], held, n_states) if not violated(way)]
+            # The branch with the highest bound goes on top, and so is searched first.
             stack += sorted(map(branch, ways), key=lambda each: each[0])
     return best, all(proofs)
 
 
 def _ways_out(pattern: Ints, held: Ints, n_states: Sequence[int]) -> Iterator[Ints]:
-    """The branch `held`, split by the first input at which a setting leaves the pattern."""
+    """Disjoint branches that hold all the settings of `held` that do not fit the `pattern`.
+
+    Each agrees with the pattern up to one of the free inputs, and has another state at that one.
+    """
     held = held.copy()
     for node in np.flatnonzero((pattern != GAP) & (held == GAP)).tolist():
         for state in sorted(set(range(n_states[node])) - {pattern[node]}):

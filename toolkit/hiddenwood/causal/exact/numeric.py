@@ -1,7 +1,10 @@
 """A numeric outcome as a target of two states, low and high, whose mean is the number.
 
-The range is not known beforehand. It is guessed widely from the answers, and if it proves too
-narrow, the work starts over on the answers that it has.
+An answer y is logged as the probability P(high) = (y - low) / unit, where the *range* goes from
+`low` to `low + unit`. The learners then work as they do for any other target.
+
+The range is not known beforehand. It is guessed widely from the answers. If it proves too narrow,
+learning starts over, and reuses the answers in the log.
 """
 
 from collections.abc import Callable
@@ -16,7 +19,9 @@ from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.result import Result
 from hiddenwood.causal.exact.task import Task
 
-_ROOM = 8  # The range is so many times the answers' spread. It may be widened so three more times.
+# The range starts as this multiple of the answers' spread. If the learned model reaches past it,
+# it is widened by this factor again, up to three times.
+_ROOM = 8
 
 
 class _OutOfRange(Exception):
@@ -41,6 +46,7 @@ class NumericLog(AnswerLog):
         return self.low + distributions[:, 1:] * self.unit
 
     def guess_range(self, room: float) -> None:
+        """Centre the range on the answers so far, and make it `room` times their spread."""
         numbers = self.as_given if self.kinds else np.zeros(1)
         self._is_constant = not self._has_spread()
         self.unit = float(room * ((self.size or 1) if self._is_constant else np.ptp(numbers)))
@@ -50,6 +56,7 @@ class NumericLog(AnswerLog):
         return bool(self.kinds and np.ptp(self.as_given) > ROUNDING * self.size)
 
     def _stacked(self, answers: list[Floats]) -> Floats:
+        """The numbers as distributions (rows, 2). The log hands out all answers through this."""
         high = (np.array(answers).reshape(len(answers)) - self.low) / self.unit
         # Near its ends, an answer would pass for a certain state.
         if (np.abs(high - 0.5) > 0.48).any() or (self._is_constant and self._has_spread()):
@@ -60,8 +67,10 @@ class NumericLog(AnswerLog):
 def learn_number(
     learn: Callable[[Task], Result], task: Task, log: NumericLog
 ) -> tuple[Task, Result]:
-    """The task, with its tolerance turned from a share of the largest answer into a probability;
-    and the result, whose tables are for the range that the log has at the end.
+    """Run `learn` until the range is wide enough, and return the task as it was run and its result.
+
+    That task's tolerance is a probability, where the given one is a share of the largest answer.
+    The result's tables are for the range that the log has at the end.
     """
     room = _ROOM
     while True:

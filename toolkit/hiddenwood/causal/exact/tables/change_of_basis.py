@@ -1,12 +1,15 @@
 """Turning a tree's signed tables into probabilities, without changing the function they compute.
 
-A change of basis at a hidden node, undone in its child's table, changes no prediction. Taking a
-node's most extreme rows as its states is exact for two states. With more, all bases are adjusted
-together, by least squares on the negative entries, with random restarts.
+A hidden node's table T enters predictions only through its product T C with its child's table. So
+for any invertible *basis* B whose rows sum to 1, the tables T B⁻¹ and B C predict the same. The aim
+is a basis for each node that leaves no entry negative. For two states, the two most extreme rows of
+T are one. With more, all bases are adjusted together, by Gauss-Newton least squares on the negative
+entries, with random restarts.
 
-A child may tell fewer mixes of a node's states apart than the node has states. Valid tables then
-need a state that adds no rank. A node gets one within its bound, and its rows are free to move in
-the direction that its child cannot see.
+Valid tables may need more states than the function's rank, just as a matrix's non-negative rank may
+exceed its rank. A node may then *grow* a state that acts on its child as a mix of the others does.
+Moving probability between that mix and the new state changes no prediction. Such an *unseen*
+direction gives each row of the node's table one more freedom.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,7 +32,8 @@ def valid_tables(
     """The tree with valid tables that computes the same function, or the nearest one found.
 
     The tree is one that interpolation gave, so each hidden state is a row of its node's table.
-    Entries above ``-slack`` count as valid. Only the nodes in `bounds` may gain states.
+    Entries above ``-slack`` count as valid. `bounds` has the most states that a node may grow to,
+    and a node that it lacks does not grow.
     """
     wiring = net.wiring
     unseen = {node: np.empty((0, wiring.n_states[node])) for node in wiring.hidden}
@@ -48,10 +52,12 @@ class _Form:
 
     wiring: Wiring
     tables: list[Floats]  # by node
-    unseen: dict[int, Floats]  # for each hidden node, (directions, states)
+    # For each hidden node, (directions, states): what can be added to any row of its table freely.
+    unseen: dict[int, Floats]
 
     @property
     def counts(self) -> list[int]:
+        """Each node's number of states."""
         return [table.shape[1] for table in self.tables]
 
     def cost(self) -> float:
@@ -96,7 +102,11 @@ def _extreme_rows(table: Floats) -> Floats:
 def _search(
     start: _Form, bounds: Mapping[int, int], slack: float, rng: np.random.Generator
 ) -> _Form:
-    """Descend, and then again after shaking or growing the nodes around the worst entries."""
+    """The form with the least negative entries that restarts of the least squares find.
+
+    Before each restart, the nodes around the worst entries get a random change of basis. After the
+    first few, those that may grow get a new state instead, which is their most negative row.
+    """
     effort, goal = Effort(FULL_EFFORT), (slack / 100) ** 2
     best = current = minimise(start, _Form.cost, _linearise, goal, effort)
     for restart in range(_RESTARTS):
@@ -120,8 +130,8 @@ def _search(
 
 def _troubled(form: _Form) -> list[int]:
     """The hidden nodes whose basis bears on the worst negative entries."""
-    depths = [-table.min() for table in form.tables]
-    worst = [node for node, depth in enumerate(depths) if depth > 0.1 * max(depths)]
+    violations = [-table.min() for table in form.tables]
+    worst = [node for node, size in enumerate(violations) if size > 0.1 * max(violations)]
     near = {each for node in worst for each in (node, *form.wiring.parents[node])}
     return sorted(near.intersection(form.wiring.hidden))
 

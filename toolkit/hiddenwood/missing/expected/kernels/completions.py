@@ -3,8 +3,12 @@
 A node holds the set of draws that reach it. A split parts that set with one AND, against the set of
 draws whose value lies at or below its threshold.
 
-Throughout, `cells` is (rows, columns), and `drawn` is a density's draws (variables, rows, draws),
-whose number is a multiple of 64.
+Throughout, `cells` is (rows, columns), with `GAP` for a missing value. `drawn` is a density's draws
+(variables, rows, draws), whose number is a multiple of 64. Each is an index into its variable's
+values, which the `Coupling` turns into a cell.
+
+The compiled code writes `u` for `np.uint64`, since numba indexes faster with unsigned numbers. So
+``-u(condition)`` is the set of all draws if the condition holds, and else the empty set.
 """
 
 from typing import Any
@@ -37,7 +41,10 @@ def mean_margins(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints) -
 def reached_leaves(
     forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints
 ) -> tuple[Ints, Ints, Floats]:
-    """For each word of draws: the rows, the leaves that they reach, and the shares of draws."""
+    """The leaves that completions reach, as three flat arrays: row, leaf and share of the draws.
+
+    A row and leaf are listed once for each word of 64 draws that gets there, so the shares add up.
+    """
     most = len(cells) * drawn.shape[2] // WORD * min(len(forest.values), forest.n_trees * WORD)
     reached = np.empty((most, 3), np.int32)  # only the part that is written takes memory
     count = _run(forest, coupling, cells, drawn, None, None, reached)
@@ -46,6 +53,8 @@ def reached_leaves(
 
 
 def _run(forest: Forest, coupling: Coupling, cells: Ints, drawn: Ints, *results: Any) -> int:
+    """Call `_walk` with its scratch arrays. `results` are its last three arguments."""
+    # A row visits each node at most once, and each draw visits one node of each level of a tree.
     most = min(len(forest.column), forest.n_trees * WORD * (len(forest.levels) + 1))
     return _walk(
         *(forest.packed, forest.special_splits, forest.roots, forest.values, forest.cell_starts),
@@ -77,9 +86,13 @@ def _walk(
 ) -> int:
     """A row goes down all trees at once, a level at a time, so that no step waits for the last.
 
-    For each of the stacked cells, `up_to` has the draws in that cell or a lower one. `queue`
-    has the nodes that the row visits, `reaching` the draws that get there, and `leaves` the leaves'
-    places in both. One of the last three arguments takes the result.
+    The first five arguments are the `Forest`'s, and the next three the `Coupling`'s. `members` is
+    None unless some split is into sets of categories or has a default branch.
+
+    Four are scratch space. `up_to` has the cells of all columns end to end, from `starts` on, with
+    an empty place before each column's. For each, it has the draws in that cell or a lower one.
+    `queue` has the nodes that the row visits, `reaching` the draws that get there, and `leaves` the
+    leaves' places in both. One of the last three arguments takes the result.
 
     Returns the number of entries in `reached`.
     """
@@ -95,7 +108,7 @@ def _walk(
             own = start + u(1 + cells[row, column]) if cells[row, column] != GAP else stop
             for place in range(start, stop):
                 up_to[place] = -u(place >= own)
-            if own == stop:
+            if own == stop:  # For a gap, mark each draw's cell, and then accumulate upwards.
                 for draw in range(u(WORD)):
                     value = u(
                         value_starts[column] + drawn[u(variable[column]), row, first_draw + draw]
@@ -114,7 +127,8 @@ def _walk(
                 # An entry is always written, and counted only if needed: that takes no branch.
                 node, leaves[n_leaves] = nodes[queue[head]], head
                 n_leaves += node.is_leaf
-                draws, lefts = reaching[head] & u(node.is_leaf) - one, up_to[node.place]
+                # A leaf passes no draws on, since its mask is empty. That of a split is full.
+                draws, lefts = reaching[head] & (u(node.is_leaf) - one), up_to[node.place]
                 if members is not None and (node.cut < 0 or node.gap_goes != BOTH_WAYS):
                     lefts = _going_left(node, cells[row, node.column], members, starts, up_to)
                 lefts, left, right = lefts & draws, node.children[0], node.children[1]
@@ -160,7 +174,10 @@ def _count_bits(word: Any) -> Any:
 
 @compiled
 def _going_left(node: Any, cell: int, members: Ints, starts: Ints, up_to: Ints) -> Any:
-    """The draws that go left at a split into sets, or at one with a default branch."""
+    """The draws that go left at a split into sets, or at one with a default branch.
+
+    A split into sets has a negative `cut`, and sends left where ``members[cell - 1 - cut]`` is 1.
+    """
     u: Any = np.uint64
     if cell == GAP and node.gap_goes != BOTH_WAYS:
         return -u(node.gap_goes == LEFT)
