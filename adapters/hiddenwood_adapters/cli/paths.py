@@ -25,6 +25,7 @@ def is_network(path: Path) -> bool:
     if suffix_of(path) in ("", ".hw", ".json", ".ubj", ".txt", ".cbm", ".pkl", ".joblib"):
         return False
     with path.expanduser().open("rb") as file:
+        # The size is little-endian and far below 4 GB, so its last four bytes are 0.
         return file.read(9)[4:] != b"\0\0\0\0{"
 
 

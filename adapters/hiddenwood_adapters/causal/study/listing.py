@@ -55,6 +55,7 @@ def table_of(codec: Codec, prefix: str, trials: Sequence[Trial]) -> pd.DataFrame
     if marks_records:
         labels[OBSERVED] = are_records
     for label, values in labels.items():
+        # If one of the user's columns has this name, ours gets an underscore more.
         taken = label_column(label, [*table, codec.target])
         table[f"{taken}_" if taken else label] = values
     # The target's column holds single outcomes. A row with several has only its counts.

@@ -40,10 +40,10 @@ class Problem:
     columns: pd.DataFrame  # those of the first table that the model takes, in the user's dtypes
     target: Hashable
     data: Dataset
-    n_first: int  # of `data`'s rows, those from the first table
+    n_first: int  # how many of `data`'s rows are from the first table; the test table's follow
     has_test: bool
     others: tuple[str, ...]  # the names of all the first table's columns
-    missing: float | None  # as the user gave it
+    missing: float | None  # the user's `missing` option: the number that stands for a gap
 
     @classmethod
     def of(
@@ -103,7 +103,7 @@ class Problem:
         return replace(self, data=replace(data, y=places[data.y], classes=own))
 
     def _shown_order(self) -> list[int]:
-        """For each of the model's classes, its place among y's labels."""
+        """For each of the model's classes, its place among y's labels, as its predictions show."""
         stride = self.n_first // dataset.MOST_ROWS + 1
         first = self.data.take(slice(0, self.n_first, stride))
         methods = self.methods(first, 0)
@@ -164,6 +164,7 @@ class Problem:
         source = knowing_columns(unwrap(copy, self.missing), Frame(self.columns))
         problem = replace(self, source=source)
 
+        # Find the rows with a category that the copy was not trained on, and try it on them.
         encoded = self.columns.columns[list(encoder_categories(source, Frame(self.columns)))]
         is_new = pd.Series(False, data.X.index)
         for name, column in data.X.items():
@@ -196,13 +197,14 @@ class Problem:
 
 
 def _scored_for(model: SourceModel, data: Dataset) -> Dataset:
-    """With the loss that rewards what the model was trained for."""
+    """The data with the model's own quantile or class weights, by which methods are then scored."""
     objective, weights = model.interface.objective, model.interface.class_weights
     if data.classes is None or weights is None:
         return replace(
             data, quantile=objective.quantiles[0] if len(objective.quantiles) == 1 else None
         )
     shares = data.outcomes.mean(axis=0)
+    # Weights that are given as a word, such as "balanced", are inverse to the classes' shares.
     by_class = 1 / np.maximum(shares, 1e-12) if isinstance(weights, str) else np.asarray(weights)
     return replace(data, class_weights=by_class / (by_class @ shares))
 

@@ -31,6 +31,7 @@ class Trace:
     def sources(self) -> tuple[Ints, Bools]:
         """For each feature: its column, or `CONSTANT`; and whether it mixes several."""
         usual, columns = self.preprocessor.features(self.rows), list(self.values)
+        # For each feature: the bits of its column's number, and in how many pairs it has changed.
         number, n_answers = np.zeros((2, usual.shape[1]), np.intp)
         is_mixed = np.zeros(usual.shape[1], dtype=bool)
         n_bits = max(1, (len(columns) - 1).bit_length())

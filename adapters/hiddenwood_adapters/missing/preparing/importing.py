@@ -80,7 +80,11 @@ class Importing:
         return unread | self._probe.passing_gaps_to(never_missing, gappy)
 
     def _was_trained_whole(self, density: TableDensity) -> bool:
-        """Whether the table fits the model's training better once its gaps are filled in."""
+        """Whether the model seems to have been trained before the table had its gaps.
+
+        On its own training rows, a model's predictions average to the mean of its targets. This
+        asks whether they come nearer to that with the gaps filled in than with the gaps left.
+        """
         values = self.training.values
         completed = density.completed(values.copy(), 1, self._rng)
         try:
@@ -119,7 +123,10 @@ class Importing:
         return ours
 
     def check_rows(self, predictor: Predictor, frame: Frame, values: Floats) -> None:
-        """The model gets a whole row as the user wrote it. Others are filled in at random."""
+        """Refuse the import unless it agrees with the model on these training rows.
+
+        The model gets a row without gaps as the user wrote it. Others are filled in at random.
+        """
         rows = self._steps.rounded(filled_at_random(values, self.training.seen, self._rng))
         is_whole = ((rows == values) | np.isnan(rows)).all(axis=1)
         if is_whole.any():
@@ -146,7 +153,10 @@ class Importing:
         return moved
 
     def _compare_on_kept_gaps(self, ours: TreePredictor) -> None:
-        """A step may answer a gap from other columns, as an imputer by neighbours does."""
+        """Refuse the import unless it agrees with the model on random gaps in the kept columns.
+
+        It fails to where a step fills a gap from other columns, as an imputer by neighbours does.
+        """
         rows = self._steps.rounded(self.training.sample)
         shares = self._rng.random((len(rows), 1))  # Rows lack anything from one column to all.
         is_removed = self._rng.random((len(rows), len(ours.kept))) < shares
@@ -161,10 +171,8 @@ class Importing:
 
     def _compare(self, ours: Any, rows: Floats, theirs: Floats, which: str = "whole rows") -> None:
         """Refuse the import unless it gives `theirs` for these rows. `which` describes them."""
-        found, largest_leaf = (
-            self._outputs(ours, rows),
-            np.abs(ours.expectation.forest.values).max(),
-        )
+        found = self._outputs(ours, rows)
+        largest_leaf = np.abs(ours.expectation.forest.values).max()
         # The libraries add up their leaves in single precision.
         allowed = 1e-4 * np.ptp(theirs) + 2e-5 * np.abs(theirs).max() + 1e-6 * largest_leaf + 1e-12
         off = np.abs(found - theirs).max() if found.shape == theirs.shape else np.inf
@@ -175,7 +183,7 @@ class Importing:
             )
 
     def _compare_classes(self, ours: TreePredictor, rows: Floats) -> None:
-        """A classifier may have a rule of its own from its probabilities to a class."""
+        """Refuse a classifier that picks its class from the probabilities by a rule of its own."""
         with calling(self._model.model):
             predicted = np.ravel(self._model.model.predict(self._steps.layout.table(rows)))
         theirs = Labels(ours.classes.tolist()).codes(predicted)
@@ -205,7 +213,8 @@ def check_source(model: Any, ours: TreePredictor) -> None:
     """Refuse a model that lacks the splits of a loaded one, or its leaves if not refitted."""
     imported, forest = import_trees(unwrap(model)), ours.expectation.forest
     is_same = imported.fingerprint() == ours.source_info.fingerprint
-    if is_same and ours.refitted[0] == "none":
+    refit_method = ours.refitted[0]
+    if is_same and refit_method == "none":
         given = flatten(imported)
         mine, theirs = np.append(forest.values, forest.base), np.append(given.values, given.base)
         is_same = mine.shape == theirs.shape and np.allclose(mine, theirs, rtol=1e-6, atol=0)

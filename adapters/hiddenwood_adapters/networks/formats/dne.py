@@ -35,7 +35,7 @@ def read(text: str) -> Nodes:
         if kind in ("CONSTANT", "DISCONNECTED"):  # These are titles, parameters and loose links.
             left_out[name] = unsupported(name, kind, named.line)
             continue
-        if kind != "NATURE":
+        if kind != "NATURE":  # That is Netica's word for a chance node.
             raise unsupported(name, kind, named.line)
         if any(_number(delay) != 0 for delay in _items(fields, "delays")):
             raise unsupported(name, "time-delayed", named.line)
@@ -52,6 +52,7 @@ def read(text: str) -> Nodes:
 
 def _define(draft: Draft, header: Header, fields: Fields) -> None:
     name, has_equation = header.name, any(_items(fields, "equation"))
+    # Netica sets `EqnDirty` if the equation has changed since the table was made from it.
     if has_equation and _items(fields, "EqnDirty") == ["TRUE"]:
         draft.define_unknown(header, OUTDATED)
     elif "probs" in fields:
@@ -71,7 +72,10 @@ def _define(draft: Draft, header: Header, fields: Fields) -> None:
 
 
 def _states(name: str, fields: Fields, line: int) -> list[str]:
-    """A node without state names goes by its titles, its levels or its positions."""
+    """A node without state names goes by its titles, its levels or its positions.
+
+    *Levels* are a discrete node's numeric values, or the bounds of a continuous node's intervals.
+    """
     if "states" in fields:
         return _items(fields, "states")
     levels, titles = _items(fields, "levels"), _titles(fields)

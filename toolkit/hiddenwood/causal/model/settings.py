@@ -29,10 +29,10 @@ def many_settings(wiring: Wiring, rng: np.random.Generator, most: int = 20_000) 
 def natural_settings(
     wiring: Wiring, usual: Sequence[int] | Ints, n_rows: int, rng: np.random.Generator
 ) -> Ints:
-    """Settings that range from calm to everything wrong.
+    """Settings in which anything from a few inputs to all of them are off their usual states.
 
-    Each row moves inputs off their `usual` states at a rate of its own, which is log-uniform.
-    Uniform settings would trip nearly every fault tree, and so tell little about it.
+    `usual` is one setting, or one for each row. Each row moves inputs at a rate of its own, which
+    is log-uniform. Uniform settings would nearly always trip a fault tree, and so tell little.
     """
     n_states = np.array(wiring.input_states)
     rates = np.exp(rng.uniform(np.log(_LEAST_RATE), 0, size=(n_rows, 1)))
@@ -84,6 +84,7 @@ def across_the_boundary(
     Each is found by bisection, on a random path from one of the `starts` to its opposite.
     """
     n_rows, n_inputs = starts.shape
+    # A path flips the inputs in the order of their `steps`, so `steps < k` are its first k flips.
     steps, first = rng.random(starts.shape).argsort(axis=1), outcome(starts)
     low, high = np.zeros((n_rows, 1), dtype=int), np.full((n_rows, 1), n_inputs)
     for _ in range(n_inputs.bit_length()):

@@ -2,6 +2,9 @@
 
 Every formula is named by a *literal*: a variable's number, or its negative for the negation. This
 is Tseitin's encoding. Equal subformulas are written once, and constants are folded away.
+
+A *counting* gate depends only on how many of its parents are active, as OR, AND, k-of-n and XOR do.
+A parent is active when it is true, or when it is false if it is negated.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,10 +28,10 @@ _MOST_SPELLED = 64
 
 @dataclass(frozen=True)
 class OpenGate:
-    """A `Counting` gate with literals in place of its truth values."""
+    """A `Counting` gate with literals in place of truth values, so the solver may choose them."""
 
-    negated: tuple[int, ...]
-    truth: tuple[int, ...]
+    negated: tuple[int, ...]  # for each parent, whether it is negated
+    truth: tuple[int, ...]  # for each count of active parents from 0, the gate's value
     rising: bool  # whether `truth` is known never to fall
 
     @classmethod
@@ -47,6 +50,8 @@ def signed(literals: Iterable[int], values: Iterable[object]) -> list[int]:
 
 
 class Formulas:
+    """One solver's formulas. `both`, `either`, `any` and `differ` are AND, OR, wide OR and XOR."""
+
     def __init__(self, wiring: Wiring, most_steps: int = MOST_STEPS) -> None:
         widest = max(map(len, wiring.parents))  # Counting n parents has a size of n².
         self._wiring = wiring
@@ -60,6 +65,7 @@ class Formulas:
         return self._solver.variable()
 
     def require(self, *any_of: int) -> None:
+        """Add the clause that at least one of these literals holds."""
         self._solver.require(any_of)
 
     def both(self, a: int, b: int) -> int:
@@ -89,6 +95,7 @@ class Formulas:
             counts += self._counted(unknown)
             unknown = []
         for literal in unknown:
+            # At least k hold if k did before, or if k - 1 did and this literal holds.
             steps = zip([*counts[1:], FALSE][:most], counts, strict=False)
             counts = [TRUE, *(self.either(own, self.both(less, literal)) for own, less in steps)]
         return counts + [FALSE] * (len(literals) + 2 - len(counts))
@@ -109,18 +116,21 @@ class Formulas:
         return self._counts[own]
 
     def _new_output(self, gate: OpenGate, parents: tuple[int, ...]) -> int:
+        """The literal of a gate's value, given those of its parents."""
         active = [*map(self.differ, parents, gate.negated)]
-        if gate.rising and {*gate.truth} == {TRUE, FALSE}:  # It is counted from the nearer end.
+        if gate.rising and {*gate.truth} == {TRUE, FALSE}:
+            # It is a known k-of-n gate. For a large k, counting inactive parents is shorter.
             k, rest = gate.truth.count(FALSE), gate.truth.count(TRUE)
             if k <= rest:
                 return self.at_least(active, k)[k]
             return -self.at_least([-each for each in active], rest)[rest]
-        if gate.rising and len({*gate.truth[1:-1]}) == 1:  # It is an AND or an OR.
+        if gate.rising and len({*gate.truth[1:-1]}) == 1:
+            # One literal decides all counts between none and all: true for OR, and false for AND.
             return self.either(
                 reduce(self.both, active), self.both(gate.truth[1], self.any(active))
             )
         counts = self.at_least(active)
-        if not gate.rising:
+        if not gate.rising:  # "At least k" is then not enough, and becomes "exactly k".
             counts = [self.both(own, -more) for own, more in pairwise(counts)]
         return self.any(map(self.both, counts, gate.truth))
 

@@ -1,8 +1,14 @@
 """The tests that an interpolated model must pass. Each is a batch of settings for the oracle.
 
-A model that fits every answer can still lack a state of some node. So *probes* look for missing
-states where they would show. *Checks* are settings that owe nothing to the model's faults, and
-their errors are the ones reported.
+A model that fits every answer can still lack a state of a node. So there are three kinds of test:
+
+- *Probes* are random settings that are built so that a missing state would change the outcome.
+- *Conformance* tests, for a deterministic tree, list every case in which one could.
+- *Checks* are not aimed at suspected faults, so their errors are the ones reported.
+
+Rules are *sharp* where gates are deterministic, or have flat parts as a cap or a threshold does.
+The *baseline* is the setting that learning starts from: the most typical example, or else the one
+with every input off. A *corner* is a setting in which all inputs do alike.
 """
 
 import math
@@ -52,7 +58,8 @@ class Verifier:
         self._task, self._wiring, self._gates, self._seen = task, task.wiring, gates, seen
         self._baseline, self._most_probes, self._rng = baseline, most_probes, rng
         self._is_deterministic = any(isinstance(g, DeterministicGate) for g in gates.values())
-        # Where probes are limited, the groups are a guess. The caller tests the tidy ones instead.
+        # Probes are limited only while an unknown wiring is searched for. This wiring is then just
+        # a guess, and the caller tests the one that it settles on.
         self._tests_conformance = self._is_deterministic and math.isinf(most_probes)
         self._corners = corner_settings(task.wiring, task.usual, baseline)
         natural = natural_settings(task.wiring, baseline, 200, rng)
@@ -66,6 +73,7 @@ class Verifier:
         wiring, rng = self._wiring, self._rng
         if may_probe:
             yield from self._probes()
+        # Answers that other steps have logged are free to test against.
         yield "known", self._seen.others(), None
 
         # Around a fault tree's worst setting, say, nothing changes the outcome. So if any table is
@@ -80,6 +88,7 @@ class Verifier:
 
         n_checks = _N_CHECKS_IF_SHARP if self._tests_conformance else N_CHECKS
         n_checks = max(n_checks, wiring.n_inputs if wiring.helpers else 0)
+        # Half are uniform, and half near the baseline. Some are spare, as they may be known.
         drawn = uniform_settings(wiring, 4 * n_checks, rng)
         drawn[::2] = natural_settings(wiring, self._baseline, 2 * n_checks, rng)
         yield "check", drawn, max(0, n_checks - len(fresh))
@@ -122,10 +131,11 @@ class Verifier:
         That counts only where the outcome is still uncertain. With half of its many parents on, a
         noisy-OR is too near 1 to show anything.
         """
+        # An outcome is uncertain if its likeliest state falls short of 1 by `least_doubt`.
         n_inputs, least_doubt = self._wiring.n_inputs, 30 * self._task.goal
         shown = self._seen.settings[1 - self._seen.answers.max(axis=1) > least_doubt]
         moves = (shown != self._baseline).astype(np.float32)
-        is_covered = moves.T @ moves > 0
+        is_covered = moves.T @ moves > 0  # (inputs, inputs): whether both were moved in one setting
         for _ in range(6):
             if is_covered.mean() >= 0.999:
                 return
