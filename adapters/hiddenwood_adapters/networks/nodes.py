@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 State: TypeAlias = str | int | float
 
 MAX_STATES = 10_000  # of one node. With this limit, the code of a state fits 16 bits.
-_ROW_SUM_SLACK = (
-    0.02  # Files round entries to two decimals. A row that is further off is a mistake.
-)
+# Files may round entries to two decimals. A row whose sum is further than this from 1 is a mistake.
+_ROW_SUM_SLACK = 0.02
 
 
 @dataclass(frozen=True)
@@ -108,9 +107,8 @@ def parents_and_states(
 def first_bad_row(table: Floats) -> int | None:
     """The first row that is negative, not finite, or too far from summing to 1."""
     with np.errstate(all="ignore"):
-        good = (np.abs(table.sum(axis=1) - 1) <= _ROW_SUM_SLACK + SUM_ROUNDING) & (table >= 0).all(
-            axis=1
-        )
+        sums_to_one = np.abs(table.sum(axis=1) - 1) <= _ROW_SUM_SLACK + SUM_ROUNDING
+        good = sums_to_one & (table >= 0).all(axis=1)
     return None if good.all() else int(good.argmin())
 
 

@@ -45,7 +45,7 @@ class Columns:
     # For some columns, what the matrix holds for any unseen category or whole number, since the
     # model is known to answer all of them alike.
     others: Mapping[int, float] = field(default_factory=dict)
-    # For some columns of a saved model, the categories that have a stand-in for a name.
+    # For some columns of a saved model, the rare categories whose names were left out for privacy.
     unnamed: Mapping[int, Unnamed] = field(default_factory=dict)
     # The training table's further columns, such as its ids and its target.
     further_names: tuple[str, ...] = ()
@@ -125,7 +125,10 @@ class Columns:
         }
 
     def places(self, given: Collection[Hashable] | str | None) -> list[int]:
-        """The matrix's columns for some names, or for positions in the user's table."""
+        """The matrix's columns for some names, or for positions in the user's table.
+
+        The results are positions in the matrix. A column that the model does not use is skipped.
+        """
         places = []
         for name in [given] if isinstance(given, str) else given or ():
             if name not in self.inputs:
@@ -166,7 +169,7 @@ class Columns:
     def check_names(self, given: Collection[Hashable], excused: Collection[int] = ()) -> None:
         """Refuse a table or a row that lacks a column, beside a name that may be its misspelling.
 
-        The columns at the places `excused` may be absent in any case.
+        The `excused` columns, which are positions in the matrix, may be absent in any case.
         """
         given = list(map(str, given))
         if not (spare := [name for name in given if name not in self._known_names]):
@@ -181,7 +184,7 @@ class Columns:
     def absent_from(self, given: Collection[Hashable], excused: Collection[int]) -> list[Hashable]:
         """The names of the columns that are neither `given` nor `excused`."""
         present = set(map(str, given))
-        wanted = (name for place, name in enumerate(self.names) if place not in excused)
+        wanted = (name for column, name in enumerate(self.names) if column not in excused)
         return [name for name in wanted if str(name) not in present]
 
     def encode(self, frame: Frame, places: Sequence[int | None]) -> tuple[Floats, dict[int, Bools]]:

@@ -58,9 +58,10 @@ class Diagram:
         return found
 
     def changes(self, priors: Sequence[Floats]) -> tuple[Floats, Floats]:
-        """For each input: the mean change from its first state to its second; and the mean of the
-        variance over its states. The other inputs follow their priors.
+        """Two arrays (inputs,), which are means over the priors of the other inputs.
 
+        The first is the change in the value from an input's first state to its second. The second
+        is the value's variance over the input's states, the numerator of Sobol's total index.
         Two paths that part at an input read the same states from there on. They are followed as a
         *pair* of nodes, and their values are subtracted only at the leaves, which keeps the digits.
         """
@@ -88,6 +89,7 @@ class Diagram:
             node, (carried, parted) = self.order[level], steps[level]
             prior = priors[node]
             if len(prior) > 1:
+                # Both are by pair of states. A variance is the sum of p q d² over such pairs.
                 mean, square = reach[level] @ moments[:, parted.reshape(len(reach[level]), -1)]
                 weights = np.outer(prior, prior)[np.triu_indices(len(prior), 1)]
                 shifts[node], variances[node] = mean[0], square @ weights
@@ -114,6 +116,8 @@ class Diagram:
 
     def best(self, priors: Sequence[Floats], fixed: Ints) -> Ints:
         """Of the settings with the highest value, the likeliest. `fixed` has gaps where free."""
+        # Two max-sum passes find the highest value, and then the likeliest path that reaches it.
+        # In both, a state that `fixed` rules out adds minus infinity.
         barred = [
             np.where((state == GAP) | (np.arange(len(prior)) == state), 0, -np.inf)
             for prior, state in zip(priors, fixed, strict=True)

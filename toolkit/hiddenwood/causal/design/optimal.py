@@ -3,6 +3,10 @@
 Under the Laplace approximation, the parameters have a covariance Σ, and the mean variance of the
 predictions at the served settings is trace(A Σ). Here A is called `interest`. Each trial shrinks Σ
 by its Fisher information, and trials are picked greedily by how much they lower that trace.
+
+The *served* settings are a sample of those on which the model is to predict well. Trials come from
+a pool of candidates, which a small genetic algorithm improves first. To *cross* two settings is to
+take the inputs below one node from the second, and the rest from the first.
 """
 
 import numpy as np
@@ -27,7 +31,7 @@ def choose_trials(
     n_trials: int,
     rng: np.random.Generator,
 ) -> Ints:
-    """Settings (trials, inputs). There are none if every setting that was tried is excluded.
+    """The settings to try, (trials, inputs). There are none if all candidates are `excluded`.
 
     The `pending` trials have no outcome yet, but their information counts.
     """
@@ -58,9 +62,11 @@ def choose_trials(
 def greedy_picks(vectors: Floats, covariance: Floats, interest: Floats, n_picks: int) -> Ints:
     """The candidates that lower trace(A Σ) most, one after another. One may be picked again.
 
-    `vectors` is (candidates, questions, parameters), as from `information_vectors`. By the
-    Sherman-Morrison formula, a vector v lowers the trace by vᵀΣAΣv / (1 + vᵀΣv). Both parts of
-    that ratio are kept up to date for all vectors, which is far cheaper than working them out anew.
+    `vectors` is (candidates, questions, parameters). A candidate has one vector fewer than the
+    target has states, and their outer products sum to its Fisher information.
+
+    By the Sherman-Morrison formula, a vector v lowers the trace by vᵀΣAΣv / (1 + vᵀΣv). Both parts
+    of that ratio are kept up to date for all vectors, which is far cheaper than working them out.
     """
     n_candidates, n_questions, _ = vectors.shape
     flat, covariance = vectors.reshape(n_candidates * n_questions, -1), covariance.copy()

@@ -6,7 +6,10 @@ as its normal score. A missing one is a Gaussian variable, which *cuts* divide i
 A continuous variable has the same cuts in every component. A discrete one, such as a flag, is not
 Gaussian within a component, and shared cuts would give its values the wrong chances. So each
 component has cuts that give the chances seen in training. Only where the rest of the row all but
-fixes the score is it rounded to the nearest bin's, so that a copy of a column stays a copy.
+fixes the score is it rounded to the nearest bin's, so that a copy of a column stays a copy. Such a
+score is called *sharp*, and takes the *overall* cuts, which lie halfway between the bins' scores.
+
+`rows` is (rows, variables) of bin numbers. A *column* here is a variable's position in its group.
 """
 
 from collections.abc import Mapping, Sequence
@@ -41,7 +44,8 @@ class Group:
 class CopulaMixture:
     bins: Sequence[Bins]  # the finest ones
     scales: Sequence[NormalScale]
-    # (all bins,): each one's share of the coarser bin that other densities would score in its place
+    # (all bins,): each one's share of the coarse bin that holds it. Other densities have only the
+    # coarse bins, so `log_likelihood` divides by these shares to be comparable with theirs.
     widths: Floats
     groups: Sequence[Group]
 
@@ -81,6 +85,7 @@ class CopulaMixture:
             noise = _shared_noise(own.tobytes(), len(own)) if own.shape[1] == 1 else _noise(own)
             group.gaussians.draw(scores[:, group.variables], noise, grid, drawn)
             first += len(own)
+        # The rare categories share the last bin. A draw of that bin picks one by its frequency.
         for variable, own in zip(self._with_rare, uniforms[first:], strict=True):
             bins = self.bins[variable]
             among_rare = np.searchsorted(bins.positions[:-1], bins.count - 1 + own)
@@ -103,6 +108,8 @@ class CopulaMixture:
         taken = _cuts_taken(column, grid, scale, deviations)
         if not self.bins[variable].ordered:
             worth = worth.take(scale.order, axis=2)
+        # Summing by parts, the mean is the last bin's worth, less each step between two bins times
+        # the chance of lying below it. Trees make few steps, so few chances are needed.
         found = worth[:, :, -1].copy()
         _subtract_steps(weights, means, 1 / deviations, taken, cuts, worth, found)
         return found
@@ -172,7 +179,11 @@ def _grid(group: Group, scales: Sequence[NormalScale]) -> Grid:
 
 
 def _cuts_of(column: int, grid: Grid, scale: NormalScale) -> Floats:
-    """(sets, bins): a variable's overall cuts, after those in each component if it is discrete."""
+    """A variable's sets of cuts, (sets, bins).
+
+    A continuous one has a single set. A discrete one has a set for each component, and then the
+    overall one.
+    """
     if scale.is_discrete:
         return grid.cuts[:, grid.starts[column] : grid.starts[column + 1]]
     return scale.ends[None]
@@ -194,7 +205,11 @@ def _shared_noise(uniforms: bytes, n_dimensions: int) -> Noise:
 
 
 def _noise(uniforms: Floats) -> Noise:
-    """From uniform numbers (1 + columns, rows or 1, draws)."""
+    """Normal noise for a group's draws, from uniform numbers (1 + columns, rows or 1, draws).
+
+    The first of those picks the component. The draws are sorted by it, so that each component's
+    are adjacent.
+    """
     from scipy.special import ndtri
 
     places = np.argsort(uniforms[0], axis=1)

@@ -32,7 +32,7 @@ _MOST_MISSED_SHARE = 0.45
 
 
 def numbers_disagree(predicted: Floats, outcomes: Floats) -> bool:
-    """For a model of a typical value, such as the mean."""
+    """Whether the outcomes cannot be those of a model of a typical value, such as the mean."""
     if _is_too_flat(predicted, outcomes):
         return True
     variance = outcomes.var(axis=0).sum()
@@ -43,14 +43,20 @@ def numbers_disagree(predicted: Floats, outcomes: Floats) -> bool:
 
 
 def quantiles_disagree(predicted: Floats, outcomes: Floats, levels: Sequence[float]) -> bool:
-    """For a model of the quantiles at these `levels`, which loses to a constant by design."""
+    """Whether the outcomes cannot be those of a model of the quantiles at these `levels`.
+
+    Squared error says nothing of such a model, so the share of outcomes below each one is tested.
+    """
     below, reached = (outcomes < predicted).mean(axis=0), (outcomes <= predicted).mean(axis=0)
     missed = np.maximum(below - levels, levels - reached)
     return _is_too_flat(predicted, outcomes) or bool((missed > _MOST_MISSED_SHARE).any())
 
 
 def classes_disagree(chances: Floats, outcomes: Floats) -> bool:
-    """Class weights make the probabilities far off too, but leave them related to the outcome."""
+    """Whether the probabilities are both worse than a constant and unrelated to the outcomes.
+
+    The first alone is not enough, since class weights can cause it too.
+    """
     return _loses_to_a_constant(chances, outcomes) and _is_unrelated(chances, outcomes)
 
 

@@ -23,7 +23,11 @@ class TooHard(Exception):
 
 
 class Solver:
-    """It raises `TooHard` for a long search, and once all questions together pass a limit."""
+    """Formulas can be added between calls of `solve`, which searches in *slices* of conflicts.
+
+    It raises `TooHard` if one search is too long, if all of them together pass `most_steps`, or if
+    the formulas' size passes `most_size`.
+    """
 
     def __init__(self, most_steps: int, most_size: float) -> None:
         self._control = Control(["--heuristic=Domain", f"--solve-limit={_SLICE}"])
@@ -56,7 +60,7 @@ class Solver:
         return variable
 
     def at_least(self, count: int, literals: Sequence[int]) -> int:
-        """A new variable that holds exactly when so many of the literals do.
+        """A new variable that holds exactly when at least `count` of the literals do.
 
         It is only for use in other formulas, since `holds` cannot tell its value.
         """

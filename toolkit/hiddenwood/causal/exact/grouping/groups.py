@@ -14,6 +14,8 @@ Nest: TypeAlias = "int | tuple[Nest, ...]"  # a tree: an input, or the parents o
 
 @dataclass(frozen=True, eq=False)
 class Group:
+    """Inputs that are taken to reach the target only through one hidden node; or a single input."""
+
     nest: Nest
     inputs: Ints
     pivots: Ints  # (states, its inputs): a setting for each state that has shown
@@ -21,9 +23,12 @@ class Group:
 
 
 def states_of(rows: Floats, noise: float | None) -> tuple[Ints, Floats]:
-    """The fewest rows that stand for all; and each row's weights on them, (rows, states).
+    """The indices of the fewest rows that span all; and each row's weights on them, (rows, states).
 
-    Without `noise`, rows are certain, and each equals one of those. Otherwise each is a mix of them
+    A row holds the answers at one setting of a group, in all contexts. So each chosen row stands
+    for one state that the group's node needs.
+
+    Without `noise`, rows are certain, and each equals a chosen one. Otherwise each is a mix of them
     whose weights sum to 1, and they are picked as in a QR decomposition with pivoting.
     """
     if noise is None:
@@ -41,7 +46,10 @@ def states_of(rows: Floats, noise: float | None) -> tuple[Ints, Floats]:
 
 
 def wired(nest: Nest, flat: Wiring, n_states: int) -> Wiring:
-    """The wiring of a tree over all of `flat`'s inputs, with `n_states` for each hidden node."""
+    """The wiring of a tree, with `n_states` for each hidden node.
+
+    `flat` has the same inputs and target, and no hidden nodes.
+    """
     parents = list(flat.parents[:-1])
 
     def number(part: Nest) -> int:

@@ -1,8 +1,11 @@
 """Merging groups two at a time, those first whose union needs the fewest states.
 
 A pair is tested by asking every combination of its groups' pivots, in one context after another.
-Its count of states only grows with more contexts, so just the cheapest pairs are tested further.
-A pair is merged once it is the cheapest and has no contexts left to try.
+These combinations are its *rows*. If the two groups feed one hidden node, many rows act alike, so
+their answers show few distinct states. A pair's *cost* is log(states² / rows), and at least 0.
+
+The cost only grows with more contexts, so just the cheapest pairs are tested further. A pair is
+merged once it is the cheapest and is *settled*, which means that it has no contexts left to try.
 """
 
 import math
@@ -25,15 +28,15 @@ _RICHEST = 4  # So many of the answered contexts are tried before any new one.
 class _Pair:
     one: Group
     other: Group
-    luck: float  # breaks ties
+    tie_break: float  # a random number
     contexts: list[Ints] = field(default_factory=list)  # those tried so far
     answers: list[Floats] = field(default_factory=list)  # by context: (rows, target states)
     revealing: list[Ints] = field(default_factory=list)  # the contexts that showed more states
     count: int = 1  # the states that have shown
     cost: float = 0.0  # It is 0 while they are at most the square root of the rows.
-    n_calm: int = 0  # contexts in a row where it acted, and showed no more states
+    n_fruitless: int = 0  # successive contexts in which its rows differed, but showed no new state
     is_settled: bool = False
-    coming: Iterator[Ints] | None = None
+    untried: Iterator[Ints] | None = None  # the contexts still to come
 
     @property
     def inputs(self) -> Ints:
@@ -62,6 +65,7 @@ class Merger:
         self, groups: list[Group], seen: Transcript, noise: float | None, rng: np.random.Generator
     ) -> None:
         self._groups, self._seen, self._noise, self._rng = groups, seen, noise, rng
+        # About so many answers are spent on each pair, which sets its number of contexts.
         self._answers_a_pair = 20 + 2 * sum(len(group.inputs) for group in groups)
         self._pairs = [_Pair(a, b, rng.random()) for a, b in combinations(groups, 2)]
 
@@ -69,7 +73,9 @@ class Merger:
         while len(self._groups) > 2:
             least = min(pair.cost for pair in self._pairs)
             leading = [pair for pair in self._pairs if pair.cost == least]
-            leading.sort(key=lambda pair: (not pair.is_settled, -len(pair.contexts), pair.luck))
+            leading.sort(
+                key=lambda pair: (not pair.is_settled, -len(pair.contexts), pair.tie_break)
+            )
             if leading[0].is_settled:
                 self._merge(leading[0])
                 continue
@@ -85,34 +91,38 @@ class Merger:
         """Try each pair in its next context."""
         asked = []
         for pair in pairs:
-            pair.coming = pair.coming or self._contexts(pair)
-            context = next(pair.coming, None)
+            pair.untried = pair.untried or self._contexts(pair)
+            context = next(pair.untried, None)
             if context is None:
                 pair.is_settled = True
             else:
                 asked.append((pair, context, pair.settings(context)))
-        if asked:
+        if asked:  # All go to the oracle in one call, and are then read back from the log.
             self._seen.ask(np.concatenate([settings for *_, settings in asked]), "search")
         for pair, context, settings in asked:
             answers = self._seen.ask(settings, "search")
             pair.contexts.append(context)
             pair.answers.append(answers)
-            pair.n_calm += bool(np.ptp(answers, axis=0).any())
+            pair.n_fruitless += bool(np.ptp(answers, axis=0).any())
             count = len(states_of(np.hstack(pair.answers), self._noise)[0])
             if count > pair.count:
                 pair.revealing.append(context)
-                pair.n_calm = 0
+                pair.n_fruitless = 0
+                # The cost is rounded, so that pairs with equal ratios tie exactly.
                 pair.count, pair.cost = count, max(0, round(math.log(count**2 / len(settings)), 9))
 
     def _contexts(self, pair: _Pair) -> Iterator[Ints]:
-        """Distinct ones, as many as the pair's size allows, and on while they show more."""
+        """The distinct contexts to test a pair in, until more seem unlikely to show a new state.
+
+        This generator reads the pair's counts as `_test` updates them between its yields.
+        """
         wanted = np.clip(self._answers_a_pair // pair.n_rows, 2, _MOST_CONTEXTS)
         most = min(2 * wanted, _MOST_CONTEXTS)
         tried, outside = set[bytes](), ~np.isin(np.arange(pair.one.contexts.shape[1]), pair.inputs)
         for context in self._candidates(pair):
             grew = bool(pair.revealing) and pair.revealing[-1] is pair.contexts[-1]
-            if self._noise is None:  # The fewer inputs lie outside, the sooner calm is convincing.
-                is_done = 2 * pair.n_calm >= outside.sum() or len(tried) >= most
+            if self._noise is None:  # With few inputs outside, a few fruitless contexts are enough.
+                is_done = 2 * pair.n_fruitless >= outside.sum() or len(tried) >= most
             else:
                 is_done = len(tried) >= wanted and not grew
             # Even a pair of one row is asked once, because merging it takes a context.
