@@ -40,18 +40,20 @@ def check_replaceable(
             "be lost. Name another file."
         )
     by_id = {trial_id(prefix, trial.number): trial for trial in records.trials()}
-    corrected, plates = records.corrections(), set()
+    corrected, plates = records.corrections(), set()  # the batch names of the sheet's trials
     for entry in sheet.entries:
         if entry.trial:
             trial = by_id.get(entry.trial)
             if trial is None or not _is_recorded(entry, trial, corrected):
                 raise _untold(path)
+            # A new plate would not list this trial, so its sheet must stay until it is settled.
             if not (by_export or trial.cancelled or entry.counts == trial.counts):
                 raise _untold(path)
             plates.add(trial.plate)
     # Rows without an id must be among those that were told along with these plates.
     extras = [trial for trial in by_id.values() if trial.batch and trial.batch in plates]
-    if not _contents(entry for entry in sheet.entries if not entry.trial) <= _contents(extras):
+    without_ids = [entry for entry in sheet.entries if not entry.trial]
+    if not _contents(without_ids) <= _contents(extras):
         raise _untold(path)
 
 
@@ -64,6 +66,7 @@ def _untold(path: PathLike) -> InputError:
 
 def _has_additions(sheet: Sheet, *, keeps_columns: bool) -> bool:
     """Whether the user has added something that the new file would lack, told or not."""
+    # In a sheet of ours, the header is on line 1 and the first row on line 2.
     has_title = bool(sheet.entries) and place_of(sheet.frame, 0)[1] > 2
     has_columns = any(entry.own for entry in sheet.entries if entry.trial)
     return has_title or sheet.n_notes > 0 or (has_columns and not keeps_columns)
@@ -83,6 +86,7 @@ def _is_recorded(
 
 
 def _contents(rows: Iterable[Row]) -> Counter[str]:
+    """The rows as a multiset, so that ``<=`` says whether all are among some others."""
     return Counter(str((row.setting, row.counts, row.measured, row.own or {})) for row in rows)
 
 

@@ -4,6 +4,9 @@ The hard part is the decimal mark, since ``1,234`` may be a fraction or over a t
 mark is the one that its own cells show, or else the one that the user named, or else the one that
 the other columns show. Failing all that, a point is taken for the mark, unless the delimiter is a
 semicolon. Anything else is refused.
+
+A cell that starts with `STORED`, the character 0 (``\\x00`` in the patterns), was no text in its
+file, but a typed value such as a workbook's number. Its decimal mark is always a point.
 """
 
 import re
@@ -96,7 +99,7 @@ class CellParser:
             cell = stored_value(text)
             readings = _readings(text) if cell == text and text not in names else {}
             if any(labels.code(each) >= 0 for each in readings.values()):
-                is_ambiguous = len(set(readings.values())) > 1
+                is_ambiguous = len(set(readings.values())) > 1  # If not, any reading will do.
                 cell = readings[self._mark(column, text) if is_ambiguous else max(readings)]
             code = labels.code(cell)
             return states[code] if code >= 0 else cell
@@ -104,7 +107,10 @@ class CellParser:
         return pd.Series([text and state_of(text) for text in column.texts.tolist()], dtype=object)
 
     def _mark(self, column: "_Column", ambiguous: str) -> str:
-        """The decimal mark of a text that is a number under either."""
+        """The decimal mark to read a text with, which is a number under either mark.
+
+        The choice is remembered, so that the file is refused if a later block contradicts it.
+        """
         refusal = InputError(
             f"{ambiguous!r}, in the column {column.name!r}, is ambiguous: it may hold a decimal "
             "mark or a thousands separator. Name the decimal mark with decimal= or --decimal.",

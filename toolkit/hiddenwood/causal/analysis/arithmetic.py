@@ -38,12 +38,17 @@ def _is_sum(values: Floats, slack: float) -> bool:
 
 
 def _is_product(values: Floats, slack: float) -> bool:
-    """Whether one shift makes the slices along each parent multiples of each other."""
+    """Whether the values, less one constant, are a product of a factor for each parent.
+
+    Then the slices along any parent are all that constant plus a multiple of one vector, and the
+    largest difference between slices is such a vector. Each slice is regressed on it, and the fits
+    must be exact and have the same intercept.
+    """
     shifts = []
     for axis, n_states in enumerate(values.shape):
         slices = np.moveaxis(values, axis, 0).reshape(n_states, -1)
-        moves = slices - slices[0]
-        longest = moves[np.abs(moves).max(axis=1).argmax()]
+        differences = slices - slices[0]
+        longest = differences[np.abs(differences).max(axis=1).argmax()]
         basis = np.column_stack([np.ones(len(longest)), longest])
         coefficients = np.linalg.lstsq(basis, slices.T)[0]
         if np.abs(basis @ coefficients - slices.T).max() > slack:

@@ -1,8 +1,12 @@
 """Learning a wiring in which some causes are shared.
 
-The function is interpolated on a tree that is derived from the wiring. It then answers for free,
-and the wiring's own tables are fitted to it. Where the two models differ, one of them is wrong, so
-the oracle is asked there. If it refutes the function, the work is repeated.
+Interpolation needs a tree. So the target's function is learned on a tree that is derived from the
+wiring, whose hidden nodes are *groups* of inputs. Each has a *cut*: some nodes of the wiring that
+carry all its effect on the target, and so bound its number of states.
+
+The function then answers for free at a large *pool* of settings, and the wiring's own tables are
+fitted to those answers. Where the two models differ, one of them is wrong, so the oracle is asked
+there. If it refutes the function, the work is repeated.
 """
 
 from dataclasses import replace
@@ -43,8 +47,9 @@ def learn_with_shared_causes(task: Task, chained: Task, starts: list[BayesNet]) 
         starts = [net]
         if log.was_cut or turn + 1 == _MOST_TURNS or task.misfit(function) > task.goal:
             break
-        gaps = total_variation(net.predict(pool), answers)
-        disputed = pool[np.argsort(-gaps, kind="stable")[: np.sum(gaps > task.goal)]]
+        distances = total_variation(net.predict(pool), answers)
+        worst_first = np.argsort(-distances, kind="stable")
+        disputed = pool[worst_first[: np.sum(distances > task.goal)]]
         fresh = np.concatenate([fresh, log.ask_new(disputed, "check", N_CHECKS)])
         if task.misfit(function) <= task.goal:
             break

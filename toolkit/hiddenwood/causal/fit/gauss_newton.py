@@ -63,7 +63,10 @@ def minimise(
 
 
 def _damped_steps(jacobian: Any, residuals: Floats, effort: Effort) -> Callable[[float], Floats]:
-    """The step for any damping. Of its two equal forms, that with the smaller system is solved."""
+    """A function that gives the step for a damping λ.
+
+    The step is -(JᵀJ + λI)⁻¹ Jᵀr, which equals -Jᵀ(JJᵀ + λI)⁻¹ r. The smaller system is solved.
+    """
     is_wide = jacobian.shape[0] < jacobian.shape[1]
     gram = jacobian @ jacobian.T if is_wide else jacobian.T @ jacobian
     size, right_side = gram.shape[0], residuals if is_wide else jacobian.T @ residuals

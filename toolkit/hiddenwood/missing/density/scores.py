@@ -31,6 +31,7 @@ class NormalScale:
     @cached_property
     def is_discrete(self) -> bool:
         """Whether the variable has categories, few values, or a point mass such as a frequent 0."""
+        # Scores are means over bins, so their variance falls short of 1 by that within the bins.
         variance = self.shares @ np.square(self.scores)
         return bool(variance < 1 - _HIDDEN_VARIANCE or (np.diff(self.order) != 1).any())
 
@@ -64,10 +65,13 @@ def score_lookup(scales: Sequence[NormalScale]) -> BinLookup:
 def learn_scales(
     bins: Sequence[Bins], counts: Sequence[Ints], rows: Ints, n_variables: int
 ) -> list[NormalScale]:
-    """The scales of the finest bins, which have these `counts`, and in which `rows` are given.
+    """A scale for each variable's finest bins, in which each number stands alone.
 
-    Categories have no order, so they get the one in which a correlation says most. That is by the
-    mean of an auxiliary variable, past the first `n_variables`, if there is one with an order.
+    `bins` are the coarse ones. `counts` and `rows` (rows, variables) are by the finest.
+
+    Categories have no order, so they get the one that correlates best with the other variables.
+    Past the first `n_variables`, there may be *auxiliary* ones, which hold a model's prediction. If
+    the last of those is ordered, the categories are sorted by its mean alone.
     """
     scales = [_in_given_order(each, own) for each, own in zip(bins, counts, strict=True)]
     is_unordered = [not each.ordered and each.count > 2 for each in bins]
@@ -83,7 +87,10 @@ def learn_scales(
 
 
 def _in_given_order(bins: Bins, finest_counts: Ints) -> NormalScale:
-    """Inside a coarse bin, a number keeps the share that its quantile stands for."""
+    """The scale with the bins in their own order.
+
+    Chances are counted by coarse bin, and a bin of numbers shares its chance among its values.
+    """
     counts = np.maximum(np.bincount(bins.bin_of_finest, finest_counts), 0.5)
     shares = counts[bins.bin_of_value] * bins.share_of_value if bins.ordered else counts
     return NormalScale(shares / shares.sum(), np.arange(len(shares)))

@@ -42,7 +42,10 @@ class SeenRows:
         return SeenRows(prints, self.digests + other.digests, self.novelty * other.novelty)
 
     def include(self, prints: Ints, digest: int | None = None) -> bool:
-        """Whether some rows are a known table, or far fewer of them are new than should be."""
+        """Whether a table, given by its `fingerprints` and `digest_of`, overlaps the seen rows.
+
+        It does if it is a seen table, or if far fewer of its rows are new than `novelty` predicts.
+        """
         if digest in self.digests:
             return True
         if not len(self.prints):

@@ -11,7 +11,8 @@ from hiddenwood.missing.batching import halves
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.sampling import SPREAD_DRAWS, fixed_hypercube
 
-# In standard deviations of the predictions. The manual's benchmarks give the resulting error.
+# A row has had enough draws once its mean has this standard error, in standard deviations of the
+# predictions between rows. The manual's benchmarks give the resulting error.
 _TOLERANCE = 0.06
 
 
@@ -27,8 +28,8 @@ class Unanswered(InputError):
 class FunctionExpectation(Expectation):
     """`function` takes (rows, columns) to (rows, outputs), or raises an `InputError`.
 
-    A completion that it refuses, or has no finite answer to, is taken to be impossible, as an end
-    before its start is. The row's other completions stand in for it.
+    A completion that it refuses, or has no finite answer to, is taken to be impossible, such as an
+    end date before the start date. The row's other completions stand in for it.
     """
 
     function: Callable[[Floats], Floats]
@@ -50,7 +51,7 @@ class FunctionExpectation(Expectation):
         return len(self.coupling.variable) + len(self.scale)
 
     def on_whole_rows(self, rows: Rows) -> Floats:
-        """If the function refuses the rows, bisection finds the first one at fault."""
+        """The outputs on rows without gaps. A refusal is traced to its row by bisection."""
         try:
             return self.function(rows.inputs) if len(rows) else self.evaluate(rows.inputs)
         except InputError as error:
@@ -59,7 +60,10 @@ class FunctionExpectation(Expectation):
         return np.concatenate([self.on_whole_rows(half) for half in halves(rows)])
 
     def on_draws(self, rows: Rows, drawn: Ints) -> Floats:
-        """Impossible draws are replaced by possible ones, in `drawn` too."""
+        """The outputs (rows, outputs, draws) on the completions `drawn`, (variables, rows, draws).
+
+        Impossible draws are replaced by possible ones, which changes `drawn` in place.
+        """
         completed = self.coupling.completed(rows.inputs, rows.gaps, drawn)
         outputs = self.evaluate(completed).reshape(*drawn.shape[1:], len(self.scale))
         has_failed = np.asarray(~np.isfinite(outputs).all(axis=2))
