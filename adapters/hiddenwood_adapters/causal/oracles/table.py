@@ -24,9 +24,9 @@ class TableOracle:
         A column for each input, and either one for the target or one of probabilities for each of
         its states, named ``P(target=state)`` as in a learner's `log_`. Others are ignored.
     target : str or Structure
-        Given a name, the inputs are the columns that it is asked about, and it answers as the table
-        does. Given a structure, the table is read with its states and checked against them at
-        once, and the answers are probabilities.
+        If this is a name, the inputs are the columns of the settings that the oracle is called
+        with, and the answers are the table's own cells. If it is a structure, the table is read
+        with its states and checked against them at once, and the answers are probabilities.
 
     Attributes
     ----------
@@ -96,6 +96,7 @@ class TableOracle:
         states = {name: self._values_of(name) for name in inputs}
         outcomes = list(self._states_by_column.values()) or self._values_of(self._target)
         is_numeric = not self._states_by_column and _is_measurement(self.table[self._target])
+        # A numeric target is held as two states. Which two values name them does not matter here.
         states[self._target] = outcomes[:2] if is_numeric else outcomes
         return Codec(inputs, self._target, states, is_numeric=is_numeric)
 

@@ -36,6 +36,7 @@ def write_report(
     aim: State | None,
     path: PathLike,
 ) -> None:
+    """`curve` is the study's learning curve, and `aim` the target's state to report on."""
     structure, net = fit.structure, fit.net
     analysis = analyze(network, structure.target, state=aim, priors="uniform")
     states = structure.states[structure.target]
@@ -50,6 +51,7 @@ def write_report(
     )
     effects, nodes = _effects(fit, state), named_net(structure, net)
     measured = fit.data.measured(net.wiring)
+    # Each posterior gives bounds (low and high, table rows, states) for each gate.
     drawn = [each.table_bounds(directions(structure), measured, _LEVEL) for each in fit.posteriors]
     bounds = [fit.covering(of_gate) for of_gate in zip(*drawn, strict=True)]
     doubts = fit.doubts
@@ -82,7 +84,7 @@ def write_report(
 
 
 def _effects(fit: Fit, state: int) -> pd.DataFrame:
-    """The mean change in the state's probability, as an input leaves its first state."""
+    """The mean change in the state's probability, as an input leaves its off or its first state."""
     structure, settings, rows = fit.structure, fit.served[:_SETTINGS_AVERAGED], []
 
     def means(node: int, value: int) -> list[Floats]:
@@ -164,6 +166,7 @@ def _curve(points: pd.DataFrame) -> Figure:
 
 
 def _table(nodes: Nodes, name: str, bounds: Floats) -> pd.DataFrame:
+    """A gate's table, with each entry's interval. That is widened to hold the entry."""
     node = nodes[name]
     settings = islice(product(*(nodes[parent].states for parent in node.parents)), _MOST_ROWS)
     rows = [

@@ -4,7 +4,9 @@ An encoder that ignores unknown categories, or counts them as infrequent, answer
 alike. One made-up category is then tried, and stands for every other. That works in a saved model
 too, which has no pipeline to ask.
 
-`codes` has, for each numeric column that holds category codes, the known ones.
+The `Binding` says, for each cell of a user's column, which cells of the model's features it leads
+to. The made-up category gets a cell there, and `Columns.others` records the number that stands for
+it in the matrix. `codes` has, for each numeric column that holds category codes, the known ones.
 """
 
 from collections.abc import Mapping
@@ -35,7 +37,7 @@ def with_unseen_categories(
     except ModelFailure:  # Each unseen value is then tried when a row has it.
         new = {}
     for column, values in new.items():
-        cells = binding.cells(column, features[: len(values)])
+        cells = binding.cells(column, features[: len(values)])  # (values, the column's features)
         if n_known := columns.n_categories(column):
             # Of the categories that only the encoder knows, those are kept that the trees can tell
             # from the made-up one, which is the last.
@@ -59,6 +61,7 @@ def _to_try(
         known = set(categories or np.asarray(codes.get(column, [])).tolist())
         # A list is taken to be this column's if it has most of the column's categories.
         own_lists = [own for members, own in lists if 2 * len(known & members) > len(known)]
+        # An encoder "takes others" if it accepts a category that is not in its list.
         takes_others = own_lists and all(own.takes_others for own in own_lists)
         if not (takes_others and preprocessor.only_looks_up(column)):
             continue

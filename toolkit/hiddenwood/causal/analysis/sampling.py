@@ -13,13 +13,20 @@ from hiddenwood.causal.inference.elimination import elimination_plan
 from hiddenwood.errors import InputError
 
 _MOST_WORK = 2**29  # entries of tables and factors, over all rows, which take a few seconds
-_MOST_LISTED = 2**18  # settings; with more than 32 inputs, as many cells as those have
-_TILTS = (0, 0, 0.01, 0.03, 0.1, 0.3, 1)  # A tilt of 0 is an input's prior, and 1 is uniform.
+# The most settings that are listed in full. Past 32 inputs they are fewer, so as to bound memory.
+_MOST_LISTED = 2**18
+# A *tilt* is the share of the uniform distribution that is mixed into each input's prior. The first
+# must be 0, since the weights are taken from it.
+_TILTS = (0, 0, 0.01, 0.03, 0.1, 0.3, 1)
 STARTS = 24  # A search for an extreme climbs from so many of the best draws.
 
 
 def affordable_rows(net: BayesNet, *, with_gaps: bool = False) -> int:
-    """How many predictions a question may take. A gap makes a shared input uncertain."""
+    """How many settings the network can predict within `_MOST_WORK`.
+
+    An uncertain shared cause needs variable elimination, which costs more. In settings `with_gaps`,
+    a shared input may be uncertain too.
+    """
     wiring = net.wiring
     work = sum(table.size + 8 for table in net.tables)
     if any(with_gaps or node >= wiring.n_inputs for node in wiring.shared):
@@ -32,7 +39,7 @@ def affordable_rows(net: BayesNet, *, with_gaps: bool = False) -> int:
 
 
 def n_draws(affordable: int) -> int:
-    """The size of a sample: for a standard error from under 1% to 7% of the deviation."""
+    """A sample size from 200 to 20,000: a mean's standard error is 7% to 0.7% of the deviation."""
     if affordable < 200:
         raise TooLarge
     return min(affordable, 20_000)

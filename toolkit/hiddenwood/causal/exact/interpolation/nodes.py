@@ -3,6 +3,10 @@
 A *pivot* is a setting of the inputs below a node that stands for one of its states. A *context* is
 a whole setting under which the node shows at the target. A table row takes one pivot of each
 parent, and says which pivot of the node, or which mix of them, gives the same answers.
+
+The *baseline* is the setting that learning starts from. A node's `bound` is the most states, and so
+pivots, that it may have. Methods that return a `Work` are generators, which yield settings and are
+sent their answers.
 """
 
 from abc import ABC, abstractmethod
@@ -64,10 +68,11 @@ class Gate(ABC):
     ) -> None:
         self.inputs, self.parents, self.bound, self._baseline = inputs, parents, bound, baseline
         self.pivots = baseline[None, inputs]  # (states, the inputs below the node)
+        # For each pivot, the row of the table that it was made from.
         self.pivot_rows: list[Row] = [tuple(parent.usual for parent in parents)]
         self.contexts: list[Ints] = []
-        self.table = np.ones((1, 1))
-        self.excess = 0.0  # how far some row is from all that `bound` states can express
+        self.table = np.ones((1, 1))  # (table rows, pivots)
+        self.excess = 0.0  # the largest error that is left because `bound` pivots are too few
         self.has_flat_sides = False  # whether a context hides states that others show, as caps do
         self.is_complete = False  # whether it and all nodes below it are full
 
@@ -150,7 +155,7 @@ class LinearGate(Gate):
     ) -> None:
         super().__init__(inputs, parents, bound, baseline)
         self._tolerance, self._spare, self._rng = tolerance, spare_contexts, rng
-        self._misses = 0
+        self._misses = 0  # how many random spare contexts have shown nothing new
 
     def fill(self) -> Work[None]:
         rows = all_states(self.counts)
@@ -178,7 +183,7 @@ class LinearGate(Gate):
             return
         answers = yield np.concatenate([self.settings(rows, each) for each in self.contexts])
         by_context = np.split(answers, len(self.contexts))
-        columns = np.hstack(by_context)
+        columns = np.hstack(by_context)  # (table rows, contexts × target states)
         # A probability near 1 says what the others do, but has lost the digits of a rare one.
         precise = np.hstack([each.min(axis=0) < 1 - RARE for each in by_context])
         while True:
@@ -198,7 +203,7 @@ class LinearGate(Gate):
             self._add_pivot(tuple(rows[unexplained.argmax()]))
 
     def _shows_more(self, rows: Ints, context: Ints) -> Work[bool]:
-        """Try a context on the pivots and two more rows."""
+        """Whether, in this context, the table fails to explain either of two random rows."""
         pivots = self.row_numbers(self.pivot_rows)
         others = self._rng.permutation(np.setdiff1d(np.arange(len(rows)), pivots))[:2]
         answers = yield self.settings(rows[[*pivots, *others]], context)
@@ -233,7 +238,7 @@ class DeterministicGate(Gate):
     ) -> None:
         super().__init__(inputs, parents, bound, baseline)
         self._root = _Branch(0)
-        self._place: dict[Row, _Branch] = {}
+        self._place: dict[Row, _Branch] = {}  # where each row is in the discrimination tree
 
     def fill(self) -> Work[None]:
         if not self.contexts and self.bound > 1:
