@@ -103,9 +103,12 @@ def _document(booster: Any) -> Any:
             return part
         return {key: np.array(own) if isinstance(own, list) else own for key, own in part.items()}
 
+    return json.loads(_json_of(booster), object_hook=with_arrays)
+
+
+def _json_of(booster: Any) -> str:
     # XGBoost does not escape a backslash before a "u", as in a column named "domain\user".
-    text = booster.save_raw("json").decode(errors="replace").replace("\\u", "\\\\u")
-    return json.loads(text, object_hook=with_arrays)
+    return str(booster.save_raw("json").decode(errors="replace").replace("\\u", "\\\\u"))
 
 
 def interface(model: Any) -> Interface:
@@ -347,7 +350,7 @@ def _may_come_next(text: str, length: int, remaining: bytes) -> bool:
 
 def _with_leaves(model: Any, booster: Any, leaves: Sequence[Floats]) -> Any:
     """A copy of the model with other leaves, made by loading a changed document."""
-    document = json.loads(bytes(booster.save_raw("json")))
+    document = json.loads(_json_of(booster))
     for place, tree in enumerate(_stored_trees(document["learner"])["trees"]):
         nodes = np.flatnonzero(np.array(tree["left_children"]) < 0)
         # Trees past an early stop add nothing, whether or not the caller stops there.

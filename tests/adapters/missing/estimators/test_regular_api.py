@@ -64,6 +64,13 @@ def test_an_estimator_has_the_methods_and_attributes_of_its_model():
     assert_array_equal(*intervals)
 
 
+def test_a_refitted_booster_keeps_a_column_name_with_a_backslash():
+    rows = pd.DataFrame({"domain\\user": WHOLE["size"], "é": WHOLE["age"]})
+    y = rows.sum(axis=1)
+    refitted = expect(XGBRegressor(n_estimators=2).fit(rows, y), rows).refit(rows, y)
+    assert refitted.to_native().predict(rows) == pytest.approx(refitted.predict(rows), abs=1e-4)
+
+
 def test_xgboosts_binary_file_is_read_whole_and_refused_if_cut(tmp_path):
     rows = pd.DataFrame({"domain\\user": WHOLE["size"], "é": WHOLE["age"]})
     booster = XGBRegressor(n_estimators=2).fit(rows, rows.sum(axis=1))

@@ -22,9 +22,12 @@ def rules(labels: Ints, most: int) -> tuple[list[Rule], int] | None:
     """The rules for `labels`, which has an axis for each parent, and the label for all other rows.
     Rules overlap only where they agree. The label that would need most of them gets none. If the
     rest need more than `most`, there is no result.
+
+    >>> rules(np.array([[0, 0], [0, 1]]), 1)
+    ([Rule(label=1, states=[[1], [1]])], 0)
     """
     # The search has `room` for `most` rules, and for enough boxes to show which label needs more.
-    covers, room = {}, 2 * most + 1
+    covers, room = {}, 2 * most + 2
     for label in np.unique(labels).tolist():
         covers[label] = _cover(labels == label, min(room, most + 1))
         room -= len(covers[label])
