@@ -50,7 +50,8 @@ def expected_counts(
     """Each table times the gradient of the model's log-likelihood in it, summed over the `parts`.
 
     These are EM's expected counts, and normalising them is a natural-gradient step of size 1.
-    Also returns each part's log-likelihood, as the model's site "observed" has it.
+    Each of the `parts` holds the model's arguments for one batch of rows. The second result is each
+    part's log-likelihood, as the model's site "observed" has it.
     """
     scores = []
     with isolated():

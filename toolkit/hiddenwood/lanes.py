@@ -25,7 +25,7 @@ register_model(type(_LANES_TYPE))(
 
 
 def _pointer(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
-    """To the lanes of an array that start at an index. `kinds` are the types of those two."""
+    """A vector pointer to `array[index]`. `arguments` are those two, and `kinds` their types."""
     array = context.make_array(kinds[0])(context, builder, arguments[0])
     given = zip(cgutils.unpack_tuple(builder, arguments[1]), kinds[1], strict=True)
     index = [context.cast(builder, each, kind, types.intp) for each, kind in given]
@@ -34,7 +34,7 @@ def _pointer(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    """A plain number stands in every lane."""
+    """`value` as lanes. A plain number is copied into every lane."""
     if kind == _LANES_TYPE:
         return value
     number, lanes = context.cast(builder, value, kind, types.float64), _VECTOR(ir.Undefined)
@@ -43,6 +43,8 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     return lanes
 
 
+# Each of the next four is a numba intrinsic. It takes the types of its arguments, and returns its
+# signature and a function that emits its LLVM code.
 def _load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_pointer(context, builder, signature.args, arguments), align=8)
@@ -81,6 +83,7 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             first = _as_lanes(context, builder, arguments[0], left)
             second = _as_lanes(context, builder, arguments[1], right)
+            # The flag lets LLVM fuse a multiplication with an addition.
             return getattr(builder, instruction)(first, second, flags=["contract"])
 
         return _LANES_TYPE(left, right), generate

@@ -12,7 +12,8 @@ _TRUE = {"1", "yes", "true", "on"}
 def directions(structure: Structure) -> list[int]:
     """For each node, 1 if its states are listed from off to on, and 0 if from on to off.
 
-    Only the differences between neighbours count. They are worked out from the target down.
+    What matters is only whether a node runs the same way as its child. So the target's direction is
+    read from its states' names, and each other node's follows from that of its first child.
     """
     states, wiring = [structure.states[name] for name in structure.nodes], structure.wiring
     found = {wiring.target: on_state(states[-1])}

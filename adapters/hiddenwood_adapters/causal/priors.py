@@ -37,7 +37,7 @@ _UNKNOWN_CAUSES = "The source network does not give all the tables that lead to 
 def checked_priors(
     priors: Mapping[str, Prior] | None, states: Mapping[str, Sequence[State]]
 ) -> dict[str, list[float]]:
-    """`states` are those of the inputs."""
+    """The given priors, each as a list in the order of its input's `states`."""
     if not isinstance(priors, Mapping | None):
         raise InputError(f"priors must map inputs to probabilities; got {priors!r:.80}.")
     for node in (priors or {}).keys() - states.keys():
@@ -46,7 +46,7 @@ def checked_priors(
 
 
 def _checked(node: str, prior: Any, states: Sequence[State]) -> list[float]:
-    """By name, one state may be left out, and gets the rest."""
+    """One prior as a list. A mapping may leave out one state, which gets what remains of 1."""
     places, given = np.arange(len(states)), prior
     if hasattr(prior, "keys"):  # a pandas Series goes by its index too
         names = list(prior.keys())

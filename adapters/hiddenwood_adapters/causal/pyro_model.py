@@ -40,6 +40,9 @@ def latent_tree(
 
     The pass sums the hidden nodes out. Pyro's own enumeration spends a tensor dimension on each,
     and runs out of them at 64.
+
+    `unpack` turns the sites' values into a table for each gate. `inputs` are one-hot, each
+    (states, rows), and `counts` (target states, rows) has how often each outcome came.
     """
     tables = unpack({site: pyro.sample(site, prior) for site, prior in priors.items()})
     target = Pass(wiring, tables, inputs, torch.einsum).target
@@ -77,7 +80,10 @@ class TreeModel:
 
 
 class Trainer:
-    """Fits side by side. Tables of one shape share a site, since Pyro's overhead is per site."""
+    """Trains `n_fits` models at once, from starts that are (fits, table rows, states) by gate.
+
+    Tables of one shape share a site, since Pyro's overhead is per site.
+    """
 
     def __init__(
         self,

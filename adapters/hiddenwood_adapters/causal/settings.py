@@ -194,7 +194,7 @@ class Codec:
 
     @cached_property
     def _inputs_by_dtype(self) -> list[tuple[list[int], pd.Index, Any, Ints]]:
-        """By dtype: its inputs' places and names, all their states, and where each one's start."""
+        """For each dtype: its inputs' places, names, states end to end, and starts among those."""
         groups: dict[Any, dict[int, Any]] = {}
         for place, name in enumerate(self.inputs):
             states = self._state_arrays[name]

@@ -24,12 +24,10 @@ def oriented(net: BayesNet, directions: Sequence[int], measured: Collection[int]
     nodes keep their labels. A system whose gates all rise comes back with its own labels.
     """
     wiring = net.wiring
-    as_named = [
-        np.arange(n_states)[
-            :: 1 if node in wiring.helpers or directions[wiring.owner[node]] else -1
-        ]
-        for node, n_states in enumerate(wiring.n_states)
-    ]
+    as_named = []  # for each node, its states from low to high, as their names suggest
+    for node, n_states in enumerate(wiring.n_states):
+        is_ascending = node in wiring.helpers or directions[wiring.owner[node]]
+        as_named.append(np.arange(n_states)[:: 1 if is_ascending else -1])
 
     # From the target down, sort each node's states by how far they raise its children.
     ascending = list(as_named)
@@ -56,7 +54,8 @@ def oriented(net: BayesNet, directions: Sequence[int], measured: Collection[int]
 
     tables = list(net.gate_tables)
     for node in wiring.hidden:
-        tables = relabelled(wiring, tables, node, ascending[node][:: signs[node]][as_named[node]])
+        low_to_high = ascending[node][:: signs[node]]
+        tables = relabelled(wiring, tables, node, low_to_high[as_named[node]])
     return BayesNet(wiring, (*net.tables[: wiring.n_inputs], *tables))
 
 
@@ -89,11 +88,12 @@ class Doubt(Enum):
 def undetermined(
     net: BayesNet, proved: Collection[int], measured: Collection[int]
 ) -> dict[int, Doubt]:
-    """The hidden nodes whose tables are open, numbered as without helpers, each with the reason.
+    """The hidden nodes whose tables the outcome does not determine, each with the reason.
 
-    A node's states can be mixed linearly if its child's table undoes that. No such mix is valid if
-    the node is pinned from below and from above, or was measured. The `proved` gates are known to
-    have no rival, even where causes are shared.
+    A node's states can be mixed linearly if its child's table undoes that. A node is *pinned* where
+    zeros in the tables forbid this, because the mix would make an entry negative. No mix is valid
+    if the node is pinned from below and from above, or was measured. The `proved` gates are known
+    to have no rival, even where causes are shared. Nodes are numbered as without helpers.
     """
     wiring, found = net.wiring, {}
     pinned_below = _pinned_from_below(net).union(measured)
@@ -133,8 +133,10 @@ def _pinned_from_below(net: BayesNet) -> set[int]:
 def _relevant_and_pinned_from_above(
     net: BayesNet, measured: Collection[int]
 ) -> tuple[set[int], set[int]]:
-    """The nodes that change the outcome; and those whose every state rules out something that each
-    other state allows, in a child that is pinned too.
+    """The nodes that change the outcome, and those that are pinned from above.
+
+    A node is pinned from above if a pinned child's table has, for any two of the node's states, an
+    entry that is 0 under the first and positive under the second.
     """
     wiring = net.wiring
     relevant, pinned = {wiring.target, *measured}, {wiring.target, *measured}

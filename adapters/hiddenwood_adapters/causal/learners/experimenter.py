@@ -55,6 +55,7 @@ class Experimenter(Learner):
                 is_early = False
                 self._repeat(oracle, log, _START_AGAIN)
             answers = self._ask(oracle, settings, log)
+            # Advance the progress bar to the number of answers.
             while progress and next(counter) < len(log.kinds) + len(settings):
                 pass
             return answers
@@ -80,7 +81,7 @@ class Experimenter(Learner):
     def _add_wrong_rows(
         self, oracle: Oracle, task: Task, net: BayesNet, inputs: Sequence[int] = ()
     ) -> bool:
-        """Compare a model with every row of a table, and tell whether that added to the log.
+        """If the oracle is a table, compare the model with all its rows. Say if any were logged.
 
         The model reads these `inputs`, or else all. Wrong rows are logged as known answers.
         """

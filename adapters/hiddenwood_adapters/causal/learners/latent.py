@@ -194,6 +194,7 @@ class LatentLearner(Learner):
     ) -> list[Floats]:
         from hiddenwood_adapters.causal.pyro_model import Trainer
 
+        # The chains start from the fits that are not stuck, which are repeated to fill all chains.
         rivals = np.flatnonzero(fits.scores >= fits.scores.max() - _FAR_WORSE)
         starts = [table[np.resize(rivals, len(fits.scores))] for table in fits.tables]
         trainer = Trainer(self.structure.wiring, data, len(fits.scores), after_step)

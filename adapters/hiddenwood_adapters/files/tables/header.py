@@ -137,7 +137,7 @@ def _data_rows(blocks: Iterable[Block], names: list[str], *, notes: bool) -> Ite
 
 
 def _rows_like(columns: Sequence[pa.ChunkedArray], texts: Sequence[str]) -> Bools:
-    """Which rows have these texts in their first cells, but for spaces around them."""
+    """Which rows have these texts in their first cells, ignoring spaces around them."""
     is_like = np.ones(len(columns[0]), dtype=bool)
     for column, text in zip(columns, texts, strict=False):
         if not is_like.any():

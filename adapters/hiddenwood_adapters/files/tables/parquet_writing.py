@@ -130,5 +130,5 @@ def _cast(column: pa.ChunkedArray, wanted: pa.DataType) -> Any:
 
 
 def _as_text(cell: Any) -> str:
-    """A whole number reads the same whether or not the floats in its frame made it one of them."""
+    """A cell as text. 3.0 becomes "3", since pandas turns integers into floats in some parts."""
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

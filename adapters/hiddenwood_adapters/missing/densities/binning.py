@@ -18,8 +18,9 @@ from hiddenwood_adapters.missing.densities.base import PILOT_ROWS, TrainingMatri
 from hiddenwood_adapters.missing.densities.fitted import TableDensity, with_auxiliary
 from hiddenwood_adapters.missing.frames.columns import Columns
 
-# The auxiliary variable is repeated so many times. On the benchmark's tables, one copy gives
-# uncorrelated components 0.3% more error.
+# The *auxiliary* variable holds the model's prediction during training, which spends the density's
+# components on what matters to that model. It is repeated so many times. On the benchmark's tables,
+# one copy gives uncorrelated components 0.3% more error.
 _AUXILIARY_COPIES = 2
 
 

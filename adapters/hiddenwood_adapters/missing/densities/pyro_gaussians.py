@@ -82,7 +82,7 @@ _SITES = "weights", "means", "scales", "correlations"
 
 
 def _priors(n_components: int, n_columns: int, suffix: str) -> dict[str, Any]:
-    """Vague ones, on the scale of normal scores. A correlation matrix is its Cholesky factor."""
+    """Vague priors by site, on the scale of normal scores. Correlations are Cholesky factors."""
     priors = (
         dist.Dirichlet(torch.ones(n_components)),
         dist.Normal(0.0, 1.0).expand([n_components, n_columns]).to_event(2),

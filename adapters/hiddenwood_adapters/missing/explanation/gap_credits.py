@@ -13,7 +13,10 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 
 
 def credits_of_gaps(predictor: Predictor, values: Floats) -> Floats:
-    """(rows, columns, outputs). The blocks' 0s come to be known first, and then the kept gaps."""
+    """(rows, columns, outputs): how far each such 0 or gap moves the prediction for `values`.
+
+    The blocks' 0s are revealed first, and then the gaps of the kept columns.
+    """
     filling, members = predictor.filling_all, predictor.density.variables.members
     is_open, is_gap = filling.open_blocks(values), np.isnan(values)
     is_kept = is_gap & ~predictor.filled(values) & filling.filled(values)
@@ -46,7 +49,8 @@ def _steps(
 ) -> list[tuple[list[int], Floats]]:
     """Half of what each group of columns adds in one order, and half in the reverse order.
 
-    That gives the Shapley values unless three groups interact.
+    `worth` gives the prediction (rows, outputs) when some columns are known. Each group is listed
+    twice, and its two halves add up to its Shapley value unless three groups interact.
     """
     steps = []
     for order in (groups, groups[::-1]) if groups else ():

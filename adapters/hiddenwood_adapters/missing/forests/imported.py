@@ -31,7 +31,7 @@ class RawTree:
     values: Floats  # (nodes, width), in the library's own units
     scale: float = 1.0  # from those units to margins
     output: int = 0  # the first margin that it adds to, such as its class
-    # Categorical splits: by node, some category codes and whether it is they that go left.
+    # For each categorical split, by node: some category codes, and True if those go left.
     subsets: Mapping[int, tuple[Sequence[int], bool]] = field(default_factory=dict)
     zero_is_gap: Bools | bool = False  # the splits that send 0 the way of a gap
 

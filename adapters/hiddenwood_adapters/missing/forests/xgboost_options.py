@@ -36,7 +36,7 @@ def learning_rate(trees: Sequence[dict[str, Any]]) -> float:
     # Each equation is scaled to equal 1, and the unknowns are scaled by a first guess with λ = 0.
     guess = np.median(terms[0] / total)
     equations = (terms / total).T / [guess, guess, 1]
-    # Where the splits leave λ open, two faint equations make it XGBoost's default of 1.
+    # Where the splits leave λ open, two equations of tiny weight make it XGBoost's default of 1.
     faint = 1e-6 * np.array([[1, -1, 0], [0, 0, 1]])
     wanted = np.append(np.ones(len(total)), [0, 1e-6])
     unknowns = np.linalg.lstsq(np.vstack([equations, faint]), wanted)[0]

@@ -76,7 +76,10 @@ def adapt(
     progress: bool,
     trust_y: bool,
 ) -> Predictor:
-    """The predictor with one more correction; or as it is, if none helps."""
+    """The predictor with one more correction; or as it is, if none helps.
+
+    `like` gives the gaps to expect: some columns, a table that has such gaps, or None for X's own.
+    """
     if trained_for := predictor.objective.trained_for:
         raise InputError(f"The model was trained for {trained_for}, which adapt would give up.")
     given = read_labelled(predictor, X, y)
@@ -184,9 +187,8 @@ def _cross_validated(
     """
     # Of a large table, one fold holds enough rows to judge by.
     turns = [turn for turn in range(FOLDS) if (fold < turn).sum() < ENOUGH_ROWS]
-    candidates = np.repeat(
-        cases.expected[..., None], 3, axis=2
-    )  # the expectation, and each booster
+    # (cases, outputs, 3): the expectation, and then the predictions of the two boosters.
+    candidates = np.repeat(cases.expected[..., None], 3, axis=2)
     is_judged, rounds = np.zeros(len(cases.row), dtype=bool), []
     for turn in track(turns, "Trying on held-out rows", len(turns), shown=progress):
         is_out = fold[cases.row] == turn
@@ -242,7 +244,7 @@ def _with_stand_ins(
     for turn in track(range(FOLDS), "Training stand-ins", FOLDS, shown=progress):
         ((_, booster),) = _boosters(rows[fold != turn], [50], is_stacked=False, **_STAND_IN)
         binned = density.binned
-        if isinstance(binned, BinnedMixture):  # Its many tables know the rows by heart too.
+        if isinstance(binned, BinnedMixture):  # Its many tables overfit these rows too.
             binned = retrained_without(binned, density.variables.settle(values), fold == turn)
         coupling = couple(booster.forest, density)
         expectation = expectation_of(booster.forest, booster.link, binned, coupling)

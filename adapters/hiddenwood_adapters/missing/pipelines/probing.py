@@ -43,8 +43,8 @@ _FAR_FACTORS = np.geomspace(1e-3, 1e3, 32)
 class Probe:
     """The probing of one pipeline, which is done when this is made.
 
-    `forest` is over the features. `sample` has training rows without gaps, but in columns that are
-    wholly empty. `seen` has each column's distinct, finite training values.
+    `forest` splits on the pipeline's features. `sample` has training rows that have no gaps, except
+    in columns that are wholly empty. `seen` has each column's distinct, finite training values.
 
     Attributes
     ----------
@@ -270,7 +270,7 @@ class Probe:
         """
         found: dict[int, Floats] = {}
         pending = [[column for column, values in probes.items() if len(values)]]
-        for columns in islice(filter(None, pending), most_calls):
+        for columns in islice(filter(None, pending), most_calls):  # The loop extends `pending`.
             try:
                 features = self._features({column: probes[column] for column in columns})
             except InputError:

@@ -47,6 +47,7 @@ def unused_by(steps: Sequence[Any], frame: Frame, among: Sequence[int] | None = 
     def not_seen_to_matter(places: Sequence[int]) -> list[int]:
         """A quick first test of many columns in one call. Each is changed in rows of its own."""
         every_row = np.arange(len(rows))
+        # Each row belongs to one column, which takes the previous row's cell there.
         owner = every_row % max(len(places), 1)
         changed = {
             place: rows.iloc[:, place].array.take(every_row - (owner == turn))

@@ -38,9 +38,9 @@ _MOST_VARIANTS = 8
 class Predictor(ABC):
     """What a saved model holds: a `TreePredictor`, or an `AveragingPredictor`.
 
-    `values` are rows of the matrix, (rows, columns), that have been through `Variables.settle`.
-    A gap is *kept* if it is left to the model, and otherwise *filled* in. A block is *open* if it
-    has some 0s and some gaps.
+    `values` are rows of the matrix, (rows, columns). They have been through `Variables.settle`,
+    which fills in the gaps of a one-hot block that its known cells decide. A gap is *kept* if it is
+    left to the model, and otherwise *filled* in. A block is *open* if it has some 0s and some gaps.
     """
 
     density: TableDensity

@@ -30,9 +30,10 @@ def read(predictor: AnyPredictor, frame: Frame) -> tuple[AnyPredictor, Floats]:
 def encoded(
     predictor: AnyPredictor, frame: Frame, places: Sequence[int | None], *, strict: bool = False
 ) -> tuple[AnyPredictor, Floats]:
-    """A predictor that answers for the table's unseen values, and the table's settled matrix.
+    """A predictor that answers for the table's unseen values, and the table's matrix.
 
-    With `strict`, every unseen value is refused.
+    `places` has the position in `frame` of each of the predictor's columns, or None if it is
+    absent. With `strict`, every unseen value is refused.
     """
     columns = predictor.columns
     values, unseen = columns.encode(frame, places)

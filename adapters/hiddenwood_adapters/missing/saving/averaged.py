@@ -42,7 +42,10 @@ def restored(
     classes: Any,
     model: Any,
 ) -> AveragingPredictor:
-    """The predictor around the user's `model`, if that answers the probes as the saved one did."""
+    """The predictor around the user's `model`, which must answer the probes as the saved one did.
+
+    The *probes* are a few rows that were saved together with the model's answers to them.
+    """
     own = about["averaged"]
     if model is None:
         raise InputError(

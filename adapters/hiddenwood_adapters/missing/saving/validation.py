@@ -40,9 +40,8 @@ def check_density(table: TableDensity) -> None:
             "bins",
             len(each.values) == len(shares) > 0,
             (shares > 0) & (shares <= 1),
-            np.isin(
-                np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions
-            ),  # the bins' ends
+            # Each bin must end on one of its values.
+            np.isin(np.arange(1, np.ceil(each.positions[-1]) + 1), each.positions),
             each.n_rare in range(len(shares) + 1),
         )
     n_bins = sum(each.count for each in bins)
@@ -148,11 +147,9 @@ def check_additions(predictor: Predictor) -> None:
 
 
 def _check_calibration(own: Calibration, n_variables: int) -> None:
-    (n_steps, n_rows), (n_outages,), curve = (
-        own.scores.shape,
-        own.joint_excess.shape,
-        own.error_scale,
-    )
+    n_steps, n_rows = own.scores.shape
+    (n_outages,) = own.joint_excess.shape
+    curve = own.error_scale
     _need(
         "calibration",
         own.noise > 0,

@@ -315,7 +315,10 @@ def _as_table(header: Header, numbers: Span, order: Order) -> Floats:
 
 
 def _parentheses_fit(header: Header, numbers: Span) -> bool:
-    """False if there is a level for each node, but the levels hold other numbers of entries."""
+    """Whether the nested parentheses around the numbers agree with the table's shape.
+
+    They are judged only if they have a level for the node and for each of its parents.
+    """
     sizes = numbers.group_sizes() if header.parents else []
     fitting = list(accumulate([header.shape[1], *reversed(header.counts)], mul))
     return len(sizes) != len(fitting) or set(sizes) <= set(fitting)

@@ -77,7 +77,11 @@ def differ(first: BayesNet, second: BayesNet) -> Formula:
 
 
 def flattened(root: Any) -> tuple[list[Any], Ints, Ints, Ints]:
-    """The nodes, children first; and each one's variable and children. A leaf has variable -1."""
+    """A diagram's nodes, children first; and each one's variable, high child and low child.
+
+    The high child is taken where the variable is true. Children are indices into the nodes, and a
+    leaf has the variable -1.
+    """
     places: dict[Any, int] = {}
     rows: list[tuple[Any, ...]] = []
     stack = [(root, root.cofactors())]
@@ -115,7 +119,10 @@ def _smallest(nets: Sequence[BayesNet], holds: Callable[[tuple[int, ...]], bool]
 
 
 def _orders(wiring: Wiring) -> Iterator[list[int]]:
-    """Depth first from the target: small branches first, large ones first, and as they stand."""
+    """Three orders of the inputs, each by a depth-first search from the target.
+
+    They take the small branches first, the large ones first, and the branches in the given order.
+    """
     sizes = [1.0] * wiring.n_inputs
     for node in wiring.gates:
         sizes.append(min(1e300, sum(sizes[parent] for parent in wiring.parents[node])))
@@ -156,7 +163,10 @@ class _Builder:
         return nodes[-1]
 
     def _gate(self, states: Ints, parents: list[ByState], known: dict[bytes, ByState]) -> ByState:
-        """Shannon's expansion of a table, in which equal parts are expanded once."""
+        """When a gate is in each state, by Shannon's expansion on its first parent.
+
+        `states` has an axis for each parent. `known` caches the parts of it that were expanded.
+        """
         if states.min() == states.max():
             return {int(states.min()): self.manager.true()}
         key = bytes([states.ndim]) + states.tobytes()

@@ -28,7 +28,8 @@ def best_setting(
 ) -> tuple[Ints, bool]:
     """A setting that fits the pattern `fixed`, and whether it is proved to be the best."""
     n_states, most = net.wiring.input_states, sampling.affordable_rows(net)
-    # A learned function may have negative entries, and then neither shortcut here holds.
+    # A learned function may have negative entries. Then neither the test for monotone inputs nor
+    # the bound from the target's table holds.
     is_valid = all(table.min() >= 0 for table in net.tables)
     if is_valid:
         fixed = np.where(fixed == GAP, _monotone_inputs(net, state), fixed)
@@ -61,6 +62,8 @@ def _monotone_inputs(net: BayesNet, state: int) -> Ints:
     for node in reversed(wiring.gates):
         for parent in wiring.parents[node]:
             table = net.along(node, parent)
+            # A hidden node's tails are P(state >= s) for each s above 0. Raising them all is
+            # first-order stochastic dominance. The parent's states are on the first axis.
             tails = table[..., state] if node == wiring.target else table[..., :0:-1].cumsum(axis=2)
             steps, noise = np.diff(tails, axis=0), 10 * ROUNDING * np.maximum(tails[1:], tails[:-1])
             pushes = [sign for sign in (1, -1) if (sign * steps > noise).any()]
@@ -69,7 +72,9 @@ def _monotone_inputs(net: BayesNet, state: int) -> Ints:
     def choice(own: set[int], prior: Floats) -> int:
         if len(own) == 2:
             return GAP
-        return int(prior.argmax()) if not own else len(prior) - 1 if 1 in own else 0
+        if not own:  # The input has no effect, so it takes its likeliest state.
+            return int(prior.argmax())
+        return len(prior) - 1 if 1 in own else 0
 
     return np.array([*map(choice, signs, net.priors)])
 
@@ -83,7 +88,11 @@ class _Candidates:
 
 
 def _by_elimination(net: BayesNet, state: int, fixed: Ints) -> Ints:
-    """The response is linear in each factor, so only the corners of a set of them can be best."""
+    """The best setting, by variable elimination in which each factor is a set of candidates.
+
+    The chance of `state` is linear in each factor, so only the candidates at the corners of their
+    convex hull can be best, and the others are dropped.
+    """
     wiring = net.wiring
     nothing = np.zeros((1, wiring.n_inputs), dtype=np.int16)
     scopes = [(*parents, node) for node, parents in enumerate(wiring.parents)]

@@ -1,5 +1,7 @@
 """The minimal cut sets of a monotone Boolean function, as a zero-suppressed decision diagram.
 
+A minimal cut set is a set of inputs that turns the function on, and has no input to spare.
+
 This is the algorithm of Rauzy, "New Algorithms for Fault Trees Analysis" (1993). The sets of a
 function are those that it has with its first input off, and that input joined to each of the other
 sets that it has with the input on.
@@ -29,10 +31,11 @@ class NotMonotone(Exception):
 
 @dataclass(frozen=True)
 class CutSets:
-    """Children come first and the root last.
+    """A family of sets, as the nodes of a diagram. Children come first and the root last.
 
-    A node is an input, the sets that go on with it, and those without it. The two leaves have the
-    input -1: one holds no set, and the one at `end` holds the empty set.
+    A node is (input, high, low): the sets that have the input continue at node `high`, and the
+    others at node `low`. The two leaves have the input -1: one holds no set, and the one at `end`
+    holds the empty set.
     """
 
     nodes: Sequence[tuple[int, int, int]]
@@ -40,7 +43,7 @@ class CutSets:
 
     @classmethod
     def of(cls, formula: Formula, on_states: Sequence[int]) -> Self:
-        """Each input has two states."""
+        """The minimal cut sets of a formula whose inputs each have two states."""
         functions, *columns = flattened(formula.root)
         capacity = min(16 * _MOST_NODES, 2**16 + 256 * len(functions))
         manager = ZBDDManager(capacity, capacity // 8, 1)
@@ -75,7 +78,10 @@ class CutSets:
     def likeliest(
         self, chances: Sequence[float], ranks: Sequence[int], most: int
     ) -> list[list[int]]:
-        """The `most` likeliest sets, by a best-first search for the cheapest paths."""
+        """The `most` likeliest sets, by a best-first search for the cheapest paths.
+
+        `chances` has each input's probability of being on, and `ranks` orders the inputs for ties.
+        """
         costs = _costs(chances, ranks)
         # For each node that leads to any set, the cost of the cheapest way on from it.
         cheapest: dict[int, int] = {} if self.end is None else {self.end: 0}

@@ -1,7 +1,8 @@
 """Sobol's total effects, in a network whose response cannot be held whole.
 
 An input's total effect is the variance of the response over that input alone, averaged over the
-other inputs, as a share of the response's whole variance.
+other inputs, as a share of the response's whole variance. The *response* is the probability of the
+target's `state` as a function of the setting, and `mean` is its mean under the inputs' priors.
 """
 
 import math

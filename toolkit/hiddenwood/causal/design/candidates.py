@@ -60,7 +60,10 @@ def runnable(
 
 
 def avoiding(wiring: Wiring, settings: Ints, excluded: Ints, rng: np.random.Generator) -> Ints:
-    """The settings, moved off the patterns an input at a time. Those that cannot be are dropped."""
+    """The settings, with single inputs redrawn until they match no excluded pattern.
+
+    A setting that still matches one after `_REDRAWS` rounds is dropped.
+    """
     settings = settings.copy()
     for pattern in np.tile(excluded, (_REDRAWS, 1)):
         rows = np.flatnonzero(matching(settings, pattern[None]))

@@ -20,7 +20,8 @@ def trials_needed(
     """About how many more trials cut the expected error to this `share` of it; None if none do.
 
     Future trials are taken to be as informative as the `n_told` past ones. A tenth of them are at
-    the `runnable` settings, so that they also reach parameters which the past ones did not.
+    the `runnable` settings, so that they also reach parameters which the past ones did not. The
+    error is averaged over the `served` settings, and the result has two significant digits.
     """
     wanted = share * laplace.expected_error(served)
     if share >= 1 or not wanted:

@@ -2,7 +2,8 @@
 
 Near the mode, fitting the tables is a ridge regression of the `whitened` outcomes on their
 derivatives. A test must discount the part of its statistic that this regression could absorb. With
-k target states, each setting has k - 1 residuals, one for each *question*; see `whitened`.
+k target states, each setting has k - 1 residuals, one for each yes-or-no *question* into which
+`whitened` splits the outcome. It scales them to be uncorrelated and of unit variance.
 """
 
 from functools import cached_property
@@ -21,7 +22,7 @@ MOST_ENTRIES = 2**23  # of one matrix, which is 64 MB. Beyond that, a sample of 
 
 
 class Residuals:
-    """Those of the outcomes alone: measurements of hidden nodes play no part."""
+    """The outcomes' residuals at the `mode`. Measurements of hidden nodes play no part."""
 
     def __init__(self, mode: BayesNet, trials: Observations) -> None:
         self.wiring = wiring = mode.wiring

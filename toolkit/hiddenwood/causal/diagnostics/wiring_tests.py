@@ -42,7 +42,10 @@ class Diagnosis:
 
 
 def diagnose(mode: BayesNet, trials: Observations, rng: np.random.Generator) -> Diagnosis:
-    """A fit that is stuck looks like a wrong wiring, so an alarm must outlast two more searches."""
+    """Test the wiring of `mode`, the best fit so far, against the trials.
+
+    A fit that is stuck looks like a wrong wiring, so an alarm must outlast two more searches.
+    """
     found = _tested(mode, trials, rng)
     if found.p_value >= LEVEL:
         return found
@@ -67,6 +70,7 @@ def _tested(mode: BayesNet, trials: Observations, rng: np.random.Generator) -> D
     # Score tests pick the few neighbouring wirings that are worth a refit.
     suspects = sorted(edges, key=edges.__getitem__)
     for one, other in (pairs.strongest, pairs.strongest[::-1]) if pairs.strongest else ():
+        # The edges that would explain the strongest interaction go in after the two best suspects.
         suspects[2:2] = [(one, gate) for gate in wiring.children[other]]
     count = CompiledCounts(wiring, trials)
     n_refits = np.clip(_WORK // count.work, 6, 16)
@@ -74,6 +78,7 @@ def _tested(mode: BayesNet, trials: Observations, rng: np.random.Generator) -> D
     log_likelihood = count([table[None] for table in mode.gate_tables]).scores[0]
     refits = [_refit(mode, log_likelihood, repair, trials, rng) for repair in repairs]
     best = max(refits, key=lambda refit: refit.normal_score, default=None)
+    # The best refit was picked from about so many wirings, and its p-value is corrected for that.
     n_neighbours = max(1, len(edges) + len(wiring.hidden) * len(wiring.gates) // 2)
 
     p_values = [score_tests.goodness_of_fit(residuals), pairs.p_value]

@@ -36,7 +36,10 @@ def rarest(answers: Floats) -> float:
 
 
 def visible_rounding(answers: Floats, size: float) -> float:
-    """The last decimal place that most distinct answers have, as a share of `size`; or else 0.
+    """The step to which the answers seem to be rounded, as a share of `size`; or 0 if none shows.
+
+    `answers` is (rows, values), and `size` is their scale, which is 1 for probabilities. The step
+    is the coarsest decimal place at which more than half of the distinct rows end.
 
     Not every answer need show it, since probabilities that miss a sum of 1 have been rescaled.
     Answers with few digits, such as 0.25 or 140, are likelier exact than rounded.
@@ -49,7 +52,9 @@ def visible_rounding(answers: Floats, size: float) -> float:
     distinct = np.unique(answers[answers.any(axis=1)], axis=0)
     if not len(distinct):
         return 0.0
-    for decimals in range(int(np.floor(-np.log10(size))), int(-np.log10(size * EXACT))):
+    fewest_decimals = int(np.floor(-np.log10(size)))
+    exact_decimals = int(-np.log10(size * EXACT))
+    for decimals in range(fewest_decimals, exact_decimals):
         is_rounded = np.abs(distinct - distinct.round(decimals)).max(axis=1) <= ROUNDING * size
         if is_rounded.mean() > 0.5:
             step = float(f"1e{-decimals}") / size

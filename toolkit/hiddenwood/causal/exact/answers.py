@@ -26,6 +26,8 @@ class AnswerLog:
     call of it is a *round*. `budget` bounds the number of experiments.
     """
 
+    # `unit`, `size`, `as_given` and `in_given_form` are trivial here. `NumericLog` overrides them,
+    # because it stores an outcome that is a number as a probability.
     unit = 1.0  # A difference of 1 between probabilities stands for this much of the outcome.
 
     def __init__(
@@ -40,7 +42,10 @@ class AnswerLog:
         self._kind = "known"
 
     def ask(self, settings: Ints, kind: str) -> Floats:
-        """The answers to these settings. Those not yet known go to the oracle, as one batch."""
+        """The answers to these settings. Those not yet known go to the oracle, as one batch.
+
+        If the budget covers only some, those are asked and kept before `OutOfBudget` is raised.
+        """
         keys = self._keys(settings)
         wanted = [key for key in dict.fromkeys(keys) if key not in self._answers]
         is_free = kind in _FREE_KINDS or self.budget is None
@@ -62,7 +67,10 @@ class AnswerLog:
         return np.asarray(new[~self.is_new(new)])
 
     def record(self, settings: Ints, answers: Floats, kind: str | None = None) -> None:
-        """Add answers to the current round, by default of its kind. A setting keeps its first."""
+        """Add answers to the current round. A setting that has an answer already keeps that one.
+
+        `kind` is by default that of the last call of the oracle.
+        """
         kind = kind or self._kind
         for key, answer in zip(self._keys(settings), answers, strict=True):
             if key not in self._answers:
@@ -78,7 +86,7 @@ class AnswerLog:
 
     @contextmanager
     def reserving(self, count: int) -> Iterator[None]:
-        """Keep so many experiments of the budget for later, or a tenth if that is less."""
+        """Within the block, lower the budget by `count`, or by a tenth if that is less."""
         budget = self.budget
         if budget is not None:
             self.budget = max(budget - min(count, budget // 10), self.n_experiments)
@@ -115,7 +123,7 @@ class AnswerLog:
 
     @property
     def size(self) -> float:
-        """A user's tolerance is a share of this."""
+        """The scale of the answers as given. A user's tolerance is a share of it."""
         return 1.0
 
     def in_given_form(self, distributions: Floats) -> Floats:

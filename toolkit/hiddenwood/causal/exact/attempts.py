@@ -1,7 +1,7 @@
 """Learning again, from the answers in hand, until the model agrees with them.
 
-The user's word is taken first. Only where the answers contradict the model does a later attempt
-depart from it, by another tolerance, by more states for a node, or by another seed.
+The first attempt takes the task as the user gave it. Only where the answers contradict the model
+does a later attempt change the tolerance, give a node more states, or use another seed.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,8 @@ from hiddenwood.causal.exact.task import Task
 
 @dataclass(frozen=True)
 class Attempt:
+    """One run of a learner."""
+
     task: Task  # For a numeric outcome, its tolerance has been turned into a probability.
     result: Result
     tolerance: float  # as a user would pass it
@@ -38,6 +40,10 @@ class Attempt:
 
 
 def best_attempt(learn: Callable[[Task], Result], task: Task) -> Attempt:
+    """Run `learn`, and run it again on a changed task for as long as that may fit the answers.
+
+    All attempts share one log, so none pays for an answer that an earlier one obtained.
+    """
     log = task.log
 
     def attempt(task: Task) -> Attempt:
@@ -77,7 +83,8 @@ def _next_task(task: Task, last: Attempt) -> Task | None:
     rounding = visible_rounding(log.as_given, log.size)
     if last.contradicts_answers and rounding > task.tolerance:
         return replace(task, tolerance=rounding)
-    # Rows that miss two states by a tiny share of the answers' range are likelier imprecise.
+    # If too few states leave an error that is tiny beside the answers' range, then imprecise
+    # answers are a likelier cause than a missing state, and no node is opened for it.
     imprecision = RELATIVE_GOAL * np.ptp(log.answers, axis=0).max()
     growing = task.may_grow.intersection(last.suspects)
     if max(result.excess.values(), default=0) <= imprecision:

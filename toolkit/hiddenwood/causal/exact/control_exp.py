@@ -24,7 +24,7 @@ class Controls:
     off: Ints
     on: Ints
     low: float  # the answer that stands for the node's state 0
-    high: float
+    high: float  # the answer that stands for its state 1
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,10 @@ class Learned:
 
 
 def control_exp(wiring: Wiring, log: AnswerLog, examples: Ints, gamma: float) -> Learned:
-    """Learn every table. With no examples, the model is the constant 1/2."""
+    """Learn every table. With no examples, the model is the constant 1/2.
+
+    `examples` is (rows, inputs). A node shows if it moves the answer by more than `gamma`.
+    """
     tables = {node: np.tile([1.0, 0.0], (wiring.n_rows(node), 1)) for node in wiring.gates}
     tables[wiring.target][:] = 0.5
     controls: dict[int, Controls] = {}
@@ -65,9 +68,12 @@ def control_exp(wiring: Wiring, log: AnswerLog, examples: Ints, gamma: float) ->
 def _find_controls(
     wiring: Wiring, log: AnswerLog, examples: Ints, node: int, above: Controls, gamma: float
 ) -> Controls | None:
-    """Search the examples for the context in which `node` shows most, then for its controls."""
-    own, siblings = wiring.below[node], wiring.below[wiring.child[node]]
-    candidates = _overwritten(above.off, siblings, examples)
+    """Search the examples for the context in which `node` shows most, then for its controls.
+
+    `above` has the controls of the node's child. The result is None if the node never shows.
+    """
+    own, below_child = wiring.below[node], wiring.below[wiring.child[node]]
+    candidates = _overwritten(above.off, below_child, examples)
     answers = log.ask(candidates, "search")[:, 1]
     for reference in (above.off, above.on):
         swapped = candidates.copy()

@@ -27,14 +27,16 @@ Group: TypeAlias = frozenset[int]
 
 @dataclass(frozen=True)
 class Derived:
-    wiring: (
-        Wiring  # Its numbers of states are the bounds that hold where answers are probabilities.
-    )
-    deterministic_bounds: list[int]  # those that hold where answers are certain
+    """The binary tree, with upper bounds on the numbers of states that its nodes need."""
+
+    wiring: Wiring  # Its numbers of states are the bounds for answers that are probabilities.
+    deterministic_bounds: list[int]  # for each node, the bound for answers that are certain
     cuts: dict[int, list[int]]  # for each of its hidden nodes, the nodes whose states bound it
 
 
 def derive(wiring: Wiring, open_nodes: Collection[int]) -> Derived:
+    """The tree with the fewest table entries, among those that a few greedy rules build."""
+
     def sizes(if_open: float) -> list[float]:
         return [if_open if n in open_nodes else count for n, count in enumerate(wiring.n_states)]
 
@@ -56,7 +58,8 @@ def derive(wiring: Wiring, open_nodes: Collection[int]) -> Derived:
         return [*wiring.input_states, *counts, wiring.n_states[-1]]
 
     tree = Wiring((*wiring.parents[:n_inputs], *parents), tuple(bounds(cuts)))
-    # States that cannot be mixed are bounded only by the nodes that the group decides by itself.
+    # A cut bounds the rank, where one state may be a mix of others. With certain answers states are
+    # not mixed, so the bound is the number of combinations of the nodes that the group decides.
     frontiers = [_frontier(wiring, group) for group in hidden]
     return Derived(tree, bounds(frontiers), dict(enumerate(cuts, n_inputs)))
 
@@ -64,7 +67,11 @@ def derive(wiring: Wiring, open_nodes: Collection[int]) -> Derived:
 def _merges(
     wiring: Wiring, bits: Callable[[Group], float], leaning: float
 ) -> list[tuple[Group, Group]]:
-    """Merge greedily, by the cut of the union, less `leaning` times those of its parts."""
+    """The pairs of groups that are merged, in order, from single inputs up to all of them.
+
+    `bits` gives the base-2 logarithm of a group's number of states. Each step takes the pair with
+    the fewest bits in its union, less `leaning` times the bits of its two parts.
+    """
     groups, merges = [frozenset([node]) for node in range(wiring.n_inputs)], []
 
     @cache
@@ -103,6 +110,7 @@ class _FlowNetwork:
     def __init__(self, wiring: Wiring, sizes: list[float]) -> None:
         self._size = size = len(sizes)
         self._n_inputs, self._source, self._sink = wiring.n_inputs, 3 * size, 3 * size + 1
+        # Node n has its entry at vertex n, its exit at n + size, and its table at n + 2 * size.
         fixed = [(wiring.target + size, self._sink)]
         for gate in wiring.gates:
             for node in (*wiring.parents[gate], gate):
@@ -119,6 +127,7 @@ class _FlowNetwork:
         return float(self._flow(group).flow_value / self._PER_BIT)
 
     def smallest_cut(self, group: Group) -> list[int]:
+        """The nodes whose entry the source reaches in the residual graph, but not their exit."""
         flow = self._flow(group).flow
         spare = sparse.csr_array((self._graph - flow) > 0)
         reached = set(breadth_first_order(spare, self._source, return_predecessors=False))

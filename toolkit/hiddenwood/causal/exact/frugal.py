@@ -33,6 +33,7 @@ _SAVING = 50  # A gate whose chain is not so many times shorter than its table i
 
 
 def frugal_exp(task: Task) -> Result:
+    """Learn the task's tables, by the cheapest method that suits its wiring."""
     wiring = task.wiring
     task.log.ask(task.examples, "example")
     if wiring.is_tree and not _wide_gates(wiring):
@@ -48,7 +49,7 @@ def frugal_exp(task: Task) -> Result:
 
 
 def smallest_wiring(wiring: Wiring) -> Wiring:
-    """The least that FrugalExp holds: two states a hidden node, and wide gates as chains."""
+    """The smallest model that FrugalExp builds: binary hidden nodes, and wide gates as chains."""
     counts = [
         min(2, count) if n in wiring.hidden else count for n, count in enumerate(wiring.n_states)
     ]
@@ -72,7 +73,8 @@ def _chained(task: Task, wide: Collection[int], *, open_helpers: bool) -> Task:
 def _learn_with_wide_gates(task: Task) -> Result:
     """Try chains of two states, as a noisy-OR needs; then of any number; then whole tables.
 
-    Only a whole table shows for sure what an irregular gate does in each row.
+    A gate is *irregular* if its learned chain is not much shorter than its whole table. Such a gate
+    is learned again as a whole table, since only that shows for sure what it does in each row.
     """
     wiring, log = task.wiring, task.log
     if not len(task.examples):  # Interpolation starts with these, and they show what is certain.
@@ -103,7 +105,9 @@ def _concluded(task: Task, chained: Task, found: Interpolation) -> Result:
     owner, joined = chained.wiring.owner, function.wiring
     gates = {owner[n]: gate for n, gate in found.gates.items() if n not in chained.wiring.helpers}
     bounds = {n: gates[joined.owner[n]].bound for n in joined.hidden if n not in joined.helpers}
-    slack = max(min(max(1e-9, 10 * task.tolerance), task.rare_goal), task.misfit(function))
+    # Valid tables need follow the function no more closely than it follows the answers.
+    imprecision = min(max(1e-9, 10 * task.tolerance), task.rare_goal)
+    slack = max(imprecision, task.misfit(function))
     unreached = {
         owner[node]: _rows_unreached(chained, node, gate)
         for node, gate in found.gates.items()

@@ -40,7 +40,10 @@ def default_budget(n_inputs: int) -> int:
 
 
 def find_wiring(task: Task) -> Result:
-    """In the task's wiring, every input is a parent of the target."""
+    """Learn a tree and its tables. In the task's wiring, every input is a parent of the target.
+
+    A `nest` is a tree as nested tuples of inputs, such as ((0, 1), 2).
+    """
     flat, log = task.wiring, task.log
     log.default_budget(default_budget(flat.n_inputs))
     with log.reserving(_N_FRESH):
@@ -77,7 +80,7 @@ def find_wiring(task: Task) -> Result:
             continue
         failed.append(nest)
         tidy = with_the_rest(top.nest, flat.n_inputs)
-        if not had_fitted and tidy in failed:
+        if not had_fitted and tidy in failed:  # Another turn would only repeat a failure.
             break
         nest = tidy
     return _given_up(replace(task, wiring=wired(nest, flat, 2)), function)

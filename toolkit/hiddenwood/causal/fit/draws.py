@@ -15,7 +15,8 @@ from hiddenwood.causal.model.observations import Observations, input_messages
 from hiddenwood.causal.model.wiring import Wiring
 
 _STEPS_TO_THE_MEAN = 150
-_ANCHOR = 1e-6  # As a weight in settings, it is too little to move a row that any setting reaches.
+# This pseudo-count holds a table row at its start. It is too small to move a row that has data.
+_ANCHOR = 1e-6
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def contrasts(n_states: int) -> Floats:
 
 
 def logit_slopes(table: Floats) -> Floats:
-    """The derivatives of the softmax."""
+    """The derivatives of a table's entries in its logits: (table rows, states, states - 1)."""
     basis = contrasts(table.shape[1])
     slopes: Floats = table[:, :, None] * (basis - (table @ basis)[:, None, :])
     return slopes
@@ -69,7 +69,8 @@ def jacobian_batches(wiring: Wiring, n_rows: int) -> list[slice]:
 def information_vectors(net: BayesNet, settings: Ints, slopes: Sequence[Floats] = ()) -> Floats:
     """Vectors (rows, questions, parameters) whose outer products sum to each trial's information.
 
-    Where hidden nodes are measured, a last vector holds what the measurements tell.
+    `whitened` splits an outcome of k states into k - 1 uncorrelated yes-or-no *questions*. Where
+    hidden nodes are measured, a last vector holds what the measurements tell.
     """
     predicted, derivatives = jacobian(net, settings, slopes)
     if settings.shape[1] == net.wiring.n_inputs:

@@ -21,7 +21,7 @@ _EM_STEPS = (120, 50)  # for each generation of starts
 def fit_mode(
     wiring: Wiring, trials: Observations, last: BayesNet | None, rng: np.random.Generator
 ) -> BayesNet:
-    """The mode in the rows' logits.
+    """The posterior's mode over the logits of the table rows.
 
     The likelihood has local optima. So EM first runs from random starts and from the `last` fit,
     and then from copies of the best, each with a part drawn afresh.
@@ -44,7 +44,10 @@ def fit_mode(
 def _copy_into(
     starts: list[Floats], start: int, best: list[Floats], wiring: Wiring, rng: np.random.Generator
 ) -> None:
-    """Make one start a copy of `best`. All but the first keep one random gate, and its parents."""
+    """Overwrite one of the random `starts` with the tables of `best`, in place.
+
+    Start 0 becomes an exact copy. In any other, one gate and its parents keep their random tables.
+    """
     gate = int(rng.choice(wiring.gates))
     stays_random = {gate, *wiring.parents[gate]} if start else set()
     for node, tables, table in zip(wiring.gates, starts, best, strict=True):

@@ -1,8 +1,11 @@
 """A study's posterior over the tables, under the hierarchical prior of `table_prior.py`.
 
 Steps of Hamiltonian Monte Carlo on the tables alternate with Gibbs steps on the prior's
-hyperparameters. Half of the chains learn the prior's trend, and half hold it at 0. An interval
-covers both, so it widens only where the trials leave that choice open.
+hyperparameters. One of those is the *trend*: how much all gates rise with their parents. Half of
+the chains learn it, and half hold it at 0. An interval covers both, so it widens only where the
+trials leave that choice open.
+
+`directions` has 1 for each node whose states are named from low to high, and else 0.
 """
 
 from collections.abc import Sequence
@@ -24,9 +27,11 @@ from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.orientation import oriented
 
 _HAS_TREND = np.array([True, True, False, False])  # by chain
-_WARM_UP, _ALL_LEAPS = 50, 1000  # steps that are dropped; leapfrog steps in those that are kept
+_WARM_UP = 50  # So many first steps tune the step sizes and the metric, and are dropped.
+_ALL_LEAPS = 1000  # The steps that are kept take so many leapfrog steps in all.
 _ACCEPTANCE = 0.7  # Step sizes are tuned to this rate. In theory, 0.65 is best.
-_MOST_LEAPS, _REACH = 10, 2.0  # A trajectory aims to cover so many standard deviations.
+_MOST_LEAPS = 10  # leapfrog steps in one trajectory
+_REACH = 2.0  # A trajectory aims to cover so many standard deviations.
 _MOST_DENSE = 1000  # With more parameters, a dense metric costs more than the likelihood does.
 _SETTINGS_FOR_THE_MEAN = 1500
 
@@ -35,7 +40,8 @@ _SETTINGS_FOR_THE_MEAN = 1500
 class Posterior:
     net: BayesNet  # the one network that is nearest to the posterior mean
     draws: Draws
-    # Where the chains barely moved, as past a million trials, bounds also cover this one's.
+    # It is given only if the chains barely moved, as past a million trials. Intervals then cover
+    # its intervals too.
     laplace: Laplace | None
 
     def bounds(self, drawn: Floats, level: float) -> Floats:
@@ -83,7 +89,10 @@ def sample_posterior(
     served: Ints,
     rng: np.random.Generator,
 ) -> Posterior:
-    """The chains start near the `mode`. The mean is matched at the `served` and tried settings."""
+    """Run the chains from near the `mode`, and find the one network that is nearest to their mean.
+
+    Nearness is judged at the tried settings, and at the `served` ones, where predictions matter.
+    """
     wiring, measured = mode.wiring, trials.measured(mode.wiring)
     count = CompiledCounts(wiring, trials)
     # The mode has entries near 0, from which a chain would take long to get away.
@@ -143,7 +152,10 @@ def _metric(
     trials: Observations,
     count: CompiledCounts,
 ) -> hmc.Metric:
-    """From the prior's precision and the Fisher information, averaged over the chains."""
+    """An estimate of the posterior's covariance, as the metric of Hamiltonian Monte Carlo.
+
+    Its inverse is the prior's precision plus the Fisher information, averaged over the chains.
+    """
     size, entries = positions.shape[1], prior.entries(positions)
     if size > _MOST_DENSE:
         times = prior.rough_root(count.flat(entries)[0].mean(axis=0), precisions)

@@ -37,6 +37,7 @@ _MEDIAN_SCALES = np.array(  # (narrow or wide, without or with the trend, terms)
         [[0.4, 0.5, 0.15, 0.2], [0.3, 0.3, 0.08, 0.1]],
     ]
 )
+# The standard deviations of the scales' logarithms: (without or with the trend, terms).
 _LOG_SPREADS = np.array([[0.3, 0.35, 0.9, 0.35], [0.4, 0.6, 0.9, 0.6]])
 
 
@@ -122,7 +123,11 @@ class TablePrior:
         return (offsets * gradient).sum(axis=1) / 2, gradient
 
     def times_precision(self, vectors: Floats, precisions: Floats) -> Floats:
-        """All directions get the other interactions' precision, and the basis makes up the rest."""
+        """`vectors` (chains, parameters) times the prior's precision matrix, which is never built.
+
+        Every direction first gets the precision of the other interactions. The directions of the
+        basis then get the difference between their own term's precision and that one.
+        """
         others = self._term_of_column // _N_TERMS * _N_TERMS + _OTHERS
         difference = precisions[:, self._term_of_column] - precisions[:, others]
         in_basis = (vectors @ self._basis * difference) @ self._basis.T

@@ -66,7 +66,11 @@ class Plan:
     def run(
         self, gate_tables: Sequence[Any], known: Sequence[Any], einsum: Callable[..., Any]
     ) -> tuple[list[Any], list[Any]]:
-        """For each table, the joint message of its fixed parents; and all the factors."""
+        """For each table, the joint message of its fixed parents; and all the factors.
+
+        `known` has the messages by node, each a distribution (..., states, rows). `einsum` is that
+        of NumPy or of torch, to suit the arrays.
+        """
         given, factors = [], []
         ones = known[0][..., :1, :] * 0 + 1  # Written so, it suits arrays and tensors alike.
         for each, shape in zip(self.tables, self.shapes, strict=False):
@@ -119,6 +123,7 @@ class Plan:
                 unused.add(len(scopes))
                 holders.append(len(scopes))
                 scopes.append(tuple(each for each in both if each in needed))
+                # In einsum's notation, each node gets a letter, and Z is the axis of the rows.
                 a, b, result = (
                     "..." + "".join(ascii_letters[both.index(each)] for each in scopes[place]) + "Z"
                     for place in (*pair, -1)

@@ -72,5 +72,5 @@ def frequencies(
 
 
 def gap_priors(settings: Ints, weights: Floats, priors: Sequence[Floats]) -> list[Floats]:
-    """What an unrecorded input was likely to be: as in the other rows, or else as its prior."""
+    """Each input's distribution for its gaps: its frequencies, plus two rows' worth of prior."""
     return frequencies(settings, [2 * prior for prior in priors], weights)

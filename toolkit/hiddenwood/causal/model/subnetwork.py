@@ -59,7 +59,10 @@ def shared_causes(parents: Parents, target: str, inputs: Sequence[str]) -> dict[
 
 
 def survey(parents: Parents) -> dict[str, tuple[int, int, str | None]]:
-    """For each node that has parents: its inputs, its hidden nodes, and a shared cause if any."""
+    """For each node that has parents, what its network would be like with that node as the target.
+
+    That is the number of inputs, the number of hidden nodes, and a shared cause's name or None.
+    """
     order = list(TopologicalSorter(parents).static_order())
     roots = sum(1 << place for place, node in enumerate(order) if not parents[node])
     causes: dict[str, int] = {}  # of a node and all above it, as bits by place in `order`

@@ -17,7 +17,7 @@ from hiddenwood.missing.density.quantiles import are_frequent, summarise
 
 @dataclass(frozen=True)
 class Bins:
-    values: Floats  # distinct and ascending, but that rare categories come last
+    values: Floats  # distinct and ascending, except that rare categories come last
     positions: Floats  # of each value; the last in a bin has a whole number
     ordered: bool  # whether neighbouring bins are alike
     n_rare: int = 0  # categories that share the last bin, since each is too rare to learn about
@@ -85,7 +85,7 @@ class Bins:
 
     @cached_property
     def edges(self) -> Floats:
-        """Between the bins of numbers, or between sorted categories. Each lies halfway."""
+        """The thresholds halfway between adjacent bins of numbers, or between sorted categories."""
         values = np.sort(self.values)
         last = np.flatnonzero(np.diff(self.bin_of_value) if self.ordered else np.diff(values))
         below, above = values[last], values[last + 1]
@@ -138,8 +138,8 @@ def smoothed_tables(
 ) -> Floats:
     """From counts (all bins, components) to each component's distribution for each variable.
 
-    Counts leak into neighbouring bins, by a kernel of `bandwidth` bins in 32, and `prior` rows'
-    worth of the variable's overall distribution is added to every component.
+    Counts leak into neighbouring bins, by a kernel that spans `bandwidth` / 32 of the rows by rank.
+    Then `prior` rows' worth of the variable's overall distribution is added to every component.
     """
     tables = np.empty(counts.shape)
     for each, start in zip(bins, bin_starts(bins), strict=False):

@@ -82,7 +82,11 @@ class BinnedCircuit:
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
     ) -> Floats:
-        """See `Tractable`."""
+        """(pairs,): the chance that the gaps of `rows[row]` fall in `box`, given the row's values.
+
+        A *box* limits some variables to a part of their range, its *side*. For each such variable,
+        `shares` has (boxes, bins): the share of each bin that lies in the side.
+        """
         if not shares:
             return np.ones(len(row))
         place = np.full(len(self.order), -1)
@@ -129,6 +133,7 @@ def _draw_hidden(
     cumulative, ready = np.empty((n_states, n_states)), np.zeros(n_states, np.bool_)
     for node in order:
         for row in range(n_rows):
+            # A row's cumulative posterior is worked out once for each state of the parent.
             ready[:] = False
             for draw in range(uniforms.shape[2]):
                 above = states[parent[node], row, draw] if node != order[0] else 0

@@ -99,6 +99,7 @@ def _em_step(circuit: BinnedCircuit, rows: Ints, prior: float) -> BinnedCircuit:
         up = circuit.upward(rows[part])
         posteriors = np.empty_like(up.beliefs)
         for node in circuit.order:
+            # The root has no parent. Its transition rows are all alike, so any weights will do.
             above: Floats = (
                 np.full(1, 1 / moves.shape[1]) if node == root else posteriors[circuit.parent[node]]
             )

@@ -141,7 +141,10 @@ class Dependence:
     def density(
         self, mixtures: Sequence[tuple[Ints, Gaussians]], training: TrainingRows, n_variables: int
     ) -> CopulaMixture:
-        """Of the first `n_variables`. Those that are in none of the `mixtures` are independent."""
+        """The density of the first `n_variables`, from `mixtures` of (variables, Gaussians).
+
+        Variables that are in none of the mixtures are independent.
+        """
         covered = [variable for variables, _ in mixtures for variable in variables]
         free = np.setdiff1d(np.arange(n_variables), covered)
         parts = [free[part] for part in batches(len(free), MOST_TOGETHER)]
@@ -153,7 +156,7 @@ class Dependence:
         return CopulaMixture(finest, self.scales[:n_variables], np.concatenate(widths), groups)
 
     def _group(self, variables: Ints, gaussians: Gaussians, training: TrainingRows) -> Group:
-        """With cuts that give each discrete variable its training chances in each component."""
+        """The group, with cuts that give each discrete variable its chances in each component."""
         scales = [self.scales[variable] for variable in variables]
         discrete = [column for column, scale in enumerate(scales) if scale.is_discrete]
         starts = np.cumsum([0, *(len(scales[column].order) for column in discrete)])
@@ -208,7 +211,7 @@ class GroupFit:
         e_step: EStep,
         rng: np.random.Generator,
     ) -> "GroupFit":
-        """With `n_pools` times the members, after a few more steps of EM that see every row."""
+        """A fit with `n_pools` times the members, each after a few more EM steps on every row."""
         scores_of = partial(dependence.scores, self.variables)
 
         def moments(gaussians: Gaussians) -> Moments:
@@ -233,7 +236,11 @@ def tune_group(
     e_step: EStep,
     rng: np.random.Generator,
 ) -> GroupFit:
-    """One Gaussian, with one more for each rare flag; or a pool, if held-out rows clearly gain."""
+    """Fit one Gaussian to a group's normal scores, with a further component for each rare flag.
+
+    A *pool*, which is the average of several larger mixtures, replaces that if the held-out rows
+    clearly gain by it.
+    """
     scores = dependence.scores(variables, tuning.rows)
 
     def moments(gaussians: Gaussians) -> Moments:

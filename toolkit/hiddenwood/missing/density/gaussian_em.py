@@ -39,7 +39,7 @@ def shrunk(gaussians: Gaussians, shrinkage: float | Floats) -> Gaussians:
 def fit_gaussians(
     start: Gaussians, moments: Callable[[Gaussians], Moments], shrinkage: float, most_steps: int
 ) -> Gaussians:
-    """`moments` is the E-step over the training rows, wherever they are kept."""
+    """Run EM until the covariances settle. `moments` is the E-step over all training rows."""
     gaussians = start
     for _ in range(most_steps):
         last, gaussians = gaussians, maximised(gaussians, moments(gaussians), shrinkage)

@@ -179,7 +179,7 @@ def _find_gaps(row: Floats, found: Conditioned) -> int:
     n_gaps = 0
     for column in range(len(row)):
         found.gaps[n_gaps], found.observed[column - n_gaps] = column, column
-        n_gaps += row[column] != row[column]
+        n_gaps += row[column] != row[column]  # Only NaN differs from itself.
     return n_gaps
 
 
@@ -246,7 +246,10 @@ def _condition(packs: Packs, found: Conditioned, row: Floats, n_gaps: int) -> fl
 
 @compiled
 def _exp(x: float) -> float:
-    """For x up to 0, and within 1e-12. Unlike the library's it vectorises: a series, squared."""
+    """exp(x) for x up to 0, within 1e-12. Unlike `math.exp`, it lets a loop be vectorised.
+
+    It sums the Taylor series of exp(x / 2048), and squares that 11 times.
+    """
     small, power = (x if x > -600 else -600.0) / 2048, 1.0
     for n in range(12, 0, -1):
         power = 1 + power * small * (1 / n)
@@ -370,7 +373,7 @@ def _draw(
     by_draw: Ints,
     drawn: Ints,
 ) -> None:
-    """`offsets` (gaps, draws) and `by_draw` (3, draws) are room to work in."""
+    """The loop of `Gaussians.draw`. `offsets` and `by_draw` (3, draws) are room to work in."""
     for row in range(len(rows)):
         n_gaps = _find_gaps(rows[row], found)
         if n_gaps == 0:
@@ -430,6 +433,7 @@ def _cut(
         column = u(found.gaps[gap])
         scores, bins = offsets[gap], drawn[grid.variables[column], row]
         for draw in draws:
+            # With eight lanes, a component's number splits by bits into its pack and its lane.
             scores[draw] += means[component[draw] >> u(3), column, component[draw] & u(7)]
 
         if table[column, 0] >= 0:  # A continuous column's bins are looked up in its table.

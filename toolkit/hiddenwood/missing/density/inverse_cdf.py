@@ -15,10 +15,10 @@ from hiddenwood.missing.density.bins import Bins, Ragged, bin_starts
 class Distributions:
     """Variables' distributions in each state of something hidden, such as a component."""
 
-    cumulative: Floats  # (states, all bins + 1 a variable); each variable starts from 0
-    starts: Ints  # of each variable there
-    firsts: Ints  # at the same places, each bin's first value
-    positions: Ragged  # of each variable's values
+    cumulative: Floats  # (states, all bins + variables): for each variable, a 0 and then its sums
+    starts: Ints  # (variables + 1,): where each variable starts on that second axis
+    firsts: Ints  # along the same axis, the index of each bin's first value
+    positions: Ragged  # for each value: its bin's number, plus the bin's share at or below it
 
     @classmethod
     def of(cls, tables: Floats, bins: Sequence[Bins]) -> "Distributions":
@@ -48,7 +48,10 @@ class Distributions:
 
 
 def draw_states(chances: Floats, uniforms: Floats) -> Ints:
-    """From chances (rows, states) and uniforms (1, rows or 1, draws): (1, rows, draws)."""
+    """States (1, rows, draws), from `chances` (rows, states) and `uniforms` (1, rows or 1, draws).
+
+    It reuses `Distributions.draw`, with one variable and each row as a hidden state of its own.
+    """
     n_rows, n_states = chances.shape
     cumulative, firsts = np.zeros((n_rows, n_states + 1)), np.arange(n_states + 1)
     cumulative[:, 1:] = chances

@@ -130,7 +130,7 @@ def random_start(
 def fit_em(
     start: BinnedMixture, count: Callable[[BinnedMixture], Floats], prior: float
 ) -> BinnedMixture:
-    """`count` gives `expected_counts` over all training rows, wherever they are kept."""
+    """Run up to `EM_STEPS` steps of EM. `count` gives `expected_counts` over all training rows."""
     density, last = start, np.array(np.inf)
     for _ in range(EM_STEPS):
         counts = count(density)
@@ -142,7 +142,10 @@ def fit_em(
 
 @compiled
 def _log_joint(rows: Ints, starts: Ints, logs: Floats, joint: Floats, peaks: Floats) -> None:
-    """From the weights' logs in `joint` to log-probabilities less each row's largest, its peak."""
+    """Add each row's log-likelihoods to `joint` (rows, components), which has the weights' logs.
+
+    Each row's largest entry is then subtracted from it, and kept in `peaks`.
+    """
     u: Any = np.uint64
     components = range(u(joint.shape[1]))
     for row in range(u(len(rows))):

@@ -71,8 +71,9 @@ class MixtureLearner:
         return Learned(dependence.marginal(fits, training), with_auxiliary)
 
     def takes_correlated_components(self) -> bool:
-        """Tables keep the sum over leaves exact, so correlations must be clearly likelier.
+        """Whether to use the copula. Below, True stands for it and False for the tables.
 
+        Tables keep the sum over leaves exact, so the copula must be clearly likelier to be chosen.
         Likelihood weighs all columns alike, but a model does not. So the other kind is taken if the
         model's expected predictions are clearly better under it.
         """
@@ -137,7 +138,7 @@ class MixtureLearner:
         return mixture.fit_em(start, counts, prior)
 
     def _marginal_tables(self, joint: BinnedMixture) -> BinnedMixture:
-        """Without the auxiliary variables, and without dependence that was learned from noise."""
+        """The mixture without auxiliary variables, or dependence that was learned from noise."""
         n_variables = self.training.n_variables
         marginal = joint.first(n_variables)
         if self.correlated is False:

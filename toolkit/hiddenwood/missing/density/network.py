@@ -70,7 +70,11 @@ class BinnedNetwork:
     def box_probability(
         self, rows: Ints, shares: Mapping[int, Floats], row: Ints, box: Ints
     ) -> Floats:
-        """See `Tractable`. A box's sides enter as evidence on the row's gaps."""
+        """(pairs,): the chance that the gaps of `rows[row]` fall in `box`, given the row's values.
+
+        For each variable that a box may limit, `shares` has (boxes, bins): the share of each bin
+        that lies inside. Those shares enter as evidence on the row's gaps.
+        """
         logs = np.empty(len(row))
         for part in self._batches(len(row), self._plan.largest):
             own = rows[row[part]]

@@ -45,6 +45,7 @@ def far_values(grid: Floats) -> list[Floats]:
     if not (grid % 1).any():  # A column of integers may take no fraction.
         distances = np.ceil(distances)
     below, above = np.append(grid[0] - distances, -1e30), np.append(grid[-1] + distances, 1e30)
+    # The groups reach out to about 0.6 spans, 40 spans and 1e12 spans. The last has only ±1e30.
     return [*np.split(below, [8, 16, 60]), *np.split(above, [8, 16, 60])]
 
 

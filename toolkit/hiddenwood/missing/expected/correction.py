@@ -39,7 +39,7 @@ class Booster:
 
 @dataclass(frozen=True)
 class Correction:
-    """It holds for a row that has gaps in all `required` columns, and in none but the `allowed`."""
+    """A blend for the rows that lack all `required` columns, and none but the `allowed` ones."""
 
     required: Bools  # (columns,)
     allowed: Bools  # (columns,): the boosters know what to do without these

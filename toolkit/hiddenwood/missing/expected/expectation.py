@@ -50,7 +50,7 @@ class Rows:
 class Expectation(ABC):
     density: Density
     coupling: Coupling
-    # (variables,): the least draws for a row that lacks each. None if nobody has looked.
+    # (variables,): the least draws for a row that lacks each. `minding_rare_values` sets it.
     least_draws: Ints | None = field(default=None, kw_only=True)
 
     pilot_draws: ClassVar[int]  # that every row with gaps gets

@@ -103,6 +103,7 @@ class ForestExpectation(Expectation):
         return LINKS[self.link](plain_margins(self.forest, inputs))
 
     def on_draws(self, rows: Rows, drawn: Ints) -> Floats:
+        # The fast kernel takes a row's draws `WORD` at a time, as the bits of one integer.
         if drawn.shape[2] % WORD == 0:
             margins = completions.margins(self.forest, self.coupling, rows.inputs, drawn)
             return LINKS[self.link](margins)
@@ -234,7 +235,7 @@ class UnderCopula(ForestExpectation):
 
     @cached_property
     def _is_split_on(self) -> Bools:
-        """(columns,)."""
+        """(columns,): whether any tree splits on each."""
         return np.isin(np.arange(len(self.forest.edges)), self.forest.column)
 
     @cached_property
@@ -257,6 +258,8 @@ class UnderCopula(ForestExpectation):
         return by_batches(summed, len(chosen), 2 * n_bins * len(self.forest.base))
 
     def _averaged(self, rows: Rows, n_draws: int, chosen: Ints) -> Floats:
+        """The mean margins of the `chosen` rows, over `n_draws` fixed completions of each."""
+
         def averaged(some: Rows, drawn: Ints) -> Floats:
             return completions.mean_margins(self.forest, self.coupling, some.inputs, drawn)
 

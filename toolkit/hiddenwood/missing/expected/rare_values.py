@@ -18,7 +18,7 @@ from hiddenwood.missing.sampling import MOST_DRAWS, latin_hypercubes
 _LEAST_SHARE = 0.01
 # Its row then gets the draws for an error of this share of their standard deviation.
 _TOLERANCE = 0.005
-_REACHED = 1 / 32  # the smallest chance for which every average has a draw
+_REACHED = 1 / 32  # A value with at least this chance shows among a few dozen evenly spread draws.
 _TAILS = np.array([1 / 200, 1 / 1000])  # the chances of the tails that are tried
 _TYPICAL_ROWS = 8  # that each value is tried in. A very wide table gets fewer, to bound the time
 

@@ -25,7 +25,11 @@ from hiddenwood.missing.sampling import latin_hypercubes
 
 @dataclass(frozen=True)
 class Design:
-    """`matrix` is (rows * draws * groups, leaves). A group is the margins that one leaf adds to."""
+    """`matrix` is (rows * draws * groups, leaves). A *group* is the margins that one leaf adds to.
+
+    A booster with a tree for each class has a group for each class. Where every leaf holds all the
+    margins, there is one group.
+    """
 
     matrix: sparse.csc_array
     n_draws: int

@@ -135,7 +135,8 @@ def leaf_boxes(forest: Forest, sides: Sides, bins: Sequence[Bins], tree: int) ->
                 side = np.array([sides.subsets[each][1] for each in sides.subset[here]])
             else:
                 ends = np.array([sides.high[here], sides.low[here]])[:, :, None]
-                side = np.subtract(*np.clip(ends - np.arange(bins[variable].count), 0, 1))
+                below_high, below_low = np.clip(ends - np.arange(bins[variable].count), 0, 1)
+                side = below_high - below_low  # (nodes, bins): each bin's share between the two
             # Sides shrink along a path, so the least share is the last split's.
             shares[variable][own] = np.minimum(shares[variable][own], side)
         nodes = forest.parent[nodes]

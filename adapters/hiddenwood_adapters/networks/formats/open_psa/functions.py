@@ -14,9 +14,10 @@ from itertools import pairwise
 
 @dataclass(frozen=True)
 class Function:
-    """`n_arguments` is None for one or more.
+    """An operation. `n_arguments` is None if it takes one or more.
 
-    A law has `hours`: for each argument, 1 if it is a time, -1 if it is a rate, or else 0.
+    A failure law also has `hours`, the power of hours in each argument's unit: 1 for a time, -1 for
+    a rate, and else 0.
     """
 
     compute: Callable[..., float]

@@ -112,7 +112,11 @@ def _kind(node: Node) -> str:
 
 
 def _root(name: str, node: Node, is_used: bool) -> Formula:
-    """A certain input stays a basic event, since a house event would drop out of its cut sets."""
+    """The definition of a node without parents: a basic event, which has a probability.
+
+    A node that is certain and unused becomes a house event, which is a constant. If a gate uses it,
+    it stays a basic event, since a house event would drop out of the cut sets.
+    """
     off, on = (min(float(node.table[0, node.states.index(state)]), 1.0) for state in STATES)
     tag, body = "define-basic-event", [[f'<float value="{on!r}"/>']]
     if node.notes.unknown:

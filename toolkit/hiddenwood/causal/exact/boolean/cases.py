@@ -1,7 +1,11 @@
 """Settings that put each gate of a model to the test, since its family was only a guess.
 
 A gate is tested in a *case* when its parents are in that case and its output decides the outcome.
-Were it really another gate there, or an unreliable one, the answer would show it.
+Were it really another gate there, or an unreliable one, the answer would show it. A node *decides*
+the outcome at a setting if flipping that node alone would flip the target.
+
+Settings are (rows, inputs), with True for on. A *literal* is a whole number that stands for a
+formula in the SAT solver, and its negative stands for the formula's negation.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,9 +27,11 @@ _MOST_COUNTED = 32  # Counting more parents than this is dear for the solver.
 
 @dataclass(frozen=True)
 class Case:
+    """A condition on a gate's parents. A parent is *active* if it is on, or off and negated."""
+
     node: int
-    count: int  # of active parents, which are those that are on, or off if they are negated
-    parents: tuple[tuple[int, bool], ...] = ()  # for some parents: its place, and if it is active
+    count: int  # So many parents are active.
+    parents: tuple[tuple[int, bool], ...] = ()  # (place, is active), for those that are prescribed
 
 
 def _rows(node: int, n_parents: int) -> Iterator[Case]:
@@ -40,10 +46,13 @@ def _cases(node: int, gate: Counting) -> Iterator[Case]:
         yield from _rows(node, n_parents)
         return
     yield from (Case(node, count) for count in range(n_parents + 1))
-    steps = np.flatnonzero(np.diff(gate.truth)).tolist()
-    for step, above, place, on in product(steps[:1], (0, 1), range(n_parents), (False, True)):
-        if 0 <= step + above - on < n_parents:
-            yield Case(node, step + above, ((place, on),))
+    changes = np.flatnonzero(np.diff(gate.truth)).tolist()
+    # The output first changes between these two counts. A constant gate has no such counts.
+    around_threshold = (changes[0], changes[0] + 1) if changes else ()
+    for count, place, on in product(around_threshold, range(n_parents), (False, True)):
+        n_others_active = count - on
+        if 0 <= n_others_active < n_parents:
+            yield Case(node, count, ((place, on),))
 
 
 class Tester:
@@ -65,7 +74,7 @@ class Tester:
         return [*compress(cases, np.ravel(~self._tested(answered, cases).any(axis=1)))]
 
     def settings_for(self, cases: Sequence[Case]) -> Bools:
-        """Few settings that test all of the cases that can be tested."""
+        """Few settings that test all of the cases that can be tested, by greedy set cover."""
         pool = self._stacked(map(self._setting_for, cases))
         tests, chosen = self._tested(pool, cases), []
         while tests.any():
@@ -92,6 +101,7 @@ class Tester:
         return [node for node in idle if self._showing(node, []) is None]
 
     def has_a_constant_gate(self) -> bool:
+        """Whether some gate is on at every setting, or off at every one."""
         return not all(
             self._formulas.solve([sign * each]) for each in self._nodes for sign in (1, -1)
         )
@@ -113,7 +123,11 @@ class Tester:
         return self._stacked(found)
 
     def at_random(self, count: int) -> Bools:
-        """Settings that owe nothing to the cases: half on the model's boundary, half anywhere."""
+        """`8 * count` random settings, so that `count` are likely left once repeats are dropped.
+
+        They alternate between settings on the model's boundary, where a single input can flip the
+        outcome, and settings anywhere.
+        """
         rng, n_rows, n_inputs = self._rng, 4 * count, self._wiring.n_inputs
         anywhere = rng.random((n_rows, n_inputs)) < rng.choice([0.2, 0.5, 0.5, 0.8], (n_rows, 1))
         starts = anywhere & (rng.random((n_rows, 1)) < 0.5)
@@ -133,10 +147,12 @@ class Tester:
         parents = [self._nodes[parent] for parent in self._wiring.parents[case.node]]
         active = [*map(formulas.differ, parents, gate.negated)]
         if len(active) > _MOST_COUNTED:
+            # The `count` parents of lowest rank are active. Prescribed ones go first or last.
             ranks = self._rng.random(len(active))
             for place, on in case.parents:
                 ranks[place] = -1 if on else 2
-            found = self._showing(case.node, signed(active, ranks.argsort().argsort() < case.count))
+            is_chosen = ranks.argsort().argsort() < case.count
+            found = self._showing(case.node, signed(active, is_chosen))
             if found is not None:
                 return found
         counts = self._at_least(tuple(active))

@@ -12,13 +12,15 @@ from hiddenwood.chains import Counting
 
 
 class Experiments:
+    """Asks and records settings that are Boolean arrays (rows, inputs), with True for on."""
+
     def __init__(self, task: Task) -> None:
         self.task, self.wiring, self.seen = task, task.wiring, Transcript(task.log)
         self.on_states = np.array(task.on_states)
         self.seen.ask(task.examples, "example")
 
     def translated(self, settings: Ints) -> Bools:
-        """From the inputs' states to whether they are on. The same step leads back."""
+        """From the inputs' states to whether they are on, or back: the map is its own inverse."""
         return np.asarray(settings == self.on_states[: self.wiring.n_inputs])
 
     def ask(self, settings: Bools, kind: str) -> None:

@@ -1,7 +1,13 @@
 """The gates of one family that fit the answers, and the settings that tell them apart.
 
 This is oracle-guided synthesis (Jha, Gulwani, Seshia and Tiwari, "Oracle-Guided Component-Based
-Program Synthesis", 2010), with one side fixed so that a round can hold many experiments.
+Program Synthesis", 2010). The paper looks for two programs that fit the answers and yet differ at
+some setting. Here one of the two is held fixed, so that a round can hold many experiments.
+
+Every gate is a *counting* gate: its output depends only on how many parents are active. Its `truth`
+lists that output for each count from 0. An *open* gate has a SAT literal for each such entry and
+for each parent's negation, so the solver chooses the gate. `settings` are (rows, inputs) and
+`outcomes` are (rows,), both with True for on.
 """
 
 import sys
@@ -68,20 +74,26 @@ class Family:
         self._open_output = formulas.circuit(self._gates, formulas.inputs)[-1]
 
     def _some(self, count: int, most: int) -> list[int]:
-        """Literals of which at most so many hold."""
+        """`count` new literals, of which at most `most` may hold."""
         literals = [self._formulas.variable() if most else FALSE for _ in range(count)]
         if 0 < most < count:
             self._formulas.require(-self._formulas.at_least(literals, most + 1)[most + 1])
         return literals
 
     def _open_gate(self, signs: list[int], is_odd: int) -> OpenGate:
-        """A gate that is odd if the literal `is_odd` holds, and else rises from off to on."""
+        """An open gate: any counting gate if the literal `is_odd` holds, and else a k-of-n gate.
+
+        `signs` has a literal for each parent, which holds if that parent is negated.
+        """
         formulas = self._formulas
         truth = [formulas.variable() for _ in range(len(signs) + 1)]
         if is_odd == FALSE:
-            truth = [FALSE, *(e if self.kind.k_of_n else truth[0] for e in truth[1:-1]), TRUE]
+            # AND and OR have one output for all counts between none and all, so one literal serves.
+            between = truth[1:-1] if self.kind.k_of_n else [truth[0]] * (len(signs) - 1)
+            truth = [FALSE, *between, TRUE]
         else:
             signs = [formulas.both(is_odd, formulas.variable()) for _ in signs]
+        # Each call is a clause: unless the gate is odd, it starts off, ends on, and never falls.
         formulas.require(is_odd, -truth[0])
         formulas.require(is_odd, truth[-1])
         for fewer, more in pairwise(truth):
@@ -89,9 +101,12 @@ class Family:
         return OpenGate(tuple(signs), tuple(truth), is_odd == FALSE)
 
     def fitting(self, settings: Bools, outcomes: Bools) -> list[Counting] | None:
-        """Gates that give every outcome: like the last ones and not negated, if that is easy."""
-        upright = [-literal for gate in self._gates for literal in gate.negated]
-        found = self._solved(settings, outcomes, [], self._liked + upright)
+        """Gates that give every outcome, or None if the family has none.
+
+        Where it has a choice, the solver prefers its last solution, and parents not negated.
+        """
+        not_negated = [-literal for gate in self._gates for literal in gate.negated]
+        found = self._solved(settings, outcomes, [], self._liked + not_negated)
         if found is not None:
             self._liked = self._literals(found)
         return found
@@ -99,7 +114,7 @@ class Family:
     def variants(
         self, gates: list[Counting], settings: Bools, outcomes: Bools
     ) -> Iterator[list[Counting]]:
-        """`gates`, then others that fit. Each has something that none before it had."""
+        """`gates`, then others that fit. Each gives some literal a value that none before gave."""
         unseen, found = {-literal for literal in self._literals(gates)}, gates
         while found:
             yield found
@@ -115,9 +130,9 @@ class Family:
         most: int,
         rng: np.random.Generator,
     ) -> Bools:
-        """Settings at which `gates` differ from others that fit. With none, they are proved.
+        """Up to `most` settings, at each of which `gates` disagree with a rival circuit that fits.
 
-        Each is about other gates than those before it.
+        Each setting has a rival of its own. If there is none, `gates` are proved within the family.
         """
         formulas = self._formulas
         found: list[Bools] = []
@@ -152,15 +167,15 @@ class Family:
         pair: tuple[list[Counting], ...],
         rng: np.random.Generator,
     ) -> Bools:
-        """`setting`, with as many inputs moved `towards` another as leaves the pair at odds."""
+        """`setting`, moved greedily `towards` another while the `pair` of circuits disagree."""
 
         def at_odds(moved: Bools) -> Bools:
             first, second = (simulate(self._wiring, gates, setting ^ moved)[-1] for gates in pair)
             return np.asarray(first != second)
 
-        moves = np.eye(len(setting), dtype=bool)[
-            rng.permutation(np.flatnonzero(setting != towards))
-        ]
+        movable = rng.permutation(np.flatnonzero(setting != towards))
+        moves = np.eye(len(setting), dtype=bool)[movable]  # Each row flips one input.
+        # Keep the moves that are safe alone, and make the longest run of them that is safe too.
         while len(moves := moves[at_odds(moves)]):
             together = np.logical_or.accumulate(moves)
             last = np.flatnonzero(at_odds(together))[-1]
@@ -191,8 +206,7 @@ class Family:
         return None
 
     def _literals(self, gates: list[Counting]) -> list[int]:
-        """What holds of the open gates if they are these."""
-        literals, values = (
-            [x for g in each for x in g.negated + g.truth] for each in (self._gates, gates)
-        )
+        """The literals that hold exactly when the open gates equal `gates`."""
+        literals = [literal for gate in self._gates for literal in gate.negated + gate.truth]
+        values = [value for gate in gates for value in gate.negated + gate.truth]
         return signed(literals, values)

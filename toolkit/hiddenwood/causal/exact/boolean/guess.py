@@ -29,15 +29,18 @@ from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.inference.messages import is_certain
 from hiddenwood.chains import Counting
 
-# In experiments for each edge: the search gives up after the first, and tests are added up to the
-# second. A proof usually takes less than one.
-_PATIENCE, _THOROUGHNESS = 8, 2.5
+# These two are in experiments for each edge of the wiring. A proof usually takes less than one.
+_PATIENCE = 8  # The search gives up after so many.
+_THOROUGHNESS = 2.5  # Optional tests are added until so many have been asked.
 _AT_RANDOM = 32  # So many random settings are asked in any case.
 _VARIANTS = 6  # So many are tested. Ten times as many are compared, to see which gates are settled.
 
 
 def guess_gates(task: Task) -> tuple[Result | None, bool]:
-    """The last circuit that fitted the answers at the time, if any; and whether it stands."""
+    """The result for the last circuit that was tried, if any; and whether it passed every test.
+
+    A circuit that did not pass still fitted the earlier answers, so it can start another method.
+    """
     wiring = task.wiring
     if {*wiring.input_states, wiring.n_states[-1]} != {2} or min(wiring.n_states) < 2:
         return None, False
@@ -94,6 +97,7 @@ class _Search:
         return []
 
     def concluded(self, testers: list[Tester], family: Family) -> tuple[Result | None, bool]:
+        """What `guess_gates` returns, once a circuit has passed its tests on rounded answers."""
         tester, net, proof = testers[0], None, dict[str, Any]()
         if all_certain(self._experiments.seen.answers):
             proof = {"proved_within": family.kind.name, "settled": self._settled(testers, family)}
@@ -111,7 +115,7 @@ class _Search:
         ), True
 
     def last_result(self, net: BayesNet | None = None, **details: Any) -> Result | None:
-        """That of the last circuit, or of a `net` that has chances in it."""
+        """The result for the last circuit; or for `net`, which adds an unreliable gate to it."""
         if self._last is None:
             return None
         (gates, family), experiments = self._last, self._experiments
@@ -122,7 +126,10 @@ class _Search:
         return assess(self._task, net, net, experiments.seen.settings[is_fresh], **details)
 
     def _answers(self) -> tuple[Bools, Bools]:
-        """The answered settings and their rounded outcomes, while rounding makes sense."""
+        """The answered settings and their rounded outcomes.
+
+        It raises `_GiveUp` if the answers are too varied for one unreliable gate to explain.
+        """
         answers, wiring = self._experiments.seen.answers, self._wiring
         # Only a narrow gate can be the unreliable one, and explain several different chances.
         are_all_wide = all(len(wiring.parents[node]) > WIDEST_LISTED for node in wiring.gates)
@@ -131,6 +138,7 @@ class _Search:
         return self._experiments.settings, self._experiments.outcomes
 
     def _passes(self, gates: list[Counting], test: Bools) -> bool:
+        """Ask the settings of `test`, and say whether `gates` still give every outcome."""
         self._experiments.ask(test, "check")
         settings, outcomes = self._answers()
         return bool((simulate(self._wiring, gates, settings)[-1] == outcomes).all())
@@ -180,7 +188,10 @@ class _Search:
 
 
 def _rests_on_a_choice(net: BayesNet | None, testers: list[Tester]) -> bool:
-    """Whether the variants differ at or before an unreliable gate. They agree only when rounded."""
+    """Whether the variants differ at an unreliable gate or at one of its ancestors.
+
+    The proof shows only that they agree on rounded answers, so their chances may then differ.
+    """
     if net is None:
         return False
     wiring = net.wiring

@@ -22,8 +22,10 @@ _REPEATS = 6  # So many unreliable rows are confirmed, each at so many further s
 def explain(experiments: Experiments, testers: list[Tester]) -> tuple[Tester, BayesNet] | None:
     """One of the circuits, which fit the rounded answers, with chances in one gate's table.
 
-    Each gate that could be the one gets tests of its own, and may refute the others by them. Those
-    that are left are asked where they differ, so that it does not matter which is taken.
+    It returns that circuit's tester and the network, or None if no single gate explains the slips.
+    Each gate that could be the unreliable one gets tests of its own, which may also refute other
+    candidates. Those that are left are compared in pairs, at a setting where only one expects a
+    slip, so that it does not matter which survivor is taken.
     """
     wiring = experiments.wiring
     narrow = [node for node in wiring.gates if len(wiring.parents[node]) <= WIDEST_LISTED]
@@ -54,10 +56,8 @@ class _Candidate:
     def net(self) -> BayesNet | None:
         """The circuit with chances in the node's table, if that gives every answer so far."""
         experiments, seen, wiring = self.experiments, self.experiments.seen, self.experiments.wiring
-        rows, slips = (
-            self.tester.rows_shown(self.node, experiments.settings),
-            seen.answers.min(axis=1),
-        )
+        rows = self.tester.rows_shown(self.node, experiments.settings)
+        slips = seen.answers.min(axis=1)
         if (slips[rows == GAP] > experiments.task.goal).any():
             return None
         # The tester numbers rows by which parents are on, and the table by their states.
@@ -67,7 +67,7 @@ class _Candidate:
         by_row[rows[rows != GAP] ^ flips, 0] = slips[rows != GAP]
         chains = experiments.as_net(self.tester.gates).chains()
         chain = chains[self.node - wiring.n_inputs]
-        chain[0] = np.abs(chain[0] - by_row)
+        chain[0] = np.abs(chain[0] - by_row)  # A row (1, 0) becomes (1 - slip, slip).
         net, task = BayesNet.of_chains(wiring, chains), experiments.task
         return net if task.errors(net, seen.settings).max() <= task.goal else None
 
@@ -84,9 +84,9 @@ class _Candidate:
         gates = [*map(OpenGate.of, self.tester.gates)]
         nodes = formulas.circuit(gates, formulas.inputs)
         parents = [nodes[parent] for parent in self.experiments.wiring.parents[self.node]]
-        signs = (
-            2 * np.transpose(np.unravel_index(self._unreliable_rows()[0], [2] * len(parents))) - 1
-        )
+        rows, _ = self._unreliable_rows()
+        is_on = np.transpose(np.unravel_index(rows, [2] * len(parents)))  # (rows, parents)
+        signs = 2 * is_on - 1  # A parent's literal is negated where that parent is off.
         in_such_a_row = formulas.any(
             reduce(formulas.both, row) for row in (signs * parents).tolist()
         )

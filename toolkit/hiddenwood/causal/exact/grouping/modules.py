@@ -3,6 +3,10 @@
 If some inputs act through a node of two states, or through one term of a formula, then moving any
 other input scales all their effects alike. An input that scales them differently is part of the
 module. So a module is found as a closure: from two groups, add whichever tells them apart.
+
+A *move* changes one input of the `base` setting, and its *effect* is the change in the answer.
+Making move b multiplies the effect of move a by 1 + scale(a, b). The answers may be imprecise, so
+`Interactions` gives a lower and an upper bound on each scale.
 """
 
 import math
@@ -31,7 +35,8 @@ def merge_modules(
     interactions = Interactions(seen, base, moved, owners, noise, rng)
     low, high = interactions.scales()
     while len(groups) > 2:
-        # For each group: which moves are its own, and the bounds that they share on every scale.
+        # These three are (groups, moves). Every move scales a group's own moves alike, so the
+        # intervals for those are intersected.
         owns = np.array([np.isin(owners, group.inputs) for group in groups])
         lows = np.array([low[own].max(axis=0) for own in owns])
         highs = np.array([high[own].min(axis=0) for own in owns])
@@ -55,7 +60,11 @@ def merge_modules(
 
 
 def _closures(owns: Bools, lows: Floats, highs: Floats) -> Iterator[Bools]:
-    """For pairs of groups, the smallest set around them that no other group tells apart."""
+    """For pairs of groups, the smallest set around them that no other group tells apart.
+
+    The arguments are (groups, moves): which moves are a group's own, and the bounds on how each
+    move scales the group. Each result is a mask (groups,) with at most `_MOST_PARENTS` members.
+    """
     shown = np.flatnonzero(np.isfinite(lows).all(axis=1))
     owner = owns.argmax(axis=0)
     for one in shown:

@@ -28,6 +28,8 @@ Part = tuple[int, ...]  # some axes of a table
 
 @dataclass(frozen=True)
 class Node:
+    """A gate, with the tree below it. A parent that is a whole number is an input."""
+
     parents: "tuple[Node | int, ...]"
     table: Floats  # an axis for each parent, and then its own
 
@@ -46,6 +48,7 @@ class Node:
 
     @property
     def nest(self) -> Nest:
+        """The tree as nested tuples of inputs, such as ((0, 1), 2)."""
         return tuple(p.nest if isinstance(p, Node) else p for p in self.parents)
 
     def absorbing(self, place: int) -> "Node":
@@ -97,7 +100,10 @@ class Tidier:
                 return top
 
     def joined(self, node: Node) -> Node:
-        """The tree with each chain of one operator as one gate. Its tables are only stand-ins."""
+        """The tree with each chain of one associative operator, such as OR, merged into one gate.
+
+        The result gives only a wiring. Its tables are empty, and record just the number of states.
+        """
         parents: list[Node | int] = []
         for place, parent in enumerate(node.parents):
             if not isinstance(parent, Node):
@@ -109,7 +115,7 @@ class Tidier:
         return Node(tuple(parents), np.empty(node.n_states))
 
     def _associates(self, node: Node, parent: Node, place: int) -> bool:
-        """Whether (a · b) · c would do as well with another two in the bracket."""
+        """Whether (a · b) · c needs no more hidden states if c is paired with a, or with b."""
         are_binary = len(node.parents) == len(parent.parents) == 2
         if not are_binary or node.table.size * parent.table.size > _MOST_ENTRIES:
             return False
@@ -118,7 +124,7 @@ class Tidier:
         return max(counts) <= parent.n_states <= max(2, *table.shape)
 
     def _pruned(self, node: Node) -> Node:
-        """The node without the parents that do not matter, and without needless links."""
+        """The node without the parents that do not matter, and with one-parent gates merged."""
         for place in reversed(range(len(node.parents))):
             if np.ptp(node.table, axis=place).max() <= (self._noise or 0) * 1e-3:
                 parents = (*node.parents[:place], *node.parents[place + 1 :])
@@ -129,7 +135,10 @@ class Tidier:
         return node
 
     def _improved(self, node: Node) -> Node:
-        """From the inputs up. Hidden parents of two states each cannot be bettered."""
+        """The tree after one pass of absorbing and regrouping, from the inputs up.
+
+        A node whose hidden parents all have two states is left alone, since none can be cheaper.
+        """
         parents = tuple(self._improved(p) if isinstance(p, Node) else p for p in node.parents)
         best = whole = Node(parents, node.table)
         if all(each.n_states == 2 for each in whole.hidden):
@@ -150,7 +159,10 @@ class Tidier:
 
         @cache
         def partitions(part: Part) -> list[tuple[Part, ...]]:
-            """Only into single parents, and parts that need fewer states than they have rows."""
+            """The ways to split `part` into single parents, and sets that are worth a node.
+
+            A set is worth a node if it needs fewer states than it has combinations.
+            """
             found: list[tuple[Part, ...]] = [] if part else [()]
             for size in range(len(part)):
                 for others in combinations(part[1:], size):
@@ -196,7 +208,7 @@ class Tidier:
 
 
 def _cost(parent_states: Sequence[int], n_states: int) -> float:
-    """Each node earns a little, so that of two trees with as many parameters the finer is taken."""
+    """A table's number of free parameters, less a little so that ties favour more nodes."""
     return math.prod(parent_states) * (n_states - 1) - 0.01
 
 

@@ -18,17 +18,22 @@ from hiddenwood.causal.model.settings import (
     uniform_settings,
 )
 
-_TRIES = 8  # The search ends after so many fruitless tries for each input, and five times that.
+_TRIES = 8  # The search ends after `_TRIES * (n_inputs + 5)` fruitless tries in a row.
 _BISECTIONS_A_ROUND = 3  # More at once would often find the same input.
 
 
 class Witnesses:
+    """The witnesses found so far. A change in an answer counts only if it exceeds `noise`."""
+
     def __init__(self, seen: Transcript, noise: float, rng: np.random.Generator) -> None:
         self._wiring, self._seen, self._noise, self._rng = seen.wiring, seen, noise, rng
         self.found: dict[int, Ints] = {}  # by input
 
     def look_around(self, setting: Ints, inputs: Iterable[int]) -> Floats:
-        """How far each input can move the answer at this setting; 0 if it is not tried."""
+        """Move each of `inputs` alone, and keep `setting` as the witness of any new one that shows.
+
+        The result is (all inputs,): the largest change in the answer, or 0 for an input not tried.
+        """
         moved, nodes = single_moves(self._wiring, setting, inputs)
         answers = self._seen.ask(np.vstack([setting, moved]), "search")
         sizes = np.zeros(self._wiring.n_inputs)
@@ -38,7 +43,11 @@ class Witnesses:
         return sizes
 
     def search(self, usual: Ints) -> None:
-        """Go on until every input has a witness, or the rest seem not to matter."""
+        """Go on until every input has a witness, or the rest seem not to matter.
+
+        `usual` is the setting with every input off. A try takes a start, and redraws some inputs
+        that lack a witness by copying them from a *donor*, which is one of many varied settings.
+        """
         wiring, rng, n_fruitless = self._wiring, self._rng, 0
         varied = [uniform_settings(wiring, 100, rng), natural_settings(wiring, usual, 100, rng)]
         corners = corner_settings(wiring, usual).repeat(10, axis=0)

@@ -18,11 +18,15 @@ def blame(net: BayesNet, gates: Mapping[int, Gate], setting: Ints, found: list[i
     that claim fails. If it fails for a parent too, descend. If not, put one of its pivots in its
     place, keeping the failure. With pivots for all parents, the setting is a row of the table,
     and the rest of it is a context that the node lacks.
+
+    A node's *message* is its weight for each of its pivots, which the model computes from the
+    inputs below it. To refute a row is to tell its gate of this context, in which the row is wrong.
     """
     wiring = net.wiring
     messages = [message[:, 0] for message in net.messages(setting[None])]
     node, setting = wiring.target, setting.copy()
-    at_own_pivots = np.eye(wiring.n_states[node])  # the answers for `node`, in this context
+    # (node's pivots, target states): the answer with `node` at each pivot, in this context.
+    at_own_pivots = np.eye(wiring.n_states[node])
 
     def suspects() -> list[int]:
         """The node's hidden parents, the likeliest culprits last."""
@@ -53,6 +57,7 @@ def blame(net: BayesNet, gates: Mapping[int, Gate], setting: Ints, found: list[i
             node, at_own_pivots = parent, at_pivots
             pending = suspects()
             continue
+        # The parent is cleared, so it is fixed at the pivot that keeps most of the error.
         states = np.eye(len(weights))
         errors = [np.abs(at_pivots[p] - claimed(parent, states[p])).max() for p in used]
         worst = int(np.argmax(errors * np.abs(weights[used])))

@@ -8,6 +8,8 @@ Finite-State Machines", 1978). Once every case is tried, no state of a single no
 
 If the groups are wrong, a state may be missing all the way up to the target. So each row is also
 tried in each row of the target's table, wherever its node decides the outcome.
+
+A *case* is one such test: a row of the node's table, with a row of its child's or the target's.
 """
 
 from collections.abc import Iterable
@@ -20,9 +22,10 @@ from hiddenwood.causal.bayes_net import BayesNet
 
 
 def untried_cases(net: BayesNet, nodes: Iterable[int], answered: Ints, candidates: Ints) -> Ints:
-    """The rows of a few candidates that try all the open cases of these nodes, the best first.
+    """Indices of a few `candidates` that try the nodes' cases which no `answered` setting tried.
 
-    They are chosen greedily. In a large system, they are at most as many as the `answered` ones.
+    They are chosen by greedy set cover, the best first. In a large system, they are at most as many
+    as the `answered` ones. Both arrays are (settings, inputs).
     """
     most = max(len(answered), 250)
     cases = _cases(net, nodes, np.concatenate([answered, candidates]))
@@ -43,7 +46,10 @@ def untried_cases(net: BayesNet, nodes: Iterable[int], answered: Ints, candidate
 
 
 def _cases(net: BayesNet, nodes: Iterable[int], settings: Ints) -> Ints:
-    """The cases that each setting tries, by number: (settings, columns). A 0 stands for none."""
+    """The cases that each setting tries, by number: (settings, columns). A 0 stands for none.
+
+    Each node has a column for each state that its child might take instead, and one for the target.
+    """
     wiring = net.wiring
     outputs = {node: net.tables[node].argmax(axis=1) for node in wiring.gates}
 

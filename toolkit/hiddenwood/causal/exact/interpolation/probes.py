@@ -57,7 +57,10 @@ class Prober:
         return setting
 
     def _vary(self, nodes: Sequence[Input | Gate], setting: Ints, share: float) -> None:
-        """Give other inputs to some of the subtrees that may have more states than pivots."""
+        """In place, copy a donor's inputs into subtrees that may have more states than pivots.
+
+        Each such subtree among `nodes` is changed with the probability `share`.
+        """
         donor = self._donors[self._rng.integers(len(self._donors))]
         for node in nodes:
             if not node.is_complete and self._rng.random() < share:

@@ -23,8 +23,8 @@ _MOST_FAILURES = 4  # After so many repairs that achieve nothing, the search giv
 
 @dataclass(frozen=True)
 class Interpolation:
-    function: BayesNet | None  # Its tables are signed. It is None if the budget ended before any.
-    gates: dict[int, Gate]
+    function: BayesNet | None  # Entries may be negative. It is None if the budget ended too soon.
+    gates: dict[int, Gate]  # for each gate, the pivots and contexts that were found
     fresh: Ints  # answered settings that were not used to choose or fit anything
 
 
@@ -34,7 +34,8 @@ def interpolate(
     """Learn the function of a tree. It is taken as deterministic until an answer shows otherwise.
 
     While it is, the `deterministic_bounds` replace the wiring's numbers of states, if they are
-    given. After `most_probes` fruitless probes in a row, no more states are looked for.
+    given. A *probe* is a random setting that looks for a state which has not been found yet. After
+    `most_probes` fruitless ones in a row, no more are asked.
     """
     with suppress(_NotDeterministic):
         bounded = task.wiring.with_states(deterministic_bounds or task.wiring.n_states)
@@ -94,6 +95,7 @@ class _Search:
 
     @property
     def _goal(self) -> float:
+        """The finer goal that rare outcomes need, until repairs at that level keep failing."""
         return self._seen.rare_goal if self._n_too_fine < _MOST_FAILURES else self._task.goal
 
     def _fill(self, stale: set[int]) -> BayesNet:
@@ -134,6 +136,10 @@ class _Search:
                 return
 
     def _repair(self, net: BayesNet, setting: Ints) -> BayesNet:
+        """Trace a wrong `setting` to its gate, and fill the tables again.
+
+        The repair succeeds if a node gains a state, or if the error there falls by a tenth.
+        """
         culprits: list[int] = []
         run_together([blame(net, self._gates, setting, culprits)], self._seen, "search")
         repaired = self._fill(set(culprits))
@@ -148,7 +154,7 @@ class _Search:
 
 
 def _most_typical(examples: Ints) -> Ints:
-    """The example whose states are the commonest. In a fault tree, it hides least."""
+    """The example whose states are the commonest. In a fault tree, it masks the fewest inputs."""
     commonness = sum(np.bincount(column)[column] for column in examples.T)
     typical: Ints = examples[np.argmax(commonness)]
     return typical

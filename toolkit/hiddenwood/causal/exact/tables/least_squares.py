@@ -23,7 +23,8 @@ from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
 
 _MOST_PARAMETERS = 4000  # With more, one step would take seconds, so EM alone is used.
-_MOST_STARTS, _STARTS_A_SIZE = 60, 4
+_MOST_STARTS = 60
+_STARTS_A_SIZE = 4  # One start in so many is new, and may give the open nodes a further state.
 _MOST_STATES = 5  # that are tried for a node whose count is open
 _PRECISION = 1e-10  # A descent ends at residuals of this size.
 
@@ -31,7 +32,11 @@ _PRECISION = 1e-10  # A descent ends at residuals of this size.
 def fit_tables(
     task: Task, pool: Ints, answers: Floats, guesses: Sequence[BayesNet], effort: Effort
 ) -> BayesNet:
-    """Tables that give the `answers` at the settings of `pool`, as nearly as the effort allows."""
+    """Tables that give the `answers` at the settings of `pool`, as nearly as the effort allows.
+
+    `pool` is (settings, inputs), and `answers` is (settings, target states). The `guesses` are
+    tried first. `effort` is a budget of computation, which every step draws on.
+    """
     wiring, rng, full_effort = task.wiring, task.rng, effort.left
     fitter = _Fitter(pool, answers, effort)
     if not is_within_reach(wiring):
@@ -39,9 +44,9 @@ def fit_tables(
     fits = [*map(fitter.judged, guesses)]
     fits += [fitter.descend(fit.net) for fit in fits if fit.largest > task.goal]
     for turn in range(_MOST_STARTS):
-        # Once several fits have come close, the rest of the gap is hard to close.
         if fits and (min(fits).largest <= task.goal or effort.is_spent):
             break
+        # Once several fits have come close, the rest of the gap is hard to close.
         if sum(fit.largest < NOTICEABLE for fit in fits) >= _STARTS_A_SIZE:
             break
         if turn % _STARTS_A_SIZE:
@@ -66,6 +71,8 @@ def fit_tables(
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
+    """A network with its errors on the pool. Of several, `min` takes the least squared error."""
+
     net: BayesNet
     predicted: Floats  # at the settings of the pool
     answers: Floats
@@ -101,13 +108,16 @@ class _Fitter:
         return em_tables(wiring, data, 40, self._effort, rng)
 
     def descend(self, net: BayesNet, weights: Floats | None = None) -> _Fit:
-        """`weights` (pool, target states) multiply the residuals. By default all are 1, but for
-        those of the first state, which follow from the others.
+        """Improve `net` by Gauss-Newton steps, in up to four rounds on a growing set of rows.
+
+        `weights` (pool, target states) multiply the residuals. By default all are 1, except that
+        the first state's are 0, since its residuals follow from the others.
         """
         fit = self.judged(net)
         if weights is None:
             weights = np.broadcast_to(np.arange(self._answers.shape[1]) > 0, self._answers.shape)
-        for _ in range(4 * (net.wiring.n_parameters <= _MOST_PARAMETERS)):
+        n_rounds = 4 if net.wiring.n_parameters <= _MOST_PARAMETERS else 0
+        for _ in range(n_rounds):
             rows = self._rows(net.wiring)
             # An entry of exactly 0 has no slope, and would stay there.
             start = _softened(fit.net, min(fit.largest**2, NOTICEABLE))
@@ -120,11 +130,12 @@ class _Fitter:
             if not len(missed) or self._effort.is_spent:
                 break
             self._hard = np.append(self._hard, missed[np.argsort(gaps[missed])[-len(rows) // 6 :]])
-        return (
-            min(self.judged(fit.net.rounded()), fit) if all_certain(self._answers.round(9)) else fit
-        )
+        if all_certain(self._answers.round(9)):  # Tables of 0s and 1s may then fit exactly.
+            return min(self.judged(fit.net.rounded()), fit)
+        return fit
 
     def _rows(self, wiring: Wiring) -> Ints:
+        """The pool's first rows, for about two residuals a parameter; and the latest hard rows."""
         n_rows = 100 + 2 * min(wiring.n_parameters, _MOST_PARAMETERS) // (wiring.n_states[-1] - 1)
         return np.union1d(np.arange(min(n_rows, len(self._pool))), self._hard[-n_rows // 2 :])
 

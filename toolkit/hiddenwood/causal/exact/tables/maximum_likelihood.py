@@ -46,7 +46,7 @@ def fit_to_answers(task: Task, held_out: Ints, rival: BayesNet | None) -> BayesN
 def em_tables(
     wiring: Wiring, data: Observations, most_steps: int, effort: Effort, rng: np.random.Generator
 ) -> BayesNet:
-    """The best of a few starts. It takes at most a quarter of the effort that is left.
+    """The best of a few EM fits. They take about a quarter of the effort that is left, at most.
 
     Where inference is out of reach, the result is a deterministic guess, which can at least be run.
     """
@@ -67,7 +67,8 @@ def em_tables(
 def pass_cost(wiring: Wiring, n_rows: int) -> float:
     """The `Effort` of one forward and backward pass, or infinity if there is no exact inference.
 
-    An entry of an array takes as long as about 100 multiplications in a product of matrices.
+    Effort is counted in the multiplications of a matrix product. Handling one entry of an array
+    takes as long as about 100 of those.
     """
     try:
         plan = elimination_plan(wiring, frozenset(wiring.gates))

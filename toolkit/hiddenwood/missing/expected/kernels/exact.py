@@ -9,6 +9,10 @@ left and right, and rows that lack it go both ways. Rows that took the same blin
 group, which carries one vector with that product for each component. A row takes one dot product
 with its posterior where it ends. That is at a leaf, or at a split below which it lacks every
 column, since that subtree's mean is known beforehand. No row's sums depend on the other rows.
+
+Sets of rows are looked up by *stacked cell*: the cells of all columns end to end, with a place for
+a gap before each column's. The compiled loops cast indices to unsigned integers with `u`, which
+spares numba its check for negative ones.
 """
 
 from dataclasses import dataclass
@@ -26,8 +30,10 @@ from hiddenwood.missing.expected.kernels.masses import LEAF_SLOT, Masses, Subtre
 ROWS_A_BLOCK = 512  # that go down each tree in turn, while it is in the processor's cache
 _MOST_PREPARED = 2**24  # nodes × components; a larger forest works out its turns as it goes
 _CACHED_TURNS = 1024  # splits whose chances such a forest keeps at hand
-# Rows at a node, with the place of their vector, and the first place that is free below them.
+# A group is a set of rows at a node. `vector` is the row of `vectors` that has its product, and
+# `free` is the first row of `vectors` that its descendants may overwrite.
 _GROUP = np.dtype([("rows", "u8"), ("node", "u8"), ("vector", "u8"), ("free", "u8")])
+# A pair is a row and a leaf that it can reach, with the probability of that.
 _PAIR = np.dtype([("row", "i4"), ("leaf", "i4"), ("chance", "f8")])
 
 
@@ -42,7 +48,8 @@ class Kernel:
     @classmethod
     def of(cls, forest: Forest, masses: Masses) -> "Kernel":
         forest = forest.centred()  # Rounding errors grow with the size of the leaves.
-        # Where a leaf holds several values, each of a subtree's means would cost a dot product.
+        # Subtree means are prepared only if they fit in memory, and leaves hold one value. With
+        # several values, each of a subtree's means would cost a dot product.
         fits = len(forest.column) * masses.cumulative.shape[1] <= _MOST_PREPARED
         n_nodes = len(forest.column) if fits and forest.values.shape[1] == 1 else 0
         return cls(forest, masses, Subtrees.of(forest, _chances_at_splits(masses, n_nodes)))
@@ -64,7 +71,7 @@ class Kernel:
     def _run(
         self, cells: Ints, posterior: Floats, trees: range, margins: Floats | None, pairs: Any
     ) -> int:
-        """Make room for `_walk` to work in, and call it."""
+        """Allocate the work arrays of `_walk` and call it. Either `margins` or `pairs` is None."""
         forest, subtrees, depth = self.forest, self.subtrees, len(self.forest.levels)
         vectors = aligned((2 * depth + 3, posterior.shape[1]), posterior.dtype)
         vectors[0] = 1
@@ -140,17 +147,22 @@ def _walk(
 ) -> int:
     """Add to `margins`; or count each row's leaves, and list as many as `pairs` has room for.
 
-    `turns` has each split's chances of a blind turn to the left, and the arguments before it are
-    those of `Subtrees`. `vectors` (depth, components) holds the products along the path, and its
-    first row is all ones. `blind` has the rows that end at each slot. `stack` has the groups of
-    rows that are still to go down. `turn_cache` is None if all `turns` were worked out beforehand.
+    The forest is `nodes`, `members`, `roots` and `values`. The arguments from `slot` to `turns` are
+    the fields of `Subtrees`, in which a *slot* is a split's index. `turns` (slots, components) has
+    the chances of a blind turn to the left. If those were not worked out beforehand, it is a cache,
+    which is filled from `turn_cache`. The rows are `cells`, and again `words` from `_as_words`.
+
+    Three arrays are room to work in. `vectors` (places, components) holds the products along the
+    path, and its first row is all ones. `blind` (slots,) has, as bits, the rows that lack every
+    column below a slot and so end there. `stack` has the groups that are still to go down.
     """
     u: Any = np.uint64
     zero, one, n_components, n_pairs = u(0), u(1), u(posterior.shape[1]), 0
     for task in range(u(first_tree * len(words)), u(end_tree * len(words))):
         tree, word = task // u(len(words)), task % u(len(words))
         first, group, top = word * u(WORD), stack[0], one
-        group.rows = words[word, 0] | words[word, u(starts[1] - 1)]  # with or without a column
+        # All rows start at the root: those that lack the first column, and those that have it.
+        group.rows = words[word, 0] | words[word, u(starts[1] - 1)]
         group.node, group.vector, group.free = roots[tree], zero, one
         if margins is not None:  # Find, from the leaves up, the rows that lack a whole subtree.
             for at in range(u(slot_starts[tree]), u(slot_starts[tree + one])):
@@ -180,7 +192,9 @@ def _walk(
                         pair.row, pair.leaf, pair.chance = row, node.value, total
                     if margins is not None:
                         margins[row, node.output] += total * value
-                    if margins is not None and turn_cache is not None:  # as wide leaves always do
+                    # Leaves with several values always use the cache, so numba can leave this loop
+                    # out where there is none.
+                    if margins is not None and turn_cache is not None:
                         for j in range(one, u(values.shape[1])):
                             margins[row, node.output + j] += total * values[node.value, j]
                 if not rows:
@@ -228,7 +242,7 @@ def _part_at_special_split(
 
 @compiled
 def _cached_turn(turn_cache: tuple[Floats, Floats, Ints], node: Any, turns: Floats) -> Any:
-    """The place in `turns` of a split's chances of left."""
+    """The row of `turns` that has a split's chances of left, in a direct-mapped cache."""
     cumulative, marks, cached = turn_cache
     at, place = np.int64(node), np.int64(node % np.uint64(_CACHED_TURNS))
     if cached[place] != at:
@@ -239,7 +253,12 @@ def _cached_turn(turn_cache: tuple[Floats, Floats, Ints], node: Any, turns: Floa
 
 @compiled
 def _chances_of_left(cumulative: Floats, marks: Floats, chances: Floats) -> None:
-    """Each component's chance of the left child, given the path."""
+    """Fill `chances` (nodes, components) with the chance of the left child, given the path.
+
+    A node's `marks` are fractional rows a, b and c of `cumulative`: the lowest value that reaches
+    it, its threshold, and the highest. With F interpolated linearly between rows, the chance is
+    (F(b) - F(a)) / (F(c) - F(a)).
+    """
     u: Any = np.uint64
     real = chances.dtype.type
     for node in range(u(len(marks))):

@@ -87,10 +87,13 @@ class Subtrees:
 
         # The means are filled in from the deepest splits up.
         turns, means = (aligned((starts[-1], chances_of_left.shape[1]), dtype) for _ in range(2))
-        turns[:2], turns[2:], means[:2] = 0, chances_of_left[splits], 0
+        turns[:2] = means[:2] = 0  # These are the two reserved slots.
+        turns[2:] = chances_of_left[splits]
         # The leaves may not fit in float32, so they are divided by a power of 2 near the largest.
         scale = 2.0 ** (np.frexp(np.abs(forest.values).max())[1] - 1)
         own = (is_leaf * forest.values[forest.packed["value"], 0] / scale).astype(dtype)[:, None]
+        # A child adds its mean if it is a split, and its `own` value if it is a leaf. The other of
+        # the two is 0.
         for level in levels:
             left, right = (
                 means[slot[c]] + own[c] for c in (forest.left[level], forest.right[level])

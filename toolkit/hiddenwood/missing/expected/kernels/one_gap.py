@@ -52,6 +52,11 @@ def _add_steps(
     A row goes down all trees at once, a level at a time. `queue` has the nodes that it visits, and
     `leaves` the leaves' places there. `side_of` has the last node on each path that a gap led to;
     or else 0, which is a root and so no such node.
+
+    That node's side runs from bin `low` up to bin `high`, unless its `subset` is 0 or more. Then
+    the side is a set of categories, and `subset_steps` has the differences of that set's indicator.
+    `steps` is (rows, margins, bins + 1). `u` casts an index to unsigned, which spares numba its
+    check for negative ones.
     """
     u: Any = np.uint64
     for row in range(u(len(cells))):
