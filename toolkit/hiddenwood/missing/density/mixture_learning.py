@@ -22,7 +22,7 @@ from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.density.protocol import Density, Learned
 from hiddenwood.missing.density.training import TrainingRows, Tuned, tune
 from hiddenwood.missing.sampling import fixed_hypercube
-from hiddenwood.missing.selection import ENOUGH_ROWS, FEWEST_ROWS, select
+from hiddenwood.missing.selection import ENOUGH_ROWS, FEWEST_ROWS, is_clearly_positive, select
 
 # Gaussians only approximate a table whose variables are all discrete. There they must lead by this
 # many nats a row, which is about what one more correlation of 0.4 is worth.
@@ -101,7 +101,9 @@ class MixtureLearner:
             False: compare(tables, self.training.coarsened(masked)[:, own]),
             True: compare(copula, masked[:, own]),
         }
-        return select([likelier, not likelier], losses.__getitem__)
+        # To overrule the likelihood takes two standard errors.
+        is_overruled = is_clearly_positive(losses[likelier] - losses[not likelier])
+        return not likelier if is_overruled else likelier
 
     @cached_property
     def dependence(self) -> Dependence:
