@@ -9,8 +9,8 @@ from hiddenwood.arrays import DRIFT, SUM_ROUNDING, Bools, Floats
 from hiddenwood.errors import InputError, listing
 
 _LEAST_SLACK = 1e-4  # in a sum. It allows for probabilities that are printed with five decimals.
-# A row that shows just so many decimals gets more slack. One with fewer, such as 0.25 and 0.75, is
-# likelier exact than rounded.
+# A row that shows at most so many decimals gets more slack. Fewer than three, as in 0.25 and 0.75,
+# earn no further slack, since such a row is likelier exact than rounded.
 _COARSE_DECIMALS = (4, 3)
 
 
@@ -31,7 +31,7 @@ def read_numbers(values: Any, n_rows: int) -> Answers:
 
 
 def read_probabilities(values: Any, tolerance: float) -> Answers:
-    """An array (rows, states) whose rows must sum to 1, but for what rounding explains.
+    """An array (rows, states) whose rows must sum to 1, up to what rounding explains.
 
     Each probability may also be off by the `tolerance`. Usable rows are scaled to sum to 1.
     """

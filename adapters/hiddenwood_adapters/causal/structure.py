@@ -231,6 +231,7 @@ class Structure:
 
 
 def graph_of(source: Network | Structure) -> tuple[Parents, Mapping[str, StateSpec]]:
+    """Each node's parents and states, as `Structure` takes them. A chain is one wide gate."""
     if not isinstance(source, Structure):
         parents, states = parents_and_states(source)
         return joined(parents), states
@@ -270,7 +271,7 @@ def check_tree(structure: Structure, method: str) -> None:
 
 
 def check_table_sizes(source: Structure, wiring: Wiring | None = None) -> None:
-    """For the gates that are held as one table: all of its own, or those of `wiring`."""
+    """Refuse a table that is too large, among the gates of `wiring` or else of the structure."""
     held = wiring or source.wiring
     for node in held.gates:
         if held.n_rows(node) * held.n_states[node] > MAX_TABLE_ENTRIES:

@@ -35,7 +35,7 @@ def named_net(structure: Structure, net: BayesNet) -> Nodes:
 
 
 def input_priors(structure: Structure, examples: Ints) -> list[Floats]:
-    """The structure's. An input without one gets a placeholder: its frequencies, else uniform."""
+    """Each input's prior in the structure; or else its smoothed frequencies among the examples."""
     smoothed = frequencies(examples, [np.ones(count) for count in structure.wiring.input_states])
     pairs = zip(structure.inputs, smoothed, strict=True)
     return [np.array(structure.priors.get(name, placeholder)) for name, placeholder in pairs]

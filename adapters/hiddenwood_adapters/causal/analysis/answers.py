@@ -122,6 +122,7 @@ class Answers:
             if len(prior) == 2:
                 on = self._places[node]
                 when_on[node], when_off[node] = found.given[node][[on, 1 - on]]
+                # Subtracting from 0 gives 0.0, where negating would give -0.0.
                 birnbaum[node] = found.shifts[node] if on else 0 - found.shifts[node]
                 chance[node] = prior[on]
         mean = self._response.mean
@@ -206,7 +207,7 @@ class Answers:
         return pd.Series(words[::-1], index=_index(names, "node"), name="gate", dtype=object)
 
     def _add_caveat(self, caveat: str) -> None:
-        """For one that shows only when an answer is worked out."""
+        """Warn of a caveat that shows only when an answer is worked out, and keep it."""
         warn(caveat)
         if caveat not in self.caveats:
             self.caveats.append(caveat)
@@ -242,7 +243,7 @@ class Answers:
 
     @cached_property
     def _lacks_priors(self) -> bool:
-        """Whether an input without a prior matters at any setting. A number's grid needs none."""
+        """Whether an input without a prior matters at any setting. A numeric outcome needs none."""
         if self._is_numeric or not self._missing_priors:
             return False
         return bool(self._needed_priors(self._all_alike, self._coded("", {})))

@@ -136,11 +136,18 @@ def compare(
             f"The causes of {target!r} are too densely connected to compare."
         ) from None
     worst = {name: states[name][place] for name, place in zip(inputs, found.worst, strict=True)}
-    (mean, uniform), (error, uniform_error) = found.means, found.standard_errors
+    mean, uniform_mean = found.means
+    standard_error, uniform_standard_error = found.standard_errors
     are_equal = found.is_exact and found.largest == 0  # then the mean is 0 under any priors
     why_not = "" if are_equal else " ".join(sentences(missing.items()))
     return Comparison(
-        uniform, found.largest, worst, found.is_exact, uniform_error, lone, why_not or (mean, error)
+        uniform_error=uniform_mean,
+        largest_error=found.largest,
+        worst_setting=worst,
+        exact=found.is_exact,
+        uniform_standard_error=uniform_standard_error,
+        lone_inputs=lone,
+        _under_priors=why_not or (mean, standard_error),
     )
 
 
@@ -149,7 +156,7 @@ def _on_inputs(
 ) -> BayesNet:
     """The network over these inputs, with their states and the target's in this order."""
     parents, own = parents_and_states(network)
-    choose_inputs(parents, target, None)
+    choose_inputs(parents, target, None)  # This refuses a target that is absent or has no parents.
     nodes = from_pgmpy(network, [n for n in upstream(parents, target, inputs) if n not in inputs])
     for name in set(inputs) & parents.keys() - own.keys():
         raise InputError(f"{name!r} has no table, so its states are unknown.")
@@ -178,6 +185,7 @@ def _check_tables_are_known(nodes: Nodes, target: str, counts: dict[str, int]) -
 
 
 def _places(name: str, own: Sequence[State], wanted: Sequence[State]) -> Ints:
+    """For each of the `wanted` states, its position among `own`. Both must list the same states."""
     places = Labels(own, any_case=True).codes(list(wanted))
     if sorted(places) != list(range(len(own))):
         raise InputError(

@@ -53,7 +53,10 @@ def _counted(
     """A gate that holds for some counts of its parents, such as "exactly 1 or 2 of 4"."""
     if len(parents) < 3 or (gate := Counting.of(chain)) is None or len(set(gate.truth)) == 1:
         return None
-    truth, negated = np.array(gate.truth) == on, np.array(gate.negated) == parents_on
+    # `Counting` goes by the second state of each node. These two restate it by the on states.
+    truth = np.array(gate.truth) == on
+    negated = np.array(gate.negated) == parents_on
+    # Negating every parent and reversing the counts gives the same gate, with fewer marks here.
     if 2 * negated.sum() > len(parents):
         truth, negated = truth[::-1], ~negated
     counts = _either(np.flatnonzero(truth).tolist())

@@ -31,9 +31,10 @@ _ADAM = 200, 0.1, 512
 def mixture(priors: Mapping[str, dist.Distribution], bins: torch.Tensor, n_rows: int) -> None:
     """Each row picks a component, which is summed out, and draws every variable's bin on its own.
 
-    After that of the weights, `priors` holds a Dirichlet over (variables, components, bins) for
-    each group of variables with equally many bins. `bins` is a minibatch of the `n_rows` training
-    rows, as places among all bins. A gap is the place after the last: its probability is 1.
+    `priors` starts with a Dirichlet for the weights. Then it has one over (variables, components,
+    bins) for each group of variables with equally many bins. `bins` (rows, variables) is a
+    minibatch of the `n_rows` training rows, as places among all bins. A gap is the place after the
+    last, whose probability is 1.
     """
     weights, *tables = (pyro.sample(site, prior) for site, prior in priors.items())
     # `logs` is (all bins + 1, components). Adding up a row's entries gives its log-likelihood in

@@ -100,6 +100,7 @@ def expect(
     count_threads(n_jobs)
     source, is_default = unwrap(model, missing), density is None
     density = checked_density(density)
+    # A density's default seed is 0, so `random_state` holds unless the density was given its own.
     rng = generator(copy.deepcopy(density.random_state) or random_state)
     if is_partitioned(X):
         from hiddenwood_adapters.missing.frames.partitions import Partitions

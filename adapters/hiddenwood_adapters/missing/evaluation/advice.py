@@ -44,7 +44,7 @@ METHODS = {
 
 # A method that lowers the error by less than this share is not worth the trouble of a change.
 _WORTH_A_CHANGE = 0.01
-# On fewer, the benchmark's advice is often 5% or more off the best method, and so it warns.
+# With fewer test rows the advice warns, since in the benchmark it is then often 5% off the best.
 _FEW_TEST_ROWS = 100
 
 
@@ -111,7 +111,8 @@ class Comparison:
         if OWN not in self.losses:
             return chosen
         # The model has the benefit of the doubt only on the gaps that it was trained with.
-        return chosen if self.is_better(chosen, OWN, by=self.gaps == OWN_GAPS) else OWN
+        standard_errors = 1 if self.gaps == OWN_GAPS else 0
+        return chosen if self.is_better(chosen, OWN, by=standard_errors) else OWN
 
     def code(self, options: CodeOptions) -> str:
         """The advised method as a Python expression in `hw`, `model`, `X`, `y` and `rows`."""

@@ -30,7 +30,7 @@ from hiddenwood_adapters.missing.forests.source_model import SourceModel
 
 # From rows to values, or to the probabilities of classes.
 Method: TypeAlias = Callable[[pd.DataFrame], Floats]
-# The rows' own, those of all SHARES at random, or the columns of an outage.
+# The gaps to train on: the rows' own, random ones at each of `SHARES`, or an outage's columns.
 Gaps: TypeAlias = Literal["own", "random"] | Sequence[Hashable]
 
 # The methods that are not ours, and not the model's own.

@@ -110,6 +110,7 @@ def _objective(header: dict[str, str], text: str) -> objectives.Objective:
     objective = _OBJECTIVES.get(loss) or objectives.score(loss)
     if "sqrt" in options and not objective.trained_for:  # It fitted the root of the target.
         return objectives.typical_value(header["objective"])
+    # The second text is the end of the option boost_from_average.
     if (
         objective is objectives.POSITIVE_MEAN
         and "[boosting: gbdt]" in text

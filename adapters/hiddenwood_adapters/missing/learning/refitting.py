@@ -79,7 +79,11 @@ def check_recipe(method: str, l2: float | None) -> None:
 
 
 def _check_y(given: LabelledRows, link: str, *, is_weighted: bool) -> None:
-    """A refit may follow a target that has drifted, but must not undo an offset or weights."""
+    """Refuse a y that the model does not predict, or predicts with a bias that may be intended.
+
+    A refit may follow a target that has drifted. But a bias may also come from an offset or from
+    class weights in training, and a refit must not undo those.
+    """
     checks = LabelChecks(given)
     if given.targets.are_classes:
         may_be_tilted = checks.lifts_rare_classes()

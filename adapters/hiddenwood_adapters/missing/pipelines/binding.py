@@ -30,8 +30,8 @@ class Binding:
     def over_columns(self, at_gaps: Mapping[int, Ints]) -> Forest:
         """The same forest, with splits on columns.
 
-        A gap goes both ways, but in the columns of `at_gaps`, where it is left to the model. That
-        has the cells that a gap gives the column's features.
+        A gap goes both ways, except in the columns of `at_gaps`, where it is left to the model. For
+        each of those, `at_gaps` has the cells that a gap gives the column's features.
         """
         forest, cell_sets = self.forest, CellSets()
         column, cut = forest.column.copy(), forest.cut.copy()
@@ -77,7 +77,10 @@ def _goes_left(forest: Forest, node: int, cells: Ints) -> Bools:
 
 
 def _cuts(forest: Forest, nodes: Ints, table: Ints, cell_sets: CellSets) -> Ints:
-    """`Forest.cut` for splits on one feature, whose cell in each of the column's is in `table`."""
+    """`Forest.cut` for the splits `nodes` on one feature, restated in the cells of its column.
+
+    `table` gives the feature's cell for each cell of the column.
+    """
     cuts = np.searchsorted(table, forest.cut[nodes], side="right") - 1
     is_rising = table[0] != GAP and (np.diff(table) >= 0).all()
     needs_a_set = (cuts < 0) | (forest.cut[nodes] < 0) | (not is_rising)

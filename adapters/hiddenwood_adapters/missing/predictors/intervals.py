@@ -13,12 +13,15 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 
 
 def standard_deviation(predictor: Predictor, values: Floats) -> Floats:
-    """(rows, outputs): that of the model's output over each row's gaps."""
+    """(rows, outputs): the standard deviation of the model's output over each row's gaps."""
     return predictor.filling_all.spread(values, spread.standard_deviation)
 
 
 def value_of_fetching(predictor: Predictor, values: Floats) -> Floats:
-    """(rows, columns): the variance that each value would remove. Any gap gets more than 0."""
+    """(rows, columns): how much of the prediction's variance knowing each value would remove.
+
+    Every gap gets more than 0, so that it ranks above the values that are known.
+    """
     filling = predictor.filling_all
     variance = filling.spread(values, partial(spread.value_of_fetching, filling.expectation))
     variance /= 1 + predictor.is_binary  # The probabilities of two classes are only one number.

@@ -39,7 +39,7 @@ _MOST_TIPPED = 0.25
 
 
 class Averaging:
-    """See `preparation.BackEnd`. `reason` says why the model was not imported."""
+    """A `preparation.BackEnd` that only calls the model. `reason` says why it was not imported."""
 
     def __init__(self, training: TrainingTable, reason: str, rng: np.random.Generator) -> None:
         self.training, self._model, self._reason, self._rng = training, training.model, reason, rng
@@ -95,7 +95,7 @@ class Averaging:
         # The probes are saved, so they are drawn from the density and are no training rows.
         empty_row = np.full((1, len(density.columns)), np.nan)
         rows = density.completed(empty_row, SPREAD_DRAWS, self._rng)
-        rows[::8, kept] = np.nan
+        rows[::8, kept] = np.nan  # Some probes also record how the model answers the kept gaps.
         with calling(self._model.model):
             probes = Probes.of(self._box, rows, self._n_outputs)
         ignored = {}

@@ -75,7 +75,7 @@ class TrainingTable:
         return Layout.of(self.frame, self.columns, self.column_at, self.model.codes)
 
     def whole_rows(self) -> Ints:
-        """The rows of `values` that any model takes: all finite, but for the empty columns."""
+        """The rows of `values` that any model takes: finite in all columns that are not empty."""
         return np.flatnonzero((np.isfinite(self.values) | np.isnan(self.sample[0])).all(axis=1))
 
     def parts(self) -> Iterator[tuple[Frame, Floats]]:
@@ -139,10 +139,8 @@ def _with_categories_of(table: Frame, columns: Columns) -> Columns:
     for column, place in enumerate(columns.match(table)):
         categories = columns.categories[column]
         if place is not None and categories:
-            labels, shown = (
-                Labels(categories, any_case=True, spelled_gaps=False),
-                table.distinct(place),
-            )
+            labels = Labels(categories, any_case=True, spelled_gaps=False)
+            shown = table.distinct(place)
             new = [each for each in shown if labels.code(each) == NO_MATCH]
             if len(new) < len(shown):  # Otherwise it is another column altogether, and is refused.
                 columns = columns.with_more_categories(column, new)

@@ -67,7 +67,10 @@ def _kinds(forest: Forest, column: int, values: Floats) -> Ints:
 
 
 def _without_rare_numbers(predictor: Predictor, column: int) -> Predictor:
-    """For numbers that are categories to the density, but reach the model as they are."""
+    """Replace a column's needless rare numbers by made-up ones.
+
+    This is for numbers that are categories to the density, but reach the model as they are.
+    """
     values = predictor.density.bins_of(column).values
     hidden = np.flatnonzero(np.isin(values, predictor.needless_names(column)))
     return predictor.with_values(column, np.array(with_stand_ins(values.tolist(), hidden)))

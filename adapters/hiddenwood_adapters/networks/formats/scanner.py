@@ -147,11 +147,10 @@ class Scanner:
     def skip_block(self, what: str) -> None:
         """Move past a pair of braces, and any pairs inside."""
         self.expect(r"\{", f"the '{{' of {what}")
+        up_to_a_brace = rf'(?:[^"{{}}]++|{self._string})*+([{{}}])'
         depth = 1
         while depth:
-            mark = self.expect(rf'(?:[^"{{}}]++|{self._string})*+([{{}}])', f"the rest of {what}")[
-                1
-            ]
+            mark = self.expect(up_to_a_brace, f"the rest of {what}")[1]
             depth += 1 if mark == "{" else -1
             if depth > MAX_NESTING:
                 raise self.error(f"braces nest deeper than the limit of {MAX_NESTING}.")

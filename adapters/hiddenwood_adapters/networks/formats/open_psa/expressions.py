@@ -245,7 +245,7 @@ def _describe_a_logarithm(first: float, second: float) -> bool:
 def _in_hours(
     arguments: Sequence[Quantity], kinds: Sequence[int], law: Element, owner: Definition
 ) -> list[float] | None:
-    """A law's arguments in hours or per hour. `kinds` is as `Function.hours`.
+    """A law's arguments in hours or per hour. `kinds` has 1 for a time, -1 for a rate, or else 0.
 
     A bare number is in hours. Beside years or FIT that would be a guess, and the result is None.
     """
