@@ -216,7 +216,8 @@ def evaluate(
 def _in_percent(result: Any) -> Any:
     """The comparison for a terminal, in per cent of the usual method's error."""
     comparison = result.comparison
-    percent = 100 / (comparison.value - comparison.difference)
+    usual = comparison.value - comparison.difference
+    percent = 100 / usual.where(usual > 0)
     shown = comparison[["gaps", "method", "value"]].rename(columns={"value": result.metric})
     shown["gaps"] = shown.gaps.mask(shown.gaps.duplicated(), "")
     shown["change, %"] = (comparison.difference * percent).round(1)

@@ -236,7 +236,7 @@ class Probe:
             if len(outside) and search.keeps_turning(self._cells({column: outside})[column]):
                 tried = tried[(near[0] <= tried) & (tried <= near[-1])]
             starts[column] = tried
-            edges[column] = search.tested_change_points(column, tried, near[[0, -1]], self._cells)
+            edges[column] = search.verified_change_points(column, tried, near[[0, -1]], self._cells)
         others = {column: own for column, own in starts.items() if column not in edges}
         return edges | search.change_points(others, self._cells)
 

@@ -104,7 +104,7 @@ def change_points(starts: Mapping[int, Floats], cells_of: CellsOf) -> dict[int, 
             cells[column] = np.insert(cells[column], positions[column], new_cells[column], axis=0)
 
 
-def tested_change_points(column: int, starts: Floats, span: Floats, cells_of: CellsOf) -> Floats:
+def verified_change_points(column: int, starts: Floats, span: Floats, cells_of: CellsOf) -> Floats:
     """`change_points` for a feature that keeps turning, whose steps are easily missed.
 
     The result is tested on random values in `span`, a (low, high) pair. If any has other cells than
