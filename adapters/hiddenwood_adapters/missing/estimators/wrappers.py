@@ -107,6 +107,11 @@ class _Expected(ExpectedMethods, BaseEstimator):
         check_is_fitted(self)
         return getattr(self.model_, name)
 
+    def __dir__(self) -> list[str]:
+        of_model = dir(self.model_) if "model_" in vars(self) else []
+        learned = (name for name in of_model if name.endswith("_") and not name.startswith("_"))
+        return sorted({*super().__dir__(), *learned})
+
     def _with(self, predictor: Predictor) -> ExpectedModel:
         return self.model_._with(predictor).set_params(n_jobs=self.n_jobs)  # noqa: SLF001
 
