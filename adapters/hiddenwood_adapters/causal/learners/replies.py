@@ -14,7 +14,7 @@ from hiddenwood_adapters.frames import as_frame, is_records
 
 
 def aligned_reply(codec: Codec, oracle: Oracle, settings: Ints, reply: Any) -> Any:
-    """Rows go by any inputs that the reply echoes, or else by its index, or else by position."""
+    """The reply in the order of `settings`: by any echoed inputs, else by index or position."""
     its_codec = getattr(oracle, "codec", None)
     if isinstance(its_codec, Codec) and isinstance(reply, np.ndarray) and not its_codec.is_numeric:
         # One of our own oracles may list the target's states in another order, so they are named.

@@ -22,7 +22,7 @@ from hiddenwood_adapters.missing.estimators.fitting import cloned
 from hiddenwood_adapters.missing.estimators.methods import ExpectedMethods, for_classifiers
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.training import MOST_STEPS, Trainer, TrainingData
-from hiddenwood_adapters.missing.forests.source_model import is_frozen, taken_apart
+from hiddenwood_adapters.missing.forests.source_model import is_frozen, library_of, taken_apart
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, loaded
 from hiddenwood_adapters.missing.frames.targets import checked_weights, split_target
@@ -81,6 +81,11 @@ class _Expected(ExpectedMethods, BaseEstimator):
         targets, classes = self._targets(column_or_1d(y, warn=True), estimator)
         columns = Columns.of(frame, unused=unused_in_training(estimator, frame, targets))
         if not (isinstance(estimator, Pipeline) or is_frozen(estimator) or columns.unused):
+            library = library_of(estimator) if any(columns.categories) else None
+            if library in ("xgboost", "lightgbm") and frame.names is not None:
+                frame = Frame(frame.to_pandas())  # Text in an Arrow table can abort LightGBM.
+            if library == "xgboost":
+                estimator.set_params(enable_categorical=True)
             frame = frame.with_categorical(columns.categories)  # Tree models take no bare text.
         data = TrainingData(frame, targets, weights, self._is_classifier)
         with steps("Fitting", MOST_STEPS, shown=self.progress) as done:

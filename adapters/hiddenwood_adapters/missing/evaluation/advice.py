@@ -52,7 +52,7 @@ _FEW_TEST_ROWS = 100
 class CodeOptions:
     """What a line of advised code must pass on from the call of `evaluate`."""
 
-    is_plain: bool  # whether the user's `model` has scikit-learn's methods
+    is_plain: bool  # whether the user's `model` has scikit-learn's methods, and takes rows as given
     classes: Sequence[Hashable] | None  # y's labels, where the model knows them only by number
     seed: int
     gives_classes: bool = False

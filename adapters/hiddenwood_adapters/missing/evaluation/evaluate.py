@@ -147,8 +147,11 @@ def evaluate(
     table = Path(name_of(file.source)).name if file else "the table"
     target = "" if problem.target is None else f": predicting {problem.target}"
     own_classes = np.asarray(methods.source.interface.classes).tolist()
+    # A booster takes categories only in the dtype of its training, which `baseline` gives them.
+    takes_rows = hasattr(model, "steps") or all(t.kind in "biuf" for t in problem.columns.dtypes)
+    is_plain = source is not None and model is source.model and not source.interface.is_bare
     code_options = CodeOptions(
-        is_plain=source is not None and model is source.model and not source.interface.is_bare,
+        is_plain=is_plain and takes_rows,
         classes=None if train.classes == own_classes else train.classes,
         seed=seed,
         gives_classes=bool(train.classes),

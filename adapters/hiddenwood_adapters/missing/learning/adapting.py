@@ -10,6 +10,7 @@ then replaced by *stand-ins*: boosters that were trained without the held-out ro
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,7 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
     patterns = np.zeros((1, len(columns)), dtype=bool)
     if like is None:
         return patterns
-    if isinstance(like, str):
+    if isinstance(like, str) and (like in columns.inputs or not Path(like).expanduser().is_file()):
         like = [like]
     if not is_file(like) and are_columns(like):
         patterns[0, columns.places(list(like))] = True

@@ -1,10 +1,13 @@
 """Every table may be a file, and the estimators offer what `ExpectedModel` does."""
 
 import inspect
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeRegressor
@@ -69,6 +72,34 @@ def test_a_refitted_booster_keeps_a_column_name_with_a_backslash():
     y = rows.sum(axis=1)
     refitted = expect(XGBRegressor(n_estimators=2).fit(rows, y), rows).refit(rows, y)
     assert refitted.to_native().predict(rows) == pytest.approx(refitted.predict(rows), abs=1e-4)
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_a_booster_is_trained_on_the_text_of_an_arrow_table(library):
+    booster = XGBRegressor if library == "xgboost" else partial(LGBMRegressor, verbose=-1)
+    rows = pa.table({"kind": ["oak", "ash"] * 60, "size": [1.0, 2.0, 3.0] * 40})
+    model = hw.ExpectedRegressor(booster(n_estimators=40), method="joint").fit(rows, [0, 5] * 60)
+    assert model.predict(rows)[:2] == pytest.approx([0, 5], abs=0.1)
+
+
+def test_adapt_reads_the_gaps_to_expect_from_a_path_given_as_text(tmp_path):
+    rows = WHOLE[["size", "age"]]
+    model = expect(XGBRegressor(n_estimators=5).fit(rows, y := rows.sum(axis=1)), rows)
+    hw.write_table(recent := rows.assign(age=float("nan")), path := tmp_path / "recent.csv")
+    adapted = (model.adapt(rows, y, like=like) for like in (str(path), recent))
+    assert_array_equal(*(each.predict(recent) for each in adapted))
+
+
+@pytest.mark.usefixtures("brief_evaluation")
+def test_the_advised_code_runs_on_text_for_a_booster_that_knows_categories():
+    X, y = mixed_table(800)
+    is_gap = X.index % 5 == 0
+    X, y = X.assign(age=X.age.mask(is_gap)), y - 4 * is_gap
+    model = LGBMRegressor(n_estimators=30, verbose=-1)
+    model.fit(X[:500].astype({"kind": "category"}), y[:500])
+    advice = hw.evaluate(model, X[:500], y[:500], test=(X[500:], y[500:])).advice
+    names = {"hw": hw, "model": model, "X": X[:500], "y": y[:500], "rows": X[500:]}
+    assert abs(eval(advice.code[0], names) - y[500:]).mean() < y.std() / 2
 
 
 def test_xgboosts_binary_file_is_read_whole_and_refused_if_cut(tmp_path):

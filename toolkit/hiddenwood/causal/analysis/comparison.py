@@ -1,4 +1,4 @@
-"""How far the targets of two networks are apart, on average and at worst.
+"""How far the targets of two networks are apart in total variation, on average and at worst.
 
 The result is exact if both are deterministic, or if they have few settings. Otherwise the means are
 sampled, and the worst setting is searched for.

@@ -5,7 +5,7 @@ hyperparameters. One of those is the *trend*: how much all gates rise with their
 the chains learn it, and half hold it at 0. An interval covers both, so it widens only where the
 trials leave that choice open.
 
-`directions` has 1 for each node whose states are named from low to high, and else 0.
+`directions` has 1 for each node whose states are named from low to high, and 0 for the reverse.
 """
 
 from collections.abc import Sequence

@@ -50,7 +50,7 @@ class Hyperparameters:
 class TablePrior:
     """The prior over a *position*, (chains, parameters), which stands for all the tables.
 
-    `directions` has 1 for a node whose states are named from low to high, and else 0.
+    `directions` has 1 for a node whose states are named from low to high, and 0 for the reverse.
     """
 
     def __init__(self, wiring: Wiring, directions: Sequence[int]) -> None:

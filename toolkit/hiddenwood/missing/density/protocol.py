@@ -49,7 +49,10 @@ class Tractable(Density, Protocol):
 
 
 class Learned(NamedTuple):
-    """What training gives. *Auxiliary* variables hold a model's prediction, for training only."""
+    """What training gives. An *auxiliary* variable holds a model's prediction, or the target.
+
+    `joint` keeps such variables, so that gaps can be drawn given their values.
+    """
 
     density: Density  # of the table's own variables
     joint: Density | None = None  # of those and the auxiliary ones

@@ -58,6 +58,7 @@ class Witnesses:
             elsewhere = rng.permutation(self._seen.settings)[: len(near) + 4]
             size = max(_TRIES, n_fruitless // 2)
             starts = rng.choice(np.concatenate([near, elsewhere]), size)
+            # Two tries in three redraw every input that lacks a witness, and the others half.
             is_redrawn = rng.random(starts.shape) < rng.choice([1, 1, 0.5], (size, 1))
             ends = np.where(is_redrawn & self._lacking, rng.choice(donors, size), starts)
             before, after = np.split(self._seen.ask(np.vstack([starts, ends]), "search"), 2)
@@ -77,7 +78,7 @@ class Witnesses:
         return np.array([count > 1 and node not in self.found for node, count in counts])
 
     def _bisect(self, low: Ints, high: Ints, edges: list[Ints]) -> Work[None]:
-        """Narrow two settings down to one input apart, and add both to the `edges`."""
+        """Narrow two settings to one input apart, record its witness, and add both to `edges`."""
         while np.count_nonzero(low != high) > 1:
             half, middle = self._rng.permutation(np.flatnonzero(low != high))[::2], low.copy()
             middle[half] = high[half]

@@ -184,7 +184,8 @@ def _walk(
                 while ending:
                     row = first + u(trailing_zeros(ending))
                     ending &= ending - one
-                    total = posterior.dtype.type(weights == 0)  # exactly 1, with no blind turn
+                    # `weights` is a row of `vectors`. With no blind turn it is 0, and the chance 1.
+                    total = posterior.dtype.type(weights == 0)
                     for k in range(n_components * u(weights != 0)):
                         total += posterior[row, k] * vectors[weights, k]
                     if pairs is not None:
@@ -231,7 +232,7 @@ def _part_at_special_split(
 ) -> tuple[Any, Any]:
     """The rows that go left, and both ways, at a split into sets or with a default branch."""
     u: Any = np.uint64
-    if node.cut < 0:
+    if node.cut < 0:  # The split is into sets, whose flags start at `members[-1 - cut]`.
         lefts, known = u(0), rows ^ gaps
         while known:
             lane = u(trailing_zeros(known))
