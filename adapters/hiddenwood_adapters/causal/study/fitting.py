@@ -111,7 +111,10 @@ class Fit:
         return widest
 
     def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
-        low, high = self.covering([each.interval(settings, level) for each in self.posteriors])
+        if not self.has_trials:  # The bounds are then known without sampling any posterior.
+            nothing = np.zeros((len(settings), self.structure.wiring.n_states[-1]))
+            return nothing, nothing + 1
+        low, high = hull([each.interval(settings, level) for each in self.posteriors])
         return low, high
 
     @property

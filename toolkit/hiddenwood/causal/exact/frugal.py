@@ -28,7 +28,7 @@ from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE
 
 # A gate's table is simply asked for if it has no more parents than this, or no more rows.
-_NARROW, _SHORT_TABLE = 6, 256
+NARROW, SHORT_TABLE = 6, 256
 _SAVING = 50  # A gate whose chain is not so many times shorter than its table is irregular.
 
 
@@ -44,7 +44,7 @@ def frugal_exp(task: Task) -> Result:
     if wiring.is_tree:
         return _learn_with_wide_gates(task)
     # Tables are fitted here and not asked for, so longer ones can be afforded.
-    chained = _chained(task, _wide_gates(wiring, 2 * _SHORT_TABLE), open_helpers=True)
+    chained = _chained(task, _wide_gates(wiring, 2 * SHORT_TABLE), open_helpers=True)
     return learn_with_shared_causes(task, chained, [guess.net] if guess else [])
 
 
@@ -56,8 +56,8 @@ def smallest_wiring(wiring: Wiring) -> Wiring:
     return wiring.with_states(counts).chained(_wide_gates(wiring))
 
 
-def _wide_gates(wiring: Wiring, most_rows: int = _SHORT_TABLE) -> set[int]:
-    many_parents = (node for node in wiring.gates if len(wiring.parents[node]) > _NARROW)
+def _wide_gates(wiring: Wiring, most_rows: int = SHORT_TABLE) -> set[int]:
+    many_parents = (node for node in wiring.gates if len(wiring.parents[node]) > NARROW)
     return {node for node in many_parents if wiring.n_rows(node) > most_rows}
 
 

@@ -67,22 +67,20 @@ def assess(task: Task, function: BayesNet, net: BayesNet, fresh: Ints, **details
         fresh = np.unique(np.concatenate([fresh, answered[errors > task.goal]]), axis=0)
     found: dict[str, Any] = {"irrelevant": _irrelevant_inputs(task, function)} | details
     misfit, fresh_errors = float(errors.max(initial=0)), task.errors(function, fresh)
-    bound = most_wrong(task, function, fresh)
+    bound = most_wrong(task, errors, fresh_errors)
     return Result(function, net, gap, misfit, fresh_errors, bound, task.log.was_cut, **found)
 
 
-def most_wrong(task: Task, function: BayesNet, fresh: Ints) -> float:
-    """A bound on the share of settings at which the model is wrong.
+def most_wrong(task: Task, errors: Floats, fresh_errors: Floats) -> float:
+    """A bound on the share of wrong settings, from the errors on all answers and on fresh ones.
 
     It is the upper limit of Clopper and Pearson for the fresh settings, or else the sure bound
     that takes every unanswered setting for wrong, whichever is lower.
     """
-    n_known, n_right = (
-        int((task.errors(function, settings) <= task.goal).sum())
-        for settings in (task.log.settings, fresh)
-    )
-    sure = 1 - n_known / math.prod(task.wiring.input_states)
-    likely = betaincinv(len(fresh) - n_right + 1, n_right, _CONFIDENCE) if n_right else 1
+    sure = 1 - int((errors <= task.goal).sum()) / math.prod(task.wiring.input_states)
+    n_right = int((fresh_errors <= task.goal).sum())
+    n_wrong = len(fresh_errors) - n_right
+    likely = betaincinv(n_wrong + 1, n_right, _CONFIDENCE) if n_right else 1
     return min(sure, float(likely))
 
 

@@ -141,13 +141,15 @@ def _concluded(task: Task, function: BayesNet, top: Node, fresh: Ints) -> Result
     on_states = [*np.take(task.on_states, inputs), *[1] * len(wiring.hidden), task.on_states[-1]]
     examples, tolerance = task.rng.permutation(answered)[:300], max(task.tolerance, 1e-13)
     tidy = frugal_exp(Task(wiring, free, examples, on_states, frozenset(), tolerance, task.seed))
+    errors = task.errors(tidy.function, task.log.settings, inputs)
+    fresh_errors = task.errors(tidy.function, fresh, inputs)
     return Result(
         tidy.function,
         tidy.net,
         tidy.gap,
-        misfit=float(task.errors(tidy.function, task.log.settings, inputs).max(initial=0)),
-        fresh_errors=task.errors(tidy.function, fresh, inputs),
-        most_wrong=most_wrong(task, function, fresh),
+        misfit=float(errors.max(initial=0)),
+        fresh_errors=fresh_errors,
+        most_wrong=most_wrong(task, errors, fresh_errors),
         out_of_budget=False,
         irrelevant=sorted(set(range(task.wiring.n_inputs)) - set(inputs_in(top.nest))),
         wiring=wiring,

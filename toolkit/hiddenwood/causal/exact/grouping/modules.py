@@ -7,6 +7,8 @@ module. So a module is found as a closure: from two groups, add whichever tells 
 A *move* changes one input of the `base` setting, and its *effect* is the change in the answer.
 Making move b multiplies the effect of move a by 1 + scale(a, b). The answers may be imprecise, so
 `Interactions` gives a lower and an upper bound on each scale.
+
+A module is kept within the numbers of parents and rows for which FrugalExp asks a whole table.
 """
 
 import math
@@ -16,11 +18,10 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.exact.answers import Transcript
+from hiddenwood.causal.exact.frugal import NARROW, SHORT_TABLE
 from hiddenwood.causal.exact.grouping.groups import Group
 from hiddenwood.causal.exact.grouping.interactions import Interactions
 from hiddenwood.causal.model.settings import single_moves
-
-_MOST_PARENTS, _MOST_ROWS = 6, 256  # Up to these, FrugalExp asks for a module's whole table.
 
 
 def merge_modules(
@@ -43,7 +44,7 @@ def merge_modules(
         taken, made = np.zeros(len(groups), dtype=bool), []
         for members in sorted(_closures(owns, lows, highs), key=np.count_nonzero):
             parts = [groups[at] for at in np.flatnonzero(members)]
-            if (members & taken).any() or math.prod(len(p.pivots) for p in parts) > _MOST_ROWS:
+            if (members & taken).any() or math.prod(len(p.pivots) for p in parts) > SHORT_TABLE:
                 continue
             taken |= members
             inputs = np.concatenate([part.inputs for part in parts])
@@ -63,7 +64,7 @@ def _closures(owns: Bools, lows: Floats, highs: Floats) -> Iterator[Bools]:
     """For pairs of groups, the smallest set around them that no other group tells apart.
 
     The arguments are (groups, moves): which moves are a group's own, and the bounds on how each
-    move scales the group. Each result is a mask (groups,) with at most `_MOST_PARENTS` members.
+    move scales the group. Each result is a mask (groups,) with at most `NARROW` members.
     """
     shown = np.flatnonzero(np.isfinite(lows).all(axis=1))
     owner = owns.argmax(axis=0)
@@ -71,9 +72,9 @@ def _closures(owns: Bools, lows: Floats, highs: Floats) -> Iterator[Bools]:
         others = shown[shown > one]
         # A move tells two groups apart if their bounds on its scale do not overlap.
         clashes = np.maximum(lows[one], lows[others]) > np.minimum(highs[one], highs[others])
-        for other in others[(clashes @ owns.T).sum(axis=1) <= _MOST_PARENTS]:
+        for other in others[(clashes @ owns.T).sum(axis=1) <= NARROW]:
             members = np.isin(np.arange(len(owns)), [one, other])
-            while members.sum() <= _MOST_PARENTS:
+            while members.sum() <= NARROW:
                 added = owner[lows[members].max(axis=0) > highs[members].min(axis=0)]
                 if members[added].all():
                     yield members

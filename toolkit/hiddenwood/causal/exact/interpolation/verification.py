@@ -34,13 +34,16 @@ from hiddenwood.causal.model.settings import (
 # The kind of the answers, the settings, and the most new ones among them that are to be asked.
 Test: TypeAlias = tuple[str, Ints, int | None]
 
-N_CHECKS = 12  # A model that is wrong at a third of all settings fails so many in 99 runs of 100.
-_N_CHECKS_IF_SHARP = 60  # Wrong rules err more rarely. So many find 5% of settings, 19 times in 20.
-_N_IF_CONSTANT = 300  # So many find, 19 times in 20, an outcome that 1% of all settings have.
+# A model that is wrong at a third of all settings fails one of 12 checks in 99 runs of 100.
+N_CHECKS = 12
+# A wrong rule touches fewer settings. If it touches 5%, one of 60 checks finds it 19 times in 20.
+_N_CHECKS_IF_SHARP = 60
+# If 1% of all settings have another outcome, one of 300 finds it 19 times in 20.
+_N_IF_CONSTANT = 300
 _N_RARE = 100  # Errors in rare outcomes touch fewer settings, so more of those are checked.
-# So many fruitless probes are drawn for each table row in doubt. Where rules are sharp, a state may
-# show in one row and one context only. Otherwise the probabilities give it away almost everywhere.
-# Conformance tests try every such row and context, so fewer probes need to come before them.
+# Probing ends after this number of fruitless probes for each table row in doubt. Where rules are
+# sharp, a state may show in one row and one context only. Otherwise the probabilities give it away
+# almost everywhere. Conformance tests try every such row and context, so they need fewer before.
 _PATIENCE_IF_SHARP, _PATIENCE, _PATIENCE_BEFORE_CONFORMANCE = 8, 1, 4
 _LEAST_ROWS = 40  # A small tree gets as many probes as one with so many rows.
 
@@ -105,9 +108,12 @@ class Verifier:
         if not nodes:
             return
         n_rows = np.array([len(gates[node].table) for node in nodes])
-        is_sharp = self._is_deterministic or any(gates[node].has_flat_sides for node in nodes)
-        per_row = _PATIENCE_IF_SHARP if is_sharp else _PATIENCE
-        per_row = _PATIENCE_BEFORE_CONFORMANCE if self._tests_conformance else per_row
+        if self._tests_conformance:
+            per_row = _PATIENCE_BEFORE_CONFORMANCE
+        elif self._is_deterministic or any(gates[node].has_flat_sides for node in nodes):
+            per_row = _PATIENCE_IF_SHARP
+        else:
+            per_row = _PATIENCE
         patience = min(per_row * max(n_rows.sum(), _LEAST_ROWS), self._most_probes)
         weights, n_drawn = np.sqrt(n_rows + 4.0), 0
         while n_drawn < patience and not self._task.log.was_cut:
