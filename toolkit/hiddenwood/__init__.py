@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hiddenwood.errors import HiddenwoodWarning as HiddenwoodWarning
     from hiddenwood.errors import InputError as InputError
     from hiddenwood.errors import OracleError as OracleError
+    from hiddenwood.ranges import Range as Range
     from hiddenwood_adapters.causal.analysis.analysis import analyze as analyze
     from hiddenwood_adapters.causal.analysis.comparison import compare as compare
     from hiddenwood_adapters.causal.examples import draw_examples as draw_examples
@@ -73,6 +74,7 @@ _HOMES = {
     "NetworkDensity": "hiddenwood_adapters.missing.densities.network",
     "Normalizer": "hiddenwood_adapters.causal.normalizer",
     "OracleError": "hiddenwood.errors",
+    "Range": "hiddenwood.ranges",
     "Structure": "hiddenwood_adapters.causal.structure",
     "Study": "hiddenwood_adapters.causal.study.study",
     "TableFile": "hiddenwood_adapters.files.tables.reading",

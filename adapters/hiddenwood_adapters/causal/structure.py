@@ -13,6 +13,7 @@ from hiddenwood.causal.model.subnetwork import choose_inputs, part_between
 from hiddenwood.causal.model.wiring import MAX_TABLE_ENTRIES, Wiring
 from hiddenwood.errors import InputError, listing, unknown_name
 from hiddenwood.graphs import Parents, upstream
+from hiddenwood.ranges import Range
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.priors import NO_PRIOR, Prior, checked_priors, priors_in
 from hiddenwood_adapters.files.atomic import PathLike
@@ -22,7 +23,7 @@ from hiddenwood_adapters.networks.wide import MAX_PARENTS, joined
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-StateSpec: TypeAlias = int | Sequence[State] | type[float] | None
+StateSpec: TypeAlias = int | Sequence[State] | Range | type[float] | None
 
 
 class Structure:
@@ -33,10 +34,10 @@ class Structure:
     parents : mapping of node to list of nodes
         The causes of each hidden node and of the target. Nodes without parents are the inputs.
         A cause may be shared, but there is one target and no cycle.
-    states : mapping of node to list of names, count or None, optional
+    states : mapping of node to list of names, count, Range or None, optional
         The default is two states, ``"0"`` and ``"1"``. For a hidden node, ``None`` leaves the
-        count to `FrugalExp`; other learners then use two. For the target, ``float`` makes the
-        outcome a number.
+        count to `FrugalExp`; other learners then use two. An input that is a number takes a
+        `Range`. For the target, ``float`` makes the outcome a number, and a `Range` bounds it too.
     priors : mapping of input to probabilities, optional
         How often each state occurs: a list in the order of the states, or ``{state: p}``. A learned
         network keeps them. They play no part in comparing two structures.
@@ -74,12 +75,17 @@ class Structure:
         self._unstated = frozenset(self._parents.keys() - specs.keys())
         for node in self._open & {*inputs, self.target}:
             raise InputError(f"{node!r} is not hidden, so its states must be given.")
-        if numeric := [node for node, spec in specs.items() if spec is float]:
-            if numeric != [self.target]:
-                raise InputError(f"Only the target can be a number. Give {numeric[0]!r} states.")
+        self._ranges = {node: spec for node, spec in specs.items() if isinstance(spec, Range)}
+        for node, spec in specs.items():
+            if node != self.target and (spec is float or node in self._ranges):
+                specs[node] = _ends_of_input(node, spec, is_input=node in inputs)
+        self._is_numeric = specs.get(self.target) is float or self.target in self._ranges
+        if self._is_numeric:
             specs[self.target] = ["low", "high"]
-        self._is_numeric, self._is_wired = bool(numeric), True
+        self._is_wired = True
         self._states = {node: _state_names(node, specs.get(node)) for node in self._nodes}
+        for node in self._ranges.keys() & set(priors or ()):
+            raise InputError(f"{node!r} is a range, which takes no prior: it counts as uniform.")
         self._priors = checked_priors(priors, {node: self._states[node] for node in inputs})
         self._why_no_prior: Mapping[str, str] = {}
 
@@ -169,8 +175,13 @@ class Structure:
 
     @property
     def states(self) -> Mapping[str, list[State]]:
-        """Each node's state names, in the order of its probabilities."""
+        """Each node's state names, in the order of its probabilities. A range has its two ends."""
         return MappingProxyType(self._states)
+
+    @property
+    def ranges(self) -> Mapping[str, Range]:
+        """The inputs that are ranges of numbers, and the target if it was given bounds."""
+        return MappingProxyType(self._ranges)
 
     @property
     def priors(self) -> Mapping[str, list[float]]:
@@ -216,8 +227,8 @@ class Structure:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and (
-            (self._parents, self._states, self._open, self._is_numeric)
-            == (other._parents, other._states, other._open, other._is_numeric)
+            (self._parents, self._states, self._ranges, self._open, self._is_numeric)
+            == (other._parents, other._states, other._ranges, other._open, other._is_numeric)
         )
 
     def __hash__(self) -> int:
@@ -236,7 +247,8 @@ def graph_of(source: Network | Structure) -> tuple[Parents, Mapping[str, StateSp
         parents, states = parents_and_states(source)
         return joined(parents), states
     numeric = {source.target: float} if source.is_numeric else {}
-    return source.parents, {**source.states, **dict.fromkeys(source.open_nodes), **numeric}
+    left_open = dict.fromkeys(source.open_nodes)
+    return source.parents, {**source.states, **left_open, **numeric, **source.ranges}
 
 
 def learnable(
@@ -245,8 +257,9 @@ def learnable(
     inputs: Sequence[str] | None,
     *,
     numeric: bool = False,
+    ranges: bool = False,
 ) -> Structure:
-    """The structure that a learner or a study was given."""
+    """The structure that a learner or a study was given, if it takes such outcomes and inputs."""
     if not isinstance(source, Structure):
         source = Structure.from_network(source, target, inputs=inputs)
     elif target not in (None, source.target):
@@ -256,6 +269,10 @@ def learnable(
     if source.is_numeric and not numeric:
         raise InputError(
             f"{source.target!r} is a number. Only FrugalExp and WiringLearner learn one."
+        )
+    if not ranges and (ranged := [name for name in source.inputs if name in source.ranges]):
+        raise InputError(
+            f"{listing(ranged)} is a range, which this method cannot take. List states."
         )
     return source
 
@@ -332,6 +349,18 @@ def _causal_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
     return upstream(parents, childless[0])
 
 
+def _ends_of_input(node: str, spec: StateSpec, *, is_input: bool) -> list[State]:
+    """The two states that stand for a range, which only an input can be."""
+    if not is_input:
+        raise InputError(f"{node!r} is hidden, so it cannot be a number. Give it states.")
+    if not isinstance(spec, Range) or not spec.is_bounded or spec.low == spec.high:
+        raise InputError(
+            f"The input {node!r} needs a lowest and a highest value, such as hw.Range(0, 100), or "
+            "'0 to 100' in a structure file."
+        )
+    return list(spec.ends)
+
+
 def _state_names(node: str, spec: StateSpec) -> list[State]:
     if spec is None:
         spec = 2
@@ -341,6 +370,11 @@ def _state_names(node: str, spec: StateSpec) -> list[State]:
         return [str(index) for index in range(int(spec))]
     if isinstance(spec, str | Mapping) or not isinstance(spec, Iterable):
         raise InputError(f"The states of {node!r} must be a list or a count; got {spec!r:.80}.")
+    if isinstance(spec, tuple) and len(spec) == 2 and any(isinstance(end, float) for end in spec):
+        raise InputError(
+            f"The states of {node!r} are the pair {spec}. For every number between them, pass "
+            f"hw.Range{spec}. For these two alone, pass the list {list(spec)}."
+        )
     names = [name.item() if hasattr(name, "item") else name for name in spec]
     # The bins of pandas.cut go by their text, which a table of such bins matches too.
     names = [str(name) if type(name).__name__ == "Interval" else name for name in names]

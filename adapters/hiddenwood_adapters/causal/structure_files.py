@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from hiddenwood.errors import InputError, unknown_name
+from hiddenwood.ranges import Range
 from hiddenwood_adapters.causal.structure import StateSpec, Structure, graph_of
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
 from hiddenwood_adapters.files.source import MIB, Source, naming, read_text
@@ -26,7 +27,8 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
     ``parents`` gives the wiring; ``states``, ``hidden_states``, ``priors`` and ``target`` are
     optional. Without ``parents``, the wiring is unknown, and ``states`` and ``target`` are needed.
     Names are text as typed, so ``no`` and ``01`` stay what they are. An input or target without
-    states has ``0`` and ``1``. A hidden node without a count leaves it to the learner.
+    states has ``0`` and ``1``. A hidden node without a count leaves it to the learner. A `Range`
+    is written as ``60 to 120``, or ``60 to 120 step 5``.
 
     Examples
     --------
@@ -73,12 +75,12 @@ def read_structure(source: Source, *, encoding: str | None = None) -> Structure:
 
 def write_structure(structure: Structure, path: PathLike) -> None:
     """Write a `Structure` as JSON if the name ends in ``.json``, and else as YAML."""
-    document: dict[str, Any] = {"version": 2, "target": str(structure.target)}
+    document: dict[str, Any] = {"version": 3, "target": str(structure.target)}
     if structure.is_wired:
         gates = [structure.target, *structure.hidden[::-1]]
         document["parents"] = {str(n): [*map(str, structure.parents[n])] for n in gates}
     document["states"] = {
-        str(name): "float" if spec is float else [*map(str, structure.states[name])]
+        str(name): _written(spec)
         for name, spec in graph_of(structure)[1].items()
         if spec is not None and name not in structure.unstated_nodes
     }
@@ -91,6 +93,13 @@ def write_structure(structure: Structure, path: PathLike) -> None:
             document, sort_keys=False, default_flow_style=None, allow_unicode=True
         )
     write_bytes(path, text.encode())
+
+
+def _written(spec: Any) -> str | list[str]:
+    """A node's states, as `_states` reads them."""
+    if isinstance(spec, Range):
+        return str(spec)
+    return "float" if spec is float else [*map(str, spec)]
 
 
 def _parse(text: str) -> Any:
@@ -116,7 +125,7 @@ def _parse(text: str) -> Any:
         return None
     # The version is checked before the rest is read, since a later version may hold anything.
     for key, value in root.value:
-        if key.value == "version" and (version := _plain(value, 0)) not in ("1", "2"):
+        if key.value == "version" and (version := _plain(value, 0)) not in ("1", "2", "3"):
             raise InputError(f"version {version!r} needs a newer hiddenwood.")
     return _plain(root, levels=3)
 
@@ -158,9 +167,11 @@ def _names(value: Any) -> Any:
 
 
 def _states(value: Any) -> StateSpec:
-    """A count, ``float`` for a numeric outcome, None for an open count, or a list of names."""
+    """A count, ``float`` for a numeric outcome, a range, None for an open count, or some names."""
     if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,12}", value):
         return int(value)
     if value == "float":
         return float
+    if isinstance(value, str) and (found := Range.from_text(value)):
+        return found
     return None if value in _LEFT_TO_THE_LEARNER else _names(value)
