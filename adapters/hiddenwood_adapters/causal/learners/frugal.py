@@ -45,7 +45,7 @@ class FrugalExp(Experimenter):
     ----------
     network_ : pgmpy network
     network_error_ : float
-        The largest gap seen between `network_` and `predict_proba`. For a tree it is normally 0.
+        The largest difference seen between `network_` and `predict_proba`. For a tree it is normally 0.
     report_ : Report
         Error on fresh settings, irrelevant inputs, unreached rows, and doubts about the wiring.
     caveats_ : list of str
@@ -130,7 +130,10 @@ class FrugalExp(Experimenter):
         if isinstance(log, NumericLog):
             result, self._ends = tightened(result, log)
         found = self._structure_of(result)
-        self.network_error_, self.report_ = result.gap * log.unit, report_of(given, found, attempt)
+        self.network_error_, self.report_ = (
+            result.table_error * log.unit,
+            report_of(given, found, attempt),
+        )
         settings = settings[:, [given.inputs.index(name) for name in found.inputs]]
         caveats = caveats_of(given, attempt)
         self._keep(found, result.function, result.net, settings, caveats, proved=result.settled)

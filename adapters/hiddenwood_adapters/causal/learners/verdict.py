@@ -122,11 +122,11 @@ def caveats_of(structure: Structure, attempt: Attempt) -> list[str]:
             f"{_misfit(attempt)} Some outcomes are as rare as {least:.2g}, and may be wrong in "
             "relative terms."
         )
-    # Where causes are shared, the tables are fitted numerically, and a tiny gap is normal.
-    if result.gap > (0 if result.net.wiring.is_tree else min(NOTICEABLE, least / 10)):
+    # Where causes are shared, the tables are fitted numerically, and a tiny difference is normal.
+    if result.table_error > (0 if result.net.wiring.is_tree else min(NOTICEABLE, least / 10)):
         found.append(
             "No valid tables were found for the learned function: network_ differs from "
-            f"predict_proba by up to {result.gap * log.unit:.2g}."
+            f"predict_proba by up to {result.table_error * log.unit:.2g}."
         )
     if not result.out_of_budget:
         found += [_unseen(structure, attempt), _no_tree(attempt)]

@@ -89,7 +89,7 @@ def _next_task(task: Task, last: Attempt) -> Task | None:
     growing = task.may_grow.intersection(last.suspects)
     if max(result.excess.values(), default=0) <= imprecision:
         growing = frozenset()
-    if not last.contradicts_answers and result.gap > NOTICEABLE:
+    if not last.contradicts_answers and result.table_error > NOTICEABLE:
         growing = task.may_grow  # No tables fit the function, and any node may be the cause.
     if growing <= task.open_nodes:
         return None

@@ -19,7 +19,7 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from hiddenwood.causal.model.wiring import Wiring
 
-MOST_STATES = 256  # of a group
+MOST_STATES = 256  # Two groups of so many states make 65,536 rows, most of the default budget.
 _FEW_GROUPS = 40  # With more, only groups that feed a common gate may be merged, to save time.
 
 Group: TypeAlias = frozenset[int]

@@ -8,7 +8,7 @@ import numpy as np
 
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions, through_parent
 
-_ROUNDING = 4 * np.finfo(np.float64).eps
+_ROUNDING = 4 * np.finfo(np.float64).eps  # A table's entry takes a few operations to compute.
 
 
 def normalize(net: BayesNet) -> BayesNet:

@@ -14,8 +14,10 @@ from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.model.settings import uniform_settings
 from hiddenwood.causal.model.wiring import Wiring
 
-_CONFIDENCE = 0.95
-_COMPARED = 2000  # Two models are compared at so many answered settings, and as many uniform ones.
+_CONFIDENCE = 0.95  # This is the customary level, and the one that the report names.
+# Two models are compared at so many answered settings, and as many uniform ones. A difference at
+# one setting in 400 then shows 99 times in 100.
+_COMPARED = 2000
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Result:
     function: BayesNet
     # The model to show: valid tables in the given or found wiring, plus helpers for wide gates.
     net: BayesNet
-    gap: float  # the largest total variation seen between their predictions
+    table_error: float  # the largest total variation seen between their predictions
     misfit: float  # the largest error on any answer
     fresh_errors: Floats  # at answered settings that the model was not fitted to, or could not fit
     most_wrong: float  # a bound on the share of settings at which the model is wrong
@@ -49,17 +51,17 @@ def assess(task: Task, function: BayesNet, net: BayesNet, fresh: Ints, **details
 
     Where the valid tables of `net` do as well as the `function`, they take its place.
     """
-    answered, gap = task.log.settings, 0.0
+    answered, table_error = task.log.settings, 0.0
     if net is not function:
         uniform = uniform_settings(task.wiring, _COMPARED, task.rng)
         compared = np.concatenate([answered[:_COMPARED], uniform])
         learned = as_distributions(function.predict(compared))
-        gap = float(total_variation(learned, net.predict(compared)).max())
+        table_error = float(total_variation(learned, net.predict(compared)).max())
         misfit = task.misfit(function)
-        is_alike = gap <= min(task.goal, max(task.rare_goal, misfit))
+        is_alike = table_error <= min(task.goal, max(task.rare_goal, misfit))
         # The tables also win if they fit the answers and the function does not.
         if is_alike or task.misfit(net) <= task.goal < misfit:
-            function, gap = net, 0.0
+            function, table_error = net, 0.0
     errors = task.errors(function, answered)
     # An answer that the model could not fit counts against it as a fresh one does, unless the
     # budget ran out before it could be repaired.
@@ -68,7 +70,9 @@ def assess(task: Task, function: BayesNet, net: BayesNet, fresh: Ints, **details
     found: dict[str, Any] = {"irrelevant": _irrelevant_inputs(task, function)} | details
     misfit, fresh_errors = float(errors.max(initial=0)), task.errors(function, fresh)
     bound = most_wrong(task, errors, fresh_errors)
-    return Result(function, net, gap, misfit, fresh_errors, bound, task.log.was_cut, **found)
+    return Result(
+        function, net, table_error, misfit, fresh_errors, bound, task.log.was_cut, **found
+    )
 
 
 def most_wrong(task: Task, errors: Floats, fresh_errors: Floats) -> float:

@@ -28,7 +28,7 @@ from hiddenwood.causal.model.settings import natural_settings, uniform_settings
 
 # The tree of a dense wiring can have nearly as many table rows as there are settings.
 DEFAULT_BUDGET = 100_000
-_MOST_TURNS = 5
+_MOST_TURNS = 5  # Each turn fits all tables anew. This limit on effort was set by judgement.
 
 
 def learn_with_shared_causes(task: Task, chained: Task, starts: list[BayesNet]) -> Result:

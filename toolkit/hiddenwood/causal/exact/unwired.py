@@ -29,7 +29,9 @@ from hiddenwood.causal.model.settings import (
     uniform_settings,
 )
 
-MOST_STATES = 32  # of a group
+# These two are limits on effort, and were not tuned. Two groups of 32 states make a table of 1,024
+# rows, which is a fifth of the default budget.
+MOST_STATES = 32
 _MOST_TURNS = 8
 _N_FRESH = 2 * N_CHECKS  # The wiring is in doubt too, so the result gets more checks.
 
@@ -146,7 +148,7 @@ def _concluded(task: Task, function: BayesNet, top: Node, fresh: Ints) -> Result
     return Result(
         tidy.function,
         tidy.net,
-        tidy.gap,
+        tidy.table_error,
         misfit=float(errors.max(initial=0)),
         fresh_errors=fresh_errors,
         most_wrong=most_wrong(task, errors, fresh_errors),

@@ -32,7 +32,7 @@ from hiddenwood.chains import Counting
 # These two are in experiments for each edge of the wiring. A proof usually takes less than one.
 _PATIENCE = 8  # The search gives up after so many.
 _THOROUGHNESS = 2.5  # Optional tests are added until so many have been asked.
-_AT_RANDOM = 32  # So many random settings are asked in any case.
+_AT_RANDOM = 32  # So many random settings are always asked. They find 19 in 20 errors of 9%.
 _VARIANTS = 6  # So many are tested. Ten times as many are compared, to see which gates are settled.
 
 

@@ -20,6 +20,8 @@ from hiddenwood.causal.exact.answers import Transcript
 from hiddenwood.causal.exact.grouping.groups import Group, states_of
 
 # More contexts give better groups, but past these they cost more than a wrong group does.
+# These limit what one pair may cost. They were set by judgement: too low a limit gives a worse
+# grouping, which costs states and experiments later, but no wrong model.
 _MOST_CONTEXTS, _MOST_PIVOTS = 14, 12
 _RICHEST = 4  # So many of the answered contexts are tried before any new one.
 

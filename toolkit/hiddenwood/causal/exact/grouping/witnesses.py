@@ -18,7 +18,9 @@ from hiddenwood.causal.model.settings import (
     uniform_settings,
 )
 
-_TRIES = 8  # The search ends after `_TRIES * (n_inputs + 5)` fruitless tries in a row.
+# The search ends after `_TRIES * (n_inputs + 5)` fruitless tries in a row. With ten inputs, a
+# witness that one try in 40 would find is then found 19 times in 20.
+_TRIES = 8
 _BISECTIONS_A_ROUND = 3  # More at once would often find the same input.
 
 

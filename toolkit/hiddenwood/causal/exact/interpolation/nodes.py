@@ -23,7 +23,7 @@ from hiddenwood.causal.model.settings import uniform_settings
 Row = tuple[int, ...]  # one pivot of each parent
 
 RARE = 1e-4  # Beside a probability this small, its complement has lost four of its digits.
-_OPEN_BOUND = 64  # A node whose count is open may get so many states.
+_OPEN_BOUND = 64  # An open node may get so many states. Two such make a table of 4,096 rows.
 _SPARE_TRIES = 2  # A node that is not full tries random contexts until so many show nothing new.
 
 

@@ -18,7 +18,8 @@ from hiddenwood.causal.exact.interpolation.verification import Verifier
 from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.model.settings import neighbourhood
 
-_MOST_FAILURES = 4  # After so many repairs that achieve nothing, the search gives up.
+# After so many repairs that achieve nothing, the search gives up. The number is a judgement.
+_MOST_FAILURES = 4
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from hiddenwood.causal.bayes_net import BayesNet, as_distributions, through_pare
 from hiddenwood.causal.fit.gauss_newton import FULL_EFFORT, Effort, minimise
 from hiddenwood.causal.model.wiring import Wiring
 
+# The search has local optima. These limits on its effort were set by judgement, and not derived.
 _RESTARTS, _RESTARTS_BEFORE_GROWING = 60, 4
 
 

@@ -23,10 +23,11 @@ from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
 
 _MOST_PARAMETERS = 4000  # With more, one step would take seconds, so EM alone is used.
+# The next three are limits on effort, set by judgement and not derived.
 _MOST_STARTS = 60
 _STARTS_A_SIZE = 4  # One start in so many is new, and may give the open nodes a further state.
 _MOST_STATES = 5  # that are tried for a node whose count is open
-_PRECISION = 1e-10  # A descent ends at residuals of this size.
+_PRECISION = 1e-10  # A descent ends at residuals of this size, a thousandth of the finest goal.
 
 
 def fit_tables(
@@ -46,7 +47,7 @@ def fit_tables(
     for turn in range(_MOST_STARTS):
         if fits and (min(fits).largest <= task.goal or effort.is_spent):
             break
-        # Once several fits have come close, the rest of the gap is hard to close.
+        # Once several fits have come close, the rest of the error is hard to remove.
         if sum(fit.largest < NOTICEABLE for fit in fits) >= _STARTS_A_SIZE:
             break
         if turn % _STARTS_A_SIZE:
@@ -78,18 +79,18 @@ class _Fit:
     answers: Floats
 
     @property
-    def gaps(self) -> Floats:
+    def errors(self) -> Floats:
         return total_variation(self.predicted, self.answers)
 
     @property
     def largest(self) -> float:
-        return float(self.gaps.max())
+        return float(self.errors.max())
 
     def relative(self, floor: float) -> float:
         return float(np.abs((self.predicted - self.answers) / (self.answers + floor)).max())
 
     def __lt__(self, other: "_Fit") -> bool:
-        return bool(np.linalg.norm(self.gaps) < np.linalg.norm(other.gaps))
+        return bool(np.linalg.norm(self.errors) < np.linalg.norm(other.errors))
 
 
 class _Fitter:
@@ -125,11 +126,13 @@ class _Fitter:
             fit = self.judged(_least_squares(start, *data, self._effort))
             self._effort.left -= pass_cost(net.wiring, len(self._pool)) / 2
             # A fit that holds only at its own rows gets the worst of the others too.
-            gaps = fit.gaps
-            missed = np.flatnonzero(gaps > max(3 * gaps[rows].max(), 10 * _PRECISION))
+            errors = fit.errors
+            missed = np.flatnonzero(errors > max(3 * errors[rows].max(), 10 * _PRECISION))
             if not len(missed) or self._effort.is_spent:
                 break
-            self._hard = np.append(self._hard, missed[np.argsort(gaps[missed])[-len(rows) // 6 :]])
+            self._hard = np.append(
+                self._hard, missed[np.argsort(errors[missed])[-len(rows) // 6 :]]
+            )
         if all_certain(self._answers.round(9)):  # Tables of 0s and 1s may then fit exactly.
             return min(self.judged(fit.net.rounded()), fit)
         return fit

@@ -20,7 +20,7 @@ from hiddenwood.causal.model.observations import Observations
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import InputError
 
-_STARTS = 3
+_STARTS = 3  # EM has local optima. This fit is only a fallback, so it gets few starts.
 
 
 def best_function(task: Task, found: Interpolation) -> tuple[BayesNet, Ints]:
