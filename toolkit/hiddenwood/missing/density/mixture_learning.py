@@ -30,6 +30,8 @@ _DISCRETE_MARGIN = 0.1
 # To compare two densities by a model's predictions, this share of the cells is hidden, as in the
 # benchmarks. Each row gets so many draws, which add a sixteenth to both squared errors at most.
 _HIDDEN_SHARE, _DRAWS = 0.3, 16
+# With one mask for each row, the luck of the masks hides a difference of a tenth between the two.
+_MASKS = 4
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class MixtureLearner:
         """Whether to use the copula. Below, True stands for it and False for the tables.
 
         Tables keep the sum over leaves exact, so the copula must be clearly likelier to be chosen.
-        Likelihood weighs all columns alike, but a model does not. So the other kind is taken if the
-        model's expected predictions are clearly better under it.
+        Likelihood weighs all columns alike, but a model does not. So where there is a model, it is
+        that model's expected predictions that must be clearly better.
         """
         if self.correlated is False or not self.dependence.is_linked.any():
             return False
@@ -94,16 +96,13 @@ class MixtureLearner:
         is_whole = (self._held_out[:, own.stop :] != GAP).any(axis=1)
         if self.training.model is None or is_discrete or is_whole.sum() < FEWEST_ROWS:
             return likelier
-        rows = self._held_out[is_whole][:ENOUGH_ROWS]
+        rows = np.tile(self._held_out[is_whole][:ENOUGH_ROWS], (_MASKS, 1))
         masked = np.where(self.rng.random(rows.shape) < _HIDDEN_SHARE, GAP, rows)
         compare = partial(_prediction_errors, self.training.model, rows[:, own])
-        losses = {
-            False: compare(tables, self.training.coarsened(masked)[:, own]),
-            True: compare(copula, masked[:, own]),
-        }
-        # To overrule the likelihood takes two standard errors.
-        is_overruled = is_clearly_positive(losses[likelier] - losses[not likelier])
-        return not likelier if is_overruled else likelier
+        of_tables = compare(tables, self.training.coarsened(masked)[:, own])
+        gains = (of_tables - compare(copula, masked[:, own])).reshape(_MASKS, -1).sum(axis=0)
+        # To overrule the likelihood takes more evidence than to confirm it.
+        return is_clearly_positive(gains, standard_errors=1 if likelier else 2)
 
     @cached_property
     def dependence(self) -> Dependence:
