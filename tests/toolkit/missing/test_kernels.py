@@ -13,7 +13,7 @@ from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.expected import refit
 from hiddenwood.missing.expected.expectation import Rows
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
+from hiddenwood.missing.expected.forest import KEPT, LEAF, LEFT, RIGHT, Forest
 from hiddenwood.missing.expected.kernels import completions
 from hiddenwood.missing.expected.kernels.one_gap import margins_by_bin
 from hiddenwood.missing.expected.kernels.plain import plain_margins
@@ -43,7 +43,7 @@ def random_forest(rng, n_trees=4, depth=4):
         cut=np.where(rng.random(len(place)) < 0.3, sets, thresholds).astype(np.int32),
         left=np.where(is_leaf, is_leaf.cumsum() - 1, root + 2 * place + 1).astype(np.int32),
         right=np.where(is_leaf, 0, root + 2 * place + 2).astype(np.int32),
-        gap_goes=np.full(len(place), BOTH_WAYS, np.int8),
+        gap_goes=np.where(np.arange(len(place)) % 3, LEFT, RIGHT).astype(np.int8),
         members=rng.integers(2, size=5 * N_VALUES).astype(np.uint8),
         values=rng.normal(size=(is_leaf.sum(), 1)),
         output=np.zeros(n_trees, np.int32),
@@ -58,6 +58,8 @@ def leaves_of(forest, row):
         while forest.column[node] != LEAF:
             cell, cut = row[forest.column[node]], forest.cut[node]
             goes_left = cell <= cut if cut >= 0 else forest.members[-1 - cut + cell]
+            if cell == KEPT:
+                goes_left = forest.gap_goes[node] == LEFT
             node = forest.left[node] if goes_left else forest.right[node]
         yield forest.left[node]
 
@@ -116,6 +118,20 @@ def test_the_likelihood_and_the_expected_margin_are_sums_over_completions(seed, 
     expectation = expectation_of(forest, "identity", density, COUPLING, np.float64)
     wanted = conditional(chances, WITH_GAPS) @ walked(forest, EVERY_ROW)
     assert_allclose(expectation.margins(rows_of(WITH_GAPS)), wanted, atol=1e-10)
+
+
+@pytest.mark.parametrize("link", ["identity", "exp"])
+def test_one_rows_gap_takes_default_branches_while_anothers_is_filled_in(link):
+    rng = np.random.default_rng(0)
+    forest, (density, chances) = random_forest(rng), random_mixture(rng)
+    forest = forest.with_values(forest.values / 10)
+    is_kept = (WITH_GAPS == GAP) & (rng.random(WITH_GAPS.shape) < 0.5)
+    rows = Rows(np.where(is_kept, KEPT, WITH_GAPS), WITH_GAPS, WITH_GAPS == GAP, np.arange(125))
+    found = expectation_of(forest, link, density, COUPLING, np.float64).predict(rows)
+    for row, weights in enumerate(conditional(chances, WITH_GAPS)):
+        margins = walked(forest, np.where(is_kept[row], KEPT, EVERY_ROW))
+        wanted = weights @ (np.exp(margins) if link == "exp" else margins)
+        assert_allclose(found[row], wanted, rtol=0.02 if link == "exp" else 1e-10)
 
 
 @pytest.mark.parametrize("random_density", [random_mixture, random_circuit])

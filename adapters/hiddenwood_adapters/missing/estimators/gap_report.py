@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from hiddenwood.missing.batching import by_groups
 from hiddenwood_adapters.missing.frames.matching import MatchedTable
 from hiddenwood_adapters.missing.predictors.base import Predictor
 
@@ -16,9 +15,8 @@ def gap_report(predictor: Predictor, table: MatchedTable) -> pd.DataFrame:
         is_unseen[:, column] = rows
     # A gap in a one-hot block counts as filled in if the rest of the block decides it.
     predictor.density.variables.settle(values)
-    groups, variant_of = predictor.by_unknown(values, table.unknown)
-    is_drawn = by_groups(lambda group, rows: variant_of(group).filled(values[rows]), groups)
-    is_filled = is_missing & (is_drawn | ~np.isnan(values))
+    predictor.mark_unknown(values, table.unknown)
+    is_filled = is_missing & (predictor.filled(values) | ~np.isnan(values))
 
     cells = row, own_column = np.nonzero(is_missing | is_unseen)
     value = np.full(len(row), None)

@@ -251,7 +251,7 @@ def _with_stand_ins(
         expectation = expectation_of(booster.forest, booster.link, binned, coupling)
         stand_in = TreePredictor(density, model.classes, None, expectation, SourceInfo(None, 1, ""))
         is_held = fold[cases.row] == turn
-        expected[is_held] = stand_in.keeping(model.kept).answers(cases.values[is_held])
+        expected[is_held] = replace(stand_in, kept=model.kept).answers(cases.values[is_held])
     return replace(cases, expected=expected)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.lookup import intervals
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, LEFT, RIGHT, Forest
+from hiddenwood.missing.expected.forest import LEAF, LEFT, NO_DEFAULT, RIGHT, Forest
 from hiddenwood_adapters.missing.forests.flatten import CellSets
 
 
@@ -30,12 +30,12 @@ class Binding:
     def over_columns(self, at_gaps: Mapping[int, Ints]) -> Forest:
         """The same forest, with splits on columns.
 
-        A gap goes both ways, except in the columns of `at_gaps`, where it is left to the model. For
-        each of those, `at_gaps` has the cells that a gap gives the column's features.
+        Only the columns of `at_gaps`, whose gaps may be left to the model, get default branches.
+        For each, `at_gaps` has the cells that a gap gives the column's features.
         """
         forest, cell_sets = self.forest, CellSets()
         column, cut = forest.column.copy(), forest.cut.copy()
-        gap_goes = np.where(column == LEAF, forest.gap_goes, BOTH_WAYS).astype(np.int8)
+        gap_goes = np.where(column == LEAF, forest.gap_goes, NO_DEFAULT).astype(np.int8)
         nodes_of_feature = forest.nodes_by_column()
         for own, table in self.tables.items():
             for place, feature in enumerate(self.features_of[own]):

@@ -12,7 +12,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +30,9 @@ from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.objectives import MEAN, Objective
 from hiddenwood_adapters.missing.frames.columns import Columns
 
-# Copies from `filling_in` that are kept ready. Each holds a kernel's tables, so this bounds memory.
-_MOST_VARIANTS = 8
+# In the matrix, a gap that is filled in even in a kept column. Like R's NA, it is a NaN with bits
+# of its own, so it stays with its cell through every copy, and is to all other code a gap.
+UNKNOWN = np.uint64(0x7FF8_0000_0000_0001).view(np.float64)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class Predictor(ABC):
         else:  # Nothing will be drawn, so any bins do.
             bins = np.zeros((len(values), len(variables.bins)), dtype=np.int32)
         numbers = np.arange(len(values)) if numbers is None else numbers
-        return Rows(self.expectation.inputs_of(values), bins, self.filled(values), numbers)
+        gaps = self.filled(values)
+        return Rows(self.expectation.inputs_of(values, gaps), bins, gaps, numbers)
 
     def outputs(self, rows: Rows) -> Floats:
         """The expected values, or chances of the classes: (rows, outputs)."""
@@ -184,21 +186,22 @@ class Predictor(ABC):
     def open_blocks(self, values: Floats) -> Bools:
         """(rows, columns): the partly known one-hot blocks that are not left to the model."""
         variables = self.density.variables
-        is_open = variables.partly_known(values)
+        is_open, is_kept = variables.partly_known(values), np.isnan(values) & ~self.filled(values)
         for variable in variables.blocks:
             if not set(columns := variables.members[variable]).isdisjoint(self.kept):
-                is_open[:, columns] = False
+                is_open[:, columns] &= ~is_kept[:, columns].any(axis=1, keepdims=True)
         return is_open
 
     def without_open_blocks(self, values: Floats) -> Floats:
         """With gaps throughout each of the `open_blocks`."""
         is_open = self.open_blocks(values)
-        return np.where(is_open, np.nan, values) if is_open.any() else values
+        return np.where(is_open, UNKNOWN, values) if is_open.any() else values
 
     def filled(self, values: Floats) -> Bools:
         """(rows, columns): the gaps that are not left to the model."""
         gaps: Bools = np.isnan(values)
-        gaps[:, self.kept] = False
+        if self.kept:
+            gaps[:, self.kept] = values[:, self.kept].view(np.uint64) == UNKNOWN.view(np.uint64)
         return gaps
 
     def correctable_gaps(self, values: Floats) -> Bools:
@@ -253,36 +256,16 @@ class Predictor(ABC):
         """A copy that fills in these columns' gaps, where the density knows the column."""
         freed = set(columns) - set(self.density.empty)
         kept = tuple(column for column in self.kept if column not in freed)
-        if kept == self.kept:
-            return self
-        variant = self._variants.get(kept)
-        if variant is None:
-            if len(self._variants) >= _MOST_VARIANTS:
-                self._variants.clear()
-            variant = self._variants[kept] = self.keeping(kept)
-        return variant
+        return self if kept == self.kept else replace(self, kept=kept)
 
-    def keeping(self, kept: tuple[int, ...]) -> Self:
-        """A copy that leaves only these of its kept columns' gaps to the model."""
-        return replace(self, kept=kept)
+    def mark_unknown(self, values: Floats, unknown: Bools) -> None:
+        """Turn the gaps in a mask (rows, columns) into `UNKNOWN`, in place.
 
-    @cached_property
-    def _variants(self) -> dict[tuple[int, ...], Self]:
-        return {}
-
-    def by_unknown(self, values: Floats, unknown: Bools) -> tuple[Ints, Callable[[int], Self]]:
-        """Group the rows by the kept gaps that the mask `unknown` asks to have filled in.
-
-        Returns each row's group, and a function from a group to the predictor that does so.
+        A column that the density does not know cannot be filled in.
         """
-        kept = np.array(self.kept, dtype=np.intp)
-        marked = unknown[:, kept]
-        if not marked.any():
-            return np.zeros(len(values), dtype=int), lambda _: self
-        # A column that is marked throughout needs no group for the rows that have it.
-        freed = marked & (np.isnan(values[:, kept]) | marked.all(axis=0))
-        patterns, groups = np.unique(freed, axis=0, return_inverse=True)
-        return groups, lambda group: self.filling_in(kept[patterns[group]].tolist())
+        if columns := [column for column in self.kept if column not in self.density.empty]:
+            own = values[:, columns]
+            values[:, columns] = np.where(unknown[:, columns] & np.isnan(own), UNKNOWN, own)
 
     def choose(self, chances: Floats) -> Ints:
         """The place of the class that goes with each row's chances."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, check_count
-from hiddenwood.missing.batching import CELLS_A_BATCH, by_groups
+from hiddenwood.missing.batching import CELLS_A_BATCH
 from hiddenwood.missing.expected.of_function import Unanswered
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
@@ -31,8 +31,7 @@ def in_batches(
 ) -> Floats:
     """Apply `function` batch by batch, so that working memory does not grow with the rows.
 
-    It gets some rows of the matrix, and the predictor that suits their unseen values and their
-    `unknown` gaps.
+    It gets some rows of the matrix, and the predictor that suits their unseen values.
     """
     table = MatchedTable.of(predictor.columns, X, unknown)
     table.check_columns(strict=strict)
@@ -41,13 +40,8 @@ def in_batches(
     def work(part: slice) -> Floats:
         with naming_rows(frame, range(part.start, part.stop)):
             extended, values = encoded(predictor, frame.rows(part), table.places, strict=strict)
-        groups, variant_of = extended.by_unknown(values, table.unknown[part])
-
-        def of_group(group: int, rows: Ints) -> Floats:
-            with naming_rows(frame, rows + part.start):
-                return function(variant_of(group), values[rows])
-
-        return by_groups(of_group, groups)
+            extended.mark_unknown(values, table.unknown[part])
+            return function(extended, values)
 
     n_threads = max(1, min(count_threads(n_jobs), frame.n_rows // _FEWEST_ROWS))
     size = min(_MOST_ROWS, CELLS_A_BATCH // len(predictor.columns), -(-frame.n_rows // n_threads))

@@ -11,7 +11,7 @@ from hiddenwood.errors import InputError
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.expected.expectation import Rows
-from hiddenwood.missing.expected.forest import BOTH_WAYS, Forest
+from hiddenwood.missing.expected.forest import Forest
 from hiddenwood.missing.expected.links import INVERSE_LINKS
 from hiddenwood.missing.expected.of_forest import ForestExpectation
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
@@ -47,12 +47,6 @@ class TreePredictor(Predictor):
 
     def with_leaves(self, values: Floats, recipe: tuple[str, float]) -> "TreePredictor":
         return replace(self, expectation=self.expectation.with_values(values), refitted=recipe)
-
-    def keeping(self, kept: tuple[int, ...]) -> Self:
-        forest = self.expectation.forest
-        gap_goes = np.where(np.isin(forest.column, kept), forest.gap_goes, BOTH_WAYS)
-        forest = replace(forest, gap_goes=gap_goes.astype(forest.gap_goes.dtype))
-        return replace(self, expectation=replace(self.expectation, forest=forest), kept=kept)
 
     def with_unseen(self, column: int, new: Sequence[Any]) -> Self:
         """Each new value gets a cell of its own, which takes the branches that its features do."""

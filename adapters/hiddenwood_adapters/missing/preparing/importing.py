@@ -167,7 +167,8 @@ class Importing:
 
     def _outputs(self, ours: Predictor, rows: Floats) -> Floats:
         """What the imported trees give for rows in which no gap is to be filled in."""
-        return ours.expectation.evaluate(ours.expectation.inputs_of(self._steps.rounded(rows)))
+        cells = ours.expectation.inputs_of(self._steps.rounded(rows), np.zeros(rows.shape, bool))
+        return ours.expectation.evaluate(cells)
 
     def _compare(self, ours: Any, rows: Floats, theirs: Floats, which: str = "whole rows") -> None:
         """Refuse the import unless it gives `theirs` for these rows. `which` describes them."""

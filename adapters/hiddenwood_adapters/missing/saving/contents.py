@@ -20,7 +20,7 @@ from hiddenwood.missing.diagnostics.seen_rows import SeenRows
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Booster, Correction
 from hiddenwood.missing.expected.error_scale import ErrorScale
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
+from hiddenwood.missing.expected.forest import LEAF, NO_DEFAULT, Forest
 from hiddenwood.missing.expected.of_forest import expectation_of
 from hiddenwood_adapters.aliases import Model
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
@@ -196,7 +196,7 @@ def _trees(
     expectation = expectation_of(forest, about["link"], density.binned, coupling, dtype)
     validation.check_trees(expectation, len(density.columns))
     # The first format shows its kept columns only by the default branches of their splits.
-    with_defaults = forest.column[(forest.column != LEAF) & (forest.gap_goes != BOTH_WAYS)]
+    with_defaults = forest.column[(forest.column != LEAF) & (forest.gap_goes != NO_DEFAULT)]
     low, high = about["bounds"]
     objective = Objective(
         about["aim"],

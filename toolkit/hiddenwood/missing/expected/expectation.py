@@ -66,8 +66,8 @@ class Expectation(ABC):
         return False
 
     @abstractmethod
-    def inputs_of(self, values: Floats) -> Floats:
-        """From numbers (rows, columns), with NaN for a gap, to `Rows.inputs`."""
+    def inputs_of(self, values: Floats, gaps: Bools) -> Floats:
+        """From numbers (rows, columns), with NaN for a gap, and `Rows.gaps` to `Rows.inputs`."""
 
     @abstractmethod
     def evaluate(self, inputs: Floats) -> Floats:

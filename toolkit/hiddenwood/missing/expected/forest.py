@@ -17,7 +17,9 @@ from hiddenwood.missing.batching import members_of_groups
 from hiddenwood.missing.density.bins import Ragged
 
 LEAF = -1  # in `column`
-BOTH_WAYS, LEFT, RIGHT = 0, 1, 2  # in `gap_goes`
+NO_DEFAULT, LEFT, RIGHT = 0, 1, 2  # in `gap_goes`
+# Among cells, a gap that takes each split's default branch. A plain `GAP` goes both ways.
+KEPT = -2
 
 Nodes: TypeAlias = Any  # an array of `_NODE`
 # A node as the compiled walks read it. `cell_starts` explains the stacked cells.
@@ -51,7 +53,7 @@ class Forest:
     cut: Ints
     left: Ints
     right: Ints
-    gap_goes: Ints  # `BOTH_WAYS` if a gap is to be filled in, and else the default branch
+    gap_goes: Ints  # the default branch, or `NO_DEFAULT` in a column whose gaps are never `KEPT`
     members: Ints  # the sets of cells that splits send left, end to end, as 0s and 1s
     values: Floats  # (leaves, width)
     output: Ints  # (trees,)
@@ -95,7 +97,7 @@ class Forest:
         nodes, is_leaf = np.empty(len(self.column), _NODE), self.column == LEAF
         nodes["column"], nodes["cut"] = np.where(is_leaf, 0, [self.column, self.cut])
         nodes["children"] = np.where(is_leaf, np.arange(len(nodes)), [self.left, self.right]).T
-        nodes["gap_goes"] = np.where(is_leaf, BOTH_WAYS, self.gap_goes)
+        nodes["gap_goes"] = np.where(is_leaf, NO_DEFAULT, self.gap_goes)
         nodes["is_leaf"] = is_leaf
         is_usual = ~is_leaf & (self.cut >= 0)
         nodes["place"] = self.cell_starts[nodes["column"]] + is_usual * (1 + self.cut)
@@ -109,7 +111,7 @@ class Forest:
 
         numba leaves out the code for what is None, which makes a walk quicker to compile and run.
         """
-        is_usual = (self.packed["cut"] >= 0) & (self.packed["gap_goes"] == BOTH_WAYS)
+        is_usual = (self.packed["cut"] >= 0) & (self.packed["gap_goes"] == NO_DEFAULT)
         return None if is_usual.all() else self.members
 
     @cached_property

@@ -22,7 +22,7 @@ from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.density.protocol import Density, Tractable
 from hiddenwood.missing.expected.expectation import Expectation, Rows
-from hiddenwood.missing.expected.forest import Forest
+from hiddenwood.missing.expected.forest import KEPT, Forest
 from hiddenwood.missing.expected.kernels import completions
 from hiddenwood.missing.expected.kernels.completions import WORD
 from hiddenwood.missing.expected.kernels.exact import ROWS_A_BLOCK, Kernel
@@ -96,8 +96,10 @@ class ForestExpectation(Expectation):
     def predict(self, rows: Rows) -> Floats:
         return self.margins(rows) if self.link == "identity" else super().predict(rows)
 
-    def inputs_of(self, values: Floats) -> Ints:
-        return intervals(values, self.forest.edges)
+    def inputs_of(self, values: Floats, gaps: Bools) -> Ints:
+        cells = intervals(values, self.forest.edges)
+        cells[(cells == GAP) & ~gaps] = KEPT
+        return cells
 
     def evaluate(self, inputs: Ints) -> Floats:
         return LINKS[self.link](plain_margins(self.forest, inputs))
@@ -218,7 +220,7 @@ class UnderCopula(ForestExpectation):
     def _margins_over_gaps(self, rows: Rows) -> Floats:
         lacking = self.coupling.by_variable(rows.gaps & self._is_split_on)
         n_lacking = lacking.sum(axis=1)
-        is_empty = (rows.inputs == GAP).all(axis=1)
+        is_empty = (rows.bins == GAP).all(axis=1) & (rows.gaps | ~self._is_split_on).all(axis=1)
         n_draws = np.maximum(self.least_draws_of(rows), _CORRELATED_DRAWS)
 
         margins = np.tile(self.forest.base, (len(rows), 1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood.missing.batching import halves
 from hiddenwood.missing.expected.expectation import Expectation, Rows
@@ -37,7 +37,7 @@ class FunctionExpectation(Expectation):
 
     pilot_draws = 32
 
-    def inputs_of(self, values: Floats) -> Floats:
+    def inputs_of(self, values: Floats, gaps: Bools) -> Floats:
         return values
 
     def evaluate(self, inputs: Floats) -> Floats:

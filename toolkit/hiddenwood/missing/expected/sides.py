@@ -13,7 +13,7 @@ import numpy as np
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.coupling import Coupling
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
+from hiddenwood.missing.expected.forest import LEAF, Forest
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Sides:
     it is instead the entry `subset` of `subsets`.
     """
 
-    variable: Ints  # that a split branches on when it is missing; else -1
+    variable: Ints  # that a split is on; -1 for a leaf
     low: Floats
     high: Floats
     subset: Ints  # or -1
@@ -38,12 +38,12 @@ class Sides:
 
 def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Sides:
     """Go down the forest a level at a time, and narrow the side at each split."""
-    branches = (forest.column != LEAF) & (forest.gap_goes == BOTH_WAYS)
-    variable = np.where(branches, coupling.variable[forest.column], -1).astype(np.int32)
+    is_split = forest.column != LEAF
+    variable = np.where(is_split, coupling.variable[forest.column], -1).astype(np.int32)
     before = _last_constraint(forest.parent, variable)
 
     unordered = np.bincount(coupling.variable, minlength=len(bins)) > 1
-    unordered[variable[branches & (forest.cut < 0)]] = True
+    unordered[variable[is_split & (forest.cut < 0)]] = True
     unordered |= [each.n_rare > 0 for each in bins]  # their values do not ascend
     # Where each threshold falls among its variable's values.
     cut_position = np.zeros(len(variable))
@@ -54,8 +54,7 @@ def find_sides(forest: Forest, coupling: Coupling, bins: Sequence[Bins]) -> Side
     n_bins = np.array([each.count for each in bins])
     low, high = np.zeros(len(variable)), np.zeros(len(variable))
     subsets = _Subsets(forest, coupling, bins)
-    for level in forest.levels:
-        splits = level[branches[level]]
+    for splits in forest.levels:
         first = before[splits] < 0
         start = np.where(first, 0, low[before[splits]])
         end = np.where(first, n_bins[variable[splits]], high[before[splits]])

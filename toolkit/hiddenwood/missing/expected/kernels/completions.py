@@ -3,9 +3,9 @@
 A node holds the set of draws that reach it. A split parts that set with one AND, against the set of
 draws whose value lies at or below its threshold.
 
-Throughout, `cells` is (rows, columns), with `GAP` for a missing value. `drawn` is a density's draws
-(variables, rows, draws), whose number is a multiple of 64. Each is an index into its variable's
-values, which the `Coupling` turns into a cell.
+Throughout, `cells` is (rows, columns), with `GAP` or `KEPT` for a missing value. `drawn` is a
+density's draws (variables, rows, draws), whose number is a multiple of 64. Each is an index into
+its variable's values, which the `Coupling` turns into a cell.
 
 The compiled code writes `u` for `np.uint64`, since numba indexes faster with unsigned numbers. So
 ``-u(condition)`` is the set of all draws if the condition holds, and else the empty set.
@@ -18,7 +18,7 @@ import numpy as np
 from hiddenwood.arrays import GAP, Floats, Ints, aligned
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.density.coupling import Coupling
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEFT, Forest, Nodes
+from hiddenwood.missing.expected.forest import KEPT, LEFT, NO_DEFAULT, Forest, Nodes
 
 WORD = 64  # bits, and so draws that go down the trees together
 
@@ -105,7 +105,7 @@ def _walk(
             if first_draw and cells[row, column] != GAP:
                 continue
             start, stop, lower = u(starts[column]), u(starts[column + one]), u(0)
-            own = start + u(1 + cells[row, column]) if cells[row, column] != GAP else stop
+            own = start + u(1 + max(cells[row, column], 0)) if cells[row, column] != GAP else stop
             for place in range(start, stop):
                 up_to[place] = -u(place >= own)
             if own == stop:  # For a gap, mark each draw's cell, and then accumulate upwards.
@@ -129,7 +129,7 @@ def _walk(
                 n_leaves += node.is_leaf
                 # A leaf passes no draws on, since its mask is empty. That of a split is full.
                 draws, lefts = reaching[head] & (u(node.is_leaf) - one), up_to[node.place]
-                if members is not None and (node.cut < 0 or node.gap_goes != BOTH_WAYS):
+                if members is not None and (node.cut < 0 or node.gap_goes != NO_DEFAULT):
                     lefts = _going_left(node, cells[row, node.column], members, starts, up_to)
                 lefts, left, right = lefts & draws, node.children[0], node.children[1]
                 queue[tail], reaching[tail] = left, lefts
@@ -179,7 +179,7 @@ def _going_left(node: Any, cell: int, members: Ints, starts: Ints, up_to: Ints) 
     A split into sets has a negative `cut`, and sends left where ``members[cell - 1 - cut]`` is 1.
     """
     u: Any = np.uint64
-    if cell == GAP and node.gap_goes != BOTH_WAYS:
+    if cell == KEPT:
         return -u(node.gap_goes == LEFT)
     if node.cut >= 0:
         return up_to[node.place]

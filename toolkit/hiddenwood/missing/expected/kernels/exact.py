@@ -23,7 +23,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hiddenwood.arrays import Floats, Ints, aligned
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEFT, Forest, Nodes
+from hiddenwood.missing.expected.forest import KEPT, LEFT, RIGHT, Forest, Nodes
 from hiddenwood.missing.expected.kernels.completions import WORD
 from hiddenwood.missing.expected.kernels.masses import LEAF_SLOT, Masses, Subtrees
 
@@ -94,7 +94,7 @@ class Kernel:
 
 
 def _chances_at_splits(masses: Masses, n_nodes: int) -> Floats:
-    """(nodes, components), for the first nodes; 0 where a gap does not go both ways."""
+    """(nodes, components), for the first nodes; 0 at a leaf."""
     chances = np.empty((n_nodes, masses.cumulative.shape[1]), masses.cumulative.dtype)
     _chances_of_left(masses.cumulative, masses.marks[:n_nodes], chances)
     return chances
@@ -104,11 +104,11 @@ def _as_words(cells: Ints, starts: Ints) -> Ints:
     """(words, stacked cells): sets of 64 rows, as bits.
 
     A column's first entry has the rows that lack it. Each further one has the rows that are in that
-    cell or a lower one, and so go left at a threshold there.
+    cell or a lower one, and so go left at a threshold there. `KEPT` counts as the lowest cell.
     """
     words, firsts = np.zeros((-(-len(cells) // WORD), starts[-1]), np.uint64), starts[:-1]
     rows = np.arange(len(cells))
-    places = (rows // WORD * starts[-1])[:, None] + (firsts + 1) + cells
+    places = (rows // WORD * starts[-1])[:, None] + (firsts + 1) + np.where(cells == KEPT, 0, cells)
     bits = np.left_shift(1, rows % WORD).view(np.uint64)
     np.add.at(words.ravel(), places.ravel(), bits.repeat(cells.shape[1]))
     # One running sum serves all columns. A column has each row once, so adding bits unites sets.
@@ -203,8 +203,8 @@ def _walk(
 
             # The others go on: those with the value to one child, and those without it to both.
             gaps, lefts = rows & words[word, u(starts[node.column])], rows & words[word, node.place]
-            if members is not None:
-                lefts, gaps = _part_at_special_split(node, members, cells, first, rows, lefts, gaps)
+            if members is not None and (node.cut < 0 or node.gap_goes == RIGHT):
+                lefts = _going_left(node, members, cells, first, rows ^ gaps)
             # A group is always written, and counted only if it has rows: that takes no branch.
             group.node, group.rows = node.children[0], lefts
             top += u(lefts != 0)
@@ -227,18 +227,22 @@ def _walk(
 
 
 @compiled
-def _part_at_special_split(
-    node: Any, members: Ints, cells: Ints, first: int, rows: Any, lefts: Any, gaps: Any
-) -> tuple[Any, Any]:
-    """The rows that go left, and both ways, at a split into sets or with a default branch."""
+def _going_left(node: Any, members: Ints, cells: Ints, first: int, rows: Any) -> Any:
+    """Which of some rows without a `GAP` go left, at a split that the words cannot tell."""
     u: Any = np.uint64
-    if node.cut < 0:  # The split is into sets, whose flags start at `members[-1 - cut]`.
-        lefts, known = u(0), rows ^ gaps
-        while known:
-            lane = u(trailing_zeros(known))
-            known &= known - u(1)
-            lefts |= u(members[u(cells[first + lane, node.column] - 1 - node.cut)]) << lane
-    return lefts | gaps * u(node.gap_goes == LEFT), gaps * u(node.gap_goes == BOTH_WAYS)
+    lefts = u(0)
+    while rows:
+        lane = u(trailing_zeros(rows))
+        rows &= rows - u(1)
+        cell = cells[first + lane, node.column]
+        if cell == KEPT:
+            goes_left = node.gap_goes == LEFT
+        elif node.cut < 0:  # The split is into sets, whose flags start at `members[-1 - cut]`.
+            goes_left = members[u(cell - 1 - node.cut)] != 0
+        else:
+            goes_left = cell <= node.cut
+        lefts |= u(goes_left) << lane
+    return lefts
 
 
 @compiled

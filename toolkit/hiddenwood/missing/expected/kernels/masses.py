@@ -11,10 +11,10 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, aligned
 from hiddenwood.missing.density.mixture import BinnedMixture
-from hiddenwood.missing.expected.forest import BOTH_WAYS, LEAF, Forest
+from hiddenwood.missing.expected.forest import LEAF, Forest
 from hiddenwood.missing.expected.sides import Sides
 
-# The two slots that `Subtrees` reserves: that of a split with a default branch, and that of a leaf.
+# The two slots that `Subtrees` reserves: that of an unprepared split, and that of a leaf.
 NO_SLOT, LEAF_SLOT = 0, 1
 
 
@@ -57,7 +57,7 @@ class Masses:
 
 @dataclass(frozen=True)
 class Subtrees:
-    """What is worked out beforehand for the splits at which a gap goes both ways.
+    """What is worked out beforehand for the splits.
 
     Each has a *slot*. A tree's slots are adjacent, and children come before their parent.
     """
@@ -74,7 +74,6 @@ class Subtrees:
         """`chances_of_left` is (nodes, components). If it has no rows, no split gets a slot."""
         dtype, is_leaf = chances_of_left.dtype, forest.column == LEAF
         levels = forest.levels[::-1] if len(chances_of_left) else []
-        levels = [level[forest.gap_goes[level] == BOTH_WAYS] for level in levels]
         splits = np.concatenate([np.empty(0, np.int32), *levels])
         tree = np.searchsorted(forest.roots, splits, side="right") - 1
         splits = splits[np.argsort(tree, kind="stable")]

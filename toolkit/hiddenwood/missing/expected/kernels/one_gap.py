@@ -11,7 +11,7 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
-from hiddenwood.missing.expected.forest import BOTH_WAYS, RIGHT, Forest, Nodes
+from hiddenwood.missing.expected.forest import KEPT, RIGHT, Forest, Nodes
 from hiddenwood.missing.expected.sides import Sides
 
 
@@ -74,8 +74,8 @@ def _add_steps(
                 if members is not None:
                     if node.cut < 0:
                         way = u(members[u(max(cell, 0) - 1 - node.cut)] == 0)
-                    way = u(node.gap_goes == RIGHT) if cell == GAP else way
-                    both *= u(node.gap_goes == BOTH_WAYS)
+                    if cell < 0:  # A gap that goes both ways goes left first.
+                        way = u(cell == KEPT and node.gap_goes == RIGHT)
                 child, is_split = node.children[way], u(1) - node.is_leaf
                 queue[tail], side_of[tail] = child, both * child + (u(1) - both) * side_of[head]
                 tail += is_split

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.expected.forest import RIGHT, Forest, Nodes
 
@@ -52,7 +52,7 @@ def _walk(
                     if members is not None:
                         if node.cut < 0:
                             side = u(members[u(max(cell, 0) - 1 - node.cut)] == 0)
-                        side = u(node.gap_goes == RIGHT) if cell == GAP else side
+                        side = u(node.gap_goes == RIGHT) if cell < 0 else side
                     moved |= node.children[side] ^ at[lane]
                     at[lane] = node.children[side]
                 if not moved:
