@@ -110,7 +110,12 @@ def _from_dicts(table: Any, wanted: Collection[Hashable]) -> DataFrame:
 
     if isinstance(table, Mapping):
         names = set(map(str, wanted))
-        lengths = {key: len(own) for key, own in table.items() if pd.api.types.is_list_like(own)}
+        # A set is one cell, which says that the value is among its members.
+        lengths = {
+            key: len(own)
+            for key, own in table.items()
+            if pd.api.types.is_list_like(own, allow_sets=False)
+        }
         deciding = [key for key in table if str(key) in names] or table
         n_rows = {lengths[key] for key in deciding if key in lengths}
         if len(n_rows) > 1:

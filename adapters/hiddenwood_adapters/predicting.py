@@ -173,7 +173,7 @@ def _gaps_in_words(model: ExpectedModel, rows: pd.DataFrame, unknown: Any) -> An
     """Each row's, such as "age: missing, filled; kind: unseen 'oka', left to the model"."""
     parts: list[list[str]] = [[] for _ in range(len(rows))]
     for row, column, cause, value, filled in model.gap_report(rows, unknown=unknown).to_numpy():
-        shown = f" {str(value)!r}" if cause == "unseen" else ""
+        shown = f" {str(value)!r}" if cause in ("unseen", "partial") else ""
         parts[row].append(
             f"{column}: {cause}{shown}, {'filled' if filled else 'left to the model'}"
         )

@@ -5,8 +5,7 @@ an orthogonal array (Tang, "Orthogonal Array-Based Latin Hypercubes", 1993): the
 cut into about √n *slabs*, and within each slab every other dimension is evenly spread too.
 A mixture picks its component with the first dimension, so each component's draws are even.
 
-SciPy's Sobol points would be a little more even, but importing them takes a third as long as all
-else in a process that loads a model and predicts.
+SciPy's Sobol points would be a little more even, but a served model does without SciPy.
 """
 
 import math
@@ -15,6 +14,7 @@ from functools import lru_cache
 import numpy as np
 
 from hiddenwood.arrays import Floats, batches
+from hiddenwood.missing import normal
 
 # No row gets more draws. A value that one row in 1,000 has is then still drawn four times.
 MOST_DRAWS = 4096
@@ -47,15 +47,14 @@ def fixed_hypercube(n_dimensions: int, n_draws: int) -> Floats:
     two missing values. They are removed by reordering each dimension's numbers (Iman and Conover,
     "A Distribution-Free Approach to Inducing Rank Correlation Among Input Variables", 1982).
     """
-    from scipy.special import ndtri
-
     # NumPy promises that the legacy generator's stream never changes.
     points = latin_hypercubes(n_dimensions, 1, n_draws, np.random.RandomState(n_draws))[:, 0]
     ranks = points.argsort(axis=1).argsort(axis=1)
+    scores = normal.quantile((np.arange(n_draws) + 0.5) / n_draws)
     # Only far fewer dimensions than draws can be uncorrelated together. New ranks bring a little
     # correlation back, so each set is whitened three times.
     for part in 3 * batches(n_dimensions, min(32, n_draws // 4)):
-        normals = ndtri((ranks[part] + 0.5) / n_draws)
+        normals = scores[ranks[part]]
         whitened = np.linalg.solve(np.linalg.cholesky(normals @ normals.T), normals)
         ranks[part] = whitened.argsort(axis=1).argsort(axis=1)
     return np.asarray((ranks[:, None] + 0.5) / n_draws)

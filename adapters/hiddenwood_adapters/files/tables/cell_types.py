@@ -40,10 +40,15 @@ _CODE = r"0[0-9]+|[0-9]{19,}"  # a postcode or an id, which would lose digits as
 _NUMBER_WITH_UNIT = (
     rf"[-(]?[$€£¥]? ?-?[0-9][0-9., ]*(?:[%$€£¥)-]| ?[A-Za-z°]{{1,3}})?|{_STORED_NUMBER}"
 )
+# What stands beside the numbers in a range or a set, such as "<0.3", "40-49", "(1, 5]" or "2|3".
+_BETWEEN_NUMBERS = re.compile(r"([<>≤≥=(){}\[\]|]|, | to |\.\.|(?<=[0-9 ])[-–+])")
 
 
 class CellParser:
-    """Types the blocks of one file, and remembers its decimal mark from block to block."""
+    """Types the blocks of one file, and remembers its decimal mark from block to block.
+
+    `states` has the known states of some columns. One that has ``()`` is known to hold numbers.
+    """
 
     def __init__(
         self, delimiter: str, decimal: str | None, states: Mapping[str, Sequence[Any]]
@@ -60,12 +65,12 @@ class CellParser:
         """The columns `names`. Ambiguous ones wait for the decimal mark that the others show."""
         typed, waiting = dict.fromkeys(names), []
         for name in names:
-            column = _Column(name, cells[name], lines, self._states.get(name))
+            column = _Column(name, cells[name], lines, self._states.get(name) or None)
             if len(column.marks) == 1:
                 self._column_marks[name] = column.marks[0]
                 if column.states is None:  # A state's name may be spelled with either mark.
                     self._file_marks.add(column.marks[0])
-            if column.states is None and column.ambiguous is None:
+            if column.states is None and column.ambiguous is None and column.marks:
                 typed[name] = self._values(column)
             else:
                 waiting.append(column)
@@ -84,12 +89,33 @@ class CellParser:
             distinct = _as_numbers(column.texts, mark)
         elif column.first(r"\x00?(?i:true|false)", matching=False) is None:
             distinct = _matches(column.texts, r"\x00?(?i:true)").to_pandas()
+        elif self._states.get(column.name) == ():
+            distinct = self._with_ranges(column)
         else:
             column.warn_if_nearly_numeric()
             distinct = pc.utf8_ltrim(column.texts, STORED).to_pandas()
         if distinct.dtype == object:
             distinct = distinct.where(distinct.notna(), np.nan)
         return distinct.array.take(column.positions)
+
+    def _with_ranges(self, column: "_Column") -> pd.Series:
+        """A column of numbers. A cell such as ``<0,3`` stays text, with a point for its mark."""
+        pieces = [_BETWEEN_NUMBERS.split(text or "") for text in column.texts.tolist()]
+        # The numbers within the texts form a column of their own, which shows the decimal mark.
+        numbers, text_of = [], []
+        for place, own in enumerate(pieces):
+            numbers += [piece.strip() for piece in own[::2] if _readings(piece.strip())]
+            text_of += [place] * (len(numbers) - len(text_of))
+        lines = column.lines[np.unique(column.positions, return_index=True)[1]][text_of]
+        inner = _Column(column.name, pa.chunked_array([numbers], pa.string()), lines, None)
+        if not inner.marks:
+            raise InputError(f"The column {column.name!r} has numbers with either decimal mark.")
+        mark = self._mark(inner, inner.ambiguous) if inner.ambiguous else inner.marks[0]
+        cells = []
+        for own in pieces:
+            text = "".join(_spelled(piece, mark) for piece in own)
+            cells.append(float(text) if "." in _readings(text) else text or None)
+        return pd.Series(cells, dtype=object)
 
     def _as_states(self, column: "_Column", states: Sequence[Any]) -> pd.Series:
         """Each distinct text as the state that it matches, or else as itself."""
@@ -141,7 +167,7 @@ class _Column:
     def __init__(
         self, name: str, cells: pa.ChunkedArray, lines: pd.Index, states: Sequence[Any] | None
     ) -> None:
-        self.name, self.states, self._lines = name, states, lines
+        self.name, self.states, self.lines = name, states, lines
         encoded = cells.dictionary_encode().combine_chunks()
         self.positions = encoded.indices.to_numpy()
         texts = plain(encoded.dictionary)
@@ -164,7 +190,7 @@ class _Column:
 
     def line_of(self, text: str) -> int:
         is_there = self.positions == self.texts.index(text).as_py()
-        return int(self._lines[is_there.argmax()])
+        return int(self.lines[is_there.argmax()])
 
     def warn_if_nearly_numeric(self) -> None:
         """Warn of a column that a few units or stray words have kept from being numbers."""
@@ -211,6 +237,13 @@ def _as_numbers(texts: pa.Array, mark: str) -> pd.Series:
 
 def _matches(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
+def _spelled(text: str, mark: str) -> str:
+    """A number as Python spells it; any other text as it is."""
+    if text.startswith(STORED):
+        return text.lstrip(STORED)
+    return _readings(text.strip()).get(mark, text)
 
 
 def _readings(text: str) -> dict[str, str]:

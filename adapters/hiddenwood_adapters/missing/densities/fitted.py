@@ -6,18 +6,23 @@ toolkit's density, `binned`, knows only bins.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
-from hiddenwood.missing.batching import by_batches, row_batches
-from hiddenwood.missing.density.bins import Bins, Ragged
+from hiddenwood.errors import InputError, listing
+from hiddenwood.missing.batching import by_batches, by_groups, row_batches
+from hiddenwood.missing.density.bins import Allowed, Bins, Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.density.open_blocks import MOST_CASES, Cases, cases_of
-from hiddenwood.missing.density.protocol import Density
+from hiddenwood.missing.density.protocol import Density, Trained
 from hiddenwood.missing.density.variables import Variables
+from hiddenwood.ranges import Range
 from hiddenwood_adapters.missing.frames.columns import Columns
+from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.partly_known import Known, PartlyKnown
+from hiddenwood_adapters.rows import refusal_at
 
 
 def with_auxiliary(rows: Ints, auxiliary: Floats, bins: Sequence[Bins]) -> Ints:
@@ -30,7 +35,7 @@ def with_auxiliary(rows: Ints, auxiliary: Floats, bins: Sequence[Bins]) -> Ints:
 class TableDensity:
     columns: Columns
     variables: Variables
-    binned: Density
+    binned: Trained
     empty: tuple[int, ...]  # columns that training never saw a value of
     # `binned` with the *auxiliary* variables that it was trained with, if those were kept. They
     # are copies of a prediction or a label, which steer the density to what matters for that.
@@ -76,6 +81,57 @@ class TableDensity:
         )
         return replace(self, variables=replace(self.variables, bins=bins))
 
+    def restrictions(
+        self, partly: PartlyKnown, values: Floats, frame: Frame
+    ) -> tuple[Ints, list[Allowed]]:
+        """Each row's group, and what the groups' partly known cells allow. Group 0 has none.
+
+        A cell that leaves only one value gets that in `values`, the matrix of `frame`.
+        """
+        if not partly:
+            return np.zeros(len(values), dtype=int), [{}]
+        coupling = self.variables.coupling
+        options: list[tuple[int, Bools]] = []
+        option_of_cell = np.full(values.shape, -1)
+        for (column, known), rows in partly.items():
+            try:
+                possible = self._possible(column, known)
+            except InputError as error:
+                raise refusal_at(frame.native, rows[0], error.reason) from None
+            if len(possible) == 1:
+                values[rows, column] = possible[0]
+            elif not (is_allowed := np.isin(coupling.held[column], possible)).all():
+                option_of_cell[rows, column] = len(options)
+                options.append((int(coupling.variable[column]), is_allowed))
+        self.variables.settle(values)
+        with_none = np.pad(option_of_cell, [(1, 0), (0, 0)], constant_values=-1)
+        patterns, groups = np.unique(with_none, axis=0, return_inverse=True)
+        return groups[1:], [dict(options[at] for at in own if at >= 0) for own in patterns]
+
+    def _possible(self, column: int, known: Known) -> Floats:
+        """The density's values that a cell leaves; or if there is none, the cell's own nearest."""
+        held, name = np.unique(self.variables.coupling.held[column]), self.columns.names[column]
+        if isinstance(known, Range):
+            low, high = known.ends
+            inside = held[(low <= held) & (held <= high)]
+            if not len(inside) and column in self.columns.domains:
+                raise InputError(f"Training showed no value of {name!r} from {known}.")
+            nearest = held.clip(low, high)
+            return inside if len(inside) else nearest[[np.abs(nearest - held).argmin()]]
+        members = np.array(sorted(known))
+        if self.columns.categories[column]:  # A category that no training row had has no chance.
+            return np.intersect1d(members, held) if np.isin(members, held).any() else members[:1]
+        if len(strange := np.setdiff1d(members, held)):
+            raise InputError(
+                f"A set in {name!r} holds {listing(strange)}, which is no frequent value of "
+                "training, and so has no chance to be weighed by. Pass a Range."
+            )
+        return members
+
+    def restricted(self, allowed: Allowed) -> "TableDensity":
+        """For rows whose gaps in some variables have `allowed` values. It is not to be saved."""
+        return replace(self, binned=cast(Trained, self.binned.restricted(allowed)), joint=None)
+
     def cases(self, values: Floats, is_open: Bools) -> Iterator[tuple[Ints, Cases]]:
         """The rows with partly known one-hot blocks, a batch at a time, and their cases.
 
@@ -115,14 +171,26 @@ class TableDensity:
         If there is a `joint` density, the draws can be given the `auxiliary` values (rows,) too.
         """
         frame = self.columns.frame(table)
-        places, given = self.columns.match(frame), self.columns.read(frame)
-        completed = self.completed(given.copy(), n_draws, rng, auxiliary)
+        self.columns.check_frame(frame)
+        places = self.columns.match(frame)
+        partly: PartlyKnown = {}
+        given, _ = self.columns.encode(frame, places, partly)
         changed = np.repeat(np.isnan(given), n_draws, axis=0)
+        groups, allowed = self.restrictions(partly, given, frame)
+
+        def of_group(group: int, rows: Ints) -> Floats:
+            density = self.restricted(allowed[group]) if group else self
+            own = None if auxiliary is None else auxiliary[rows]
+            drawn = density.completed(given[rows], n_draws, rng, own)
+            return drawn.reshape(len(rows), n_draws, len(self.columns))
+
+        completed = by_groups(of_group, groups).reshape(changed.shape)
         fills = {}
         for column in np.flatnonzero(changed.any(axis=0)).tolist():
             place, mask = places[column], changed[:, column]
             key = self.columns.names[column] if place is None else frame.keys[place]
-            if column not in self.empty:
+            mask = mask & ~np.isnan(completed[:, column])  # An empty column's gaps stay.
+            if mask.any():
                 fills[key] = mask, self.columns.decode(column, completed[mask, column])
         return frame.rebuilt(np.repeat(np.arange(frame.n_rows), n_draws), fills)
 

@@ -145,8 +145,8 @@ class ExpectedMethods:
         """A DataFrame with a line for each gap of X, and each value that training did not show.
 
         `row` is a position from 0, not a label, and `column` is a name. `cause` is "missing";
-        "absent", for a column or key; or "unseen", with its `value`. `filled` is False where the
-        cell is left to the model. It also lists what `predict` would refuse.
+        "absent", for a column or key; or "partial" or "unseen", with its `value`. `filled` is False
+        where the cell is left to the model. It also lists what `predict` would refuse.
 
         Examples
         --------

@@ -17,8 +17,10 @@ import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats
 from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood.ranges import Range
 from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels
-from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.frame import Frame, RowFrame
+from hiddenwood_adapters.missing.frames.partly_known import Known, PartlyKnown, knowledge_in
 from hiddenwood_adapters.missing.frames.unnamed import Unnamed
 from hiddenwood_adapters.rows import refusal_at
 
@@ -119,10 +121,8 @@ class Columns:
 
     @cached_property
     def states(self) -> dict[str, tuple[Any, ...]]:
-        """The categories by name, with which a file is read."""
-        return {
-            str(name): own for name, own in zip(self.names, self.categories, strict=True) if own
-        }
+        """The categories by name, with which a file is read. A column of numbers has none."""
+        return {str(name): own or () for name, own in zip(self.names, self.categories, strict=True)}
 
     def places(self, given: Collection[Hashable] | str | None) -> list[int]:
         """The matrix's columns for some names, or for positions in the user's table.
@@ -141,7 +141,7 @@ class Columns:
 
     def frame(self, table: Any) -> Frame:
         """A view of a table that is meant to have these columns."""
-        return Frame(table, self.names)
+        return RowFrame(table) if RowFrame.takes(table) else Frame(table, self.names)
 
     def match(self, frame: Frame) -> list[int | None]:
         """Each column's place in `frame`: by name where both have names, else by position.
@@ -187,10 +187,13 @@ class Columns:
         wanted = (name for column, name in enumerate(self.names) if column not in excused)
         return [name for name in wanted if str(name) not in present]
 
-    def encode(self, frame: Frame, places: Sequence[int | None]) -> tuple[Floats, dict[int, Bools]]:
+    def encode(
+        self, frame: Frame, places: Sequence[int | None], partly: PartlyKnown | None = None
+    ) -> tuple[Floats, dict[int, Bools]]:
         """A new matrix; and for each column that has unseen values, a mask of their rows.
 
-        `places` is what `match` gives for the table.
+        `places` is what `match` gives for the table. A partly known cell becomes a gap, and is
+        noted in `partly`. Without that, it is refused.
         """
         unseen: dict[int, Bools] = {}
         is_matrix_already = frame.names is None and not self._labels and not self.unused
@@ -199,11 +202,19 @@ class Columns:
         else:
             values = np.full((frame.n_rows, len(self)), np.nan)
             for column, place in enumerate(places):
-                if place is not None and column in self._labels:
+                if place is None:
+                    continue
+                if column in self._labels:
                     values[:, column] = self._positions(column, frame.column(place))
-                    unseen[column] = values[:, column] == self.n_categories(column)
-                elif place is not None:
-                    values[:, column] = _numbers(frame, place)
+                    is_odd = unseen[column] = values[:, column] == self.n_categories(column)
+                    odd_rows = np.flatnonzero(is_odd).tolist()
+                else:
+                    values[:, column], odd_rows = _numbers(frame.column(place))
+                if odd_rows:
+                    rows = self._note_partly_known(frame, place, column, odd_rows, partly)
+                    values[rows, column] = np.nan
+                    if column in unseen:
+                        unseen[column][rows] = False
         if self.gap_marker is not None:  # XGBoost compares it in single precision.
             is_marked = values.astype(np.float32) == np.float32(self.gap_marker)
             is_marked[:, list(self._labels)] = False
@@ -214,6 +225,50 @@ class Columns:
             low, high = domain[nearest].T
             unseen[column] = (numbers < low) | (numbers > high)
         return values, {column: rows for column, rows in unseen.items() if rows.any()}
+
+    def _note_partly_known(
+        self, frame: Frame, place: int, column: int, rows: list[int], partly: PartlyKnown | None
+    ) -> list[int]:
+        """Of some rows whose cells are no number or no category, those that are partly known."""
+        cells, noted = np.asarray(frame.column(place), dtype=object), []
+        by_text: dict[str, Known | None] = {}
+        for row in rows:
+            cell, text = cells[row], repr(cells[row])
+            try:
+                if text not in by_text:
+                    by_text[text] = self._known(column, cell)
+                if (known := by_text[text]) is None:
+                    continue
+                if partly is None:
+                    raise InputError("is partly known, which only predictions and complete take.")
+            except InputError as error:
+                reason = f"{text:.60}, in the column {frame.keys[place]!r}, {error.reason}"
+                raise refusal_at(frame.native, row, reason) from None
+            partly.setdefault((column, known), []).append(row)
+            noted.append(row)
+        return noted
+
+    def _known(self, column: int, cell: Any) -> Known | None:
+        """What such a cell says of its value in the matrix; None if it is an unseen category."""
+        categories = self.categories[column]
+        if categories is None:
+            return _known_of_a_number(knowledge_in(cell))
+        are_numbers = all(isinstance(each, Real) for each in categories)
+        known = knowledge_in(cell, ranges=are_numbers or not isinstance(cell, str))
+        if known is None:
+            return None
+        if isinstance(known, Range):
+            inside = [at for at, own in enumerate(categories) if are_numbers and own in known]
+            if not inside:
+                raise InputError("holds none of its categories. Pass a set of those.")
+            return frozenset(inside)
+        positions = self._positions(column, np.fromiter(known, dtype=object))
+        if (is_category := positions < len(categories)).all():
+            return frozenset(positions.tolist())
+        if isinstance(cell, str) and not is_category.any():
+            return None
+        strange = unknown_name("category", list(known)[is_category.argmin()], categories)
+        raise InputError(f"must list only categories. {strange.reason}")
 
     def encode_known(self, frame: Frame) -> Floats:
         """The matrix, with a gap in place of each unseen value."""
@@ -276,7 +331,7 @@ def _categories(frame: Frame, place: int, known: Sequence[Any]) -> tuple[Any, ..
         # Numbers stay numbers, with two exceptions. An empty column is text if the model knows
         # text for it, and codes that a float would round cannot stand in the matrix.
         knows_text = any(isinstance(each, str) for each in known)
-        is_empty_text = knows_text and np.isnan(_numbers(frame, place)).all()
+        is_empty_text = knows_text and np.isnan(_numbers(frame.column(place))[0]).all()
         if not (is_empty_text or has_long_integers(known)):
             return None
     without_gaps = [each for each in known if each is not None and each == each]
@@ -317,21 +372,33 @@ class UnreadableCell(InputError, TypeError):
     """scikit-learn's conventions call this a TypeError."""
 
 
-def _numbers(frame: Frame, place: int) -> Floats:
-    """A column as numbers. Text may spell a number, a Boolean or a gap, and is else refused."""
-    column = frame.column(place)
+def _numbers(column: Any) -> tuple[Floats, list[int]]:
+    """A column as numbers, and the rows that hold none. Text may spell one, a Boolean or a gap."""
     if column.dtype.kind not in "mMc":
         with suppress(TypeError, ValueError):
-            return np.asarray(column, dtype=np.float64)
-    booleans, numbers = Labels([False, True]), np.empty(len(column))
+            return np.asarray(column, dtype=np.float64), []
+    booleans, numbers, odd_rows = Labels([False, True]), np.empty(len(column)), []
     cells = column.tolist() if column.dtype.kind == "O" else map(str, column)
     for row, cell in enumerate(cells):
         try:
             numbers[row] = cell
         except (TypeError, ValueError):
             code = booleans.code(cell)
+            numbers[row] = code if code >= 0 else np.nan
             if code == NO_MATCH:
-                reason = f"{cell!r:.60}, in the column {frame.keys[place]!r}, is not a number."
-                raise refusal_at(frame.native, row, reason) from None
-            numbers[row] = np.nan if code == GAP else code
-    return numbers
+                odd_rows.append(row)
+    return numbers, odd_rows
+
+
+def _known_of_a_number(known: Range | frozenset[Any] | None) -> Known:
+    """What a cell says, checked for a column of numbers."""
+    if known is None:
+        raise InputError("is not a number.")
+    if isinstance(known, Range):
+        if known.step is not None:
+            raise InputError("has a step. Pass its ends alone, or the set of its numbers.")
+        return known
+    numbers, _ = _numbers(np.fromiter(known, dtype=object))
+    if np.isnan(numbers).any():
+        raise InputError("must list only numbers.")
+    return frozenset(numbers.tolist())

@@ -10,13 +10,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hiddenwood.arrays import Bools, Ints
 from hiddenwood.errors import InputError, listing
+from hiddenwood.ranges import Range
 from hiddenwood_adapters.frames import as_table, has_long_numbers, is_file, is_pandas
+
+_PLAIN = float, int, str, type(None), np.floating, np.integer, np.bool_, Range, set, frozenset
 
 
 class Frame:
@@ -187,6 +191,27 @@ class Frame:
         if self._narwhals is not None:
             return _filled_with_narwhals(self._narwhals[rows], fills)
         return _filled_with_pandas(self.native.take(rows), fills)
+
+
+class RowFrame(Frame):
+    """One row as a dict. Making a pandas table of it would take longer than its prediction."""
+
+    def __init__(self, row: Mapping[Hashable, Any]) -> None:
+        self._row, self._narwhals, self.names = row, None, list(row)
+        self._cells = np.fromiter(row.values(), dtype=object)[:, None]
+        self.n_rows, self.n_columns = 1, len(row)
+
+    @staticmethod
+    def takes(table: Any) -> bool:
+        """Whether this is a dict of cells that need no conversion."""
+        return isinstance(table, dict) and all(isinstance(each, _PLAIN) for each in table.values())
+
+    @cached_property
+    def native(self) -> Any:
+        return as_table([self._row])
+
+    def column(self, place: int) -> Any:
+        return self._cells[place]
 
 
 def _filled_with_pandas(table: Any, fills: Mapping[Any, tuple[Bools, Any]]) -> Any:

@@ -19,6 +19,7 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.missing.batching import by_groups
+from hiddenwood.missing.density.bins import Allowed
 from hiddenwood.missing.density.open_blocks import MOST_CASES, Cases
 from hiddenwood.missing.diagnostics.seen_rows import SeenRows
 from hiddenwood.missing.expected import spread
@@ -95,6 +96,15 @@ class Predictor(ABC):
     def with_values(self, column: int, values: Floats) -> Self:
         """With other numbers in place of a categorical column's values."""
         return replace(self, density=self.density.with_values(column, values))
+
+    def restricted(self, allowed: Allowed) -> Self:
+        """A copy for rows whose gaps in some variables have `allowed` values.
+
+        It has no corrections, which were learned from plain gaps.
+        """
+        density = self.density.restricted(allowed)
+        expectation = replace(self.expectation, density=density.binned)
+        return replace(self, density=density, expectation=expectation, corrections=())
 
     def rows(self, values: Floats, numbers: Ints | None = None) -> Rows:
         """The rows as `expectation` takes them. An open block counts as wholly missing there."""

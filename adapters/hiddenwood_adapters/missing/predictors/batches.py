@@ -9,10 +9,11 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError, check_count
-from hiddenwood.missing.batching import CELLS_A_BATCH
+from hiddenwood.missing.batching import CELLS_A_BATCH, by_groups
 from hiddenwood.missing.expected.of_function import Unanswered
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
+from hiddenwood_adapters.missing.frames.partly_known import PartlyKnown, cells_of
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.unseen import encoded
 from hiddenwood_adapters.rows import refusal_at
@@ -31,17 +32,27 @@ def in_batches(
 ) -> Floats:
     """Apply `function` batch by batch, so that working memory does not grow with the rows.
 
-    It gets some rows of the matrix, and the predictor that suits their unseen values.
+    It gets some rows of the matrix, and the predictor that suits their unseen and their
+    partly known values.
     """
     table = MatchedTable.of(predictor.columns, X, unknown)
     table.check_columns(strict=strict)
     frame = table.frame
 
     def work(part: slice) -> Floats:
+        partly: PartlyKnown = {}
         with naming_rows(frame, range(part.start, part.stop)):
-            extended, values = encoded(predictor, frame.rows(part), table.places, strict=strict)
-            extended.mark_unknown(values, table.unknown[part])
-            return function(extended, values)
+            some = frame.rows(part)
+            extended, values = encoded(predictor, some, table.places, partly, strict=strict)
+            groups, allowed = extended.density.restrictions(partly, values, some)
+        extended.mark_unknown(values, table.unknown[part] | cells_of(partly, values.shape))
+
+        def of_group(group: int, rows: Ints) -> Floats:
+            with naming_rows(frame, rows + part.start):
+                variant = extended.restricted(allowed[group]) if group else extended
+                return function(variant, values[rows])
+
+        return by_groups(of_group, groups)
 
     n_threads = max(1, min(count_threads(n_jobs), frame.n_rows // _FEWEST_ROWS))
     size = min(_MOST_ROWS, CELLS_A_BATCH // len(predictor.columns), -(-frame.n_rows // n_threads))

@@ -15,6 +15,7 @@ from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_adapters.labels import FLOAT_EXACT
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.partly_known import PartlyKnown
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.rows import refusal_at
 
@@ -28,15 +29,20 @@ def read(predictor: AnyPredictor, frame: Frame) -> tuple[AnyPredictor, Floats]:
 
 
 def encoded(
-    predictor: AnyPredictor, frame: Frame, places: Sequence[int | None], *, strict: bool = False
+    predictor: AnyPredictor,
+    frame: Frame,
+    places: Sequence[int | None],
+    partly: PartlyKnown | None = None,
+    *,
+    strict: bool = False,
 ) -> tuple[AnyPredictor, Floats]:
     """A predictor that answers for the table's unseen values, and the table's matrix.
 
     `places` has the position in `frame` of each of the predictor's columns, or None if it is
-    absent. With `strict`, every unseen value is refused.
+    absent. `partly` is as for `Columns.encode`. With `strict`, every unseen value is refused.
     """
     columns = predictor.columns
-    values, unseen = columns.encode(frame, places)
+    values, unseen = columns.encode(frame, places, partly)
     for column, is_unseen in unseen.items():
         cells, rows = frame.cells(places[column]), np.flatnonzero(is_unseen)
         n_categories = columns.n_categories(column)

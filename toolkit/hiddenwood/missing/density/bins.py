@@ -5,14 +5,18 @@ A density models which bin a value is in. Inside a bin, values keep their shares
 value's *position* is its bin's number plus the share of the bin at or below it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.missing.density.quantiles import are_frequent, summarise
+
+# For some variables, which of their `Bins.values` a gap may have. Each has at least one.
+Allowed: TypeAlias = Mapping[int, Bools]
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,19 @@ class Bins:
             return self
         return Bins(self.values, np.arange(1.0, len(self.values) + 1), ordered=True)
 
+    def share_allowed(self, is_allowed: Bools) -> Floats:
+        """From a mask of the values to the share of each bin that it covers."""
+        return np.bincount(self.bin_of_value, self.share_of_value * is_allowed)
+
+    def restricted(self, is_allowed: Bools) -> "Bins":
+        """The same values, of which only some have a share of their bin, if it holds any such."""
+        bins, allowed = self.bin_of_value, self.share_allowed(is_allowed)
+        shares = self.share_of_value * (is_allowed | (allowed[bins] == 0))
+        totals = shares.cumsum()
+        ends = totals[self.positions % 1 == 0]
+        starts = np.append(0, ends[:-1])
+        return replace(self, positions=bins + (totals - starts[bins]) / (ends - starts)[bins])
+
     @property
     def bin_of_finest(self) -> Ints:
         """The bin that holds each bin of `finest`."""
@@ -76,7 +93,8 @@ class Bins:
 
     @cached_property
     def bin_of_value(self) -> Ints:
-        return np.ceil(self.positions).astype(np.intp) - 1
+        # A value without a share may count to the bin before its own, where it changes nothing.
+        return np.maximum(np.ceil(self.positions).astype(np.intp) - 1, 0)
 
     @cached_property
     def share_of_value(self) -> Floats:
@@ -131,6 +149,23 @@ class BinLookup:
 def bin_starts(bins: Sequence[Bins]) -> Ints:
     """Where each variable's bins start, when all variables' bins are stacked."""
     return np.cumsum([0, *(each.count for each in bins)], dtype=np.int64)
+
+
+def restricted_tables(
+    tables: Floats, bins: Sequence[Bins], allowed: Allowed
+) -> tuple[list[Bins], Floats, dict[int, Floats]]:
+    """Condition tables (all bins, states) on the `allowed` values.
+
+    Returns new bins and tables, and for each such variable the chance of those values by state.
+    """
+    bins, parts, chances = list(bins), np.split(tables, bin_starts(bins)[1:-1]), {}
+    for variable, is_allowed in allowed.items():
+        # The floor is far below any rounding, and keeps the tables' logs finite.
+        shares = np.maximum(bins[variable].share_allowed(is_allowed), 1e-100)
+        chances[variable] = shares @ parts[variable]
+        parts[variable] = shares[:, None] * parts[variable] / chances[variable]
+        bins[variable] = bins[variable].restricted(is_allowed)
+    return bins, np.vstack(parts), chances
 
 
 def smoothed_tables(

@@ -14,7 +14,7 @@ import numpy as np
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.batching import row_batches
-from hiddenwood.missing.density.bins import Bins, bin_starts
+from hiddenwood.missing.density.bins import Allowed, Bins, bin_starts, restricted_tables
 from hiddenwood.missing.density.inverse_cdf import Distributions
 
 
@@ -98,6 +98,19 @@ class BinnedCircuit:
         return _box_probability(
             tree, self.tables, self.starts, rows, (place, masses, narrowed), row, box
         )
+
+    def restricted(self, allowed: Allowed) -> "BinnedCircuit":
+        """The allowed values are evidence, which an upward pass folds into the transitions."""
+        bins, tables, chances = restricted_tables(self.tables, self.bins, allowed)
+        transitions, beliefs = self.transitions.copy(), np.ones(self.transitions.shape[:2])
+        beliefs[list(chances)] = list(chances.values())
+        for node in self.order[::-1]:
+            transitions[node] *= beliefs[node]
+            message = transitions[node].sum(axis=1)
+            transitions[node] /= message[:, None]
+            if node != self.order[0]:
+                beliefs[self.parent[node]] *= message / message.max()
+        return replace(self, bins=bins, transitions=transitions, tables=tables)
 
     def arrays(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in ("order", "parent", "transitions", "tables")}

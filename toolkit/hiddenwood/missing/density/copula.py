@@ -15,16 +15,18 @@ score is called *sharp*, and takes the *overall* cuts, which lie halfway between
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.compiled import compiled
 from hiddenwood.lanes import LANES
+from hiddenwood.missing import normal
 from hiddenwood.missing.batching import row_batches
-from hiddenwood.missing.density.bins import BinLookup, Bins, Ragged, bin_starts
+from hiddenwood.missing.density.bins import Allowed, BinLookup, Bins, Ragged, bin_starts
 from hiddenwood.missing.density.gaussians import REACH, Gaussians, Grid, Noise
+from hiddenwood.missing.density.protocol import Density
 from hiddenwood.missing.density.scores import NormalScale, score_lookup
 
 # The share of its variance that a score has left when it counts as fixed by the row.
@@ -38,6 +40,16 @@ class Group:
     variables: Ints
     gaussians: Gaussians
     cuts: Floats  # (components, the bins of its discrete variables): each bin's upper end
+
+
+class Conditional(NamedTuple):
+    """One variable's score given each row's other values. The first four are (rows, components)."""
+
+    weights: Floats
+    means: Floats
+    deviations: Floats
+    taken: Ints  # the set of `cuts` that holds
+    cuts: Floats  # (sets, bins): each bin's upper end, from the lowest score to the highest
 
 
 @dataclass(frozen=True)
@@ -94,20 +106,29 @@ class CopulaMixture:
             )
         return drawn
 
-    def mean_of(self, rows: Ints, variable: int, worth: Floats) -> Floats:
-        """The exact mean of a function of one variable, given each row's other values.
+    def restricted(self, allowed: Allowed) -> Density:
+        from hiddenwood.missing.density.restricted_copula import RestrictedCopula
 
-        `worth` (rows, outputs, bins) is the function. The result is (rows, outputs).
-        """
+        return RestrictedCopula(self, allowed)
+
+    def conditional(self, rows: Ints, variable: int) -> Conditional:
         place, column = self._places[variable]
         group, grid, scale = self.groups[place], self._grids[place], self.scales[variable]
         scores = self._scores_of(rows)[:, group.variables]
         scores[:, column] = np.nan
         weights, means, deviations = group.gaussians.conditional(scores, column)
-        cuts = np.ascontiguousarray(_cuts_of(column, grid, scale).T)
         taken = _cuts_taken(column, grid, scale, deviations)
+        return Conditional(weights, means, deviations, taken, _cuts_of(column, grid, scale))
+
+    def mean_of(self, rows: Ints, variable: int, worth: Floats) -> Floats:
+        """The exact mean of a function of one variable, given each row's other values.
+
+        `worth` (rows, outputs, bins) is the function. The result is (rows, outputs).
+        """
+        weights, means, deviations, taken, cuts = self.conditional(rows, variable)
+        cuts = np.ascontiguousarray(cuts.T)
         if not self.bins[variable].ordered:
-            worth = worth.take(scale.order, axis=2)
+            worth = worth.take(self.scales[variable].order, axis=2)
         # Summing by parts, the mean is the last bin's worth, less each step between two bins times
         # the chance of lying below it. Trees make few steps, so few chances are needed.
         found = worth[:, :, -1].copy()
@@ -134,7 +155,7 @@ class CopulaMixture:
             component = _cuts_taken(column, grid, scale, deviation)
             rank = np.argsort(scale.order)[rows[seen, variable], None]
             low, high = cuts[component, rank], cuts[component, rank + 1]
-            joint[seen] += _log_normal_mass((low - mean) / deviation, (high - mean) / deviation)
+            joint[seen] += normal.log_mass((low - mean) / deviation, (high - mean) / deviation)
         return np.asarray(np.logaddexp.reduce(joint, axis=1))
 
     @cached_property
@@ -210,24 +231,13 @@ def _noise(uniforms: Floats) -> Noise:
     The first of those picks the component. The draws are sorted by it, so that each component's
     are adjacent.
     """
-    from scipy.special import ndtri
-
     places = np.argsort(uniforms[0], axis=1)
     ordered = np.take_along_axis(uniforms, places[None], axis=2)
     normals = np.zeros((uniforms.shape[1], len(uniforms) - 1, uniforms.shape[2] + LANES))
-    normals[..., :-LANES] = ndtri(np.minimum(ordered[1:], 1 - 1e-12)).swapaxes(0, 1)
+    # Even unrefined, a score is off by less than a step of the lookup table.
+    scores = normal.quantile(np.minimum(ordered[1:], 1 - 1e-12), refinements=0)
+    normals[..., :-LANES] = scores.swapaxes(0, 1)
     return Noise(np.ascontiguousarray(ordered[0]), places.astype(np.int32), normals)
-
-
-def _log_normal_mass(low: Floats, high: Floats) -> Floats:
-    """The log of a standard normal's chance between two ends, accurate far into either tail."""
-    from scipy.special import log_ndtr
-
-    is_upper = low > 0
-    larger = log_ndtr(np.where(is_upper, -low, high))
-    smaller = log_ndtr(np.where(is_upper, -high, low))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(low < high, larger + np.log(-np.expm1(smaller - larger)), -np.inf)
 
 
 @compiled

@@ -14,7 +14,14 @@ import numpy as np
 from hiddenwood.arrays import GAP, Floats, Ints, aligned
 from hiddenwood.compiled import compiled
 from hiddenwood.missing.batching import by_batches, row_batches
-from hiddenwood.missing.density.bins import BinLookup, Bins, bin_starts, smoothed_tables
+from hiddenwood.missing.density.bins import (
+    Allowed,
+    BinLookup,
+    Bins,
+    bin_starts,
+    restricted_tables,
+    smoothed_tables,
+)
 from hiddenwood.missing.density.inverse_cdf import Distributions, draw_states
 
 # Stopping EM early regularises it. The prior, which held-out rows tune, is chosen for this many.
@@ -76,6 +83,12 @@ class BinnedMixture:
     def draw(self, rows: Ints, uniforms: Floats) -> Ints:
         components = draw_states(self.posterior(rows, np.float32)[0], uniforms[:1])
         return self.distributions.draw(rows == GAP, components, uniforms[1:])
+
+    def restricted(self, allowed: Allowed) -> "BinnedMixture":
+        bins, tables, chances = restricted_tables(self.tables, self.bins, allowed)
+        logs = np.log([self.weights, *chances.values()]).sum(axis=0)
+        weights = np.exp(np.maximum(logs - logs.max(), -700))  # A lower log would underflow to 0.
+        return BinnedMixture(bins, weights / weights.sum(), tables)
 
     def arrays(self) -> dict[str, Floats]:
         return {"weights": self.weights, "tables": self.tables}

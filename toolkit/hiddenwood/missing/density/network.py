@@ -1,7 +1,7 @@
 """A given discrete Bayesian network as a density, by variable elimination."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from hiddenwood import contraction
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.missing.batching import row_batches
-from hiddenwood.missing.density.bins import Bins, Ragged
+from hiddenwood.missing.density.bins import Allowed, Bins, Ragged
 
 # When conditioning, an observation is wrong with this chance. So a row that the network calls
 # impossible is explained by the fewest such errors, rather than dividing by zero.
@@ -100,6 +100,14 @@ class BinnedNetwork:
                 level = uniforms[node, part] * cumulative[..., -1]
                 drawn[node, part] = (cumulative[..., :-1] < level[..., None]).sum(axis=-1)
         return drawn[: len(self.bins)]
+
+    def restricted(self, allowed: Allowed) -> "BinnedNetwork":
+        """The tables then add up to less than 1, which conditioning on a row makes up for."""
+        tables = [
+            (table * np.where(allowed.get(node, True), 1, _DOUBT**2)).ravel()
+            for node, table in enumerate(self._tables)
+        ]
+        return replace(self, tables=np.concatenate(tables))
 
     def arrays(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in ("sizes", "scopes", "scope_starts", "tables")}

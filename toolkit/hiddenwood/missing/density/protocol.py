@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.missing.density.bins import Bins
+from hiddenwood.missing.density.bins import Allowed, Bins
 
 
 class Density(Protocol):
@@ -29,6 +29,13 @@ class Density(Protocol):
         entry is arbitrary. All randomness comes from `uniforms`, which is
         (n_uniforms, rows or 1, draws), in (0, 1].
         """
+
+
+class Trained(Density, Protocol):
+    """A density as training gives it."""
+
+    def restricted(self, allowed: Allowed) -> Density:
+        """The density given that some variables have `allowed` values, for rows that lack them."""
 
     def arrays(self) -> dict[str, Floats]:
         """The parameters to save, by name. The `bins` are saved separately."""
@@ -54,5 +61,5 @@ class Learned(NamedTuple):
     `joint` keeps such variables, so that gaps can be drawn given their values.
     """
 
-    density: Density  # of the table's own variables
+    density: Trained  # of the table's own variables
     joint: Density | None = None  # of those and the auxiliary ones

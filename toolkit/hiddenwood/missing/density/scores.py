@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.missing import normal
 from hiddenwood.missing.density.bins import BinLookup, Bins
 
 # A variable whose bins hide more than this share of its normal score's variance is not continuous.
@@ -51,10 +52,8 @@ class NormalScale:
 
 def normal_quantiles(shares: Floats) -> Floats:
     """The standard normal quantiles at the running totals of `shares`, along their last axis."""
-    from scipy.special import ndtri
-
     totals = shares.cumsum(axis=-1)
-    return np.asarray(ndtri(totals / totals[..., -1:]))
+    return normal.quantile(totals / totals[..., -1:])
 
 
 def score_lookup(scales: Sequence[NormalScale]) -> BinLookup:

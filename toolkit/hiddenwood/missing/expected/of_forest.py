@@ -21,6 +21,7 @@ from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.density.mixture import BinnedMixture
 from hiddenwood.missing.density.protocol import Density, Tractable
+from hiddenwood.missing.density.restricted_copula import RestrictedCopula
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.forest import KEPT, Forest
 from hiddenwood.missing.expected.kernels import completions
@@ -201,7 +202,7 @@ class UnderCopula(ForestExpectation):
     and a row that lacks several is averaged over fixed draws.
     """
 
-    density: CopulaMixture
+    density: CopulaMixture | RestrictedCopula
 
     @property
     def is_exact(self) -> bool:
@@ -229,9 +230,10 @@ class UnderCopula(ForestExpectation):
         if (chosen := n_lacking == 1).any():
             summed = partial(self._summed, rows[chosen])
             margins[chosen] = by_groups(summed, lacking[chosen].argmax(axis=1))
-        if (chosen := (n_lacking > 1) & ~is_empty).any():
+        is_left = (n_lacking > 1) | np.isnan(margins[:, 0])  # A restricted density may give NaN.
+        if (chosen := is_left & ~is_empty).any():
             margins[chosen] = by_groups(partial(self._averaged, rows[chosen]), n_draws[chosen])
-        if (chosen := (n_lacking > 1) & is_empty).any():
+        if (chosen := is_left & is_empty).any():
             margins[chosen] = self._empty_margins
         return margins
 

@@ -109,12 +109,9 @@ class _Subsets:
     def _number(self, variable: int, mask: Ints) -> int:
         key = variable, mask.tobytes()
         if key not in self._numbers:
-            bins = self._bins[variable]
             self._numbers[key] = len(self._masks)
             self._masks.append(mask)
-            self.shares.append(
-                (variable, np.bincount(bins.bin_of_value, bins.share_of_value * mask))
-            )
+            self.shares.append((variable, self._bins[variable].share_allowed(mask)))
         return self._numbers[key]
 
 

@@ -1,0 +1,186 @@
+"""Ranges and sets in place of values, against rejection sampling and enumeration."""
+
+import io
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from pgmpy.models import DiscreteBayesianNetwork
+
+import hiddenwood as hw
+from tests import sweeps
+from tests.adapters.missing.models import Formula, expect, xgboost_model
+from tests.references import discrete_table, mixed_table
+
+X, Y = mixed_table(500)
+X = X.astype({"kind": "category"}).assign(noise=np.random.default_rng(1).normal(size=500))
+SOURCE = xgboost_model(n_estimators=8, learning_rate=0.4, max_depth=4).fit(X, Y + X.noise)
+DENSITIES = {
+    "correlated": hw.Mixture(correlated=True, method="em", n_components=16),
+    "uncorrelated": hw.Mixture(correlated=False, method="em", n_components=16),
+    "circuit": hw.Circuit(n_states=4, max_iter=5),
+}
+GAPS = dict.fromkeys(X.columns)
+
+
+@pytest.fixture(scope="module", params=DENSITIES)
+def model(request):
+    return expect(SOURCE, X, density=DENSITIES[request.param], precision="double")
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return expect(SOURCE, X, density=DENSITIES["uncorrelated"])
+
+
+def accepted(model, row, n_draws=60_000):
+    """The density's completions of the row that happen to agree with its ranges and sets."""
+    partial = {name: cell for name, cell in row.items() if isinstance(cell, hw.Range | set)}
+    gappy = pd.DataFrame([row | dict.fromkeys(partial)]).astype(X.dtypes)
+    drawn = model.density_.complete(gappy, n_draws)
+    for name, cell in partial.items():
+        drawn = drawn[drawn[name].isin(cell) if isinstance(cell, set) else cell.holds(drawn[name])]
+    return drawn
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"size": hw.Range(0.5, 2), "age": 3.0, "kind": "yew", "noise": 0.0},
+        GAPS | {"size": hw.Range(1.5, None)},
+        GAPS | {"size": hw.Range(0.6, 3), "age": hw.Range(None, 4), "kind": {"oak", "yew"}},
+    ],
+)
+def test_predictions_and_draws_are_those_of_rejection_sampling(model, row):
+    drawn = accepted(model, row)
+    outputs = SOURCE.predict(drawn)
+    assert model.predict(row)[0] == pytest.approx(outputs.mean(), abs=0.02 * Y.std())
+    assert model.predict_std(row)[0] == pytest.approx(outputs.std(), abs=0.03 * Y.std())
+    low, high = model.predict_interval(row, level=0.8)
+    assert np.mean((low < outputs - 1e-4) & (outputs + 1e-4 < high)) < 0.85
+    assert np.mean((low < outputs + 1e-4) & (outputs - 1e-4 < high)) > 0.75
+
+    completed = model.density_.complete(row, 4000).astype(X.dtypes)
+    assert row["size"].holds(completed["size"]).all()
+    assert set(completed.kind) == set(drawn.kind[drawn.kind.isin(completed.kind)])
+    for name in ("size", "age"):
+        assert completed[name].mean() == pytest.approx(drawn[name].mean(), abs=0.05 * X[name].std())
+
+
+def network_density(table):
+    network = DiscreteBayesianNetwork([("a", "b"), ("a", "d"), ("c", "d")])
+    return hw.NetworkDensity(network.fit(table))
+
+
+@pytest.fixture(
+    scope="module", params=sweeps.sweep(["uncorrelated", "circuit", "network"], 0, 1, 2)
+)
+def discrete(request):
+    table, y = discrete_table()
+    source = xgboost_model(n_estimators=4).fit(table, y)
+    density = DENSITIES.get(request.param) or network_density(table)
+    every = pd.MultiIndex.from_product(
+        [np.unique(table[name]) for name in table], names=list(table)
+    )
+    return expect(source, table, density=density, precision="double"), every.to_frame(index=False)
+
+
+@given(st.integers(0, 10**6))
+def test_the_sum_over_leaves_stays_exact(discrete, seed):
+    (model, every), rng = discrete, np.random.default_rng(seed)
+    chances, row = np.exp(model.density_.score_samples(every)), {}
+    for name, column in every.items():
+        values = set(rng.choice(column, 3).tolist())
+        row[name] = values if rng.random() < 0.5 else hw.Range(min(values), max(values))
+        chances *= [value in row[name] for value in column]
+    if chances.any():  # A network may call the whole row impossible.
+        wanted = np.average(model.predict(every), weights=chances)
+        assert model.predict(row)[0] == pytest.approx(wanted, abs=1e-9)
+
+
+def test_a_model_that_is_averaged_is_called_only_within_the_range():
+    def capped(rows):
+        assert rows["size"].max() <= ceiling
+        return rows["size"].to_numpy()
+
+    ceiling = np.inf
+    model = expect(Formula(capped), X)
+    ceiling, wanted = 1, X["size"][X["size"] <= 1].mean()
+    assert model.predict(GAPS | {"size": hw.Range(None, 1)})[0] == pytest.approx(wanted, abs=0.03)
+
+
+def test_a_range_without_a_training_value_stands_for_its_nearest_number(model):
+    row = X.iloc[0].to_dict()
+    for known, number in (hw.Range(1e3, None), 1e3), (hw.Range(0.4242, 0.4242), 0.4242):
+        assert model.predict(row | {"size": known}) == model.predict(row | {"size": number})
+        assert model.density_.complete(row | {"size": known})["size"].tolist() == [number]
+    assert model.predict(row | {"size": hw.Range(None, None)}) == model.predict(
+        row | {"size": None}
+    )
+
+
+def test_an_open_end_leaves_its_value_out():
+    table, y = discrete_table()
+    model = expect(xgboost_model().fit(table, y), table)
+    cells = ["<2.5", "<=2.5", pd.Interval(1, 2.5), "[1, 2.5)", "> 2.5", "2.5+", "1-2.5", "1|40"]
+    wanted = [1, {1, 2.5}, 2.5, 1, 40, {2.5, 40}, {1, 2.5}, {1, 40}]
+    rows = table[:1].loc[[0] * len(cells)]
+    assert_allclose(model.predict(rows.assign(c=cells)), model.predict(rows.assign(c=wanted)))
+
+
+ROWS = pd.DataFrame(
+    {
+        "size": [hw.Range(None, 0.5), 1.5, hw.Range(0.5, 2.5), None],
+        "age": [None, hw.Range(1, 4), 2.5, 7],
+        "kind": ["oak", {"élm", "yew"}, None, "yew"],
+        "noise": 0.5,
+    }
+)
+
+
+def test_a_file_a_saved_model_and_dask_give_the_same(plain, tmp_path):
+    wanted = [plain.predict(row)[0] for row in ROWS.to_dict("records")]
+    assert_allclose(plain.predict(ROWS), wanted, rtol=1e-6)
+    assert_allclose(plain.predict(dd.from_pandas(ROWS, 2)).compute(), wanted, rtol=1e-6)
+    hw.save(plain, tmp_path / "m.hw")
+    text = "size;age;kind;noise\n<=0,5;;oak;0,5\n"
+    text += "1,5;1 - 4;élm|yew;0,5\n0,5 to 2,5;2,5;;0,5\n;7;yew;0,5"
+    (tmp_path / "rows.csv").write_text(text, "utf-8")
+    hw.predict_file(hw.load(tmp_path / "m.hw"), tmp_path / "rows.csv", tmp_path / "out.csv")
+    assert_allclose(hw.read_table(tmp_path / "out.csv").prediction, wanted, rtol=1e-6)
+    assert plain.gap_report(ROWS).query("cause == 'partial'").row.tolist() == [0, 1, 1, 2]
+
+
+def test_a_range_in_a_kept_column_is_no_gap_that_means_something():
+    gappy = X.assign(age=X.age.mask(X.noise > 1))
+    source = xgboost_model().fit(gappy, Y + 9 * gappy.age.isna())
+    kept, filled = (expect(source, gappy, keep_default=each) for each in (["age"], None))
+    row = X.iloc[0].to_dict() | {"age": hw.Range(-99, 99)}
+    assert kept.predict(row) == filled.predict(row) < kept.predict(row | {"age": None}) - 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ({"size": "9-1"}, "'9-1', in the column 'size', is no range"),
+        ({"size": hw.Range(1, 9, step=2)}, "has a step"),
+        ({"size": {0.123, 0.456}}, "no frequent value"),
+        ({"size": {"big", 1}}, "only numbers"),
+        ({"kind": set()}, "empty set"),
+        ({"kind": {"oak", "yev"}}, "Did you mean 'yew'"),
+        ({"kind": hw.Range(1, 2)}, "none of its categories"),
+    ],
+)
+def test_a_senseless_cell_is_refused_by_its_row(plain, cell, message):
+    with pytest.raises(hw.InputError, match=f"row 2: .*{message}"):
+        plain.predict([GAPS, GAPS | cell])
+
+
+def test_what_cannot_use_a_range_refuses_it(plain):
+    file = hw.TableFile(io.StringIO("size,age,kind,noise\n1,2,oak,0\n<1,2,oak,0"))
+    with pytest.raises(hw.InputError, match=r"line 3: '<1', in the column 'size', is partly known"):
+        plain.explain(file)
