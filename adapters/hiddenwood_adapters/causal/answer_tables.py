@@ -24,7 +24,7 @@ def read_numbers(values: Any, n_rows: int) -> Answers:
     """The answers of a numeric outcome, from an array with one cell for each row."""
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"Expected {n_rows} numbers; got shape {values.shape}.")
-    numbers = np.array([*map(_as_number, values.ravel())])
+    numbers = as_numbers(values.ravel())
     usable = np.abs(numbers) < 1e300  # The difference of two larger numbers could overflow.
     fault = f"{listing(values.ravel()[~usable][:1])} is no finite number"
     return Answers(numbers[:, None], usable, fault)
@@ -66,6 +66,13 @@ def _rounding_slack(probabilities: Floats) -> Floats:
         is_rounded = (np.abs(probabilities - probabilities.round(decimals)) < 1e-7).all(axis=1)
         slack[is_rounded] = probabilities.shape[1] * 0.501 * 10.0**-decimals
     return slack
+
+
+def as_numbers(values: Any) -> Floats:
+    """A column as floats, with NaN for a cell that is no number."""
+    if getattr(values, "dtype", None) in (np.float64, np.int64):
+        return np.asarray(values, dtype=float)
+    return np.array([*map(_as_number, values)], dtype=float)
 
 
 def _as_number(value: Any) -> float:

@@ -54,7 +54,7 @@ class Codec:
         self.is_numeric = is_numeric
         self.tolerance = 0.0  # how far each probability in an answer may be off
         self.states = {name: list(states[name]) for name in (*inputs, *measured, target)}
-        self.dtype = np.int8 if max(map(len, self.states.values())) < 128 else np.int16
+        self.dtype: Any = np.int8 if max(map(len, self.states.values())) < 128 else np.int16
         self._other_nodes = set(nodes).difference(self.states)
         self._labels = {
             name: Labels(own, any_case=True, rounded=True) for name, own in self.states.items()

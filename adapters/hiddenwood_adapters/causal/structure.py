@@ -268,7 +268,7 @@ def learnable(
         raise InputError("inputs= picks a part of a network. A Structure has its own inputs.")
     if source.is_numeric and not numeric:
         raise InputError(
-            f"{source.target!r} is a number. Only FrugalExp and WiringLearner learn one."
+            f"{source.target!r} is a number. ControlExp learns only states; use FrugalExp."
         )
     if not ranges and (ranged := [name for name in source.inputs if name in source.ranges]):
         raise InputError(

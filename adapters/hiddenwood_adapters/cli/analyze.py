@@ -51,12 +51,13 @@ def analyze(
     check_outputs([output], [*network, prior_file])
     with working("Analyzing"):
         if len(network) == 1 and is_study(network[0]):
-            system = hw.Study.open(network[0]).network()
+            source = hw.Study.open(network[0])
+            system = source.network()
         else:
-            system = hw.read_network(network, mission_time=mission_time)
+            source = system = hw.read_network(network, mission_time=mission_time)
         given: Any = _priors_in(prior_file, system, target) if prior_file else priors
         held, on_states = assignments(fixed, system.nodes), assignments(on, system.nodes)
-        analysis = hw.analyze(system, target, state=state, priors=given, on=on_states)
+        analysis = hw.analyze(source, target, state=state, priors=given, on=on_states)
         facts = _facts(analysis, held, limit, as_json)
         if output is not None:
             analysis.save(output, fixed=held)
@@ -94,6 +95,11 @@ def _facts(analysis: Any, held: dict[str, str], limit: int, in_full: bool) -> di
         best = None if importance is None and not held else analysis.best_setting(held)
         at_best = "value_at_best" if "mean" in facts else "probability_at_best"
         facts |= {"best_setting": best, at_best: None if best is None else analysis.value_at(best)}
+    if hasattr(analysis, "interactions"):  # It is of a study, and has intervals.
+        facts["interval"] = answer(analysis.interval) if probability is not None else None
+        if facts.get("best_setting"):
+            facts["interval_at_best"] = analysis.interval(facts["best_setting"])
+        facts["interactions"] = analysis.interactions().head(None if in_full else limit)
     if refusals:
         facts["note"] = " ".join(map(str, refusals))
     facts["caveats"] = analysis.caveats

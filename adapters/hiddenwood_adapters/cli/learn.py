@@ -1,6 +1,7 @@
 """The `learn` command: experiment on a system, learn its tables, and write the results.
 
-The system that answers is a network file, a complete table (--table), or a program (--command).
+The system that answers is a network file, a complete table (--table), or a program (--command). A
+table that is incomplete or has replicates cannot answer, and is fitted as it is.
 """
 
 import sys
@@ -13,6 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
+from hiddenwood_adapters.cli import measurements
 from hiddenwood_adapters.cli.learned import describe, unseen
 from hiddenwood_adapters.cli.options import (
     AsJson,
@@ -34,6 +36,7 @@ _BOX = "A real black box"  # a panel of the help
 class Method(StrEnum):
     FRUGAL = "frugal"
     CONTROL = "control"
+    LATENT = "latent"
 
 
 def learn(
@@ -52,8 +55,12 @@ def learn(
     target: Target = None,
     inputs: Inputs = None,
     method: Annotated[
-        Method, typer.Option(help="FrugalExp, or the 2019 paper's ControlExp.")
-    ] = Method.FRUGAL,
+        Method | None,
+        typer.Option(
+            help="FrugalExp; the 2019 paper's ControlExp; or LatentLearner, for a table of noisy "
+            "outcomes. By default that if the table is incomplete or has replicates, else frugal."
+        ),
+    ] = None,
     examples: Annotated[
         str | None,
         typer.Option(
@@ -79,7 +86,7 @@ def learn(
     ] = None,
     table: Annotated[
         Path | None,
-        typer.Option(help="A table with the outcome of every setting.", rich_help_panel=_BOX),
+        typer.Option(help="A table of settings with their outcomes.", rich_help_panel=_BOX),
     ] = None,
     command: Annotated[
         str | None,
@@ -128,7 +135,24 @@ def learn(
     else:
         raise typer.BadParameter("Give a network or a structure file; or --table with --target.")
     structure = part_of(source, target, inputs)
-    learner = _learner(structure, method, max_experiments, tolerance, seed)
+    experiments = examples or log or max_experiments is not None  # These ask for an oracle.
+    rows = None
+    if table and method in (None, Method.LATENT) and not experiments:
+        is_noisy = method is Method.LATENT
+        rows = measurements.noisy_rows(file(table), structure, is_noisy, is_given=bool(system))
+    if method is Method.LATENT and not rows:
+        raise hw.InputError(
+            "--method latent needs a --table with a column for the target, and takes no "
+            "--examples, --log or --max-experiments."
+        )
+    if rows:
+        check_outputs([output, picture, wiring], [*(system or ()), table])
+        _rehearse_results(structure, output, None, picture)
+        fitted, facts = measurements.fit(*rows, seed)
+        _write_results(fitted, wiring, output, picture)
+        report(facts | {"written": [path for path in (output, picture, wiring) if path]}, as_json)
+        return
+    learner = _learner(structure, method or Method.FRUGAL, max_experiments, tolerance, seed)
     examples_file = None if examples is None or examples.isdecimal() else Path(examples)
     if command is None:
         answers = None
@@ -172,13 +196,19 @@ def learn(
     facts = describe(learner, oracle, test)
     if log is not None:
         hw.write_table(learner.log_, log)
+    _write_results(learner, wiring, output, picture)
+    report(facts | {"written": [path for path in outputs if path]}, as_json)
+
+
+def _write_results(
+    learner: Any, wiring: Path | None, output: Path | None, picture: Path | None
+) -> None:
     if wiring is not None:
         hw.write_structure(learner.structure_, wiring)
     if output is not None:
         _write_network(learner.network_, output)
     if picture is not None:
         learner.plot(path=picture)
-    report(facts | {"written": [path for path in outputs if path]}, as_json)
 
 
 def _learner(

@@ -16,12 +16,14 @@ from hiddenwood_adapters.cli.options import (
     Sheet,
     Target,
     assignments,
+    names,
 )
 from hiddenwood_adapters.cli.output import report, working
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, suffix_of
 
 app = typer.Typer(
-    help="Learn a causal tree from noisy trials, a plate at a time.", no_args_is_help=True
+    help="Learn a system from noisy trials, or find its best setting, a plate at a time.",
+    no_args_is_help=True,
 )
 Database = Annotated[Path, typer.Argument(help="The study's file, such as lab.db.")]
 
@@ -32,6 +34,19 @@ def new(
     database: Database,
     target: Target = None,
     inputs: Inputs = None,
+    goal: Annotated[
+        str,
+        typer.Option(
+            metavar="learn|max|min",
+            help="Predict well everywhere, or find the highest or the lowest outcome.",
+        ),
+    ] = "learn",
+    state: Annotated[
+        str | None,
+        typer.Option(
+            help="For max or min: the outcome's state. By default, the one that means on."
+        ),
+    ] = None,
     examples: Annotated[
         Path | None,
         typer.Option(help="A table of natural settings, on which predictions should be good."),
@@ -49,12 +64,14 @@ def new(
         raise hw.InputError(f"{database} exists already, and a study is never overwritten.")
     wired = part_of(read_system([structure]), target, inputs)
     settings = examples and hw.TableFile(examples, decimal=decimal, encoding=encoding, sheet=sheet)
-    hw.Study(wired, path=database, examples=settings, random_state=seed)
+    aim: dict[str, Any] = {"goal": goal, "state": state}
+    hw.Study(wired, **aim, path=database, examples=settings, random_state=seed)
     report(
         {
             "target": wired.target,
             "inputs": wired.inputs,
             "hidden": wired.hidden,
+            "goal": goal,
             "written": database,
         },
         as_json,
@@ -68,18 +85,23 @@ def ask(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The new sheet: CSV, TSV or xlsx.")
     ],
+    same: Annotated[
+        list[str] | None,
+        typer.Option(help="Inputs that keep one value in all these trials, with commas between."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the next trials to a sheet, with the outcome column left empty."""
     check_outputs([output], [database])
     study = hw.Study.open(database)
+    structure = study.structure
     with working("Choosing trials"):
-        plate = study.ask(n, path=output)
+        plate = study.ask(n, same=names(same, structure.inputs) or (), path=output)
     report(
         {
             "trials": len(plate),
-            "fill_in": study.structure.target,
-            "with": study.structure.states[study.structure.target],
+            "fill_in": structure.target,
+            "with": "numbers" if structure.is_numeric else structure.states[structure.target],
             "written": output,
         },
         as_json,
@@ -143,6 +165,8 @@ def status(
     if not as_json:
         for name in "repair", "detectable", "records_p_value", "error_if_biased":
             del facts[name]  # The sentences under "wiring" and "records" say these in words.
+        del facts["wiring_weight"]
+        facts["n_failed"] = facts["n_failed"] or None
         if facts["trials_needed"] is None:
             facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"
     report(facts, as_json)
@@ -174,6 +198,16 @@ def cancel(
 
 
 @app.command()
+def fail(
+    database: Database,
+    trials: Annotated[list[str], typer.Argument(help="The ids of pending trials.")],
+    as_json: AsJson = False,
+) -> None:
+    """Record that these trials' settings gave no outcome, so that ones like them are avoided."""
+    report({"failed": hw.Study.open(database).fail(trials)}, as_json)
+
+
+@app.command()
 def batches(database: Database, as_json: AsJson = False) -> None:
     """List the batches that were told."""
     report({"batches": hw.Study.open(database).batches().reset_index()}, as_json)
@@ -194,7 +228,10 @@ def exclude(
     database: Database,
     states: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT=STATE...", help="States that cannot be run together."),
+        typer.Argument(
+            metavar="INPUT=STATE...",
+            help="States that cannot be run together, or parts of ranges such as heat=100..120.",
+        ),
     ],
     undo: Annotated[bool, typer.Option("--undo", help="Allow them again.")] = False,
     as_json: AsJson = False,
@@ -237,11 +274,13 @@ def write_report(
     ),
     state: Annotated[
         str | None,
-        typer.Option(help="The outcome to aim for. By default, the one that means on, or failed."),
+        typer.Option(
+            help="The outcome to aim for. By default, that of the goal, or the one that means on."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write one HTML page: the effects, the best setting, the tree and the learning curve."""
+    """Write one HTML page: the best setting, the progress, the effects and the wiring."""
     check_outputs([output], [database])
     with working("Fitting"):
         hw.Study.open(database).write_report(output, state=state)

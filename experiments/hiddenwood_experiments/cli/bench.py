@@ -39,6 +39,11 @@ BENCHMARKS = {
         "Error of a study of one gate with ten parents, beside logistic regression.",
         5,
     ),
+    "measured": (
+        "causal.bench.measured",
+        "Error and search of a study of numbers, beside a Gaussian process, a forest and others.",
+        10,
+    ),
     "accuracy": (
         "missing.bench.accuracy",
         "Error of expected prediction under gaps, beside imputers, Gaussians and retraining.",

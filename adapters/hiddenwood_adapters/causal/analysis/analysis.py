@@ -57,7 +57,11 @@ def analyze(
     >>> round(analysis.probability, 3), [sorted(each) for each in analysis.cut_sets().events]
     (0.109, [['c'], ['a', 'b']])
     """
-    return Analysis(pose(network, target, state, priors, on))
+    question = pose(network, target, state, priors, on)
+    if hasattr(network, "analysis_of"):  # A fit to noisy trials adds intervals.
+        found: Analysis = network.analysis_of(question, state)
+        return found
+    return Analysis(question)
 
 
 class Analysis(Answers):

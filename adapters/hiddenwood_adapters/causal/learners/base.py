@@ -36,12 +36,15 @@ class Learner:
     """
 
     _takes_numbers = False
+    _takes_ranges = False
     _is_smoothed = False  # whether a prior keeps the tables off 0 and 1
 
     def __init__(
         self, structure: Structure | Network, target: str | None, inputs: Sequence[str] | None
     ) -> None:
-        self.structure = learnable(structure, target, inputs, numeric=self._takes_numbers)
+        self.structure = learnable(
+            structure, target, inputs, numeric=self._takes_numbers, ranges=self._takes_ranges
+        )
         self._codec = Codec.of(self.structure, structure.nodes)
         self._net: BayesNet | None = None
         self._network: Network | None = None

@@ -1,10 +1,11 @@
-"""Learning a causal tree from settings and outcomes that are already in hand."""
+"""Learning a system from settings and outcomes that are already in hand."""
 
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
@@ -13,17 +14,23 @@ from hiddenwood.causal.fit.em import EXACT_SMOOTHING, matched_to_measurements, r
 from hiddenwood.causal.inference.counts import Fits, expected_counts
 from hiddenwood.causal.model.observations import Observations, gap_priors
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood.errors import InputError, check_count, check_share
+from hiddenwood.errors import InputError, check_count
 from hiddenwood_adapters.aliases import Network, Settings, Values
 from hiddenwood_adapters.causal.learners.base import Learner
+from hiddenwood_adapters.causal.points import PointCodec
+from hiddenwood_adapters.causal.response import Of, check_interval, needs_surface, problem_of
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
+from hiddenwood_adapters.causal.study.status import Status
+from hiddenwood_adapters.causal.study.study import Study
 from hiddenwood_adapters.causal.tables import input_priors
+from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.progress import steps
 from hiddenwood_adapters.randomness import Seed, generator
+from hiddenwood_adapters.rows import refusal_at
 
 if TYPE_CHECKING:
-    from hiddenwood_adapters.causal.pyro_model import TreeModel
+    from matplotlib.figure import Figure
 
 _SMOOTHING = 0.05  # So many counts are added to each table entry, which keeps it off 0 and 1.
 _LARGEST_R_HAT = 1.1  # This is the bound of Gelman and Rubin, for chains that have mixed.
@@ -35,6 +42,9 @@ class LatentLearner(Learner):
     """Fits the hidden tables to given settings and outcomes, as a Pyro model.
 
     The likelihood has local optima, more so in deep trees. The best of several starts is kept.
+
+    If the outcome is a number, an input is a range or the wiring is unknown, it fits the response
+    surface that a `Study` would. That always has intervals, and takes no options but the seed.
 
     Parameters
     ----------
@@ -56,8 +66,12 @@ class LatentLearner(Learner):
     Attributes
     ----------
     network_ : pgmpy network
+    structure_ : Structure
+        The wiring that was given; or else the one that the data support, which may be flat.
+    status_ : Status
+        For a response surface: its error on left-out rows, and the test of its wiring.
     log_likelihood_ : float
-        The mean log-probability of the outcomes that were fitted.
+        For tables: the mean log-probability of the outcomes that were fitted.
     r_hat_ : float
         For "nuts": how far the chains disagree in their predictions. At best it is 1.
 
@@ -72,6 +86,10 @@ class LatentLearner(Learner):
     """
 
     _is_smoothed = True
+
+    def __new__(cls, structure: Structure | Network | None = None, **_: Any) -> Self:
+        is_surface = isinstance(structure, Structure) and needs_surface(structure)
+        return super().__new__(SurfaceLearner if is_surface else cls)  # type: ignore[return-value]
 
     def __init__(
         self,
@@ -144,22 +162,29 @@ class LatentLearner(Learner):
             return super().predict_proba(settings)
         return self._draws.mean(self._encoded(settings))
 
-    def predict_interval(self, settings: Settings, *, level: float = 0.9) -> tuple[Floats, Floats]:
-        """Posterior bounds on each probability of `predict_proba`. It needs ``method="nuts"``."""
+    def predict_interval(
+        self, settings: Settings, *, level: float = 0.9, of: Of = "prediction"
+    ) -> tuple[Floats, Floats]:
+        """As `Study.predict_interval`. For tables, it needs ``method="nuts"``."""
+        level, _ = check_interval(self.structure, level, of)
         self._fitted()
         if self._draws is None:
             raise InputError("Intervals need a fit with method='nuts'.")
         if self.caveats_:
             raise InputError(f"The intervals would not hold. {self.caveats_[0]}")
-        low, high = self._draws.interval(self._encoded(settings), check_share("level", level))
+        low, high = self._draws.interval(self._encoded(settings), level)
         return low, high
 
-    def pyro_model(self, settings: Settings, outcomes: Values) -> "TreeModel":
+    def pyro_model(self, settings: Settings, outcomes: Values) -> Any:
         """The model that `fit` trains, on these data, for any Pyro inference. It needs no fit.
 
         It takes no arguments. Each table is a site named for its node, with a row for each
         combination of the parents' states, the first parent changing slowest. Its
         ``network(sites)`` turns one value of each site into a pgmpy network.
+
+        For a response surface, it is the model of the wiring's tables, or of the Gaussian process
+        if there is no wiring; its ``process`` is always the latter. Its ``mode`` has the fitted
+        value of each site, and ``predict(sites, settings)`` gives the mean outcome.
         """
         from hiddenwood_adapters.causal.pyro_model import TreeModel
 
@@ -202,6 +227,108 @@ class LatentLearner(Learner):
 
     def _facts(self) -> dict[str, Any]:
         return {"mean log-likelihood": self.log_likelihood_} | super()._facts()
+
+
+class SurfaceLearner(LatentLearner):
+    """What `LatentLearner` makes for a response surface: a study in memory, told one table."""
+
+    _takes_numbers = _takes_ranges = True
+
+    def __init__(
+        self,
+        structure: Structure,
+        *,
+        target: str | None = None,
+        inputs: Sequence[str] | None = None,
+        random_state: Seed = 0,
+        **options: Any,
+    ) -> None:
+        if options:
+            raise InputError(
+                f"{min(options)} is for a wiring whose nodes all have states. For an inference of "
+                "your own, take pyro_model."
+            )
+        Learner.__init__(self, structure, target, inputs)
+        problem_of(structure)
+        self.random_state = random_state
+        self.caveats_: list[str] = []
+        self._study: Study | None = None
+
+    def fit(self, settings: Settings, outcomes: Values, *, progress: bool = False) -> Self:
+        with steps("Fitting", 1, shown=progress) as done:
+            self._study = self._told(settings, outcomes)
+            self.structure_, self.priors_from_ = self._study.structure_, self._study.priors_from
+            done()
+        return self
+
+    def predict(self, settings: Settings) -> Any:
+        return self._fitted_study.predict(settings)
+
+    def predict_proba(self, settings: Settings) -> Floats:
+        return self._fitted_study.predict_proba(settings)
+
+    def predict_interval(
+        self, settings: Settings, *, level: float = 0.9, of: Of = "prediction"
+    ) -> tuple[Floats, Floats]:
+        return self._fitted_study.predict_interval(settings, level=level, of=of)
+
+    def pyro_model(self, settings: Settings, outcomes: Values) -> Any:
+        return self._told(settings, outcomes).pyro_model()
+
+    def plot(self, *, path: PathLike | None = None) -> "Figure":
+        return self._fitted_study.plot(path=path)
+
+    def analysis_of(self, question: Any, state: Any) -> Any:
+        return self._fitted_study.analysis_of(question, state)
+
+    @property
+    def status_(self) -> Status:
+        return self._fitted_study.status()
+
+    @property
+    def network_(self) -> Network:
+        return self._fitted_study.network()
+
+    @property
+    def undetermined_(self) -> dict[str, str]:  # type: ignore[override]
+        return self._fitted_study.undetermined
+
+    @property
+    def gates_(self) -> dict[str, str]:
+        """None is named, since the predictions come from more than the tables."""
+        return {}
+
+    @property
+    def _fitted_study(self) -> Study:
+        if self._study is None:
+            self._fitted()  # This raises the error for a learner that is not fitted.
+        assert self._study is not None
+        return self._study
+
+    def _told(self, settings: Settings, outcomes: Values) -> Study:
+        from hiddenwood_adapters.causal.pyro_surface import by_pyro
+
+        study = Study(self.structure, random_state=self.random_state)
+        study.objective = by_pyro
+        with PointCodec(self.structure).reading(settings) as frame:
+            if not len(frame):
+                raise InputError("There are no settings to learn from.")
+            # Only values are passed on, since a study would take any ids for those of its own.
+            ordered = self._codec.by_state(self._codec.in_order(outcomes, settings, "the outcomes"))
+            values = np.array(ordered, dtype=object)
+            columns = frame.filter([*self.structure.inputs, self.structure.target])
+            if frame.index.name != "line":
+                columns = columns.reset_index(drop=True)
+            if study.tell(columns, values).blank:
+                is_blank = pd.isna(values).reshape(len(frame), -1).any(axis=1)
+                raise refusal_at(columns, int(is_blank.argmax()), "there is no outcome.")
+        return study
+
+    def _repr_html_(self) -> str:
+        return self._study._repr_html_() if self._study else super()._repr_html_()
+
+    def __repr__(self) -> str:
+        return f"LatentLearner({self.structure!r})"
 
 
 def fit_latent(

@@ -16,10 +16,12 @@ from itertools import count
 import pandas as pd
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.causal.study.details import Row, changed_cell, spelled_cells
-from hiddenwood_adapters.causal.study.sheets import Entry, trial_id
-from hiddenwood_adapters.causal.study.store import Trial
+from hiddenwood_adapters.causal.study.details import Row, changed_cell, key_of, spelled_cells
+from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, trial_id
+from hiddenwood_adapters.causal.study.store import Transaction, Trial
 from hiddenwood_adapters.rows import refusal_at
+
+REPLACE = "pass replace=True or --replace"
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,25 @@ class Plates:
             self._names[plate] = next(name for name in names if name not in self._taken)
             self._taken.add(self._names[plate])
         return naming.batch or self._names.get(plate)
+
+
+class Telling:
+    """One call of `tell`: its sheet and options, and the study as it found it."""
+
+    def __init__(
+        self, store: Transaction, prefix: str, sheet: Sheet, naming: Naming, *, replace: bool
+    ) -> None:
+        self.store, self.prefix, self.sheet = store, prefix, sheet
+        self.naming, self.replace = naming, replace
+        self.number = store.next_told()
+        # By their numbers. A trial leaves once it is dealt with, so that no row is matched to it.
+        self.unmatched = {trial.number: trial for trial in store.trials()}
+        self.plates = Plates(store.plates(), self.unmatched.values())
+
+    @property
+    def told(self) -> list[Trial]:
+        """Those of the `unmatched` trials that have an outcome."""
+        return [trial for trial in self.unmatched.values() if trial.is_told]
 
 
 def _copies(rows: Sequence[Entry], trials: Iterable[Trial]) -> Iterator[list[Trial]]:
@@ -169,7 +190,7 @@ def _keys(rows: Sequence[Entry], trials: Sequence[Trial]) -> tuple[list[Hashable
     cells = list(map(spelled_cells, every))
     shared = [name for name in cells[0] if all(name in own for own in cells)]
     keys: list[Hashable] = [
-        (*row.setting, *(row.counts or ()), *(own[name] for name in shared))
+        (*row.setting, key_of(row.outcome), *(own[name] for name in shared))
         for row, own in zip(every, cells, strict=True)
     ]
     return keys[: len(rows)], keys[len(rows) :]

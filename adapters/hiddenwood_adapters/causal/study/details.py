@@ -1,20 +1,45 @@
-"""Comparing and merging the *details* of a sheet's row and of a stored trial.
+"""What a sheet's row and a stored trial have in common, and how two are compared and merged.
 
-Details are what a row holds beside its setting and outcome: the states of hidden nodes that were
-measured, and the cells in the user's own columns, such as a date or an operator.
+A row's *details* are what it holds beside its setting and outcome: the states of hidden nodes that
+were measured, and the cells in the user's own columns, such as a date or an operator.
 """
 
-from dataclasses import replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 from hiddenwood.arrays import GAP
-from hiddenwood_adapters.causal.study.sheets import BATCH, Entry
-from hiddenwood_adapters.causal.study.store import Trial
 from hiddenwood_adapters.files.tables.header import UNNAMED
 from hiddenwood_adapters.labels import SPREADSHEET_DIGITS, spelling
 
-Row = Entry | Trial
+Outcome = list[int] | float  # how often each state of the target came out, or one measured number
 _ROW_NUMBERS = f"{UNNAMED}0"  # pandas saves its index there, which sorting changes.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    setting: list[int]  # each input's code, or `GAP`
+    outcome: Outcome | None  # None while it is still to come
+    measured: list[int] | None = None  # each hidden node's code or `GAP`, if any was measured
+    own: dict[str, Any] | None = None  # the cells in the user's own columns, but for empty ones
+
+    @property
+    def is_told(self) -> bool:
+        return self.outcome is not None
+
+    @property
+    def n_outcomes(self) -> int:
+        return sum(self.outcome) if isinstance(self.outcome, list) else int(self.is_told)
+
+    def has_outcome_of(self, other: "Row") -> bool:
+        return key_of(self.outcome) == key_of(other.outcome)
+
+
+def key_of(outcome: Outcome | None) -> Hashable:
+    """What outcomes are compared by. A number that a spreadsheet has rounded keeps its key."""
+    if isinstance(outcome, float):
+        return float(f"{outcome:.{SPREADSHEET_DIGITS}g}")
+    return tuple(outcome or ())
 
 
 def spelled_cells(row: Row) -> dict[str, str]:
@@ -25,7 +50,7 @@ def spelled_cells(row: Row) -> dict[str, str]:
     }
 
 
-def changed_cell(entry: Entry, trial: Trial) -> str | None:
+def changed_cell(entry: Row, trial: Row) -> str | None:
     """Words for a detail that the entry gives otherwise than the trial, if there is one."""
     pairs = zip(entry.measured or (), trial.measured or (), strict=False)
     if any(GAP not in pair and pair[0] != pair[1] for pair in pairs):
@@ -50,14 +75,3 @@ def merged(fallback: Row, preferred: Row) -> dict[str, Any]:
         measured = [other if state == GAP else state for other, state in pairs]
     own = (fallback.own or {}) | (preferred.own or {})
     return {"measured": measured, "own": own or None}
-
-
-def without_label(entry: Entry, trial: Trial) -> Entry:
-    """The entry without the cell in which an export has put the name of the trial's batch."""
-    label = trial.told_in and spelling(trial.told_in)
-    own = {
-        name: cell
-        for name, cell in entry.own.items()
-        if name.rstrip("_") != BATCH or spelling(cell) != label
-    }
-    return replace(entry, own=own)

@@ -2,24 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 from zipfile import ZipFile
 
 import pandas as pd
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.causal.study.details import Row, merged, spelled_cells, without_label
+from hiddenwood_adapters.causal.points import PointCodec
+from hiddenwood_adapters.causal.study.details import Row, key_of, merged, spelled_cells
 from hiddenwood_adapters.causal.study.sheets import Entry, Sheet, read_sheet, trial_id
-from hiddenwood_adapters.causal.study.store import Records, Trial
+from hiddenwood_adapters.causal.study.store import Transaction, Trial
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.tables.writing import writer_for
 from hiddenwood_adapters.rows import place_of
 
 
 def check_replaceable(
-    path: PathLike, codec: Codec, prefix: str, records: Records, *, by_export: bool
+    path: PathLike, codec: PointCodec, prefix: str, stored: Transaction, *, by_export: bool
 ) -> None:
     """Refuse a file that exists, unless the study has recorded all that it holds.
 
@@ -39,15 +39,16 @@ def check_replaceable(
             f"{path} exists, and holds columns, notes, a title or tabs of your own, which would "
             "be lost. Name another file."
         )
-    by_id = {trial_id(prefix, trial.number): trial for trial in records.trials()}
-    corrected, plates = records.corrections(), set()  # the batch names of the sheet's trials
+    by_id = {trial_id(prefix, trial.number): trial for trial in stored.trials()}
+    corrected, plates = stored.corrections(), set()  # the batch names of the sheet's trials
     for entry in sheet.entries:
         if entry.trial:
             trial = by_id.get(entry.trial)
             if trial is None or not _is_recorded(entry, trial, corrected):
                 raise _untold(path)
             # A new plate would not list this trial, so its sheet must stay until it is settled.
-            if not (by_export or trial.cancelled or entry.counts == trial.counts):
+            is_settled = trial.cancelled or (entry.is_told and entry.has_outcome_of(trial))
+            if not (by_export or is_settled):
                 raise _untold(path)
             plates.add(trial.plate)
     # Rows without an id must be among those that were told along with these plates.
@@ -72,14 +73,12 @@ def _has_additions(sheet: Sheet, *, keeps_columns: bool) -> bool:
     return has_title or sheet.n_notes > 0 or (has_columns and not keeps_columns)
 
 
-def _is_recorded(
-    entry: Entry, trial: Trial, corrected: Collection[tuple[int, tuple[int, ...]]]
-) -> bool:
+def _is_recorded(entry: Entry, trial: Trial, corrected: Collection[tuple[int, Hashable]]) -> bool:
     """Whether the study has all that a row holds. An outcome that was corrected since counts."""
-    is_told = entry.counts == trial.counts or (trial.number, tuple(entry.counts)) in corrected
-    cells = spelled_cells(without_label(entry, trial))
+    is_told = entry.has_outcome_of(trial) or (trial.number, key_of(entry.outcome)) in corrected
+    cells = spelled_cells(entry.without_label(trial.told_in))
     return (
-        (is_told or not any(entry.counts))
+        (is_told or not entry.is_told)
         and merged(trial, entry)["measured"] == trial.measured
         and cells.items() <= spelled_cells(trial).items()
     )
@@ -87,7 +86,7 @@ def _is_recorded(
 
 def _contents(rows: Iterable[Row]) -> Counter[str]:
     """The rows as a multiset, so that ``<=`` says whether all are among some others."""
-    return Counter(str((row.setting, row.counts, row.measured, row.own or {})) for row in rows)
+    return Counter(str((r.setting, key_of(r.outcome), r.measured, r.own or {})) for r in rows)
 
 
 def _has_more_than_cells(file: Path) -> bool:

@@ -1,69 +1,131 @@
-"""One page about a study: what the inputs do, the tree, its tables and the learning curve."""
+"""One page about a study: its best setting, its progress, what the inputs do, and its wiring."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from itertools import islice, product
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.surface.ensemble import LeftOut
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.aliases import Network
-from hiddenwood_adapters.causal.analysis.analysis import Analysis, analyze
+from hiddenwood_adapters.causal.analysis import trial_report
+from hiddenwood_adapters.causal.analysis.uncertain import TrialAnalysis
 from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.learned import named_gates
 from hiddenwood_adapters.causal.plots import draw_wiring
-from hiddenwood_adapters.causal.study.fitting import Fit
+from hiddenwood_adapters.causal.study.evidence import Fit
 from hiddenwood_adapters.causal.study.status import Status
+from hiddenwood_adapters.causal.study.surface_fit import SurfaceFit
+from hiddenwood_adapters.causal.study.table_fit import TableFit
 from hiddenwood_adapters.causal.tables import named_net, on_states
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.networks.nodes import Nodes, State
-from hiddenwood_adapters.networks.state_names import on_state
 
 _LEVEL = 0.9
-_MOST_ROWS, _DRAWN_EFFECTS = 256, 30  # Nobody would read more.
-_SETTINGS_AVERAGED = 200  # An effect is a mean over so many, each with every draw of the posterior.
+_MOST_ROWS = 256  # Nobody would read more.
 
 
 def write_report(
     fit: Fit,
     status: Status,
-    curve: pd.DataFrame,
-    network: Network,
-    aim: State | None,
+    analyze: Callable[[State | None], TrialAnalysis],
+    curve: Callable[[], pd.DataFrame],
+    sign: int,
     path: PathLike,
 ) -> None:
-    """`curve` is the study's learning curve, and `aim` the target's state to report on."""
-    structure, net = fit.structure, fit.net
-    analysis = analyze(network, structure.target, state=aim, priors="uniform")
-    states = structure.states[structure.target]
-    state = len(states) - 1
-    with suppress(InputError):  # The effects can be shown even if no state is known to be the aim.
-        state = states.index(analysis.state)
-    chance = f"P({structure.target} = {states[state]})"
+    """`analyze` takes a state, or None for the one to report on. `sign` is that of the goal."""
+    structure, analysis = fit.structure, analyze(None)
+    try:
+        analysis.state  # noqa: B018
+        best = trial_report.best_setting(analysis, {})
+    except InputError as error:  # The effects can be shown even if no state is known to be the aim.
+        analysis = analyze(structure.states[structure.target][-1])
+        best = Section("The best setting", str(error))
+    error_words = f"predicted probabilities are off by an estimated {status.error:.3f} on average"
+    if np.isnan(status.error):
+        error_words = "the error cannot be told yet"
+    elif structure.is_numeric:
+        error_words = f"outcomes that were left out are predicted to within {status.error:.3g}"
+    failed = f" and {status.n_failed:,} failed" if status.n_failed else ""
     lead = (
-        f"After {status.n_trials:,} trials, with {status.n_pending:,} pending, predicted "
-        f"probabilities are off by an estimated {status.error:.3f} on average. "
-        f"{status.wiring} {status.records or ''}"
+        f"After {status.n_trials:,} trials, with {status.n_pending:,} pending{failed}, "
+        f"{error_words}. {status.wiring} {status.records or ''}"
     )
-    effects, nodes = _effects(fit, state), named_net(structure, net)
-    measured = fit.data.measured(net.wiring)
+    if sign and best.table is not None:
+        lead = f"{best.text.partition(' An input')[0]} {lead}"
+    sections = [best, *_progress(fit, analysis, sign), *trial_report.effects(analysis)]
+    if isinstance(fit, TableFit):
+        sections += _of_tables(fit, curve())
+    elif isinstance(fit, SurfaceFit):
+        sections += _of_surface(fit)
+    write_page(path, f"Study of {structure.target}", lead, sections)
+
+
+def _progress(fit: Fit, analysis: TrialAnalysis, sign: int) -> list[Section]:
+    """The outcomes of each call of `tell`, without old records."""
+    if not (trials := fit.designed_trials):
+        return []
+    structure, figure = fit.structure, new_figure(8, 3.2)
+    axes = figure.subplots()
+    rounds = np.unique([trial.told or 0 for trial in trials], return_inverse=True)[1] + 1
+    outcomes = pd.DataFrame([trial.outcome for trial in trials], rounds)
+    if structure.is_numeric:
+        text, label = "Each dot is a trial, in the round in which it was told.", structure.target
+        jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(rounds))
+        axes.plot(rounds + jitter, outcomes[0], "o", color=PALETTE[2], alpha=0.5, markersize=4)
+        if sign:
+            record = sign * (sign * outcomes[0]).groupby(level=0).max().cummax()
+            axes.plot(record, color=PALETTE[1], label="best so far")
+            axes.legend(frameon=False)
+    else:
+        text, label = "How often the state came out in each round.", f"share of {analysis.state}"
+        counts = outcomes.groupby(level=0).sum()
+        hits = counts[structure.states[structure.target].index(analysis.state)]
+        axes.plot(hits / counts.sum(axis=1), marker="o", color=PALETTE[2], clip_on=False)
+        axes.set_ylim(0, 1)
+    axes.set(xlabel="round", ylabel=short(label, 40), xlim=(0.5, rounds.max() + 0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    tidy(axes)
+    return [Section("Progress", text, figure)]
+
+
+def _of_surface(fit: SurfaceFit) -> list[Section]:
+    sections, structure = [], fit.supported
+    if structure.is_numeric and fit.response.is_tested:
+        text = "Each trial as it was predicted without its setting. A good model is near the line."
+        figure = _predicted(fit.response.surfaces[0].left_out, structure.target)
+        sections.append(Section("Predicted against measured", text, figure))
+    if structure.hidden:
+        text = "As given." if fit.structure.hidden else "As far as the trials support it."
+        figure = draw_wiring(structure.wiring, structure.nodes, {})
+        sections.append(Section("The wiring", text, figure))
+    return sections
+
+
+def _predicted(left_out: LeftOut, target: str) -> Figure:
+    figure = new_figure(5, 4.4)
+    axes = figure.subplots()
+    axes.plot(left_out.outcomes, left_out.predictions, "o", color=PALETTE[0], alpha=0.6, ms=4)
+    axes.axline((left_out.outcomes.mean(),) * 2, slope=1, color="#888888", linewidth=0.8)
+    ends = np.array([axes.get_xlim(), axes.get_ylim()])
+    axes.set(xlim=(ends.min(), ends.max()), ylim=(ends.min(), ends.max()), aspect="equal")
+    axes.set(xlabel=f"measured {short(target)}", ylabel=f"predicted {short(target)}")
+    tidy(axes)
+    return figure
+
+
+def _of_tables(fit: TableFit, curve: pd.DataFrame) -> list[Section]:
+    structure, net, doubts = fit.structure, fit.net, fit.doubts
+    nodes, measured = named_net(structure, net), fit.data.measured(net.wiring)
     # Each posterior gives bounds (low and high, table rows, states) for each gate.
     drawn = [each.table_bounds(directions(structure), measured, _LEVEL) for each in fit.posteriors]
     bounds = [fit.covering(of_gate) for of_gate in zip(*drawn, strict=True)]
-    doubts = fit.doubts
     sections = [
-        Section(
-            "Effects",
-            f"How much {chance} changes when one input does, averaged over the others' usual "
-            "settings. All intervals on this page are at 90%.",
-            _effects_figure(effects, chance),
-        ),
-        Section("Every effect", table=effects, folded=True, closed=True),
-        _best_setting(fit, analysis, state, chance),
         Section(
             "The wiring",
             "The table says which states a gate's name refers to.",
@@ -80,66 +142,10 @@ def write_report(
     for name, own in zip(structure.nodes[::-1], bounds[::-1], strict=False):
         doubt = f"The outcome does not determine it: {doubts[name]}." if name in doubts else ""
         sections.append(Section(str(name), doubt, table=_table(nodes, name, own), folded=True))
-    write_page(path, f"Study of {structure.target}", lead, sections)
+    return sections
 
 
-def _effects(fit: Fit, state: int) -> pd.DataFrame:
-    """The mean change in the state's probability, as an input leaves its off or its first state."""
-    structure, settings, rows = fit.structure, fit.served[:_SETTINGS_AVERAGED], []
-
-    def means(node: int, value: int) -> list[Floats]:
-        """With one input held: the fit's mean, and then (chains, draws) for each posterior."""
-        held = np.where(np.arange(settings.shape[1]) == node, value, settings)
-        drawn = [np.concatenate([*p.draws.predictions(held)], axis=2) for p in fit.posteriors]
-        return [each[..., state].mean(axis=-1) for each in (fit.net.predict(held), *drawn)]
-
-    for node, name in enumerate(structure.inputs):
-        states = structure.states[name]
-        first = 1 - on_state(states) if len(states) == 2 else 0
-        before = means(node, first)
-        for value in sorted(set(range(len(states))) - {first}):
-            effect, *drawn = map(np.subtract, means(node, value), before)
-            bounds = [p.bounds(each, _LEVEL) for p, each in zip(fit.posteriors, drawn, strict=True)]
-            low, high = fit.covering(bounds, least=-1)
-            rows.append((str(name), str(states[first]), str(states[value]), effect, low, high))
-    table = pd.DataFrame(rows, columns=["input", "from", "to", "effect", "low", "high"])
-    return table.sort_values("effect", key=abs, ascending=False).round(4)
-
-
-def _effects_figure(effects: pd.DataFrame, chance: str) -> Figure:
-    shown = effects.head(_DRAWN_EFFECTS)
-    figure, places = new_figure(8, 0.9 + 0.28 * len(shown)), range(len(shown))
-    axes = figure.subplots()
-    axes.axvline(0, color="#888888", linewidth=0.8)
-    axes.hlines(places, shown.low, shown.high, color=PALETTE[0])
-    axes.plot(shown.effect, places, "o", color=PALETTE[0])
-    labels = [
-        f"{short(a, 24)}: {short(b, 12)} → {short(c, 12)}" for a, b, c, *_ in shown.to_numpy()
-    ]
-    axes.set_yticks(places, labels, fontsize=8)
-    axes.set(xlabel=f"change in {short(chance, 60)}", ylim=(len(shown) - 0.4, -0.6))
-    tidy(axes)
-    return figure
-
-
-def _best_setting(fit: Fit, analysis: Analysis, state: int, chance: str) -> Section:
-    try:
-        best = analysis.best_setting()
-    except InputError as error:
-        return Section("The best setting", str(error))
-    states = fit.structure.states
-    codes = np.array([[states[name].index(best[name]) for name in fit.structure.inputs]])
-    low, high = (bound[0, state] for bound in fit.interval(codes, _LEVEL))
-    text = (
-        f"Of the settings that can be run, this has the highest {chance} found: "
-        f"{analysis.value_at(best):.2f} ({low:.2f} to {high:.2f}). An input whose effect is "
-        "uncertain may be better otherwise."
-    )
-    table = pd.DataFrame(best.items(), columns=["input", "state"], dtype=object).map(str)
-    return Section("The best setting", text, table=table)
-
-
-def _gates(fit: Fit) -> pd.DataFrame | None:
+def _gates(fit: TableFit) -> pd.DataFrame | None:
     structure, names, on = fit.structure, fit.structure.nodes, on_states(fit.structure)
 
     def event(node: int, *, negated: bool = False) -> str:

@@ -1,49 +1,58 @@
 """Reading a sheet of trials as a lab fills it in.
 
-A sheet has a column for each input, and either a column for the target or a column of counts for
-each of its states. It may also have trial ids, measurements of hidden nodes, columns of the user's
-own, and rows that are only notes. `read_sheet` sorts all that out, and knows nothing of the store.
+A sheet has a column for each input, and one for the target; if that has states, it may
+have a column of counts for each instead. It may also have trial ids, measurements of hidden nodes,
+columns of the user's own, and rows that are only notes. `read_sheet` sorts all that out, and knows
+nothing of the store.
 """
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import GAP, Bools, Ints
+from hiddenwood.arrays import GAP, Bools
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.aliases import Settings
+from hiddenwood_adapters.causal.answer_tables import as_numbers
+from hiddenwood_adapters.causal.points import PointCodec
 from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.study.details import Row
+from hiddenwood_adapters.causal.study.outcomes import count_columns, outcomes_in, read_outcomes
 from hiddenwood_adapters.files.tables.header import UNNAMED
 from hiddenwood_adapters.files.tables.reading import as_file, read_whole
-from hiddenwood_adapters.labels import near_misses, spelling
-from hiddenwood_adapters.rows import refusal_at, refusal_of
+from hiddenwood_adapters.labels import spelling
+from hiddenwood_adapters.rows import refusal_of
 
 TRIAL, BATCH, OBSERVED = "trial", "batch", "observed"  # the columns that we add to a sheet
 _ID = r"\s*[tT][0-9a-fA-F]{6}-[0-9]{5,}\s*"  # the study's prefix, and the trial's number
-_MOST_OUTCOMES = 10**9  # in one cell, so that no sum of counts can overflow
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One row of a sheet. States are given by their codes, with `GAP` for an empty cell."""
+@dataclass(frozen=True, kw_only=True)
+class Entry(Row):
+    """One row of a sheet."""
 
     row: int  # its position in the sheet's `frame`
     trial: str | None  # its id
-    setting: list[int]
-    counts: list[int]  # of each target state; all 0 where the outcome is still to come
-    measured: list[int] | None  # the state of each hidden node, if any of them was measured
-    own: dict[str, Any]  # the cells in the user's own columns, without the empty ones
     observed: bool | None  # whether it is an old record; None if nothing says so either way
 
     @property
     def is_empty(self) -> bool:
         """Whether it holds no more than `ask` wrote."""
-        return not (any(self.counts) or self.measured or self.own)
+        return not (self.is_told or self.measured or self.own)
+
+    def without_label(self, batch: str | None) -> "Entry":
+        """Without the cell in which an export has put the name of its trial's batch."""
+        own = {
+            name: cell
+            for name, cell in (self.own or {}).items()
+            if name.rstrip("_") != BATCH or spelling(cell) != (batch and spelling(batch))
+        }
+        return replace(self, own=own)
 
 
 @dataclass(frozen=True)
@@ -63,10 +72,6 @@ def trial_number(prefix: str, text: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def count_columns(codec: Codec) -> list[str]:
-    return [f"n({codec.target}={state})" for state in codec.states[codec.target]]
-
-
 def label_column(label: str, columns: Iterable[Any]) -> str | None:
     """The column in which an export has put `BATCH` or `OBSERVED`.
 
@@ -77,14 +82,21 @@ def label_column(label: str, columns: Iterable[Any]) -> str | None:
 
 
 def read_sheet(
-    codec: Codec, table: Settings, outcomes: Any = None, *, observed: bool = False
+    codec: PointCodec, table: Settings, outcomes: Any = None, *, observed: bool = False
 ) -> Sheet:
     """The rows of a table or a file. `outcomes` and `observed` are as for `Study.tell`."""
     known = {*codec.states, *count_columns(codec)}
     if file := as_file(table):
         # The user's own columns are kept as they were typed, with their leading zeros.
-        whole = read_whole(file, codec.states, columns=known, notes=True)
-        table = pd.DataFrame(dict(whole.kept(whole.names)) | dict(whole.values))
+        whole = read_whole(file, codec.cell_states, columns=known, notes=True)
+        typed = whole.kept(whole.names)
+        columns = dict(typed) | dict(whole.values)
+        if codec.is_numeric and codec.target in columns:
+            # Only an empty cell is still to come. A text such as "NaN" must be seen, and refused.
+            numbers = columns[codec.target].astype(object)
+            texts = typed[codec.target].astype(object)
+            columns[codec.target] = numbers.where(numbers.notna(), texts)
+        table = pd.DataFrame(columns)
     with codec.reading(table) as frame:
         _check_measurements(codec, frame)
         ids, id_column = _ids(frame, codec)
@@ -94,14 +106,14 @@ def read_sheet(
     frame, ids = frame[~is_note], list(compress(ids, ~is_note))
 
     # The target's column is checked along with the others, so that one refusal lists all faults.
-    checked = [*codec.inputs, *codec.measured] + ([codec.target] if outcomes is None else [])
+    has_states = outcomes is None and not codec.is_numeric
+    checked = [*codec.inputs, *codec.measured] + ([codec.target] if has_states else [])
     codes = codec.encode_columns(frame, checked, gaps=True)
     settings, measured, _ = np.split(codes, np.cumsum([len(codec.inputs), len(codec.measured)]), 1)
     if outcomes is None:
-        counts = _counts_in(frame, codec)
+        found = outcomes_in(frame, codec)
     else:
-        counts = read_counts(codec, _aligned(codec, outcomes, frame, ids), len(frame))
-        codec.check_unused_target(frame, counts)
+        found = read_outcomes(codec, _aligned(codec, outcomes, frame, ids), frame)
     _check_no_shifted_rows(codec, frame)
 
     others = frame.loc[:, ~frame.columns.isin([*known, id_column])]
@@ -112,52 +124,20 @@ def read_sheet(
     measurements = [
         states if max(states, default=GAP) > GAP else None for states in measured.tolist()
     ]
-    fields = ids, settings.tolist(), counts.tolist(), measurements, _own_cells(others), are_records
-    return Sheet(frame, list(map(Entry, range(len(frame)), *fields)), int(is_note.sum()))
-
-
-def read_counts(codec: Codec, outcomes: Any, n_rows: int) -> Ints:
-    """State names, or a count for each state, as (rows, target states). A null is no outcome."""
-    states, outcomes = codec.states[codec.target], codec.by_state(outcomes)
-    values = np.asarray(outcomes, dtype=object)
-    if values.shape in ((n_rows,), (n_rows, 1)):
-        column = outcomes if isinstance(outcomes, pd.Series) else values.ravel()
-        codes = codec.encode_column(codec.target, column, gaps=True)
-        return np.asarray(codes[:, None] == np.arange(len(states)), dtype=np.int64)
-    if values.shape != (n_rows, len(states)):
-        raise InputError(
-            f"Expected {n_rows} outcomes, or counts of shape {(n_rows, len(states))}; got "
-            f"shape {values.shape}."
+    cells = _own_cells(others)
+    entries = [
+        Entry(
+            row=row,
+            trial=ids[row],
+            setting=setting,
+            outcome=found[row],
+            measured=measurements[row],
+            own=cells[row],
+            observed=are_records[row],
         )
-    if isinstance(outcomes, pd.DataFrame) and min(map(codec.state_in, outcomes.columns)) < 0:
-        raise InputError(f"Columns of counts must be named for the states {listing(states)}.")
-    cells = np.where(pd.isna(values), 0, values).ravel()
-    numbers = pd.to_numeric(cells, errors="coerce").astype(float).reshape(values.shape)
-    is_valid = (numbers == numbers.round().clip(0, _MOST_OUTCOMES)).all(axis=1)
-    if not is_valid.all():
-        row = int(is_valid.argmin())
-        wanted = f"whole numbers from 0 to {_MOST_OUTCOMES:,}"
-        raise refusal_at(outcomes, row, f"the counts {values[row].tolist()} must be {wanted}.")
-    return np.asarray(numbers, dtype=np.int64)
-
-
-def _counts_in(frame: pd.DataFrame, codec: Codec) -> Ints:
-    """A sheet's own outcomes. Where it has both forms of them, each row may use either."""
-    columns = count_columns(codec)
-    forms = [frame[codec.target]] if codec.target in frame else []
-    if set(columns) <= set(frame):
-        forms.append(frame[columns])
-    if not forms:
-        raise InputError(
-            f"The outcomes need a column {codec.target!r}, or the columns "
-            f"{listing(columns)}.{near_misses([codec.target], frame)}"
-        )
-    counts = [read_counts(codec, form, len(frame)) for form in forms]
-    first, last = counts[0], counts[-1]
-    differs = first.any(axis=1) & last.any(axis=1) & (first != last).any(axis=1)
-    if differs.any():
-        raise refusal_at(frame, int(differs.argmax()), "the outcome and the counts differ.")
-    return np.maximum(first, last)
+        for row, setting in enumerate(settings.tolist())
+    ]
+    return Sheet(frame, entries, int(is_note.sum()))
 
 
 def _aligned(codec: Codec, outcomes: Any, frame: pd.DataFrame, ids: Sequence[str | None]) -> Any:
@@ -171,7 +151,9 @@ def _aligned(codec: Codec, outcomes: Any, frame: pd.DataFrame, ids: Sequence[str
         return outcomes
     if len(set(their_ids)) < len(their_ids) or not set(their_ids) <= set(ids):
         raise InputError("The outcomes' trial ids repeat, or are not among those of the settings.")
-    return outcomes.astype(object).set_axis(their_ids).reindex(ids)
+    ordered = outcomes.astype(object).set_axis(their_ids).reindex(ids)
+    ordered[~ordered.index.isin(their_ids)] = None
+    return ordered
 
 
 def _ids(table: Any, codec: Codec) -> tuple[list[str | None], Any]:
@@ -226,7 +208,10 @@ def _check_no_shifted_rows(codec: Codec, frame: pd.DataFrame) -> None:
     """An outcome just right of the last named column is no note: its row has a cell too many."""
     width = max(at for at, name in enumerate(frame, 1) if not str(name).startswith(UNNAMED))
     if width < frame.shape[1]:
-        is_outcome = codec.codes(codec.target, frame.iloc[:, width]) >= 0
+        beside = frame.iloc[:, width]
+        is_outcome = codec.codes(codec.target, beside) >= 0
+        if codec.is_numeric:  # A decimal comma in a file with commas splits a number so.
+            is_outcome = np.isfinite(as_numbers(beside))
         if rows := np.flatnonzero(is_outcome).tolist():
             reason = f"{width + 1} cells, but the header has {width}."
             raise refusal_of(frame, [(row, reason) for row in rows])

@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from hiddenwood.arrays import Ints
-from hiddenwood.causal.bayes_net import total_variation
 from hiddenwood.causal.design.sample_size import trials_needed
 from hiddenwood.causal.diagnostics.wiring_tests import HINT, LEVEL
+from hiddenwood.causal.surface.checks import wiring_p_value
 from hiddenwood.errors import listing
-from hiddenwood_adapters.causal.study.fitting import Fit
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.study.evidence import Fit
+from hiddenwood_adapters.causal.study.surface_fit import SurfaceFit
+from hiddenwood_adapters.causal.study.table_fit import TableFit
 
 _IMPLAUSIBLE = 1000  # A test that needs a larger odds ratio to notice anything is blind.
 
@@ -24,15 +28,17 @@ class Status:
     n_pending : int
         The trials asked for, and neither told nor cancelled.
     error : float
-        The estimated mean total variation from the truth, on settings like the examples. With a
-        `repair`, it includes the distance from the repaired wiring's fit.
+        For a number: the root mean square error on trials that were left out of the fit, which
+        includes the `noise`. For states: the estimated mean total variation from the truth, on
+        settings like the examples, and including the distance from the fit of any `repair`. It is
+        NaN while there are too few outcomes to tell.
     trials_needed : int or None
         About how many more reach the wanted error. None if none was given, or it is out of reach.
     wiring_p_value : float
         The smallest p-value of the tests of the wiring, corrected for their number. Below 0.001,
         the trials contradict the wiring.
     repair : str or None
-        The one change to the wiring that suits the trials best, if `wiring_p_value` is below 0.05.
+        What change to the wiring suits the trials best, if `wiring_p_value` is below 0.05.
     detectable : float or None
         The odds ratio of an interaction between two inputs that would show four times in five.
     wiring : str
@@ -44,6 +50,16 @@ class Status:
         records are left out of the fit.
     error_if_biased : float or None
         Where the fit uses records: its error as the trials alone can vouch for it.
+    noise : float or None
+        For a number: the estimated standard deviation of replicates. Without any, it includes
+        whatever the model cannot explain.
+    wiring_weight : float or None
+        For a response surface: the share of its predictions that comes from the given wiring or,
+        if there is none, from wirings that were found.
+    network_error : float or None
+        For a response surface: how far `network()` is from the predictions, measured as `error` is.
+    n_failed : int
+        The trials whose runs failed.
     """
 
     n_trials: int
@@ -57,62 +73,97 @@ class Status:
     records: str | None = None
     records_p_value: float | None = None
     error_if_biased: float | None = None
+    noise: float | None = None
+    wiring_weight: float | None = None
+    network_error: float | None = None
+    n_failed: int = 0
 
 
-def status_of(fit: Fit, n_pending: int, wanted: float | None, runnable: Ints) -> Status:
+def status_of(
+    fit: Fit, n_pending: int, n_failed: int, wanted: float | None, runnable: Ints
+) -> Status:
     """`wanted` is the error to reach, and `runnable` a sample of settings that can be tried."""
     if not fit.trials:
-        return Status(0, n_pending, math.nan, None, 1.0)
-    # The error has two parts, which add in squares. More trials shrink only the noise.
-    found, noise, misfit = fit.diagnosis, _noise(fit), _misfit(fit)
-    needed = None
-    if wanted is not None and wanted > misfit:
-        wanted_noise, n_told = math.sqrt(wanted**2 - misfit**2), int(fit.data.counts.sum())
-        needed = trials_needed(fit.laplace, n_told, fit.served, runnable, wanted_noise / noise)
-    if_biased = _error_if_biased(fit, misfit)
+        return Status(0, n_pending, math.nan, None, 1.0, n_failed=n_failed)
+    uses_records = fit.trusts_records and len(fit.designed_trials) < len(fit.trials)
+    if_biased = fit.error_if_biased if uses_records else None
     return Status(
-        n_trials=sum(trial.n_outcomes for trial in fit.trials),
+        n_trials=fit.n_outcomes,
         n_pending=n_pending,
-        error=math.hypot(noise, misfit),
-        trials_needed=needed,
-        wiring_p_value=found.p_value,
-        repair=_repair(fit),
-        detectable=found.detectable,
-        wiring=_wiring(fit),
+        n_failed=n_failed,
+        error=fit.error,
         records=_records(fit, if_biased),
         records_p_value=fit.records_p_value,
         error_if_biased=if_biased,
+        **(_of_tables(fit, wanted, runnable) if isinstance(fit, TableFit) else {}),
+        **(_of_surface(fit, wanted) if isinstance(fit, SurfaceFit) else {}),
     )
 
 
-def error_of(fit: Fit) -> float:
-    """`Status.error`, without the work that the other fields take."""
-    return math.hypot(_noise(fit), _misfit(fit))
+def _of_tables(fit: TableFit, wanted: float | None, runnable: Ints) -> dict[str, Any]:
+    # The error has two parts, which add in squares. More trials shrink only the noise.
+    needed = None
+    if wanted is not None and wanted > fit.misfit:
+        share = math.sqrt(wanted**2 - fit.misfit**2) / fit.noise
+        n_told = int(fit.data.counts.sum())
+        needed = trials_needed(fit.laplace, n_told, fit.served, runnable, share)
+    return {
+        "trials_needed": needed,
+        "wiring_p_value": fit.diagnosis.p_value,
+        "repair": _repair(fit),
+        "detectable": fit.diagnosis.detectable,
+        "wiring": _wiring(fit),
+    }
 
 
-def _noise(fit: Fit) -> float:
-    """The error that is expected if the wiring is right."""
-    # The last of the `posteriors` is that of the designed trials, without the observed records.
-    posterior = fit.posteriors[-1] if fit.doubts_records else fit.posterior
-    return posterior.expected_error(fit.served, fit.net)
+def _of_surface(fit: SurfaceFit, wanted: float | None) -> dict[str, Any]:
+    response, is_given, error = fit.response, bool(fit.structure.hidden), fit.error
+    if not response.is_tested:
+        return {"trials_needed": None, "wiring_p_value": 1.0}
+    surfaces, kind = response.surfaces, "tables" if is_given else "tree"
+    noise = min(response.noise(fit.served), error) if fit.structure.is_numeric else 0
+    needed = None
+    if wanted is not None and wanted > noise:
+        # The squared error beyond the noise is taken to fall in proportion to the trials.
+        factor = (error**2 - noise**2) / (wanted**2 - noise**2)
+        needed = int(float(f"{math.ceil(fit.n_outcomes * max(factor - 1, 0)):.2g}"))
+    p_value = min(1, len(surfaces) * min(map(wiring_p_value, surfaces)))
+    weight = sum(surface.weight_of(kind) for surface in surfaces) / len(surfaces)
+    groups = response.found and _groups(response.found)
+    if not is_given:
+        words = "The trials support no wiring so far."
+        words = f"The trials support a wiring that groups {groups}." if groups else words
+    else:
+        words = _verdict(p_value) or _unseen(None)
+        words += f" It gives {weight:.0%} of the predictions."
+    repair = f"group {groups}" if is_given and groups and p_value < HINT else None
+    return {
+        "trials_needed": needed,
+        "wiring_p_value": p_value,
+        "repair": repair,
+        "wiring": words + (f" It would fit better to {repair}." if repair else ""),
+        "noise": noise if fit.structure.is_numeric else None,
+        "wiring_weight": weight,
+        "network_error": response.network_error,
+    }
 
 
-def _misfit(fit: Fit) -> float:
-    """How far the predictions are from those of the repaired wiring, if there is one."""
-    if (repaired := fit.diagnosis.repaired) is None:
-        return 0.0
-    return float(total_variation(repaired.predict(fit.served), fit.net.predict(fit.served)).mean())
+def _groups(structure: Structure) -> str:
+    """The wiring with brackets, such as "((a, b), c)"."""
+    spelled = {name: str(name) for name in structure.inputs}
+    for name in (*structure.hidden, structure.target):
+        spelled[name] = f"({', '.join(spelled[parent] for parent in structure.parents[name])})"
+    return spelled[structure.target]
 
 
-def _error_if_biased(fit: Fit, misfit: float) -> float | None:
-    if not (fit.trusts_records and any(trial.observed for trial in fit.trials)):
-        return None
-    if not fit.has_trials:  # then the truth may be the state that the fit least expects
-        return float(1 - fit.net.predict(fit.served).min(axis=1).mean())
-    return math.hypot(fit.posteriors[-1].expected_error(fit.served, fit.net), misfit)
+def _verdict(p_value: float) -> str | None:
+    if p_value < LEVEL:
+        return "The trials contradict the wiring."
+    hint = f"There is a hint against the wiring (p = {p_value:.1g}). More trials will tell."
+    return hint if p_value < HINT else None
 
 
-def _repair(fit: Fit) -> str | None:
+def _repair(fit: TableFit) -> str | None:
     if (repair := fit.diagnosis.repair) is None:
         return None
     names = fit.structure.nodes
@@ -121,14 +172,10 @@ def _repair(fit: Fit) -> str | None:
     return f"make {names[repair.parent]!r} a parent of {names[repair.gate]!r}"
 
 
-def _wiring(fit: Fit) -> str:
-    if (found := fit.diagnosis).p_value >= HINT:
+def _wiring(fit: TableFit) -> str:
+    found = fit.diagnosis
+    if (words := _verdict(found.p_value)) is None:
         return _unseen(found.detectable)
-    words = "The trials contradict the wiring."
-    if found.p_value >= LEVEL:
-        words = (
-            f"There is a hint against the wiring (p = {found.p_value:.1g}). More trials will tell."
-        )
     if found.pair:
         one, other = (listing([fit.structure.nodes[node]]) for node in found.pair)
         words += f" The inputs {one} and {other} interact in a way that it does not allow."
@@ -166,7 +213,7 @@ def _records(fit: Fit, error_if_biased: float | None) -> str | None:
             f"{opening} only just pass the test against the trials (p = {p_value:.2g}). They are "
             "used, but the error is that which the trials alone support."
         )
-    n_trials = int(fit.data.counts.sum()) - count
+    n_trials = fit.n_outcomes - count
     return (
         f"{opening} pass the test against {n_trials:,} trials (p = {p_value:.2g}), and "
         f"{assumed}. If something does, the error may be {error_if_biased:.2g}. The intervals "

@@ -1,18 +1,19 @@
 """A study's SQLite file, and all the SQL that reads and writes it.
 
-`Store` opens transactions, and `Records` has the queries that can run within one. States are
+`Store` opens each `Transaction`, which has the queries that can run within it. States are
 stored by their codes, so this module needs to know nothing of names or models.
 
 The table `trials` has a row for each `Trial`, and `exclusions` one for each pattern of settings
-that is ruled out. `corrections` keeps the counts that trials had before they were changed. `facts`
-holds named JSON values, such as the structure, the seed, and the prefix of the trials' ids.
+that is ruled out. `corrections` keeps the outcomes that trials had before they were changed.
+`facts` holds named JSON values, such as the structure, the seed, and the prefix of the trials' ids.
 """
 
 import json
+import math
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +21,11 @@ from typing import Any
 
 from hiddenwood.arrays import GAP
 from hiddenwood.errors import HiddenwoodError, InputError
+from hiddenwood_adapters.causal.points import Pattern
+from hiddenwood_adapters.causal.study.details import Row, key_of
 from hiddenwood_adapters.files.atomic import PathLike, check_writable
 
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 _APPLICATION_ID = 0x48775374  # These bytes spell "HwSt", and mark a file as a study.
 _WAIT_SECONDS = 120  # for another process's transaction, such as the telling of a long sheet
 # These errors come from the circumstances, and do not mean that the file is damaged.
@@ -57,39 +60,36 @@ _SCHEMA = (
     )""",
     f"PRAGMA application_id = {_APPLICATION_ID}",
 )
-# Schemas 1 and 2 have the tables above. They are read as they are, and upgraded by the first write.
-_UPGRADE = (
-    "ALTER TABLE trials ADD COLUMN plate TEXT",
-    "ALTER TABLE trials ADD COLUMN observed INTEGER NOT NULL DEFAULT 0",
-    "ALTER TABLE trials ADD COLUMN cancelled INTEGER NOT NULL DEFAULT 0",
-    "ALTER TABLE trials ADD COLUMN measured TEXT",
-    "ALTER TABLE trials ADD COLUMN own TEXT",
-    f"PRAGMA user_version = {SCHEMA_VERSION}",
-)
+# The tables above are those of schemas 1 and 2. Here is what each later one adds. An older file is
+# read as it is, and upgraded in the transaction of its first write.
+_UPGRADES = {
+    3: (
+        "ALTER TABLE trials ADD COLUMN plate TEXT",
+        "ALTER TABLE trials ADD COLUMN observed INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE trials ADD COLUMN cancelled INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE trials ADD COLUMN measured TEXT",
+        "ALTER TABLE trials ADD COLUMN own TEXT",
+    ),
+    4: ("ALTER TABLE trials ADD COLUMN failed INTEGER NOT NULL DEFAULT 0",),
+}
 
 
-@dataclass(frozen=True)
-class Trial:
+@dataclass(frozen=True, kw_only=True)
+class Trial(Row):
     """A row of the table `trials`: one setting, with the outcomes of one or more runs at it.
 
-    A trial that `ask` proposed has an id, and is pending until it is told. Until then, `counts` and
-    `told` are None. Users may also tell rows that were never asked for, which come without an id.
+    A trial that `ask` proposed has an id, and is pending until it is told. Until then, `outcome`
+    and `told` are None. Users may also tell rows that were never asked for, which come without an
+    id.
     """
 
     number: int
-    setting: list[int]  # the code of each input's state, or `GAP`
-    counts: list[int] | None  # how often each state of the target came out
-    told: int | None  # which call of `tell` brought the counts, counting from 1
+    told: int | None  # which call of `tell` brought the outcome, counting from 1
     batch: str | None  # the name of its batch, if it came as a row without an id
     plate: str | None = None  # the name of its batch, if `ask` proposed it
     observed: bool = False  # whether it is an old record, whose inputs were seen and not set
     cancelled: bool = False  # whether it was given up, or withdrawn
-    measured: list[int] | None = None  # the code of each hidden node's state, or `GAP`
-    own: dict[str, Any] | None = None  # the cells in the user's own columns
-
-    @property
-    def n_outcomes(self) -> int:
-        return sum(self.counts or ())
+    failed: bool = False  # whether it was given up because its run gave no outcome
 
     @property
     def told_in(self) -> str | None:
@@ -97,10 +97,11 @@ class Trial:
         return self.batch or self.plate
 
 
-_AS_JSON = {"setting", "counts", "measured", "own"}
+_AS_JSON = {"setting", "outcome", "measured", "own"}
+_OUTCOME = "counts"  # the column that holds a trial's outcome, also if that is a number
 
 
-class Records:
+class Transaction:
     """Reading and writing, within one transaction."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -111,9 +112,10 @@ class Records:
         return self._run(query).fetchone()[0]
 
     def upgrade(self) -> None:
-        if self.value("PRAGMA user_version") < SCHEMA_VERSION:
-            for statement in _UPGRADE:
-                self._run(statement)
+        for version, statements in _UPGRADES.items():
+            if self.value("PRAGMA user_version") < version:
+                for statement in (*statements, f"PRAGMA user_version = {version}"):
+                    self._run(statement)
 
     @contextmanager
     def parsing(self, what: str) -> Iterator[None]:
@@ -130,14 +132,21 @@ class Records:
         if not (type(self.fact("seed")) is int and type(self.fact("prefix")) is str):
             raise sqlite3.DatabaseError("its seed or the prefix of its ids is gone")
 
-    def check_fits(self, inputs: Sequence[int], hidden: Sequence[int], n_outcomes: int) -> None:
+    def check_fits(
+        self, inputs: Sequence[int], hidden: Sequence[int], n_outcomes: int | None
+    ) -> None:
         """Raise a `DatabaseError` unless all that is stored parses, and every code is in range.
 
         The arguments are the numbers of states of each input, each hidden node, and the target.
+        That is None for a number.
         """
         with self.parsing("its examples, exclusions or plates"):
-            for setting in (*self.fact("examples"), *self.exclusions()):
+            for setting in self.fact("examples"):
                 _check_numbers(setting, GAP, inputs)
+            for pattern in self.exclusions():
+                for end in min, max:
+                    ends = [end(each) if isinstance(each, list) else each for each in pattern]
+                    _check_numbers(ends, GAP, inputs)
             next_number = self.next_number()
             for first_and_last in self.plates():
                 _check_numbers(first_and_last, 1, [next_number] * 2)
@@ -149,8 +158,11 @@ class Records:
                 _check_numbers(trial.setting, GAP, inputs)
                 if trial.measured is not None:
                     _check_numbers(trial.measured, GAP, hidden)
-                if trial.counts is not None:
-                    _check_numbers(trial.counts, 0, [2**63] * n_outcomes)
+                outcome: Any = trial.outcome
+                if trial.is_told and n_outcomes is not None:
+                    _check_numbers(outcome, 0, [2**63] * n_outcomes)
+                elif trial.is_told and not (type(outcome) is float and math.isfinite(outcome)):
+                    raise ValueError(outcome)
                 if not isinstance(trial.own or {}, dict):
                     raise TypeError(trial.own)
 
@@ -164,7 +176,7 @@ class Records:
 
     def trials(self) -> list[Trial]:
         rows = self._run("SELECT * FROM trials ORDER BY number")
-        names = [column[0] for column in rows.description]
+        names = ["outcome" if name == _OUTCOME else name for name, *_ in rows.description]
         trials = []
         for row in rows:
             with self.parsing(f"its trial number {row[0]}"):
@@ -188,10 +200,10 @@ class Records:
         """
         return dict(self.fact("folders") or {})
 
-    def corrections(self) -> set[tuple[int, tuple[int, ...]]]:
-        """The outcomes that were corrected or withdrawn, as (trial number, counts)."""
+    def corrections(self) -> set[tuple[int, Hashable]]:
+        """The outcomes that were corrected or withdrawn, as (trial number, their key)."""
         rows = self._run("SELECT number, was FROM corrections")
-        return {(number, tuple(json.loads(was) or ())) for number, was in rows}
+        return {(number, key_of(json.loads(was))) for number, was in rows}
 
     def next_told(self) -> int:
         return int(self.value("SELECT COALESCE(MAX(told), 0) + 1 FROM trials"))
@@ -218,24 +230,24 @@ class Records:
         stored = [
             json.dumps(v) if n in _AS_JSON and v is not None else v for n, v in values.items()
         ]
-        columns = ", ".join(f"{name} = ?" for name in values)
+        columns = ", ".join(f"{_OUTCOME if name == 'outcome' else name} = ?" for name in values)
         self._run(f"UPDATE trials SET {columns} WHERE number = ?", (*stored, number))
 
     def note_correction(self, trial: Trial) -> None:
-        """Keep the counts that a trial had, before they are changed."""
+        """Keep the outcome that a trial had, before it is changed."""
         self._run(
             "INSERT INTO corrections (number, was) VALUES (?, ?)",
-            (trial.number, json.dumps(trial.counts)),
+            (trial.number, json.dumps(trial.outcome)),
         )
 
-    def exclusions(self) -> list[list[int]]:
+    def exclusions(self) -> list[Pattern]:
         """The settings that are ruled out, in which `GAP` stands for every state."""
         return [
             json.loads(row[0])
             for row in self._run("SELECT pattern FROM exclusions ORDER BY pattern")
         ]
 
-    def set_excluded(self, pattern: Sequence[int], excluded: bool) -> int:
+    def set_excluded(self, pattern: Pattern, excluded: bool) -> int:
         """Add or remove an exclusion. Returns 1 if that changed anything, and else 0."""
         change = (
             "INSERT OR IGNORE INTO exclusions VALUES (?)"
@@ -284,40 +296,41 @@ class Store:
         if self.path is not None:
             check_writable(self.path)
         with self._transaction("BEGIN IMMEDIATE", create=True) as connection:
-            records = Records(connection)
-            if not records.value("SELECT COUNT(*) FROM sqlite_master"):
-                for statement in (*_SCHEMA, *_UPGRADE):
+            stored = Transaction(connection)
+            if not stored.value("SELECT COUNT(*) FROM sqlite_master"):
+                for statement in _SCHEMA:
                     connection.execute(statement)
+                stored.upgrade()
                 for name, value in facts.items():
-                    records.set_fact(name, value)
+                    stored.set_fact(name, value)
 
     @contextmanager
-    def reading(self) -> Iterator[Records]:
+    def reading(self) -> Iterator[Transaction]:
         with self._transaction("BEGIN") as connection:
             yield self._checked(connection)
 
     @contextmanager
-    def writing(self) -> Iterator[Records]:
+    def writing(self) -> Iterator[Transaction]:
         """A transaction that is kept whole or not at all, with no other writer in between."""
         with self._transaction("BEGIN IMMEDIATE") as connection:
-            records = self._checked(connection)
-            records.upgrade()
-            yield records
+            stored = self._checked(connection)
+            stored.upgrade()
+            yield stored
 
     def trials(self) -> list[Trial]:
         """The told and the pending trials, without those that were cancelled or withdrawn."""
-        with self.reading() as records:
-            return [trial for trial in records.trials() if not trial.cancelled]
+        with self.reading() as stored:
+            return [trial for trial in stored.trials() if not trial.cancelled]
 
-    def _checked(self, connection: sqlite3.Connection) -> Records:
-        records = Records(connection)
-        if records.value("PRAGMA application_id") != _APPLICATION_ID:
+    def _checked(self, connection: sqlite3.Connection) -> Transaction:
+        stored = Transaction(connection)
+        if stored.value("PRAGMA application_id") != _APPLICATION_ID:
             raise InputError(f"{self._name} is not a hiddenwood study.")
-        if (version := records.value("PRAGMA user_version")) > SCHEMA_VERSION:
+        if (version := stored.value("PRAGMA user_version")) > SCHEMA_VERSION:
             raise InputError(
                 f"A newer hiddenwood made {self._name}, with schema {version}. Upgrade."
             )
-        return records
+        return stored
 
     @contextmanager
     def _transaction(self, begin: str, *, create: bool = False) -> Iterator[sqlite3.Connection]:

@@ -59,8 +59,8 @@ def test_analysis_report_and_command_keep_to_the_exclusions(tmp_path):
     assert facts["best_setting"] == wanted
     assert facts["probability_at_best"] == pytest.approx(0.6, abs=0.02)
     study.write_report(tmp_path / "page.html")
-    assert "found: 0.60 " in (tmp_path / "page.html").read_text()
+    assert "P(y = 1) 0.60" in (tmp_path / "page.html").read_text()
     run(f"study report {path} --state 0 -o {tmp_path / 'page.html'}")
-    assert "P(y = 0) found: 0.90 " in (tmp_path / "page.html").read_text()
+    assert "P(y = 0) 0.90" in (tmp_path / "page.html").read_text()
     run(f"analyze {path} --fixed b=1 -o {tmp_path / 'page.html'}")
     assert f"is {analysis.value_at({'a': 0, 'b': 1}):.6g}." in (tmp_path / "page.html").read_text()

@@ -164,7 +164,7 @@ def test_an_upgrade_that_dies_changes_nothing(tmp_path, monkeypatch, version):
             return connection.execute("PRAGMA user_version").fetchone()[0]
 
     path = shutil.copy(FIXTURES / f"study-v{version}.db", tmp_path / "lab.db")
-    study, change = hw.Study.open(path), store.Records.change
+    study, change = hw.Study.open(path), store.Transaction.change
     before = study.trials()
 
     def die(records, *arguments, **values):
@@ -175,12 +175,12 @@ def test_an_upgrade_that_dies_changes_nothing(tmp_path, monkeypatch, version):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(store.Records, "change", die)
+        patch.setattr(store.Transaction, "change", die)
         study.correct(before.index[0], None)
     assert stored_version() == version
     pd.testing.assert_frame_equal(hw.Study.open(tmp_path / "killed.db").trials(), before)
     study.ask(1)
-    assert stored_version() == 3
+    assert stored_version() == 4
     assert study.trials()[:-1].equals(before)
 
 

@@ -167,17 +167,17 @@ def test_excluded_settings_are_never_asked():
 
 TELLER = """
 import sys, hiddenwood as hw
-from hiddenwood_adapters.causal.study.store import Records
+from hiddenwood_adapters.causal.study.store import Transaction
 study, row = hw.Study.open(sys.argv[1]), {"a": 0, "b": 1, "c": 1, "y": "good"}
 if sys.argv[2] == "stall":
-    write = Records.change
+    write = Transaction.change
     def stalling(self, number, **rest):
         self._run("PRAGMA cache_size = 1")  # so that half-written pages reach the file
         write(self, number, **rest)
         if number == 4000:
             print("midway", flush=True)
             sys.stdin.read()
-    Records.change = stalling
+    Transaction.change = stalling
     study.tell([row] * 5000)
 for _ in range(25):
     study.tell([row] * 2)
@@ -226,7 +226,7 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
     with pytest.raises(hw.InputError, match="another structure"):
         hw.Study(hw.Structure({"y": ["a"]}), path=tmp_path / "lab.db")
     with closing(sqlite3.connect(tmp_path / "lab.db")) as connection:
-        connection.execute("PRAGMA user_version = 4")
+        connection.execute("PRAGMA user_version = 5")
     with pytest.raises(hw.InputError, match="newer"):
         hw.Study.open(tmp_path / "lab.db")
 

@@ -9,7 +9,7 @@ trials leave that choice open.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -48,6 +48,14 @@ class Posterior:
         """From any quantity (chains, draws, ...) to its lower and upper bounds (2, ...)."""
         halves = drawn[_HAS_TREND], drawn[~_HAS_TREND]
         return hull([central_interval(half, level) for half in halves])
+
+    def halves(self, n_draws: int) -> list[Draws]:
+        """The chains with and without the trend, each thinned to about so many draws."""
+        step = max(1, self.draws.tables[0].shape[1] // n_draws)
+        return [
+            replace(self.draws, tables=[table[chains, ::step] for table in self.draws.tables])
+            for chains in (_HAS_TREND, ~_HAS_TREND)
+        ]
 
     def interval(self, settings: Ints, level: float) -> Floats:
         """Bounds on the predictions of `net`: (2, rows, target states)."""

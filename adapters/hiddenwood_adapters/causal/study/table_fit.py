@@ -1,65 +1,46 @@
-"""A study's fit to its trials, and to those observed records that the trials do not contradict.
+"""A study's fit as the tables of its wiring, for an outcome and inputs that all have states.
 
 The posterior's *mode*, the most probable tables, steers the choice of trials, and its draws give
 the predictions. The mode is kept in the store, so that every process sees the same one.
-
-A told row is *designed* if its inputs were set, and a *record* if they were only observed. Both are
-stored as a `Trial`. Records may be confounded, so they are tested against the designed rows.
 """
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.bayes_net import BayesNet, total_variation
 from hiddenwood.causal.diagnostics.wiring_tests import Diagnosis, diagnose, records_p_value
+from hiddenwood.causal.fit.draws import Draws
 from hiddenwood.causal.fit.laplace import Laplace
 from hiddenwood.causal.fit.mode import fit_mode
 from hiddenwood.causal.fit.posterior import Posterior, hull, sample_posterior
 from hiddenwood.causal.model.observations import Observations, gap_priors
 from hiddenwood.causal.model.wiring import Wiring
+from hiddenwood.causal.surface.design import Belief, Sampled
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.learned import doubts
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.study.evidence import RECORDS_LEVEL, Fit
 from hiddenwood_adapters.causal.study.listing import arrays
-from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.tables import input_priors
 
-# Below the first p-value, records are left out. Below the second, they do not lower the error that
-# is reported. Both are high, since losing good records costs less than trusting bad ones.
-RECORDS_LEVEL, _DOUBT = 0.05, 0.25
+_DRAWS_A_CHAIN = 50  # behind an analysis, which evaluates each at many thousands of settings
 
 
 @dataclass(frozen=True)
-class Fit:
-    """Each part is worked out when it is first asked for."""
-
-    structure: Structure
-    trials: Sequence[Trial]  # that were told
-    examples: Ints
-    served: Ints  # the settings that the error is measured on
-    seed: int
-    store: Store | None = None
-
+class TableFit(Fit):
     @property
     def data(self) -> Observations:
         """What the fit rests on: without the observed records, if the trials contradict them."""
         return self._all if self.trusts_records else self.designed
-
-    @property
-    def trusts_records(self) -> bool:
-        return self.records_p_value is None or self.records_p_value >= RECORDS_LEVEL
-
-    @property
-    def doubts_records(self) -> bool:
-        return self.records_p_value is not None and RECORDS_LEVEL <= self.records_p_value < _DOUBT
 
     @cached_property
     def designed(self) -> Observations:
@@ -67,7 +48,6 @@ class Fit:
 
     @property
     def records_p_value(self) -> float | None:
-        """That of records and designed rows following one model. None unless there are both."""
         return self._mode_and_p_value[1]
 
     @cached_property
@@ -86,36 +66,75 @@ class Fit:
 
     @cached_property
     def posteriors(self) -> list[Posterior]:
-        """Those that an interval must cover: the fit's, and that of the trials without records.
-
-        No test can rule out a bias in the records that is smaller than the trials' own noise.
-        """
-        trials = [trial for trial in self.trials if not trial.observed]
-        if not self.trusts_records or len(trials) in (0, len(self.trials)):
+        """Those that an interval must cover: the fit's, and that of the designed rows alone."""
+        if not self.uses_both:
             return [self.posterior]
-        return [self.posterior, replace(self, trials=trials, store=None).posterior]
+        return [self.posterior, replace(self, trials=self.designed_trials, store=None).posterior]
 
-    @property
-    def has_trials(self) -> bool:
-        """Whether any inputs were set. Otherwise nothing bounds what setting them does."""
-        return len(self.designed.counts) > 0
-
-    def covering(self, bounds: Sequence[Floats], least: int = 0) -> Floats:
+    def covering(self, bounds: Sequence[Floats]) -> Floats:
         """The interval that covers those of all the `posteriors`. Each is (low and high, ...).
 
-        Without designed rows, it is the whole range, from the `least` possible value to 1.
+        Without designed rows, it is the whole range.
         """
         widest = hull(bounds)
-        if not self.has_trials:
-            widest[0], widest[1] = least, 1
+        if not self.designed_trials:
+            widest[0], widest[1] = 0, 1
         return widest
 
-    def interval(self, settings: Ints, level: float) -> tuple[Floats, Floats]:
-        if not self.has_trials:  # The bounds are then known without sampling any posterior.
+    def predict(self, settings: Ints) -> Floats:
+        return self.net.predict(settings)
+
+    def interval(self, settings: Ints, level: float, *, of_outcome: bool = False) -> Floats:
+        if not self.designed_trials:  # The bounds are then known without sampling any posterior.
             nothing = np.zeros((len(settings), self.structure.wiring.n_states[-1]))
-            return nothing, nothing + 1
-        low, high = hull([each.interval(settings, level) for each in self.posteriors])
-        return low, high
+            return np.array([nothing, nothing + 1])
+        return hull([each.interval(settings, level) for each in self.posteriors])
+
+    def draws(self, state: int) -> list[Callable[[Floats], Floats]]:
+        def versions(draws: Draws, points: Floats) -> Floats:
+            settings = points.astype(np.int64)
+            drawn = np.concatenate([part[..., state] for part in draws.predictions(settings)], 2)
+            return np.vstack([self.predict(settings)[:, state], *drawn]).T
+
+        halves = [half for each in self.posteriors for half in each.halves(_DRAWS_A_CHAIN)]
+        return [partial(versions, half) for half in halves]
+
+    def belief(self, state: int) -> Belief:
+        functions = self.draws(state)
+        return Sampled(lambda points: np.hstack([each(points) for each in functions]))
+
+    @property
+    def supported(self) -> Structure:
+        return self.structure
+
+    @property
+    def network(self) -> tuple[Structure, BayesNet, None]:
+        return self.structure, self.net, None
+
+    @property
+    def error(self) -> float:
+        return math.hypot(self.noise, self.misfit)
+
+    @property
+    def noise(self) -> float:
+        """The error that is expected if the wiring is right."""
+        posterior = self.posteriors[-1] if self.doubts_records else self.posterior
+        return posterior.expected_error(self.served, self.net)
+
+    @property
+    def misfit(self) -> float:
+        """How far the predictions are from those of the repaired wiring, if there is one."""
+        if (repaired := self.diagnosis.repaired) is None:
+            return 0.0
+        return float(
+            total_variation(repaired.predict(self.served), self.predict(self.served)).mean()
+        )
+
+    @property
+    def error_if_biased(self) -> float:
+        if not self.designed_trials:  # The truth may then be the state that the fit least expects.
+            return float(1 - self.predict(self.served).min(axis=1).mean())
+        return math.hypot(self.posteriors[-1].expected_error(self.served, self.net), self.misfit)
 
     @property
     def net(self) -> BayesNet:

@@ -1,0 +1,127 @@
+"""Choosing a study's next trials, by its goal and by how much is known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hiddenwood.arrays import GAP, Bools, Floats, Ints
+from hiddenwood.causal.design.candidates import first_plate
+from hiddenwood.causal.design.optimal import choose_trials
+from hiddenwood.causal.model.settings import matching
+from hiddenwood.causal.surface.design import Ignorance, Region, choose
+from hiddenwood.causal.surface.ensemble import Surface
+from hiddenwood.causal.surface.fitting import MAX_POINTS, Problem
+from hiddenwood.causal.surface.frequencies import frequencies
+from hiddenwood.causal.surface.measurements import distinct_points
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.causal.points import Pattern, PointCodec
+from hiddenwood_adapters.causal.study.evidence import Fit
+from hiddenwood_adapters.causal.study.store import Trial
+from hiddenwood_adapters.causal.study.table_fit import TableFit
+
+# A surface steers once it has an outcome for each input, and so many more. Before, it could not
+# even tell the inputs' effects from the noise.
+_SPARE_OUTCOMES = 5
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What cannot be run: the exclusions, and settings like those whose runs have failed."""
+
+    codec: PointCodec
+    exclusions: Sequence[Pattern]
+    trials: Sequence[Trial]  # all, also the cancelled ones
+
+    @property
+    def patterns(self) -> list[Any]:
+        """The exclusions, and each setting that has only ever failed."""
+        worked = {tuple(trial.setting) for trial in self.trials if trial.is_told}
+        failed = {tuple(trial.setting) for trial in self.trials if trial.failed} - worked
+        return [*self.exclusions, *([*setting] for setting in sorted(failed))]
+
+    def region(self, held: Floats) -> Region:
+        has_failures = any(trial.failed for trial in self.trials)
+        boxes = self.codec.boxes(self.patterns)
+        return Region(self.codec.space, boxes, held, self._fails if has_failures else None)
+
+    def _fails(self, points: Floats) -> Bools:
+        return self._failures.mean(points) > 0.5
+
+    @cached_property
+    def _failures(self) -> Surface:
+        """The chance that a run fails, learned like any outcome of two states."""
+        runs = [trial for trial in self.trials if trial.failed or trial.is_told][-MAX_POINTS:]
+        points, where = distinct_points(self.codec.points(settings_of(self.codec, runs)))
+        n_failed = np.bincount(where, [trial.failed for trial in runs])
+        problem = Problem(self.codec.space, bounds=(0, 1), searches=False)
+        return Surface(problem, frequencies(problem, points, n_failed, np.bincount(where)), [0])
+
+
+def settings_of(codec: PointCodec, trials: Sequence[Trial]) -> Ints:
+    return np.array([t.setting for t in trials], dtype=np.int64).reshape(-1, len(codec.inputs))
+
+
+@dataclass(frozen=True)
+class Chooser:
+    fit: Fit
+    limits: Limits
+    sign: int  # 1 or -1 to look for the highest or the lowest outcome, and 0 to learn
+    state: int  # whose probability that is, unless the outcome is a number
+    rng: np.random.Generator
+
+    def settings(self, n_trials: int, same: Sequence[int]) -> Ints:
+        """The inputs in the places `same` keep the values that the best single trial has."""
+        codec, held = self.limits.codec, np.full(len(self.limits.codec.inputs), np.nan)
+        if same and n_trials:
+            held[same] = codec.points(self._choose(1, held))[0, same]
+        return self._choose(n_trials, held)
+
+    def _choose(self, n_trials: int, held: Floats) -> Ints:
+        fit, codec = self.fit, self.limits.codec
+        n_told = sum(trial.n_outcomes for trial in fit.designed_trials)
+        if isinstance(fit, TableFit):
+            is_steered = n_told >= fit.structure.wiring.n_parameters
+        else:
+            n_usable = fit.n_outcomes if self.sign else n_told
+            is_steered = n_usable >= len(codec.inputs) + _SPARE_OUTCOMES
+        # Trials that a fit does not account for yet are allowed for as if they had been told.
+        awaited = [
+            trial
+            for trial in self.limits.trials
+            if not (trial.observed or GAP in trial.setting or (trial.is_told and is_steered))
+            if trial.failed or not trial.cancelled
+        ]
+        if isinstance(fit, TableFit) and not (self.sign and is_steered):
+            chosen = self._for_tables(fit, n_trials, held, settings_of(codec, awaited), is_steered)
+        else:
+            whole = [trial for trial in fit.trials if GAP not in trial.setting]
+            points = choose(
+                fit.belief(self.state) if is_steered else Ignorance(codec.space),
+                self.limits.region(held),
+                n_trials,
+                self.rng,
+                sign=self.sign * is_steered,
+                served=codec.points(fit.served),
+                tried=codec.points(settings_of(codec, whole)),
+                awaited=codec.points(settings_of(codec, awaited)),
+            )
+            chosen = codec.settings(points)
+        if len(chosen) < n_trials:
+            raise InputError("Every setting that was tried has been ruled out.")
+        return chosen
+
+    def _for_tables(
+        self, fit: TableFit, n_trials: int, held: Floats, awaited: Ints, is_steered: bool
+    ) -> Ints:
+        wiring, patterns = fit.structure.wiring, self.limits.patterns
+        for place in np.flatnonzero(~np.isnan(held)):  # To hold a state is to exclude the others.
+            for state in {*range(wiring.n_states[place])} - {held[place]}:
+                patterns.append([state if at == place else GAP for at in range(len(held))])
+        excluded = np.array(patterns, dtype=np.int64).reshape(-1, len(held))
+        if is_steered:
+            pending = awaited[~matching(awaited, excluded)]
+            return choose_trials(fit.laplace, fit.served, pending, excluded, n_trials, self.rng)
+        return first_plate(wiring, fit.examples, awaited, excluded, n_trials, self.rng)

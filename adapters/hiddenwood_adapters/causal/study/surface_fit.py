@@ -1,0 +1,105 @@
+"""A study's fit as a response surface: for a number, for ranges, or without a wiring."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.surface import checks
+from hiddenwood.causal.surface.design import Belief, Opposite
+from hiddenwood.causal.surface.process import Objective, closed_form
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.causal.learned import doubts
+from hiddenwood_adapters.causal.points import PointCodec
+from hiddenwood_adapters.causal.response import Response
+from hiddenwood_adapters.causal.structure import Structure
+from hiddenwood_adapters.causal.study.evidence import Fit
+from hiddenwood_adapters.causal.study.listing import arrays
+from hiddenwood_adapters.causal.study.store import Trial
+
+
+@dataclass(frozen=True)
+class SurfaceFit(Fit):
+    objective: Objective = closed_form
+
+    @property
+    def response(self) -> Response:
+        """Without the observed records, if the trials contradict them."""
+        return self._of_all if self.trusts_records else self._of_designed
+
+    @property
+    def responses(self) -> list[Response]:
+        """Those that an interval must cover."""
+        return [self.response, self._of_designed] if self.uses_both else [self.response]
+
+    @property
+    def is_bounded(self) -> bool:
+        return super().is_bounded and all(each.is_tested for each in self.responses)
+
+    @cached_property
+    def records_p_value(self) -> float | None:
+        if len(self.designed_trials) in (0, len(self.trials)):
+            return None
+        surfaces, is_record = self._of_all.surfaces, self._of_all.kinds > 0
+        least = min(checks.records_p_value(surface, is_record) for surface in surfaces)
+        return min(1, len(surfaces) * least)
+
+    @property
+    def supported(self) -> Structure:
+        return self.response.structure if self.trials else self.structure
+
+    @property
+    def network(self) -> tuple[Structure, BayesNet, tuple[float, float] | None]:
+        return self.response.network
+
+    @property
+    def doubts(self) -> dict[str, str]:
+        return doubts(*self.network[:2]) if self.trials else {}
+
+    @property
+    def error(self) -> float:
+        return self.responses[-1 if self.doubts_records else 0].error(self.served)
+
+    @property
+    def error_if_biased(self) -> float:
+        """The designed rows' own error, and how far the records have moved the predictions."""
+        if not self.designed_trials:
+            return math.inf if self.structure.is_numeric else 1
+        moved = self.predict(self.served) - self._of_designed.predict(self.served)
+        return math.hypot(self._of_designed.error(self.served), math.sqrt((moved**2).mean()))
+
+    def predict(self, settings: Ints) -> Floats:
+        return self.response.predict(settings)
+
+    def interval(self, settings: Ints, level: float, *, of_outcome: bool = False) -> Floats:
+        bounds = [each.interval(settings, level, of_outcome=of_outcome) for each in self.responses]
+        low, high = np.min(bounds, axis=0)[0], np.max(bounds, axis=0)[1]
+        if not self.designed_trials:
+            low[:], high[:] = self.response.problem.bounds
+        return np.array([low, high])
+
+    def draws(self, state: int) -> list[Callable[[Floats], Floats]]:
+        return [response.draws(state) for response in self.responses]
+
+    def belief(self, state: int) -> Belief:
+        surface, is_other = self.response.surface_of(state)
+        return Opposite(surface) if is_other else surface
+
+    @cached_property
+    def _of_all(self) -> Response:
+        return self._response(self.trials)
+
+    @cached_property
+    def _of_designed(self) -> Response:
+        return self._response(self.designed_trials)
+
+    def _response(self, trials: Sequence[Trial]) -> Response:
+        if not trials:
+            raise InputError("Nothing is known yet: no outcome has been told.")
+        settings, outcomes = arrays(PointCodec(self.structure, measuring=True), trials)
+        kinds = [int(trial.observed) for trial in trials]
+        return Response(self.structure, settings, outcomes, self.seed, kinds, self.objective)
