@@ -157,7 +157,7 @@ def test_a_workbook_offers_the_outcomes(tmp_path):
     assert study.tell(path).new == len(study.ask(8, path=path)) == 8
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_an_upgrade_that_dies_changes_nothing(tmp_path, monkeypatch, version):
     def stored_version():
         with closing(sqlite3.connect(path)) as connection:

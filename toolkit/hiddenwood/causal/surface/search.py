@@ -22,6 +22,7 @@ from hiddenwood.causal.surface.trees import GATE_SCALE, Node, Sweep, Tree, contr
 _STEPS, _PLACES, _ROUNDS = 8, 3, 4  # of a quick fit; fitted for a branch; over all branches
 _NEW_EFFECT = 4.0  # A joined branch's effect has this prior deviation, in those of its sibling.
 SUPPORT = 3.0  # Kass and Raftery call a lead of this much in log evidence strong.
+_IDLE_INPUTS = 3  # A branch of up to so many inputs is tested for being of no use.
 _TINY = 1e-9  # added to the spread of a node, which may be constant
 
 
@@ -53,9 +54,8 @@ class Search:
             if best.mode.log_evidence < before + 1:
                 break
         # Only now may an input go. Before, it may have waited for the partner that it acts with.
-        for node in order[::-1]:
-            [leaf] = [each for each in best.top.nodes if each.input == node]
-            best = _best(best, self._pruned(best, leaf, _STEPS) or best)
+        while smaller := self._without_an_idle_branch(best):
+            best = smaller
         best = self._fit(best.top, best.mode.noise, FULL_STEPS)
         # There are 1 × 3 × 5 × ... binary trees on so many inputs, and all were equally likely.
         n_used = (len(best.top.nodes) + 1) // 2
@@ -83,6 +83,15 @@ class Search:
             if rivals and _best(*rivals).mode.log_evidence < tree.mode.log_evidence - SUPPORT:
                 found.append(given)
         return found
+
+    def _without_an_idle_branch(self, tree: Fitted) -> Fitted | None:
+        """An input that does nothing still fits some noise, in the best of its many places."""
+        for branch in tree.top.nodes[:-1]:
+            if (n_inputs := len(_inputs_of(branch))) <= _IDLE_INPUTS:
+                rest = self._pruned(tree, branch, _STEPS)
+                if rest and rest.mode.log_evidence > tree.mode.log_evidence - n_inputs * SUPPORT:
+                    return rest
+        return None
 
     def _leaf(self, node: int) -> Node:
         """A leaf whose values are the input's main effect, scaled to its prior's size."""
