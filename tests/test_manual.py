@@ -17,8 +17,8 @@ from tests.references import discrete_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These two run whole reproductions and studies. Their pages and test_cli have small cases.
-LONG = ("add_a_method", "run_a_study")
+# These run whole reproductions and studies. Their pages and test_cli have small cases.
+LONG = ("add_a_method", "run_a_study", "optimise_a_yield")
 EXAMPLES = [
     pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.stem in LONG))
     for path in sorted(ROOT.glob("examples/*.py"))

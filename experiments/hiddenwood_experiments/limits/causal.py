@@ -107,6 +107,16 @@ def _asked(size: int, _: Path) -> Job:
     return lambda: study.ask(size)
 
 
+def _measured_settings(size: int, _: Path) -> Job:
+    rng, names = np.random.default_rng(0), _names(10)
+    study = hw.Study(
+        hw.Structure.unwired({**dict.fromkeys(names, hw.Range(0, 1)), "y": float}, "y")
+    )
+    x = rng.random((size, len(names)))
+    outcomes = np.sin(6 * x[:, 0] * x[:, 1]) + x.sum(axis=1) + rng.normal(0, 0.3, size)
+    return lambda: (study.tell(pd.DataFrame(x, columns=names), outcomes), study.ask(24))
+
+
 CASES: dict[str, Case] = {
     "noisy-or parents": (_noisy_or_parents, 1000, 1001),
     "or parents": (_or_parents, 1000, 1001),
@@ -116,5 +126,6 @@ CASES: dict[str, Case] = {
     "cut sets": (_cut_sets, 1_000_000, 1_000_001),
     "unwired states": (_unwired_states, 600, 604),
     "study entries": (_study_entries, 5000, 5050),
+    "measured settings": (_measured_settings, 5000, 5001),
     "trials asked": (_asked, 100_000, 100_001),
 }

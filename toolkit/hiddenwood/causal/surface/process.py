@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dpotri
 from scipy.optimize import minimize
 
 from hiddenwood.arrays import Floats, Ints
@@ -81,7 +82,8 @@ def closed_form(
         correlation, slopes = kernel.correlation(squared_distances(scaled, scaled))
         covariance = variance * correlation + LEVEL_VARIANCE + identity * data.noise_of_means(noise)
         root = cholesky(covariance, lower=True, check_finite=False)
-        precision = cho_solve((root, True), identity, check_finite=False)
+        lower = dpotri(root, lower=True)[0]
+        precision = lower + np.tril(lower, -1).T
         weights, surprise = precision @ data.means, (hyper - centre) / spread
         value = (data.means @ weights + surprise @ surprise) / 2 + np.log(np.diag(root)).sum()
         value -= data.log_likelihood_of_scatter(hyper[-1])
