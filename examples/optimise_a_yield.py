@@ -50,4 +50,4 @@ best = analysis.best_setting()
 low, high = analysis.interval(best)
 [reached] = true_yield(plate[:1].assign(**best))
 print(f"{best} should yield {low:.0f} to {high:.0f}%, and truly yields {reached:.0f}%.")
-assert reached > 80  # The best possible is 89, and a random setting yields 29.
+assert reached > 80  # The best possible is 90, and a random setting yields 35.

@@ -38,12 +38,12 @@ def test_the_benchmark_finds_frugal_exp_exact_and_passive_learners_not(run):
     assert 0.01 < errors["Pyro EM"] < errors["Random forest"] < errors["Constant"]
 
 
+@pytest.mark.slow
 def test_the_benchmark_of_numbers_puts_a_study_ahead_of_a_forest(run):
     errors = run("bench measured --only trees,speed --quick").set_index("method").error
     assert errors["Study, wiring given"] < errors["Forest"] < 1
 
 
-@pytest.mark.slow
 def test_the_benchmark_of_trials_puts_every_learner_ahead_of_a_constant(run):
     results = run("bench trials --only rare-outcome --quick").set_index("method")
     assert set(results.index) >= {"Study", "Repeated", "Pyro EM", "Pyro SVI", "Boosting"}

@@ -76,7 +76,7 @@ def effects(analysis: Any) -> list[Section]:
 
 def _effects_figure(table: pd.DataFrame, shares: pd.Series, what: str) -> Figure:
     names = shares.index[:_PANELS]
-    n_columns = min(3, len(names))
+    n_columns = 2 if len(names) == 4 else min(3, len(names))
     n_rows = math.ceil(len(names) / n_columns)
     figure = new_figure(8, 0.3 + 2.3 * n_rows)
     panels = figure.subplots(n_rows, n_columns, sharey=True, squeeze=False).ravel()

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.causal.design.candidates import first_plate
@@ -16,6 +17,7 @@ from hiddenwood.causal.surface.ensemble import Surface
 from hiddenwood.causal.surface.fitting import MAX_POINTS, Problem
 from hiddenwood.causal.surface.frequencies import frequencies
 from hiddenwood.causal.surface.measurements import distinct_points
+from hiddenwood.causal.surface.space import Space
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.points import Pattern, PointCodec
 from hiddenwood_adapters.causal.study.evidence import Fit
@@ -25,6 +27,7 @@ from hiddenwood_adapters.causal.study.table_fit import TableFit
 # A surface steers once it has an outcome for each input, and so many more. Before, it could not
 # even tell the inputs' effects from the noise.
 _SPARE_OUTCOMES = 5
+_FREE_TRIALS = 24  # So many show which values of the held inputs a search would go for.
 
 
 @dataclass(frozen=True)
@@ -73,20 +76,31 @@ class Chooser:
     rng: np.random.Generator
 
     def settings(self, n_trials: int, same: Sequence[int]) -> Ints:
-        """The inputs in the places `same` keep the values that the best single trial has."""
+        """The inputs in the places `same` keep one value.
+
+        To learn, that is the value of the most useful single trial. In a search, that trial may be
+        a long shot which is not worth a whole plate, so it is the most typical of a free plate's.
+        """
         codec, held = self.limits.codec, np.full(len(self.limits.codec.inputs), np.nan)
         if same and n_trials:
-            held[same] = codec.points(self._choose(1, held))[0, same]
+            n_free = min(n_trials, _FREE_TRIALS) if self.sign and self._is_steered else 1
+            values = codec.points(self._choose(n_free, held))[:, same]
+            coordinates, _ = Space([codec.space.axes[place] for place in same]).coordinates(values)
+            held[same] = values[cdist(coordinates, coordinates).sum(axis=1).argmin()]
         return self._choose(n_trials, held)
 
+    @property
+    def _is_steered(self) -> bool:
+        """Whether there are enough outcomes for the fit to choose the trials."""
+        n_designed = sum(trial.n_outcomes for trial in self.fit.designed_trials)
+        if isinstance(self.fit, TableFit):
+            return n_designed >= self.fit.structure.wiring.n_parameters
+        # Old records may be biased. They can show where to search, but not what is known already.
+        n_usable = self.fit.n_outcomes if self.sign else n_designed
+        return n_usable >= len(self.limits.codec.inputs) + _SPARE_OUTCOMES
+
     def _choose(self, n_trials: int, held: Floats) -> Ints:
-        fit, codec = self.fit, self.limits.codec
-        n_told = sum(trial.n_outcomes for trial in fit.designed_trials)
-        if isinstance(fit, TableFit):
-            is_steered = n_told >= fit.structure.wiring.n_parameters
-        else:
-            n_usable = fit.n_outcomes if self.sign else n_told
-            is_steered = n_usable >= len(codec.inputs) + _SPARE_OUTCOMES
+        fit, codec, is_steered = self.fit, self.limits.codec, self._is_steered
         # Trials that a fit does not account for yet are allowed for as if they had been told.
         awaited = [
             trial

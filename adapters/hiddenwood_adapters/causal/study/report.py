@@ -50,7 +50,7 @@ def write_report(
     if np.isnan(status.error):
         error_words = "the error cannot be told yet"
     elif structure.is_numeric:
-        error_words = f"outcomes that were left out are predicted to within {status.error:.3g}"
+        error_words = f"the root mean square error on left-out outcomes is {status.error:.3g}"
     failed = f" and {status.n_failed:,} failed" if status.n_failed else ""
     lead = (
         f"After {status.n_trials:,} trials, with {status.n_pending:,} pending{failed}, "
@@ -81,7 +81,7 @@ def _progress(fit: Fit, analysis: TrialAnalysis, sign: int) -> list[Section]:
         if sign:
             record = sign * (sign * outcomes[0]).groupby(level=0).max().cummax()
             axes.plot(record, color=PALETTE[1], label="best so far")
-            axes.legend(frameon=False)
+            axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
     else:
         text, label = "How often the state came out in each round.", f"share of {analysis.state}"
         counts = outcomes.groupby(level=0).sum()
