@@ -10,6 +10,7 @@ import pandas as pd
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.learned import ends_in, network_of
+from hiddenwood_adapters.causal.numeric_inputs import encode_with_ramps, predict_on_ramps
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.tables import check_gaps, net_with_unknown_state, system_of
 from hiddenwood_adapters.files.atomic import PathLike, check_distinct
@@ -115,10 +116,12 @@ def _network_job(network: Network, target: str | None) -> _Job:
     codec, ends = Codec.of(structure, network.nodes), ends_in(structure)
 
     def predict(chunk: Chunk) -> dict[str, Any]:
-        settings = codec.encode(chunk.rows, gaps=True)
+        settings, on_ramps = encode_with_ramps(codec, chunk.rows)
         try:
             check_gaps(structure, settings)
-            chances = known_answers(net.predict(settings), n_states, gates)
+            chances = known_answers(
+                predict_on_ramps(net, codec, settings, on_ramps), n_states, gates
+            )
         except InputError as error:  # It names a row of this chunk, and should name a line.
             raise refusal_at(chunk.rows, (error.row or 1) - 1, error.reason) from None
         if ends is not None:  # The outcome is a number, and the two states are its extremes.

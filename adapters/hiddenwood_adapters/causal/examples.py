@@ -1,15 +1,17 @@
 """Drawing example settings that resemble those which a system meets in real use."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Ints
+from hiddenwood.causal.exact.thresholds.axis import uniform
 from hiddenwood.causal.model.settings import natural_settings, uniform_settings
 from hiddenwood.errors import InputError, check_count
 from hiddenwood_adapters.aliases import Network
-from hiddenwood_adapters.causal.settings import Codec
+from hiddenwood_adapters.causal.numeric_inputs import NumberCodec, axes_of, codec_of
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import from_pgmpy
 from hiddenwood_adapters.randomness import Seed, generator
@@ -48,11 +50,15 @@ def draw_examples(
         raise InputError(f"At most {MAX_EXAMPLES:,} examples can be drawn; got {n:,}.")
     structure = Structure.from_network(system, target, inputs=inputs)
     rng = generator(random_state)
-    if isinstance(system, Structure):
+    codec = codec_of(structure)
+    codes: Any
+    if isinstance(codec, NumberCodec):
+        codes = uniform(axes_of(codec), n, rng)
+    elif isinstance(system, Structure):
         codes = uniform_settings(structure.wiring, n, rng)
     else:
         codes = natural_settings(structure.wiring, likeliest_states(system, structure), n, rng)
-    return Codec.of(structure).decode(codes)
+    return codec.decode(codes)
 
 
 def likeliest_states(network: Network, structure: Structure) -> Ints:

@@ -13,12 +13,14 @@ from hiddenwood.arrays import Floats
 from hiddenwood.causal.analysis.arithmetic import arithmetic_gates
 from hiddenwood.causal.analysis.named_gates import NamedGate, boolean_gates
 from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.exact.formulas.reading import formula_in
 from hiddenwood.causal.orientation import Doubt, undetermined
 from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import named_net, on_states
 from hiddenwood_adapters.files.atomic import PathLike
-from hiddenwood_adapters.networks.nodes import State, to_pgmpy
+from hiddenwood_adapters.networks.nodes import State, digest, to_pgmpy
 from hiddenwood_adapters.networks.notes import Notes, Unknown
 
 if TYPE_CHECKING:
@@ -44,23 +46,46 @@ def priors_from(structure: Structure, n_examples: int) -> dict[str, str]:
     return {name: "given" if name in structure.priors else otherwise for name in structure.inputs}
 
 
-def named_gates(structure: Structure, net: BayesNet) -> dict[int, NamedGate]:
+def named_gates(
+    structure: Structure, net: BayesNet, formula: NamedFormula | None = None
+) -> dict[int, NamedGate]:
     """The gates whose tables match a known function, such as an OR or a sum, by node number."""
     if structure.is_numeric:
-        return arithmetic_gates(structure.wiring, net.chains())
-    return boolean_gates(structure.wiring, net.chains(), on_states(structure))
+        found = arithmetic_gates(structure.wiring, net.chains())
+    else:
+        found = boolean_gates(structure.wiring, net.chains(), on_states(structure))
+    if formula and formula.kind and not structure.hidden:
+        found.setdefault(structure.wiring.target, NamedGate(formula.kind))
+    return found
 
 
 def draw_learned(
-    structure: Structure, net: BayesNet, undetermined: Collection[str], path: PathLike | None
+    structure: Structure,
+    net: BayesNet,
+    undetermined: Collection[str],
+    path: PathLike | None,
+    formula: NamedFormula | None = None,
 ) -> Figure:
-    """The wiring with its gates' names, and the tables that are nearest to the target."""
+    """The wiring with its gates' names, and a formula's terms or the tables nearest the target."""
     from hiddenwood_adapters.causal.plots import draw_wiring
 
-    gates, nodes = named_gates(structure, net), named_net(structure, net)
+    gates, nodes = named_gates(structure, net, formula), named_net(structure, net)
     return draw_wiring(
-        structure.wiring, structure.nodes, gates, nodes, undetermined, structure.is_numeric, path
+        structure.wiring,
+        structure.nodes,
+        gates,
+        nodes,
+        undetermined,
+        structure.is_numeric,
+        path,
+        formula=formula,
     )
+
+
+def formula_of(structure: Structure, net: BayesNet, numbers: Floats | None) -> NamedFormula | None:
+    """What `formula_in` finds in a network, with the structure's names."""
+    formula = formula_in(net, numbers)
+    return None if formula is None else NamedFormula.of(formula, structure)
 
 
 def doubts(
@@ -93,13 +118,15 @@ def learned_network(
     has_outcomes: bool = True,
     excluded: Sequence[Mapping[str, State]] = (),
     caveats: Sequence[str] = (),
+    formula: NamedFormula | None = None,
 ) -> Network:
     """The network, with all that learning left open in its nodes' notes.
 
     `ends` is the range of a numeric outcome. The target's two states are then named for it, as in
     "low_0.0" and "high_9.5". `undetermined` names the nodes that `doubts` found, and `noisy` says
     that the tables were fitted to noisy trials. The `excluded` patterns and the `caveats` concern
-    the whole network, and are kept in the target's notes.
+    the whole network, and are kept in the target's notes. So is the `formula` of a decision,
+    since its points cannot be read back from the tables.
     """
     nodes = dict(named_net(structure, net))
     for name, reason in structure.missing_priors.items():
@@ -120,6 +147,14 @@ def learned_network(
         # BIF's readers take no plus sign in a name, and an exponent needs none.
         named = [f"{word}_{end!r}".replace("+", "") for word, end in zip(_ENDS, ends, strict=True)]
         nodes[structure.target] = replace(nodes[structure.target], states=named)
+    if formula and formula.kind:
+        target = nodes[structure.target]
+        text = (
+            digest({n: own for n, own in nodes.items() if own.parents}),
+            formula.kind,
+            str(formula),
+        )
+        nodes[structure.target] = replace(target, notes=replace(target.notes, formula=text))
     return to_pgmpy(nodes)
 
 

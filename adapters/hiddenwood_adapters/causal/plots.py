@@ -1,6 +1,7 @@
 """A system, drawn from the inputs on the left to the target on the right, with its tables."""
 
 import math
+import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -12,6 +13,8 @@ from matplotlib.patches import Patch
 
 from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.causal.model.wiring import Wiring
+from hiddenwood_adapters.causal.formula_text import NamedFormula
+from hiddenwood_adapters.causal.term_plots import draw_panels, height_of
 from hiddenwood_adapters.figures import new_figure, saved, short
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import Nodes
@@ -22,9 +25,11 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "target": {"facecolor": "#FCE3B8", "edgecolor": "#D55E00", "linewidth": 1.8},
 }
 _SHARED: dict[str, Any] = {"facecolor": "#CDEFE2", "edgecolor": "#009E73"}
+_CONTINUED: dict[str, Any] = {"facecolor": "#FFFFFF", "edgecolor": "#222222"}
 _NEGATED: dict[str, Any] = {"color": "#444444", "markerfacecolor": "white"}
 # Past these limits, labels or tables would be too small to read, and are left out.
 _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 300, 24, 16, 16
+_EDGES_A_PART, _LEVELS_A_PART = 60, 5  # A drawing of this size is legible at the width of a page.
 
 
 def draw_wiring(
@@ -35,8 +40,15 @@ def draw_wiring(
     undetermined: Collection[str] = (),
     is_numeric: bool = False,
     path: PathLike | None = None,
+    *,
+    formula: NamedFormula | None = None,
+    labels: Mapping[str, str] | None = None,
+    continued: Collection[int] = (),
 ) -> Figure:
-    """The wiring with its named `gates`. Below it are the tables of `nodes`, from the target on."""
+    """The wiring with its named `gates`. Below it are a formula's terms, or else `nodes`' tables.
+
+    `labels` say what nodes stand for. The `continued` leaves are gates that are drawn elsewhere.
+    """
     nodes = nodes or {}
     # A wide gate has helpers for parents, and no one table to show.
     shown = [
@@ -48,16 +60,65 @@ def draw_wiring(
     width = max(9.0, 2.1 * min(len(wiring.levels) + 1, _MOST_LEVELS))
     height = 1 + 0.3 * min(max(_unfolded(wiring)[0].n_inputs, 5), _MOST_LABELLED)
     across = int(width // 3)
-    lower = 2.5 * math.ceil(n_tables / across)
+    lower = height_of(formula, across) if formula else 2.5 * math.ceil(n_tables / across)
     figure = new_figure(width, height + lower)
     upper: Any = figure
-    if n_tables:
+    if lower:
         upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
+    if formula:
+        draw_panels(below, formula, across)
+    elif n_tables:
         _draw_tables(below, nodes, shown[:n_tables], across, undetermined)
         below.suptitle(_caption(is_numeric, {*shown[:n_tables]} & {*undetermined}), fontsize=9)
-    _draw_nodes(upper.subplots(), wiring, names, gates)
+    _draw_nodes(upper.subplots(), wiring, names, gates, labels or {}, continued)
     upper.suptitle(f"The causes of {short(names[-1], 60)}")
     return saved(figure, path)
+
+
+def wiring_parts(wiring: Wiring) -> list[list[int]]:
+    """The gates, in parts that each fit one drawing, as a fault tree is split over pages."""
+    parts, tops, placed = [], [wiring.target], set[int]()
+    for top in tops:
+        part, queue, n_edges = list[int](), [(top, 0)], 0
+        for node, depth in queue:
+            if node in placed or node < wiring.n_inputs:
+                continue
+            n_parents = len(wiring.parents[node])
+            if part and (n_edges + n_parents > _EDGES_A_PART or depth == _LEVELS_A_PART):
+                tops.append(node)
+                continue
+            part.append(node)
+            placed.add(node)
+            n_edges += n_parents
+            queue += [(parent, depth + 1) for parent in wiring.parents[node]]
+        parts += [sorted(part)] if part else []
+    return parts
+
+
+def draw_part(
+    wiring: Wiring,
+    part: Sequence[int],
+    names: Sequence[str],
+    gates: Mapping[int, NamedGate],
+    labels: Mapping[str, str],
+) -> Figure:
+    """Draw one of `wiring_parts`."""
+    leaves = sorted({parent for node in part for parent in wiring.parents[node]}.difference(part))
+    number = {node: place for place, node in enumerate([*leaves, *part])}
+    parents = [tuple(number[parent] for parent in wiring.parents[node]) for node in part]
+    own_gates = {
+        number[node]: NamedGate(
+            gates[node].name, tuple(map(number.__getitem__, gates[node].negated))
+        )
+        for node in gates.keys() & part
+    }
+    return draw_wiring(
+        Wiring((*[()] * len(leaves), *parents), (2,) * len(number)),
+        [names[node] for node in number],
+        own_gates,
+        labels=labels,
+        continued=[number[node] for node in leaves if node >= wiring.n_inputs],
+    )
 
 
 def _unfolded(wiring: Wiring) -> tuple[Wiring, list[int]]:
@@ -80,7 +141,12 @@ def _unfolded(wiring: Wiring) -> tuple[Wiring, list[int]]:
 
 
 def _draw_nodes(
-    axes: Any, own: Wiring, names: Sequence[str], gates: Mapping[int, NamedGate]
+    axes: Any,
+    own: Wiring,
+    names: Sequence[str],
+    gates: Mapping[int, NamedGate],
+    labels: Mapping[str, str],
+    continued: Collection[int],
 ) -> None:
     """The leaves stand in a column, and each gate at the mean height of its parents."""
     wiring, stands_for = _unfolded(own)
@@ -98,17 +164,29 @@ def _draw_nodes(
     labelled = wiring.n_inputs <= _MOST_LABELLED and len(wiring.levels) < _MOST_LEVELS
     kinds = ["input"] * own.n_inputs + ["hidden"] * len(own.hidden) + ["target"]
     for place, node in enumerate(stands_for):
-        look = _LOOKS[kinds[node]] | (_SHARED if len(own.children[node]) > 1 else {})
+        look = (_CONTINUED if node in continued else _LOOKS[kinds[node]]) | (
+            _SHARED if len(own.children[node]) > 1 else {}
+        )
         if labelled:
             is_named = node in gates and wiring.parents[place]
-            label = short(names[node], 22) + (f"\n{gates[node].name}" if is_named else "")
+            text, label = short(names[node], 22), labels.get(names[node], "")
+            text += " ▸" * (node in continued)
+            if label and wiring.parents[place]:
+                text += "\n" + textwrap.fill(label, 24, max_lines=2, placeholder="…")
+            elif label:
+                text = f"{short(label, 44)} · {text}"
+            text += "\n" + textwrap.fill(gates[node].name, 24) if is_named else ""
+            # Leaves that may have long labels end at their edges, and reach out to the left.
+            side = "right" if labels and not wiring.parents[place] else "center"
             box = {"boxstyle": "round", **look}
-            axes.text(x[place], y[place], label, ha="center", va="center", fontsize=8, bbox=box)
+            axes.text(x[place], y[place], text, ha=side, va="center", fontsize=8, bbox=box)
         else:
             axes.plot(x[place], y[place], "o", color=look["edgecolor"], markersize=3)
     handles: list[Any] = [Patch(label=kind, **look) for kind, look in _LOOKS.items()]
     if own.shared:
         handles.append(Patch(label="shared: drawn at each use", **_SHARED))
+    if continued:
+        handles.append(Patch(label="▸ drawn on its own", **_CONTINUED))
     if any(gate.negated for gate in gates.values()):
         handles.append(Line2D([], [], marker="o", label="negated", **_NEGATED))
     axes.legend(handles=handles, loc="lower right", ncols=len(handles), frameon=False, fontsize=8)

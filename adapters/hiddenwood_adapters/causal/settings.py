@@ -14,10 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import DRIFT, GAP, Floats, Ints
+from hiddenwood.arrays import DRIFT, GAP, Bools, Floats, Ints
+from hiddenwood.causal.bands import Bands
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood_adapters.aliases import Settings, Values
-from hiddenwood_adapters.causal.answer_tables import Answers, read_numbers, read_probabilities
+from hiddenwood_adapters.causal.answer_tables import (
+    Answers,
+    as_numbers,
+    read_numbers,
+    read_probabilities,
+)
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
 from hiddenwood_adapters.frames import as_frame
@@ -59,6 +65,7 @@ class Codec:
         self._labels = {
             name: Labels(own, any_case=True, rounded=True) for name, own in self.states.items()
         }
+        self.bands = {n: own for n in self.inputs if (own := Bands.from_names(self.states[n]))}
         self._state_arrays = {name: _as_array(own) for name, own in self.states.items()}
 
     @classmethod
@@ -157,8 +164,21 @@ class Codec:
         return codes
 
     def codes(self, name: str, values: Any) -> Ints:
-        """The codes of one node's values, unchecked: they may hold `GAP` and `NO_MATCH`."""
-        return self._labels[name].codes(values)
+        """The codes of one node's values, unchecked: they may hold `GAP` and `NO_MATCH`.
+
+        Where the states are bands, a number matches the band that it is in.
+        """
+        codes = self._labels[name].codes(values)
+        if (bands := self.bands.get(name)) is None:
+            return codes
+        numbers = as_numbers(values)
+        states = bands.below(numbers)
+        is_inside = (bands.firsts[states] <= numbers) & (numbers <= bands.lasts[states])
+        return np.where(is_inside, states, codes)
+
+    def matched(self, codes: Ints) -> Bools:
+        """Which codes stand for a value."""
+        return codes >= 0
 
     def _faults(self, name: str, values: Any, codes: Ints, gaps: bool) -> list[tuple[int, str]]:
         """The row and the reason for each bad cell. The first reason lists the node's states."""

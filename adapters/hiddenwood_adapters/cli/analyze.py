@@ -1,6 +1,7 @@
 """The `analyze` command: a target's probability, important inputs, cut sets and best setting."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 
 import hiddenwood as hw
 from hiddenwood_adapters.cli.options import AsJson, MissionTime, OnStates, Target, assignments
-from hiddenwood_adapters.cli.output import report, working
+from hiddenwood_adapters.cli.output import Passage, report, working
 from hiddenwood_adapters.cli.paths import check_outputs, is_study
 
 _SHOWN_INPUTS = 20  # A list of this many fits a terminal. JSON and the page have them all.
@@ -90,6 +91,11 @@ def _facts(analysis: Any, held: dict[str, str], limit: int, in_full: bool) -> di
     facts["importance"] = None if importance is None else importance.reset_index()
     facts["n_cut_sets"] = answer(lambda: analysis.n_cut_sets)
     facts["cut_sets"] = None if facts["n_cut_sets"] is None else analysis.cut_sets(limit)
+    if facts["n_cut_sets"] is not None:
+        facts["cut_sets_by_order"] = analysis.cut_sets_by_order().to_dict()
+    else:  # A fault tree's formula would only repeat its file.
+        with suppress(hw.InputError):
+            facts["formula"] = Passage(analysis.formula())
     if in_full or held or facts["inputs"] <= _SHOWN_INPUTS:
         # What refused `importance` would refuse this too. With --fixed, the user should see that.
         best = None if importance is None and not held else analysis.best_setting(held)
@@ -105,7 +111,11 @@ def _facts(analysis: Any, held: dict[str, str], limit: int, in_full: bool) -> di
     facts["caveats"] = analysis.caveats
     if in_full:
         facts["gates"] = analysis.gates().to_dict()
-        facts |= {"priors": analysis.priors, "on_states": analysis.on_states}
+        facts |= {
+            "priors": analysis.priors,
+            "on_states": analysis.on_states,
+            "labels": analysis.labels,
+        }
     return facts
 
 

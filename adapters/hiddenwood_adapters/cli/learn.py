@@ -204,7 +204,7 @@ def _write_results(
     learner: Any, wiring: Path | None, output: Path | None, picture: Path | None
 ) -> None:
     if wiring is not None:
-        hw.write_structure(learner.structure_, wiring)
+        hw.write_structure(_with_given_inputs(learner), wiring)
     if output is not None:
         _write_network(learner.network_, output)
     if picture is not None:
@@ -257,6 +257,17 @@ def _write_network(network: Any, output: Path) -> None:
         raise hw.InputError(f"{error} The network is in {spare} instead.") from error
 
 
+def _with_given_inputs(learner: Any) -> Any:
+    """The learned wiring. Its numeric inputs are as given, since a program takes no bands."""
+    given, found = learner.structure, learner.structure_
+    if not getattr(learner, "bands_", None):
+        return found
+    states = {name: given.ranges.get(name, given.states[name]) for name in found.inputs}
+    states[found.target] = float if found.is_numeric else found.states[found.target]
+    priors = {name: prior for name, prior in given.priors.items() if name in states}
+    return hw.Structure(found.parents, dict.fromkeys(found.hidden) | states, priors=priors)
+
+
 def _some_rows(table: Any, rng: Any, n_rows: int) -> Any:
     return table.iloc[rng.permutation(len(table))[:n_rows]]
 
@@ -270,11 +281,13 @@ def _rehearse_results(
         from pgmpy.factors.discrete import TabularCPD
         from pgmpy.models import DiscreteBayesianNetwork
 
+        # The names of a range's bands are not known yet.
+        states = {**structure.states, **{name: ["low", "high"] for name in structure.ranges}}
         network = DiscreteBayesianNetwork()
         network.add_nodes_from(structure.nodes)
         network.cpds.extend(
             TabularCPD(name, len(own), [[1 / len(own)]] * len(own), state_names={name: own})
-            for name, own in structure.states.items()
+            for name, own in states.items()
         )
         hw.write_network(network, path)
 

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from hiddenwood_adapters.cli.output import Passage
+
+_OF_RANGES = ("precision", "widest_missed")
 _TEST_SETTINGS = 2000  # An error on one setting in 400 then shows 99 times in 100.
 
 
@@ -23,7 +26,8 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         "target": structure.target,
         "method": type(learner).__name__,
         "inputs": len(structure.inputs),
-        "table_rows": structure.n_table_rows,
+        # A formula is not held as whole tables.
+        "table_rows": None if learner.formula_ else structure.n_table_rows,
         # The log's last column has the kind of each answer.
         "answers_to_examples": int((learner.log_.iloc[:, -1] == "example").sum()),
         "experiments": learner.n_experiments_,
@@ -52,8 +56,13 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
             "hidden_states": own.pop("n_states"),
         }
         del own["largest_error"]  # That key is taken by the error on the test settings.
-        facts |= own
+        facts |= {
+            key: value for key, value in own.items() if learner.bands_ or key not in _OF_RANGES
+        }
+        facts |= {"thresholds": learner.bands_} if learner.bands_ else {}
         facts["network_error"] = learner.network_error_
+        if learner.formula_:
+            facts["formula"] = Passage(learner.formula_)
     else:
         facts["indistinguishable"] = learner.indistinguishable_
     return facts | {

@@ -5,6 +5,7 @@ All readers, writers and analyses work on `Nodes`. Only the functions here touch
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -116,6 +117,16 @@ def renormalised(table: Floats) -> Floats:
     """With rows that sum to 1. A row that already does keeps its bits."""
     totals = table.sum(axis=1, keepdims=True)
     return np.where(np.abs(totals - 1) > SUM_ROUNDING, table / totals, table)
+
+
+def digest(nodes: Nodes) -> str:
+    """A checksum of the names and tables, by which a note can tell that they have been changed."""
+    checksum = hashlib.sha256()
+    for name in sorted(nodes, key=str):
+        node = nodes[name]
+        checksum.update(repr([*map(str, (name, *node.parents, *node.states))]).encode())
+        checksum.update(np.ascontiguousarray(node.table, "<f8").data)
+    return checksum.hexdigest()[:16]
 
 
 def renamed(nodes: Nodes, names: Mapping[str, str], states: Mapping[str, Sequence[str]]) -> Nodes:

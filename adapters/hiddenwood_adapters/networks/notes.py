@@ -53,9 +53,12 @@ class Notes:
     caveats: tuple[str, ...] = ()  # sentences, with ``{}`` where nodes' names go
     noisy: bool = False  # whether the table was fitted to noisy outcomes
     excluded: tuple[Mapping[str, Any], ...] = ()  # on a study's target: states ruled out together
+    label: str = ""  # what the node stands for, in words
+    # On a learned decision: the tables' `digest`, the kind of decision, and its formula's text.
+    formula: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.unknown or self.caveats or self.noisy or self.excluded)
+        return self != Notes()
 
     def for_table(self, table: Floats) -> Notes:
         """Without the mark on rows that were not given, once the user has given all of them."""

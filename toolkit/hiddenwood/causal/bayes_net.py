@@ -13,7 +13,11 @@ from hiddenwood.causal.inference.messages import is_certain
 from hiddenwood.causal.inference.passes import ENTRIES_A_BATCH, forward
 from hiddenwood.causal.model.observations import input_messages
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood.chains import WIDEST_TABLE, as_one_table
+from hiddenwood.chains import WIDEST_TABLE, as_one_table, n_rows
+
+LONGEST_TABLE = (
+    2**WIDEST_TABLE
+)  # A gate with more rows stays a chain, whatever its parents' states.
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ class BayesNet:
         """
         wide, tables = set(), list[Floats]()
         for node, chain in zip(wiring.gates, chains, strict=True):
-            if len(chain) > 1 and len(wiring.parents[node]) > WIDEST_TABLE:
+            is_long = len(wiring.parents[node]) > WIDEST_TABLE or n_rows(chain) > LONGEST_TABLE
+            if len(chain) > 1 and is_long:
                 wide.add(node)
             tables += chain if node in wide else [as_one_table(chain)]
         return cls.of(wiring.chained(wide), tables)
@@ -93,17 +98,26 @@ class BayesNet:
 
     def predict(self, settings: Ints) -> Floats:
         """The target's distribution, (rows, target states). A gap follows its input's prior."""
-        entries = self.wiring.table_rows + sum(self.wiring.n_states)
-        parts = batches(len(settings), max(64, ENTRIES_A_BATCH // entries))
-        return np.concatenate([self._target(settings[part]).T for part in parts])
+        parts = self._batches(len(settings))
+        return np.concatenate([self._target(self.messages(settings[part])).T for part in parts])
 
-    def _target(self, settings: Ints) -> Floats:
+    def predict_mixed(self, inputs: Sequence[Floats]) -> Floats:
+        """As `predict`, from each input's distribution in each row, (states, rows)."""
+        parts = ([each[:, part] for each in inputs] for part in self._batches(inputs[0].shape[1]))
+        messages = (forward(self.wiring, self.gate_tables, part) for part in parts)
+        return np.concatenate([self._target(each).T for each in messages])
+
+    def _batches(self, n_settings: int) -> list[slice]:
+        entries = self.wiring.table_rows + sum(self.wiring.n_states)
+        return batches(n_settings, max(64, ENTRIES_A_BATCH // entries))
+
+    def _target(self, messages: Sequence[Floats]) -> Floats:
         """The target's message, (target states, rows), which is exact in any wiring.
 
         The forward pass is exact if every shared cause is certain, as in a fault tree with all its
         inputs set. Otherwise the uncertain nodes and their descendants are eliminated.
         """
-        wiring, messages = self.wiring, self.messages(settings)
+        wiring = self.wiring
         if all(is_certain(messages[node]) for node in wiring.shared):
             return messages[-1]
         eliminated = {wiring.target}
@@ -111,7 +125,7 @@ class BayesNet:
             if eliminated.intersection(parents) or not is_certain(messages[node]):
                 eliminated.add(node)
         plan, parts = elimination_plan(wiring, frozenset(eliminated)), []
-        for rows in batches(len(settings), ENTRIES_A_BATCH // plan.entries):
+        for rows in batches(messages[0].shape[1], ENTRIES_A_BATCH // plan.entries):
             _, factors = plan.run(self.gate_tables, [m[:, rows] for m in messages], np.einsum)
             parts.append(factors[-1])
         return np.hstack(parts)

@@ -87,14 +87,15 @@ class Analysis(Answers):
         return saved(draw(self, with_cut_sets=True), path)
 
     def save(self, path: PathLike, *, fixed: Mapping[str, Any] | None = None) -> None:
-        """Write one HTML page: the probability, importance, cut sets, wiring and priors.
+        """Write one HTML page: the probability, importance, formula, cut sets, wiring and priors.
 
         It has the best setting where there are no cut sets, or some inputs are `fixed`.
         """
         from hiddenwood_adapters.causal.analysis.report import write_report
 
         self._coded("fixed", fixed)  # This refuses unknown names before anything is worked out.
-        write_report(self, self._named_gates, as_mapping("fixed", fixed), path)
+        text = self.formula() if self._formula or self._question.noted else ""
+        write_report(self, self._named_gates, self._formula, text, as_mapping("fixed", fixed), path)
 
     def __repr__(self) -> str:
         state = "" if self._question.state is None else f" = {self.state!r}"

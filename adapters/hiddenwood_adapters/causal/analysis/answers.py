@@ -21,11 +21,15 @@ from hiddenwood.causal.analysis.arithmetic import arithmetic_gates
 from hiddenwood.causal.analysis.cut_sets import CutSets, NotMonotone
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.named_gates import NamedGate, boolean_gates
+from hiddenwood.causal.analysis.ramps import with_ramps
 from hiddenwood.causal.analysis.response import Importance, Response
+from hiddenwood.causal.bands import Bands
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
+from hiddenwood_adapters.causal.analysis.formulas import found_formula, gate_by_gate
 from hiddenwood_adapters.causal.analysis.open_tables import OpenTables
 from hiddenwood_adapters.causal.analysis.question import Question, as_mapping, state_place
 from hiddenwood_adapters.causal.analysis.words import in_words
+from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.learned import ends_in
 from hiddenwood_adapters.causal.tables import on_states
 from hiddenwood_adapters.networks.nodes import State
@@ -69,6 +73,11 @@ class Answers:
             for name, prior in zip(self.structure.inputs, self._net.priors, strict=True)
             if name not in self._missing_priors
         }
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What each node stands for, where its Open-PSA file has a label for it."""
+        return dict(self._question.labels)
 
     @property
     def on_states(self) -> dict[str, State]:
@@ -119,7 +128,7 @@ class Answers:
         """The measures of `importance` that are for inputs of two states. Others get NaN."""
         when_on, when_off, birnbaum, chance = np.full((4, len(found.given)), np.nan)
         for node, prior in enumerate(self._net.priors):
-            if len(prior) == 2:
+            if len(prior) == 2 and node not in self._ramps:
                 on = self._places[node]
                 when_on[node], when_off[node] = found.given[node][[on, 1 - on]]
                 # Subtracting from 0 gives 0.0, where negating would give -0.0.
@@ -138,6 +147,13 @@ class Answers:
     def n_cut_sets(self) -> int:
         """The number of minimal cut sets, counted without listing them."""
         return self._cut_sets.count()
+
+    def cut_sets_by_order(self) -> pd.Series:
+        """The number of minimal cut sets of each order, counted without listing them."""
+        counts = dict(sorted(self._cut_sets.counts_by_order().items()))
+        return pd.Series(counts, name="cut_sets", dtype=None if counts else int).rename_axis(
+            "order"
+        )
 
     def cut_sets(self, limit: int = 1000) -> pd.DataFrame:
         """The smallest sets of inputs that bring the state about by being on, likeliest first.
@@ -203,8 +219,31 @@ class Answers:
         for place, name in enumerate([*self.structure.hidden, self.target]):
             if name in self._open_tables.names:
                 words[place] = "a table that is not given in full"
+        if self._question.noted and not self.structure.hidden and not self._named_gates:
+            words = [self._question.noted[0]]
         names = self.structure.nodes[: -len(words) - 1 : -1]
         return pd.Series(words[::-1], index=_index(names, "node"), name="gate", dtype=object)
+
+    def formula(self) -> str:
+        """Exactly what the network computes, as text: a points table, a product, or rules.
+
+        If no short formula does that, it is refused.
+        """
+        self._open_tables.check_every_setting("The formula")
+        if self._question.noted:
+            return self._question.noted[1]
+        if self._formula:
+            return str(self._formula)
+        words = self.gates().to_dict()
+        return "\n".join(gate_by_gate(self._question, words, self._named_gates, self._places))
+
+    @cached_property
+    def _formula(self) -> NamedFormula | None:
+        """The one with terms to draw. A file keeps only the text of a decision's."""
+        question = self._question
+        if question.formula or question.noted or self._open_tables.names:
+            return question.formula
+        return found_formula(question, self._named_gates)
 
     def _add_caveat(self, caveat: str) -> None:
         """Warn of a caveat that shows only when an answer is worked out, and keep it."""
@@ -325,11 +364,25 @@ class Answers:
 
     @cached_property
     def _importance(self) -> Importance:
-        return self._response.importance(np.random.default_rng(0))
+        return self._with_ramps(self._response).importance(np.random.default_rng(0))
 
     @cached_property
     def _structural_importance(self) -> Importance:
-        return self._all_alike.importance(np.random.default_rng(0))
+        return self._with_ramps(self._all_alike).importance(np.random.default_rng(0))
+
+    def _with_ramps(self, response: Response) -> Response:
+        """The response with the variance that it has when inputs vary along their ramps."""
+        return (
+            Response.of(with_ramps(response.net, self._ramps), self._state)
+            if self._ramps
+            else response
+        )
+
+    @cached_property
+    def _ramps(self) -> dict[int, Bands]:
+        """The bands of the inputs that have ramps."""
+        found = (Bands.from_names(self.structure.states[name]) for name in self.structure.inputs)
+        return {node: bands for node, bands in enumerate(found) if bands and bands.ramps.any()}
 
     @cached_property
     def _cut_sets(self) -> CutSets:

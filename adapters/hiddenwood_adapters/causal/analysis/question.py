@@ -11,12 +11,13 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.learned import ends_in, network_of
 from hiddenwood_adapters.causal.priors import checked_priors
+from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import numbered_net, system_of
-from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.networks.nodes import Nodes, State, from_pgmpy, notes_of
+from hiddenwood_adapters.networks.nodes import Nodes, State, digest, from_pgmpy, notes_of
 from hiddenwood_adapters.networks.notes import sentences
 from hiddenwood_adapters.networks.state_names import named_on_state
 from hiddenwood_adapters.networks.unknown_rows import reasons
@@ -43,6 +44,11 @@ class Question:
     advice: str  # on how to give them
     excluded: Sequence[Mapping[str, State]]  # the patterns that the best setting must avoid
     caveats: list[str]
+    labels: Mapping[str, str]  # what the nodes stand for, where their file says
+    formula: NamedFormula | None  # the learner's own
+    noted: Sequence[
+        str
+    ]  # the kind and the text of a decision's formula, if the network has kept them
 
 
 def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Question:
@@ -79,8 +85,24 @@ def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Q
     if missing:
         ending = advice if ends_in(structure) is None else _OVER_THE_GRID
         caveats.insert(0, " ".join([*sentences(missing.items()), ending]))
+    notes = notes_of(network)
+    labels = {n: notes[n].label for n in structure.nodes if n in notes and notes[n].label}
+    formula = getattr(source, "formula_", None)
+    noted = gates[structure.target].notes.formula
     return Question(
-        structure, net, function, gates, place, active, missing, advice, excluded, caveats
+        structure,
+        net,
+        function,
+        gates,
+        place,
+        active,
+        missing,
+        advice,
+        excluded,
+        caveats,
+        labels,
+        formula if formula and formula.target == structure.target else None,
+        noted[1:] if len(noted) == 3 and noted[0] == digest(gates) else (),
     )
 
 
@@ -158,6 +180,6 @@ def as_mapping(option: str, given: Any) -> dict[str, Any]:
 
 def state_place(structure: Structure, node: str, state: Any) -> int:
     states = structure.states[node]
-    if (place := Labels(states, any_case=True).code(state)) < 0:
+    if (place := int(Codec([node], node, structure.states).codes(node, [state])[0])) < 0:
         raise InputError(f"{node!r} has no state {state!r:.80}. Its states are {listing(states)}.")
     return place

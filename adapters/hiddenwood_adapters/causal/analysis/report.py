@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.causal.analysis.answers import Answers
-from hiddenwood_adapters.causal.plots import draw_wiring
+from hiddenwood_adapters.causal.formula_text import NamedFormula
+from hiddenwood_adapters.causal.plots import draw_part, wiring_parts
+from hiddenwood_adapters.causal.term_plots import draw_panels, height_of, panels_of
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
@@ -18,7 +20,7 @@ from hiddenwood_adapters.formatting import cell_text
 
 # These keep a picture or a table to about one screen.
 _BARS, _DRAWN_SETS, _LISTED_SETS = 20, 10, 25
-_MOST_DRAWN_EDGES, _MOST_DRAWN_LEVELS, _DEEPEST_INDENT = 60, 6, 12
+_MOST_DRAWINGS, _DEEPEST_INDENT = 16, 12
 
 
 def draw(analysis: Answers, *, with_cut_sets: bool) -> Figure:
@@ -59,13 +61,19 @@ def _bars(axes: Any, labels: Any, values: pd.Series, errors: pd.Series | None, c
 
 
 def write_report(
-    analysis: Answers, gates: dict[int, NamedGate], fixed: dict[str, Any], path: PathLike
+    analysis: Answers,
+    gates: dict[int, NamedGate],
+    formula: NamedFormula | None,
+    text: str,
+    fixed: dict[str, Any],
+    path: PathLike,
 ) -> None:
     structure, priors = analysis.structure, analysis.priors
     lead = f"{_headline(analysis, 200)}."
     if len(priors) == len(structure.inputs):
         lead = f"{lead[:-1]}, when its {len(priors):,} inputs follow their priors."
-    table = analysis.importance().dropna(axis=1, how="all").reset_index()
+    table = analysis.importance().dropna(axis=1, how="all")
+    table = table.reset_index().set_axis(table.index)
     measures = "Total effect is the share of the outcome's variance that an input has a part in."
     if "structural_effect" in table:
         measures = (
@@ -79,26 +87,65 @@ def write_report(
             "and criticality is that times the input's chance of being on, over P. Achievement "
             "worth is P₁ / P, and reduction worth P / P₀."
         )
-    wiring = structure.wiring
-    is_small = (
-        sum(map(len, wiring.parents)) <= _MOST_DRAWN_EDGES
-        and len(wiring.levels) <= _MOST_DRAWN_LEVELS
-    )
     table.columns = [name.replace("_", " ") for name in table.columns]
     sections = [
         Section("What matters", measures, draw(analysis, with_cut_sets=False)),
-        Section("Every input", table=table, folded=True, closed=len(table) > _BARS),
-        *_causes(analysis, fixed),
         Section(
-            "The wiring",
-            "Each gate stands below the first one that it feeds.",
-            draw_wiring(wiring, structure.nodes, gates) if is_small else None,
-            _outline(analysis),
+            "Every input", table=_labelled(table, analysis), folded=True, closed=len(table) > _BARS
         ),
-        Section("Priors", "The inputs are taken to be independent.", table=_priors(analysis)),
+        *_formula(text, formula),
+        *_causes(analysis, fixed),
+        *_wiring(analysis, gates),
+        Section(
+            "Priors",
+            "The inputs are taken to be independent.",
+            table=_labelled(_priors(analysis), analysis),
+        ),
     ]
     lead = " ".join([lead, *analysis.caveats])  # working out the sections may have added some
     write_page(path, f"Analysis of {analysis.target}", lead, sections)
+
+
+def _formula(text: str, formula: NamedFormula | None) -> list[Section]:
+    """Its plots and its text. Gates of logic are shown with the wiring instead."""
+    if not text:
+        return []
+    if formula is None or not panels_of(formula):
+        return [Section("The formula", code=text)]
+    figure = new_figure(9, height_of(formula, 3))
+    draw_panels(figure, formula, 3)
+    return [Section("The formula", figure=figure), Section("As text", code=text, folded=True)]
+
+
+def _wiring(analysis: Answers, gates: dict[int, NamedGate]) -> list[Section]:
+    """A drawing, and a list of the gates. A large wiring is drawn in parts, from the top down."""
+    structure = analysis.structure
+    parts = wiring_parts(structure.wiring)
+    drawn = [
+        draw_part(structure.wiring, part, structure.nodes, gates, analysis.labels)
+        for part in parts[:_MOST_DRAWINGS]
+    ]
+    text = f"It is drawn in {len(parts)} parts." if len(parts) > 1 else ""
+    text += f" The first {_MOST_DRAWINGS} are shown." * (len(parts) > _MOST_DRAWINGS)
+    further = [
+        Section(
+            f"The causes of {structure.nodes[max(part)]}", figure=figure, folded=True, closed=True
+        )
+        for part, figure in zip(parts[1:], drawn[1:], strict=False)
+    ]
+    outline = _labelled(_outline(analysis), analysis)
+    listed = Section(
+        "The gates", "Each gate stands below the first one that it feeds.", table=outline
+    )
+    return [Section("The wiring", text, drawn[0]), *further, listed]
+
+
+def _labelled(table: pd.DataFrame, analysis: Answers) -> pd.DataFrame:
+    """The table with a column of labels, if any of the nodes in its index has one."""
+    labels = analysis.labels
+    if labels.keys() & set(table.index):
+        table.insert(1, "label", [labels.get(name, "") for name in table.index])
+    return table
 
 
 def _causes(analysis: Answers, fixed: dict[str, Any]) -> list[Section]:
@@ -111,8 +158,18 @@ def _causes(analysis: Answers, fixed: dict[str, Any]) -> list[Section]:
         f"{_some(len(sets), analysis.n_cut_sets, 'sets')}. The inputs of one bring the state about "
         "by being on together, and none can be spared."
     )
-    listed = Section("Minimal cut sets", text, table=sets.assign(events=sets.events.map(_members)))
-    return [listed, _best_setting(analysis, fixed, "")] if fixed else [listed]
+    table, labels = sets.assign(events=sets.events.map(_members)), analysis.labels
+    if labels:
+        in_words = (
+            "; ".join(labels.get(n, str(n)) for n in sorted(each, key=str)) for each in sets.events
+        )
+        table.insert(1, "labels", list(in_words))
+    by_order = analysis.cut_sets_by_order().rename("cut sets").reset_index()
+    sections = [
+        Section("Minimal cut sets", text, table=table),
+        Section("Cut sets by order", "A set's order is its number of inputs.", table=by_order),
+    ]
+    return [*sections, _best_setting(analysis, fixed, "")] if fixed else sections
 
 
 def _best_setting(analysis: Answers, fixed: dict[str, Any], remark: str) -> Section:
@@ -131,14 +188,14 @@ def _best_setting(analysis: Answers, fixed: dict[str, Any], remark: str) -> Sect
 def _outline(analysis: Answers) -> pd.DataFrame:
     """The gates as an indented list, depth first from the target. A shared one is listed once."""
     words, parents = analysis.gates().to_dict(), analysis.structure.parents
-    rows, stack = [], [(analysis.target, 0)]
+    rows, stack = {}, [(analysis.target, 0)]
     while stack:
         node, depth = stack.pop()
         if node in words:
             indent = "│\N{NO-BREAK SPACE}\N{NO-BREAK SPACE}" * min(depth, _DEEPEST_INDENT)
-            rows.append((f"{indent}{node}", words.pop(node), parents[node]))
+            rows[node] = f"{indent}{node}", words.pop(node), parents[node]
             stack += [(parent, depth + 1) for parent in parents[node][::-1]]
-    return pd.DataFrame(rows, columns=["node", "gate", "of"])
+    return pd.DataFrame(rows.values(), list(rows), ["node", "gate", "of"])
 
 
 def _priors(analysis: Answers) -> pd.DataFrame:
@@ -148,7 +205,7 @@ def _priors(analysis: Answers) -> pd.DataFrame:
         for name, prior in priors.items()
     ]
     rows += [(name, "not given") for name in analysis.structure.inputs if name not in priors]
-    return pd.DataFrame(rows, columns=["input", "probability"])
+    return pd.DataFrame(rows, [name for name, _ in rows], ["input", "probability"])
 
 
 def _headline(analysis: Answers, most: int) -> str:

@@ -10,9 +10,11 @@ from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.causal.analysis.rules import Rule, rules
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.chains import Counting, as_one_table, n_rows
+from hiddenwood_adapters.causal.formula_text import condition, distribution, either
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import State
 
+NO_RULES = "with no short rules"
 _MOST_RULES, _MOST_DISTRIBUTIONS = 200, 16  # Nobody would read more.
 
 
@@ -43,7 +45,7 @@ def in_words(
                 words = _counted(chain, parents, parents_on, on[node])
             if words is None and own.n_rows(node) <= MOST_ROWS:
                 words = _ruled(as_one_table(chain), structure.states[names[node]], parents, states)
-        found.append(words or f"a table of {own.n_rows(node):,} rows, with no short rules")
+        found.append(words or f"a table of {own.n_rows(node):,} rows, {NO_RULES}")
     return found
 
 
@@ -59,7 +61,7 @@ def _counted(
     # Negating every parent and reversing the counts gives the same gate, with fewer marks here.
     if 2 * negated.sum() > len(parents):
         truth, negated = truth[::-1], ~negated
-    counts = _either(np.flatnonzero(truth).tolist())
+    counts = either(np.flatnonzero(truth).tolist())
     marks = "".join(f" (not {name})" for name, own in zip(parents, negated, strict=True) if own)
     return f"exactly {counts} of {len(parents)}{marks}"
 
@@ -70,30 +72,19 @@ def _ruled(
     """A few distinct rows are spelled out. For many, the rules give the likeliest state."""
     rows, labels = np.unique(table, axis=0, return_inverse=True)
     if len(rows) <= _MOST_DISTRIBUTIONS or (table.max(axis=1) == 1).all():
-        opening, outcomes = "", [_distribution(row, own) for row in rows]
+        opening, outcomes = "", [distribution(row, own) for row in rows]
     else:
         opening, outcomes, labels = "most likely ", list(map(str, own)), table.argmax(axis=1)
     if (found := rules(labels.reshape([*map(len, states)]), _MOST_RULES)) is None:
         return None
 
-    def condition(rule: Rule) -> str:
+    def conditions(rule: Rule) -> str:
         return " and ".join(
-            f"{parent} is {_either([named[each] for each in kept])}"
+            condition(parent, named, kept)
             for parent, named, kept in zip(parents, states, rule.states, strict=True)
             if len(kept) < len(named)
         )
 
-    clauses = [f"{outcomes[rule.label]} if {condition(rule)}" for rule in found[0]]
+    clauses = [f"{outcomes[rule.label]} if {conditions(rule)}" for rule in found[0]]
     last = f"{'else' if clauses else 'always'} {outcomes[found[1]]}"
     return opening + "; ".join([*clauses, last])
-
-
-def _distribution(row: Floats, states: Sequence[State]) -> str:
-    if np.count_nonzero(row) == 1:
-        return str(states[int(row.argmax())])
-    return ", ".join(f"{state} ({p:.3g})" for state, p in zip(states, row, strict=True) if p)
-
-
-def _either(choices: Sequence[object]) -> str:
-    *others, last = map(str, choices)
-    return f"{', '.join(others)} or {last}" if others else last

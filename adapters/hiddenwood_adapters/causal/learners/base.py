@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions
 from hiddenwood.causal.orientation import oriented
 from hiddenwood.errors import warn
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.directions import directions
+from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.learned import (
     doubts,
     draw_learned,
+    formula_of,
     learned_network,
     named_gates,
     priors_from,
@@ -37,6 +41,7 @@ class Learner:
 
     _takes_numbers = False
     _takes_ranges = False
+    formula_: NamedFormula | None = None  # the one that the fit found, if any
     _is_smoothed = False  # whether a prior keeps the tables off 0 and 1
 
     def __init__(
@@ -85,6 +90,7 @@ class Learner:
             priors_from=self.priors_from_,
             noisy=self._is_smoothed,
             caveats=self.caveats_,
+            formula=self.formula_,
         )
         return self._network
 
@@ -94,13 +100,19 @@ class Learner:
         net, names = self._fitted(), self.structure_.nodes
         return {
             names[node]: gate.spelled(names, len(self.structure_.wiring.parents[node]))
-            for node, gate in named_gates(self.structure_, net).items()
+            for node, gate in named_gates(self.structure_, net, self.formula_).items()
         }
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
-        """Draw the tree, its gates and its tables. With `path`, also save it as PNG, SVG or PDF."""
+        """Draw the wiring, and below it a plot of each term of a formula, or else the tables.
+
+        With `path`, also save it as PNG, SVG or PDF.
+        """
         net = self._fitted()
-        return draw_learned(self.structure_, net, self.undetermined_, path)
+        formula = self.formula_
+        if formula is None and self._ends is not None:
+            formula = formula_of(self.structure_, self.function_, np.array(self._ends))
+        return draw_learned(self.structure_, net, self.undetermined_, path, formula)
 
     def _encoded(self, settings: Settings) -> Ints:
         """Settings to predict for, with a column for each input that the model reads."""

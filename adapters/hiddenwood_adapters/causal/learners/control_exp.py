@@ -103,7 +103,7 @@ class ControlExp(Experimenter):
         with self._experimenting(oracle, known, progress) as log:
             learned = control_exp(structure.wiring, log, settings, gamma)
             task = Task(structure.wiring, log, settings, on_states(structure), tolerance=gamma)
-            self._add_wrong_rows(oracle, task, learned.net)
+            self._add_wrong_rows(oracle, task, learned.net.predict, task.goal)
         if (misfit := task.misfit(learned.net)) > task.goal:
             raise InputError(
                 f"The model would be off by up to {misfit:.2g} on answered settings. Pass more "

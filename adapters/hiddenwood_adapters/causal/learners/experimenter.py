@@ -1,6 +1,6 @@
 """What the learners that ask an oracle share. Whatever goes wrong, no answer is lost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.numeric import NumericLog
 from hiddenwood.causal.exact.repeats import rows_to_repeat
@@ -29,6 +28,8 @@ _START_AGAIN = "If the system changed during the work, start again."
 
 
 class Experimenter(Learner):
+    _log_dtype: Any = None  # of the settings in the log, if they are not codes
+
     def _examples(self, examples: Settings | None) -> Ints:
         return self._codec.encode_examples(examples).copy(order="C")
 
@@ -60,7 +61,7 @@ class Experimenter(Learner):
                 pass
             return answers
 
-        log: AnswerLog = kind(self.structure.wiring, ask, budget)
+        log: AnswerLog = kind(self.structure.wiring, ask, budget, self._log_dtype)
         if known is not None:
             log.record(*self._codec.answered(known))
         self._net = None
@@ -79,20 +80,19 @@ class Experimenter(Learner):
             self.n_experiments_, self.n_rounds_ = log.n_experiments, log.n_rounds
 
     def _add_wrong_rows(
-        self, oracle: Oracle, task: Task, net: BayesNet, inputs: Sequence[int] = ()
+        self, oracle: Oracle, task: Task, predict: Callable[[Any], Floats], goal: float
     ) -> bool:
-        """If the oracle is a table, compare the model with all its rows. Say if any were logged.
+        """If the oracle is a table, compare a model with all its rows. Say if any were logged.
 
-        The model reads these `inputs`, or else all. Wrong rows are logged as known answers.
+        The model answers as the oracle does. Rows at which it misses the goal are logged as known.
         """
         if not isinstance(oracle, TableOracle):
             return False
         codec, log = self._codec, task.log
         rows = np.column_stack([codec.codes(name, oracle.table[name]) for name in codec.inputs])
-        rows = rows[(rows >= 0).all(axis=1)]  # The table may have states that the structure lacks.
+        rows = rows[codec.matched(rows).all(axis=1)]  # It may have states that the structure lacks.
         answers = self._ask(oracle, rows, log)
-        predicted = log.in_given_form(net.predict(rows[:, inputs or slice(None)]))
-        wrong = np.flatnonzero(np.abs(predicted - answers).max(axis=1) > task.goal * log.unit)
+        wrong = np.flatnonzero(np.abs(predict(rows) - answers).max(axis=1) > goal)
         wrong = wrong[log.is_new(rows[wrong])]
         # A few wrong rows usually mend the rest, so they at most double the log.
         wrong = task.rng.permutation(wrong)[: len(log.kinds)]

@@ -1,21 +1,46 @@
 """The learner that spends the fewest experiments, on named structures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.exact.accuracy import EXACT, FINEST
-from hiddenwood.causal.exact.attempts import best_attempt
+from hiddenwood.causal.exact.attempts import Attempt, best_attempt
 from hiddenwood.causal.exact.frugal import frugal_exp, smallest_wiring
 from hiddenwood.causal.exact.numeric import NumericLog, tightened
 from hiddenwood.causal.exact.result import Result
 from hiddenwood.causal.exact.task import Task
+from hiddenwood.causal.exact.thresholds.conclusion import conclude
+from hiddenwood.causal.exact.thresholds.model import Model
+from hiddenwood.causal.exact.thresholds.search import (
+    Finding,
+    default_budget,
+    is_worth_a_guess,
+    search,
+)
 from hiddenwood.errors import check_count, check_share
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
+from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
 from hiddenwood_adapters.causal.learners.report import report_of
-from hiddenwood_adapters.causal.learners.verdict import caveats_of, check_result
+from hiddenwood_adapters.causal.learners.verdict import (
+    caveats_of,
+    caveats_of_finding,
+    check_finding,
+    check_result,
+)
+from hiddenwood_adapters.causal.numeric_inputs import (
+    NumberCodec,
+    axes_of,
+    cells_of,
+    codec_of,
+    with_bands,
+)
 from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
-from hiddenwood_adapters.causal.tables import on_states
+from hiddenwood_adapters.causal.tables import check_gaps, on_states
 from hiddenwood_adapters.randomness import Seed, generator
 
 
@@ -26,6 +51,10 @@ class FrugalExp(Experimenter):
     hidden node's number of states is an upper bound, if it was given. Experiments are asked in
     batches. If no model fits the answers, `fit` raises `InputError`, and `log_` keeps them.
 
+    An input may be a `Range`. Its thresholds are then found, and the bands between them are its
+    states. A number may also rise or fall along straight lines. A list of more than 16 numbers in
+    order is searched in the same way.
+
     Parameters
     ----------
     structure : Structure or pgmpy network
@@ -34,7 +63,8 @@ class FrugalExp(Experimenter):
     max_experiments : int, optional
         Never exceeded; examples and the few settings that are asked again do not count.
         If it ends the work early, there is a warning and the best model so far;
-        pass `log_` as `known` to go on. Where causes are shared, the default is 100,000.
+        pass `log_` as `known` to go on. Where causes are shared, the default is 100,000,
+        and with n inputs of which some are numbers, it is 10,000 + 10 n².
     tolerance : float
         How far an answer may be from the truth: 1e-6 for answers printed with six decimals. For a
         numeric outcome, it is a share of the largest answer. Visible rounding is allowed for
@@ -45,9 +75,12 @@ class FrugalExp(Experimenter):
     ----------
     network_ : pgmpy network
     network_error_ : float
-        The largest difference seen between `network_` and `predict_proba`. For a tree it is normally 0.
+        The largest difference seen between `network_` and `predict_proba`. It is normally 0.
     report_ : Report
         Error on fresh settings, irrelevant inputs, unreached rows, and doubts about the wiring.
+    bands_ : dict
+        The thresholds of each numeric input: where its effect jumps or bends. Where the input has
+        steps, a jump's threshold is the first value after it.
     caveats_ : list of str
         What the experiments left open. Each is also a warning.
     log_ : pandas.DataFrame
@@ -66,7 +99,7 @@ class FrugalExp(Experimenter):
     ['0', '1']
     """
 
-    _takes_numbers = True
+    _takes_numbers = _takes_ranges = True
 
     def __init__(
         self,
@@ -79,6 +112,9 @@ class FrugalExp(Experimenter):
         random_state: Seed = 0,
     ) -> None:
         super().__init__(structure, target, inputs)
+        self._codec = codec_of(self.structure, structure.nodes, lists=True)
+        self._log_dtype = np.float64 if isinstance(self._codec, NumberCodec) else None
+        self._model: Model | None = None  # It predicts, if the fit found thresholds or a formula.
         self.max_experiments = max_experiments
         self.tolerance = tolerance
         self.random_state = random_state
@@ -118,37 +154,123 @@ class FrugalExp(Experimenter):
         with self._experimenting(oracle, known, progress, budget) as log:
             on = on_states(given)
             task = Task(given.wiring, log, settings, on, open_nodes, tolerance, seed, may_grow)
-            while True:
-                attempt = best_attempt(self._learn, task)
-                result = attempt.result
-                if result.out_of_budget or attempt.contradicts_answers:
-                    break
-                if not self._add_wrong_rows(oracle, attempt.task, result.function, result.inputs):
-                    break
-        check_result(given, attempt, has_budget=budget is not None)
+            outcome = self._search(oracle, task) or self._learn_tables(oracle, task)
+        self._model = self.formula_ = None
+        self.bands_: dict[str, list[float]] = {}
+        if isinstance(outcome, Finding):
+            self._keep_finding(task, outcome, has_budget=budget is not None)
+        else:
+            self._keep_attempt(outcome, has_budget=budget is not None)
+        return self
 
+    def predict_proba(self, settings: Settings) -> Floats:
+        """The target's distribution at each setting: (rows, target states).
+
+        A null input is averaged over, under its prior. Without one, it is refused.
+        """
+        if self._model is None:
+            return super().predict_proba(settings)
+        answers = self._answers(self._model, settings)
+        if self._ends is None:
+            return answers
+        high = np.clip((answers - self._ends[0]) / (self._ends[1] - self._ends[0]), 0, 1)
+        return np.hstack([1 - high, high])
+
+    def predict(self, settings: Settings) -> Any:
+        """The target's most likely state at each setting; or the number of a numeric outcome.
+
+        A range takes any of its values, and refuses all others.
+        """
+        if self._model is None or self._ends is None:
+            return super().predict(settings)
+        return self._answers(self._model, settings)[:, 0]
+
+    def _answers(self, model: Model, settings: Settings) -> Floats:
+        self._fitted()
+        codes = self._codec.encode(settings, gaps=True)
+        values = np.where(self._codec.matched(codes), codes, np.nan)
+        check_gaps(self.structure_, cells_of(values, model.bands)[:, [*model.inputs]])
+        return model(values)
+
+    def _search(self, oracle: Oracle, task: Task) -> Finding | None:
+        """The thresholds of numeric inputs, and a model. Without such inputs, a formula or None."""
+        is_guess = not isinstance(self._codec, NumberCodec)
+        if is_guess and not is_worth_a_guess(task, is_wired=self.structure.is_wired):
+            return None
+        if not is_guess:
+            task.log.default_budget(default_budget(task.wiring.n_inputs))
+        while True:
+            finding = search(task, axes_of(self._codec), self._learn, is_guess=is_guess)
+            if not finding.is_verified:
+                return (
+                    None if is_guess and not (task.log.was_cut and finding.is_fitted) else finding
+                )
+            if not self._add_wrong_rows(oracle, task, finding.model, finding.grid.goal):
+                return finding
+
+    def _learn_tables(self, oracle: Oracle, task: Task) -> Attempt:
+        log = task.log
+
+        def predict(settings: Ints) -> Floats:
+            chances = result.function.predict(settings[:, result.inputs or slice(None)])
+            return log.in_given_form(chances)
+
+        while True:
+            attempt = best_attempt(self._learn, task)
+            result = attempt.result
+            if result.out_of_budget or attempt.contradicts_answers:
+                return attempt
+            if not self._add_wrong_rows(
+                oracle, attempt.task, predict, attempt.task.goal * log.unit
+            ):
+                return attempt
+
+    def _keep_attempt(self, attempt: Attempt, *, has_budget: bool) -> None:
+        given, result, log = self.structure, attempt.result, attempt.task.log
+        check_result(given, attempt, has_budget=has_budget)
         if isinstance(log, NumericLog):
             result, self._ends = tightened(result, log)
-        found = self._structure_of(result)
-        self.network_error_, self.report_ = (
-            result.table_error * log.unit,
-            report_of(given, found, attempt),
+        found = self._structure_of(given, result)
+        self.network_error_ = result.table_error * log.unit
+        self.report_ = report_of(
+            given, found, result, log.unit, attempt.tolerance, attempt.suspects
         )
-        settings = settings[:, [given.inputs.index(name) for name in found.inputs]]
+        examples = attempt.task.examples[:, [given.inputs.index(name) for name in found.inputs]]
         caveats = caveats_of(given, attempt)
-        self._keep(found, result.function, result.net, settings, caveats, proved=result.settled)
-        return self
+        self._keep(found, result.function, result.net, examples, caveats, proved=result.settled)
+
+    def _keep_finding(self, task: Task, finding: Finding, *, has_budget: bool) -> None:
+        given, names, axes = self.structure, self.structure.inputs, finding.grid.axes
+        check_finding(given, finding, has_budget=has_budget)
+        conclusion = conclude(task, finding, self._learn, is_wired=given.is_wired)
+        caveats = caveats_of_finding(given, finding, conclusion)
+        model, result = conclusion.model, conclusion.result
+        banded = with_bands(given, self._codec, model.bands)
+        found = self._structure_of(banded, result)
+        self._ends, self.network_error_ = model.ends, result.table_error
+        self.report_ = replace(
+            report_of(given, found, result, 1, finding.grid.tolerance, ()),
+            precision={n: a.step for n, a in zip(names, axes, strict=True) if n in given.ranges},
+            widest_missed={names[node]: width for node, width in conclusion.untested.items()},
+        )
+        self.bands_ = {names[node]: model.bands[node].thresholds for node in conclusion.untested}
+        if model.formula is not None:
+            self.formula_ = NamedFormula.of(model.formula, banded)
+        examples = cells_of(task.examples, model.bands)[:, [*model.inputs]]
+        self._keep(found, result.function, result.net, examples, caveats)
+        self._model = replace(model, function=self.function_)
 
     def _learn(self, task: Task) -> Result:
         check_table_sizes(self.structure, smallest_wiring(task.wiring))
         return frugal_exp(task)
 
-    def _structure_of(self, result: Result) -> Structure:
-        return self.structure
+    def _structure_of(self, given: Structure, result: Result) -> Structure:
+        return given
 
     def _facts(self) -> dict[str, Any]:
         report = self.report_
         doubts = {
+            "thresholds": self.bands_,
             "proved within": report.proved_within,
             "irrelevant inputs": report.irrelevant_inputs,
             "more states than expected at": report.suspects,

@@ -1,9 +1,10 @@
 """The report of FrugalExp and WiringLearner."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
-from hiddenwood.causal.exact.attempts import Attempt
+from hiddenwood.causal.exact.result import Result
 from hiddenwood_adapters.causal.structure import Structure
 
 
@@ -40,6 +41,11 @@ class Report:
     most_wrong : float
         With 95% confidence, the model is wrong on at most this share of settings that are drawn
         as the fresh ones were. It is exact if every setting was answered.
+    precision : dict
+        For each input that is a range, how closely its thresholds were located.
+    widest_missed : dict
+        For each numeric input, the widest stretch in which no value was tried while the input
+        mattered. Only a band that is narrower can have been missed. It is 0 if all were tried.
     """
 
     error: float
@@ -53,20 +59,28 @@ class Report:
     proved_within: str | None
     tolerance: float
     most_wrong: float
+    precision: dict[str, float] = field(default_factory=dict)
+    widest_missed: dict[str, float] = field(default_factory=dict)
 
 
-def report_of(given: Structure, found: Structure, attempt: Attempt) -> Report:
-    """The attempt's result, with nodes by name and errors in the outcome's units.
+def report_of(
+    given: Structure,
+    found: Structure,
+    result: Result,
+    unit: float,
+    tolerance: float,
+    too_small: Collection[int],
+) -> Report:
+    """A result with nodes by name, and with errors in the outcome's units, which is `unit` times.
 
-    `given` is the user's structure, and `found` the learned one. They are the same, unless the
-    wiring had to be found.
+    `given` is the user's structure, and `found` the learned one. They have the same nodes, unless
+    the wiring had to be found. `too_small` has the nodes that showed more states than allowed.
     """
-    result, unit = attempt.result, attempt.task.log.unit
     errors = result.fresh_errors * unit
     counts = (chain[-1].shape[1] for chain in result.net.chains())
     n_states = dict(zip(found.hidden, counts, strict=False))
     suspects = {name for name in found.unstated_nodes if n_states[name] > 2}
-    suspects.update(found.nodes[node] for node in attempt.suspects)
+    suspects.update(found.nodes[node] for node in too_small)
     return Report(
         error=float(errors.mean()) if len(errors) else math.nan,
         largest_error=result.misfit * unit if len(errors) else math.nan,
@@ -77,6 +91,6 @@ def report_of(given: Structure, found: Structure, attempt: Attempt) -> Report:
         suspects=[name for name in found.nodes if name in suspects],
         out_of_budget=result.out_of_budget,
         proved_within=result.proved_within,
-        tolerance=attempt.tolerance,
+        tolerance=tolerance,
         most_wrong=result.most_wrong,
     )

@@ -14,6 +14,8 @@ import numpy as np
 from hiddenwood.causal.exact.accuracy import EXACT, NOTICEABLE, rarest, visible_rounding
 from hiddenwood.causal.exact.attempts import Attempt
 from hiddenwood.causal.exact.numeric import NumericLog
+from hiddenwood.causal.exact.thresholds.conclusion import Conclusion
+from hiddenwood.causal.exact.thresholds.search import Finding
 from hiddenwood.errors import InputError, listing
 from hiddenwood_adapters.causal.structure import Structure
 
@@ -36,7 +38,9 @@ def check_result(structure: Structure, attempt: Attempt, *, has_budget: bool) ->
     if attempt.contradicts_answers:
         raise InputError(f"{_contradiction(structure, attempt)} {advice}")
     if isinstance(log, NumericLog):
-        _check_digits(attempt, log)
+        # The model is fitted to probabilities, and those may have lost the digits already.
+        lost = np.abs(log.in_given_form(log.answers) - log.as_given).max(initial=0)
+        _check_digits(log, result.misfit * log.unit + lost, attempt.tolerance)
     is_constant = not np.ptp(result.function.tables[-1], axis=0).any()
     if is_constant and np.ptp(log.answers, axis=0).max() > 2 * task.tolerance:
         raise InputError(
@@ -86,7 +90,7 @@ def _misfit(attempt: Attempt) -> str:
     return f"The model is off by up to {attempt.result.misfit * log.unit:.2g} on answered settings."
 
 
-def _check_digits(attempt: Attempt, log: NumericLog) -> None:
+def _check_digits(log: NumericLog, off: float, tolerance: float) -> None:
     """Refuse if some answers are so large that the model has lost the digits of the usual ones.
 
     A numeric outcome is scaled to a probability by its range. One huge answer, such as a *marker*
@@ -98,10 +102,7 @@ def _check_digits(attempt: Attempt, log: NumericLog) -> None:
         return
     # Each distinct answer counts once, so a marker is never usual, however often it comes.
     usual = np.quantile(sizes, 0.25, method="higher")
-    # The model is fitted to probabilities, and those may have lost the digits already.
-    as_learned = log.in_given_form(log.answers)[:, 0]
-    off = attempt.result.misfit * log.unit + np.abs(as_learned - numbers).max()
-    excused = 10 * attempt.tolerance * log.size if attempt.tolerance > EXACT else 0
+    excused = 10 * tolerance * log.size if tolerance > EXACT else 0
     if off > max(NOTICEABLE * usual, excused):
         raise InputError(
             f"Some answers, of up to {log.size:.2g}, dwarf the usual ones, of about {usual:.2g}, "
@@ -109,6 +110,57 @@ def _check_digits(attempt: Attempt, log: NumericLog) -> None:
             "nearer the others, answer with the logarithm, or pass a tolerance that allows such "
             "errors."
         )
+
+
+def check_finding(structure: Structure, finding: Finding, *, has_budget: bool) -> None:
+    """As `check_result`, for the search for thresholds and formulas."""
+    log = finding.grid.log
+    if finding.is_verified or (log.was_cut and has_budget):
+        return
+    if finding.attempt and not log.was_cut:
+        check_result(structure, finding.attempt, has_budget=has_budget)
+    counts = dict(zip(structure.inputs, finding.grid.n_states, strict=True))
+    most = max(counts, key=counts.__getitem__)
+    raise InputError(
+        f"No model was found in {log.n_experiments:,} experiments, by when {most!r} had "
+        f"{counts[most]:,} bands. A threshold may move with another input, as one on a sum or a "
+        "ratio of inputs does: make that sum or ratio an input. If the answers are rounded or "
+        "imprecise, pass tolerance. To go further, or to take the best model so far, pass "
+        f"max_experiments. {KEPT}"
+    )
+
+
+def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Conclusion) -> list[str]:
+    """What a finding that passed `check_finding` leaves open. A wrong wiring is refused here."""
+    grid, log, result, found = finding.grid, finding.grid.log, conclusion.result, []
+    off = f"The model is off by up to {result.misfit:.2g} on answered settings."
+    if not finding.is_verified:
+        return [
+            f"The budget, max_experiments={log.budget}, ended before the system was learned and "
+            f"checked. This is the best model so far. {off} To go on without paying again, pass "
+            "log_ as known."
+        ]
+    if conclusion.attempt and not result.wiring:
+        check_result(structure, conclusion.attempt, has_budget=False)
+    if isinstance(log, NumericLog):
+        _check_digits(log, result.misfit, 2 * grid.tolerance if grid.tolerance > EXACT else 0)
+    if grid.has_curves:
+        found.append(
+            f"An effect is curved or imprecise, and was followed by straight pieces only to "
+            f"{grid.tolerance:.1g} of the largest answer. {off} To accept that, and save "
+            "experiments, pass such a tolerance."
+        )
+    if result.table_error:
+        found.append(
+            f"No tables of a workable size hold the learned function: network_ differs from the "
+            f"predictions by up to {result.table_error:.2g}."
+        )
+    if np.ptp(log.as_given, axis=0).max() <= grid.goal:
+        found.append(
+            f"All {len(log.kinds):,} settings got one answer, so the model is constant. If other "
+            "settings matter, pass some as examples."
+        )
+    return found
 
 
 def caveats_of(structure: Structure, attempt: Attempt) -> list[str]:

@@ -10,6 +10,7 @@ from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.exact.unwired import find_wiring
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.learners.frugal import FrugalExp
+from hiddenwood_adapters.causal.numeric_inputs import axes_of
 from hiddenwood_adapters.causal.priors import Prior
 from hiddenwood_adapters.causal.structure import StateSpec, Structure, graph_of
 from hiddenwood_adapters.randomness import Seed
@@ -25,14 +26,15 @@ class WiringLearner(FrugalExp):
 
     Parameters
     ----------
-    states : mapping of node to list of names or count; or a Structure
+    states : mapping of node to list of names, count or Range; or a Structure
         The states of every input and of the target. Give ``float`` as the target's states if the
         outcome is a number. If this is a structure, its wiring is ignored.
     target : str
         Not needed with a structure.
     priors : mapping of input to probabilities, optional
     max_experiments : int, optional
-        Never exceeded. For n inputs, the default is 5,000 + 10 n².
+        Never exceeded. For n inputs, the default is 5,000 + 10 n²,
+        and 5,000 more if some are numbers.
     tolerance : float
         How far an answer may be from the truth; for a number, as a share of the largest answer.
     random_state : int or numpy Generator, optional
@@ -70,20 +72,25 @@ class WiringLearner(FrugalExp):
         if target is None:
             raise InputError("Name the target among the states.")
         flat = Structure.unwired(states, target, priors=priors)
-        if (total := sum(flat.wiring.input_states)) > MAX_INPUT_STATES:
-            raise InputError(
-                f"The inputs have {total:,} states in all; the limit is {MAX_INPUT_STATES}."
-            )
         super().__init__(
             flat, max_experiments=max_experiments, tolerance=tolerance, random_state=random_state
         )
+        total = sum(
+            len(flat.states[name])
+            for name, axis in zip(flat.inputs, axes_of(self._codec), strict=True)
+            if not axis.is_ordered
+        )
+        if total > MAX_INPUT_STATES:
+            raise InputError(
+                f"The inputs have {total:,} states in all; the limit is {MAX_INPUT_STATES}."
+            )
 
     def _learn(self, task: Task) -> Result:
         return find_wiring(task)
 
-    def _structure_of(self, result: Result) -> Structure:
+    def _structure_of(self, given: Structure, result: Result) -> Structure:
         """The wiring that was found, with its hidden nodes named "group1", "group2" and so on."""
-        given, wiring = self.structure, result.wiring
+        wiring = result.wiring
         assert wiring is not None
         unused = (name for n in count(1) if (name := f"group{n}") not in given.states)
         hidden = [next(unused) for _ in wiring.hidden]

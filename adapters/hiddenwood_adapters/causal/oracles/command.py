@@ -14,10 +14,10 @@ from hiddenwood.causal.exact.repeats import rows_to_repeat
 from hiddenwood.errors import InputError, OracleError, check_share
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.mismatch import check_repeats
+from hiddenwood_adapters.causal.numeric_inputs import codec_of
 from hiddenwood_adapters.causal.oracles.answers_file import AnswersFile
 from hiddenwood_adapters.causal.oracles.output import matched_answers
 from hiddenwood_adapters.causal.oracles.process import output_lines, split_command
-from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.source import naming
@@ -74,7 +74,7 @@ class CommandOracle:
                 f"timeout must be 0 to {threading.TIMEOUT_MAX:,.0f} seconds; got {timeout!r}."
             )
         self._arguments, self._timeout = split_command(command), timeout
-        self.codec = Codec.of(Structure.from_network(structure))
+        self.codec = codec_of(Structure.from_network(structure))
         self.codec.tolerance = check_share("tolerance", tolerance, zero=True)
         self._answers: dict[bytes, Floats] = {}  # by the bytes of the setting's codes
         self._unchecked: list[Ints] = []  # the file's settings that must first be asked again

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -53,15 +54,15 @@ def matched_answers(
     yield unsure
 
 
-def _parsed(lines: Iterable[str], codec: Codec) -> Iterator[tuple[int, dict[int, int], Floats]]:
+def _parsed(lines: Iterable[str], codec: Codec) -> Iterator[tuple[int, dict[int, Any], Floats]]:
     """Each line's number, its echo, and its answer.
 
     The *echo* is what the line repeats of its setting: a state's code by each input's position.
     """
 
     @cache
-    def state(name: str, cell: str) -> int:
-        return int(codec.codes(name, [cell])[0])
+    def state(name: str, cell: str) -> Any:
+        return codec.codes(name, [cell])[0]
 
     header: list[str] = []
     answer_columns: list[str] = []

@@ -7,6 +7,7 @@ import pandas as pd
 
 from hiddenwood.errors import InputError, unknown_name
 from hiddenwood_adapters.aliases import TableOrFile
+from hiddenwood_adapters.causal.numeric_inputs import codec_of
 from hiddenwood_adapters.causal.settings import Codec, rows_by_setting
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
@@ -40,7 +41,7 @@ class TableOracle:
     """
 
     def __init__(self, table: TableOrFile, target: str | Structure) -> None:
-        self.codec = Codec.of(target) if isinstance(target, Structure) else None
+        self.codec = codec_of(target) if isinstance(target, Structure) else None
         self._target = target.target if isinstance(target, Structure) else target
         with in_memory(table, self.codec.cell_states if self.codec else None) as content:
             self.table = as_frame(content, (), self.codec.inputs if self.codec else None).copy()

@@ -60,7 +60,12 @@ def with_comments(nodes: Nodes, text: str) -> Nodes:
         node = noted[name]
         notes = notes.for_table(node.table)  # The user may have typed over the placeholders.
         unknown, caveats = notes.unknown or node.notes.unknown, notes.caveats + node.notes.caveats
-        noted[name] = replace(node, notes=replace(notes, unknown=unknown, caveats=caveats))
+        noted[name] = replace(
+            node,
+            notes=replace(
+                notes, unknown=unknown, caveats=caveats, label=node.notes.label or notes.label
+            ),
+        )
     return noted
 
 
@@ -91,4 +96,6 @@ def _notes(fields: dict[str, Any]) -> Notes:
         tuple(map(str, fields.get("caveats", ()))),
         bool(fields.get("noisy")),
         tuple(map(dict, fields.get("excluded", ()))),
+        str(fields.get("label", "")),
+        tuple(map(str, fields.get("formula", ()))),
     )

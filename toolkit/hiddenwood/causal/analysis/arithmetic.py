@@ -4,6 +4,7 @@ Such a gate has two states, and the chance of the second is its number, up to sc
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,21 +13,27 @@ from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.chains import as_one_table, n_rows
 
-MOST_ROWS = 2**16  # A longer table is not examined.
+MOST_ROWS = 2**16  # A longer table is not examined whole.
 
 
 def arithmetic_gates(wiring: Wiring, chains: Sequence[Sequence[Floats]]) -> dict[int, NamedGate]:
     """The gates that are a "sum" or a "product" of a term for each parent."""
-    found = {}
+    found: dict[int, NamedGate] = {}
     for node, chain in zip(wiring.gates, chains, strict=True):
-        shape, is_number = wiring.parent_states(node), chain[-1].shape[1] == 2
-        if is_number and len(shape) > 1 and n_rows(chain) == wiring.n_rows(node) <= MOST_ROWS:
-            values = as_one_table(chain)[:, 1].reshape(shape)
-            slack = 1e-7 * np.ptp(values)
-            if _is_sum(values, slack):
-                found[node] = NamedGate("sum")
-            elif _is_product(values, slack):
-                found[node] = NamedGate("product")
+        shape = wiring.parent_states(node)
+        if chain[-1].shape[1] != 2 or len(shape) < 2 or n_rows(chain) != wiring.n_rows(node):
+            continue
+        if n_rows(chain) <= MOST_ROWS:
+            tables = [as_one_table(chain)[:, 1].reshape(shape)]
+        elif len(chain) == len(shape) - 1 > 1 and all(link.shape[1] == 2 for link in chain):
+            # A chain is a sum or a product if each two links in a row are one.
+            pairs = enumerate(pairwise(chain), 1)
+            tables = [as_one_table(two)[:, 1].reshape(-1, *shape[n : n + 2]) for n, two in pairs]
+        else:
+            continue
+        for name, is_it in ("sum", _is_sum), ("product", _is_product):
+            if all(is_it(values, 1e-7 * np.ptp(values)) for values in tables):
+                found.setdefault(node, NamedGate(name))
     return found
 
 

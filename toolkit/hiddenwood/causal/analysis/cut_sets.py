@@ -9,6 +9,7 @@ sets that it has with the input on.
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -73,6 +74,17 @@ class CutSets:
         counts: list[int] = []
         for place, (node, high, low) in enumerate(self.nodes):
             counts.append(int(place == self.end) if node < 0 else counts[high] + counts[low])
+        return counts[-1]
+
+    def counts_by_order(self) -> Counter[int]:
+        """How many sets there are of each size."""
+        counts: list[Counter[int]] = []
+        for place, (node, high, low) in enumerate(self.nodes):
+            if node < 0:
+                counts.append(Counter([0] * (place == self.end)))
+            else:
+                with_it = {order + 1: count for order, count in counts[high].items()}
+                counts.append(counts[low] + Counter(with_it))
         return counts[-1]
 
     def likeliest(

@@ -6,8 +6,10 @@ an experiment, and "example" or "known" for an answer that costs nothing.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.model.wiring import Wiring
@@ -23,7 +25,8 @@ class AnswerLog:
     """Answers by setting, in the order obtained, each with its round and its kind.
 
     `oracle` maps settings (rows, inputs) to the target's distribution (rows, target states). Each
-    call of it is a *round*. `budget` bounds the number of experiments.
+    call of it is a *round*. `budget` bounds the number of experiments. Where some inputs are
+    numbers, settings have the `dtype` float, and hold those numbers.
     """
 
     # `unit`, `size`, `as_given` and `in_given_form` are trivial here. `NumericLog` overrides them,
@@ -31,33 +34,46 @@ class AnswerLog:
     unit = 1.0  # A difference of 1 between probabilities stands for this much of the outcome.
 
     def __init__(
-        self, wiring: Wiring, oracle: Callable[[Ints], Floats], budget: int | None = None
+        self,
+        wiring: Wiring,
+        oracle: Callable[[Ints], Floats],
+        budget: int | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
+        self._dtype = dtype or wiring.dtype
         self.wiring, self._oracle, self.budget = wiring, oracle, budget
         self._answers: dict[bytes, Floats] = {}
         self.rounds: list[int] = []
         self.kinds: list[str] = []
         self.n_rounds = self.n_experiments = 0
         self.was_cut = False  # whether the budget has left any setting unasked
-        self._kind = "known"
+        self.kind = "known"  # that of the last call of the oracle
 
     def ask(self, settings: Ints, kind: str) -> Floats:
         """The answers to these settings. Those not yet known go to the oracle, as one batch.
 
         If the budget covers only some, those are asked and kept before `OutOfBudget` is raised.
         """
+        return self._stacked(self._obtained(settings, kind))
+
+    def ask_as_given(self, settings: Any, kind: str) -> Floats:
+        """As `ask`, with the answers as the oracle gave them."""
+        answers = self._obtained(settings, kind)
+        return np.array(answers).reshape(len(answers), -1 if answers else 1)
+
+    def _obtained(self, settings: Ints, kind: str) -> list[Floats]:
         keys = self._keys(settings)
         wanted = [key for key in dict.fromkeys(keys) if key not in self._answers]
         is_free = kind in _FREE_KINDS or self.budget is None
         new = wanted if is_free else wanted[: (self.budget or 0) - self.n_experiments]
         if new:
-            self.n_rounds, self._kind = self.n_rounds + 1, kind
+            self.n_rounds, self.kind = self.n_rounds + 1, kind
             unanswered = self._settings(new)
             self.record(unanswered, self._oracle(unanswered))
         if len(new) < len(wanted):
             self.was_cut = True
             raise OutOfBudget
-        return self._stacked([self._answers[key] for key in keys])
+        return [self._answers[key] for key in keys]
 
     def ask_new(self, settings: Ints, kind: str, most: int | None = None) -> Ints:
         """Ask up to `most` unanswered settings, as far as the budget goes, and return those."""
@@ -71,7 +87,7 @@ class AnswerLog:
 
         `kind` is by default that of the last call of the oracle.
         """
-        kind = kind or self._kind
+        kind = kind or self.kind
         for key, answer in zip(self._keys(settings), answers, strict=True):
             if key not in self._answers:
                 self._answers[key] = answer
@@ -131,10 +147,10 @@ class AnswerLog:
         return distributions
 
     def _keys(self, settings: Ints) -> list[bytes]:
-        return [row.tobytes() for row in np.ascontiguousarray(settings, dtype=self.wiring.dtype)]
+        return [row.tobytes() for row in np.ascontiguousarray(settings, dtype=self._dtype)]
 
     def _settings(self, keys: list[bytes]) -> Ints:
-        flat = np.frombuffer(b"".join(keys), dtype=self.wiring.dtype)
+        flat = np.frombuffer(b"".join(keys), dtype=self._dtype)
         return flat.reshape(len(keys), self.wiring.n_inputs)
 
     def _stacked(self, answers: list[Floats]) -> Floats:
@@ -154,7 +170,7 @@ class Transcript(AnswerLog):
 
     def _from_the_log(self, settings: Ints) -> Floats:
         try:
-            return self._log.ask(settings, self._kind)
+            return self._log.ask(settings, self.kind)
         except OutOfBudget:
             answered = settings[~self._log.is_new(settings)]
             self.record(answered, self._log.ask(answered, "known"))

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import all_states
-from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.bayes_net import LONGEST_TABLE, BayesNet
 from hiddenwood.causal.exact.answers import all_certain, few_distinct
 from hiddenwood.causal.exact.boolean.guess import guess_gates
 from hiddenwood.causal.exact.interpolation.nodes import Gate
@@ -25,7 +25,6 @@ from hiddenwood.causal.exact.tables.maximum_likelihood import best_function
 from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.model.settings import neighbourhood
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood.chains import WIDEST_TABLE
 
 # A gate's table is simply asked for if it has no more parents than this, or no more rows.
 NARROW, SHORT_TABLE = 6, 256
@@ -57,8 +56,14 @@ def smallest_wiring(wiring: Wiring) -> Wiring:
 
 
 def _wide_gates(wiring: Wiring, most_rows: int = SHORT_TABLE) -> set[int]:
-    many_parents = (node for node in wiring.gates if len(wiring.parents[node]) > NARROW)
-    return {node for node in many_parents if wiring.n_rows(node) > most_rows}
+    """Those with many parents and more than `most_rows`, or with a table too long to ask whole."""
+    return {
+        node
+        for node in wiring.gates
+        if len(wiring.parents[node]) > 2
+        and wiring.n_rows(node)
+        > (most_rows if len(wiring.parents[node]) > NARROW else LONGEST_TABLE)
+    }
 
 
 def _chained(task: Task, wide: Collection[int], *, open_helpers: bool) -> Task:
@@ -85,7 +90,7 @@ def _learn_with_wide_gates(task: Task) -> Result:
         # Where a gate is nearly certain, a slight misfit may be all that shows of a large one.
         if log.was_cut or (found.function and task.misfit(found.function) <= task.rare_goal):
             return _concluded(task, chained, found)
-    wide = _wide_gates(wiring, 2**WIDEST_TABLE)
+    wide = _wide_gates(wiring, LONGEST_TABLE)
     while True:
         chained = _chained(task, wide, open_helpers=True)
         found, n_rows = interpolate(chained), Counter[int]()

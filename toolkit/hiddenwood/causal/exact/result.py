@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions, total_variation
 from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.model.settings import uniform_settings
@@ -17,7 +17,7 @@ from hiddenwood.causal.model.wiring import Wiring
 _CONFIDENCE = 0.95  # This is the customary level, and the one that the report names.
 # Two models are compared at so many answered settings, and as many uniform ones. A difference at
 # one setting in 400 then shows 99 times in 100.
-_COMPARED = 2000
+COMPARED = 2000
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def assess(task: Task, function: BayesNet, net: BayesNet, fresh: Ints, **details
     """
     answered, table_error = task.log.settings, 0.0
     if net is not function:
-        uniform = uniform_settings(task.wiring, _COMPARED, task.rng)
-        compared = np.concatenate([answered[:_COMPARED], uniform])
+        uniform = uniform_settings(task.wiring, COMPARED, task.rng)
+        compared = np.concatenate([answered[:COMPARED], uniform])
         learned = as_distributions(function.predict(compared))
         table_error = float(total_variation(learned, net.predict(compared)).max())
         misfit = task.misfit(function)
@@ -81,9 +81,15 @@ def most_wrong(task: Task, errors: Floats, fresh_errors: Floats) -> float:
     It is the upper limit of Clopper and Pearson for the fresh settings, or else the sure bound
     that takes every unanswered setting for wrong, whichever is lower.
     """
-    sure = 1 - int((errors <= task.goal).sum()) / math.prod(task.wiring.input_states)
-    n_right = int((fresh_errors <= task.goal).sum())
-    n_wrong = len(fresh_errors) - n_right
+    n_settings = math.prod(task.wiring.input_states)
+    return wrong_share(errors <= task.goal, fresh_errors <= task.goal, n_settings)
+
+
+def wrong_share(is_right: Bools, is_fresh_right: Bools, n_settings: float) -> float:
+    """As `most_wrong`, from whether the model is right at each answered and each fresh setting."""
+    sure = 1 - int(is_right.sum()) / n_settings
+    n_right = int(is_fresh_right.sum())
+    n_wrong = len(is_fresh_right) - n_right
     likely = betaincinv(n_wrong + 1, n_right, _CONFIDENCE) if n_right else 1
     return min(sure, float(likely))
 

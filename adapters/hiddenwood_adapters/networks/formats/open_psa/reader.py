@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hiddenwood.arrays import DRIFT, SUM_ROUNDING
 from hiddenwood.errors import InputError, warn
@@ -52,7 +53,12 @@ def read(files: Sequence[tuple[str, str]], mission_time: float | None) -> Nodes:
         raise InputError("the file defines no events.")
     if mission_time is not None and not readings[0].needs_time:
         warn(UNUSED_TIME)
-    return caveats.report(builder.nodes)
+    nodes = dict(caveats.report(builder.nodes))
+    for event, name in builder.names.items():
+        if name in nodes and (labels := event.element.all("label")):
+            notes = replace(nodes[name].notes, label=" ".join(labels[0].text.split()))
+            nodes[name] = replace(nodes[name], notes=notes)
+    return nodes
 
 
 def _probability(event: Definition, readings: Sequence[Evaluator]) -> Quantity | InputError:

@@ -1,0 +1,293 @@
+"""The bands found so far, and the lines that they follow from.
+
+Each band has a *representative*: the value that is set when an experiment asks for that state. It
+stays the same for as long as it can, so that earlier answers remain of use when a band is split.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.bands import Bands
+from hiddenwood.causal.exact.accuracy import EXACT, NOTICEABLE, visible_rounding
+from hiddenwood.causal.exact.answers import AnswerLog, all_certain
+from hiddenwood.causal.exact.thresholds import lines
+from hiddenwood.causal.exact.thresholds.axis import Axis, last_place
+from hiddenwood.ranges import Range
+
+_MOST_ON_A_CURVE = 1000  # So many values follow a parabola to a millionth of its height.
+_LONG_LINE = 64  # Ten bends take fewer values. After so many, rounded answers are suspected.
+_FLOAT32 = 4 * float(np.finfo(np.float32).eps)  # the error of a few operations in single precision
+
+
+@dataclass
+class _Line:
+    input: int
+    context: Floats  # the setting of the other inputs
+    values: set[float]
+    pieces: list[lines.Piece] = field(default_factory=list)
+
+
+class Grid:
+    """Asks for the answers at settings and cells, and refines the bands.
+
+    It decides only on the answers that it has asked for itself, which it keeps. So it takes the
+    same steps when it is resumed, and pays for none of them again.
+    """
+
+    def __init__(self, axes: Sequence[Axis], log: AnswerLog, tolerance: float) -> None:
+        self.axes, self.log = axes, log
+        self.tolerance = max(tolerance, EXACT)  # It grows if rounding or a curve calls for that.
+        self.has_curves = False  # whether it has grown for a curve
+        self.size = 0.0  # of the largest answer
+        self.version = 0  # It counts the changes of the bands.
+        self._answers: dict[bytes, Floats] = {}
+        self._lines: dict[tuple[int, bytes], _Line] = {}
+        self._favoured: list[list[float]] = [[] for _ in axes]  # earlier representatives
+        self.bands = [_bands_of(axis, []) for axis in axes]
+        self._representatives = [self._represented(node) for node in range(len(axes))]
+
+    @property
+    def n_states(self) -> list[int]:
+        return [len(bands) for bands in self.bands]
+
+    @property
+    def has_ramps(self) -> bool:
+        return any(bands.ramps.any() for bands in self.bands)
+
+    @property
+    def slack(self) -> float:
+        """How far two answers may differ, if the truth is the same."""
+        return 2 * self.tolerance * self.size
+
+    @property
+    def goal(self) -> float:
+        """The largest error at which a model agrees with an answer, in the answers' units.
+
+        A formula of twenty terms can be off by twenty times the imprecision of one answer. But as
+        in `accuracy_goal`, a noticeable error is never excused by much more than the tolerance.
+        """
+        magnified = min(20 * self.tolerance, max(NOTICEABLE, 5 * self.tolerance))
+        return max(magnified, 100 * EXACT) * self.size
+
+    @property
+    def settings(self) -> Floats:
+        """All that it has asked for, (rows, inputs)."""
+        return np.frombuffer(b"".join(self._answers)).reshape(-1, len(self.axes))
+
+    @property
+    def answers(self) -> Floats:
+        return np.array(list(self._answers.values()))
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the outcome is a state, and each answer so far names one."""
+        answers = self.answers
+        return answers.shape[1] > 1 and all_certain(answers)
+
+    def ask(self, settings: Floats, kind: str) -> Floats:
+        """The answers as the oracle gives them, (rows, columns)."""
+        settings = np.asarray(settings, dtype=float)
+        answers = self.log.ask_as_given(settings, kind)
+        self._answers.update(zip(map(np.ndarray.tobytes, settings), answers, strict=True))
+        self.size = max(self.size, float(np.abs(answers).max(initial=0)))
+        return answers
+
+    def cells(self, settings: Floats) -> Ints:
+        """The cell that each setting is in, or on a ramp the nearest."""
+        pairs = zip(self.bands, settings.T, strict=True)
+        return np.column_stack([bands.nearest(values) for bands, values in pairs])
+
+    def settings_of(self, cells: Ints) -> Floats:
+        """The setting that stands for each cell."""
+        pairs = zip(self._representatives, cells.T, strict=True)
+        return np.column_stack([values[states] for values, states in pairs])
+
+    def messages(self, settings: Floats) -> list[Floats]:
+        pairs = zip(self.bands, settings.T, strict=True)
+        return [bands.weights(values) for bands, values in pairs]
+
+    def inner_ends(self, node: int) -> tuple[Floats, Floats]:
+        """The first and last values of each band, a whole step away from the other bands."""
+        axis, bands = self.axes[node], self.bands[node]
+        firsts = axis.moved(bands.firsts, 1.0 * (axis.nearest(bands.firsts) < bands.firsts))
+        lasts = axis.moved(bands.lasts, -1.0 * (axis.nearest(bands.lasts) > bands.lasts))
+        return np.minimum(firsts, bands.lasts), np.maximum(lasts, bands.firsts)
+
+    def favour(self, setting: Floats) -> None:
+        """Let this setting stand for its cell."""
+        for node, value in enumerate(setting.tolist()):
+            self._favoured[node].insert(0, value)
+            self._representatives[node] = self._represented(node)
+
+    def rounding(self) -> float:
+        """The share of the largest answer to which the answers seem to be rounded, or 0."""
+        answers = self.answers
+        is_single = np.abs(answers).max() < 1e38 and (answers.astype(np.float32) == answers).all()
+        return max(visible_rounding(answers, self.size or 1), _FLOAT32 if is_single else 0)
+
+    def scan(self, places: Iterable[tuple[int, Floats]]) -> None:
+        """Search the whole range of each input, with the other inputs at the setting beside it."""
+        chosen = []
+        for node, context in places:
+            if self.axes[node].is_ordered:
+                # A line that was scanned before needs no visit to thresholds found since.
+                is_new = (node, np.delete(context, node).tobytes()) not in self._lines
+                knots = [end for piece in self._pieces(node) for end in piece[:2]] * is_new
+                values = [context[node], *lines.scan(self.axes[node]), *knots]
+                chosen.append(self._line(node, context, values))
+        self._follow(chosen)
+
+    def explain(self, setting: Floats, predict: Callable[[Floats], Floats]) -> bool:
+        """Look for a threshold that a model's error at a setting is due to. Say if one was found.
+
+        The inputs move one by one to the setting that stands for the cell. If the error changes on
+        the way, bisection finds a move that changes it, and that input's line is searched.
+        """
+        version = self.version
+
+        def error(at: Floats) -> Floats:
+            return np.asarray(self.ask(at[None], "search") - predict(at[None]))
+
+        for _ in self.axes:
+            corner = self.settings_of(self.cells(setting[None]))[0]
+            moved, at_corner = np.flatnonzero(setting != corner), error(corner)
+            if np.abs(error(setting) - at_corner).max() <= self.goal / 2:
+                break
+            while len(moved) > 1:
+                half, other_half = np.array_split(moved, 2)
+                halfway = setting.copy()
+                halfway[half] = corner[half]
+                if np.abs(error(halfway) - at_corner).max() > self.goal / 2:
+                    setting, moved = halfway, other_half
+                else:
+                    moved = half
+            node = int(moved[0])
+            self._search(node, setting, corner[node])
+            if self.version > version:
+                return True
+            # The line is as the bands say, so the error comes from the other end of a ramp.
+            below = self.bands[node].below(setting[[node]])[0]
+            ends = np.tile(setting, (len(self._representatives[node][below : below + 2]), 1))
+            ends[:, node] = self._representatives[node][below : below + 2]
+            setting = max(ends, key=lambda end: np.abs(error(end)).max())
+        return False
+
+    def _search(self, node: int, setting: Floats, other_value: float) -> None:
+        """Find why an input's value in a setting does not act as the other value does."""
+        version, value = self.version, float(setting[node])
+        if self.is_certain:  # Along a whole line, a decision would mostly stay the same.
+            self._follow([self._line(node, setting, [value, other_value])])
+            return
+        own = [line for line in self._lines.values() if line.input == node]
+        for line in own:
+            line.values.add(value)
+        self._follow(own)
+        if self.version == version:
+            self.scan([(node, setting)])
+            self._follow([self._line(node, setting, [other_value])])
+
+    def _line(self, node: int, context: Floats, values: list[float]) -> _Line:
+        """The line through a setting, with some more values to try."""
+        key = node, np.delete(context, node).tobytes()
+        line = self._lines.setdefault(key, _Line(node, context, set()))
+        line.values.update(map(float, values))
+        return line
+
+    def _points(self, line: _Line) -> Floats:
+        settings = np.tile(line.context, (len(line.values), 1))
+        settings[:, line.input] = sorted(line.values)
+        return settings
+
+    def _follow(self, chosen: list[_Line]) -> None:
+        """Search some lines side by side until all are known, and then update the bands."""
+        unfinished, tolerance = chosen, self.tolerance
+        try:
+            while unfinished:
+                self.ask(np.concatenate([*map(self._points, unfinished)]), "search")
+                n_lines = len(unfinished)
+                unfinished = [line for line in unfinished if self._extend(line, n_lines)]
+        finally:  # If the budget ends, the bands are as good as the answers so far allow.
+            self._update(chosen if tolerance == self.tolerance else self._lines.values())
+
+    def _update(self, changed: Iterable[_Line]) -> None:
+        for line in changed:
+            points = self._points(line)
+            line.values -= {*points[self.log.is_new(points), line.input]}
+            if len(line.values) < 2:
+                continue
+            line.pieces = lines.pieces(*self._course(line), self.slack)
+        for node in {line.input for line in self._lines.values()}:
+            bands = _bands_of(self.axes[node], self._pieces(node))
+            if bands.names != self.bands[node].names:
+                self.bands[node], self.version = bands, self.version + 1
+                self._representatives[node] = self._represented(node)
+                self._favoured[node] += {*self._representatives[node]} - {*self._favoured[node]}
+
+    def _course(self, line: _Line) -> tuple[Axis, Floats, Floats]:
+        points = self._points(line)
+        return self.axes[line.input], points[:, line.input], self.ask(points, "search")
+
+    def _extend(self, line: _Line, n_lines: int) -> bool:
+        """Give a line its next values, and say if it has any. The tolerance may have to grow."""
+        axis, x, y = self._course(line)
+        # All curves together get a third of the budget, which leaves room for the rest of the work.
+        share = (self.log.budget or np.inf) / 3 / n_lines
+        most = min(max(share, _LONG_LINE / 2), _MOST_ON_A_CURVE)
+        most = most if isinstance(axis.values, Range) else len(axis.values)  # A list is finite.
+        while values := lines.next_values(axis, x, y, self.slack):
+            if len(x) + len(values) <= min(_LONG_LINE, most):
+                break
+            rounding = self.rounding()
+            if self.tolerance < rounding < np.ptp(y) / self.size / _MOST_ON_A_CURVE * 4:
+                self.tolerance = rounding
+            elif len(x) + len(values) > most and lines.is_curved(y, self.slack):
+                typical = np.median(lines.bends(x, y)) / self.size / 2
+                self.tolerance = float(f"{max(2 * self.tolerance, typical):.1g}")
+                self.has_curves = True
+            else:
+                break
+        is_new = not line.values.issuperset(values)
+        line.values.update(values)
+        return is_new
+
+    def _pieces(self, node: int) -> list[lines.Piece]:
+        return [each for line in self._lines.values() if line.input == node for each in line.pieces]
+
+    def _represented(self, node: int) -> Floats:
+        """The input's representatives: a favoured value, or else one well inside the band."""
+        axis, bands = self.axes[node], self.bands[node]
+        firsts, lasts = self.inner_ends(node)
+        chosen = firsts.copy()
+        for state in np.flatnonzero(axis.count(firsts, lasts) > 1):
+            chosen[state] = axis.middle(firsts[state], lasts[state])
+        favoured = np.array(self._favoured[node][::-1])
+        states = bands.below(favoured)
+        is_inside = favoured <= bands.lasts[states]
+        chosen[states[is_inside]] = favoured[is_inside]
+        return chosen
+
+
+def _bands_of(axis: Axis, pieces: list[lines.Piece]) -> Bands:
+    """The coarsest bands under which each of the pieces is a ramp or a jump."""
+    if not axis.is_ordered:
+        return Bands.of_each(np.asarray(axis.values))
+    knots = np.unique([*axis.ends, *(end for piece in pieces for end in piece[:2])])
+    changes, is_ramp = np.zeros((2, len(knots) - 1), dtype=bool)
+    for piece in pieces:
+        covered = (knots[:-1] >= piece.low) & (knots[1:] <= piece.high)
+        changes |= covered
+        is_ramp |= covered & piece.is_ramp
+    is_ramp &= axis.count(knots[:-1], knots[1:]) > 1
+    lasts, firsts, is_ramp = knots[:-1][changes], knots[1:][changes], is_ramp[changes]
+    # In a range without a step, the rounder side of a jump is taken for the threshold itself.
+    for jump in np.flatnonzero(~is_ramp) if axis.is_continuous else ():
+        if last_place(lasts[jump]) > last_place(firsts[jump]):
+            firsts[jump] = np.nextafter(lasts[jump], np.inf)
+        else:
+            lasts[jump] = np.nextafter(firsts[jump], -np.inf)
+    return Bands(
+        np.append(knots[0], firsts), np.append(lasts, knots[-1]), np.append(False, is_ramp)
+    )
