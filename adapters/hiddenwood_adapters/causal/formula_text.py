@@ -4,13 +4,12 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.bands import Bands, written
-from hiddenwood.causal.exact.formulas.bonuses import with_bonuses
 from hiddenwood.causal.exact.thresholds.axis import last_place
 from hiddenwood.causal.formula import (
     Cases,
@@ -23,11 +22,11 @@ from hiddenwood.causal.formula import (
     inputs_of,
     terms_of,
 )
-from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.networks.nodes import State
 
 _End = tuple[float, bool]  # a number, and whether it belongs to the stretch that it ends
 _INDENT = "    "
+_MOST_LISTED = 5  # Past so many states, naming the one that is left out is easier to read.
 _WIDTH = 96  # of a line, as in the manual's code
 
 
@@ -55,15 +54,6 @@ class NamedFormula:
     states: Sequence[Sequence[State]]  # of each input. Bands are known by their names.
     target: str
     outcomes: Sequence[State]  # the target's states, unless it is a number
-
-    @classmethod
-    def of(cls, formula: Formula, structure: Structure) -> Self:
-        """The formula as people would write it, with the names of the structure's inputs."""
-        if not isinstance(formula, Decision):
-            formula = with_bonuses(formula, structure.wiring.input_states)
-        states = [structure.states[name] for name in structure.inputs]
-        target = structure.target
-        return cls(formula, structure.inputs, states, target, structure.states[target])
 
     def __str__(self) -> str:
         if isinstance(self.formula, Decision):
@@ -204,7 +194,7 @@ def condition(name: str, states: Sequence[State], chosen: Sequence[int]) -> str:
     """
     if (bands := Bands.from_names(states)) is None:
         others = [state for place, state in enumerate(states) if place not in chosen]
-        if len(others) == 1 < len(chosen) - 1:
+        if len(others) == 1 and len(chosen) > _MOST_LISTED:
             return f"{name} is not {others[0]}"
         return f"{name} is {either([states[place] for place in chosen])}"
     runs = np.split(np.array(chosen), np.flatnonzero(np.diff(chosen) > 1) + 1)

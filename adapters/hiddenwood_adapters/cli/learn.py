@@ -282,7 +282,8 @@ def _rehearse_results(
         from pgmpy.models import DiscreteBayesianNetwork
 
         # The names of a range's bands are not known yet.
-        states = {**structure.states, **{name: ["low", "high"] for name in structure.ranges}}
+        states: dict[str, Any] = dict(structure.states)
+        states |= {name: ["low", "high"] for name in structure.ranges}
         network = DiscreteBayesianNetwork()
         network.add_nodes_from(structure.nodes)
         network.cpds.extend(

@@ -23,7 +23,7 @@ from hiddenwood.causal.exact.thresholds.search import (
 )
 from hiddenwood.errors import check_count, check_share
 from hiddenwood_adapters.aliases import Network, Oracle, Settings
-from hiddenwood_adapters.causal.formula_text import NamedFormula
+from hiddenwood_adapters.causal.learned import named_formula
 from hiddenwood_adapters.causal.learners.experimenter import Experimenter
 from hiddenwood_adapters.causal.learners.report import report_of
 from hiddenwood_adapters.causal.learners.verdict import (
@@ -255,7 +255,7 @@ class FrugalExp(Experimenter):
         )
         self.bands_ = {names[node]: model.bands[node].thresholds for node in conclusion.untested}
         if model.formula is not None:
-            self.formula_ = NamedFormula.of(model.formula, banded)
+            self.formula_ = named_formula(model.formula, banded)
         examples = cells_of(task.examples, model.bands)[:, [*model.inputs]]
         self._keep(found, result.function, result.net, examples, caveats)
         self._model = replace(model, function=self.function_)

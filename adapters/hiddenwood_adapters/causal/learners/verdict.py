@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from hiddenwood.arrays import Floats
 from hiddenwood.causal.exact.accuracy import EXACT, NOTICEABLE, rarest, visible_rounding
 from hiddenwood.causal.exact.attempts import Attempt
 from hiddenwood.causal.exact.numeric import NumericLog
@@ -135,6 +136,7 @@ def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Concl
     grid, log, result, found = finding.grid, finding.grid.log, conclusion.result, []
     off = f"The model is off by up to {result.misfit:.2g} on answered settings."
     if not finding.is_verified:
+        off += f" It is {_quality(result.fresh_errors)}."
         return [
             f"The budget, max_experiments={log.budget}, ended before the system was learned and "
             f"checked. This is the best model so far. {off} To go on without paying again, pass "
@@ -192,15 +194,19 @@ def _cut_short(attempt: Attempt) -> str:
             f"{opening} the system was learned. This is the best model so far. {_misfit(attempt)} "
             "To go on without paying again, pass log_ as known."
         )
-    errors, quality = attempt.result.fresh_errors * attempt.task.log.unit, "untested"
-    if len(errors):
-        quality = f"off by {errors.mean():.2g} on average at {len(errors)} fresh settings"
+    quality = _quality(attempt.result.fresh_errors * attempt.task.log.unit)
     return (
         f"{opening} a wiring was found; to go on, pass log_ as known. The system may have no tree "
         f"structure. This model is only a guess, and is {quality}. If the answers are rounded, say "
         "by how much with tolerance: for numbers, as a share of the largest. If they are noisy, "
         "write a wiring down and use Study."
     )
+
+
+def _quality(fresh_errors: Floats) -> str:
+    if not len(fresh_errors):
+        return "untested"
+    return f"off by {fresh_errors.mean():.2g} on average at {len(fresh_errors)} fresh settings"
 
 
 def _unseen(structure: Structure, attempt: Attempt) -> str:

@@ -77,7 +77,7 @@ class AnswerLog:
 
     def ask_new(self, settings: Ints, kind: str, most: int | None = None) -> Ints:
         """Ask up to `most` unanswered settings, as far as the budget goes, and return those."""
-        new = settings[self.is_new(settings)][:most].astype(self.wiring.dtype)
+        new = settings[self.is_new(settings)][:most].astype(self._dtype)
         with suppress(OutOfBudget):
             self.ask(new, kind)
         return np.asarray(new[~self.is_new(new)])
@@ -111,7 +111,7 @@ class AnswerLog:
         finally:
             self.budget = budget
 
-    def is_new(self, settings: Ints) -> Bools:
+    def is_new(self, settings: Any) -> Bools:
         """Which rows would cost an experiment: the first of each unanswered setting."""
         first = {key: row for row, key in reversed(list(enumerate(self._keys(settings))))}
         new = np.zeros(len(settings), dtype=bool)

@@ -7,6 +7,7 @@ there. What is left of such a table is one number on a box of cells, and 0 every
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -55,10 +56,8 @@ def _from_cell(
 ) -> tuple[tuple[int, int, float], Sum] | None:
     """The reading from a cell that meets no condition, if there is one, after its rank."""
     axes, centre = range(table.ndim), float(table[cell])
-    effects = [table[(*cell[:axis], slice(None), *cell[axis + 1 :])] - centre for axis in axes]
-    rest = table - centre
-    for effect, states in zip(effects, np.indices(table.shape, sparse=True), strict=True):
-        rest = rest - effect[states]
+    effects = [np.moveaxis(table, n, -1)[cell[:n] + cell[n + 1 :]] - centre for n in axes]
+    rest = table - centre - reduce(np.add.outer, effects)
     in_box = np.abs(rest) > 100 * EXACT * size
     flags = [
         np.moveaxis(in_box, axis, 0).reshape(table.shape[axis], -1).any(axis=1) for axis in axes
@@ -69,7 +68,9 @@ def _from_cell(
     terms = (Term(node, tuple(each.tolist())) for node, each in zip(inputs, effects, strict=True))
     points = normal_form(Sum(centre, tuple(terms)), EXACT, size)
     points = points if isinstance(points, Sum) else Sum(0, (points,))
-    switches = (Term(node, tuple(each * 1.0)) for node, each in zip(inputs, flags, strict=True))
+    switches = (
+        Term(node, tuple(map(float, each))) for node, each in zip(inputs, flags, strict=True)
+    )
     bonus = Product(float(f"{rest[in_box].mean():.10g}"), tuple(switches))
     return (len(points.parts), int(in_box.sum()), -bonus.constant), replace(
         points, parts=(*points.parts, bonus)

@@ -70,9 +70,8 @@ class Axis:
         """How many steps lead from each `low` value to each `high` one."""
         if isinstance(self.values, Range):
             return np.round((high - low) / self.step)
-        return np.asarray(
-            np.searchsorted(self.values, high) - np.searchsorted(self.values, low), float
-        )
+        places = np.searchsorted(self.values, high) - np.searchsorted(self.values, low)
+        return np.array(places, dtype=float)
 
     def moved(self, values: Floats, n_steps: Floats) -> Floats:
         """The values that lie a number of steps further on, or else the end."""

@@ -26,7 +26,7 @@ from hiddenwood.causal.exact.thresholds.axis import Axis, uniform
 from hiddenwood.causal.exact.thresholds.grid import Grid
 from hiddenwood.causal.exact.thresholds.model import Model, distances
 from hiddenwood.causal.exact.thresholds.on_cells import Learn, learn_cells
-from hiddenwood.causal.exact.thresholds.tester import Tester
+from hiddenwood.causal.exact.thresholds.tester import LEAST_CHECKS, Tester
 from hiddenwood.causal.formula import Decision, Formula, Score, Sum, Term
 from hiddenwood.ranges import Range
 
@@ -82,9 +82,11 @@ def search(
     """
     work = _Search(task, Grid(axes, task.log, task.tolerance), learn)
     try:
-        is_verified = any(map(work.verified, islice(work.fits(), 1 if is_guess else None)))
+        with task.log.reserving(LEAST_CHECKS):
+            is_verified = any(map(work.verified, islice(work.fits(), 1 if is_guess else None)))
     except OutOfBudget:
         is_verified = False
+        work.tester.spend_the_rest()
     model = work.model if work.model else _rough_model(work.grid)
     return Finding(work.grid, model, work.tester.fresh, bool(work.model), is_verified, work.attempt)
 

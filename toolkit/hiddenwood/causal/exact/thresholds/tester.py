@@ -25,7 +25,7 @@ _N_FOR_A_NUMBER, _N_A_THRESHOLD, _MOST_FOR_A_NUMBER = 28, 4, 200
 _CURVE = (
     12  # More thresholds than this in one input are a curve's or stairs', and count no further.
 )
-_LEAST = 24  # After a repair, a model gets as many new checks as one of unknown wiring does.
+LEAST_CHECKS = 24  # After a repair, a model gets as many checks as one of unknown wiring does.
 # A decision shows a fault only near its boundary, and must pass so many probes in a row for each
 # state, within limits. Its checks find 19 times in 20 a fault that touches 1% of all settings.
 _PROBES_A_STATE, _LEAST_PROBES, _MOST_PROBES, _CHECKS_OF_A_DECISION = 16, 128, 512, 300
@@ -57,6 +57,13 @@ class Tester:
                 return settings[np.argsort(-errors, kind="stable")[:n_wrong]]
             self._n_passed[kind] += len(settings)
         return self.fresh[:0]
+
+    def spend_the_rest(self) -> None:
+        """Ask what is left of the budget as checks, so that unfinished work has an error too."""
+        log, drawn = self._grid.log, self._natural(4 * LEAST_CHECKS)
+        drawn = drawn[log.is_new(drawn)][: (log.budget or 0) - log.n_experiments]
+        self._grid.ask(drawn, "check")
+        self.fresh = np.vstack([self.fresh, drawn])
 
     def _batches(self, model: Model) -> Iterator[tuple[str, Floats]]:
         grid = self._grid
@@ -104,7 +111,7 @@ class Tester:
         yield from (("check", drawn[part]) for part in batches(len(drawn), 2 * _BATCH))
 
     def _n_wanted(self, kind: str, in_all: int) -> int:
-        return max(in_all - self._n_passed[kind], in_all // 3, _LEAST)
+        return max(in_all - self._n_passed[kind], in_all // 3, LEAST_CHECKS)
 
     def _natural(self, count: int) -> Floats:
         """Uniform settings. Where there are examples, every other one is like those instead."""
