@@ -210,14 +210,19 @@ def _between(name: str, bands: Bands, low: _End, high: _End) -> str:
     before, after = bands.lasts[bands.lasts < low[0]], bands.firsts[bands.firsts > high[0]]
     may_reword = not bands.ramps.any()
     if is_highest and not is_lowest:
-        if may_reword and low[1] and last_place(before[-1]) > last_place(low[0]):
+        if may_reword and low[1] and _roundness(before[-1]) > _roundness(low[0]):
             low = float(before[-1]), False
         return f"{name} >{'=' * low[1]} {written(low[0])}"
     if is_lowest and not is_highest:
-        if may_reword and high[1] and last_place(after[0]) > last_place(high[0]):
+        if may_reword and high[1] and _roundness(after[0]) > _roundness(high[0]):
             high = float(after[0]), False
         return f"{name} <{'=' * high[1]} {written(high[0])}"
     return f"{written(low[0])} <{'=' * low[1]} {name} <{'=' * high[1]} {written(high[0])}"
+
+
+def _roundness(number: float) -> tuple[int, int]:
+    """Doubling makes 25 rounder than 24, as people see it."""
+    return last_place(number), last_place(2 * number)
 
 
 def stretches(term: Term, bands: Bands) -> list[Stretch]:

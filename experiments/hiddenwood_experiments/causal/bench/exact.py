@@ -17,7 +17,7 @@ from sklearn.multioutput import MultiOutputRegressor
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import as_distributions, total_variation
-from hiddenwood_experiments.causal.bench import systems
+from hiddenwood_experiments.causal.bench import systems, thresholds
 from hiddenwood_experiments.causal.bench.systems import Benchmarked, generated, sensitive
 from hiddenwood_experiments.causal.families import System
 from hiddenwood_experiments.causal.fault_trees import ODDITIES, boundary_settings
@@ -26,7 +26,7 @@ from hiddenwood_experiments.runner import Measurements, Task, seeded
 
 _TEST_SETTINGS = 2000
 _DECIMALS = 6  # of rounded answers
-_TREES_A_SEED = 4  # Generated fault trees vary much, so more of them are drawn.
+_TREES_A_SEED = 4  # Generated fault trees and programs vary much, so more of them are drawn.
 
 
 class Part(StrEnum):
@@ -39,7 +39,11 @@ class Part(StrEnum):
 
 def run(plan: Plan) -> Summary:
     works, tasks = _works(plan), []
-    for name in plan.chosen([*works, "bundled"]):
+    for name in plan.chosen([*works, "bundled", *thresholds.SYSTEMS]):
+        if name in thresholds.SYSTEMS:
+            seeds = range(plan.n_seeds * (1 if plan.quick else _TREES_A_SEED))
+            tasks += [Task(thresholds.measure, (name, seed)) for seed in seeds]
+            continue
         if name == "bundled":
             targets = systems.bundled_targets(quick=plan.quick)
             tasks += [Task(measure, (name, Part.BUNDLED, target, 0)) for target in targets]
@@ -48,7 +52,10 @@ def run(plan: Plan) -> Summary:
         has_more = part == Part.FAULTS and work.family and not plan.quick
         seeds = range(plan.n_seeds * (_TREES_A_SEED if has_more else 1))
         tasks += [Task(measure, (name, part, work, seed)) for seed in seeds]
-    return {str(part): _summary(rows) for part, rows in plan.run(tasks).groupby("part", sort=False)}
+    return {
+        str(part): (thresholds.summary if part == thresholds.PART else _summary)(rows)
+        for part, rows in plan.run(tasks).groupby("part", sort=False)
+    }
 
 
 def _works(plan: Plan) -> dict[str, tuple[Part, Benchmarked]]:

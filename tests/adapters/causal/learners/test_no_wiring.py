@@ -148,8 +148,8 @@ def test_nan_names_its_setting_and_loses_no_answer():
     with pytest.raises(hw.OracleError, match=r"'qty': 20.*nan is no finite number") as caught:
         learner.fit(lambda s: price(s).mask(s.qty == 20), every(PRICES))
     assert caught.value.log.y.tolist() == price(every(PRICES)[:24]).tolist()
-    with pytest.raises(hw.InputError, match="Only FrugalExp and WiringLearner"):
-        hw.Study(hw.Structure({"y": ["a"]}, {"y": float}))
+    with pytest.raises(hw.InputError, match="ControlExp learns only states"):
+        hw.ControlExp(hw.Structure({"y": ["a"]}, {"y": float}))
 
 
 def test_a_program_and_a_table_give_numbers_and_the_wiring_is_a_file(tmp_path):

@@ -63,7 +63,8 @@ class _Fit:
         if (best := self._with_a_score(most_rules)) is None:
             return None
         # Rules of one condition suit a scorecard, but can make a list of rules much longer.
-        if any(len(rule.allowed) > 1 for rule in best.rules):
+        is_scorecard = _size(best) > 4 * sum(len(rule.allowed) for rule in best.rules)
+        if not is_scorecard and any(len(rule.allowed) > 1 for rule in best.rules):
             for otherwise in np.argsort(-np.bincount(self._labels))[:_N_DEFAULTS].tolist():
                 best = self._as_list(otherwise, _size(best)) or best
         return best

@@ -69,7 +69,7 @@ class Axis:
     def count(self, low: Floats, high: Floats) -> Floats:
         """How many steps lead from each `low` value to each `high` one."""
         if isinstance(self.values, Range):
-            return np.round((high - low) / self.step)
+            return np.asarray(np.round((high - low) / self.step))
         places = np.searchsorted(self.values, high) - np.searchsorted(self.values, low)
         return np.array(places, dtype=float)
 

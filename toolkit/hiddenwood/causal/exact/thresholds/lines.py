@@ -47,7 +47,8 @@ def scan(axis: Axis) -> list[float]:
 
 def next_values(axis: Axis, x: Floats, y: Floats, slack: float) -> list[float]:
     """The values to try next. There are none once the line is known."""
-    is_flat = _is_flat(y, slack)
+    # On a curve, two equal answers may well have a hump between them.
+    is_flat = _is_flat(y, slack) & (not is_curved(y, slack))
     before, after = _witnesses(x)
     is_straight = is_flat | (bends(x, y) <= slack)
     unsettled = np.flatnonzero(~is_straight & (axis.count(x[:-1], x[1:]) > 1))

@@ -30,9 +30,9 @@ from hiddenwood.causal.exact.thresholds.tester import LEAST_CHECKS, Tester
 from hiddenwood.causal.formula import Decision, Formula, Score, Sum, Term
 from hiddenwood.ranges import Range
 
-# Only a sum or a product may have more bands than this in all its ranges. In any other model, so
-# many are the sign of a threshold that moves with another input, which no bands can hold.
-MOST_BANDS = 300
+# Only a sum or a product may have more jumps than this in one range, or more states in all. In any
+# other model, so many are the sign of a threshold that moves with another input.
+_MOST_JUMPS, _MOST_BANDS = 32, 300
 _N_STARTS = 8  # The scan starts from the largest of so many answers, where no factor is likely 0.
 _N_REPAIRS = 6  # So many wrong answers are looked into before a new fit, which may mend the rest.
 _FEW_ANSWERS, _MANY_ANSWERS = 8, 64  # A number with few values is likelier a decision than a sum.
@@ -154,8 +154,10 @@ class _Search:
         return self._of(find_decision(grid, most_rules))
 
     def _has_too_many_bands(self) -> bool:
-        pairs = zip(self.grid.axes, self.grid.n_states, strict=True)
-        return sum(count for axis, count in pairs if isinstance(axis.values, Range)) > MOST_BANDS
+        pairs = zip(self.grid.axes, self.grid.bands, strict=True)
+        ranged = [bands for axis, bands in pairs if isinstance(axis.values, Range)]
+        n_jumps = max((np.count_nonzero(~bands.ramps[1:]) for bands in ranged), default=0)
+        return bool(n_jumps > _MOST_JUMPS or sum(map(len, ranged)) > _MOST_BANDS)
 
     def _n_distinct(self) -> int:
         return len(np.unique(np.round(self.grid.answers / (self.grid.goal or 1))))

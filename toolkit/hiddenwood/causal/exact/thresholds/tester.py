@@ -91,8 +91,7 @@ class Tester:
 
     def _of_a_decision(self, model: Model) -> Iterator[tuple[str, Floats]]:
         grid, last, self._last = self._grid, self._last, model
-        drawn = self._natural(_CANDIDATES * (sum(map(len, self._probed.values())) > _PATIENCE))
-        if not (last and len(drawn)) or (distances(last(drawn), model(drawn)) > 0).mean() > _SLIGHT:
+        if not (last and self._is_slight_repair(last, model)):
             self._streak = 0
         while self._streak < np.clip(
             _PROBES_A_STATE * sum(grid.n_states), _LEAST_PROBES, _MOST_PROBES
@@ -109,6 +108,12 @@ class Tester:
             yield "probe", np.vstack(batch)
         drawn = self._natural(self._n_wanted("check", _CHECKS_OF_A_DECISION))
         yield from (("check", drawn[part]) for part in batches(len(drawn), 2 * _BATCH))
+
+    def _is_slight_repair(self, last: Model, model: Model) -> bool:
+        if sum(map(len, self._probed.values())) <= _PATIENCE or last.bands != model.bands:
+            return False
+        drawn = self._natural(_CANDIDATES)
+        return bool((distances(last(drawn), model(drawn)) > 0).mean() <= _SLIGHT)
 
     def _n_wanted(self, kind: str, in_all: int) -> int:
         return max(in_all - self._n_passed[kind], in_all // 3, LEAST_CHECKS)
