@@ -51,8 +51,8 @@ class Status:
     error_if_biased : float or None
         Where the fit uses records: its error as the trials alone can vouch for it.
     noise : float or None
-        For a number: the estimated standard deviation of replicates. Without any, it includes
-        whatever the model cannot explain.
+        For a number: the estimated standard deviation of replicates. Without any, it is only a
+        rough guess.
     wiring_weight : float or None
         For a response surface: the share of its predictions that comes from the given wiring or,
         if there is none, from wirings that were found.

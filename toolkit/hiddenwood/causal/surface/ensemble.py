@@ -46,6 +46,10 @@ class Normal:
             return self.warp.inverse(self.means + deviate * np.sqrt(self.variances + self.noise))
         return self.warp.mean(self.means + deviate * np.sqrt(self.variances), self.noise)
 
+    def unbounded_variance(self) -> Floats:
+        """That of one outcome, if the warp were straight and there were no bounds."""
+        return (self.variances + self.noise) / self.warp.slopes(self.warp.inverse(self.means)) ** 2
+
     def slopes(self) -> Floats:
         """How far the outcome moves for each unit on the warped scale."""
         ends = [self.quantile(deviate, of_outcome=True) for deviate in (-1, 1)]
@@ -59,6 +63,7 @@ class LeftOut:
     outcomes: Floats
     predictions: Floats
     scores: Floats  # the least deviate at which the interval holds the outcome
+    variances: Floats  # that the models expected of the errors
 
     @property
     def error(self) -> float:
@@ -183,13 +188,19 @@ class Surface:
                 beliefs.append(_belief(weight, rival, means, variances, noise))
             lows, highs = (_quantile(beliefs, side * _DEVIATES[:, None], True) for side in (-1, 1))
             n_too_narrow = ((held.values < lows) | (held.values > highs))[:-1].sum(axis=0)
-            found.append([held.values, _mean(beliefs), _DEVIATES[n_too_narrow]])
+            expected = sum(each.weight * each.unbounded_variance() for each in beliefs)
+            found.append([held.values, _mean(beliefs), _DEVIATES[n_too_narrow], expected])
         return LeftOut(*np.hstack(found))
 
     @cached_property
     def _widening(self) -> float:
         """By this factor, the models were too sure of left-out outcomes. It never narrows."""
-        return max(1, self.left_out.deviate(0.9) / _deviate(0.9)) if self.is_tested else 1
+        if not self.is_tested:
+            return 1
+        left_out = self.left_out
+        if self.data.known_noise.any():  # A frequency is far from normal, but has a variance.
+            return max(1, left_out.error / math.sqrt(left_out.variances.mean()))
+        return max(1, left_out.deviate(0.9) / _deviate(0.9))
 
     @property
     def _whole(self) -> Floats:
