@@ -265,8 +265,9 @@ def either(choices: Sequence[object]) -> str:
 
 
 def _number(value: float) -> str:
-    """Ten digits are more than any threshold was found to, and hide the errors of arithmetic."""
-    return f"{value + 0.0:.10g}"
+    """To ten digits; or fewer, if the rest is as small as the error in a threshold's place."""
+    short = float(f"{value:.7g}")
+    return f"{(short if math.isclose(short, value, rel_tol=3e-9) else value) + 0.0:.10g}"
 
 
 def _table(rows: Sequence[tuple[str, str]]) -> Iterator[str]:

@@ -29,7 +29,7 @@ _CONTINUED: dict[str, Any] = {"facecolor": "#FFFFFF", "edgecolor": "#222222"}
 _NEGATED: dict[str, Any] = {"color": "#444444", "markerfacecolor": "white"}
 # Past these limits, labels or tables would be too small to read, and are left out.
 _MOST_LABELLED, _MOST_LEVELS, _MOST_TABLES, _MOST_ROWS = 300, 24, 16, 16
-_EDGES_A_PART, _LEVELS_A_PART = 60, 5  # A drawing of this size is legible at the width of a page.
+_EDGES_A_PART, _LEVELS_A_PART = 60, 6  # A drawing of this size is legible at the width of a page.
 
 
 def draw_wiring(

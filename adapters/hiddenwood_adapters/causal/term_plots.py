@@ -90,18 +90,23 @@ def _draw_lines(axes: Any, named: NamedFormula, panel: Panel) -> None:
     bands = named.bands(panel.input)
     assert bands is not None
     for place, (case, term) in enumerate(panel.terms):
-        x, y = [], []
+        x: list[float] = []
+        y: list[float] = []
         for each in stretches(term, bands):
-            x += [each.low[0], each.high[0]]
-            y += [each.value, each.at(each.high[0])]
+            # The last stretch is held up to this one's start, so that a jump is drawn upright.
+            x += [each.low[0]] * bool(y) + [each.low[0], each.high[0]]
+            y += [*y[-1:], each.value, each.at(each.high[0])]
         style = {"color": _COLOURS[place % len(_COLOURS)], "linestyle": ("-", "--")[place % 2]}
         axes.plot(x, y, label=short(case, 40), linewidth=1.5, **style)
+    axes.locator_params(nbins=5)
     # Where a rule on this input alone decides, its points do not count.
     for rule in named.formula.rules if isinstance(named.formula, Decision) else ():
         if list(rule.allowed) == [panel.input]:
             states = np.flatnonzero(rule.allowed[panel.input])
             low, high = bands.firsts[states[0]], bands.lasts[states[-1]]
             axes.axvspan(low, high, color="#DDDDDD", zorder=3, alpha=0.85)
+            place = axes.get_xaxis_transform()
+            axes.text((low + high) / 2, 0.5, "rule", transform=place, fontsize=7, ha="center", zorder=4)
 
 
 def _draw_bars(axes: Any, named: NamedFormula, panel: Panel) -> None:

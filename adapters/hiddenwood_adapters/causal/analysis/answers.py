@@ -29,6 +29,7 @@ from hiddenwood_adapters.causal.analysis.formulas import found_formula, gate_by_
 from hiddenwood_adapters.causal.analysis.open_tables import OpenTables
 from hiddenwood_adapters.causal.analysis.question import Question, as_mapping, state_place
 from hiddenwood_adapters.causal.analysis.words import in_words
+from hiddenwood_adapters.causal.answer_tables import as_numbers
 from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.learned import ends_in
 from hiddenwood_adapters.causal.tables import on_states
@@ -208,6 +209,12 @@ class Answers:
 
         Any others follow their priors.
         """
+        for node, bands in self._ramps.items():
+            name = self.structure.inputs[node]
+            number = as_numbers([as_mapping("setting", setting).get(name)])
+            if bands.holds(number)[0]:  # On a ramp, the value mixes those of two states.
+                mix = zip(self.structure.states[name], bands.weights(number)[:, 0], strict=True)
+                return float(sum(w * self.value_at({**setting, name: s}) for s, w in mix if w))
         held = self._coded("setting", setting)
         self._check_mean("The value at this setting", held)
         return self._as_value(self._response.given(held))

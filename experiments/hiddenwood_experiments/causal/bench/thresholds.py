@@ -35,7 +35,7 @@ SYSTEMS: dict[str, tuple[Callable[[np.random.Generator], Program], int]] = {
 
 
 def summary(results: pd.DataFrame) -> pd.DataFrame:
-    """For each system, our learner's costs and worst case, and each method's share of wrong settings."""
+    """For each system, our learner's costs and worst case, and how often each method is wrong."""
     ours = results[results.method == "WiringLearner"].groupby("work", sort=False)
     table = ours.agg(
         runs=("seed", "size"),
@@ -90,8 +90,8 @@ def measure(name: str, seed: int) -> Measurements:
 def _one_at_a_time(program: Program, seen: pd.DataFrame, test: pd.DataFrame) -> Any:
     """The sum of each input's effect, from even sweeps through the first of the `seen` settings.
 
-    The inputs with fewest values go first, and leave what they do not need to the others. An outcome
-    that is a state counts as an indicator for each state.
+    The inputs with fewest values go first, and leave what they do not need to the others. An
+    outcome that is a state counts as an indicator for each state.
     """
     structure, states = program.structure, program.states
 

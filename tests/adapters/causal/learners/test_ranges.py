@@ -250,6 +250,7 @@ def test_means_and_effects_count_all_values_of_a_range_alike(shipper):
     assert analysis.mean == pytest.approx(values.mean())
     effects = [values.var(axis=axis).mean() / values.var() for axis in range(3)]
     assert analysis.importance().total_effect[[*every]].tolist() == pytest.approx(effects, 1e-4)
+    assert analysis.value_at({"kg": 10.025, "age": 30}) == pytest.approx(values[200, 12].mean())
     blank = shipper.predict({"kg": None, "age": 30, "zone": "b"})
     assert blank == pytest.approx(values[:, 12, 1].mean())
     chances = VariableElimination(shipper.network_).query(["y"], show_progress=False)
