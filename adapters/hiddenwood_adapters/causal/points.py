@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import GAP, Floats, Ints
+from hiddenwood.causal.bands import Bands
 from hiddenwood.causal.model.observations import frequencies
 from hiddenwood.causal.surface.space import Axis, Space
 from hiddenwood.errors import InputError, listing, unknown_name
@@ -180,10 +181,8 @@ class PointCodec(Codec):
         """A range's knots are named as bands with straight lines between them."""
         if name not in self.scales:
             return self.states[name]
-        first, *others = (
-            repr(knot).replace("+", "").removesuffix(".0") for knot in self.knots(name)
-        )
-        return [f"at_{first}", *(f"ramp_to_{knot}" for knot in others)]
+        knots = np.array(self.knots(name), dtype=float)
+        return [*Bands(knots, knots, ramps=np.arange(len(knots)) > 0).names]
 
     def frequencies(self, structure: Structure, examples: Ints) -> dict[str, list[float]]:
         """Each input's prior, or else its frequencies among the examples. A range is uniform."""

@@ -147,7 +147,7 @@ def learn(
         )
     if rows:
         check_outputs([output, picture, wiring], [*(system or ()), table])
-        _rehearse_results(structure, output, None, picture)
+        _rehearse_results(rows[0], output, None, picture)
         fitted, facts = measurements.fit(*rows, seed)
         _write_results(fitted, wiring, output, picture)
         report(facts | {"written": [path for path in (output, picture, wiring) if path]}, as_json)

@@ -42,7 +42,7 @@ BENCHMARKS = {
     "measured": (
         "causal.bench.measured",
         "Error and search of a study of numbers, beside a Gaussian process, a forest and others.",
-        10,
+        5,
     ),
     "accuracy": (
         "missing.bench.accuracy",

@@ -186,6 +186,11 @@ class SurfaceAnalysis(TrialAnalysis):
         question = Sensitivity(self._posteriors.predict, self._codec.space, priors)
         return float(question.mean(held[None])[0, self._column])
 
+    def formula(self) -> str:
+        raise InputError(
+            "A fit to noisy trials has no exact formula. See effects and interactions."
+        )
+
     def save(self, path: PathLike, *, fixed: Mapping[str, Any] | None = None) -> None:
         """Write one HTML page: the best setting, the effects and the interactions."""
         from hiddenwood_adapters.causal.analysis.trial_report import sections_of

@@ -199,7 +199,7 @@ def _cut_short(attempt: Attempt) -> str:
         f"{opening} a wiring was found; to go on, pass log_ as known. The system may have no tree "
         f"structure. This model is only a guess, and is {quality}. If the answers are rounded, say "
         "by how much with tolerance: for numbers, as a share of the largest. If they are noisy, "
-        "write a wiring down and use Study."
+        "use Study; or for a table, LatentLearner or --method latent."
     )
 
 
@@ -244,5 +244,6 @@ def _no_tree(attempt: Attempt) -> str:
     return (
         "The system has next to no tree structure: the model is little more than a table of its "
         f"{n_settings:,} settings, and says nothing of its insides. If the answers are imprecise, "
-        "pass tolerance. If they are noisy, write a wiring down and use Study."
+        "pass tolerance. If they are noisy, use Study; or for a table, LatentLearner or "
+        "--method latent."
     )

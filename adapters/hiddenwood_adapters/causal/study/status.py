@@ -137,11 +137,15 @@ def _of_surface(fit: SurfaceFit, wanted: float | None) -> dict[str, Any]:
         words = _verdict(p_value) or _unseen(None)
         words += f" It gives {weight:.0%} of the predictions."
     repair = f"group {groups}" if is_given and groups and p_value < HINT else None
+    if repair:
+        words += f" It would fit better to {repair}."
+    elif p_value < HINT:
+        words += " A hidden node may need more states: one of two passes its number on linearly."
     return {
         "trials_needed": needed,
         "wiring_p_value": p_value,
         "repair": repair,
-        "wiring": words + (f" It would fit better to {repair}." if repair else ""),
+        "wiring": words,
         "noise": noise if fit.structure.is_numeric else None,
         "wiring_weight": weight,
         "network_error": response.network_error,

@@ -220,9 +220,10 @@ class Surface:
 
 def _belief(weight: float, rival: Rival, means: Floats, variances: Floats, noise: float) -> Normal:
     if rival.kind != "process":
-        # A product of many tables can run wild where no trial has been. Its variance there is far
-        # above the outcomes' own, which is 1, and their mean, which is 0, is the better guess.
-        means = means / (1 + variances**2)
+        # A product of many tables can run wild where no trial has been, and its variance then does
+        # too. So it may leave the range of the outcomes only as far as it is sure.
+        within = np.clip(means, *rival.warp.warped[[1, -2]])
+        means = within + (means - within) / (1 + variances)
     return Normal(weight, rival.warp, means, variances, noise)
 
 

@@ -21,7 +21,7 @@ MAX_POINTS = 5000  # A model holds a matrix of so many squared, which takes 200 
 MAX_PARAMETERS = 2000  # of a wiring's tables
 # No model is the true one, so their evidence overstates their differences, and is divided by this.
 # On measured tables, anything from 3 to 15 predicted better than the best model alone.
-_TEMPERATURE = 5
+TEMPERATURE = 5
 _LEAST_WEIGHT = 0.03  # A model with less is dropped, to save time.
 _MOST_ENTRIES = 3 * MAX_POINTS**2  # in the matrices of all models that are kept
 _SEARCHES = 4  # About every other one finds a true tree of 16 inputs.
@@ -109,6 +109,6 @@ def best_of(rivals: Iterable[Rival]) -> Rival:
 
 def weighed(rivals: Sequence[Rival], n_points: int) -> list[tuple[float, Rival]]:
     """Those that are worth keeping, with weights that sum to 1. The `rivals` come best first."""
-    weights = softmax([rival.log_evidence / _TEMPERATURE for rival in rivals])
+    weights = softmax([rival.log_evidence / TEMPERATURE for rival in rivals])
     kept = weights[weights >= _LEAST_WEIGHT][: _MOST_ENTRIES // n_points**2]
     return list(zip((kept / kept.sum()).tolist(), rivals, strict=False))

@@ -19,7 +19,7 @@ from hiddenwood.causal.surface.measurements import Warped
 # No outcome is taken to be more exact than this variance, which keeps matrices positive definite.
 LEAST_NOISE = 1e-8
 _ENTRIES_A_BATCH = 2**21  # 16 MB for each array of a kernel's working memory
-_SIMULATIONS = 4000  # of a test's statistic, so that its p-value can be as low as 1 in 4,000
+_SIMULATIONS = 4000  # of a test's statistic, so that one of three tests can reach p < 0.001
 
 
 class Prior(Protocol):
