@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -33,7 +34,7 @@ class _Job:
     columns: Sequence[str] | None  # those that the prediction needs; None for all
     states: Mapping[str, Sequence[Any]]  # with which these columns are read
     predict: Callable[[Chunk], dict[str, Any]]  # It gives the columns to add, by their names.
-    keeps_inputs: bool  # whether the output repeats the `columns`
+    left_out: Sequence[str] | None = ()  # the columns that the output does not repeat; None for all
 
 
 def predict_file(
@@ -43,6 +44,9 @@ def predict_file(
     *,
     interval: float | None = None,
     of: Literal["prediction", "outcome"] = "prediction",
+    sets: float | None = None,
+    decide: Mapping[str, Any] | None = None,
+    offset: str | None = None,
     unknown: Sequence[Hashable] | None = None,
     strict: bool = False,
     gaps: bool = False,
@@ -63,6 +67,13 @@ def predict_file(
         unless the outcome is numeric.
     interval : float, optional
         Adds the ``low`` and ``high`` bounds of `predict_interval` at this level.
+    sets : float, optional
+        Adds an ``in set(class)`` for each class, from `predict_set` at this level.
+    decide : dict, optional
+        The `threshold`, `costs` and `confidence` of `ExpectedModel.decide`, whose columns then take
+        the place of the predictions. A panel to fetch is written with commas between its columns.
+    offset : str, optional
+        The column that holds the offsets.
     of, unknown, strict
         As for `predict_interval` and `predict`; `unknown` is a list of columns.
     gaps : bool
@@ -77,14 +88,27 @@ def predict_file(
     model = network_of(model)
     is_network = hasattr(model, "cpds")
     if is_network:
-        if interval is not None or unknown or strict or gaps:
+        if (
+            unknown
+            or strict
+            or gaps
+            or any(each is not None for each in (interval, sets, decide, offset))
+        ):
             raise InputError(
-                "interval, unknown, strict and gaps are for tree models. A network gives each "
-                "state's probability."
+                "interval, sets, decide, offset, unknown, strict and gaps are for tree models. A "
+                "network gives each state's probability."
             )
         job = _network_job(model, target)
     elif target is None:
-        job = _model_job(as_expected(model), interval, of, gaps, unknown=unknown, strict=strict)
+        if decide is None:
+            answer = partial(_predictions, level=interval, of=of, sets=sets)
+        elif interval is None and sets is None:
+            answer = partial(_decisions, **decide)
+        else:
+            raise InputError("decide gives no intervals and no sets. Ask for those apart.")
+        job = _model_job(
+            as_expected(model), answer, gaps, offset=offset, unknown=unknown, strict=strict
+        )
     else:
         raise InputError("target is for networks. A tree model has only one.")
     if (file := as_file(table)) is None:
@@ -97,7 +121,7 @@ def predict_file(
         for chunk in read_chunks(file, job.states, _CELLS_A_CHUNK, columns=job.columns):
             with naming(file.source):
                 added = job.predict(chunk)
-            left_out = set(() if job.keeps_inputs else job.columns or chunk.names)
+            left_out = set(chunk.names if job.left_out is None else job.left_out)
             frame = chunk.kept([name for name in chunk.names if name not in left_out])
             for name, values in added.items():
                 frame[unused_name(name, frame)] = values
@@ -129,28 +153,47 @@ def _network_job(network: Network, target: str | None) -> _Job:
         likeliest = codec.decode_column(structure.target, chances.argmax(axis=1))
         return {"prediction": likeliest, **dict(zip(codec.answer_columns, chances.T, strict=True))}
 
-    return _Job(list(network.nodes), structure.states, predict, keeps_inputs=True)
+    return _Job(list(network.nodes), structure.states, predict)
 
 
 def _model_job(
-    model: ExpectedModel, level: float | None, of: Any, gaps: bool, **options: Any
+    model: ExpectedModel, answer: Callable[..., dict[str, Any]], gaps: bool, **options: Any
 ) -> _Job:
     columns, unknown = model.predictor_.columns, options["unknown"]
+    further = [name for name in [options["offset"]] if name and name not in columns.inputs]
 
     def predict(chunk: Chunk) -> dict[str, Any]:
         # `chunk.rows` has only the model's columns, so a misspelt name shows only in `chunk.names`.
         if columns.named:
-            columns.check_names(chunk.names, columns.places(unknown))
-        added = _predictions(model, chunk.rows, level, of, **options)
-        return added | {"gaps": _gaps_in_words(model, chunk.rows, unknown)} if gaps else added
+            columns.check_names(
+                [name for name in chunk.names if name not in further], columns.places(unknown)
+            )
+        added = answer(model, chunk.rows, **options)
+        return (
+            added | {"gaps": _gaps_in_words(model, chunk.rows.drop(columns=further), unknown)}
+            if gaps
+            else added
+        )
 
-    return _Job(columns.header, columns.states, predict, keeps_inputs=False)
+    header = columns.header
+    return _Job(header and header + further, columns.states, predict, left_out=header)
+
+
+def _decisions(model: ExpectedModel, rows: pd.DataFrame, **options: Any) -> dict[str, Any]:
+    plan = model.decide(rows, **options)
+    fetch = [",".join(map(str, key)) if isinstance(key, tuple) else key for key in plan.fetch]
+    return dict(plan.items()) | {"fetch": pd.array(fetch, dtype="string")}
 
 
 def _predictions(
-    model: ExpectedModel, rows: pd.DataFrame, level: float | None, of: Any, **options: Any
+    model: ExpectedModel,
+    rows: pd.DataFrame,
+    level: float | None,
+    of: Any,
+    sets: float | None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """The columns of predictions, of any probabilities, and of any intervals at `level`."""
+    """The columns of predictions, and of any probabilities, intervals at `level` and sets."""
     added = {}
     if hasattr(model, "classes_"):
         outputs = model.predict_proba(rows, **options)
@@ -169,6 +212,11 @@ def _predictions(
         for end, bounds in ("low", low), ("high", high):
             by_name = zip(names, bounds.reshape(outputs.shape).T, strict=True)
             added |= {f"{name} {end}": column for name, column in by_name}
+    if sets is not None:
+        members = model.predict_set(rows, level=sets, **options)
+        added |= {
+            f"in set({name})": own for name, own in zip(model.classes_, members.T, strict=True)
+        }
     return added
 
 

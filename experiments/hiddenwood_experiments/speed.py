@@ -30,6 +30,7 @@ def run(plan: Plan) -> Summary:
         "scaling": [Task(speed_missing.scaling, (table, plan.quick)) for table in chosen[:1]],
         "start": [Task(speed_missing.cold_start, (table,)) for table in chosen[:1]],
         "wide": [Task(speed_missing.wide_table, (plan.quick,))],
+        "service": [Task(speed_missing.service, (plan.quick,))],
         "width": [Task(speed_missing.width, (plan.quick,))],
         "training": [Task(speed_missing.training, (plan.quick,))],
         "causal": [Task(speed_causal.measure, (plan.quick,))],

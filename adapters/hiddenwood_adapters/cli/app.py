@@ -10,7 +10,17 @@ import typer
 from typer.core import TyperGroup
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli import analyze, demo, explain, learn, models, networks, predict, study
+from hiddenwood_adapters.cli import (
+    analyze,
+    decide,
+    demo,
+    explain,
+    learn,
+    models,
+    networks,
+    predict,
+    study,
+)
 from hiddenwood_adapters.cli.output import complain
 
 
@@ -83,6 +93,6 @@ for command in demo.demo, predict.predict:
     app.command()(command)
 for command in learn.learn, analyze.analyze, networks.normalize, networks.inspect, networks.convert:
     app.command(rich_help_panel=_CAUSES)(command)
-for command in models.fit, explain.explain, models.evaluate:
+for command in models.fit, explain.explain, decide.decide, decide.cost_curve, models.evaluate:
     app.command(rich_help_panel=_GAPS)(command)
 app.add_typer(study.app, name="study", rich_help_panel=_CAUSES)

@@ -6,15 +6,21 @@ from typing import Annotated, Any
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import AsJson, Booster, Decimal, Encoding, Sheet, Threads
+from hiddenwood_adapters.cli.options import (
+    AsJson,
+    Booster,
+    Decimal,
+    Encoding,
+    SavedModel,
+    Sheet,
+    Threads,
+)
 from hiddenwood_adapters.cli.output import report
 from hiddenwood_adapters.cli.paths import check_outputs, rehearse
 
 
 def explain(
-    model: Annotated[
-        Path, typer.Argument(help="A model that `hiddenwood fit` or `hw.save` wrote.")
-    ],
+    model: SavedModel,
     table: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or Parquet file.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The table of values to write.")

@@ -4,12 +4,12 @@ import os
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 import hiddenwood as hw
-from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Seed, Sheet, names
+from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Offset, Seed, Sheet, names
 from hiddenwood_adapters.cli.output import Passage, report, working
 from hiddenwood_adapters.cli.paths import check_outputs
 
@@ -23,6 +23,7 @@ Missing = Annotated[
     float | None,
     typer.Option(help="The number that stood for a gap when an XGBoost model was trained."),
 ]
+Weight = Annotated[str | None, typer.Option(help="The column of the rows' weights.")]
 TrustY = Annotated[
     bool, typer.Option("--trust-y", help="Take a target that seems not to be the model's own.")
 ]
@@ -71,8 +72,10 @@ def fit(
     ] = None,
     calibrate: Annotated[
         Path | None,
-        typer.Option(help="Rows that the model has not seen, for intervals of the outcome."),
+        typer.Option(help="Rows that the model has not seen, for conformal intervals or sets."),
     ] = None,
+    offset: Offset = None,
+    weight: Weight = None,
     trust_y: TrustY = False,
     density: Annotated[
         str,
@@ -100,12 +103,16 @@ def fit(
         raise hw.InputError(f"--density is {density!r}: not {', '.join(densities)} or a file.")
     if (adapt or calibrate) and outcome is None:
         raise hw.InputError("--adapt and --calibrate need --outcome, the column to predict.")
+    if (offset or weight) and not (adapt or calibrate):
+        raise hw.InputError("--offset and --weight are for --adapt and --calibrate.")
     # A list of columns may be too long for a file's name, on which `Path.is_file` would raise.
     adapt_files = [each for each in adapt or () if os.path.isfile(each)]  # noqa: PTH113
     check_outputs([output], [model_file, train_table, network, calibrate, *map(Path, adapt_files)])
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
-    others = [name for name in names(drop) or () if name != outcome]
-    table = file(train_table, drop=others if outcome is None else [*others, outcome])
+    dropped = names(drop) or []
+    others = [name for name in dropped if name not in (outcome, offset, weight)]
+    table = file(train_table, drop=dropped if outcome is None else [*dropped, outcome])
+    labels: dict[str, Any] = {"sample_weight": weight, "offset": offset, "trust_y": trust_y}
     with working("Learning the density"):
         model = hw.expect(
             model_file,
@@ -121,11 +128,11 @@ def fit(
             is_file = each in adapt_files and each not in table.columns
             like = file(each) if is_file else names([each], table.columns)
             labelled = file(train_table, drop=others)
-            model = model.adapt(labelled, outcome, like=like, trust_y=trust_y, random_state=seed)
+            model = model.adapt(labelled, outcome, like=like, random_state=seed, **labels)
     if calibrate is not None:
         with working("Calibrating"):
             model = model.calibrate(
-                file(calibrate, drop=others), outcome, trust_y=trust_y, random_state=seed
+                file(calibrate, drop=others), outcome, random_state=seed, **labels
             )
     hw.save(model, output)
     facts: dict[str, Any] = {
@@ -170,7 +177,15 @@ def evaluate(
     ] = None,
     classes: Classes = None,
     missing: Missing = None,
+    offset: Offset = None,
+    weight: Weight = None,
     trust_y: TrustY = False,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            help="rmse, poisson, gamma, tweedie or pinball. By default, the model's loss."
+        ),
+    ] = None,
     max_rows: Annotated[int, typer.Option(help="A larger table is sampled down to this.")] = 8000,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -186,6 +201,9 @@ def evaluate(
         file(table),
         target,
         test=(file(test), target) if test else None,
+        metric=cast(Any, metric),
+        sample_weight=weight,
+        offset=offset,
         task=task.value if task else None,
         classes=names(classes),
         missing=missing,

@@ -36,6 +36,18 @@ Booster = Annotated[
     Path | None,
     typer.Option("--model", help="The booster's own file, if `fit` could not import its trees."),
 ]
+SavedModel = Annotated[
+    Path, typer.Argument(help="A model that `hiddenwood fit` or `hw.save` wrote.")
+]
+Offset = Annotated[
+    str | None,
+    typer.Option(help="The column of offsets on the link's scale, such as the log of an exposure."),
+]
+UnknownColumns = Annotated[
+    list[str] | None,
+    typer.Option(help="Columns whose gaps say nothing, as when their feed is down."),
+]
+Strict = Annotated[bool, typer.Option("--strict", help="Refuse any absent column or unseen value.")]
 Threads = Annotated[int, typer.Option("--jobs", "-j", help="Threads; -1 for one a core.")]
 Decimal = Annotated[
     str | None,

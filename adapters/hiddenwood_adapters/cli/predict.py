@@ -13,9 +13,12 @@ from hiddenwood_adapters.cli.options import (
     Decimal,
     Encoding,
     MissionTime,
+    Offset,
     Sheet,
+    Strict,
     Target,
     Threads,
+    UnknownColumns,
     names,
 )
 from hiddenwood_adapters.cli.output import report, working
@@ -46,13 +49,15 @@ def predict(
     interval_of: Annotated[
         IntervalOf, typer.Option(help="What the bounds hold. The outcome needs `fit --calibrate`.")
     ] = IntervalOf.PREDICTION,
-    unknown: Annotated[
-        list[str] | None,
-        typer.Option(help="Columns whose gaps say nothing, as when their feed is down."),
+    sets: Annotated[
+        float | None,
+        typer.Option(
+            "--set", help="Add each row's set of classes at this level. It needs `fit --calibrate`."
+        ),
     ] = None,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Refuse any absent column or unseen value.")
-    ] = False,
+    offset: Offset = None,
+    unknown: UnknownColumns = None,
+    strict: Strict = False,
     gaps: Annotated[
         bool, typer.Option("--gaps", help="Add a column that lists each row's gaps, and why.")
     ] = False,
@@ -84,6 +89,8 @@ def predict(
             output,
             interval=interval,
             of=interval_of.value,
+            sets=sets,
+            offset=offset,
             unknown=names(unknown, known),
             strict=strict,
             gaps=gaps,

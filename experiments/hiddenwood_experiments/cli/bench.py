@@ -84,6 +84,17 @@ BENCHMARKS = {
         "Interval coverage, the worth of rank_missing, and the error of probabilities.",
         1,
     ),
+    "deciding": (
+        "missing.bench.deciding",
+        "Cost and agreement of decide, beside the best fixed order; and its stability.",
+        1,
+    ),
+    "ranges": (
+        "missing.bench.ranges",
+        "Predictions from ranges, beside rejection sampling and plain gaps.",
+        1,
+    ),
+    "sets": ("missing.bench.sets", "Coverage and size of prediction sets.", 3),
     "any-model": (
         "missing.bench.any_model",
         "Error and time of the average over completions, for models that are not imported.",

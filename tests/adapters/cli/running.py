@@ -21,6 +21,8 @@ JSON_KEYS = {
     "fit": "rows columns exact keep_default written",
     "explain": "importance rows largest_standard_error written",
     "predict": "rows written",
+    "decide": "rows written",
+    "cost-curve": "curve full_cost written",
     "evaluate": "errors metric test_rows recommendation without_each_column coverage "
     "comparison advice",
     "study new": "target inputs hidden written",

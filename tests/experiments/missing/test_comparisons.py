@@ -101,3 +101,22 @@ def test_the_benchmark_of_outages_finds_adapt_level_with_retraining(run):
 @pytest.mark.slow
 def test_the_benchmark_of_advice_finds_it_sound(run):
     assert run("bench advice --quick").ratio.between(1, 1.1).all()
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_deciding_finds_most_decisions_kept_for_less_than_the_full_cost(run):
+    ours = run("bench deciding --quick").query("policy == 'decide' and confidence == 0.97").iloc[0]
+    assert ours.agreement >= 0.9
+    assert ours.share < 0.8
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_ranges_finds_them_near_rejection_sampling(run):
+    assert run("bench ranges --quick").distance.max() < 0.02
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_sets_finds_them_to_cover_and_to_grow(run, shared):
+    results = run(f"bench sets --quick --data {shared} --only magic").set_index("missing")
+    assert results.coverage.between(0.87, 0.96).all()
+    assert results["size"]["0%"] < results["size"]["30%"] < results["size"]["60%"]

@@ -30,7 +30,9 @@ def test_a_new_score_is_within_the_bound_as_often_as_the_level_says():
 
     def bounds(others, level):
         whole, out = masked([0], others), masked([1], others**2)
-        calibration = Calibration.of(np.zeros(1), whole, gaps[1:], out)
+        calibration = Calibration.of(
+            np.zeros(1), whole, gaps[1:], out, np.ones(whole.errors.shape[1])
+        )
         return calibration.half_widths(np.zeros(2), gaps, np.zeros(2), level)
 
     for level in (0.5, 0.9, 0.95):
@@ -43,7 +45,9 @@ def test_the_excess_is_the_variance_that_the_spread_leaves_out():
     normal = np.random.default_rng(0).normal(size=(3, 20_000))
     whole = masked([0, 0], normal[0])
     out = stacked(masked([1, 0], normal[1] * 5**0.5, 2), masked([0, 1], normal[2] * 10**0.5, 2))
-    calibration = Calibration.of(np.zeros(1), whole, np.eye(2, dtype=bool), out)
+    calibration = Calibration.of(
+        np.zeros(1), whole, np.eye(2, dtype=bool), out, np.ones(whole.errors.shape[1])
+    )
     assert calibration.noise == pytest.approx(1, abs=0.02)
     assert_allclose(calibration.excess, [0, 5], atol=0.4)
     gaps, spreads = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], bool), np.array([0, 2, 2, 8**0.5])

@@ -23,7 +23,7 @@ def quantile(chances: Floats, *, refinements: int = 2) -> Floats:
     """
     with np.errstate(divide="ignore"):
         logs = np.log(np.minimum(chances, 1 - chances))
-    return np.copysign(_in_lower_tail(logs, refinements), chances - 0.5)  # type: ignore[no-any-return]
+    return np.copysign(_in_lower_tail(logs, refinements), chances - 0.5)
 
 
 def log_mass(low: Floats, high: Floats) -> Floats:

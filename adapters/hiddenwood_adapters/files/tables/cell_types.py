@@ -102,7 +102,8 @@ class CellParser:
         """A column of numbers. A cell such as ``<0,3`` stays text, with a point for its mark."""
         pieces = [_BETWEEN_NUMBERS.split(text or "") for text in column.texts.tolist()]
         # The numbers within the texts form a column of their own, which shows the decimal mark.
-        numbers, text_of = [], []
+        numbers: list[str] = []
+        text_of: list[int] = []
         for place, own in enumerate(pieces):
             numbers += [piece.strip() for piece in own[::2] if _readings(piece.strip())]
             text_of += [place] * (len(numbers) - len(text_of))

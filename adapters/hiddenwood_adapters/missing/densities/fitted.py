@@ -205,7 +205,8 @@ class TableDensity:
 
         `values` is changed in place: a one-hot block's gaps are filled where the rest decides them.
         """
-        bins, density = self.variables.settle(values), self.binned
+        bins = self.variables.settle(values)
+        density: Density = self.binned
         if auxiliary is not None and self.joint is not None:
             density = self.joint
             bins = with_auxiliary(bins, auxiliary, density.bins[bins.shape[1] :])

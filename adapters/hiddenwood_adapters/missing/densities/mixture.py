@@ -11,7 +11,7 @@ import numpy as np
 from hiddenwood.errors import InputError, check_count
 from hiddenwood.missing.density.gaussians import Gaussians
 from hiddenwood.missing.density.mixture_learning import MixtureLearner, Trainer
-from hiddenwood.missing.density.protocol import Density, Learned
+from hiddenwood.missing.density.protocol import Learned, Trained
 from hiddenwood.missing.density.training import TrainingRows
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.frames import is_partitioned
@@ -133,7 +133,7 @@ class Mixture(DensityEstimator):
             table = BinnedTable.of(self, sampled_matrix(self, Frame(given), rng), rng)
         training, learner = table.training, self._learner(table.training, rng)
 
-        def fitted(density: Density) -> DensityEstimator:
+        def fitted(density: Trained) -> DensityEstimator:
             return holding(self, table.with_density(Learned(density)))
 
         if not learner.takes_correlated_components():

@@ -24,7 +24,7 @@ def gap_report(predictor: Predictor, table: MatchedTable) -> pd.DataFrame:
     cells = row, own_column = np.nonzero(is_missing | is_unseen)
     value = np.full(len(row), None)
     has_value = is_unseen | is_partial
-    for column in np.flatnonzero(has_value.any(axis=0)):
+    for column in np.flatnonzero(has_value.any(axis=0)).tolist():
         given = table.frame.cells(table.places[column])
         value[(own_column == column) & has_value[cells]] = given[has_value[:, column]]
     return pd.DataFrame(

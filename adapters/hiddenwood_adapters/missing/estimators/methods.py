@@ -9,20 +9,21 @@ lists the columns whose gaps mean something, and so are left to the model's defa
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError, check_share, unknown_name
 from hiddenwood_adapters.aliases import TableOrFile, Values
 from hiddenwood_adapters.frames import is_partitioned
 from hiddenwood_adapters.missing.frames.frame import loaded
 from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
-from hiddenwood_adapters.missing.frames.targets import split_target
+from hiddenwood_adapters.missing.frames.targets import ByRow, split_target
+from hiddenwood_adapters.missing.learning.labelled import read_labelled, states_with_classes
 from hiddenwood_adapters.missing.predictors import intervals
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.batches import in_batches
@@ -31,6 +32,8 @@ from hiddenwood_adapters.randomness import Seed, generator
 from hiddenwood_adapters.rows import aligned
 
 if TYPE_CHECKING:
+    from hiddenwood_adapters.missing.deciding.curve import CostCurve
+    from hiddenwood_adapters.missing.deciding.question import Costs
     from hiddenwood_adapters.missing.estimators.model import ExpectedModel
     from hiddenwood_adapters.missing.explanation.result import Explanation
 
@@ -68,12 +71,18 @@ class ExpectedMethods:
         """A new model that differs from this one by its predictor."""
         raise NotImplementedError
 
-    def predict(self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False) -> Any:
+    def predict(
+        self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
+    ) -> Any:
         """The expected prediction; for a classifier, the class of highest expected probability.
 
         Parameters
         ----------
         X : table, path, TableFile or Dask DataFrame
+            A cell may be partly known: a `Range`, a `pandas.Interval`, a set, or text like "<0.3".
+        offset : a number for each row, or the name of X's column that holds them, optional
+            On the link's scale, such as the log of an exposure. It is what the model's training
+            took as LightGBM's `init_score`, XGBoost's `base_margin` or CatBoost's `baseline`.
         unknown : list of columns, or a mask of X's shape, optional
             Gaps that say nothing, as when a feed is down. They are filled in even in the columns
             of `keep_default_`. Values stay as they are, and a column named here may be absent.
@@ -81,12 +90,12 @@ class ExpectedMethods:
             Refuse any absent column or key, and any value that training did not show.
         """
         if not self._is_classifier:
-            return _squeezed(self._map(X, Predictor.answers, unknown, strict))
-        return self._map(X, Predictor.decisions, unknown, strict)
+            return _squeezed(self._map(X, Predictor.answers, offset, unknown, strict))
+        return self._map(X, Predictor.decisions, offset, unknown, strict)
 
     @for_classifiers
     def predict_proba(
-        self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False
+        self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
     ) -> Floats:
         """The expected probability of each class: (rows, classes). The options are `predict`'s.
 
@@ -94,26 +103,26 @@ class ExpectedMethods:
         0.01 on average. For a classifier without probabilities, it is the
         share of the completions that get each class.
         """
-        return self._map(X, Predictor.answers, unknown, strict)
+        return self._map(X, Predictor.answers, offset, unknown, strict)
 
     def decision_function(
-        self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False
+        self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
     ) -> Floats:
         """The expected margin, before the link. For a model that shows none, its share.
 
         For a row that `adapt` changes, it is the margin that gives the adapted prediction.
         """
-        return _squeezed(self._map(X, Predictor.decision_scores, unknown, strict))
+        return _squeezed(self._map(X, Predictor.decision_scores, offset, unknown, strict))
 
     def predict_std(
-        self, X: TableOrFile, *, unknown: Unknown = None, strict: bool = False
+        self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
     ) -> Floats:
         """The spread of the model's output over each row's gaps; 0 for a whole row.
 
         It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
         model's own error. A gap in `keep_default_` counts too, since its value is unknown.
         """
-        return self._shaped(self._map(X, intervals.standard_deviation, unknown, strict))
+        return self._shaped(self._map(X, intervals.standard_deviation, offset, unknown, strict))
 
     def predict_interval(
         self,
@@ -121,6 +130,7 @@ class ExpectedMethods:
         *,
         level: float = 0.9,
         of: Literal["prediction", "outcome"] = "prediction",
+        offset: ByRow = None,
         unknown: Unknown = None,
         strict: bool = False,
     ) -> tuple[Floats, Floats]:
@@ -133,13 +143,116 @@ class ExpectedMethods:
         kinds = {"prediction": intervals.prediction_interval, "outcome": intervals.outcome_interval}
         if of not in list(kinds):
             raise unknown_name("interval of", of, kinds)
-        if of == "outcome" and self.predictor_.calibration is None:
-            raise InputError(
-                "Intervals for the outcome need a regressor that is calibrated: model = "
-                "model.calibrate(X_held, y_held), or `hiddenwood fit --calibrate`."
-            )
-        bounds = self._map(X, partial(kinds[of], level=level), unknown, strict)
+        if of == "outcome" and self._is_classifier:
+            raise InputError("Intervals for the outcome need a regressor. Use predict_set.")
+        if of == "outcome":
+            self._check_calibrated("Intervals for the outcome")
+        bounds = self._map(X, partial(kinds[of], level=level), offset, unknown, strict)
         return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
+
+    @for_classifiers
+    def predict_set(
+        self,
+        X: TableOrFile,
+        *,
+        level: float = 0.9,
+        offset: ByRow = None,
+        unknown: Unknown = None,
+        strict: bool = False,
+    ) -> Bools:
+        """(rows, classes): conformal sets, which hold the true class in a share `level` of rows.
+
+        They grow with what is missing, and need `calibrate` first. Where the model is right more
+        often than `level`, the sets of its most doubtful rows are empty.
+        """
+        self._check_calibrated("Prediction sets")
+        sets = partial(intervals.prediction_set, level=check_share("level", level))
+        return self._map(X, sets, offset, unknown, strict)
+
+    def decide(
+        self,
+        X: TableOrFile,
+        *,
+        threshold: float | None = None,
+        costs: Costs = None,
+        confidence: float = 0.97,
+        offset: ByRow = None,
+        unknown: Unknown = None,
+        strict: bool = False,
+    ) -> Any:
+        """Each row's decision, the chance that it stands, and the value to fetch next.
+
+        Returns a DataFrame with a row for each of X's, and these columns. `decision` is a class, or
+        for a regressor whether the prediction reaches the threshold. `prediction` is the expected
+        value, or the probability of the second of two classes, or of the decided one among more.
+        `stability` is the chance that the model decides the same once everything is known. `fetch`
+        is a key of `costs`; or None, once the stability reaches `confidence` or nothing can help.
+
+        Parameters
+        ----------
+        X, offset, unknown, strict
+            As for `predict`.
+        threshold : float, optional
+            The prediction from which on the decision is True, or the second of two classes. By
+            default a classifier decides as in `predict`.
+        costs : dict, optional
+            The price of each column, or of each tuple of columns that come together. A column that
+            is left out cannot be fetched. By default each costs 1.
+        confidence : float
+
+        Examples
+        --------
+        >>> import pandas as pd, hiddenwood as hw
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X = pd.DataFrame({"scan": [0, 0, 1, 1] * 25, "swab": [0, 1] * 50})
+        >>> model = hw.expect(DecisionTreeClassifier().fit(X, X.scan & X.swab), X)
+        >>> rows = [{"scan": None, "swab": None}, {"scan": None, "swab": 0}]
+        >>> model.decide(rows, costs={"scan": 90, "swab": 5}).round(2)
+           decision  prediction  stability fetch
+        0         0        0.25       0.75  swab
+        1         0        0.00       1.00  None
+        """
+        from hiddenwood_adapters.missing.deciding.assessing import decide
+        from hiddenwood_adapters.missing.deciding.question import Question
+
+        question = Question.of(self.predictor_, threshold, costs)
+        options = question, check_share("confidence", confidence), self.n_jobs, strict
+        return self._on_table(partial(decide, self.predictor_, *options), X, offset, unknown)
+
+    def cost_curve(
+        self,
+        X: TableOrFile,
+        *,
+        threshold: float | None = None,
+        costs: Costs = None,
+        confidences: Sequence[float] = (0.8, 0.9, 0.95, 0.97, 0.99),
+        offset: ByRow = None,
+        max_rows: int | None = 1000,
+        random_state: Seed = 0,
+        progress: bool = False,
+    ) -> CostCurve:
+        """Rehearse `decide` on whole rows, beside the best order that is the same for all rows.
+
+        Each row starts with only the columns that `costs` leaves out, and is shown what it fetches.
+
+        Parameters
+        ----------
+        X : table, path, TableFile or Dask DataFrame
+            Rows that the model has not seen. A gap in them is paid for, and stays a gap.
+        threshold, costs, offset
+            As for `decide`.
+        confidences : list of float
+        max_rows : int or None
+            A larger X is sampled down to this, by `random_state`. None uses every row.
+        progress : bool
+            Show a bar on standard error.
+        """
+        from hiddenwood_adapters.missing.deciding.curve import cost_curve, sampled
+        from hiddenwood_adapters.missing.deciding.question import Question
+
+        question = Question.of(self.predictor_, threshold, costs)
+        predictor, values = sampled(self.predictor_, X, offset, max_rows, generator(random_state))
+        return cost_curve(predictor, values, question, confidences, progress)
 
     def gap_report(self, X: TableOrFile, *, unknown: Unknown = None) -> Any:
         """A DataFrame with a line for each gap of X, and each value that training did not show.
@@ -228,7 +341,8 @@ class ExpectedMethods:
         method: str = "auto",
         l2: float | None = None,
         validation: tuple[TableOrFile, Values | Hashable] | None = None,
-        sample_weight: Values | None = None,
+        sample_weight: ByRow = None,
+        offset: ByRow = None,
         trust_y: bool = False,
         random_state: Seed = 0,
     ) -> ExpectedModel:
@@ -236,7 +350,7 @@ class ExpectedMethods:
 
         Parameters
         ----------
-        X, y
+        X, y, sample_weight, offset
             As for `adapt`.
         method : {"auto", "closed_form", "bagging", "boosting", "joint", "none"}
             "closed_form" is the formula of Khosravi et al. (2020), for one tree or for each tree
@@ -248,14 +362,23 @@ class ExpectedMethods:
             A ridge penalty towards the present leaves; for "boosting", towards 0.
         validation : (X, y), optional
             For "auto", which otherwise holds out a fifth of X. The trees should not have been
-            trained on these rows, or the choice favours them.
+            trained on these rows, or the choice favours them. Weights and offsets that are given
+            as names are read from it too.
         trust_y : bool
             As for `adapt`. Only "auto" checks y.
         """
         from hiddenwood_adapters.missing.learning.refitting import refit
 
         trees, rng = self._trees("refit"), generator(random_state)
-        return self._with(refit(trees, X, y, method, l2, validation, sample_weight, rng, trust_y))
+        given, held = read_labelled(trees, X, y, sample_weight, offset), None
+        if validation is not None:
+            if not isinstance(validation, tuple | list) or len(validation) != 2:
+                raise InputError("validation must be a pair (X, y).")
+            if not (isinstance(offset, str | float | int | None)):
+                raise InputError("Beside validation, offset must name a column of both tables.")
+            weights = sample_weight if isinstance(sample_weight, str) else None
+            held = read_labelled(trees, *validation, weights, offset)
+        return self._with(refit(trees, given, held, method, l2, rng, trust_y))
 
     def adapt(
         self,
@@ -263,6 +386,8 @@ class ExpectedMethods:
         y: Values | Hashable,
         *,
         like: Unknown | TableOrFile = None,
+        sample_weight: ByRow = None,
+        offset: ByRow = None,
         trust_y: bool = False,
         random_state: Seed = 0,
         progress: bool = False,
@@ -270,8 +395,8 @@ class ExpectedMethods:
         """A new model that corrects the expected prediction's errors under one pattern of gaps.
 
         It blends the expectation with boosters trained on rows with such gaps, if held-out rows
-        clearly gain by that; `adapted_` tells. Rows with other gaps, or none, are answered as
-        before. Call it again for another kind.
+        clearly gain by that in the model's own loss; `adapted_` tells. Rows with other gaps, or
+        none, are answered as before. Call it again for another kind.
 
         Parameters
         ----------
@@ -283,6 +408,8 @@ class ExpectedMethods:
             The columns of an outage, or recent rows whose gaps are laid over X. By default, X's
             own gaps. If the outage is in a column of `keep_default_`, later rows are corrected
             only where ``unknown=`` marks their gaps in it.
+        sample_weight, offset : a number for each row, or the name of a column, optional
+            As in the model's training. `predict` describes the offset.
         trust_y : bool
             Take a y that the model predicts so badly that it would be refused as another target.
         progress : bool
@@ -300,18 +427,26 @@ class ExpectedMethods:
         """
         from hiddenwood_adapters.missing.learning.adapting import adapt
 
-        return self._with(
-            adapt(self.predictor_, X, y, like, generator(random_state), progress, trust_y)
-        )
+        given = read_labelled(self.predictor_, X, y, sample_weight, offset)
+        rng = generator(random_state)
+        return self._with(adapt(self.predictor_, given, like, rng, progress, trust_y))
 
     def calibrate(
-        self, X: TableOrFile, y: Values | Hashable, *, trust_y: bool = False, random_state: Seed = 0
+        self,
+        X: TableOrFile,
+        y: Values | Hashable,
+        *,
+        sample_weight: ByRow = None,
+        offset: ByRow = None,
+        trust_y: bool = False,
+        random_state: Seed = 0,
     ) -> ExpectedModel:
-        """A new regressor whose ``predict_interval(X, of="outcome")`` holds y itself.
+        """A new model whose ``predict_interval(X, of="outcome")`` or `predict_set` holds y itself.
 
         The arguments are as for `adapt`, but `expect`, `adapt` and `refit` must not have got X.
         A few hundred rows are enough; 5,000 at most are used. They are tried with gaps at random,
         in an outage of each column, and in each outage that was adapted to. No prediction changes.
+        With weights, the level is a share of the weight and not of the rows.
 
         Examples
         --------
@@ -327,7 +462,8 @@ class ExpectedMethods:
         """
         from hiddenwood_adapters.missing.learning.calibrating import calibrate
 
-        calibration = calibrate(self.predictor_, X, y, generator(random_state), trust_y)
+        given = read_labelled(self.predictor_, X, y, sample_weight, offset)
+        calibration = calibrate(given, generator(random_state), trust_y)
         return self._with(replace(self.predictor_, calibration=calibration))
 
     def score(
@@ -335,8 +471,6 @@ class ExpectedMethods:
     ) -> float:
         """R² for a regressor, and accuracy for a classifier."""
         from sklearn.metrics import accuracy_score, r2_score
-
-        from hiddenwood_adapters.missing.learning.labelled import states_with_classes
 
         with loaded(X, states_with_classes(self.predictor_, y)) as table:
             if np.asarray(y).ndim == 0:
@@ -356,17 +490,36 @@ class ExpectedMethods:
             )
         return predictor
 
+    def _check_calibrated(self, wanted: str) -> None:
+        if self.predictor_.calibration is None:
+            raise InputError(
+                f"{wanted} need a model that is calibrated: model = model.calibrate(X_held, "
+                "y_held), or `hiddenwood fit --calibrate`."
+            )
+
     def _map(
-        self, X: TableOrFile, function: Callable[..., Floats], unknown: Unknown, strict: bool
+        self,
+        X: TableOrFile,
+        function: Callable[..., Floats],
+        offset: ByRow,
+        unknown: Unknown,
+        strict: bool,
     ) -> Floats:
-        """A function of the predictor and the matrix, for a table. For Dask's, a lazy array."""
+        """A function of the predictor and the matrix, for a table."""
         work = partial(in_batches, self.predictor_, function, n_jobs=self.n_jobs, strict=strict)
+        found: Floats = self._on_table(work, X, offset, unknown)
+        return found
+
+    def _on_table(
+        self, work: Callable[..., Any], X: TableOrFile, offset: ByRow, unknown: Unknown
+    ) -> Any:
+        """Some `work` on a table or a file; or lazily, on each of Dask's partitions."""
         if is_partitioned(X):
             from hiddenwood_adapters.missing.frames.partitions import lazily
 
-            return lazily(work, X, unknown)
+            return lazily(work, X, unknown, offset)
         with self._loaded(X) as table:
-            return work(table, unknown=unknown)
+            return work(table, unknown=unknown, offset=offset)
 
     def _loaded(self, X: TableOrFile) -> Any:
         return loaded(X, self.predictor_.columns.states)

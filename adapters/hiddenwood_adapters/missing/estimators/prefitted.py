@@ -35,7 +35,8 @@ class Prefitted:
         request.fit.add_request(param="sample_weight", alias=False)
         request.score.add_request(param="sample_weight", alias=True)
         for method in (request.predict, request.predict_proba, request.decision_function):
-            method.add_request(param="unknown", alias=True).add_request(param="strict", alias=True)
+            for name in ("offset", "unknown", "strict"):
+                method.add_request(param=name, alias=True)
         return request
 
     def __sklearn_clone__(self) -> Self:

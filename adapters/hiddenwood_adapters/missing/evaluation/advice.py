@@ -57,6 +57,8 @@ class CodeOptions:
     seed: int
     gives_classes: bool = False
     missing: float | None = None  # as the user gave it
+    has_weights: bool = False
+    has_offset: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,17 +124,21 @@ class Comparison:
         named = f", classes={options.classes!r}" if options.classes else ""
         if options.missing is not None:
             named += f", missing={options.missing!r}".replace("nan", 'float("nan")')
+        by_row = (
+            ", sample_weight=weights" * options.has_weights + ", offset=offset" * options.has_offset
+        )
+        rows = "rows" + ", offset=rows_offset" * options.has_offset
         if method == OWN and options.is_plain and options.missing is None:
             return f"model.{call}(rows)"
         if method not in (OURS, AUTO, ADAPTED):
             gaps = f", gaps={out or 'random'!r}" if self.gaps != OWN_GAPS else ""
             of_retraining = gaps + seed if method == RETRAINED else ""
-            return f"hw.baseline(model, X, y, {method!r}{named}{of_retraining})(rows)"
+            return f"hw.baseline(model, X, y, {method!r}{named}{by_row}{of_retraining})({rows})"
         kept = ", keep_default=None" if method == OURS else ""
         made = f"hw.expect(model, X{kept}{named}{seed})"
         if method == ADAPTED:
-            made += f".adapt(X, y{f', like={out!r}' if out else ''}{seed})"
-        return f"{made}.{call}(rows{f', unknown={out!r}' if out else ''})"
+            made += f".adapt(X, y{f', like={out!r}' if out else ''}{by_row}{seed})"
+        return f"{made}.{call}({rows}{f', unknown={out!r}' if out else ''})"
 
     def sentence(self, metric: str) -> str:
         """The advice in words, with its gain over what the user would do anyway."""

@@ -15,6 +15,7 @@ from hiddenwood_adapters.missing.evaluation.problem import Problem
 from hiddenwood_adapters.missing.forests.source_model import unwrap
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, loaded
+from hiddenwood_adapters.missing.frames.targets import ByRow, checked_offsets, split_named
 
 
 def baseline(
@@ -24,18 +25,20 @@ def baseline(
     method: str,
     *,
     gaps: Gaps = "own",
+    sample_weight: ByRow = None,
+    offset: ByRow = None,
     classes: Sequence[Hashable] | None = None,
     missing: float | None = None,
     random_state: int = 0,
-) -> Callable[[TableOrFile], Floats]:
+) -> Callable[..., Floats]:
     """A method that `evaluate` scores beside ours, for when it advises one.
 
     Returns a function from rows to a regressor's values, or to a classifier's probabilities in the
-    order of its classes. It keeps X, and cannot be saved.
+    order of its classes. That takes their ``offset=`` too. It keeps X, and cannot be saved.
 
     Parameters
     ----------
-    model, X, y, classes, missing
+    model, X, y, sample_weight, offset, classes, missing
         As for `evaluate`, but there must be a model. Every row is used.
     method : {"Default branches", "Median", "kNN", "Iterative, linear", "Hot-deck", "Retraining"}
     gaps : "own", "random" or a list of columns
@@ -54,12 +57,16 @@ def baseline(
         raise unknown_name("method", method, [OWN, *PEERS])
     if isinstance(gaps, str) and gaps not in ("own", "random"):
         raise InputError(f'gaps must be "own", "random" or a list of columns; got {gaps!r:.60}.')
-    problem = Problem.of(unwrap(model, missing), [(X, y)], None, classes, missing)
+    problem = Problem.of(
+        unwrap(model, missing), [(X, y, sample_weight, offset)], None, classes, missing
+    )
     train = problem.data
     seed = check_count("random_state", random_state, least=0)
     methods = problem.methods(train, seed)
     if train.classes and not methods.gives_chances:
         raise InputError(f"The {methods.source.name} needs predict_proba.")
+    if method == RETRAINED:
+        methods.source.interface.objective.check_has_offset(offset)
     if method == RETRAINED and not methods.can_retrain:
         raise InputError("The model was not trained for the mean of y, which retraining would fit.")
     unused = {place: problem.columns.columns[place] for place in methods.source.unused}
@@ -77,9 +84,10 @@ def baseline(
 
     usual = method_of(methods)
 
-    def on_rows(rows: TableOrFile) -> Floats:
+    def on_rows(rows: TableOrFile, *, offset: ByRow = None) -> Floats:
         with loaded(rows, columns.states) as given:
-            frame = columns.frame(given)
+            frame, (offset,) = split_named(columns.frame(given), columns.inputs, offset)
+            offsets = checked_offsets(offset, frame)
             columns.check_frame(frame)
             known = _with_new_categories(columns, frame)
             values = known.encode_known(frame)
@@ -92,7 +100,7 @@ def baseline(
             predict = method_of(problem.methods(replace(train, X=table), seed))
         cells = {name: known.decode(at, values[:, at]) for at, name in enumerate(known.names)}
         found = np.asarray(predict(pd.DataFrame(cells).astype(table.dtypes)))
-        return found if train.classes else found.reshape(len(values))
+        return methods.shifted(found if train.classes else found.reshape(len(values)), offsets)
 
     return on_rows
 

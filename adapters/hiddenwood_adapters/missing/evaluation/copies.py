@@ -14,7 +14,7 @@ from hiddenwood_adapters.missing.forests.source_model import SourceModel, is_fro
 _ADVICE = "Give rows that it has not seen as test=, or --test."
 
 
-def retrained(model: SourceModel, X: Any, y: Any, rng: np.random.Generator) -> Any:
+def retrained(model: SourceModel, X: Any, y: Any, weights: Any, rng: np.random.Generator) -> Any:
     """Clones of the model's pipeline steps and estimator, fitted to `X` and `y`.
 
     A hyperparameter search is not repeated: its best estimator is cloned.
@@ -34,7 +34,7 @@ def retrained(model: SourceModel, X: Any, y: Any, rng: np.random.Generator) -> A
             if library_of(last) == "lightgbm" and model.estimator.best_iteration_:
                 last.set_params(n_estimators=model.estimator.best_iteration_)
             named = [(f"step{place}", step) for place, step in enumerate([*steps, last])]
-            return fitted(Pipeline(named) if steps else last, X, y, weights=None, rng=rng)
+            return fitted(Pipeline(named) if steps else last, X, y, weights, rng)
     except ModelFailure as error:
         raise InputError(
             f"A copy of the model could not be trained without the held-out rows. "

@@ -10,6 +10,7 @@ from pandas.api.types import is_numeric_dtype
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.missing.expected.losses import SQUARED_ERROR, Loss, Targets
 from hiddenwood.missing.selection import FEWEST_ROWS, hold_out
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.frames.columns import Columns
@@ -32,9 +33,10 @@ class Dataset:
     X: pd.DataFrame
     y: Floats
     classes: list[Any] | None = None
-    # What the model was trained for, where that changes the loss that it is scored by:
-    quantile: float | None = None
+    loss: Loss = SQUARED_ERROR  # of a number
     class_weights: Floats | None = None
+    weights: Floats | None = None  # (rows,)
+    offsets: Floats | None = None  # (rows,), as the user gave them
 
     @classmethod
     def of(cls, X: pd.DataFrame, y: pd.Series, *, classify: bool | None = None) -> "Dataset":
@@ -70,20 +72,34 @@ class Dataset:
     def metric(self) -> str:
         if self.classes is not None:
             return "log-loss" if self.class_weights is None else "weighted log-loss"
-        return "RMSE" if self.is_squared else "pinball loss"
+        if self.loss.quantile is not None:
+            return "pinball loss"
+        named: dict[float, str] = {0: "RMSE", 1: "Poisson deviance", 2: "gamma deviance"}
+        return named.get(self.loss.power, f"Tweedie deviance (power {self.loss.power:g})")
 
     @property
     def is_squared(self) -> bool:
         """Whether the error is the root of the mean loss."""
-        return self.classes is None and self.quantile is None
+        return self.classes is None and self.loss == SQUARED_ERROR
 
     @property
     def outcomes(self) -> Floats:
         """(rows, outputs); one-hot for classes."""
         return np.eye(len(self.classes))[self.y] if self.classes else self.y[:, None]
 
+    @property
+    def targets(self) -> Targets:
+        """The outcomes, with weights that average 1."""
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        return Targets(
+            self.outcomes, weights / (weights.mean() or 1), bool(self.classes), self.loss
+        )
+
     def take(self, rows: Any) -> "Dataset":
-        return replace(self, X=self.X.iloc[rows], y=self.y[rows])
+        weights, offsets = (
+            None if own is None else own[rows] for own in (self.weights, self.offsets)
+        )
+        return replace(self, X=self.X.iloc[rows], y=self.y[rows], weights=weights, offsets=offsets)
 
     def split(
         self, rng: np.random.Generator, most: int | None = MOST_ROWS
@@ -97,15 +113,9 @@ class Dataset:
         return self.error_and_spread(self.losses(predicted))[0]
 
     def losses(self, predicted: Floats) -> Floats:
-        """Each row's squared error, pinball loss or log-loss."""
-        if self.classes is not None:
-            chances = np.maximum(predicted[np.arange(len(self.y)), self.y], 1e-12)
-            weights = 1 if self.class_weights is None else self.class_weights[self.y]
-            return np.asarray(-np.log(chances) * weights)
-        errors = self.y - predicted.reshape(self.y.shape)
-        if self.quantile is None:
-            return np.asarray(errors**2)
-        return np.asarray(errors * (self.quantile - (errors < 0)))
+        """Each row's loss, times its weight."""
+        losses = self.targets.weighted_losses(predicted.reshape(len(self.y), -1))
+        return losses if self.class_weights is None else losses * self.class_weights[self.y]
 
     def error_and_spread(self, losses: Floats) -> tuple[float, float]:
         """The error, and its standard error over rows."""

@@ -28,6 +28,7 @@ from hiddenwood_adapters.missing.evaluation.methods import Method, Methods
 from hiddenwood_adapters.missing.evaluation.problem import Problem
 from hiddenwood_adapters.missing.evaluation.report import Evaluation
 from hiddenwood_adapters.missing.forests.source_model import unwrap
+from hiddenwood_adapters.missing.frames.targets import ByRow
 from hiddenwood_adapters.missing.learning.label_checks import (
     check_agreement,
     check_predicts_outcome,
@@ -48,6 +49,9 @@ def evaluate(
     y: Values | Hashable,
     *,
     test: tuple[TableOrFile, Values | Hashable] | None = None,
+    metric: Literal["rmse", "poisson", "gamma", "tweedie", "pinball", "log-loss"] | None = None,
+    sample_weight: ByRow | tuple[ByRow, ByRow] = None,
+    offset: ByRow | tuple[ByRow, ByRow] = None,
     task: Literal["regression", "classification"] | None = None,
     classes: Sequence[Hashable] | None = None,
     missing: float | None = None,
@@ -74,6 +78,12 @@ def evaluate(
     test : (X, y), optional
         Rows that the model has not seen, all of which are used. By default, a quarter of X is held
         out, and a copy of the model is trained without it. A booster or a file needs `test`.
+    metric : {"rmse", "poisson", "gamma", "tweedie", "pinball", "log-loss"}, optional
+        By default, the loss that the model was trained for. A Tweedie power or a quantile's level
+        is the model's own, or else 1.5 or 0.5.
+    sample_weight, offset : optional
+        As for `ExpectedModel.adapt`. Beside `test`, the name of a column in both tables, or a pair:
+        those of X, and those of the test rows. An offset needs a model, and `test`.
     task : {"regression", "classification"}, optional
         Without a model. By default, a target of text or of two values is a class.
     classes, missing
@@ -103,10 +113,16 @@ def evaluate(
     source = None if model is None else unwrap(model, missing)
     if source is not None:
         check_predicts_outcome(source.interface.objective, "evaluate")
+        source.interface.objective.check_has_offset(offset)
+    if offset is not None and (source is None or test is None):
+        raise InputError("An offset needs the model that was trained with it, and test rows.")
     # The advised code must repeat what was scored, so the methods get a seed that it can spell.
     seed = random_state if isinstance(random_state, int) else int(rng.integers(2**31))
-    tables = [(X, y)] if test is None else [(X, y), test]
-    problem = Problem.of(source, tables, _TASKS[task], classes, missing)
+    tables: list[Any] = [(X, y, sample_weight, offset)]
+    if test is not None:
+        by_table = zip(_pair("sample_weight", sample_weight), _pair("offset", offset), strict=True)
+        tables = [(*table, *own) for table, own in zip([(X, y), test], by_table, strict=True)]
+    problem = Problem.of(source, tables, _TASKS[task], classes, missing, metric)
 
     # The test rows must be new to the model. Unless they are given, a copy is trained without them.
     train, held = problem.split(most, rng)
@@ -151,11 +167,13 @@ def evaluate(
     takes_rows = hasattr(model, "steps") or all(t.kind in "biuf" for t in problem.columns.dtypes)
     is_plain = source is not None and model is source.model and not source.interface.is_bare
     code_options = CodeOptions(
-        is_plain=is_plain and takes_rows,
+        is_plain=is_plain and takes_rows and offset is None,
         classes=None if train.classes == own_classes else train.classes,
         seed=seed,
         gives_classes=bool(train.classes),
         missing=missing,
+        has_weights=sample_weight is not None,
+        has_offset=offset is not None,
     )
     return Evaluation(
         held.metric,
@@ -245,6 +263,18 @@ class _Scores:
         return losses
 
 
+def _pair(name: str, given: Any) -> Sequence[ByRow]:
+    """An option's value for X, and that for the test rows."""
+    if isinstance(given, str | float | int | None):
+        return given, given
+    if not isinstance(given, tuple) or len(given) != 2 or any(each is None for each in given):
+        raise InputError(
+            f"Beside test, {name} must name a column of both tables, or be a pair: the numbers for "
+            "X, and those for the test rows."
+        )
+    return given
+
+
 def _check_apart(problem: Problem) -> None:
     """Refuse test rows that are among the training rows."""
     prints = fingerprints(as_codes(problem.data.X))
@@ -259,6 +289,7 @@ def _check_target(methods: Methods, data: Dataset, trust_y: bool) -> None:
     """Refuse a y that is not what the model predicts."""
     if data.classes and not methods.gives_chances:
         return
+    data = data.take(data.targets.typical_rows())
     predicted = methods.usual_predictions(data.X)
     if predicted.shape != data.outcomes.shape:
         raise InputError("evaluate takes a model with one output.")

@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError
 from hiddenwood.missing.diagnostics.agreement import is_biased
+from hiddenwood.missing.expected.links import SEPARABLE, shifted
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.evaluation import advice
@@ -39,8 +40,10 @@ PEERS = [name for name in (*IMPUTERS, advice.RETRAINED) if name in advice.METHOD
 
 def usual_booster(data: Dataset, seed: int, **options: Any) -> Any:
     """The unfitted model that stands in where the user gives none, and that retraining uses."""
-    if data.quantile is not None:
-        options |= {"loss": "quantile", "quantile": data.quantile}
+    if data.loss.quantile is not None:
+        options |= {"loss": "quantile", "quantile": data.loss.quantile}
+    elif data.loss.power:  # It has no Tweedie loss, so the nearer of these two stands in.
+        options["loss"] = "gamma" if data.loss.power >= 2 else "poisson"
     kind = HistGradientBoostingClassifier if data.classes else HistGradientBoostingRegressor
     return kind(max_depth=6, early_stopping=False, random_state=seed, **options)
 
@@ -54,6 +57,7 @@ class Methods:
     train: Dataset
     seed: int
     missing: float | None = None  # as the user gave it
+    offsets: Floats | None = None  # of all rows, training and test, by their index
 
     @cached_property
     def expected(self) -> ExpectedModel:
@@ -73,21 +77,21 @@ class Methods:
         return found if found.keep_default_ else self.expected
 
     def own(self, rows: pd.DataFrame) -> Floats:
-        """The user's model on rows as they are."""
+        """The user's model on rows as they are, without offsets."""
         return own_predictions(self.source, self.as_given(rows))
 
     def own_or_none(self, rows: pd.DataFrame) -> Floats | None:
-        """`own`, or None if that fails. A pipeline may take gaps in some columns alone."""
+        """`own` with the offsets, or None if it fails. A pipeline may take only some gaps."""
         try:
-            predicted = self.own(rows)
+            predicted = self._with_offsets(self.own, rows)
         except InputError:
             return None
         return predicted if np.isfinite(predicted).all() else None
 
     def plain(self, out: Sequence[Hashable] = ()) -> dict[str, Method]:
         """The methods that learn nothing about the gaps to come. `out` are an outage's columns."""
-        ours = _method(self.expected)
-        auto = ours if self.auto is self.expected else _method(self.auto, out)
+        ours = self._method(self.expected)
+        auto = ours if self.auto is self.expected else self._method(self.auto, out)
         return {advice.OURS: ours, advice.OWN: self.own, advice.AUTO: auto}
 
     @property
@@ -100,23 +104,28 @@ class Methods:
     def can_retrain(self) -> bool:
         """Whether a booster that is retrained here aims at what the model does."""
         objective = self.source.interface.objective
+        if self.offsets is not None and objective.offset_link not in SEPARABLE:
+            return False
         if objective.trained_for:
             return bool(objective.quantiles)
+        train = self.train.take(self.train.targets.typical_rows())
         return objective.has_no_offset or not is_biased(
-            self.usual_predictions(self.train.X), self.train.outcomes
+            self.usual_predictions(train.X), train.outcomes
         )
 
     def usual_predictions(self, rows: pd.DataFrame) -> Floats:
         """The model's own; or if it refuses gaps, those after filling in the median."""
         predicted = self.own_or_none(rows)
-        return self.peer(advice.MEDIAN, "own")(rows) if predicted is None else predicted
+        if predicted is None:
+            return self._with_offsets(self.peer(advice.MEDIAN, "own"), rows)
+        return predicted
 
     def peers(self, gaps: Gaps) -> dict[str, Method]:
         names = (name for name in PEERS if name != advice.RETRAINED or self.can_retrain)
-        return {name: self.peer(name, gaps) for name in names}
+        return {name: partial(self._with_offsets, self.peer(name, gaps)) for name in names}
 
     def peer(self, name: str, gaps: Gaps) -> Method:
-        """One of `PEERS`. Only retraining depends on the kind of gaps."""
+        """One of `PEERS`, without offsets. Only retraining depends on the kind of gaps."""
         if name in IMPUTERS:
             guess = partial(IMPUTERS[name], self._imputers)
             return partial(self._imputers.mean_prediction, self.own, guess)
@@ -129,10 +138,17 @@ class Methods:
         train, auto = self.train, self.auto
         y = auto.classes_[train.y] if train.classes else train.y
         try:
-            model = auto.adapt(self.as_given(train.X), y, like=out or None, random_state=self.seed)
+            model = auto.adapt(
+                self.as_given(train.X),
+                y,
+                like=out or None,
+                random_state=self.seed,
+                sample_weight=train.weights,
+                offset=train.offsets,
+            )
         except InputError:
             return {}
-        return {advice.ADAPTED: _method(model, out)}
+        return {advice.ADAPTED: self._method(model, out)}
 
     def _retrained(self, removers: Sequence[Remover]) -> Method:
         """A new booster, trained on a copy of the training rows for each of the `removers`."""
@@ -143,7 +159,13 @@ class Methods:
         counts = np.array([len(getattr(kind, "categories", ())) for kind in train.X.dtypes])
         few = (counts > 0) & (counts <= MOST_CATEGORIES)
         booster = usual_booster(train, self.seed, categorical_features=few)
-        booster.fit(codes, np.tile(train.y, len(removers)))
+        y, weights, objective = train.y, train.weights, self.source.interface.objective
+        if train.offsets is not None:
+            shifts = objective.shifts(train.offsets)
+            targets = train.targets.without_offsets(str(objective.offset_link), shifts)
+            y, weights = targets.values[:, 0], targets.weights
+        copies = np.tile(np.arange(len(y)), len(removers))
+        booster.fit(codes, y[copies], None if weights is None else weights[copies])
 
         def predict(rows: pd.DataFrame) -> Floats:
             if train.classes is None:
@@ -158,7 +180,22 @@ class Methods:
     def _imputers(self) -> Imputers:
         return Imputers(self.train.X)
 
+    def shifted(self, predicted: Floats, offsets: Floats | None) -> Floats:
+        """A method's predictions, with the offsets of their rows."""
+        if offsets is None:
+            return predicted
+        objective, outputs = self.source.interface.objective, np.column_stack([predicted])
+        shifts = objective.shifts(offsets)
+        return shifted(str(objective.offset_link), outputs, shifts).reshape(predicted.shape)
 
-def _method(model: ExpectedModel, unknown: Sequence[Hashable] = ()) -> Method:
-    predict = getattr(model, "predict_proba", model.predict)
-    return lambda rows: np.asarray(predict(rows, unknown=unknown))
+    def _offsets_of(self, rows: pd.DataFrame) -> Floats | None:
+        return None if self.offsets is None else self.offsets[rows.index]
+
+    def _with_offsets(self, method: Method, rows: pd.DataFrame) -> Floats:
+        return self.shifted(method(rows), self._offsets_of(rows))
+
+    def _method(self, model: ExpectedModel, unknown: Sequence[Hashable] = ()) -> Method:
+        predict = getattr(model, "predict_proba", model.predict)
+        return lambda rows: np.asarray(
+            predict(rows, offset=self._offsets_of(rows), unknown=unknown)
+        )

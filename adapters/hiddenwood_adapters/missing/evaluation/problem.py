@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.arrays import Floats
+from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.missing.diagnostics.agreement import best_order, is_clear
+from hiddenwood.missing.expected.losses import Loss
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.evaluation import dataset
@@ -23,7 +25,13 @@ from hiddenwood_adapters.missing.evaluation.methods import Methods, usual_booste
 from hiddenwood_adapters.missing.forests.calling import ModelFailure, with_codes
 from hiddenwood_adapters.missing.forests.source_model import SourceModel, unwrap
 from hiddenwood_adapters.missing.frames.frame import Frame, in_dtype
-from hiddenwood_adapters.missing.frames.targets import split_target
+from hiddenwood_adapters.missing.frames.targets import (
+    ByRow,
+    checked_offsets,
+    checked_weights,
+    split_named,
+    split_target,
+)
 from hiddenwood_adapters.missing.pipelines.model_input import (
     knowing_columns,
     model_table,
@@ -53,12 +61,15 @@ class Problem:
         classify: bool | None,
         classes: Sequence[Hashable] | None = None,
         missing: float | None = None,
+        metric: str | None = None,
     ) -> "Problem":
-        """`tables` are pairs (X, y): the training rows, and perhaps test rows.
+        """`tables` are (X, y, sample_weight, offset): the training rows, and perhaps test rows.
 
         `classify` says whether the target is a class. It counts only if there is no model.
         """
-        inputs, targets, names = zip(*(_labelled(source, *each) for each in tables), strict=True)
+        inputs, targets, names, weights, offsets = zip(
+            *(_labelled(source, *each) for each in tables), strict=True
+        )
         columns, target = inputs[0], targets[0].name
         if source is None:
             columns = dataset.without_ids(columns)
@@ -73,14 +84,13 @@ class Problem:
         if source is not None and (marker := source.interface.gap_marker) is not None:
             X = X.mask(X.isin([marker]))
         data, n_first = Dataset.of(X, y, classify=classify), int(targets[0].notna().sum())
+        data = replace(data, weights=_joined(weights, y), offsets=_joined(offsets, y))
         problem = cls(source, columns, target, data, n_first, len(tables) > 1, names[0], missing)
         if classes is not None and (source is None or data.classes is None):
             raise InputError("classes names those of a given classifier, and there is none.")
-        if source is None:
-            return problem
-        if data.classes is not None:
+        if source is not None and data.classes is not None:
             problem = problem._in_classes_of(source, classes)
-        return replace(problem, data=_scored_for(source, problem.data))
+        return replace(problem, data=_scored_for(source, problem.data, metric))
 
     def _in_classes_of(self, model: SourceModel, named: Sequence[Hashable] | None) -> "Problem":
         """With y's classes in the model's order, under the model's names or those that are `named`.
@@ -160,7 +170,7 @@ class Problem:
                 "copy of the model can be trained. Give rows that it has not seen as test=."
             )
         y = rest.y if known is None else np.asarray(known)[rest.y]
-        copy = retrained(self.source, self.methods(rest, 0).as_given(rest.X), y, rng)
+        copy = retrained(self.source, self.methods(rest, 0).as_given(rest.X), y, rest.weights, rng)
         source = knowing_columns(unwrap(copy, self.missing), Frame(self.columns))
         problem = replace(self, source=source)
 
@@ -181,7 +191,8 @@ class Problem:
         """The methods around the user's model, or else around one that is trained on `train`."""
         source, columns = self.source, self.columns
         if source is None:
-            source, columns = unwrap(usual_booster(train, seed).fit(train.X, train.y)), train.X
+            booster = usual_booster(train, seed).fit(train.X, train.y, train.weights)
+            source, columns = unwrap(booster), train.X
         unused = columns.iloc[:1, list(source.unused)]
 
         def as_given(rows: pd.DataFrame) -> pd.DataFrame:
@@ -193,16 +204,42 @@ class Problem:
             }
             return with_codes(source, pd.DataFrame(typed))
 
-        return Methods(source, as_given, train, seed, self.missing)
+        return Methods(source, as_given, train, seed, self.missing, self.data.offsets)
 
 
-def _scored_for(model: SourceModel, data: Dataset) -> Dataset:
-    """The data with the model's own quantile or class weights, by which methods are then scored."""
-    objective, weights = model.interface.objective, model.interface.class_weights
-    if data.classes is None or weights is None:
-        return replace(
-            data, quantile=objective.quantiles[0] if len(objective.quantiles) == 1 else None
-        )
+def _joined(by_table: Sequence[Floats | None], y: pd.Series) -> Floats | None:
+    """The tables' weights or offsets end to end, for the rows that have a target."""
+    given = [each for each in by_table if each is not None]
+    return np.concatenate(given)[y.notna()] if given else None
+
+
+def _loss(own: Loss, data: Dataset, metric: str | None) -> Loss:
+    """The loss that `metric` names, with the power or the level of the model's `own`."""
+    losses = {
+        "rmse": Loss(),
+        "poisson": Loss(1),
+        "gamma": Loss(2),
+        "tweedie": Loss(own.power if own.power % 1 else 1.5),  # That is the boosters' default.
+        "pinball": Loss(quantile=own.quantile or 0.5),
+    }
+    if data.classes is not None:
+        losses = {"log-loss": own}
+    if metric is not None and str(metric).lower() not in losses:
+        raise unknown_name("metric for this target called", metric, losses)
+    loss = own if metric is None else losses[metric.lower()]
+    if loss.power and (data.y.min() < 0 or (loss.power >= 2 and data.y.min() == 0)):
+        name = replace(data, loss=loss).metric
+        raise InputError(f"y holds {data.y.min():g}, which has no {name}. Choose another metric.")
+    return loss
+
+
+def _scored_for(model: SourceModel | None, data: Dataset, metric: str | None) -> Dataset:
+    """The data with the loss and the class weights by which methods are scored."""
+    data = replace(
+        data, loss=_loss(model.interface.objective.loss if model else Loss(), data, metric)
+    )
+    if model is None or data.classes is None or (weights := model.interface.class_weights) is None:
+        return data
     shares = data.outcomes.mean(axis=0)
     # Weights that are given as a word, such as "balanced", are inverse to the classes' shares.
     by_class = 1 / np.maximum(shares, 1e-12) if isinstance(weights, str) else np.asarray(weights)
@@ -210,13 +247,20 @@ def _scored_for(model: SourceModel, data: Dataset) -> Dataset:
 
 
 def _labelled(
-    model: SourceModel | None, X: TableOrFile, y: Any
-) -> tuple[pd.DataFrame, pd.Series, tuple[str, ...]]:
-    """The columns that the model takes, the target, and the names of all columns."""
+    model: SourceModel | None, X: TableOrFile, y: Any, sample_weight: ByRow, offset: ByRow
+) -> tuple[pd.DataFrame, pd.Series, tuple[str, ...], Floats | None, Floats | None]:
+    """The columns that the model takes, the target, all columns' names, weights and offsets."""
     with training_table(model, X) as table:
         whole = Frame(table)
         names = tuple(map(str, whole.keys))
         inputs, y = split_target(whole, y)
+        # A column of weights or offsets stays in the table only if the model reads it too.
+        taken = (
+            getattr(model.model, "feature_names_in_", model.interface.names or ()) if model else ()
+        )
+        inputs, (sample_weight, offset) = split_named(inputs, taken, sample_weight, offset)
+        weights = None if sample_weight is None else checked_weights(sample_weight, inputs)
+        offsets = checked_offsets(offset, inputs)
         frame, values = inputs.to_pandas(), np.asarray(y, dtype=object)
         if values.size != len(frame):
             raise InputError(f"X has {len(frame)} rows, but y has shape {values.shape}.")
@@ -226,4 +270,5 @@ def _labelled(
             frame = model_table(
                 model, Frame(frame.to_numpy() if by_position else frame)
             ).to_pandas()
-    return frame, pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects(), names
+    target = pd.Series(values.ravel(), name=getattr(y, "name", None)).infer_objects()
+    return frame, target, names, weights, offsets

@@ -41,8 +41,9 @@ class Evaluation:
     ----------
     coverage : pandas.DataFrame
         For each `level`, how often `predict_interval` held the whole row's prediction.
-    metric : {"RMSE", "pinball loss", "log-loss", "weighted log-loss"}
-        The second is for a model of a quantile, and the last for one with class weights.
+    metric : str
+        Such as "RMSE", "Poisson deviance", "pinball loss" or "log-loss". For a model with class
+        weights it is "weighted log-loss".
     n_test : int
         The test rows.
     model
@@ -115,7 +116,18 @@ class Evaluation:
         for each in self._comparisons:
             lines.append(each.sentence(self.metric))
             lines += [f"    {code}"] if (code := self._change(each)) else []
-        return "\n".join(lines + [_NAMES] * any(map(self._change, self._comparisons)))
+        return "\n".join(lines + [self._names] * any(map(self._change, self._comparisons)))
+
+    @property
+    def _names(self) -> str:
+        """What the names in the advised code stand for."""
+        options = self._code_options
+        weights = " The weights are those of X." * options.has_weights
+        return (
+            _NAMES
+            + weights
+            + " The offsets are called offset and rows_offset." * options.has_offset
+        )
 
     def _change(self, comparison: Comparison) -> str:
         """The advised line of code, or nothing if the advice is to change nothing."""
@@ -183,7 +195,7 @@ class Evaluation:
         lead = (
             f"{self._about_model} The error is {self.metric} on {self.n_test:,} test rows. "
             "Changes are from the model's own way with gaps, or else from the median, "
-            f"and their standard errors are paired. {_NAMES}"
+            f"and their standard errors are paired. {self._names}"
         )
         write_page(path, self._title, lead, sections)
 

@@ -37,7 +37,7 @@ _OBJECTIVES = {
     **dict.fromkeys(
         ["Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll"], objectives.MEAN
     ),
-    **dict.fromkeys(["Poisson", "Tweedie"], objectives.POSITIVE_MEAN),
+    "Poisson": objectives.positive_mean(1),
     **{name: objectives.typical_value(name) for name in ("MAPE", "Huber", "Lq", "LogCosh")},
     "PythonUserDefinedPerObject": objectives.typical_value("custom"),
     "MAE": objectives.MEDIAN,
@@ -143,6 +143,8 @@ def _objective(model: Any) -> objectives.Objective:
     if _link(model) != _LINKS.get(loss):
         return objectives.Objective("the log of a mean", predicts_outcome=False)
     objective = _OBJECTIVES.get(loss) or objectives.score(loss)
+    if power := re.search("variance_power=([^;]+)", parameters.get("loss_function", "")):
+        objective = objectives.positive_mean(float(power[1]))
     return objective.constrained(parameters.get("monotone_constraints", {}).values())
 
 

@@ -48,7 +48,7 @@ _LINKS = {
 }
 _OBJECTIVES = {
     **dict.fromkeys(["regression", "binary", "multiclass", "multiclassova"], objectives.MEAN),
-    **dict.fromkeys(["poisson", "gamma", "tweedie"], objectives.POSITIVE_MEAN),
+    **{name: objectives.positive_mean(power) for name, power in objectives.POWERS.items()},
     **{name: objectives.typical_value(name) for name in ("huber", "fair", "mape", "custom")},
     "cross_entropy": objectives.MEAN_SHARE,
     "regression_l1": objectives.MEDIAN,
@@ -108,19 +108,15 @@ def _objective(header: dict[str, str], text: str) -> objectives.Objective:
         alpha = _option(text, "alpha")
         return objectives.quantiles([float(alpha)]) if alpha else objectives.score(loss)
     objective = _OBJECTIVES.get(loss) or objectives.score(loss)
+    if loss == "tweedie":
+        objective = objectives.positive_mean(float(_option(text, "tweedie_variance_power") or 1.5))
     if "sqrt" in options and not objective.trained_for:  # It fitted the root of the target.
-        return objectives.typical_value(header["objective"])
+        return replace(objectives.typical_value(header["objective"]), offset_link=None)
     # The second text is the end of the option boost_from_average.
-    if (
-        objective is objectives.POSITIVE_MEAN
-        and "[boosting: gbdt]" in text
-        and "_average: 1]" in text
-    ):
+    if objective.power and "[boosting: gbdt]" in text and "_average: 1]" in text:
         # The first tree is marked as unshrunk if it starts from the mean, and not from an offset.
-        if "\nshrinkage=1\n" in text:
-            objective = objectives.POSITIVE_MEAN_WITHOUT_OFFSET
-        else:
-            objective = replace(objective, trained_for="an offset")
+        is_unshrunk = "\nshrinkage=1\n" in text
+        objective = replace(objective, has_no_offset=is_unshrunk, needs_offset=not is_unshrunk)
     return objective.constrained(map(int, header.get("monotone_constraints", "").split()))
 
 

@@ -41,7 +41,10 @@ _OBJECTIVES = {
     **dict.fromkeys(
         ["squared_error", "friedman_mse", "mse", "mean_squared_error", "l2"], objectives.MEAN
     ),
-    **dict.fromkeys(["poisson", "gamma"], objectives.POSITIVE_MEAN_WITHOUT_OFFSET),
+    **{
+        name: objectives.positive_mean(power, has_no_offset=True)
+        for name, power in objectives.POWERS.items()
+    },
     "absolute_error": objectives.MEDIAN,
 }
 
@@ -72,7 +75,8 @@ def _objective(model: Any) -> objectives.Objective:
     if isinstance(model, linear_model.HuberRegressor):
         return objectives.typical_value("huber")
     if type(getattr(getattr(model, "_base_loss", None), "link", None)).__name__ == "LogLink":
-        return objectives.POSITIVE_MEAN_WITHOUT_OFFSET  # a Poisson, gamma or Tweedie regression
+        power = getattr(model, "power", 2 if isinstance(model, linear_model.GammaRegressor) else 1)
+        return objectives.positive_mean(power, has_no_offset=True)
     is_tree = isinstance(model, (BaseDecisionTree, *_FORESTS))
     loss = model.criterion if is_tree else getattr(model, "loss", None)
     if loss is None:

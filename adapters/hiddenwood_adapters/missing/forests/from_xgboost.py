@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -47,7 +48,8 @@ _LINKS = {
 }
 _OBJECTIVES = {
     **dict.fromkeys(["reg:squarederror", "multi:softprob", "multi:softmax"], objectives.MEAN),
-    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], objectives.POSITIVE_MEAN),
+    "count:poisson": objectives.positive_mean(1),
+    "reg:gamma": objectives.positive_mean(2),
     **dict.fromkeys(["reg:logistic", "binary:logistic"], objectives.MEAN_SHARE),
     **{
         name: objectives.typical_value(name)
@@ -141,7 +143,7 @@ def interface(model: Any) -> Interface:
         np.arange(n_classes) if is_classifier else None,
         is_bare=not wrapped,
         class_weights=[1, positive] if is_classifier and positive != 1 else None,
-        objective=_objective(model, learner),
+        objective=_with_intercept(_objective(model, learner), learner),
         gap_marker=None if np.isnan(marker) else marker,
         categories=lambda frame: _categories(booster, frame) if has_categories else {},
         takes_new_categories=False,
@@ -158,6 +160,9 @@ def _objective(model: Any, learner: dict[str, Any]) -> objectives.Objective:
         levels = [round(level, 6) for level in _numbers_in(listed)]
         return (objectives.quantiles if "quantile" in loss else objectives.expectiles)(levels)
     objective = _OBJECTIVES.get(loss) or objectives.score(loss)
+    if loss == "reg:tweedie":
+        power = learner["objective"]["tweedie_regression_param"]["tweedie_variance_power"]
+        objective = objectives.positive_mean(round(float(power), 6))
     booster = learner["gradient_booster"]
     options = booster.get("gbtree", booster).get("tree_train_param", {})
     stated = _numbers_in(options.get("monotone_constraints", ""))
@@ -167,6 +172,16 @@ def _objective(model: Any, learner: dict[str, Any]) -> objectives.Objective:
 def _numbers_in(listed: str) -> list[float]:
     """The numbers in a text such as "0.5", "[0.1, 0.9]" or "(1,-1)"."""
     return [float(number) for number in re.findall(r"[^][(), ]+", listed)]
+
+
+def _with_intercept(
+    objective: objectives.Objective, learner: dict[str, Any]
+) -> objectives.Objective:
+    """XGBoost's offset, the `base_margin`, stands in place of its intercept."""
+    margins = _base_margins(learner["learner_model_param"], objective.offset_link or "identity")
+    if len(margins) > 1:
+        return replace(objective, offset_link=None)
+    return replace(objective, intercept=float(margins[0]))
 
 
 def import_model(model: Any) -> ImportedModel:

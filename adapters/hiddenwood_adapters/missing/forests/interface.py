@@ -4,11 +4,11 @@ Every estimator has an `Interface`, whether or not it has trees that can be impo
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood_adapters.missing.forests.objectives import MEAN, Objective
+from hiddenwood_adapters.missing.forests.objectives import Objective
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 Categories = Mapping[int, Sequence[Any]]  # by feature, in the order of their codes
@@ -25,7 +25,7 @@ class Interface:
     is_bare: bool = False  # whether it is a booster without scikit-learn's methods
     threshold: float | None = None  # the chance above which it predicts the second of two classes
     class_weights: ClassWeights = None  # of its training, if it tells them
-    objective: Objective = MEAN
+    objective: Objective = field(default_factory=Objective)
     gap_marker: float | None = None  # a number that it takes for a gap, such as -999
     # The categories that the model codes, given a table of its input.
     categories: Callable[[Frame], Categories] = lambda _: {}

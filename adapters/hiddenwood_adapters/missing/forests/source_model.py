@@ -54,6 +54,10 @@ def unwrap(model: Any, missing: float | None = None) -> SourceModel:
     read = by_convention if library is None else _importer(library).interface
     interface = read(estimator)
     objective = _objective_inside(estimator) or interface.objective
+    if interface.classes is not None:  # The offset of a class is on the scale of its log-odds.
+        objective = replace(
+            objective, offset_link="sigmoid" if len(interface.classes) == 2 else None
+        )
     if interface.class_weights is not None:
         objective = replace(objective, trained_for="class weights")
     interface = replace(interface, objective=objective)
@@ -76,7 +80,7 @@ def _objective_inside(model: Any) -> objectives.Objective | None:
                 low, high = model.inverse_func(inner.bounds).tolist()
             bounds = (low, high) if low < high else bounds
         # The transform biases the predictions, as an offset would.
-        return replace(inner, bounds=bounds, has_no_offset=False)
+        return replace(inner, bounds=bounds, has_no_offset=False, offset_link=None, power=0.0)
     if derives_from(model, "_BaseStacking"):
         members = [model.final_estimator_]
     elif derives_from(model, "BaseBagging"):
@@ -87,7 +91,8 @@ def _objective_inside(model: Any) -> objectives.Objective | None:
         members = [model.estimator_]
     else:
         return None
-    return objectives.shared_by([unwrap(member).interface.objective for member in members])
+    inside = (unwrap(member).interface.objective for member in members)
+    return objectives.shared_by([replace(each, intercept=0.0) for each in inside])
 
 
 def import_trees(model: SourceModel) -> ImportedModel:

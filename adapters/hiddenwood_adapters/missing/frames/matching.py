@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Bools
+from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Table
 from hiddenwood_adapters.frames import is_records
 from hiddenwood_adapters.missing.frames.columns import Columns, warn_of_absent
 from hiddenwood_adapters.missing.frames.frame import Frame
+from hiddenwood_adapters.missing.frames.targets import ByRow, checked_offsets, split_named
 from hiddenwood_adapters.rows import aligned
 
 # Some columns, or a mask of the table's shape.
@@ -32,10 +33,13 @@ class MatchedTable:
     unknown: Bools  # (rows, columns): where a gap would say nothing
     excused: Bools  # (columns,): those that `unknown` names, which may be absent
     records: Any  # the table as given, if that is a list of dicts
+    offsets: Floats | None
 
     @classmethod
-    def of(cls, columns: Columns, X: Table, unknown: Unknown) -> "MatchedTable":
-        frame = columns.frame(X)
+    def of(
+        cls, columns: Columns, X: Table, unknown: Unknown, offset: ByRow = None
+    ) -> "MatchedTable":
+        frame, (offset,) = split_named(columns.frame(X), columns.inputs, offset)
         places = columns.match(frame)
         excused = np.zeros(len(columns), dtype=bool)
         if unknown is not None and not are_columns(unknown):
@@ -43,7 +47,8 @@ class MatchedTable:
         else:
             excused[_named_columns(columns, unknown)] = True
             marked = np.broadcast_to(excused, (frame.n_rows, len(columns)))
-        return cls(columns, frame, places, marked, excused, X if is_records(X) else None)
+        records = X if is_records(X) else None
+        return cls(columns, frame, places, marked, excused, records, checked_offsets(offset, frame))
 
     def check_columns(self, *, strict: bool = False) -> None:
         """Refuse an absent column that may be misspelt; if `strict`, any that is not unknown."""
@@ -101,7 +106,8 @@ def _named_columns(columns: Columns, unknown: Any) -> list[int]:
 def _read_mask(columns: Columns, frame: Frame, places: list[int | None], unknown: Any) -> Bools:
     """From a table of Booleans, shaped like the user's, to a mask of the matrix."""
     mask = Frame(aligned(unknown, frame.native, "unknown"))
-    if mask.native.shape != frame.native.shape:
+    is_named = mask.names is not None and frame.names is not None
+    if mask.n_rows != frame.n_rows or (mask.n_columns != frame.n_columns and not is_named):
         raise InputError(
             f"unknown has the shape {mask.native.shape}, but the table has {frame.native.shape}."
         )

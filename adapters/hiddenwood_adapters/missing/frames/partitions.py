@@ -5,10 +5,11 @@ from typing import Any
 
 import dask
 import dask.array
+import dask.dataframe
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Ints
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.frames import is_partitioned
 from hiddenwood_adapters.missing.frames.columns import MAX_CATEGORIES, Columns
@@ -54,27 +55,36 @@ class Partitions:
         return Columns.of(Frame(table))
 
 
-def lazily(work: Callable[..., Floats], table: Any, unknown: Any) -> Floats:
-    """A Dask array of ``work(partition, unknown=...)``. A mask must be partitioned alike."""
+def lazily(work: Callable[..., Any], table: Any, unknown: Any, offset: Any) -> Any:
+    """A Dask array or DataFrame of ``work(partition, unknown=..., offset=...)``."""
     parts = table.to_delayed()
-    if is_partitioned(unknown) and unknown.npartitions == len(parts):
-        of_no_rows, by_part = _schema(unknown), unknown.to_delayed()
-    elif unknown is None or (not is_partitioned(unknown) and are_columns(unknown)):
-        of_no_rows, by_part = unknown, [unknown] * len(parts)
-    else:
-        raise InputError(
-            "For a Dask DataFrame, unknown must be a list of columns, or a Dask mask with the same "
-            "partitions."
-        )
+    is_for_all = {
+        "unknown": unknown is None or (not is_partitioned(unknown) and are_columns(unknown)),
+        "offset": offset is None or np.isscalar(offset),
+    }
+    of_no_rows, by_part = {}, {}
+    for name, given in (("unknown", unknown), ("offset", offset)):
+        if is_for_all[name]:
+            of_no_rows[name], by_part[name] = given, [given] * len(parts)
+        elif is_partitioned(given) and given.npartitions == len(parts):
+            of_no_rows[name], by_part[name] = _schema(given), given.to_delayed()
+        else:
+            raise InputError(
+                f"For a Dask DataFrame, {name} must name its columns, or be Dask's too, with the "
+                "same partitions."
+            )
     # A call on no rows gives the result's dtype and width, and refuses wrong columns at once.
-    meta = work(_schema(table), unknown=of_no_rows)
-    shared, shape = dask.delayed(work, traverse=False), (np.nan, *meta.shape[1:])
-    blocks = [
-        dask.array.from_delayed(shared(part, unknown=own), shape, meta=meta)
-        for part, own in zip(parts, by_part, strict=True)
+    meta, shared = work(_schema(table), **of_no_rows), dask.delayed(work, traverse=False)
+    results = [
+        shared(part, **{name: own[place] for name, own in by_part.items()})
+        for place, part in enumerate(parts)
     ]
-    lazy: Floats = dask.array.concatenate(blocks)
-    return lazy
+    if isinstance(meta, pd.DataFrame):
+        # Dask would otherwise turn a column of objects into text.
+        with dask.config.set({"dataframe.convert-string": False}):
+            return dask.dataframe.from_delayed(results, meta, table.divisions)
+    shape = np.nan, *meta.shape[1:]
+    return dask.array.concatenate([dask.array.from_delayed(r, shape, meta=meta) for r in results])
 
 
 def _schema(table: Any) -> pd.DataFrame:

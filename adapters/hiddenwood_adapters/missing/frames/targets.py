@@ -1,14 +1,19 @@
-"""A labelled table's targets and weights, brought into the order of its rows."""
+"""A table's targets, weights and offsets, brought into the order of its rows."""
 
-from typing import Any
+from collections.abc import Collection, Hashable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.errors import InputError, unknown_name
+from hiddenwood_adapters.aliases import Values
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.totals import check_no_totals
-from hiddenwood_adapters.rows import aligned
+from hiddenwood_adapters.rows import aligned, refusal_at
+
+# A number for each row, one for all, or the name of the column that holds them.
+ByRow: TypeAlias = Values | float | str | None
 
 
 def split_target(frame: Frame, y: Any) -> tuple[Frame, Any]:
@@ -25,11 +30,48 @@ def split_target(frame: Frame, y: Any) -> tuple[Frame, Any]:
     return frame, aligned(y, frame.native, "y")
 
 
+def split_named(
+    frame: Frame, inputs: Collection[Hashable], *given: ByRow
+) -> tuple[Frame, list[Any]]:
+    """The table, and `given` with each name replaced by its column.
+
+    Such a column leaves the table, unless it is among the model's `inputs`.
+    """
+    if not (names := [each for each in given if isinstance(each, str)]):
+        return frame, list(given)
+    table = frame.to_pandas()
+    for name in set(names).difference(table.columns):
+        raise unknown_name("column", name, table.columns)
+    columns = [table[each] if isinstance(each, str) else each for each in given]
+    return Frame(table.drop(columns=list(set(names).difference(inputs)))), columns
+
+
+def checked_offsets(offset: Any, frame: Frame) -> Floats | None:
+    """(rows,): the offsets, if any are given."""
+    if offset is None:
+        return None
+    offset = aligned(offset, frame.native, "offset")
+    try:
+        given = np.asarray(offset, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"offset must hold numbers: {error}.") from None
+    if given.shape not in ((), (frame.n_rows,), (frame.n_rows, 1)):
+        raise InputError(f"X has {frame.n_rows} rows, but offset has the shape {given.shape}.")
+    offsets = np.broadcast_to(given.ravel(), frame.n_rows)
+    for row in np.flatnonzero(~np.isfinite(offsets)).tolist():
+        raise refusal_at(frame.native, row, f"The offset is {offsets[row]}, but must be finite.")
+    return offsets
+
+
 def checked_weights(sample_weight: Any, frame: Frame) -> Floats:
     """(rows,): the weights; all 1 if none are given."""
     if sample_weight is None:
         return np.ones(frame.n_rows)
-    weights = np.asarray(aligned(sample_weight, frame.native, "sample_weight"), dtype=np.float64)
+    sample_weight = aligned(sample_weight, frame.native, "sample_weight")
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold numbers: {error}.") from None
     if weights.shape != (frame.n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError(
             f"sample_weight must hold {frame.n_rows} finite numbers, none of them negative."

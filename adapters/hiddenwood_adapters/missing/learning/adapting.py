@@ -38,7 +38,7 @@ from hiddenwood_adapters.missing.forests.from_sklearn import import_model
 from hiddenwood_adapters.missing.frames.frame import loaded
 from hiddenwood_adapters.missing.frames.matching import are_columns
 from hiddenwood_adapters.missing.learning.label_checks import LabelChecks
-from hiddenwood_adapters.missing.learning.labelled import LabelledRows, read_labelled
+from hiddenwood_adapters.missing.learning.labelled import LabelledRows
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.trees import SourceInfo, TreePredictor, couple
 from hiddenwood_adapters.progress import track
@@ -49,6 +49,8 @@ _MOST_CASES = 100_000  # masked rows, which bounds the time
 # Where the gaps vary, each row is masked so many times, as in the benchmarks' retraining.
 _COPIES = 5
 _ROUNDS = range(25, 401, 25)  # after which a booster is judged
+# An expectation of 0 cannot be divided by, so it counts as at least this share of the mean.
+_LEAST_SHARE = 1e-4
 # A stand-in is like XGBoost's usual model, with half the trees at twice the rate.
 _STAND_IN = {"learning_rate": 0.2, "max_depth": 6, "min_samples_leaf": 5, "max_leaf_nodes": 31}
 
@@ -70,8 +72,7 @@ class _Cases:
 
 def adapt(
     predictor: Predictor,
-    X: Any,
-    y: Any,
+    given: LabelledRows,
     like: Any,
     rng: np.random.Generator,
     progress: bool,
@@ -81,15 +82,12 @@ def adapt(
 
     `like` gives the gaps to expect: some columns, a table that has such gaps, or None for X's own.
     """
-    if trained_for := predictor.objective.trained_for:
-        raise InputError(f"The model was trained for {trained_for}, which adapt would give up.")
-    given = read_labelled(predictor, X, y)
     _check_adaptable(predictor, given.targets)
     if not trust_y:
         checks = LabelChecks(given)
         checks.check_agreement()
         checks.check_unbiased()
-    correction = _correction(given, _patterns(predictor, like), rng, progress)
+    correction = _correction(given.without_offsets(), _patterns(predictor, like), rng, progress)
     if not correction.boosters:
         return predictor
     if predictor.calibration is not None:
@@ -103,7 +101,10 @@ def adapt(
 
 
 def _check_adaptable(predictor: Predictor, targets: Targets) -> None:
-    n_rows, n_outputs = targets.values.shape
+    (n_rows, n_outputs), objective = targets.values.shape, predictor.objective
+    if objective.is_monotone or (objective.trained_for and targets.loss.quantile is None):
+        given_up = "monotone constraints" if objective.is_monotone else objective.trained_for
+        raise InputError(f"The model was trained for {given_up}, which adapt would give up.")
     if not targets.are_classes and n_outputs > 1:
         raise InputError("adapt takes a model with one output.")
     if n_rows < _ROWS_A_LEAF:
@@ -160,15 +161,17 @@ def _correction(
         )
     quantiles = _quantiles(model.density, values)
     features = _anonymous(model.density, quantiles, masked)
-    cases = _Cases(row, features, targets[row], model.answers(masked))
+    cases = _Cases(row, features, targets[row], model.for_rows(chosen[row]).answers(masked))
 
     fold = rng.permutation(len(values)) % FOLDS
     if targets.are_classes:  # One row of each class is never held out.
         fold[targets.values.argmax(axis=0)] = FOLDS
-    if given.were_learned_from():
+    if given.were_learned_from() and model.offsets is None:  # A stand-in can take no offset.
         honest = _with_stand_ins(cases, model, values, targets, fold, progress)
         # A model that does worse than its stand-ins even on its own rows is not flattered by them.
-        cases = max(cases, honest, key=lambda each: each.targets.losses(each.expected).sum())
+        cases = max(
+            cases, honest, key=lambda each: each.targets.weighted_losses(each.expected).sum()
+        )
     weights, rounds = _cross_validated(cases, fold, is_covered, progress)
 
     used = np.flatnonzero(weights).tolist()
@@ -212,35 +215,57 @@ def _stopped_early(train: _Cases, held: _Cases, is_stacked: bool) -> tuple[int, 
         (n_rounds, booster.predict(held.values, held.expected))
         for n_rounds, booster in _boosters(train, _ROUNDS, is_stacked)
     )
-    return first_minimum(stages, lambda stage: held.targets.losses(stage[1]))
+    return first_minimum(stages, lambda stage: held.targets.weighted_losses(stage[1]))
 
 
 def _boosters(
     cases: _Cases, rounds: Iterable[int], is_stacked: bool, **options: Any
 ) -> Iterator[tuple[int, Booster]]:
     """One booster as it grows: each of the ascending `rounds`, and the booster after so many."""
-    features, y = cases.values, cases.targets.values
+    features = cases.values
     if is_stacked:
         features = np.hstack([features, cases.expected])
     # scikit-learn cannot bin a column that has no value.
     features = np.where(np.isfinite(features).any(axis=0), features, 0)
-    if cases.targets.are_classes:
-        trees, y = HistGradientBoostingClassifier(), y.argmax(axis=1)
-    else:
-        trees, y = HistGradientBoostingRegressor(), (y - is_stacked * cases.expected)[:, 0]
+    trees, y, weights = _learner(cases.targets, cases.expected[:, 0], is_stacked)
     n_leaves = int(np.clip(len(np.unique(cases.row)) // _ROWS_A_LEAF, 4, 31))
     trees.set_params(max_leaf_nodes=n_leaves, min_samples_leaf=10, l2_regularization=1)
     trees.set_params(early_stopping=False, warm_start=True, random_state=0, **options)
     for n_rounds in rounds:
-        imported = import_model(trees.set_params(max_iter=n_rounds).fit(features, y))
+        imported = import_model(trees.set_params(max_iter=n_rounds).fit(features, y, weights))
         yield n_rounds, Booster(flatten(imported), imported.link, is_stacked)
+
+
+def _learner(
+    targets: Targets, expected: Floats, is_stacked: bool
+) -> tuple[Any, Floats, Floats | None]:
+    """An unfitted booster, and the outcomes and weights that make it minimise the targets' loss."""
+    loss, y, weights = targets.loss, targets.values[:, 0], targets.weights
+    if targets.are_classes:
+        trees, y = HistGradientBoostingClassifier(), targets.values.argmax(axis=1)
+    elif loss.quantile is not None:
+        trees = HistGradientBoostingRegressor(loss="quantile", quantile=loss.quantile)
+        y = y - is_stacked * expected
+    elif loss.power and y.any():
+        # Near the expectation, any Tweedie deviance is a Poisson deviance with these weights.
+        expected = np.maximum(expected, _LEAST_SHARE * y.mean())
+        trees, weights = (
+            HistGradientBoostingRegressor(loss="poisson"),
+            weights * expected ** (1 - loss.power),
+        )
+        if is_stacked:
+            y, weights = y / expected, weights * expected
+    else:
+        trees, y = HistGradientBoostingRegressor(), y - is_stacked * expected
+    # Equal weights would only slow scikit-learn down.
+    return trees, y, weights / weights.mean() if np.ptp(weights) else None
 
 
 def _with_stand_ins(
     cases: _Cases, model: Predictor, values: Floats, targets: Targets, fold: Ints, progress: bool
 ) -> _Cases:
     """The cases, each with the expectation of a stand-in that was trained without its fold."""
-    rows = _Cases(np.arange(len(values)), values, targets, np.zeros((len(values), 1)))
+    rows = _Cases(np.arange(len(values)), values, targets, np.ones((len(values), 1)))
     expected, density = cases.expected.copy(), model.density
     for turn in track(range(FOLDS), "Training stand-ins", FOLDS, shown=progress):
         ((_, booster),) = _boosters(rows[fold != turn], [50], is_stacked=False, **_STAND_IN)
@@ -250,8 +275,9 @@ def _with_stand_ins(
         coupling = couple(booster.forest, density)
         expectation = expectation_of(booster.forest, booster.link, binned, coupling)
         stand_in = TreePredictor(density, model.classes, None, expectation, SourceInfo(None, 1, ""))
+        stand_in = replace(stand_in, kept=model.kept, objective=model.objective)
         is_held = fold[cases.row] == turn
-        expected[is_held] = replace(stand_in, kept=model.kept).answers(cases.values[is_held])
+        expected[is_held] = stand_in.answers(cases.values[is_held])
     return replace(cases, expected=expected)
 
 

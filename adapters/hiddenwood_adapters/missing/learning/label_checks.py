@@ -22,9 +22,10 @@ class LabelChecks:
     """A model's answers for a sample of some labelled rows, and the checks on those."""
 
     def __init__(self, given: LabelledRows) -> None:
-        rows = sample_rows(len(given.values), ENOUGH_ROWS, np.random.default_rng(0))
+        rows = given.targets.typical_rows()
+        rows = rows[sample_rows(len(rows), ENOUGH_ROWS, np.random.default_rng(0))]
         self._predictor, self._outcomes = given.predictor, given.targets.values[rows]
-        self._predicted = given.predictor.answers(given.values[rows])
+        self._predicted = given.predictor.for_rows(rows).answers(given.values[rows])
         self._is_whole = ~given.predictor.filled(given.values[rows]).any(axis=1)
 
     def check_agreement(self) -> None:
@@ -38,15 +39,15 @@ class LabelChecks:
         Gaps that mean something can explain a miss on either alone.
         """
         predicted, outcomes, whole = self._predicted, self._outcomes, self._is_whole
-        if self._predictor.objective.has_no_offset or not whole.any():
+        objective = self._predictor.objective
+        if objective.has_no_offset or objective.quantiles or not whole.any():
             return
-        if agreement.is_biased(predicted, outcomes) and agreement.is_biased(
-            predicted[whole], outcomes[whole]
-        ):
+        if all(agreement.is_biased(predicted[own], outcomes[own]) for own in (whole, ...)):
             raise InputError(
                 f"y averages {outcomes[:, -1].mean():.3g}, and the model's predictions "
-                f"{predicted[:, -1].mean():.3g}. If it was trained with an offset, weights or a "
-                f"transformed target, fitting the mean of this y would give that up. {_WAY_PAST}"
+                f"{predicted[:, -1].mean():.3g}. If it was trained with an offset or weights, pass "
+                "them as offset= and sample_weight=. If its target was transformed, fitting the "
+                f"mean of this y would give that up. {_WAY_PAST}"
             )
 
     def lifts_rare_classes(self) -> bool:
@@ -74,8 +75,8 @@ def check_agreement(
     if disagree:
         raise InputError(
             "y contradicts the model, whose predictions are far from it, or unrelated. Check that "
-            "it is the model's target, in the same units, and in the order of the rows. "
-            f"{_WAY_PAST}"
+            "it is the model's target, in the same units and in the order of the rows, and that "
+            f"any offset of its training is given. {_WAY_PAST}"
         )
 
 

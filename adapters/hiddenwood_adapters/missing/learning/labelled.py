@@ -1,6 +1,6 @@
 """Reading a table with its targets and weights, in the form in which a model predicts them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,13 @@ from hiddenwood.missing.expected.losses import Targets
 from hiddenwood_adapters.aliases import TableOrFile
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.missing.frames.frame import loaded
-from hiddenwood_adapters.missing.frames.targets import checked_weights, split_target
+from hiddenwood_adapters.missing.frames.targets import (
+    ByRow,
+    checked_offsets,
+    checked_weights,
+    split_named,
+    split_target,
+)
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.unseen import read
 from hiddenwood_adapters.rows import refusal_at
@@ -20,10 +26,20 @@ from hiddenwood_adapters.rows import refusal_at
 
 @dataclass(frozen=True)
 class LabelledRows:
-    predictor: Predictor  # the given one, extended by any unseen values among these rows
+    predictor: Predictor  # the given one, with these rows' offsets and any unseen values
     # Their matrix, (rows, columns). A one-hot block's gaps are filled if the rest decides them.
     values: Floats
     targets: Targets
+
+    def without_offsets(self) -> "LabelledRows":
+        """An equivalent problem in which the offsets are taken off the targets, if they can be."""
+        predictor = self.predictor
+        if predictor.offsets is None or not predictor.has_separable_offsets:
+            return self
+        targets = self.targets.without_offsets(
+            str(predictor.objective.offset_link), predictor.offsets
+        )
+        return LabelledRows(replace(predictor, offsets=None), self.values, targets)
 
     def as_seen(self) -> SeenRows:
         """A record of these rows, for a model that has learned from them."""
@@ -41,15 +57,19 @@ class LabelledRows:
 
 
 def read_labelled(
-    predictor: Predictor, X: TableOrFile, y: Any, sample_weight: Any = None
+    predictor: Predictor, X: TableOrFile, y: Any, sample_weight: ByRow = None, offset: ByRow = None
 ) -> LabelledRows:
-    """A table or a file, and its targets. `y` may name their column."""
-    columns = predictor.columns
+    """A table or a file, and its targets. `y` and the last two may name columns."""
+    columns, objective = predictor.columns, predictor.objective
+    objective.check_has_offset(offset)
     with loaded(X, states_with_classes(predictor, y)) as table:
         frame, y = split_target(columns.frame(table), y)
+        frame, (sample_weight, offset) = split_named(frame, columns.inputs, sample_weight, offset)
         extended, values = read(predictor, frame)
+        extended = extended.with_offsets(checked_offsets(offset, frame))
         outcomes, weights = _outcomes(predictor, values, y), checked_weights(sample_weight, frame)
-    return LabelledRows(extended, values, Targets(outcomes, weights, predictor.classes is not None))
+    targets = Targets(outcomes, weights, predictor.classes is not None, objective.loss)
+    return LabelledRows(extended, values, targets)
 
 
 def states_with_classes(predictor: Predictor, y: Any) -> dict[str, Any]:
@@ -76,8 +96,7 @@ def _outcomes(predictor: Predictor, values: Floats, y: Any) -> Floats:
         is_in_range = outcomes == outcomes.clip(*predictor.bounds)
         is_valid = np.all(np.isfinite(outcomes) & is_in_range, axis=1)
         wanted = "a finite number that the model can predict"
-    n_outputs = predictor.answers(values[:0]).shape[1]  # Predicting no rows gives just the shape.
-    if outcomes.shape != (len(values), n_outputs):
+    if outcomes.shape != (len(values), predictor.n_outputs):
         raise InputError(f"y has shape {labels.shape}, which is not what the model predicts.")
     if not is_valid.all():
         row = int(is_valid.argmin())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.errors import InputError, unknown_name, warn
-from hiddenwood.missing.expected.losses import Targets, expected_losses
+from hiddenwood.missing.expected.losses import SQUARED_ERROR, Targets, expected_losses
 from hiddenwood.missing.expected.refit import Design
 from hiddenwood.missing.expected.refit_methods import (
     DEFAULT_STRENGTHS,
@@ -25,18 +25,15 @@ from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 
 def refit(
     predictor: TreePredictor,
-    X: Any,
-    y: Any,
+    given: LabelledRows,
+    validation: LabelledRows | None,
     method: str,
     l2: float | None,
-    validation: tuple[Any, Any] | None,
-    sample_weight: Any,
     rng: np.random.Generator,
     trust_y: bool,
 ) -> TreePredictor:
     """The predictor with new leaves; or as it is, if the present ones are to stay."""
     check_recipe(method, l2)
-    given = read_labelled(predictor, X, y, sample_weight)
     trained_for, rate = predictor.objective.trained_for, predictor.source_info.learning_rate
     if method == "none":
         return predictor
@@ -47,17 +44,14 @@ def refit(
         warn(f"{reason} The leaves are kept.")
         return predictor
     if method == "auto" and not trust_y:
-        _check_y(given, predictor.expectation.link, is_weighted=sample_weight is not None)
+        _check_y(given, predictor.expectation.link)
 
     design, targets = design_of(given)
     recipe = NO_REFIT
     if method != "auto":
         recipe = Recipe(method, DEFAULT_STRENGTHS.get(method, 0.0) if l2 is None else l2)
     elif validation is not None:
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise InputError("validation must be a pair (X, y).")
-        held = design_of(read_labelled(predictor, *validation))
-        recipe, _ = choose((design, targets), held, rate, l2, rng)
+        recipe, _ = choose((design, targets), design_of(validation), rate, l2, rng)
     elif len(given.values) >= FEWEST_ROWS:
         parts = hold_out(len(given.values), 1 / FOLDS, rng)
         kept, held = ((design.rows(part), targets[part]) for part in parts)
@@ -78,7 +72,7 @@ def check_recipe(method: str, l2: float | None) -> None:
         raise InputError(f"l2 must be a number of at least 0, or None; got {l2!r}.")
 
 
-def _check_y(given: LabelledRows, link: str, *, is_weighted: bool) -> None:
+def _check_y(given: LabelledRows, link: str) -> None:
     """Refuse a y that the model does not predict, or predicts with a bias that may be intended.
 
     A refit may follow a target that has drifted. But a bias may also come from an offset or from
@@ -90,21 +84,28 @@ def _check_y(given: LabelledRows, link: str, *, is_weighted: bool) -> None:
     else:
         checks.check_agreement()
         may_be_tilted = link == "exp"  # Counts often come with an exposure as an offset.
-    if may_be_tilted and not is_weighted:
+    if may_be_tilted and np.ptp(given.targets.weights) == 0 and given.predictor.offsets is None:
         checks.check_unbiased()
 
 
 def design_of(given: LabelledRows) -> tuple[Design, Targets]:
     """What the toolkit's refits take, for rows that were read with imported trees."""
+    given = given.without_offsets()
     predictor = given.predictor
     assert isinstance(predictor, TreePredictor)
-    return Design.of(predictor.expectation, predictor.rows(given.values)), given.targets
+    if (
+        predictor.offsets is not None
+        and predictor.objective.offset_link != predictor.expectation.link
+    ):
+        raise InputError("These trees hold probabilities, so a refit can take no offset.")
+    rows = predictor.rows(given.values)
+    return Design.of(predictor.expectation, rows, predictor.offsets), given.targets
 
 
 def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
     check_predicts_outcome(predictor.objective, "expected_loss")
     given = read_labelled(predictor, X, y, sample_weight)
-    predictor, targets = given.predictor, given.targets
+    predictor, targets = given.predictor, replace(given.targets, loss=SQUARED_ERROR)
     losses = predictor.mean(
         given.values, lambda rows: expected_losses(predictor.expectation, rows, targets)[:, None]
     )

@@ -125,7 +125,7 @@ class AveragingPredictor(Predictor):
         return np.asarray(log_odds(outputs) * np.vdot(ours, theirs) / np.vdot(ours, ours))
 
     def choices(self, values: Floats) -> Ints:
-        if not self.box.has("predict"):
+        if not self.box.has("predict") or self.offsets is not None:
             return super().choices(values)
 
         def choices(is_voting: bool, rows: Ints) -> Ints:
@@ -135,6 +135,11 @@ class AveragingPredictor(Predictor):
 
         # A whole row has one completion, so its vote is the model's own class.
         return by_groups(choices, ~self.filled(values).any(axis=1) | self.by_votes)
+
+    @property
+    def choosing(self) -> Self:
+        is_voting = self.by_votes and self.offsets is None
+        return replace(self, expectation=self._votes) if is_voting else self
 
     @cached_property
     def _scores(self) -> FunctionExpectation:

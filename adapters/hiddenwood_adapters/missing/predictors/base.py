@@ -26,7 +26,8 @@ from hiddenwood.missing.expected import spread
 from hiddenwood.missing.expected.conformal import Calibration
 from hiddenwood.missing.expected.correction import Correction
 from hiddenwood.missing.expected.expectation import Expectation, Rows
-from hiddenwood.missing.expected.links import RANGES
+from hiddenwood.missing.expected.links import RANGES, SEPARABLE, shifted
+from hiddenwood.missing.sampling import SPREAD_DRAWS
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.objectives import MEAN, Objective
 from hiddenwood_adapters.missing.frames.columns import Columns
@@ -60,6 +61,8 @@ class Predictor(ABC):
     # The rows that `expect` got, and those that `adapt` or `refit` learned from since.
     trained_on: SeenRows = field(default_factory=SeenRows, kw_only=True)
     adapted_on: SeenRows = field(default_factory=SeenRows, kw_only=True)
+    # In a copy for certain rows: what is added to the margins of each, (rows,).
+    offsets: Floats | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -106,6 +109,25 @@ class Predictor(ABC):
         expectation = replace(self.expectation, density=density.binned)
         return replace(self, density=density, expectation=expectation, corrections=())
 
+    def with_offsets(self, offsets: Floats | None) -> Self:
+        """A copy for the rows that have these offsets, as a user gives them."""
+        return self if offsets is None else replace(self, offsets=self.objective.shifts(offsets))
+
+    def for_rows(self, rows: Ints | Bools) -> Self:
+        """For some of the rows whose offsets it holds."""
+        return self if self.offsets is None else replace(self, offsets=self.offsets[rows])
+
+    @property
+    def has_separable_offsets(self) -> bool:
+        """Whether it has offsets that can be applied to a mean, and need no draws."""
+        return self.offsets is not None and self.objective.offset_link in SEPARABLE
+
+    def _shifted(self, outputs: Floats, rows: Any = ..., sign: int = 1) -> Floats:
+        """The outputs of some rows with their offsets added, or with `sign` -1 taken off."""
+        if self.offsets is None:
+            return outputs
+        return shifted(str(self.objective.offset_link), outputs, sign * self.offsets[rows])
+
     def rows(self, values: Floats, numbers: Ints | None = None) -> Rows:
         """The rows as `expectation` takes them. An open block counts as wholly missing there."""
         variables = self.density.variables
@@ -151,18 +173,28 @@ class Predictor(ABC):
         `function` takes the mean for `Rows`, and is by default `outputs`. `numbers` are the rows'
         positions for an error message, if they are only some of a table's.
         """
+        if self.offsets is not None and not self.has_separable_offsets:
+            return self.spread(values, lambda draws: draws.outputs.mean(axis=2))
         mean_of = function or self.outputs
-        return self._over_open_blocks(
+        means = self._over_open_blocks(
             values, numbers, mean_of, lambda _, cases, of_cases: cases.mean(mean_of(of_cases))
         )
+        return self._shifted(means)
 
-    def spread(self, values: Floats, summary: Callable[[spread.Draws], Floats]) -> Floats:
+    def spread(
+        self, values: Floats, summary: Callable[[spread.Draws], Floats], n_draws: int = SPREAD_DRAWS
+    ) -> Floats:
         """A `summary` of each row's draws, such as their standard deviation."""
+
+        def of_draws(draws: spread.Draws) -> Floats:
+            outputs = self._shifted(draws.outputs, draws.numbers)
+            return summary(draws._replace(outputs=outputs))
+
         return self._over_open_blocks(
             values,
             None,
-            partial(spread.summarised, self.expectation, summary=summary),
-            lambda *open_rows: summary(spread.draws_over_cases(self.expectation, *open_rows)),
+            partial(spread.summarised, self.expectation, summary=of_draws, n_draws=n_draws),
+            lambda *rows: of_draws(spread.draws_over_cases(self.expectation, n_draws, *rows)),
         )
 
     def _over_open_blocks(
@@ -235,6 +267,9 @@ class Predictor(ABC):
         """The `expected` outputs, with the corrections."""
         if not self.corrections:
             return outputs
+        if self.has_separable_offsets:  # The corrections were learned without those.
+            plain = replace(self, offsets=None).corrected(values, self._shifted(outputs, sign=-1))
+            return self._shifted(plain)
         places, outputs = self.correction_of(values), outputs.copy()
         for place, correction in enumerate(self.corrections):
             if (own := places == place).any():
@@ -242,20 +277,31 @@ class Predictor(ABC):
                 outputs[own] = np.clip(correction.apply(features, outputs[own]), *self.bounds)
         return outputs
 
-    def decisions(self, values: Floats) -> Any:
-        """The class of each row of the matrix, with the corrections."""
+    def final_choices(self, values: Floats) -> Ints:
+        """The place of each row's class, with the corrections."""
         choices = self.choices(values)
         if (own := self.correction_of(values) >= 0).any():
-            choices[own] = self.choose(self.answers(values[own]))
-        return self.classes[choices]
+            choices[own] = self.choose(self.for_rows(own).answers(values[own]))
+        return choices
+
+    def decisions(self, values: Floats) -> Any:
+        """The class of each row of the matrix."""
+        return self.classes[self.final_choices(values)]
 
     def decision_scores(self, values: Floats) -> Floats:
         """The expected `scores`; but where the answer is no mean, those that go with the answer."""
+        if self.offsets is not None:
+            return self.scores_of(self.answers(values))
         scores = self.mean(values, self.scores)
         is_quantile = bool(self.objective.quantiles) & self.filled(values).any(axis=1)
         if (own := is_quantile | (self.correction_of(values) >= 0)).any():
             scores[own] = self.scores_of(self.answers(values[own]))
         return scores
+
+    @property
+    def choosing(self) -> Self:
+        """A copy on whose outputs `choose` gives the model's own class for every whole row."""
+        return self
 
     @property
     def filling_all(self) -> Self:
@@ -286,6 +332,11 @@ class Predictor(ABC):
     def shares_as_scores(self, outputs: Floats) -> Floats:
         """For a model without margins: its outputs, or the lead of the second of two classes."""
         return np.diff(outputs, axis=1) if self.is_binary else outputs
+
+    @property
+    def n_outputs(self) -> int:
+        no_rows = np.empty((0, len(self.columns)))  # Predicting those gives just the shape.
+        return int(self.outputs(self.rows(no_rows)).shape[1])
 
     @property
     def is_binary(self) -> bool:

@@ -14,6 +14,7 @@ from hiddenwood.missing.expected.of_function import Unanswered
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.matching import MatchedTable, Unknown
 from hiddenwood_adapters.missing.frames.partly_known import PartlyKnown, cells_of
+from hiddenwood_adapters.missing.frames.targets import ByRow
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.unseen import encoded
 from hiddenwood_adapters.rows import refusal_at
@@ -29,13 +30,15 @@ def in_batches(
     n_jobs: int | None,
     unknown: Unknown = None,
     strict: bool = False,
+    offset: ByRow = None,
 ) -> Floats:
     """Apply `function` batch by batch, so that working memory does not grow with the rows.
 
     It gets some rows of the matrix, and the predictor that suits their unseen and their
     partly known values.
     """
-    table = MatchedTable.of(predictor.columns, X, unknown)
+    table = MatchedTable.of(predictor.columns, X, unknown, offset)
+    predictor = predictor.with_offsets(table.offsets)
     table.check_columns(strict=strict)
     frame = table.frame
 
@@ -50,7 +53,7 @@ def in_batches(
         def of_group(group: int, rows: Ints) -> Floats:
             with naming_rows(frame, rows + part.start):
                 variant = extended.restricted(allowed[group]) if group else extended
-                return function(variant, values[rows])
+                return function(variant.for_rows(rows + part.start), values[rows])
 
         return by_groups(of_group, groups)
 

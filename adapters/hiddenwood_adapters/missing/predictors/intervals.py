@@ -37,11 +37,11 @@ def prediction_interval(predictor: Predictor, values: Floats, level: float) -> F
     """
     filling = predictor.filling_all
     bounds = filling.spread(values, partial(spread.quantiles, [(1 - level) / 2, (1 + level) / 2]))
-    gappy = filling.filled(values).any(axis=1)
-    rows = values[gappy]
+    gappy = np.flatnonzero(filling.filled(values).any(axis=1))
+    rows, predictor = values[gappy], predictor.for_rows(gappy)
     expected = predictor.expected(rows)
     answers = predictor.corrected(rows, expected)
-    move = 0 if filling is predictor else expected - filling.expected(rows)
+    move = expected - predictor.filling_all.expected(rows) if predictor.kept else 0
     low = np.minimum(bounds[gappy, :, 0] + np.minimum(move, 0), answers)
     high = np.maximum(bounds[gappy, :, 1] + np.maximum(move, 0), answers)
     bounds[gappy] = np.stack([low, high], axis=2).clip(*predictor.bounds)
@@ -55,6 +55,13 @@ def outcome_interval(predictor: Predictor, values: Floats, level: float) -> Floa
     spreads = standard_deviation(predictor, values)[:, 0]
     halves = predictor.calibration.half_widths(centres[:, 0], gaps, spreads, level)[:, None]
     return np.stack([centres - halves, centres + halves], axis=2).clip(*predictor.bounds)
+
+
+def prediction_set(predictor: Predictor, values: Floats, level: float) -> Bools:
+    """(rows, classes): the conformal set of classes."""
+    assert predictor.calibration is not None
+    gaps = filled_variables(predictor, values)
+    return predictor.calibration.sets(predictor.answers(values), gaps, level)
 
 
 def filled_variables(predictor: Predictor, values: Floats) -> Bools:

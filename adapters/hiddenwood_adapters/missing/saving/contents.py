@@ -37,10 +37,11 @@ Description = Mapping[str, Any]
 
 # The keys that formats 2 and 3 added, with the values that they have in an older file.
 _ADDED_LATER = {
-    **dict.fromkeys(["threshold", "aim", "noise"]),
+    **dict.fromkeys(["threshold", "aim", "noise", "offset_link"]),
     **dict.fromkeys(["unused", "domains", "corrections", "n_rare", "unnamed", "checksums"], ()),
     **dict.fromkeys(["others", "further_names", "trained_on", "adapted_on", "quantiles"], ()),
-    **dict.fromkeys(["are_expectiles", "has_no_offset"], False),
+    **dict.fromkeys(["are_expectiles", "has_no_offset", "needs_offset", "is_monotone"], False),
+    **dict.fromkeys(["intercept", "power"], 0.0),
     "predicts_outcome": True,
     "bounds": (None, None),
 }
@@ -205,6 +206,11 @@ def _trees(
         (-np.inf if low is None else float(low), np.inf if high is None else float(high)),
         about["are_expectiles"],
         about["has_no_offset"],
+        about["needs_offset"],
+        about["offset_link"],
+        float(about["intercept"]),
+        float(about["power"]),
+        about["is_monotone"],
     )
     return TreePredictor(
         density,

@@ -118,6 +118,7 @@ def check_trees(expectation: ForestExpectation, n_columns: int) -> None:
 def check_additions(predictor: Predictor) -> None:
     """All that either kind of predictor may hold beside its density and its model."""
     n_columns, n_variables = len(predictor.columns), len(predictor.density.variables.bins)
+    _need("link", predictor.objective.offset_link in (None, *LINKS))
     _need("columns", set(predictor.kept) <= set(range(n_columns)))
     if predictor.expectation.least_draws is not None:
         _need(
@@ -137,7 +138,7 @@ def check_additions(predictor: Predictor) -> None:
             _need(
                 "corrections",
                 _is_ragged(forest.edges, n_columns + booster.is_stacked * n_outputs),
-                booster.link == link,
+                booster.link in (link, "exp" if n_outputs == 1 else link),
                 forest.base.shape == (n_margins,),
                 forest.values.shape[1:] == (1,),
             )

@@ -24,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats
+from hiddenwood_adapters.extras import require
 from hiddenwood_adapters.missing.evaluation.dataset import Dataset, as_codes, at_random, outputs
 from hiddenwood_experiments.missing.data import TableSource
 from hiddenwood_experiments.missing.methods import METHODS, Trained, xgboost_model
@@ -182,6 +183,30 @@ def wide_table(quick: bool) -> Measurements:
             "expect on 60 columns", race.name, usual, "correlated=False", uncorrelated, repeats=1
         ),
     ]
+
+
+def service(quick: bool) -> Measurements:
+    """A large LightGBM model of 45 columns: single rows as dicts, and a mask for `unknown`."""
+    data = _synthetic(300 if quick else 6000, 45)
+    whole, kept = data.X.add_prefix("c").astype(float), [f"c{place}" for place in range(12)]
+    X = at_random(0.1)(whole, seeded(0))
+    options = {"n_estimators": 6 if quick else 600, "n_jobs": 1, "verbose": -1}
+    booster = require("lightgbm").LGBMRegressor(**options).fit(X, data.y).booster_
+    ours, rows = hw.expect(booster, X, keep_default=kept), []
+    for work, table in ("whole", whole), ("10% missing", X):
+        as_dicts, as_arrays = table[:20].to_dict("records"), table[:20].to_numpy()[:, None]
+        one_by_one = partial(_each, ours.predict, as_dicts)
+        theirs = partial(_each, partial(booster.predict, num_threads=1), as_arrays)
+        rows.append(compared(f"20 dicts, {work}", "synthetic", one_by_one, "arrays", theirs))
+    batch = at_random(0.3)(whole[:_FEW_ROWS], seeded(1))
+    by_cell = partial(ours.predict, batch, unknown=seeded(2).random(batch.shape) < 0.5)
+    by_column = partial(ours.predict, batch, unknown=kept)
+    return [*rows, compared("unknown= as a mask", "synthetic", by_cell, "as columns", by_column)]
+
+
+def _each(call: Callable[[Any], object], rows: Any) -> None:
+    for row in rows:
+        call(row)
 
 
 def width(quick: bool) -> Measurements:

@@ -13,6 +13,10 @@ Scores are comparable only between rows with like gaps, so the held-out rows are
 Dieuleveut, Josse and Romano, "Conformal Prediction with Missing Values", 2023). That paper masks
 them for each new row. Here they are masked beforehand, so that no row need be kept: with several
 numbers of gaps at random, and with some *outages*, which are sets of variables that go together.
+
+For a classifier, the score is 1 less the true class's probability, without a scale. A new row's set
+has the classes whose scores would be within the quantile (Sadinle, Lei and Wasserman, "Least
+Ambiguous Set-Valued Classifiers with Bounded Error Levels", 2019).
 """
 
 from dataclasses import dataclass, field, replace
@@ -60,7 +64,12 @@ class Calibration:
 
     @classmethod
     def of(
-        cls, n_gaps: Ints, at_random: MaskedErrors, outages: Bools, in_outages: MaskedErrors
+        cls,
+        n_gaps: Ints,
+        at_random: MaskedErrors,
+        outages: Bools,
+        in_outages: MaskedErrors,
+        weights: Floats,
     ) -> "Calibration":
         """`at_random` has a mask for each of `n_gaps`, and `in_outages` for each of `outages`."""
         # Each row is scored by a g that was fitted without it.
@@ -87,7 +96,7 @@ class Calibration:
 
         def sorted_scores(masked: MaskedErrors, g: Floats) -> Floats:
             scales = list(map(unscored._scales, g, masked.gaps, masked.spreads))
-            return np.sort(np.abs(masked.errors) / scales, axis=1)
+            return _ranked(np.abs(masked.errors) / scales, weights)
 
         return replace(
             unscored,
@@ -95,10 +104,35 @@ class Calibration:
             outage_scores=sorted_scores(in_outages, g_in_outages),
         )
 
+    @classmethod
+    def of_classes(
+        cls,
+        n_gaps: Ints,
+        at_random: MaskedErrors,
+        outages: Bools,
+        in_outages: MaskedErrors,
+        weights: Floats,
+    ) -> "Calibration":
+        """As `of`, where the errors are a classifier's scores already."""
+        scores, outage_scores = (_ranked(each.errors, weights) for each in (at_random, in_outages))
+        n_outages, n_variables = outages.shape
+        return cls(
+            1.0, n_gaps, scores, np.zeros(n_variables), outages, outage_scores, np.zeros(n_outages)
+        )
+
     def half_widths(
         self, predictions: Floats, gaps: Bools, spreads: Floats, level: float
     ) -> Floats:
-        """(rows,): how far new rows' intervals reach to either side. `gaps` is (rows, variables).
+        """(rows,): how far new rows' intervals reach either way. `gaps` is (rows, variables)."""
+        scales = self._scales(self.error_scale(predictions), gaps, spreads)
+        return np.asarray(self._quantiles(gaps, level) * scales)
+
+    def sets(self, chances: Floats, gaps: Bools, level: float) -> Bools:
+        """(rows, classes): the classes in each new row's set."""
+        return np.asarray(1 - chances <= self._quantiles(gaps, level)[:, None])
+
+    def _quantiles(self, gaps: Bools, level: float) -> Floats:
+        """(rows,): the score that a new row stays within, with the chance `level`.
 
         A row whose gaps are one of the outages takes the quantile of that outage's scores. Any
         other takes that for its number of gaps.
@@ -118,7 +152,7 @@ class Calibration:
         quantiles = np.maximum(quantiles, floors.max(axis=1, initial=0))
         row, outage = np.nonzero(has_outage & (n_gaps[:, None] == self.outages.sum(axis=1)))
         quantiles[row] = of_outage[outage]
-        return np.asarray(quantiles * self._scales(self.error_scale(predictions), gaps, spreads))
+        return np.asarray(quantiles)
 
     def _has_outage(self, gaps: Bools) -> Bools:
         """(rows, outages): whether the row lacks all of the outage's variables."""
@@ -129,6 +163,20 @@ class Calibration:
         joint = (self._has_outage(gaps) * self.joint_excess).max(axis=1, initial=0)
         excess = (gaps * self.excess).sum(axis=1) + joint
         return np.asarray(np.sqrt(g**2 * (self.noise**2 + excess) + spreads**2))
+
+
+def _ranked(scores: Floats, weights: Floats) -> Floats:
+    """Each mask's scores (masks, rows) in ascending order, all of the same weight.
+
+    Rows of unequal weights are worth fewer equal ones (Kish, 1965), and give as many quantiles.
+
+    >>> _ranked(np.array([[3.0, 1, 2, 9]]), np.array([1, 1, 1, 0])).tolist()
+    [[1.0, 2.0, 3.0]]
+    """
+    n_effective = round(weights.sum() ** 2 / np.square(weights).sum())
+    levels = (np.arange(n_effective) + 0.5) / n_effective
+    ranked = np.quantile(scores, levels, axis=1, weights=weights, method="inverted_cdf")
+    return np.ascontiguousarray(ranked.T)
 
 
 def costly_groups(from_each_alone: Floats) -> list[list[int]]:

@@ -13,7 +13,7 @@ from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.expected.forest import Forest
 from hiddenwood.missing.expected.kernels.plain import plain_margins
-from hiddenwood.missing.expected.links import LINKS
+from hiddenwood.missing.expected.links import LINKS, SEPARABLE, shifted
 from hiddenwood.missing.expected.losses import Targets
 from hiddenwood.missing.selection import select
 
@@ -23,7 +23,7 @@ class Booster:
     """Trees over a row's columns, whose gaps take default branches.
 
     A *stacked* one reads the expectation too, as further columns. For a number, it then predicts
-    what that leaves over.
+    what that leaves over: a difference, or under a log link a factor.
     """
 
     forest: Forest
@@ -33,8 +33,9 @@ class Booster:
     def predict(self, values: Floats, expected: Floats) -> Floats:
         features = np.hstack([values, expected]) if self.is_stacked else values
         margins = plain_margins(self.forest, intervals(features, self.forest.edges))
-        is_residual = self.is_stacked and self.link == "identity"
-        return expected + margins if is_residual else LINKS[self.link](margins)
+        if self.is_stacked and self.link in SEPARABLE:
+            return shifted(self.link, expected, margins)
+        return LINKS[self.link](margins)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,6 @@ def best_blend(candidates: Floats, targets: Targets, row: Ints) -> Floats:
     blends: list[Floats] = [np.array(each) / 10 for each in tenths]
 
     def losses(weights: Floats) -> Floats:
-        return np.bincount(row, targets.losses(candidates @ weights))
+        return np.bincount(row, targets.weighted_losses(candidates @ weights))
 
     return select(blends, losses)

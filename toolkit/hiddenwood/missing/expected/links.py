@@ -12,6 +12,8 @@ from hiddenwood.arrays import Floats
 _LEAST_STEP = 1e-6  # between two of XGBoost's expectiles, as its own code has it
 TINY = 1e-12  # stands in for 0 under a logarithm or in a divisor
 RISING = ("sorted", "stacked")  # the links of several quantiles or expectiles
+# Under these links an offset can be applied to a mean, or taken off an outcome, after the fact.
+SEPARABLE = ("identity", "exp")
 RANGES = {"exp": (0, np.inf), "logistic": (0, 1)}  # of a prediction, by link
 
 
@@ -66,3 +68,15 @@ INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {
     "sorted": lambda outputs: outputs,
     "stacked": _unstacked,
 }
+
+
+def shifted(link: str, outputs: Floats, offsets: Floats) -> Floats:
+    """The outputs (rows, outputs, ...), if each row's offset is added to its margins.
+
+    >>> shifted("exp", np.array([[3.0]]), np.log([2])).tolist()
+    [[6.0]]
+    """
+    offsets = offsets.reshape(-1, *[1] * (outputs.ndim - 1))
+    if link == "exp":  # An outcome may be 0, which has no log.
+        return np.asarray(outputs * np.exp(offsets))
+    return LINKS[link](INVERSE_LINKS[link](outputs) + offsets)

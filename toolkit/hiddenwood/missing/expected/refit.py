@@ -35,10 +35,14 @@ class Design:
     n_draws: int
     forest: Forest
     link: str
+    offsets: Floats  # (rows,): added to the margins
 
     @classmethod
-    def of(cls, expectation: ForestExpectation, rows: Rows) -> "Design":
+    def of(
+        cls, expectation: ForestExpectation, rows: Rows, offsets: Floats | None = None
+    ) -> "Design":
         forest, n_draws = expectation.forest, 1
+        offsets = np.zeros(len(rows)) if offsets is None else offsets
         if expectation.link != "identity" and rows.gaps.any():
             # Each draw of each row has an entry for every tree, so memory sets their number.
             n_draws = int(np.clip(8 * CELLS_A_BATCH // (len(rows) * forest.n_trees), 2, 32))
@@ -51,12 +55,13 @@ class Design:
             (chance, (row * n_groups + forest.output_of_leaf[leaf] // width, leaf)),
             shape=(len(rows) * n_groups, len(forest.values)),
         )
-        return cls(matrix, n_draws, forest, expectation.link)
+        return cls(matrix, n_draws, forest, expectation.link, offsets)
 
     def rows(self, chosen: Ints) -> "Design":
         """The design of some rows alone."""
         each = self.n_draws * len(self.forest.base) // self.forest.values.shape[1]
-        return replace(self, matrix=self.matrix[(chosen[:, None] * each + np.arange(each)).ravel()])
+        matrix = self.matrix[(chosen[:, None] * each + np.arange(each)).ravel()]
+        return replace(self, matrix=matrix, offsets=self.offsets[chosen])
 
     def by_trees(self, n_trees: int) -> Iterator[tuple[slice, sparse.csc_array]]:
         """So many trees at a time: their leaves, and their part of the matrix."""
@@ -67,7 +72,8 @@ class Design:
 
     def margins(self, values: Floats) -> Floats:
         """(rows, margins, draws), if the leaves hold these `values`."""
-        return self.unflattened(self.matrix @ values) + self.forest.base[:, None]
+        constants = self.forest.base[:, None] + self.offsets[:, None, None]
+        return np.asarray(self.unflattened(self.matrix @ values) + constants)
 
     def predict(self, values: Floats) -> Floats:
         """The expected predictions (rows, outputs), if the leaves hold these `values`."""
@@ -103,8 +109,9 @@ def boosting(design: Design, targets: Targets, l2: float, rate: float) -> Floats
     """Stage by stage: each tree takes a Newton step on what the trees before it leave over."""
     forest, link = design.forest, design.link
     mean = np.average(targets.values, axis=0, weights=targets.weights, keepdims=True)
-    start = INVERSE_LINKS[link](mean)[0]  # the best constant
+    start = INVERSE_LINKS[link](mean)[0] - design.offsets.mean()  # about the best constant
     margins = np.zeros((len(targets.weights), len(start), design.n_draws)) + start[:, None]
+    margins += design.offsets[:, None, None]
     weights = targets.weights[:, None, None] / design.n_draws
     values, n_groups = np.empty_like(forest.values), len(start) // forest.values.shape[1]
     for own, matrix in design.by_trees(n_groups):  # a round has a tree for each class

@@ -89,7 +89,7 @@ def choose(
             yield recipe, recipe.apply(*training, rate, rng)
 
     def losses(fit: tuple[Recipe, Floats]) -> Floats:
-        return np.asarray(targets.weights * targets.losses(design.predict(fit[1])))
+        return targets.weighted_losses(design.predict(fit[1]))
 
     methods = applicable(design, rate)
     if design.forest.n_trees == 1 and "bagging" in methods:  # it would only add noise

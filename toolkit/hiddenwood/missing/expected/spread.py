@@ -24,7 +24,12 @@ class Draws(NamedTuple):
     outputs: Floats  # (rows, outputs, draws)
 
 
-def summarised(expectation: Expectation, rows: Rows, summary: Callable[[Draws], Floats]) -> Floats:
+def summarised(
+    expectation: Expectation,
+    rows: Rows,
+    summary: Callable[[Draws], Floats],
+    n_draws: int = SPREAD_DRAWS,
+) -> Floats:
     """A `summary` of each row's draws."""
 
     def of_whole(whole: Rows) -> Floats:
@@ -35,14 +40,16 @@ def summarised(expectation: Expectation, rows: Rows, summary: Callable[[Draws], 
         return summary(Draws(some.numbers, some.gaps, drawn, expectation.on_draws(some, drawn)))
 
     return rows.by_gaps(
-        of_whole, lambda gappy: expectation.over_fixed_draws(gappy, SPREAD_DRAWS, of_draws)
+        of_whole, lambda gappy: expectation.over_fixed_draws(gappy, n_draws, of_draws)
     )
 
 
-def draws_over_cases(expectation: Expectation, rows: Rows, cases: Cases, of_cases: Rows) -> Draws:
+def draws_over_cases(
+    expectation: Expectation, n_draws: int, rows: Rows, cases: Cases, of_cases: Rows
+) -> Draws:
     """For rows with partly known one-hot blocks: each draw picks a case, and then fills it in."""
-    shape = len(rows), SPREAD_DRAWS
-    uniforms = fixed_hypercube(expectation.density.n_uniforms + 1, SPREAD_DRAWS)
+    shape = len(rows), n_draws
+    uniforms = fixed_hypercube(expectation.density.n_uniforms + 1, n_draws)
     uniforms = np.broadcast_to(uniforms, (len(uniforms), *shape))
     picked = of_cases[cases.draw(uniforms[0]).ravel()]
     drawn = expectation.density.draw(picked.bins, uniforms[1:].reshape(-1, len(picked), 1))
