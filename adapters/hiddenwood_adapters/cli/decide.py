@@ -93,7 +93,7 @@ def cost_curve(
     prices: Prices = None,
     price_file: PriceFile = None,
     offset: Offset = None,
-    max_rows: Annotated[int, typer.Option(help="A larger table is sampled down to this.")] = 1000,
+    max_rows: Annotated[int, typer.Option(help="A larger table is sampled down to this.")] = 500,
     booster: Booster = None,
     decimal: Decimal = None,
     encoding: Encoding = None,

@@ -119,7 +119,13 @@ def cost_curve(
         shown = np.where(is_hidden, np.nan, values[rows])
         predictor.mark_unknown(shown, is_hidden)
         spent = fetched @ question.reveals
-        return as_assessment(assess(question, confidence, predictor.for_rows(rows), shown, spent))
+        # Rows that look alike so far, as all do at the start, are assessed only once.
+        own = predictor.for_rows(rows)
+        offsets = np.zeros(len(rows)) if own.offsets is None else own.offsets
+        looks = np.ascontiguousarray(np.column_stack([shown, spent, offsets])).view(np.uint64)
+        _, firsts, alike = np.unique(looks, axis=0, return_index=True, return_inverse=True)
+        found = assess(question, confidence, own.for_rows(firsts), shown[firsts], spent[firsts])
+        return as_assessment(found[alike])
 
     rehearsal = Rehearsal(assessed, len(values), question.prices)
     everything = np.ones((len(values), len(question.keys)), dtype=bool)

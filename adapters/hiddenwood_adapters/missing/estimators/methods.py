@@ -225,9 +225,9 @@ class ExpectedMethods:
         *,
         threshold: float | None = None,
         costs: Costs = None,
-        confidences: Sequence[float] = (0.8, 0.9, 0.95, 0.97, 0.99),
+        confidences: Sequence[float] = (0.8, 0.9, 0.97, 0.99),
         offset: ByRow = None,
-        max_rows: int | None = 1000,
+        max_rows: int | None = 500,
         random_state: Seed = 0,
         progress: bool = False,
     ) -> CostCurve:

@@ -19,7 +19,7 @@ from hiddenwood_experiments.plan import Plan, Summary
 from hiddenwood_experiments.runner import Data, Measurements, seeded
 
 _CONFIDENCE = 0.97
-_CONFIDENCES = 0.9, 0.95, _CONFIDENCE, 0.99  # of the curves, between which costs are interpolated
+_CONFIDENCES = 0.9, _CONFIDENCE, 0.99  # of the curves, between which costs are interpolated
 
 
 def run(plan: Plan) -> Summary:
@@ -31,7 +31,7 @@ def run(plan: Plan) -> Summary:
             tables[name] = TableSource(name, Data.at(file), hw.TableFile(file).columns[-1], True)
 
     def options(table: TableSource) -> list[tuple[Any, ...]]:
-        return [(_panels(prices[prices.table == table.name]), 20 if plan.quick else 1000)]
+        return [(_panels(prices[prices.table == table.name]), 20 if plan.quick else 500)]
 
     chosen = [tables[name] for name in plan.chosen(tables)]
     results = run_on_tables(plan, measure, options, chosen)

@@ -61,10 +61,12 @@ class Planner:
         `drawn` is (variables, draws), and `lacking` (variables,) says which may be fetched.
         `is_read` tells whether the model's output changes with some variables.
         """
-        centred, groups, effects = scores - scores.mean(), {}, {}
+        centred, groups, effects = (scores - scores.mean()) / (scores.std() or 1), {}, {}
         for option, variables in enumerate(self.options):
             groups[option] = [
-                _grouped(drawn[variable], _GROUPS) if self.is_ordered[variable] else drawn[variable]
+                _grouped(drawn[variable], _GROUPS)
+                if self.is_ordered[variable]
+                else drawn[variable].astype(np.intp)
                 for variable in variables[lacking[variables]]
             ]
             if groups[option]:
@@ -87,7 +89,7 @@ class Planner:
         # The plan needs both the strong options and the cheap ones, so price counts by its root.
         with np.errstate(divide="ignore"):
             promise = {
-                option: (effect.values.var() + 1e-300) / np.sqrt(self.prices[option])
+                option: (effect.values @ effect.values + 1e-300) / np.sqrt(self.prices[option])
                 for option, effect in effects.items()
             }
         planned = sorted(effects, key=promise.__getitem__, reverse=True)[:_MOST_PLANNED]
@@ -97,13 +99,14 @@ class Planner:
         terms |= _interactions(terms, [groups[option] for option in planned], centred)
         indices = _indices(terms, len(planned), centred)
         unsettled = np.empty(len(indices))
-        _count_unsettled(indices, agrees, (1 - self.confidence) * _DOUBTS, unsettled)
+        ends = indices.min(axis=1), np.ptp(indices, axis=1)
+        _count_unsettled(indices, *ends, agrees, (1 - self.confidence) * _DOUBTS, unsettled)
         prices = self.prices[planned]
         costs = _costs_by_start(unsettled, prices)
         # Several options may be needed before anything is settled. Starting with the one that
         # tells most for its price leaves the next plan the best chance to do without another.
         told = [
-            sum(own.var() for bits, own in terms.items() if bits >> at & 1)
+            sum(own @ own for bits, own in terms.items() if bits >> at & 1)
             for at in range(len(planned))
         ]
         is_cheapest = costs <= costs.min() * (1 + DRIFT)
@@ -119,17 +122,26 @@ def _grouped(places: Ints, n_groups: int) -> Ints:
 
 def _effect(groups: Sequence[Ints], centred: Floats) -> Effect:
     """The additive effect of some groupings of the draws, by backfitting."""
-    parts, residuals = np.zeros((len(groups), len(centred))), centred
+    residuals, freedom = centred.copy(), 0
     for _ in range(min(len(groups), 2)):
-        for part, group in zip(parts, groups, strict=True):
-            residuals = residuals + part
-            part[:] = (np.bincount(group, residuals) / np.maximum(np.bincount(group), 1))[group]
-            residuals = residuals - part
-    effect = parts.sum(axis=0)
+        freedom = sum(_subtract_means(group, residuals) - 1 for group in groups)
+    effect = centred - residuals
     # By chance alone, the explained sum of squares would have a chi-squared distribution.
-    freedom = sum(np.count_nonzero(np.bincount(group)) - 1 for group in groups)
-    by_chance = (freedom + BEYOND_DOUBT * np.sqrt(2 * freedom)) * centred.var()
+    variance = centred @ centred / len(centred)
+    by_chance = (freedom + BEYOND_DOUBT * (2 * freedom) ** 0.5) * variance
     return Effect(effect, bool(freedom and effect @ effect > by_chance))
+
+
+@compiled
+def _subtract_means(group: Ints, residuals: Floats) -> int:
+    """Take each group's mean off its `residuals`, and count the groups."""
+    sums, counts = np.zeros(group.max() + 1), np.zeros(group.max() + 1)
+    for draw in range(len(group)):
+        sums[group[draw]] += residuals[draw]
+        counts[group[draw]] += 1
+    for draw in range(len(group)):
+        residuals[draw] -= sums[group[draw]] / counts[group[draw]]
+    return int((counts > 0).sum())
 
 
 def _interactions(
@@ -158,13 +170,15 @@ def _indices(terms: dict[int, Floats], n_options: int, centred: Floats) -> Float
     effects, needed = np.array(list(terms.values())), np.array(list(terms))
     is_member = (np.arange(2**n_options)[:, None] & needed) == needed
     gram = effects @ effects.T * is_member[:, :, None] * is_member[:, None]
-    ridge = 1e-6 * (centred @ centred or 1) * np.eye(len(terms))
+    ridge = 1e-6 * len(centred) * np.eye(len(terms))
     slopes = np.linalg.solve(gram + ridge, (effects @ centred * is_member)[..., None])
-    return np.asarray(slopes[..., 0] @ effects)
+    return np.asarray(slopes[..., 0].astype(np.float32) @ effects.astype(np.float32))
 
 
 @compiled
-def _count_unsettled(indices: Floats, agrees: Bools, doubts: Floats, unsettled: Floats) -> None:
+def _count_unsettled(
+    indices: Floats, lowest: Floats, spans: Floats, agrees: Bools, doubts: Floats, unsettled: Floats
+) -> None:
     """Fill `unsettled` (sets,) with the share of draws at which knowing the set leaves doubt.
 
     The settled draws are those beyond the point where an isotonic regression of `agrees` on the
@@ -173,8 +187,7 @@ def _count_unsettled(indices: Floats, agrees: Bools, doubts: Floats, unsettled: 
     n_sets, n_draws = indices.shape
     counts = np.empty((_INDEX_STEPS, 2))
     for each in range(n_sets):
-        low = indices[each].min()
-        scale = (_INDEX_STEPS - 1) / (indices[each].max() - low + 1e-300)
+        low, scale = lowest[each], (_INDEX_STEPS - 1) / (spans[each] + 1e-30)
         counts[:] = 0
         for draw in range(n_draws):
             counts[int((indices[each, draw] - low) * scale), int(agrees[draw])] += 1
