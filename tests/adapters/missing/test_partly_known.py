@@ -5,6 +5,7 @@ import io
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -121,6 +122,16 @@ def test_a_range_without_a_training_value_stands_for_its_nearest_number(model):
     assert model.predict(row | {"size": hw.Range(None, None)}) == model.predict(
         row | {"size": None}
     )
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame])
+def test_a_completed_column_of_bounds_holds_numbers(plain, container):
+    rows = container(
+        {"size": ["<0.5", "7.5"], "age": [1, 2], "kind": ["oak", "yew"], "noise": [0, 0]}
+    )
+    below, given = plain.density_.complete(rows)["size"]
+    assert below < 0.5
+    assert float(given) == 7.5
 
 
 def test_an_open_end_leaves_its_value_out():

@@ -78,7 +78,8 @@ class CostCurve:
         return saved(figure, path)
 
     def __repr__(self) -> str:
-        return f"<CostCurve, at a full cost of {self.full_cost:.4g}.\n{self.table.round(3)}>"
+        table = self.table.round(3).to_string(index=False)
+        return f"<CostCurve, at a full cost of {self.full_cost:.4g}.\n{table}>"
 
     def _repr_html_(self) -> str:
         facts = {"full cost": self.full_cost, "rows": sum(self.counts.values())}

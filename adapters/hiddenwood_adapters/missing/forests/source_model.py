@@ -55,9 +55,10 @@ def unwrap(model: Any, missing: float | None = None) -> SourceModel:
     interface = read(estimator)
     objective = _objective_inside(estimator) or interface.objective
     if interface.classes is not None:  # The offset of a class is on the scale of its log-odds.
-        objective = replace(
-            objective, offset_link="sigmoid" if len(interface.classes) == 2 else None
+        has_odds = len(interface.classes) == 2 and (
+            interface.is_bare or hasattr(whole, "predict_proba")
         )
+        objective = replace(objective, offset_link="sigmoid" if has_odds else None)
     if interface.class_weights is not None:
         objective = replace(objective, trained_for="class weights")
     interface = replace(interface, objective=objective)

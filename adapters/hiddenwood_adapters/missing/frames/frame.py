@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -222,7 +222,11 @@ def _filled_with_pandas(table: Any, fills: Mapping[Any, tuple[Bools, Any]]) -> A
         old = columns.get(name, np.full(len(mask), None))
         cells = np.array(old, dtype=object)
         cells[mask] = values
-        columns[name] = in_dtype(cells, table.dtypes.get(name))
+        dtype = table.dtypes.get(name)
+        if values.dtype != object and isinstance(dtype, pd.StringDtype):
+            with suppress(ValueError):  # Only cells such as "<0.3" had made text of its numbers.
+                cells, dtype = pd.to_numeric(cells), None
+        columns[name] = in_dtype(cells, dtype)
     # Each dtype is stated, since pandas would otherwise take an array of objects for text.
     series = {name: pd.Series(each, dtype=each.dtype) for name, each in columns.items()}
     return pd.DataFrame(series).set_axis(table.index)
@@ -239,7 +243,9 @@ def _filled_with_narwhals(table: Any, fills: Mapping[Any, tuple[Bools, Any]]) ->
         cells[mask] = values
         listed = [float(cell) if are_numbers and cell is not None else cell for cell in cells]
         column = narwhals.new_series(name, listed, backend=table.implementation)
-        is_lossy = are_numbers and dtype.is_integer() and (values % 1).any()
+        is_lossy = are_numbers and (
+            dtype == narwhals.String or (dtype.is_integer() and (values % 1).any())
+        )
         if dtype == narwhals.Enum:  # A loaded density may draw a stand-in for a rare name.
             is_lossy = not set(values) <= set(dtype.categories)
         if not is_lossy and dtype != narwhals.Unknown:

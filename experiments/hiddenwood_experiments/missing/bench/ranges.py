@@ -70,6 +70,6 @@ def measure(
 
 def _quartiles(column: pd.Series) -> pd.Series:
     """Each value as the range of its quartile."""
-    ends = [None, *np.unique(column.quantile([0.25, 0.5, 0.75])), None]
-    bands = np.array([hw.Range(low, high) for low, high in pairwise(ends)])
-    return pd.Series(bands[np.searchsorted(ends[1:-1], column)], column.index).mask(column.isna())
+    cuts = np.unique(column.quantile([0.25, 0.5, 0.75]))
+    bands = np.array([hw.Range(low, high) for low, high in pairwise([None, *cuts, None])])
+    return pd.Series(bands[np.searchsorted(cuts, column)], column.index).mask(column.isna())

@@ -24,7 +24,7 @@ from hiddenwood_adapters.missing.forests.from_sklearn import import_model
 from hiddenwood_adapters.missing.forests.objectives import MEAN
 from hiddenwood_adapters.missing.learning import adapting
 from hiddenwood_adapters.missing.learning.label_checks import check_agreement
-from tests.adapters.missing.models import Formula, expect
+from tests.adapters.missing.models import Formula, expect, histogram_model
 from tests.references import with_gaps
 
 FIXTURES = Path(__file__).parents[3] / "fixtures"
@@ -335,7 +335,8 @@ def test_misuse_is_told(plain, adapted):
         assert not adapted.refit(X, Y, method="closed_form").adapted_
     with pytest.warns(hw.HiddenwoodWarning, match="without what adapt adds"):
         adapted.to_native()
-    quantile = expect(LGBMRegressor(objective="quantile", n_estimators=2, verbose=-1).fit(X, Y), X)
+    rising = histogram_model(loss="absolute_error", monotonic_cst={"a": 1})
+    median = expect(rising.fit(X, Y), X)
     refusals = {
         "needs 99 rows": lambda: model.predict_interval(NEW[:1], level=0.99, of="outcome"),
         "calibrate": lambda: plain.predict_interval(NEW[:1], of="outcome"),
@@ -344,7 +345,7 @@ def test_misuse_is_told(plain, adapted):
         "no gap": lambda: plain.adapt(X, Y, like=NEW),
         "needs 50 rows": lambda: plain.adapt(X[:9], Y[:9], like=["a"]),
         "row 2: nan": lambda: plain.calibrate(X[:2], [1, np.nan]),
-        "quantile": lambda: quantile.adapt(X, Y, like=["a"]),
+        "monotone": lambda: median.adapt(X, Y, like=["a"]),
     }
     for message, call in refusals.items():
         with pytest.raises(hw.InputError, match=message):

@@ -105,8 +105,9 @@ def test_no_step_that_fits_a_mean_touches_a_model_with_another_aim(purpose):
     model = expect(source.fit(X, POSITIVE), X, density=BLIND)
     with pytest.raises(hw.InputError, match=purpose):
         model.refit(rows, POSITIVE, method="joint")
-    with pytest.raises(hw.InputError, match=purpose):
-        model.adapt(X, POSITIVE, like=["a"])
+    if model.predictor_.objective.loss.quantile is None:  # `adapt` can fit a quantile too.
+        with pytest.raises(hw.InputError, match=purpose):
+            model.adapt(X, POSITIVE, like=["a"])
     with pytest.warns(hw.HiddenwoodWarning, match="leaves are kept"):
         assert_array_equal(model.refit(rows, POSITIVE).predict(NEW), model.predict(NEW))
 
@@ -150,7 +151,7 @@ def test_lightgbm_shows_an_offset_and_without_one_a_biased_model_may_be_adapted(
     rng = np.random.default_rng(0)
     y, new_y = (rng.gamma(0.3, np.exp(5 + own.a / 3)) for own in (X, NEW))
     shifted = light(objective="gamma").fit(X, y, init_score=np.full(len(X), 0.01))
-    with pytest.raises(hw.InputError, match="trained for an offset"):
+    with pytest.raises(hw.InputError, match="trained with an offset"):
         expect(shifted.booster_, X).adapt(X, y, like=["a"])
     overfitted = expect(LGBMRegressor(objective="gamma", verbose=-1).fit(X, y), X)
     assert overfitted.predict(NEW).mean() < 0.75 * new_y.mean()

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.decomposition import PCA
+from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -103,6 +104,8 @@ def test_a_senseless_offset_is_refused(rates, offset, message):
 def test_an_offset_is_refused_where_its_scale_is_unknown():
     with pytest.raises(hw.InputError, match="on a scale that it tells"):
         expect(Formula(lambda rows: np.exp(rows.a)), X[:50]).predict(X[:2], offset=1)
+    with pytest.raises(hw.InputError, match="on a scale that it tells"):
+        expect(RidgeClassifier().fit(X, IS_ILL), X[:50]).predict(X[:2], offset=1)
 
 
 @pytest.mark.parametrize("step", ["adapt", "calibrate", "refit"])
