@@ -106,7 +106,9 @@ def _draw_lines(axes: Any, named: NamedFormula, panel: Panel) -> None:
             low, high = bands.firsts[states[0]], bands.lasts[states[-1]]
             axes.axvspan(low, high, color="#DDDDDD", zorder=3, alpha=0.85)
             place = axes.get_xaxis_transform()
-            axes.text((low + high) / 2, 0.5, "rule", transform=place, fontsize=7, ha="center", zorder=4)
+            axes.text(
+                (low + high) / 2, 0.5, "rule", transform=place, fontsize=7, ha="center", zorder=4
+            )
 
 
 def _draw_bars(axes: Any, named: NamedFormula, panel: Panel) -> None:

@@ -118,16 +118,16 @@ def check_finding(structure: Structure, finding: Finding, *, has_budget: bool) -
     log = finding.grid.log
     if finding.is_verified or (log.was_cut and has_budget):
         return
-    if finding.attempt and not log.was_cut:
+    if finding.attempt and structure.hidden and not log.was_cut:
         check_result(structure, finding.attempt, has_budget=has_budget)
     counts = dict(zip(structure.inputs, finding.grid.n_states, strict=True))
     most = max(counts, key=counts.__getitem__)
     raise InputError(
         f"No model was found in {log.n_experiments:,} experiments, by when {most!r} had "
         f"{counts[most]:,} bands. A threshold may move with another input, as one on a sum or a "
-        "ratio of inputs does: make that sum or ratio an input. If the answers are rounded or "
-        "imprecise, pass tolerance. To go further, or to take the best model so far, pass "
-        f"max_experiments. {KEPT}"
+        "ratio of inputs does, or a minimum charge: make that sum or ratio an input. If the "
+        "answers are rounded or imprecise, pass tolerance. To go further, or to take the best "
+        f"model so far, pass max_experiments. {KEPT}"
     )
 
 
@@ -146,6 +146,8 @@ def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Concl
         check_result(structure, conclusion.attempt, has_budget=False)
     if isinstance(log, NumericLog):
         _check_digits(log, result.misfit, 2 * grid.tolerance if grid.tolerance > EXACT else 0)
+    if finding.attempt and finding.attempt.result.may_miss_states:
+        found.append(_unseen(structure, finding.attempt))
     if grid.has_curves:
         found.append(
             f"An effect is curved or imprecise, and was followed by straight pieces only to "
@@ -162,7 +164,7 @@ def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Concl
             f"All {len(log.kinds):,} settings got one answer, so the model is constant. If other "
             "settings matter, pass some as examples."
         )
-    return found
+    return [caveat for caveat in found if caveat]
 
 
 def caveats_of(structure: Structure, attempt: Attempt) -> list[str]:

@@ -79,8 +79,13 @@ def number_network(
 def _as_sum(cases: Cases) -> Sum:
     """The same number, as a sum of each case times a factor that is 1 in that case only."""
     flags = np.eye(len(cases.parts)).tolist()
-    pairs = zip(flags, cases.parts, strict=True)
-    return Sum(0, tuple(Product(1, (Term(cases.input, tuple(own)), part)) for own, part in pairs))
+    constants = tuple(0.0 if inputs_of(part) else float(part([])) for part in cases.parts)
+    products = (
+        Product(1, (Term(cases.input, tuple(own)), part))
+        for own, part in zip(flags, cases.parts, strict=True)
+        if inputs_of(part)
+    )
+    return Sum(0, (Term(cases.input, constants), *products))
 
 
 def _two_states(numbers: Floats) -> tuple[Floats, Floats]:

@@ -8,7 +8,6 @@ bisected, or tried where the straight lines on its two sides meet.
 `slack` is how far two answers may differ and still count as equal.
 """
 
-import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ _SCAN = np.array([0.11, 0.24, 0.39, 0.5, 0.64, 0.77, 0.9])
 _SHORT_LIST = 64  # A list of up to so many values is scanned whole, as its numbers may be codes.
 _SHORT_RAMP = 4  # A rise over up to so many steps is written as that many thresholds.
 _FINEST_STAIRS = 256  # A ramp is tried at two values so near that this many stairs would show.
+_FEW_STEPS = 16  # Bisecting so many takes four experiments, which leaves little to save.
 _MOST_RAMPS = 8  # A line with more, and with nothing flat, is taken for a curve.
 
 
@@ -71,7 +71,11 @@ def next_values(axis: Axis, x: Floats, y: Floats, slack: float) -> list[float]:
         return found
     ramps = [piece for piece in _changes(x, y, slack) if axis.count(*piece) > 1]
     if len(ramps) > _MOST_RAMPS and is_curved(y, slack):
-        return []
+        # At a point of inflection, three values are on a line though the curve between them is not.
+        # That leaves stretches which are several times as wide as a neighbour.
+        widths = np.pad(axis.count(x[:-1], x[1:]), 1, constant_values=np.inf)
+        ratios = widths[1:-1] / np.minimum(widths[:-2], widths[2:])
+        return [axis.middle(x[n], x[n + 1]) for n in np.flatnonzero((ratios > 3) & (ratios < 16))]
     tests = [value for low, high in ramps for value in _tests_of_ramp(axis, x, low, high)]
     return tests or _rounder_bends(axis, x, y, ramps, slack)
 
@@ -136,20 +140,15 @@ def _meeting(x: Floats, y: Floats, slack: float) -> float | None:
 
 
 def _beside_round_end(axis: Axis, low: float, high: float) -> float:
-    """The value next to an end that is rounder than all between, or else one in the middle.
+    """The value next to a round end that bisection keeps moving towards, or else one in the middle.
 
     If the threshold is at that end, one experiment shows it, where bisection would take many. That
-    is tried for an end of up to five digits, once the stretch is at most a tenth of the range.
+    is tried once the stretch is at most a quarter of a unit in the end's last digit.
     """
-    middle = axis.middle(low, high)
-    if axis.count(np.array(low), np.array(high)) < 64 or high - low > axis.width / 10:
-        return middle
-    margin = (high - low) / 100
-    to_beat = max(
-        last_place(roundest(low + margin, high - margin)), math.floor(math.log10(axis.width)) - 5
-    )
     end = max(high, low, key=last_place)
-    return axis.inside(end, low, high) if last_place(end) > to_beat else middle
+    unit = min(10.0 ** min(last_place(end), 300), axis.width / 4)
+    is_worth_it = axis.count(np.array(low), np.array(high)) > _FEW_STEPS and high - low <= unit / 4
+    return axis.inside(end, low, high) if is_worth_it else axis.middle(low, high)
 
 
 def _changes(x: Floats, y: Floats, slack: float) -> list[tuple[Floats, Floats]]:

@@ -33,6 +33,7 @@ from hiddenwood.ranges import Range
 # Only a sum or a product may have more jumps than this in one range, or more states in all. In any
 # other model, so many are the sign of a threshold that moves with another input.
 _MOST_JUMPS, _MOST_BANDS = 32, 300
+_MOST_WITH_RAMPS = 3  # A bend that moves so gives each fit of tables new ramps, without end.
 _N_STARTS = 8  # The scan starts from the largest of so many answers, where no factor is likely 0.
 _N_REPAIRS = 6  # So many wrong answers are looked into before a new fit, which may mend the rest.
 _FEW_ANSWERS, _MANY_ANSWERS = 8, 64  # A number with few values is likelier a decision than a sum.
@@ -68,6 +69,7 @@ def is_worth_a_guess(task: Task, *, is_wired: bool) -> bool:
     if isinstance(task.log, NumericLog):
         return not is_wired
     is_large = math.prod(wiring.input_states) > SMALL_SYSTEM and max(wiring.input_states) > 2
+    is_large &= wiring.n_states[-1] <= 3  # More classes are likelier a hierarchy's grades.
     is_certain = is_large and all_certain(task.log.ask(task.examples, "example"))
     return is_certain and max(map(len, wiring.parents)) > NARROW
 
@@ -98,6 +100,7 @@ class _Search:
         self.tester = Tester(grid, task.examples.astype(float), self._rng)
         self._base = uniform(grid.axes, 1, self._rng)[0]
         self._counterexamples: list[Floats] = []
+        self._n_with_ramps = 0
         self.model: Model | None = None
         self.attempt: Attempt | None = None
 
@@ -166,7 +169,8 @@ class _Search:
         """The model of the learner of tables, unless that contradicts its own answers."""
         grid, log = self.grid, self.grid.log
         self._find_thresholds()
-        if self._has_too_many_bands():
+        self._n_with_ramps += grid.has_ramps
+        if self._has_too_many_bands() or self._n_with_ramps > _MOST_WITH_RAMPS:
             return None
 
         def oracle(cells: Ints, kind: str) -> Floats:

@@ -21,7 +21,7 @@ _BATCH = 32  # Tests are asked so many at a time, so that an early find wastes f
 # A number shows a fault at almost any setting that has it. It gets so many probes, and as many
 # checks, and more for each threshold, since the more there are the more may hide. On generated
 # scorecards, the tests then cost about as much as the search for the thresholds.
-_N_FOR_A_NUMBER, _N_A_THRESHOLD, _MOST_FOR_A_NUMBER = 28, 4, 200
+_N_FOR_A_NUMBER, _N_A_THRESHOLD, _MOST_FOR_A_NUMBER = 20, 4, 200
 _CURVE = (
     12  # More thresholds than this in one input are a curve's or stairs', and count no further.
 )
