@@ -106,7 +106,10 @@ class Predictor(ABC):
         It has no corrections, which were learned from plain gaps.
         """
         density = self.density.restricted(allowed)
-        expectation = replace(self.expectation, density=density.binned)
+        # Such rows are slow anyway, so they can afford the draws of an interval.
+        least = self.expectation.least_draws
+        least = np.full(len(density.binned.bins), SPREAD_DRAWS).clip(least)
+        expectation = replace(self.expectation, density=density.binned, least_draws=least)
         return replace(self, density=density, expectation=expectation, corrections=())
 
     def with_offsets(self, offsets: Floats | None) -> Self:

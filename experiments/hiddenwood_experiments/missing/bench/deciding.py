@@ -20,6 +20,7 @@ from hiddenwood_experiments.runner import Data, Measurements, seeded
 
 _CONFIDENCE = 0.97
 _CONFIDENCES = 0.9, _CONFIDENCE, 0.99  # of the curves, between which costs are interpolated
+_SHARES = np.linspace(0.1, 0.9, 9)  # of cells missing, at which the stability is judged
 
 
 def run(plan: Plan) -> Summary:
@@ -80,12 +81,12 @@ def measure(
     recall = curve.table[list(rarer)].mul(rarer).sum(axis=1) / max(1, sum(rarer.values()))
     lines = curve.table[["policy", "confidence", "share", "agreement"]].assign(recall=recall)
 
-    # The stability is judged with few gaps and with many. A low confidence saves planning.
-    masked = pd.concat([at_random(share)(whole, rng) for share in (0.2, 0.5, 0.8)])
+    masked = pd.concat([at_random(share)(whole, rng) for share in _SHARES])
+    # At so low a confidence, no time goes into planning.
     plan, full = (
         model.decide(rows, threshold=threshold, confidence=1e-9) for rows in (masked, whole)
     )
-    plan["stood"] = plan.decision.to_numpy() == np.tile(full.decision, 3)
+    plan["stood"] = plan.decision.to_numpy() == np.tile(full.decision, len(_SHARES))
     plan["fifth"] = (plan.stability * 5).clip(upper=4).astype(int) + 1
     fifths = (
         plan.assign(rows=1).groupby("fifth")[["rows", "stability", "stood"]].sum().reset_index()

@@ -89,7 +89,7 @@ class Planner:
         # The plan needs both the strong options and the cheap ones, so price counts by its root.
         with np.errstate(divide="ignore"):
             promise = {
-                option: (effect.values @ effect.values + 1e-300) / np.sqrt(self.prices[option])
+                option: max(effect.values @ centred, 1e-300) / np.sqrt(self.prices[option])
                 for option, effect in effects.items()
             }
         planned = sorted(effects, key=promise.__getitem__, reverse=True)[:_MOST_PLANNED]
@@ -106,7 +106,7 @@ class Planner:
         # Several options may be needed before anything is settled. Starting with the one that
         # tells most for its price leaves the next plan the best chance to do without another.
         told = [
-            sum(own @ own for bits, own in terms.items() if bits >> at & 1)
+            sum(max(own @ centred, 0) for bits, own in terms.items() if bits >> at & 1)
             for at in range(len(planned))
         ]
         is_cheapest = costs <= costs.min() * (1 + DRIFT)
@@ -121,27 +121,30 @@ def _grouped(places: Ints, n_groups: int) -> Ints:
 
 
 def _effect(groups: Sequence[Ints], centred: Floats) -> Effect:
-    """The additive effect of some groupings of the draws, by backfitting."""
-    residuals, freedom = centred.copy(), 0
-    for _ in range(min(len(groups), 2)):
-        freedom = sum(_subtract_means(group, residuals) - 1 for group in groups)
+    """The additive effect of some groupings of the draws, each fitted to what the last leaves."""
+    residuals = centred.copy()
+    for group in groups:
+        _subtract_means(group, residuals)
     effect = centred - residuals
-    # By chance alone, the explained sum of squares would have a chi-squared distribution.
-    variance = centred @ centred / len(centred)
-    by_chance = (freedom + BEYOND_DOUBT * (2 * freedom) ** 0.5) * variance
-    return Effect(effect, bool(freedom and effect @ effect > by_chance))
+    # Without a true effect, its product with the scores would have a mean of 0, and this variance.
+    variance = 2 * (effect @ effect) * (centred @ centred) / len(centred)
+    return Effect(effect, bool(effect @ centred > BEYOND_DOUBT * variance**0.5))
 
 
 @compiled
-def _subtract_means(group: Ints, residuals: Floats) -> int:
-    """Take each group's mean off its `residuals`, and count the groups."""
-    sums, counts = np.zeros(group.max() + 1), np.zeros(group.max() + 1)
+def _subtract_means(group: Ints, residuals: Floats) -> None:
+    """Take each group's mean off its `residuals`.
+
+    Odd draws get the mean of the even ones, and the other way round. A mean that had seen its own
+    draws would seem to settle a decision wherever those happen to agree.
+    """
+    sums, counts = np.zeros((group.max() + 1, 2)), np.zeros((group.max() + 1, 2))
     for draw in range(len(group)):
-        sums[group[draw]] += residuals[draw]
-        counts[group[draw]] += 1
+        sums[group[draw], draw % 2] += residuals[draw]
+        counts[group[draw], draw % 2] += 1
     for draw in range(len(group)):
-        residuals[draw] -= sums[group[draw]] / counts[group[draw]]
-    return int((counts > 0).sum())
+        other = group[draw], 1 - draw % 2
+        residuals[draw] -= sums[other] / max(counts[other], 1)
 
 
 def _interactions(
