@@ -217,3 +217,12 @@ def test_only_a_file_of_the_first_format_opens_past_the_limit(monkeypatch):
     assert hw.load(fixtures / "model-v1.hw").imported_
     with pytest.raises(hw.InputError, match="larger than the limit"):
         hw.load(fixtures / "model-v2.hw")
+
+
+def test_format_version_3_still_opens_with_offsets_and_an_adapted_rate():
+    """XGBoost's Poisson model of the rate `a`, which `adapt` has taught that it rises with `b`."""
+    model = hw.load(FIXTURES / "model-v3-rates.hw")
+    rows = {"a": [1, 4, None], "b": [0, 0, 1]}
+    np.testing.assert_allclose(
+        model.predict(rows, offset=np.log(10)), [10.0, 39.99, 51.06], rtol=1e-3
+    )

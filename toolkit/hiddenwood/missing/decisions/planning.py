@@ -203,8 +203,7 @@ def _count_unsettled(
 @compiled
 def _in_pure_end(counts: Floats, side: int, doubt: float) -> float:
     """The draws in the first steps of `counts` (steps, 2), as far as few are off this `side`."""
-    # An end must lead by a whole draw, or the luck of a few would settle something for every set.
-    best_lead, in_best, lead, n_draws = 1.0, 0.0, 0.0, 0.0
+    best_lead, in_best, lead, n_draws = 0.0, 0.0, 0.0, 0.0
     for step in range(len(counts)):
         in_step = counts[step, 0] + counts[step, 1]
         lead += doubt * in_step - counts[step, 1 - side]
