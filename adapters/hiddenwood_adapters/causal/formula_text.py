@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeGuard
 
 import numpy as np
@@ -75,6 +76,21 @@ class NamedFormula:
     def bands(self, node: int) -> Bands | None:
         return Bands.from_names(self.states[node])
 
+    @cached_property
+    def with_ramps(self) -> dict[int, Bands]:
+        """The bands of the inputs that have a ramp."""
+        found = enumerate(map(Bands.from_names, self.states))
+        return {node: bands for node, bands in found if bands and bands.ramps.any()}
+
+    def is_bonus(self, number: Number) -> TypeGuard[Product]:
+        """Whether it is a constant where some conditions hold, and else 0."""
+        return isinstance(number, Product) and all(
+            isinstance(part, Term)
+            and {*part.values} == {0, 1}
+            and part.input not in self.with_ramps
+            for part in number.parts
+        )
+
     def condition(self, node: int, chosen: Sequence[int]) -> str:
         return condition(self.inputs[node], self.states[node], chosen)
 
@@ -115,7 +131,7 @@ class NamedFormula:
             yield from self._rows(own)
 
     def _expression(self, number: Number, named: dict[str, Term | Cases], is_factor: bool) -> str:
-        if is_bonus(number):
+        if self.is_bonus(number):
             flags = ((t.input, np.flatnonzero(t.values).tolist()) for t in terms_of(number))
             conditions = " and ".join(self.condition(*each) for each in flags)
             return f"({_number(number.constant)} if {conditions})"
@@ -133,9 +149,8 @@ class NamedFormula:
     def name(self, number: Term | Cases, *, is_factor: bool) -> str:
         """Such as "points(age)", "amount(usage)" or "factor(region)"."""
         values = np.array([value for term in terms_of(number) for value in term.values])
-        all_bands = filter(None, map(self.bands, inputs_of(number)))
         word = "factor" if is_factor else "amount" if (values % 1).any() else "points"
-        word = "amount" if any(bands.ramps.any() for bands in all_bands) else word
+        word = "amount" if self.with_ramps.keys() & inputs_of(number) else word
         return f"{word}({', '.join(str(self.inputs[node]) for node in inputs_of(number))})"
 
     def _rows(self, number: Number) -> Iterator[str]:
@@ -143,7 +158,6 @@ class NamedFormula:
         if isinstance(number, Term):
             yield from _table(list(self._term_rows(number)))
         elif isinstance(number, Cases):
-            bands = self.bands(number.input)
             for condition, part in self.cases(number):
                 is_constant = isinstance(part, Sum) and not part.parts
                 lines = [line.strip() if is_constant else line for line in self._rows(part)]
@@ -151,16 +165,16 @@ class NamedFormula:
                     [f"if {condition}: {lines[0]}"] if is_constant else [f"if {condition}:", *lines]
                 )
                 yield from (_INDENT + line for line in lines)
-            if bands is not None and bands.ramps.any():
+            if number.input in self.with_ramps:
                 yield f"{_INDENT}and on a straight line between neighbouring cases"
         else:
             yield from (_INDENT + line for line in self._defined("", number))
 
     def cases(self, cases: Cases) -> list[tuple[str, Number]]:
         """Each distinct case, with its condition."""
-        bands, groups = self.bands(cases.input), dict[tuple[Number, int], list[int]]()
+        groups: dict[tuple[Number, int], list[int]] = {}
+        is_apart = cases.input in self.with_ramps  # Between such cases, the number changes.
         for state, part in enumerate(cases.parts):
-            is_apart = bands is not None and bool(bands.ramps.any())
             groups.setdefault((part, state * is_apart), []).append(state)
         return [(self.condition(cases.input, states), part) for (part, _), states in groups.items()]
 
@@ -175,15 +189,11 @@ class NamedFormula:
             if each.slope and abs(each.at(0)) <= 1e-9 * abs(each.value):
                 text = f"{_number(each.slope)} * {name}".removeprefix("1 * ")
             elif each.slope:
-                past = f"({name} {'-+'[start < 0]} {written(abs(start))})" if start else name
-                text += f" {'+-'[each.slope < 0]} {_number(abs(each.slope))} * {past}"
+                past = (
+                    f"({name} {'+' if start < 0 else '-'} {written(abs(start))})" if start else name
+                )
+                text += f" {'-' if each.slope < 0 else '+'} {_number(abs(each.slope))} * {past}"
             yield _between(name, bands, each.low, each.high), text.removeprefix("0 + ")
-
-
-def is_bonus(number: Number) -> TypeGuard[Product]:
-    """Whether it is a constant where some conditions hold, and else 0."""
-    is_product = isinstance(number, Product) and all(isinstance(p, Term) for p in number.parts)
-    return is_product and all({*term.values} == {0, 1} for term in terms_of(number))
 
 
 def condition(name: str, states: Sequence[State], chosen: Sequence[int]) -> str:

@@ -14,6 +14,7 @@ from hiddenwood.causal.analysis.arithmetic import arithmetic_gates
 from hiddenwood.causal.analysis.named_gates import NamedGate, boolean_gates
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.formulas.bonuses import with_bonuses
+from hiddenwood.causal.exact.formulas.normal_form import in_own_units
 from hiddenwood.causal.exact.formulas.reading import formula_in
 from hiddenwood.causal.formula import Decision, Formula
 from hiddenwood.causal.orientation import Doubt, undetermined
@@ -86,16 +87,19 @@ def draw_learned(
 
 def formula_of(structure: Structure, net: BayesNet, numbers: Floats | None) -> NamedFormula | None:
     """What `formula_in` finds in a network, with the structure's names."""
-    formula = formula_in(net, numbers)
+    is_number = structure.is_numeric or ends_in(structure) is not None
+    formula = formula_in(net, numbers, is_guess=not is_number)
     return None if formula is None else named_formula(formula, structure)
 
 
 def named_formula(formula: Formula, structure: Structure) -> NamedFormula:
     """The formula as people would write it, with the names of the structure's inputs."""
-    if not isinstance(formula, Decision):
-        formula = with_bonuses(formula, structure.wiring.input_states)
     states, target = [structure.states[name] for name in structure.inputs], structure.target
-    return NamedFormula(formula, structure.inputs, states, target, structure.states[target])
+    named = NamedFormula(formula, structure.inputs, states, target, structure.states[target])
+    if isinstance(formula, Decision):
+        return named
+    formula = in_own_units(formula, named.with_ramps)
+    return replace(named, formula=with_bonuses(formula, [*map(len, states)], {*named.with_ramps}))
 
 
 def doubts(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.causal.formula import Cases, Decision, Number, Product, Term
-from hiddenwood_adapters.causal.formula_text import NamedFormula, is_bonus, stretches
+from hiddenwood_adapters.causal.formula_text import NamedFormula, stretches
 from hiddenwood_adapters.figures import PALETTE, short, tidy
 
 _MOST_PANELS = 24  # More would not fit a page. The formula's text has them all.
@@ -35,7 +35,7 @@ def _panels(named: NamedFormula, number: Number, *, is_factor: bool) -> Iterator
         for node in dict.fromkeys(term.input for _, term in terms):
             own = [(case, term) for case, term in terms if term.input == node]
             yield Panel(named.name(number, is_factor=is_factor), node, own)
-    elif not is_bonus(number):
+    elif not named.is_bonus(number):
         for part in number.parts:
             yield from _panels(named, part, is_factor=isinstance(number, Product))
 

@@ -418,3 +418,43 @@ def test_an_analysis_repeats_what_learning_left_open():
     fitted = hw.LatentLearner(hw.Structure({"y": ["a"]}), max_iter=2).fit({"a": [0, 1]}, [0, 1])
     with pytest.warns(hw.HiddenwoodWarning, match="small chance from none"):
         hw.analyze(fitted, priors={"a": [0.999, 0.001]})
+
+
+def test_a_fault_trees_page_has_its_drawing_its_labels_and_its_cut_sets_by_order(tmp_path):
+    gates = "".join(
+        f'<define-gate name="g{n}"><{kind}><basic-event name="e{n}"/>'
+        f'<{"gate" if n < 7 else "basic-event"} name="{"g" if n < 7 else "e"}{n + 1}"/>'
+        f"</{kind}></define-gate>"
+        for n, kind in enumerate(["or", "and"] * 4)
+    )
+    events = "".join(
+        f'<define-basic-event name="e{n}"><label>Pump &lt;b&gt;{n}</label><float value="0.1"/>'
+        "</define-basic-event>"
+        for n in range(9)
+    )
+    text = (
+        f'<define-fault-tree name="t">{gates}</define-fault-tree><model-data>{events}</model-data>'
+    )
+    (tmp_path / "t.xml").write_text(f"<opsa-mef>{text}</opsa-mef>")
+    hw.write_network(hw.read_network(tmp_path / "t.xml"), tmp_path / "t.bif")
+    analysis = hw.analyze(hw.read_network(tmp_path / "t.bif"))
+    by_order = analysis.cut_sets().order.value_counts().to_dict()
+    assert analysis.cut_sets_by_order().to_dict() == by_order == {1: 1, 2: 1, 3: 1, 4: 1, 5: 1}
+    assert analysis.labels["e3"] == "Pump <b>3"
+    analysis.save(tmp_path / "t.html")
+    page = (tmp_path / "t.html").read_text()
+    assert "<td>Pump &lt;b&gt;1; Pump &lt;b&gt;2</td>" in page
+    assert all(f'<img alt="{title}"' in page for title in ("The wiring", "The causes of g6"))
+
+
+def test_a_formula_is_never_given_for_a_network_that_departs_from_it_at_one_setting():
+    def noisy_or(corner):
+        nodes = {f"x{n}": Node(["0", "1"], [], np.full((1, 2), 0.5)) for n in range(15)}
+        off = 0.75 ** np.array([*product([0, 1], repeat=15)]).sum(axis=1)
+        off[12_345] += corner
+        nodes["y"] = Node(["0", "1"], list(nodes), np.column_stack([off, 1 - off]))
+        return hw.analyze(to_pgmpy(nodes))
+
+    assert "factor(x14)\n    x14 is 0   1\n    x14 is 1   0.75" in noisy_or(0).formula()
+    with pytest.raises(hw.InputError, match="No short formula"):
+        noisy_or(0.1).formula()

@@ -89,6 +89,12 @@ class Bands:
         last = float(self.lasts[state])
         return (last, True) if state == len(self) - 1 else _end(last, np.inf)
 
+    def a_value(self, state: int) -> float:
+        """A number in a band: an end that belongs to it, or else its middle."""
+        (low, has_low), (high, has_high) = self.low_end(state), self.high_end(state)
+        value = low if has_low else high if has_high else low / 2 + high / 2
+        return int(value) if value.is_integer() else value
+
     def nearest(self, values: Floats) -> Ints:
         """For each value, the state whose band it is in, or else the nearest."""
         states = self.below(values)

@@ -183,6 +183,7 @@ class Answers:
     def best_setting(self, fixed: Mapping[str, Any] | None = None) -> dict[str, State]:
         """The state of each input that makes the target's state likeliest, given the `fixed` ones.
 
+        Where the states are bands, it gives a number in the best band.
         It keeps to a study's exclusions. If the search could not prove that it is the best, there
         is a warning, which `caveats` keeps.
         """
@@ -202,7 +203,11 @@ class Answers:
                 "The network is too large to search whole for the best setting. "
                 "The one given is the best that was found."
             )
-        return {name: states[name][place] for name, place in zip(names, best, strict=True)}
+        found: dict[str, State] = {}
+        for name, place in zip(names, best, strict=True):
+            bands = Bands.from_names(states[name])
+            found[name] = bands.a_value(place) if bands else states[name][place]
+        return found
 
     def value_at(self, setting: Mapping[str, Any]) -> float:
         """The state's probability, or a numeric outcome's mean, with these inputs held.

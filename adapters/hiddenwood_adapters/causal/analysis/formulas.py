@@ -19,6 +19,8 @@ def found_formula(question: Question, named: Mapping[int, NamedGate]) -> NamedFo
     """A formula for the number, for one of two states' chance, or for a sum against cut-offs."""
     structure, numbers = question.structure, ends_in(question.structure)
     target, outcomes = structure.target, structure.states[structure.target]
+    if any(node.notes.noisy for node in question.gates.values()):
+        return None  # Tables that were fitted to noise follow no short formula.
     if numbers is None and not is_deterministic(question):
         if question.state is None:
             return None

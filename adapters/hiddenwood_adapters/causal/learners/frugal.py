@@ -202,9 +202,9 @@ class FrugalExp(Experimenter):
         while True:
             finding = search(task, axes_of(self._codec), self._learn, is_guess=is_guess)
             if not finding.is_verified:
-                return (
-                    None if is_guess and not (task.log.was_cut and finding.is_fitted) else finding
-                )
+                # A guess that has not failed is still the best model when the budget ends.
+                is_unrefuted = task.log.was_cut and not finding.is_rough
+                return finding if is_unrefuted or not is_guess else None
             if not self._add_wrong_rows(oracle, task, finding.model, finding.grid.goal):
                 return finding
 
@@ -220,9 +220,8 @@ class FrugalExp(Experimenter):
             result = attempt.result
             if result.out_of_budget or attempt.contradicts_answers:
                 return attempt
-            if not self._add_wrong_rows(
-                oracle, attempt.task, predict, attempt.task.goal * log.unit
-            ):
+            goal = attempt.task.goal * log.unit
+            if not self._add_wrong_rows(oracle, attempt.task, predict, goal):
                 return attempt
 
     def _keep_attempt(self, attempt: Attempt, *, has_budget: bool) -> None:

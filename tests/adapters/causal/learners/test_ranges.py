@@ -174,6 +174,12 @@ def test_a_bonus_reads_as_a_rule_within_the_sum():
     check_text(learner, trial_settings(program, 100))
 
 
+def test_a_product_of_two_ramps_does_not_read_as_a_bonus():
+    states = {"n": hw.Range(0, 10, step=1), "price": hw.Range(0, 9.5), "y": float}
+    program = programs.Program(states, lambda s: s.n * s.price - 3)
+    check_text(learned(program), trial_settings(program, 20))
+
+
 def test_a_curve_is_followed_to_the_tolerance_or_the_report_says_how_closely():
     states = {"a": hw.Range(0, 10), "b": hw.Range(0, 9, step=1), "y": float}
     program = programs.Program(states, lambda s: np.sin(s.a) + 2 * (s.b > 4))
@@ -236,6 +242,15 @@ def test_a_budget_holds_and_the_work_goes_on_from_the_log(shipper, budget):
     assert second.bands_ == shipper.bands_ == {"kg": [2, 20], "age": [25]}
 
 
+@pytest.mark.parametrize("budget", [5, 40])
+def test_a_decision_that_is_cut_short_is_still_what_its_text_says(budget):
+    states = {"a": hw.Range(0, 10), "b": hw.Range(0, 99, step=1), "y": ["no", "yes"]}
+    program = programs.Program(states, lambda s: np.where((s.a > 4) | (s.b < 30), "yes", "no"))
+    with pytest.warns(hw.HiddenwoodWarning, match="best model so far"):
+        learner = learned(program, max_experiments=budget)
+    check_text(learner, trial_settings(program, 50))
+
+
 @pytest.mark.parametrize(("name", "value"), [("kg", 30.1), ("age", 20.5), ("kg", "heavy")])
 def test_a_value_outside_its_range_is_refused(shipper, name, value):
     with pytest.raises(hw.InputError, match=f"'{name}' cannot be .*Its range is"):
@@ -251,6 +266,7 @@ def test_means_and_effects_count_all_values_of_a_range_alike(shipper):
     effects = [values.var(axis=axis).mean() / values.var() for axis in range(3)]
     assert analysis.importance().total_effect[[*every]].tolist() == pytest.approx(effects, 1e-4)
     assert analysis.value_at({"kg": 10.025, "age": 30}) == pytest.approx(values[200, 12].mean())
+    assert shipper.predict(analysis.best_setting()) == 33.5
     blank = shipper.predict({"kg": None, "age": 30, "zone": "b"})
     assert blank == pytest.approx(values[:, 12, 1].mean())
     chances = VariableElimination(shipper.network_).query(["y"], show_progress=False)

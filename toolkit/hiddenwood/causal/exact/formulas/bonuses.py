@@ -5,7 +5,7 @@ there. What is left of such a table is one number on a box of cells, and 0 every
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from functools import reduce
 
@@ -18,20 +18,27 @@ from hiddenwood.causal.exact.formulas.normal_form import normal_form
 from hiddenwood.causal.formula import Cases, Number, Product, Sum, Term, inputs_of, table_of
 
 
-def with_bonuses(number: Number, n_states: Sequence[int]) -> Number:
-    """The same number, in which each such table of a sum has become its points and its bonus."""
+def with_bonuses(number: Number, n_states: Sequence[int], with_ramps: Set[int]) -> Number:
+    """The same number, in which each such table of a sum has become its points and its bonus.
+
+    The inputs `with_ramps` take values between their states, so no condition can name those.
+    """
     if isinstance(number, Term):
         return number
     constant, parts = (number.constant, number.parts) if isinstance(number, Sum) else (0, [number])
     kept: list[Number] = []
     for part in parts:
-        if found := _as_bonus(part, n_states):
+        if with_ramps.isdisjoint(inputs_of(part)) and (found := _as_bonus(part, n_states)):
             constant += found.constant
             kept += found.parts
         elif isinstance(part, Term | Cases):
             kept.append(part)
         else:
-            kept.append(replace(part, parts=tuple(with_bonuses(p, n_states) for p in part.parts)))
+            kept.append(
+                replace(
+                    part, parts=tuple(with_bonuses(p, n_states, with_ramps) for p in part.parts)
+                )
+            )
     return kept[0] if len(kept) == 1 and not constant else Sum(constant, tuple(kept))
 
 

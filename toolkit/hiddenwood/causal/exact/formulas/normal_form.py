@@ -5,11 +5,14 @@ of a product. So each term of a sum starts from 0, and each factor gets the scal
 numbers are short, such as 1, 0.9 and 0.75.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.bands import Bands
 from hiddenwood.causal.formula import Cases, Number, Product, Sum, Term, rescaled, terms_of
 
 # A factor's largest number is tried at 1, and then ever further away: 0.99, 1.01, 0.98 and so on.
@@ -20,6 +23,23 @@ _DIGITS = 11  # A few steps of arithmetic leave so many of a float's 16 digits s
 def normal_form(number: Number, tolerance: float, size: float) -> Number:
     """The formula without idle parts. Its values may be off by `tolerance` times their `size`."""
     return _rounded(_arranged(_pruned(number, 2 * tolerance * size), tolerance), size)
+
+
+def in_own_units(number: Number, bands: Mapping[int, Bands]) -> Number:
+    """The same number, in which a later factor that is a multiple of its input is that input.
+
+    `bands` are those of the inputs that have ramps. The first factor takes the multiple.
+    """
+    if isinstance(number, Term):
+        return number
+    parts = [in_own_units(part, bands) for part in number.parts]
+    for place, part in enumerate(parts) if isinstance(number, Product) else ():
+        if place and isinstance(part, Term) and part.input in bands:
+            own = bands[part.input]
+            multiple = np.dot(part.values, own.firsts) / np.dot(own.firsts, own.firsts)
+            if np.allclose(part.values, multiple * np.array([own.firsts, own.lasts]), 1e-9, 0):
+                parts[0], parts[place] = rescaled(parts[0], multiple), rescaled(part, 1 / multiple)
+    return replace(number, parts=tuple(parts))
 
 
 def _pruned(number: Number, slack: float) -> Number:

@@ -24,10 +24,11 @@ _TOLERANCE = 1e-10  # Learned tables are found by iteration, and are right to ab
 _N_MIXTURES = 16  # One would do in exact arithmetic. More make up for the allowance for rounding.
 
 
-def formula_in(net: BayesNet, numbers: Floats | None) -> Formula | None:
+def formula_in(net: BayesNet, numbers: Floats | None, *, is_guess: bool) -> Formula | None:
     """The mean of these `numbers`, one for each state of the target, if a short formula gives it.
 
-    Without numbers, the network must be deterministic, and only a sum against cut-offs is sought.
+    Without numbers, the network must be deterministic, and its state is the outcome. With
+    `is_guess`, only sums, products and sums against cut-offs are sought, which is quick.
     """
     counts, rng = net.wiring.input_states, np.random.default_rng(0)
     flat = Wiring(
@@ -47,7 +48,7 @@ def formula_in(net: BayesNet, numbers: Floats | None) -> Formula | None:
     task = Task(
         flat, log, np.empty((0, len(counts)), int), [1] * len(flat.n_states), tolerance=_TOLERANCE
     )
-    finding = search(task, [*map(Axis.of_states, counts)], None, is_guess=numbers is None)
+    finding = search(task, [*map(Axis.of_states, counts)], None, is_guess=is_guess)
     formula = finding.model.formula
     if not finding.is_verified or formula is None or finding.grid.tolerance > _TOLERANCE:
         return None

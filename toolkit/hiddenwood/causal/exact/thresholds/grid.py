@@ -4,7 +4,7 @@ Each band has a *representative*: the value that is set when an experiment asks 
 stays the same for as long as it can, so that earlier answers remain of use when a band is split.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -212,14 +212,19 @@ class Grid:
         finally:  # If the budget ends, the bands are as good as the answers so far allow.
             self._update(chosen if tolerance == self.tolerance else self._lines.values())
 
-    def _update(self, changed: Iterable[_Line]) -> None:
+    def _update(self, changed: Collection[_Line]) -> None:
         for line in changed:
             points = self._points(line)
             line.values -= {*points[self.log.is_new(points), line.input]}
             if len(line.values) < 2:
                 continue
-            line.pieces = lines.pieces(*self._course(line), self.slack)
-        for node in {line.input for line in self._lines.values()}:
+            axis, x, y = self._course(line)
+            line.pieces = lines.pieces(axis, x, y, self.slack)
+            if y.shape[1] > 1 and all_certain(y):  # A state jumps, even if it is not known where.
+                ends = np.array([piece.high for piece in line.pieces])
+                pairs = zip(axis.moved(ends, -np.ones(1)), ends, strict=True)
+                line.pieces = [lines.Piece(low, high, False) for low, high in pairs]
+        for node in {line.input for line in changed}:
             bands = _bands_of(self.axes[node], self._pieces(node))
             if bands.names != self.bands[node].names:
                 self.bands[node], self.version = bands, self.version + 1
@@ -241,7 +246,8 @@ class Grid:
             if len(x) + len(values) <= min(_LONG_LINE, most):
                 break
             rounding = self.rounding()
-            if self.tolerance < rounding < np.ptp(y) / self.size / _MOST_ON_A_CURVE * 4:
+            # Rounding makes stairs of a ramp. Past a few hundred, they are not the system's own.
+            if self.tolerance < rounding < np.ptp(y) / self.size / lines.FINEST_STAIRS:
                 self.tolerance = rounding
             elif len(x) + len(values) > most and lines.is_curved(y, self.slack):
                 typical = np.median(lines.bends(x, y)) / self.size / 2

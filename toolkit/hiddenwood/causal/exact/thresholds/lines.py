@@ -22,7 +22,7 @@ from hiddenwood.causal.exact.thresholds.axis import Axis, last_place, roundest
 _SCAN = np.array([0.11, 0.24, 0.39, 0.5, 0.64, 0.77, 0.9])
 _SHORT_LIST = 64  # A list of up to so many values is scanned whole, as its numbers may be codes.
 _SHORT_RAMP = 4  # A rise over up to so many steps is written as that many thresholds.
-_FINEST_STAIRS = 256  # A ramp is tried at two values so near that this many stairs would show.
+FINEST_STAIRS = 256  # A ramp is tried at two values so near that this many stairs would show.
 _FEW_STEPS = 16  # Bisecting so many takes four experiments, which leaves little to save.
 _MOST_RAMPS = 8  # A line with more, and with nothing flat, is taken for a curve.
 
@@ -199,7 +199,7 @@ def _tests_of_ramp(axis: Axis, x: Floats, low: Floats, high: Floats) -> list[flo
     within, n_steps = x[(x >= low) & (x <= high)], int(axis.count(low, high))
     if n_steps <= _SHORT_RAMP:
         return [*{*axis.moved(low, np.arange(1, n_steps)).tolist()}.difference(within)]
-    near = max(1, n_steps // _FINEST_STAIRS)
+    near = max(1, n_steps // FINEST_STAIRS)
     distances = axis.count(within[:-1], within[1:])
     if ((distances <= near) & (distances >= near / 8)).any():
         return []

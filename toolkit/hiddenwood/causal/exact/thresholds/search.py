@@ -33,15 +33,15 @@ from hiddenwood.ranges import Range
 # Only a sum or a product may have more jumps than this in one range, or more states in all. In any
 # other model, so many are the sign of a threshold that moves with another input.
 _MOST_JUMPS, _MOST_BANDS = 32, 300
-_MOST_WITH_RAMPS = 3  # A bend that moves so gives each fit of tables new ramps, without end.
+_MOST_WITH_RAMPS = 3  # A bend that moves with another input gives each fit new ramps.
 _N_STARTS = 8  # The scan starts from the largest of so many answers, where no factor is likely 0.
 _N_REPAIRS = 6  # So many wrong answers are looked into before a new fit, which may mend the rest.
 _FEW_ANSWERS, _MANY_ANSWERS = 8, 64  # A number with few values is likelier a decision than a sum.
 _DEEPEST_CASES = 3  # Sex, then age, then treatment: deeper cases would be no easier than a table.
 SMALL_SYSTEM = 20_000  # Up to so many settings, conformance tests can range over them all.
-_FEW_PARENTS = (
-    4  # Where no gate has more parents, the given wiring is a better guide than any guess.
-)
+_FEW_PARENTS = 4  # If no gate has more, the given wiring is a better guide than any guess.
+_N_EXAMPLES = 50  # The learner of tables gets so many, as each costs it an experiment.
+_N_COMPARED = 32  # A threshold that changes a tenth of all answers shows 29 times in 30.
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Finding:
     grid: Grid
     model: Model
     fresh: Floats  # the settings of the checks that were asked after the model was fitted
-    is_fitted: bool  # If not, the work ended before any fit, and the model is a rough one.
     is_verified: bool
+    is_rough: bool  # whether the work ended before any fit
     attempt: Attempt | None  # the last run of the learner of tables, if the model is from that
 
 
@@ -69,9 +69,10 @@ def is_worth_a_guess(task: Task, *, is_wired: bool) -> bool:
     if isinstance(task.log, NumericLog):
         return not is_wired
     is_large = math.prod(wiring.input_states) > SMALL_SYSTEM and max(wiring.input_states) > 2
-    is_large &= wiring.n_states[-1] <= 3  # More classes are likelier a hierarchy's grades.
-    is_certain = is_large and all_certain(task.log.ask(task.examples, "example"))
-    return is_certain and max(map(len, wiring.parents)) > NARROW
+    is_wide = max(map(len, wiring.parents)) > NARROW
+    has_few_outcomes = wiring.n_states[-1] <= 3  # More are likelier the grades of a hierarchy.
+    may_be_a_score = is_large and is_wide and has_few_outcomes
+    return may_be_a_score and all_certain(task.log.ask(task.examples, "example"))
 
 
 def search(
@@ -90,7 +91,7 @@ def search(
         is_verified = False
         work.tester.spend_the_rest()
     model = work.model if work.model else _rough_model(work.grid)
-    return Finding(work.grid, model, work.tester.fresh, bool(work.model), is_verified, work.attempt)
+    return Finding(work.grid, model, work.tester.fresh, is_verified, not work.model, work.attempt)
 
 
 class _Search:
@@ -179,7 +180,7 @@ class _Search:
 
         cells = grid.cells(grid.settings)
         known = cells[(grid.settings_of(cells) == grid.settings).all(axis=1)]
-        examples = [self._base, *self._counterexamples, *self._task.examples[:50]]
+        examples = [self._base, *self._counterexamples, *self._task.examples[:_N_EXAMPLES]]
         budget = None if log.budget is None else log.budget - log.n_experiments
         task = replace(self._task, tolerance=grid.tolerance)
         model, attempt = learn_cells(
@@ -194,7 +195,7 @@ class _Search:
         grid, version = self.grid, -1
         while version < grid.version and not grid.has_ramps and not self._has_too_many_bands():
             version = grid.version
-            cells = draws.varied_cells(grid, 32, self._rng)
+            cells = draws.varied_cells(grid, _N_COMPARED, self._rng)
             settings = draws.within(grid, cells, self._rng)
             answers = grid.ask(np.vstack([settings, grid.settings_of(cells)]), "search")
             for setting in settings[distances(*np.split(answers, 2)) > grid.goal]:
@@ -202,14 +203,22 @@ class _Search:
 
 
 def _rough_model(grid: Grid) -> Model:
-    """For work that ended before any model: a sum by least squares, or the mean distribution."""
+    """For work that ended before any model: a sum by least squares, or the mean distribution.
+
+    If the answers are certain, the sum is fitted to the place of their state, and then rounded.
+    """
     settings, answers = grid.log.settings.astype(float), grid.log.as_given
-    if not isinstance(grid.log, NumericLog):
-        mean = (answers.sum(axis=0) + 1) / (answers.sum() + answers.shape[1])
-        return Model(grid.bands, Decision((), Score((), (), (0,)), mean[None]))
-    mean = float(answers.sum() / max(len(answers), 1))
-    weights = np.linalg.lstsq(np.vstack(grid.messages(settings)).T, answers[:, 0] - mean)[0]
-    by_input = enumerate(np.split(weights, np.cumsum(grid.n_states)[:-1]))
-    return Model(
-        grid.bands, Sum(mean, tuple(Term(n, tuple(each.tolist())) for n, each in by_input))
-    )
+    n_states, is_numeric = answers.shape[1], isinstance(grid.log, NumericLog)
+    if not is_numeric and not (len(answers) and all_certain(answers)):
+        chances = (answers.sum(axis=0) + 1) / (answers.sum() + n_states)
+        return Model(grid.bands, Decision((), Score((), (), (0,)), chances[None]))
+    numbers = answers[:, 0] if is_numeric else answers.argmax(axis=1)
+    mean = float(numbers.sum() / max(len(numbers), 1))
+    weights = np.linalg.lstsq(np.vstack(grid.messages(settings)).T, numbers - mean)[0]
+    by_input = np.split(weights, np.cumsum(grid.n_states)[:-1])
+    least = mean + float(sum(map(min, by_input)))
+    terms = tuple(Term(node, tuple(own - own.min())) for node, own in enumerate(by_input))
+    if is_numeric:
+        return Model(grid.bands, Sum(least, terms))
+    score = Score(terms, tuple(np.arange(0.5, n_states - 1) - least), tuple(range(n_states)))
+    return Model(grid.bands, Decision((), score, np.eye(n_states)))
