@@ -91,3 +91,11 @@ def test_the_benchmark_of_checks_tells_a_wrong_wiring_from_a_right_one(run):
     results = run("bench checks --only none,interaction --quick").set_index("fault")
     assert results.alarm.to_dict() == {"none": 0, "interaction": 1}
     assert results.error["none"] < results.error["interaction"]
+
+
+def test_a_tariff_is_exact_where_one_at_a_time_and_boosting_are_not(run):
+    results = run("bench causal --only tariff,scorecard --quick").set_index(["work", "method"])
+    assert results.wrong["tariff", "WiringLearner"] == 0
+    assert results.wrong["tariff"][["One at a time", "Boosting"]].min() > 0.9
+    # Where effects do add up, varying one input at a time errs only near the thresholds.
+    assert results.wrong["scorecard", "One at a time"] < 0.5

@@ -35,7 +35,7 @@ SYSTEMS: dict[str, tuple[Callable[[np.random.Generator], Program], int]] = {
 
 
 def summary(results: pd.DataFrame) -> pd.DataFrame:
-    """For each system, our learner's costs and worst case, and how often each method is wrong."""
+    """For each system, our learner's costs and worst case, and the errors of each method."""
     ours = results[results.method == "WiringLearner"].groupby("work", sort=False)
     table = ours.agg(
         runs=("seed", "size"),
@@ -46,8 +46,10 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
         most_a_threshold=("experiments_a_threshold", "max"),
         worst_wrong=("wrong", "max"),
     )
-    wrong = results.pivot_table("wrong", "work", "method", sort=False)
-    return table.join(wrong).rename(columns=lambda name: name.replace("_", " ")).reset_index()
+    for measure_name in "wrong", "error":
+        means = results.pivot_table(measure_name, "work", "method", sort=False)
+        table = table.join(means.add_suffix(f": {measure_name}"))
+    return table.rename(columns=lambda name: name.replace("_", " ")).reset_index()
 
 
 def measure(name: str, seed: int) -> Measurements:
