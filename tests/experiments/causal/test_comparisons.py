@@ -93,6 +93,7 @@ def test_the_benchmark_of_checks_tells_a_wrong_wiring_from_a_right_one(run):
     assert results.error["none"] < results.error["interaction"]
 
 
+@pytest.mark.slow
 def test_a_tariff_is_exact_where_one_at_a_time_and_boosting_are_not(run):
     results = run("bench causal --only tariff,scorecard --quick").set_index(["work", "method"])
     assert results.wrong["tariff", "WiringLearner"] == 0

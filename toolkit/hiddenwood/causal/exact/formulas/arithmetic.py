@@ -14,7 +14,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -28,6 +28,7 @@ Block = list[int]
 # An interaction that shows at half of all cells is missed by so many random witnesses one time in
 # eight. The checks then find it.
 _N_RANDOM = 3
+_FEW_BLOCKS = 8  # For so few, all that bisection could ask is 28 cells, which go in one round.
 _MOST_TERMS_AN_INPUT = 12  # On average. A formula with more is a table in all but name.
 
 
@@ -158,6 +159,9 @@ class _Splitter:
     def _merged(self, inputs: Block, context: Ints, offset: float | None) -> _Split:
         """The smallest blocks whose effects combine rightly at every witness."""
         split = _Split([[node] for node in inputs], context, offset)
+        # These will be needed in any case, and asking them at once saves rounds.
+        alone = [self._each_state(node, context) for node in inputs]
+        self._values(np.vstack([*alone, *(_moved(context, w, [inputs]) for w in self._witnesses)]))
         while len(split.blocks) > 1:
             pairs = (self._interacting(split, witness) for witness in self._witnesses)
             if (pair := next(filter(None, pairs), None)) is None:
@@ -187,6 +191,9 @@ class _Splitter:
 
         if not is_wrong(blocks, alone):
             return None
+        # Without thresholds to search for, these bisections would be most of the rounds.
+        if len(blocks) <= _FEW_BLOCKS and not any(axis.is_ordered for axis in self._grid.axes):
+            self._values(_paths(context, witness, blocks))
         # The first block that does not combine with those before it, and then which of those.
         places = range(len(blocks))
         second = bisect_left(
@@ -225,3 +232,9 @@ def _moved(context: Ints, witness: Ints, blocks: list[Block]) -> Ints:
     cell, inputs = context.copy(), list(chain(*blocks))
     cell[inputs] = witness[inputs]
     return cell
+
+
+def _paths(context: Ints, witness: Ints, blocks: list[Block]) -> Ints:
+    """The cells in which the first few blocks and a later one have moved to the witness."""
+    pairs = combinations(range(len(blocks)), 2)
+    return np.array([_moved(context, witness, [*blocks[: n + 1], blocks[m]]) for n, m in pairs])
