@@ -157,7 +157,8 @@ def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Concl
     if result.table_error:
         found.append(
             f"No tables of a workable size hold the learned function: network_ differs from the "
-            f"predictions by up to {result.table_error:.2g}."
+            f"predictions at {conclusion.share_off:.2%} of varied settings, by up to "
+            f"{result.table_error:.2g}. An analysis answers from network_."
         )
     if np.ptp(log.as_given, axis=0).max() <= grid.goal:
         found.append(

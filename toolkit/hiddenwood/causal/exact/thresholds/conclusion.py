@@ -34,6 +34,7 @@ class Conclusion:
     untested: dict[
         int, float
     ]  # for each ordered input, the widest band that could have been missed
+    share_off: float  # of varied settings, at which the network differs from the model
 
 
 def conclude(task: Task, finding: Finding, learn: Learn, *, is_wired: bool) -> Conclusion:
@@ -48,7 +49,8 @@ def conclude(task: Task, finding: Finding, learn: Learn, *, is_wired: bool) -> C
     net = attempt.result.net if attempt else model.function
     by_tables = replace(model, formula=None, function=net)
     compared = draws.within(grid, draws.varied_cells(grid, COMPARED, task.rng), task.rng)
-    table_error = float(distances(model(compared), by_tables(compared)).max())
+    table_errors = distances(model(compared), by_tables(compared))
+    share_off = float((table_errors > grid.goal).mean())
 
     errors = distances(model(log.settings.astype(float)), log.as_given)
     fresh_errors = np.empty(0)
@@ -63,7 +65,7 @@ def conclude(task: Task, finding: Finding, learn: Learn, *, is_wired: bool) -> C
     measured = Result(
         model.function,
         net,
-        table_error if table_error > grid.goal else 0.0,
+        float(table_errors.max()) if share_off else 0.0,
         misfit=float(errors.max(initial=0)),
         fresh_errors=fresh_errors,
         most_wrong=wrong_share(errors <= grid.goal, fresh_errors <= grid.goal, n_settings),
@@ -76,7 +78,7 @@ def conclude(task: Task, finding: Finding, learn: Learn, *, is_wired: bool) -> C
     for node, values in draws.tested_values(grid, model).items():
         is_open = grid.axes[node].count(values[:-1], values[1:]) > 1
         untested[node] = float(f"{np.diff(values)[is_open].max(initial=0):.3g}")
-    return Conclusion(model, measured, attempt, untested)
+    return Conclusion(model, measured, attempt, untested, share_off)
 
 
 def _polished(model: Model, grid: Grid) -> Model:
