@@ -20,7 +20,7 @@ from hiddenwood.causal.surface.trees import Tree
 MAX_POINTS = 5000  # A model holds a matrix of so many squared, which takes 200 MB.
 MAX_PARAMETERS = 2000  # of a wiring's tables
 # No model is the true one, so their evidence overstates their differences, and is divided by this.
-# On measured tables, anything from 3 to 15 predicted better than the best model alone.
+# On measured tables, 5 predicted a little better than 1 or 10 did.
 TEMPERATURE = 5
 _LEAST_WEIGHT = 0.03  # A model with less is dropped, to save time.
 _MOST_ENTRIES = 3 * MAX_POINTS**2  # in the matrices of all models that are kept

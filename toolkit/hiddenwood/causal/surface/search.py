@@ -4,8 +4,8 @@ The tree is grown by *stepwise addition* of one input after another. It is then 
 pruning and regrafting*: a branch is cut off, and joined on again where it explains most. A score
 test ranks all places at once, and only the best are fitted. Trees are compared by their evidence.
 
-The counts below were chosen on random trees of 16 inputs with 200 trials. Twice as many of any
-found the true tree hardly more often than a second start does.
+The counts below were chosen by trial, on random trees of 16 inputs with 200 outcomes. There, a
+second start gained more than higher counts did.
 """
 
 import math
