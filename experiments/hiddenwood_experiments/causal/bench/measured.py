@@ -20,25 +20,38 @@ from hiddenwood_experiments.runner import Data, Measurements, Task, seeded
 
 _TEST_SETTINGS, _PLATE = 1000, 25
 _SEARCH_TRIALS, _SEARCH_PLATE, _RANDOM_START = 50, 5, 10
-_TREE_NOISE = 0.2  # in standard deviations of the true outcome
 _PROCESSES = ["GP, Matérn", "GP, smooth"]
+# Each has its number of inputs, and takes (inputs, rows) with values from 0 to 1.
+_FUNCTIONS: dict[str, tuple[int, Callable[[Floats], Floats]]] = {
+    "Friedman": (
+        8,
+        lambda x: 2 * np.sin(np.pi * x[0] * x[1]) + 4 * (x[2] - 0.5) ** 2 + 2 * x[3] + x[4],
+    ),
+    "quadratic": (6, lambda x: x[0] * x[1] - [4, 2, 1, 1, 0, 0] @ (x - 0.4) ** 2),
+    "waves": (3, lambda x: np.sin(2 * np.pi * x[0]) * (1 + 2 * x[2]) + 3 * np.sin(7 * x[1]) ** 2),
+    "ridge": (5, lambda x: np.tanh([3, 3, -3, 1.5, 0] @ (x - 0.5))),
+    "product": (5, lambda x: np.exp([3, 2, 1, -2, 0] @ x)),
+    "step": (3, lambda x: 2 * (x[0] > 0.6) + x[1]),
+}
 
 
 def run(plan: Plan) -> Summary:
     folder = plan.folder("measured")
     files = {path.stem: Data.at(path) for path in sorted(folder.glob("*.csv"))} if folder else {}
-    parts, seeds = plan.chosen(["error", "search", "trees", "speed"]), range(plan.n_seeds)
+    parts, seeds = plan.chosen(["error", "search", "ranges", "trees", "speed"]), range(plan.n_seeds)
     sizes, tasks = (20,) if plan.quick else (50, 100), []
     for name, file in files.items():
         tasks += [Task(on_table, (name, file, sizes, seed)) for seed in seeds if "error" in parts]
         tasks += [Task(search, (name, file, seed)) for seed in seeds if "search" in parts]
+    if "ranges" in parts:
+        tasks += [Task(on_ranges, (name, sizes[0], seed)) for name in _FUNCTIONS for seed in seeds]
     shape = (4, 40) if plan.quick else (16, 200)
     tasks += [Task(on_tree, (*shape, seed)) for seed in seeds if "trees" in parts]
-    tasks += [Task(speed, (4, 30) if plan.quick else (20, 500))] if "speed" in parts else []
+    tasks += [Task(speed, (5, 30) if plan.quick else (20, 500))] if "speed" in parts else []
     results = dict(list(plan.run(tasks).groupby("part")))
 
     summary, by = {}, ["work", "trials"]
-    if errors := [results[part] for part in ("error", "trees") if part in results]:
+    if errors := [results[part] for part in ("error", "ranges", "trees") if part in results]:
         rows = pd.concat(errors)
         means = rows.pivot_table("error", by, "method", sort=False)
         ratios = means.div(means[_PROCESSES].min(axis=1), axis=0)
@@ -98,16 +111,20 @@ def on_table(name: str, file: Data, sizes: tuple[int, ...], seed: int) -> Measur
     return found
 
 
+def on_ranges(name: str, n_trials: int, seed: int) -> Measurements:
+    (n_inputs, function), rng = _FUNCTIONS[name], seeded(name, seed)
+    rows = rng.random((n_trials + _TEST_SETTINGS, n_inputs))
+    settings = pd.DataFrame(rows).add_prefix("x")
+    structure = hw.Structure.unwired({**dict.fromkeys(settings, hw.Range(0, 1)), "y": float}, "y")
+    found = _on_truth({"Study": structure}, settings, rows, function(rows.T), 0.1, seed)
+    return [{"part": "ranges", "work": name} | row for row in found]
+
+
 def on_tree(n_inputs: int, n_trials: int, seed: int) -> Measurements:
     """The outcome is the target's probability, with noise. The wrong wiring is shuffled."""
     rng = seeded("measured tree", seed)
     system = sensitive_tree(n_inputs, rng)
     codes = system.draw(n_trials + _TEST_SETTINGS, rng)
-    settings, truth = system.frame(codes), system.answer(codes)[:, 1]
-    truth = truth / truth.std()
-    outcomes = truth + rng.normal(0, _TREE_NOISE, len(truth))
-    train, test = slice(n_trials), slice(n_trials, None)
-
     inputs, parents = system.structure.inputs, system.structure.parents
     renamed = dict(zip(inputs, rng.permutation(inputs).tolist(), strict=True))
     wrong = {node: [renamed.get(each, each) for each in own] for node, own in parents.items()}
@@ -116,7 +133,22 @@ def on_tree(n_inputs: int, n_trials: int, seed: int) -> Measurements:
         "Study, wiring given": hw.Structure(parents, {"y": float}),
         "Study, wrong wiring": hw.Structure(wrong, {"y": float}),
     }
-    rows = {}
+    found = _on_truth(structures, system.frame(codes), codes, system.answer(codes)[:, 1], 0.2, seed)
+    return [{"part": "trees", "work": "sensitive trees"} | row for row in found]
+
+
+def _on_truth(
+    structures: dict[str, hw.Structure],
+    settings: pd.DataFrame,
+    as_numbers: Floats,
+    truth: Floats,
+    noise: float,
+    seed: int,
+) -> Measurements:
+    """The last settings are the test. `noise` is in standard deviations of the `truth`."""
+    truth = truth / truth.std()
+    outcomes = truth + seeded("noise", seed).normal(0, noise, len(truth))
+    train, test, rows = slice(-_TEST_SETTINGS), slice(-_TEST_SETTINGS, None), {}
     for method, structure in structures.items():
         study = hw.Study(structure, random_state=seed)
         study.tell(settings[train], outcomes[train])
@@ -125,10 +157,10 @@ def on_tree(n_inputs: int, n_trials: int, seed: int) -> Measurements:
             "coverage_of_mean": ((low <= truth[test]) & (truth[test] <= high)).mean(),
             "alarms": float(study.status().wiring_p_value < HINT),
         }
-    for method, model in peers(np.arange(n_inputs), seed).items():
-        predicted = fitted(model, codes[train], outcomes[train]).predict(codes[test])
+    for method, model in peers(np.arange(settings.shape[1]), seed).items():
+        predicted = fitted(model, as_numbers[train], outcomes[train]).predict(as_numbers[test])
         rows[method] = {"error": _rms(predicted - truth[test])}
-    about = {"part": "trees", "work": "sensitive trees", "trials": n_trials, "seed": seed}
+    about = {"trials": len(truth) - _TEST_SETTINGS, "seed": seed}
     return [about | {"method": method} | row for method, row in rows.items()]
 
 
@@ -196,8 +228,7 @@ def speed(n_inputs: int, n_trials: int) -> Measurements:
     """`ask(24)` without a wiring, on Friedman's function of five ranges among many."""
     rng, names = seeded("speed"), [f"x{number}" for number in range(n_inputs)]
     x = rng.random((n_trials, n_inputs)).round(3)
-    outcomes = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3]
-    outcomes += 5 * x[:, -1] + rng.standard_normal(n_trials)
+    outcomes = _FUNCTIONS["Friedman"][1](x.T) + rng.normal(0, 0.2, n_trials)
     structure = hw.Structure.unwired({**dict.fromkeys(names, hw.Range(0, 1)), "y": float}, "y")
     study = hw.Study(structure, goal="max")
     study.tell(pd.DataFrame(x, columns=names), outcomes)

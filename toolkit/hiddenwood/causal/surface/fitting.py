@@ -64,11 +64,14 @@ class Problem:
         takes_warps = len(np.unique(data.values)) > 2 and not data.known_noise.any()
         shapes = list(SHAPES) if takes_warps else ["linear"]
         scales = {shape: Warped(data, Warp.of(shape, data, self.bounds)) for shape in shapes}
-        found = []
-        for warped in scales.values():
-            for kernel in KERNELS.values():
-                start = replace(Process.expected(self.space, kernel), objective=self.objective)
-                found.append(_rival(start.refitted(warped), warped))
+        starts = [Process.expected(self.space, kernel) for kernel in KERNELS.values()]
+        if self.space.has_ranges:
+            starts.append(Process.expected(replace(self.space, bends=True), KERNELS["smooth"]))
+        found = [
+            _rival(replace(start, objective=self.objective).refitted(warped), warped)
+            for warped in scales.values()
+            for start in starts
+        ]
         process = best_of(found)
         # Tables are costly, so they are tried only without a warp, and with the process's.
         chosen = [scales[shape] for shape in dict.fromkeys(["linear", process.warp.shape])]

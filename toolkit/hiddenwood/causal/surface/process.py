@@ -30,11 +30,13 @@ class Kernel:
     """A correlation as a function of the squared distance, with a prior on the relevances.
 
     `typical` is the median of their sum, and `spread` the standard deviation of their logarithms.
+    `variance` has the mean and the standard deviation of the logarithm of the function's variance.
     """
 
     is_smooth: bool
     typical: float
     spread: float
+    variance: tuple[float, float]
 
     def correlation(self, squares: Any, exp: Any = np.exp) -> tuple[Any, Any]:
         """The correlation and its derivative. With torch's `exp`, it takes tensors."""
@@ -48,16 +50,17 @@ class Kernel:
     def hyperprior(self, n_blocks: int) -> tuple[Floats, Floats]:
         """The means and standard deviations of the hyperparameters.
 
-        The function is expected to have the outcomes' variance, and the noise a twentieth of it.
-        The noise is vague, since a program's run time may have none and a yield mostly noise.
+        The noise is expected to be a twentieth of the outcomes' variance. That is vague, since a
+        program's run time may have no noise, and a yield may be mostly noise.
         """
-        means = np.r_[np.full(n_blocks, np.log(self.typical / n_blocks)), 0, -3]
-        return means, np.r_[np.full(n_blocks, self.spread), 1, 3]
+        means = np.r_[np.full(n_blocks, np.log(self.typical / n_blocks)), self.variance[0], -3]
+        return means, np.r_[np.full(n_blocks, self.spread), self.variance[1], 3]
 
 
-# The first expects a smooth function of a few inputs. The second is Matérn's, of order 3/2, and
-# expects a rough function of most. Either alone lost to their average on measured tables.
-KERNELS = {"smooth": Kernel(True, 0.75, 2.5), "rough": Kernel(False, 2.0, 1.25)}
+# The first expects a smooth function of a few inputs. With long scales and a large variance, it is
+# nearly a polynomial. The second is Matérn's, of order 3/2, and expects a rough function of most
+# inputs. The numbers were chosen by trial, on five measured tables and ten test functions.
+KERNELS = {"smooth": Kernel(True, 0.1, 3.5, (2, 3)), "rough": Kernel(False, 2.0, 1.25, (0, 1))}
 
 # From a kernel, coordinates, their blocks and data to a function that gives the negative log
 # posterior of the hyperparameters, and its gradient.
@@ -127,7 +130,9 @@ class Process:
     @property
     def relevances(self) -> Floats:
         """Each input's, summed over its blocks."""
-        n_blocks = [len(axis.coordinates(np.empty(0))) for axis in self.space.axes]
+        n_blocks = [
+            len(axis.coordinates(np.empty(0), bends=self.space.bends)) for axis in self.space.axes
+        ]
         return np.bincount(np.repeat(np.arange(len(n_blocks)), n_blocks), np.exp(self.hyper[:-2]))
 
     def encode(self, points: Floats) -> tuple[Floats, Floats]:
@@ -161,5 +166,5 @@ class Process:
         data = data.at_most(_MOST_POINTS)
         objective = self.objective(self.shape, *self.space.coordinates(data.data.points), data)
         limits = [(np.log(LEAST_NOISE), _LARGEST_LOG)] * len(self.hyper)
-        found = minimize(objective, self.hyper, jac=True, bounds=limits, tol=1e-4)
+        found = minimize(objective, self.hyper, jac=True, bounds=limits, tol=1e-5)
         return replace(self, hyper=found.x)

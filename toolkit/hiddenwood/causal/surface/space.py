@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
 from scipy.interpolate import CubicSpline
 from scipy.stats import qmc
 
@@ -21,6 +22,10 @@ from hiddenwood.ranges import Range
 _KNOTS = 7
 # Two random values of a range are then as far apart as two different states are, in the mean.
 _RANGE_WIDTH = math.sqrt(6)
+# A bend is a Legendre polynomial. Its size falls with the square of its degree, as in a curve
+# that has no kink.
+_DEGREES = np.arange(2, 9)
+_BENDS = np.sqrt(2 * _DEGREES + 1) * 2 / _DEGREES**2
 _SMOOTHNESS = 0.4  # In a table, values of a range act alike if they are within this share of it.
 
 
@@ -58,14 +63,18 @@ class Axis:
         values = low - half_step + shares * (high - low + 2 * half_step)
         return self.steps.nearest(values)
 
-    def coordinates(self, entries: Floats) -> list[Floats]:
+    def coordinates(self, entries: Floats, *, bends: bool = False) -> list[Floats]:
         """Blocks (rows, coordinates) in which a kernel measures distances. A gap is at the centre.
 
         States that are numbers get two blocks, so that the data decide whether their order matters.
+        With `bends`, so does a range. Its second block lets its effect bend without interacting more.
         """
         if self.span is not None:
             low, high = self.span.ends
-            return [_RANGE_WIDTH * np.nan_to_num((entries[:, None] - low) / (high - low) - 0.5)]
+            centred = (entries - low) / (high - low) - 0.5
+            curves = legvander(2 * centred, _DEGREES[-1])[:, _DEGREES] * _BENDS
+            blocks = [_RANGE_WIDTH * centred[:, None], curves][: 1 + bends]
+            return [np.nan_to_num(block) for block in blocks]
         indicators = self.weights(entries).T - 1 / self.n_states
         if self.n_states == 2:
             return [indicators[:, 1:]]
@@ -112,6 +121,7 @@ class Axis:
 @dataclass(frozen=True)
 class Space:
     axes: Sequence[Axis]
+    bends: bool = False  # whether its ranges have such `coordinates`
 
     @property
     def n_knots(self) -> int:
@@ -140,7 +150,9 @@ class Space:
     def coordinates(self, points: Floats) -> tuple[Floats, Ints]:
         """All inputs' coordinates (rows, coordinates), and the number of each one's block."""
         pairs = zip(self.axes, points.T, strict=True)
-        blocks = [block for axis, column in pairs for block in axis.coordinates(column)]
+        blocks = [
+            block for axis, column in pairs for block in axis.coordinates(column, bends=self.bends)
+        ]
         widths = [block.shape[1] for block in blocks]
         return np.hstack(blocks), np.repeat(np.arange(len(blocks)), widths)
 
