@@ -15,7 +15,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 import hiddenwood as hw
 from tests import sweeps
 from tests.adapters.missing.models import Formula, expect, xgboost_model
-from tests.references import discrete_table, mixed_table
+from tests.references import crossed, discrete_table, mixed_table
 
 X, Y = mixed_table(500)
 X = X.astype({"kind": "category"}).assign(noise=np.random.default_rng(1).normal(size=500))
@@ -141,6 +141,19 @@ def test_an_open_end_leaves_its_value_out():
     wanted = [1, {1, 2.5}, 2.5, 1, 40, {2.5, 40}, {1, 2.5}, {1, 40}]
     rows = table[:1].loc[[0] * len(cells)]
     assert_allclose(model.predict(rows.assign(c=cells)), model.predict(rows.assign(c=wanted)))
+
+
+def test_an_end_is_included_in_a_column_of_float32_too():
+    table, _ = crossed(np.float32([0.1, 0.3, 0.7]))
+    model = expect(Formula(lambda rows: rows.a.to_numpy()), table)
+    found = model.predict({"a": [hw.Range(0.1, 0.3), {0.3, 0.7}, ">0.3"], "b": [1, 1, 1]})
+    assert_allclose(found, [0.2, 0.5, 0.7], atol=0.01)
+
+
+def test_a_new_text_with_bars_is_a_category_where_training_had_such():
+    table, _ = crossed(["oak", "ash", "oak|yew"])
+    model = expect(Formula(lambda rows: rows.a.str.len().to_numpy()), table)
+    assert model.predict({"a": "ash|oak", "b": 1}).tolist() == [7]
 
 
 ROWS = pd.DataFrame(

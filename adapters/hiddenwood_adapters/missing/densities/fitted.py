@@ -21,7 +21,7 @@ from hiddenwood.missing.density.variables import Variables
 from hiddenwood.ranges import Range
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
-from hiddenwood_adapters.missing.frames.partly_known import Known, PartlyKnown
+from hiddenwood_adapters.missing.frames.partly_known import Known, PartlyKnown, as_typed
 from hiddenwood_adapters.rows import refusal_at
 
 
@@ -112,8 +112,8 @@ class TableDensity:
         """The density's values that a cell leaves; or if there is none, the cell's own nearest."""
         held, name = np.unique(self.variables.coupling.held[column]), self.columns.names[column]
         if isinstance(known, Range):
-            low, high = known.ends
-            inside = held[(low <= held) & (held <= high)]
+            (low, high), typed = as_typed(np.array(known.ends, dtype=float)), as_typed(held)
+            inside = held[(low <= typed) & (typed <= high)]
             if not len(inside) and column in self.columns.domains:
                 raise InputError(f"Training showed no value of {name!r} from {known}.")
             nearest = held.clip(low, high)
@@ -121,12 +121,12 @@ class TableDensity:
         members = np.array(sorted(known))
         if self.columns.categories[column]:  # A category that no training row had has no chance.
             return np.intersect1d(members, held) if np.isin(members, held).any() else members[:1]
-        if len(strange := np.setdiff1d(members, held)):
+        if len(strange := np.setdiff1d(as_typed(members), as_typed(held))):
             raise InputError(
                 f"A set in {name!r} holds {listing(strange)}, which is no frequent value of "
                 "training, and so has no chance to be weighed by. Pass a Range."
             )
-        return members
+        return np.asarray(held[np.isin(as_typed(held), as_typed(members))])
 
     def restricted(self, allowed: Allowed) -> "TableDensity":
         """For rows whose gaps in some variables have `allowed` values. It is not to be saved."""

@@ -20,7 +20,12 @@ from hiddenwood.errors import InputError, listing, unknown_name, warn
 from hiddenwood.ranges import Range
 from hiddenwood_adapters.labels import FLOAT_EXACT, NO_MATCH, Labels
 from hiddenwood_adapters.missing.frames.frame import Frame, RowFrame
-from hiddenwood_adapters.missing.frames.partly_known import Known, PartlyKnown, knowledge_in
+from hiddenwood_adapters.missing.frames.partly_known import (
+    Known,
+    PartlyKnown,
+    knowledge_in,
+    spells_a_set,
+)
 from hiddenwood_adapters.missing.frames.unnamed import Unnamed
 from hiddenwood_adapters.rows import refusal_at
 
@@ -95,6 +100,12 @@ class Columns:
             for column, own in enumerate(self.categories)
             if own is not None
         }
+
+    @cached_property
+    def _with_listed_categories(self) -> set[int]:
+        """The columns in which a text such as "oak|ash" is one category, and so never a set."""
+        listed = enumerate(self.categories)
+        return {column for column, own in listed if any(map(spells_a_set, map(str, own or ())))}
 
     @cached_property
     def _known_names(self) -> set[str]:
@@ -253,6 +264,8 @@ class Columns:
         categories = self.categories[column]
         if categories is None:
             return _known_of_a_number(knowledge_in(cell))
+        if isinstance(cell, str) and column in self._with_listed_categories:
+            return None
         are_numbers = all(isinstance(each, Real) for each in categories)
         known = knowledge_in(cell, ranges=are_numbers or not isinstance(cell, str))
         if known is None:

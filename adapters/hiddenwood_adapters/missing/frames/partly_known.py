@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Bools
+from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError
 from hiddenwood.ranges import Range
 
@@ -47,14 +47,29 @@ def knowledge_in(cell: Any, *, ranges: bool = True) -> Range | frozenset[Any] | 
     if not isinstance(cell, str):
         return None
     text = cell.strip()
-    if text.startswith("{") and text.endswith("}"):  # This is how Python prints a set.
-        return frozenset(member.strip(" '\"") for member in text[1:-1].split(","))
-    if "|" in text:
-        return frozenset(member.strip() for member in text.split("|"))
+    if spells_a_set(text):
+        members = text[1:-1].split(",") if text.startswith("{") else text.split("|")
+        return frozenset(member.strip(" '\"") for member in members)
     try:
         return _range_in(text) if ranges else None
     except InputError as error:
         raise InputError(f"is no range. {error.reason}") from None
+
+
+def spells_a_set(text: str) -> bool:
+    """Whether a text has members with bars between, or in braces as Python prints them."""
+    return "|" in text or (text.startswith("{") and text.endswith("}"))
+
+
+def as_typed(numbers: Floats) -> Floats:
+    """The numbers, with each float32 as the decimal that it stands for.
+
+    >>> as_typed(np.array([np.float32(0.3), 1 / 3])).tolist()
+    [0.3, 0.3333333333333333]
+    """
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32)
+    return np.where(single == numbers, single.astype(str).astype(np.float64), numbers)
 
 
 def _range_in(text: str) -> Range | None:
