@@ -61,7 +61,6 @@ def test_the_two_commands_give_a_small_install_that_serves(saved, tmp_path):
     for command in COMMANDS:
         output(python, "-m", *command.split(), folder=ROOT)
     n_bytes = sum(path.lstat().st_size for path in tmp_path.rglob("*"))
-    print(f"The install takes {n_bytes / 1e6:.0f} MB.")
     assert n_bytes < 400e6
     installed = {
         each["name"] for each in json.loads(output(python, "-m", "pip", "list", "--format=json"))

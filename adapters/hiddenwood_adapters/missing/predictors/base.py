@@ -108,7 +108,7 @@ class Predictor(ABC):
         density = self.density.restricted(allowed)
         # Such rows are slow anyway, so they can afford the draws of an interval.
         least = self.expectation.least_draws
-        least = np.full(len(density.binned.bins), SPREAD_DRAWS).clip(least)
+        least = np.full(len(density.binned.bins), SPREAD_DRAWS).clip(0 if least is None else least)
         expectation = replace(self.expectation, density=density.binned, least_draws=least)
         return replace(self, density=density, expectation=expectation, corrections=())
 

@@ -106,7 +106,7 @@ class Planner:
         # Several options may be needed before anything is settled. Starting with the one that
         # tells most for its price leaves the next plan the best chance to do without another.
         told = [
-            sum(max(own @ centred, 0) for bits, own in terms.items() if bits >> at & 1)
+            sum(max(float(own @ centred), 0) for bits, own in terms.items() if bits >> at & 1)
             for at in range(len(planned))
         ]
         is_cheapest = costs <= costs.min() * (1 + DRIFT)
