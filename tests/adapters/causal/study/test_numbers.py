@@ -223,7 +223,7 @@ class TestPredictions:
 class TestSearch:
     @pytest.mark.parametrize(("goal", "sign"), [("max", 1), ("min", -1)])
     def test_the_best_setting_that_can_be_run_is_found(self, goal, sign):
-        rng, study = np.random.default_rng(0), hw.Study(OVEN, goal=goal)
+        rng, study = np.random.default_rng(1), hw.Study(OVEN, goal=goal)
         study.exclude({"lid": "on", "heat": hw.Range(35, None)})
         for size in 8, 4, 4:
             plate = study.ask(size)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -48,7 +49,8 @@ class Normal:
 
     def unbounded_variance(self) -> Floats:
         """That of one outcome, if the warp were straight and there were no bounds."""
-        return (self.variances + self.noise) / self.warp.slopes(self.warp.inverse(self.means)) ** 2
+        slopes = self.warp.slopes(self.warp.inverse(self.means))
+        return np.asarray((self.variances + self.noise) / slopes**2)
 
     def slopes(self) -> Floats:
         """How far the outcome moves for each unit on the warped scale."""
@@ -134,7 +136,8 @@ class Surface:
         """(2, points): bounds on one new outcome, or on the mean outcome."""
         if not self.is_tested:
             return np.repeat(np.array(self.problem.bounds)[:, None], len(points), axis=1)
-        deviate = self.left_out.deviate(level) if of_outcome else self._widening * _deviate(level)
+        deviate = self._widening * float(stdtrit(self._freedom, (1 + level) / 2))
+        deviate = self.left_out.deviate(level) if of_outcome else deviate
         beliefs = self._beliefs(points)
         low, high = (_quantile(beliefs, side * deviate, of_outcome) for side in (-1, 1))
         if not of_outcome:
@@ -159,7 +162,8 @@ class Surface:
             drawn = belief.means[:, None] + posterior.deviations(points, n_draws, self.rng(place))
             grid = np.linspace(drawn.min(initial=0), drawn.max(initial=1), 2048)
             parts.append(np.interp(drawn, grid, belief.warp.mean(grid, belief.noise)))
-        widened = mean + self._widening * (np.hstack(parts) - mean)
+        tails = np.sqrt(self._freedom / self.rng().chisquare(self._freedom, N_DRAWS))
+        widened = mean + self._widening * tails * (np.hstack(parts) - mean)
         return np.asarray(np.hstack([mean, widened]).clip(*self.problem.bounds)[where])
 
     @property
@@ -176,7 +180,7 @@ class Surface:
         problem = replace(self.problem, objective=closed_form, searches=searches)
         order = self.rng().permutation(self._whole)
         parts = batches(min(len(order), _MOST_LEFT_OUT), len(order) // _FOLDS + 1)
-        found = []
+        found: list[Any] = []
         for number, places in enumerate(np.sort(order[part]) for part in parts):
             is_out = np.isin(np.arange(len(data.points)), places)
             rivals = problem.rivals(data.at(~is_out), self.rng(number))
@@ -200,7 +204,14 @@ class Surface:
         left_out = self.left_out
         if self.data.known_noise.any():  # A frequency is far from normal, but has a variance.
             return max(1, left_out.error / math.sqrt(left_out.variances.mean()))
-        return max(1, left_out.deviate(0.9) / _deviate(0.9))
+        return max(1, left_out.deviate(0.9) / float(ndtri(0.95)))
+
+    @property
+    def _freedom(self) -> int:
+        """The noise is only estimated, so errors follow Student's t, as in a linear regression."""
+        if self.data.known_noise.any():
+            return 1000  # With so many, it is the normal distribution.
+        return max(len(self.data.values) - len(self.problem.space.axes) - 1, LEAST_POINTS)
 
     @property
     def _whole(self) -> Floats:
@@ -235,7 +246,3 @@ def _mean(beliefs: Sequence[Normal]) -> Floats:
 def _quantile(beliefs: Sequence[Normal], deviate: float, of_outcome: bool) -> Floats:
     quantile = sum(each.weight * each.quantile(deviate, of_outcome=of_outcome) for each in beliefs)
     return np.clip(quantile, *beliefs[0].warp.bounds)
-
-
-def _deviate(level: float) -> float:
-    return float(ndtri((1 + level) / 2))

@@ -67,7 +67,7 @@ class Axis:
         """Blocks (rows, coordinates) in which a kernel measures distances. A gap is at the centre.
 
         States that are numbers get two blocks, so that the data decide whether their order matters.
-        With `bends`, so does a range. Its second block lets its effect bend without interacting more.
+        With `bends`, so does a range. With the second, its effect can bend and yet not interact.
         """
         if self.span is not None:
             low, high = self.span.ends
