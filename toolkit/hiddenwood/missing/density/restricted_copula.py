@@ -84,10 +84,14 @@ class RestrictedCopula:
 
     def _particles(self, rows: Ints) -> tuple[Ints, Floats]:
         """Equally likely particles (rows, particles, variables), and each row's log-chance."""
-        uniforms = fixed_hypercube(2 * len(self.allowed), _PARTICLES).reshape(-1, 2, _PARTICLES)
+        # Hypercubes of one size share their first dimensions, and the draws take those. With the
+        # same numbers, a particle's values would be tied to the other gaps that are drawn for it.
+        uniforms = fixed_hypercube(self.n_uniforms + 2 * len(self.allowed), _PARTICLES)
+        uniforms = uniforms[self.n_uniforms :].reshape(-1, 2, _PARTICLES)
         particles, log_chances = rows[:, None], np.zeros(len(rows))
-        for variable, own in zip(self.allowed, uniforms, strict=True):
-            particles, log_chance = self._extended(particles, variable, *own)
+        for variable, (within, placing) in zip(self.allowed, uniforms, strict=True):
+            picking = (np.arange(_PARTICLES) + within) / _PARTICLES  # one in each stratum
+            particles, log_chance = self._extended(particles, variable, picking, placing)
             log_chances += log_chance
         return particles, log_chances
 
@@ -135,4 +139,6 @@ class RestrictedCopula:
             rank[chosen] = np.searchsorted(given.cuts[taken], scores[chosen])
         extended = distinct[at[0]]
         extended[..., variable] = order[rank.clip(starts[run], stops[run] - 1)]
+        # With like particles adjacent, evenly spread numbers pick evenly spread particles.
+        extended = np.take_along_axis(extended, scores.argsort(axis=1)[..., None], axis=1)
         return extended, peaks[:, 0] + np.log(odds.sum(axis=1) / n_old)
