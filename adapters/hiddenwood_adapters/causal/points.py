@@ -73,6 +73,7 @@ class PointCodec(Codec):
         self.scales = {name: Scale(ranges[name]) for name in self.inputs if name in ranges}
         self.bounds = ranges.get(self.target, Range(None, None))  # of a numeric outcome
         self.space = Space([self._axis(name) for name in self.inputs])
+        self.network_space = self.space.refined()
         self.dtype = np.int64 if self.scales else self.dtype
 
     @property
@@ -170,7 +171,9 @@ class PointCodec(Codec):
         """The same exclusion for a network, in which a range has only its `knots`."""
         named, choices = self.named(pattern), []
         for name, part in named.items():
-            states = zip(self.knots(name), self.network_states(name), strict=True)
+            states = zip(
+                self.knots(name, self.network_space), self.network_states(name), strict=True
+            )
             is_range = isinstance(part, Range)
             choices.append(
                 [own for knot, own in states if knot == part or (is_range and knot in part)]
@@ -181,19 +184,19 @@ class PointCodec(Codec):
         """A range's knots are named as bands with straight lines between them."""
         if name not in self.scales:
             return self.states[name]
-        knots = np.array(self.knots(name), dtype=float)
+        knots = self.network_space.axes[self.place(name)].knots
         return [*Bands(knots, knots, ramps=np.arange(len(knots)) > 0).names]
 
     def frequencies(self, structure: Structure, examples: Ints) -> dict[str, list[float]]:
         """Each input's prior, or else its frequencies among the examples. A range is uniform."""
         is_range = [name in self.scales for name in self.inputs]
-        ones = [np.ones(axis.n_states) for axis in self.space.axes]
+        ones = [np.ones(axis.n_states) for axis in self.network_space.axes]
         found = zip(self.inputs, frequencies(np.where(is_range, GAP, examples), ones), strict=True)
         return {name: own.tolist() for name, own in found} | dict(structure.priors)
 
-    def knots(self, name: str) -> list[Any]:
+    def knots(self, name: str, space: Space | None = None) -> list[Any]:
         """An input's states; for a range, the values at which tables and effects hold it."""
-        axis = self.space.axes[self.place(name)]
+        axis = (space or self.space).axes[self.place(name)]
         states = self.scales[name].codes(axis.knots) if axis.span else np.arange(axis.n_states)
         return list(self.decode_column(name, states).tolist())
 

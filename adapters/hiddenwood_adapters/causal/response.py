@@ -13,9 +13,10 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions, total_variation
+from hiddenwood.causal.inference.passes import Pass, row_batches
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.surface import networks
-from hiddenwood.causal.surface.ensemble import Surface
+from hiddenwood.causal.surface.ensemble import LEAST_POINTS, Surface
 from hiddenwood.causal.surface.fitting import MAX_PARAMETERS, MAX_POINTS, Problem
 from hiddenwood.causal.surface.frequencies import frequencies
 from hiddenwood.causal.surface.measurements import Measurements, distinct_points
@@ -155,7 +156,13 @@ class Response:
         return float(sum(abs(own - own[:, :1]).mean() for own in drawn) / min(len(drawn), 2))
 
     def noise(self, served: Ints) -> float:
-        """The standard deviation of a number at one setting, as a root mean square over these."""
+        """The replicates' standard deviation; with too few, the models' noise at these settings."""
+        data = self.measurements[0]
+        means = np.bincount(data.where, data.values) / np.bincount(data.where)
+        is_whole = np.isfinite(data.points.sum(axis=1))
+        deviations = (data.values - means[data.where])[is_whole[data.where]]
+        if (freedom := len(deviations) - is_whole.sum()) >= LEAST_POINTS:
+            return math.sqrt(deviations @ deviations / freedom)
         return math.sqrt(self.surfaces[0].joint(self.codec.points(served))[2].mean())
 
     def draws(self, state: int) -> Callable[[Floats], Floats]:
@@ -200,23 +207,26 @@ class Response:
     @cached_property
     def network_error(self) -> float:
         """The network's distance from `predict`: the root mean square, or the total variation."""
-        space, (_, net, ends) = self.codec.space, self.network
-        sizes = [axis.n_states for axis in space.axes]
-        states = np.random.default_rng(0).integers(sizes, size=(_COMPARED, len(sizes)))
-        own, theirs = self.means(space.at_knots(states)), net.predict(states)
+        space, (structure, net, ends) = self.codec.space, self.network
+        points = space.sample(_COMPARED, np.random.default_rng(0))
+        inputs = space.weights(points)
+        for name in self.codec.scales:  # Between its states, the network follows straight lines.
+            place = self.codec.place(name)
+            knots = self.codec.network_space.axes[place].knots
+            inputs[place] = np.array(
+                [np.interp(points[:, place], knots, row) for row in np.eye(len(knots))]
+            )
+        parts = row_batches(structure.wiring, _COMPARED)
+        passes = (Pass(net.wiring, net.gate_tables, [m[:, rows] for m in inputs]) for rows in parts)
+        own, theirs = self.means(points), np.vstack([each.target.T for each in passes])
         if ends is None:
             return float(total_variation(own, theirs).mean())
         return math.sqrt(((theirs @ ends - own[:, 0]) ** 2).mean())
 
     @property
     def network_caveat(self) -> str:
-        knots = (
-            " That is at the few values at which it holds each range." if self.codec.scales else ""
-        )
-        return (
-            f"The network is off from the fit's own predictions by {self.network_error:.2g} on "
-            f"average.{knots}"
-        )
+        error = self.network_error
+        return f"The network is off from the fit's own predictions by {error:.2g} on average."
 
     @cached_property
     def _leading(self) -> Surface:

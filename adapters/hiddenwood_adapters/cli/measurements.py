@@ -55,6 +55,7 @@ def fit(
         status = asdict(learner.status_)
         shown = "error", "noise", "wiring_p_value", "wiring", "network_error"
         facts |= {name: status[name] for name in shown}
+        facts["suspect_outcomes"] = [*status["suspects"].values()] or None
         facts["importance"] = (
             hw.analyze(learner, state=_any_state(structure), priors="uniform")
             .importance()

@@ -166,7 +166,7 @@ def status(
         for name in "repair", "detectable", "records_p_value", "error_if_biased":
             del facts[name]  # The sentences under "wiring" and "records" say these in words.
         del facts["wiring_weight"]
-        facts["n_failed"] = facts["n_failed"] or None
+        facts |= {name: facts[name] or None for name in ("n_failed", "suspects")}
         if facts["trials_needed"] is None:
             facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"
     report(facts, as_json)

@@ -55,7 +55,7 @@ def best_setting(analysis: Any, fixed: Mapping[str, Any]) -> Section:
 def effects(analysis: Any) -> list[Section]:
     """Those of single inputs and of pairs."""
     what, table, pairs = quantity(analysis), analysis.effects(), analysis.interactions()
-    shares = analysis.importance().iloc[:, 0]
+    shares = analysis.importance()
     sections = [
         Section(
             "Effects",
@@ -74,7 +74,7 @@ def effects(analysis: Any) -> list[Section]:
     return sections
 
 
-def _effects_figure(table: pd.DataFrame, shares: pd.Series, what: str) -> Figure:
+def _effects_figure(table: pd.DataFrame, shares: pd.DataFrame, what: str) -> Figure:
     names = shares.index[:_PANELS]
     n_columns = 2 if len(names) == 4 else min(3, len(names))
     n_rows = math.ceil(len(names) / n_columns)
@@ -87,6 +87,8 @@ def _effects_figure(table: pd.DataFrame, shares: pd.Series, what: str) -> Figure
             own = own.astype({"state": float}).sort_values("state")
             axes.fill_between(own.state, own.low, own.high, color=PALETTE[0], alpha=0.2, lw=0)
             axes.plot(own.state, own.effect, ".-", color=PALETTE[0])
+            if 0 < 100 * own.state.min() <= own.state.max():
+                axes.set_xscale("log")
         else:
             own = own.loc[own.effect.abs().nlargest(_STATES).index.sort_values()]
             places, labels = np.arange(len(own)), [short(state, 12) for state in own.state]
@@ -95,7 +97,9 @@ def _effects_figure(table: pd.DataFrame, shares: pd.Series, what: str) -> Figure
             is_crowded = len(own) * max(map(len, labels)) > 28
             axes.set_xticks(places, labels, rotation=90 * is_crowded)
             axes.set_xlim(-0.6, len(own) - 0.4)
-        axes.set_title(f"{short(name, 22)}: {shares[name]:.0%}", fontsize=10, loc="left")
+        share, low, high = 100 * shares.loc[name].iloc[[0, -2, -1]]
+        title = f"{short(name, 16)}: {share:.0f}% ({low:.0f} to {high:.0f})"
+        axes.set_title(title, fontsize=9, loc="left")
         axes.tick_params(labelsize=8)
         tidy(axes)
     for axes in panels[len(names) :]:

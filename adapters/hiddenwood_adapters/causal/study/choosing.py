@@ -1,5 +1,7 @@
 """Choosing a study's next trials, by its goal and by how much is known."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +17,7 @@ from hiddenwood.causal.model.settings import matching
 from hiddenwood.causal.surface.design import Ignorance, Region, choose
 from hiddenwood.causal.surface.ensemble import Surface
 from hiddenwood.causal.surface.fitting import MAX_POINTS, Problem
-from hiddenwood.causal.surface.frequencies import frequencies
-from hiddenwood.causal.surface.measurements import distinct_points
+from hiddenwood.causal.surface.measurements import Measurements
 from hiddenwood.causal.surface.space import Space
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.points import Pattern, PointCodec
@@ -27,6 +28,9 @@ from hiddenwood_adapters.causal.study.table_fit import TableFit
 # A surface steers once it has an outcome for each input, and so many more. Before, it could not
 # even tell the inputs' effects from the noise.
 _SPARE_OUTCOMES = 5
+# Where runs have failed, a quarter of a plate may be as likely to fail as not, to find the limit.
+# The rest keeps to settings with a small chance of failing.
+_BOLD_SHARE, _BOLD, _SAFE = 0.25, 0.5, 0.15
 _FREE_TRIALS = 24  # So many show which values of the held inputs a search would go for.
 
 
@@ -45,22 +49,26 @@ class Limits:
         failed = {tuple(trial.setting) for trial in self.trials if trial.failed} - worked
         return [*self.exclusions, *([*setting] for setting in sorted(failed))]
 
-    def region(self, held: Floats) -> Region:
-        has_failures = any(trial.failed for trial in self.trials)
-        boxes = self.codec.boxes(self.patterns)
-        return Region(self.codec.space, boxes, held, self._fails if has_failures else None)
+    @property
+    def has_failures(self) -> bool:
+        return any(trial.failed for trial in self.trials)
 
-    def _fails(self, points: Floats) -> Bools:
-        return self._failures.mean(points) > 0.5
+    def region(self, held: Floats, risk: float = _SAFE) -> Region:
+        """Without the settings whose chance of failing is above the `risk`."""
+
+        def fails(points: Floats) -> Bools:
+            return self._failures.mean(points) > risk
+
+        boxes = self.codec.boxes(self.patterns)
+        return Region(self.codec.space, boxes, held, fails if self.has_failures else None)
 
     @cached_property
     def _failures(self) -> Surface:
-        """The chance that a run fails, learned like any outcome of two states."""
+        """The chance that a run fails. That is up to its setting, so there may be no noise."""
         runs = [trial for trial in self.trials if trial.failed or trial.is_told][-MAX_POINTS:]
-        points, where = distinct_points(self.codec.points(settings_of(self.codec, runs)))
-        n_failed = np.bincount(where, [trial.failed for trial in runs])
-        problem = Problem(self.codec.space, bounds=(0, 1), searches=False)
-        return Surface(problem, frequencies(problem, points, n_failed, np.bincount(where)), [0])
+        points = self.codec.points(settings_of(self.codec, runs))
+        data = Measurements.pooled(points, np.array([float(trial.failed) for trial in runs]))
+        return Surface(Problem(self.codec.space, bounds=(0, 1), searches=False), data, [0])
 
 
 def settings_of(codec: PointCodec, trials: Sequence[Trial]) -> Ints:
@@ -91,13 +99,11 @@ class Chooser:
 
     @property
     def _is_steered(self) -> bool:
-        """Whether there are enough outcomes for the fit to choose the trials."""
+        """Whether the fit can choose the trials. Old records may be biased, and do not count."""
         n_designed = sum(trial.n_outcomes for trial in self.fit.designed_trials)
         if isinstance(self.fit, TableFit):
             return n_designed >= self.fit.structure.wiring.n_parameters
-        # Old records may be biased. They can show where to search, but not what is known already.
-        n_usable = self.fit.n_outcomes if self.sign else n_designed
-        return n_usable >= len(self.limits.codec.inputs) + _SPARE_OUTCOMES
+        return n_designed >= len(self.limits.codec.inputs) + _SPARE_OUTCOMES
 
     def _choose(self, n_trials: int, held: Floats) -> Ints:
         fit, codec, is_steered = self.fit, self.limits.codec, self._is_steered
@@ -111,21 +117,37 @@ class Chooser:
         if isinstance(fit, TableFit) and not (self.sign and is_steered):
             chosen = self._for_tables(fit, n_trials, held, settings_of(codec, awaited), is_steered)
         else:
-            whole = [trial for trial in fit.trials if GAP not in trial.setting]
-            points = choose(
-                fit.belief(self.state) if is_steered else Ignorance(codec.space),
-                self.limits.region(held),
-                n_trials,
-                self.rng,
-                sign=self.sign * is_steered,
-                served=codec.points(fit.served),
-                tried=codec.points(settings_of(codec, whole)),
-                awaited=codec.points(settings_of(codec, awaited)),
-            )
-            chosen = codec.settings(points)
+            chosen = self._for_a_surface(n_trials, held, settings_of(codec, awaited))
         if len(chosen) < n_trials:
             raise InputError("Every setting that was tried has been ruled out.")
         return chosen
+
+    def _for_a_surface(self, n_trials: int, held: Floats, awaited: Ints) -> Ints:
+        """First come the settings of suspect outcomes, whose replicate will settle them."""
+        fit, codec = self.fit, self.limits.codec
+        times = Counter(tuple(t.setting) for t in self.limits.trials if not t.cancelled)
+        again = codec.points(
+            settings_of(codec, [t for t in fit.suspects if times[*t.setting] == 1])
+        )
+        again = again[(again == np.where(np.isnan(held), again, held)).all(axis=1)]
+        chosen = self.limits.region(held, risk=1).allowed(again)[:n_trials]
+        n_left = n_trials - len(chosen)
+        n_bold = math.ceil(_BOLD_SHARE * n_left) if self.limits.has_failures else n_left
+        whole = [trial for trial in fit.trials if GAP not in trial.setting]
+        for count, risk in (n_bold, _BOLD), (n_left - n_bold, _SAFE):
+            if count:
+                points = choose(
+                    fit.belief(self.state) if self._is_steered else Ignorance(codec.space),
+                    self.limits.region(held, risk),
+                    count,
+                    self.rng,
+                    sign=self.sign * self._is_steered,
+                    served=codec.points(fit.served),
+                    tried=codec.points(settings_of(codec, whole)),
+                    awaited=np.vstack([codec.points(awaited), chosen]),
+                )
+                chosen = np.vstack([chosen, points])
+        return codec.settings(chosen)
 
     def _for_tables(
         self, fit: TableFit, n_trials: int, held: Floats, awaited: Ints, is_steered: bool

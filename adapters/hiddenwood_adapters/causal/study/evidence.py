@@ -39,6 +39,11 @@ class Fit(ABC):
         return [trial for trial in self.trials if not trial.observed]
 
     @property
+    def suspects(self) -> list[Trial]:
+        """Those whose outcomes may be slips. A state cannot be told from one."""
+        return []
+
+    @property
     def is_bounded(self) -> bool:
         """Whether the trials allow any interval that is narrower than the whole range."""
         return bool(self.designed_trials)

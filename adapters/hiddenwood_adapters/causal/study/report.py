@@ -58,6 +58,7 @@ def write_report(
     )
     if sign and best.table is not None:
         lead = f"{best.text.partition(' An input')[0]} {lead}"
+    lead = " ".join([*analysis.caveats[len(analysis.caveats) - len(status.suspects) :], lead])
     sections = [best, *_progress(fit, analysis, sign), *trial_report.effects(analysis)]
     if isinstance(fit, TableFit):
         sections += _of_tables(fit, curve())

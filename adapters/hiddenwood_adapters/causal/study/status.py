@@ -1,7 +1,7 @@
 """Where a study stands, and what its trials say of the wiring and of the observed records."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hiddenwood.arrays import Ints
@@ -11,6 +11,7 @@ from hiddenwood.causal.surface.checks import wiring_p_value
 from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.study.evidence import Fit
+from hiddenwood_adapters.causal.study.sheets import trial_id
 from hiddenwood_adapters.causal.study.surface_fit import SurfaceFit
 from hiddenwood_adapters.causal.study.table_fit import TableFit
 
@@ -60,6 +61,9 @@ class Status:
         For a response surface: how far `network()` is from the predictions, measured as `error` is.
     n_failed : int
         The trials whose runs failed.
+    suspects : dict
+        By trial id, the numbers that are so far from all others that they may be slips. The
+        predictions do without them, and the intervals allow for them.
     """
 
     n_trials: int
@@ -77,6 +81,7 @@ class Status:
     wiring_weight: float | None = None
     network_error: float | None = None
     n_failed: int = 0
+    suspects: dict[str, float] = field(default_factory=dict)
 
 
 def status_of(
@@ -98,6 +103,14 @@ def status_of(
         **(_of_tables(fit, wanted, runnable) if isinstance(fit, TableFit) else {}),
         **(_of_surface(fit, wanted) if isinstance(fit, SurfaceFit) else {}),
     )
+
+
+def suspects_in_words(prefix: str, fit: Fit) -> list[str]:
+    return [
+        f"The outcome {trial.outcome} of trial {trial_id(prefix, trial.number)} is far from all "
+        "others, and is left out of the predictions. Correct it, or run that setting again."
+        for trial in fit.suspects
+    ]
 
 
 def _of_tables(fit: TableFit, wanted: float | None, runnable: Ints) -> dict[str, Any]:
@@ -134,7 +147,10 @@ def _of_surface(fit: SurfaceFit, wanted: float | None) -> dict[str, Any]:
         words = "The trials support no wiring so far."
         words = f"The trials support a wiring that groups {groups}." if groups else words
     else:
-        words = _verdict(p_value) or _unseen(None)
+        unseen = (
+            _unseen(None) if weight > 0.1 else "No test contradicts the wiring, but it fits poorly."
+        )
+        words = _verdict(p_value) or unseen
         words += f" It gives {weight:.0%} of the predictions."
     repair = f"group {groups}" if is_given and groups and p_value < HINT else None
     if repair:

@@ -34,7 +34,7 @@ from hiddenwood_adapters.causal.study.outcomes import read_outcomes
 from hiddenwood_adapters.causal.study.overwriting import check_replaceable
 from hiddenwood_adapters.causal.study.recording import Told, record
 from hiddenwood_adapters.causal.study.replacing import withdraw
-from hiddenwood_adapters.causal.study.status import Status, status_of
+from hiddenwood_adapters.causal.study.status import Status, status_of, suspects_in_words
 from hiddenwood_adapters.causal.study.store import Store, Trial
 from hiddenwood_adapters.causal.study.surface_fit import SurfaceFit
 from hiddenwood_adapters.causal.study.table_fit import TableFit
@@ -384,7 +384,9 @@ class Study:
         trials = self._limits().trials
         n_pending = sum(not (trial.is_told or trial.cancelled) for trial in trials)
         n_failed, runnable = sum(trial.failed for trial in trials), self._served(runnable=True)
-        return status_of(self._fit(), n_pending, n_failed, wanted_error, runnable)
+        status = status_of(fit := self._fit(), n_pending, n_failed, wanted_error, runnable)
+        suspects: Any = {sheets.trial_id(self._prefix, t.number): t.outcome for t in fit.suspects}
+        return changed(status, suspects=suspects)
 
     def learning_curve(self, *, n_points: int = 8) -> pd.DataFrame:
         """The error that `status` would give on the first trials told, at up to `n_points` sizes.
@@ -440,7 +442,7 @@ class Study:
             question = changed(question, state=place)
         if is_surface := isinstance(fit, SurfaceFit):  # Its answers do not come from the network.
             kept = [each for each in question.caveats if each != fit.response.network_caveat]
-            question = changed(question, caveats=kept)
+            question = changed(question, caveats=kept + suspects_in_words(self._prefix, fit))
         posteriors = Posteriors(
             codec,
             fit.draws,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.surface import checks
 from hiddenwood.causal.surface.design import Belief, Opposite
+from hiddenwood.causal.surface.measurements import far_out
 from hiddenwood.causal.surface.process import Objective, closed_form
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.learned import doubts
@@ -20,6 +22,8 @@ from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.study.evidence import Fit
 from hiddenwood_adapters.causal.study.listing import arrays
 from hiddenwood_adapters.causal.study.store import Trial
+
+_SLIP_RATE = 0.01  # Studies of data entry find about one wrong cell in a hundred.
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,28 @@ class SurfaceFit(Fit):
     @property
     def responses(self) -> list[Response]:
         """Those that an interval must cover."""
-        return [self.response, self._of_designed] if self.uses_both else [self.response]
+        with_suspects = [self._of_told] if self.suspects else []
+        return [self.response, *with_suspects, *([self._of_designed] if self.uses_both else [])]
+
+    @cached_property
+    def suspects(self) -> list[Trial]:
+        """Trials whose numbers are far from all others, and look more like slips than real.
+
+        The predictions do without them, until a replicate confirms them. The intervals allow for
+        either case.
+        """
+        if not self.structure.is_numeric or not self.trials:
+            return []
+        values = np.array([trial.outcome for trial in self.trials])
+        far = list(compress(self.trials, far_out(values)))
+        far = [one for one in far if sum(one.setting == other.setting for other in far) == 1]
+        if not far:
+            return []
+        # A slip may be anywhere in the outcomes' range. The evidence leaves out the normal's √(2π).
+        of_a_slip = math.log(_SLIP_RATE * math.sqrt(2 * math.pi) / np.ptp(values))
+        without = self._response([trial for trial in self.trials if trial not in far])
+        if_slips, if_real = (r.surfaces[0].rivals[0].log_evidence for r in (without, self._of_told))
+        return far if if_slips + len(far) * of_a_slip > if_real else []
 
     @property
     def is_bounded(self) -> bool:
@@ -42,7 +67,7 @@ class SurfaceFit(Fit):
 
     @cached_property
     def records_p_value(self) -> float | None:
-        if len(self.designed_trials) in (0, len(self.trials)):
+        if len({trial.observed for trial in self._plausible}) < 2:
             return None
         surfaces, is_record = self._of_all.surfaces, self._of_all.kinds > 0
         least = min(checks.records_p_value(surface, is_record) for surface in surfaces)
@@ -91,11 +116,19 @@ class SurfaceFit(Fit):
 
     @cached_property
     def _of_all(self) -> Response:
+        return self._response(self._plausible) if self.suspects else self._of_told
+
+    @cached_property
+    def _of_told(self) -> Response:
         return self._response(self.trials)
+
+    @property
+    def _plausible(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial not in self.suspects]
 
     @cached_property
     def _of_designed(self) -> Response:
-        return self._response(self.designed_trials)
+        return self._response([trial for trial in self._plausible if not trial.observed])
 
     def _response(self, trials: Sequence[Trial]) -> Response:
         if not trials:

@@ -144,17 +144,19 @@ class CellParser:
             line=column.line_of(ambiguous),
         )
         usual = "." if "." in ambiguous and self._delimiter != ";" else None
-        if (mark := self._known_mark(column.name, usual)) is None:
+        if (mark := self._known_mark(column.name, usual, has_comma="," in ambiguous)) is None:
             raise refusal
         self._assumed.setdefault(column.name, (mark, refusal))
         return mark
 
-    def _known_mark(self, name: str, usual: str | None) -> str | None:
+    def _known_mark(self, name: str, usual: str | None, *, has_comma: bool = False) -> str | None:
         """What the column itself has shown, else what the user said, else the rest of the file."""
         if mark := self._column_marks.get(name, self._decimal):
             return mark
         if not self._file_marks:
             return usual
+        if self._delimiter == ";" and "." in self._file_marks and has_comma:
+            return None  # Where people use semicolons, a comma is seldom between thousands.
         return min(self._file_marks) if len(self._file_marks) == 1 else None
 
 

@@ -85,6 +85,11 @@ class TestRecording:
         assert study.tell(tmp_path / "log.csv").notes == 1
         assert study.trials()[["heat", "y"]].to_numpy().tolist() == [[-1, 2.5], [40.25, 1234.5]]
 
+    def test_commas_beside_our_own_points_are_not_taken_for_thousands(self, tmp_path):
+        (tmp_path / "log.csv").write_text("heat;lid;y\n69.8;on;1,254\n40.5;off;2,125\n")
+        with pytest.raises(hw.InputError, match=r"line 2: '1,254'.* ambiguous"):
+            hw.Study(OVEN).tell(tmp_path / "log.csv")
+
     def test_a_decimal_comma_that_splits_a_cell_is_refused(self, tmp_path):
         (tmp_path / "log.csv").write_text("heat,lid,y\n1,on,2\n40,off,12,5\n")
         with pytest.raises(hw.InputError, match="line 3: 4 cells"):
@@ -162,6 +167,35 @@ class TestPredictions:
             found[-1].tell(settings, values)
         plain, changed = (study.predict(settings) for study in found)
         np.testing.assert_allclose((changed - shift) / scale, plain, atol=0.1)
+
+    def test_a_slip_is_named_left_out_and_run_again(self):
+        rng, study = np.random.default_rng(0), hw.Study(OVEN, goal="max")
+        plate = study.ask(24)
+        outcomes = baked(plate) + rng.normal(0, 0.2, 24)
+        slip = outcomes.index[5]
+        outcomes[slip] *= 10
+        study.tell(plate, outcomes)
+        assert study.status().suspects == {slip: outcomes[slip]}
+        np.testing.assert_allclose(study.predict(plate), baked(plate), atol=0.5)
+        assert study.predict_interval(plate.loc[[slip]], of="outcome")[1] > 30
+        again = study.ask(3)[:1]
+        assert again.to_numpy().tolist() == plate.loc[[slip]].to_numpy().tolist()
+        study.tell(again, [outcomes[slip] + 0.1])
+        assert not study.status().suspects
+        assert study.predict(again) == pytest.approx(outcomes[slip], rel=0.1)
+
+    def test_doses_over_many_orders_of_magnitude(self):
+        def response(doses):
+            return 100 / (1 + (1 / doses) ** 0.8)
+
+        structure = hw.Structure.unwired({"dose": hw.Range(0.001, 1000), "y": float}, "y")
+        study, doses = hw.Study(structure, goal="max"), np.geomspace(0.001, 1000, 50)
+        plate = study.ask(20)
+        study.tell(plate, response(plate.dose) + np.random.default_rng(0).normal(0, 1, 20))
+        np.testing.assert_allclose(study.predict({"dose": doses}), response(doses), atol=5)
+        network = hw.analyze(study.network())
+        assert network.value_at({"dose": 1000}) == pytest.approx(100, abs=3)
+        assert 1e-6 < study.status().network_error < 1
 
     def test_confounded_records_are_left_out(self):
         rng, study = np.random.default_rng(2), hw.Study(OVEN)
@@ -275,7 +309,9 @@ class TestSearch:
         works = plate.heat < 40
         study.tell(plate[works], plate.heat[works])
         assert study.fail(plate[~works]) == (~works).sum() == study.status().n_failed
-        assert study.ask(6).heat.max() < 50
+        heats = study.ask(8).heat
+        assert heats.max() < 50
+        assert (heats < 41).sum() >= 6
         assert 25 < hw.analyze(study).best_setting()["heat"] < 50
 
 
@@ -357,4 +393,4 @@ def test_learn_takes_an_incomplete_table_of_measurements(tmp_path, monkeypatch):
     assert facts["noise"] == pytest.approx(0.3, abs=0.1)
     assert [row["input"] for row in facts["importance"]] == ["heat", "lid"]
     assert "heat" in hw.read_structure("oven.yaml").ranges
-    assert hw.analyze(hw.read_network("oven.bif")).mean == pytest.approx(8.2, abs=0.7)
+    assert hw.analyze(hw.read_network("oven.bif")).mean == pytest.approx(8.9, abs=0.3)

@@ -106,7 +106,7 @@ class Region:
             return self.allowed(rng.permutation(points))
         shares = rng.random((4 * _POOL, len(self.held)))
         is_at_end = (rng.random(shares.shape) < 0.2) & [bool(axis.span) for axis in self.space.axes]
-        return self.allowed(self.space.at_quantiles(np.where(is_at_end, shares.round(), shares)))
+        return self.allowed(self.space.at_positions(np.where(is_at_end, shares.round(), shares)))
 
     def allowed(self, points: Floats) -> Floats:
         """The points with the held inputs set, and without those that cannot be run."""
@@ -120,12 +120,11 @@ class Region:
     def varied(self, points: Floats, rng: np.random.Generator) -> Floats:
         """Neighbours of the points. In each, about two inputs have moved, a range by any amount."""
         points = rng.choice(points, _POOL)
-        others = self.space.at_quantiles(rng.random(points.shape))
+        others = self.space.at_positions(rng.random(points.shape))
         for place, axis in enumerate(self.space.axes):
             if axis.span is not None:
-                reach = np.ptp(axis.span.ends) * 10 ** rng.uniform(-2.5, 0, _POOL)
-                moved = points[:, place] + reach * rng.standard_normal(_POOL)
-                others[:, place] = axis.steps.nearest(moved)
+                moves = 10 ** rng.uniform(-2.5, 0, _POOL) * rng.standard_normal(_POOL)
+                others[:, place] = axis.at_positions(axis.positions(points[:, place]) + moves)
         is_moved = rng.random(points.shape) < min(0.5, 2 / points.shape[1])
         return self.allowed(np.where(is_moved, others, points))
 

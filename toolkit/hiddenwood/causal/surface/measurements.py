@@ -25,6 +25,9 @@ SHAPES = {
 }
 _SHARES = np.linspace(0, 1, 65)  # A warp is linear between these.
 _FAR = 1e6  # It goes on straight for so many times the outcomes' range, so that it never explodes.
+# At most one value in so many is far out, by so many times the range of the others. A misplaced
+# decimal point moves most values further than that.
+_ONE_IN, _FAR_OUT = 12, 2
 _NODES, _WEIGHTS = roots_hermitenorm(9)  # for means under a normal distribution
 
 
@@ -48,6 +51,17 @@ class Measurements:
         return Measurements(
             self.points[is_kept], self.values[rows], where, self.known_noise[is_kept]
         )
+
+
+def far_out(values: Floats) -> Bools:
+    """The few highest or lowest values that stand far apart from all the others, if any do."""
+    for sign in 1, -1:
+        ordered = np.sort(sign * values)
+        for n_out in range(len(values) // _ONE_IN, 0, -1):
+            width = ordered[-n_out - 1] - ordered[0]
+            if 0 < _FAR_OUT * width < ordered[-n_out] - ordered[-n_out - 1]:
+                return np.asarray(sign * values >= ordered[-n_out])
+    return np.zeros(len(values), dtype=bool)
 
 
 def distinct_points(points: Floats) -> tuple[Floats, Ints]:

@@ -19,10 +19,10 @@ from hiddenwood.causal.surface.fitting import SEARCHED_POINTS
 from hiddenwood.causal.surface.linearised import Linearised, Mode
 from hiddenwood.causal.surface.measurements import Measurements, Warp, Warped
 from hiddenwood.causal.surface.search import SUPPORT, Search
+from hiddenwood.causal.surface.space import MOST_ROWS, Space
 from hiddenwood.causal.surface.tables import FIRST_NOISE, Tables
 from hiddenwood.causal.surface.trees import Node, Tree
 
-_MOST_ROWS = 2**14  # in all tables. Past that, a network has more hidden nodes than are supported.
 _TAUGHT = 2048  # settings
 _EM_STEPS = 300
 
@@ -43,10 +43,11 @@ def network_of(
 
     `predict` gives one column for a number, and else one for each state. The network has the given
     wiring, or else the best tree's with these `hidden` nodes. With none, it is a single table.
+    Where a table would be too large, all the tree's gates are hidden nodes.
     """
-    space = surface.problem.space
+    space = surface.problem.space.refined()
     sizes = [axis.n_states for axis in space.axes]
-    if surface.problem.wiring is None and not hidden and space.n_knots <= _MOST_ROWS:
+    if surface.problem.wiring is None and not hidden and space.n_knots <= MOST_ROWS:
         wiring = Wiring((*[()] * len(sizes), tuple(range(len(sizes)))), (*sizes, 2))
         table = predict(space.at_knots(all_states(sizes)))
         return (
@@ -56,6 +57,7 @@ def network_of(
         )
     states = surface.rng().integers(sizes, size=(_TAUGHT, len(sizes)))
     wiring, tables = _taught(surface, hidden, space.at_knots(states))
+    wiring, tables = _at_knots_of(space, surface.problem.space, wiring, tables)
     tables = _valid(wiring, tables)
     wanted = predict(space.at_knots(states))
     if wanted.shape[1] == 1:
@@ -78,13 +80,30 @@ def _taught(
     else:
         found = surface.best("tree")
         tree = found.tree if found else Tree.of_nothing(surface.problem.space)
-        if not hidden or tree.wiring(hidden).table_rows > _MOST_ROWS:
+        if not hidden or tree.wiring(hidden).table_rows > MOST_ROWS:
             tree = tree.with_every_input()
             hidden = [node for node in tree.top.nodes[:-1] if node.parents]
         start = Linearised(tree, Mode(tree.top.parameters, FIRST_NOISE, 0))
         parameters = start.refitted(Warped(data, warp)).mode.parameters
         wiring, tables = tree.wiring(hidden), tree.tables(parameters, hidden)
     return wiring, [*tables[:-1], warp.inverse(tables[-1])]
+
+
+def _at_knots_of(
+    fine: Space, coarse: Space, wiring: Wiring, tables: Sequence[Floats]
+) -> tuple[Wiring, list[Floats]]:
+    """The tables with a row for each of the `fine` knots."""
+    tables = list(tables)
+    for node, (new, old) in enumerate(zip(fine.axes, coarse.axes, strict=True)):
+        for child in wiring.children[node]:
+            place, position = child - wiring.n_inputs, wiring.parents[child].index(node)
+            mix = old.weights(new.knots).T
+            tables[place] = through_parent(
+                tables[place], wiring.parent_states(child), position, mix
+            )
+        counts = wiring.n_states
+        wiring = wiring.with_states([*counts[:node], new.n_states, *counts[node + 1 :]])
+    return wiring, tables
 
 
 def _valid(wiring: Wiring, tables: Sequence[Floats]) -> list[Floats]:

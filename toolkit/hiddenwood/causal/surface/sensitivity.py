@@ -99,6 +99,8 @@ class Sensitivity:
             np.clip(2 ** (_EVALUATIONS // max(int(n_uses), 1)).bit_length() // 2, _FEWEST, _MOST)
         )
         twice = Space([*self.space.axes] * 2)
-        points = twice.sample(n_rows, np.random.default_rng(0), [*self.priors] * 2)
+        points = twice.at_quantiles(
+            twice.shares(n_rows, np.random.default_rng(0)), [*self.priors] * 2
+        )
         first, second = np.hsplit(points, 2)
         return first, second

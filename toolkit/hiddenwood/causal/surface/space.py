@@ -20,6 +20,13 @@ from hiddenwood.ranges import Range
 
 # A table holds a range at so many values. A spline through them follows a sine wave to within 1%.
 _KNOTS = 7
+_FINE_KNOTS = (
+    25,
+    13,
+)  # A network has straight lines between its values, so it takes more if it can.
+MOST_ROWS = 2**14  # in a network's tables
+# If a range's ends differ by this factor, as doses do, its ratios may matter more than differences.
+_WIDE_RATIO = 10
 # Two random values of a range are then as far apart as two different states are, in the mean.
 _RANGE_WIDTH = math.sqrt(6)
 # A bend is a Legendre polynomial. Its size falls with the square of its degree, as in a curve
@@ -38,8 +45,8 @@ class Axis:
     span: Range | None = None
 
     @classmethod
-    def of_range(cls, span: Range) -> "Axis":
-        knots = np.unique(_with_step(span).nearest(np.linspace(*span.ends, _KNOTS)))
+    def of_range(cls, span: Range, n_knots: int = _KNOTS) -> "Axis":
+        knots = np.unique(cls(n_knots, None, span).at_positions(np.linspace(0, 1, n_knots)))
         knots = knots if len(knots) > 1 else np.array(span.ends, dtype=float)
         return cls(len(knots), knots.tolist(), span)
 
@@ -48,11 +55,17 @@ class Axis:
         """The entries that stand for the rows of a table."""
         return np.array(self.numbers if self.span else range(self.n_states), dtype=float)
 
-    @property
-    def steps(self) -> Range:
-        """The values that a range is set to."""
-        assert self.span is not None
-        return _with_step(self.span)
+    def positions(self, values: Floats) -> Floats:
+        """Where values lie in a range, from 0 to 1. In a wide one, that is half logarithmic."""
+        return np.asarray(np.mean(self._scales(values), axis=0))
+
+    def at_positions(self, positions: Floats) -> Floats:
+        """The reverse of `positions`, rounded to values that can be set. States are all alike."""
+        if self.span is None:
+            return self.at_quantiles(positions)
+        ends = self.span.ends
+        grid = np.geomspace(*ends, 512) if self._is_wide else np.array(ends, dtype=float)
+        return self._rounded(np.interp(positions, self.positions(grid), grid))
 
     def at_quantiles(self, shares: Floats, prior: Floats | None = None) -> Floats:
         """The entries at these quantiles of the `prior`, or of a uniform distribution."""
@@ -61,26 +74,27 @@ class Axis:
             return np.searchsorted(np.cumsum(chances)[:-1], shares, side="right").astype(float)
         (low, high), half_step = self.span.ends, (self.span.step or 0) / 2
         values = low - half_step + shares * (high - low + 2 * half_step)
-        return self.steps.nearest(values)
+        return self._rounded(values)
 
     def coordinates(self, entries: Floats, *, bends: bool = False) -> list[Floats]:
         """Blocks (rows, coordinates) in which a kernel measures distances. A gap is at the centre.
 
         States that are numbers get two blocks, so that the data decide whether their order matters.
-        With `bends`, so does a range. With the second, its effect can bend and yet not interact.
+        So does a wide range, for its values and their logarithms. With `bends`, a range gets one
+        more, by which its effect can bend and yet not interact.
         """
         if self.span is not None:
-            low, high = self.span.ends
-            centred = (entries - low) / (high - low) - 0.5
-            curves = legvander(2 * centred, _DEGREES[-1])[:, _DEGREES] * _BENDS
-            blocks = [_RANGE_WIDTH * centred[:, None], curves][: 1 + bends]
+            blocks = [_RANGE_WIDTH * (each[:, None] - 0.5) for each in self._scales(entries)]
+            if bends:
+                curves = legvander(2 * self.positions(entries) - 1, _DEGREES[-1])
+                blocks.append(curves[:, _DEGREES] * _BENDS)
             return [np.nan_to_num(block) for block in blocks]
         indicators = self.weights(entries).T - 1 / self.n_states
         if self.n_states == 2:
             return [indicators[:, 1:]]
         blocks = [indicators / math.sqrt(2)]
         if self.numbers is not None and self.n_states > 2:
-            blocks.append(indicators @ self._positions[:, None])
+            blocks.append(indicators @ self._levels[:, None])
         return blocks
 
     def weights(self, entries: Floats) -> Floats:
@@ -91,7 +105,8 @@ class Axis:
         if self.span is None:
             weights = (entries == self.knots[:, None]).astype(float)
         else:
-            weights = CubicSpline(self.knots, np.eye(self.n_states))(entries).T
+            spline = CubicSpline(self.positions(self.knots), np.eye(self.n_states))
+            weights = spline(self.positions(entries)).T
         return np.where(np.isnan(entries), 1 / self.n_states, weights)
 
     @cached_property
@@ -103,7 +118,8 @@ class Axis:
         """
         covariance = np.eye(self.n_states)
         if self.span is not None:
-            distances = np.subtract.outer(self._positions, self._positions) / _SMOOTHNESS
+            places = self.positions(self.knots)
+            distances = np.subtract.outer(places, places) / _SMOOTHNESS
             covariance = (1 + np.abs(distances) * 3**0.5) * np.exp(-np.abs(distances) * 3**0.5)
         centring = np.eye(self.n_states) - 1 / self.n_states
         variances, axes = np.linalg.eigh(centring @ covariance @ centring)
@@ -111,7 +127,33 @@ class Axis:
         return np.asarray(axes[:, 1:] * np.sqrt(self.n_states * shares))
 
     @property
-    def _positions(self) -> Floats:
+    def _is_wide(self) -> bool:
+        return self.span is not None and 0 < _WIDE_RATIO * self.span.ends[0] <= self.span.ends[1]
+
+    def _scales(self, values: Floats) -> list[Floats]:
+        """A range's values from 0 to 1, and in a wide range their logarithms too."""
+        assert self.span is not None
+        low, high = self.span.ends
+        linear = (values - low) / (high - low)
+        return [linear, np.log(values / low) / math.log(high / low)] if self._is_wide else [linear]
+
+    def _rounded(self, values: Floats) -> Floats:
+        """To a range's step; or else to three digits of its width, or of a wide range's value.
+
+        Nobody sets a heater to 73.41928 degrees, and a spreadsheet would not keep all its digits.
+        """
+        assert self.span is not None
+        low, high = self.span.ends
+        if self.span.step:
+            return self.span.nearest(values)
+        sizes = np.clip(values, low, high) if self._is_wide else np.full(len(values), high - low)
+        decimals = 3 - np.ceil(np.log10(sizes)).astype(int)
+        rounded = [*map(round, values.tolist(), decimals.tolist())]
+        inside_ends = np.where((low < values) & (values < high), rounded, values)
+        return np.asarray(inside_ends.clip(low, high))
+
+    @property
+    def _levels(self) -> Floats:
         """From 0 to 1, halfway between the numbers and their ranks, to suit 1, 10 and 100 too."""
         numbers = np.array(self.numbers, dtype=float)
         ranks = numbers.argsort().argsort() / (len(numbers) - 1)
@@ -136,12 +178,26 @@ class Space:
         pairs = zip(self.axes, states.T, strict=True)
         return np.column_stack([axis.knots[column] for axis, column in pairs])
 
-    def sample(
-        self, n_rows: int, rng: np.random.Generator, priors: Sequence[Floats | None] = ()
-    ) -> Floats:
-        """Points with independent inputs, spread evenly as a Sobol sequence."""
+    def refined(self) -> "Space":
+        """With as many knots in its ranges as one table of all inputs has room for."""
+        for n_knots in _FINE_KNOTS:
+            finer = Space([Axis.of_range(a.span, n_knots) if a.span else a for a in self.axes])
+            if finer.n_knots <= MOST_ROWS:
+                return finer
+        return self
+
+    def shares(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """Numbers from 0 to 1 for each input, spread evenly as a Sobol sequence."""
         sequence = qmc.Sobol(len(self.axes), rng=rng)
-        return self.at_quantiles(sequence.random_base2((n_rows - 1).bit_length())[:n_rows], priors)
+        return np.asarray(sequence.random_base2((n_rows - 1).bit_length())[:n_rows])
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """Points that fill the space."""
+        return self.at_positions(self.shares(n_rows, rng))
+
+    def at_positions(self, positions: Floats) -> Floats:
+        pairs = zip(self.axes, positions.T, strict=True)
+        return np.column_stack([axis.at_positions(column) for axis, column in pairs])
 
     def at_quantiles(self, shares: Floats, priors: Sequence[Floats | None] = ()) -> Floats:
         columns = zip(self.axes, shares.T, priors or [None] * len(self.axes), strict=True)
@@ -158,16 +214,6 @@ class Space:
 
     def weights(self, points: Floats) -> list[Floats]:
         return [axis.weights(column) for axis, column in zip(self.axes, points.T, strict=True)]
-
-
-def _with_step(span: Range) -> Range:
-    """The range with a step. Without one of its own, that is a power of ten, below 1% of it.
-
-    Nobody sets a heater to 73.41928 degrees, and a spreadsheet would not keep all its digits.
-    """
-    low, high = span.ends
-    step = 10.0 ** (math.ceil(math.log10(high - low)) - 3)
-    return span if span.step else Range(low, high, float(f"{step:.0e}"))
 
 
 def inside(points: Floats, boxes: Floats) -> Bools:
