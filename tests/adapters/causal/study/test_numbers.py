@@ -168,6 +168,14 @@ class TestPredictions:
         plain, changed = (study.predict(settings) for study in found)
         np.testing.assert_allclose((changed - shift) / scale, plain, atol=0.1)
 
+    @pytest.mark.parametrize("seed", range(4))
+    def test_a_sharp_step_without_noise_between_near_settings(self, seed):
+        rng, study = np.random.default_rng(seed), hw.Study(OVEN)
+        settings = oven_settings(30, rng)
+        settings.loc[:14, "heat"] = 60 + 10.0 ** rng.uniform(-8, 0, 15) * rng.choice([-1, 1], 15)
+        study.tell(settings, (settings.heat > 60).astype(float))
+        assert study.predict({"lid": "on", "heat": 10}) < 0.6
+
     def test_a_slip_is_named_left_out_and_run_again(self):
         rng, study = np.random.default_rng(0), hw.Study(OVEN, goal="max")
         plate = study.ask(24)

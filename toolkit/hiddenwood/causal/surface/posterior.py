@@ -16,8 +16,10 @@ from scipy.special import chdtrc
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.causal.surface.measurements import Warped
 
-# No outcome is taken to be more exact than this variance, which keeps matrices positive definite.
+# No outcome is taken to be more exact than this variance.
 LEAST_NOISE = 1e-8
+# Rounding errors grow with a kernel's scale, so its diagonal is raised by this share to cover them.
+JITTER = 1e-9
 _ENTRIES_A_BATCH = 2**21  # 16 MB for each array of a kernel's working memory
 _SIMULATIONS = 4000  # of a test's statistic, so that one of three tests can reach p < 0.001
 
@@ -52,8 +54,7 @@ class Posterior:
         for rows in self._batches(len(offsets)):
             covariance[rows] = prior.kernel(self._known[rows], self._known)
         self._noise = data.noise_of_means(prior.noise)
-        # The factor's rounding errors grow with the kernel's scale, and the noise must cover them.
-        covariance[np.diag_indices_from(covariance)] *= 1 + 1e-11
+        covariance[np.diag_indices_from(covariance)] *= 1 + JITTER
         covariance[np.diag_indices_from(covariance)] += self._noise
         self._root = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
         residuals = data.means - offsets

@@ -16,13 +16,13 @@ from scipy.optimize import minimize
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.surface.measurements import Warped
-from hiddenwood.causal.surface.posterior import LEAST_NOISE
+from hiddenwood.causal.surface.posterior import JITTER, LEAST_NOISE
 from hiddenwood.causal.surface.space import Space
 
 LEVEL_VARIANCE = 1.0  # of the function's constant part, in units of the outcomes' variance
 _MOST_POINTS = 400  # The hyperparameters are fitted to so many, since that work is cubic.
 _FREQUENCIES = 256  # in the random Fourier features of a drawn function
-_LARGEST_LOG = 8  # With a larger variance, rounding errors would outweigh the `LEAST_NOISE`.
+_LARGEST_LOG = 8  # With a larger relevance, rounding errors would outweigh the `JITTER`.
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ def closed_form(
     def objective(hyper: Floats) -> tuple[float, Floats]:
         scaled, (variance, noise) = coordinates * np.exp(hyper[blocks] / 2), np.exp(hyper[-2:])
         correlation, slopes = kernel.correlation(squared_distances(scaled, scaled))
+        correlation += JITTER * identity
         covariance = variance * correlation + LEVEL_VARIANCE + identity * data.noise_of_means(noise)
         root = cholesky(covariance, lower=True, check_finite=False)
         lower = dpotri(root, lower=True)[0]
