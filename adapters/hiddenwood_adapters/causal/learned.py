@@ -133,14 +133,15 @@ def learned_network(
     excluded: Sequence[Mapping[str, State]] = (),
     caveats: Sequence[str] = (),
     formula: NamedFormula | None = None,
+    shares: Mapping[str, Floats] | None = None,
 ) -> Network:
     """The network, with all that learning left open in its nodes' notes.
 
     `ends` is the range of a numeric outcome. The target's two states are then named for it, as in
     "low_0.0" and "high_9.5". `undetermined` names the nodes that `doubts` found, and `noisy` says
     that the tables were fitted to noisy trials. The `excluded` patterns and the `caveats` concern
-    the whole network, and are kept in the target's notes. So is the `formula` of a decision,
-    since its points cannot be read back from the tables.
+    the whole network, and are kept in the target's notes. So is the `formula`, which cannot
+    always be read back from the tables. `shares` are those of a list's values in each of its bands.
     """
     nodes = dict(named_net(structure, net))
     for name, reason in structure.missing_priors.items():
@@ -148,6 +149,9 @@ def learned_network(
         from_examples = priors_from is not None and priors_from[name] == _ONLY_EXAMPLES
         unknown = Unknown(reason, placeholder, from_examples=from_examples)
         nodes[name] = replace(nodes[name], notes=Notes(unknown))
+    for name, own in (shares or {}).items():
+        notes = replace(nodes[name].notes, shares=tuple(own.tolist()))
+        nodes[name] = replace(nodes[name], notes=notes)
     for name in (*structure.hidden, structure.target):
         notes = Notes(caveats=(_UNDETERMINED,) if name in undetermined else (), noisy=noisy)
         if name == structure.target:
@@ -161,11 +165,11 @@ def learned_network(
         # BIF's readers take no plus sign in a name, and an exponent needs none.
         named = [f"{word}_{end!r}".replace("+", "") for word, end in zip(_ENDS, ends, strict=True)]
         nodes[structure.target] = replace(nodes[structure.target], states=named)
-    if formula and formula.kind:
+    if formula:
         target = nodes[structure.target]
         text = (
             digest({n: own for n, own in nodes.items() if own.parents}),
-            formula.kind,
+            formula.kind or "",
             str(formula),
         )
         nodes[structure.target] = replace(target, notes=replace(target.notes, formula=text))

@@ -54,8 +54,9 @@ class Notes:
     noisy: bool = False  # whether the table was fitted to noisy outcomes
     excluded: tuple[Mapping[str, Any], ...] = ()  # on a study's target: states ruled out together
     label: str = ""  # what the node stands for, in words
-    # On a learned decision: the tables' `digest`, the kind of decision, and its formula's text.
+    # On a learned formula's target: the tables' `digest`, any kind of decision, and the text.
     formula: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()  # on the bands of a list: each one's share of its values
 
     def __bool__(self) -> bool:
         return self != Notes()

@@ -124,6 +124,32 @@ class Bands:
         weights[states, columns] = 1 - shares
         return weights
 
+    def shares(self, step: float) -> Floats:
+        """Each state's mean weight over a range's values, which are `step` apart or continuous."""
+        # A state gets its band and half of the way to each neighbour. With a step, the range's two
+        # ends get half a step more, as every other value does.
+        borders = self.firsts[1:] / 2 + self.lasts[:-1] / 2
+        widths = np.diff([self.firsts[0] - step / 2, *borders, self.lasts[-1] + step / 2])
+        return np.asarray(widths / widths.sum()) if len(self) > 1 else np.ones(1)
+
+    def step(self, prior: Floats) -> float:
+        """The step of the range, which a jump shows. Else a `prior` does, if it is the `shares`.
+
+        >>> bands = Bands.from_names(["from_0_to_8", "ramp_to_10"])
+        >>> [round(bands.step(each), 9) for each in (bands.shares(2), np.array([0.5, 0.5]))]
+        [2.0, 0.0]
+        """
+        gaps = self.firsts[1:] - self.lasts[:-1]
+        if not self.ramps[1:].all() or not len(gaps):
+            return float(min(gaps[~self.ramps[1:]], default=0))
+        # The width and the step mix the shares of a continuous range with those of its two ends.
+        width, ends = self.lasts[-1] - self.firsts[0], np.zeros(len(self))
+        ends[[0, -1]] = 0.5
+        excess = width * (prior - self.shares(0))
+        step = float(np.linalg.lstsq((ends - prior)[:, None], excess)[0][0])
+        is_right = 0 < step <= gaps.min() + self.sliver and np.allclose(self.shares(step), prior)
+        return step if is_right else 0.0
+
     def __len__(self) -> int:
         return len(self.firsts)
 

@@ -41,8 +41,9 @@ def analyze(
         setting is that of the least value.
     priors : mapping of input to probabilities, "uniform" or "examples", optional
         A mapping is as for `Structure`, and replaces those in the network. "uniform" makes the
-        states of every input equally likely. "examples" gives an input that has no prior its
-        frequencies among a learner's examples. A question that needs a missing prior is refused.
+        states of every input equally likely, and for a range its values. "examples" gives an
+        input that has no prior its frequencies among a learner's examples. A question that needs a
+        missing prior is refused.
     on : mapping of node to state, optional
         Which of two states means on, where the names do not say; see `Analysis.on_states`.
 

@@ -21,7 +21,7 @@ from hiddenwood.causal.analysis.arithmetic import arithmetic_gates
 from hiddenwood.causal.analysis.cut_sets import CutSets, NotMonotone
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.named_gates import NamedGate, boolean_gates
-from hiddenwood.causal.analysis.ramps import with_ramps
+from hiddenwood.causal.analysis.ramps import with_mixes, with_ramps
 from hiddenwood.causal.analysis.response import Importance, Response
 from hiddenwood.causal.bands import Bands
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
@@ -183,7 +183,7 @@ class Answers:
     def best_setting(self, fixed: Mapping[str, Any] | None = None) -> dict[str, State]:
         """The state of each input that makes the target's state likeliest, given the `fixed` ones.
 
-        Where the states are bands, it gives a number in the best band.
+        Where the states are bands, it gives a number in the best band, or the fixed number.
         It keeps to a study's exclusions. If the search could not prove that it is the best, there
         is a warning, which `caveats` keeps.
         """
@@ -191,8 +191,15 @@ class Answers:
         held = self._coded("fixed", fixed)
         self._open_tables.check_every_setting("The best setting", held)
         patterns = [self._coded("", each) for each in self._question.excluded]
-        excluded = np.reshape(patterns, (-1, len(names)))
-        best, is_proved = self._response.best(held, excluded, np.random.default_rng(0))
+        excluded = np.reshape(patterns, (-1, len(names))).astype(int)
+        response = self._response
+        if mixes := self._mixes(fixed):
+            response = Response.of(with_mixes(response.net, mixes), self._state)
+        for node, mix in mixes.items():
+            # On a ramp, an exclusion applies if it does at either end.
+            excluded = excluded[(excluded[:, node] == GAP) | (mix[excluded[:, node]] > 0)]
+            excluded[:, node] = GAP
+        best, is_proved = response.best(held, excluded, np.random.default_rng(0))
         if best is None:
             raise InputError(
                 f"The exclusions {listing(self._question.excluded, 4)} rule out every setting "
@@ -207,6 +214,9 @@ class Answers:
         for name, place in zip(names, best, strict=True):
             bands = Bands.from_names(states[name])
             found[name] = bands.a_value(place) if bands else states[name][place]
+            [number] = as_numbers([as_mapping("fixed", fixed).get(name)]).tolist()
+            if bands and not np.isnan(number):
+                found[name] = int(number) if number.is_integer() else number
         return found
 
     def value_at(self, setting: Mapping[str, Any]) -> float:
@@ -214,13 +224,11 @@ class Answers:
 
         Any others follow their priors.
         """
-        for node, bands in self._ramps.items():
-            name = self.structure.inputs[node]
-            number = as_numbers([as_mapping("setting", setting).get(name)])
-            if bands.holds(number)[0]:  # On a ramp, the value mixes those of two states.
-                mix = zip(self.structure.states[name], bands.weights(number)[:, 0], strict=True)
-                return float(sum(w * self.value_at({**setting, name: s}) for s, w in mix if w))
         held = self._coded("setting", setting)
+        for node, mix in self._mixes(setting).items():
+            name = self.structure.inputs[node]
+            pairs = zip(self.structure.states[name], mix, strict=True)
+            return float(sum(w * self.value_at({**setting, name: s}) for s, w in pairs if w))
         self._check_mean("The value at this setting", held)
         return self._as_value(self._response.given(held))
 
@@ -231,8 +239,8 @@ class Answers:
         for place, name in enumerate([*self.structure.hidden, self.target]):
             if name in self._open_tables.names:
                 words[place] = "a table that is not given in full"
-        if self._question.noted and not self.structure.hidden and not self._named_gates:
-            words = [self._question.noted[0]]
+        if self._noted_kind and not self.structure.hidden and not self._named_gates:
+            words = [self._noted_kind]
         names = self.structure.nodes[: -len(words) - 1 : -1]
         return pd.Series(words[::-1], index=_index(names, "node"), name="gate", dtype=object)
 
@@ -253,9 +261,14 @@ class Answers:
     def _formula(self) -> NamedFormula | None:
         """The one with terms to draw. A file keeps only the text of a decision's."""
         question = self._question
-        if question.formula or question.noted or self._open_tables.names:
+        if question.formula or self._noted_kind or self._open_tables.names:
             return question.formula
         return found_formula(question, self._named_gates)
+
+    @property
+    def _noted_kind(self) -> str:
+        """What kind of decision the network was learned as, if any."""
+        return self._question.noted[0] if self._question.noted else ""
 
     def _add_caveat(self, caveat: str) -> None:
         """Warn of a caveat that shows only when an answer is worked out, and keep it."""
@@ -278,13 +291,25 @@ class Answers:
         return {name: self._missing_priors[name] for name in names if name in self._missing_priors}
 
     def _coded(self, option: str, states: Any) -> Ints:
-        """A setting with a gap for each input that is not named."""
-        held = dict.fromkeys(self.structure.inputs, GAP)
-        for name, own in as_mapping(option, states).items():
+        """A setting with a gap for each input that is not named. A ramp gives its nearer end."""
+        held, named = dict.fromkeys(self.structure.inputs, GAP), as_mapping(option, states)
+        for node, mix in self._mixes(named).items():
+            name = self.structure.inputs[node]
+            named[name] = self.structure.states[name][mix.argmax()]
+        for name, own in named.items():
             if name not in held:
                 raise unknown_name("input", name, held)
             held[name] = state_place(self.structure, name, own)
         return np.array([*held.values()])
+
+    def _mixes(self, setting: Mapping[str, Any] | None) -> dict[int, Floats]:
+        """For each input whose number is on a ramp, the mix of states that it stands for."""
+        found, named = {}, dict(setting) if setting is not None else {}
+        for node, bands in self._ramps.items():
+            number = as_numbers([named.get(self.structure.inputs[node])])
+            if bands.holds(number)[0] and number[0] > bands.lasts[bands.below(number)[0]]:
+                found[node] = bands.weights(number)[:, 0]
+        return found
 
     def _as_value(self, chance: float) -> float:
         """For a numeric outcome, the number that the state's probability stands for."""
@@ -372,7 +397,7 @@ class Answers:
     @cached_property
     def _all_alike(self) -> Response:
         """The response when all settings count alike, which needs no priors."""
-        return self._response.with_priors(self.structure.wiring.uniform_priors)
+        return self._response.with_priors(self._question.uniform)
 
     @cached_property
     def _importance(self) -> Importance:

@@ -9,22 +9,24 @@ from typing import Any
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.bands import Bands, written
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.errors import InputError, listing, unknown_name, warn
+from hiddenwood_adapters.causal.answer_tables import as_numbers
 from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.learned import ends_in, network_of
 from hiddenwood_adapters.causal.priors import checked_priors
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.tables import numbered_net, system_of
-from hiddenwood_adapters.networks.nodes import Nodes, State, digest, from_pgmpy, notes_of
+from hiddenwood_adapters.networks.nodes import Node, Nodes, State, digest, from_pgmpy, notes_of
 from hiddenwood_adapters.networks.notes import sentences
 from hiddenwood_adapters.networks.state_names import named_on_state
 from hiddenwood_adapters.networks.unknown_rows import reasons
 
 _RARE = 0.04  # An input's state is rare if its prior is below this share of a uniform one.
 _GIVE_PRIORS = (
-    'Pass priors={input: probabilities}, or priors="uniform" to take all states of all inputs as '
+    'Pass priors={input: probabilities}, or priors="uniform" to take all values of all inputs as '
     "equally likely; on the command line, --priors."
 )
 _OR_EXAMPLES = ' If the examples were a fair sample, priors="examples" takes their frequencies.'
@@ -37,6 +39,7 @@ class Question:
     net: BayesNet  # The inputs that have no prior are uniform here.
     # The numbers come from this. It is `net`, unless a learner's tables only approximate its model.
     function: BayesNet
+    uniform: list[Floats]  # each input's prior when all of its values count alike
     gates: Nodes  # the nodes that have parents, with their notes
     state: int | None  # the place of the target's state, if it is known
     on: Mapping[str, int]  # the place of the state that means on, where the caller or names say
@@ -46,9 +49,7 @@ class Question:
     caveats: list[str]
     labels: Mapping[str, str]  # what the nodes stand for, where their file says
     formula: NamedFormula | None  # the learner's own
-    noted: Sequence[
-        str
-    ]  # the kind and the text of a decision's formula, if the network has kept them
+    noted: Sequence[str]  # any kind of decision, and the formula's text, if the network kept them
 
 
 def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Question:
@@ -61,10 +62,11 @@ def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Q
         # where they would otherwise be refused as unknown names.
         dropped = set(source.report_.irrelevant_inputs) - set(structure.inputs)
         priors = {name: prior for name, prior in priors.items() if name not in dropped}
-    known = _known_priors(structure, roots, priors)
-    pairs = zip(structure.inputs, structure.wiring.uniform_priors, strict=True)
+    uniform = {name: _uniform(roots[name]) for name in structure.inputs}
+    is_uniform = isinstance(priors, str) and priors == "uniform"
+    known = uniform if is_uniform else _known_priors(structure, roots, priors)
     net = numbered_net(structure, gates)
-    net = net.with_priors([np.array(known.get(name, uniform)) for name, uniform in pairs])
+    net = net.with_priors([np.array(known.get(name, own)) for name, own in uniform.items()])
     function = net
     if getattr(source, "network_error_", 0) and structure.target == source.structure_.target:
         # The learner found no tables that match its function exactly, so the function answers.
@@ -93,6 +95,7 @@ def pose(source: Any, target: str | None, state: Any, priors: Any, on: Any) -> Q
         structure,
         net,
         function,
+        [*uniform.values()],
         gates,
         place,
         active,
@@ -125,13 +128,20 @@ def _caveats(roots: Nodes, gates: Nodes, net: BayesNet, *, has_exclusions: bool)
     return found
 
 
+def _uniform(root: Node) -> Floats:
+    """An input's prior when all of its values count alike. A wide band has more of them."""
+    if (bands := Bands.from_names(root.states)) is None:
+        return np.full(len(root.states), 1 / len(root.states))
+    if len(root.notes.shares) == len(bands):
+        return np.array(root.notes.shares)
+    return bands.shares(bands.step(root.table[0]))
+
+
 def _known_priors(structure: Structure, roots: Nodes, priors: Any) -> dict[str, Any]:
     """Those of the network, and those that the caller's `priors` add or replace."""
     if not isinstance(priors, str):
         states = {name: structure.states[name] for name in structure.inputs}
         return {**structure.priors, **checked_priors(priors, states)}
-    if priors == "uniform":
-        return dict(zip(structure.inputs, structure.wiring.uniform_priors, strict=True))
     if priors != "examples":
         raise InputError(f'priors must be a mapping, "uniform" or "examples"; got {priors!r:.80}.')
     known = {**structure.priors, **_frequencies(roots)}
@@ -181,5 +191,10 @@ def as_mapping(option: str, given: Any) -> dict[str, Any]:
 def state_place(structure: Structure, node: str, state: Any) -> int:
     states = structure.states[node]
     if (place := int(Codec([node], node, structure.states).codes(node, [state])[0])) < 0:
+        if bands := Bands.from_names(states):
+            ends = f"{written(bands.firsts[0])} to {written(bands.lasts[-1])}"
+            is_inside = bands.firsts[0] < as_numbers([state])[0] < bands.lasts[-1]
+            steps = ", and that is between two of its steps" * bool(is_inside)
+            raise InputError(f"{node!r} cannot be {state!r:.80}. Its range is {ends}{steps}.")
         raise InputError(f"{node!r} has no state {state!r:.80}. Its states are {listing(states)}.")
     return place

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,6 +91,7 @@ class Learner:
             noisy=self._is_smoothed,
             caveats=self.caveats_,
             formula=self.formula_,
+            shares=self._shares,
         )
         return self._network
 
@@ -139,11 +140,12 @@ class Learner:
         *,
         proved: Collection[int] = (),
         measured: Collection[int] = (),
+        shares: Mapping[str, Floats] | None = None,
     ) -> None:
         """Store a fit, with its hidden states in a standard order, and warn of its caveats.
 
         `proved` has the numbers of the gates for which no other table fits, and `measured` those of
-        the hidden nodes whose states were measured.
+        the hidden nodes whose states were measured. `shares` are as for `learned_network`.
         """
         net = oriented(net, directions(structure), measured)
         priors = input_priors(structure, examples)
@@ -151,7 +153,7 @@ class Learner:
         self.function_, self._net = function.with_priors(priors), net.with_priors(priors)
         self.priors_from_ = priors_from(structure, len(examples))
         self.undetermined_ = doubts(structure, net, proved, measured)
-        self._network = None
+        self._network, self._shares = None, shares
         for caveat in caveats:
             warn(caveat)
 

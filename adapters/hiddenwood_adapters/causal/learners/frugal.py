@@ -15,6 +15,7 @@ from hiddenwood.causal.exact.result import Result
 from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.exact.thresholds.conclusion import conclude
 from hiddenwood.causal.exact.thresholds.model import Model
+from hiddenwood.causal.exact.thresholds.moving import ThresholdMoves
 from hiddenwood.causal.exact.thresholds.search import (
     Finding,
     default_budget,
@@ -31,6 +32,7 @@ from hiddenwood_adapters.causal.learners.verdict import (
     caveats_of_finding,
     check_finding,
     check_result,
+    moving_threshold,
 )
 from hiddenwood_adapters.causal.numeric_inputs import (
     NumberCodec,
@@ -200,7 +202,10 @@ class FrugalExp(Experimenter):
         if not is_guess:
             task.log.default_budget(default_budget(task.wiring.n_inputs))
         while True:
-            finding = search(task, axes_of(self._codec), self._learn, is_guess=is_guess)
+            try:
+                finding = search(task, axes_of(self._codec), self._learn, is_guess=is_guess)
+            except ThresholdMoves as error:
+                raise moving_threshold(self.structure.inputs[error.node]) from None
             if not finding.is_verified:
                 # A guess that has not failed is still the best model when the budget ends.
                 is_unrefuted = task.log.was_cut and not finding.is_rough
@@ -248,7 +253,7 @@ class FrugalExp(Experimenter):
         found = self._structure_of(banded, result)
         self._ends, self.network_error_ = model.ends, result.table_error
         self.report_ = replace(
-            report_of(given, found, result, 1, finding.grid.tolerance, ()),
+            report_of(given, found, result, 1, max(finding.grid.tolerance, task.tolerance), ()),
             precision={n: a.step for n, a in zip(names, axes, strict=True) if n in given.ranges},
             widest_missed={names[node]: width for node, width in conclusion.untested.items()},
         )
@@ -256,7 +261,9 @@ class FrugalExp(Experimenter):
         if model.formula is not None:
             self.formula_ = named_formula(model.formula, banded)
         examples = cells_of(task.examples, model.bands)[:, [*model.inputs]]
-        self._keep(found, result.function, result.net, examples, caveats)
+        lists = (n for n in model.inputs if axes[n].is_ordered and names[n] not in given.ranges)
+        shares = {names[node]: axes[node].prior(model.bands[node]) for node in lists}
+        self._keep(found, result.function, result.net, examples, caveats, shares=shares)
         self._model = replace(model, function=self.function_)
 
     def _learn(self, task: Task) -> Result:

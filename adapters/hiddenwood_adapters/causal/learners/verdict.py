@@ -113,6 +113,15 @@ def _check_digits(log: NumericLog, off: float, tolerance: float) -> None:
         )
 
 
+def moving_threshold(name: str) -> InputError:
+    return InputError(
+        f"A threshold of {name!r} moves with another input, so no bands can hold it. A floor, a "
+        "cap or a rule on a sum, a product or a ratio does that, as does the larger of two "
+        "amounts. Make that sum, product or ratio an input, or learn each amount before the floor "
+        f"or cap is applied. If the answers are rounded or imprecise, pass tolerance. {KEPT}"
+    )
+
+
 def check_finding(structure: Structure, finding: Finding, *, has_budget: bool) -> None:
     """As `check_result`, for the search for thresholds and formulas."""
     log = finding.grid.log
@@ -145,7 +154,8 @@ def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Concl
     if conclusion.attempt and not result.wiring:
         check_result(structure, conclusion.attempt, has_budget=False)
     if isinstance(log, NumericLog):
-        _check_digits(log, result.misfit, 2 * grid.tolerance if grid.tolerance > EXACT else 0)
+        tolerance = max(grid.tolerance, grid.allowed)
+        _check_digits(log, result.misfit, 2 * tolerance if tolerance > EXACT else 0)
     if finding.attempt and finding.attempt.result.may_miss_states:
         found.append(_unseen(structure, finding.attempt))
     if grid.has_curves:
@@ -154,6 +164,10 @@ def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Concl
             f"{grid.tolerance:.1g} of the largest answer. {off} To accept that, and save "
             "experiments, pass such a tolerance."
         )
+    # An answer and the model may each be off by the tolerance, but no further.
+    is_given = isinstance(log, NumericLog) and EXACT < grid.tolerance <= grid.allowed
+    if is_given and result.misfit > 2 * grid.allowed * grid.size:
+        found.append(f"{off} That is more than the tolerance explains.")
     if result.table_error:
         found.append(
             f"No tables of a workable size hold the learned function: network_ differs from the "

@@ -98,4 +98,5 @@ def _notes(fields: dict[str, Any]) -> Notes:
         tuple(map(dict, fields.get("excluded", ()))),
         str(fields.get("label", "")),
         tuple(map(str, fields.get("formula", ()))),
+        tuple(map(float, fields.get("shares", ()))),
     )

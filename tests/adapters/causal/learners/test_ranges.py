@@ -225,10 +225,135 @@ def test_a_given_wiring_is_kept_and_a_wrong_one_is_refused():
         hw.FrugalExp(hw.Structure({"y": ["h", "b"], "h": ["a", "c"]}, states)).fit(program)
 
 
-def test_a_threshold_that_moves_with_another_input_is_refused():
-    states = {"debt": hw.Range(0, 100), "income": hw.Range(1, 100), "y": 2}
-    with pytest.raises(hw.InputError, match="ratio an input"):
-        hw.WiringLearner(states, "y").fit(lambda s: (s.debt / s.income > 0.4).astype(int))
+@pytest.mark.parametrize("seed", sweeps.sweep(range(10), 1))
+@pytest.mark.parametrize(
+    ("outcome", "program"),
+    [
+        (2, lambda s: (s.kg / (1 + s.km) > 0.04).astype(int)),
+        (float, lambda s: 0.2 * np.maximum(s.km - s.kg, 0)),
+        (float, lambda s: np.maximum(5, 2 + 1.2 * s.kg + 0.02 * s.km)),
+        (float, lambda s: np.maximum(5, 2 + 1.2 * s.kg + 0.02 * s.km).round(2)),
+        (float, lambda s: np.maximum(8, 0.02 * s.kg * s.km)),
+        (float, lambda s: 2 * np.maximum(s.kg, s.km / 500)),
+        (float, lambda s: 5.0 * (30 * s.kg + s.km < 100) + (s.kg > 15)),
+    ],
+)
+def test_a_threshold_that_moves_with_another_input_is_soon_refused(outcome, program, seed):
+    states = {"kg": hw.Range(0, 30), "km": hw.Range(0, 1000), "y": outcome}
+    learner = hw.WiringLearner(states, "y", random_state=seed)
+    with pytest.raises(hw.InputError, match=r"moves with another input.*ratio an input"):
+        learner.fit(program)
+    assert learner.n_experiments_ < 1000
+
+
+def test_a_threshold_that_moves_with_a_small_count_is_found_for_each_count():
+    states = {"n": hw.Range(1, 8, step=1), "price": hw.Range(1, 100), "y": float}
+    program = programs.Program(states, lambda s: s.n * s.price + 4.99 * (s.n * s.price < 25))
+    settings = trial_settings(program)
+    np.testing.assert_allclose(learned(program).predict(settings), program.answer(settings))
+
+
+def test_a_decision_with_few_cells_is_right_in_each_of_them():
+    states = {"t": hw.Range(30, 43, step=0.1), "pulse": hw.Range(30, 200, step=1)}
+    states |= {"rate": hw.Range(5, 60, step=1), "co2": hw.Range(10, 80)}
+    states |= {"cells": hw.Range(0, 40), "young": hw.Range(0, 50), "y": ["no", "yes"]}
+
+    def sirs(s):
+        blood = (s.cells > 12) | (s.cells < 4) | (s.young > 10)
+        signs = [(s.t > 38) | (s.t < 36), s.pulse > 90, (s.rate > 20) | (s.co2 < 32), blood]
+        return np.where(np.sum(signs, axis=0) >= 2, "yes", "no")
+
+    program = programs.Program(states, sirs)
+    learner, settings = learned(program), trial_settings(program)
+    assert (learner.predict(settings) == sirs(settings)).all()
+    asked = pd.DataFrame(
+        {n: np.digitize(learner.log_[n], own) for n, own in learner.bands_.items()}
+    )
+    assert (
+        len(asked.drop_duplicates()) >= 140
+    )  # of 144; a threshold itself may count to either side
+
+
+@pytest.mark.parametrize("step", [3, 5])
+def test_a_step_beside_a_curve_is_in_its_place_and_all_is_within_the_tolerance(step):
+    states = {"x": hw.Range(0, 100), "a": hw.Range(0, 100, step=1), "y": float}
+    program = programs.Program(
+        states, lambda s: 10 * np.sqrt(s.x + 1) + 30 * (s.x > 33.3) + step * (s.a >= 65)
+    )
+    learner, settings = learned(program, seed=1, tolerance=0.01), trial_settings(program, 2000)
+    truth = program.answer(settings)
+    assert learner.bands_["a"] == [65]
+    assert np.abs(learner.predict(settings) - truth).max() <= 0.01 * truth.max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_formula_from_whole_cents_has_the_programs_own_numbers(seed):
+    states = {"t": hw.Range(-20, 40, step=0.5), "kg": hw.Range(0, 30), "far": 2, "y": float}
+
+    def price(s):
+        charge = 3 + 0.47 * np.maximum(s.kg - 2, 0) + 4 * (s.kg > 20)
+        return charge * np.where(s.far == "1", 1.35, 1) + 2 * (s.t < -4.5)
+
+    exact, rounded = (
+        hw.analyze(learned(programs.Program(states, each), seed=seed)).formula()
+        for each in (price, lambda s: price(s).round(2))
+    )
+    assert rounded == exact
+
+
+def test_a_step_of_one_cent_is_kept():
+    states = {"x": hw.Range(0, 100), "a": hw.Range(0, 100, step=1), "c": 2, "y": float}
+    learner = hw.WiringLearner(states, "y", random_state=0)
+    learner.fit(lambda s: (1.2345 * s.x + 0.01 * (s.a > 50) + 0.02 * (s.c == "1")).round(2))
+    assert learner.bands_ == {"x": [], "a": [51]}
+    prices = learner.predict({"x": [0, 0, 0], "a": [50, 51, 51], "c": ["0", "0", "1"]})
+    assert prices.tolist() == pytest.approx([0, 0.01, 0.03])
+
+
+@pytest.mark.parametrize(
+    ("values", "mean"),
+    [
+        (hw.Range(0, 100), 0.5),
+        (hw.Range(0, 100, step=2), 30 / 51),
+        ([*range(20), 95, 100], 15 / 22),
+    ],
+)
+def test_uniform_priors_count_values_alike_and_not_bands(values, mean, tmp_path):
+    learner = hw.WiringLearner({"x": values, "y": float}, "y")
+    hw.write_network(learner.fit(lambda s: np.maximum(s.x - 90, 0)).network_, tmp_path / "y.bif")
+    for source in learner, hw.read_network(tmp_path / "y.bif"):
+        assert hw.analyze(source, priors="uniform").mean == pytest.approx(mean)
+
+
+def test_structural_importance_counts_values_alike_and_not_bands():
+    learner = hw.WiringLearner({"a": hw.Range(0, 100), "h": ["no", "yes"], "y": ["no", "yes"]}, "y")
+    learner.fit(lambda s: np.where((s.a > 90) & (s.h == "yes"), "yes", "no"))
+    assert hw.analyze(learner, priors="uniform").probability == pytest.approx(0.05)
+    assert hw.analyze(learner).importance().structural_birnbaum["h"] == pytest.approx(0.1)
+
+
+def test_the_best_setting_keeps_a_fixed_number_in_a_band_or_on_a_ramp():
+    states = {"x": hw.Range(0, 10), "a": hw.Range(0, 100, step=1), "y": float}
+    analysis = hw.analyze(hw.WiringLearner(states, "y").fit(lambda s: (s.x - 3) * (s.a > 50)))
+    assert analysis.best_setting({"a": 70}) == {"x": 10, "a": 70}
+    assert analysis.best_setting({"x": 2.5}) == {"x": 2.5, "a": 0}
+    assert analysis.best_setting({"x": 3.5}) == {"x": 3.5, "a": 51}
+    for question in analysis.best_setting, analysis.value_at:
+        with pytest.raises(hw.InputError, match=r"'x' cannot be 11\. Its range is 0 to 10"):
+            question({"x": 11})
+
+
+@pytest.mark.parametrize("suffix", ["bif", "xmlbif", "net"])
+def test_a_file_keeps_the_formula_of_a_number(suffix, tmp_path):
+    states = {"n": hw.Range(0, 100, step=1), "price": hw.Range(0, 50), "m": 2, "y": float}
+    learner = hw.WiringLearner(states, "y", random_state=0).fit(
+        lambda s: (
+            s.n * s.price * (1 - 0.1 * (s.n >= 50)) * (1 - 0.05 * (s.m == "1")) + 5 * (s.n < 10)
+        )
+    )
+    hw.write_network(learner.network_, tmp_path / f"y.{suffix}")
+    network = hw.read_network(tmp_path / f"y.{suffix}")
+    assert hw.analyze(network).formula() == hw.analyze(learner).formula()
 
 
 @pytest.mark.parametrize("budget", [0, 10, 70])

@@ -67,7 +67,7 @@ def find_arithmetic(
         # In another context, an input may have other thresholds.
         grid.scan(splitter.lines)
         if (grid.version, grid.tolerance) == before:
-            return normal_form(found, grid.tolerance, grid.size)
+            return normal_form(found, grid.tolerance, grid.size, grid.least_change)
 
 
 class _Splitter:

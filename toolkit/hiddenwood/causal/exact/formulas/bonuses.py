@@ -73,7 +73,7 @@ def _from_cell(
     if not in_box.any() or not is_box or np.ptp(rest[in_box]) > 100 * EXACT * size:
         return None
     terms = (Term(node, tuple(each.tolist())) for node, each in zip(inputs, effects, strict=True))
-    points = normal_form(Sum(centre, tuple(terms)), EXACT, size)
+    points = normal_form(Sum(centre, tuple(terms)), EXACT, size, 2 * EXACT * size)
     points = points if isinstance(points, Sum) else Sum(0, (points,))
     switches = (
         Term(node, tuple(map(float, each))) for node, each in zip(inputs, flags, strict=True)

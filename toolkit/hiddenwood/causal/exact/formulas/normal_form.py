@@ -20,9 +20,12 @@ _LARGEST = np.array(sorted(range(50, 400), key=lambda each: abs(each - 100))) / 
 _DIGITS = 11  # A few steps of arithmetic leave so many of a float's 16 digits sound.
 
 
-def normal_form(number: Number, tolerance: float, size: float) -> Number:
-    """The formula without idle parts. Its values may be off by `tolerance` times their `size`."""
-    return _rounded(_arranged(_pruned(number, 2 * tolerance * size), tolerance), size)
+def normal_form(number: Number, tolerance: float, size: float, idle: float) -> Number:
+    """The formula without the terms that vary by at most `idle`.
+
+    Its values may be off by `tolerance` times their `size`.
+    """
+    return _rounded(_arranged(_pruned(number, idle), tolerance), size)
 
 
 def in_own_units(number: Number, bands: Mapping[int, Bands]) -> Number:
@@ -118,7 +121,11 @@ def _scale(rate: Number, tolerance: float) -> float:
     )
     scales = np.append(1 / np.array(ones), _LARGEST / largest)
     scaled = scales[:, None] * numbers
-    is_short = np.abs(scaled - scaled.round(2)).max(axis=1) < np.clip(4 * tolerance, 1e-9, 1e-4)
+    misses = np.abs(scaled - scaled.round(2)).max(axis=1)
+    is_short = misses < np.clip(4 * tolerance, 1e-9, 1e-4)
+    # Among the few scales that make a number 1, a near miss is too rare to be chance.
+    nearest = misses[: len(ones)].argmin()
+    is_short[nearest] |= misses[nearest] < min(4 * tolerance, 1e-3)
     return float(scales[is_short.argmax()] if is_short.any() else 1 / largest)
 
 

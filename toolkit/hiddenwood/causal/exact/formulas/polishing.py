@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.exact.accuracy import EXACT
 from hiddenwood.causal.exact.formulas.normal_form import normal_form
 from hiddenwood.causal.formula import Number, Sum, Term, terms_of
 
@@ -19,26 +20,32 @@ _LEEWAY = 1.1  # Rounder numbers may raise the root mean square error by this fa
 
 
 def polished(
-    number: Number, messages: Sequence[Floats], answers: Floats, tolerance: float
+    number: Number, messages: Sequence[Floats], answers: Floats, tolerance: float, idle: float
 ) -> Number:
-    """The formula with numbers that fit these answers. `tolerance` is a share of the largest."""
+    """The formula with numbers that fit these answers. The last two are as for `normal_form`."""
+    # A sum's constant is fitted as a term of a further input, which has only one state.
+    extra, size = len(messages), np.abs(answers).max()
+    messages = [*messages, np.ones((1, len(answers)))]
 
     def error(formula: Number) -> float:
         return float(np.linalg.norm(formula(messages) - answers))
 
+    number = _constants_as_terms(number, extra)
+    number = _fitted(number, list(range(len(terms_of(number)))), messages, answers)
+    number = _constants_as_terms(normal_form(number, tolerance, size, idle), extra)
+    # The fit follows some of the rounding, and so may be nearer to the answers than the truth is.
+    of_truth = min(tolerance * size, 4 * idle) * np.sqrt(len(answers) / 12)
+    allowed = _LEEWAY * max(error(number), of_truth)
     free = list(range(len(terms_of(number))))
-    number = normal_form(_fitted(number, free, messages, answers), tolerance, np.abs(answers).max())
-    allowed = _LEEWAY * error(number) + 1e-12 * np.linalg.norm(answers)
-    free = list(range(len(terms_of(number))))
-    for place in free[::-1]:
+    is_constant = [term.input == extra for term in terms_of(number)]
+    for place in sorted(free, key=lambda place: (is_constant[place], -place)):
         term, others = terms_of(number)[place], [each for each in free if each != place]
         for decimals in range(4):
             rounded = _with_values(number, term, np.round(term.values, decimals))
             if error(rounded := _fitted(rounded, others, messages, answers)) <= allowed:
                 number, free = rounded, others
                 break
-    rivals = (_with_constants(number, decimals) for decimals in range(4))
-    return next((each for each in rivals if error(each) <= _LEEWAY * allowed), number)
+    return normal_form(number, EXACT, size, idle)
 
 
 def _fitted(number: Number, free: list[int], messages: Sequence[Floats], answers: Floats) -> Number:
@@ -55,13 +62,12 @@ def _fitted(number: Number, free: list[int], messages: Sequence[Floats], answers
     return number
 
 
-def _with_constants(number: Number, decimals: int) -> Number:
-    """The formula in which the constant of each sum is rounded."""
+def _constants_as_terms(number: Number, node: int) -> Number:
     if isinstance(number, Term):
         return number
-    parts = tuple(_with_constants(part, decimals) for part in number.parts)
+    parts = tuple(_constants_as_terms(part, node) for part in number.parts)
     if isinstance(number, Sum):
-        return Sum(round(number.constant, decimals), parts)
+        return Sum(0.0, (*parts, Term(node, (number.constant,))))
     return replace(number, parts=parts)
 
 

@@ -98,12 +98,7 @@ class Axis:
         """The mean weight of each state, when all values count alike."""
         if not isinstance(self.values, Range):
             return np.asarray(bands.weights(self.values).mean(axis=1))
-        # A state gets its band and half of the way to each neighbour. With a step, the range's two
-        # ends get half a step more, as every other value does.
-        borders = bands.firsts[1:] / 2 + bands.lasts[:-1] / 2
-        margin = 0 if self.is_continuous else self.step / 2
-        shares = np.diff([self.ends[0] - margin, *borders, self.ends[1] + margin])
-        return np.asarray(shares / shares.sum())
+        return bands.shares(0 if self.is_continuous else self.step)
 
 
 def uniform(axes: Sequence[Axis], count: int, rng: np.random.Generator) -> Floats:

@@ -31,9 +31,7 @@ class Conclusion:
     model: Model  # It has a network now.
     result: Result  # Its errors are in the outcome's own units.
     attempt: Attempt | None  # the run of the learner of tables that made the network, if one did
-    untested: dict[
-        int, float
-    ]  # for each ordered input, the widest band that could have been missed
+    untested: dict[int, float]  # by ordered input, the widest band that could have been missed
     share_off: float  # of varied settings, at which the network differs from the model
 
 
@@ -82,15 +80,17 @@ def conclude(task: Task, finding: Finding, learn: Learn, *, is_wired: bool) -> C
 
 
 def _polished(model: Model, grid: Grid) -> Model:
-    """The model fitted to all answers, if they are imprecise and that leaves it no worse."""
+    """The model fitted to all answers, if they are imprecise and that does no harm."""
     if grid.tolerance == EXACT or model.formula is None or isinstance(model.formula, Decision):
         return model
     if sum(grid.n_states) > _MOST_POLISHED:
         return model
     settings, answers = grid.settings, grid.answers
-    formula = polished(model.formula, grid.messages(settings), answers[:, 0], grid.tolerance)
-    rivals = replace(model, formula=formula), model
-    return min(rivals, key=lambda each: distances(each(settings), answers).max())
+    messages = grid.messages(settings)
+    formula = polished(model.formula, messages, answers[:, 0], grid.tolerance, grid.least_change)
+    rival = replace(model, formula=formula)
+    before, after = (distances(each(settings), answers).max() for each in (model, rival))
+    return rival if after <= max(before, grid.slack / 2) else model
 
 
 def _with_tables(

@@ -6,6 +6,7 @@ stays the same for as long as it can, so that earlier answers remain of use when
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 
@@ -13,12 +14,20 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bands import Bands
 from hiddenwood.causal.exact.accuracy import EXACT, NOTICEABLE, visible_rounding
 from hiddenwood.causal.exact.answers import AnswerLog, all_certain
-from hiddenwood.causal.exact.thresholds import lines
+from hiddenwood.causal.exact.numeric import NumericLog
+from hiddenwood.causal.exact.thresholds import lines, moving
 from hiddenwood.causal.exact.thresholds.axis import Axis, last_place
 from hiddenwood.ranges import Range
 
 _MOST_ON_A_CURVE = 1000  # So many values follow a parabola to a millionth of its height.
+_FINER = 5  # Precise answers are followed so much more closely, since the terms' errors add up.
 _LONG_LINE = 64  # Ten bends take fewer values. After so many, rounded answers are suspected.
+# Only a sum or a product may have more jumps than this in one range. An input with no more values
+# can have a case for each, so another input's threshold may move with it.
+MOST_JUMPS = 32
+_MOST_MOVES = (
+    2  # Two slight changes in a row may each pass a threshold by chance, but hardly three.
+)
 _FLOAT32 = 4 * float(np.finfo(np.float32).eps)  # the error of a few operations in single precision
 
 
@@ -39,12 +48,18 @@ class Grid:
 
     def __init__(self, axes: Sequence[Axis], log: AnswerLog, tolerance: float) -> None:
         self.axes, self.log = axes, log
-        self.tolerance = max(tolerance, EXACT)  # It grows if rounding or a curve calls for that.
-        self.has_curves = False  # whether it has grown for a curve
+        self.allowed = max(tolerance, EXACT)  # the caller's tolerance
+        is_finer = isinstance(log, NumericLog) and any(axis.is_ordered for axis in axes)
+        # It grows if rounding, noise or a curve calls for that.
+        self.tolerance = max(tolerance / _FINER if is_finer else tolerance, EXACT)
+        self.is_strict = True  # whether a model is held to the finer tolerance, as the lines are
+        self.has_curves = False  # whether it has grown for a curve, past what is allowed
         self.size = 0.0  # of the largest answer
         self.version = 0  # It counts the changes of the bands.
         self._answers: dict[bytes, Floats] = {}
         self._lines: dict[tuple[int, bytes], _Line] = {}
+        self._tested: list[set[float]] = [set() for _ in axes]  # thresholds that were nudged
+        self.n_finds = [0] * len(axes)  # by input, the lines with a threshold in a new place
         self._favoured: list[list[float]] = [[] for _ in axes]  # earlier representatives
         self.bands = [_bands_of(axis, []) for axis in axes]
         self._representatives = [self._represented(node) for node in range(len(axes))]
@@ -63,13 +78,27 @@ class Grid:
         return 2 * self.tolerance * self.size
 
     @property
+    def least_change(self) -> float:
+        """Answers that differ by more have different truths, even if that is within the slack.
+
+        Where rounding is the only imprecision, equal truths give equal answers.
+        """
+        if self.tolerance <= self.allowed or self.has_curves:
+            return self.slack
+        step = visible_rounding(self.answers, self.size or 1) * self.size
+        return min(step / 4, self.slack) or self.slack
+
+    @property
     def goal(self) -> float:
         """The largest error at which a model agrees with an answer, in the answers' units.
 
         A formula of twenty terms can be off by twenty times the imprecision of one answer. But as
         in `accuracy_goal`, a noticeable error is never excused by much more than the tolerance.
         """
-        magnified = min(20 * self.tolerance, max(NOTICEABLE, 5 * self.tolerance))
+        if self.is_strict and self.tolerance < self.allowed:
+            return max(self.allowed, 100 * EXACT) * self.size
+        tolerance = max(self.tolerance, self.allowed)
+        magnified = min(20 * tolerance, max(NOTICEABLE, 5 * tolerance))
         return max(magnified, 100 * EXACT) * self.size
 
     @property
@@ -202,6 +231,67 @@ class Grid:
         return settings
 
     def _follow(self, chosen: list[_Line]) -> None:
+        """Search some lines, and test that their thresholds stay put if the context is nudged."""
+        self._settle(chosen)
+        tests = []
+        for line in chosen:
+            tested = self._tested[line.input]
+            marks = [mark for mark in self._marks(line) if mark.values[1] not in tested]
+            tested.update(mark.values[1] for mark in marks)
+            # A threshold may also move with the other inputs' bands, which no nudge leaves.
+            self.n_finds[line.input] += bool(marks)
+            if self.n_finds[line.input] > MOST_JUMPS:
+                raise moving.ThresholdMoves(line.input)
+            steps = moving.nudge(self.axes, self.bands, line.context, self.tolerance)
+            steps[line.input] = 0
+            if marks and steps.any():
+                tests.append((line, marks, steps))
+        if not tests:
+            return
+        # Asking for all at once saves rounds.
+        self.ask(np.vstack([part for test in tests for part in self._nudged(*test)]), "probe")
+        is_fine = np.array([axis.count(*np.array(axis.ends)) > MOST_JUMPS for axis in self.axes])
+        for line, marks, steps in tests:
+            if self._stays(line, marks, steps):
+                continue
+            # A threshold may exist only in a corner, which a whole nudge would leave.
+            for scale in 1, -1, 1 / 8, -1 / 8:
+                self._pursue(line, scale * steps * is_fine, _MOST_MOVES)
+            for sign in 1, -1:
+                self._pursue(line, sign * steps * ~is_fine, MOST_JUMPS)
+
+    def _pursue(self, line: _Line, steps: Floats, most_moves: int) -> None:
+        """Move the context by these steps for as long as that takes a threshold to a new place."""
+        for n_moves in count(1):
+            if self._stays(line, self._marks(line), steps):
+                return
+            node, version = line.input, self.version
+            knots = [end for piece in line.pieces for end in piece[:2]]
+            values = [*lines.scan(self.axes[node]), *knots]
+            line = self._line(node, self._moved(line.context, steps), values)
+            self._settle([line])
+            if self.version == version:
+                return
+            if n_moves > most_moves:
+                raise moving.ThresholdMoves(node)
+
+    def _marks(self, line: _Line) -> list[moving.Mark]:
+        return moving.marks(*self._course(line), line.pieces, self.slack)
+
+    def _stays(self, line: _Line, marks: list[moving.Mark], steps: Floats) -> bool:
+        pairs = zip(marks, self._nudged(line, marks, steps), strict=True)
+        return all(mark.shows_in(self.ask(settings, "probe")) for mark, settings in pairs)
+
+    def _nudged(self, line: _Line, marks: list[moving.Mark], steps: Floats) -> list[Floats]:
+        """For each mark, the settings of its values once the line's context has moved."""
+        context = self._moved(line.context, steps)
+        return [self._points(_Line(line.input, context, {*mark.values})) for mark in marks]
+
+    def _moved(self, setting: Floats, steps: Floats) -> Floats:
+        triples = zip(self.axes, setting, steps, strict=True)
+        return np.array([axis.moved(value, n) if n else value for axis, value, n in triples])
+
+    def _settle(self, chosen: list[_Line]) -> None:
         """Search some lines side by side until all are known, and then update the bands."""
         unfinished, tolerance = chosen, self.tolerance
         try:
@@ -219,7 +309,7 @@ class Grid:
             if len(line.values) < 2:
                 continue
             axis, x, y = self._course(line)
-            line.pieces = lines.pieces(axis, x, y, self.slack)
+            line.pieces = lines.pieces(axis, x, y, self._slack_of(y))
             if y.shape[1] > 1 and all_certain(y):  # A state jumps, even if it is not known where.
                 ends = np.array([piece.high for piece in line.pieces])
                 pairs = zip(axis.moved(ends, -np.ones(1)), ends, strict=True)
@@ -235,14 +325,20 @@ class Grid:
         points = self._points(line)
         return self.axes[line.input], points[:, line.input], self.ask(points, "search")
 
+    def _slack_of(self, y: Floats) -> float:
+        """Rounding blurs a ramp, but it does not hide a step of one cent in a flat line."""
+        return self.least_change if lines.has_lone_steps(y) else self.slack
+
     def _extend(self, line: _Line, n_lines: int) -> bool:
         """Give a line its next values, and say if it has any. The tolerance may have to grow."""
         axis, x, y = self._course(line)
+        if self.tolerance < self.allowed and lines.is_rough(x, y):
+            self.tolerance = self.allowed
         # All curves together get a third of the budget, which leaves room for the rest of the work.
         share = (self.log.budget or np.inf) / 3 / n_lines
         most = min(max(share, _LONG_LINE / 2), _MOST_ON_A_CURVE)
         most = most if isinstance(axis.values, Range) else len(axis.values)  # A list is finite.
-        while values := lines.next_values(axis, x, y, self.slack):
+        while values := lines.next_values(axis, x, y, self._slack_of(y)):
             if len(x) + len(values) <= min(_LONG_LINE, most):
                 break
             rounding = self.rounding()
@@ -252,7 +348,7 @@ class Grid:
             elif len(x) + len(values) > most and lines.is_curved(y, self.slack):
                 typical = np.median(lines.bends(x, y)) / self.size / 2
                 self.tolerance = float(f"{max(2 * self.tolerance, typical):.1g}")
-                self.has_curves = True
+                self.has_curves = self.tolerance > self.allowed
             else:
                 break
         is_new = not line.values.issuperset(values)

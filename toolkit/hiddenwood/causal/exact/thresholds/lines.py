@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
-from hiddenwood.causal.exact.accuracy import visible_rounding
+from hiddenwood.causal.exact.accuracy import EXACT, visible_rounding
 from hiddenwood.causal.exact.thresholds.axis import Axis, last_place, roundest
 
 # A first scan tries these shares of the range. They are uneven, so that even stairs do not pass for
@@ -24,6 +24,7 @@ _SHORT_LIST = 64  # A list of up to so many values is scanned whole, as its numb
 _SHORT_RAMP = 4  # A rise over up to so many steps is written as that many thresholds.
 FINEST_STAIRS = 256  # A ramp is tried at two values so near that this many stairs would show.
 _FEW_STEPS = 16  # Bisecting so many takes four experiments, which leaves little to save.
+_FEW_REVERSALS = 6  # Two jumps on a curve reverse the line's bending up to so many times.
 _MOST_RAMPS = 8  # A line with more, and with nothing flat, is taken for a curve.
 
 
@@ -104,6 +105,20 @@ def bends(x: Floats, y: Floats) -> Floats:
         on_right *= np.maximum(np.diff(x) / (x[np.minimum(after, len(x) - 1)] - x[1:]), 1)
     on_left[before < 0], on_right[after >= len(x)] = np.inf, np.inf
     return np.minimum(on_left, on_right)
+
+
+def is_rough(x: Floats, y: Floats) -> bool:
+    """Whether the line often bends to and fro, as noise and stairs do and curves do not."""
+    turns = np.diff(np.diff(y[:, -1]) / np.diff(x))
+    turns[np.abs(turns) * np.diff(x)[1:] <= EXACT * np.abs(y).max()] = 0
+    reversals = turns[1:] * turns[:-1] < 0
+    return bool(reversals.sum() > max(_FEW_REVERSALS, len(reversals) / 3))
+
+
+def has_lone_steps(y: Floats) -> bool:
+    """Whether the answer never changes in two neighbouring stretches, as it does on a ramp."""
+    changes = ~_is_flat(y, EXACT * np.abs(y).max())
+    return not (changes[1:] & changes[:-1]).any()
 
 
 def is_curved(y: Floats, slack: float) -> bool:

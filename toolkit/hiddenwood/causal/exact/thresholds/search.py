@@ -23,17 +23,17 @@ from hiddenwood.causal.exact.numeric import NumericLog
 from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.exact.thresholds import draws
 from hiddenwood.causal.exact.thresholds.axis import Axis, uniform
-from hiddenwood.causal.exact.thresholds.grid import Grid
+from hiddenwood.causal.exact.thresholds.grid import MOST_JUMPS, Grid
 from hiddenwood.causal.exact.thresholds.model import Model, distances
 from hiddenwood.causal.exact.thresholds.on_cells import Learn, learn_cells
 from hiddenwood.causal.exact.thresholds.tester import LEAST_CHECKS, Tester
 from hiddenwood.causal.formula import Decision, Formula, Score, Sum, Term
 from hiddenwood.ranges import Range
 
-# Only a sum or a product may have more jumps than this in one range, or more states in all. In any
-# other model, so many are the sign of a threshold that moves with another input.
-_MOST_JUMPS, _MOST_BANDS = 32, 300
-_MOST_WITH_RAMPS = 3  # A bend that moves with another input gives each fit new ramps.
+# Only a sum or a product may have more bands than this in all. In any other model, so many are the
+# sign of a threshold that moves with another input.
+_MOST_BANDS = 300
+_MOST_WITH_RAMPS = 3  # A bend that moves with another input gives each fit or line new ramps.
 _N_STARTS = 8  # The scan starts from the largest of so many answers, where no factor is likely 0.
 _N_REPAIRS = 6  # So many wrong answers are looked into before a new fit, which may mend the rest.
 _FEW_ANSWERS, _MANY_ANSWERS = 8, 64  # A number with few values is likelier a decision than a sum.
@@ -81,7 +81,7 @@ def search(
     """Learn a system of these inputs. The task's log and examples hold values, and not states.
 
     `learn` is the learner of tables that serves where no formula fits. With `is_guess`, only the
-    cheapest kind of formula is tried.
+    cheapest kind of formula is tried. Raises `ThresholdMoves` if no bands can hold the system.
     """
     work = _Search(task, Grid(axes, task.log, task.tolerance), learn)
     try:
@@ -116,6 +116,10 @@ class _Search:
         grid.scan((node, self._base) for node in range(wiring.n_inputs))
         if is_numeric:
             yield partial(self._arithmetic, 0)
+            # Imprecision that no line has shown may still hide a sum or a product.
+            if grid.tolerance < grid.allowed:
+                grid.is_strict = False
+                yield partial(self._arithmetic, 0)
             if self._n_distinct() <= _FEW_ANSWERS:
                 yield partial(self._decision, MOST_RULES)
             yield partial(self._arithmetic, _DEEPEST_CASES)
@@ -161,7 +165,7 @@ class _Search:
         pairs = zip(self.grid.axes, self.grid.bands, strict=True)
         ranged = [bands for axis, bands in pairs if isinstance(axis.values, Range)]
         n_jumps = max((np.count_nonzero(~bands.ramps[1:]) for bands in ranged), default=0)
-        return bool(n_jumps > _MOST_JUMPS or sum(map(len, ranged)) > _MOST_BANDS)
+        return bool(n_jumps > MOST_JUMPS or sum(map(len, ranged)) > _MOST_BANDS)
 
     def _n_distinct(self) -> int:
         return len(np.unique(np.round(self.grid.answers / (self.grid.goal or 1))))
@@ -171,7 +175,9 @@ class _Search:
         grid, log = self.grid, self.grid.log
         self._find_thresholds()
         self._n_with_ramps += grid.has_ramps
-        if self._has_too_many_bands() or self._n_with_ramps > _MOST_WITH_RAMPS:
+        pairs = zip(grid.n_finds, grid.bands, strict=True)
+        counts = [self._n_with_ramps, *(count for count, bands in pairs if bands.ramps.any())]
+        if self._has_too_many_bands() or max(counts) > _MOST_WITH_RAMPS:
             return None
 
         def oracle(cells: Ints, kind: str) -> Floats:

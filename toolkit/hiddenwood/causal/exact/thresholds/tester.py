@@ -4,8 +4,10 @@
 the model is, and so their errors are the ones reported.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -70,8 +72,18 @@ class Tester:
         yield "known", grid.settings
         is_decision = grid.is_certain or isinstance(model.formula, Decision)
         yield from self._of_a_decision(model) if is_decision else self._of_a_number(model)
+        # Where that costs less than the work so far, every cell is given an answer.
+        has_few_cells = math.prod(grid.n_states) <= len(grid.settings)
+        if has_few_cells and len(cells := self._unanswered_cells()):
+            yield "probe", grid.settings_of(cells)
         # Answers from elsewhere come last, so that a resumed search first retraces its own steps.
         yield "known", grid.log.settings.astype(float)
+
+    def _unanswered_cells(self) -> Ints:
+        grid = self._grid
+        answered = {*map(tuple, grid.cells(grid.settings).tolist())}
+        every = product(*map(range, grid.n_states))
+        return np.array([cell for cell in every if cell not in answered], dtype=int)
 
     def _of_a_number(self, model: Model) -> Iterator[tuple[str, Floats]]:
         grid, rng = self._grid, self._rng
@@ -85,6 +97,9 @@ class Tester:
         extremes = draws.extreme_cells(grid, model, n_probes // 4, rng)
         cells = np.vstack([extremes, draws.new_pairs(grid, n_probes - len(extremes), rng)])
         probes = draws.within(grid, cells, rng, grid.settings)
+        if any(axis.is_ordered for axis in grid.axes):
+            # A rule on a sum or a product of inputs shows first where all are lowest or highest.
+            probes[-2:] = np.transpose([axis.ends for axis in grid.axes])
         yield from (("probe", probes[part]) for part in batches(n_probes, _BATCH))
         yield "check", self._natural(n_checks // 3)
         yield "check", draws.filling(grid, model, n_checks - n_checks // 3, rng)
