@@ -35,7 +35,7 @@ def assess(
     if question.threshold is None:
         choice, filling = predictor.final_choices(values), filling.choosing
     else:
-        choice = question.choose(predictor, answers)
+        choice = question.choose(predictor, answers, predictor.filled(values).any(axis=1))
     is_several = len(question.labels) > 2
     prediction = answers[np.arange(len(values)), choice if is_several else -1]
 

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.arrays import SUM_ROUNDING, Bools, Floats, Ints
 from hiddenwood.errors import InputError, check_share, listing
-from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.base import SINGLE_ROUNDING, Predictor
 
 # The price of each column, or of each tuple of columns that come together.
 Costs: TypeAlias = Mapping[Any, float] | None
@@ -37,17 +37,26 @@ class Question:
         priced = dict(costs.items())
         for key, price in priced.items():
             if not (isinstance(price, Real) and 0 <= float(price) < math.inf):
-                raise InputError(f"The price of {key!r} must be 0 or more; got {price!r:.40}.")
+                raise InputError(
+                    f"The price of {key!r} must be 0 or more, and finite; got {price!r:.40}. "
+                    "Leave out what cannot be fetched."
+                )
         labels = np.array([False, True]) if predictor.classes is None else predictor.classes
         prices = np.array(list(priced.values()), dtype=float)
         reveals = _revealed(predictor, list(priced))
         return cls(list(priced), prices, reveals, _checked_threshold(predictor, threshold), labels)
 
-    def choose(self, predictor: Predictor, outputs: Floats) -> Ints:
-        """From (rows, outputs, ...) to the place of each decision among `labels`: (rows, ...)."""
+    def choose(self, predictor: Predictor, outputs: Floats, has_gaps: Bools | bool = False) -> Ints:
+        """From (rows, outputs, ...) to the place of each decision among `labels`: (rows, ...).
+
+        A forest's output often lies on the threshold, and rounding must not take it below. Sums
+        over gaps have single precision, and so have the chances that XGBoost gives.
+        """
         if self.threshold is None:
             return predictor.choose(outputs)
-        return (outputs[:, -1] >= self.threshold).astype(np.intp)
+        rounding = np.where(has_gaps | predictor.is_binary, SINGLE_ROUNDING, SUM_ROUNDING)
+        slack = rounding * max(abs(self.threshold), predictor.largest_term)
+        return np.asarray(outputs[:, -1] >= self.threshold - slack, dtype=np.intp)
 
 
 def _checked_threshold(predictor: Predictor, threshold: Any) -> float | None:

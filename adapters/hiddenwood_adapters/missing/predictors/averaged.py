@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import SUM_ROUNDING, Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood.missing.batching import by_groups
 from hiddenwood.missing.expected.expectation import Rows
@@ -168,10 +168,12 @@ def _rule_for_classes(model: SourceModel, probes: Probes) -> tuple[float | None,
     # Any threshold between these two gives the model's own class to every probe.
     low = chances[places == 0, 1].max(initial=0.0)
     high = chances[places == 1, 1].min(initial=1.0)
-    stated = [getattr(model.estimator, name, None) for name in ("best_threshold_", "threshold")]
-    for threshold in (model.interface.threshold, *stated, 0.5):
-        if isinstance(threshold, float) and low <= threshold <= high:
-            return threshold, False
+    given = [getattr(model.estimator, name, None) for name in ("best_threshold_", "threshold")]
+    # scikit-learn gives the second class at the threshold itself, where votes often lie.
+    stated = [each * (1 - SUM_ROUNDING) for each in given if isinstance(each, float)]
+    for threshold in (model.interface.threshold, *stated, 0.5, 0.5 - SUM_ROUNDING):
+        if isinstance(threshold, float) and low <= threshold < high:
+            return float(threshold), False
     return (float(low + high) / 2, False) if low < high else (None, True)
 
 

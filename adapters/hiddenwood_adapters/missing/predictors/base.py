@@ -35,6 +35,8 @@ from hiddenwood_adapters.missing.frames.columns import Columns
 # In the matrix, a gap that is filled in even in a kept column. Like R's NA, it is a NaN with bits
 # of its own, so it stays with its cell through every copy, and is to all other code a gap.
 UNKNOWN = np.uint64(0x7FF8_0000_0000_0001).view(np.float64)
+# A sum in single precision may be off by this share of its size.
+SINGLE_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -340,6 +342,11 @@ class Predictor(ABC):
     def n_outputs(self) -> int:
         no_rows = np.empty((0, len(self.columns)))  # Predicting those gives just the shape.
         return int(self.outputs(self.rows(no_rows)).shape[1])
+
+    @property
+    def largest_term(self) -> float:
+        """Of a sum that gives an output. Rounding grows with it, even where the terms cancel."""
+        return 0.0
 
     @property
     def is_binary(self) -> bool:

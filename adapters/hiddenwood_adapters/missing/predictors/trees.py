@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood.missing.density.bins import Ragged
 from hiddenwood.missing.density.coupling import Coupling
@@ -17,7 +18,7 @@ from hiddenwood.missing.expected.of_forest import ForestExpectation
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.snapshot import Snapshot
 from hiddenwood_adapters.missing.pipelines.binding import Binding
-from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.base import SINGLE_ROUNDING, Predictor
 
 # The exact kernel's dtype, by the option `precision`.
 PRECISIONS: dict[str, type] = {"single": np.float32, "double": np.float64}
@@ -44,6 +45,11 @@ class TreePredictor(Predictor):
     def description(self) -> str:
         summing = "imported exactly" if self.is_exact else "imported, and averaged over draws"
         return f"{self.expectation.forest.n_trees} tree(s) {summing}"
+
+    @cached_property
+    def largest_term(self) -> float:
+        is_sum = self.expectation.link == "identity" and self.classes is None
+        return float(np.abs(self.expectation.forest.values).max(initial=0)) if is_sum else 0.0
 
     def with_leaves(self, values: Floats, recipe: tuple[str, float]) -> "TreePredictor":
         return replace(self, expectation=self.expectation.with_values(values), refitted=recipe)
@@ -79,6 +85,12 @@ class TreePredictor(Predictor):
         # Single precision leaves a sum a little off 1. A whole row's stays as the model gives it.
         totals = chances.sum(axis=1, keepdims=True)
         return np.where(np.abs(totals - 1) > 1e-12, chances / totals, chances)
+
+    def choose(self, chances: Floats) -> Ints:
+        """A forest's votes often tie. The first class then wins, however the sums were rounded."""
+        if self.threshold is not None or self.expectation.link != "identity":
+            return super().choose(chances)
+        return super().choose(np.minimum(chances, chances.max(1, keepdims=True) - SINGLE_ROUNDING))
 
     def scores(self, rows: Rows) -> Floats:
         margins = self.expectation.margins(rows) * self.source_info.score_scale

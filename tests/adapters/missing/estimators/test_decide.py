@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import hiddenwood as hw
@@ -142,6 +144,41 @@ def test_a_threshold_is_needed_by_a_regressor_and_refused_by_several_classes():
         of_flags(FLAGS.a, DecisionTreeRegressor).decide(EMPTY)
     with pytest.raises(hw.InputError, match="several classes"):
         of_flags(FLAGS.a + FLAGS.b).decide(EMPTY, threshold=0.5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_values", "threshold"),
+    [
+        ("classes", 2, None),
+        ("classes", 3, None),
+        ("classes", 2, 0.8),
+        ("own threshold", 2, None),
+        ("numbers", 3, 1),
+        ("numbers", 3, 0),
+    ],
+)
+def test_votes_that_tie_or_lie_on_the_threshold_decide_as_in_the_forest(kind, n_values, threshold):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 3)), columns=list("abc"))
+    X["rare"], y = rng.random(400) < 0.05, rng.integers(0, n_values, 200) - 1
+    forest = RandomForestRegressor if kind == "numbers" else RandomForestClassifier
+    source = forest(10, random_state=0)
+    if kind == "own threshold":
+        source = FixedThresholdClassifier(source, threshold=0.8)
+    source.fit(X[:200], y)
+    outputs = source.predict if kind == "numbers" else source.predict_proba
+    # The gap makes no difference to these rows, so their decision is as sure as a whole row's.
+    is_alike = outputs(X.assign(rare=True)) == outputs(X.assign(rare=False))
+    rows = X[is_alike.reshape(400, -1).all(axis=1)]
+    wanted = source.predict(rows)
+    if threshold is not None:
+        wanted = outputs(rows).reshape(len(rows), -1)[:, -1] >= threshold
+        wanted = wanted if kind == "numbers" else source.classes_[wanted.astype(int)]
+    model = expect(source, X[:200])
+    for shown in rows, rows.assign(rare=None):
+        found = model.decide(shown, threshold=threshold)
+        assert found.decision.tolist() == wanted.tolist()
+        assert (found.stability == 1).all()
 
 
 def test_the_curve_is_what_following_decide_costs(tmp_path):
