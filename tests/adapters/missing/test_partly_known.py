@@ -134,6 +134,12 @@ def test_a_completed_column_of_bounds_holds_numbers(plain, container):
     assert float(given) == 7.5
 
 
+def test_a_bound_beyond_whole_numbers_stands_for_a_whole_one():
+    density = hw.Mixture(method="em").fit(pd.DataFrame({"visits": [0, 1, 2] * 20}))
+    rows = pd.DataFrame({"visits": [">2", "<0", "0.2-0.4"]})
+    assert density.complete(rows).visits.tolist() == [3, -1, 0.2]
+
+
 def test_an_open_end_leaves_its_value_out():
     table, y = discrete_table()
     model = expect(xgboost_model().fit(table, y), table)

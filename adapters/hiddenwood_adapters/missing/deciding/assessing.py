@@ -35,7 +35,8 @@ def assess(
     if question.threshold is None:
         choice, filling = predictor.final_choices(values), filling.choosing
     else:
-        choice = question.choose(predictor, answers, predictor.filled(values).any(axis=1))
+        has_gaps = np.asarray(predictor.filled(values).any(axis=1))
+        choice = question.choose(predictor, answers, has_gaps)
     is_several = len(question.labels) > 2
     prediction = answers[np.arange(len(values)), choice if is_several else -1]
 

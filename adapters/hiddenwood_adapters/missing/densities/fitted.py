@@ -116,6 +116,9 @@ class TableDensity:
             inside = held[(low <= typed) & (typed <= high)]
             if not len(inside) and column in self.columns.domains:
                 raise InputError(f"Training showed no value of {name!r} from {known}.")
+            # In a column of whole numbers, the nearest one to 79 in ">79" is 80.
+            if (held == held.round()).all() and np.ceil(low) <= np.floor(high):
+                low, high = np.ceil(low), np.floor(high)
             nearest = held.clip(low, high)
             return inside if len(inside) else nearest[[np.abs(nearest - held).argmin()]]
         members = np.array(sorted(known))

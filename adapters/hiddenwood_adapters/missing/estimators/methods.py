@@ -146,7 +146,7 @@ class ExpectedMethods:
         if of == "outcome" and self._is_classifier:
             raise InputError("Intervals for the outcome need a regressor. Use predict_set.")
         if of == "outcome":
-            self._check_calibrated("Intervals for the outcome")
+            self._check_calibrated("Intervals for the outcome", offset)
         bounds = self._map(X, partial(kinds[of], level=level), offset, unknown, strict)
         return self._shaped(bounds[..., 0]), self._shaped(bounds[..., 1])
 
@@ -165,7 +165,7 @@ class ExpectedMethods:
         They grow with what is missing, and need `calibrate` first. Where the model is right more
         often than `level`, the sets of its most doubtful rows are empty.
         """
-        self._check_calibrated("Prediction sets")
+        self._check_calibrated("Prediction sets", offset)
         sets = partial(intervals.prediction_set, level=check_share("level", level))
         return self._map(X, sets, offset, unknown, strict)
 
@@ -467,16 +467,22 @@ class ExpectedMethods:
         return self._with(replace(self.predictor_, calibration=calibration))
 
     def score(
-        self, X: TableOrFile, y: Values | Hashable, sample_weight: Values | None = None
+        self,
+        X: TableOrFile,
+        y: Values | Hashable,
+        sample_weight: Values | None = None,
+        *,
+        offset: ByRow = None,
     ) -> float:
-        """R² for a regressor, and accuracy for a classifier."""
+        """R² for a regressor, and accuracy for a classifier. `offset` is as for `predict`."""
         from sklearn.metrics import accuracy_score, r2_score
 
+        self.predictor_.objective.check_has_offset(offset)
         with loaded(X, states_with_classes(self.predictor_, y)) as table:
             if np.asarray(y).ndim == 0:
                 frame, y = split_target(self.predictor_.columns.frame(table), y)
                 table = frame.native
-            predicted = self.predict(table)
+            predicted = self.predict(table, offset=offset)
         y, weights = aligned(y, table, "y"), aligned(sample_weight, table, "sample_weight")
         metric = accuracy_score if self._is_classifier else r2_score
         return float(metric(y, predicted, sample_weight=weights))
@@ -490,11 +496,22 @@ class ExpectedMethods:
             )
         return predictor
 
-    def _check_calibrated(self, wanted: str) -> None:
-        if self.predictor_.calibration is None:
+    def _check_calibrated(self, wanted: str, offset: ByRow) -> None:
+        if (calibration := self.predictor_.calibration) is None:
             raise InputError(
                 f"{wanted} need a model that is calibrated: model = model.calibrate(X_held, "
                 "y_held), or `hiddenwood fit --calibrate`."
+            )
+        # Errors that were measured on rates say nothing about those of counts, nor the reverse.
+        if calibration.had_offsets and offset is None:
+            raise InputError(
+                f"{wanted} were calibrated with an offset. Pass that of these rows as offset=, or "
+                "--offset."
+            )
+        if calibration.had_offsets is False and offset is not None:
+            raise InputError(
+                f"{wanted} were calibrated without an offset, and would not hold with one. "
+                "Calibrate again with offset=, on the outcomes that go with it: counts, not rates."
             )
 
     def _map(

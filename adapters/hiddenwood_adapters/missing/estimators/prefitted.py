@@ -33,7 +33,8 @@ class Prefitted:
 
         request = MetadataRequest(owner=type(self).__name__)
         request.fit.add_request(param="sample_weight", alias=False)
-        request.score.add_request(param="sample_weight", alias=True)
+        for name in ("sample_weight", "offset"):
+            request.score.add_request(param=name, alias=True)
         for method in (request.predict, request.predict_proba, request.decision_function):
             for name in ("offset", "unknown", "strict"):
                 method.add_request(param=name, alias=True)

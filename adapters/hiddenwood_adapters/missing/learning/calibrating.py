@@ -66,7 +66,8 @@ def calibrate(given: LabelledRows, rng: np.random.Generator, trust_y: bool) -> C
     at_random = _errors(map(with_gaps, numbers_of_gaps), targets)
     in_outages = _errors(map(without, outages), targets)
     calibration_of = Calibration.of_classes if are_classes else Calibration.of
-    return calibration_of(numbers_of_gaps, at_random, outages, in_outages, targets.weights)
+    found = calibration_of(numbers_of_gaps, at_random, outages, in_outages, targets.weights)
+    return replace(found, had_offsets=predictor.offsets is not None)
 
 
 def _outages(predictor: Predictor, values: Floats) -> Bools:

@@ -104,6 +104,8 @@ def design_of(given: LabelledRows) -> tuple[Design, Targets]:
 
 def expected_loss(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
     check_predicts_outcome(predictor.objective, "expected_loss")
+    if predictor.objective.needs_offset:
+        raise InputError("expected_loss takes no offset, which this model needs. Use evaluate.")
     given = read_labelled(predictor, X, y, sample_weight)
     predictor, targets = given.predictor, replace(given.targets, loss=SQUARED_ERROR)
     losses = predictor.mean(

@@ -181,5 +181,6 @@ class Preprocessor:
         except (TypeError, ValueError) as error:
             # Without steps the fault is the table's, and averaging would not help either.
             raise (InputError if self.is_plain else NotImportable)(
-                f"The column {frame.keys[place]!r} holds text, but the model takes numbers there."
+                f"The column {frame.keys[place]!r} holds text, but the model takes numbers there. "
+                "Give it the numbers of the model's training; only new rows may hold ranges."
             ) from error

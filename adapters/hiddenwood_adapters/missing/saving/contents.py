@@ -118,6 +118,7 @@ def description_of(predictor: Predictor) -> dict[str, Any]:
             for each in predictor.corrections
         ],
         "noise": predictor.calibration and predictor.calibration.noise,
+        "had_offsets": predictor.calibration and predictor.calibration.had_offsets,
     }
     if not isinstance(predictor, TreePredictor):
         # That module loads pandas and scikit-learn, which imported trees do without.
@@ -158,7 +159,7 @@ def restored(description: Description, arrays: Arrays, model: Model) -> Predicto
             _correction(each, _under(f"correction.{place}", arrays))
             for place, each in enumerate(about["corrections"])
         ),
-        calibration=_calibration(about["noise"], arrays, len(density.variables.bins)),
+        calibration=_calibration(about, arrays, len(density.variables.bins)),
         trained_on=SeenRows(digests=tuple(map(int, about["trained_on"]))),
         adapted_on=SeenRows(digests=tuple(map(int, about["adapted_on"]))),
     )
@@ -233,14 +234,14 @@ def _correction(about: Description, arrays: Arrays) -> Correction:
     return Correction(required, allowed, boosters, tuple(map(float, about["weights"])))
 
 
-def _calibration(noise: float | None, arrays: Arrays, n_variables: int) -> Calibration | None:
-    """An older file lacks the last five parts, and gets values for them that change nothing."""
-    if noise is None:
+def _calibration(about: Description, arrays: Arrays, n_variables: int) -> Calibration | None:
+    """An older file lacks the last six parts, and gets values for them that change nothing."""
+    if about["noise"] is None:
         return None
     own = _under("calibration", arrays)
     outages = own.get("outages", np.zeros((0, n_variables))) > 0
     return Calibration(
-        float(noise),
+        float(about["noise"]),
         own["n_gaps"],
         own["scores"],
         own.get("excess", np.zeros(n_variables)),
@@ -248,6 +249,7 @@ def _calibration(noise: float | None, arrays: Arrays, n_variables: int) -> Calib
         own.get("outage_scores", own["scores"][:0]),
         own.get("joint_excess", np.zeros(len(outages))),
         ErrorScale(**_under("error_scale", own)),
+        about.get("had_offsets"),
     )
 
 

@@ -173,6 +173,31 @@ def test_intervals_for_a_count_hold_at_short_and_long_exposures(rates):
     assert is_covered.groupby(OFFSET[TEST] > 1).mean().between(0.84, 0.97).all()
 
 
+def test_intervals_need_an_offset_just_if_their_calibration_had_one(tmp_path):
+    years, rows = np.exp(OFFSET), X[:2]
+    source = LGBMRegressor(objective="poisson", verbose=-1, **SMALL)
+    model = expect(source.fit(X[TRAIN], (COUNTS / years)[TRAIN], years[TRAIN]), X[TRAIN])
+    held = slice(600, 700)
+    of_rates = model.calibrate(X[held], (COUNTS / years)[held], sample_weight=years[held])
+    of_counts = model.calibrate(X[held], COUNTS[held], offset=OFFSET[held])
+    for calibrated, right, wrong in (of_rates, None, 1), (of_counts, 1, None):
+        hw.save(calibrated, tmp_path / "model.hw")
+        for each in calibrated, hw.load(tmp_path / "model.hw"):
+            each.predict_interval(rows, of="outcome", offset=right)
+            with pytest.raises(hw.InputError, match="were calibrated with"):
+                each.predict_interval(rows, of="outcome", offset=wrong)
+
+
+def test_the_score_of_a_model_with_an_offset_takes_that(rates):
+    model = rates[1]
+    wanted = metrics.r2_score(COUNTS, model.predict(X, offset=OFFSET))
+    assert model.score(X.assign(years=OFFSET), COUNTS, offset="years") == wanted
+    with pytest.raises(hw.InputError, match="offset="):
+        model.score(X, COUNTS)
+    with pytest.raises(hw.InputError, match="takes no offset"):
+        model.expected_loss(X, COUNTS)
+
+
 @pytest.mark.parametrize("method", ["joint", "boosting"])
 def test_a_refit_leaves_the_offset_out_of_the_leaves(rates, method):
     model = rates[1].refit(X[HELD], 2 * COUNTS[HELD], offset=OFFSET[HELD], method=method, l2=1)

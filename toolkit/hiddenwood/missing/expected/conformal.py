@@ -61,6 +61,7 @@ class Calibration:
     outage_scores: Floats  # (outages, rows), sorted likewise
     joint_excess: Floats  # (outages,): what several variables add together, beyond their own
     error_scale: ErrorScale = field(default_factory=ErrorScale)  # g
+    had_offsets: bool | None = None  # whether the held-out rows had any; None, if that is not known
 
     @classmethod
     def of(
