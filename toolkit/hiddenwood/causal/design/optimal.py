@@ -5,14 +5,14 @@ predictions at the served settings is trace(A Σ). Here A is called `interest`. 
 by its Fisher information, and trials are picked greedily by how much they lower that trace.
 
 The *served* settings are a sample of those on which the model is to predict well. Trials come from
-a pool of candidates, which a small genetic algorithm improves first. To *cross* two settings is to
-take the inputs below one node from the second, and the rest from the first.
+a pool of candidates. To *cross* two settings is to take the inputs below one node from the second,
+and the rest from the first.
 """
 
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.design.candidates import POOL, avoiding, crossed, runnable
+from hiddenwood.causal.design.candidates import POOL, crossed, runnable
 from hiddenwood.causal.fit.information import information, information_vectors, jacobian
 from hiddenwood.causal.fit.laplace import Laplace
 from hiddenwood.causal.model.observations import Observations
@@ -20,7 +20,6 @@ from hiddenwood.causal.model.settings import matching
 
 # This share of trials is left to chance, since a design that trusts a wrong fit never finds out.
 _RANDOM_SHARE = 0.3
-_GENERATIONS, _ELITE = 3, 100  # In each generation, so many of the best candidates are crossed.
 
 
 def choose_trials(
@@ -45,15 +44,6 @@ def choose_trials(
     covariance = np.linalg.inv(laplace.precision + information(mode, one_each))
     crosses = crossed(wiring, served, served, len(served), rng)
     interest = _interest(laplace, np.concatenate([served, crosses]))
-
-    # Few settings show a deep node well, so more are bred from those that would be chosen.
-    for _ in range(_GENERATIONS):
-        # Each of the elite stands for its share of the whole batch.
-        vectors = information_vectors(mode, pool) * np.sqrt(max(n_trials / _ELITE, 1))
-        elite = pool[greedy_picks(vectors, covariance, interest, min(n_trials, _ELITE))]
-        offspring = avoiding(wiring, crossed(wiring, elite, pool, POOL // 2, rng), excluded, rng)
-        survivors = rng.permutation(pool)[: POOL // 2]
-        pool = np.unique(np.concatenate([elite, offspring, survivors]), axis=0)
     vectors = information_vectors(mode, pool)
     chosen = pool[greedy_picks(vectors, covariance, interest, n_trials - len(by_chance))]
     return rng.permutation(np.concatenate([by_chance, chosen]))
