@@ -244,7 +244,10 @@ class Grid:
                 raise moving.ThresholdMoves(line.input)
             steps = moving.nudge(self.axes, self.bands, line.context, self.tolerance)
             steps[line.input] = 0
-            if marks and steps.any():
+            # A decision is probed along its whole boundary, so a threshold that moves keeps being
+            # found in new places. Its nudges can wait for that.
+            may_wait = self.n_finds[line.input] <= _MOST_MOVES and self.is_certain
+            if marks and steps.any() and not may_wait:
                 tests.append((line, marks, steps))
         if not tests:
             return
