@@ -27,10 +27,10 @@ def with_interval(value: float, low: float, high: float) -> str:
     """The numbers, to the digit that the interval's width makes worth reading.
 
     >>> with_interval(93.214, 88.27, 98.61)
-    '93.2 (88.3 to 98.6)'
+    '93 (88 to 99)'
     """
     width = high - low if 0 < high - low < math.inf else abs(value) / 10 or 1
-    decimals = max(0, 1 - math.floor(math.log10(width / 3)))
+    decimals = max(0, 1 - math.floor(math.log10(width)))
     return f"{value:,.{decimals}f} ({low:,.{decimals}f} to {high:,.{decimals}f})"
 
 

@@ -1,6 +1,7 @@
 """A study's best setting is one that can be run."""
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,10 @@ def test_the_search_finds_what_enumeration_does(seed, fixed, patterns):
         assert best is None
 
 
+def reported(page, state):
+    return float(re.search(rf"found has P\(y = {state}\) ([0-9.]+)", page.read_text())[1])
+
+
 @pytest.mark.usefixtures("brief_sampling")
 def test_analysis_report_and_command_keep_to_the_exclusions(tmp_path):
     path, structure = tmp_path / "lab.db", hw.Structure({"y": ["a", "b"]})
@@ -59,8 +64,8 @@ def test_analysis_report_and_command_keep_to_the_exclusions(tmp_path):
     assert facts["best_setting"] == wanted
     assert facts["probability_at_best"] == pytest.approx(0.6, abs=0.02)
     study.write_report(tmp_path / "page.html")
-    assert "P(y = 1) 0.60" in (tmp_path / "page.html").read_text()
+    assert reported(tmp_path / "page.html", "1") == pytest.approx(0.6, abs=0.005)
     run(f"study report {path} --state 0 -o {tmp_path / 'page.html'}")
-    assert "P(y = 0) 0.90" in (tmp_path / "page.html").read_text()
+    assert reported(tmp_path / "page.html", "0") == pytest.approx(0.9, abs=0.005)
     run(f"analyze {path} --fixed b=1 -o {tmp_path / 'page.html'}")
     assert f"is {analysis.value_at({'a': 0, 'b': 1}):.6g}." in (tmp_path / "page.html").read_text()
