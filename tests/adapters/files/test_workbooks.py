@@ -90,11 +90,12 @@ def test_text_matches_a_state_by_the_files_decimal_mark():
     def read(text, states=(1.25, 1250), **options):
         return hw.read_table(io.StringIO(text), states={"x": states}, **options).x[0]
 
-    assert read("x;t\n1.250;0,5\n") == read("x;t\n1,250;0.5\n") == 1250
+    assert read("x;t\n1.250;0,5\n") == read("x\tt\n1,250\t0.5\n") == 1250
     assert read("x;t\n1,250;a\n", decimal=",") == 1.25
     assert read("x,t\n1.250,a\n", states=[1250]) != 1250
-    with pytest.raises(hw.InputError, match="decimal="):
-        read("x;t\n1,250;a\n")
+    for other in "a", "0.5":  # Beside semicolons, another column's points do not settle a comma.
+        with pytest.raises(hw.InputError, match="decimal="):
+            read(f"x;t\n1,250;{other}\n")
 
 
 def test_numbers_keep_their_rows_and_columns_in_chunks():

@@ -114,7 +114,10 @@ def _caveats(roots: Nodes, gates: Nodes, net: BayesNet, *, has_exclusions: bool)
     found = reasons(gates)
     found += sentences((name, each) for name in nodes for each in nodes[name].notes.caveats)
     is_noisy = any(node.notes.noisy for node in gates.values())
-    if is_noisy and min(prior.min() * len(prior) for prior in net.priors) < _RARE:
+    # A narrow band of a range is no rare event.
+    pairs = zip(roots.values(), net.priors, strict=True)
+    priors = [prior for node, prior in pairs if not Bands.from_names(node.states)]
+    if is_noisy and any(prior.min() * len(prior) < _RARE for prior in priors):
         found.append(
             "These tables were fitted to data, which cannot tell a small chance from none. With "
             "inputs this rare, the probability and the importance of each can be far off."
