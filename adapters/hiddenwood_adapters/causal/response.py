@@ -159,7 +159,7 @@ class Response:
         """The replicates' standard deviation; with too few, the models' noise at these settings."""
         data = self.measurements[0]
         means = np.bincount(data.where, data.values) / np.bincount(data.where)
-        is_whole = np.isfinite(data.points.sum(axis=1))
+        is_whole = ~data.has_gap
         deviations = (data.values - means[data.where])[is_whole[data.where]]
         if (freedom := len(deviations) - is_whole.sum()) >= LEAST_POINTS:
             return math.sqrt(deviations @ deviations / freedom)

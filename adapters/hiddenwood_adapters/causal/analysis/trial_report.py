@@ -34,10 +34,6 @@ def with_interval(value: float, low: float, high: float) -> str:
     return f"{value:,.{decimals}f} ({low:,.{decimals}f} to {high:,.{decimals}f})"
 
 
-def sections_of(analysis: Any, fixed: Mapping[str, Any]) -> list[Section]:
-    return [best_setting(analysis, fixed), *effects(analysis)]
-
-
 def best_setting(analysis: Any, fixed: Mapping[str, Any]) -> Section:
     try:
         best = analysis.best_setting(fixed)

@@ -193,13 +193,13 @@ class SurfaceAnalysis(TrialAnalysis):
 
     def save(self, path: PathLike, *, fixed: Mapping[str, Any] | None = None) -> None:
         """Write one HTML page: the best setting, the effects and the interactions."""
-        from hiddenwood_adapters.causal.analysis.trial_report import sections_of
+        from hiddenwood_adapters.causal.analysis.trial_report import best_setting, effects
         from hiddenwood_adapters.files.page import write_page
 
         self._point("fixed", fixed)  # This refuses unknown names before anything is worked out.
-        best, *others = sections_of(self, as_mapping("fixed", fixed))
+        best = best_setting(self, as_mapping("fixed", fixed))
         lead = " ".join([best.text, *self.caveats])
-        write_page(path, f"Analysis of {self.target}", lead, [best, *others])
+        write_page(path, f"Analysis of {self.target}", lead, [best, *effects(self)])
 
     def _estimated_importance(self) -> pd.DataFrame:
         measure = "structural_effect" if self._lacks_priors else "total_effect"

@@ -17,7 +17,7 @@ from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.learned import named_gates
 from hiddenwood_adapters.causal.plots import draw_wiring
 from hiddenwood_adapters.causal.study.evidence import Fit
-from hiddenwood_adapters.causal.study.status import Status
+from hiddenwood_adapters.causal.study.status import Status, suspects_in_words
 from hiddenwood_adapters.causal.study.surface_fit import SurfaceFit
 from hiddenwood_adapters.causal.study.table_fit import TableFit
 from hiddenwood_adapters.causal.tables import named_net, on_states
@@ -58,7 +58,7 @@ def write_report(
     )
     if sign and best.table is not None:
         lead = f"{best.text.partition(' An input')[0]} {lead}"
-    lead = " ".join([*analysis.caveats[len(analysis.caveats) - len(status.suspects) :], lead])
+    lead = " ".join([*suspects_in_words(status.suspects), lead])
     sections = [best, *_progress(fit, analysis, sign), *trial_report.effects(analysis)]
     if isinstance(fit, TableFit):
         sections += _of_tables(fit, curve())

@@ -1,6 +1,7 @@
 """Where a study stands, and what its trials say of the wiring and of the observed records."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,6 @@ from hiddenwood.causal.surface.checks import wiring_p_value
 from hiddenwood.errors import listing
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.study.evidence import Fit
-from hiddenwood_adapters.causal.study.sheets import trial_id
 from hiddenwood_adapters.causal.study.surface_fit import SurfaceFit
 from hiddenwood_adapters.causal.study.table_fit import TableFit
 
@@ -105,11 +105,11 @@ def status_of(
     )
 
 
-def suspects_in_words(prefix: str, fit: Fit) -> list[str]:
+def suspects_in_words(suspects: Mapping[str, float]) -> list[str]:
     return [
-        f"The outcome {trial.outcome} of trial {trial_id(prefix, trial.number)} is far from all "
+        f"The outcome {outcome} of trial {trial} is far from all "
         "others, and is left out of the predictions. Correct it, or run that setting again."
-        for trial in fit.suspects
+        for trial, outcome in suspects.items()
     ]
 
 

@@ -23,7 +23,7 @@ from hiddenwood_adapters.causal.analysis.analysis import Analysis
 from hiddenwood_adapters.causal.analysis.question import Question, pose
 from hiddenwood_adapters.causal.analysis.uncertain import Posteriors, SurfaceAnalysis, TrialAnalysis
 from hiddenwood_adapters.causal.learned import draw_learned, learned_network, priors_from
-from hiddenwood_adapters.causal.points import PointCodec
+from hiddenwood_adapters.causal.points import Pattern, PointCodec
 from hiddenwood_adapters.causal.response import Of, check_interval, needs_surface
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.study import listing, plan, sheets
@@ -282,7 +282,7 @@ class Study:
     @property
     def exclusions(self) -> list[dict[str, Any]]:
         """All that `exclude` has ruled out."""
-        return [*map(self._codec.named, self._limits().exclusions)]
+        return [*map(self._codec.named, self._patterns())]
 
     @property
     def n_trials(self) -> int:
@@ -342,7 +342,7 @@ class Study:
         """
         fit = self._fit()
         structure, net, ends = fit.network
-        patterns = self._limits().exclusions
+        patterns = self._patterns()
         return learned_network(
             structure,
             net,
@@ -385,8 +385,7 @@ class Study:
         n_pending = sum(not (trial.is_told or trial.cancelled) for trial in trials)
         n_failed, runnable = sum(trial.failed for trial in trials), self._served(runnable=True)
         status = status_of(fit := self._fit(), n_pending, n_failed, wanted_error, runnable)
-        suspects: Any = {sheets.trial_id(self._prefix, t.number): t.outcome for t in fit.suspects}
-        return changed(status, suspects=suspects)
+        return changed(status, suspects=self._suspects(fit))
 
     def learning_curve(self, *, n_points: int = 8) -> pd.DataFrame:
         """The error that `status` would give on the first trials told, at up to `n_points` sizes.
@@ -442,7 +441,7 @@ class Study:
             question = changed(question, state=place)
         if is_surface := isinstance(fit, SurfaceFit):  # Its answers do not come from the network.
             kept = [each for each in question.caveats if each != fit.response.network_caveat]
-            question = changed(question, caveats=kept + suspects_in_words(self._prefix, fit))
+            question = changed(question, caveats=kept + suspects_in_words(self._suspects(fit)))
         posteriors = Posteriors(
             codec,
             fit.draws,
@@ -481,6 +480,13 @@ class Study:
     def _rng(self, *salt: int) -> np.random.Generator:
         """A generator that every process gets alike."""
         return np.random.default_rng([self._plan.seed, *salt])
+
+    def _suspects(self, fit: Fit) -> dict[str, Any]:
+        return {sheets.trial_id(self._prefix, t.number): t.outcome for t in fit.suspects}
+
+    def _patterns(self) -> list[Pattern]:
+        with self._store.reading() as stored:
+            return stored.exclusions()
 
     def _encoded(self, settings: Settings) -> Ints:
         codes = self._codec.encode(settings, gaps=True)
@@ -538,8 +544,7 @@ class Study:
         served = served_settings(wiring, examples, self._rng())
         if len(examples) and not runnable:
             return served
-        with self._store.reading() as stored:
-            patterns = stored.exclusions()
+        patterns = self._patterns()
         if needs_surface(self.structure):
             served = (
                 served

@@ -10,6 +10,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.fit.posterior import hull
 from hiddenwood.causal.surface import checks
 from hiddenwood.causal.surface.design import Belief, Opposite
 from hiddenwood.causal.surface.measurements import far_out
@@ -23,7 +24,7 @@ from hiddenwood_adapters.causal.study.evidence import Fit
 from hiddenwood_adapters.causal.study.listing import arrays
 from hiddenwood_adapters.causal.study.store import Trial
 
-_SLIP_RATE = 0.01  # Studies of data entry find about one wrong cell in a hundred.
+_SLIP_RATE = 0.01  # By judgement, one typed number in a hundred is a slip.
 
 
 @dataclass(frozen=True)
@@ -48,18 +49,14 @@ class SurfaceFit(Fit):
         The predictions do without them, until a replicate confirms them. The intervals allow for
         either case.
         """
-        if not self.structure.is_numeric or not self.trials:
-            return []
-        values = np.array([trial.outcome for trial in self.trials])
-        far = list(compress(self.trials, far_out(values)))
-        far = [one for one in far if sum(one.setting == other.setting for other in far) == 1]
-        if not far:
+        if not self._far_out:
             return []
         # A slip may be anywhere in the outcomes' range. The evidence leaves out the normal's √(2π).
-        of_a_slip = math.log(_SLIP_RATE * math.sqrt(2 * math.pi) / np.ptp(values))
-        without = self._response([trial for trial in self.trials if trial not in far])
-        if_slips, if_real = (r.surfaces[0].rivals[0].log_evidence for r in (without, self._of_told))
-        return far if if_slips + len(far) * of_a_slip > if_real else []
+        width = np.ptp(np.array([trial.outcome for trial in self.trials]))
+        of_slips = len(self._far_out) * math.log(_SLIP_RATE * math.sqrt(2 * math.pi) / width)
+        fits = self._without_far_out, self._of_told
+        of_others, if_real = (each.surfaces[0].rivals[0].log_evidence for each in fits)
+        return self._far_out if of_others + of_slips > if_real else []
 
     @property
     def is_bounded(self) -> bool:
@@ -102,7 +99,7 @@ class SurfaceFit(Fit):
 
     def interval(self, settings: Ints, level: float, *, of_outcome: bool = False) -> Floats:
         bounds = [each.interval(settings, level, of_outcome=of_outcome) for each in self.responses]
-        low, high = np.min(bounds, axis=0)[0], np.max(bounds, axis=0)[1]
+        low, high = hull(bounds)
         if not self.designed_trials:
             low[:], high[:] = self.response.problem.bounds
         return np.array([low, high])
@@ -114,9 +111,22 @@ class SurfaceFit(Fit):
         surface, is_other = self.response.surface_of(state)
         return Opposite(surface) if is_other else surface
 
-    @cached_property
+    @property
     def _of_all(self) -> Response:
-        return self._response(self._plausible) if self.suspects else self._of_told
+        return self._without_far_out if self.suspects else self._of_told
+
+    @cached_property
+    def _far_out(self) -> list[Trial]:
+        """The trials whose numbers are far from all others, and that no replicate confirms."""
+        if not self.structure.is_numeric or not self.trials:
+            return []
+        values = np.array([trial.outcome for trial in self.trials])
+        far = list(compress(self.trials, far_out(values)))
+        return [one for one in far if sum(one.setting == other.setting for other in far) == 1]
+
+    @cached_property
+    def _without_far_out(self) -> Response:
+        return self._response([trial for trial in self.trials if trial not in self._far_out])
 
     @cached_property
     def _of_told(self) -> Response:

@@ -216,7 +216,7 @@ class Surface:
     @property
     def _whole(self) -> Floats:
         """The places of the points that have no gap."""
-        return np.flatnonzero(~np.isnan(self.data.points).any(axis=1))
+        return np.flatnonzero(~self.data.has_gap)
 
     @cached_property
     def _posteriors(self) -> list[Posterior]:

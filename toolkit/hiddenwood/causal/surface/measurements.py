@@ -44,6 +44,11 @@ class Measurements:
         distinct, where = distinct_points(points)
         return cls(distinct, values, where, np.zeros(len(distinct)))
 
+    @property
+    def has_gap(self) -> Bools:
+        """For each point, whether an input was not written down."""
+        return np.asarray(np.isnan(self.points).any(axis=1))
+
     def at(self, is_kept: Bools) -> "Measurements":
         """Those at some of the points."""
         rows, number = is_kept[self.where], np.cumsum(is_kept) - 1
@@ -138,20 +143,20 @@ class Warped:
         An input that was not written down could explain all of the outcome's variance, which is 1.
         """
         known = self.data.known_noise * self.warp.slopes(self.data.values[:1]) ** 2
-        return np.asarray(known + self._has_gap)
+        return np.asarray(known + self.data.has_gap)
 
     @cached_property
     def scatter(self) -> tuple[float, float]:
         """The sum of squares of the replicates around their means, and its degrees of freedom."""
         deviations = self.warp(self.data.values) - self.means[self.data.where]
         squares = np.bincount(self.data.where, deviations**2)
-        is_whole = ~self._has_gap  # The other rows need not be replicates of one another.
+        is_whole = ~self.data.has_gap  # The other rows need not be replicates of one another.
         return float(squares[is_whole].sum()), float((self.counts[is_whole] - 1).sum())
 
     @cached_property
     def log_jacobian(self) -> float:
         """This turns a density of the warped outcomes into one of the outcomes themselves."""
-        weights = np.where(self._has_gap, 1 / self.counts, 1)[self.data.where]
+        weights = np.where(self.data.has_gap, 1 / self.counts, 1)[self.data.where]
         return float(weights @ np.log(self.warp.slopes(self.data.values)))
 
     def noise_of_means(self, noise: float) -> Floats:
@@ -162,7 +167,3 @@ class Warped:
         """What the replicates add to the likelihood of the means. It takes a tensor too."""
         squares, freedom = self.scatter
         return -(freedom * log_noise + squares * math.e**-log_noise) / 2
-
-    @property
-    def _has_gap(self) -> Bools:
-        return np.asarray(np.isnan(self.data.points).any(axis=1))
