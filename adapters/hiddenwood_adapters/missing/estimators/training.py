@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.errors import InputError, listing
 from hiddenwood.missing.expected.refit_methods import NO_REFIT, Recipe, choose
 from hiddenwood.missing.selection import FEWEST_ROWS, FOLDS, hold_out
 from hiddenwood_adapters.missing.densities.base import (
@@ -24,6 +25,7 @@ from hiddenwood_adapters.missing.densities.base import (
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.fitting import cloned, fitted
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
+from hiddenwood_adapters.missing.forests.calling import first_line
 from hiddenwood_adapters.missing.forests.source_model import is_frozen
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
@@ -148,7 +150,20 @@ class Trainer:
         return models
 
     def _grow(self, X: Any, y: Any, weights: Floats | None, n_copies: int = 1) -> Any:
-        return fitted(cloned(self.estimator), X, y, weights, self.rng, n_copies)
+        try:
+            return fitted(cloned(self.estimator), X, y, weights, self.rng, n_copies)
+        except ValueError as error:
+            named = zip(self.columns.names, self.columns.categories, strict=True)
+            texts = [name for name, own in named if own and isinstance(own[0], str)]
+            # scikit-learn refuses text by a plain ValueError, and a wrong option by a subclass.
+            if not texts or type(error) is not ValueError:
+                raise
+            raise InputError(
+                f"The {type(self.estimator).__name__} cannot be trained on this table, which has "
+                f"text in {listing(texts)}: {first_line(error).rstrip('.')}. If it takes only "
+                "numbers, pass make_pipeline(make_column_transformer((OneHotEncoder(handle_unknown"
+                f"='ignore'), {texts}), remainder='passthrough'), estimator)."
+            ) from error
 
     def _expected(
         self, trees: Any, data: TrainingData, density: DensityEstimator, keep_default: KeepDefault

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
@@ -147,3 +148,15 @@ def test_an_estimator_is_told_of_an_outage_as_its_model_is():
     low, high = estimator.predict_interval(rows, unknown=["a"])
     assert (low < high).any()
     assert estimator.rank_missing(rows, unknown=["a"]).a.max() > 0
+
+
+def test_an_estimator_that_takes_no_text_is_told_the_column_and_a_pipeline_that_works():
+    X = pd.DataFrame({"size": [1.0, 2.0] * 10, "kind": ["oak"] * 10 + ["yew"] * 10})
+    y, options = 3.0 * (X.kind == "yew"), {"density": hw.Mixture(method="em")}
+    with pytest.raises(hw.InputError, match="text in 'kind'") as refusal:
+        hw.ExpectedRegressor(DecisionTreeRegressor(), **options).fit(X, y)
+    code = "from sklearn.pipeline import *; from sklearn.compose import *\n"
+    code += "from sklearn.preprocessing import *\n"
+    names = {"estimator": DecisionTreeRegressor()}
+    exec(f"{code}advised = {str(refusal.value).partition(', pass ')[2].rstrip('.')}", names)
+    assert hw.ExpectedRegressor(names["advised"], **options).fit(X, y).score(X, y) == 1
