@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pgmpy.models import DiscreteBayesianNetwork
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
 
 import hiddenwood as hw
 from tests import sweeps
@@ -114,11 +116,13 @@ def test_a_model_that_is_averaged_is_called_only_within_the_range():
     assert model.predict(GAPS | {"size": hw.Range(None, 1)})[0] == pytest.approx(wanted, abs=0.03)
 
 
-def test_a_range_without_a_training_value_stands_for_its_nearest_number(model):
+def test_trees_are_constant_beyond_their_last_split(model):
     row = X.iloc[0].to_dict()
     for known, number in (hw.Range(1e3, None), 1e3), (hw.Range(0.4242, 0.4242), 0.4242):
-        assert model.predict(row | {"size": known}) == model.predict(row | {"size": number})
-        assert model.density_.complete(row | {"size": known})["size"].tolist() == [number]
+        wanted = model.predict(row | {"size": number})
+        assert model.predict(row | {"size": known}) == pytest.approx(wanted)
+        assert model.predict_std(row | {"size": known}) == 0
+        assert known.holds(model.density_.complete(row | {"size": known}, 9)["size"]).all()
     assert model.predict(row | {"size": hw.Range(None, None)}) == model.predict(
         row | {"size": None}
     )
@@ -137,7 +141,59 @@ def test_a_completed_column_of_bounds_holds_numbers(plain, container):
 def test_a_bound_beyond_whole_numbers_stands_for_a_whole_one():
     density = hw.Mixture(method="em").fit(pd.DataFrame({"visits": [0, 1, 2] * 20}))
     rows = pd.DataFrame({"visits": [">2", "<0", "0.2-0.4"]})
-    assert density.complete(rows).visits.tolist() == [3, -1, 0.2]
+    assert density.complete(rows).visits.tolist() == [3, -1, pytest.approx(0.3, abs=0.1)]
+
+
+LAB = pd.DataFrame(np.random.default_rng(0).uniform(0.3, 3, (300, 2)), columns=["crp", "iron"])
+
+
+@pytest.mark.parametrize("density", DENSITIES)
+def test_a_split_counts_in_a_range_where_the_density_has_no_value(density):
+    table = LAB.assign(crp=LAB.crp + 10 * (LAB.crp > 2))
+    tree = DecisionTreeRegressor().fit(table, table.crp > 5)
+    model, row = expect(tree, table, density=DENSITIES[density]), {"crp": "6.5-8", "iron": 1}
+    wanted = tree.predict(pd.DataFrame({"crp": np.linspace(6.5, 8, 999), "iron": 1})).mean()
+    found = model.decide(row, threshold=0.5).iloc[0]
+    assert 0.5 < wanted < 0.7
+    assert (found.prediction, found.stability) == pytest.approx((wanted, wanted), abs=0.01)
+    assert found.fetch == "crp"
+
+
+def test_a_value_below_the_detection_limit_lies_evenly_between_0_and_that_limit():
+    source = LogisticRegression(C=100).fit(LAB, LAB.crp + LAB.iron > 2)
+    model, row = expect(source, LAB), {"crp": "<0.3", "iron": 1.8}
+    outputs = source.predict_proba(pd.DataFrame({"crp": np.linspace(0, 0.3, 999), "iron": 1.8}))
+    assert_allclose(model.predict_proba(row)[0], outputs.mean(axis=0), atol=0.005)
+    bounds = np.array(model.predict_interval(row, level=0.8))[:, 0]
+    assert_allclose(bounds, np.quantile(outputs, [0.1, 0.9], axis=0), atol=0.01)
+    found = model.decide(row).iloc[0]
+    assert found.stability == pytest.approx(np.mean(outputs[:, 0] > 0.5), abs=0.01)
+    assert found.fetch == "crp"
+
+
+def test_an_open_end_beyond_training_is_refused_only_if_the_model_keeps_changing():
+    row = {"crp": ">5", "iron": 1}
+    rising = expect(Formula(lambda rows: rows.crp.to_numpy()), LAB)
+    with pytest.raises(hw.InputError, match=r"'crp' above 5, .* both its ends"):
+        rising.predict(row)
+    assert rising.predict(row | {"crp": "5 to 9"}) == pytest.approx(7, abs=0.01)
+    assert expect(Formula(lambda rows: rows.crp.to_numpy().clip(0, 4)), LAB).predict(row) == 4
+
+
+def test_a_range_with_few_values_is_filled_but_a_point_mass_stays():
+    table = LAB.assign(crp=LAB.crp.mask(LAB.iron < 1, 0))
+    model = expect(Formula(lambda rows: rows.crp.to_numpy()), table)
+    assert model.predict({"crp": "<0.2", "iron": 0.5}) == 0
+    for width in (0.001, 0.01, 0.05):
+        low, high = model.predict_interval({"crp": hw.Range(2, 2 + width), "iron": 2}, level=0.99)
+        assert (low[0], high[0]) == pytest.approx((2, 2 + width), abs=width / 20)
+
+
+def test_a_network_refuses_a_range_that_holds_none_of_its_states():
+    table, y = discrete_table()
+    model = expect(xgboost_model().fit(table, y), table, density=network_density(table))
+    with pytest.raises(hw.InputError, match="no value of 'c' from 3 to 9"):
+        model.predict(table[:1].assign(c="3-9"))
 
 
 def test_an_open_end_leaves_its_value_out():

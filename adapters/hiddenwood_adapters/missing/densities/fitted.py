@@ -4,25 +4,36 @@ Rows go from the table to the matrix by `columns`, and from that to bins by `var
 toolkit's density, `binned`, knows only bins.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import cached_property
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.errors import InputError, listing
 from hiddenwood.missing.batching import by_batches, by_groups, row_batches
-from hiddenwood.missing.density.bins import Allowed, Bins, Ragged
+from hiddenwood.missing.density.bins import Bins, Ragged
 from hiddenwood.missing.density.lookup import intervals
 from hiddenwood.missing.density.open_blocks import MOST_CASES, Cases, cases_of
 from hiddenwood.missing.density.protocol import Density, Trained
+from hiddenwood.missing.density.ranges import Restriction, within_range
 from hiddenwood.missing.density.variables import Variables
 from hiddenwood.ranges import Range
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.partly_known import Known, PartlyKnown, as_typed
 from hiddenwood_adapters.rows import refusal_at
+
+# By variable, what a row's partly known cells say.
+Restrictions: TypeAlias = Mapping[int, Restriction]
+# Whether a model's output is the same at two numbers in a column: (column, number, number).
+IsConstant: TypeAlias = Callable[[int, float, float], bool]
+
+# A value with this probability is one that rows have exactly, and not a quantile between others.
+_POINT_MASS = 0.05
+_POINT_MASS_DRAWS = 1024  # which tell that probability to within 0.007
 
 
 def with_auxiliary(rows: Ints, auxiliary: Floats, bins: Sequence[Bins]) -> Ints:
@@ -82,58 +93,108 @@ class TableDensity:
         return replace(self, variables=replace(self.variables, bins=bins))
 
     def restrictions(
-        self, partly: PartlyKnown, values: Floats, frame: Frame
-    ) -> tuple[Ints, list[Allowed]]:
-        """Each row's group, and what the groups' partly known cells allow. Group 0 has none.
+        self,
+        partly: PartlyKnown,
+        values: Floats,
+        frame: Frame,
+        is_constant: IsConstant = lambda *_: True,
+    ) -> tuple[Ints, list[Restrictions]]:
+        """Group the rows by their partly known cells: each row's group, and each group's cells.
 
-        A cell that leaves only one value gets that in `values`, the matrix of `frame`.
+        Group 0 has no such cell. A cell that leaves only one value gets that value in `values`,
+        which is the matrix of `frame`.
         """
         if not partly:
             return np.zeros(len(values), dtype=int), [{}]
         coupling = self.variables.coupling
-        options: list[tuple[int, Bools]] = []
+        options: list[tuple[int, Restriction]] = []
         option_of_cell = np.full(values.shape, -1)
         for (column, known), rows in partly.items():
             try:
-                possible = self._possible(column, known)
+                bins, is_allowed = restriction = self._restriction(column, known, is_constant)
             except InputError as error:
                 raise refusal_at(frame.native, rows[0], error.reason) from None
-            if len(possible) == 1:
-                values[rows, column] = possible[0]
-            elif not (is_allowed := np.isin(coupling.held[column], possible)).all():
+            is_original = bins is self.bins_of(column)
+            possible = np.unique(
+                (coupling.held[column] if is_original else bins.values)[is_allowed]
+            )
+            if len(possible) == 1 or column in self.empty:
+                values[rows, column] = possible[len(possible) // 2]
+            elif not (is_original and is_allowed.all()):
                 option_of_cell[rows, column] = len(options)
-                options.append((int(coupling.variable[column]), is_allowed))
+                options.append((int(coupling.variable[column]), restriction))
         self.variables.settle(values)
         with_none = np.pad(option_of_cell, [(1, 0), (0, 0)], constant_values=-1)
         patterns, groups = np.unique(with_none, axis=0, return_inverse=True)
         return groups[1:], [dict(options[at] for at in own if at >= 0) for own in patterns]
 
-    def _possible(self, column: int, known: Known) -> Floats:
-        """The density's values that a cell leaves; or if there is none, the cell's own nearest."""
-        held, name = np.unique(self.variables.coupling.held[column]), self.columns.names[column]
-        if isinstance(known, Range):
-            (low, high), typed = as_typed(np.array(known.ends, dtype=float)), as_typed(held)
-            inside = held[(low <= typed) & (typed <= high)]
-            if not len(inside) and column in self.columns.domains:
-                raise InputError(f"Training showed no value of {name!r} from {known}.")
-            # In a column of whole numbers, the nearest one to 79 in ">79" is 80.
-            if (held == held.round()).all() and np.ceil(low) <= np.floor(high):
-                low, high = np.ceil(low), np.floor(high)
-            nearest = held.clip(low, high)
-            return inside if len(inside) else nearest[[np.abs(nearest - held).argmin()]]
-        members = np.array(sorted(known))
-        if self.columns.categories[column]:  # A category that no training row had has no chance.
-            return np.intersect1d(members, held) if np.isin(members, held).any() else members[:1]
-        if len(strange := np.setdiff1d(as_typed(members), as_typed(held))):
-            raise InputError(
-                f"A set in {name!r} holds {listing(strange)}, which is no frequent value of "
-                "training, and so has no chance to be weighed by. Pass a Range."
-            )
-        return np.asarray(held[np.isin(as_typed(held), as_typed(members))])
+    def _restriction(self, column: int, known: Known, is_constant: IsConstant) -> Restriction:
+        """The values of a column's variable that a partly known cell allows: at least one."""
+        bins, name = self.bins_of(column), self.columns.names[column]
+        typed = as_typed(self.variables.coupling.held[column])
+        if not isinstance(known, Range):
+            members = np.array(sorted(known))
+            is_member = np.isin(typed, as_typed(members))
+            if not self.columns.categories[column]:
+                if len(strange := np.setdiff1d(as_typed(members), typed)):
+                    raise InputError(
+                        f"A set in {name!r} holds {listing(strange)}, which is no frequent value "
+                        "of training, and so has no probability to be weighed by. Pass a Range."
+                    )
+            elif not is_member.any():
+                if len(members) == 1:
+                    return Restriction(Bins.of_categories(members), np.ones(1, dtype=bool))
+                raise InputError(
+                    f"No training row has any of the categories of a set in {name!r}, so they have "
+                    "no probabilities to be weighed by. Pass one of them, or a missing value."
+                )
+            return Restriction(bins, is_member)
 
-    def restricted(self, allowed: Allowed) -> "TableDensity":
-        """For rows whose gaps in some variables have `allowed` values. It is not to be saved."""
-        return replace(self, binned=cast(Trained, self.binned.restricted(allowed)), joint=None)
+        low, high = as_typed(np.array(known.ends, dtype=float))
+        is_inside = (low <= typed) & (typed <= high)
+        if not bins.ordered or column in self.columns.domains:
+            if not is_inside.any():
+                raise InputError(
+                    f"The density knows no value of {name!r} from {low:g} to {high:g}, and takes "
+                    "the column to have no others. Pass a number, or a missing value."
+                )
+            return Restriction(bins, is_inside)
+
+        def check_open_end(guess: float, beyond: float) -> None:
+            if not is_constant(column, guess, beyond):
+                side, end = ("above", low) if beyond > guess else ("below", high)
+                ends = sorted([end, guess])
+                raise InputError(
+                    f"Training has next to no values of {name!r} {side} {end:g}, and the model's "
+                    "output keeps changing there. Give the range both its ends, such as "
+                    f"'{ends[0]:g} to {ends[1]:g}'."
+                )
+
+        return within_range(
+            bins, is_inside, self._point_masses[column], (low, high), check_open_end
+        )
+
+    @cached_property
+    def _point_masses(self) -> list[Floats]:
+        """For each column, the values that a good share of all rows have exactly."""
+        empty_row = np.full((1, len(self.columns)), np.nan)
+        drawn = self.completed(empty_row, _POINT_MASS_DRAWS, np.random.default_rng(0))
+        counted = (np.unique(column, return_counts=True) for column in drawn.T)
+        return [values[counts >= _POINT_MASS * len(drawn)] for values, counts in counted]
+
+    def restricted(self, restrictions: Restrictions) -> "TableDensity":
+        """The density given some `restrictions`, for rows that lack those variables.
+
+        The result is only for drawing and predicting, and cannot be saved.
+        """
+        variables, binned = self.variables, cast(Any, self.binned)
+        if any(each.bins is not variables.bins[at] for at, each in restrictions.items()):
+            bins = list(variables.bins)
+            for variable, each in restrictions.items():
+                bins[variable] = each.bins
+            variables, binned = replace(variables, bins=bins), replace(binned, bins=bins)
+        allowed = {variable: each.is_allowed for variable, each in restrictions.items()}
+        return replace(self, variables=variables, binned=binned.restricted(allowed), joint=None)
 
     def cases(self, values: Floats, is_open: Bools) -> Iterator[tuple[Ints, Cases]]:
         """The rows with partly known one-hot blocks, a batch at a time, and their cases.
@@ -179,10 +240,10 @@ class TableDensity:
         partly: PartlyKnown = {}
         given, _ = self.columns.encode(frame, places, partly)
         changed = np.repeat(np.isnan(given), n_draws, axis=0)
-        groups, allowed = self.restrictions(partly, given, frame)
+        groups, restrictions = self.restrictions(partly, given, frame)
 
         def of_group(group: int, rows: Ints) -> Floats:
-            density = self.restricted(allowed[group]) if group else self
+            density = self.restricted(restrictions[group]) if group else self
             own = None if auxiliary is None else auxiliary[rows]
             drawn = density.completed(given[rows], n_draws, rng, own)
             return drawn.reshape(len(rows), n_draws, len(self.columns))

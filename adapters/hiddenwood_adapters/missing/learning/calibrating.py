@@ -51,7 +51,8 @@ def calibrate(given: LabelledRows, rng: np.random.Generator, trust_y: bool) -> C
     outages = _outages(replace(predictor, offsets=None), given.values[shuffled[:PROBED_ROWS]])
     n_masks = len(numbers_of_gaps) + len(outages)
     rows = shuffled[: np.clip(_MOST_CASES // n_masks, ENOUGH_ROWS, _MOST_ROWS)]
-    predictor, values, targets = predictor.for_rows(rows), given.values[rows], given.targets[rows]
+    predictor = predictor.ranking.for_rows(rows)
+    values, targets = given.values[rows], given.targets[rows]
     gaps = filled_variables(predictor, values)
 
     def with_gaps(n_gaps: int) -> tuple[Predictor, Floats]:

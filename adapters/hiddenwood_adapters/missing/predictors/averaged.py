@@ -10,6 +10,7 @@ import numpy as np
 from hiddenwood.arrays import SUM_ROUNDING, Floats, Ints
 from hiddenwood.errors import InputError
 from hiddenwood.missing.batching import by_groups
+from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.expected.expectation import Rows
 from hiddenwood.missing.expected.links import INVERSE_LINKS
 from hiddenwood.missing.expected.of_function import FunctionExpectation, answers
@@ -17,7 +18,7 @@ from hiddenwood_adapters.missing.densities.fitted import TableDensity
 from hiddenwood_adapters.missing.forests.calling import failures_of
 from hiddenwood_adapters.missing.forests.source_model import SourceModel
 from hiddenwood_adapters.missing.frames.columns import Columns
-from hiddenwood_adapters.missing.predictors.base import Predictor
+from hiddenwood_adapters.missing.predictors.base import SINGLE_ROUNDING, Predictor
 from hiddenwood_adapters.missing.predictors.black_box import BlackBox
 
 
@@ -94,6 +95,17 @@ class AveragingPredictor(Predictor):
             box.outputs(rows)
         return replace(self, box=box, expectation=replace(self.expectation, function=box.outputs))
 
+    def is_constant(self, column: int, number: float, other: float) -> bool:
+        """This is tried on the probes."""
+        rows = np.tile(self.probes.values, (2, 1))
+        rows[:, column] = np.repeat([number, other], len(self.probes.values))
+        first, second = np.split(self.expectation.evaluate(rows), 2)
+        slack = SINGLE_ROUNDING * self.expectation.scale
+        return bool((np.abs(first - second) <= slack).all())
+
+    def coupling_to(self, density: TableDensity) -> Coupling:
+        return density.variables.coupling
+
     def needless_names(self, column: int) -> Floats:
         return self.ignored.get(column, np.empty(0))
 
@@ -140,6 +152,22 @@ class AveragingPredictor(Predictor):
     def choosing(self) -> Self:
         is_voting = self.by_votes and self.offsets is None
         return replace(self, expectation=self._votes) if is_voting else self
+
+    @property
+    def ranking(self) -> Self:
+        """Without probabilities, a whole row's outputs are 0s and a 1. Its scores rank the rest."""
+        if self.classes is None or self.box.has("predict_proba"):
+            return self
+        if not self.box.has("decision_function"):
+            raise InputError(
+                "Prediction sets need a classifier with predict_proba or decision_function, and "
+                f"the {self.box.source.name} has neither."
+            )
+        return replace(self, expectation=self._soft_votes, corrections=())
+
+    @cached_property
+    def _soft_votes(self) -> FunctionExpectation:
+        return self._averaged(self.box.soft_votes)
 
     @cached_property
     def _scores(self) -> FunctionExpectation:

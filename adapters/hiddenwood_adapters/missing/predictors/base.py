@@ -19,7 +19,7 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.missing.batching import by_groups
-from hiddenwood.missing.density.bins import Allowed
+from hiddenwood.missing.density.coupling import Coupling
 from hiddenwood.missing.density.open_blocks import MOST_CASES, Cases
 from hiddenwood.missing.diagnostics.seen_rows import SeenRows
 from hiddenwood.missing.expected import spread
@@ -28,7 +28,7 @@ from hiddenwood.missing.expected.correction import Correction
 from hiddenwood.missing.expected.expectation import Expectation, Rows
 from hiddenwood.missing.expected.links import RANGES, SEPARABLE, shifted
 from hiddenwood.missing.sampling import SPREAD_DRAWS
-from hiddenwood_adapters.missing.densities.fitted import TableDensity
+from hiddenwood_adapters.missing.densities.fitted import Restrictions, TableDensity
 from hiddenwood_adapters.missing.forests.objectives import MEAN, Objective
 from hiddenwood_adapters.missing.frames.columns import Columns
 
@@ -94,6 +94,14 @@ class Predictor(ABC):
         For any other model they are those that it answers as it does a made-up value.
         """
 
+    @abstractmethod
+    def is_constant(self, column: int, number: float, other: float) -> bool:
+        """Whether the output is the same at two numbers beyond a column's training values."""
+
+    @abstractmethod
+    def coupling_to(self, density: TableDensity) -> Coupling:
+        """How the model's inputs derive from a density's draws."""
+
     def with_columns(self, columns: Columns) -> Self:
         """With other names for some categories."""
         return replace(self, density=replace(self.density, columns=columns))
@@ -102,16 +110,19 @@ class Predictor(ABC):
         """With other numbers in place of a categorical column's values."""
         return replace(self, density=self.density.with_values(column, values))
 
-    def restricted(self, allowed: Allowed) -> Self:
-        """A copy for rows whose gaps in some variables have `allowed` values.
+    def restricted(self, restrictions: Restrictions) -> Self:
+        """A copy for rows whose partly known cells set these `restrictions`.
 
-        It has no corrections, which were learned from plain gaps.
+        It has no corrections, since those were learned from wholly missing values.
         """
-        density = self.density.restricted(allowed)
+        density = self.density.restricted(restrictions)
         # Such rows are slow anyway, so they can afford the draws of an interval.
         least = self.expectation.least_draws
         least = np.full(len(density.binned.bins), SPREAD_DRAWS).clip(0 if least is None else least)
-        expectation = replace(self.expectation, density=density.binned, least_draws=least)
+        coupling = self.coupling_to(density)
+        expectation = replace(
+            self.expectation, density=density.binned, coupling=coupling, least_draws=least
+        )
         return replace(self, density=density, expectation=expectation, corrections=())
 
     def with_offsets(self, offsets: Floats | None) -> Self:
@@ -306,6 +317,11 @@ class Predictor(ABC):
     @property
     def choosing(self) -> Self:
         """A copy on whose outputs `choose` gives the model's own class for every whole row."""
+        return self
+
+    @property
+    def ranking(self) -> Self:
+        """A copy whose outputs rank the classes of every row, as prediction sets need."""
         return self
 
     @property

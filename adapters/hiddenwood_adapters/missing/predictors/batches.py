@@ -47,12 +47,14 @@ def in_batches(
         with naming_rows(frame, range(part.start, part.stop)):
             some = frame.rows(part)
             extended, values = encoded(predictor, some, table.places, partly, strict=strict)
-            groups, allowed = extended.density.restrictions(partly, values, some)
+            groups, restrictions = extended.density.restrictions(
+                partly, values, some, extended.is_constant
+            )
         extended.mark_unknown(values, table.unknown[part] | cells_of(partly, values.shape))
 
         def of_group(group: int, rows: Ints) -> Floats:
             with naming_rows(frame, rows + part.start):
-                variant = extended.restricted(allowed[group]) if group else extended
+                variant = extended.restricted(restrictions[group]) if group else extended
                 return function(variant.for_rows(rows + part.start), values[rows])
 
         return by_groups(of_group, groups)

@@ -61,6 +61,19 @@ class BlackBox:
         """(rows, classes): 1 for the class that the model predicts, and 0 for the others."""
         return np.equal.outer(self.choices(values), range(len(self.labels or ()))).astype(float)
 
+    def soft_votes(self, values: Floats) -> Floats:
+        """(rows, classes): the softmax of the `scores`. It is not calibrated as a probability."""
+        scores = self.scores(values)
+        if scores.shape[1] == 1:  # Of two classes, only the second has a score.
+            scores = np.hstack([np.zeros_like(scores), scores])
+        if scores.shape[1] != len(self.labels or ()):
+            raise InputError(
+                "Prediction sets need a score for each class. Pass a model with "
+                "decision_function_shape='ovr', or wrap it in CalibratedClassifierCV."
+            )
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
     def choices(self, values: Floats) -> Ints:
         """(rows,): the position among `labels` of the class that the model predicts."""
         predicted = self.call("predict", values)[:, 0]

@@ -61,7 +61,7 @@ def prediction_set(predictor: Predictor, values: Floats, level: float) -> Bools:
     """(rows, classes): the conformal set of classes."""
     assert predictor.calibration is not None
     gaps = filled_variables(predictor, values)
-    return predictor.calibration.sets(predictor.answers(values), gaps, level)
+    return predictor.calibration.sets(predictor.ranking.answers(values), gaps, level)
 
 
 def filled_variables(predictor: Predictor, values: Floats) -> Bools:

@@ -74,6 +74,13 @@ class TreePredictor(Predictor):
         )
         return replace(self, expectation=expectation, pipeline=(steps, binding))
 
+    def is_constant(self, column: int, number: float, other: float) -> bool:
+        """Trees split only between training values."""
+        return True
+
+    def coupling_to(self, density: TableDensity) -> Coupling:
+        return couple(self.expectation.forest, density)
+
     def needless_names(self, column: int) -> Floats:
         return self.density.rare(column)
 

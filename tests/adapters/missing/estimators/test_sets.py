@@ -6,6 +6,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_array_equal
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.svm import LinearSVC
 
 import hiddenwood as hw
 from tests.adapters.missing.models import expect
@@ -40,6 +41,15 @@ def test_a_saved_model_and_dask_give_the_same_sets(model, tmp_path):
     assert_array_equal(
         loaded.predict_set(dd.from_pandas(rows, 2)).compute(), model.predict_set(rows)
     )
+
+
+@pytest.mark.parametrize("labels", [Y, Y > "x"], ids=["four", "two"])
+def test_a_classifier_without_probabilities_ranks_the_classes_by_its_scores(labels):
+    source = LinearSVC().fit(X[:300], labels[:300])
+    model = expect(source, X[:300]).calibrate(X[300:800], labels[300:800])
+    sets = model.predict_set(X[1500:], level=0.97)
+    assert sets[labels[1500:, None] == model.classes_].mean() == pytest.approx(0.97, abs=0.02)
+    assert sets.mean() < 0.65
 
 
 def test_each_kind_of_model_is_sent_to_its_own_method(model):

@@ -55,7 +55,7 @@ class RestrictedCopula:
             picked = picked.reshape(-1, len(self.bins))
             own = uniforms[1:, part].reshape(len(uniforms) - 1, len(picked), 1)
             values = self.whole.draw(picked, own[: self.whole.n_uniforms])[..., 0]
-            # The last numbers pick a value within its bin, which matters for the rare categories.
+            # The last numbers pick a value within its bin: a rare category, or a point of a range.
             for variable, within in zip(self.allowed, own[self.whole.n_uniforms :], strict=True):
                 positions = picked[:, variable] + within[:, 0]
                 values[variable] = np.searchsorted(self.bins[variable].positions, positions)
@@ -69,9 +69,11 @@ class RestrictedCopula:
 
     def mean_of(self, rows: Ints, variable: int, worth: Floats) -> Floats:
         """As `CopulaMixture.mean_of`, with NaN for a row whose mean cannot be had exactly."""
-        if list(self.allowed) != [variable]:
+        bins = self.whole.bins[variable]
+        varies_within_bins = bins.ordered and len(bins.values) > bins.count
+        if list(self.allowed) != [variable] or varies_within_bins:
             return np.full(worth.shape[:2], np.nan)
-        shares = self.whole.bins[variable].share_allowed(self.allowed[variable])
+        shares = bins.share_allowed(self.allowed[variable])
         lowest = worth.min(axis=2, keepdims=True)  # Taking it off keeps the error small.
         with_ones = np.concatenate([worth - lowest, np.ones_like(worth[:, :1])], axis=1)
         sums = self.whole.mean_of(rows, variable, with_ones * shares)
