@@ -2,10 +2,11 @@
 
 import html
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 LONGEST_TEXT = 400  # A user's text is cut to this in a card or a message, about four lines.
+_ROUNDING_ERROR = 1e-14  # A number below this share of its column's largest counts as 0.
 
 
 def cell_text(value: Any) -> str:
@@ -35,6 +36,30 @@ def cell_text(value: Any) -> str:
         char if char.isprintable() or char == "\N{NO-BREAK SPACE}" else " "
         for char in str("" if value is None else value)
     )
+
+
+def column_texts(values: Sequence[Any]) -> list[str]:
+    """A table's column as `cell_text` gives it, but with the same decimals in every row.
+
+    The largest number gets three digits, or four if others are much smaller. Where that would
+    round some to 0, all are written with exponents.
+
+    >>> column_texts([0.676, 0.2888, 1e-17]), column_texts([175.66, 5.985]), column_texts([2e-4])
+    (['0.676', '0.289', '0.000'], ['175.7', '6.0'], ['2.00e-04'])
+    """
+    sizes = [abs(each) for each in values if isinstance(each, float) and math.isfinite(each)]
+    if not any(sizes):
+        return [*map(cell_text, values)]
+    largest = max(sizes)
+    smallest = min(size for size in sizes if size > _ROUNDING_ERROR * largest)
+    n_digits = 3 if smallest >= largest / 10 else 4
+    style = f",.{max(0, n_digits - 1 - math.floor(math.log10(largest)))}f"
+    if largest < 1e-3 or smallest < 1e-3 * largest:
+        style = ".2e"
+    return [
+        format(each, style) if isinstance(each, float) and math.isfinite(each) else cell_text(each)
+        for each in values
+    ]
 
 
 def notebook_card(title: str, facts: Mapping[str, Any], table: Any = None) -> str:

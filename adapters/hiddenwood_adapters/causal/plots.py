@@ -14,14 +14,14 @@ from matplotlib.patches import Patch
 from hiddenwood.causal.analysis.named_gates import NamedGate
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood_adapters.causal.formula_text import NamedFormula
-from hiddenwood_adapters.causal.term_plots import draw_panels, height_of
+from hiddenwood_adapters.causal.term_plots import draw_formula, draw_panels, height_of, panels_of
 from hiddenwood_adapters.figures import new_figure, saved, short
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import Nodes
 
 _LOOKS: dict[str, dict[str, Any]] = {
     "input": {"facecolor": "#DCEBF7", "edgecolor": "#0072B2"},
-    "hidden": {"facecolor": "#F4F4F4", "edgecolor": "#666666", "linestyle": "--"},
+    "latent": {"facecolor": "#F4F4F4", "edgecolor": "#666666", "linestyle": "--"},
     "target": {"facecolor": "#FCE3B8", "edgecolor": "#D55E00", "linewidth": 1.8},
 }
 _SHARED: dict[str, Any] = {"facecolor": "#CDEFE2", "edgecolor": "#009E73"}
@@ -47,8 +47,11 @@ def draw_wiring(
 ) -> Figure:
     """The wiring with its named `gates`. Below it are a formula's terms, or else `nodes`' tables.
 
-    `labels` say what nodes stand for. The `continued` leaves are gates that are drawn elsewhere.
+    A formula stands alone if there are no hidden nodes to draw. `labels` say what nodes stand for.
+    The `continued` leaves are gates that are drawn elsewhere.
     """
+    if formula and panels_of(formula) and not wiring.hidden:
+        return saved(draw_formula(formula), path)
     nodes = nodes or {}
     # A wide gate has helpers for parents, and no one table to show.
     shown = [
@@ -57,7 +60,8 @@ def draw_wiring(
         if list(nodes[names[node]].parents) == [names[p] for p in wiring.parents[node]]
     ]
     n_tables = min(len(shown), _MOST_TABLES)
-    width = max(9.0, 2.1 * min(len(wiring.levels) + 1, _MOST_LEVELS))
+    least_width = 9.0 if formula or labels or n_tables > 4 else 6.4
+    width = max(least_width, (2.1 if labels else 1.7) * min(len(wiring.levels) + 1, _MOST_LEVELS))
     height = 1 + 0.3 * min(max(_unfolded(wiring)[0].n_inputs, 5), _MOST_LABELLED)
     across = int(width // 3)
     lower = height_of(formula, across) if formula else 2.5 * math.ceil(n_tables / across)
@@ -162,7 +166,7 @@ def _draw_nodes(
         if gate and stands_for[place] in gate.negated:
             axes.plot(bend - 0.05, y[place], "o", markersize=5, **_NEGATED)
     labelled = wiring.n_inputs <= _MOST_LABELLED and len(wiring.levels) < _MOST_LEVELS
-    kinds = ["input"] * own.n_inputs + ["hidden"] * len(own.hidden) + ["target"]
+    kinds = ["input"] * own.n_inputs + ["latent"] * len(own.hidden) + ["target"]
     for place, node in enumerate(stands_for):
         look = (_CONTINUED if node in continued else _LOOKS[kinds[node]]) | (
             _SHARED if len(own.children[node]) > 1 else {}
@@ -179,10 +183,12 @@ def _draw_nodes(
             # Leaves that may have long labels end at their edges, and reach out to the left.
             side = "right" if labels and not wiring.parents[place] else "center"
             box = {"boxstyle": "round", **look}
-            axes.text(x[place], y[place], text, ha=side, va="center", fontsize=8, bbox=box)
+            axes.text(x[place], y[place], text, ha=side, va="center", fontsize=9, bbox=box)
         else:
             axes.plot(x[place], y[place], "o", color=look["edgecolor"], markersize=3)
-    handles: list[Any] = [Patch(label=kind, **look) for kind, look in _LOOKS.items()]
+    handles: list[Any] = [
+        Patch(label=kind, **look) for kind, look in _LOOKS.items() if kind in kinds
+    ]
     if own.shared:
         handles.append(Patch(label="shared: drawn at each use", **_SHARED))
     if continued:
@@ -207,10 +213,10 @@ def _brief(states: Sequence[object], most: int) -> list[str]:
 
 
 def _caption(is_numeric: bool, undetermined: Collection[str]) -> str:
-    title = "Tables"
+    title = "Conditional probability tables"
     if is_numeric:
-        title += ". The second column of each is the node's number, rescaled to lie from 0 to 1"
-    caveat = ".\nThe outcome does not determine those marked *, nor how their children read them"
+        title += ".\nThe second column of each is the node's number, rescaled to lie from 0 to 1"
+    caveat = ".\n* Not identifiable: other tables for this node and its child give the same outcome"
     return title + caveat * bool(undetermined)
 
 
@@ -235,13 +241,13 @@ def _draw_tables(
             axes.set_ylabel(f"{len(node.table)} rows", fontsize=7)
             continue
         rows = product(*(_brief(nodes[p].states, 20 // len(node.parents)) for p in node.parents))
-        axes.set_yticks(range(len(node.table)), map(" ".join, rows), fontsize=7)
+        axes.set_yticks(range(len(node.table)), map(", ".join, rows), fontsize=7)
         for (row, state), chance in np.ndenumerate(node.table):
             colour = "white" if chance > 0.6 else "black"
             axes.text(
                 state,
                 row,
-                f"{round(chance, 2):g}",
+                f"{chance:.2f}",
                 ha="center",
                 va="center",
                 fontsize=7,

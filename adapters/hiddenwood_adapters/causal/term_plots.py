@@ -1,14 +1,16 @@
 """A formula's terms, each as a small step, line or bar plot."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from hiddenwood.causal.formula import Cases, Decision, Number, Product, Term
 from hiddenwood_adapters.causal.formula_text import NamedFormula, stretches
-from hiddenwood_adapters.figures import PALETTE, short, tidy
+from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 
 _MOST_PANELS = 24  # More would not fit a page. The formula's text has them all.
 _MOST_IN_A_LEGEND = 6
@@ -53,10 +55,18 @@ def _in_cases(
             yield from _in_cases(named, part, conditions)
 
 
+def draw_formula(named: NamedFormula) -> Figure:
+    """A figure of the formula alone. Few terms get a narrow one, which a phone can show."""
+    across = 2 if len(panels_of(named)) <= 6 else 3
+    figure = new_figure(3.2 * across, height_of(named, across))
+    draw_panels(figure, named, across)
+    return figure
+
+
 def height_of(named: NamedFormula, across: int) -> float:
     """The inches that `draw_panels` needs."""
     n_rows = -(-min(len(panels_of(named)), _MOST_PANELS) // across)
-    return 0.3 + 0.15 * len(_heading(named)) + 1.9 * n_rows
+    return 0.3 + 0.17 * len(_heading(named, across)) + 1.9 * n_rows
 
 
 def draw_panels(figure: Any, named: NamedFormula, across: int) -> None:
@@ -70,20 +80,26 @@ def draw_panels(figure: Any, named: NamedFormula, across: int) -> None:
     for axes, panel in zip(grid, panels, strict=False):
         is_numeric = named.bands(panel.input) is not None
         (_draw_lines if is_numeric else _draw_bars)(axes, named, panel)
-        axes.set_title(short(panel.title, 44), fontsize=9, loc="left")
-        axes.set_xlabel(short(named.inputs[panel.input], 40), fontsize=8)
-        axes.tick_params(labelsize=7)
+        axes.set_title(short(panel.title, 36), fontsize=10, loc="left")
+        axes.set_xlabel(short(named.inputs[panel.input], 40), fontsize=9)
+        axes.tick_params(labelsize=8)
         tidy(axes)
         if panel.terms[0][0] and len(panel.terms) <= _MOST_IN_A_LEGEND:
-            axes.legend(fontsize=6, framealpha=0.7, edgecolor="none")
-    figure.suptitle("\n".join(_heading(named)), x=0.01, ha="left", fontsize=8, family="monospace")
+            axes.legend(fontsize=7, framealpha=0.7, edgecolor="none")
+    figure.suptitle(
+        "\n".join(_heading(named, across)), x=0.01, ha="left", fontsize=9, family="monospace"
+    )
 
 
-def _heading(named: NamedFormula) -> list[str]:
+def _heading(named: NamedFormula, across: int) -> list[str]:
     """The first lines of the formula's text, which say how its terms combine."""
-    lines = str(named).split("\n\n")[0].split("\n")
-    lines = lines if len(lines) <= 12 else [*lines[:11], "    …"]
-    return [line if len(line) <= 110 else f"{line[:109]}…" for line in lines]
+    first = str(named).split("\n\n")[0].split("\n")
+    lines = [
+        part
+        for line in first
+        for part in textwrap.wrap(line, 39 * across, subsequent_indent=" " * 8)
+    ]
+    return lines if len(lines) <= 12 else [*lines[:11], "    …"]
 
 
 def _draw_lines(axes: Any, named: NamedFormula, panel: Panel) -> None:
@@ -98,7 +114,7 @@ def _draw_lines(axes: Any, named: NamedFormula, panel: Panel) -> None:
             y += [*y[-1:], each.value, each.at(each.high[0])]
         style = {"color": _COLOURS[place % len(_COLOURS)], "linestyle": ("-", "--")[place % 2]}
         axes.plot(x, y, label=short(case, 40), linewidth=1.5, **style)
-    axes.locator_params(nbins=5)
+    axes.locator_params(nbins=4)
     # Where a rule on this input alone decides, its points do not count.
     for rule in named.formula.rules if isinstance(named.formula, Decision) else ():
         if list(rule.allowed) == [panel.input]:
@@ -118,4 +134,4 @@ def _draw_bars(axes: Any, named: NamedFormula, panel: Panel) -> None:
         colour, starts = _COLOURS[place % len(_COLOURS)], places - 0.35 + place * width
         axes.bar(starts, term.values, width, align="edge", color=colour, label=short(case, 40))
     shown = places[:: -(-len(places) // 10)]
-    axes.set_xticks(shown, [short(states[place], max(4, 40 // len(shown))) for place in shown])
+    axes.set_xticks(shown, [short(states[place], max(4, 36 // len(shown))) for place in shown])

@@ -9,7 +9,7 @@ import typer
 
 import hiddenwood as hw
 from hiddenwood_adapters.cli.options import AsJson, MissionTime, OnStates, Target, assignments
-from hiddenwood_adapters.cli.output import Passage, report, working
+from hiddenwood_adapters.cli.output import report, say, working
 from hiddenwood_adapters.cli.paths import check_outputs, is_study
 
 _SHOWN_INPUTS = 20  # A list of this many fits a terminal. JSON and the page have them all.
@@ -63,7 +63,12 @@ def analyze(
         if output is not None:
             analysis.save(output, fixed=held)
             facts["written"] = output
-    report(facts if as_json else _for_reading(facts), as_json)
+        summary = analysis.summary(fixed=held)
+    if as_json:
+        report({"summary": summary, **facts}, as_json)
+    else:
+        say(summary, facts.get("formula"))
+        report(_for_reading(facts, is_study=hasattr(analysis, "interval")), as_json)
 
 
 def _facts(analysis: Any, held: dict[str, str], limit: int, in_full: bool) -> dict[str, Any]:
@@ -89,13 +94,15 @@ def _facts(analysis: Any, held: dict[str, str], limit: int, in_full: bool) -> di
     if probability is not None and analysis.mean is not None:
         facts["mean"] = analysis.mean
     facts["importance"] = None if importance is None else importance.reset_index()
-    facts["n_cut_sets"] = answer(lambda: analysis.n_cut_sets)
+    # Nobody expects cut sets of a number or of noisy trials, so the terminal does not explain that.
+    is_logic = "mean" not in facts and not hasattr(analysis, "interval")
+    facts["n_cut_sets"] = answer(lambda: analysis.n_cut_sets) if is_logic or in_full else None
     facts["cut_sets"] = None if facts["n_cut_sets"] is None else analysis.cut_sets(limit)
     if facts["n_cut_sets"] is not None:
         facts["cut_sets_by_order"] = analysis.cut_sets_by_order().to_dict()
     else:  # A fault tree's formula would only repeat its file.
         with suppress(hw.InputError):
-            facts["formula"] = Passage(analysis.formula())
+            facts["formula"] = analysis.formula()
     if in_full or held or facts["inputs"] <= _SHOWN_INPUTS:
         # What refused `importance` would refuse this too. With --fixed, the user should see that.
         best = None if importance is None and not held else analysis.best_setting(held)
@@ -119,11 +126,14 @@ def _facts(analysis: Any, held: dict[str, str], limit: int, in_full: bool) -> di
     return facts
 
 
-def _for_reading(facts: dict[str, Any]) -> dict[str, Any]:
-    """The facts as a terminal shows them. `report` leaves out those that are None."""
-    shown = {key: f"{each:.6g}" if isinstance(each, float) else each for key, each in facts.items()}
-    if "mean" in facts:
-        del shown["probability"]
+def _for_reading(facts: dict[str, Any], *, is_study: bool) -> dict[str, Any]:
+    """The facts that the summary has not told. `report` leaves out those that are None."""
+    told = {"target", "state", "probability", "inputs", "mean", "n_cut_sets", "formula", "interval"}
+    if is_study or facts["n_cut_sets"] is not None:  # In a fault tree, any cut set is the worst.
+        told |= {"best_setting", "value_at_best", "probability_at_best", "interval_at_best"}
+    shown = {key: value for key, value in facts.items() if key not in told}
+    if facts.get("best_setting") and is_study and facts["inputs"] > 12:
+        shown["best_setting"] = facts["best_setting"]  # The summary spells only its beginning.
     if facts["importance"] is not None:
         table = facts["importance"].head(_SHOWN_INPUTS).dropna(axis=1, how="all")
         shown["importance"] = table.rename(columns=lambda name: name.replace("_", " "))

@@ -15,7 +15,7 @@ import typer
 
 import hiddenwood as hw
 from hiddenwood_adapters.cli import measurements
-from hiddenwood_adapters.cli.learned import describe, unseen
+from hiddenwood_adapters.cli.learned import describe, show, unseen
 from hiddenwood_adapters.cli.options import (
     AsJson,
     Decimal,
@@ -27,7 +27,7 @@ from hiddenwood_adapters.cli.options import (
     Sheet,
     Target,
 )
-from hiddenwood_adapters.cli.output import complain, report
+from hiddenwood_adapters.cli.output import complain, report, say
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
 
 _BOX = "A real black box"  # a panel of the help
@@ -150,7 +150,13 @@ def learn(
         _rehearse_results(rows[0], output, None, picture)
         fitted, facts = measurements.fit(*rows, seed)
         _write_results(fitted, wiring, output, picture)
-        report(facts | {"written": [path for path in (output, picture, wiring) if path]}, as_json)
+        facts["written"] = [path for path in (output, picture, wiring) if path]
+        if "summary" in facts and not as_json:
+            say(facts["summary"])
+            facts = {
+                key: facts[key] for key in ("importance", "wiring", "network_error", "written")
+            }
+        report(facts, as_json)
         return
     learner = _learner(structure, method or Method.FRUGAL, max_experiments, tolerance, seed)
     examples_file = None if examples is None or examples.isdecimal() else Path(examples)
@@ -197,7 +203,11 @@ def learn(
     if log is not None:
         hw.write_table(learner.log_, log)
     _write_results(learner, wiring, output, picture)
-    report(facts | {"written": [path for path in outputs if path]}, as_json)
+    facts["written"] = [path for path in outputs if path]
+    if as_json:
+        report(facts, as_json)
+    else:
+        show(facts)
 
 
 def _write_results(

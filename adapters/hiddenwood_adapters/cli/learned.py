@@ -4,9 +4,14 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from hiddenwood_adapters.cli.output import Passage
+from hiddenwood_adapters.cli.output import report, say
 
 _OF_RANGES = ("precision", "widest_missed")
+# After the verdict, a terminal shows these facts where they are not empty. JSON has them all.
+_SHOWN = (
+    "out_of_budget wiring gates thresholds widest_missed irrelevant_inputs hidden_states suspects "
+    "unreached_rows undetermined indistinguishable network_error caveats written"
+)
 _TEST_SETTINGS = 2000  # An error on one setting in 400 then shows 99 times in 100.
 
 
@@ -62,7 +67,7 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         facts |= {"thresholds": learner.bands_} if learner.bands_ else {}
         facts["network_error"] = learner.network_error_
         if learner.formula_:
-            facts["formula"] = Passage(learner.formula_)
+            facts["formula"] = str(learner.formula_)
     else:
         facts["indistinguishable"] = learner.indistinguishable_
     return facts | {
@@ -71,6 +76,40 @@ def describe(learner: Any, oracle: Any, test: Any) -> dict[str, Any]:
         "undetermined": list(learner.undetermined_),
         "caveats": learner.caveats_,
     }
+
+
+def show(facts: dict[str, Any]) -> None:
+    """Print what `describe` gave: first the verdict, and then the facts that are worth reading."""
+    # Errors that come from floating point alone read as 0.
+    facts = {key: round(v, 12) if isinstance(v, float) else v for key, v in facts.items()}
+    verdict = (
+        f"{facts['method']} learned {facts['target']} from {facts['experiments']:,} experiments"
+    )
+    if n_examples := facts["answers_to_examples"]:
+        verdict += f" and {n_examples:,} examples"
+    verdict += "."
+    if "test_settings" in facts:
+        verdict += (
+            f" On {facts['test_settings']:,} test settings, its mean error is "
+            f"{facts['mean_error']:.2g} and its largest {facts['largest_error']:.2g}; a constant "
+            f"would be off by {facts['error_of_a_constant']:.2g}."
+        )
+    elif facts.get("fresh_settings"):
+        verdict += (
+            f" On {facts['fresh_settings']:,} settings that it was not fitted to, its mean error "
+            f"is {facts['error_on_fresh']:.2g}."
+        )
+    if facts.get("proved_within"):
+        verdict += f" No other model of {facts['proved_within']} fits the answers."
+    elif facts.get("most_wrong", 1) < 1 and facts["most_wrong"]:
+        verdict += (
+            f" With 95% confidence, it is wrong on at most {100 * facts['most_wrong']:.2g}% of "
+            "settings."
+        )
+    say(verdict, facts.get("formula"))
+    states = facts.get("hidden_states", {}).items()
+    facts["hidden_states"] = {name: count for name, count in states if count != 2}
+    report({key: facts[key] for key in _SHOWN.split() if facts.get(key)}, as_json=False)
 
 
 def errors_of(learner: Any, settings: Any, truth: Any) -> Any:

@@ -53,6 +53,7 @@ def fit(
         if not hasattr(type(learner), "status_"):
             return learner, facts | {"log_likelihood": learner.log_likelihood_}
         status = asdict(learner.status_)
+        facts["summary"] = learner.status_.summary()
         shown = "error", "noise", "wiring_p_value", "wiring", "network_error"
         facts |= {name: status[name] for name in shown}
         facts["suspect_outcomes"] = [*status["suspects"].values()] or None

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from hiddenwood_adapters.formatting import cell_text
+from hiddenwood_adapters.formatting import cell_text, column_texts
 
 _PIPED_WIDTH = 160  # A file or a pipe has no edge, and our widest tables fit in this.
 _LONGEST_WHOLE = 20  # A word up to this length, such as any number, is never broken.
@@ -50,12 +50,21 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
                 console.print(Text(line, style="cyan" if is_code else ""), soft_wrap=is_code)
 
 
+def say(verdict: str, code: str | None = None) -> None:
+    """Print the sentences that open a command's output, and any formula that goes with them."""
+    console = Console(highlight=False)
+    console.print(Text(cell_text(verdict) + "\n", style="bold"))
+    if code:  # It is not folded, so that it can be copied.
+        lines = "\n".join(map(cell_text, code.split("\n")))
+        console.print(Text(lines + "\n", style="cyan"), soft_wrap=True)
+
+
 def _print_table(frame: Any, width: int) -> None:
     """Sentences are folded to fit `width`. Numbers and short names stay whole in any case.
 
     In a table that is too wide, the heading of such a column gets a line for each word.
     """
-    columns = [(cell_text(name), [*map(cell_text, own)]) for name, own in frame.items()]
+    columns = [(cell_text(name), column_texts([*own])) for name, own in frame.items()]
     is_wide = sum(1 + max(map(cell_len, [name, *cells])) for name, cells in columns) >= width
     table, needed = Table(box=box.SIMPLE_HEAD, padding=0), 1
     for (name, cells), dtype in zip(columns, frame.dtypes, strict=True):

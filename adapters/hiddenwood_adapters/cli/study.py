@@ -1,5 +1,6 @@
 """The `study` commands: a whole study through spreadsheets."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ from hiddenwood_adapters.cli.options import (
     assignments,
     names,
 )
-from hiddenwood_adapters.cli.output import report, working
+from hiddenwood_adapters.cli.output import report, say, working
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, suffix_of
 
 app = typer.Typer(
@@ -161,15 +162,15 @@ def status(
 ) -> None:
     """Show the estimated error, and whether the data contradict the wiring."""
     with working("Fitting"):
-        facts = asdict(hw.Study.open(database).status(wanted_error=error))
-    if not as_json:
-        for name in "repair", "detectable", "records_p_value", "error_if_biased":
-            del facts[name]  # The sentences under "wiring" and "records" say these in words.
-        del facts["wiring_weight"]
-        facts |= {name: facts[name] or None for name in ("n_failed", "suspects")}
-        if facts["trials_needed"] is None:
-            facts["trials_needed"] = "give --error" if error is None else "cannot be estimated"
-    report(facts, as_json)
+        found = hw.Study.open(database).status(wanted_error=error)
+    if as_json:
+        report({"summary": found.summary(), **asdict(found)}, as_json)
+        return
+    advice = ""
+    if error is not None and found.trials_needed is None:
+        advice = f" More trials alone may not bring the error down to {error:g}."
+    say(found.summary() + advice * (not math.isnan(found.error)))
+    report({"wiring": found.wiring, "records": found.records}, as_json)
 
 
 @app.command()

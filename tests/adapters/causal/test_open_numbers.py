@@ -132,7 +132,7 @@ class TestPriors:
         facts = command("analyze", path, "-o", tmp_path / "page.html")
         assert (facts["probability"], facts["n_cut_sets"]) == (None, 2)
         assert "--priors" in facts["note"]
-        assert "P(y = 1) =" not in (tmp_path / "page.html").read_text("utf-8")
+        assert "P(y = 1) is" not in (tmp_path / "page.html").read_text("utf-8")
         assert command("analyze", path, "--priors", "uniform")["probability"] == 5 / 8
         (tmp_path / "p.yaml").write_text(
             "parents: {y: [a, b]}\nstates: {a: [1, 0]}\npriors: {a: [0.2, 0.8], b: {1: 0.5}}"

@@ -269,6 +269,27 @@ def test_a_network_that_open_psa_cannot_hold_is_not_lost(tmp_path):
     assert hw.read_network("out.opsa.1.xmlbif").get_cpds("y").values[1, 0] == 0.75
 
 
+def test_the_commands_open_with_their_verdict():
+    def printed(line):
+        return " ".join(
+            CliRunner().invoke(app, line.split(), catch_exceptions=False).stdout.split()
+        )
+
+    Path("t.xml").write_text(
+        '<opsa-mef><define-fault-tree name="t"><define-gate name="y"><or><event name="a"/>'
+        '<event name="b"/></or></define-gate><define-basic-event name="a"><float value="0.5"/>'
+        '</define-basic-event><define-basic-event name="b"><float value="0.2"/>'
+        "</define-basic-event></define-fault-tree></opsa-mef>"
+    )
+    assert printed("analyze t.xml").startswith(
+        "P(y = True) is 0.6. The most critical input is a, which accounts for 67% of that. "
+        "The likeliest of 2 minimal cut sets is {a}."
+    )
+    assert printed("learn t.xml --examples 0").startswith("FrugalExp learned y from 4 experiments.")
+    run("study new t.xml lab.db")
+    assert printed("study status lab.db").startswith("After 0 trials, it is too early")
+
+
 def test_a_network_is_analyzed_and_predicts_a_table():
     network = hw.read_network(CELLAR)
     analysis = hw.analyze(network)
@@ -277,7 +298,7 @@ def test_a_network_is_analyzed_and_predicts_a_table():
     facts = run(f"analyze {CELLAR} -o page.html --fixed {inputs[0]}={held[inputs[0]]}")
     assert facts["probability"] == analysis.probability
     assert facts["best_setting"] == analysis.best_setting(held)
-    assert f"{analysis.probability:.6g}" in Path("page.html").read_text("utf-8")
+    assert f"is {analysis.probability:.4g}." in Path("page.html").read_text("utf-8")
 
     rows = hw.draw_examples(network, 5, random_state=0)
     rows.reindex(range(6)).assign(id=list("abcdef")).to_csv("rows.csv", index=False)

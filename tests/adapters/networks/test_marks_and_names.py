@@ -91,7 +91,7 @@ class TestTheFailure:
         study.tell(study.ask(4).assign(y=["leaking", "tight"] * 2))
         study.write_report(tmp_path / "r.html", state=state)
         page = (tmp_path / "r.html").read_text()
-        assert ("has the highest" in page, "Say which state" in page) == (has_best, not has_best)
+        assert ("setting found" in page, "Say which state" in page) == (has_best, not has_best)
 
 
 class TestPgmpysSteps:

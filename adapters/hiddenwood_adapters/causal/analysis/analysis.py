@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.aliases import Network
+from hiddenwood_adapters.causal.analysis import findings
 from hiddenwood_adapters.causal.analysis.answers import Answers
 from hiddenwood_adapters.causal.analysis.question import as_mapping, pose
 from hiddenwood_adapters.causal.priors import Prior
@@ -80,23 +82,50 @@ class Analysis(Answers):
         What learning the network, or reading its file, left open.
     """
 
+    def summary(self, *, fixed: Mapping[str, Any] | None = None) -> str:
+        """The main findings in a few sentences, as they open the page and the command's output.
+
+        They give the probability or the mean, the most important input and the leading cut set. For
+        a study, or if some inputs are `fixed`, they give the best setting. A finding that depends
+        on something that was not given is left out.
+        """
+        self._check_fixed(fixed)
+        parts: list[Any] = [
+            findings.overall_value,
+            findings.leading_input,
+            findings.leading_cut_set,
+        ]
+        if hasattr(self, "interval"):
+            parts = [findings.leading_input]
+        if fixed or hasattr(self, "interval"):
+            parts.insert(0, partial(findings.best_found, fixed=fixed))
+        sentences = []
+        for part in parts:
+            with suppress(InputError):
+                sentences.append(part(self))
+        return " ".join(filter(None, sentences))
+
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the leading inputs and cut sets. With `path`, also save it as PNG, SVG or PDF."""
         from hiddenwood_adapters.causal.analysis.report import draw
         from hiddenwood_adapters.figures import saved
 
-        return saved(draw(self, with_cut_sets=True), path)
+        return saved(draw(self, is_alone=True), path)
 
     def save(self, path: PathLike, *, fixed: Mapping[str, Any] | None = None) -> None:
-        """Write one HTML page: the probability, importance, formula, cut sets, wiring and priors.
+        """Write one HTML page: the `summary`, importance, formula, cut sets, wiring and priors.
 
         It has the best setting where there are no cut sets, or some inputs are `fixed`.
         """
         from hiddenwood_adapters.causal.analysis.report import write_report
 
-        self._coded("fixed", fixed)  # This refuses unknown names before anything is worked out.
+        self._check_fixed(fixed)
         text = self.formula() if self._formula or self._question.noted else ""
         write_report(self, self._named_gates, self._formula, text, as_mapping("fixed", fixed), path)
+
+    def _check_fixed(self, fixed: Mapping[str, Any] | None) -> None:
+        """Refuse unknown inputs and states before anything is worked out."""
+        self._coded("fixed", fixed)
 
     def __repr__(self) -> str:
         state = "" if self._question.state is None else f" = {self.state!r}"

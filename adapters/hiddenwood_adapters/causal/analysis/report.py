@@ -8,11 +8,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood.causal.analysis.named_gates import NamedGate
-from hiddenwood.errors import InputError, listing
+from hiddenwood.errors import InputError
+from hiddenwood_adapters.causal.analysis import findings, trial_report
 from hiddenwood_adapters.causal.analysis.answers import Answers
 from hiddenwood_adapters.causal.formula_text import NamedFormula
 from hiddenwood_adapters.causal.plots import draw_part, wiring_parts
-from hiddenwood_adapters.causal.term_plots import draw_panels, height_of, panels_of
+from hiddenwood_adapters.causal.term_plots import draw_formula, panels_of
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
@@ -21,99 +22,110 @@ from hiddenwood_adapters.formatting import cell_text
 # These keep a picture or a table to about one screen.
 _BARS, _DRAWN_SETS, _LISTED_SETS = 20, 10, 25
 _MOST_DRAWINGS, _DEEPEST_INDENT = 16, 12
+_MEASURES = {
+    "total_effect": "Total effect is the share of the variance that an input has a part in.",
+    "structural_effect": "Structural effect is the share of the variance that an input has a part "
+    "in, when all settings count alike.",
+    "criticality": "Criticality is the share of the probability that would go if an input were "
+    "never on.",
+}
+_RELIABILITY = (
+    "With an input on and off, the probability P becomes P₁ and P₀. Birnbaum is P₁ − P₀, "
+    "achievement worth is P₁ / P, and reduction worth is P / P₀."
+)
 
 
-def draw(analysis: Answers, *, with_cut_sets: bool) -> Figure:
-    """A bar chart of the most important inputs, and one of the leading cut sets if it has any."""
-    table, sets = analysis.importance(), pd.DataFrame()
+def draw(analysis: Answers, *, is_alone: bool) -> Figure:
+    """A bar chart of the most important inputs.
+
+    If it `is_alone`, and not on a page that says so, it has a title and the leading cut sets too.
+    """
+    shares, sets = findings.ranking(analysis), pd.DataFrame()
     with suppress(InputError):
-        sets = analysis.cut_sets(_DRAWN_SETS) if with_cut_sets else sets
-    leading = table.head(_BARS)
-    heights = [1 + 0.26 * len(leading), *([1 + 0.36 * len(sets)] if len(sets) else [])]
-    figure = new_figure(8, 0.5 + sum(heights))
-    figure.suptitle(_headline(analysis, 30))
+        sets = analysis.cut_sets(_DRAWN_SETS) if is_alone else sets
+    leading = shares.head(_BARS)
+    heights = [0.8 + 0.28 * len(leading), *([0.8 + 0.38 * len(sets)] if len(sets) else [])]
+    figure = new_figure(6.4, 0.4 * is_alone + sum(heights))
+    if is_alone:
+        figure.suptitle(textwrap.fill(short(_headline(analysis), 120), 64))
     panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    errors, effect = leading.get("standard_error"), leading.columns[0].replace("_", " ")
-    _bars(panels[0], map(short, leading.index), leading.iloc[:, 0], errors, PALETTE[2])
-    panels[0].set_title(_some(len(leading), len(table), "inputs"), fontsize=10, loc="left")
-    panels[0].set_xlabel(effect + ("" if errors is None else ", ± one standard error"))
+    errors = analysis.importance().head(_BARS).get("standard_error")
+    _bars(panels[0], map(short, leading.index), leading, errors, "{:.2f}", PALETTE[2])
+    measure = str(shares.name).replace("_", " ")
+    panels[0].set_xlabel(measure + ("" if errors is None else ", ± one standard error"))
+    panels[0].set_title(_some(len(leading), len(shares), "inputs"), fontsize=10, loc="left")
     if len(sets):
         labels = (
-            textwrap.fill(_members(each), 36, max_lines=2, placeholder=" …") for each in sets.events
+            textwrap.fill(_members(each), 30, max_lines=2, placeholder=" …") for each in sets.events
         )
         measure = "order" if sets.probability.isna().any() else "probability"
-        _bars(panels[1], labels, sets[measure], None, PALETTE[1])
-        title = _some(len(sets), analysis.n_cut_sets, "minimal cut sets")
+        digits = "{:.0f}" if measure == "order" else "{:.1e}"
+        _bars(panels[1], labels, sets[measure], None, digits, PALETTE[1])
+        panels[1].set_xlabel(f"{measure} of a minimal cut set")
+        title = _some(len(sets), analysis.n_cut_sets, "cut sets")
         panels[1].set_title(title, fontsize=10, loc="left")
-        panels[1].set_xlabel(measure)
     return figure
 
 
-def _bars(axes: Any, labels: Any, values: pd.Series, errors: pd.Series | None, colour: str) -> None:
+def _bars(
+    axes: Any, labels: Any, values: pd.Series, errors: pd.Series | None, digits: str, colour: str
+) -> None:
     bars = axes.barh(range(len(values)), values.fillna(0), xerr=errors, color=colour, height=0.7)
-    axes.bar_label(bars, [f"{value:.2g}" for value in values], padding=3, fontsize=8)
-    axes.set_yticks(range(len(values)), list(labels), fontsize=8)
+    axes.bar_label(bars, [*map(digits.format, values)], padding=3)
+    axes.set_yticks(range(len(values)), list(labels))
     axes.set_ylim(len(values) - 0.4, -0.6)
-    axes.margins(x=0.12)
+    axes.margins(x=0.16)
     axes.set_xlim(left=0)
     tidy(axes)
     axes.grid(axis="y", visible=False)
 
 
 def write_report(
-    analysis: Answers,
+    analysis: Any,
     gates: dict[int, NamedGate],
     formula: NamedFormula | None,
     text: str,
     fixed: dict[str, Any],
     path: PathLike,
 ) -> None:
-    structure, priors = analysis.structure, analysis.priors
-    lead = f"{_headline(analysis, 200)}."
-    if len(priors) == len(structure.inputs):
-        lead = f"{lead[:-1]}, when its {len(priors):,} inputs follow their priors."
-    table = analysis.importance().dropna(axis=1, how="all")
-    table = table.reset_index().set_axis(table.index)
-    measures = "Total effect is the share of the outcome's variance that an input has a part in."
-    if "structural_effect" in table:
-        measures = (
-            "Without priors, all settings count alike. Structural effect is the share of the "
-            "outcome's variance over them that an input has a part in. Structural Birnbaum is the "
-            "mean change in the probability when the input turns on."
-        )
-    if "birnbaum" in table:
-        measures += (
-            " With an input on and off, the probability P becomes P₁ and P₀. Birnbaum is P₁ − P₀, "
-            "and criticality is that times the input's chance of being on, over P. Achievement "
-            "worth is P₁ / P, and reduction worth P / P₀."
-        )
-    table.columns = [name.replace("_", " ") for name in table.columns]
+    """Write the page of an analysis. `text` is that of its formula, if it has one."""
+    lead, name = analysis.summary(fixed=fixed), analysis.target
+    if text:
+        lead = f"In this network, {name} follows the formula below. {lead}"
+    sections = [*_formula(text, formula), *_importance(analysis), *_causes(analysis, fixed)]
+    if analysis.structure.hidden or not text:  # Otherwise, the formula has said it all.
+        sections += _wiring(analysis, gates)
+    sections += trial_report.caveats(analysis)  # Working out the sections may have added some.
+    lead += " Mind the caveats at the end." * bool(analysis.caveats)
+    independent, priors = "The inputs are taken to be independent.", _priors(analysis)
+    sections.append(Section("Priors", independent, table=priors, folded=True, closed=True))
+    write_page(path, f"Analysis of {name}", lead, sections)
+
+
+def _importance(analysis: Answers) -> list[Section]:
+    shares = findings.ranking(analysis)
+    table = analysis.importance().dropna(axis=1, how="all").loc[shares.index]
     sections = [
-        Section("What matters", measures, draw(analysis, with_cut_sets=False)),
-        Section(
-            "Every input", table=_labelled(table, analysis), folded=True, closed=len(table) > _BARS
-        ),
-        *_formula(text, formula),
-        *_causes(analysis, fixed),
-        *_wiring(analysis, gates),
-        Section(
-            "Priors",
-            "The inputs are taken to be independent.",
-            table=_labelled(_priors(analysis), analysis),
-        ),
+        Section("Importance of the inputs", _MEASURES[shares.name], draw(analysis, is_alone=False))
     ]
-    lead = " ".join([lead, *analysis.caveats])  # working out the sections may have added some
-    write_page(path, f"Analysis of {analysis.target}", lead, sections)
+    if len(table.columns) > 1 or len(table) > _BARS:  # Otherwise, the chart has said it all.
+        notes = [_MEASURES[name] for name in table if name in _MEASURES and name != shares.name]
+        notes += [_RELIABILITY] * ("birnbaum" in table)
+        table = table.reset_index().set_axis(table.index)
+        table = _labelled(table.rename(columns=lambda name: name.replace("_", " ")), analysis)
+        sections.append(
+            Section(
+                "All measures", " ".join(notes), table=table, folded=True, closed=len(table) > _BARS
+            )
+        )
+    return sections
 
 
 def _formula(text: str, formula: NamedFormula | None) -> list[Section]:
-    """Its plots and its text. Gates of logic are shown with the wiring instead."""
-    if not text:
-        return []
+    """The formula's plots and its text. Gates of logic are shown with the wiring instead."""
     if formula is None or not panels_of(formula):
-        return [Section("The formula", code=text)]
-    figure = new_figure(9, height_of(formula, 3))
-    draw_panels(figure, formula, 3)
+        return [Section("The formula", code=text)] if text else []
+    figure = draw_formula(formula)
     return [Section("The formula", figure=figure), Section("As text", code=text, folded=True)]
 
 
@@ -134,9 +146,8 @@ def _wiring(analysis: Answers, gates: dict[int, NamedGate]) -> list[Section]:
         for part, figure in zip(parts[1:], drawn[1:], strict=False)
     ]
     outline = _labelled(_outline(analysis), analysis)
-    listed = Section(
-        "The gates", "Each gate stands below the first one that it feeds.", table=outline
-    )
+    is_drawn = len(gates) == len(outline)  # The drawing names only the gates of a known kind.
+    listed = Section("The gates as a list", table=outline, folded=True, closed=is_drawn)
     return [Section("The wiring", text, drawn[0]), *further, listed]
 
 
@@ -150,39 +161,27 @@ def _labelled(table: pd.DataFrame, analysis: Answers) -> pd.DataFrame:
 
 def _causes(analysis: Answers, fixed: dict[str, Any]) -> list[Section]:
     """What brings the state about: its cut sets or, where there are none, the best setting."""
+    is_in_lead = bool(fixed) or hasattr(analysis, "interval")
     try:
         sets = analysis.cut_sets(_LISTED_SETS)
-    except InputError as error:
-        return [_best_setting(analysis, fixed, str(error))]
+    except InputError:
+        return trial_report.best_setting(analysis, fixed, is_in_lead=is_in_lead)
+    counts = analysis.cut_sets_by_order().items()
     text = (
-        f"{_some(len(sets), analysis.n_cut_sets, 'sets')}. The inputs of one bring the state about "
-        "by being on together, and none can be spared."
+        "The inputs of a set bring the state about by being on together, and none can be spared. "
+        "A set's order is its number of inputs."
     )
+    if len(sets) < analysis.n_cut_sets:
+        by_order = ", ".join(f"{count:,} of order {order}" for order, count in counts)
+        text += f" There are {by_order}. These are the leading {len(sets)}."
     table, labels = sets.assign(events=sets.events.map(_members)), analysis.labels
     if labels:
         in_words = (
             "; ".join(labels.get(n, str(n)) for n in sorted(each, key=str)) for each in sets.events
         )
         table.insert(1, "labels", list(in_words))
-    by_order = analysis.cut_sets_by_order().rename("cut sets").reset_index()
-    sections = [
-        Section("Minimal cut sets", text, table=table),
-        Section("Cut sets by order", "A set's order is its number of inputs.", table=by_order),
-    ]
-    return [*sections, _best_setting(analysis, fixed, "")] if fixed else sections
-
-
-def _best_setting(analysis: Answers, fixed: dict[str, Any], remark: str) -> Section:
-    try:
-        best = analysis.best_setting(fixed)
-    except InputError as error:
-        return Section("The best setting", f"{error} {remark}")
-    what = f"P({analysis.target} = {analysis.state})" if analysis.mean is None else analysis.target
-    held = f" with {listing(fixed)} held" if fixed else ""
-    text = f"At the best setting found{held}, {what} is {analysis.value_at(best):.6g}. {remark}"
-    return Section(
-        "The best setting", text, table=pd.DataFrame(best.items(), columns=["input", "state"])
-    )
+    best = trial_report.best_setting(analysis, fixed, is_in_lead=True) if fixed else []
+    return [Section("Minimal cut sets", text, table=table), *best]
 
 
 def _outline(analysis: Answers) -> pd.DataFrame:
@@ -205,21 +204,19 @@ def _priors(analysis: Answers) -> pd.DataFrame:
         for name, prior in priors.items()
     ]
     rows += [(name, "not given") for name in analysis.structure.inputs if name not in priors]
-    return pd.DataFrame(rows, [name for name, _ in rows], ["input", "probability"])
+    table = pd.DataFrame(rows, [name for name, _ in rows], ["input", "probability"])
+    return _labelled(table, analysis)
 
 
-def _headline(analysis: Answers, most: int) -> str:
-    if analysis.mean is not None:
-        return f"The mean of {short(analysis.target, most)} is {analysis.mean:.6g}"
-    event = f"{short(analysis.target, most)} = {short(analysis.state, most)}"
+def _headline(analysis: Answers) -> str:
     try:
-        return f"P({event}) = {analysis.probability:.6g}"
+        return findings.overall_value(analysis).removesuffix(".")
     except InputError:
-        return f"What brings about {event}"
+        return f"What brings about {analysis.target} = {analysis.state}"
 
 
 def _some(shown: int, total: int, what: str) -> str:
-    return f"The leading {shown} of {total:,} {what}" if shown < total else f"All {total} {what}"
+    return f"The leading {shown} of {total:,} {what}" if shown < total else ""
 
 
 def _members(events: frozenset[str]) -> str:

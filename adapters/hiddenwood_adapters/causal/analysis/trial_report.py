@@ -1,4 +1,4 @@
-"""A page's parts on an analysis with intervals: the best setting, effects and interactions."""
+"""The sections that a study's page shares with an analysis: best setting, effects and caveats."""
 
 import math
 from collections.abc import Mapping
@@ -9,62 +9,46 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.causal.learned import ends_in
+from hiddenwood_adapters.causal.analysis.findings import SPELLED_INPUTS, best_found, quantity
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.page import Section
 
 _PANELS, _PAIRS, _STATES = 12, 10, 24  # Nobody would read more.
 
 
-def quantity(analysis: Any) -> str:
-    """What the analysis is about, such as "mean yield" or "P(loaf = risen)"."""
-    if ends_in(analysis.structure) is not None:
-        return f"mean {analysis.target}"
-    return f"P({analysis.target} = {analysis.state})"
-
-
-def with_interval(value: float, low: float, high: float) -> str:
-    """The numbers, to the digit that the interval's width makes worth reading.
-
-    >>> with_interval(93.214, 88.27, 98.61)
-    '93 (88 to 99)'
-    """
-    width = high - low if 0 < high - low < math.inf else abs(value) / 10 or 1
-    decimals = max(0, 1 - math.floor(math.log10(width)))
-    return f"{value:,.{decimals}f} ({low:,.{decimals}f} to {high:,.{decimals}f})"
-
-
-def best_setting(analysis: Any, fixed: Mapping[str, Any]) -> Section:
+def best_setting(analysis: Any, fixed: Mapping[str, Any], *, is_in_lead: bool) -> list[Section]:
+    """The sentence on the best setting, unless the lead has it, and a table if it is long."""
     try:
+        text = "" if is_in_lead else best_found(analysis, fixed)
         best = analysis.best_setting(fixed)
     except InputError as error:
-        return Section("The best setting", str(error))
-    value = with_interval(analysis.value_at(best), *analysis.interval(best))
-    text = (
-        f"Of the settings that can be run, the best found has {quantity(analysis)} {value}. An "
-        "input whose effect is uncertain may be better otherwise."
-    )
-    table = pd.DataFrame(best.items(), columns=["input", "state"], dtype=object).map(str)
-    return Section("The best setting", text, table=table)
+        return [Section("The best setting", str(error))]
+    table = None
+    if len(best) > SPELLED_INPUTS:
+        table = pd.DataFrame(best.items(), columns=["input", "state"], dtype=object).map(str)
+    return [Section("The best setting", text, table=table)] if text or table is not None else []
+
+
+def caveats(analysis: Any) -> list[Section]:
+    return [Section("Caveats", " ".join(analysis.caveats))] if analysis.caveats else []
 
 
 def effects(analysis: Any) -> list[Section]:
-    """Those of single inputs and of pairs."""
+    """The main effects of the inputs, and the interactions of pairs of them."""
     what, table, pairs = quantity(analysis), analysis.effects(), analysis.interactions()
-    shares = analysis.importance()
     sections = [
         Section(
-            "Effects",
-            f"How far {what} moves from its average when one input is held. A title gives the "
-            "share of the variance that its input has a part in. All intervals are at 90%.",
-            _effects_figure(table, shares, what),
+            "Main effects",
+            f"How far {what} moves from its average when one input is set, with 90% intervals. "
+            "Beside each input's name is the share of the variance that it has a part in.",
+            _effects_figure(table, analysis.importance(), what),
         ),
-        Section("Every effect", table=table.astype({"state": str}), folded=True, closed=True),
+        Section("As a table", table=table.astype({"state": str}), folded=True, closed=True),
     ]
     if len(pairs):
         text = (
-            "The share of the variance that needs both inputs of a pair. Where it is near 0, their "
-            "effects simply add."
+            "The share of the variance that needs both inputs of a pair, with 90% intervals. Near "
+            "0, their effects simply add."
         )
         sections.append(Section("Interactions", text, _pairs_figure(pairs.head(_PAIRS))))
     return sections
@@ -72,9 +56,9 @@ def effects(analysis: Any) -> list[Section]:
 
 def _effects_figure(table: pd.DataFrame, shares: pd.DataFrame, what: str) -> Figure:
     names = shares.index[:_PANELS]
-    n_columns = 2 if len(names) == 4 else min(3, len(names))
+    n_columns = min(2, len(names))
     n_rows = math.ceil(len(names) / n_columns)
-    figure = new_figure(8, 0.3 + 2.3 * n_rows)
+    figure = new_figure(6.4, 0.3 + 2.1 * n_rows)
     panels = figure.subplots(n_rows, n_columns, sharey=True, squeeze=False).ravel()
     for axes, name in zip(panels, names, strict=False):
         own = table[table.input == name]
@@ -94,23 +78,22 @@ def _effects_figure(table: pd.DataFrame, shares: pd.DataFrame, what: str) -> Fig
             axes.set_xticks(places, labels, rotation=90 * is_crowded)
             axes.set_xlim(-0.6, len(own) - 0.4)
         share, low, high = 100 * shares.loc[name].iloc[[0, -2, -1]]
-        title = f"{short(name, 16)}: {share:.0f}% ({low:.0f} to {high:.0f})"
-        axes.set_title(title, fontsize=9, loc="left")
-        axes.tick_params(labelsize=8)
+        title = f"{short(name, 16)}: {share:.0f}% ({low:.0f} to {high:.0f}%)"
+        axes.set_title(title, fontsize=10, loc="left")
         tidy(axes)
     for axes in panels[len(names) :]:
         axes.set_visible(False)
-    figure.supylabel(f"change in {short(what, 12 + 20 * n_rows)}", fontsize=9)
+    figure.supylabel(f"change in {short(what, 12 + 20 * n_rows)}", fontsize=10)
     return figure
 
 
 def _pairs_figure(pairs: pd.DataFrame) -> Figure:
-    figure, places = new_figure(8, 0.9 + 0.28 * len(pairs)), range(len(pairs))
+    figure, places = new_figure(6.4, 0.9 + 0.28 * len(pairs)), range(len(pairs))
     axes = figure.subplots()
     axes.hlines(places, 100 * pairs.low, 100 * pairs.high, color=PALETTE[2])
     axes.plot(100 * pairs.share, places, "o", color=PALETTE[2], clip_on=False)
-    labels = [f"{short(one, 22)} × {short(other, 22)}" for one, other, *_ in pairs.to_numpy()]
-    axes.set_yticks(places, labels, fontsize=8)
-    axes.set(xlabel="share of the variance, in %", xlim=(0, None), ylim=(len(pairs) - 0.4, -0.6))
+    labels = [f"{short(one, 16)} × {short(other, 16)}" for one, other, *_ in pairs.to_numpy()]
+    axes.set_yticks(places, labels)
+    axes.set(xlabel="share of the variance (%)", xlim=(0, None), ylim=(len(pairs) - 0.4, -0.6))
     tidy(axes)
     return figure

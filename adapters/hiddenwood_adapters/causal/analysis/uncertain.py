@@ -193,13 +193,19 @@ class SurfaceAnalysis(TrialAnalysis):
 
     def save(self, path: PathLike, *, fixed: Mapping[str, Any] | None = None) -> None:
         """Write one HTML page: the best setting, the effects and the interactions."""
-        from hiddenwood_adapters.causal.analysis.trial_report import best_setting, effects
+        from hiddenwood_adapters.causal.analysis import trial_report
         from hiddenwood_adapters.files.page import write_page
 
-        self._point("fixed", fixed)  # This refuses unknown names before anything is worked out.
-        best = best_setting(self, as_mapping("fixed", fixed))
-        lead = " ".join([best.text, *self.caveats])
-        write_page(path, f"Analysis of {self.target}", lead, [best, *effects(self)])
+        lead = self.summary(fixed=fixed) + " Mind the caveats at the end." * bool(self.caveats)
+        sections = [
+            *trial_report.best_setting(self, as_mapping("fixed", fixed), is_in_lead=True),
+            *trial_report.effects(self),
+            *trial_report.caveats(self),
+        ]
+        write_page(path, f"Analysis of {self.target}", lead, sections)
+
+    def _check_fixed(self, fixed: Mapping[str, Any] | None) -> None:
+        self._point("fixed", fixed)
 
     def _estimated_importance(self) -> pd.DataFrame:
         measure = "structural_effect" if self._lacks_priors else "total_effect"

@@ -9,15 +9,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hiddenwood.arrays import Floats
+from hiddenwood.causal.diagnostics.wiring_tests import HINT
 from hiddenwood.causal.surface.ensemble import LeftOut
 from hiddenwood.errors import InputError
-from hiddenwood_adapters.causal.analysis import trial_report
+from hiddenwood_adapters.causal.analysis import findings, trial_report
 from hiddenwood_adapters.causal.analysis.uncertain import TrialAnalysis
 from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.learned import named_gates
 from hiddenwood_adapters.causal.plots import draw_wiring
 from hiddenwood_adapters.causal.study.evidence import Fit
-from hiddenwood_adapters.causal.study.status import Status, suspects_in_words
+from hiddenwood_adapters.causal.study.status import Status
 from hiddenwood_adapters.causal.study.surface_fit import SurfaceFit
 from hiddenwood_adapters.causal.study.table_fit import TableFit
 from hiddenwood_adapters.causal.tables import named_net, on_states
@@ -40,38 +41,33 @@ def write_report(
 ) -> None:
     """`analyze` takes a state, or None for the one to report on. `sign` is that of the goal."""
     structure, analysis = fit.structure, analyze(None)
+    best = trial_report.best_setting(analysis, {}, is_in_lead=bool(sign))
     try:
         analysis.state  # noqa: B018
-        best = trial_report.best_setting(analysis, {})
-    except InputError as error:  # The effects can be shown even if no state is known to be the aim.
+    except InputError:  # The effects can be shown even if no state is known to be the aim.
         analysis = analyze(structure.states[structure.target][-1])
-        best = Section("The best setting", str(error))
-    error_words = f"predicted probabilities are off by an estimated {status.error:.3f} on average"
-    if np.isnan(status.error):
-        error_words = "the error cannot be told yet"
-    elif structure.is_numeric:
-        error_words = f"the root mean square error on left-out outcomes is {status.error:.3g}"
-    failed = f" and {status.n_failed:,} failed" if status.n_failed else ""
-    lead = (
-        f"After {status.n_trials:,} trials, with {status.n_pending:,} pending{failed}, "
-        f"{error_words}. {status.wiring} {status.records or ''}"
-    )
-    if sign and best.table is not None:
-        lead = f"{best.text.partition(' An input')[0]} {lead}"
-    lead = " ".join([*suspects_in_words(status.suspects), lead])
-    sections = [best, *_progress(fit, analysis, sign), *trial_report.effects(analysis)]
+    is_contradicted = status.wiring_p_value < HINT
+    lead = [analysis.summary()] if sign else []
+    lead += [status.summary(), *[status.wiring] * is_contradicted]
+    lead += [] if sign else [findings.leading_input(analysis)]
+    effects, progress = trial_report.effects(analysis), _progress(fit, analysis, sign)
+    sections = [*best, *progress, *effects] if sign else [*effects, *best, *progress]
+    if status.records:
+        sections.append(Section("Old records", status.records))
+    wiring = "" if is_contradicted else status.wiring
     if isinstance(fit, TableFit):
-        sections += _of_tables(fit, curve())
+        sections += _of_tables(fit, wiring, curve())
     elif isinstance(fit, SurfaceFit):
-        sections += _of_surface(fit)
-    write_page(path, f"Study of {structure.target}", lead, sections)
+        sections += _of_surface(fit, wiring)
+    write_page(path, f"Study of {structure.target}", " ".join(lead), sections)
 
 
 def _progress(fit: Fit, analysis: TrialAnalysis, sign: int) -> list[Section]:
-    """The outcomes of each call of `tell`, without old records."""
-    if not (trials := fit.designed_trials):
+    """The outcomes of each call of `tell`, without old records. A state needs a goal for that."""
+    structure, trials = fit.structure, fit.designed_trials
+    if not (trials and (sign or structure.is_numeric)):
         return []
-    structure, figure = fit.structure, new_figure(8, 3.2)
+    figure = new_figure(6.4, 2.8)
     axes = figure.subplots()
     rounds = np.unique([trial.told or 0 for trial in trials], return_inverse=True)[1] + 1
     outcomes = pd.DataFrame([trial.outcome for trial in trials], rounds)
@@ -95,21 +91,18 @@ def _progress(fit: Fit, analysis: TrialAnalysis, sign: int) -> list[Section]:
     return [Section("Progress", text, figure)]
 
 
-def _of_surface(fit: SurfaceFit) -> list[Section]:
+def _of_surface(fit: SurfaceFit, wiring: str) -> list[Section]:
     sections, structure = [], fit.supported
     if structure.is_numeric and fit.response.is_tested:
-        text = "Each trial as it was predicted without its setting. A good model is near the line."
+        text = "Each trial, as predicted by a fit without its setting. A good fit is near the line."
         figure = _predicted(fit.response.surfaces[0].left_out, structure.target)
         sections.append(Section("Predicted against measured", text, figure))
-    if structure.hidden:
-        text = "As given." if fit.structure.hidden else "As far as the trials support it."
-        figure = draw_wiring(structure.wiring, structure.nodes, {})
-        sections.append(Section("The wiring", text, figure))
-    return sections
+    drawing = draw_wiring(structure.wiring, structure.nodes, {}) if structure.hidden else None
+    return [*sections, Section("The wiring", wiring, drawing)]
 
 
 def _predicted(left_out: LeftOut, target: str) -> Figure:
-    figure = new_figure(5, 4.4)
+    figure = new_figure(4.4, 4)
     axes = figure.subplots()
     axes.plot(left_out.outcomes, left_out.predictions, "o", color=PALETTE[0], alpha=0.6, ms=4)
     axes.axline((left_out.outcomes.mean(),) * 2, slope=1, color="#888888", linewidth=0.8)
@@ -120,7 +113,7 @@ def _predicted(left_out: LeftOut, target: str) -> Figure:
     return figure
 
 
-def _of_tables(fit: TableFit, curve: pd.DataFrame) -> list[Section]:
+def _of_tables(fit: TableFit, wiring: str, curve: pd.DataFrame) -> list[Section]:
     structure, net, doubts = fit.structure, fit.net, fit.doubts
     nodes, measured = named_net(structure, net), fit.data.measured(net.wiring)
     # Each posterior gives bounds (low and high, table rows, states) for each gate.
@@ -129,16 +122,19 @@ def _of_tables(fit: TableFit, curve: pd.DataFrame) -> list[Section]:
     sections = [
         Section(
             "The wiring",
-            "The table says which states a gate's name refers to.",
+            wiring,
             draw_wiring(structure.wiring, structure.nodes, named_gates(structure, net)),
             _gates(fit),
         ),
         Section(
             "Learning curve",
-            "The error that the study estimated after the first trials told.",
+            "How the estimated error of the predicted probabilities fell as trials were told.",
             _curve(curve),
         ),
-        Section("Tables", "A hidden node's table is less certain than the predictions are."),
+        Section(
+            "Conditional probability tables",
+            "With 90% intervals. A latent variable's table is less certain than the predictions.",
+        ),
     ]
     for name, own in zip(structure.nodes[::-1], bounds[::-1], strict=False):
         doubt = f"The outcome does not determine it: {doubts[name]}." if name in doubts else ""
@@ -160,11 +156,11 @@ def _gates(fit: TableFit) -> pd.DataFrame | None:
         )
         for node, gate in reversed(named_gates(structure, fit.net).items())
     ]
-    return pd.DataFrame(rows, columns=["state", "gate", "of"]) if rows else None
+    return pd.DataFrame(rows, columns=["event", "gate", "of the events"]) if rows else None
 
 
 def _curve(points: pd.DataFrame) -> Figure:
-    figure = new_figure(8, 3.4)
+    figure = new_figure(6.4, 2.8)
     axes = figure.subplots()
     axes.plot(points.trials, points.error, marker="o", color=PALETTE[0])
     axes.set(xlabel="trials", ylabel="estimated error", xlim=(0, None), ylim=(0, None))

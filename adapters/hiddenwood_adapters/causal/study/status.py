@@ -73,7 +73,7 @@ class Status:
     wiring_p_value: float
     repair: str | None = None
     detectable: float | None = None
-    wiring: str = "It is untested."
+    wiring: str = "The wiring is not tested yet."
     records: str | None = None
     records_p_value: float | None = None
     error_if_biased: float | None = None
@@ -82,6 +82,26 @@ class Status:
     network_error: float | None = None
     n_failed: int = 0
     suspects: dict[str, float] = field(default_factory=dict)
+
+    def summary(self) -> str:
+        """The counts and the error in words, as they open the report and the command's output."""
+        counts = {"pending": self.n_pending, "failed": self.n_failed}
+        others = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+        opening = f"After {self.n_trials:,} trials" + f", with {others}" * bool(others)
+        if math.isnan(self.error):
+            text = f"{opening}, it is too early to estimate the error."
+        elif self.noise is None:
+            text = f"{opening}, predicted probabilities are off by about {self.error:.3f}."
+        else:
+            text = (
+                f"{opening}, the cross-validated error (RMSE) is {self.error:.3g}. The noise alone "
+                f"would give {self.noise:.3g}."
+            )
+        if self.trials_needed:
+            text += f" The wanted error needs about {self.trials_needed:,} more trials."
+        elif self.trials_needed == 0:
+            text += " The wanted error is reached."
+        return " ".join([text, *suspects_in_words(self.suspects)])
 
 
 def status_of(
@@ -144,7 +164,7 @@ def _of_surface(fit: SurfaceFit, wanted: float | None) -> dict[str, Any]:
     weight = sum(surface.weight_of(kind) for surface in surfaces) / len(surfaces)
     groups = response.found and _groups(response.found)
     if not is_given:
-        words = "The trials support no wiring so far."
+        words = "So far, the trials show no latent variable that groups the inputs."
         words = f"The trials support a wiring that groups {groups}." if groups else words
     else:
         unseen = (

@@ -41,7 +41,7 @@ def test_the_search_finds_what_enumeration_does(seed, fixed, patterns):
 
 
 def reported(page, state):
-    return float(re.search(rf"found has P\(y = {state}\) ([0-9.]+)", page.read_text())[1])
+    return float(re.search(rf"There, P\(y = {state}\) is ([0-9.]+)", page.read_text())[1])
 
 
 @pytest.mark.usefixtures("brief_sampling")
@@ -68,4 +68,4 @@ def test_analysis_report_and_command_keep_to_the_exclusions(tmp_path):
     run(f"study report {path} --state 0 -o {tmp_path / 'page.html'}")
     assert reported(tmp_path / "page.html", "0") == pytest.approx(0.9, abs=0.005)
     run(f"analyze {path} --fixed b=1 -o {tmp_path / 'page.html'}")
-    assert f"is {analysis.value_at({'a': 0, 'b': 1}):.6g}." in (tmp_path / "page.html").read_text()
+    assert reported(tmp_path / "page.html", "1") == pytest.approx(0.3, abs=0.005)
