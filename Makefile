@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Installed first and pinned: left to the resolver, torch can bring several GB of CUDA.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-all checks lint docs test-lowest test-newest
+.PHONY: demo test test-all checks lint docs pages test-lowest test-newest
 
 demo: $(VENV)/.installed
 	$(BIN)/hiddenwood demo -o hiddenwood-demo
@@ -30,8 +30,14 @@ lint: $(VENV)/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The site is built from a copy of the pages, with the output and pictures that their code gives now.
 docs: $(VENV)/.developing
-	$(BIN)/sphinx-build -q --fail-on-warning docs site
+	$(BIN)/python docs/run_pages.py --into build
+	$(BIN)/sphinx-build -q --fail-on-warning build/docs site
+
+# Writes that output into the pages themselves.
+pages: $(VENV)/.developing
+	$(BIN)/python docs/run_pages.py
 
 # The tests, with each dependency at the oldest version that pyproject.toml allows. Needs uv.
 test-lowest:

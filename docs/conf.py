@@ -49,8 +49,12 @@ def _complete(app: Sphinx, page: str, source: list[str]) -> None:
     if page == "index":
         readme = Path(app.srcdir).with_name("README.md").read_text("utf-8")
         readme = readme.replace("](docs/", "](").replace("](examples)", "](examples.md)")
+        readme = readme.replace("](CHANGELOG.md)", "](changelog.md)")
         source[0] = readme.replace("[MIT](LICENSE)", "MIT") + source[0]
-    elif page == "api":
+    elif page == "changelog":
+        changes = Path(app.srcdir).with_name("CHANGELOG.md").read_text("utf-8")
+        source[0] = changes.replace("](docs/", "](")
+    elif page == "reference/api":
         entries = [*map(_entry, hw.__all__)]
         entries += [
             f".. autoclass:: {each}()\n   :members:\n   :inherited-members:" for each in _HANDED_OUT

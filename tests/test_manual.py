@@ -12,41 +12,48 @@ import hiddenwood as hw
 from hiddenwood_experiments.causal.methods import METHODS
 from hiddenwood_experiments.cli.main import app
 from hiddenwood_experiments.missing.reproduction import COMPARED
-from tests import sweeps
 from tests.references import discrete_table
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These run whole reproductions and studies. Their pages and test_cli have small cases.
-LONG = ("add_a_method", "run_a_study", "optimise_a_yield")
-EXAMPLES = [
-    pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.stem in LONG))
-    for path in sorted(ROOT.glob("examples/*.py"))
-]
 
 
-@pytest.mark.parametrize("script", EXAMPLES)
-def test_an_example_runs_and_its_own_check_holds(script, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    if sweeps.is_brief():  # a new process takes seconds to import the libraries
-        runpy.run_path(str(script))
-    else:
-        subprocess.run([sys.executable, script], check=True)
+@pytest.mark.slow  # The build of the manual runs the tutorials, which are small cases of these.
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_runs_and_its_own_check_holds(script, tmp_path):
+    subprocess.run([sys.executable, script], check=True, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-@pytest.mark.usefixtures("brief_sampling")
-def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, names = page.read_text("utf-8"), {}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, names)
-    for target in re.findall(r"\]\(([\w./-]+)[#)]", text):
-        assert (page.parent / target).exists(), target
+def test_running_a_page_writes_its_output_and_pictures_and_names_what_was_outdated(tmp_path):
+    run_page = runpy.run_path(str(ROOT / "docs" / "run_pages.py"))["run_page"]
+    page, picture = tmp_path / "page.md", tmp_path / "sum.png"
+    text = """
+```yaml
+# terms.txt
+4
+```
+
+```python
+from pathlib import Path
+Path("sum.png").write_text("new")
+print("The sum is", 1 + int(Path("terms.txt").read_text().split()[-1]))
+```
+
+```text
+{}
+```
+
+![](sum.png)
+"""
+    for stored, n_outdated in ("The sum is 3", 0), ("Something else", 1):
+        page.write_text(text.format(stored))
+        picture.write_text("old")
+        assert len(run_page(page)) == n_outdated
+        assert page.read_text() == text.format("The sum is 5")
+        assert picture.read_text() == "new"
 
 
 def test_every_public_name_has_a_docstring_and_is_in_the_reference():
-    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    reference = (ROOT / "docs/reference/api.md").read_text("utf-8")
     for name in hw.__all__:
         assert getattr(hw, name).__doc__
         assert f"`{name}`" in reference
@@ -82,13 +89,13 @@ def spellings(command):
 
 
 def test_every_flag_is_in_the_command_reference():
-    reference = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    reference = (ROOT / "docs/reference/commands.md").read_text("utf-8")
     flags = {word for word in spellings(get_command(app)) if word.startswith("-")}
     assert "--decimal" in flags
     assert flags - set(re.findall(r"(?<!\w)--?[a-z][a-z-]*", reference)) == set()
 
 
 def test_the_guide_names_every_built_in_method():
-    guide = (ROOT / "docs" / "adding-a-method.md").read_text("utf-8")
+    guide = (ROOT / "docs/tutorials/add-a-method.md").read_text("utf-8")
     names = {*METHODS, *(name for own in COMPARED.values() for name in own)}
     assert names - set(re.findall(r"`([^`\n]+)`", guide)) == set()

@@ -46,7 +46,7 @@ def test_the_serving_requirements_are_among_the_dependencies_and_in_the_manual()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     lines = (ROOT / "requirements-serve.txt").read_text("utf-8").splitlines()
     assert {line for line in lines if not line.startswith("#")} < set(project["dependencies"])
-    assert "\n".join(COMMANDS) in (ROOT / "docs" / "missing-inputs.md").read_text("utf-8")
+    assert "\n".join(COMMANDS) in (ROOT / "docs/reference/serving.md").read_text("utf-8")
 
 
 @pytest.mark.slow

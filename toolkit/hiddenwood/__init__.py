@@ -6,7 +6,7 @@ This is the facade. Each name is imported on first use, so ``import hiddenwood``
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from hiddenwood.errors import HiddenwoodError as HiddenwoodError

@@ -1,9 +1,9 @@
-"""ControlExp: Algorithm 1 of Tadepalli, Barrie and Russell, "Learning Causal Trees with Latent
+"""ControlExp: Table 2 of Tadepalli, Barrie and Russell, "Learning Causal Trees with Latent
 Variables via Controlled Experimentation" (2019), for Boolean trees.
 
 From the target down, find for each node a context (the paper's c) under which it shows at the
 target, and controls (z and d) that turn it off and on. Its table can then be read row by row.
-docs/causal-methods.md lists where the paper cannot be followed to the letter.
+docs/methods/hidden-causes.md lists where the paper cannot be followed to the letter.
 """
 
 from dataclasses import dataclass
