@@ -701,3 +701,17 @@ def test_a_mission_time_that_changes_nothing_is_warned_of(tmp_path):
     hw.write_network(network, tmp_path / "plant.bif")
     with pytest.warns(hw.HiddenwoodWarning, match="changes nothing"):
         hw.read_network(tmp_path / "plant.bif", mission_time=24)
+
+
+def test_labels_are_written_back_as_elements(tmp_path):
+    (tmp_path / "t.xml").write_text(
+        '<opsa-mef><define-fault-tree name="t"><define-gate name="y"><label>No flow</label><or>'
+        '<event name="a"/><event name="b"/></or></define-gate><define-basic-event name="a">'
+        '<label>Pump &lt;1&gt;</label><float value="0.5"/></define-basic-event>'
+        '<define-basic-event name="b"><float value="0.2"/></define-basic-event>'
+        "</define-fault-tree></opsa-mef>"
+    )
+    hw.write_network(hw.read_network(tmp_path / "t.xml"), path := tmp_path / "again.opsa")
+    assert "<label>Pump &lt;1&gt;</label>" in path.read_text()
+    assert "hiddenwood-notes" not in path.read_text()
+    assert hw.analyze(hw.read_network(path)).labels == {"y": "No flow", "a": "Pump <1>"}

@@ -4,6 +4,8 @@ The helper nodes of a wide gate are no events. They are written as part of that 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from xml.sax.saxutils import escape
 
 import numpy as np
 
@@ -83,11 +85,13 @@ def write(nodes: Nodes) -> Iterator[str]:
     for name, node in events.items():
         if node.parents:
             for each, formula in _formulas(nodes, [*helpers.get(name, []), name], taken):
-                gates.append(enclosed("define-gate", [formula], f' name="{each}"'))
+                label = _label(node) if each == name else []
+                gates.append(enclosed("define-gate", [*label, formula], f' name="{each}"'))
         else:
             data.append(_root(name, node, name in used))
     tree = [enclosed("define-fault-tree", gates, ' name="network"')] if gates else []
-    yield from prologue(nodes)
+    # The labels have their own elements, so the comments need not repeat them.
+    yield from prologue({n: replace(e, notes=replace(e.notes, label="")) for n, e in nodes.items()})
     yield from enclosed("opsa-mef", [*tree, enclosed("model-data", data)])
 
 
@@ -111,6 +115,12 @@ def _kind(node: Node) -> str:
     return "gate" if node.parents else "basic-event"
 
 
+def _label(node: Node) -> list[Formula]:
+    """The node's `<label>`, if it has one, without the control characters that XML forbids."""
+    text = "".join(filter(str.isprintable, node.notes.label))
+    return [[f"<label>{escape(text)}</label>"]] if text else []
+
+
 def _root(name: str, node: Node, is_used: bool) -> Formula:
     """The definition of a node without parents: a basic event, which has a probability.
 
@@ -126,7 +136,7 @@ def _root(name: str, node: Node, is_used: bool) -> Formula:
     elif off != 1 - on:
         note = [f'<attribute name="{COMPLEMENT}" value="{off!r}"/>']
         body.insert(0, enclosed("attributes", [note]))
-    return enclosed(tag, body, f' name="{name}"')
+    return enclosed(tag, [*_label(node), *body], f' name="{name}"')
 
 
 def _formulas(nodes: Nodes, links: Sequence[str], taken: set[str]) -> Iterator[tuple[str, Formula]]:
