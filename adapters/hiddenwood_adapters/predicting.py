@@ -1,6 +1,7 @@
-"""Predicting a file that may be larger than memory, with a tree model or with a network."""
+"""Predicting a file that may be larger than memory, with a tree model, a network or a study."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -57,14 +58,14 @@ def predict_file(
 
     Parameters
     ----------
-    model : ExpectedModel, a fitted ExpectedRegressor or ExpectedClassifier, or a pgmpy network
+    model : ExpectedModel, a fitted ExpectedRegressor or ExpectedClassifier, network or Study
     table : path or TableFile
-        For a network, settings of its inputs. An empty cell is averaged over, under its prior.
+        For a network or a study, settings. An empty cell is averaged over, under its prior.
     output : path
         A table file, as for `write_table`. It gets the rows in order, with every column that a tree
         model does not take, then ``prediction`` and, for a classifier, a ``P(class)`` for each.
-        For a network, it keeps all columns, and gets a ``P(target=state)`` for each state,
-        unless the outcome is numeric.
+        For a network or a study, it keeps all columns, and gets a ``P(target=state)`` for each
+        state, unless the outcome is numeric.
     interval : float, optional
         Adds the ``low`` and ``high`` bounds of `predict_interval` at this level.
     sets : float, optional
@@ -85,20 +86,17 @@ def predict_file(
     """
     if of != "prediction" and interval is None:
         raise InputError(f"An interval of {of!r} needs its level, such as interval=0.9.")
-    model = network_of(model)
-    is_network = hasattr(model, "cpds")
-    if is_network:
-        if (
-            unknown
-            or strict
-            or gaps
-            or any(each is not None for each in (interval, sets, decide, offset))
-        ):
+    # A study predicts by its own fit, unless it has no outcomes or another node is asked for.
+    is_study = hasattr(model, "analysis_of") and target is None and getattr(model, "n_trials", True)
+    model = model if is_study else network_of(model)
+    if is_study or hasattr(model, "cpds"):
+        refused = (sets, decide, offset, None if is_study else interval)
+        if unknown or strict or gaps or any(each is not None for each in refused):
             raise InputError(
-                "interval, sets, decide, offset, unknown, strict and gaps are for tree models. A "
-                "network gives each state's probability."
+                "sets, decide, offset, unknown, strict and gaps are for tree models, and interval "
+                "for those and for studies. A network gives each state's probability."
             )
-        job = _network_job(model, target)
+        job = _study_job(model, interval, of) if is_study else _network_job(model, target)
     elif target is None:
         if decide is None:
             answer = partial(_predictions, level=interval, of=of, sets=sets)
@@ -141,19 +139,53 @@ def _network_job(network: Network, target: str | None) -> _Job:
 
     def predict(chunk: Chunk) -> dict[str, Any]:
         settings, on_ramps = encode_with_ramps(codec, chunk.rows)
-        try:
+        with _naming_the_line(chunk):
             check_gaps(structure, settings)
             chances = known_answers(
                 predict_on_ramps(net, codec, settings, on_ramps), n_states, gates
             )
-        except InputError as error:  # It names a row of this chunk, and should name a line.
-            raise refusal_at(chunk.rows, (error.row or 1) - 1, error.reason) from None
         if ends is not None:  # The outcome is a number, and the two states are its extremes.
             return {"prediction": chances @ ends}
         likeliest = codec.decode_column(structure.target, chances.argmax(axis=1))
         return {"prediction": likeliest, **dict(zip(codec.answer_columns, chances.T, strict=True))}
 
     return _Job(list(network.nodes), structure.states, predict)
+
+
+def _study_job(study: Any, level: float | None, of: str) -> _Job:
+    codec = Codec.of(study.structure)
+    names = ["prediction"] if codec.is_numeric else codec.answer_columns
+
+    def predict(chunk: Chunk) -> dict[str, Any]:
+        with _naming_the_line(chunk):
+            added = {"prediction": study.predict(chunk.rows)}
+            if not codec.is_numeric:
+                added |= zip(names, study.predict_proba(chunk.rows).T, strict=True)
+            if level is not None:
+                added |= _bounds(names, study.predict_interval(chunk.rows, level=level, of=of))
+        return added
+
+    return _Job(study.structure.nodes, codec.cell_states, predict)
+
+
+@contextmanager
+def _naming_the_line(chunk: Chunk) -> Iterator[None]:
+    """Make a refusal that names a row of this chunk name the file's line instead."""
+    try:
+        yield
+    except InputError as error:
+        if error.row is None:
+            raise
+        raise refusal_at(chunk.rows, error.row - 1, error.reason) from None
+
+
+def _bounds(names: Sequence[str], interval: Sequence[Any]) -> dict[str, Any]:
+    """The columns for the low and the high bounds of the outputs with these names."""
+    return {
+        f"{name} {end}": column
+        for end, bounds in zip(("low", "high"), interval, strict=True)
+        for name, column in zip(names, bounds.reshape(-1, len(names)).T, strict=True)
+    }
 
 
 def _model_job(
@@ -208,10 +240,7 @@ def _predictions(
         names = ["prediction"] if n_outputs == 1 else [f"prediction {i}" for i in range(n_outputs)]
     added.update(zip(names, outputs.T, strict=True))
     if level is not None:
-        low, high = model.predict_interval(rows, level=level, of=of, **options)
-        for end, bounds in ("low", low), ("high", high):
-            by_name = zip(names, bounds.reshape(outputs.shape).T, strict=True)
-            added |= {f"{name} {end}": column for name, column in by_name}
+        added |= _bounds(names, model.predict_interval(rows, level=level, of=of, **options))
     if sets is not None:
         members = model.predict_set(rows, level=sets, **options)
         added |= {

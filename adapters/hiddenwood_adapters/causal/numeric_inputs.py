@@ -15,14 +15,9 @@ from hiddenwood.causal.bands import Bands
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.exact.thresholds.axis import Axis
 from hiddenwood.causal.model.observations import input_messages
-from hiddenwood.errors import listing
-from hiddenwood.ranges import Range
 from hiddenwood_adapters.causal.answer_tables import as_numbers
 from hiddenwood_adapters.causal.settings import Codec
 from hiddenwood_adapters.causal.structure import Structure, graph_of
-from hiddenwood_adapters.labels import Labels
-from hiddenwood_adapters.networks.nodes import State
-from hiddenwood_adapters.rows import refusal_of
 
 _LONG_LIST = 16  # A scan and two thresholds take about so many experiments, so fewer are all asked.
 
@@ -38,7 +33,11 @@ def codec_of(structure: Structure, nodes: Iterable[str] = (), *, lists: bool = F
         is_ordered = (np.diff(numbers) > 0).all() or (np.diff(numbers) < 0).all()
         if len(states) > _LONG_LIST and is_ordered and np.isfinite(numbers).all() and not is_count:
             axes[name] = Axis(np.sort(numbers))
-    return NumberCodec(structure, nodes, axes) if axes else Codec.of(structure, nodes)
+    if not axes:
+        return Codec.of(structure, nodes)
+    codec = NumberCodec.of(structure, nodes)
+    codec.axes, codec.dtype = axes, np.float64
+    return codec
 
 
 def axes_of(codec: Codec) -> list[Axis]:
@@ -48,61 +47,31 @@ def axes_of(codec: Codec) -> list[Axis]:
 
 
 class NumberCodec(Codec):
-    """For the inputs in `axes`, a code is the value itself. Any gap or bad value is NaN."""
+    """A codec in floats, which `codec_of` makes. For the inputs in `axes`, a code is the value.
 
-    def __init__(
-        self, structure: Structure, nodes: Iterable[str], axes: Mapping[str, Axis]
-    ) -> None:
-        super().__init__(
-            structure.inputs,
-            structure.target,
-            structure.states,
-            [*structure.hidden, *nodes],
-            is_numeric=structure.is_numeric,
-        )
-        self.axes, self.dtype = axes, np.float64
-        self._ranges = {n: own.values for n, own in axes.items() if isinstance(own.values, Range)}
+    A gap is NaN, and a value that matches nothing is an infinity.
+    """
 
-    @property
-    def cell_states(self) -> dict[str, list[State]]:
-        return {n: own for n, own in super().cell_states.items() if n not in self._ranges}
+    axes: Mapping[str, Axis]
 
     def codes(self, name: str, values: Any) -> Any:
-        if name in self._ranges:
-            numbers, allowed = as_numbers(values), self._ranges[name]
-            return np.where(allowed.holds(numbers), allowed.nearest(numbers) + 0.0, np.nan)
-        codes = super().codes(name, values)
         if name not in self.inputs:
-            return codes
-        numbers = as_numbers(self.states[name])[codes] if name in self.axes else codes
-        return np.where(codes < 0, np.nan, numbers)
-
-    def matched(self, codes: Any) -> Any:
-        return ~np.isnan(codes)
-
-    def encode_columns(self, frame: pd.DataFrame, names: Sequence[str], *, gaps: bool) -> Any:
-        codes = np.column_stack([self.codes(name, frame[name]) for name in names])
-        faults = []
-        for name, own in zip(names, codes.T, strict=True):
-            if name not in self._ranges:
-                faults += self._faults(name, frame[name], super().codes(name, frame[name]), gaps)
-                continue
-            for row in np.flatnonzero(np.isnan(own)).tolist():
-                cell = frame[name].iloc[row]
-                if Labels([]).code(cell) != GAP:
-                    what = f"cannot be {listing([cell])}"
-                elif gaps:
-                    continue
-                else:
-                    what = "has no value"
-                faults.append((row, f"{name!r} {what}. Its range is {self._ranges[name]}."))
-        if faults:
-            raise refusal_of(frame, faults)
-        return np.ascontiguousarray(codes)
+            return super().codes(name, values)
+        if name in self.ranges:
+            given, span = as_numbers(values), self.ranges[name]
+            numbers, is_valid = span.nearest(given) + 0.0, span.holds(given)
+        else:
+            codes = super().codes(name, values)
+            numbers = as_numbers(self.states[name])[codes] if name in self.axes else codes * 1.0
+            is_valid = codes >= 0
+        if not is_valid.all():
+            is_empty = self._labels[name].codes(values) == GAP
+            numbers = np.where(is_valid, numbers, np.where(is_empty, np.nan, np.inf))
+        return numbers
 
     def decode_column(self, name: str, codes: Any) -> Any:
-        if name in self._ranges:
-            allowed = self._ranges[name]
+        if name in self.ranges:
+            allowed = self.ranges[name]
             is_whole = isinstance(allowed.low, int) and isinstance(allowed.step, int)
             return codes.astype(np.int64) if is_whole else codes
         if name in self.axes:
@@ -116,7 +85,7 @@ class NumberCodec(Codec):
         for name, codes in zip(self.inputs, settings.T, strict=True):
             values = self.decode_column(name, codes)
             is_mixed = pd.api.types.infer_dtype(self.states[name]) == "mixed-integer-float"
-            is_float = is_mixed and name not in self._ranges
+            is_float = is_mixed and name not in self.ranges
             columns[name] = pd.Series(values, dtype=float if is_float else values.dtype)
         return pd.DataFrame(columns)
 

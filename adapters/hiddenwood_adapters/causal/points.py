@@ -5,7 +5,7 @@ too: the number of tiny units by which it is above the range's low end.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -14,8 +14,8 @@ import numpy as np
 from hiddenwood.arrays import GAP, Floats, Ints
 from hiddenwood.causal.bands import Bands
 from hiddenwood.causal.model.observations import frequencies
-from hiddenwood.causal.surface.space import Axis, Space
-from hiddenwood.errors import InputError, listing, unknown_name
+from hiddenwood.causal.surface.space import Dimension, Space
+from hiddenwood.errors import InputError, unknown_name
 from hiddenwood.ranges import Range
 from hiddenwood_adapters.causal.answer_tables import as_numbers
 from hiddenwood_adapters.causal.settings import Codec
@@ -56,30 +56,17 @@ class Scale:
 
 
 class PointCodec(Codec):
-    """A `Codec` whose inputs may be ranges. With `measuring`, hidden nodes may have columns."""
+    """A study's codec, in which a value of a range has a whole number as its code too."""
 
-    def __init__(
-        self, structure: Structure, nodes: Iterable[str] = (), *, measuring: bool = False
-    ) -> None:
-        super().__init__(
-            structure.inputs,
-            structure.target,
-            structure.states,
-            [*structure.hidden, *nodes],
-            structure.hidden if measuring else (),
-            is_numeric=structure.is_numeric,
-        )
-        ranges = structure.ranges
-        self.scales = {name: Scale(ranges[name]) for name in self.inputs if name in ranges}
-        self.bounds = ranges.get(self.target, Range(None, None))  # of a numeric outcome
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.scales = {
+            name: Scale(self.ranges[name]) for name in self.inputs if name in self.ranges
+        }
+        self.bounds = self.ranges.get(self.target, Range(None, None))  # of a numeric outcome
         self.space = Space([self._axis(name) for name in self.inputs])
         self.network_space = self.space.refined()
         self.dtype = np.int64 if self.scales else self.dtype
-
-    @property
-    def cell_states(self) -> dict[str, Any]:
-        numbers = [*self.scales, *([self.target] if self.is_numeric else [])]
-        return self.states | dict.fromkeys(numbers, ())
 
     def n_codes(self, name: str) -> int:
         return self.scales[name].n_codes if name in self.scales else len(self.states[name])
@@ -89,16 +76,6 @@ class PointCodec(Codec):
             return super().codes(name, values)
         is_gap = Labels([]).codes(values) == GAP
         return np.where(is_gap, GAP, self.scales[name].codes(as_numbers(values)))
-
-    def _faults(self, name: str, values: Any, codes: Ints, gaps: bool) -> list[tuple[int, str]]:
-        if name not in self.scales:
-            return super()._faults(name, values, codes, gaps)
-        low, high = self.scales[name].span.ends
-        cells = np.asarray(values, dtype=object)
-        return [
-            (row, f"{name!r} takes a number from {low} to {high}; got {listing([cells[row]])}.")
-            for row in np.flatnonzero(codes == NO_MATCH if gaps else codes < 0).tolist()
-        ]
 
     def decode_column(self, name: str, codes: Ints) -> Any:
         if name not in self.scales:
@@ -200,9 +177,9 @@ class PointCodec(Codec):
         states = self.scales[name].codes(axis.knots) if axis.span else np.arange(axis.n_states)
         return list(self.decode_column(name, states).tolist())
 
-    def _axis(self, name: str) -> Axis:
+    def _axis(self, name: str) -> Dimension:
         if name in self.scales:
-            return Axis.of_range(self.scales[name].span)
+            return Dimension.of_range(self.scales[name].span)
         numbers = as_numbers(self.states[name])
         are_numbers = np.isfinite(numbers).all() and np.ptp(numbers) > 0
-        return Axis(len(numbers), numbers.tolist() if are_numbers else None)
+        return Dimension(len(numbers), numbers.tolist() if are_numbers else None)

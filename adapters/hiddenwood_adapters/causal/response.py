@@ -40,7 +40,7 @@ def needs_surface(structure: Structure) -> bool:
 
 def problem_of(structure: Structure, objective: Objective = closed_form) -> Problem:
     """What is known before any trial. A structure that is too large is refused."""
-    codec = PointCodec(structure)
+    codec = PointCodec.of(structure)
     knots = [axis.n_states for axis in codec.space.axes]
     wiring = structure.wiring.with_states([*knots, *structure.wiring.n_states[len(knots) : -1], 2])
     if len(knots) > MAX_INPUTS or sum(knots) > MAX_STATES:
@@ -82,7 +82,7 @@ class Response:
         kinds: Sequence[int] | None = None,
         objective: Objective = closed_form,
     ) -> None:
-        self.given, self.codec, self._seed = structure, PointCodec(structure), seed
+        self.given, self.codec, self._seed = structure, PointCodec.of(structure), seed
         self.problem, points = problem_of(structure, objective), self.codec.points(settings)
         labelled, where = distinct_points(np.c_[points, kinds or np.zeros(len(points))])
         if len(labelled) > MAX_POINTS:

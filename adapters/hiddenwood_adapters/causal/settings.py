@@ -9,14 +9,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from hiddenwood.arrays import DRIFT, GAP, Bools, Floats, Ints
+from hiddenwood.arrays import DRIFT, GAP, Floats, Ints
 from hiddenwood.causal.bands import Bands
 from hiddenwood.errors import InputError, listing, warn
+from hiddenwood.ranges import Range
 from hiddenwood_adapters.aliases import Settings, Values
 from hiddenwood_adapters.causal.answer_tables import (
     Answers,
@@ -44,6 +45,8 @@ class Codec:
         Hidden nodes that may have columns. In what `encode` returns, they follow the inputs.
     is_numeric : bool
         Whether an answer is a number.
+    ranges : mapping of node to Range
+        The nodes whose values are numbers in a range. A subclass says how those are coded.
     """
 
     def __init__(
@@ -55,9 +58,10 @@ class Codec:
         measured: Sequence[str] = (),
         *,
         is_numeric: bool = False,
+        ranges: Mapping[str, Range] | None = None,
     ) -> None:
         self.inputs, self.target, self.measured = list(inputs), target, list(measured)
-        self.is_numeric = is_numeric
+        self.is_numeric, self.ranges = is_numeric, dict(ranges or {})
         self.tolerance = 0.0  # how far each probability in an answer may be off
         self.states = {name: list(states[name]) for name in (*inputs, *measured, target)}
         self.dtype: Any = np.int8 if max(map(len, self.states.values())) < 128 else np.int16
@@ -69,25 +73,28 @@ class Codec:
         self._state_arrays = {name: _as_array(own) for name, own in self.states.items()}
 
     @classmethod
-    def of(cls, structure: Structure, nodes: Iterable[str] = ()) -> "Codec":
-        """`nodes` are any that the system has beside those of the structure."""
+    def of(
+        cls, structure: Structure, nodes: Iterable[str] = (), *, measuring: bool = False
+    ) -> Self:
+        """The codec of a structure. `nodes` are any that the system has beside the structure's.
+
+        With `measuring`, tables may have columns for hidden nodes.
+        """
         return cls(
             structure.inputs,
             structure.target,
             structure.states,
             [*structure.hidden, *nodes],
+            structure.hidden if measuring else (),
             is_numeric=structure.is_numeric,
+            ranges=structure.ranges,
         )
 
-    @classmethod
-    def measuring(cls, structure: Structure) -> "Codec":
-        """For data in which hidden nodes may have been measured."""
-        return cls(structure.inputs, structure.target, structure.states, measured=structure.hidden)
-
     @property
-    def cell_states(self) -> dict[str, list[State]]:
-        """The states that a file's columns are read with. A numeric target has none."""
-        return {n: s for n, s in self.states.items() if n != self.target or not self.is_numeric}
+    def cell_states(self) -> dict[str, Sequence[State]]:
+        """The states that a file's columns are read with. A column of numbers has none."""
+        numbers = [*self.ranges, *[self.target] * self.is_numeric]
+        return {**self.states, **dict.fromkeys(numbers, ())}
 
     @property
     def answer_columns(self) -> list[str]:
@@ -149,8 +156,7 @@ class Codec:
         given = {name: own for name, own in zip(names, codes, strict=True) if name in columns}
         for name, own in given.items():
             own[:] = self.codes(name, columns[name])
-        is_bad = codes == NO_MATCH if gaps else codes < 0
-        if is_bad.any():
+        if _is_bad(codes, gaps).any():
             faults = [f for n, own in given.items() for f in self._faults(n, columns[n], own, gaps)]
             if faults:
                 raise refusal_of(frame, faults)
@@ -176,17 +182,15 @@ class Codec:
         is_inside = (bands.firsts[states] <= numbers) & (numbers <= bands.lasts[states])
         return np.where(is_inside, states, codes)
 
-    def matched(self, codes: Ints) -> Bools:
-        """Which codes stand for a value."""
-        return codes >= 0
-
     def _faults(self, name: str, values: Any, codes: Ints, gaps: bool) -> list[tuple[int, str]]:
-        """The row and the reason for each bad cell. The first reason lists the node's states."""
-        faults, hint = [], f" Its states are {listing(self.states[name], 12)}."
-        cells = np.asarray(values, dtype=object)
-        for row in np.flatnonzero(codes == NO_MATCH if gaps else codes < 0).tolist():
-            what = "value" if codes[row] == GAP else f"state {listing([cells[row]])}"
-            faults.append((row, f"{name!r} has no {what}.{hint}"))
+        """The row and the reason for each bad cell. The first reason says what would do."""
+        wrong, hint = "has no state", f" Its states are {listing(self.states[name], 12)}."
+        if name in self.ranges:
+            wrong, hint = "cannot be", f" Its range is {self.ranges[name]}."
+        faults, cells = [], np.asarray(values, dtype=object)
+        for row in np.flatnonzero(_is_bad(codes, gaps)).tolist():
+            what = "has no value" if is_gap(codes[row]) else f"{wrong} {listing([cells[row]])}"
+            faults.append((row, f"{name!r} {what}.{hint}"))
             hint = ""
         return faults
 
@@ -373,6 +377,20 @@ class Codec:
         misplaced = [code for place, code in enumerate(named) if code != place]
         is_clear = may_be_positions or (len(misplaced) == 1 and misplaced[0] < 0)
         return in_place if is_clear and len(named) == len(in_place) else None
+
+
+def is_gap(codes: Any) -> Any:
+    """Which codes stand for an empty cell: `GAP` among whole numbers, and NaN among floats."""
+    return np.isnan(codes) if codes.dtype.kind == "f" else codes == GAP
+
+
+def is_matched(codes: Any) -> Any:
+    """Which codes stand for a value. Among floats, an infinity takes the place of `NO_MATCH`."""
+    return np.isfinite(codes) if codes.dtype.kind == "f" else codes >= 0
+
+
+def _is_bad(codes: Any, gaps: bool) -> Any:
+    return ~(is_matched(codes) | (gaps & is_gap(codes)))
 
 
 def rows_by_setting(settings: Ints) -> dict[bytes, int]:

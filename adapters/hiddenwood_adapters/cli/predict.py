@@ -1,4 +1,4 @@
-"""The `predict` command, for a saved tree model or for a network."""
+"""The `predict` command, for a saved tree model, a network or a study."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -22,7 +22,7 @@ from hiddenwood_adapters.cli.options import (
     names,
 )
 from hiddenwood_adapters.cli.output import report, working
-from hiddenwood_adapters.cli.paths import check_outputs, is_network
+from hiddenwood_adapters.cli.paths import check_outputs, is_network, is_study
 
 
 class IntervalOf(StrEnum):
@@ -34,8 +34,8 @@ def predict(
     model: Annotated[
         list[Path],
         typer.Argument(
-            help="A model that `hiddenwood fit` or `hw.save` wrote, a network file, or an "
-            "Open-PSA model's files."
+            help="A model that `hiddenwood fit` or `hw.save` wrote, a study's file, a network "
+            "file, or an Open-PSA model's files."
         ),
     ],
     table: Annotated[
@@ -47,7 +47,8 @@ def predict(
         float | None, typer.Option(help="Add bounds at this level, such as 0.9.")
     ] = None,
     interval_of: Annotated[
-        IntervalOf, typer.Option(help="What the bounds hold. The outcome needs `fit --calibrate`.")
+        IntervalOf,
+        typer.Option(help="What the bounds hold. A tree model's outcome needs `fit --calibrate`."),
     ] = IntervalOf.PREDICTION,
     sets: Annotated[
         float | None,
@@ -72,16 +73,19 @@ def predict(
 ) -> None:
     """Predict each row of a table, in order, keeping ids and other columns."""
     check_outputs([output], [*model, table, booster])
-    is_saved_model = len(model) == 1 and not is_network(model[0])
+    has_study = len(model) == 1 and is_study(model[0])
+    is_saved_model = len(model) == 1 and not (has_study or is_network(model[0]))
     if booster is not None and not is_saved_model:
         raise hw.InputError("--model is for a model that `hiddenwood fit` wrote, not a network.")
     rows = hw.TableFile(table, decimal=decimal, encoding=encoding, sheet=sheet)
     with working("Predicting"):
-        source: Any = (
-            hw.load(model[0], model=booster, n_jobs=jobs)
-            if is_saved_model
-            else hw.read_network(model, mission_time=mission_time)
-        )
+        source: Any
+        if has_study:
+            source = hw.Study.open(model[0])
+        elif is_saved_model:
+            source = hw.load(model[0], model=booster, n_jobs=jobs)
+        else:
+            source = hw.read_network(model, mission_time=mission_time)
         known = list(getattr(source, "feature_names_in_", ()))
         n_rows = hw.predict_file(
             source,

@@ -27,6 +27,11 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 Database = Annotated[Path, typer.Argument(help="The study's file, such as lab.db.")]
+_GOAL = "Predict well everywhere, or find the highest or the lowest outcome."
+GoalState = Annotated[
+    str | None,
+    typer.Option(help="For max or min: the outcome's state. By default, the one that means on."),
+]
 
 
 @app.command()
@@ -35,19 +40,8 @@ def new(
     database: Database,
     target: Target = None,
     inputs: Inputs = None,
-    goal: Annotated[
-        str,
-        typer.Option(
-            metavar="learn|max|min",
-            help="Predict well everywhere, or find the highest or the lowest outcome.",
-        ),
-    ] = "learn",
-    state: Annotated[
-        str | None,
-        typer.Option(
-            help="For max or min: the outcome's state. By default, the one that means on."
-        ),
-    ] = None,
+    goal: Annotated[str, typer.Option(metavar="learn|max|min", help=_GOAL)] = "learn",
+    state: GoalState = None,
     examples: Annotated[
         Path | None,
         typer.Option(help="A table of natural settings, on which predictions should be good."),
@@ -77,6 +71,19 @@ def new(
         },
         as_json,
     )
+
+
+@app.command("goal")
+def change_goal(
+    database: Database,
+    goal: Annotated[str, typer.Argument(metavar="learn|max|min", help=_GOAL)],
+    state: GoalState = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change what the next trials are chosen for. All outcomes so far still count."""
+    aim: dict[str, Any] = {"goal": goal, "state": state}
+    study = hw.Study(hw.Study.open(database).structure, **aim, path=database)
+    report({"goal": study.goal}, as_json)
 
 
 @app.command()

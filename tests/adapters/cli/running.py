@@ -26,6 +26,7 @@ JSON_KEYS = {
     "evaluate": "errors metric test_rows recommendation without_each_column coverage "
     "comparison advice",
     "study new": "target inputs hidden written",
+    "study goal": "goal",
     "study ask": "trials fill_in with written",
     "study tell": "new already_told left_blank n_trials",
     "study status": "n_trials n_pending error trials_needed wiring_p_value",

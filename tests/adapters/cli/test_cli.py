@@ -290,6 +290,21 @@ def test_the_commands_open_with_their_verdict():
     assert printed("study status lab.db").startswith("After 0 trials, it is too early")
 
 
+def test_a_study_changes_its_goal_and_predicts_a_table():
+    Path("s.yaml").write_text("target: y\nstates:\n  heat: 0 to 10\n  y: float\n")
+    run("study new s.yaml lab.db")
+    assert run("study goal lab.db min")["goal"] == hw.Study.open("lab.db").goal == "min"
+    assert "goal must be" in refused("study goal lab.db best")
+    hw.Study.open("lab.db").tell({"heat": [*range(11)]}, np.arange(11) * 2.0)
+    Path("rows.csv").write_text("id,heat\na,2.5\nb,7.5\n")
+    run("predict lab.db rows.csv -o out.csv --interval 0.9")
+    out = pd.read_csv("out.csv")
+    assert list(out) == ["id", "heat", "prediction", "prediction low", "prediction high"]
+    assert pytest.approx(np.tile([5, 15], (3, 1)), abs=0.3) == out.iloc[:, 2:].to_numpy().T
+    Path("rows.csv").write_text("id,heat\na,2.5\nb,11\n")
+    assert "line 3" in refused("predict lab.db rows.csv -o out.csv")
+
+
 def test_a_network_is_analyzed_and_predicts_a_table():
     network = hw.read_network(CELLAR)
     analysis = hw.analyze(network)

@@ -18,12 +18,14 @@ from hiddenwood.causal.surface.posterior import Posterior
 from hiddenwood.causal.surface.process import KERNELS, Process, closed_form
 from hiddenwood.causal.surface.search import Search
 from hiddenwood.causal.surface.sensitivity import Sensitivity
-from hiddenwood.causal.surface.space import Axis, Space, inside
+from hiddenwood.causal.surface.space import Dimension, Space, inside
 from hiddenwood.causal.surface.tables import Tables
 from hiddenwood.causal.surface.trees import Node, Tree
 from hiddenwood.ranges import Range
 
-MIXED = Space([Axis(2), Axis(3), Axis(3, [1, 10, 100]), Axis.of_range(Range(-1, 4))])
+MIXED = Space(
+    [Dimension(2), Dimension(3), Dimension(3, [1, 10, 100]), Dimension.of_range(Range(-1, 4))]
+)
 TREE = Wiring(((), (), (), (), (0, 1), (4, 2), (5, 3)), (2, 3, 3, 7, 2, 3, 2))
 SHARED = Wiring(((), (), (), (), (0, 3), (4, 1, 3), (4, 5, 2)), (2, 3, 3, 7, 2, 2, 2))
 ANY = (-np.inf, np.inf)
@@ -145,7 +147,7 @@ def test_the_mode_of_a_linear_model_has_the_evidence_of_its_process():
     ],
 )
 def test_the_search_supports_true_groups_and_no_others(function, groups):
-    rng, space = np.random.default_rng(0), Space([Axis(2)] * 6)
+    rng, space = np.random.default_rng(0), Space([Dimension(2)] * 6)
     points = space.sample(128, rng)
     search = Search(space, warped(points, function(points.T) + rng.normal(0, 0.1, 128)))
     found = search.run(range(6), rng)
@@ -160,7 +162,7 @@ def test_shares_of_the_variance_match_enumeration(seed):
     table = rng.normal(size=sizes) + rng.normal(size=(2, 3, 1))
     question = Sensitivity(
         lambda points: table[tuple(points.astype(int).T)][:, None],
-        Space([*map(Axis, sizes)]),
+        Space([*map(Dimension, sizes)]),
         [None] * 3,
     )
 
@@ -181,7 +183,7 @@ def test_shares_of_the_variance_match_enumeration(seed):
 
 
 def test_a_first_plate_tries_every_setting_before_any_twice():
-    rng, space = np.random.default_rng(0), Space([Axis(2), Axis(3), Axis(2)])
+    rng, space = np.random.default_rng(0), Space([Dimension(2), Dimension(3), Dimension(2)])
     region, nothing = Region(space, np.empty((0, 2, 3)), np.full(3, np.nan)), np.empty((0, 3))
     options = {"sign": 0, "served": space.sample(512, rng), "tried": nothing, "awaited": nothing}
     plate = choose(Ignorance(space), region, 24, rng, **options)
@@ -189,7 +191,7 @@ def test_a_first_plate_tries_every_setting_before_any_twice():
 
 
 def test_the_highest_point_that_is_allowed_is_found_among_ranges():
-    space = Space([Axis.of_range(Range(0, 10))] * 4 + [Axis(3)])
+    space = Space([Dimension.of_range(Range(0, 10))] * 4 + [Dimension(3)])
     box = np.array([[[5, *[-np.inf] * 4], [np.inf] * 5]])
     region = Region(space, box, np.array([np.nan, np.nan, np.nan, 1.5, np.nan]))
     found = highest(

@@ -19,6 +19,7 @@ from hiddenwood_adapters.causal.learners.base import Learner
 from hiddenwood_adapters.causal.learners.replies import aligned_reply
 from hiddenwood_adapters.causal.mismatch import check_repeats
 from hiddenwood_adapters.causal.oracles.table import TableOracle
+from hiddenwood_adapters.causal.settings import is_matched
 from hiddenwood_adapters.labels import unused_name
 from hiddenwood_adapters.progress import track
 
@@ -90,7 +91,7 @@ class Experimenter(Learner):
             return False
         codec, log = self._codec, task.log
         rows = np.column_stack([codec.codes(name, oracle.table[name]) for name in codec.inputs])
-        rows = rows[codec.matched(rows).all(axis=1)]  # It may have states that the structure lacks.
+        rows = rows[is_matched(rows).all(axis=1)]  # It may have states that the structure lacks.
         answers = self._ask(oracle, rows, log)
         wrong = np.flatnonzero(np.abs(predict(rows) - answers).max(axis=1) > goal)
         wrong = wrong[log.is_new(rows[wrong])]

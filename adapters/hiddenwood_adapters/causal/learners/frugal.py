@@ -41,6 +41,7 @@ from hiddenwood_adapters.causal.numeric_inputs import (
     codec_of,
     with_bands,
 )
+from hiddenwood_adapters.causal.settings import is_matched
 from hiddenwood_adapters.causal.structure import Structure, check_table_sizes
 from hiddenwood_adapters.causal.tables import check_gaps, on_states
 from hiddenwood_adapters.randomness import Seed, generator
@@ -190,7 +191,7 @@ class FrugalExp(Experimenter):
     def _answers(self, model: Model, settings: Settings) -> Floats:
         self._fitted()
         codes = self._codec.encode(settings, gaps=True)
-        values = np.where(self._codec.matched(codes), codes, np.nan)
+        values = np.where(is_matched(codes), codes, np.nan)
         check_gaps(self.structure_, cells_of(values, model.bands)[:, [*model.inputs]])
         return model(values)
 

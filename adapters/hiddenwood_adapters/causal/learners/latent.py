@@ -192,7 +192,7 @@ class LatentLearner(Learner):
 
     def _read(self, settings: Settings, outcomes: Values) -> tuple[Ints, Observations]:
         """The inputs' states in each row; and all that was seen, pooled."""
-        codec, inputs = Codec.measuring(self.structure), self.structure.inputs
+        codec, inputs = Codec.of(self.structure, measuring=True), self.structure.inputs
         with codec.reading(settings) as frame:
             codes = codec.encode(frame, gaps=True)
         if not len(codes):
@@ -310,7 +310,7 @@ class SurfaceLearner(LatentLearner):
 
         study = Study(self.structure, random_state=self.random_state)
         study.objective = by_pyro
-        with PointCodec(self.structure).reading(settings) as frame:
+        with PointCodec.of(self.structure).reading(settings) as frame:
             if not len(frame):
                 raise InputError("There are no settings to learn from.")
             # Only values are passed on, since a study would take any ids for those of its own.

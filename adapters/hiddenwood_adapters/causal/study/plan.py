@@ -100,7 +100,7 @@ def stored_plan(stored: Transaction) -> Plan:
         aim = Aim(*stored.fact("aim") or ())
         if aim.sign and not structure.is_numeric:
             structure.states[target][aim.state]  # type: ignore[index]
-    codec = PointCodec(structure, measuring=True)
+    codec = PointCodec.of(structure, measuring=True)
     stored.check_fits(
         [*map(codec.n_codes, codec.inputs)],
         [*map(codec.n_codes, codec.measured)],

@@ -101,7 +101,7 @@ class Study:
     ) -> None:
         given = learnable(structure, target, inputs, numeric=True, ranges=True)
         aim = plan.checked_aim(given, goal, state)
-        coded_examples, store = PointCodec(given).encode_examples(examples), Store(path)
+        coded_examples, store = PointCodec.of(given).encode_examples(examples), Store(path)
         store.create(plan.facts_of(given, coded_examples, generator(random_state)))
         self._load(store)
         # A file that held a study already is unchanged, and must match what was given.
@@ -471,8 +471,8 @@ class Study:
         with store.reading() as stored:
             self._plan = plan.stored_plan(stored)
         self._store, self._prefix = store, self._plan.prefix
-        self._codec = PointCodec(self.structure)
-        self._sheet_codec = PointCodec(self.structure, measuring=True)
+        self._codec = PointCodec.of(self.structure)
+        self._sheet_codec = PointCodec.of(self.structure, measuring=True)
         self._last: Fit | None = None
         # How a Gaussian process is trained. `LatentLearner` has Pyro do it, which takes longer.
         self.objective: Objective = closed_form
@@ -541,18 +541,16 @@ class Study:
         Uniform ones avoid the exclusions where they can. With `runnable`, so do the examples.
         """
         wiring, codec, examples = self.structure.wiring, self._codec, self._plan.examples
-        served = served_settings(wiring, examples, self._rng())
+        is_surface = needs_surface(self.structure)
+        if is_surface and not len(examples):
+            served = codec.settings(codec.space.sample(POOL // 3, self._rng()))
+        else:
+            served = served_settings(wiring, examples, self._rng())
         if len(examples) and not runnable:
             return served
-        patterns = self._patterns()
-        if needs_surface(self.structure):
-            served = (
-                served
-                if len(examples)
-                else codec.settings(codec.space.sample(POOL // 3, self._rng()))
-            )
-            allowed = served[~inside(codec.points(served), codec.boxes(patterns))]
+        if is_surface:
+            allowed = served[~inside(codec.points(served), codec.boxes(self._patterns()))]
         else:
-            excluded = np.array(patterns, dtype=np.int64).reshape(-1, wiring.n_inputs)
+            excluded = np.array(self._patterns(), dtype=np.int64).reshape(-1, wiring.n_inputs)
             allowed = avoiding(wiring, served, excluded, self._rng())
         return allowed if len(allowed) else served

@@ -143,6 +143,6 @@ class SurfaceFit(Fit):
     def _response(self, trials: Sequence[Trial]) -> Response:
         if not trials:
             raise InputError("Nothing is known yet: no outcome has been told.")
-        settings, outcomes = arrays(PointCodec(self.structure, measuring=True), trials)
+        settings, outcomes = arrays(PointCodec.of(self.structure, measuring=True), trials)
         kinds = [int(trial.observed) for trial in trials]
         return Response(self.structure, settings, outcomes, self.seed, kinds, self.objective)

@@ -159,7 +159,7 @@ class TableFit(Fit):
     def _pooled(self, *, observed: bool | None) -> Observations:
         """The counts by setting of the records (True), the designed rows (False) or both (None)."""
         trials = [trial for trial in self.trials if observed in (None, trial.observed)]
-        states, counts = arrays(Codec.measuring(self.structure), trials)
+        states, counts = arrays(Codec.of(self.structure, measuring=True), trials)
         priors = input_priors(self.structure, self.examples)
         # An input that was not written down follows its frequencies in the batches that have gaps.
         # The settings of other batches, which may have been designed, say nothing of it.

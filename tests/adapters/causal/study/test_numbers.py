@@ -108,7 +108,7 @@ class TestRecording:
 
     def test_values_outside_their_ranges_are_refused(self):
         study = hw.Study(hw.Structure.unwired({"x": hw.Range(0, 1), "y": hw.Range(0, 100)}, "y"))
-        with pytest.raises(hw.InputError, match=r"row 2: 'x' takes a number from 0 to 1; got 1\.5"):
+        with pytest.raises(hw.InputError, match=r"row 2: 'x' cannot be 1\.5\. Its range is 0 to 1"):
             study.tell({"x": [1, 1.5]}, [3, 4])
         with pytest.raises(hw.InputError, match=r"row 1: the outcome 101\.0 is outside"):
             study.tell({"x": [1, 0]}, [101, 4])

@@ -37,7 +37,7 @@ _SMOOTHNESS = 0.4  # In a table, values of a range act alike if they are within 
 
 
 @dataclass(frozen=True)
-class Axis:
+class Dimension:
     """One input."""
 
     n_states: int  # For a range, these are its `knots`.
@@ -45,7 +45,7 @@ class Axis:
     span: Range | None = None
 
     @classmethod
-    def of_range(cls, span: Range, n_knots: int = _KNOTS) -> "Axis":
+    def of_range(cls, span: Range, n_knots: int = _KNOTS) -> "Dimension":
         knots = np.unique(cls(n_knots, None, span).at_positions(np.linspace(0, 1, n_knots)))
         knots = knots if len(knots) > 1 else np.array(span.ends, dtype=float)
         return cls(len(knots), knots.tolist(), span)
@@ -162,7 +162,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Space:
-    axes: Sequence[Axis]
+    axes: Sequence[Dimension]
     bends: bool = False  # whether its ranges have such `coordinates`
 
     @property
@@ -181,7 +181,7 @@ class Space:
     def refined(self) -> "Space":
         """With as many knots in its ranges as one table of all inputs has room for."""
         for n_knots in _FINE_KNOTS:
-            finer = Space([Axis.of_range(a.span, n_knots) if a.span else a for a in self.axes])
+            finer = Space([Dimension.of_range(a.span, n_knots) if a.span else a for a in self.axes])
             if finer.n_knots <= MOST_ROWS:
                 return finer
         return self

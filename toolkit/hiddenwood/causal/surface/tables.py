@@ -19,7 +19,7 @@ from hiddenwood.causal.inference.passes import Pass
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.surface.linearised import FULL_STEPS, Function, Linearised, find_mode
 from hiddenwood.causal.surface.measurements import Warped
-from hiddenwood.causal.surface.space import Axis, Space
+from hiddenwood.causal.surface.space import Dimension, Space
 
 TARGET_SCALE = 2.0  # A table's rows differ more than the outcomes do, since those are their mixes.
 FIRST_NOISE = 0.1  # A fit begins by leaving this share of the outcomes' variance unexplained.
@@ -33,7 +33,7 @@ class Tables:
     """A `Model`."""
 
     def __init__(self, wiring: Wiring, space: Space) -> None:
-        axes = [*space.axes, *(Axis(wiring.n_states[node]) for node in wiring.hidden)]
+        axes = [*space.axes, *(Dimension(wiring.n_states[node]) for node in wiring.hidden)]
         self.space = space
         self.wiring = wiring.with_states([*(axis.n_states for axis in axes), 1])
         # A table is its centre + rows @ parameters @ columns.T.
@@ -96,7 +96,7 @@ class Tables:
         return Linearised(self, find_mode(function, data, best.parameters, best.noise, FULL_STEPS))
 
 
-def _row_basis(parents: Sequence[Axis]) -> Floats:
+def _row_basis(parents: Sequence[Dimension]) -> Floats:
     """(table rows, parameters). With standard normal parameters, a row has the variance 1."""
     share = min(1 / 2, 2 / (len(parents) + 2))  # An effect then involves up to two parents, mostly.
     bases = [
