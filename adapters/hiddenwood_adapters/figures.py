@@ -1,6 +1,7 @@
 """What all figures share: colours, and saving."""
 
 import io
+import textwrap
 import warnings
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,15 @@ def tidy(axes: Any) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25, linewidth=0.5)
     axes.set_axisbelow(True)
+
+
+def headline(figure: Figure, text: str, footnote: str = "") -> None:
+    """Put a figure's verdict above it, and a footnote below. Both are wrapped to its width."""
+    width = figure.get_figwidth()
+    figure.suptitle(textwrap.fill(text, int(10 * width)), x=0.01, ha="left", fontsize=12)
+    if footnote:
+        wrapped = textwrap.fill(footnote, int(14 * width))
+        figure.supxlabel(wrapped, x=0.01, ha="left", fontsize=9, color="#555555")
 
 
 def rendered(figure: Figure, kind: str = "png") -> bytes:

@@ -41,7 +41,7 @@ def cell_text(value: Any) -> str:
 def column_texts(values: Sequence[Any]) -> list[str]:
     """A table's column as `cell_text` gives it, but with the same decimals in every row.
 
-    The largest number gets three digits, or four if others are much smaller. Where that would
+    The largest number gets three digits, or four if others have fewer. Where that would
     round some to 0, all are written with exponents.
 
     >>> column_texts([0.676, 0.2888, 1e-17]), column_texts([175.66, 5.985]), column_texts([2e-4])
@@ -52,8 +52,9 @@ def column_texts(values: Sequence[Any]) -> list[str]:
         return [*map(cell_text, values)]
     largest = max(sizes)
     smallest = min(size for size in sizes if size > _ROUNDING_ERROR * largest)
-    n_digits = 3 if smallest >= largest / 10 else 4
-    style = f",.{max(0, n_digits - 1 - math.floor(math.log10(largest)))}f"
+    exponent = math.floor(math.log10(largest))
+    n_digits = 3 if smallest >= 10.0**exponent else 4
+    style = f",.{max(0, n_digits - 1 - exponent)}f"
     if largest < 1e-3 or smallest < 1e-3 * largest:
         style = ".2e"
     return [
@@ -72,7 +73,9 @@ def notebook_card(title: str, facts: Mapping[str, Any], table: Any = None) -> st
         return f'<{tag} style="text-align: left">{html.escape(text)}</{tag}>'
 
     rows = "".join(f"<tr>{cell('th', name)}{cell('td', each)}</tr>" for name, each in facts.items())
-    below = "" if table is None else table.to_html(index=False, border=0, float_format=cell_text)
+    below = ""
+    if table is not None:
+        below = table.apply(lambda column: column_texts([*column])).to_html(index=False, border=0)
     return (  # These classes keep a notebook from taking a user's "$" for a formula.
         f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(title)}</b>'
         f"<table>{rows}</table>{below}</div>"

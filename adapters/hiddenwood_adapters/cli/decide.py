@@ -20,7 +20,7 @@ from hiddenwood_adapters.cli.options import (
     UnknownColumns,
     names,
 )
-from hiddenwood_adapters.cli.output import report, working
+from hiddenwood_adapters.cli.output import report, say, working
 from hiddenwood_adapters.cli.paths import check_outputs
 
 Table = Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx or Parquet file.")]
@@ -101,7 +101,7 @@ def cost_curve(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Rehearse `decide` on whole rows: its cost and agreement, beside the best fixed order."""
+    """Rehearse `decide` on complete rows: its cost and agreement, beside the best fixed order."""
     check_outputs([output, picture], [model, table, price_file, booster])
     loaded = hw.load(model, model=booster)
     curve = loaded.cost_curve(
@@ -118,6 +118,8 @@ def cost_curve(
     if picture is not None:
         curve.plot(path=picture)
     written = [path for path in (output, picture) if path]
+    if not as_json:
+        say(curve.summary)
     report({"curve": curve.table, "full_cost": curve.full_cost, "written": written}, as_json)
 
 

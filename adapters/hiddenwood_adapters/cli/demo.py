@@ -19,7 +19,7 @@ def demo(
     ] = Path("hiddenwood-demo"),
     as_json: AsJson = False,
 ) -> None:
-    """Learn and analyze a small fault tree, and handle gaps in a small table, with pictures."""
+    """Learn and analyze a small fault tree, and handle missing values in a table."""
     output.mkdir(parents=True, exist_ok=True)
     with working("Learning a fault tree"):
         causes = _hidden_causes(output)
@@ -57,10 +57,10 @@ def _hidden_causes(folder: Path) -> dict[str, Any]:
 
 
 def _missing_inputs(folder: Path) -> dict[str, Any]:
-    """Compare ways to handle gaps, then predict and explain one row that has some."""
+    """Compare ways to handle missing values, then predict and explain one row that has some."""
     from sklearn.datasets import load_diabetes
 
-    with working("Comparing ways to handle gaps"):
+    with working("Comparing ways to handle missing values"):
         X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
         result = hw.evaluate(None, X, y.rename("the progress of diabetes"))
         model = hw.expect(result.model, X, density=hw.Mixture(n_components=16, method="em"))

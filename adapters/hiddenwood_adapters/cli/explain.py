@@ -56,8 +56,14 @@ def explain(
         explanation.save(output)
     if picture is not None:
         explanation.plot(row=None if row is None else row - 1, path=picture)
+    importance = explanation.importance()
+    # A column without any value has an importance of 0, which would read as "does not matter".
+    absent = importance.index[(importance == 0) & explanation.data.isna().all()[importance.index]]
     facts: dict[str, Any] = {
-        "importance": explanation.importance().rename_axis("column").reset_index(),
+        "importance": importance.drop([] if as_json else absent)
+        .rename_axis("column")
+        .reset_index(),
+        **({"missing_or_unused": absent.tolist()} if len(absent) and not as_json else {}),
         "rows": len(explanation.values),
         "largest_standard_error": float(explanation.standard_errors.max(initial=0)),
         "written": [path for path in (output, picture) if path],

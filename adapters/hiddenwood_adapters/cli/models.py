@@ -1,6 +1,7 @@
-"""Commands on tree models and tables with gaps: fit and evaluate."""
+"""Commands on tree models and tables with missing values: fit and evaluate."""
 
 import os
+import re
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 
 import hiddenwood as hw
 from hiddenwood_adapters.cli.options import AsJson, Decimal, Encoding, Offset, Seed, Sheet, names
-from hiddenwood_adapters.cli.output import Passage, report, working
+from hiddenwood_adapters.cli.output import report, say, working
 from hiddenwood_adapters.cli.paths import check_outputs
 
 _MODEL_FILE = "A model file of XGBoost, LightGBM or CatBoost."
@@ -21,7 +22,9 @@ Classes = Annotated[
 ]
 Missing = Annotated[
     float | None,
-    typer.Option(help="The number that stood for a gap when an XGBoost model was trained."),
+    typer.Option(
+        help="The number that stood for a missing value when an XGBoost model was trained."
+    ),
 ]
 Weight = Annotated[str | None, typer.Option(help="The column of the rows' weights.")]
 TrustY = Annotated[
@@ -53,8 +56,8 @@ def fit(
     keep_default: Annotated[
         list[str] | None,
         typer.Option(
-            help="Columns whose gaps keep the model's default branch. The default, auto, finds "
-            "them; none keeps none."
+            help="Columns whose missing values are informative, and so are left to the model. The "
+            "default, auto, finds them; none names none."
         ),
     ] = None,
     classes: Classes = None,
@@ -66,8 +69,8 @@ def fit(
         list[str] | None,
         typer.Option(
             metavar="COLUMNS|FILE",
-            help="Adapt to an outage of these columns, or to the gaps of this table. Repeat it "
-            "for another kind of gaps.",
+            help="Adapt to the loss of these columns, or to this table's missing values. "
+            "Repeat it for another pattern.",
         ),
     ] = None,
     calibrate: Annotated[
@@ -91,7 +94,7 @@ def fit(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Pair a trained tree model with a density of its inputs, to answer rows with gaps."""
+    """Pair a trained tree model with a density of its inputs, to handle missing values."""
     densities: dict[str, Any] = {
         "mixture": None,
         "best": hw.Mixture(n_components=256, n_members=4),
@@ -193,7 +196,7 @@ def evaluate(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Compare ways of handling a table's own gaps, outages and random gaps."""
+    """Measure what missing values cost a model, and advise on how to handle them."""
     check_outputs([output], [table, model, test])
     file = partial(hw.TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
     result = hw.evaluate(
@@ -212,15 +215,18 @@ def evaluate(
         random_state=seed,
         progress=True,
     )
+    by_share = result.by_share
+    if not as_json:
+        by_share = by_share.drop_duplicates(list(by_share.columns[1:]))
     facts: dict[str, Any] = {
         "comparison": result.comparison if as_json else _in_percent(result),
-        "errors" if as_json else "errors_with_cells_removed_at_random": result.by_share,
+        "errors" if as_json else "errors_with_values_removed_at_random": by_share,
         "metric": result.metric,
         "test_rows": result.n_test,
-        "recommendation": Passage(result.recommendation),
     }
     if as_json:
         facts |= {
+            "recommendation": result.recommendation,
             "without_each_column": result.by_column,
             "coverage": result.coverage,
             "advice": result.advice,
@@ -228,16 +234,30 @@ def evaluate(
     if output is not None:
         result.save(output)
         facts["written"] = output
+    if not as_json:
+        _say_advice(result.recommendation)
     report(facts, as_json)
 
 
+def _say_advice(recommendation: str) -> None:
+    """Print each sentence of a recommendation, with the line of code that is indented below it."""
+    for paragraph in re.split(r"\n(?! )", recommendation):
+        sentence, _, code = paragraph.partition("\n")
+        say(sentence, code)
+
+
 def _in_percent(result: Any) -> Any:
-    """The comparison for a terminal, in per cent of the usual method's error."""
-    comparison = result.comparison
+    """The comparison for a terminal: changes in percent, and one row for methods that tie."""
+    comparison = result.comparison.drop_duplicates(["gaps", "value"])
     usual = comparison.value - comparison.difference
     percent = 100 / usual.where(usual > 0)
-    shown = comparison[["gaps", "method", "value"]].rename(columns={"value": result.metric})
-    shown["gaps"] = shown.gaps.mask(shown.gaps.duplicated(), "")
-    shown["change, %"] = (comparison.difference * percent).round(1)
-    shown["± standard error"] = (comparison.standard_error * percent).round(1)
+    shown = comparison[["gaps", "method", "value"]].set_axis(
+        ["missing", "method", result.metric], axis=1
+    )
+    scenarios = shown.missing.replace({"own gaps": "already", "outage": "a whole column"})
+    shown["missing"] = scenarios.mask(scenarios.duplicated(), "")
+    changes = zip(comparison.difference * percent, comparison.standard_error * percent, strict=True)
+    shown["change ± standard error"] = [
+        f"{change:+6.1f}% ± {error:4.1f}%" if error > 0 else "" for change, error in changes
+    ]
     return shown

@@ -45,7 +45,7 @@ Offset = Annotated[
 ]
 UnknownColumns = Annotated[
     list[str] | None,
-    typer.Option(help="Columns whose gaps say nothing, as when their feed is down."),
+    typer.Option(help="Columns whose missing values are not informative, as when a feed is down."),
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Refuse any absent column or unseen value.")]
 Threads = Annotated[int, typer.Option("--jobs", "-j", help="Threads; -1 for one a core.")]

@@ -60,7 +60,7 @@ def predict(
     unknown: UnknownColumns = None,
     strict: Strict = False,
     gaps: Annotated[
-        bool, typer.Option("--gaps", help="Add a column that lists each row's gaps, and why.")
+        bool, typer.Option("--gaps", help="Add a column that lists each row's missing values.")
     ] = False,
     target: Target = None,
     mission_time: MissionTime = None,

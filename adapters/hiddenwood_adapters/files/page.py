@@ -1,7 +1,7 @@
 """A self-contained HTML page of text, figures and tables. Every string in it is escaped."""
 
 import base64
-import numbers
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,10 @@ from matplotlib.figure import Figure
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.figures import rendered
 from hiddenwood_adapters.files.atomic import PathLike, write_bytes
-from hiddenwood_adapters.formatting import cell_text
+from hiddenwood_adapters.formatting import column_texts
+
+# A number, perhaps with a percent sign or a standard error.
+_NUMERIC = re.compile(r"[-+−]?\d[-+−\d.,e%± ]*")
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,11 @@ class Section:
     folded: bool = False  # whether a click on the heading opens and shuts it
     closed: bool = False  # whether a folded section starts shut
     code: str = ""
+    marked: int | None = None  # the position of a row of the table that is highlighted
 
 
 def write_page(path: PathLike, title: str, lead: str, sections: Sequence[Section]) -> None:
-    """Write a page whose `lead` is a highlighted paragraph below its title."""
+    """Write a page. The `lead` is its verdict, highlighted below the title, a paragraph a line."""
     old = Path(path).expanduser()
     # After a slip such as `-o plant.bif`, the user's data must not be replaced by a report.
     if "htm" not in old.suffix.lower() and old.is_file():
@@ -39,8 +43,19 @@ def write_page(path: PathLike, title: str, lead: str, sections: Sequence[Section
         if start not in (b"<!doctype", b""):
             raise InputError("this file is no page, and is not replaced by one.", file=str(path))
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    environment.filters["cell"] = cell_text
+    environment.filters["cells"] = _cells
     environment.filters["png"] = lambda figure: base64.b64encode(rendered(figure)).decode()
-    environment.tests["numeric"] = lambda value: isinstance(value, numbers.Number)
     page = environment.get_template("page.html").render(title=title, lead=lead, sections=sections)
     write_bytes(path, page.encode())
+
+
+def _cells(table: pd.DataFrame) -> list[tuple[tuple[str, bool], ...]]:
+    """The table's rows, heading first. Each cell is its text, and whether it is aligned right."""
+    columns = []
+    for name, column in table.items():
+        texts = column_texts([*column])
+        is_numeric = all(_NUMERIC.fullmatch(text) for text in texts if text)
+        columns.append(
+            [(text, is_numeric or column.dtype.kind in "iuf") for text in (str(name), *texts)]
+        )
+    return list(zip(*columns, strict=True))

@@ -6,7 +6,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
-from hiddenwood_adapters.missing.evaluation.plots import error_curves, ours_first
 
 
 def poster_figure(results: pd.DataFrame, name: str) -> Figure:
@@ -14,9 +13,21 @@ def poster_figure(results: pd.DataFrame, name: str) -> Figure:
     across = results.model.nunique()
     figure = new_figure(5.5 * across, 0.5 + 4 * (len(panels) // across))
     grid = figure.subplots(len(panels) // across, across, squeeze=False).ravel()
-    for axes, ((when, model), own) in zip(grid, panels, strict=True):
-        error_curves(axes, own, "rmse", ours_first(results))
-        axes.set(title=f"Missing at {when}: {model}", ylabel="RMSE")
+    ours_first = sorted(results.method.unique(), key=lambda method: method != "Expected")
+    colours = dict(zip(ours_first, cycle(PALETTE)))
+    for axes, ((when, model), panel) in zip(grid, panels, strict=True):
+        for method, own in panel.groupby("method", sort=False):
+            by_share, colour = own.groupby("share").rmse, colours[method]
+            mean, error = by_share.mean(), by_share.sem().fillna(0)
+            axes.plot(mean, marker=".", color=colour, label=method)
+            axes.fill_between(
+                mean.index, mean - error, mean + error, color=colour, alpha=0.15, lw=0
+            )
+        axes.set(
+            title=f"Missing at {when}: {model}", xlabel="share of cells missing", ylabel="RMSE"
+        )
+        axes.legend(frameon=False, fontsize=8)
+        tidy(axes)
     figure.suptitle(
         f"{short(name)}: means over {results.seed.nunique()} seeds, with one standard error"
     )

@@ -160,7 +160,7 @@ def test_explain_keeps_ids_and_matches_python(booster, tmp_path):
     assert written.id.tolist() == rows.id.tolist()
     np.testing.assert_allclose(written.iloc[:, 3:], wanted.values[..., 1], atol=1e-12)
     assert [each["column"] for each in result["importance"]] == list(wanted.importance().index)
-    assert f"to {written['P(1)'][1]:.4g}" in (tmp_path / "row.svg").read_text()
+    assert f"P(1) is {written['P(1)'][1]:.3f}" in (tmp_path / "row.svg").read_text()
     assert "20 rows" in refused("explain model.hw new.csv --picture row.svg --row 21")
     assert "row.gif" in refused("explain model.hw new.csv -o late.csv --picture row.gif")
     assert not (tmp_path / "late.csv").exists()

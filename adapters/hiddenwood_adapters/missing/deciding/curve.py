@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hiddenwood.arrays import Bools, Floats, Ints
 from hiddenwood.errors import InputError, check_share
 from hiddenwood.missing.decisions.rehearsal import Assessment, Outcome, Rehearsal
 from hiddenwood.missing.selection import sample_rows
-from hiddenwood_adapters.figures import PALETTE, new_figure, saved, short, tidy
+from hiddenwood_adapters.figures import PALETTE, headline, new_figure, saved, short, tidy
 from hiddenwood_adapters.files.atomic import PathLike
-from hiddenwood_adapters.formatting import notebook_card
+from hiddenwood_adapters.formatting import cell_text, notebook_card
 from hiddenwood_adapters.frames import is_partitioned
 from hiddenwood_adapters.missing.deciding.assessing import as_assessment, assess
 from hiddenwood_adapters.missing.deciding.question import Question
@@ -30,20 +30,22 @@ ADAPTIVE, FIXED = "decide", "best fixed order"
 
 @dataclass(frozen=True, eq=False)
 class CostCurve:
-    """What `decide` costs at each confidence, and how often it is right. `cost_curve` makes one.
+    """What `decide` costs at each confidence, and how often it agrees with the complete rows.
+
+    `ExpectedModel.cost_curve` makes one.
 
     Attributes
     ----------
     table : pandas.DataFrame
         By `policy` ("decide" or "best fixed order") and `confidence`: the mean `cost` of a row, its
-        `share` of the full cost, the `agreement` with the whole rows' decisions, and for each such
-        decision d, the agreement on its rows as ``recall(d)``.
+        `share` of the full cost, the `agreement` with the complete rows' decisions, and for each
+        such decision d, the agreement on its rows as ``recall(d)``.
     orders : dict
         For each confidence, the keys of `costs` in the best fixed order.
     full_cost : float
-        Of fetching everything.
+        The cost of fetching everything.
     counts : dict
-        How many of the whole rows get each decision.
+        How many of the complete rows get each decision.
     """
 
     table: pd.DataFrame
@@ -51,14 +53,25 @@ class CostCurve:
     full_cost: float
     counts: dict[Hashable, int]
 
+    @property
+    def summary(self) -> str:
+        """The result in words, at the confidence nearest to the default of `decide`."""
+        level = min(self.orders, key=lambda each: abs(each - 0.97))
+        ours, fixed = self.table[self.table.confidence == level].fillna(0).itertuples()
+        return (
+            f"At a confidence of {level:g}, decide makes {ours.agreement:.1%} of the complete "
+            f"rows' decisions for {ours.share:.0%} of the full cost. The best fixed order "
+            f"makes {fixed.agreement:.1%} for {fixed.share:.0%}."
+        )
+
     def plot(self, *, path: PathLike | None = None) -> Figure:
         """Draw the agreement against the cost, overall and for the rarest decision."""
         rarest = min(filter(self.counts.get, self.counts), key=self.counts.__getitem__)
         titles = {
             "agreement": f"All {sum(self.counts.values()):,} rows",
-            f"recall({rarest})": f"The {self.counts[rarest]:,} with the decision {short(rarest)}",
+            f"recall({rarest})": f"The {self.counts[rarest]:,} rows decided as {short(rarest, 18)}",
         }
-        figure = new_figure(9, 4.2)
+        figure, full_cost = new_figure(8.5, 4.8), cell_text(self.full_cost)
         panels = figure.subplots(1, 2, sharex=True)
         for axes, (measure, title) in zip(panels, titles.items(), strict=True):
             for policy, colour, shift in (ADAPTIVE, PALETTE[0], 6), (FIXED, PALETTE[1], -12):
@@ -69,20 +82,26 @@ class CostCurve:
                     axes.annotate(
                         f"{level:g}", point, (0, shift), textcoords="offset points", **style
                     )
-            axes.set(title=title, xlabel=f"mean cost, of {self.full_cost:.4g} for everything")
+            axes.set(title=title, xlabel=f"mean cost of a row (everything: {full_cost})")
+            axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.margins(0.1)
             tidy(axes)
-        panels[0].set_ylabel("same decision as with everything known")
-        panels[0].legend(title="labelled by confidence", frameon=False, loc="lower right")
+        panels[0].set_ylabel("agreement with the complete row")
+        panels[0].legend(frameon=False, loc="lower right")
+        headline(figure, self.summary, "Each point is labelled with its confidence.")
         return saved(figure, path)
 
     def __repr__(self) -> str:
         table = self.table.round(3).to_string(index=False)
-        return f"<CostCurve, at a full cost of {self.full_cost:.4g}.\n{table}>"
+        return f"<CostCurve. {self.summary}\n{table}>"
 
     def _repr_html_(self) -> str:
-        facts = {"full cost": self.full_cost, "rows": sum(self.counts.values())}
+        facts = {
+            "result": self.summary,
+            "full cost": self.full_cost,
+            "rows": sum(self.counts.values()),
+        }
         return notebook_card("Cost and agreement", facts, self.table)
 
 

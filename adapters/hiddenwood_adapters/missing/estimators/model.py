@@ -125,7 +125,7 @@ class ExpectedModel(ExpectedMethods, Prefitted):
             "model": self.predictor_.description,
             "columns": list(self.predictor_.columns.names),
             "density": kind_of(self.predictor_.density),
-            "gaps left to the model": self.keep_default_ or "none",
+            "missing values left to the model": self.keep_default_ or "none",
             "adapted": "yes" if self.adapted_ else "no",
             "refitted": "no" if self.method_ == "none" else self.method_,
         }

@@ -14,31 +14,35 @@ OWN_GAPS, OUTAGE, AT_RANDOM = "own gaps", "outage", "at random"
 # The methods that `evaluate` compares. Each has its name within a sentence, and what it does.
 METHODS = {
     OWN: (
-        "the model's own way with gaps",
-        "The model's own predict on the rows as they are, with any preprocessing of its own",
+        "the model's built-in handling",
+        "Passes the missing values to the model as they are, through any preprocessing of its own",
     ),
     OURS: (
-        "expected prediction for every gap",
-        "The model's mean over the values that the gaps may have",
+        "expected prediction for every missing value",
+        "Averages the model's prediction over the values that a missing one may have",
     ),
     AUTO: (
         "expected prediction",
-        "The same, but gaps that mean something are left to the model, except in an outage",
+        "The default of hw.expect. Like Expected, but where a value's absence is informative, it "
+        "is left to the model, unless the whole column is missing",
     ),
-    ADAPTED: ("an adapted model", "That, blended with boosters that were trained on such gaps"),
-    MEDIAN: ("the median", "Fills in the median, or the commonest category"),
-    "kNN": ("kNN imputation", "Fills in the mean of the nearest training rows"),
+    ADAPTED: (
+        "an adapted model",
+        "Blends expected prediction with boosters that were trained with the same values missing",
+    ),
+    MEDIAN: ("median imputation", "Imputes the median, or the most frequent category"),
+    "kNN": ("kNN imputation", "Imputes the mean of the nearest training rows"),
     "Iterative, linear": (
         "iterative imputation",
-        "Fills in by regressing each column on the others",
+        "Imputes by regressing each column on the others",
     ),
     "Hot-deck": (
         "hot-deck averaging",
-        "The model's mean over the values of the nearest training rows",
+        "Averages the model's prediction over the values of the nearest training rows",
     ),
     RETRAINED: (
         "a retrained booster",
-        "Replaces the model with scikit-learn's booster, trained on such gaps",
+        "Replaces the model with scikit-learn's booster, trained with the same values missing",
     ),
 }
 
@@ -77,6 +81,22 @@ class Comparison:
 
     def error(self, method: str) -> float:
         return float(self.losses[method].mean() ** (0.5 if self.is_squared else 1))
+
+    def distinct(self) -> dict[str, list[str]]:
+        """The methods from best to worst, each with any others that had just the same losses."""
+        groups: dict[str, list[str]] = {}
+        for method in filter(self.losses.__contains__, METHODS):
+            alike = (each for each in groups if self._are_alike(each, method))
+            if first := next(alike, None):
+                groups[first].append(method)
+            else:
+                groups[method] = []
+        return {method: groups[method] for method in sorted(groups, key=self.error)}
+
+    def _are_alike(self, method: str, other: str) -> bool:
+        """Whether two methods' losses differ by no more than single precision's rounding."""
+        first, second = self.losses[method], self.losses[other]
+        return bool(np.abs(first - second).mean() <= 1e-5 * np.abs(first).mean())
 
     def difference(self, method: str, other: str) -> tuple[float, float]:
         """One error less the other, and the paired standard error of that."""
@@ -143,14 +163,14 @@ class Comparison:
     def sentence(self, metric: str) -> str:
         """The advice in words, with its gain over what the user would do anyway."""
         n_rows = len(self.losses[self.usual])
-        doubt = f" With only {n_rows} test rows, luck may have decided this."
+        doubt = f" This rests on only {n_rows} test rows, so it may be due to chance."
         return self._verdict(metric) + doubt * (n_rows < _FEW_TEST_ROWS)
 
     def _verdict(self, metric: str) -> str:
         where = {
-            OWN_GAPS: "On the table's own gaps",
-            OUTAGE: f"In an outage of {self.column!r}",
-            AT_RANDOM: "With gaps at random",
+            OWN_GAPS: "For the values that are missing already",
+            OUTAGE: f"If the whole column {self.column!r} is missing",
+            AT_RANDOM: "If values are missing at random",
         }[self.gaps]
         if (method := self.choice) == OWN:
             return f"{where}, change nothing: no method clearly beats {METHODS[OWN][0]}."
@@ -160,5 +180,5 @@ class Comparison:
         change, spread = (each / usual for each in self.difference(method, self.usual))
         if not self.is_better(method, self.usual):
             return f"{advice}, though {METHODS[self.usual][0]} does about as well."
-        than = "the model's own" if self.usual == OWN else f"with {METHODS[self.usual][0]}"
-        return f"{advice}, whose {metric} is {-change:.1%} ± {spread:.1%} lower than {than}."
+        than = METHODS[self.usual][0]
+        return f"{advice}: its {metric} is {-change:.1%} ± {spread:.1%} lower than with {than}."

@@ -132,9 +132,7 @@ def evaluate(
         _check_apart(problem)
     if source is not None:
         name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__
-        about = (
-            f"The model is {name}. If it was trained on the test rows, its errors are flattering."
-        )
+        about = f"The model is {name}. If it was trained on the test rows, its errors are too low."
         _check_target(problem.methods(train, seed), train, trust_y)
         if test is None:
             problem, (held, gappy) = problem.with_a_copy([held, gappy], rng)
@@ -181,9 +179,10 @@ def evaluate(
         pd.DataFrame({"level": _LEVELS, "coverage": scores.coverage}),
         methods.source.model,
         pd.DataFrame(scores.errors),
+        scores.damage(),
         scores.comparisons,
         code_options,
-        f"Gaps in {table}{target}",
+        f"Missing values in {table}{target}",
         about,
     )
 
@@ -234,6 +233,16 @@ class _Scores:
         names = [name for name in found[0] if all(name in each for each in found)]
         losses = {name: np.mean([each[name] for each in found], axis=0) for name in names}
         self.comparisons.append(Comparison(advice.AT_RANDOM, losses, self.held.is_squared))
+
+    def damage(self) -> pd.DataFrame:
+        """By `column` and `method`: the error's `increase` without it, and its `standard_error`."""
+        lines = []
+        for column, losses in self._by_column.items():
+            with_it = {"with it": self._by_share[0][advice.AUTO]}
+            paired = Comparison(advice.OUTAGE, losses | with_it, self.held.is_squared)
+            for method in filter(losses.__contains__, (advice.AUTO, advice.OWN)):
+                lines.append((str(column), method, *paired.difference(method, "with it")))
+        return pd.DataFrame(lines, columns=["column", "method", "increase", "standard_error"])
 
     @cached_property
     def _for_random_gaps(self) -> dict[str, Method]:

@@ -1,5 +1,6 @@
 """The result of `evaluate`, with its advice, its figure and its page."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiddenwood_adapters.aliases import Model
-from hiddenwood_adapters.figures import saved, short
+from hiddenwood_adapters.figures import saved
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.formatting import notebook_card
@@ -22,30 +23,39 @@ from hiddenwood_adapters.missing.evaluation.advice import (
     CodeOptions,
     Comparison,
 )
-from hiddenwood_adapters.missing.evaluation.dataset import TYPICAL_SHARE
+from hiddenwood_adapters.missing.evaluation.dataset import SHARES, TYPICAL_SHARE
 from hiddenwood_adapters.missing.evaluation.plots import damage_figure, error_figure
 
-_HEADINGS = {
-    OWN_GAPS: "The table's own gaps",
-    OUTAGE: "An outage of the column that is missed most",
-    AT_RANDOM: "Gaps at random",
+# For each scenario, its heading and how it was scored.
+_SCENARIOS = {
+    OWN_GAPS: ("Values that are missing already", "Scored on the test rows that lack a value."),
+    OUTAGE: (
+        "A whole column is missing",
+        "Scored without the column whose loss costs the most, as when its data feed is down.",
+    ),
+    AT_RANDOM: (
+        "Values are missing at random",
+        f"Scored with {SHARES[1]:.0%} to {SHARES[-1]:.0%} of the values removed, and averaged.",
+    ),
 }
-_NAMES = "In the code, X and y are the training rows and their targets, and rows are new ones."
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What gaps cost a model, under each way of handling them. `evaluate` makes one.
+    """What missing values cost a model, under each way of handling them. `evaluate` makes one.
+
+    The tables have a column `gaps` for the scenario: "own gaps" are the values that the test rows
+    lack already, an "outage" is a whole missing column, and "at random" is for removed values.
 
     Attributes
     ----------
     coverage : pandas.DataFrame
-        For each `level`, how often `predict_interval` held the whole row's prediction.
+        For each `level`, how often `predict_interval` held the complete row's prediction.
     metric : str
         Such as "RMSE", "Poisson deviance", "pinball loss" or "log-loss". For a model with class
         weights it is "weighted log-loss".
     n_test : int
-        The test rows.
+        The number of test rows.
     model
         The one that was scored: yours, your file's, a copy of yours, or the one that was trained.
     """
@@ -55,6 +65,7 @@ class Evaluation:
     coverage: pd.DataFrame
     model: Model = field(repr=False)
     _errors: pd.DataFrame = field(repr=False)  # `table`, with the share or column of each scenario
+    _damage: pd.DataFrame = field(repr=False)  # as `damage_figure` takes it
     _comparisons: list[Comparison] = field(repr=False)
     _code_options: CodeOptions = field(repr=False)
     _title: str = field(repr=False)
@@ -72,10 +83,10 @@ class Evaluation:
 
     @property
     def by_column(self) -> pd.DataFrame:
-        """The errors with one column out: a row for each, the most missed first.
+        """The errors with one column missing in every row: a row for each, the costliest first.
 
-        "Expected, auto" takes that column as unknown, and leaves other gaps that mean something to
-        the model. So it shows what losing the column costs, and nothing else.
+        "Expected, auto" averages over that column, and leaves other informative missing values to
+        the model. So it shows the cost of losing that column alone.
         """
         wide = _wide(self._errors[self._errors.method.isin([OURS, AUTO, OWN])], "column", "method")
         wide = wide[[name for name in ("column", OURS, AUTO, OWN) if name in wide]]
@@ -83,10 +94,11 @@ class Evaluation:
 
     @property
     def comparison(self) -> pd.DataFrame:
-        """By kind of `gaps` and `method`: the error's `value`, and its `difference`.
+        """For each scenario (`gaps`) and `method`: the error's `value`, and its `difference`.
 
-        That is from the model's own way with gaps, or from the median where it has none. Its
-        `standard_error` is paired: it comes from the two methods' losses on the same rows.
+        The difference is from the model's built-in handling of missing values, or from median
+        imputation if it has none. Its `standard_error` is paired: it comes from the two methods'
+        losses on the same rows.
         """
         return pd.DataFrame(
             [
@@ -99,7 +111,7 @@ class Evaluation:
 
     @property
     def advice(self) -> pd.DataFrame:
-        """By kind of `gaps`: the `column` of the outage, the `method` to use, and its `code`."""
+        """For each scenario (`gaps`): the `method` to use, its `code`, and an outage's `column`."""
         return pd.DataFrame(
             [
                 (each.gaps, each.column, each.choice, each.code(self._code_options))
@@ -111,7 +123,7 @@ class Evaluation:
 
     @property
     def recommendation(self) -> str:
-        """`advice` in words, a line for each kind of gaps. A change has its code indented below."""
+        """`advice` in words, a line for each scenario. A change has its code indented below."""
         lines = []
         for each in self._comparisons:
             lines.append(each.sentence(self.metric))
@@ -122,10 +134,9 @@ class Evaluation:
     def _names(self) -> str:
         """What the names in the advised code stand for."""
         options = self._code_options
-        weights = " The weights are those of X." * options.has_weights
         return (
-            _NAMES
-            + weights
+            "In the code, X and y are the training rows and their targets, and rows are new ones."
+            + " The weights are those of X." * options.has_weights
             + " The offsets are called offset and rows_offset." * options.has_offset
         )
 
@@ -134,84 +145,91 @@ class Evaluation:
         return "" if comparison.choice == OWN else comparison.code(self._code_options)
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
-        """Draw the error against the share of cells removed. With `path`, also save it."""
-        curves = self._at_random.rename(columns={"value": "error"})
-        shown = curves.method.isin(self._comparisons[-1].losses) & ~curves.method.isin(
-            self._repeats
+        """Draw the error against the share of values removed. With `path`, also save it."""
+        comparison = self._comparisons[-1]
+        methods = comparison.distinct()
+        curves = self._at_random[self._at_random.method.isin(methods)]
+        main = {_shown_as(each, methods) for each in (comparison.choice, comparison.usual)}
+        return saved(
+            error_figure(curves, self.metric, main, comparison.sentence(self.metric)), path
         )
-        title = f"{short(self._title, 60)}\nwith cells removed at random"
-        return saved(error_figure(curves[shown], self.metric, title), path)
-
-    @property
-    def _repeats(self) -> list[str]:
-        """The methods to leave out of figures: "auto", if it only repeats expected prediction."""
-        errors = (self._errors.value[self._errors.method == name] for name in (OURS, AUTO))
-        return [AUTO] if np.array_equal(*errors) else []
 
     def save(self, path: PathLike) -> None:
-        """Write one HTML page, with the figures and the tables."""
-        whole = self._at_random.query("share == 0 and method == @AUTO").value.item()
-        damage = self.by_column.drop(columns=self._repeats or OURS)
-        scored = set(self._errors.method)
-        sections = [
-            Section(
-                _HEADINGS[comparison.gaps],
-                comparison.sentence(self.metric),
-                table=self._ranking(comparison),
-                code=self._change(comparison),
-            )
-            for comparison in self._comparisons
-        ]
+        """Write one HTML page: the advice, and the tables and figures that support it."""
+        # Where "Expected, auto" only repeats "Expected", it goes by that name throughout.
+        errors = (self._errors.value[self._errors.method == name] for name in (OURS, AUTO))
+        renamed = {AUTO: OURS} if np.array_equal(*errors) else {}
+        scored = set(self._errors.method) - set(renamed)
+        sections = [self._ranking(each, hidden=renamed) for each in self._comparisons]
         sections += [
             Section(
-                "Error against the share of cells removed",
-                "Cells were removed at random from the test rows, beside any gaps of their own.",
+                "Error by the share of values removed",
+                "Values were removed at random from the test rows, on top of any that they lack. "
+                f"The table has each method's {self.metric}.",
                 self.plot(),
-                self.by_share,
+                self._distinct_by_share.rename(columns=lambda name: name.removesuffix(" missing")),
             ),
             Section(
-                "The damage from losing each column",
-                "One column at a time is missing in every row. What expected prediction still "
-                "loses, the other columns cannot make up for.",
-                damage_figure(damage, self.metric, whole),
-                damage,
+                "The cost of losing each column",
+                "One column at a time was removed from every test row. The model was not trained "
+                "again, and one that is trained without the column may lose less.",
+                damage_figure(self._damage.replace({"method": renamed}), self.metric),
+            ),
+            Section(
+                f"The {self.metric} without each column",
+                table=self.by_column.drop(columns=OURS).rename(columns=renamed),
+                folded=True,
+                closed=True,
             ),
             Section(
                 "Interval coverage",
-                f"With {TYPICAL_SHARE:.0%} of cells missing: how often predict_interval holds "
-                "the model's prediction for the whole row.",
+                f"With {TYPICAL_SHARE:.0%} of the values removed, this is how often "
+                "predict_interval held the model's prediction for the complete row.",
                 table=self.coverage.map("{:.0%}".format),
             ),
             Section(
-                "The methods",
-                "A method that is seldom best is advised only if it is clearly better, so the "
-                "advice is not always the first in its table.",
+                "How this was measured",
+                f"{self._about_model} The error is {self.metric} on {self.n_test:,} test rows, and "
+                "lower is better. A change and its standard error compare two methods on the same "
+                "rows. A method that is seldom best is advised only if it leads clearly, so the "
+                f"advice is not always the first in its table. {self._names}",
                 table=pd.DataFrame(
                     [(name, does) for name, (_, does) in METHODS.items() if name in scored],
                     columns=["method", "what it does"],
                 ),
             ),
         ]
-        lead = (
-            f"{self._about_model} The error is {self.metric} on {self.n_test:,} test rows. "
-            "Changes are from the model's own way with gaps, or else from the median, "
-            f"and their standard errors are paired. {self._names}"
-        )
-        write_page(path, self._title, lead, sections)
+        verdicts = [each.sentence(self.metric) for each in self._comparisons]
+        write_page(path, self._title, "\n".join(verdicts), sections)
 
-    def _ranking(self, comparison: Comparison) -> pd.DataFrame:
-        """The page's table for one kind of gaps, with the differences in percent."""
-        own = self.comparison[self.comparison.gaps == comparison.gaps]
-        percent = 100 / (comparison.error(comparison.usual) or np.nan)
-        return pd.DataFrame(
-            {
-                "method": own.method,
-                self.metric: own.value,
-                "change, %": (own.difference * percent).round(1),
-                "± standard error": (own.standard_error * percent).round(1),
-                "": np.where(own.method == comparison.choice, "← advised", ""),
-            }
-        )
+    def _ranking(self, comparison: Comparison, hidden: Collection[str]) -> Section:
+        """The page's section for one scenario. `hidden` are methods that the page never names."""
+        heading, text = _SCENARIOS[comparison.gaps]
+        methods, usual = comparison.distinct(), comparison.usual
+        text += f" Changes are relative to {METHODS[usual][0]}."
+        for method, alike in methods.items():
+            if named := [each for each in alike if each not in hidden]:
+                text += f" The row “{method}” also holds for “{'” and “'.join(named)}”."
+        advised, reference = _shown_as(comparison.choice, methods), comparison.error(usual)
+        changes = [
+            "{:+.1%} ± {:.1%}".format(*np.divide(comparison.difference(method, usual), reference))
+            if reference and method != _shown_as(usual, methods)
+            else ""
+            for method in methods
+        ]
+        table = {
+            "method": [method + " (advised)" * (method == advised) for method in methods],
+            self.metric: list(map(comparison.error, methods)),
+            "change ± standard error": changes,
+        }
+        marked, code = list(methods).index(advised), self._change(comparison)
+        return Section(heading, text, table=pd.DataFrame(table), code=code, marked=marked)
+
+    @property
+    def _distinct_by_share(self) -> pd.DataFrame:
+        """`by_share`, without repeated rows, or a method that takes no missing values at all."""
+        table = self.by_share.set_index("method").drop_duplicates().dropna(thresh=2)
+        return table.reset_index()
 
     @property
     def _at_random(self) -> pd.DataFrame:
@@ -221,12 +239,18 @@ class Evaluation:
         return f"<Evaluation on {self.n_test:,} test rows.\n{self.recommendation}>"
 
     def _repr_html_(self) -> str:
-        facts = {
-            each.gaps: f"{each.sentence(self.metric)} {self._change(each)}"
-            for each in self._comparisons
-        }
+        facts = {}
+        for number, each in enumerate(self._comparisons, 1):
+            facts[f"advice {number}"] = each.sentence(self.metric)
+            if code := self._change(each):
+                facts[f"code {number}"] = code
         about = {"model": self._about_model, "test rows": self.n_test, "error": self.metric}
-        return notebook_card(self._title, facts | about, self.by_share)
+        return notebook_card(self._title, facts | about, self._distinct_by_share)
+
+
+def _shown_as(method: str, distinct: dict[str, list[str]]) -> str:
+    """The key of `Comparison.distinct` that stands for a method."""
+    return next(first for first, alike in distinct.items() if method in (first, *alike))
 
 
 def _wide(errors: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:

@@ -28,15 +28,15 @@ class Explanation:
     Attributes
     ----------
     values : ndarray
-        (rows, columns), or (rows, columns, classes), with the columns of `data`. A gap gets 0,
-        unless it means something to the model.
+        (rows, columns), or (rows, columns, classes), with the columns of `data`. A missing value
+        gets 0, unless its absence is informative to the model.
     base_values : ndarray
         (rows,), or (rows, classes): the expected prediction when nothing is known.
     standard_errors : ndarray
         Of `values`, from sampling; 0 where nothing was sampled. They leave out the density's error.
     adjustments : ndarray
         Shaped as `base_values`: what `adapt` or a model's quantile adds to the mean over a row's
-        gaps, and else 0.
+        missing values, and else 0.
     data : pandas.DataFrame
         The rows as the model read them, with its columns in its order.
     classes : ndarray or None
@@ -83,7 +83,7 @@ class Explanation:
         values, data = values[:, read], self.data.loc[:, read]
         shown = self._shown if output is None else [self._place_of(output)]
         if row is None and len(shown) > 1:
-            return saved(plots.importance_figure(self.importance()), path)
+            return saved(plots.importance_figure(values, data), path)
         if row is None:
             name = self._output_names[shown[0]]
             return saved(plots.summary_figure(values[..., shown[0]], data, name), path)
@@ -149,13 +149,17 @@ class Explanation:
         return f"<Explanation: {len(self.data)} row(s), {self.data.shape[1]} column(s)>"
 
     def _repr_html_(self) -> str:
+        importance = self.importance()
+        absent = self.data.columns[self.data.isna().all()].drop(self._others.columns, "ignore")
+        absent = absent[importance[absent] == 0]
         facts = {
+            "explains": [self._output_names[place] for place in self._shown],
             "rows": len(self.data),
-            "of": [self._output_names[place] for place in self._shown],
-            "largest standard error": float(self.standard_errors.max(initial=0)),
+            "missing in every row": absent.tolist(),
+            "largest standard error": float(f"{self.standard_errors.max(initial=0):.2g}"),
         }
-        table = self.importance()[:20].rename_axis("column").reset_index()
-        return notebook_card("Explanation", facts, table)
+        table = importance.drop(absent)[:20].rename_axis("column").reset_index()
+        return notebook_card("Mean absolute Shapley values", facts, table)
 
     def _by_output(self, array: Floats) -> Floats:
         """(rows, columns, outputs), even for a model with one output."""

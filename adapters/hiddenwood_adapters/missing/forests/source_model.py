@@ -65,7 +65,7 @@ def unwrap(model: Any, missing: float | None = None) -> SourceModel:
     if missing is not None:
         if library != "xgboost" or steps or not isinstance(missing, Real):
             raise InputError(
-                "missing is the number that stood for a gap when an XGBoost model was trained. "
+                "missing is the number that marked missing values in training an XGBoost model. "
                 f"Got {missing!r:.40} for a {type(whole).__name__}."
             )
         interface = replace(interface, gap_marker=None if np.isnan(missing) else float(missing))

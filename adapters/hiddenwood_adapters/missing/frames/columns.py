@@ -189,7 +189,7 @@ class Columns:
             raise InputError(
                 f"There is no column {listing(absent)}, but there is {listing(spare)}, which "
                 "training did not know. Correct the name; or, if the values are missing, add the "
-                "column with gaps, or name it in unknown= or --unknown."
+                "column with NaN, or name it in unknown= or --unknown."
             )
 
     def absent_from(self, given: Collection[Hashable], excused: Collection[int]) -> list[Hashable]:

@@ -130,7 +130,7 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
                 columns.check_names(frame.names)
             patterns = np.isnan(columns.encode(frame, columns.match(frame))[0])
     if not patterns.any():
-        raise InputError("like shows no gap in a column that the model reads.")
+        raise InputError("like shows no missing value in a column that the model reads.")
     coupling = predictor.expectation.coupling
     return coupling.by_variable(patterns)[:, coupling.variable]
 
@@ -156,8 +156,8 @@ def _correction(
     is_covered = no_change.covers(gaps)
     if is_covered.sum() < fewest:
         raise InputError(
-            "Too few of these rows have gaps that are filled in. Say which gaps to expect: like= "
-            "takes columns, or recent rows."
+            "Too few of these rows have missing values that are averaged over. Say which to "
+            "expect: like= takes columns, or recent rows."
         )
     quantiles = _quantiles(model.density, values)
     features = _anonymous(model.density, quantiles, masked)

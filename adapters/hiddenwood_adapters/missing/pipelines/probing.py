@@ -93,7 +93,7 @@ class Probe:
         except InputError as error:
             name = self._columns.names[min(gaps.keys() - self._taken(gaps).keys() or gaps)]
             raise InputError(
-                f"{name!r} has no default branch: the pipeline refuses gaps."
+                f"{name!r} has no default branch: the pipeline refuses missing values."
             ) from error
         return probed | dict.fromkeys(plain, np.array([GAP]))
 

@@ -214,7 +214,7 @@ class Averaging:
             if np.isfinite(self.predict(rows)).any():
                 return
         name = self.training.columns.names[column]
-        raise InputError(f"{name!r} has no default branch: the model refuses gaps.")
+        raise InputError(f"{name!r} has no default branch: the model refuses missing values.")
 
     def _ignored_values(self, density: TableDensity, column: int) -> Floats:
         """The column's rare values that the model answers as it does a made-up one.

@@ -27,9 +27,9 @@ def check_no_lost_marker(model: SourceModel, imported: ImportedModel, frame: Fra
         if marker is not None and _was_a_gap(model, imported, frame, place, marker):
             name, shown = frame.keys[place], f"{marker:.10g}"
             raise InputError(
-                f"The model seems to have been trained with gaps in {name!r}. The table has none "
-                f"there, but has {shown}, and XGBoost's boosters do not record what stood for a "
-                f"gap. Pass missing={shown} or --missing {shown}; or nan, if it is a real value."
+                f"The model seems to have been trained with missing values in {name!r}. The table "
+                f"has none there, but has {shown}, and XGBoost's boosters do not record what stood "
+                f"for one. Pass missing={shown} or --missing {shown}; or nan, if it is a value."
             )
 
 

@@ -163,7 +163,7 @@ class Importing:
         rows[:, ours.kept] = np.where(is_removed, np.nan, rows[:, ours.kept])
         ours.density.variables.settle(rows)
         with suppress(ModelFailure):  # It has no answer of its own to differ from.
-            self._compare(ours, rows, self.predict(rows), "rows with gaps in keep_default")
+            self._compare(ours, rows, self.predict(rows), "rows that lack a keep_default column")
 
     def _outputs(self, ours: Predictor, rows: Floats) -> Floats:
         """What the imported trees give for rows in which no gap is to be filled in."""

@@ -114,7 +114,8 @@ def _check_one_kind_of_gap(training: TrainingTable, place: int) -> None:
         return
     if share_differing(first, second):
         raise InputError(
-            f"The gaps in {training.columns.names[column]!r} are written as {listing(spellings)}, "
-            "which the model tells apart. Write them one way before you train; or, to have them "
-            "filled in, name the other columns in keep_default, or pass None."
+            f"The missing values in {training.columns.names[column]!r} are written as "
+            f"{listing(spellings)}, which the model tells apart. Write them one way before you "
+            "train; or, to have them averaged over, name the other columns in keep_default, or "
+            "pass None."
         )

@@ -181,12 +181,20 @@ def test_figures_and_the_card_show_names_as_text(explained):
     for figure in (found.plot(), found.plot(row=0, output="short")):
         assert "$a_ge$ &lt;b&gt;" in rendered(figure, "svg").decode()
     steps = [bar.get_width() for bar in figure.axes[0].patches]
-    assert_allclose(sorted(steps), sorted(found.values[0, :3, 0]))  # the id is not read
+    assert_allclose(sorted(steps), sorted(filter(None, found.values[0, :, 0])))
     assert "<b><" not in found._repr_html_()
     with pytest.raises(hw.InputError, match="from 0 to 29"):
         found.plot(row=len(rows))
     with pytest.raises(hw.InputError, match="no class 'tal'"):
         found.plot(output="tal")
+
+
+def test_figures_name_a_missing_column_in_a_footnote_and_give_it_no_bar(explained):
+    ours, rows, _ = explained
+    found = ours.explain(rows[:2].assign(size=None))
+    for figure in (found.plot(), found.plot(row=0)):
+        assert not any("size" in label.get_text() for label in figure.axes[0].get_yticklabels())
+        assert "'size'" in figure.get_supxlabel()
 
 
 def test_shap_takes_the_values_and_stays_optional(explained, monkeypatch):

@@ -86,10 +86,13 @@ def test_a_model_that_refuses_gaps_is_compared_with_imputers_alone(tmp_path):
     assert set(found.table.query("method == 'Default branches'").scenario) == {"0% missing"}
     assert "Default branches" not in set(found.comparison.method)
     assert np.ptp(found.by_share.query("method != 'Retraining'")["0% missing"]) < 1e-9
-    assert "lower than with the median" in found.recommendation
+    assert "lower than with median imputation" in found.recommendation
     found.save(tmp_path / "page.html")
     page = html.unescape((tmp_path / "page.html").read_text("utf-8"))
     assert all(line.strip() in page for line in found.recommendation.splitlines())
+    lead = page.partition('class="lead"')[2].partition("</div>")[0]
+    assert found.recommendation.splitlines()[0] in lead
+    assert "Expected, auto" not in page  # It would only repeat "Expected".
 
 
 @pytest.mark.usefixtures("brief_evaluation")
@@ -102,7 +105,7 @@ def test_a_pipeline_that_takes_gaps_in_one_column_alone_is_scored_there(capsys):
     found = hw.evaluate(model, rows[:300], y[:300], test=(rows[300:], y[300:]), progress=True)
     wanted = root_mean_squared_error(y[300::4], model.predict(rows[300::4]))
     assert error(found, "own gaps", OWN).value == pytest.approx(wanted)
-    assert "On the table's own gaps, change nothing" in found.recommendation
+    assert "missing already, change nothing" in found.recommendation
     assert found.by_column.dropna().column.tolist() == ["kind"]
     assert OWN not in set(found.comparison.query("gaps == 'at random'").method)
     assert "Comparing: 11 of 11" in capsys.readouterr().err
@@ -165,7 +168,9 @@ def test_no_row_is_left_out_in_silence():
     ]
     assert found.n_test == 50
     # Of the 39 rows with gaps, some 5 are test rows, 15 are trained on, and 19 were not drawn.
-    assert 18 < int(re.search(r"own gaps.*only (\d+) test rows", found.recommendation)[1]) < 31
+    assert (
+        18 < int(re.search(r"missing already.*only (\d+) test rows", found.recommendation)[1]) < 31
+    )
 
 
 def test_meaningful_gaps_come_first_and_are_not_filled_in():
@@ -257,5 +262,5 @@ def test_a_gain_within_its_standard_error_is_not_given_as_a_figure():
     losses = np.arange(1.0, 9)
     level = Comparison("at random", {"Median": losses, AUTO: losses[::-1]}, True)
     assert level.sentence("RMSE").endswith(
-        "though the median does about as well. With only 8 test rows, luck may have decided this."
+        "about as well. This rests on only 8 test rows, so it may be due to chance."
     )

@@ -269,10 +269,7 @@ def tables(draw):
 
 @given(tables(), st.sampled_from(MODELS))
 @pytest.mark.filterwarnings("ignore::UserWarning:sklearn", "ignore::RuntimeWarning")
-@pytest.mark.filterwarnings(
-    "error::hiddenwood.HiddenwoodWarning",
-    "ignore:The gaps in .* seem to mean something",  # a statistical test, and not about whole rows
-)
+@pytest.mark.filterwarnings("error::hiddenwood.HiddenwoodWarning")
 def test_whole_rows_get_the_models_own_prediction_or_a_refusal_names_the_column(table, make):
     (X, y), model = table, make()
     whole = X.dropna()
