@@ -26,6 +26,11 @@ def batches(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, max(1, n_rows), size)]
 
 
+def split_by(values: Floats, sizes: Sequence[int], axis: int = 0) -> list[Floats]:
+    """Cut an array into consecutive parts of these sizes, such as one for each input's states."""
+    return np.split(values, np.cumsum(sizes[:-1], dtype=int), axis)
+
+
 def aligned(shape: tuple[int, ...], dtype: Any) -> Floats:
     """An empty array that starts on a cache line. Loads that straddle two take twice as long."""
     line = 64  # bytes

@@ -10,7 +10,7 @@ from typing import TypeGuard
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.bands import Bands, written
+from hiddenwood.causal.bands import Bands, ramps_among, written
 from hiddenwood.causal.exact.thresholds.axis import last_place
 from hiddenwood.causal.formula import (
     Cases,
@@ -79,8 +79,7 @@ class NamedFormula:
     @cached_property
     def with_ramps(self) -> dict[int, Bands]:
         """The bands of the inputs that have a ramp."""
-        found = enumerate(map(Bands.from_names, self.states))
-        return {node: bands for node, bands in found if bands and bands.ramps.any()}
+        return ramps_among(self.states)
 
     def is_bonus(self, number: Number) -> TypeGuard[Product]:
         """Whether it is a constant where some conditions hold, and else 0."""
@@ -218,7 +217,7 @@ def _between(name: str, bands: Bands, low: _End, high: _End) -> str:
     is_lowest, is_highest = low == bands.low_end(0), high == bands.high_end(len(bands) - 1)
     # Where there are steps, "age > 50" says the same as "age >= 51", and is what people write.
     before, after = bands.lasts[bands.lasts < low[0]], bands.firsts[bands.firsts > high[0]]
-    may_reword = not bands.ramps.any()
+    may_reword = not bands.has_ramps
     if is_highest and not is_lowest:
         if may_reword and low[1] and _roundness(before[-1]) > _roundness(low[0]):
             low = float(before[-1]), False

@@ -121,7 +121,7 @@ def encode_with_ramps(codec: Codec, frame: pd.DataFrame) -> tuple[Ints, dict[int
     """
     on_ramps = {}
     for name, bands in codec.bands.items():
-        if bands.ramps.any() and name in frame:
+        if bands.has_ramps and name in frame:
             numbers = as_numbers(frame[name])
             is_held = bands.holds(numbers)
             on_ramps[codec.inputs.index(name)] = np.where(is_held, numbers, np.nan)

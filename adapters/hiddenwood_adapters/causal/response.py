@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.bayes_net import BayesNet, as_distributions, total_variation
+from hiddenwood.causal.bayes_net import BayesNet, as_distributions, total_variation, two_states
 from hiddenwood.causal.inference.passes import Pass, row_batches
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.surface import networks
@@ -241,7 +241,7 @@ class Response:
         means = np.column_stack([surface.mean(points) for surface in self.surfaces])
         if self.codec.is_numeric:
             return means
-        return np.hstack([1 - means, means]) if means.shape[1] == 1 else as_distributions(means)
+        return two_states(means) if means.shape[1] == 1 else as_distributions(means)
 
     def _named(self, wiring: Wiring, states: Mapping[str, Any]) -> tuple[Structure, list[str]]:
         """A wiring that was found, with names for its hidden nodes; and each node's name."""

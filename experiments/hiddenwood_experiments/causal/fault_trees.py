@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.bayes_net import BayesNet, two_states
 from hiddenwood.causal.model.settings import across_the_boundary
 from hiddenwood.chains import Counting
 from hiddenwood_adapters.causal.structure import Structure
@@ -60,7 +60,7 @@ def _one_gate(n_inputs: int, chance: Callable[[Ints], Floats]) -> System:
     structure = Structure({"y": [f"x{i}" for i in range(n_inputs)]})
     return System(
         structure,
-        lambda settings: np.column_stack([1 - chance(settings), chance(settings)]),
+        lambda settings: two_states(chance(settings)),
         np.zeros(n_inputs, dtype=np.int64),
     )
 

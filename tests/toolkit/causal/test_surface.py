@@ -11,7 +11,7 @@ from hiddenwood.arrays import all_states
 from hiddenwood.causal.inference.passes import Pass
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.surface import networks
-from hiddenwood.causal.surface.design import Ignorance, Region, choose, highest
+from hiddenwood.causal.surface.design import PriorPredictive, Region, choose, highest
 from hiddenwood.causal.surface.linearised import Linearised, find_mode
 from hiddenwood.causal.surface.measurements import SHAPES, Measurements, Warp, Warped
 from hiddenwood.causal.surface.posterior import Posterior
@@ -186,7 +186,7 @@ def test_a_first_plate_tries_every_setting_before_any_twice():
     rng, space = np.random.default_rng(0), Space([Dimension(2), Dimension(3), Dimension(2)])
     region, nothing = Region(space, np.empty((0, 2, 3)), np.full(3, np.nan)), np.empty((0, 3))
     options = {"sign": 0, "served": space.sample(512, rng), "tried": nothing, "awaited": nothing}
-    plate = choose(Ignorance(space), region, 24, rng, **options)
+    plate = choose(PriorPredictive(space), region, 24, rng, **options)
     assert len(np.unique(plate[:12], axis=0)) == len(np.unique(plate[12:], axis=0)) == 12
 
 

@@ -6,7 +6,7 @@ two states at its ends, so a model that is linear in each input's distribution i
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -73,6 +73,10 @@ class Bands:
         # A ramp that runs up to a jump, or to an end of the range, makes no bend of its own there.
         distances = np.abs(bends[:, None] - [self.firsts[0], *jumps, self.lasts[-1]]).min(axis=1)
         return sorted({*jumps, *bends[distances > self.sliver].tolist()})
+
+    @property
+    def has_ramps(self) -> bool:
+        return bool(self.ramps.any())
 
     @property
     def sliver(self) -> float:
@@ -152,6 +156,12 @@ class Bands:
 
     def __len__(self) -> int:
         return len(self.firsts)
+
+
+def ramps_among(states: Iterable[Sequence[object]]) -> dict[int, Bands]:
+    """From each input's state names, the bands of the inputs that have a ramp, by their places."""
+    found = enumerate(map(Bands.from_names, states))
+    return {node: bands for node, bands in found if bands and bands.has_ramps}
 
 
 def written(number: float) -> str:

@@ -15,9 +15,8 @@ from hiddenwood.causal.model.observations import input_messages
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.chains import WIDEST_TABLE, as_one_table, n_rows
 
-LONGEST_TABLE = (
-    2**WIDEST_TABLE
-)  # A gate with more rows stays a chain, whatever its parents' states.
+# A gate with more rows stays a chain, whatever its parents' states.
+LONGEST_TABLE = 2**WIDEST_TABLE
 
 
 @dataclass(frozen=True)
@@ -138,6 +137,21 @@ def through_parent(table: Floats, parent_states: Sequence[int], place: int, mix:
     """
     mixed: Floats = mix @ table.reshape(math.prod(parent_states[:place]), parent_states[place], -1)
     return mixed.reshape(-1, table.shape[-1])
+
+
+def restate_parent(wiring: Wiring, tables: list[Floats], node: int, mix: Floats) -> None:
+    """Give a node new states in the tables of all its children, as `through_parent` does in one.
+
+    `tables` is changed in place. It ends with the target's table, and may lack those of the inputs.
+    """
+    for child in wiring.children[node]:
+        place, position = child - len(wiring.parents), wiring.parents[child].index(node)
+        tables[place] = through_parent(tables[place], wiring.parent_states(child), position, mix)
+
+
+def two_states(chances: Floats) -> Floats:
+    """Distributions over two states, (rows, 2), from the probability of the second in each row."""
+    return np.column_stack([1 - chances, chances])
 
 
 def total_variation(first: Floats, second: Floats) -> Floats:

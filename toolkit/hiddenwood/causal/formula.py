@@ -17,7 +17,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints, all_states
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, all_states
 
 Messages: TypeAlias = Sequence[Floats] | Mapping[int, Floats]
 
@@ -110,10 +110,17 @@ class Decision:
     answers: Floats  # by label, the oracle's answer: a number, or a certain state's distribution
 
     def labels(self, cells: Ints) -> Ints:
-        labels = self.score.labels_of(self.score.totals(cells))
-        for rule in reversed(self.rules):
-            labels[rule.applies(cells)] = rule.label
-        return labels
+        """The label of each cell. `cells` has a state for each input: (rows, inputs)."""
+        labels = labels_by(self.rules, cells)
+        return np.where(labels == GAP, self.score.labels_of(self.score.totals(cells)), labels)
+
+
+def labels_by(rules: Sequence[Rule], cells: Ints) -> Ints:
+    """For each cell, the label of the first rule that applies, or `GAP` if none does."""
+    labels = np.full(len(cells), GAP)
+    for rule in reversed(rules):
+        labels[rule.applies(cells)] = rule.label
+    return labels
 
 
 Formula: TypeAlias = Number | Decision

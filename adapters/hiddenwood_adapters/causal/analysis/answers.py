@@ -23,7 +23,7 @@ from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.analysis.named_gates import NamedGate, boolean_gates
 from hiddenwood.causal.analysis.ramps import with_mixes, with_ramps
 from hiddenwood.causal.analysis.response import Importance, Response
-from hiddenwood.causal.bands import Bands
+from hiddenwood.causal.bands import Bands, ramps_among
 from hiddenwood.errors import InputError, check_count, listing, unknown_name, warn
 from hiddenwood_adapters.causal.analysis.formulas import found_formula, gate_by_gate
 from hiddenwood_adapters.causal.analysis.open_tables import OpenTables
@@ -418,8 +418,7 @@ class Answers:
     @cached_property
     def _ramps(self) -> dict[int, Bands]:
         """The bands of the inputs that have ramps."""
-        found = (Bands.from_names(self.structure.states[name]) for name in self.structure.inputs)
-        return {node: bands for node, bands in enumerate(found) if bands and bands.ramps.any()}
+        return ramps_among(map(self.structure.states.__getitem__, self.structure.inputs))
 
     @cached_property
     def _cut_sets(self) -> CutSets:

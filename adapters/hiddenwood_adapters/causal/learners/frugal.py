@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
+from hiddenwood.causal.bayes_net import two_states
 from hiddenwood.causal.exact.accuracy import EXACT, FINEST
 from hiddenwood.causal.exact.attempts import Attempt, best_attempt
 from hiddenwood.causal.exact.frugal import frugal_exp, smallest_wiring
@@ -177,7 +178,7 @@ class FrugalExp(Experimenter):
         if self._ends is None:
             return answers
         high = np.clip((answers - self._ends[0]) / (self._ends[1] - self._ends[0]), 0, 1)
-        return np.hstack([1 - high, high])
+        return two_states(high)
 
     def predict(self, settings: Settings) -> Any:
         """The target's most likely state at each setting; or the number of a numeric outcome.

@@ -73,7 +73,7 @@ class Plates:
         return naming.batch or self._names.get(plate)
 
 
-class Telling:
+class TellCall:
     """One call of `tell`: its sheet and options, and the study as it found it."""
 
     def __init__(

@@ -14,7 +14,7 @@ from hiddenwood.arrays import GAP, Bools, Floats, Ints
 from hiddenwood.causal.design.candidates import first_plate
 from hiddenwood.causal.design.optimal import choose_trials
 from hiddenwood.causal.model.settings import matching
-from hiddenwood.causal.surface.design import Ignorance, Region, choose
+from hiddenwood.causal.surface.design import Predictive, PriorPredictive, Region, choose
 from hiddenwood.causal.surface.ensemble import Surface
 from hiddenwood.causal.surface.fitting import MAX_POINTS, Problem
 from hiddenwood.causal.surface.measurements import Measurements
@@ -134,14 +134,18 @@ class Chooser:
         n_left = n_trials - len(chosen)
         n_bold = math.ceil(_BOLD_SHARE * n_left) if self.limits.has_failures else n_left
         whole = [trial for trial in fit.trials if GAP not in trial.setting]
+        predictive: Predictive
+        predictive, direction = PriorPredictive(codec.space), 0
+        if n_left and self._is_steered:
+            predictive, direction = fit.predictive(self.state)
         for count, risk in (n_bold, _BOLD), (n_left - n_bold, _SAFE):
             if count:
                 points = choose(
-                    fit.belief(self.state) if self._is_steered else Ignorance(codec.space),
+                    predictive,
                     self.limits.region(held, risk),
                     count,
                     self.rng,
-                    sign=self.sign * self._is_steered,
+                    sign=self.sign * direction,
                     served=codec.points(fit.served),
                     tried=codec.points(settings_of(codec, whole)),
                     awaited=np.vstack([codec.points(awaited), chosen]),

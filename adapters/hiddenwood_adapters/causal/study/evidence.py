@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
-from hiddenwood.causal.surface.design import Belief
+from hiddenwood.causal.surface.design import Predictive
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.causal.study.store import Store, Trial
 
@@ -111,5 +111,8 @@ class Fit(ABC):
         """
 
     @abstractmethod
-    def belief(self, state: int) -> Belief:
-        """About the number, or the state's probability."""
+    def predictive(self, state: int) -> tuple[Predictive, int]:
+        """What the choice of trials needs to know of the number, or of the state's probability.
+
+        It comes with a direction: 1, or -1 if it describes the other state of two instead.
+        """

@@ -10,62 +10,60 @@ Throughout, `listed` are the trials that the sheet's other rows have the ids of.
 from collections.abc import Sequence
 
 from hiddenwood.errors import InputError, listing
-from hiddenwood_adapters.causal.study.batches import REPLACE, Telling, check_no_copy, told_before
+from hiddenwood_adapters.causal.study.batches import REPLACE, TellCall, check_no_copy, told_before
 from hiddenwood_adapters.causal.study.details import details_of, merged
 from hiddenwood_adapters.causal.study.sheets import Entry, trial_id
 from hiddenwood_adapters.causal.study.store import Trial
 
 
-def batch_of(telling: Telling, listed: Sequence[Trial]) -> str | None:
+def batch_of(call: TellCall, listed: Sequence[Trial]) -> str | None:
     """On the sheet of one plate, the rows join that plate's batch. Otherwise the sheet names it."""
-    naming, asked = telling.naming, [trial for trial in listed if trial.batch is None]
-    if not naming.file or len({telling.plates.of(trial) for trial in asked}) != 1:
+    naming, asked = call.naming, [trial for trial in listed if trial.batch is None]
+    if not naming.file or len({call.plates.of(trial) for trial in asked}) != 1:
         return naming.name
-    name = naming.batch or asked[0].plate or telling.plates.name(asked[0], naming)
+    name = naming.batch or asked[0].plate or call.plates.name(asked[0], naming)
     if asked[0].plate is None:  # The name must be found again while the plate is pending.
-        telling.store.change(asked[0].number, plate=name)
+        call.store.change(asked[0].number, plate=name)
     return name
 
 
-def note_file(telling: Telling, batch: str | None) -> None:
+def note_file(call: TellCall, batch: str | None) -> None:
     """Remember that a file was told under another name than its own.
 
     From then on, its name alone does not say which batch it holds, and the user must.
     """
-    if (file := telling.naming.file) is None:
+    if (file := call.naming.file) is None:
         return
-    files = telling.store.files()
-    if telling.naming.batch is None and (others := files.get(file)):
+    files = call.store.files()
+    if call.naming.batch is None and (others := files.get(file)):
         raise InputError(
             f"A file of this name was told as the batch {listing(others)}. Say which batch "
             "these rows are, or name a new one, with batch= or --batch."
         )
     if batch not in (file, *files.get(file, ())):
-        telling.store.set_fact("files", files | {file: [*files.get(file, ()), batch]})
+        call.store.set_fact("files", files | {file: [*files.get(file, ()), batch]})
 
 
-def record(
-    telling: Telling, rows: Sequence[Entry], name: str | None, listed: Sequence[Trial]
-) -> int:
+def record(call: TellCall, rows: Sequence[Entry], name: str | None, listed: Sequence[Trial]) -> int:
     """Add the rows that are new to the batch `name`, and return their number of outcomes."""
-    store, naming = telling.store, telling.naming
+    store, naming = call.store, call.naming
     if name is None and any(entry.observed for entry in rows):
         # Old records may turn out to be biased, and need a name by which to be withdrawn.
         name = f"records {store.next_number()}"
     is_named_by_file = naming.batch is None and naming.file is not None
     # If several plates were pasted into one file, the rows may be from any of their batches.
     names = {name, *(trial.plate for trial in listed if is_named_by_file)} - {None}
-    earlier = [trial for trial in telling.told if trial.batch in names]
+    earlier = [trial for trial in call.told if trial.batch in names]
     if is_named_by_file:
-        _check_name_is_theirs(telling, rows, str(name), listed, earlier)
-    repeated = told_before(telling.sheet.frame, rows, earlier, telling.prefix)
+        _check_name_is_theirs(call, rows, str(name), listed, earlier)
+    repeated = told_before(call.sheet.frame, rows, earlier, call.prefix)
     if is_named_by_file:
         _check_none_is_gone(rows, str(name), earlier, repeated)
-    if is_named_by_file and not telling.replace:
+    if is_named_by_file and not call.replace:
         if listed and len(repeated) < len(rows):
-            _check_no_id_cleared(telling, listed, name)
+            _check_no_id_cleared(call, listed, name)
         elif earlier and not listed:
-            _check_same_log(telling, rows, repeated, str(name))
+            _check_same_log(call, rows, repeated, str(name))
     _check_kind(rows, earlier, repeated)
 
     if naming.folder and not listed:
@@ -77,7 +75,7 @@ def record(
             store.change(
                 store.add(entry.setting, name),
                 outcome=entry.outcome,
-                told=telling.number,
+                told=call.number,
                 observed=bool(entry.observed),
                 **details_of(entry),
             )
@@ -85,7 +83,7 @@ def record(
 
 
 def _check_name_is_theirs(
-    telling: Telling,
+    call: TellCall,
     rows: Sequence[Entry],
     name: str,
     listed: Sequence[Trial],
@@ -97,9 +95,9 @@ def _check_name_is_theirs(
             f"The batch {name!r} has rows without an id from another sheet. For the same rows, "
             f"pass batch={name!r} or --batch {name!r}. For new ones, name a new batch."
         )
-    if not (earlier or telling.replace):
+    if not (earlier or call.replace):
         # A plate's few extra rows may equal some of the trials with ids, and be no copy.
-        check_no_copy(rows, [trial for trial in telling.told if trial.batch or not listed], name)
+        check_no_copy(rows, [trial for trial in call.told if trial.batch or not listed], name)
 
 
 def _check_none_is_gone(
@@ -113,25 +111,25 @@ def _check_none_is_gone(
         )
 
 
-def _check_no_id_cleared(telling: Telling, listed: Sequence[Trial], name: str | None) -> None:
+def _check_no_id_cleared(call: TellCall, listed: Sequence[Trial], name: str | None) -> None:
     """If a told plate comes again with an id fewer, a new row may be that trial."""
-    plates = {telling.plates.of(trial) for trial in listed if trial.is_told}
-    for trial in telling.told:
-        if trial.batch is None and telling.plates.of(trial) in plates:
+    plates = {call.plates.of(trial) for trial in listed if trial.is_told}
+    for trial in call.told:
+        if trial.batch is None and call.plates.of(trial) in plates:
             raise InputError(
-                f"This sheet lacks the told trial {trial_id(telling.prefix, trial.number)}, and "
+                f"This sheet lacks the told trial {trial_id(call.prefix, trial.number)}, and "
                 f"has a new row without an id. If that row takes its place, {REPLACE}. If "
                 f"it is a new trial, pass batch={name!r} or --batch {name!r}."
             )
 
 
 def _check_same_log(
-    telling: Telling, rows: Sequence[Entry], repeated: dict[int, Trial], name: str
+    call: TellCall, rows: Sequence[Entry], repeated: dict[int, Trial], name: str
 ) -> None:
     """Refuse where another sheet of the same name may hold the batch's rows by chance."""
-    folder = telling.naming.folder
+    folder = call.naming.folder
     has_moved = any(entry.row not in repeated for entry in rows[: len(repeated)])
-    if telling.store.folders().get(name, folder) != folder:
+    if call.store.folders().get(name, folder) != folder:
         doubt = "came from another folder"
     elif has_moved and len(rows) > 2 * len(repeated):  # A log seldom doubles and is sorted too.
         doubt = f"has only {len(repeated):,} of these {len(rows):,} rows, and in other places"

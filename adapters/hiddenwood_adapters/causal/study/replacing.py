@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace as changed
 
 from hiddenwood.errors import InputError, unknown_name
-from hiddenwood_adapters.causal.study.batches import Telling
+from hiddenwood_adapters.causal.study.batches import TellCall
 from hiddenwood_adapters.causal.study.sheets import Entry
 from hiddenwood_adapters.causal.study.store import Transaction, Trial
 
@@ -17,39 +17,39 @@ def withdraw(store: Transaction, trials: Iterable[Trial]) -> None:
 
 
 def withdraw_the_rest(
-    telling: Telling, listed: Sequence[Trial], extras: list[Entry], batch: str | None
+    call: TellCall, listed: Sequence[Trial], extras: list[Entry], batch: str | None
 ) -> list[Entry]:
     """Withdraw what the batch holds beyond the trials that the sheet has `listed` by their ids.
 
     That includes its rows without ids, which the sheet's `extras` replace. Those are returned,
     marked as records if the rows that they replace were.
     """
-    known = {trial.told_in for trial in telling.unmatched.values() if trial.told_in}
+    known = {trial.told_in for trial in call.unmatched.values() if trial.told_in}
     if (extras or not listed) and batch not in known:
         raise unknown_name("batch to replace named", batch, sorted(known))
     if batch is None:  # Then only outcomes change, each by its id.
         return extras
     numbers = {trial.number for trial in listed}
-    plates = {telling.plates.of(trial) for trial in listed}
+    plates = {call.plates.of(trial) for trial in listed}
     calls = {trial.told for trial in listed}
     left_out = []
-    for trial in telling.told:
+    for trial in call.told:
         if trial.number in numbers:
             continue
-        is_named_by_user = trial.told_in == telling.naming.batch == batch
+        is_named_by_user = trial.told_in == call.naming.batch == batch
         if is_named_by_user or (trial.batch == batch and extras):
             left_out.append(trial)
-        elif telling.plates.of(trial) in plates or trial.batch == batch:
+        elif call.plates.of(trial) in plates or trial.batch == batch:
             # A few corrections, or one part of a plate, must not withdraw the rest of it.
             was_told_with_these = trial.told in calls or not listed
-            if not (was_told_with_these and telling.naming.stands_for(trial.told_in)):
+            if not (was_told_with_these and call.naming.stands_for(trial.told_in)):
                 raise _unclear_replacement(trial)
             left_out.append(trial)
         elif trial.told_in == batch and not listed:  # This may be another plate's old name.
             raise _unclear_replacement(trial)
-    withdraw(telling.store, left_out)
+    withdraw(call.store, left_out)
     for trial in left_out:
-        del telling.unmatched[trial.number]
+        del call.unmatched[trial.number]
     return _of_same_kind(extras, left_out, batch)
 
 

@@ -27,7 +27,7 @@ from hiddenwood_adapters.causal.points import Pattern, PointCodec
 from hiddenwood_adapters.causal.response import Of, check_interval, needs_surface
 from hiddenwood_adapters.causal.structure import Structure, learnable
 from hiddenwood_adapters.causal.study import listing, plan, sheets
-from hiddenwood_adapters.causal.study.batches import Naming, Telling
+from hiddenwood_adapters.causal.study.batches import Naming, TellCall
 from hiddenwood_adapters.causal.study.choosing import Chooser, Limits, settings_of
 from hiddenwood_adapters.causal.study.evidence import Fit
 from hiddenwood_adapters.causal.study.outcomes import read_outcomes
@@ -220,7 +220,7 @@ class Study:
                 self._sheet_codec, settings, outcomes, observed=bool(observed)
             )
             with self._store.writing() as stored:
-                told = record(Telling(stored, self._prefix, sheet, names, replace=replace))
+                told = record(TellCall(stored, self._prefix, sheet, names, replace=replace))
                 plan.check_room(self.structure, stored.trials)
                 return told
 

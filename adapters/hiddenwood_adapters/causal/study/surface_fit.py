@@ -12,7 +12,7 @@ from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.fit.posterior import hull
 from hiddenwood.causal.surface import checks
-from hiddenwood.causal.surface.design import Belief, Opposite
+from hiddenwood.causal.surface.design import Predictive
 from hiddenwood.causal.surface.measurements import far_out
 from hiddenwood.causal.surface.process import Objective, closed_form
 from hiddenwood.errors import InputError
@@ -107,9 +107,9 @@ class SurfaceFit(Fit):
     def draws(self, state: int) -> list[Callable[[Floats], Floats]]:
         return [response.draws(state) for response in self.responses]
 
-    def belief(self, state: int) -> Belief:
+    def predictive(self, state: int) -> tuple[Predictive, int]:
         surface, is_other = self.response.surface_of(state)
-        return Opposite(surface) if is_other else surface
+        return surface, -1 if is_other else 1
 
     @property
     def _of_all(self) -> Response:

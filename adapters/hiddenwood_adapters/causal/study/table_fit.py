@@ -22,7 +22,7 @@ from hiddenwood.causal.fit.mode import fit_mode
 from hiddenwood.causal.fit.posterior import Posterior, hull, sample_posterior
 from hiddenwood.causal.model.observations import Observations, gap_priors
 from hiddenwood.causal.model.wiring import Wiring
-from hiddenwood.causal.surface.design import Belief, Sampled
+from hiddenwood.causal.surface.design import Predictive, SampledPredictive
 from hiddenwood.errors import HiddenwoodError, InputError
 from hiddenwood_adapters.causal.directions import directions
 from hiddenwood_adapters.causal.learned import doubts
@@ -99,9 +99,9 @@ class TableFit(Fit):
         halves = [half for each in self.posteriors for half in each.halves(_DRAWS_A_CHAIN)]
         return [partial(versions, half) for half in halves]
 
-    def belief(self, state: int) -> Belief:
+    def predictive(self, state: int) -> tuple[Predictive, int]:
         functions = self.draws(state)
-        return Sampled(lambda points: np.hstack([each(points) for each in functions]))
+        return SampledPredictive(lambda points: np.hstack([each(points) for each in functions])), 1
 
     @property
     def supported(self) -> Structure:

@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 
 import hiddenwood as hw
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.bayes_net import total_variation
+from hiddenwood.causal.bayes_net import total_variation, two_states
 from hiddenwood.causal.diagnostics.wiring_tests import LEVEL
 from hiddenwood_experiments.causal.families import sensitive_tree
 from hiddenwood_experiments.plan import Plan, Summary
@@ -43,8 +43,7 @@ def measure(fault: str, sizes: tuple[int, ...], seed: int) -> Measurements:
         chance = 0.5 + _MILDNESS * (system.answer(settings)[:, 1] - 0.5)
         if fault == "interaction":
             shift = np.log(_ODDS_RATIO) * (settings[:, one] - 0.5) * (settings[:, other] - 0.5)
-        chance = expit(logit(chance) + shift)
-        return np.column_stack([1 - chance, chance])
+        return two_states(expit(logit(chance) + shift))
 
     study, test = hw.Study(system.structure, random_state=seed), system.draw(_TEST_SETTINGS, rng)
     if "records" in fault:

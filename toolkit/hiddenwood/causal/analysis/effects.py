@@ -11,7 +11,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from hiddenwood import contraction
-from hiddenwood.arrays import Floats, batches
+from hiddenwood.arrays import Floats, batches, split_by
 from hiddenwood.causal.analysis.diagram import ROUNDING, TooLarge
 from hiddenwood.causal.analysis.sampling import affordable_rows, n_draws, weighted_settings
 from hiddenwood.causal.bayes_net import BayesNet
@@ -74,7 +74,7 @@ def sampled_effects(
     within, around_mean = np.empty((2, size, len(priors)))
     for rows in batches(size, 2 * ENTRIES_A_BATCH // (len(priors) * sum(n_states))):
         values = net.predict(with_each_state(settings[rows], n_states))[:, state]
-        by_input = np.split(values.reshape(-1, sum(n_states)), np.cumsum(n_states)[:-1], axis=1)
+        by_input = split_by(values.reshape(-1, sum(n_states)), n_states, axis=1)
         for node, by_state in enumerate(by_input):
             local_mean = by_state @ priors[node]
             within[rows, node] = np.square(by_state - local_mean[:, None]) @ priors[node]

@@ -11,7 +11,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.bands import Bands
-from hiddenwood.causal.bayes_net import BayesNet, through_parent
+from hiddenwood.causal.bayes_net import BayesNet, restate_parent
 from hiddenwood.causal.model.wiring import Wiring
 
 _GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)  # as shares of the way along a ramp
@@ -46,10 +46,6 @@ def with_ramps(net: BayesNet, bands: Mapping[int, Bands]) -> BayesNet:
         prior = net.priors[node] @ (spread / spread.sum(axis=1, keepdims=True))
         wiring, tables = net.wiring, list(net.tables)
         tables[node] = prior[None]
-        for child in wiring.children[node]:
-            place = wiring.parents[child].index(node)
-            tables[child] = through_parent(
-                tables[child], wiring.parent_states(child), place, mixes.T
-            )
+        restate_parent(wiring, tables, node, mixes.T)
         net = BayesNet(wiring.with_states([table.shape[1] for table in tables]), tuple(tables))
     return net

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches
+from hiddenwood.arrays import GAP, Bools, Floats, Ints, batches, split_by
 from hiddenwood.causal.analysis import bdd
 from hiddenwood.causal.analysis.best_setting import best_setting
 from hiddenwood.causal.analysis.diagram import Diagram, TooLarge
@@ -86,7 +86,7 @@ class Response:
             all_free = np.full((1, len(n_states)), GAP, dtype=np.int16)
             held = with_each_state(all_free, n_states)  # a pattern for each state of each input
             parts = [net.predict(held[rows])[:, self.state] for rows in batches(len(held), 512)]
-            given = np.split(np.concatenate(parts), np.cumsum(n_states)[:-1])
+            given = split_by(np.concatenate(parts), n_states)
         else:
             given, variance = self.diagram.given(net.priors), self.diagram.variance(net.priors)
             with suppress(TooLarge):

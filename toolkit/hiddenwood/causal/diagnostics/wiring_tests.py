@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
-from hiddenwood.causal.bayes_net import BayesNet, through_parent
+from hiddenwood.causal.bayes_net import BayesNet, restate_parent
 from hiddenwood.causal.diagnostics import score_tests
 from hiddenwood.causal.diagnostics.residuals import Residuals
 from hiddenwood.causal.fit.em import fit_em, random_tables
@@ -150,7 +150,5 @@ def _widened(net: BayesNet, repair: Repair) -> BayesNet:
     count = wiring.n_states[gate]
     mix = np.vstack([np.eye(count), np.full(count, 1 / count)])
     tables[gate] = np.pad(tables[gate], ((0, 0), (0, 1)))
-    for child in wiring.children[gate]:
-        place = wiring.parents[child].index(gate)
-        tables[child] = through_parent(tables[child], wiring.parent_states(child), place, mix)
+    restate_parent(wiring, tables, gate, mix)
     return BayesNet.of(wiring, tables[wiring.n_inputs :])

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiddenwood.arrays import Ints, all_states
-from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.bayes_net import BayesNet, two_states
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.normalize import normalize
 from hiddenwood.causal.model.wiring import Wiring
@@ -57,7 +57,7 @@ def control_exp(wiring: Wiring, log: AnswerLog, examples: Ints, gamma: float) ->
                     controls[parent] = found
         answers = log.ask(_table_settings(wiring, node, controls), "table")[:, 1]
         on = (answers - own.low) / (own.high - own.low)
-        tables[node] = np.column_stack([1 - on, on])
+        tables[node] = two_states(on)
 
     # Controls found among examples need not be the extremes, so entries can leave [0, 1].
     # Clipping would change the function; normalising does not.

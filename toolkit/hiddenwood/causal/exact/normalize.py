@@ -6,7 +6,7 @@ in the child's table. Predictions do not change.
 
 import numpy as np
 
-from hiddenwood.causal.bayes_net import BayesNet, as_distributions, through_parent
+from hiddenwood.causal.bayes_net import BayesNet, as_distributions, restate_parent, two_states
 
 _ROUNDING = 4 * np.finfo(np.float64).eps  # A table's entry takes a few operations to compute.
 
@@ -25,14 +25,8 @@ def normalize(net: BayesNet) -> BayesNet:
             high, stretched = low, np.zeros_like(on)
         else:
             stretched = (on - low) / (high - low)
-        tables[node] = np.column_stack([1 - stretched, stretched])
-        child = wiring.child[node]
-        tables[child] = through_parent(
-            tables[child],
-            wiring.parent_states(child),
-            wiring.parents[child].index(node),
-            np.array([[1 - low, low], [1 - high, high]]),
-        )
+        tables[node] = two_states(stretched)
+        restate_parent(wiring, tables, node, two_states(np.array([low, high])))
     if tables[-1].min() < 0:
         tables[-1] = as_distributions(tables[-1])
     return BayesNet(wiring, tuple(tables))

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.bayes_net import BayesNet
+from hiddenwood.causal.bayes_net import BayesNet, two_states
 from hiddenwood.causal.exact.accuracy import FINEST, ROUNDING
 from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.result import Result
@@ -61,7 +61,7 @@ class NumericLog(AnswerLog):
         # Near its ends, an answer would pass for a certain state.
         if (np.abs(high - 0.5) > 0.48).any() or (self._is_constant and self._has_spread()):
             raise _OutOfRange
-        return np.column_stack([1 - high, high])
+        return two_states(high)
 
 
 def learn_number(
@@ -95,7 +95,7 @@ def tightened(result: Result, log: NumericLog) -> tuple[Result, tuple[float, flo
 
     def stretched(net: BayesNet) -> BayesNet:
         high = (net.tables[-1][:, 1] - least) / width
-        return BayesNet(net.wiring, (*net.tables[:-1], np.column_stack([1 - high, high])))
+        return BayesNet(net.wiring, (*net.tables[:-1], two_states(high)))
 
     ends = log.low + least * log.unit, log.low + (least + width) * log.unit
     return replace(result, function=stretched(result.function), net=stretched(result.net)), ends

@@ -27,6 +27,12 @@ class Wiring:
     n_states: tuple[int, ...]
     helpers: frozenset[int] = frozenset()  # These nodes only spell a wide gate; see `chained`.
 
+    @classmethod
+    def flat(cls, input_states: Sequence[int], n_outcomes: int) -> "Wiring":
+        """The wiring without hidden nodes, in which every input is a parent of the target."""
+        n_inputs = len(input_states)
+        return cls((*[()] * n_inputs, tuple(range(n_inputs))), (*input_states, n_outcomes))
+
     @cached_property
     def n_inputs(self) -> int:
         return sum(not parents for parents in self.parents)
@@ -122,7 +128,8 @@ class Wiring:
         return sum(n_rows * (n_states - 1) for n_rows, n_states in self.table_shapes)
 
     def with_states(self, n_states: Sequence[int]) -> "Wiring":
-        return replace(self, n_states=tuple(n_states))
+        """The same graph with these numbers of states for its first nodes, such as the inputs."""
+        return replace(self, n_states=(*n_states, *self.n_states[len(n_states) :]))
 
     def chained(self, wide: Collection[int]) -> "Wiring":
         """The wiring with each `wide` gate as a chain of gates that have two parents each.

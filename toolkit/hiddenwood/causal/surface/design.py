@@ -27,7 +27,7 @@ _MOST_PICKS = 500  # A larger batch is filled up at random, since so many picks 
 _GENERATIONS, _ELITE = 12, 50  # In each generation, so many of the best points are varied.
 
 
-class Belief(Protocol):
+class Predictive(Protocol):
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean outcome at each point, and the variance of that mean."""
 
@@ -36,8 +36,8 @@ class Belief(Protocol):
 
 
 @dataclass(frozen=True)
-class Ignorance:
-    """A `Belief` before any outcome. The trials that it picks are balanced, and fill the space."""
+class PriorPredictive:
+    """What is expected before any outcome. It leads to balanced trials that fill the space."""
 
     space: Space
 
@@ -51,23 +51,8 @@ class Ignorance:
 
 
 @dataclass(frozen=True)
-class Opposite:
-    """The `Belief` about the other state of two."""
-
-    belief: Belief
-
-    def moments(self, points: Floats) -> tuple[Floats, Floats]:
-        means, variances = self.belief.moments(points)
-        return 1 - means, variances
-
-    def joint(self, points: Floats) -> tuple[Floats, Floats, Floats]:
-        means, covariance, noise = self.belief.joint(points)
-        return 1 - means, covariance, noise
-
-
-@dataclass(frozen=True)
-class Sampled:
-    """The `Belief` about a probability, from a function that gives it as (points, draws)."""
+class SampledPredictive:
+    """The `Predictive` about a probability, from a function that gives it as (points, draws)."""
 
     draws: Callable[[Floats], Floats]
 
@@ -158,7 +143,7 @@ def highest(
 
 
 def choose(
-    belief: Belief,
+    predictive: Predictive,
     region: Region,
     n_trials: int,
     rng: np.random.Generator,
@@ -175,7 +160,7 @@ def choose(
     """
 
     def upper_bound(points: Floats) -> Floats:
-        means, variances = belief.moments(points)
+        means, variances = predictive.moments(points)
         return np.asarray(sign * means + _OPTIMISM * np.sqrt(variances))
 
     everywhere = region.sample(rng)
@@ -189,7 +174,7 @@ def choose(
     if not len(pool):
         return pool
     awaited, served = awaited[-_MOST_PICKS:], served[: _POOL // 2]
-    means, covariance, noise = belief.joint(np.vstack([pool, awaited, served]))
+    means, covariance, noise = predictive.joint(np.vstack([pool, awaited, served]))
     noise = noise + 1e-10 * covariance.diagonal().max() + 1e-300  # Rounding must not outweigh it.
     in_pool, in_served = slice(len(pool)), slice(len(pool) + len(awaited), None)
 

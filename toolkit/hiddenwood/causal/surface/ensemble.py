@@ -29,8 +29,8 @@ _SEARCH_MATTERS = 0.2  # If found trees have less weight, the folds do without t
 
 
 @dataclass(frozen=True)
-class Normal:
-    """One model's belief about some points, on its warped scale."""
+class Component:
+    """One model's component about some points, on its warped scale."""
 
     weight: float
     warp: Warp
@@ -104,30 +104,30 @@ class Surface:
         return Posterior(rival.prior, Warped(self.data, rival.warp))
 
     def mean(self, points: Floats) -> Floats:
-        return _mean(self._beliefs(points))
+        return _mean(self._components(points))
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean outcome and its variance, to which the models' disagreement adds."""
-        beliefs = self._beliefs(points)
-        mean = _mean(beliefs)
+        components = self._components(points)
+        mean = _mean(components)
         parts = (
-            b.weight * (b.slopes() ** 2 * b.variances + (b.mean() - mean) ** 2) for b in beliefs
+            b.weight * (b.slopes() ** 2 * b.variances + (b.mean() - mean) ** 2) for b in components
         )
         return mean, np.asarray(sum(parts))
 
     def joint(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean outcomes, their covariance matrix, and the variance of each one's noise."""
-        beliefs = self._beliefs(points)
+        components = self._components(points)
         mean, covariance, noise = (
-            _mean(beliefs),
+            _mean(components),
             np.zeros((len(points),) * 2),
             np.zeros(len(points)),
         )
-        for belief, posterior in zip(beliefs, self._posteriors, strict=True):
-            slopes, apart = belief.slopes(), belief.mean() - mean
+        for component, posterior in zip(components, self._posteriors, strict=True):
+            slopes, apart = component.slopes(), component.mean() - mean
             own = posterior.covariance(points) * np.outer(slopes, slopes) + np.outer(apart, apart)
-            covariance += belief.weight * own
-            noise += belief.weight * belief.noise * slopes**2
+            covariance += component.weight * own
+            noise += component.weight * component.noise * slopes**2
         if self.data.known_noise.any():  # One trial's outcome is then a state, or not that state.
             noise += np.maximum(mean * (1 - mean), covariance.diagonal())
         return mean, covariance, noise
@@ -138,12 +138,12 @@ class Surface:
             return np.repeat(np.array(self.problem.bounds)[:, None], len(points), axis=1)
         deviate = self._widening * float(stdtrit(self._freedom, (1 + level) / 2))
         deviate = self.left_out.deviate(level) if of_outcome else deviate
-        beliefs = self._beliefs(points)
-        low, high = (_quantile(beliefs, side * deviate, of_outcome) for side in (-1, 1))
+        components = self._components(points)
+        low, high = (_quantile(components, side * deviate, of_outcome) for side in (-1, 1))
         if not of_outcome:
             # Where the models disagree, their own intervals say too little.
-            mean = _mean(beliefs)
-            apart = deviate**2 * sum(each.weight * (each.mean() - mean) ** 2 for each in beliefs)
+            mean = _mean(components)
+            apart = deviate**2 * sum(each.weight * (each.mean() - mean) ** 2 for each in components)
             low = mean - np.sqrt((mean - low) ** 2 + apart)
             high = mean + np.sqrt((high - mean) ** 2 + apart)
         return np.asarray(np.clip([low, high], *self.problem.bounds))
@@ -154,14 +154,18 @@ class Surface:
         The functions are the same at every call. Each comes from one model, by their weights.
         """
         points, where = distinct_points(points)
-        beliefs = self._beliefs(points)
-        ends = np.round(np.cumsum([0, *(belief.weight for belief in beliefs)]) * N_DRAWS)
-        mean, parts = _mean(beliefs)[:, None], []
-        for place, (belief, posterior) in enumerate(zip(beliefs, self._posteriors, strict=True)):
+        components = self._components(points)
+        ends = np.round(np.cumsum([0, *(component.weight for component in components)]) * N_DRAWS)
+        mean, parts = _mean(components)[:, None], []
+        for place, (component, posterior) in enumerate(
+            zip(components, self._posteriors, strict=True)
+        ):
             n_draws = int(ends[place + 1] - ends[place])
-            drawn = belief.means[:, None] + posterior.deviations(points, n_draws, self.rng(place))
+            drawn = component.means[:, None] + posterior.deviations(
+                points, n_draws, self.rng(place)
+            )
             grid = np.linspace(drawn.min(initial=0), drawn.max(initial=1), 2048)
-            parts.append(np.interp(drawn, grid, belief.warp.mean(grid, belief.noise)))
+            parts.append(np.interp(drawn, grid, component.warp.mean(grid, component.noise)))
         tails = np.sqrt(self._freedom / self.rng().chisquare(self._freedom, N_DRAWS))
         widened = mean + self._widening * tails * (np.hstack(parts) - mean)
         return np.asarray(np.hstack([mean, widened]).clip(*self.problem.bounds)[where])
@@ -184,16 +188,18 @@ class Surface:
         for number, places in enumerate(np.sort(order[part]) for part in parts):
             is_out = np.isin(np.arange(len(data.points)), places)
             rivals = problem.rivals(data.at(~is_out), self.rng(number))
-            held, beliefs = data.at(is_out), []
+            held, components = data.at(is_out), []
             for weight, rival in weighed(rivals, len(data.points)):
                 posterior = self.posterior_of(rival)
                 means, variances = (each[held.where] for each in posterior.left_out(places))
                 noise = rival.prior.noise + posterior.data.extra_noise[places][held.where]
-                beliefs.append(_belief(weight, rival, means, variances, noise))
-            lows, highs = (_quantile(beliefs, side * _DEVIATES[:, None], True) for side in (-1, 1))
+                components.append(_component(weight, rival, means, variances, noise))
+            lows, highs = (
+                _quantile(components, side * _DEVIATES[:, None], True) for side in (-1, 1)
+            )
             n_too_narrow = ((held.values < lows) | (held.values > highs))[:-1].sum(axis=0)
-            expected = sum(each.weight * each.unbounded_variance() for each in beliefs)
-            found.append([held.values, _mean(beliefs), _DEVIATES[n_too_narrow], expected])
+            expected = sum(each.weight * each.unbounded_variance() for each in components)
+            found.append([held.values, _mean(components), _DEVIATES[n_too_narrow], expected])
         return LeftOut(*np.hstack(found))
 
     @cached_property
@@ -222,27 +228,31 @@ class Surface:
     def _posteriors(self) -> list[Posterior]:
         return [self.posterior_of(rival) for _, rival in self.kept]
 
-    def _beliefs(self, points: Floats) -> list[Normal]:
+    def _components(self, points: Floats) -> list[Component]:
         return [
-            _belief(weight, rival, *posterior.moments(points), rival.prior.noise)
+            _component(weight, rival, *posterior.moments(points), rival.prior.noise)
             for (weight, rival), posterior in zip(self.kept, self._posteriors, strict=True)
         ]
 
 
-def _belief(weight: float, rival: Rival, means: Floats, variances: Floats, noise: float) -> Normal:
+def _component(
+    weight: float, rival: Rival, means: Floats, variances: Floats, noise: float
+) -> Component:
     if rival.kind != "process":
         # A product of many tables can run wild where no trial has been, and its variance then does
         # too. So it may leave the range of the outcomes only as far as it is sure.
         within = np.clip(means, *rival.warp.warped[[1, -2]])
         means = within + (means - within) / (1 + variances)
-    return Normal(weight, rival.warp, means, variances, noise)
+    return Component(weight, rival.warp, means, variances, noise)
 
 
-def _mean(beliefs: Sequence[Normal]) -> Floats:
-    mean = sum(belief.weight * belief.mean() for belief in beliefs)
-    return np.clip(mean, *beliefs[0].warp.bounds)
+def _mean(components: Sequence[Component]) -> Floats:
+    mean = sum(component.weight * component.mean() for component in components)
+    return np.clip(mean, *components[0].warp.bounds)
 
 
-def _quantile(beliefs: Sequence[Normal], deviate: float, of_outcome: bool) -> Floats:
-    quantile = sum(each.weight * each.quantile(deviate, of_outcome=of_outcome) for each in beliefs)
-    return np.clip(quantile, *beliefs[0].warp.bounds)
+def _quantile(components: Sequence[Component], deviate: float, of_outcome: bool) -> Floats:
+    quantile = sum(
+        each.weight * each.quantile(deviate, of_outcome=of_outcome) for each in components
+    )
+    return np.clip(quantile, *components[0].warp.bounds)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, all_states
-from hiddenwood.causal.bayes_net import BayesNet, as_distributions, through_parent
+from hiddenwood.causal.bayes_net import BayesNet, as_distributions, restate_parent, two_states
 from hiddenwood.causal.fit.em import EXACT_SMOOTHING, fit_em
 from hiddenwood.causal.inference.compiled_counts import CompiledCounts
 from hiddenwood.causal.model.observations import Observations
@@ -19,11 +19,11 @@ from hiddenwood.causal.surface.fitting import SEARCHED_POINTS
 from hiddenwood.causal.surface.linearised import Linearised, Mode
 from hiddenwood.causal.surface.measurements import Measurements, Warp, Warped
 from hiddenwood.causal.surface.search import SUPPORT, Search
-from hiddenwood.causal.surface.space import MOST_ROWS, Space
+from hiddenwood.causal.surface.space import MOST_ROWS
 from hiddenwood.causal.surface.tables import FIRST_NOISE, Tables
 from hiddenwood.causal.surface.trees import Node, Tree
 
-_TAUGHT = 2048  # settings
+_N_SETTINGS = 2048  # The tables are fitted to the predictions at this many random settings.
 _EM_STEPS = 300
 
 
@@ -48,16 +48,17 @@ def network_of(
     space = surface.problem.space.refined()
     sizes = [axis.n_states for axis in space.axes]
     if surface.problem.wiring is None and not hidden and space.n_knots <= MOST_ROWS:
-        wiring = Wiring((*[()] * len(sizes), tuple(range(len(sizes)))), (*sizes, 2))
+        wiring = Wiring.flat(sizes, 2)
         table = predict(space.at_knots(all_states(sizes)))
-        return (
-            _with_ends(wiring, [table])
-            if table.shape[1] == 1
-            else (BayesNet.of(wiring, [table]), None)
-        )
-    states = surface.rng().integers(sizes, size=(_TAUGHT, len(sizes)))
-    wiring, tables = _taught(surface, hidden, space.at_knots(states))
-    wiring, tables = _at_knots_of(space, surface.problem.space, wiring, tables)
+        if table.shape[1] == 1:
+            return _with_ends(wiring, [table])
+        return BayesNet.of(wiring, [table]), None
+    states = surface.rng().integers(sizes, size=(_N_SETTINGS, len(sizes)))
+    wiring, tables = _fitted_tables(surface, hidden, space.at_knots(states))
+    for node, (fine, coarse) in enumerate(zip(space.axes, surface.problem.space.axes, strict=True)):
+        # The tables were fitted at a few knots of each range, and get a row for each finer knot.
+        restate_parent(wiring, tables, node, coarse.weights(fine.knots).T)
+        wiring = wiring.with_states(sizes[: node + 1])
     tables = _valid(wiring, tables)
     wanted = predict(space.at_knots(states))
     if wanted.shape[1] == 1:
@@ -65,7 +66,7 @@ def network_of(
     return _for_states(wiring, tables, states, wanted), None
 
 
-def _taught(
+def _fitted_tables(
     surface: Surface, hidden: Collection[Node], points: Floats
 ) -> tuple[Wiring, list[Floats]]:
     """Tables in the form of `tables.py`, which come as near as they can to the surface's mean."""
@@ -89,23 +90,6 @@ def _taught(
     return wiring, [*tables[:-1], warp.inverse(tables[-1])]
 
 
-def _at_knots_of(
-    fine: Space, coarse: Space, wiring: Wiring, tables: Sequence[Floats]
-) -> tuple[Wiring, list[Floats]]:
-    """The tables with a row for each of the `fine` knots."""
-    tables = list(tables)
-    for node, (new, old) in enumerate(zip(fine.axes, coarse.axes, strict=True)):
-        for child in wiring.children[node]:
-            place, position = child - wiring.n_inputs, wiring.parents[child].index(node)
-            mix = old.weights(new.knots).T
-            tables[place] = through_parent(
-                tables[place], wiring.parent_states(child), position, mix
-            )
-        counts = wiring.n_states
-        wiring = wiring.with_states([*counts[:node], new.n_states, *counts[node + 1 :]])
-    return wiring, tables
-
-
 def _valid(wiring: Wiring, tables: Sequence[Floats]) -> list[Floats]:
     """Tables for the same function, in which no hidden node has a negative probability.
 
@@ -117,10 +101,7 @@ def _valid(wiring: Wiring, tables: Sequence[Floats]) -> list[Floats]:
         least = tables[node - wiring.n_inputs].min(axis=0)
         tables[node - wiring.n_inputs] = as_distributions(tables[node - wiring.n_inputs] - least)
         old_by_new = least + (1 - least.sum()) * np.eye(len(least))
-        for child in wiring.children[node]:
-            place, position = child - wiring.n_inputs, wiring.parents[child].index(node)
-            parent_states = wiring.parent_states(child)
-            tables[place] = through_parent(tables[place], parent_states, position, old_by_new)
+        restate_parent(wiring, tables, node, old_by_new)
     return tables
 
 
@@ -129,7 +110,7 @@ def _with_ends(wiring: Wiring, tables: Sequence[Floats]) -> tuple[BayesNet, tupl
     low, high = float(tables[-1].min()), float(tables[-1].max())
     high = high if high > low else low + max(abs(low), 1)  # A constant needs two states too.
     shares = (tables[-1] - low) / (high - low)
-    return BayesNet.of(wiring, [*tables[:-1], np.hstack([1 - shares, shares])]), (low, high)
+    return BayesNet.of(wiring, [*tables[:-1], two_states(shares)]), (low, high)
 
 
 def _for_states(wiring: Wiring, tables: Sequence[Floats], states: Ints, wanted: Floats) -> BayesNet:

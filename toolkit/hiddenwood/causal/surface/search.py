@@ -151,9 +151,9 @@ class Search:
         new = np.stack([in_c, in_c * (u - u_means) / u_spreads], axis=1)  # (places, 2, points)
         # Only what the old parameters could not explain as well counts.
         unexplained = new - new @ old.T @ np.linalg.solve(old @ old.T + np.eye(len(old)), old)
-        information, pulls = unexplained @ new.mT + np.eye(2), unexplained @ residuals
-        steps = np.linalg.solve(information, pulls[..., None])[..., 0]
-        gains = (steps * pulls).sum(axis=1) - np.linalg.slogdet(information)[1]
+        information, gradients = unexplained @ new.mT + np.eye(2), unexplained @ residuals
+        steps = np.linalg.solve(information, gradients[..., None])[..., 0]
+        gains = (steps * gradients).sum(axis=1) - np.linalg.slogdet(information)[1]
 
         d = steps[:, 1:] * units / u_spreads
         c = steps[:, :1] * units - d * u_means

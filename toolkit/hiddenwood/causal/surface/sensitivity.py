@@ -20,7 +20,7 @@ from itertools import combinations
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, batches
+from hiddenwood.arrays import Floats, batches, split_by
 from hiddenwood.causal.surface.space import Space
 
 _EVALUATIONS = 2**15  # of the function for one question, which take a few seconds
@@ -55,7 +55,7 @@ class Sensitivity:
         inputs = np.repeat(np.arange(len(sizes)), sizes)
         held[np.arange(len(held)), inputs] = np.concatenate([a.knots for a in self.space.axes])
         means = self.mean(np.vstack([held, np.full(len(sizes), np.nan)]))
-        return np.split(means[:-1] - means[-1], np.cumsum(sizes[:-1]))
+        return split_by(means[:-1] - means[-1], sizes)
 
     def total_effects(self) -> Floats:
         """(2, inputs, versions)."""

@@ -20,10 +20,8 @@ from hiddenwood.ranges import Range
 
 # A table holds a range at so many values. A spline through them follows a sine wave to within 1%.
 _KNOTS = 7
-_FINE_KNOTS = (
-    25,
-    13,
-)  # A network has straight lines between its values, so it takes more if it can.
+# A network has straight lines between its values, so it takes more of them if it has room.
+_FINE_KNOTS = 25, 13
 MOST_ROWS = 2**14  # in a network's tables
 # If a range's ends differ by this factor, as doses do, its ratios may matter more than differences.
 _WIDE_RATIO = 10

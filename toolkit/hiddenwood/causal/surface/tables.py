@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, split_by
 from hiddenwood.causal.inference.passes import Pass
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.surface.linearised import FULL_STEPS, Function, Linearised, find_mode
@@ -53,7 +53,7 @@ class Tables:
         return [mid + convert(rows) @ own @ convert(columns).T for mid, rows, own, columns in gates]
 
     def split(self, parameters: Floats) -> list[Floats]:
-        parts = np.split(parameters, np.cumsum(self.sizes[:-1]))
+        parts = split_by(parameters, self.sizes)
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def at(self, points: Floats) -> Function:

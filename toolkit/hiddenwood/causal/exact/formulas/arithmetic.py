@@ -111,7 +111,7 @@ class _Splitter:
             split = self._split(others, context) if len(others) > 1 else None
             blocks = split.blocks if split else [others]
             n_cells = sum(math.prod(counts[each] for each in block) for block in blocks)
-            return bool(self._grid.bands[node].ramps.any()), counts[node] * n_cells, counts[node]
+            return self._grid.bands[node].has_ramps, counts[node] * n_cells, counts[node]
 
         node = min(inputs, key=size)
         others = [other for other in inputs if other != node]

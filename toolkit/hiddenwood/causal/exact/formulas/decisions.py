@@ -12,11 +12,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiddenwood.arrays import Bools, Floats, Ints
+from hiddenwood.arrays import Bools, Floats, Ints, split_by
 from hiddenwood.causal.exact.formulas.cut_offs import as_score, features, likely_order, separated
 from hiddenwood.causal.exact.formulas.rule_lists import RuleFinder, shortened
 from hiddenwood.causal.exact.thresholds.grid import Grid
-from hiddenwood.causal.formula import Decision, Rule, Score
+from hiddenwood.causal.formula import Decision, Rule, Score, labels_by
 
 MOST_RULES = 100  # Nobody would read more.
 _MOST_BEFORE_A_SCORE = 8  # After so many longer rules, no score is sought any more.
@@ -116,14 +116,9 @@ class _Fit:
 
     def _needs_only(self, rules: list[Rule]) -> bool:
         """Whether these rules are right on all rows that they decide, and a score fits the rest."""
-        anything = Score((), (), (-1,))
-        decided = Decision(tuple(rules), anything, self._answers).labels(self._cells)
+        decided = labels_by(rules, self._cells)
         is_right = (decided == self._labels) | (decided < 0)
         return bool(is_right.all()) and self._separated(decided < 0)[0] is not None
-
-    def _left_by(self, rules: list[Rule]) -> Bools:
-        covered = np.reshape([rule.applies(self._cells) for rule in rules], (-1, len(self._cells)))
-        return np.asarray(~covered.any(axis=0))
 
     def _order(self, left: Bools) -> Ints:
         if self._answers.shape[1] == 1:  # Numbers have an order of their own.
@@ -135,13 +130,13 @@ class _Fit:
         return weights, np.flatnonzero(left)[rows]
 
     def _score(self, rules: list[Rule]) -> Score:
-        left = self._left_by(rules)
+        left = labels_by(rules, self._cells) < 0
         labels = self._labels[left]
         if not np.ptp(labels):
             return Score((), (), (int(labels[0]),))
         weights, _ = self._separated(left)
         assert weights is not None
-        by_input = np.split(weights, np.cumsum(self._grid.n_states)[:-1])
+        by_input = split_by(weights, self._grid.n_states)
         pairs = zip(by_input, self._is_ordered, strict=True)
         points = [np.cumsum(each) if is_ordered else each for each, is_ordered in pairs]
         order = self._order(left)
@@ -166,7 +161,7 @@ def _size(decision: Decision) -> int:
     return n_points + sum(len(rule.allowed) for rule in decision.rules)
 
 
-def telling_cells(decision: Decision, drawn: Ints, count: int, rng: np.random.Generator) -> Ints:
+def boundary_cells(decision: Decision, drawn: Ints, count: int, rng: np.random.Generator) -> Ints:
     """Cells at which the decision would be wrong if it were slightly off. `drawn` are candidates.
 
     For a score, these are the cells nearest to a cut-off. For a rule, they are those that only the
@@ -174,7 +169,7 @@ def telling_cells(decision: Decision, drawn: Ints, count: int, rng: np.random.Ge
     """
     score, groups = decision.score, []
     if score.terms:
-        is_open = replace(decision, score=Score((), (), (-1,))).labels(drawn) < 0
+        is_open = labels_by(decision.rules, drawn) < 0
         totals = score.totals(drawn[is_open])
         borders = np.array(score.cut_offs) - 0.5 * score.is_whole
         distances = np.abs(totals[:, None] - borders).min(axis=1)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
-from hiddenwood.causal.bayes_net import LONGEST_TABLE, BayesNet
+from hiddenwood.causal.bayes_net import LONGEST_TABLE, BayesNet, two_states
 from hiddenwood.causal.formula import (
     Cases,
     Decision,
@@ -56,20 +56,20 @@ def number_network(
             own = inputs_of(part)
             if math.prod(n_states[node] for node in own) > LONGEST_TABLE:
                 return built(_as_sum(part))
-            table, ends = _two_states(table_of(part, n_states).ravel())
+            table, ends = _table_and_ends(table_of(part, n_states).ravel())
             return gate([inputs.index(node) for node in own], [table], ends)
         operation = np.add if isinstance(part, Sum) else np.multiply
         first, *others = map(built, part.parts or [Term(inputs[0], (0.0,) * n_states[inputs[0]])])
         values, chain = operation(first.values, part.constant), []
         for other in others:
-            table, values = _two_states(operation.outer(values, other.values).ravel())
+            table, values = _table_and_ends(operation.outer(values, other.values).ravel())
             chain.append(table)
         nodes = [each.node for each in (first, *others)]
         return gate(nodes, chain, values) if others else _Part(first.node, values)
 
     top = built(number)
     if not chains:
-        table, ends = _two_states(top.values)
+        table, ends = _table_and_ends(top.values)
         top = gate([top.node], [table], ends)
     wiring = Wiring(tuple(parents), (*(n_states[node] for node in inputs), *[2] * len(chains)))
     low, high = top.values.tolist()
@@ -88,11 +88,10 @@ def _as_sum(cases: Cases) -> Sum:
     return Sum(0, (Term(cases.input, constants), *products))
 
 
-def _two_states(numbers: Floats) -> tuple[Floats, Floats]:
+def _table_and_ends(numbers: Floats) -> tuple[Floats, Floats]:
     """A table whose rows have these means, and the numbers that its two states stand for."""
     low, width = numbers.min(), np.ptp(numbers) or 1.0
-    high = (numbers - low) / width
-    return np.column_stack([1 - high, high]), np.array([low, low + width])
+    return two_states((numbers - low) / width), np.array([low, low + width])
 
 
 def decision_network(

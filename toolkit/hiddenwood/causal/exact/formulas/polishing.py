@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, split_by
 from hiddenwood.causal.exact.accuracy import EXACT
 from hiddenwood.causal.exact.formulas.normal_form import normal_form
 from hiddenwood.causal.formula import Number, Sum, Term, terms_of
@@ -56,7 +56,7 @@ def _fitted(number: Number, free: list[int], messages: Sequence[Floats], answers
         raised = (_with_values(number, t, np.add(t.values, 1))(messages) for t in terms)
         slopes = [messages[t.input] * (each - now) for t, each in zip(terms, raised, strict=True)]
         changes = np.linalg.lstsq(np.vstack(slopes).T, answers - now, rcond=1e-9)[0]
-        by_term = np.split(changes, np.cumsum([*map(len, slopes)])[:-1])
+        by_term = split_by(changes, [*map(len, slopes)])
         for term, change in zip(terms, by_term, strict=True):
             number = _with_values(number, term, term.values + change)
     return number

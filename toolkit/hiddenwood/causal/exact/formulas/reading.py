@@ -31,9 +31,7 @@ def formula_in(net: BayesNet, numbers: Floats | None, *, is_guess: bool) -> Form
     `is_guess`, only sums, products and sums against cut-offs are sought, which is quick.
     """
     counts, rng = net.wiring.input_states, np.random.default_rng(0)
-    flat = Wiring(
-        (*[()] * len(counts), tuple(range(len(counts)))), (*counts, net.wiring.n_states[-1])
-    )
+    flat = Wiring.flat(counts, net.wiring.n_states[-1])
     is_small = math.prod(counts) <= SMALL_SYSTEM
     if numbers is None and not is_small:
         return None

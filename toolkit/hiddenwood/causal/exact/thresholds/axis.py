@@ -43,6 +43,11 @@ class Axis:
     def width(self) -> float:
         return self.ends[1] - self.ends[0]
 
+    @cached_property
+    def n_steps(self) -> float:
+        """How many steps lead from the lowest value to the highest."""
+        return float(self.count(*np.array(self.ends)))
+
     @property
     def is_continuous(self) -> bool:
         return isinstance(self.values, Range) and self.values.step is None

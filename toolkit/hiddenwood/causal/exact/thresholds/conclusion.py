@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, all_states
-from hiddenwood.causal.bayes_net import LONGEST_TABLE
+from hiddenwood.causal.bayes_net import LONGEST_TABLE, two_states
 from hiddenwood.causal.exact.accuracy import EXACT
 from hiddenwood.causal.exact.attempts import Attempt
 from hiddenwood.causal.exact.formulas.networks import decision_network, number_network
@@ -54,7 +54,7 @@ def conclude(task: Task, finding: Finding, learn: Learn, *, is_wired: bool) -> C
     fresh_errors = np.empty(0)
     if len(finding.fresh):
         fresh_errors = distances(model(finding.fresh), grid.ask(finding.fresh, "known"))
-    n_settings = math.prod(float(axis.count(*np.array(axis.ends))) + 1 for axis in grid.axes)
+    n_settings = math.prod(axis.n_steps + 1 for axis in grid.axes)
     irrelevant = [node for node, bands in enumerate(model.bands) if len(bands) == 1]
     if model.formula is not None:
         irrelevant = sorted(set(range(len(grid.axes))).difference(inputs_of(model.formula)))
@@ -105,7 +105,7 @@ def _with_tables(
     assert formula is not None
     counts = [len(bands) for bands in model.bands]
     inputs = list(range(given.n_inputs)) if is_wired else inputs_of(formula) or [0]
-    wiring = given.with_states([*counts, *given.n_states[given.n_inputs :]])
+    wiring = given.with_states(counts)
     if not isinstance(formula, Decision):
         if not is_wired:
             wiring, net, own_ends = number_network(formula, inputs, counts)
@@ -113,13 +113,11 @@ def _with_tables(
         return *_learned(task, model, learn, None), None
 
     if not is_wired:
-        parents = (*[()] * len(inputs), tuple(range(len(inputs))))
-        wiring = Wiring(parents, (*(counts[node] for node in inputs), given.n_states[-1]))
+        wiring = Wiring.flat([counts[node] for node in inputs], given.n_states[-1])
     outcomes, ends = formula.answers, None
     if isinstance(task.log, NumericLog):
         ends = float(outcomes.min()), float(outcomes.min() + (np.ptp(outcomes) or 1))
-        high = (outcomes - ends[0]) / (ends[1] - ends[0])
-        outcomes = np.hstack([1 - high, high])
+        outcomes = two_states((outcomes - ends[0]) / (ends[1] - ends[0]))
     net = decision_network(formula, wiring, inputs, outcomes)
     written = replace(model, function=net, inputs=inputs, ends=ends)
     if is_wired:

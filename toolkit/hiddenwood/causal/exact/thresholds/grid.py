@@ -25,9 +25,8 @@ _LONG_LINE = 64  # Ten bends take fewer values. After so many, rounded answers a
 # Only a sum or a product may have more jumps than this in one range. An input with no more values
 # can have a case for each, so another input's threshold may move with it.
 MOST_JUMPS = 32
-_MOST_MOVES = (
-    2  # Two slight changes in a row may each pass a threshold by chance, but hardly three.
-)
+# Two slight changes in a row may each pass a threshold by chance, but hardly three.
+_MOST_MOVES = 2
 _FLOAT32 = 4 * float(np.finfo(np.float32).eps)  # the error of a few operations in single precision
 
 
@@ -70,7 +69,7 @@ class Grid:
 
     @property
     def has_ramps(self) -> bool:
-        return any(bands.ramps.any() for bands in self.bands)
+        return any(bands.has_ramps for bands in self.bands)
 
     @property
     def slack(self) -> float:
@@ -253,7 +252,7 @@ class Grid:
             return
         # Asking for all at once saves rounds.
         self.ask(np.vstack([part for test in tests for part in self._nudged(*test)]), "probe")
-        is_fine = np.array([axis.count(*np.array(axis.ends)) > MOST_JUMPS for axis in self.axes])
+        is_fine = np.array([axis.n_steps > MOST_JUMPS for axis in self.axes])
         for line, marks, steps in tests:
             if self._stays(line, marks, steps):
                 continue

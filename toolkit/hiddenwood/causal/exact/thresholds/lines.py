@@ -40,8 +40,7 @@ def scan(axis: Axis) -> list[float]:
     """The values that a line starts with."""
     if isinstance(axis.values, np.ndarray) and len(axis.values) <= _SHORT_LIST:
         return list(axis.values.tolist())
-    low, high = np.array(axis.ends)[:, None]
-    spread = axis.moved(low, _SCAN * axis.count(low, high))
+    spread = axis.moved(np.array(axis.ends[:1]), _SCAN * axis.n_steps)
     rounded = [roundest(value - axis.width / 100, value + axis.width / 100) for value in spread]
     return [*axis.ends, *axis.nearest(np.array(rounded)).tolist()]
 

@@ -49,7 +49,7 @@ def marks(axis: Axis, x: Floats, y: Floats, pieces: Sequence[Piece], slack: floa
     ends = {end for piece in pieces if piece.is_ramp for end in piece[:2]}
     bends = sorted(ends.difference(axis.ends, *(mark.values for mark in found[:_MOST_TESTED])))
     # The nearer a mark's values are to the bend, the smaller is the move that it shows.
-    n_doublings = max(int(_MOST_NUDGE * axis.count(*np.array(axis.ends))).bit_length(), 1)
+    n_doublings = max(int(_MOST_NUDGE * axis.n_steps).bit_length(), 1)
     for bend in bends[:: len(bends) // _MOST_TESTED + 1]:
         around = (axis.moved(np.array(bend), 2**n * np.arange(-1, 2)) for n in range(n_doublings))
         found += [mark for mark in map(marked, around) if mark.size > _CLEAR * slack][:1]
@@ -69,7 +69,7 @@ def nudge(
             low, high = axis.ends
         # Unequal shares keep the moves of two inputs from cancelling.
         share = most * (1 - node * 0.618 % 1 / 2)
-        count = min(share * axis.count(*np.array(axis.ends)), axis.count(low, high) / 2)
+        count = min(share * axis.n_steps, axis.count(low, high) / 2)
         steps[node] = axis.is_ordered * max(count // 1, 1) * (1 if 2 * value < low + high else -1)
     return steps
 

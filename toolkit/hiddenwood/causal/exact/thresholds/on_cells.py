@@ -28,7 +28,7 @@ def learn_cells(
     The `oracle` takes cells and the kind of the question. The `known` cells cost it nothing.
     """
     given = task.wiring
-    wiring = given.with_states([*map(len, bands), *given.n_states[given.n_inputs :]])
+    wiring = given.with_states([*map(len, bands)])
     log = type(task.log)(wiring, lambda cells: oracle(cells, log.kind), budget)
     log.record(known, oracle(known, "known"))
     attempt = best_attempt(learn, replace(task, wiring=wiring, log=log, examples=examples))

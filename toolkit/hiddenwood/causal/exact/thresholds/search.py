@@ -13,7 +13,7 @@ from itertools import islice
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats, Ints, split_by
 from hiddenwood.causal.exact.answers import OutOfBudget, all_certain
 from hiddenwood.causal.exact.attempts import Attempt
 from hiddenwood.causal.exact.formulas.arithmetic import find_arithmetic
@@ -176,7 +176,7 @@ class _Search:
         self._find_thresholds()
         self._n_with_ramps += grid.has_ramps
         pairs = zip(grid.n_finds, grid.bands, strict=True)
-        counts = [self._n_with_ramps, *(count for count, bands in pairs if bands.ramps.any())]
+        counts = [self._n_with_ramps, *(count for count, bands in pairs if bands.has_ramps)]
         if self._has_too_many_bands() or max(counts) > _MOST_WITH_RAMPS:
             return None
 
@@ -221,7 +221,7 @@ def _rough_model(grid: Grid) -> Model:
     numbers = answers[:, 0] if is_numeric else answers.argmax(axis=1)
     mean = float(numbers.sum() / max(len(numbers), 1))
     weights = np.linalg.lstsq(np.vstack(grid.messages(settings)).T, numbers - mean)[0]
-    by_input = np.split(weights, np.cumsum(grid.n_states)[:-1])
+    by_input = split_by(weights, grid.n_states)
     least = mean + float(sum(map(min, by_input)))
     terms = tuple(Term(node, tuple(own - own.min())) for node, own in enumerate(by_input))
     if is_numeric:

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.causal.exact.formulas.decisions import telling_cells
+from hiddenwood.causal.exact.formulas.decisions import boundary_cells
 from hiddenwood.causal.exact.thresholds import draws
 from hiddenwood.causal.exact.thresholds.axis import uniform
 from hiddenwood.causal.exact.thresholds.grid import Grid
@@ -24,9 +24,8 @@ _BATCH = 32  # Tests are asked so many at a time, so that an early find wastes f
 # checks, and more for each threshold, since the more there are the more may hide. On generated
 # scorecards, the tests then cost about as much as the search for the thresholds.
 _N_FOR_A_NUMBER, _N_A_THRESHOLD, _MOST_FOR_A_NUMBER = 20, 4, 200
-_CURVE = (
-    12  # More thresholds than this in one input are a curve's or stairs', and count no further.
-)
+# An input with more thresholds than this follows a curve or stairs, and gets no further tests.
+_CURVE = 12
 LEAST_CHECKS = 24  # After a repair, a model gets as many checks as one of unknown wiring does.
 # A decision shows a fault only near its boundary, and must pass so many probes in a row for each
 # state, within limits. Its checks find 19 times in 20 a fault that touches 1% of all settings.
@@ -147,5 +146,5 @@ class Tester:
         if not isinstance(model.formula, Decision):
             return varied[:_BATCH]
         drawn = np.vstack([varied, grid.cells(self._natural(_CANDIDATES // 2))])
-        telling = telling_cells(model.formula, rng.permutation(drawn), n_aimed, rng)
-        return np.vstack([rng.permutation(telling)[:n_aimed], varied[: _BATCH - n_aimed]])
+        aimed = boundary_cells(model.formula, rng.permutation(drawn), n_aimed, rng)
+        return np.vstack([rng.permutation(aimed)[:n_aimed], varied[: _BATCH - n_aimed]])
