@@ -45,7 +45,7 @@ def as_table(
             "Only Mixture.fit, expect, explain and a model's predictions take a Dask DataFrame."
         )
     if hasattr(table, "toarray"):
-        raise InputError("Sparse input is not supported: it cannot tell a gap from a zero.")
+        raise InputError("Sparse input is not supported: it cannot tell missing from zero.")
     if hasattr(table, "to_frame"):
         raise InputError(
             "Expected a 2D table; got a Series. For one row, pass its to_dict(). For one column, "

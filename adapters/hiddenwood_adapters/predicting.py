@@ -198,7 +198,7 @@ def _model_job(
         # `chunk.rows` has only the model's columns, so a misspelt name shows only in `chunk.names`.
         if columns.named:
             columns.check_names(
-                [name for name in chunk.names if name not in further], columns.places(unknown)
+                [name for name in chunk.names if name not in further], columns.indices_of(unknown)
             )
         added = answer(model, chunk.rows, **options)
         return (

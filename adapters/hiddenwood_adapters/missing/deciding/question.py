@@ -81,7 +81,7 @@ def _revealed(predictor: Predictor, keys: list[Any]) -> Bools:
         is_panel = isinstance(key, tuple | frozenset) and key not in columns.inputs
         if is_panel and not key:
             raise InputError("A panel in costs needs at least one column.")
-        reveals[option, columns.places(key if is_panel else [key])] = True
+        reveals[option, columns.indices_of(key if is_panel else [key])] = True
     for column in np.flatnonzero(reveals.sum(axis=0) > 1):
         sharing = [key for key, has in zip(keys, reveals[:, column], strict=True) if has]
         raise InputError(

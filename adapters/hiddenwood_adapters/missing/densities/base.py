@@ -53,7 +53,7 @@ class DensityEstimator(BaseEstimator):
     random_state: Seed = 0
 
     def fit(self, X: TableOrFile, y: Any = None) -> Self:
-        """Learn from a table whose gaps are NaN, None or null. `y` is ignored."""
+        """Learn from a table whose missing values are NaN, None or null. `y` is ignored."""
         rng = generator(self.random_state)
         with loaded(X) as table:
             frame = Frame(table)
@@ -76,9 +76,10 @@ class DensityEstimator(BaseEstimator):
         return columns
 
     def score_samples(self, X: TableOrFile) -> Floats:
-        """The log-probability of each row's observed values.
+        """Return the log-probability of each row's observed values.
 
-        A number counts as its bin, and an unseen category as its column's rarest.
+        A number gets the probability of its bin, and an unseen category that of its column's
+        rarest.
         """
         with self._loaded(X) as table:
             return self.density_for(table).score_samples(table)
@@ -88,10 +89,11 @@ class DensityEstimator(BaseEstimator):
         return float(self.score_samples(X).mean())
 
     def complete(self, X: TableOrFile, n_draws: int = 1, *, random_state: Seed = 0) -> Any:
-        """Each row `n_draws` times in succession, its gaps drawn given its observed values.
+        """Impute X `n_draws` times, by drawing the missing values given the observed ones.
 
-        The result has X's own container, columns and dtypes. X is not changed. Another call gives
-        other draws only with another `random_state`, or with None.
+        The result has each row `n_draws` times in succession, in X's own container, columns and
+        dtypes. X is not changed. The draws are the same on every call, unless `random_state`
+        differs or is None.
         """
         n_draws = check_count("n_draws", n_draws)
         with self._loaded(X) as table:
@@ -104,7 +106,7 @@ class DensityEstimator(BaseEstimator):
 
     @property
     def feature_names_in_(self) -> Any:
-        """Their names, if the training table had any."""
+        """The training table's column names, if it had any."""
         return self.fitted_.columns.feature_names()
 
     def __sklearn_tags__(self) -> Any:

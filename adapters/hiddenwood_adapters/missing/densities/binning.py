@@ -80,7 +80,7 @@ class BinnedTable:
 def categorical_columns(options: BinOptions, columns: Columns) -> set[int]:
     """The columns whose values are categories: by their type, or because the user named them."""
     declared = {place for place, own in enumerate(columns.categories) if own}
-    return declared | set(columns.places(options.categorical))
+    return declared | set(columns.indices_of(options.categorical))
 
 
 def categories_seen(values: Floats, columns: Collection[int]) -> dict[int, Counter[float]]:

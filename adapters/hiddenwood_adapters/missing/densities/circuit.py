@@ -14,7 +14,7 @@ from hiddenwood_adapters.randomness import Seed
 
 
 class Circuit(DensityEstimator):
-    """A hidden Chow-Liu tree, with structure and parameters learned from incomplete rows.
+    """A probabilistic circuit (a hidden Chow-Liu tree), learned from incomplete rows.
 
     It suits wide tables of discrete columns. Expected prediction under it is exact, but much slower
     than under `Mixture`.
@@ -22,9 +22,9 @@ class Circuit(DensityEstimator):
     Parameters
     ----------
     n_states : int
-        Of each hidden node. A small table gets fewer.
+        The number of states of each latent node. A small table gets fewer.
     max_iter : int
-        The most EM steps. Held-out rows decide when to stop.
+        The largest number of EM steps. Held-out rows decide when to stop.
     n_bins, categorical, max_rows, random_state
         As for `Mixture`.
 

@@ -152,7 +152,7 @@ class TableDensity:
 
         low, high = as_typed(np.array(known.ends, dtype=float))
         is_inside = (low <= typed) & (typed <= high)
-        if not bins.ordered or column in self.columns.domains:
+        if not bins.ordered or column in self.columns.domains or np.isinf(typed).all():
             if not is_inside.any():
                 raise InputError(
                     f"The density knows no value of {name!r} from {low:g} to {high:g}, and takes "

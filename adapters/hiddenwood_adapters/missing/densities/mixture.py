@@ -31,35 +31,36 @@ if TYPE_CHECKING:
 
 
 class Mixture(DensityEstimator):
-    """A mixture over numeric and categorical columns, learned from incomplete rows.
+    """A mixture model over numeric and categorical columns, learned from incomplete rows.
 
-    Its components are of one of two kinds. *Correlated* ones are Gaussians on the columns' normal
-    scores, and follow a near copy among many columns. *Uncorrelated* ones have a table for each
-    column, and suit discrete or oddly shaped data. A column that shows no dependence on the others
-    keeps its own distribution, whatever the rest of the row. A one-hot block is one variable. It is
-    trained as a Pyro model.
+    Its components are of one of two kinds. *Correlated* components are Gaussian copulas, which
+    capture strong dependence among many columns. *Uncorrelated* components have a histogram for
+    each column, and suit discrete or oddly shaped data. A column that shows no dependence on the
+    others keeps its marginal distribution. The columns of a one-hot encoding count as one variable.
+    Both kinds are trained as Pyro models.
 
     Parameters
     ----------
     correlated : "auto" or bool
         "auto" takes correlated components if held-out rows clearly prefer them, which needs 30
-        rows. With False, the sum over a model's leaves is always exact and quick, but columns are
-        not tested for independence.
-        With True, only a table without any dependence gets uncorrelated components.
+        rows. True takes them unless the table shows no dependence at all. With False, the sum over
+        a model's leaves is always exact and quick, but columns are not tested for independence.
     n_components : int
-        At most. More are more accurate, and slower to predict with. A small table gets fewer.
+        The largest number of components. More are more accurate, and slower to predict with. A
+        small table gets fewer.
     n_members : int
-        Mixtures from different starts, averaged. ``Mixture(n_components=256, n_members=4)`` is
-        the setting for the best accuracy.
+        The number of mixtures that are trained from different starts, and averaged.
+        ``Mixture(n_components=256, n_members=4)`` is the setting for the best accuracy.
     n_bins : int
-        For each numeric column, in the tables of uncorrelated components and in `score`.
+        The number of bins of a numeric column, in uncorrelated components and in `score`.
     method : {"auto", "em", "svi"}
-        "auto" takes natural-gradient steps on the Pyro model, which are EM's. "svi" takes Adam's.
-        "em" takes EM's steps without torch, as "auto" does on macOS beside LightGBM or XGBoost,
-        where torch can crash the process.
-        Correlated components take EM's steps under any method.
+        "auto" takes natural-gradient steps on the Pyro model, which equal EM's steps. "em" takes
+        those steps without torch. So does "auto" on macOS if LightGBM or XGBoost is installed,
+        since torch can crash the process there. "svi" trains uncorrelated components by Adam
+        instead.
     categorical : list of columns, optional
-        Numeric columns whose numbers are codes. Text and categorical dtypes need no mention.
+        Numeric columns whose numbers are category codes. Text and categorical dtypes are recognised
+        without this.
     max_rows : int or None
         A larger table is sampled down to this many rows. None uses every row.
     device : str
@@ -98,7 +99,7 @@ class Mixture(DensityEstimator):
         self.random_state = random_state
 
     def fit(self, X: TableOrFile, y: Any = None) -> Self:
-        """Learn from a table whose gaps are NaN, None or null, or from a Dask DataFrame."""
+        """Learn from a table or a Dask DataFrame, whose missing values are NaN, None or null."""
         if not is_partitioned(X):
             return super().fit(X)
         from hiddenwood_adapters.missing.densities.partitioned import binned_partitions
@@ -114,7 +115,7 @@ class Mixture(DensityEstimator):
         return table.with_density(self._learner(table.training, rng).learn())
 
     def pyro_model(self, X: TableOrFile) -> "MixtureModel":
-        """The model that `fit` trains on X, for any Pyro inference. It needs no fit.
+        """Return the Pyro model that `fit` would train on X, for an inference of your own.
 
         The model takes no arguments. Its ``density(sites)`` turns one value of each site into a
         fitted `Mixture`. The kind of component is chosen as in `fit`, and decides the sites.

@@ -23,7 +23,7 @@ from hiddenwood_adapters.randomness import generator
 
 
 class NetworkDensity(DensityEstimator):
-    """A discrete pgmpy network as p(x). It is never retrained.
+    """A discrete pgmpy network as the density of a model's inputs. It is never retrained.
 
     Nodes are matched to columns by name, and other nodes are summed out. In a numeric column,
     each state stands for the number that it spells. A column with other values is refused.
@@ -47,7 +47,7 @@ class NetworkDensity(DensityEstimator):
         self.network = network
 
     def fit(self, X: TableOrFile, y: Any = None) -> Self:
-        """Match the network to the table's columns. No table of the network changes."""
+        """Match the network to the table's columns. The network's probabilities do not change."""
         with loaded(X) as table:
             self.fitted_ = self._matched(Frame(table))
         return self

@@ -1,4 +1,4 @@
-"""`expect`: from a fitted model and its training table to a model that handles gaps."""
+"""`expect`: from a fitted model and its training table to a model that handles missing values."""
 
 import copy
 from collections.abc import Hashable, Sequence
@@ -53,37 +53,40 @@ def expect(
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> ExpectedModel:
-    """Make a fitted model answer rows with gaps by its expected prediction.
+    """Wrap a fitted model so that it handles missing values by expected prediction.
 
-    A whole row gets the model's own prediction. A row with gaps gets the model's mean over the
-    values that the gaps may have, given the rest of the row; a model of a quantile gets that
-    quantile over them. Imported trees are summed exactly where the density allows it. All else
-    takes fixed draws; `exact_` tells which.
+    It learns a density of the model's inputs from X. A complete row then gets the model's own
+    prediction. An incomplete row gets the model's mean over the missing values, given the observed
+    ones; a model of a quantile gets that quantile instead. For tree models the mean is an exact sum
+    where the density allows it. Otherwise it is taken over fixed draws, and `exact_` is false.
 
     Parameters
     ----------
     model : fitted model, or path
         Anything with `predict`, or a file that XGBoost, LightGBM or CatBoost saved. It is not
-        changed. One that is averaged is kept and called, so do not train it again.
+        changed. A model whose trees cannot be imported is kept and called, so do not train it
+        again.
     X : table, path or TableFile
-        The training rows, or a sample of them, as the model takes them. They may have gaps.
+        The training rows, or a sample of them, as the model takes them. Values may be missing.
     density : Mixture, Circuit or NetworkDensity, optional
         The default is `Mixture()`, with up to four members for boosted trees of many classes. A
-        clone is fitted to X, unless it is fitted already.
+        clone is fitted to X, unless the density is fitted already.
     keep_default : "auto", list of columns, or None
-        Columns whose gaps carry information, and which the model handles in its own way. "auto"
-        finds them by the gaps that X was trained with. None keeps none.
+        Columns whose missing values are informative, and so are passed to the model as they are.
+        "auto" finds them by a test, for which X must have the missing values that the model was
+        trained with. With None, every missing value is averaged over.
     classes : list, optional
         Names for a classifier's classes, in its own order, such as for a booster's 0 and 1.
     missing : float, optional
-        For an XGBoost booster or file, the number that stood for a gap in training, such as -999.
-        Only XGBoost's wrappers record it.
+        For an XGBoost booster or file, the number that marked missing values in training, such as
+        -999. Only XGBoost's scikit-learn wrappers record it.
     precision : {"single", "double"}
-        Of the probabilities in the fast kernel. Single is off by about 1e-6 of the leaves' size.
+        The precision of the probabilities in the sum over leaves. "single" is faster, and is off by
+        about 1e-6 of the leaf values.
     random_state : int or numpy Generator
-        A density whose own `random_state` is not the default keeps that.
+        Seeds the density, unless that has a `random_state` other than its default.
     n_jobs : int, optional
-        Threads for prediction; -1 for all. Results do not depend on it.
+        The number of threads for prediction, or -1 for all cores. Results do not depend on it.
     progress : bool
         Show a bar on standard error.
 

@@ -1,10 +1,7 @@
-"""The methods and attributes that `ExpectedModel` and the two estimators have in common.
+"""The methods that `ExpectedModel` and the two estimators have in common.
 
 Each only checks its options and hands the work on. What is slow to import, such as pandas or
 scikit-learn, is imported by the method that needs it.
-
-An *outage* is a set of columns that go missing together, as when a feed is down. `keep_default_`
-lists the columns whose gaps mean something, and so are left to the model's default branches.
 """
 
 from __future__ import annotations
@@ -74,18 +71,24 @@ class ExpectedMethods:
     def predict(
         self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
     ) -> Any:
-        """The expected prediction; for a classifier, the class of highest expected probability.
+        """Predict each row, averaging the model over the row's missing values.
+
+        A classifier returns the class that follows from the expected probabilities. A complete row
+        gets the model's own prediction.
 
         Parameters
         ----------
         X : table, path, TableFile or Dask DataFrame
-            A cell may be partly known: a `Range`, a `pandas.Interval`, a set, or text like "<0.3".
+            A missing value is NaN, None or null. A value may also be partly known: a `Range`, a
+            `pandas.Interval`, a set, or text such as "<0.3".
         offset : a number for each row, or the name of X's column that holds them, optional
-            On the link's scale, such as the log of an exposure. It is what the model's training
-            took as LightGBM's `init_score`, XGBoost's `base_margin` or CatBoost's `baseline`.
+            Added on the link's scale, such as the log of an exposure. Pass what the model's
+            training took as LightGBM's `init_score`, XGBoost's `base_margin` or CatBoost's
+            `baseline`.
         unknown : list of columns, or a mask of X's shape, optional
-            Gaps that say nothing, as when a feed is down. They are filled in even in the columns
-            of `keep_default_`. Values stay as they are, and a column named here may be absent.
+            Marks missing values whose absence is not informative, as when a data feed is down. They
+            are averaged over even in the columns of `keep_default_`. Observed values are never
+            removed, and a column that is named here may be absent from X.
         strict : bool
             Refuse any absent column or key, and any value that training did not show.
         """
@@ -97,30 +100,34 @@ class ExpectedMethods:
     def predict_proba(
         self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
     ) -> Floats:
-        """The expected probability of each class: (rows, classes). The options are `predict`'s.
+        """Return the expected probability of each class, as (rows, classes).
 
-        Unless `exact_`, it is a mean over fixed completions, the same on every call, and within
-        0.01 on average. For a classifier without probabilities, it is the
-        share of the completions that get each class.
+        The options are those of `predict`. Unless `exact_` is true, the result is a mean over fixed
+        draws of the missing values. It is the same on every call, and its average error is below
+        0.01. For a classifier without probabilities, it is the share of the draws that get each
+        class.
         """
         return self._map(X, Predictor.answers, offset, unknown, strict)
 
     def decision_function(
         self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
     ) -> Floats:
-        """The expected margin, before the link. For a model that shows none, its share.
+        """Return the expected raw score, before a link such as the sigmoid.
 
-        For a row that `adapt` changes, it is the margin that gives the adapted prediction.
+        For a model without raw scores, such as a random forest, these are its expected outputs; of
+        two classes, their difference. For a row that `adapt` corrects, it is the score that gives
+        the corrected prediction.
         """
         return _squeezed(self._map(X, Predictor.decision_scores, offset, unknown, strict))
 
     def predict_std(
         self, X: TableOrFile, *, offset: ByRow = None, unknown: Unknown = None, strict: bool = False
     ) -> Floats:
-        """The spread of the model's output over each row's gaps; 0 for a whole row.
+        """Return the standard deviation of the model's output over each row's missing values.
 
-        It has the shape of `predict`, or of `predict_proba` for a classifier. It leaves out the
-        model's own error. A gap in `keep_default_` counts too, since its value is unknown.
+        It is 0 for a complete row, since it leaves out the model's own error. It has the shape of
+        `predict`, or of `predict_proba` for a classifier. A missing value in a column of
+        `keep_default_` counts too, since its value is also unknown.
         """
         return self._shaped(self._map(X, intervals.standard_deviation, offset, unknown, strict))
 
@@ -134,10 +141,18 @@ class ExpectedMethods:
         unknown: Unknown = None,
         strict: bool = False,
     ) -> tuple[Floats, Floats]:
-        """Bounds that hold, with chance `level`, the model's prediction for the whole row.
+        """Return the lower and upper bounds of an interval for each row.
 
-        That is what it would predict if the gaps were known. They also hold the expected one.
-        With ``of="outcome"`` they hold y itself, which needs `calibrate` first.
+        Parameters
+        ----------
+        X, offset, unknown, strict
+            As for `predict`.
+        level : float
+            The probability that the interval should hold its target.
+        of : {"prediction", "outcome"}
+            "prediction" bounds what the model would predict if the missing values were known, and
+            always includes the expected prediction. "outcome" bounds y itself. That is a conformal
+            interval for regressors, and needs `calibrate` first.
         """
         level = check_share("level", level)
         kinds = {"prediction": intervals.prediction_interval, "outcome": intervals.outcome_interval}
@@ -160,10 +175,11 @@ class ExpectedMethods:
         unknown: Unknown = None,
         strict: bool = False,
     ) -> Bools:
-        """(rows, classes): conformal sets, which hold the true class in a share `level` of rows.
+        """Return conformal prediction sets, as a Boolean array (rows, classes).
 
-        They grow with what is missing, and need `calibrate` first. Where the model is right more
-        often than `level`, the sets of its most doubtful rows are empty.
+        The sets hold the true class in a share `level` of the rows, and grow as more values are
+        missing. They need `calibrate` first. If the model is right more often than `level`, its
+        most doubtful rows get an empty set.
         """
         self._check_calibrated("Prediction sets", offset)
         sets = partial(intervals.prediction_set, level=check_share("level", level))
@@ -180,25 +196,29 @@ class ExpectedMethods:
         unknown: Unknown = None,
         strict: bool = False,
     ) -> Any:
-        """Each row's decision, the chance that it stands, and the value to fetch next.
-
-        Returns a DataFrame with a row for each of X's, and these columns. `decision` is a class, or
-        for a regressor whether the prediction reaches the threshold. `prediction` is the expected
-        value, or the probability of the second of two classes, or of the decided one among more.
-        `stability` is the chance that the model decides the same once everything is known. `fetch`
-        is a key of `costs`; or None, once the stability reaches `confidence` or nothing can help.
+        """Give each row's decision, the probability that it stands, and the value to fetch next.
 
         Parameters
         ----------
         X, offset, unknown, strict
             As for `predict`.
         threshold : float, optional
-            The prediction from which on the decision is True, or the second of two classes. By
-            default a classifier decides as in `predict`.
+            A prediction at or above this is decided as True, or as the second of two classes. A
+            regressor needs one. By default, a classifier decides as in `predict`.
         costs : dict, optional
             The price of each column, or of each tuple of columns that come together. A column that
-            is left out cannot be fetched. By default each costs 1.
+            is left out cannot be fetched. By default, each costs 1.
         confidence : float
+            Nothing more is fetched for a row once its stability reaches this.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It has a row for each of X's. `decision` is a class, or for a regressor whether the
+            prediction reaches the threshold. `prediction` is the expected value, the probability of
+            the second of two classes, or that of the decided class among more. `stability` is the
+            probability that the model decides the same once every value is known. `fetch` is a key
+            of `costs`, or None if the decision is stable enough or no value can change it.
 
         Examples
         --------
@@ -231,17 +251,20 @@ class ExpectedMethods:
         random_state: Seed = 0,
         progress: bool = False,
     ) -> CostCurve:
-        """Rehearse `decide` on whole rows, beside the best order that is the same for all rows.
+        """Simulate `decide` on complete rows, to measure its cost and how often it stops too early.
 
-        Each row starts with only the columns that `costs` leaves out, and is shown what it fetches.
+        Each row starts with only the columns that `costs` leaves out, and is shown each value that
+        it fetches. The best order that is the same for all rows is simulated too, for comparison.
 
         Parameters
         ----------
         X : table, path, TableFile or Dask DataFrame
-            Rows that the model has not seen. A gap in them is paid for, and stays a gap.
+            Rows that the model has not seen. Fetching a value that they lack is paid for, and
+            brings nothing.
         threshold, costs, offset
             As for `decide`.
         confidences : list of float
+            The values of `confidence` to try.
         max_rows : int or None
             A larger X is sampled down to this, by `random_state`. None uses every row.
         progress : bool
@@ -255,11 +278,12 @@ class ExpectedMethods:
         return cost_curve(predictor, values, question, confidences, progress)
 
     def gap_report(self, X: TableOrFile, *, unknown: Unknown = None) -> Any:
-        """A DataFrame with a line for each gap of X, and each value that training did not show.
+        """List each value of X that is missing, partly known, or was not seen in training.
 
-        `row` is a position from 0, not a label, and `column` is a name. `cause` is "missing";
-        "absent", for a column or key; or "partial" or "unseen", with its `value`. `filled` is False
-        where the cell is left to the model. It also lists what `predict` would refuse.
+        In the returned DataFrame, `row` is a position from 0 and `column` is a name. `cause` is
+        "missing"; "absent", if the column or key is not there; or "partial" or "unseen", with the
+        cell in `value`. `filled` is True if the cell is averaged over, and False if it is left to
+        the model. Unseen values that `predict` would refuse are listed too.
 
         Examples
         --------
@@ -279,10 +303,11 @@ class ExpectedMethods:
             return gap_report(self.predictor_, matched)
 
     def rank_missing(self, X: TableOrFile, *, unknown: Unknown = None) -> Any:
-        """A DataFrame (rows, columns): the variance that fetching each value would remove.
+        """Tell how much of the prediction's variance fetching each value would remove.
 
-        It is 0 for an observed value, and above 0 for a gap. So ``.idxmax(axis=1)`` names the
-        value most worth fetching in each row that has gaps.
+        The result is a DataFrame (rows, columns), with 0 for an observed value and more than 0 for
+        a missing one. So ``.idxmax(axis=1)`` names the value most worth fetching in each incomplete
+        row.
         """
         import pandas as pd
 
@@ -295,16 +320,17 @@ class ExpectedMethods:
         return ranked.reindex(columns=columns.inputs, fill_value=0.0)
 
     def explain(self, X: TableOrFile, *, progress: bool = False) -> Explanation:
-        """Conditional Shapley values of `predict`; for a classifier, of `predict_proba`.
+        """Split each row's prediction among its columns, by conditional Shapley values.
 
-        A set of columns is worth the expected prediction with all others missing. So a column gets
-        credit for what it tells about the prediction, even if the model itself never reads it.
-        Up to 11 known columns a row, every set is tried. Beyond that they are sampled.
+        For a classifier, it explains `predict_proba`. The value of a set of columns is the expected
+        prediction when all others are missing. So a column gets credit for what it tells about the
+        prediction, even if the model never reads it. For a row with up to 11 known columns, every
+        set is evaluated. Beyond that, the sets are sampled.
 
         Parameters
         ----------
         X : table, path, TableFile or Dask DataFrame
-            The partitions of the last are explained by its workers, and gathered.
+            Dask's partitions are explained by its workers, and the results are gathered.
         progress : bool
             Show a bar on standard error.
 
@@ -324,10 +350,11 @@ class ExpectedMethods:
     def expected_loss(
         self, X: TableOrFile, y: Values | Hashable, *, sample_weight: Values | None = None
     ) -> float:
-        """The mean over rows of E[loss(y, f(x)) | observed values]: squared error, or log-loss.
+        """Return the mean over rows of E[loss(y, f(x)) | observed values].
 
-        Exact for one tree if `exact_`, and otherwise estimated. One tree's closed-form refit
-        minimises it.
+        The loss is squared error, or log-loss for a classifier. The result is exact for a single
+        tree if `exact_` is true, and is otherwise estimated from draws. For a single tree, `refit`
+        with "closed_form" minimises it.
         """
         from hiddenwood_adapters.missing.learning.refitting import expected_loss
 
@@ -346,24 +373,25 @@ class ExpectedMethods:
         trust_y: bool = False,
         random_state: Seed = 0,
     ) -> ExpectedModel:
-        """A new model with the same splits, and leaves learned from incomplete rows.
+        """Return a new model with the same splits, and leaf values learned from incomplete rows.
 
         Parameters
         ----------
         X, y, sample_weight, offset
             As for `adapt`.
         method : {"auto", "closed_form", "bagging", "boosting", "joint", "none"}
-            "closed_form" is the formula of Khosravi et al. (2020), for one tree or for each tree
-            of a forest; "bagging" gives each tree its own resample. "boosting" goes stage by
-            stage. "joint" fits all leaves to the loss of the expected prediction. "auto" chooses
-            on held-out rows, and keeps the present leaves unless a refit is clearly better. Each
-            fits a mean, so none is used on a model that was trained for anything else.
+            "closed_form" is the formula of Khosravi et al. (2020), for one tree or for each tree of
+            a forest. "bagging" does the same on a separate resample for each tree. "boosting" fits
+            the trees in turn to the residuals. "joint" fits all leaves at once to the loss of the
+            expected prediction. "auto" chooses on held-out rows, and keeps the present leaves
+            unless a refit is clearly better. All of them fit a mean, so none is applied to a model
+            that was trained for something else, such as a quantile.
         l2 : float, optional
             A ridge penalty towards the present leaves; for "boosting", towards 0.
         validation : (X, y), optional
-            For "auto", which otherwise holds out a fifth of X. The trees should not have been
-            trained on these rows, or the choice favours them. Weights and offsets that are given
-            as names are read from it too.
+            The rows on which "auto" chooses. By default it holds out a fifth of X. The trees should
+            not have been trained on these rows, or the choice favours the present leaves. Weights
+            and offsets that are given as column names are read from this table too.
         trust_y : bool
             As for `adapt`. Only "auto" checks y.
         """
@@ -392,26 +420,27 @@ class ExpectedMethods:
         random_state: Seed = 0,
         progress: bool = False,
     ) -> ExpectedModel:
-        """A new model that corrects the expected prediction's errors under one pattern of gaps.
+        """Return a new model that is tuned to one pattern of missing values.
 
-        It blends the expectation with boosters trained on rows with such gaps, if held-out rows
-        clearly gain by that in the model's own loss; `adapted_` tells. Rows with other gaps, or
-        none, are answered as before. Call it again for another kind.
+        It trains boosters on rows with that pattern, and blends them with the expected prediction
+        if that clearly lowers the model's own loss on held-out rows. `adapted_` tells whether it
+        did. Complete rows, and rows with other missing values, are predicted as before. Call it
+        again for another pattern.
 
         Parameters
         ----------
         X : table, path or TableFile
-            The rows that `expect` was given, or rows that the model has not seen. After `load`,
-            the former are recognised only as the whole table.
+            The rows that `expect` was given, or rows that the model has not seen. A loaded model
+            recognises its training rows only if it gets all of them.
         y : a target for each row, or the name of X's column that holds them
         like : list of columns; or a table, Path or TableFile, optional
-            The columns of an outage, or recent rows whose gaps are laid over X. By default, X's
-            own gaps. If the outage is in a column of `keep_default_`, later rows are corrected
-            only where ``unknown=`` marks their gaps in it.
+            The pattern: columns that will be missing together, or recent rows whose missing values
+            are copied onto X. By default, it is X's own. For a column of `keep_default_`, later
+            rows are corrected only where ``unknown=`` marks its missing values.
         sample_weight, offset : a number for each row, or the name of a column, optional
-            As in the model's training. `predict` describes the offset.
+            Those of the model's training. `predict` describes the offset.
         trust_y : bool
-            Take a y that the model predicts so badly that it would be refused as another target.
+            Skip the checks that refuse a y which the model predicts too badly to be its target.
         progress : bool
             Show bars on standard error.
 
@@ -441,12 +470,14 @@ class ExpectedMethods:
         trust_y: bool = False,
         random_state: Seed = 0,
     ) -> ExpectedModel:
-        """A new model whose ``predict_interval(X, of="outcome")`` or `predict_set` holds y itself.
+        """Return a new model with conformal intervals for the outcome, or prediction sets.
 
-        The arguments are as for `adapt`, but `expect`, `adapt` and `refit` must not have got X.
-        A few hundred rows are enough; 5,000 at most are used. They are tried with gaps at random,
-        in an outage of each column, and in each outage that was adapted to. No prediction changes.
-        With weights, the level is a share of the weight and not of the rows.
+        The result offers ``predict_interval(X, of="outcome")`` or `predict_set`, and predicts as
+        before. The arguments are as for `adapt`, but X must be new: `expect`, `adapt` and `refit`
+        must not have been given its rows. A few hundred rows are enough, and at most 5,000 are
+        used. Errors are measured with values removed at random, without each column, and without
+        each set of columns that was adapted to. With weights, the level is a share of the total
+        weight.
 
         Examples
         --------

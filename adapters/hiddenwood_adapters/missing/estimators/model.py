@@ -19,37 +19,37 @@ from hiddenwood_adapters.missing.predictors.trees import TreePredictor
 
 
 class ExpectedModel(ExpectedMethods, Prefitted):
-    """A model that answers rows with gaps by its expected prediction. `expect` makes one.
+    """A model that handles missing values by expected prediction. `expect` makes one.
 
-    Every method takes a numpy, pandas or polars table, or a file. A gap is NaN, None or null.
-    Columns are matched by name. Predicting from several threads at once is safe.
-    To scikit-learn it is a frozen estimator: always fitted, and left as it is by `fit` and `clone`.
+    Every method takes a numpy, pandas or polars table, or a file. A missing value is NaN, None or
+    null, and columns are matched by name. Predicting from several threads at once is safe. To
+    scikit-learn it is a frozen estimator: always fitted, and unchanged by `fit` and `clone`.
 
     Attributes
     ----------
     imported_ : bool
-        Whether the model's trees were imported. If not, it is called on completions of each row,
-        and its `repr` says why.
+        Whether the model's trees were imported. If not, the model is called on imputed copies of
+        each row, and the `repr` says why.
     exact_ : bool
-        Whether every prediction is an exact sum over leaves. If not, some are averages over fixed
-        draws: those of a model that is not imported, has a link or predicts a quantile, and under
-        a `Mixture` with correlated components, those of rows that lack several values.
+        Whether every prediction is an exact sum over leaves. If not, some are means over fixed
+        draws. That holds for a model that is not imported, has a link or predicts a quantile, and
+        for rows that lack several values under a `Mixture` with correlated components.
     keep_default_ : list
-        The columns whose gaps are left to the model.
+        The columns whose missing values are informative, and are passed to the model as they are.
     adapted_ : bool
-        Whether `adapt` found something to change.
+        Whether `adapt` found a correction that helps.
     classes_ : ndarray
-        For a classifier.
+        The classes of a classifier.
     feature_names_in_ : ndarray
-        If the training table had names.
+        The training table's column names, if it had any.
     n_features_in_ : int
-        The columns that the model takes.
+        The number of columns that the model takes.
     method_ : str
-        How `refit` made the leaves: ``"none"`` if they are the source model's own.
+        How `refit` made the leaf values, or ``"none"`` if they are the source model's own.
     l2_ : float
-        The strength that `refit` used.
+        The ridge penalty that `refit` used.
     n_jobs : int or None
-        Threads for prediction. It may be changed.
+        The number of threads for prediction. It may be changed.
 
     Examples
     --------

@@ -7,17 +7,17 @@ from hiddenwood_adapters.aliases import Table, Values
 
 
 class Prefitted:
-    """It acts as scikit-learn's `FrozenEstimator` does. Its `BaseEstimator` is slow to import."""
+    """Acts as scikit-learn's `FrozenEstimator` does, without the slow import of its base class."""
 
     n_jobs: int | None
     _is_classifier: bool
 
     def fit(self, X: Table, y: Values | None = None, **ignored: Any) -> Self:
-        """Nothing: the model is fitted already. This lets it stand last in a `Pipeline`."""
+        """Do nothing, since the model is fitted already. This lets it end a `Pipeline`."""
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The one option that can still change: `n_jobs`."""
+        """Return the one option that can still change: `n_jobs`."""
         return {"n_jobs": self.n_jobs}
 
     def set_params(self, **params: Any) -> Self:

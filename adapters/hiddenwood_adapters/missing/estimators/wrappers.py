@@ -63,7 +63,7 @@ class _Expected(ExpectedMethods, BaseEstimator):
     def fit(
         self, X: TableOrFile, y: Values | Hashable, sample_weight: Values | None = None
     ) -> Self:
-        """Train a clone of the estimator, a density and, where X has gaps, new leaves.
+        """Train a clone of the estimator and a density; if X is incomplete, also refit the leaves.
 
         `y` has a target for each row, or is the name of X's column that holds them.
         """
@@ -100,7 +100,7 @@ class _Expected(ExpectedMethods, BaseEstimator):
         return self
 
     def to_native(self) -> Any:
-        """The trained estimator, with the final leaves. A classifier's labels are 0, 1, ..."""
+        """Return the trained estimator with the final leaves. Its classes are 0, 1, and so on."""
         if isinstance(self.predictor_, AveragingPredictor):
             return copy.deepcopy(self.predictor_.box.model)
         return self.model_.to_native()
@@ -160,18 +160,18 @@ class _Expected(ExpectedMethods, BaseEstimator):
 
 
 class ExpectedRegressor(RegressorMixin, _Expected):
-    """A tree regressor that learns from incomplete rows and answers them by expectation.
+    """A regressor that is trained on incomplete rows, and predicts by expected prediction.
 
-    On whole rows, `fit` trains the estimator as usual. Where rows have gaps, it holds some out
-    and chooses on them: between growing the trees on the rows as they are and on completions
-    drawn given the target, and among the ways to refit the leaves. Then it trains on all rows.
+    If no value is missing, `fit` trains the estimator as usual. Otherwise it makes two choices on
+    held-out rows: whether to train on the rows as they are or on multiple imputations that are
+    drawn given the target, and how to refit the leaf values. It then trains on all rows.
 
     Parameters
     ----------
     estimator : unfitted model or pipeline, optional
-        The default is scikit-learn's histogram gradient boosting. Only imported trees are refitted.
-        A booster that stops early gets a tenth of the rows to stop by.
-        Unless it is a pipeline, it gets a pandas table's text columns with the categorical dtype.
+        The default is scikit-learn's histogram gradient boosting. Only trees that can be imported
+        are refitted. A booster that stops early gets a tenth of the rows for validation. Unless the
+        estimator is a pipeline, it gets a pandas table's text columns with the categorical dtype.
     density, keep_default, n_jobs, progress
         As for `expect`.
     method, l2
@@ -182,10 +182,11 @@ class ExpectedRegressor(RegressorMixin, _Expected):
     Attributes
     ----------
     model_ : ExpectedModel
-        The estimator has its methods and its attributes, such as `density_` and `keep_default_`.
-        `adapt`, `calibrate` and `refit` return a new `ExpectedModel`.
+        The fitted model. Its methods and attributes, such as `density_` and `keep_default_`, are
+        available on the estimator too. `adapt`, `calibrate` and `refit` return a new
+        `ExpectedModel`.
     trained_on_ : {"rows", "completions"}
-        What the trees were grown on.
+        Whether the trees were grown on the rows as they are, or on imputed copies.
 
     Examples
     --------

@@ -31,10 +31,11 @@ def baseline(
     missing: float | None = None,
     random_state: int = 0,
 ) -> Callable[..., Floats]:
-    """A method that `evaluate` scores beside ours, for when it advises one.
+    """Fit one of the other methods that `evaluate` scores, for when it advises that method.
 
-    Returns a function from rows to a regressor's values, or to a classifier's probabilities in the
-    order of its classes. That takes their ``offset=`` too. It keeps X, and cannot be saved.
+    Returns a function from rows to a regressor's predictions, or to a classifier's probabilities in
+    the order of its classes. The function also takes the rows' ``offset=``. It keeps X in memory,
+    and cannot be saved.
 
     Parameters
     ----------
@@ -77,7 +78,7 @@ def baseline(
         further_names=problem.others,
     )
     if not isinstance(gaps, str):
-        gaps = [columns.names[place] for place in columns.places(gaps)]
+        gaps = [columns.names[column] for column in columns.indices_of(gaps)]
 
     def method_of(own: Methods) -> Method:
         return own.own if method == OWN else own.peer(method, gaps)

@@ -1,6 +1,6 @@
-"""`evaluate`: removing cells from test rows, and scoring each way of handling the gaps.
+"""`evaluate`: removing values from test rows, and scoring each way of handling them.
 
-`problem.py` reads the arguments, `methods.py` has the ways, `advice.py` chooses among them, and
+`problem.py` reads the arguments, `methods.py` has the methods, `advice.py` chooses among them, and
 `report.py` shows the result.
 """
 
@@ -60,12 +60,12 @@ def evaluate(
     random_state: Seed = 0,
     progress: bool = False,
 ) -> Evaluation:
-    """Measure what gaps cost a model, and find the way of handling them that costs least.
+    """Measure what missing values cost a model, and advise on how to handle them.
 
-    It scores the test rows' own gaps, the outage of each column, and gaps at random, each apart.
-    The model's own way with gaps, where it has one, is compared with expected prediction, with
-    `adapt`, four imputers, and a booster that is retrained on such gaps. A method that would give
-    up what the model was trained for is left out.
+    It scores three scenarios: the values that the test rows lack already, the loss of a whole
+    column, and values removed at random. In each, it compares the model's built-in handling, if it
+    has any, with expected prediction, `adapt`, four imputers and a retrained booster. A method is
+    left out if it would fit another target than the model does, such as a mean for a quantile.
 
     Parameters
     ----------
@@ -82,17 +82,17 @@ def evaluate(
         By default, the loss that the model was trained for. A Tweedie power or a quantile's level
         is the model's own, or else 1.5 or 0.5.
     sample_weight, offset : optional
-        As for `ExpectedModel.adapt`. Beside `test`, the name of a column in both tables, or a pair:
-        those of X, and those of the test rows. An offset needs a model, and `test`.
+        As for `ExpectedModel.adapt`. With `test`, give the name of a column in both tables, or a
+        pair: the numbers for X, and those for the test rows. An offset needs a model, and `test`.
     task : {"regression", "classification"}, optional
-        Without a model. By default, a target of text or of two values is a class.
+        Needed only without a model. By default, text or two distinct values mean classification.
     classes, missing
         As for `expect`. Classes need no names where the model's predictions show their order.
     trust_y : bool
         As for `ExpectedModel.adapt`.
     max_rows : int or None
         A larger X is sampled down, with a warning, as the imputers are slow. None uses every row.
-        Without `test`, rows that were not drawn still help to score the table's own gaps.
+        Without `test`, rows that were not drawn still help to score the first scenario.
     random_state : int or numpy Generator
     progress : bool
         Show a bar on standard error.

@@ -33,7 +33,8 @@ class Explanation:
     base_values : ndarray
         (rows,), or (rows, classes): the expected prediction when nothing is known.
     standard_errors : ndarray
-        Of `values`, from sampling; 0 where nothing was sampled. They leave out the density's error.
+        The sampling errors of `values`, or 0 if nothing was sampled. They leave out any error
+        of the density.
     adjustments : ndarray
         Shaped as `base_values`: what `adapt` or a model's quantile adds to the mean over a row's
         missing values, and else 0.
@@ -51,7 +52,10 @@ class Explanation:
     _others: pd.DataFrame = field(repr=False)  # the table's columns that the model does not read
 
     def importance(self) -> pd.Series:
-        """Each column's mean absolute value, largest first; with several outputs, their sum."""
+        """Return each column's mean absolute Shapley value, largest first.
+
+        With several outputs, these are summed. A missing value that is averaged over counts as 0.
+        """
         sizes = np.abs(self._by_output(self.values)[..., self._shown]).sum(axis=2)
         means = pd.Series(sizes.sum(axis=0) / max(len(sizes), 1), self.data.columns)
         return means.rename("importance").sort_values(ascending=False, kind="stable")
@@ -59,15 +63,15 @@ class Explanation:
     def plot(
         self, *, row: int | None = None, output: Any = None, path: PathLike | None = None
     ) -> "Figure":
-        """Draw every row's values, or one row's way from the base value to its prediction.
+        """Draw the Shapley values of all rows as a beeswarm, or those of one row as a waterfall.
 
         Parameters
         ----------
         row : int, optional
-            A position, from 0.
+            The position of the row to draw, from 0.
         output : class, or the position of an output, optional
-            By default, the second of two classes. Of more, a row shows its likeliest, and the
-            summary shows `importance`.
+            By default, the second of two classes. With more classes, a waterfall shows the row's
+            likeliest, and the summary is a bar chart of `importance`.
         path : path, optional
             Also save the figure, as PNG, SVG or PDF.
         """
@@ -99,9 +103,10 @@ class Explanation:
         return saved(figure, path)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each row: the table's other columns, the prediction, its base, and the values.
+        """Return a table of the predictions, base values and Shapley values, a row for each row.
 
-        Adjustments and standard errors are there unless all 0. Of two classes, it has the second.
+        It starts with the columns that the model does not read, such as ids. Adjustments and
+        standard errors are included unless all are 0. Of two classes, it shows the second.
         """
         added = []
         by_column = {"": self._by_output(self.values)}

@@ -135,20 +135,20 @@ class Columns:
         """The categories by name, with which a file is read. A column of numbers has none."""
         return {str(name): own or () for name, own in zip(self.names, self.categories, strict=True)}
 
-    def places(self, given: Collection[Hashable] | str | None) -> list[int]:
-        """The matrix's columns for some names, or for positions in the user's table.
+    def indices_of(self, given: Collection[Hashable] | str | None) -> list[int]:
+        """The matrix's column for each of some names, or positions in the user's table.
 
-        The results are positions in the matrix. A column that the model does not use is skipped.
+        A column that the model does not use is skipped.
         """
-        places = []
+        indices = []
         for name in [given] if isinstance(given, str) else given or ():
             if name not in self.inputs:
                 if not (isinstance(name, int | np.integer) and 0 <= name < len(self.inputs)):
                     raise unknown_name("column", name, self.inputs)
                 name = self.inputs[name]
             if name in self.names:
-                places.append(self.names.index(name))
-        return places
+                indices.append(self.names.index(name))
+        return indices
 
     def frame(self, table: Any) -> Frame:
         """A view of a table that is meant to have these columns."""

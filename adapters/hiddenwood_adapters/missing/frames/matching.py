@@ -100,7 +100,7 @@ def _named_columns(columns: Columns, unknown: Any) -> list[int]:
     names = [unknown] if isinstance(unknown, str) else [] if unknown is None else list(unknown)
     if any(isinstance(each, bool | np.bool_) for each in names):
         raise InputError("A mask for unknown must have the table's shape, (rows, columns).")
-    return columns.places(names)
+    return columns.indices_of(names)
 
 
 def _read_mask(columns: Columns, frame: Frame, places: list[int | None], unknown: Any) -> Bools:

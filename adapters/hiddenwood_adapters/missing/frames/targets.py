@@ -50,11 +50,7 @@ def checked_offsets(offset: Any, frame: Frame) -> Floats | None:
     """(rows,): the offsets, if any are given."""
     if offset is None:
         return None
-    offset = aligned(offset, frame.native, "offset")
-    try:
-        given = np.asarray(offset, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"offset must hold numbers: {error}.") from None
+    given = _numbers("offset", offset, frame)
     if given.shape not in ((), (frame.n_rows,), (frame.n_rows, 1)):
         raise InputError(f"X has {frame.n_rows} rows, but offset has the shape {given.shape}.")
     offsets = np.broadcast_to(given.ravel(), frame.n_rows)
@@ -67,11 +63,7 @@ def checked_weights(sample_weight: Any, frame: Frame) -> Floats:
     """(rows,): the weights; all 1 if none are given."""
     if sample_weight is None:
         return np.ones(frame.n_rows)
-    sample_weight = aligned(sample_weight, frame.native, "sample_weight")
-    try:
-        weights = np.asarray(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"sample_weight must hold numbers: {error}.") from None
+    weights = _numbers("sample_weight", sample_weight, frame)
     if weights.shape != (frame.n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError(
             f"sample_weight must hold {frame.n_rows} finite numbers, none of them negative."
@@ -81,3 +73,12 @@ def checked_weights(sample_weight: Any, frame: Frame) -> Floats:
             "Every sample_weight is zero. At least one weight must be a non-zero number."
         )
     return weights
+
+
+def _numbers(option: str, given: Any, frame: Frame) -> Floats:
+    """An option's values as floats, in the order of the table's rows."""
+    given = aligned(given, frame.native, option)
+    try:
+        return np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{option} must hold numbers: {error}.") from None

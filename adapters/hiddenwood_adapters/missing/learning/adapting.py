@@ -122,7 +122,7 @@ def _patterns(predictor: Predictor, like: Any) -> Bools:
     if isinstance(like, str) and (like in columns.inputs or not Path(like).expanduser().is_file()):
         like = [like]
     if not is_file(like) and are_columns(like):
-        patterns[0, columns.places(list(like))] = True
+        patterns[0, columns.indices_of(list(like))] = True
     else:
         with loaded(like, columns.states) as table:
             frame = columns.frame(table)

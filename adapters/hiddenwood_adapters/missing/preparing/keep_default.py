@@ -55,7 +55,7 @@ def kept_columns(
         with suppress(InputError):  # A model that refuses gaps has learned nothing from them.
             kept |= _informative(training, density, predict, is_classifier, {*untrained, *kept})
     else:
-        kept.update(training.columns.places(keep_default))
+        kept.update(training.columns.indices_of(keep_default))
     for place, column in training.column_at.items():
         if column in kept:
             _check_one_kind_of_gap(training, place)

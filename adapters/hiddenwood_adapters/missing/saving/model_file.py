@@ -34,9 +34,9 @@ _MAX_HEADER_BYTES = 10**8  # safetensors' own limit
 def save(model: ExpectedModel, path: PathLike) -> None:
     """Write a model from `expect`, or a fitted `ExpectedRegressor` or `ExpectedClassifier`.
 
-    The file holds the density and imported trees. Of the training values, it has only those that
-    are frequent or that the model tells apart. A model that is not imported is not in it: store
-    that in your own way, and hand it to `load`.
+    The file holds the density and any imported trees, without pickle. It has only those training
+    values that are frequent, or that the model tells apart. A model that was not imported is not in
+    the file: store it in your own way, and pass it to `load`.
 
     Examples
     --------
@@ -68,9 +68,10 @@ def load(source: Source, *, model: Model = None, n_jobs: int | None = None) -> E
     ----------
     source : path or file object
     model : fitted model, or path, optional
-        The one that `expect` was given; another is refused. It is needed unless `imported_`, and
-        otherwise only serves `to_native`.
+        The model that `expect` was given; any other is refused. It is required if its trees were
+        not imported. Otherwise only `to_native` needs it.
     n_jobs : int, optional
+        As for `expect`.
     """
     count_threads(n_jobs)
     with naming(source):

@@ -49,7 +49,7 @@ def within_range(
     low, high = _finite_ends(finite, known, ends, check_open_end)
     grid = _even_grid(low, high, is_whole=bool((finite % 1 == 0).all()))
     if not len(inside):
-        nearest = finite[np.abs(finite - grid[0]).argmin()]
+        nearest = finite[np.abs(finite - grid[len(grid) // 2]).argmin()]
         return _with_values_replaced(bins, {nearest: grid}, is_inside)
     owners = known[np.abs(grid[:, None] - known).argmin(axis=1)]
     parts = {value: grid[owners == value] for value in np.intersect1d(owners, inside[~is_fixed])}
@@ -106,4 +106,6 @@ def _with_values_replaced(bins: Bins, parts: dict[float, Floats], is_inside: Boo
         values[at] = parts[bins.values[at]]
         positions[at] = np.linspace(starts[at], starts[at + 1], len(values[at]) + 1)[1:]
     finer = replace(bins, values=np.concatenate(values), positions=np.concatenate(positions))
+    if np.array_equal(finer.values, bins.values):  # The density then keeps what it has cached.
+        finer = bins
     return Restriction(finer, np.repeat(is_inside | is_replaced, list(map(len, values))))
