@@ -15,6 +15,8 @@ _COARSE_DECIMALS = (4, 3)
 
 
 class Answers(NamedTuple):
+    """An oracle's reply as an array, with which rows are usable and why the others are not."""
+
     values: Floats  # (rows, target states); for a numeric outcome, (rows, 1)
     usable: Bools  # (rows,)
     fault: str  # what is wrong with the first row that is not usable

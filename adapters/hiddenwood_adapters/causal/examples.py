@@ -27,7 +27,7 @@ def draw_examples(
     inputs: Sequence[str] | None = None,
     random_state: Seed = 0,
 ) -> pd.DataFrame:
-    """`n` natural settings, to give a learner as examples or to test it on.
+    """Draw `n` natural settings, to give a learner as examples or to test it on.
 
     Each row moves inputs off their likeliest states at a rate of its own, from 2% to all of them.
     So the rows range from calm to everything wrong, whereas uniform ones trip nearly every fault

@@ -33,7 +33,7 @@ _WIDTH = 96  # of a line, as in the manual's code
 
 @dataclass(frozen=True)
 class Stretch:
-    """Where a term is `value` at the low end, and changes by `slope` for each unit from there."""
+    """A straight piece of a term, which starts at `value` and changes by `slope` for each unit."""
 
     low: _End
     high: _End
@@ -50,6 +50,8 @@ class Stretch:
 
 @dataclass(frozen=True)
 class NamedFormula:
+    """A formula with the names of its inputs and states. `str` gives its text."""
+
     formula: Formula
     inputs: Sequence[str]
     states: Sequence[Sequence[State]]  # of each input. Bands are known by their names.
@@ -196,7 +198,7 @@ class NamedFormula:
 
 
 def condition(name: str, states: Sequence[State], chosen: Sequence[int]) -> str:
-    """That a node is in one of the chosen states.
+    """The text of the condition that a node is in one of the chosen states.
 
     >>> condition("age", ["from_18_to_50", "from_51_to_90"], [1]), condition("x", "abc", [0, 2])
     ('age > 50', 'x is a or c')
@@ -274,7 +276,7 @@ def either(choices: Sequence[object]) -> str:
 
 
 def _number(value: float) -> str:
-    """To ten digits; or fewer, if the rest is as small as the error in a threshold's place."""
+    """A number's text, to ten digits. It has seven if the rest is a threshold's imprecision."""
     short = float(f"{value:.7g}")
     return f"{(short if math.isclose(short, value, rel_tol=3e-9) else value) + 0.0:.10g}"
 

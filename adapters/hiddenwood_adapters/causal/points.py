@@ -30,7 +30,7 @@ Pattern = list[int | list[int]]
 
 
 class Scale:
-    """The codes of one range."""
+    """Turns the values of one range into whole-number codes, and back."""
 
     def __init__(self, span: Range) -> None:
         self.span = span
@@ -39,7 +39,7 @@ class Scale:
         self.n_codes = round(span.ends[1] * 10.0**self._decimals) - self._first + 1
 
     def codes(self, numbers: Floats) -> Ints:
-        """`NO_MATCH` stands for what is outside the range, or is NaN."""
+        """The code of each number. It is `NO_MATCH` for a NaN, or a number outside the range."""
         # An end that was held as a float32 may have come back a little outside.
         ends = np.array(self.span.ends, dtype=float)
         for end, rounded in zip(ends, ends.astype(np.float32), strict=True):
@@ -49,7 +49,7 @@ class Scale:
         return np.where((units >= 0) & (units < self.n_codes), units, NO_MATCH).astype(np.int64)
 
     def numbers(self, codes: Ints) -> Floats:
-        """NaN stands for a gap."""
+        """The number of each code. It is NaN for a gap."""
         units = (codes + self._first).tolist()
         numbers = np.array([float(f"{each}e{-self._decimals}") for each in units])
         return np.where(codes == GAP, np.nan, numbers)
@@ -85,7 +85,7 @@ class PointCodec(Codec):
         return numbers.astype(np.int64) if is_whole else numbers
 
     def points(self, codes: Ints) -> Floats:
-        """From settings as codes. Columns for hidden nodes are dropped."""
+        """Turn coded settings into the toolkit's points. Columns for hidden nodes are dropped."""
         points = np.where(codes == GAP, np.nan, codes)[:, : len(self.inputs)]
         for name, scale in self.scales.items():
             points[:, self.inputs.index(name)] = scale.numbers(codes[:, self.inputs.index(name)])
@@ -138,7 +138,7 @@ class PointCodec(Codec):
         return named
 
     def boxes(self, patterns: Sequence[Pattern]) -> Floats:
-        """(patterns, 2, inputs): the least and the greatest point that each rules out."""
+        """The least and the greatest point that each exclusion rules out: (patterns, 2, inputs)."""
         ends = [[np.resize(entry, 2) for entry in pattern] for pattern in patterns]
         codes = np.array(ends, dtype=np.int64).reshape(-1, len(self.inputs), 2).mT
         boxes = self.points(codes.reshape(-1, len(self.inputs))).reshape(codes.shape)

@@ -115,7 +115,10 @@ class Response:
         return self.surfaces[0], not (state or self.codec.is_numeric)
 
     def predict(self, settings: Ints) -> Floats:
-        """(rows, 1) for a number, and else (rows, states). A gap follows its input's prior."""
+        """The mean outcomes (rows, 1), or the distributions (rows, states).
+
+        An input that is a gap is averaged over, under its prior.
+        """
         question = Sensitivity(self.means, self.codec.space, self._priors)
         return question.mean(self.codec.points(settings))
 
@@ -166,7 +169,7 @@ class Response:
         return math.sqrt(self.surfaces[0].joint(self.codec.points(served))[2].mean())
 
     def draws(self, state: int) -> Callable[[Floats], Floats]:
-        """`Surface.draws` of the number, or of the state's probability."""
+        """A function that gives the number or the state's probability, as `Surface.draws` does."""
         surface, is_other = self.surface_of(state)
 
         def function(points: Floats) -> Floats:
@@ -230,7 +233,7 @@ class Response:
 
     @cached_property
     def _leading(self) -> Surface:
-        """Of several states, the one that gains most from a wiring decides it."""
+        """The surface that decides the wiring: the one whose evidence gains most from a wiring."""
         return max(self.surfaces, key=lambda own: max(own.lead_of("tree"), own.lead_of("tables")))
 
     @cached_property

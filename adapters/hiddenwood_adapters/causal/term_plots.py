@@ -19,6 +19,8 @@ _COLOURS = (PALETTE[2], *PALETTE[:2], *PALETTE[3:])
 
 @dataclass(frozen=True)
 class Panel:
+    """One small plot, which shows what one input contributes to the formula."""
+
     title: str
     input: int
     terms: list[tuple[str, Term]]  # each with the case in which it holds, if it is one of several

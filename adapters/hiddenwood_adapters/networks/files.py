@@ -26,6 +26,8 @@ MAX_BYTES = 128 * MIB  # A file of this size is read within a minute and 6 GB.
 
 @dataclass(frozen=True)
 class Format:
+    """How one network format is recognised, read and written."""
+
     suffixes: tuple[str, ...]
     opening: str  # a regular expression for how a file starts, after any comments
     read: Callable[..., Nodes]

@@ -28,7 +28,10 @@ _ROW_SUM_SLACK = 0.02
 
 @dataclass(frozen=True)
 class Node:
-    """`table` is (table rows, states), with the first parent changing slowest."""
+    """A node's states, parents, conditional probability table and notes.
+
+    `table` is (table rows, states), with the first parent changing slowest.
+    """
 
     states: Sequence[State]
     parents: Sequence[str]
@@ -40,7 +43,7 @@ Nodes = Mapping[str, Node]  # a network: its nodes by their names
 
 
 def notes_of(network: DiscreteBayesianNetwork) -> Mapping[str, Notes]:
-    """By node, for those that have any."""
+    """The notes of each node of a pgmpy network that has any."""
     notes = {cpd.variable: getattr(cpd, "notes", None) for cpd in network.cpds}
     return {name: own for name, own in notes.items() if isinstance(own, Notes) and own}
 
@@ -114,7 +117,7 @@ def first_bad_row(table: Floats) -> int | None:
 
 
 def renormalised(table: Floats) -> Floats:
-    """With rows that sum to 1. A row that already does keeps its bits."""
+    """Scale each row to sum to 1. A row that already does stays exactly as it is."""
     totals = table.sum(axis=1, keepdims=True)
     return np.where(np.abs(totals - 1) > SUM_ROUNDING, table / totals, table)
 

@@ -22,7 +22,7 @@ _AVERAGED = (
 
 
 class NotedCPD(TabularCPD):  # type: ignore[misc]
-    """It computes as pgmpy's own. A row that is marked as unknown stays so wherever it moves."""
+    """A `TabularCPD` with notes. A row that is marked as unknown stays so wherever it moves."""
 
     notes = Notes()
 

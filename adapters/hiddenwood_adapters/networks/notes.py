@@ -47,7 +47,7 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Notes:
-    """One node's notes. They are false if there is nothing to note."""
+    """What is known of a node beside its numbers. It is false if there is nothing to note."""
 
     unknown: Unknown | None = None
     caveats: tuple[str, ...] = ()  # sentences, with ``{}`` where nodes' names go
@@ -62,7 +62,7 @@ class Notes:
         return self != Notes()
 
     def for_table(self, table: Floats) -> Notes:
-        """Without the mark on rows that were not given, once the user has given all of them."""
+        """These notes, without the mark on unknown rows if the user has since given them all."""
         if self.unknown is None or self.unknown.rows_in(table).any():
             return self
         return replace(self, unknown=None)

@@ -37,7 +37,7 @@ def on_state(states: Sequence[State]) -> int:
 
 
 def named_on_state(states: Sequence[State]) -> int | None:
-    """`on_state`, if there are two states and their names settle it. Otherwise None.
+    """The place of the state that means on, or None unless two states' names settle it.
 
     >>> [named_on_state(each.split()) for each in ("stuck ok", "0 1", "leaking tight", "1 2")]
     [0, 1, None, None]

@@ -53,7 +53,7 @@ class Program:
 
 
 def news2(*, both_scales: bool = False) -> Program:
-    """With `both_scales`, a further input chooses the scale of oxygen saturation."""
+    """The NEWS2 early warning score. With `both_scales`, an input chooses the oxygen scale."""
     # For each measurement: its range, the first value of each band but the lowest, and the points.
     charts: dict[str, tuple[hw.Range, list[float], list[int]]] = {
         "respiration": (hw.Range(4, 40, step=1), [9, 12, 21, 25], [3, 1, 0, 2, 3]),

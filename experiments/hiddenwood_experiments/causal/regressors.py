@@ -51,7 +51,7 @@ class ByInput(Matern):  # type: ignore[misc]
 
 
 def gaussian_process(owners: Ints, seed: int, *, nu: float, restarts: int = 2) -> Any:
-    """With `nu` infinite, its kernel is the squared exponential."""
+    """A Gaussian process with Matérn's kernel, or the squared exponential if `nu` is infinite."""
     scales = ByInput(np.full(owners.max() + 1, 2.0), (0.05, 1000), nu, tuple(owners.tolist()))
     kernel = ConstantKernel(1, (1e-3, 1e3)) * scales + WhiteKernel(0.05, (1e-6, 10))
     return GaussianProcessRegressor(

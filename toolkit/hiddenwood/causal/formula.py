@@ -35,7 +35,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Sum:
-    """With no parts, this is a constant."""
+    """A constant plus its parts. With no parts, it is just the constant."""
 
     constant: float
     parts: tuple[Number, ...] = ()
@@ -46,6 +46,8 @@ class Sum:
 
 @dataclass(frozen=True)
 class Product:
+    """A constant times its parts, no two of which read the same input."""
+
     constant: float
     parts: tuple[Number, ...]
 
@@ -70,13 +72,13 @@ Number: TypeAlias = Term | Sum | Product | Cases
 
 @dataclass(frozen=True)
 class Rule:
-    """It applies where each of some inputs is in one of its allowed states."""
+    """A label, for the cells in which each of some inputs is in one of its allowed states."""
 
     allowed: Mapping[int, tuple[bool, ...]]  # by input, a flag for each state
     label: int
 
     def applies(self, cells: Ints) -> Bools:
-        """`cells` has a state for each input: (rows, inputs)."""
+        """Whether the rule applies in each cell. `cells` is (rows, inputs)."""
         flags = [np.array(allowed)[cells[:, node]] for node, allowed in self.allowed.items()]
         return np.asarray(np.all(flags, axis=0))
 

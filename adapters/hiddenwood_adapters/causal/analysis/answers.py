@@ -57,18 +57,21 @@ class Answers:
 
     @property
     def probability(self) -> float:
-        """Of the state, when each input follows its prior. It is exact."""
+        """The exact probability of the target's state, when each input follows its prior."""
         self._check_mean("The probability", self._coded("", {}))
         return self._response.mean
 
     @property
     def mean(self) -> float | None:
-        """Of a numeric outcome; else None. Without a prior, an input's states count alike."""
+        """The mean of a numeric outcome, or None if the outcome has states.
+
+        Where an input has no prior, its states are taken to be equally likely.
+        """
         return self._as_value(self.probability) if self._is_numeric else None
 
     @property
     def priors(self) -> dict[str, dict[State, float]]:
-        """The probability of each state, for the inputs that have a prior."""
+        """For each input that has a prior, the probability of each of its states."""
         return {
             name: dict(zip(self.structure.states[name], prior.tolist(), strict=True))
             for name, prior in zip(self.structure.inputs, self._net.priors, strict=True)
@@ -77,7 +80,7 @@ class Answers:
 
     @property
     def labels(self) -> dict[str, str]:
-        """What each node stands for, where its Open-PSA file has a label for it."""
+        """The description of each node that has a ``<label>`` in its Open-PSA file."""
         return dict(self._question.labels)
 
     @property
@@ -91,7 +94,7 @@ class Answers:
         return {name: states[name][self._on[name]] for name in states if name in self._on}
 
     def importance(self) -> pd.DataFrame:
-        """A row for each input, the largest total effect first.
+        """A table of how much each input matters, with the largest total effect first.
 
         `total_effect` is the total Sobol index: the share of the variance of the state's
         probability that the input has a part in. If it had to be sampled, there is a column
@@ -220,9 +223,10 @@ class Answers:
         return found
 
     def value_at(self, setting: Mapping[str, Any]) -> float:
-        """The state's probability, or a numeric outcome's mean, with these inputs held.
+        """The state's probability, or a numeric outcome's mean, under an intervention.
 
-        Any others follow their priors.
+        `setting` maps some inputs to the values that they are set to. All others follow their
+        priors.
         """
         held = self._coded("setting", setting)
         for node, mix in self._mixes(setting).items():
@@ -233,7 +237,10 @@ class Answers:
         return self._as_value(self._response.given(held))
 
     def gates(self) -> pd.Series:
-        """By node, from the target down: "OR", "2-of-3", "nearly AND", or its rules in words."""
+        """The function of each latent variable and of the target, from the target down.
+
+        It is a name such as "OR", "2-of-3" or "nearly AND", or else the table's rules in words.
+        """
         on = None if self._is_numeric else self._places
         words = in_words(self.structure, self._net, self._named_gates, on, self._unclear_gates)
         for place, name in enumerate([*self.structure.hidden, self.target]):
@@ -259,7 +266,7 @@ class Answers:
 
     @cached_property
     def _formula(self) -> NamedFormula | None:
-        """The one with terms to draw. A file keeps only the text of a decision's."""
+        """The formula with terms that can be drawn, if any. A file keeps only a decision's text."""
         question = self._question
         if question.formula or self._noted_kind or self._open_tables.names:
             return question.formula
@@ -351,13 +358,16 @@ class Answers:
 
     @cached_property
     def _places(self) -> list[int]:
-        """`_on` for every node in turn. Where it is not known, no answer may rest on the entry."""
+        """The place of the on state for every node in turn.
+
+        Where `_on` does not know it, the entry is a guess, on which no answer may rest.
+        """
         pairs = zip(self.structure.nodes, on_states(self.structure), strict=True)
         return [self._on.get(name, otherwise) for name, otherwise in pairs]
 
     @cached_property
     def _unclear_gates(self) -> set[int]:
-        """Those that could be an AND or an OR, according to which state of a node means on."""
+        """The gates that could be an AND or an OR, depending on which state of a node means on."""
         names, wiring = self.structure.nodes, self.structure.wiring
         unclear = {
             node

@@ -15,7 +15,10 @@ from hiddenwood_adapters.networks.unknown_rows import refusal
 
 
 class OpenTables:
-    """`gates` are the nodes that have parents, and `net` has the priors of the analysis."""
+    """Refuses a question if its answer depends on a row of a table that was not given.
+
+    `gates` are the nodes that have parents, and `net` has the priors of the analysis.
+    """
 
     def __init__(self, structure: Structure, gates: Nodes, net: BayesNet) -> None:
         self._structure, self._gates, self._priors = structure, gates, net.priors

@@ -35,6 +35,8 @@ _OVER_THE_GRID = "The mean and the effects are over the grid: every state of the
 
 @dataclass(frozen=True)
 class Question:
+    """The checked arguments of `analyze`, with the network in the toolkit's numbered form."""
+
     structure: Structure
     net: BayesNet  # The inputs that have no prior are uniform here.
     # The numbers come from this. It is `net`, unless a learner's tables only approximate its model.
@@ -141,7 +143,7 @@ def _uniform(root: Node) -> Floats:
 
 
 def _known_priors(structure: Structure, roots: Nodes, priors: Any) -> dict[str, Any]:
-    """Those of the network, and those that the caller's `priors` add or replace."""
+    """The network's priors, with those that the caller's `priors` add or replace."""
     if not isinstance(priors, str):
         states = {name: structure.states[name] for name in structure.inputs}
         return {**structure.priors, **checked_priors(priors, states)}
@@ -154,7 +156,7 @@ def _known_priors(structure: Structure, roots: Nodes, priors: Any) -> dict[str, 
 
 
 def _frequencies(roots: Nodes) -> dict[str, Floats]:
-    """Of the inputs that have no prior, but that a learner saw in examples."""
+    """The frequencies among a learner's examples, for the inputs that have no prior."""
     return {
         name: node.table[0]
         for name, node in roots.items()

@@ -28,7 +28,7 @@ _PAIRED_INPUTS = 20  # Only so many of the most important inputs are paired, in 
 
 @dataclass(frozen=True)
 class Posteriors:
-    """What a study or a learner hands over. A state is given by its place."""
+    """What an analysis needs from a study's fit. States are given by their places."""
 
     codec: PointCodec
     draws: Callable[[int], Sequence[Callable[[Floats], Floats]]]  # as `Sensitivity` takes them
@@ -49,14 +49,20 @@ class TrialAnalysis(Analysis):
     def interval(
         self, setting: Mapping[str, Any] | None = None, *, level: float = 0.9
     ) -> tuple[float, float]:
-        """Bounds on `value_at` a setting, such as the best; without one, on the overall value."""
+        """A credible interval for `value_at` a setting, such as the best one.
+
+        Without a setting, it is for the overall `mean` or `probability`. It returns (low, high).
+        """
         value, held = self.value_at(setting or {}), self._point("setting", setting)[None]
         drawn = [each.mean(held) for each in self._sensitivities]
         low, high = self._bounds(np.array([value]), drawn, level, self._limits)[:, 0].tolist()
         return low, high
 
     def importance(self, *, level: float = 0.9) -> pd.DataFrame:
-        """As for a network. The columns `low` and `high` bound the first column."""
+        """The table of `Analysis.importance`, with an interval for its first column.
+
+        The interval's ends are in the columns `low` and `high`.
+        """
         table = self._estimated_importance()
         order = [self._codec.place(name) for name in table.index]
         drawn = [each[order] for each in self._total_effects]
@@ -66,7 +72,7 @@ class TrialAnalysis(Analysis):
         return table
 
     def effects(self, *, level: float = 0.9) -> pd.DataFrame:
-        """A row for each state of each `input`, or for seven values of a range.
+        """The main effects: a row for each state of each `input`, or for seven values of a range.
 
         Its `effect` is by how much holding the input there moves the mean, with a `low` and a
         `high` bound. The most important inputs come first.
@@ -82,7 +88,7 @@ class TrialAnalysis(Analysis):
         return by_rank.reset_index(drop=True)
 
     def interactions(self, *, level: float = 0.9) -> pd.DataFrame:
-        """A row for each pair of inputs, `first` and `second`, the strongest first.
+        """The interactions: a row for each pair of inputs, `first` and `second`, strongest first.
 
         Its `share` is that of the variance which lies in terms that hold both inputs, with a `low`
         and a `high` bound. It is 0 if their effects simply add. Of more than 20 inputs, only the
@@ -125,7 +131,7 @@ class TrialAnalysis(Analysis):
     def _bounds(
         self, estimates: Floats, drawn: Sequence[Floats], level: float, limits: tuple[float, float]
     ) -> Floats:
-        """(2, answers), from each posterior's (answers, versions).
+        """The low and high bounds (2, answers), from each posterior's draws (answers, versions).
 
         The versions may be averages over a sample of settings, where the `estimates` are exact. The
         first version shows the error of that sample, which is taken out.
@@ -162,7 +168,7 @@ class TrialAnalysis(Analysis):
 
 
 class SurfaceAnalysis(TrialAnalysis):
-    """Its numbers come from a response surface, of which the network is only the nearest copy."""
+    """The analysis of a response surface. It answers from the surface, not from its network."""
 
     @property
     def probability(self) -> float:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class Learner:
-    """A fit gives two models, which are usually the same.
+    """The base of all learners. A fit gives two models, which are usually the same.
 
     `function_` makes the predictions, and `_net` has valid tables in the wiring of `structure_`.
     They differ where no valid tables were found that match the function exactly.

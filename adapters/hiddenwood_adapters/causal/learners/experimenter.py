@@ -29,6 +29,8 @@ _START_AGAIN = "If the system changed during the work, start again."
 
 
 class Experimenter(Learner):
+    """The base of the learners that run experiments by calling an oracle."""
+
     _log_dtype: Any = None  # of the settings in the log, if they are not codes
 
     def _examples(self, examples: Settings | None) -> Ints:

@@ -39,7 +39,7 @@ _FAR_WORSE = 10  # A start that ends so far below the best, in log-likelihood, i
 
 
 class LatentLearner(Learner):
-    """Fits the hidden tables to given settings and outcomes, as a Pyro model.
+    """Learns the latent variables' tables from settings and outcomes in hand, with Pyro.
 
     The likelihood has local optima, more so in deep trees. The best of several starts is kept.
 
@@ -165,7 +165,10 @@ class LatentLearner(Learner):
     def predict_interval(
         self, settings: Settings, *, level: float = 0.9, of: Of = "prediction"
     ) -> tuple[Floats, Floats]:
-        """As `Study.predict_interval`. For tables, it needs ``method="nuts"``."""
+        """Low and high bounds on the predictions, as `Study.predict_interval` gives them.
+
+        Unless the model is a response surface, it must have been fitted with ``method="nuts"``.
+        """
         level, _ = check_interval(self.structure, level, of)
         self._fitted()
         if self._draws is None:
@@ -295,7 +298,7 @@ class SurfaceLearner(LatentLearner):
 
     @property
     def gates_(self) -> dict[str, str]:
-        """None is named, since the predictions come from more than the tables."""
+        """Always empty, since the predictions average several models and not only tables."""
         return {}
 
     @property

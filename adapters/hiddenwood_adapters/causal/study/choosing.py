@@ -54,7 +54,7 @@ class Limits:
         return any(trial.failed for trial in self.trials)
 
     def region(self, held: Floats, risk: float = _SAFE) -> Region:
-        """Without the settings whose chance of failing is above the `risk`."""
+        """The settings that are not excluded, and whose chance of failing is at most `risk`."""
 
         def fails(points: Floats) -> Bools:
             return self._failures.mean(points) > risk
@@ -77,6 +77,8 @@ def settings_of(codec: PointCodec, trials: Sequence[Trial]) -> Ints:
 
 @dataclass(frozen=True)
 class Chooser:
+    """Chooses the settings of one plate, from a study's fit and what can be run."""
+
     fit: Fit
     limits: Limits
     sign: int  # 1 or -1 to look for the highest or the lowest outcome, and 0 to learn
@@ -84,7 +86,7 @@ class Chooser:
     rng: np.random.Generator
 
     def settings(self, n_trials: int, same: Sequence[int]) -> Ints:
-        """The inputs in the places `same` keep one value.
+        """The settings of the next trials. The inputs in the places `same` keep one value.
 
         To learn, that is the value of the most useful single trial. In a search, that trial may be
         a long shot which is not worth a whole plate, so it is the most typical of a free plate's.
@@ -123,7 +125,7 @@ class Chooser:
         return chosen
 
     def _for_a_surface(self, n_trials: int, held: Floats, awaited: Ints) -> Ints:
-        """First come the settings of suspect outcomes, whose replicate will settle them."""
+        """Choose trials by `surface.design`, after one replicate of each suspect outcome."""
         fit, codec = self.fit, self.limits.codec
         times = Counter(tuple(t.setting) for t in self.limits.trials if not t.cancelled)
         again = codec.points(
@@ -156,6 +158,7 @@ class Chooser:
     def _for_tables(
         self, fit: TableFit, n_trials: int, held: Floats, awaited: Ints, is_steered: bool
     ) -> Ints:
+        """Choose the trials that tell most about the tables, or at first a balanced design."""
         wiring, patterns = fit.structure.wiring, self.limits.patterns
         for place in np.flatnonzero(~np.isnan(held)):  # To hold a state is to exclude the others.
             for state in {*range(wiring.n_states[place])} - {held[place]}:

@@ -18,6 +18,8 @@ _ROW_NUMBERS = f"{UNNAMED}0"  # pandas saves its index there, which sorting chan
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """A setting with its outcome and its details."""
+
     setting: list[int]  # each input's code, or `GAP`
     outcome: Outcome | None  # None while it is still to come
     measured: list[int] | None = None  # each hidden node's code or `GAP`, if any was measured

@@ -21,7 +21,7 @@ RECORDS_LEVEL, _DOUBT = 0.05, 0.25
 
 @dataclass(frozen=True)
 class Fit(ABC):
-    """Each part is worked out when it is first asked for."""
+    """A model of a study's trials. Each part is worked out when it is first asked for."""
 
     structure: Structure
     trials: Sequence[Trial]  # that were told
@@ -40,7 +40,7 @@ class Fit(ABC):
 
     @property
     def suspects(self) -> list[Trial]:
-        """Those whose outcomes may be slips. A state cannot be told from one."""
+        """The trials whose numbers may be typing errors. An outcome with states has none."""
         return []
 
     @property
@@ -68,7 +68,7 @@ class Fit(ABC):
     @property
     @abstractmethod
     def records_p_value(self) -> float | None:
-        """That of records and designed rows following one model. None unless there are both."""
+        """The p-value of records and designed rows following one model, if there are both."""
 
     @property
     @abstractmethod
@@ -88,16 +88,16 @@ class Fit(ABC):
     @property
     @abstractmethod
     def error(self) -> float:
-        """`Status.error`."""
+        """The estimated error of the predictions, as `Status` defines it."""
 
     @property
     @abstractmethod
     def error_if_biased(self) -> float:
-        """`Status.error_if_biased`, for a fit that uses records."""
+        """The error that the designed rows alone support, for a fit that also uses records."""
 
     @abstractmethod
     def predict(self, settings: Ints) -> Floats:
-        """(rows, states), or (rows, 1) for a number."""
+        """The target's distributions (rows, states), or a numeric outcome's means (rows, 1)."""
 
     @abstractmethod
     def interval(self, settings: Ints, level: float, *, of_outcome: bool = False) -> Floats:

@@ -17,7 +17,7 @@ from hiddenwood_adapters.causal.study.store import Trial
 
 
 def batch_of(call: TellCall, listed: Sequence[Trial]) -> str | None:
-    """On the sheet of one plate, the rows join that plate's batch. Otherwise the sheet names it."""
+    """The batch for rows without ids: that of the sheet's one plate, or else the sheet's name."""
     naming, asked = call.naming, [trial for trial in listed if trial.batch is None]
     if not naming.file or len({call.plates.of(trial) for trial in asked}) != 1:
         return naming.name
@@ -112,7 +112,7 @@ def _check_none_is_gone(
 
 
 def _check_no_id_cleared(call: TellCall, listed: Sequence[Trial], name: str | None) -> None:
-    """If a told plate comes again with an id fewer, a new row may be that trial."""
+    """Refuse a told plate that lacks one of its ids, since a new row may be that very trial."""
     plates = {call.plates.of(trial) for trial in listed if trial.is_told}
     for trial in call.told:
         if trial.batch is None and call.plates.of(trial) in plates:

@@ -24,6 +24,8 @@ _SIGNS = {"learn": 0, "max": 1, "min": -1}
 
 
 class Aim(NamedTuple):
+    """What a study's trials are chosen for."""
+
     goal: str = "learn"
     state: int | None = None  # the place of the state whose probability "max" or "min" is about
 
@@ -34,6 +36,8 @@ class Aim(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a study was set up with, as it is read back from the store."""
+
     structure: Structure
     examples: Ints
     aim: Aim
@@ -42,7 +46,7 @@ class Plan:
 
 
 def checked_aim(structure: Structure, goal: str | None, state: State | None) -> Aim | None:
-    """None if no goal was given."""
+    """Check the arguments `goal` and `state` of a study. Returns None if no goal was given."""
     if goal not in (None, *_SIGNS):
         raise InputError(f"goal must be 'learn', 'max' or 'min'; got {goal!r}.")
     if goal in (None, "learn") or structure.is_numeric:

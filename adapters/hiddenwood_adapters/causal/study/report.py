@@ -39,7 +39,10 @@ def write_report(
     sign: int,
     path: PathLike,
 ) -> None:
-    """`analyze` takes a state, or None for the one to report on. `sign` is that of the goal."""
+    """Write a study's page, which opens with the best setting if there is a goal.
+
+    `analyze` takes a state, or None for the one to report on. `sign` is that of the goal.
+    """
     structure, analysis = fit.structure, analyze(None)
     best = trial_report.best_setting(analysis, {}, is_in_lead=bool(sign))
     try:

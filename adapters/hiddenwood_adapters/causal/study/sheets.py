@@ -46,7 +46,7 @@ class Entry(Row):
         return not (self.is_told or self.measured or self.own)
 
     def without_label(self, batch: str | None) -> "Entry":
-        """Without the cell in which an export has put the name of its trial's batch."""
+        """This row without the cell in which an export has put the name of its trial's batch."""
         own = {
             name: cell
             for name, cell in (self.own or {}).items()
@@ -57,6 +57,8 @@ class Entry(Row):
 
 @dataclass(frozen=True)
 class Sheet:
+    """The rows of a sheet that hold trials, as they were read and checked."""
+
     frame: pd.DataFrame  # the rows of the entries, from which a refusal takes their lines
     entries: list[Entry]
     n_notes: int  # rows that were passed over

@@ -20,7 +20,7 @@ _IMPLAUSIBLE = 1000  # A test that needs a larger odds ratio to notice anything 
 
 @dataclass(frozen=True)
 class Status:
-    """Where a study stands.
+    """How accurate a study's predictions are, and what its trials say of its assumptions.
 
     Attributes
     ----------
@@ -107,7 +107,10 @@ class Status:
 def status_of(
     fit: Fit, n_pending: int, n_failed: int, wanted: float | None, runnable: Ints
 ) -> Status:
-    """`wanted` is the error to reach, and `runnable` a sample of settings that can be tried."""
+    """Work out a fit's `Status`.
+
+    `wanted` is the error to reach, and `runnable` a sample of settings that can be tried.
+    """
     if not fit.trials:
         return Status(0, n_pending, math.nan, None, 1.0, n_failed=n_failed)
     uses_records = fit.trusts_records and len(fit.designed_trials) < len(fit.trials)

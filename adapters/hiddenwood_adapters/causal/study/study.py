@@ -138,7 +138,10 @@ class Study:
 
     @property
     def structure_(self) -> Structure:
-        """The wiring that was given; or else the one that the trials support, which may be flat."""
+        """The wiring that was given, or else the one that the trials support.
+
+        If the trials support no latent variable, every input is a parent of the target.
+        """
         return self._fit().supported
 
     @property
@@ -252,9 +255,10 @@ class Study:
         return self._give_up([] if trials is None else trials, failed=True)
 
     def batches(self) -> pd.DataFrame:
-        """By name, the batches that were told: their `rows` and `outcomes`.
+        """A table of the batches that were told, indexed by their names.
 
-        `records` counts the rows that are old records, and `observed` is true if all are.
+        `rows` and `outcomes` count what each holds. `records` counts its rows that are old records,
+        and `observed` is true if all of them are.
         """
         return listing.batches_of(self._store.trials())
 
@@ -281,16 +285,16 @@ class Study:
 
     @property
     def exclusions(self) -> list[dict[str, Any]]:
-        """All that `exclude` has ruled out."""
+        """Each combination of states that `exclude` has ruled out."""
         return [*map(self._codec.named, self._patterns())]
 
     @property
     def n_trials(self) -> int:
-        """The outcomes told so far."""
+        """The number of outcomes told so far, including those of old records."""
         return sum(trial.n_outcomes for trial in self._store.trials())
 
     def trials(self) -> pd.DataFrame:
-        """Every trial, pending ones too, with its batch, its measurements and your own columns.
+        """A table of all trials, told or pending, with their batches and your own columns.
 
         Where a row has several outcomes, counts are added.
         """
@@ -304,7 +308,7 @@ class Study:
         write_table(self.trials().reset_index(allow_duplicates=True), path)
 
     def predict(self, settings: Settings) -> Any:
-        """The mean of a numeric outcome at each setting; or else the likeliest state."""
+        """Predict the mean of a numeric outcome at each setting, or else the likeliest state."""
         predicted = self._fit().predict(self._encoded(settings))
         if self.structure.is_numeric:
             return predicted[:, 0]
@@ -335,10 +339,11 @@ class Study:
         return low, high
 
     def network(self) -> Network:
-        """The fit as a pgmpy network. The tables in `undetermined` are one choice among many.
+        """The fitted model as a pgmpy network.
 
-        That of a response surface is only near to `predict`. Its caveats say how near, and so does
-        ``status().network_error``.
+        The tables of the nodes in `undetermined` are one choice among many that predict alike. For
+        a response surface, the network only approximates `predict`; ``status().network_error`` says
+        how closely.
         """
         fit = self._fit()
         structure, net, ends = fit.network
@@ -356,7 +361,7 @@ class Study:
         )
 
     def pyro_model(self) -> Any:
-        """The model of the outcomes told so far, as `LatentLearner.pyro_model` gives it."""
+        """The Pyro model of the outcomes told so far; see `LatentLearner.pyro_model`."""
         from hiddenwood_adapters.causal.pyro_model import TreeModel
         from hiddenwood_adapters.causal.pyro_surface import SurfaceModel
 
@@ -367,7 +372,7 @@ class Study:
 
     @property
     def undetermined(self) -> dict[str, str]:
-        """The hidden nodes whose tables no number of trials determines, each with the reason."""
+        """The latent variables whose tables are not identifiable, each with the reason."""
         return self._fit().doubts
 
     @property
@@ -376,7 +381,11 @@ class Study:
         return priors_from(self.structure, len(self._plan.examples))
 
     def status(self, *, wanted_error: float | None = None) -> Status:
-        """The estimated error, the trials that `wanted_error` needs, and tests of the model."""
+        """Estimate the error of the predictions, and test the wiring and the old records.
+
+        With `wanted_error`, it also estimates how many more trials reach that error. For a numeric
+        outcome, that is in the outcome's unit. `Status.summary` puts the result in words.
+        """
         if wanted_error is not None and not self.structure.is_numeric:
             check_share("wanted_error", wanted_error)
         elif not (wanted_error is None or (isinstance(wanted_error, Real) and wanted_error > 0)):
@@ -402,7 +411,7 @@ class Study:
         return pd.DataFrame(points, columns=["trials", "error"])
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
-        """Draw the tree and, once there are outcomes, its fit. With `path`, also save it."""
+        """Draw the wiring and, once there are outcomes, its tables. With `path`, also save it."""
         check_distinct(path, self._store.path)
         if not self.n_trials:
             return self.structure.plot(path=path)
@@ -457,7 +466,7 @@ class Study:
         return f"<Study of {self.structure.target!r}: {self.n_trials} trials>"
 
     def _repr_html_(self) -> str:
-        """Only what is on record, since a fit can take long."""
+        """A notebook's summary. It shows only what is stored, since a fit can take long."""
         facts = {
             "inputs": self.structure.inputs,
             "hidden": self.structure.hidden,

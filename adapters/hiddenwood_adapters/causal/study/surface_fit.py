@@ -29,16 +29,18 @@ _SLIP_RATE = 0.01  # By judgement, one typed number in a hundred is a slip.
 
 @dataclass(frozen=True)
 class SurfaceFit(Fit):
+    """Chooses among fits of a `Response` with and without old records and suspect outcomes."""
+
     objective: Objective = closed_form
 
     @property
     def response(self) -> Response:
-        """Without the observed records, if the trials contradict them."""
+        """The fit that predicts. It leaves out the old records if the trials contradict them."""
         return self._of_all if self.trusts_records else self._of_designed
 
     @property
     def responses(self) -> list[Response]:
-        """Those that an interval must cover."""
+        """The fits whose intervals a reported interval must cover. The first is `response`."""
         with_suspects = [self._of_told] if self.suspects else []
         return [self.response, *with_suspects, *([self._of_designed] if self.uses_both else [])]
 

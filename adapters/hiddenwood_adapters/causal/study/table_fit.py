@@ -37,6 +37,8 @@ _DRAWS_A_CHAIN = 50  # behind an analysis, which evaluates each at many thousand
 
 @dataclass(frozen=True)
 class TableFit(Fit):
+    """The posterior of the wiring's conditional probability tables, and its diagnostics."""
+
     @property
     def data(self) -> Observations:
         """What the fit rests on: without the observed records, if the trials contradict them."""
@@ -66,7 +68,7 @@ class TableFit(Fit):
 
     @cached_property
     def posteriors(self) -> list[Posterior]:
-        """Those that an interval must cover: the fit's, and that of the designed rows alone."""
+        """The posteriors that an interval must cover: with old records, and without them."""
         if not self.uses_both:
             return [self.posterior]
         return [self.posterior, replace(self, trials=self.designed_trials, store=None).posterior]

@@ -24,7 +24,9 @@ _MISLEADING = re.compile(r"[/(<>&]|-(?=-)|(?<=node) ")
 
 
 def as_comments(nodes: Nodes, comment: str, with_states: Iterable[str] = ()) -> Iterator[str]:
-    """`comment` is the format's spelling of one, with ``{}`` for its text.
+    """Yield a comment for each node that has notes.
+
+    `comment` is the format's spelling of a comment, with ``{}`` for its text.
 
     The nodes in `with_states` also get the names of their states, for a format that holds none.
     """

@@ -297,7 +297,7 @@ def unsupported(name: str, kind: str, line: int) -> InputError:
 
 
 def _is_blank(table: Floats) -> Bools:
-    """By row. Programs write zeros or NaN where the parents' states cannot occur."""
+    """Which rows are blank. Programs write zeros or NaN where the parents' states cannot occur."""
     return np.asarray(((table == 0) | np.isnan(table)).all(axis=1))
 
 

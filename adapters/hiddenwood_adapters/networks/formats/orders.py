@@ -11,7 +11,10 @@ from hiddenwood.arrays import Floats
 
 @dataclass(frozen=True)
 class Order:
-    """By default, the node's own state changes fastest, and its first parent slowest."""
+    """The order of a table's numbers in a file.
+
+    By default, the node's own state changes fastest, and its first parent slowest.
+    """
 
     description: str  # for messages
     state_slowest: bool = False

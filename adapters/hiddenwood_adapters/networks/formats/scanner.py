@@ -85,7 +85,10 @@ class Span:
 
 
 def _as_numbers(text: str) -> Floats | None:
-    """None if the text holds anything else. numpy alone would also take ``1_0`` and ``inf``."""
+    """The numbers in a text, or None if it holds anything else.
+
+    numpy alone would also take ``1_0`` and ``inf``.
+    """
     if not _NUMBERS.fullmatch(text):
         if not _NUMBERS.fullmatch(_NO_NUMBER.sub("", text)):
             return None

@@ -30,6 +30,8 @@ _TREES_A_SEED = 4  # Generated fault trees and programs vary much, so more of th
 
 
 class Part(StrEnum):
+    """The parts of the benchmark, by the headings of their tables."""
+
     TREES = "Trees"
     ROUNDED = "Trees with rounded answers"
     BUNDLED = "Targets in pgmpy's networks"

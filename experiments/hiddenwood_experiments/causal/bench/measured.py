@@ -204,7 +204,7 @@ def _by_upper_bound(grid: Grid, tried: list[int], seed: int) -> list[int]:
 
 
 def _by_optuna(grid: Grid, seed: int) -> list[int]:
-    """Nothing, if Optuna is not installed."""
+    """The rows that Optuna's TPE sampler tries, or none if Optuna is not installed."""
     try:
         import optuna
     except ImportError:
@@ -225,7 +225,7 @@ def _by_optuna(grid: Grid, seed: int) -> list[int]:
 
 
 def speed(n_inputs: int, n_trials: int) -> Measurements:
-    """`ask(24)` without a wiring, on Friedman's function of five ranges among many."""
+    """Time `ask(24)` without a wiring, on Friedman's function of five ranges among many."""
     rng, names = seeded("speed"), [f"x{number}" for number in range(n_inputs)]
     x = rng.random((n_trials, n_inputs)).round(3)
     outcomes = _FUNCTIONS["Friedman"][1](x.T) + rng.normal(0, 0.2, n_trials)

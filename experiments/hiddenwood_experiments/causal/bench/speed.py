@@ -47,7 +47,7 @@ def _oracle(n_settings: int = 1000) -> dict[str, Any]:
 
 
 def _frugal(n_inputs: int) -> Measurements:
-    """Against a quarter of the inputs. The settings asked then hold 16 times as many cells."""
+    """Time FrugalExp beside a quarter of the inputs, whose settings hold 16 times fewer cells."""
 
     def learning(size: int) -> Any:
         system = sensitive_tree(size, seeded(size))

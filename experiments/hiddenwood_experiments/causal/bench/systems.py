@@ -54,7 +54,7 @@ class Benchmarked:
 
 
 def generated(family: str, least: int, most: int = 0) -> Benchmarked:
-    """With `least` inputs, or any number from there to `most`."""
+    """A random family of systems, each with `least` inputs or any number from there to `most`."""
     return Benchmarked(family, family, range(least, max(least, most) + 1))
 
 

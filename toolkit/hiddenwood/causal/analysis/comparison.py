@@ -20,6 +20,8 @@ from hiddenwood.causal.model.settings import hill_climb
 
 @dataclass(frozen=True)
 class Distance:
+    """The mean and the largest difference between the predictions of two networks."""
+
     means: list[float]  # under the second network's priors, and under uniform ones
     standard_errors: list[float]
     largest: float
@@ -28,7 +30,7 @@ class Distance:
 
 
 def distance(first: BayesNet, second: BayesNet, rng: np.random.Generator) -> Distance:
-    """Both have the same inputs, and their targets the same states."""
+    """Measure how far apart two networks are that have the same inputs and target states."""
     n_states = second.wiring.input_states
     weightings = [second.priors, second.wiring.uniform_priors]
     free = np.full(len(n_states), GAP)

@@ -19,7 +19,7 @@ _MOST_PAIRS = 2**24  # of nodes, in `changes`, which then take about 500 MB
 
 
 class TooLarge(Exception):
-    """This way to an answer would take too long."""
+    """Raised where a method would take too long, so that the caller can try another."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Diagram:
         return matters
 
     def best(self, priors: Sequence[Floats], fixed: Ints) -> Ints:
-        """Of the settings with the highest value, the likeliest. `fixed` has gaps where free."""
+        """The likeliest of the settings with the highest value. A gap in `fixed` is free."""
         # Two max-sum passes find the highest value, and then the likeliest path that reaches it.
         # In both, a state that `fixed` rules out adds minus infinity.
         barred = [

@@ -21,6 +21,8 @@ _NEARLY = 0.2  # A table this close to a gate's is called "nearly" that gate.
 
 @dataclass(frozen=True)
 class NamedGate:
+    """A gate of a known kind, such as an OR, and which of its parents are negated."""
+
     name: str
     negated: tuple[int, ...] = ()  # the parents that act when they are off
 

@@ -14,6 +14,8 @@ from hiddenwood.arrays import Ints
 
 @dataclass(frozen=True)
 class Rule:
+    """The label that a table has wherever each parent is in one of some states."""
+
     label: int
     states: list[list[int]]  # for each parent, those in which the rule applies
 

@@ -34,6 +34,8 @@ class Repair:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The result of testing a wiring against the trials, with any repair that fits better."""
+
     p_value: float  # corrected for the number of tests
     detectable: float | None  # the odds ratio of an interaction that would likely have shown
     pair: tuple[int, int] | None  # two inputs that interact, if their own test says so

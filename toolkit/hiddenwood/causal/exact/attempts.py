@@ -17,7 +17,7 @@ from hiddenwood.causal.exact.task import Task
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run of a learner."""
+    """One run of a learner, with the task as it was run."""
 
     task: Task  # For a numeric outcome, its tolerance has been turned into a probability.
     result: Result

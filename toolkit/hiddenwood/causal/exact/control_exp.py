@@ -29,6 +29,8 @@ class Controls:
 
 @dataclass(frozen=True)
 class Learned:
+    """The result of ControlExp."""
+
     net: BayesNet
     indistinguishable: tuple[int, ...]  # hidden nodes that never showed, and so are constant
 

@@ -56,7 +56,7 @@ def smallest_wiring(wiring: Wiring) -> Wiring:
 
 
 def _wide_gates(wiring: Wiring, most_rows: int = SHORT_TABLE) -> set[int]:
-    """Those with many parents and more than `most_rows`, or with a table too long to ask whole."""
+    """The gates with many parents and more than `most_rows`, or too many rows to ask them all."""
     return {
         node
         for node in wiring.gates

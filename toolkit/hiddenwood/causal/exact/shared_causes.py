@@ -32,7 +32,10 @@ _MOST_TURNS = 5  # Each turn fits all tables anew. This limit on effort was set 
 
 
 def learn_with_shared_causes(task: Task, chained: Task, starts: list[BayesNet]) -> Result:
-    """`chained` is the task with wide gates as chains, and `starts` are guesses at its tables."""
+    """Learn a system whose wiring is no tree.
+
+    `chained` is the task with wide gates as chains, and `starts` are guesses at its tables.
+    """
     log = task.log
     log.default_budget(DEFAULT_BUDGET)
     derived = derive(chained.wiring, chained.open_nodes)

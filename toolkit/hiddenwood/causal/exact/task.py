@@ -15,6 +15,8 @@ from hiddenwood.causal.model.wiring import Wiring
 
 @dataclass(frozen=True)
 class Task:
+    """All that an exact learner is given: the wiring, the answers, the examples and the options."""
+
     wiring: Wiring  # The states of its hidden nodes are upper bounds.
     log: AnswerLog
     examples: Ints  # settings that occur naturally, whose answers cost nothing
@@ -50,7 +52,7 @@ class Task:
     def errors(
         self, net: BayesNet, answered: Ints, inputs: Sequence[int] | slice = slice(None)
     ) -> Floats:
-        """(settings,): the total variation between the model's prediction and the logged answer.
+        """For each setting, the total variation between the prediction and the logged answer.
 
         `inputs` picks the columns of `answered` that the model has. No experiment is made.
         """

@@ -123,7 +123,7 @@ def _extremes(task: Task, function: BayesNet) -> Ints:
 
 
 def _conformance_tests(task: Task, result: Result) -> Ints:
-    """With certain answers, a group's rare state may show in one row and one context only."""
+    """Tests for a group's rare state, which may show in one row and one context only."""
     net, inputs, candidates = result.function, result.inputs, many_settings(task.wiring, task.rng)
     answered = task.log.settings[:, inputs]
     return candidates[untried_cases(net, net.wiring.hidden, answered, candidates[:, inputs])]

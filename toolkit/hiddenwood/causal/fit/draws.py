@@ -21,6 +21,8 @@ _ANCHOR = 1e-6
 
 @dataclass(frozen=True)
 class Draws:
+    """Tables that were drawn from the posterior, and the predictions that they give."""
+
     wiring: Wiring
     tables: Sequence[Floats]  # for each gate: (chains, draws, table rows, states)
     priors: Sequence[Floats]  # of the inputs, for gaps in settings
@@ -36,7 +38,7 @@ class Draws:
         return np.concatenate([part.mean(axis=(0, 1)) for part in self.predictions(settings)])
 
     def interval(self, settings: Ints, level: float) -> Floats:
-        """(2, rows, target states): the lower and upper bounds."""
+        """The lower and upper bounds on the predictions: (2, rows, target states)."""
         parts = [central_interval(part, level) for part in self.predictions(settings)]
         return np.concatenate(parts, axis=1)
 

@@ -18,6 +18,8 @@ LogDensity: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 
 @dataclass(frozen=True)
 class State:
+    """Where each chain is, with what the next step needs to know there."""
+
     position: Floats  # (chains, parameters)
     log_likelihood: Floats  # (chains,)
     gradient: Floats  # of the log-likelihood

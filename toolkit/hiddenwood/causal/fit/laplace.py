@@ -29,6 +29,8 @@ _LEAST_PRECISION = 0.1
 
 @dataclass(frozen=True)
 class Laplace:
+    """The Laplace approximation: a normal distribution around the posterior's mode."""
+
     mode: BayesNet
     information: Floats  # the trials' Fisher information: (parameters, parameters)
 

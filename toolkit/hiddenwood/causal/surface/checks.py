@@ -15,7 +15,7 @@ _SPLINE_ERROR = 0.05
 
 
 def wiring_p_value(surface: Surface) -> float:
-    """That of the given wiring's tables explaining all but the noise, or 1 if none was given.
+    """The p-value of the given wiring's tables explaining all but the noise; 1 without a wiring.
 
     What they miss may show as a pattern in their residuals; given replicates, in the residuals'
     size; or in the lead of a tree that was found, since a Bayes factor bounds a p-value. The wiring
@@ -39,7 +39,7 @@ def wiring_p_value(surface: Surface) -> float:
 
 
 def records_p_value(surface: Surface, is_record: Bools) -> float:
-    """That of the points which are records having the same function as the others."""
+    """The p-value of old records following the same function as the other points."""
     sides = is_record - is_record.mean()
     difference = np.outer(sides, sides) * (_best_kernel(surface) + LEVEL_VARIANCE)
     return surface.posterior_of(surface.rivals[0]).p_value(difference, surface.rng())

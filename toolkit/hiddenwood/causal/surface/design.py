@@ -28,6 +28,8 @@ _GENERATIONS, _ELITE = 12, 50  # In each generation, so many of the best points 
 
 
 class Predictive(Protocol):
+    """A normal approximation to the distribution of the mean outcome, which guides the design."""
+
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean outcome at each point, and the variance of that mean."""
 
@@ -52,7 +54,7 @@ class PriorPredictive:
 
 @dataclass(frozen=True)
 class SampledPredictive:
-    """The `Predictive` about a probability, from a function that gives it as (points, draws)."""
+    """The distribution of a probability, from a function that gives it as (points, draws)."""
 
     draws: Callable[[Floats], Floats]
 
@@ -123,7 +125,7 @@ class Region:
 def highest(
     score: Callable[[Floats], Floats], region: Region, starts: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Points by their score, the highest first.
+    """Search the region, and return points in the order of their score, the highest first.
 
     A region that is too large to list is searched by evolution. The best of the first sample stay
     among them, so that they do not all crowd on one peak.

@@ -30,7 +30,7 @@ _SEARCH_MATTERS = 0.2  # If found trees have less weight, the folds do without t
 
 @dataclass(frozen=True)
 class Component:
-    """One model's component about some points, on its warped scale."""
+    """One model's normal prediction at some points, on its warped scale, with its weight."""
 
     weight: float
     warp: Warp
@@ -39,16 +39,20 @@ class Component:
     noise: float
 
     def mean(self) -> Floats:
+        """The mean outcome at each point, on the outcome's own scale."""
         return self.warp.mean(self.means, self.variances + self.noise)
 
     def quantile(self, deviate: float, *, of_outcome: bool) -> Floats:
-        """Of one outcome or of the mean outcome, so many standard deviations from the middle."""
+        """The value that lies `deviate` standard deviations from the middle of the prediction.
+
+        It is for one new outcome if `of_outcome`, and else for the mean outcome.
+        """
         if of_outcome:
             return self.warp.inverse(self.means + deviate * np.sqrt(self.variances + self.noise))
         return self.warp.mean(self.means + deviate * np.sqrt(self.variances), self.noise)
 
     def unbounded_variance(self) -> Floats:
-        """That of one outcome, if the warp were straight and there were no bounds."""
+        """The variance of one outcome, as if the warp were straight and there were no bounds."""
         slopes = self.warp.slopes(self.warp.inverse(self.means))
         return np.asarray((self.variances + self.noise) / slopes**2)
 
@@ -60,7 +64,7 @@ class Component:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """Outcomes, as a model saw them that was fitted without their points."""
+    """The cross-validation: each outcome, as predicted by models fitted without its point."""
 
     outcomes: Floats
     predictions: Floats
@@ -81,6 +85,8 @@ class LeftOut:
 
 
 class Surface:
+    """Fits all rival models to the measurements, and averages them by their evidence."""
+
     def __init__(self, problem: Problem, data: Measurements, seed: Sequence[int]) -> None:
         self.problem, self.data, self._seed = problem, data, seed
         self.rivals = problem.rivals(data, self.rng())
@@ -90,13 +96,15 @@ class Surface:
         return np.random.default_rng([*self._seed, *salt])
 
     def weight_of(self, kind: str) -> float:
+        """The total weight in the average of the rivals of one `Rival.kind`."""
         return sum(weight for weight, rival in self.kept if rival.kind == kind)
 
     def best(self, kind: str) -> Rival | None:
+        """The rival of this kind with the highest evidence, if any was fitted."""
         return next((rival for rival in self.rivals if rival.kind == kind), None)
 
     def lead_of(self, kind: str) -> float:
-        """In log evidence, of the best rival of this kind over the best process."""
+        """The log Bayes factor of the best rival of this kind over the best Gaussian process."""
         own, process = self.best(kind), self.best("process")
         return own.log_evidence - process.log_evidence if own and process else -math.inf
 
@@ -133,7 +141,7 @@ class Surface:
         return mean, covariance, noise
 
     def interval(self, points: Floats, level: float, *, of_outcome: bool) -> Floats:
-        """(2, points): bounds on one new outcome, or on the mean outcome."""
+        """Low and high bounds (2, points) on one new outcome, or on the mean outcome."""
         if not self.is_tested:
             return np.repeat(np.array(self.problem.bounds)[:, None], len(points), axis=1)
         deviate = self._widening * float(stdtrit(self._freedom, (1 + level) / 2))
@@ -204,7 +212,7 @@ class Surface:
 
     @cached_property
     def _widening(self) -> float:
-        """By this factor, the models were too sure of left-out outcomes. It never narrows."""
+        """The factor by which the models were too sure of left-out outcomes. It is at least 1."""
         if not self.is_tested:
             return 1
         left_out = self.left_out
@@ -214,7 +222,7 @@ class Surface:
 
     @property
     def _freedom(self) -> int:
-        """The noise is only estimated, so errors follow Student's t, as in a linear regression."""
+        """The degrees of freedom of the errors' t distribution, as in a linear regression."""
         if self.data.known_noise.any():
             return 1000  # With so many, it is the normal distribution.
         return max(len(self.data.values) - len(self.problem.space.axes) - 1, LEAST_POINTS)

@@ -31,20 +31,22 @@ _POINTS_AN_INPUT = 3  # A tree has about so many free numbers for each input.
 
 @dataclass(frozen=True)
 class Rival:
+    """One fitted model: a Gaussian process prior, the outcome's warp, and their evidence."""
+
     prior: Prior
     warp: Warp
     log_evidence: float
 
     @property
     def kind(self) -> str:
-        """One of "process", "tables" for the given wiring, and "tree" for one that was found."""
+        """It is "process", "tables" for the given wiring, or "tree" for a wiring that was found."""
         if not isinstance(self.prior, Linearised):
             return "process"
         return "tree" if isinstance(self.prior.model, Tree) else "tables"
 
     @property
     def tree(self) -> Tree:
-        """Of that kind of rival: the tree."""
+        """The tree that was found, for a rival of the kind "tree"."""
         assert isinstance(self.prior, Linearised)
         assert isinstance(self.prior.model, Tree)
         return self.prior.model
@@ -52,6 +54,8 @@ class Rival:
 
 @dataclass(frozen=True)
 class Problem:
+    """What is known before any trial: the inputs, any wiring, and the outcome's bounds."""
+
     space: Space
     wiring: Wiring | None = None  # one that was given, and has hidden nodes
     bounds: tuple[float, float] = (-np.inf, np.inf)
@@ -59,7 +63,7 @@ class Problem:
     searches: bool = True  # for a tree, unless the given wiring fits best
 
     def rivals(self, data: Measurements, rng: np.random.Generator) -> list[Rival]:
-        """Every model that is fitted, the best first."""
+        """Fit every kind of model on each warp that is worth trying. The best comes first."""
         # Two values stay two under any warp, and a frequency has its noise given.
         takes_warps = len(np.unique(data.values)) > 2 and not data.known_noise.any()
         shapes = list(SHAPES) if takes_warps else ["linear"]
@@ -88,7 +92,10 @@ class Problem:
     def _trees(
         self, scales: Sequence[Warped], relevances: Floats, rng: np.random.Generator
     ) -> Iterator[Rival]:
-        """The first search adds the inputs by relevance, and each later one heeds that less."""
+        """Search for a tree several times, from different orders of the inputs.
+
+        The first search adds the inputs by their relevance, and each later one shuffles them more.
+        """
         highest = -np.inf
         for turn in range(_SEARCHES):
             warped = scales[turn % len(scales)]
@@ -111,7 +118,7 @@ def best_of(rivals: Iterable[Rival]) -> Rival:
 
 
 def weighed(rivals: Sequence[Rival], n_points: int) -> list[tuple[float, Rival]]:
-    """Those that are worth keeping, with weights that sum to 1. The `rivals` come best first."""
+    """The rivals that are worth keeping, with weights that sum to 1. They must come best first."""
     weights = softmax([rival.log_evidence / TEMPERATURE for rival in rivals])
     kept = weights[weights >= _LEAST_WEIGHT][: _MOST_ENTRIES // n_points**2]
     return list(zip((kept / kept.sum()).tolist(), rivals, strict=False))

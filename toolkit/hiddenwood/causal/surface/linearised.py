@@ -26,11 +26,15 @@ _SETTLED = 0.02  # A step that gains less than this in log density is the last.
 
 
 class Model(Protocol):
+    """A function of parameters that predicts the outcome at any points."""
+
     def at(self, points: Floats) -> Function: ...
 
 
 @dataclass(frozen=True)
 class Mode:
+    """The most probable parameters and noise, and the Laplace approximation to the evidence."""
+
     parameters: Floats
     noise: float
     log_evidence: float  # It leaves out what all models share on one warp's scale.
@@ -76,7 +80,7 @@ def find_mode(function: Function, data: Warped, start: Floats, noise: float, n_s
 
 @dataclass(frozen=True)
 class Linearised:
-    """A `Prior`: the model's tangent at its mode. A point is encoded as its row of the Jacobian."""
+    """A model's tangent at its mode, as a `Prior`. A point is encoded by its gradient."""
 
     model: Model
     mode: Mode

@@ -33,6 +33,8 @@ _NODES, _WEIGHTS = roots_hermitenorm(9)  # for means under a normal distribution
 
 @dataclass(frozen=True)
 class Measurements:
+    """Outcomes, grouped by the distinct points at which they were measured."""
+
     points: Floats  # the distinct ones: (points, inputs)
     values: Floats  # (outcomes,)
     where: Ints  # each outcome's point
@@ -50,7 +52,7 @@ class Measurements:
         return np.asarray(np.isnan(self.points).any(axis=1))
 
     def at(self, is_kept: Bools) -> "Measurements":
-        """Those at some of the points."""
+        """The measurements at only those points for which `is_kept` is true."""
         rows, number = is_kept[self.where], np.cumsum(is_kept) - 1
         where = number[self.where[rows]]
         return Measurements(
@@ -124,7 +126,7 @@ class Warped:
     warp: Warp
 
     def at_most(self, n_points: int) -> "Warped":
-        """At a random choice of the points, if there are more."""
+        """These measurements at no more than `n_points` of their points, chosen at random."""
         is_kept = np.random.default_rng(0).permutation(len(self.data.points)) < n_points
         return replace(self, data=self.data.at(is_kept))
 
@@ -155,7 +157,7 @@ class Warped:
 
     @cached_property
     def log_jacobian(self) -> float:
-        """This turns a density of the warped outcomes into one of the outcomes themselves."""
+        """The term that turns a log density of the warped outcomes into one of the outcomes."""
         weights = np.where(self.data.has_gap, 1 / self.counts, 1)[self.data.where]
         return float(weights @ np.log(self.warp.slopes(self.data.values)))
 

@@ -28,7 +28,10 @@ _EM_STEPS = 300
 
 
 def supported_gates(surface: Surface) -> list[Node]:
-    """Those of the best tree that hold up as hidden nodes; none unless it has a strong lead."""
+    """The gates of the best tree that the data support as hidden nodes.
+
+    There are none unless the tree has clearly more evidence than the Gaussian process.
+    """
     best = surface.best("tree")
     if best is None or surface.lead_of("tree") < SUPPORT:
         return []

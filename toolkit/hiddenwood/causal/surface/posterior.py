@@ -47,6 +47,8 @@ class Prior(Protocol):
 
 
 class Posterior:
+    """A Gaussian process prior that is conditioned on the measurements."""
+
     def __init__(self, prior: Prior, data: Warped) -> None:
         self.prior, self.data = prior, data
         offsets, self._known = prior.encode(data.data.points)
@@ -100,7 +102,7 @@ class Posterior:
         return means, np.maximum(1 / precisions - self._noise[places], 0)
 
     def p_value(self, alternative: Floats, rng: np.random.Generator) -> float:
-        """Of the score test that no process with the kernel matrix `alternative` is missing.
+        """The p-value of the score test for a missing process with the kernel `alternative`.
 
         The statistic is how well that kernel lines up with the residuals (Lin, "Variance component
         testing in generalised linear models with random effects", 1997). It is simulated with the

@@ -106,7 +106,7 @@ def closed_form(
 
 @dataclass(frozen=True)
 class Process:
-    """A `Prior`."""
+    """A stationary Gaussian process with given hyperparameters. It implements `Prior`."""
 
     space: Space
     shape: Kernel
@@ -115,7 +115,7 @@ class Process:
 
     @classmethod
     def expected(cls, space: Space, kernel: Kernel) -> "Process":
-        """With the hyperparameters that are likeliest before any data."""
+        """The process with the hyperparameters that are likeliest before any data."""
         _, blocks = space.coordinates(np.empty((0, len(space.axes))))
         return cls(space, kernel, kernel.hyperprior(blocks.max() + 1)[0])
 
@@ -130,7 +130,7 @@ class Process:
 
     @property
     def relevances(self) -> Floats:
-        """Each input's, summed over its blocks."""
+        """The relevance of each input, which is the sum over its blocks of coordinates."""
         n_blocks = [
             len(axis.coordinates(np.empty(0), bends=self.space.bends)) for axis in self.space.axes
         ]
@@ -148,7 +148,10 @@ class Process:
         return np.full(len(encoded), np.exp(self.hyper[-2]) + LEVEL_VARIANCE)
 
     def sampler(self, n_draws: int, rng: np.random.Generator) -> Callable[[Floats], Floats]:
-        """By random Fourier features. A Matérn kernel's frequencies follow Student's t."""
+        """Draw functions from the prior by random Fourier features.
+
+        A Matérn kernel's frequencies follow Student's t, and a smooth kernel's are normal.
+        """
         width = self.encode(np.empty((0, len(self.space.axes))))[1].shape[1]
         frequencies = rng.standard_normal((width, _FREQUENCIES))
         if not self.shape.is_smooth:
@@ -164,6 +167,7 @@ class Process:
         return draw
 
     def refitted(self, data: Warped) -> "Process":
+        """The process with the hyperparameters that are likeliest given the data."""
         data = data.at_most(_MOST_POINTS)
         objective = self.objective(self.shape, *self.space.coordinates(data.data.points), data)
         limits = [(np.log(LEAST_NOISE), _LARGEST_LOG)] * len(self.hyper)

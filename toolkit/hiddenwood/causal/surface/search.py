@@ -28,6 +28,8 @@ _TINY = 1e-9  # added to the spread of a node, which may be constant
 
 @dataclass(frozen=True)
 class Fitted:
+    """A tree with its fitted weights."""
+
     top: Node  # with the weights of the `mode`
     mode: Mode
 
@@ -37,6 +39,8 @@ def _best(*trees: Fitted) -> Fitted:
 
 
 class Search:
+    """Searches for a tree on one set of measurements, and tests the gates that it finds."""
+
     def __init__(self, space: Space, data: Warped) -> None:
         self._space, self._data = space, data
         self._inputs = contrasts(space, data.data.points)

@@ -30,12 +30,14 @@ _TINY = 1e-300  # A constant function has no variance to divide by.
 
 @dataclass(frozen=True)
 class Sensitivity:
+    """Averages a function over independent inputs, by quasi-Monte Carlo."""
+
     function: Callable[[Floats], Floats]
     space: Space
     priors: Sequence[Floats | None]  # of the inputs, with None for a uniform one
 
     def mean(self, held: Floats) -> Floats:
-        """(rows, versions): the mean at each point, over the inputs that are gaps there."""
+        """The mean (rows, versions) at each point, over the inputs that are gaps there."""
         has_gaps = np.isnan(held).any(axis=1)
         whole = self.function(held[~has_gaps])
         means = np.empty((len(held), whole.shape[1]))
@@ -58,14 +60,14 @@ class Sensitivity:
         return split_by(means[:-1] - means[-1], sizes)
 
     def total_effects(self) -> Floats:
-        """(2, inputs, versions)."""
+        """Each input's total effect, in both of the forms above: (2, inputs, versions)."""
         n_inputs = len(self.priors)
         swapped = self._swapper(n_inputs)
         base = swapped()
         return self._as_shares((base - swapped(one)) / 2**0.5 for one in range(n_inputs))
 
     def interactions(self, inputs: Sequence[int]) -> Floats:
-        """(2, pairs, versions), for the `combinations` of these inputs."""
+        """The total interaction of each of the `combinations` of two: (2, pairs, versions)."""
         pairs = list(combinations(inputs, 2))
         swapped = self._swapper(len(pairs))
         base, singles = swapped(), {one: swapped(one) for one in inputs}

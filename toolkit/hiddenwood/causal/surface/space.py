@@ -36,7 +36,7 @@ _SMOOTHNESS = 0.4  # In a table, values of a range act alike if they are within 
 
 @dataclass(frozen=True)
 class Dimension:
-    """One input."""
+    """One input of a surface: some states, or a range with the knots at which tables hold it."""
 
     n_states: int  # For a range, these are its `knots`.
     numbers: Sequence[float] | None = None  # what its states stand for, if all are numbers
@@ -54,7 +54,10 @@ class Dimension:
         return np.array(self.numbers if self.span else range(self.n_states), dtype=float)
 
     def positions(self, values: Floats) -> Floats:
-        """Where values lie in a range, from 0 to 1. In a wide one, that is half logarithmic."""
+        """Each value's position in the range, from 0 to 1.
+
+        In a wide range, that is the mean of its positions on a linear and on a logarithmic scale.
+        """
         return np.asarray(np.mean(self._scales(values), axis=0))
 
     def at_positions(self, positions: Floats) -> Floats:
@@ -136,7 +139,7 @@ class Dimension:
         return [linear, np.log(values / low) / math.log(high / low)] if self._is_wide else [linear]
 
     def _rounded(self, values: Floats) -> Floats:
-        """To a range's step; or else to three digits of its width, or of a wide range's value.
+        """Round to the range's step, or else to three digits of its width (if wide, of the value).
 
         Nobody sets a heater to 73.41928 degrees, and a spreadsheet would not keep all its digits.
         """
@@ -160,6 +163,8 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Space:
+    """All the inputs of a surface."""
+
     axes: Sequence[Dimension]
     bends: bool = False  # whether its ranges have such `coordinates`
 
@@ -177,7 +182,7 @@ class Space:
         return np.column_stack([axis.knots[column] for axis, column in pairs])
 
     def refined(self) -> "Space":
-        """With as many knots in its ranges as one table of all inputs has room for."""
+        """This space with as many knots in its ranges as one table of all inputs has room for."""
         for n_knots in _FINE_KNOTS:
             finer = Space([Dimension.of_range(a.span, n_knots) if a.span else a for a in self.axes])
             if finer.n_knots <= MOST_ROWS:

@@ -30,7 +30,7 @@ _MOST_WORK = 5e9  # or once its linear algebra has taken about so many multiplic
 
 
 class Tables:
-    """A `Model`."""
+    """The tables of a given wiring as a function of standard normal parameters; a `Model`."""
 
     def __init__(self, wiring: Wiring, space: Space) -> None:
         axes = [*space.axes, *(Dimension(wiring.n_states[node]) for node in wiring.hidden)]
@@ -97,7 +97,7 @@ class Tables:
 
 
 def _row_basis(parents: Sequence[Dimension]) -> Floats:
-    """(table rows, parameters). With standard normal parameters, a row has the variance 1."""
+    """The basis (table rows, parameters) under which standard normal parameters give variance 1."""
     share = min(1 / 2, 2 / (len(parents) + 2))  # An effect then involves up to two parents, mostly.
     bases = [
         np.hstack(

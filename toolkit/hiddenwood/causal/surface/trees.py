@@ -22,13 +22,15 @@ GATE_SCALE = 0.5  # of a gate's four weights, so that it keeps the variance of i
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A leaf that reads an input, or a gate of two parents. It stands for its whole subtree."""
+
     weights: Floats  # A gate's are a, b, c and d over `GATE_SCALE`; a two-state leaf has none.
     parents: tuple["Node", ...] = ()
     input: int = -1
 
     @cached_property
     def nodes(self) -> list["Node"]:
-        """Itself and all that act through it, each after its parents."""
+        """This node and all that act through it, each after its parents."""
         return [*(node for parent in self.parents for node in parent.nodes), self]
 
     @property
@@ -75,7 +77,7 @@ class Sweep:
 
     @cached_property
     def derivatives(self) -> dict[Node, Floats]:
-        """Of the top node's value in each node's."""
+        """The derivative of the top node's value with respect to the value of each node."""
         found = {self._top: np.ones_like(self.values[self._top])}
         for node, slopes in reversed(self._slopes.items()):
             for parent, slope in zip(node.parents, slopes, strict=True):
@@ -105,7 +107,7 @@ def function_of(top: Node, inputs: Sequence[Floats]) -> Function:
 
 @dataclass(frozen=True)
 class Tree:
-    """A `Model`."""
+    """A binary tree over the inputs of a space, as a function of its weights; a `Model`."""
 
     space: Space
     top: Node

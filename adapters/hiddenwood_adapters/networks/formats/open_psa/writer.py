@@ -44,7 +44,7 @@ _IDENTIFIER = rf"(?=.{{1,{MAX_PATH // 2}}}$)[{_LETTER}](-?[{_LETTER}0-9\xb7\u030
 
 
 def as_events(nodes: Nodes, on: Mapping[str, State]) -> Nodes:
-    """With the states of each event named False and True. `on` gives those that are True."""
+    """Rename the states of each event to False and True. `on` gives those that become True."""
     events, _ = _events_and_helpers(nodes)
     if unknown := on.keys() - events.keys():
         raise unknown_name("node", min(unknown), events)
@@ -77,7 +77,7 @@ def _place_of_true(name: str, node: Node, on: Mapping[str, State]) -> int | None
 
 
 def write(nodes: Nodes) -> Iterator[str]:
-    """`nodes` must come from `as_events`."""
+    """Yield the lines of the file. `nodes` must come from `as_events`."""
     events, helpers = _events_and_helpers(nodes)
     check_names(events, "Open-PSA", node=_IDENTIFIER, state=r"(?s).*")
     taken, used = set(nodes), {parent for node in nodes.values() for parent in node.parents}

@@ -19,7 +19,10 @@ MOST_POINTS = 1000  # Whole points are sought up to this span of the total, as c
 
 
 def features(cells: Ints, n_states: Sequence[int], is_ordered: Sequence[bool]) -> Bools:
-    """(rows, all states): whether an input is in that state; or, if ordered, at or past it."""
+    """The design matrix (rows, states of all inputs) in which a score is linear.
+
+    An entry says whether the input is in that state or, if it is ordered, at or past that state.
+    """
     columns = [
         states[:, None] >= np.arange(count) if ordered else states[:, None] == np.arange(count)
         for states, count, ordered in zip(cells.T, n_states, is_ordered, strict=True)

@@ -168,7 +168,7 @@ def _state_maps(decision: Decision, wiring: Wiring, inputs: Sequence[int]) -> li
 
 
 def _tallies(decision: Decision, node: int, n_states: int) -> Ints:
-    """(states, 1 + rules): what each state of an input adds to a tally."""
+    """What each state of an input adds to a tally: (states, 1 + rules)."""
     tallies = np.zeros((n_states, 1 + len(decision.rules)), dtype=int)
     tallies[:, 0] = sum(np.array(t.values) for t in decision.score.terms if t.input == node)
     for place, rule in enumerate(decision.rules, 1):

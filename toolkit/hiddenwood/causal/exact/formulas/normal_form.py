@@ -130,7 +130,7 @@ def _scale(rate: Number, tolerance: float) -> float:
 
 
 def _rounded(number: Number, size: float) -> Number:
-    """Without the errors of floating-point arithmetic, so that 7 points are not 6.999999999."""
+    """Round away the errors of floating-point arithmetic, so that 7 points are not 6.999999999."""
 
     def short(value: float) -> float:
         rounded = float(f"{value:.{_DIGITS}g}") if abs(value) > 1e-14 * size else 0.0

@@ -58,7 +58,7 @@ class _Pair:
 
 
 class Merger:
-    """It merges `groups` in place, so that they are up to date whenever the budget ends.
+    """Merges `groups` in place, so that they are up to date whenever the budget ends.
 
     `noise` is None for certain answers.
     """

@@ -82,7 +82,10 @@ class Node:
 
 
 class Tidier:
-    """`noise` is how far a table's entry may be off; None if every one is 0 or 1."""
+    """Simplifies a tree that was found, without changing its function.
+
+    `noise` is how far a table's entry may be off, or None if every entry is 0 or 1.
+    """
 
     def __init__(self, noise: float | None) -> None:
         self._noise = noise

@@ -141,7 +141,7 @@ class Target(Gate):
 
 
 class LinearGate(Gate):
-    """Where answers are probabilities: each row's answers are a signed mix of the pivots'."""
+    """A gate for answers that are probabilities: a row's are a signed mix of the pivots'."""
 
     def __init__(
         self,
@@ -227,7 +227,7 @@ class _Branch:
 
 
 class DeterministicGate(Gate):
-    """Where answers are states: each row behaves as exactly one pivot does.
+    """A gate for answers that are states: each row behaves as exactly one pivot does.
 
     A discrimination tree finds which, so a row is asked only in the contexts that concern it
     (compare Kearns and Vazirani's learner of automata).

@@ -28,6 +28,8 @@ _N_EXAMPLES = 300  # A formula answers for free, so the learner of tables gets a
 
 @dataclass(frozen=True)
 class Conclusion:
+    """The final model of a search, with its measured errors."""
+
     model: Model  # It has a network now.
     result: Result  # Its errors are in the outcome's own units.
     attempt: Attempt | None  # the run of the learner of tables that made the network, if one did

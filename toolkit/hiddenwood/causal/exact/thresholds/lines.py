@@ -81,7 +81,7 @@ def next_values(axis: Axis, x: Floats, y: Floats, slack: float) -> list[float]:
 
 
 def pieces(axis: Axis, x: Floats, y: Floats, slack: float) -> list[Piece]:
-    """Where a known line changes. Everywhere else it is flat."""
+    """The pieces over which a fully searched line changes. Everywhere else it is flat."""
     found = []
     for low, high in _changes(x, y, slack):
         within, n_steps = x[(x >= low) & (x <= high)].tolist(), axis.count(low, high)

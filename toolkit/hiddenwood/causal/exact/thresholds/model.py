@@ -14,7 +14,7 @@ from hiddenwood.causal.inference.passes import ENTRIES_A_BATCH
 
 @dataclass(frozen=True)
 class Model:
-    """It has a formula, a network, or both. The formula comes first, as it loses no digits."""
+    """Bands with a formula, a network or both. The formula is preferred, as it loses no digits."""
 
     bands: Sequence[Bands]  # for each given input
     formula: Formula | None = None

@@ -22,6 +22,8 @@ _MOST_TESTED = 8  # The thresholds of a line that has more are a curve's or stai
 
 
 class ThresholdMoves(Exception):
+    """Raised if a threshold of the input `node` depends on the value of another input."""
+
     def __init__(self, node: int) -> None:
         self.node = node
 

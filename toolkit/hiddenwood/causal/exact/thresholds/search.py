@@ -46,6 +46,8 @@ _N_COMPARED = 32  # A threshold that changes a tenth of all answers shows 29 tim
 
 @dataclass(frozen=True)
 class Finding:
+    """What a search has found, before the model gets its tables."""
+
     grid: Grid
     model: Model
     fresh: Floats  # the settings of the checks that were asked after the model was fitted
@@ -55,7 +57,7 @@ class Finding:
 
 
 def default_budget(n_inputs: int) -> int:
-    """That of a tree of unknown wiring, and 5,000 more for a few curves or a hundred rules."""
+    """The budget for a tree of unknown wiring, plus 5,000 for a few curves or a hundred rules."""
     return 10_000 + 10 * n_inputs**2
 
 

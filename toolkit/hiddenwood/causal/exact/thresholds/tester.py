@@ -48,7 +48,10 @@ class Tester:
         self.fresh = examples[:0]  # the checks of the last model
 
     def wrong_settings(self, model: Model) -> Floats:
-        """Those of the first batch in which the model is wrong anywhere, the worst first."""
+        """Test a model, and return the settings at which it is wrong, the worst first.
+
+        The tests stop at the first batch that has any. If there are none, the model has passed.
+        """
         grid, self.fresh = self._grid, self.fresh[:0]
         for kind, settings in self._batches(model):
             errors = distances(model(settings), grid.ask(settings, kind))
