@@ -63,6 +63,14 @@ def column_texts(values: Sequence[Any]) -> list[str]:
     ]
 
 
+def with_decimals(table: Any, decimals: int) -> Any:
+    """A DataFrame whose floats are texts with these decimals, for estimates that have no more."""
+    return table.map(
+        lambda cell: f"{cell:z,.{decimals}f}" if isinstance(cell, float) else cell,
+        na_action="ignore",
+    )
+
+
 def notebook_card(title: str, facts: Mapping[str, Any], table: Any = None) -> str:
     """HTML for `_repr_html_`: named values, and perhaps a DataFrame. All text is escaped."""
 

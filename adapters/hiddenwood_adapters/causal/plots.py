@@ -45,7 +45,7 @@ def draw_wiring(
     labels: Mapping[str, str] | None = None,
     continued: Collection[int] = (),
 ) -> Figure:
-    """The wiring with its named `gates`. Below it are a formula's terms, or else `nodes`' tables.
+    """The wiring with its named `gates`. A formula's terms go above it, or `nodes`' tables below.
 
     A formula stands alone if there are no hidden nodes to draw. `labels` say what nodes stand for.
     The `continued` leaves are gates that are drawn elsewhere.
@@ -64,18 +64,18 @@ def draw_wiring(
     width = max(least_width, (2.1 if labels else 1.7) * min(len(wiring.levels) + 1, _MOST_LEVELS))
     height = 1 + 0.3 * min(max(_unfolded(wiring)[0].n_inputs, 5), _MOST_LABELLED)
     across = int(width // 3)
-    lower = height_of(formula, across) if formula else 2.5 * math.ceil(n_tables / across)
-    figure = new_figure(width, height + lower)
-    upper: Any = figure
-    if lower:
-        upper, below = upper.subfigures(2, 1, height_ratios=[height, lower])
+    more = height_of(formula, across) if formula else 2.5 * math.ceil(n_tables / across)
+    figure = new_figure(width, height + more)
+    of_wiring: Any = figure
     if formula:
-        draw_panels(below, formula, across)
+        above, of_wiring = of_wiring.subfigures(2, 1, height_ratios=[more, height])
+        draw_panels(above, formula, across)
     elif n_tables:
+        of_wiring, below = of_wiring.subfigures(2, 1, height_ratios=[height, more])
         _draw_tables(below, nodes, shown[:n_tables], across, undetermined)
         below.suptitle(_caption(is_numeric, {*shown[:n_tables]} & {*undetermined}), fontsize=9)
-    _draw_nodes(upper.subplots(), wiring, names, gates, labels or {}, continued)
-    upper.suptitle(f"The causes of {short(names[-1], 60)}")
+    _draw_nodes(of_wiring.subplots(), wiring, names, gates, labels or {}, continued)
+    of_wiring.suptitle(f"The causes of {short(names[-1], 60)}")
     return saved(figure, path)
 
 

@@ -29,6 +29,7 @@ from hiddenwood_adapters.cli.options import (
 )
 from hiddenwood_adapters.cli.output import complain, report, say
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
+from hiddenwood_adapters.formatting import with_decimals
 
 _BOX = "A real black box"  # a panel of the help
 
@@ -153,9 +154,8 @@ def learn(
         facts["written"] = [path for path in (output, picture, wiring) if path]
         if "summary" in facts and not as_json:
             say(facts["summary"])
-            facts = {
-                key: facts[key] for key in ("importance", "wiring", "network_error", "written")
-            }
+            shown = {key: facts[key] or None for key in ("wiring", "network_error", "written")}
+            facts = {"importance": with_decimals(facts["importance"], 3), **shown}
         report(facts, as_json)
         return
     learner = _learner(structure, method or Method.FRUGAL, max_experiments, tolerance, seed)

@@ -9,7 +9,7 @@ from hiddenwood_adapters.cli.output import report, say
 _OF_RANGES = ("precision", "widest_missed")
 # After the verdict, a terminal shows these facts where they are not empty. JSON has them all.
 _SHOWN = (
-    "out_of_budget wiring gates thresholds widest_missed irrelevant_inputs hidden_states suspects "
+    "wiring gates thresholds widest_missed irrelevant_inputs hidden_states suspects "
     "unreached_rows undetermined indistinguishable network_error caveats written"
 )
 _TEST_SETTINGS = 2000  # An error on one setting in 400 then shows 99 times in 100.
@@ -87,7 +87,7 @@ def show(facts: dict[str, Any]) -> None:
     )
     if n_examples := facts["answers_to_examples"]:
         verdict += f" and {n_examples:,} examples"
-    verdict += "."
+    verdict += ", but the budget cut it short." if facts.get("out_of_budget") else "."
     if "test_settings" in facts:
         verdict += (
             f" On {facts['test_settings']:,} test settings, its mean error is "

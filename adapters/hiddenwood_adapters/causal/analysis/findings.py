@@ -29,7 +29,9 @@ def with_interval(value: float, low: float, high: float) -> str:
     >>> with_interval(93.214, 88.27, 98.61)
     '93 (90% interval 88 to 99)'
     """
-    width = high - low if 0 < high - low < math.inf else abs(value) / 10 or 1
+    if math.isinf(high - low):
+        return f"{value:.3g}, but the trials do not bound it yet"
+    width = high - low or abs(value) / 10 or 1
     digits = f",.{max(0, 1 - math.floor(math.log10(width)))}f"
     return f"{value:{digits}} (90% interval {low:{digits}} to {high:{digits}})"
 
@@ -54,6 +56,8 @@ def leading_input(analysis: Any) -> str:
     name, share = shares.index[0], shares.iloc[0]
     if not share > 0:
         return ""
+    if hasattr(analysis, "interval") and not analysis.importance().low.any():
+        return "No input is known to matter yet."
     if shares.name == "criticality":
         return f"The most critical input is {name}, which accounts for {share:.0%} of that."
     return f"The most important input is {name}, which has a part in {share:.0%} of the variance."

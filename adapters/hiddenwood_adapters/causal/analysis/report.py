@@ -20,7 +20,7 @@ from hiddenwood_adapters.files.page import Section, write_page
 from hiddenwood_adapters.formatting import cell_text
 
 # These keep a picture or a table to about one screen.
-_BARS, _DRAWN_SETS, _LISTED_SETS = 20, 10, 25
+_FEWEST_BARS, _BARS, _DRAWN_SETS, _LISTED_SETS = 8, 20, 10, 25
 _MOST_DRAWINGS, _DEEPEST_INDENT = 16, 12
 _MEASURES = {
     "total_effect": "Total effect is the share of the variance that an input has a part in.",
@@ -43,13 +43,14 @@ def draw(analysis: Answers, *, is_alone: bool) -> Figure:
     shares, sets = findings.ranking(analysis), pd.DataFrame()
     with suppress(InputError):
         sets = analysis.cut_sets(_DRAWN_SETS) if is_alone else sets
-    leading = shares.head(_BARS)
+    # Bars that would read as 0.00 are left out, but for the first few.
+    leading = shares.head(min(max((shares >= 0.005).sum(), _FEWEST_BARS), _BARS))
     heights = [0.8 + 0.28 * len(leading), *([0.8 + 0.38 * len(sets)] if len(sets) else [])]
     figure = new_figure(6.4, 0.4 * is_alone + sum(heights))
     if is_alone:
         figure.suptitle(textwrap.fill(short(_headline(analysis), 120), 64))
     panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    errors = analysis.importance().head(_BARS).get("standard_error")
+    errors = analysis.importance().head(len(leading)).get("standard_error")
     _bars(panels[0], map(short, leading.index), leading, errors, "{:.2f}", PALETTE[2])
     measure = str(shares.name).replace("_", " ")
     panels[0].set_xlabel(measure + ("" if errors is None else ", ± one standard error"))
@@ -96,7 +97,7 @@ def write_report(
     if analysis.structure.hidden or not text:  # Otherwise, the formula has said it all.
         sections += _wiring(analysis, gates)
     sections += trial_report.caveats(analysis)  # Working out the sections may have added some.
-    lead += " Mind the caveats at the end." * bool(analysis.caveats)
+    lead += "\nMind the caveats at the end." * bool(analysis.caveats)
     independent, priors = "The inputs are taken to be independent.", _priors(analysis)
     sections.append(Section("Priors", independent, table=priors, folded=True, closed=True))
     write_page(path, f"Analysis of {name}", lead, sections)
@@ -108,7 +109,7 @@ def _importance(analysis: Answers) -> list[Section]:
     sections = [
         Section("Importance of the inputs", _MEASURES[shares.name], draw(analysis, is_alone=False))
     ]
-    if len(table.columns) > 1 or len(table) > _BARS:  # Otherwise, the chart has said it all.
+    if len(table.columns) > 1 or len(table) > _FEWEST_BARS:  # Else the chart has said it all.
         notes = [_MEASURES[name] for name in table if name in _MEASURES and name != shares.name]
         notes += [_RELIABILITY] * ("birnbaum" in table)
         table = table.reset_index().set_axis(table.index)

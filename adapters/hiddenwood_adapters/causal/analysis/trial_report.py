@@ -12,6 +12,7 @@ from hiddenwood.errors import InputError
 from hiddenwood_adapters.causal.analysis.findings import SPELLED_INPUTS, best_found, quantity
 from hiddenwood_adapters.figures import PALETTE, new_figure, short, tidy
 from hiddenwood_adapters.files.page import Section
+from hiddenwood_adapters.formatting import with_decimals
 
 _PANELS, _PAIRS, _STATES = 12, 10, 24  # Nobody would read more.
 
@@ -36,6 +37,8 @@ def caveats(analysis: Any) -> list[Section]:
 def effects(analysis: Any) -> list[Section]:
     """The main effects of the inputs, and the interactions of pairs of them."""
     what, table, pairs = quantity(analysis), analysis.effects(), analysis.interactions()
+    decimals = max(0, 2 - math.floor(math.log10(table.effect.abs().max() or 1)))
+    listed = with_decimals(table.astype({"state": str}), decimals)
     sections = [
         Section(
             "Main effects",
@@ -43,7 +46,7 @@ def effects(analysis: Any) -> list[Section]:
             "Beside each input's name is the share of the variance that it has a part in.",
             _effects_figure(table, analysis.importance(), what),
         ),
-        Section("As a table", table=table.astype({"state": str}), folded=True, closed=True),
+        Section("As a table", table=listed, folded=True, closed=True),
     ]
     if len(pairs):
         text = (

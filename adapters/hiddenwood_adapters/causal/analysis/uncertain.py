@@ -202,7 +202,7 @@ class SurfaceAnalysis(TrialAnalysis):
         from hiddenwood_adapters.causal.analysis import trial_report
         from hiddenwood_adapters.files.page import write_page
 
-        lead = self.summary(fixed=fixed) + " Mind the caveats at the end." * bool(self.caveats)
+        lead = self.summary(fixed=fixed) + "\nMind the caveats at the end." * bool(self.caveats)
         sections = [
             *trial_report.best_setting(self, as_mapping("fixed", fixed), is_in_lead=True),
             *trial_report.effects(self),

@@ -105,9 +105,10 @@ class Learner:
         }
 
     def plot(self, *, path: PathLike | None = None) -> Figure:
-        """Draw the wiring, and below it a plot of each term of a formula, or else the tables.
+        """Draw the learned model: each term of its formula, or else its wiring and its tables.
 
-        With `path`, also save it as PNG, SVG or PDF.
+        A formula's wiring is drawn too if it has latent variables. With `path`, also save the
+        figure as PNG, SVG or PDF.
         """
         net = self._fitted()
         formula = self.formula_

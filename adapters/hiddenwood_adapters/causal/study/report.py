@@ -62,7 +62,7 @@ def write_report(
         sections += _of_tables(fit, wiring, curve())
     elif isinstance(fit, SurfaceFit):
         sections += _of_surface(fit, wiring)
-    write_page(path, f"Study of {structure.target}", " ".join(lead), sections)
+    write_page(path, f"Study of {structure.target}", "\n".join(filter(None, lead)), sections)
 
 
 def _progress(fit: Fit, analysis: TrialAnalysis, sign: int) -> list[Section]:
@@ -80,7 +80,7 @@ def _progress(fit: Fit, analysis: TrialAnalysis, sign: int) -> list[Section]:
         axes.plot(rounds + jitter, outcomes[0], "o", color=PALETTE[2], alpha=0.5, markersize=4)
         if sign:
             record = sign * (sign * outcomes[0]).groupby(level=0).max().cummax()
-            axes.plot(record, color=PALETTE[1], label="best so far")
+            axes.plot(record, ".-", color=PALETTE[1], label="best so far")
             axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
     else:
         text, label = "How often the state came out in each round.", f"share of {analysis.state}"

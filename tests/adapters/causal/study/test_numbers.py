@@ -365,6 +365,13 @@ class TestPyro:
             learner.fit(settings[:3], [1, 2, None])
 
 
+def test_a_summary_claims_nothing_that_three_trials_cannot_show():
+    study = hw.Study(hw.Structure.unwired({"a": 2, "b": 2, "y": float}, "y"), goal="max")
+    study.tell({"a": [0, 1, 1], "b": [0, 0, 1]}, [1.0, 5.0, 4.0])
+    summary = hw.analyze(study).summary()
+    assert summary.endswith("the trials do not bound it yet. No input is known to matter yet.")
+
+
 def test_a_search_through_the_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("oven.yaml").write_text(
