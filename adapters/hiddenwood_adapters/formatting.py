@@ -82,7 +82,7 @@ def notebook_card(title: str, facts: Mapping[str, Any], table: Any = None) -> st
 
     rows = "".join(f"<tr>{cell('th', name)}{cell('td', each)}</tr>" for name, each in facts.items())
     below = ""
-    if table is not None:
+    if table is not None and len(table):
         below = table.apply(lambda column: column_texts([*column])).to_html(index=False, border=0)
     return (  # These classes keep a notebook from taking a user's "$" for a formula.
         f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(title)}</b>'

@@ -62,7 +62,7 @@ class MissingProblem:
     model : xgboost.XGBRegressor
         Fitted to `X` and `y`.
     X : pandas.DataFrame
-        The training rows, with gaps in the second experiment. Text has the categorical dtype.
+        The training rows, incomplete in the second experiment. Text has the categorical dtype.
     y : ndarray
         Their targets.
     random_state : int
@@ -90,7 +90,9 @@ def reproduce_missing(
     n_jobs: int | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
-    """Compare ways to handle gaps, as ``hiddenwood reproduce missing`` does. Needs XGBoost.
+    """Compare ways to handle missing values, as ``hiddenwood reproduce missing`` does.
+
+    It needs XGBoost.
 
     Parameters
     ----------
@@ -99,8 +101,8 @@ def reproduce_missing(
     methods : list of str, optional
         The built-in methods to run. Each runs in the experiments that it suits.
     add : mapping of name to function, optional
-        Your own methods. Each takes a `MissingProblem`, and returns a function from rows with
-        gaps to a number for each. They are computed afresh on every call.
+        Your own methods. Each takes a `MissingProblem`, and returns a function from incomplete
+        rows to a number for each. They are computed afresh on every call.
     table : table, path or TableFile, optional
         The default is scikit-learn's diabetes table.
     target : str, optional

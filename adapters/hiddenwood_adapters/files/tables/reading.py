@@ -26,8 +26,9 @@ MAX_BYTES = 1024 * MIB  # of a file that is read whole, which then takes under a
 class TableFile:
     """A table's file with the options for reading it, to be passed in place of the table.
 
-    Whatever gets it reads it with the states or categories that it knows, so that a state "NA" is
-    no gap, and names the file and the line in a refusal. Without options, a path does as well.
+    The function that gets it reads it with the states or categories that it knows, so that a state
+    "NA" is not taken for a missing value. Errors name the file and the line. If no options are
+    needed, a plain path does the same.
 
     Parameters
     ----------
@@ -109,7 +110,7 @@ def read_table(
 
     The delimiter, decimal mark, encoding and header row are found from the content. Cells are
     stripped and empty rows skipped. Empty cells, ``NA``, ``N/A``, ``NaN``, ``null`` and ``?``
-    are gaps. A workbook's numeric cells are taken as they are, whatever the decimal mark.
+    are missing values. A workbook's numeric cells are taken as they are, whatever the decimal mark.
 
     Parameters
     ----------

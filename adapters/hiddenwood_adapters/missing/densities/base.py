@@ -127,7 +127,7 @@ class DensityEstimator(BaseEstimator):
         return loaded(X, self.fitted_.columns.states if hasattr(self, "fitted_") else None)
 
 
-def holding(density: DensityEstimator, fitted: TableDensity) -> DensityEstimator:
+def with_fit(density: DensityEstimator, fitted: TableDensity) -> DensityEstimator:
     """A copy of the estimator, with these arrays as its fit."""
     twin = copy.copy(density)
     twin.fitted_ = fitted

@@ -58,7 +58,7 @@ class TableDensity:
         return [members[0] for members, bins in pairs if len(members) == 1 and not bins.ordered]
 
     def bins_of(self, column: int) -> Bins:
-        """Those of the column's variable."""
+        """The bins of the variable that a column belongs to."""
         return self.variables.bins[int(self.variables.coupling.variable[column])]
 
     def frequent(self, column: int) -> Floats:
@@ -85,7 +85,7 @@ class TableDensity:
         return values
 
     def with_values(self, column: int, values: Floats) -> "TableDensity":
-        """With other values in place of a categorical column's, and the same chances."""
+        """A copy in which other numbers replace a categorical column's values."""
         bins = list(self.variables.bins)
         bins[self.variables.coupling.variable[column]] = replace(
             self.bins_of(column), values=values
@@ -211,7 +211,7 @@ class TableDensity:
         values = self.columns.read(self.columns.frame(table))
         bins = self.variables.settle(values)
         scores = self.binned.log_likelihood(bins)
-        for rows, cases in self.cases(values, self.variables.partly_known(values)):
+        for rows, cases in self.cases(values, self.variables.open_blocks(values)):
             scores[rows] = cases.log_likelihood
         for column in self.categorical_columns():
             variable = self.variables.coupling.variable[column]
@@ -284,7 +284,7 @@ class TableDensity:
 
         completed = by_batches(drawn_rows, len(values), n_draws * density.n_uniforms)
         # A row with a partly known block is drawn anew: first one of its cases, then the rest.
-        for rows, cases in self.cases(values, self.variables.partly_known(values)):
+        for rows, cases in self.cases(values, self.variables.open_blocks(values)):
             picked = cases.values[cases.draw(rng.random((len(rows), n_draws))).ravel()]
             own_auxiliary = None if auxiliary is None else np.repeat(auxiliary[rows], n_draws)
             copies = (rows[:, None] * n_draws + np.arange(n_draws)).ravel()

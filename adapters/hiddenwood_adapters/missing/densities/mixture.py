@@ -18,8 +18,8 @@ from hiddenwood_adapters.frames import is_partitioned
 from hiddenwood_adapters.missing.densities.base import (
     DensityEstimator,
     TrainingMatrix,
-    holding,
     sampled_matrix,
+    with_fit,
 )
 from hiddenwood_adapters.missing.densities.binning import BinnedTable
 from hiddenwood_adapters.missing.densities.fitted import TableDensity
@@ -135,7 +135,7 @@ class Mixture(DensityEstimator):
         training, learner = table.training, self._learner(table.training, rng)
 
         def fitted(density: Trained) -> DensityEstimator:
-            return holding(self, table.with_density(Learned(density)))
+            return with_fit(self, table.with_density(Learned(density)))
 
         if not learner.takes_correlated_components():
             sites = pyro_model.Sites(training.bins, self.device)

@@ -12,7 +12,7 @@ from hiddenwood.missing.selection import sample_rows
 from hiddenwood_adapters.aliases import Model, TableOrFile
 from hiddenwood_adapters.files.tables.reading import as_file
 from hiddenwood_adapters.frames import is_partitioned
-from hiddenwood_adapters.missing.densities.base import DensityEstimator, holding
+from hiddenwood_adapters.missing.densities.base import DensityEstimator, with_fit
 from hiddenwood_adapters.missing.densities.kinds import checked_density
 from hiddenwood_adapters.missing.densities.network import warn_of_ignored_nodes
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
@@ -23,9 +23,9 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.missing.frames.totals import check_no_totals
 from hiddenwood_adapters.missing.pipelines.model_input import (
     as_in_training,
-    knowing_columns,
     model_table,
     training_table,
+    with_column_roles,
 )
 from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.batches import count_threads
@@ -118,7 +118,7 @@ def expect(
         given = Frame(table)
         check_no_totals(given)
         frame = model_table(source, given)
-        source = knowing_columns(source, frame)
+        source = with_column_roles(source, frame)
         done()
         reason = None
         try:
@@ -137,14 +137,16 @@ def expect(
             averaging = Averaging.of(source, frame, density, reason, rng)
             predictor = prepare(averaging, density, keep_default, rng, done)
         warn_of_ignored_nodes(density, given, predictor.columns)
-    predictor = _knowing_names(predictor, [*(given.names or ()), *getattr(as_file(X), "drop", ())])
+    predictor = _with_further_names(
+        predictor, [*(given.names or ()), *getattr(as_file(X), "drop", ())]
+    )
     if classes is not None:
         predictor = _with_classes(predictor, classes)
     fitted = getattr(density, "fitted_", predictor.density)
-    return ExpectedModel(predictor, n_jobs, source.model, holding(density, fitted))
+    return ExpectedModel(predictor, n_jobs, source.model, with_fit(density, fitted))
 
 
-def _knowing_names(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:
+def _with_further_names(predictor: Predictor, names: Sequence[Hashable]) -> Predictor:
     """Record the training table's other columns, so that they are never taken for misspellings."""
     columns = predictor.columns
     taken = set(map(str, columns.inputs))

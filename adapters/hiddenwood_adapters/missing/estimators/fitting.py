@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.missing.selection import hold_out
-from hiddenwood_adapters.missing.forests.source_model import is_frozen, library_of, taken_apart
+from hiddenwood_adapters.missing.forests.source_model import is_frozen, library_of, split_pipeline
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 _VALIDATION_SHARE = 0.1  # of the rows, as scikit-learn's own boosters take
@@ -47,7 +47,7 @@ def fitted(
     n_copies: int = 1,
 ) -> Any:
     """The estimator itself, trained. X may hold each row `n_copies` times in succession."""
-    last = taken_apart(estimator)[1]
+    last = split_pipeline(estimator)[1]
     stopping_options = _STOPPING.get(library_of(last) or "", ())
     stops_early = any(last.get_params().get(name) for name in stopping_options)
     # The weights are addressed to the last step by its name, which routing does not allow.
@@ -77,7 +77,7 @@ def _with_validation(
     """A pipeline cannot transform a booster's `eval_set`, so its steps are fitted one by one."""
     (train, held), y = split, np.asarray(y)
     X_train, X_held = Frame(X).take(train).native, Frame(X).take(held).native
-    steps, booster = taken_apart(estimator)
+    steps, booster = split_pipeline(estimator)
     for step in steps:
         X_train, X_held = step.fit_transform(X_train, y[train]), step.transform(X_held)
     options: dict[str, Any] = {"eval_set": [(X_held, y[held])]}

@@ -19,8 +19,8 @@ from hiddenwood.missing.selection import FEWEST_ROWS, FOLDS, hold_out
 from hiddenwood_adapters.missing.densities.base import (
     Auxiliary,
     DensityEstimator,
-    holding,
     sampled_matrix,
+    with_fit,
 )
 from hiddenwood_adapters.missing.estimators.expect import expect
 from hiddenwood_adapters.missing.estimators.fitting import cloned, fitted
@@ -125,7 +125,7 @@ class Trainer:
         if with_target is None:
             matrix = sampled_matrix(self.density, data.frame, self.rng, target, self.columns.unused)
             with_target = self.density.fit_matrix(matrix, self.rng)
-        density = holding(self.density, replace(with_target, joint=None))
+        density = with_fit(self.density, replace(with_target, joint=None))
         self.done()
 
         def on_completions() -> ExpectedModel:

@@ -22,7 +22,7 @@ from hiddenwood_adapters.missing.estimators.fitting import cloned
 from hiddenwood_adapters.missing.estimators.methods import ExpectedMethods, for_classifiers
 from hiddenwood_adapters.missing.estimators.model import ExpectedModel
 from hiddenwood_adapters.missing.estimators.training import MOST_STEPS, Trainer, TrainingData
-from hiddenwood_adapters.missing.forests.source_model import is_frozen, library_of, taken_apart
+from hiddenwood_adapters.missing.forests.source_model import is_frozen, library_of, split_pipeline
 from hiddenwood_adapters.missing.frames.columns import Columns
 from hiddenwood_adapters.missing.frames.frame import Frame, loaded
 from hiddenwood_adapters.missing.frames.targets import checked_weights, split_target
@@ -147,7 +147,7 @@ class _Expected(ExpectedMethods, BaseEstimator):
             return y, None
         check_classification_targets(y)
         classes, positions = np.unique(y, return_inverse=True)
-        _name_classes_by_position(taken_apart(estimator)[1], Labels(classes.tolist()))
+        _name_classes_by_position(split_pipeline(estimator)[1], Labels(classes.tolist()))
         return positions, classes
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -75,8 +75,8 @@ class Comparison:
     column: Hashable = None  # of an outage
 
     @property
-    def usual(self) -> str:
-        """What a user does without hiddenwood."""
+    def reference(self) -> str:
+        """The method that others are measured against: what a user does without hiddenwood."""
         return OWN if OWN in self.losses else MEDIAN
 
     def error(self, method: str) -> float:
@@ -162,7 +162,7 @@ class Comparison:
 
     def sentence(self, metric: str) -> str:
         """The advice in words, with its gain over what the user would do anyway."""
-        n_rows = len(self.losses[self.usual])
+        n_rows = len(self.losses[self.reference])
         doubt = f" This rests on only {n_rows} test rows, so it may be due to chance."
         return self._verdict(metric) + doubt * (n_rows < _FEW_TEST_ROWS)
 
@@ -174,11 +174,11 @@ class Comparison:
         }[self.gaps]
         if (method := self.choice) == OWN:
             return f"{where}, change nothing: no method clearly beats {METHODS[OWN][0]}."
-        advice, usual = f"{where}, use {METHODS[method][0]}", self.error(self.usual)
-        if method == self.usual or not usual:
+        advice, usual = f"{where}, use {METHODS[method][0]}", self.error(self.reference)
+        if method == self.reference or not usual:
             return f"{advice}."
-        change, spread = (each / usual for each in self.difference(method, self.usual))
-        if not self.is_better(method, self.usual):
-            return f"{advice}, though {METHODS[self.usual][0]} does about as well."
-        than = METHODS[self.usual][0]
+        change, spread = (each / usual for each in self.difference(method, self.reference))
+        if not self.is_better(method, self.reference):
+            return f"{advice}, though {METHODS[self.reference][0]} does about as well."
+        than = METHODS[self.reference][0]
         return f"{advice}: its {metric} is {-change:.1%} ± {spread:.1%} lower than with {than}."

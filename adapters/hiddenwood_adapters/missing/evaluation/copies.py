@@ -21,7 +21,7 @@ def retrained(model: SourceModel, X: Any, y: Any, weights: Any, rng: np.random.G
     """
     parts = [*model.steps, model.estimator]
     # A bare booster has no scikit-learn interface by which to clone it.
-    if model.interface.is_bare or not all(map(_can_forget, parts)):
+    if model.interface.is_bare or not all(map(_clones_untrained, parts)):
         raise InputError(
             f"The {model.name} may have been trained on the rows that would be held out, and no "
             f"copy of it can be trained without them. {_ADVICE}"
@@ -42,7 +42,7 @@ def retrained(model: SourceModel, X: Any, y: Any, weights: Any, rng: np.random.G
         ) from error
 
 
-def _can_forget(estimator: Any) -> bool:
+def _clones_untrained(estimator: Any) -> bool:
     """Whether a clone of it starts untrained, with all that is inside it."""
     if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
         return False

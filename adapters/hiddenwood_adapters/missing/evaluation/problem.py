@@ -33,9 +33,9 @@ from hiddenwood_adapters.missing.frames.targets import (
     split_target,
 )
 from hiddenwood_adapters.missing.pipelines.model_input import (
-    knowing_columns,
     model_table,
     training_table,
+    with_column_roles,
 )
 from hiddenwood_adapters.missing.pipelines.steps import encoder_categories
 
@@ -74,7 +74,7 @@ class Problem:
         if source is None:
             columns = dataset.without_ids(columns)
         else:
-            source = knowing_columns(source, Frame(columns))
+            source = with_column_roles(source, Frame(columns))
             classify = source.interface.classes is not None
         used = columns.columns.delete(list(source.unused) if source else [])
         if absent := [name for name in used if name not in inputs[-1]]:
@@ -93,10 +93,10 @@ class Problem:
         return replace(problem, data=_scored_for(source, problem.data, metric))
 
     def _in_classes_of(self, model: SourceModel, named: Sequence[Hashable] | None) -> "Problem":
-        """With y's classes in the model's order, under the model's names or those that are `named`.
+        """A copy with y's classes in the model's order, under its names or those that are `named`.
 
-        A bare booster knows its classes only as 0, 1, ... Its predictions may then tell which is
-        which.
+        A bare booster knows its classes only as 0, 1, and so on. Its predictions may then tell
+        which is which.
         """
         data, known = self.data, np.asarray(model.interface.classes).tolist()
         own, labels = known if named is None else list(named), data.classes or []
@@ -147,7 +147,10 @@ class Problem:
         return train, data.take(np.arange(n_first, len(data.y)))
 
     def with_gaps(self, train: Dataset, held: Dataset, rng: np.random.Generator) -> Dataset:
-        """The test rows that have gaps. Those may be few, so rows that were not drawn join them."""
+        """The test rows that have gaps of their own.
+
+        Those may be few, so they are joined by incomplete rows that `max_rows` left out.
+        """
         has_gaps = self.data.X.isna().any(axis=1)
         tested = held.X.index[has_gaps[held.X.index]]
         undrawn = has_gaps.index[has_gaps].difference(train.X.index).difference(tested)
@@ -171,7 +174,7 @@ class Problem:
             )
         y = rest.y if known is None else np.asarray(known)[rest.y]
         copy = retrained(self.source, self.methods(rest, 0).as_given(rest.X), y, rest.weights, rng)
-        source = knowing_columns(unwrap(copy, self.missing), Frame(self.columns))
+        source = with_column_roles(unwrap(copy, self.missing), Frame(self.columns))
         problem = replace(self, source=source)
 
         # Find the rows with a category that the copy was not trained on, and try it on them.

@@ -102,7 +102,7 @@ class Evaluation:
         """
         return pd.DataFrame(
             [
-                (each.gaps, method, each.error(method), *each.difference(method, each.usual))
+                (each.gaps, method, each.error(method), *each.difference(method, each.reference))
                 for each in self._comparisons
                 for method in sorted(each.losses, key=each.error)
             ],
@@ -149,7 +149,7 @@ class Evaluation:
         comparison = self._comparisons[-1]
         methods = comparison.distinct()
         curves = self._at_random[self._at_random.method.isin(methods)]
-        main = {_shown_as(each, methods) for each in (comparison.choice, comparison.usual)}
+        main = {_shown_as(each, methods) for each in (comparison.choice, comparison.reference)}
         return saved(
             error_figure(curves, self.metric, main, comparison.sentence(self.metric)), path
         )
@@ -205,7 +205,7 @@ class Evaluation:
     def _ranking(self, comparison: Comparison, hidden: Collection[str]) -> Section:
         """The page's section for one scenario. `hidden` are methods that the page never names."""
         heading, text = _SCENARIOS[comparison.gaps]
-        methods, usual = comparison.distinct(), comparison.usual
+        methods, usual = comparison.distinct(), comparison.reference
         text += f" Changes are relative to {METHODS[usual][0]}."
         for method, alike in methods.items():
             if named := [each for each in alike if each not in hidden]:

@@ -97,13 +97,17 @@ def row_figure(
     steps, totals = np.array(sizes), np.cumsum([base, *sizes])
     levels = np.arange(len(steps) + 2)  # The first is the base value, and the last the prediction.
 
-    # All numbers get the decimals that show the largest step to three digits.
-    largest = np.abs(steps).max(initial=0) or abs(base) or 1
-    decimals = max(0, 2 - int(np.floor(np.log10(largest))))
-    start, end = (f"{total:z,.{decimals}f}" for total in totals[[0, -1]])
-    amounts = [f"{step:+z,.{decimals}f}".replace("-", "\N{MINUS SIGN}") for step in steps]
+    # All numbers are rounded alike, so that the largest step has three digits.
+    largest = max(np.abs(steps).max(initial=0), 1e-3 * abs(base)) or 1
+    decimals = 2 - int(np.floor(np.log10(largest)))
+
+    def text(number: float, sign: str = "") -> str:
+        rounded = f"{round(number, decimals):{sign}z,.{max(decimals, 0)}f}"
+        return rounded.replace("-", "\N{MINUS SIGN}")
+
+    start, end, amounts = text(base), text(totals[-1]), [text(step, "+") for step in steps]
     for at, error in enumerate(errors[shown].round(decimals)):
-        amounts[at] += f" ± {error:,.{decimals}f}" if error else ""
+        amounts[at] += f" ± {text(error)}" if error else ""
 
     figure = new_figure(8, 2.3 + 0.34 * len(steps))
     axes = figure.subplots()
@@ -121,6 +125,7 @@ def row_figure(
         for label in (ticks[0], ticks[-1]):
             label.set_fontweight("bold")
     axes.set_xlabel(short(output, 60))
+    axes.locator_params("x", nbins=5)
     footnote = "The base value is the expected prediction when no column is known. "
     verdict = f"This row's {short(output, 40)} is {end}, against a base value of {start}"
     headline(figure, verdict, footnote + _averaged_over("Missing", row.index[is_averaged]))

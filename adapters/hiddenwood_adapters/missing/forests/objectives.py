@@ -18,7 +18,7 @@ from hiddenwood.missing.expected.losses import Loss
 class Objective:
     """The default is the mean of the outcome or, for a classifier, the true chances."""
 
-    # In words, what a fit to the mean would give up. None if it gives up nothing.
+    # What the model was trained for, in words, if that is not a mean: "the median", for example.
     trained_for: str | None = None
     # The quantile of the outcome that the model predicts: one for all outputs, or one for each.
     quantiles: tuple[float, ...] = ()

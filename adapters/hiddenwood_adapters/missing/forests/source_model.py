@@ -36,7 +36,7 @@ class SourceModel:
     steps: list[Any]  # the transformers, with nested pipelines flattened
     estimator: Any
     interface: Interface  # of the estimator
-    # What `knowing_columns` finds out from a table, by the place of a column in it:
+    # What `with_column_roles` finds out from a table, by the place of a column in it:
     codes: Categories = field(default_factory=dict)  # without steps, the categories that it codes
     unused: Sequence[int] = ()  # the columns that it never looks at
 
@@ -48,7 +48,7 @@ class SourceModel:
 def unwrap(model: Any, missing: float | None = None) -> SourceModel:
     """Any fitted model, or a booster's file. `missing` is XGBoost's option of that name."""
     whole = load_model_file(model) if isinstance(model, str | os.PathLike) else model
-    steps, estimator = taken_apart(whole)
+    steps, estimator = split_pipeline(whole)
     _check_fitted(estimator)
     library = library_of(estimator)
     read = by_convention if library is None else _importer(library).interface
@@ -107,8 +107,8 @@ def import_trees(model: SourceModel) -> ImportedModel:
     return imported
 
 
-def taken_apart(model: Any) -> tuple[list[Any], Any]:
-    """A model's transformers, and what stands after them."""
+def split_pipeline(model: Any) -> tuple[list[Any], Any]:
+    """A model's transformers, and the final estimator."""
     steps: list[Any] = []
     while (inner := _inside(model)) is not None:
         if derives_from(model, "Pipeline"):

@@ -60,7 +60,7 @@ class Frame:
         return Frame(self.native.iloc[part] if is_pandas(self.native) else self.native[part])
 
     def take(self, rows: Ints) -> Frame:
-        """The rows at some sorted, distinct places."""
+        """The rows at some positions, which must be sorted and distinct."""
         if len(rows) == self.n_rows:
             return self
         if self._narwhals is not None:
@@ -268,7 +268,7 @@ def loaded(table: Any, states: Mapping[str, Sequence[Any]] | None = None) -> Any
 
 
 def gap_values() -> dict[str, Any]:
-    """What stands in a column of objects for each of the `gap_spellings`."""
+    """For each name that `Frame.gap_spellings` gives, the object that it stands for."""
     import pandas as pd
 
     return {"nan": np.nan, "None": None, "NA": pd.NA}

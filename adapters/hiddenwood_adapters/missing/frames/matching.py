@@ -1,7 +1,7 @@
 """Matching a table of new rows to a model's columns, with the `unknown=` and `strict=` options.
 
-`unknown` marks gaps that say nothing about their values, as when a feed is down. Those are filled
-in even where the model has a way of its own with gaps.
+`unknown` marks gaps that are not informative, as when a data feed is down. Those are filled in even
+in a column whose gaps are otherwise left to the model.
 """
 
 from collections.abc import Collection, Hashable, Mapping

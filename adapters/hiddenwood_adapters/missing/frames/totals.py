@@ -6,8 +6,8 @@ from hiddenwood_adapters.missing.frames.frame import Frame
 from hiddenwood_adapters.rows import refusal_at
 
 _LABELS = ("total", "totals", "grand total", "sum")
-# This serves twice. So many blank rows at the end are skipped. And a row without a label is refused
-# only below so many others, since a few numbers, such as 1, 2, 3, 6, add up by chance.
+# Up to this many blank rows at the end are skipped. A row of sums without a label is also refused
+# only if this many rows precede it, since a few numbers, such as 1, 2, 3, 6, can add up by chance.
 _FEW_ROWS = 10
 _ROUNDING = 1e-3  # of a sum, which a sheet may show to only four digits
 

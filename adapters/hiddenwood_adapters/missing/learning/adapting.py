@@ -1,11 +1,12 @@
-"""`adapt`: learning what the expectation leaves over under one kind of gaps, by stacking.
+"""`adapt`: correcting the expected prediction under one pattern of gaps, by stacking.
 
 The labelled rows are masked with such gaps. Two of scikit-learn's histogram boosters are trained on
-them: one on the columns alone, and a *stacked* one that also reads the expectation.
-Cross-validation chooses their numbers of rounds, and how to blend them with the expectation.
+them: one on the columns alone, and a *stacked* one that also reads the expected prediction.
+Cross-validation chooses their numbers of rounds, and how to blend them with that prediction.
 
-If the model was trained on these rows, it looks better on them than it is. In that choice it is
-then replaced by *stand-ins*: boosters that were trained without the held-out rows.
+If the model was trained on these rows, its errors on them are too low, and cross-validation would
+favour it. So for that choice it is replaced by *stand-ins*: boosters that were trained without the
+held-out rows.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -114,7 +115,10 @@ def _check_adaptable(predictor: Predictor, targets: Targets) -> None:
 
 
 def _patterns(predictor: Predictor, like: Any) -> Bools:
-    """(patterns, columns): the gaps to lay over the rows. A one-hot block goes as a whole."""
+    """(patterns, columns): the masks to apply to the labelled rows.
+
+    A one-hot block is masked as a whole.
+    """
     columns = predictor.columns
     patterns = np.zeros((1, len(columns)), dtype=bool)
     if like is None:
@@ -141,10 +145,12 @@ def _correction(
     """The correction for rows with such gaps. It has no boosters if no change is best."""
     chosen = sample_rows(len(given.values), _MOST_CASES, rng)
     values, targets = given.values[chosen], given.targets[chosen]
-    # A column that every pattern lacks is an outage, whose gaps say nothing even if it is kept.
+    # A column that every pattern lacks is an outage. Its gaps are not informative, so they are
+    # filled in even if the column is in `keep_default`.
     outage = np.flatnonzero(patterns.all(axis=0)).tolist()
     model = replace(given.predictor, corrections=()).filling_in(outage)
-    patterns[:, model.kept] = False  # Laid over another row, a kept gap would say something false.
+    # An informative gap tells something about its own row, so it is not copied onto other rows.
+    patterns[:, model.kept] = False
 
     n_copies = 1 if (patterns == patterns[0]).all() else min(_COPIES, _MOST_CASES // len(values))
     row = np.tile(np.arange(len(values)), n_copies)
@@ -168,7 +174,8 @@ def _correction(
         fold[targets.values.argmax(axis=0)] = FOLDS
     if given.were_learned_from() and model.offsets is None:  # A stand-in can take no offset.
         honest = _with_stand_ins(cases, model, values, targets, fold, progress)
-        # A model that does worse than its stand-ins even on its own rows is not flattered by them.
+        # If the model does worse than the stand-ins even on its training rows, its own errors are
+        # the more honest ones. So the cases with the larger loss are taken.
         cases = max(
             cases, honest, key=lambda each: each.targets.weighted_losses(each.expected).sum()
         )

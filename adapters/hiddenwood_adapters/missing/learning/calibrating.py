@@ -45,7 +45,8 @@ def calibrate(given: LabelledRows, rng: np.random.Generator, trust_y: bool) -> C
 
     predictor, shuffled = given.predictor, rng.permutation(np.flatnonzero(given.targets.weights))
     variable_of_column = predictor.expectation.coupling.variable
-    # A gap in a kept column would say something false, so those are removed only in outages.
+    # The model takes a gap in a kept column as informative, which a random one is not. So those
+    # columns are removed only in outages.
     removable = np.unique(np.delete(variable_of_column, predictor.kept))
     numbers_of_gaps = conformal.numbers_of_gaps(len(removable))
     outages = _outages(replace(predictor, offsets=None), given.values[shuffled[:PROBED_ROWS]])

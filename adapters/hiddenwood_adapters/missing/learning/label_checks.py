@@ -15,7 +15,7 @@ from hiddenwood.missing.selection import ENOUGH_ROWS, sample_rows
 from hiddenwood_adapters.missing.forests.objectives import Objective
 from hiddenwood_adapters.missing.learning.labelled import LabelledRows
 
-_WAY_PAST = "If y is right, pass trust_y=True or --trust-y."
+_HOW_TO_SKIP = "If y is right, pass trust_y=True or --trust-y."
 
 
 class LabelChecks:
@@ -47,7 +47,7 @@ class LabelChecks:
                 f"y averages {outcomes[:, -1].mean():.3g}, and the model's predictions "
                 f"{predicted[:, -1].mean():.3g}. If it was trained with an offset or weights, pass "
                 "them as offset= and sample_weight=. If its target was transformed, fitting the "
-                f"mean of this y would give that up. {_WAY_PAST}"
+                f"mean of this y would give that up. {_HOW_TO_SKIP}"
             )
 
     def lifts_rare_classes(self) -> bool:
@@ -65,7 +65,7 @@ def check_agreement(
         if agreement.fits_better(predicted, outcomes, order, than=sorted(order)):
             raise InputError(
                 f"y contradicts the model: its classes {listing(classes)} behave as "
-                f"{listing(classes[place] for place in order)}. Check their order. {_WAY_PAST}"
+                f"{listing(classes[place] for place in order)}. Check their order. {_HOW_TO_SKIP}"
             )
         disagree = agreement.classes_disagree(predicted, outcomes)
     elif objective.quantiles:
@@ -76,7 +76,7 @@ def check_agreement(
         raise InputError(
             "y contradicts the model, whose predictions are far from it, or unrelated. Check that "
             "it is the model's target, in the same units and in the order of the rows, and that "
-            f"any offset of its training is given. {_WAY_PAST}"
+            f"any offset of its training is given. {_HOW_TO_SKIP}"
         )
 
 

@@ -80,11 +80,11 @@ def _check_y(given: LabelledRows, link: str) -> None:
     """
     checks = LabelChecks(given)
     if given.targets.are_classes:
-        may_be_tilted = checks.lifts_rare_classes()
+        may_be_intended = checks.lifts_rare_classes()
     else:
         checks.check_agreement()
-        may_be_tilted = link == "exp"  # Counts often come with an exposure as an offset.
-    if may_be_tilted and np.ptp(given.targets.weights) == 0 and given.predictor.offsets is None:
+        may_be_intended = link == "exp"  # Counts often come with an exposure as an offset.
+    if may_be_intended and np.ptp(given.targets.weights) == 0 and given.predictor.offsets is None:
         checks.check_unbiased()
 
 

@@ -124,8 +124,8 @@ def _matching_names(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> 
     return [spelled.get(str(name)) for name in wanted]
 
 
-def knowing_columns(model: SourceModel, frame: Frame) -> SourceModel:
-    """The model with its `unused` columns and its `codes`, given what `model_table` returned."""
+def with_column_roles(model: SourceModel, frame: Frame) -> SourceModel:
+    """The model with its `unused` columns and its `codes` set, for a table from `model_table`."""
     if model.steps:
         return replace(model, unused=unused_by(model.steps, frame))
     return replace(model, codes=model.interface.categories(frame))

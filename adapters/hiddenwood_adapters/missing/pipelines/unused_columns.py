@@ -15,7 +15,7 @@ from sklearn.base import clone
 from hiddenwood.arrays import Floats, Ints, batches
 from hiddenwood.errors import InputError
 from hiddenwood_adapters.missing.forests.calling import ModelFailure, calling, transformed
-from hiddenwood_adapters.missing.forests.source_model import SourceModel, is_frozen, taken_apart
+from hiddenwood_adapters.missing.forests.source_model import SourceModel, is_frozen, split_pipeline
 from hiddenwood_adapters.missing.frames.frame import Frame
 
 # The training rows that a pipeline is tried on. They take hardly longer than one row does.
@@ -77,9 +77,9 @@ def unused_by(steps: Sequence[Any], frame: Frame, among: Sequence[int] | None = 
 def unused_in_training(estimator: Any, frame: Frame, y: Any) -> list[int]:
     """The columns that an unfitted pipeline will drop, found by fitting its steps alone."""
     if is_frozen(estimator):
-        steps, _ = taken_apart(estimator)
+        steps, _ = split_pipeline(estimator)
     else:
-        steps, _ = taken_apart(getattr(estimator, "estimator", estimator))  # That of a search.
+        steps, _ = split_pipeline(getattr(estimator, "estimator", estimator))  # That of a search.
         steps, rows = clone(steps), _probed_rows(frame)
         try:
             with calling(estimator):

@@ -106,7 +106,7 @@ class AveragingPredictor(Predictor):
     def coupling_to(self, density: TableDensity) -> Coupling:
         return density.variables.coupling
 
-    def needless_names(self, column: int) -> Floats:
+    def removable_categories(self, column: int) -> Floats:
         return self.ignored.get(column, np.empty(0))
 
     def with_columns(self, columns: Columns) -> Self:

@@ -87,11 +87,11 @@ class Predictor(ABC):
         """The `decision_function` that goes with these values, or chances."""
 
     @abstractmethod
-    def needless_names(self, column: int) -> Floats:
-        """The rare values of a categorical column whose names a saved model may do without.
+    def removable_categories(self, column: int) -> Floats:
+        """The rare values of a categorical column whose names a saved model can leave out.
 
-        For imported trees these are all its rare values, which `save` narrows by the splits.
-        For any other model they are those that it answers as it does a made-up value.
+        For imported trees these are all its rare values, of which `save` keeps those that a split
+        tells apart. For any other model, they are those that it answers as it does a made-up value.
         """
 
     @abstractmethod
@@ -103,11 +103,11 @@ class Predictor(ABC):
         """How the model's inputs derive from a density's draws."""
 
     def with_columns(self, columns: Columns) -> Self:
-        """With other names for some categories."""
+        """A copy with these columns, which may have other names for some categories."""
         return replace(self, density=replace(self.density, columns=columns))
 
     def with_values(self, column: int, values: Floats) -> Self:
-        """With other numbers in place of a categorical column's values."""
+        """A copy in which other numbers replace a categorical column's values."""
         return replace(self, density=self.density.with_values(column, values))
 
     def restricted(self, restrictions: Restrictions) -> Self:
@@ -130,7 +130,7 @@ class Predictor(ABC):
         return self if offsets is None else replace(self, offsets=self.objective.shifts(offsets))
 
     def for_rows(self, rows: Ints | Bools) -> Self:
-        """For some of the rows whose offsets it holds."""
+        """A copy that holds the offsets of only these rows."""
         return self if self.offsets is None else replace(self, offsets=self.offsets[rows])
 
     @property
@@ -161,7 +161,7 @@ class Predictor(ABC):
         return self.expectation.predict(rows)
 
     def choices(self, values: Floats) -> Ints:
-        """The place of each row's class, without the corrections."""
+        """Each row's class, as a position in `classes`, without the corrections."""
         return self.choose(self.mean(values))
 
     def expected(self, values: Floats) -> Floats:
@@ -244,14 +244,14 @@ class Predictor(ABC):
     def open_blocks(self, values: Floats) -> Bools:
         """(rows, columns): the partly known one-hot blocks that are not left to the model."""
         variables = self.density.variables
-        is_open, is_kept = variables.partly_known(values), np.isnan(values) & ~self.filled(values)
+        is_open, is_kept = variables.open_blocks(values), np.isnan(values) & ~self.filled(values)
         for variable in variables.blocks:
             if not set(columns := variables.members[variable]).isdisjoint(self.kept):
                 is_open[:, columns] &= ~is_kept[:, columns].any(axis=1, keepdims=True)
         return is_open
 
     def without_open_blocks(self, values: Floats) -> Floats:
-        """With gaps throughout each of the `open_blocks`."""
+        """The rows, with every cell of their `open_blocks` turned into a gap."""
         is_open = self.open_blocks(values)
         return np.where(is_open, UNKNOWN, values) if is_open.any() else values
 
@@ -263,13 +263,17 @@ class Predictor(ABC):
         return gaps
 
     def correctable_gaps(self, values: Floats) -> Bools:
-        """`filled`, but none in a row with an open block, which a correction would misread."""
+        """The `filled` gaps that a correction may apply to, as a mask (rows, columns).
+
+        A row with an open block has none, since a correction would take that block for wholly
+        missing.
+        """
         gaps = self.filled(values)
         gaps[self.open_blocks(values).any(axis=1)] = False
         return gaps
 
     def correction_of(self, values: Floats) -> Ints:
-        """The place of each row's correction, or -1."""
+        """For each row, the position of the correction that applies to it, or -1."""
         found = np.full(len(values), -1)
         for place, correction in enumerate(self.corrections):
             found[correction.covers(self.correctable_gaps(values))] = place
@@ -294,7 +298,7 @@ class Predictor(ABC):
         return outputs
 
     def final_choices(self, values: Floats) -> Ints:
-        """The place of each row's class, with the corrections."""
+        """Each row's class, as a position in `classes`, with the corrections."""
         choices = self.choices(values)
         if (own := self.correction_of(values) >= 0).any():
             choices[own] = self.choose(self.for_rows(own).answers(values[own]))
@@ -345,13 +349,13 @@ class Predictor(ABC):
             values[:, columns] = np.where(unknown[:, columns] & np.isnan(own), UNKNOWN, own)
 
     def choose(self, chances: Floats) -> Ints:
-        """The place of the class that goes with each row's chances."""
+        """From each row's probabilities to its class, as a position in `classes`."""
         if self.threshold is None:
             return np.asarray(chances.argmax(axis=1))
         return (chances[:, 1] > self.threshold).astype(np.intp)
 
     def shares_as_scores(self, outputs: Floats) -> Floats:
-        """For a model without margins: its outputs, or the lead of the second of two classes."""
+        """Scores for a model without margins: its outputs, or for two classes their difference."""
         return np.diff(outputs, axis=1) if self.is_binary else outputs
 
     @property
@@ -361,7 +365,7 @@ class Predictor(ABC):
 
     @property
     def largest_term(self) -> float:
-        """Of a sum that gives an output. Rounding grows with it, even where the terms cancel."""
+        """The largest term in an output's sum. Rounding grows with it, even if terms cancel."""
         return 0.0
 
     @property

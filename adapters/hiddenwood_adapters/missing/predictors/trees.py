@@ -81,7 +81,7 @@ class TreePredictor(Predictor):
     def coupling_to(self, density: TableDensity) -> Coupling:
         return couple(self.expectation.forest, density)
 
-    def needless_names(self, column: int) -> Floats:
+    def removable_categories(self, column: int) -> Floats:
         return self.density.rare(column)
 
     def outputs(self, rows: Rows) -> Floats:

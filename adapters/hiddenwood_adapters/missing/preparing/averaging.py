@@ -33,9 +33,10 @@ from hiddenwood_adapters.missing.predictors.base import Predictor
 from hiddenwood_adapters.missing.predictors.black_box import BlackBox
 from hiddenwood_adapters.missing.preparing.training_table import TrainingTable, filled_at_random
 
-# Rounding changes with the size of a batch, and may tip a row over a split or a tie. A model whose
-# rows interact, or that is random, changes nearly all. This share lies well between the two.
-_MOST_TIPPED = 0.25
+# The share of rows whose prediction may differ between a call for one row and a call for many.
+# Rounding depends on the size of a batch, and moves a few rows across a split. A model that is
+# random, or whose rows interact, changes nearly all. This share lies well between the two.
+_MOST_DIFFERING = 0.25
 
 
 class Averaging:
@@ -184,8 +185,8 @@ class Averaging:
         singles = sample[:FEWEST_ROWS, None]
         with calling(box.model):
             alone = np.vstack([answers(box.outputs, row, outputs.shape[1]) for row in singles])
-        tipped = share_differing(alone, outputs[:FEWEST_ROWS])
-        if tipped > _MOST_TIPPED:
+        differing = share_differing(alone, outputs[:FEWEST_ROWS])
+        if differing > _MOST_DIFFERING:
             raise InputError(
                 f"The {name}'s prediction for a row changes from call to call, or with the other "
                 "rows of the call. It must depend on that row alone."
@@ -200,7 +201,7 @@ class Averaging:
         # The model may not take the user's container or dtypes.
         with suppress(ModelFailure), calling(box.model):
             misread = share_differing(box.call(method, sample), box.on_table(method, given))
-        if misread > (_MOST_TIPPED if tipped else 0):
+        if misread > (_MOST_DIFFERING if differing else 0):
             raise InputError(
                 f"The {name} predicts differently once the table's cells have been read as "
                 "numbers and categories. Does a column mix types, or hold more digits than a float?"

@@ -155,7 +155,7 @@ class Importing:
     def _compare_on_kept_gaps(self, ours: TreePredictor) -> None:
         """Refuse the import unless it agrees with the model on random gaps in the kept columns.
 
-        It fails to where a step fills a gap from other columns, as an imputer by neighbours does.
+        They disagree if a step imputes a value from other columns, as `KNNImputer` does.
         """
         rows = self._steps.rounded(self.training.sample)
         shares = self._rng.random((len(rows), 1))  # Rows lack anything from one column to all.

@@ -69,7 +69,7 @@ def prepare(
         digest += digest_of(fitted.variables.settle(values))
         prints.append(fingerprints(values))
     with calling(training.model.model):
-        expectation = predictor.expectation.minding_rare_values()
+        expectation = predictor.expectation.with_draws_for_rare_values()
     trained_on = SeenRows.of(np.concatenate(prints), digest % 2**64)
     return replace(predictor, expectation=expectation, trained_on=trained_on)
 

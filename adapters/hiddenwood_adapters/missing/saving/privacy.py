@@ -39,13 +39,13 @@ def _unnamed(predictor: Predictor, column: int) -> Unnamed:
 
     A category whose branches no other one shares is left out: the model tells it apart.
     """
-    rare = predictor.needless_names(column).astype(np.intp)
+    rare = predictor.removable_categories(column).astype(np.intp)
     if not (len(rare) and isinstance(predictor, TreePredictor)):
         return Unnamed(rare.tolist())
     forest, categories = predictor.expectation.forest, predictor.columns.categories[column] or ()
     other = predictor.columns.others.get(column)  # the value that stands for all unseen ones
     codes = np.append(np.arange(len(categories)), [] if other is None else other)
-    kind = _kinds(forest, column, codes)
+    kind = _branch_groups(forest, column, codes)
     is_shared = np.bincount(kind) > 1
     rare = rare[is_shared[kind[rare]]]
     commonest = np.bincount(kind[rare], minlength=1).argmax()
@@ -56,7 +56,7 @@ def _unnamed(predictor: Predictor, column: int) -> Unnamed:
     return Unnamed.with_checksums(categories, places)
 
 
-def _kinds(forest: Forest, column: int, values: Floats) -> Ints:
+def _branch_groups(forest: Forest, column: int, values: Floats) -> Ints:
     """A number for each of a column's values, shared by those that no split tells apart."""
     kind, cells = np.zeros(len(values), np.intp), np.searchsorted(forest.edges[column], values)
     nodes = np.flatnonzero(forest.column == column)
@@ -72,7 +72,7 @@ def _without_rare_numbers(predictor: Predictor, column: int) -> Predictor:
     This is for numbers that are categories to the density, but reach the model as they are.
     """
     values = predictor.density.bins_of(column).values
-    hidden = np.flatnonzero(np.isin(values, predictor.needless_names(column)))
+    hidden = np.flatnonzero(np.isin(values, predictor.removable_categories(column)))
     return predictor.with_values(column, np.array(with_stand_ins(values.tolist(), hidden)))
 
 

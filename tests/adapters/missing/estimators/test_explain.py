@@ -195,6 +195,7 @@ def test_figures_name_a_missing_column_in_a_footnote_and_give_it_no_bar(explaine
     for figure in (found.plot(), found.plot(row=0)):
         assert not any("size" in label.get_text() for label in figure.axes[0].get_yticklabels())
         assert "'size'" in figure.get_supxlabel()
+    assert "size, " in ours.explain(dict.fromkeys(list(rows)[:3]))._repr_html_()
 
 
 def test_shap_takes_the_values_and_stays_optional(explained, monkeypatch):

@@ -86,7 +86,8 @@ class Planner:
         centred: Floats,
         agrees: Bools,
     ) -> int:
-        # The plan needs both the strong options and the cheap ones, so price counts by its root.
+        # Only the most promising options are planned. Those should include both the informative
+        # and the cheap ones, so the explained variance is divided by the root of the price.
         with np.errstate(divide="ignore"):
             promise = {
                 option: max(effect.values @ centred, 1e-300) / np.sqrt(self.prices[option])
@@ -202,7 +203,11 @@ def _count_unsettled(
 
 @compiled
 def _in_pure_end(counts: Floats, side: int, doubt: float) -> float:
-    """The draws in the first steps of `counts` (steps, 2), as far as few are off this `side`."""
+    """How many draws lie in the first steps of `counts` (steps, 2) and are settled on `side`.
+
+    The run of steps is the one that an isotonic regression gives: it ends where the share of draws
+    on the other side rises above `doubt`.
+    """
     best_lead, in_best, lead, n_draws = 0.0, 0.0, 0.0, 0.0
     for step in range(len(counts)):
         in_step = counts[step, 0] + counts[step, 1]

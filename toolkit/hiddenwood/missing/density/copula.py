@@ -120,19 +120,19 @@ class CopulaMixture:
         taken = _cuts_taken(column, grid, scale, deviations)
         return Conditional(weights, means, deviations, taken, _cuts_of(column, grid, scale))
 
-    def mean_of(self, rows: Ints, variable: int, worth: Floats) -> Floats:
+    def mean_of(self, rows: Ints, variable: int, by_bin: Floats) -> Floats:
         """The exact mean of a function of one variable, given each row's other values.
 
-        `worth` (rows, outputs, bins) is the function. The result is (rows, outputs).
+        `by_bin` (rows, outputs, bins) is the function. The result is (rows, outputs).
         """
         weights, means, deviations, taken, cuts = self.conditional(rows, variable)
         cuts = np.ascontiguousarray(cuts.T)
         if not self.bins[variable].ordered:
-            worth = worth.take(self.scales[variable].order, axis=2)
-        # Summing by parts, the mean is the last bin's worth, less each step between two bins times
+            by_bin = by_bin.take(self.scales[variable].order, axis=2)
+        # Summing by parts, the mean is the last bin's value, less each step between two bins times
         # the chance of lying below it. Trees make few steps, so few chances are needed.
-        found = worth[:, :, -1].copy()
-        _subtract_steps(weights, means, 1 / deviations, taken, cuts, worth, found)
+        found = by_bin[:, :, -1].copy()
+        _subtract_steps(weights, means, 1 / deviations, taken, cuts, by_bin, found)
         return found
 
     def log_likelihood(self, rows: Ints) -> Floats:
@@ -247,16 +247,16 @@ def _subtract_steps(
     reciprocals: Floats,
     taken: Ints,
     cuts: Floats,
-    worth: Floats,
+    by_bin: Floats,
     found: Floats,
 ) -> None:
-    """Take off `found` each step of `worth`, times the chance of a score below that step.
+    """Take off `found` each step of `by_bin`, times the chance of a score below that step.
 
     The first four arguments are (rows, components), and are overwritten. `reciprocals` are those
     of the standard deviations.
     """
     u: Any = np.uint64
-    for row in range(u(len(worth))):
+    for row in range(u(len(by_bin))):
         n_likely = u(0)
         for k in range(u(weights.shape[1])):  # the components that count move to the front
             is_likely = weights[row, k] > 1e-9
@@ -266,16 +266,16 @@ def _subtract_steps(
 
         for cut in range(u(len(cuts) - 1)):
             is_step = False
-            for output in range(u(worth.shape[1])):
-                is_step |= worth[row, output, cut] != worth[row, output, cut + u(1)]
+            for output in range(u(by_bin.shape[1])):
+                is_step |= by_bin[row, output, cut] != by_bin[row, output, cut + u(1)]
             if not is_step:
                 continue
             below = 0.0
             for k in range(n_likely):
                 z = (cuts[cut, u(taken[row, k])] - means[row, k]) * reciprocals[row, k]
                 below += weights[row, k] * _normal_cdf(z)
-            for output in range(u(worth.shape[1])):
-                step = worth[row, output, cut + u(1)] - worth[row, output, cut]
+            for output in range(u(by_bin.shape[1])):
+                step = by_bin[row, output, cut + u(1)] - by_bin[row, output, cut]
                 found[row, output] -= step * below
 
 

@@ -101,7 +101,7 @@ class MixtureLearner:
         compare = partial(_prediction_errors, self.training.model, rows[:, own])
         of_tables = compare(tables, self.training.coarsened(masked)[:, own])
         gains = (of_tables - compare(copula, masked[:, own])).reshape(_MASKS, -1).sum(axis=0)
-        # To overrule the likelihood takes more evidence than to confirm it.
+        # If the likelihood prefers the tables, the copula's lead must be twice as clear.
         return is_clearly_positive(gains, standard_errors=1 if likelier else 2)
 
     @cached_property

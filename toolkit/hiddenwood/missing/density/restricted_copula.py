@@ -67,15 +67,15 @@ class RestrictedCopula:
         chances = [self._particles(rows[part])[1] for part in self._batches(len(rows))]
         return np.asarray(self.whole.log_likelihood(rows) + np.concatenate(chances))
 
-    def mean_of(self, rows: Ints, variable: int, worth: Floats) -> Floats:
+    def mean_of(self, rows: Ints, variable: int, by_bin: Floats) -> Floats:
         """As `CopulaMixture.mean_of`, with NaN for a row whose mean cannot be had exactly."""
         bins = self.whole.bins[variable]
         varies_within_bins = bins.ordered and len(bins.values) > bins.count
         if list(self.allowed) != [variable] or varies_within_bins:
-            return np.full(worth.shape[:2], np.nan)
+            return np.full(by_bin.shape[:2], np.nan)
         shares = bins.share_allowed(self.allowed[variable])
-        lowest = worth.min(axis=2, keepdims=True)  # Taking it off keeps the error small.
-        with_ones = np.concatenate([worth - lowest, np.ones_like(worth[:, :1])], axis=1)
+        lowest = by_bin.min(axis=2, keepdims=True)  # Taking it off keeps the error small.
+        with_ones = np.concatenate([by_bin - lowest, np.ones_like(by_bin[:, :1])], axis=1)
         sums = self.whole.mean_of(rows, variable, with_ones * shares)
         chances = np.where(sums[:, -1:] < _LEAST_CHANCE, np.nan, sums[:, -1:])
         return np.asarray(lowest[..., 0] + sums[:, :-1] / chances)

@@ -20,9 +20,10 @@ from hiddenwood.missing.selection import first_minimum, hold_out
 
 # The strengths of the prior that are tried, in rows' worth for each component.
 _PRIORS = (0.003, 0.1, 0.5, 2.0, 8.0)
-# A sixth is held out. That is 5 rows of the fewest, and enough of the most to show any gain.
+# A sixth of the rows is held out: 5 of the smallest table that is split, and of the largest sample
+# enough to show any gain that matters.
 _FEWEST_TO_HOLD_OUT, _MOST_TO_TUNE_ON = 30, 10_000
-# The first step of EM still starts from posteriors that the forgotten rows have shaped.
+# One step of EM is not enough to forget some rows, since its E-step uses the fit that saw them.
 _STEPS_TO_FORGET = 2
 
 Sum = TypeVar("Sum")

@@ -96,10 +96,11 @@ class Variables:
         )
 
     def settle(self, values: Floats) -> Ints:
-        """The rows' bins, (rows, variables). This also changes `values`, in place.
+        """Return the rows' bins, (rows, variables). This also changes `values` in place.
 
-        A block's gaps are filled in where the rest of it decides them. Otherwise its bin is a gap.
-        A category that the density has not seen joins its rare ones, or else counts as a gap.
+        A one-hot block's gaps are filled in where its other cells decide them. Otherwise its bin is
+        a gap. A category that the density has not seen joins its rare ones, or else counts as a
+        gap.
         """
         own = values[:, self._firsts] if self.blocks else values  # (rows, variables)
         for variable in self.blocks:
@@ -120,7 +121,7 @@ class Variables:
             found[:, chosen] = np.where(is_known, bin_at(nearest), bin_of_unseen)
         return found
 
-    def partly_known(self, values: Floats) -> Bools:
+    def open_blocks(self, values: Floats) -> Bools:
         """(rows, columns): the cells of one-hot blocks in which some are 0, and the rest gaps."""
         found = np.zeros(values.shape, dtype=bool)
         for variable in self.blocks:

@@ -50,7 +50,7 @@ class Rows:
 class Expectation(ABC):
     density: Density
     coupling: Coupling
-    # (variables,): the least draws for a row that lacks each. `minding_rare_values` sets it.
+    # (variables,): the least draws for a row that lacks each. `with_draws_for_rare_values` sets it.
     least_draws: Ints | None = field(default=None, kw_only=True)
 
     pilot_draws: ClassVar[int]  # that every row with gaps gets
@@ -108,7 +108,7 @@ class Expectation(ABC):
         """About how many numbers one completion takes in memory."""
         return len(self.density.bins) + len(self.coupling.variable)
 
-    def minding_rare_values(self) -> Self:
+    def with_draws_for_rare_values(self) -> Self:
         """A copy that takes more draws wherever a rare value would otherwise be lost."""
         if self.is_exact:
             return self

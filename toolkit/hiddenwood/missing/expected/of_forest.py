@@ -86,7 +86,7 @@ class ForestExpectation(Expectation):
     def with_values(self, values: Floats) -> Self:
         """A copy with other values in the leaves."""
         changed = replace(self, forest=self.forest.with_values(values))
-        return changed if self.least_draws is None else changed.minding_rare_values()
+        return changed if self.least_draws is None else changed.with_draws_for_rare_values()
 
     def margins(self, rows: Rows) -> Floats:
         """The expected margins: (rows, margins)."""
