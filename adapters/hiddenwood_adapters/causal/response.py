@@ -13,7 +13,6 @@ import numpy as np
 
 from hiddenwood.arrays import Floats, Ints
 from hiddenwood.causal.bayes_net import BayesNet, as_distributions, total_variation, two_states
-from hiddenwood.causal.inference.passes import Pass, row_batches
 from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.causal.surface import networks
 from hiddenwood.causal.surface.ensemble import LEAST_POINTS, Surface
@@ -210,7 +209,7 @@ class Response:
     @cached_property
     def network_error(self) -> float:
         """The network's distance from `predict`: the root mean square, or the total variation."""
-        space, (structure, net, ends) = self.codec.space, self.network
+        space, (_, net, ends) = self.codec.space, self.network
         points = space.sample(_COMPARED, np.random.default_rng(0))
         inputs = space.weights(points)
         for name in self.codec.scales:  # Between its states, the network follows straight lines.
@@ -219,9 +218,7 @@ class Response:
             inputs[place] = np.array(
                 [np.interp(points[:, place], knots, row) for row in np.eye(len(knots))]
             )
-        parts = row_batches(structure.wiring, _COMPARED)
-        passes = (Pass(net.wiring, net.gate_tables, [m[:, rows] for m in inputs]) for rows in parts)
-        own, theirs = self.means(points), np.vstack([each.target.T for each in passes])
+        own, theirs = self.means(points), net.predict_mixed(inputs)
         if ends is None:
             return float(total_variation(own, theirs).mean())
         return math.sqrt(((theirs @ ends - own[:, 0]) ** 2).mean())

@@ -79,6 +79,22 @@ def numbered_net(structure: Structure, nodes: Nodes) -> BayesNet:
     return net.with_priors(input_priors(structure, np.empty((0, len(counts)), dtype=int)))
 
 
+def net_on_inputs(inputs: dict[str, int], nodes: Nodes) -> BayesNet:
+    """The toolkit's network of some inputs, given by their numbers of states, and of `nodes`.
+
+    Each of `nodes` must follow its parents, and the target must be last.
+    """
+    number = {name: place for place, name in enumerate([*inputs, *nodes])}
+    counts = (*inputs.values(), *(len(node.states) for node in nodes.values()))
+    parents, tables = [], []
+    for node in nodes.values():
+        # In the toolkit, every root is an input. So a root that is not set gets the first input as
+        # its parent, with the same distribution for each state of that.
+        parents.append(tuple(number[name] for name in node.parents) or (0,))
+        tables.append(node.table if node.parents else node.table.repeat(counts[0], axis=0))
+    return BayesNet.of(Wiring(((),) * len(inputs) + tuple(parents), counts), tables)
+
+
 def net_with_unknown_state(structure: Structure, gates: Nodes) -> BayesNet:
     """`numbered_net`, whose target has a last state "unknown" if some rows were not given."""
     counts = {name: len(structure.states[name]) for name in structure.inputs}

@@ -1,7 +1,7 @@
 """How far two networks are apart in what they say of a target."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from hiddenwood.causal.analysis.comparison import distance
 from hiddenwood.causal.analysis.diagram import TooLarge
 from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.model.subnetwork import choose_inputs
-from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import InputError, listing, warn
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network
 from hiddenwood_adapters.causal.learned import network_of
 from hiddenwood_adapters.causal.priors import priors_in
 from hiddenwood_adapters.causal.structure import only_sink
+from hiddenwood_adapters.causal.tables import net_on_inputs
 from hiddenwood_adapters.formatting import notebook_card
 from hiddenwood_adapters.labels import Labels
 from hiddenwood_adapters.networks.nodes import Node, Nodes, State, from_pgmpy, parents_and_states
@@ -163,17 +163,12 @@ def _on_inputs(
     _check_tables_are_known(nodes, target, {name: len(own[name]) for name in inputs if name in own})
     orders = {name: np.arange(len(each)) for name, each in own.items()}
     orders |= {n: _places(n, own[n], states[n]) for n in (*inputs, target) if n in own}
-    number = {name: place for place, name in enumerate([*inputs, *nodes])}
-    counts = [len(states[name]) for name in inputs]
-    causes, tables = [], []
+    reordered = {}
     for name, node in nodes.items():
         axes = [orders[each] for each in (*node.parents, name)]
-        table = node.table.reshape([*map(len, axes)])[np.ix_(*axes)].reshape(node.table.shape)
-        # A cause that is summed out becomes a gate that ignores the first input.
-        causes.append(tuple(number[parent] for parent in node.parents) or (0,))
-        tables.append(table if node.parents else table.repeat(counts[0], axis=0))
-    counts += [table.shape[1] for table in tables]
-    return BayesNet.of(Wiring(((),) * len(inputs) + tuple(causes), tuple(counts)), tables)
+        table = node.table.reshape([*map(len, axes)])[np.ix_(*axes)]
+        reordered[name] = replace(node, table=table.reshape(node.table.shape))
+    return net_on_inputs({name: len(states[name]) for name in inputs}, reordered)
 
 
 def _check_tables_are_known(nodes: Nodes, target: str, counts: dict[str, int]) -> None:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hiddenwood.arrays import Floats
-from hiddenwood.causal.bayes_net import BayesNet
 from hiddenwood.causal.model.subnetwork import choose_inputs
-from hiddenwood.causal.model.wiring import Wiring
 from hiddenwood.errors import InputError
 from hiddenwood.graphs import upstream
 from hiddenwood_adapters.aliases import Network, Settings
 from hiddenwood_adapters.causal.settings import Codec
-from hiddenwood_adapters.networks.nodes import Nodes, from_pgmpy, parents_and_states
+from hiddenwood_adapters.causal.tables import net_on_inputs
+from hiddenwood_adapters.networks.nodes import from_pgmpy, parents_and_states
 from hiddenwood_adapters.networks.unknown_rows import known_answers, with_unknown_state
 
 
@@ -53,7 +52,7 @@ class DoOracle:
         counts = {name: len(states[name]) for name in self.inputs}
         causes = upstream(parents, target, counts)
         self._nodes = from_pgmpy(network, [name for name in causes if name not in counts])
-        self._net = _numbered(counts, with_unknown_state(self._nodes, counts))
+        self._net = net_on_inputs(counts, with_unknown_state(self._nodes, counts))
 
     def __call__(self, settings: Settings) -> Floats:
         """The target's distribution at each setting: (rows, target states)."""
@@ -62,19 +61,3 @@ class DoOracle:
 
     def __repr__(self) -> str:
         return f"<DoOracle of {self.target!r}: {len(self.inputs)} inputs>"
-
-
-def _numbered(inputs: dict[str, int], nodes: Nodes) -> BayesNet:
-    """The toolkit's network of some inputs, given by their numbers of states, and of `nodes`.
-
-    Each of `nodes` must follow its parents, and the target must be last.
-    """
-    number = {name: place for place, name in enumerate([*inputs, *nodes])}
-    counts = (*inputs.values(), *(len(node.states) for node in nodes.values()))
-    parents, tables = [], []
-    for node in nodes.values():
-        # In the toolkit, every root is an input. So a root that is not set gets the first input as
-        # its parent, with the same distribution for each state of that.
-        parents.append(tuple(number[name] for name in node.parents) or (0,))
-        tables.append(node.table if node.parents else node.table.repeat(counts[0], axis=0))
-    return BayesNet.of(Wiring(((),) * len(inputs) + tuple(parents), counts), tables)
