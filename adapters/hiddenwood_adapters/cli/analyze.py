@@ -9,9 +9,8 @@ import typer
 
 import hiddenwood as hw
 from hiddenwood_adapters.cli.options import AsJson, MissionTime, OnStates, Target, assignments
-from hiddenwood_adapters.cli.output import report, say, working
+from hiddenwood_adapters.cli.output import as_estimates, report, say, working
 from hiddenwood_adapters.cli.paths import check_outputs, is_study
-from hiddenwood_adapters.formatting import with_decimals
 
 _SHOWN_INPUTS = 20  # A list of this many fits a terminal. JSON and the page have them all.
 
@@ -137,10 +136,10 @@ def _for_reading(facts: dict[str, Any], *, is_study: bool) -> dict[str, Any]:
         shown["best_setting"] = facts["best_setting"]  # The summary spells only its beginning.
     if facts["importance"] is not None:
         table = facts["importance"].head(_SHOWN_INPUTS).dropna(axis=1, how="all")
-        table = with_decimals(table, 3) if is_study else table
+        table = as_estimates(table) if is_study else table
         shown["importance"] = table.rename(columns=lambda name: name.replace("_", " "))
     if is_study:
-        shown["interactions"] = with_decimals(facts["interactions"], 3)
+        shown["interactions"] = as_estimates(facts["interactions"])
     unsaid = [caveat for caveat in facts["caveats"] if caveat not in facts.get("note", "")]
     return shown | {"caveats": " ".join(unsaid) or None}
 

@@ -27,9 +27,8 @@ from hiddenwood_adapters.cli.options import (
     Sheet,
     Target,
 )
-from hiddenwood_adapters.cli.output import complain, report, say
+from hiddenwood_adapters.cli.output import as_estimates, complain, report, say
 from hiddenwood_adapters.cli.paths import check_outputs, part_of, read_system, rehearse
-from hiddenwood_adapters.formatting import with_decimals
 
 _BOX = "A real black box"  # a panel of the help
 
@@ -155,7 +154,7 @@ def learn(
         if "summary" in facts and not as_json:
             say(facts["summary"])
             shown = {key: facts[key] or None for key in ("wiring", "network_error", "written")}
-            facts = {"importance": with_decimals(facts["importance"], 3), **shown}
+            facts = {"importance": as_estimates(facts["importance"]), **shown}
         report(facts, as_json)
         return
     learner = _learner(structure, method or Method.FRUGAL, max_experiments, tolerance, seed)

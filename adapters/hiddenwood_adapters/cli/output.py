@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from hiddenwood_adapters.formatting import cell_text, column_texts
+from hiddenwood_adapters.formatting import cell_text, column_texts, with_decimals
 
 _PIPED_WIDTH = 160  # A file or a pipe has no edge, and our widest tables fit in this.
 _LONGEST_WHOLE = 20  # A word up to this length, such as any number, is never broken.
@@ -57,6 +57,11 @@ def say(verdict: str, code: str | None = None) -> None:
     if code:  # It is not folded, so that it can be copied.
         lines = "\n".join(map(cell_text, code.split("\n")))
         console.print(Text(lines + "\n", style="cyan"), soft_wrap=True)
+
+
+def as_estimates(table: Any) -> Any:
+    """A table of shares that were estimated from trials, with the three decimals worth reading."""
+    return with_decimals(table, 3)
 
 
 def _print_table(frame: Any, width: int) -> None:
