@@ -10,7 +10,7 @@ import typer
 import hiddenwood as hw
 from hiddenwood_adapters.cli.learned import describe, unseen
 from hiddenwood_adapters.cli.options import AsJson
-from hiddenwood_adapters.cli.output import Passage, report, working
+from hiddenwood_adapters.cli.output import Passage, report, say, working
 
 
 def demo(
@@ -19,19 +19,26 @@ def demo(
     ] = Path("hiddenwood-demo"),
     as_json: AsJson = False,
 ) -> None:
-    """Learn and analyze a small fault tree, and handle missing values in a table."""
+    """Learn a fault tree and a tariff, and predict with missing values, with pictures."""
     output.mkdir(parents=True, exist_ok=True)
-    with working("Learning a fault tree"):
-        causes = _hidden_causes(output)
-    if not as_json:
-        typer.echo("1. Hidden causes: why a cellar floods, learned from the outcome alone.\n")
-        report(causes, as_json)
-        typer.echo("\n2. Missing inputs: boosted trees on scikit-learn's diabetes table.\n")
-    gaps = _missing_inputs(output)
-    report({"hidden_causes": causes, "missing_inputs": gaps} if as_json else gaps, as_json)
+    parts = {
+        "hidden_causes": ("Why a cellar floods, learned from the outcome alone", _fault_tree),
+        "tariff": ("The rules of a program, learned from its inputs' ranges alone", _tariff),
+        "missing_inputs": ("Boosted trees on a diabetes table, with values missing", _missing),
+    }
+    results = {}
+    for number, (key, (title, run)) in enumerate(parts.items(), 1):
+        with working(title):
+            results[key] = run(output)
+        if not as_json:
+            say(f"{number}. {title}.")
+            report(results[key], as_json)
+            typer.echo()
+    if as_json:
+        report(results, as_json)
 
 
-def _hidden_causes(folder: Path) -> dict[str, Any]:
+def _fault_tree(folder: Path) -> dict[str, Any]:
     """Learn the bundled network back from experiments, with its wiring and without it."""
     import numpy as np
 
@@ -56,18 +63,37 @@ def _hidden_causes(folder: Path) -> dict[str, Any]:
     }
 
 
-def _missing_inputs(folder: Path) -> dict[str, Any]:
-    """Compare ways to handle missing values, then predict and explain one row that has some."""
+def _tariff(folder: Path) -> dict[str, Any]:
+    """Recover a formula and its thresholds from a function that is only called."""
+
+    def program(parcels: Any) -> Any:
+        charge = 3 + 0.5 * (parcels.kg - 2).clip(lower=0) + 4 * (parcels.kg > 20)
+        return charge * parcels.zone.map({"near": 1, "far": 1.5}) + 2 * (parcels.age < 25)
+
+    inputs = {"kg": hw.Range(0, 30), "age": hw.Range(18, 90, step=1), "zone": ["near", "far"]}
+    learner = hw.WiringLearner({**inputs, "price": float}, "price").fit(program)
+    picture = folder / "tariff.png"
+    learner.plot(path=picture)
+    return {
+        "experiments": learner.n_experiments_,
+        "picture": picture,
+        "formula": Passage(hw.analyze(learner).formula()),
+    }
+
+
+def _missing(folder: Path) -> dict[str, Any]:
+    """Compare ways to handle missing values. Then predict, explain and plan for one patient."""
     from sklearn.datasets import load_diabetes
 
-    with working("Comparing ways to handle missing values"):
-        X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-        result = hw.evaluate(None, X, y.rename("the progress of diabetes"))
-        model = hw.expect(result.model, X, density=hw.Mixture(n_components=16, method="em"))
-        patient = X[:1].assign(bmi=None, s5=None)
-        shares = model.explain(patient).to_frame()[X.columns].iloc[0]
+    X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    result = hw.evaluate(None, X, y.rename("the progress of diabetes"))
     picture = folder / "missing-inputs.png"
     result.plot(path=picture)
+
+    model = hw.expect(result.model, X, density=hw.Mixture(n_components=16, method="em"))
+    patient = X[:1].assign(bmi=None, s5=None)
+    shares = model.explain(patient).to_frame()[X.columns].iloc[0]
+    plan = model.decide(patient, threshold=200, costs={"bmi": 1, "s5": 12}).iloc[0]
     return {
         result.metric: result.by_share[result.by_share.method != "Expected, auto"],
         "a_patient_without_bmi_and_s5": {
@@ -75,6 +101,7 @@ def _missing_inputs(folder: Path) -> dict[str, Any]:
             "90% interval": [end[0] for end in model.predict_interval(patient)],
         },
         "what_moves_that_prediction": shares[shares.abs().nlargest(3).index].to_dict(),
+        "whether_it_reaches_200": plan[["decision", "stability", "fetch"]].to_dict(),
         "recommendation": Passage(result.recommendation),
         "picture": picture,
     }

@@ -48,11 +48,14 @@ def test_the_demo_runs_both_jobs(tmp_path):
     assert result["hidden_causes"]["gates"]["wet_ground"] == "2-of-3"
     assert result["hidden_causes"]["its_error"] < 1e-9
     assert next(iter(result["hidden_causes"]["share_that_mending_removes"])) == "burst_pipe"
+    assert "16 + 0.5 * (kg - 20)" in result["tariff"]["formula"]
+    assert result["missing_inputs"]["whether_it_reaches_200"]["fetch"] == "bmi"
     patient = result["missing_inputs"]["a_patient_without_bmi_and_s5"]
     assert patient["90% interval"][0] < patient["prediction"] < patient["90% interval"][1]
     assert {path.name for path in tmp_path.glob("out/*.png")} == {
         "hidden-causes.png",
         "missing-inputs.png",
+        "tariff.png",
     }
 
 

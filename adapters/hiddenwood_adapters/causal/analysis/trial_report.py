@@ -44,7 +44,7 @@ def effects(analysis: Any) -> list[Section]:
             "Main effects",
             f"How far {what} moves from its average when one input is set, with 90% intervals. "
             "Beside each input's name is the share of the variance that it has a part in.",
-            _effects_figure(table, analysis.importance(), what),
+            draw_effects(analysis),
         ),
         Section("As a table", table=listed, folded=True, closed=True),
     ]
@@ -57,7 +57,9 @@ def effects(analysis: Any) -> list[Section]:
     return sections
 
 
-def _effects_figure(table: pd.DataFrame, shares: pd.DataFrame, what: str) -> Figure:
+def draw_effects(analysis: Any) -> Figure:
+    """A panel for each leading input, with its main effect and its share of the variance."""
+    what, table, shares = quantity(analysis), analysis.effects(), analysis.importance()
     names = shares.index[:_PANELS]
     n_columns = min(2, len(names))
     n_rows = math.ceil(len(names) / n_columns)

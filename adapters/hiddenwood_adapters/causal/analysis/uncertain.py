@@ -4,11 +4,13 @@ An interval is the central part of the answers that draws from the posterior giv
 several posteriors, and the interval then covers them all.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +24,9 @@ from hiddenwood_adapters.causal.analysis.question import Question, as_mapping
 from hiddenwood_adapters.causal.points import PointCodec
 from hiddenwood_adapters.files.atomic import PathLike
 from hiddenwood_adapters.networks.nodes import State
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PAIRED_INPUTS = 20  # Only so many of the most important inputs are paired, in 190 pairs.
 
@@ -122,6 +127,13 @@ class TrialAnalysis(Analysis):
         [best] = self._codec.decode(self._codec.settings(found[:1])).to_dict("records")
         return dict(best)
 
+    def plot(self, *, path: PathLike | None = None) -> Figure:
+        """Draw the main effects, with 90% intervals. With `path`, also save the picture."""
+        from hiddenwood_adapters.causal.analysis.trial_report import draw_effects
+        from hiddenwood_adapters.figures import saved
+
+        return saved(draw_effects(self), path)
+
     def _estimated_importance(self) -> pd.DataFrame:
         return super().importance()
 
@@ -212,6 +224,13 @@ class SurfaceAnalysis(TrialAnalysis):
 
     def _check_fixed(self, fixed: Mapping[str, Any] | None) -> None:
         self._point("fixed", fixed)
+
+    def plot(self, *, path: PathLike | None = None) -> Figure:
+        """Draw the main effects, with 90% intervals. With `path`, also save the picture."""
+        from hiddenwood_adapters.causal.analysis.trial_report import draw_effects
+        from hiddenwood_adapters.figures import saved
+
+        return saved(draw_effects(self), path)
 
     def _estimated_importance(self) -> pd.DataFrame:
         measure = "structural_effect" if self._lacks_priors else "total_effect"
