@@ -3,7 +3,7 @@
 The hard part is the decimal mark, since ``1,234`` may be a fraction or over a thousand. A column's
 mark is the one that its own cells show, or else the one that the user named, or else the one that
 the other columns show. Failing all that, a point is taken for the mark, unless the delimiter is a
-semicolon. Anything else is refused.
+semicolon. Anything else is refused. The numbers in a range, such as ``<0,3``, count too.
 
 A cell that starts with `STORED`, the character 0 (``\\x00`` in the patterns), was no text in its
 file, but a typed value such as a workbook's number. Its decimal mark is always a point.
@@ -11,6 +11,7 @@ file, but a typed value such as a workbook's number. Its decimal mark is always 
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ _CODE = r"0[0-9]+|[0-9]{19,}"  # a postcode or an id, which would lose digits as
 _NUMBER_WITH_UNIT = (
     rf"[-(]?[$€£¥]? ?-?[0-9][0-9., ]*(?:[%$€£¥)-]| ?[A-Za-z°]{{1,3}})?|{_STORED_NUMBER}"
 )
+_BOUND = r"[<>≤≥]=? *[-−]?[0-9.,]+"
 # What stands beside the numbers in a range or a set, such as "<0.3", "40-49", "(1, 5]" or "2|3".
 _BETWEEN_NUMBERS = re.compile(r"([<>≤≥=(){}\[\]|]|, | to |\.\.|(?<=[0-9 ])[-–+])")
 
@@ -66,10 +68,13 @@ class CellParser:
         typed, waiting = dict.fromkeys(names), []
         for name in names:
             column = _Column(name, cells[name], lines, self._states.get(name) or None)
-            if len(column.marks) == 1:
-                self._column_marks[name] = column.marks[0]
+            marks = column.marks
+            if not marks and (self._states.get(name) == () or column.has_bounds()):
+                marks = column.inner.marks
+            if len(marks) == 1:
+                self._column_marks[name] = marks[0]
                 if column.states is None:  # A state's name may be spelled with either mark.
-                    self._file_marks.add(column.marks[0])
+                    self._file_marks.add(marks[0])
             if column.states is None and column.ambiguous is None and column.marks:
                 typed[name] = self._values(column)
             else:
@@ -90,33 +95,24 @@ class CellParser:
         elif column.first(r"\x00?(?i:true|false)", matching=False) is None:
             distinct = _matches(column.texts, r"\x00?(?i:true)").to_pandas()
         elif self._states.get(column.name) == ():
-            distinct = self._with_ranges(column)
+            texts = self._respelled(column)
+            cells = [float(text) if text and "." in _readings(text) else text for text in texts]
+            distinct = pd.Series(cells, dtype=object)
         else:
             column.warn_if_nearly_numeric()
-            distinct = pc.utf8_ltrim(column.texts, STORED).to_pandas()
+            spelled = pa.array(self._respelled(column)) if column.has_bounds() else column.texts
+            distinct = pc.utf8_ltrim(spelled, STORED).to_pandas()
         if distinct.dtype == object:
             distinct = distinct.where(distinct.notna(), np.nan)
         return distinct.array.take(column.positions)
 
-    def _with_ranges(self, column: "_Column") -> pd.Series:
-        """A column of numbers. A cell such as ``<0,3`` stays text, with a point for its mark."""
-        pieces = [_BETWEEN_NUMBERS.split(text or "") for text in column.texts.tolist()]
-        # The numbers within the texts form a column of their own, which shows the decimal mark.
-        numbers: list[str] = []
-        text_of: list[int] = []
-        for place, own in enumerate(pieces):
-            numbers += [piece.strip() for piece in own[::2] if _readings(piece.strip())]
-            text_of += [place] * (len(numbers) - len(text_of))
-        lines = column.lines[np.unique(column.positions, return_index=True)[1]][text_of]
-        inner = _Column(column.name, pa.chunked_array([numbers], pa.string()), lines, None)
+    def _respelled(self, column: "_Column") -> list[str | None]:
+        """The texts of numbers and ranges, with each number as Python spells it: ``<0.3``."""
+        inner = column.inner
         if not inner.marks:
             raise InputError(f"The column {column.name!r} has numbers with either decimal mark.")
         mark = self._mark(inner, inner.ambiguous) if inner.ambiguous else inner.marks[0]
-        cells = []
-        for own in pieces:
-            text = "".join(_spelled(piece, mark) for piece in own)
-            cells.append(float(text) if "." in _readings(text) else text or None)
-        return pd.Series(cells, dtype=object)
+        return ["".join(_spelled(piece, mark) for piece in own) or None for own in column.pieces]
 
     def _as_states(self, column: "_Column", states: Sequence[Any]) -> pd.Series:
         """Each distinct text as the state that it matches, or else as itself."""
@@ -190,6 +186,30 @@ class _Column:
             if len(texts) and (place := _matches(texts, pattern).index(matching).as_py()) >= 0:
                 return str(texts[place].as_py())
         return None
+
+    def has_bounds(self) -> bool:
+        """Whether it holds bounds and at most numbers besides, as a lab's results do."""
+        is_other = self.first("|".join([_BOUND, *_NUMBER.values()]), matching=False)
+        if self.states or is_other or not self.first(_BOUND):
+            return False
+        # The two sides of one number, such as "<50,000" and "≥50,000", are names of categories.
+        return not (len(self.inner.texts) == 1 and self.first("[<≤].*") and self.first("[>≥].*"))
+
+    @cached_property
+    def pieces(self) -> list[list[str]]:
+        """Each text, cut into its numbers and what stands between them."""
+        return [_BETWEEN_NUMBERS.split(text or "") for text in self.texts.tolist()]
+
+    @cached_property
+    def inner(self) -> "_Column":
+        """The numbers within the texts, as a column of their own, which shows the decimal mark."""
+        numbers: list[str] = []
+        text_of: list[int] = []
+        for place, own in enumerate(self.pieces):
+            numbers += [piece.strip() for piece in own[::2] if _readings(piece.strip())]
+            text_of += [place] * (len(numbers) - len(text_of))
+        lines = self.lines[np.unique(self.positions, return_index=True)[1]][text_of]
+        return _Column(self.name, pa.chunked_array([numbers], pa.string()), lines, None)
 
     def line_of(self, text: str) -> int:
         is_there = self.positions == self.texts.index(text).as_py()

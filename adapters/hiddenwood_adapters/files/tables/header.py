@@ -81,7 +81,7 @@ def _header_position(rows: list[list[str]], lines: Ints) -> int:
 
 def _looks_like_a_header(body: list[list[str]]) -> bool:
     """Whether the first row has words above every column of numbers, as a row of units does."""
-    if len(body) < 2 or any(map(_NUMERAL.fullmatch, body[0])):
+    if len(body) < 2 or any(_NUMERAL.fullmatch(cell.lstrip("<>≤≥= ")) for cell in body[0]):
         return False
     tops = []
     for top, *below in zip(*filter(any, body), strict=False):
