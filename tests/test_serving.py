@@ -12,6 +12,7 @@ import pytest
 from lightgbm import LGBMClassifier
 
 import hiddenwood as hw
+from hiddenwood_experiments.__main__ import main
 from tests.references import mixed_table
 
 ROOT = Path(__file__).parents[1]
@@ -47,6 +48,12 @@ def test_the_serving_requirements_are_among_the_dependencies_and_in_the_manual()
     lines = (ROOT / "requirements-serve.txt").read_text("utf-8").splitlines()
     assert {line for line in lines if not line.startswith("#")} < set(project["dependencies"])
     assert "\n".join(COMMANDS) in (ROOT / "docs/reference/serving.md").read_text("utf-8")
+
+
+def test_the_command_says_that_it_needs_the_full_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "typer", None)
+    with pytest.raises(SystemExit, match="needs the full install"):
+        main()
 
 
 @pytest.mark.slow
