@@ -180,6 +180,30 @@ def test_an_open_end_beyond_training_is_refused_only_if_the_model_keeps_changing
     assert expect(Formula(lambda rows: rows.crp.to_numpy().clip(0, 4)), LAB).predict(row) == 4
 
 
+def test_an_open_end_is_refused_where_typical_rows_would_show_no_change():
+    # The probability is 1 in every typical row, but the score keeps rising.
+    source = LogisticRegression(C=1e6).fit(LAB, LAB.crp > LAB.iron)
+    with pytest.raises(hw.InputError, match="as '9 to X'"):
+        expect(source, LAB).decision_function({"crp": ">9", "iron": 1})
+
+    model = expect(Formula(lambda rows: (rows.crp - rows.iron).to_numpy().clip(-1, 1)), LAB)
+    assert model.predict({"crp": ">9", "iron": 1}) == 1
+    with pytest.raises(hw.InputError, match="both its ends"):
+        model.predict({"crp": ">9", "iron": 20})
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx"])
+@pytest.mark.parametrize(("text", "cell"), [("1.200", 1200), ("<1.200", "<1200")])
+def test_a_bound_shows_the_decimal_mark_of_its_file(suffix, text, cell, tmp_path):
+    model, path = expect(Formula(lambda rows: rows.iron.to_numpy()), LAB), tmp_path / f"lab{suffix}"
+    cells = {"iron": [text, "<1.000"], "crp": ["<0,3", "1"], "pay": ["<5.000", ">=5.000"]}
+    hw.write_table(pd.DataFrame(cells), path)
+    assert hw.read_table(path).pay.tolist() == cells["pay"]
+    wanted = model.predict({"crp": ["<0.3", 1], "iron": [cell, "<1000"]})
+    assert_allclose(model.predict(path), wanted)
+    assert_allclose(model.predict(hw.read_table(path)), wanted)
+
+
 def test_a_range_with_few_values_is_filled_but_a_point_mass_stays():
     table = LAB.assign(crp=LAB.crp.mask(LAB.iron < 1, 0))
     model = expect(Formula(lambda rows: rows.crp.to_numpy()), table)

@@ -6,7 +6,7 @@ toolkit's density, `binned`, knows only bins.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -28,8 +28,8 @@ from hiddenwood_adapters.rows import refusal_at
 
 # By variable, what a row's partly known cells say.
 Restrictions: TypeAlias = Mapping[int, Restriction]
-# Whether a model's output is the same at two numbers in a column: (column, number, number).
-IsConstant: TypeAlias = Callable[[int, float, float], bool]
+# Whether a model's output is the same at several numbers in a column: (rows, column, numbers).
+IsConstant: TypeAlias = Callable[[Floats, int, Floats], bool]
 
 # A value with this probability is one that rows have exactly, and not a quantile between others.
 _POINT_MASS = 0.05
@@ -110,8 +110,9 @@ class TableDensity:
         options: list[tuple[int, Restriction]] = []
         option_of_cell = np.full(values.shape, -1)
         for (column, known), rows in partly.items():
+            is_flat = partial(is_constant, values[rows], column)
             try:
-                bins, is_allowed = restriction = self._restriction(column, known, is_constant)
+                bins, is_allowed = restriction = self._restriction(column, known, is_flat)
             except InputError as error:
                 raise refusal_at(frame.native, rows[0], error.reason) from None
             is_original = bins is self.bins_of(column)
@@ -128,7 +129,9 @@ class TableDensity:
         patterns, groups = np.unique(with_none, axis=0, return_inverse=True)
         return groups[1:], [dict(options[at] for at in own if at >= 0) for own in patterns]
 
-    def _restriction(self, column: int, known: Known, is_constant: IsConstant) -> Restriction:
+    def _restriction(
+        self, column: int, known: Known, is_flat: Callable[[Floats], bool]
+    ) -> Restriction:
         """The values of a column's variable that a partly known cell allows: at least one."""
         bins, name = self.bins_of(column), self.columns.names[column]
         typed = as_typed(self.variables.coupling.held[column])
@@ -160,14 +163,14 @@ class TableDensity:
                 )
             return Restriction(bins, is_inside)
 
-        def check_open_end(guess: float, beyond: float) -> None:
-            if not is_constant(column, guess, beyond):
-                side, end = ("above", low) if beyond > guess else ("below", high)
-                ends = sorted([end, guess])
+        def check_open_end(numbers: Floats) -> None:
+            if not is_flat(numbers):
+                side, end = ("above", low) if numbers[-1] > numbers[0] else ("below", high)
+                spelled = f"{end:g} to X" if side == "above" else f"X to {end:g}"
                 raise InputError(
                     f"Training has next to no values of {name!r} {side} {end:g}, and the model's "
-                    "output keeps changing there. Give the range both its ends, such as "
-                    f"'{ends[0]:g} to {ends[1]:g}'."
+                    f"output keeps changing there. Give the range both its ends, as '{spelled}', "
+                    "where X is as far as the value may plausibly be."
                 )
 
         return within_range(

@@ -406,7 +406,7 @@ def _numbers(column: Any) -> tuple[Floats, list[int]]:
 def _known_of_a_number(known: Range | frozenset[Any] | None) -> Known:
     """What a cell says, checked for a column of numbers."""
     if known is None:
-        raise InputError("is not a number.")
+        raise InputError("is not a number, nor a range such as '<0.3' or '40-49'.")
     if isinstance(known, Range):
         if known.step is not None:
             raise InputError("has a step. Pass its ends alone, or the set of its numbers.")

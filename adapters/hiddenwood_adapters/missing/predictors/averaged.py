@@ -95,13 +95,19 @@ class AveragingPredictor(Predictor):
             box.outputs(rows)
         return replace(self, box=box, expectation=replace(self.expectation, function=box.outputs))
 
-    def is_constant(self, column: int, number: float, other: float) -> bool:
-        """This is tried on the probes."""
-        rows = np.tile(self.probes.values, (2, 1))
-        rows[:, column] = np.repeat([number, other], len(self.probes.values))
-        first, second = np.split(self.expectation.evaluate(rows), 2)
-        slack = SINGLE_ROUNDING * self.expectation.scale
-        return bool((np.abs(first - second) <= slack).all())
+    def is_constant(self, values: Floats, column: int, numbers: Floats) -> bool:
+        """This is tried on the rows, with their gaps taken from the probes.
+
+        Scores show a change that is lost in a probability of 0 or 1.
+        """
+        shape = max(len(values), len(self.probes.values)), len(self.columns)
+        given, probes = np.resize(values, shape), np.resize(self.probes.values, shape)
+        rows = np.tile(np.where(np.isnan(given), probes, given), (len(numbers), 1))
+        rows[:, column] = np.repeat(numbers, len(given))
+        expectation = self._scores if self.box.has("decision_function") else self.expectation
+        found = expectation.evaluate(rows).reshape(len(numbers), len(given), -1)
+        # A number that the model has no answer to shows no change.
+        return not (np.abs(found - found[0]) > SINGLE_ROUNDING * expectation.scale).any()
 
     def coupling_to(self, density: TableDensity) -> Coupling:
         return density.variables.coupling

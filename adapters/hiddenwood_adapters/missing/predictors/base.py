@@ -95,8 +95,8 @@ class Predictor(ABC):
         """
 
     @abstractmethod
-    def is_constant(self, column: int, number: float, other: float) -> bool:
-        """Whether the output is the same at two numbers beyond a column's training values."""
+    def is_constant(self, values: Floats, column: int, numbers: Floats) -> bool:
+        """Whether some rows' outputs are the same at `numbers` beyond a column's training range."""
 
     @abstractmethod
     def coupling_to(self, density: TableDensity) -> Coupling:

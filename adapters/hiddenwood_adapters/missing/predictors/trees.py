@@ -74,7 +74,7 @@ class TreePredictor(Predictor):
         )
         return replace(self, expectation=expectation, pipeline=(steps, binding))
 
-    def is_constant(self, column: int, number: float, other: float) -> bool:
+    def is_constant(self, values: Floats, column: int, numbers: Floats) -> bool:
         """Trees split only between training values."""
         return True
 

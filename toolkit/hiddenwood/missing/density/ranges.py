@@ -18,6 +18,8 @@ from hiddenwood.missing.density.bins import Bins
 # A range with this many values is left as it is: one of them is then a small part of it.
 _ENOUGH_VALUES = 16
 _GRID_POINTS = 256
+# An output may stay level for a while, and change further out. A step is a tenth of the span.
+_STEPS_BEYOND = np.array([0, 1, 10, 100])
 
 
 class Restriction(NamedTuple):
@@ -32,13 +34,13 @@ def within_range(
     is_inside: Bools,
     point_masses: Floats,
     ends: tuple[float, float],
-    check_open_end: Callable[[float, float], None],
+    check_open_end: Callable[[Floats], None],
 ) -> Restriction:
     """Restrict a numeric variable to the range with these `ends`, which may be infinite.
 
     `is_inside` marks the values in the range. The `point_masses` are values that many rows have
     exactly, such as a 0, and are never spread out. Where an infinite end has to be guessed,
-    `check_open_end` is called with the guess and a number beyond it, and may refuse.
+    `check_open_end` is called with the guess and numbers beyond it, and may refuse.
     """
     inside, finite = bins.values[is_inside], bins.values[np.isfinite(bins.values)]
     is_fixed = np.isin(inside, point_masses) | np.isinf(inside)
@@ -60,7 +62,7 @@ def _finite_ends(
     values: Floats,
     inside: Floats,
     ends: tuple[float, float],
-    check_open_end: Callable[[float, float], None],
+    check_open_end: Callable[[Floats], None],
 ) -> tuple[float, float]:
     """The part of a range that the grid covers. `values` and those `inside` the range ascend."""
     low, high = ends
@@ -78,10 +80,10 @@ def _finite_ends(
     step = max(span / 10, 1) if (values % 1 == 0).all() else span / 10 or 1
     if low == -np.inf:
         low = inside.min(initial=high) - step
-        check_open_end(low, low - step)
+        check_open_end(low - step * _STEPS_BEYOND)
     if high == np.inf:
         high = inside.max(initial=low) + step
-        check_open_end(high, high + step)
+        check_open_end(high + step * _STEPS_BEYOND)
     return low, high
 
 
