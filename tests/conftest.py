@@ -60,9 +60,10 @@ def cluster():
 @pytest.fixture
 def brief_evaluation(monkeypatch):
     """`evaluate` without `adapt`, and with small boosters, for tests of its other parts."""
-    from hiddenwood_adapters.missing.evaluation import methods
+    from hiddenwood_adapters.missing.evaluation import methods, problem
 
-    usual = methods.usual_booster
+    # If `problem` were first imported during the patch, it would keep the small booster for good.
+    usual = problem.usual_booster
     monkeypatch.setattr(methods.Methods, "adapted", lambda *_: {})
     monkeypatch.setattr(methods, "usual_booster", lambda *a, **k: usual(*a, max_iter=5, **k))
 
