@@ -70,7 +70,11 @@ def _tariff(folder: Path) -> dict[str, Any]:
         charge = 3 + 0.5 * (parcels.kg - 2).clip(lower=0) + 4 * (parcels.kg > 20)
         return charge * parcels.zone.map({"near": 1, "far": 1.5}) + 2 * (parcels.age < 25)
 
-    inputs = {"kg": hw.Range(0, 30), "age": hw.Range(18, 90, step=1), "zone": ["near", "far"]}
+    inputs: dict[str, Any] = {
+        "kg": hw.Range(0, 30),
+        "age": hw.Range(18, 90, step=1),
+        "zone": ["near", "far"],
+    }
     learner = hw.WiringLearner({**inputs, "price": float}, "price").fit(program)
     picture = folder / "tariff.png"
     learner.plot(path=picture)
