@@ -71,7 +71,8 @@ class Bands:
         jumps = [self.low_end(state)[0] for state in range(1, len(self)) if not self.ramps[state]]
         bends = np.union1d(self.lasts[:-1][self.ramps[1:]], self.firsts[self.ramps])
         # A ramp that runs up to a jump, or to an end of the range, makes no bend of its own there.
-        distances = np.abs(bends[:, None] - [self.firsts[0], *jumps, self.lasts[-1]]).min(axis=1)
+        ends = [*self.firsts[~self.ramps], *self.lasts[~np.append(self.ramps[1:], False)]]
+        distances = np.abs(bends[:, None] - ends).min(axis=1)
         return sorted({*jumps, *bends[distances > self.sliver].tolist()})
 
     @property
