@@ -301,6 +301,22 @@ def test_a_formula_from_whole_cents_has_the_programs_own_numbers(seed):
     assert rounded == exact
 
 
+@pytest.mark.parametrize("unit", [1, 100])
+def test_rounded_prices_give_the_programs_rates_and_thresholds_in_any_unit(unit):
+    states = {"kg": hw.Range(0, 200, step=0.5), "member": 2, "zone": [*"abc"], "y": float}
+
+    def price(s):
+        amount = 4.9 + s.kg * np.select([s.kg < 50, s.kg < 100], [1.29, 1.09], 0.95)
+        return (
+            amount * np.where(s.member == "1", 0.93, 1) * s.zone.map({"a": 1.07, "b": 1.19, "c": 1})
+        )
+
+    learner = learned(programs.Program(states, lambda s: unit * price(s).round(2)))
+    settings = trial_settings(programs.Program(states, price), 500)
+    np.testing.assert_allclose(learner.predict(settings), unit * price(settings), 1e-9)
+    assert learner.bands_ == {"kg": [50, 100]}
+
+
 def test_a_step_of_one_cent_is_kept():
     states = {"x": hw.Range(0, 100), "a": hw.Range(0, 100, step=1), "c": 2, "y": float}
     learner = hw.WiringLearner(states, "y", random_state=0)

@@ -5,6 +5,7 @@ of a product. So each term of a sum starts from 0, and each factor gets the scal
 numbers are short, such as 1, 0.9 and 0.75.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -56,7 +57,9 @@ def _pruned(number: Number, slack: float) -> Number:
         return Cases(number.input, parts)
     kind, constant, kept = type(number), number.constant, list[Number]()
     for part in number.parts:
-        part = _pruned(part, slack if kind is Sum else slack / abs(number.constant))
+        # A factor moves the product by its own change times all the rest.
+        rest = replace(number, parts=tuple(each for each in number.parts if each is not part))
+        part = _pruned(part, slack if kind is Sum else slack / (_largest(rest) or 1))
         if isinstance(part, Sum | Product) and (type(part) is kind or not part.parts):
             constant = constant + part.constant if kind is Sum else constant * part.constant
             kept += part.parts
@@ -94,6 +97,16 @@ def _least(number: Number) -> float:
     if isinstance(number, Sum):
         return number.constant + sum(map(_least, number.parts))
     return min(number.values) if isinstance(number, Term) else 0.0
+
+
+def _largest(number: Number) -> float:
+    """A bound on the number's absolute value."""
+    if isinstance(number, Term):
+        return max(map(abs, number.values))
+    if isinstance(number, Cases):
+        return max(map(_largest, number.parts))
+    sizes = [abs(number.constant), *map(_largest, number.parts)]
+    return sum(sizes) if isinstance(number, Sum) else math.prod(sizes)
 
 
 def _numbers(number: Number) -> Floats:

@@ -11,54 +11,80 @@ from dataclasses import replace
 import numpy as np
 
 from hiddenwood.arrays import Floats, split_by
+from hiddenwood.causal.bands import Bands
 from hiddenwood.causal.exact.accuracy import EXACT
 from hiddenwood.causal.exact.formulas.normal_form import normal_form
 from hiddenwood.causal.formula import Number, Sum, Term, terms_of
 
 _STEPS = 2  # The start is so near the optimum that each step doubles the right digits.
+_MOST_DECIMALS = 6  # A rate of three decimals has up to six once it is taxed.
 _LEEWAY = 1.1  # Rounder numbers may raise the root mean square error by this factor.
 
 
 def polished(
-    number: Number, messages: Sequence[Floats], answers: Floats, tolerance: float, idle: float
+    number: Number,
+    bands: Sequence[Bands],
+    messages: Sequence[Floats],
+    answers: Floats,
+    tolerance: float,
+    idle: float,
 ) -> Number:
     """The formula with numbers that fit these answers. The last two are as for `normal_form`."""
     # A sum's constant is fitted as a term of a further input, which has only one state.
     extra, size = len(messages), np.abs(answers).max()
     messages = [*messages, np.ones((1, len(answers)))]
+    bands = [*bands, Bands.of_each(np.zeros(1))]
 
     def error(formula: Number) -> float:
         return float(np.linalg.norm(formula(messages) - answers))
 
     number = _constants_as_terms(number, extra)
-    number = _fitted(number, list(range(len(terms_of(number)))), messages, answers)
+    number = _fitted(number, [np.eye(len(t.values)) for t in terms_of(number)], messages, answers)
     number = _constants_as_terms(normal_form(number, tolerance, size, idle), extra)
     # The fit follows some of the rounding, and so may be nearer to the answers than the truth is.
     of_truth = min(tolerance * size, 4 * idle) * np.sqrt(len(answers) / 12)
     allowed = _LEEWAY * max(error(number), of_truth)
-    free = list(range(len(terms_of(number))))
-    is_constant = [term.input == extra for term in terms_of(number)]
-    for place in sorted(free, key=lambda place: (is_constant[place], -place)):
-        term, others = terms_of(number)[place], [each for each in free if each != place]
-        for decimals in range(4):
-            rounded = _with_values(number, term, np.round(term.values, decimals))
-            if error(rounded := _fitted(rounded, others, messages, answers)) <= allowed:
-                number, free = rounded, others
-                break
+    inputs = [term.input for term in terms_of(number)]
+    free = [_basis(bands[node]) for node in inputs]
+    for place in sorted(range(len(inputs)), key=lambda place: (inputs[place] == extra, -place)):
+        basis, ramps = _basis(bands[inputs[place]]), bands[inputs[place]].ramps
+        for chosen in filter(np.any, [ramps, ~ramps]):  # The slopes come first.
+            term = terms_of(number)[place]
+            own = np.linalg.solve(basis, term.values)
+            others = [*free[:place], free[place] * ~chosen, *free[place + 1 :]]
+            for decimals in range(_MOST_DECIMALS + 1):
+                rounded = _with_values(
+                    number, term, basis @ np.where(chosen, own.round(decimals), own)
+                )
+                if error(rounded := _fitted(rounded, others, messages, answers)) <= allowed:
+                    number, free = rounded, others
+                    break
     return normal_form(number, EXACT, size, idle)
 
 
-def _fitted(number: Number, free: list[int], messages: Sequence[Floats], answers: Floats) -> Number:
-    """The formula in which the terms at the `free` places fit the answers best."""
+def _basis(bands: Bands) -> Floats:
+    """The matrix that gives a term's values from its slope on each ramp, and its other values."""
+    runs = np.cumsum(~bands.ramps)
+    lengths = np.where(bands.ramps, bands.firsts - np.roll(bands.lasts, 1), 1)
+    return np.asarray(np.tril(runs[:, None] == runs) * lengths)
+
+
+def _fitted(
+    number: Number, free: list[Floats], messages: Sequence[Floats], answers: Floats
+) -> Number:
+    """The formula that fits the answers best, if each term may move along its `free` columns."""
+    free = [each[:, each.any(axis=0)] for each in free]
+    free = [each / each.max(axis=0) for each in free]  # So no input's unit sways the solver.
     for _ in range(_STEPS if free else 0):
-        terms, now = [terms_of(number)[place] for place in free], number(messages)
+        terms, now = terms_of(number), number(messages)
         # A formula is linear in each term, so a step of 1 gives the exact slope.
         raised = (_with_values(number, t, np.add(t.values, 1))(messages) for t in terms)
-        slopes = [messages[t.input] * (each - now) for t, each in zip(terms, raised, strict=True)]
+        triples = zip(terms, free, raised, strict=True)
+        slopes = [moves.T @ messages[t.input] * (each - now) for t, moves, each in triples]
         changes = np.linalg.lstsq(np.vstack(slopes).T, answers - now, rcond=1e-9)[0]
         by_term = split_by(changes, [*map(len, slopes)])
-        for term, change in zip(terms, by_term, strict=True):
-            number = _with_values(number, term, term.values + change)
+        for term, moves, change in zip(terms, free, by_term, strict=True):
+            number = _with_values(number, term, term.values + moves @ change)
     return number
 
 

@@ -89,7 +89,9 @@ def _polished(model: Model, grid: Grid) -> Model:
         return model
     settings, answers = grid.settings, grid.answers
     messages = grid.messages(settings)
-    formula = polished(model.formula, messages, answers[:, 0], grid.tolerance, grid.least_change)
+    formula = polished(
+        model.formula, model.bands, messages, answers[:, 0], grid.tolerance, grid.least_change
+    )
     rival = replace(model, formula=formula)
     before, after = (distances(each(settings), answers).max() for each in (model, rival))
     return rival if after <= max(before, grid.slack / 2) else model
