@@ -181,7 +181,7 @@ def read_chunks(
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("this is an old or encrypted Excel file. Save it as xlsx or CSV.")
         if magic == b"PK\x03\x04":  # A workbook is a zip file.
-            expected = {*states, *(columns or ())}
+            expected = {**dict.fromkeys(columns or ()), **states}
             delimiter, blocks = ",", sheet_blocks(stream.read(), file.sheet, expected, MAX_BYTES)
         else:
             delimiter, blocks = csv_blocks(as_text(stream, file.encoding, name_of(file.source)))

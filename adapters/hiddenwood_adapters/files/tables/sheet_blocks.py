@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -16,14 +16,19 @@ from hiddenwood_adapters.files.source import MIB
 from hiddenwood_adapters.files.tables.blocks import HEAD_ROWS, MAX_COLUMNS, STORED, Block
 
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a cell's format, text that scales nothing
+
+
+class NoShares(tuple[()]):
+    """In place of a column's states: it has numbers, and 88% might mean 88 as well as 0.88."""
 
 
 def sheet_blocks(
-    content: bytes, sheet: str | None, columns: Collection[str], limit: int
+    content: bytes, sheet: str | None, columns: Mapping[str, Any], limit: int
 ) -> Iterator[Block]:
     """The rows that are not empty, of a workbook that unpacks to at most `limit` bytes.
 
-    `columns` are names that the table is expected to have.
+    `columns` has the names that the table is expected to have, each with its states, if known.
     """
     try:
         parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
@@ -42,7 +47,7 @@ def sheet_blocks(
 
 
 def _rows(
-    content: bytes, sheet: str | None, columns: Collection[str]
+    content: bytes, sheet: str | None, columns: Mapping[str, Any]
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's number and texts. The book is opened twice, for its values and its formulas."""
     from openpyxl import load_workbook
@@ -54,8 +59,28 @@ def _rows(
         raise unknown_name("sheet", title, values.sheetnames)
     for book in values, formulas:
         book[title].reset_dimensions()  # Some programs record them wrongly.
-    pairs = zip(values[title].rows, formulas[title].rows, strict=True)
+    no_shares = {str(name) for name, states in columns.items() if isinstance(states, NoShares)}
+    rows = _checked(values[title].rows, no_shares) if no_shares else values[title].rows
+    pairs = zip(rows, formulas[title].rows, strict=True)
     yield from _filled_down((list(map(_text, *pair)) for pair in pairs), values[title])
+
+
+def _checked(rows: Iterator[Any], no_shares: set[str]) -> Iterator[Any]:
+    """The rows of cells. Below these names, a percentage is refused, since 88% is held as 0.88."""
+    names: dict[int, str] = {}
+    for row in rows:
+        for place, cell in enumerate(row):
+            if (text := str(cell.value).strip()) in no_shares:
+                names[place] = text
+            is_checked = place in names and cell.value and cell.data_type == "n"
+            if is_checked and "%" in _LITERAL.sub("", cell.number_format):
+                raise InputError(
+                    f"{cell.coordinate} shows {100 * cell.value:g}%, but holds {cell.value:g}, "
+                    f"and the range of {names[place]!r} goes past 1. Format the column as "
+                    "plain numbers, and type those that you mean.",
+                    line=cell.row,
+                )
+        yield row
 
 
 def _filled_down(rows: Iterator[list[str]], sheet: Any) -> Iterator[tuple[int, list[str]]]:

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import torch
@@ -409,3 +410,20 @@ def test_learn_takes_an_incomplete_table_of_measurements(tmp_path, monkeypatch):
     assert [row["input"] for row in facts["importance"]] == ["heat", "lid"]
     assert "heat" in hw.read_structure("oven.yaml").ranges
     assert hw.analyze(hw.read_network("oven.bif")).mean == pytest.approx(8.9, abs=0.3)
+
+
+@pytest.mark.parametrize("column", ["A", "B"])
+def test_a_percentage_in_a_workbook_is_a_share_or_is_refused(column, tmp_path):
+    def told(high, number_format):
+        book = openpyxl.Workbook()
+        for row in ["x", "y"], [0.88, 0.88]:
+            book.active.append(row)
+        book.active[f"{column}2"].number_format = number_format
+        book.save(tmp_path / "plate.xlsx")
+        study = hw.Study(hw.Structure.unwired(dict.fromkeys("xy", hw.Range(0, high)), "y"))
+        study.tell(tmp_path / "plate.xlsx")
+        return study.trials()[["x", "y"]].to_numpy().tolist()
+
+    assert told(1, "0%") == told(100, '0.00" %"') == [[0.88, 0.88]]
+    with pytest.raises(hw.InputError, match=f"{column}2 shows 88%, but holds 0.88"):
+        told(100, "0.0%")
