@@ -62,6 +62,7 @@ def write_report(
         sections += _of_tables(fit, wiring, curve())
     elif isinstance(fit, SurfaceFit):
         sections += _of_surface(fit, wiring)
+    sections += trial_report.caveats(analysis)
     write_page(path, f"Study of {structure.target}", "\n".join(filter(None, lead)), sections)
 
 

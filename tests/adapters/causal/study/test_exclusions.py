@@ -65,6 +65,7 @@ def test_analysis_report_and_command_keep_to_the_exclusions(tmp_path):
     assert facts["probability_at_best"] == pytest.approx(0.6, abs=0.02)
     study.write_report(tmp_path / "page.html")
     assert reported(tmp_path / "page.html", "1") == pytest.approx(0.6, abs=0.005)
+    assert "also those that cannot be run" in (tmp_path / "page.html").read_text(encoding="utf-8")
     run(f"study report {path} --state 0 -o {tmp_path / 'page.html'}")
     assert reported(tmp_path / "page.html", "0") == pytest.approx(0.9, abs=0.005)
     run(f"analyze {path} --fixed b=1 -o {tmp_path / 'page.html'}")
