@@ -19,8 +19,12 @@ _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a cell's format, text that scales nothing
 
 
-class NoShares(tuple[()]):
-    """In place of a column's states: it has numbers, and 88% might mean 88 as well as 0.88."""
+class Numbers(tuple[()]):
+    """In place of a column's states: it has numbers, which are not known to go past 1."""
+
+
+class NumbersPastOne(Numbers):
+    """The column's range goes past 1, so 88% might mean 88 as well as 0.88."""
 
 
 def sheet_blocks(
@@ -59,25 +63,35 @@ def _rows(
         raise unknown_name("sheet", title, values.sheetnames)
     for book in values, formulas:
         book[title].reset_dimensions()  # Some programs record them wrongly.
-    no_shares = {str(name) for name, states in columns.items() if isinstance(states, NoShares)}
-    rows = _checked(values[title].rows, no_shares) if no_shares else values[title].rows
+    numeric = {str(name): own for name, own in columns.items() if isinstance(own, Numbers)}
+    rows = _checked(values[title].rows, numeric) if numeric else values[title].rows
     pairs = zip(rows, formulas[title].rows, strict=True)
     yield from _filled_down((list(map(_text, *pair)) for pair in pairs), values[title])
 
 
-def _checked(rows: Iterator[Any], no_shares: set[str]) -> Iterator[Any]:
-    """The rows of cells. Below these names, a percentage is refused, since 88% is held as 0.88."""
+def _checked(rows: Iterator[Any], numeric: Mapping[str, Numbers]) -> Iterator[Any]:
+    """The rows of cells, unless a column with plain numbers past 1 also has a percentage.
+
+    A cell that shows 88% holds 0.88, which is seldom meant beside an 85.
+    """
     names: dict[int, str] = {}
+    percentages: dict[str, Any] = {}
+    past_one = {name for name, own in numeric.items() if isinstance(own, NumbersPastOne)}
     for row in rows:
         for place, cell in enumerate(row):
-            if (text := str(cell.value).strip()) in no_shares:
+            if (text := str(cell.value).strip()) in numeric:
                 names[place] = text
-            is_checked = place in names and cell.value and cell.data_type == "n"
-            if is_checked and "%" in _LITERAL.sub("", cell.number_format):
+            elif place in names and cell.value and cell.data_type == "n":
+                if "%" in _LITERAL.sub("", cell.number_format):
+                    percentages.setdefault(names[place], cell)
+                elif cell.value > 1:
+                    past_one.add(names[place])
+        for name, cell in percentages.items():
+            if name in past_one:
                 raise InputError(
                     f"{cell.coordinate} shows {100 * cell.value:g}%, but holds {cell.value:g}, "
-                    f"and the range of {names[place]!r} goes past 1. Format the column as "
-                    "plain numbers, and type those that you mean.",
+                    f"and {name!r} goes past 1. Format the column as plain numbers, and type "
+                    "those that you mean.",
                     line=cell.row,
                 )
         yield row

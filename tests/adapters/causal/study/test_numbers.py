@@ -427,3 +427,19 @@ def test_a_percentage_in_a_workbook_is_a_share_or_is_refused(column, tmp_path):
     assert told(1, "0%") == told(100, '0.00" %"') == [[0.88, 0.88]]
     with pytest.raises(hw.InputError, match=f"{column}2 shows 88%, but holds 0.88"):
         told(100, "0.0%")
+
+
+def test_a_percentage_is_refused_among_plain_numbers_past_one(tmp_path):
+    def told(other):
+        book = openpyxl.Workbook()
+        for row in ["x", "y"], [0, 0.88], [1, other]:
+            book.active.append(row)
+        book.active["B2"].number_format = "0%"
+        book.save(tmp_path / "plate.xlsx")
+        study = hw.Study(hw.Structure.unwired({"x": 2, "y": float}, "y"))
+        study.tell(tmp_path / "plate.xlsx")
+        return study.trials().y.tolist()
+
+    assert told(0.85) == [0.88, 0.85]
+    with pytest.raises(hw.InputError, match="B2 shows 88%"):
+        told(85)
