@@ -296,8 +296,8 @@ def test_an_explanation_ends_at_the_adapted_prediction(plain, adapted):
     assert_allclose(explanation.adjustments, wanted - plain.predict(rows), atol=1e-9)
     assert_allclose(explanation.to_frame().prediction, wanted)
     [axes] = explanation.plot(row=0).axes
-    assert axes.get_yticklabels()[-1].get_text() == "adjusted for its gaps"
-    assert axes.lines[-1].get_xdata()[0] == pytest.approx(wanted[0])
+    assert axes.get_yticklabels()[-2].get_text() == "adjustment for missing values"
+    assert axes.lines[-1].get_xdata()[-1] == pytest.approx(wanted[0])
 
 
 def test_intervals_hold_when_columns_that_stand_in_for_each_other_go_together():

@@ -85,7 +85,7 @@ def test_a_gap_that_is_answered_from_other_columns_is_not_imported(step, may_be_
     model = make_pipeline(step, TREE).fit(X, Y + CODES)
     assert expect(model, X, keep_default=None).imported_
     ours = expect(model, X, keep_default=[0, 1])
-    assert "rows with gaps" in repr(ours)
+    assert "rows that lack a keep_default column" in repr(ours)
     assert_allclose(ours.predict(X), model.predict(X))
 
 
