@@ -154,8 +154,9 @@ def test_categories_that_a_file_retypes_reach_the_pipeline_as_they_were(values, 
 def test_an_interval_that_became_a_record_is_not_taken_for_a_new_category():
     table, y = crossed(tuple(pd.interval_range(0, 3)))
     model = expect(TAKING["ignored"].fit(table, y), table)
+    records = [{"left": each.left, "right": each.right} for each in table.a]  # as polars holds them
     with pytest.raises(hw.InputError, match="is a container"):
-        model.predict(pl.from_pandas(table.astype({"a": "interval"})))
+        model.predict(pl.DataFrame({"a": records, "b": table.b}))
 
 
 def test_a_category_that_only_an_encoder_without_names_knows_is_not_taken_for_new(tmp_path):
