@@ -212,6 +212,8 @@ class FrugalExp(Experimenter):
                 # A guess that has not failed is still the best model when the budget ends.
                 is_unrefuted = task.log.was_cut and not finding.is_rough
                 return finding if is_unrefuted or not is_guess else None
+            if is_guess and not self.structure.is_wired and finding.has_only_rules:
+                return None  # A tree holds these too, and its tests reach the rare outcomes.
             if not self._add_wrong_rows(oracle, task, finding.model, finding.grid.goal):
                 return finding
 

@@ -47,7 +47,8 @@ def find_wiring(task: Task) -> Result:
     A `nest` is a tree as nested tuples of inputs, such as ((0, 1), 2).
     """
     flat, log = task.wiring, task.log
-    log.default_budget(default_budget(flat.n_inputs))
+    # The experiments of a guessed formula that has failed are not charged to this search.
+    log.default_budget(log.n_experiments + default_budget(flat.n_inputs))
     with log.reserving(_N_FRESH):
         nest, has_two_states = first_groups(task)
     failed: list[Nest] = []
