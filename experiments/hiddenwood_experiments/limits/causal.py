@@ -81,7 +81,7 @@ def _cut_sets(size: int, _: Path) -> Job:
 
 def _unwired_states(size: int, _: Path) -> Job:
     """A sum of products of two inputs each."""
-    states = dict.fromkeys(_names(size // 2), [1.0, 1.5]) | {"y": float}
+    states = {name: [1.0, 1.5] for name in _names(size // 2)} | {"y": float}
 
     def oracle(settings: pd.DataFrame) -> Any:
         values = settings.to_numpy(float)
