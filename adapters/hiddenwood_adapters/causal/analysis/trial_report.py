@@ -44,7 +44,7 @@ def effects(analysis: Any) -> list[Section]:
             "Main effects",
             f"How far {what} moves from its average when one input is set, with 90% intervals. "
             "Beside each input's name is the share of the variance that it has a part in.",
-            draw_effects(analysis),
+            draw_effects(analysis, table),
         ),
         Section("As a table", table=listed, folded=True, closed=True),
     ]
@@ -57,9 +57,9 @@ def effects(analysis: Any) -> list[Section]:
     return sections
 
 
-def draw_effects(analysis: Any) -> Figure:
-    """A panel for each leading input, with its main effect and its share of the variance."""
-    what, table, shares = quantity(analysis), analysis.effects(), analysis.importance()
+def draw_effects(analysis: Any, table: pd.DataFrame) -> Figure:
+    """Draw the `table` of an analysis's main effects, with a panel for each leading input."""
+    what, shares = quantity(analysis), analysis.importance()
     names = shares.index[:_PANELS]
     n_columns = min(2, len(names))
     n_rows = math.ceil(len(names) / n_columns)

@@ -132,7 +132,7 @@ class TrialAnalysis(Analysis):
         from hiddenwood_adapters.causal.analysis.trial_report import draw_effects
         from hiddenwood_adapters.figures import saved
 
-        return saved(draw_effects(self), path)
+        return saved(draw_effects(self, self.effects()), path)
 
     def _estimated_importance(self) -> pd.DataFrame:
         return super().importance()
@@ -224,13 +224,6 @@ class SurfaceAnalysis(TrialAnalysis):
 
     def _check_fixed(self, fixed: Mapping[str, Any] | None) -> None:
         self._point("fixed", fixed)
-
-    def plot(self, *, path: PathLike | None = None) -> Figure:
-        """Draw the main effects, with 90% intervals. With `path`, also save the picture."""
-        from hiddenwood_adapters.causal.analysis.trial_report import draw_effects
-        from hiddenwood_adapters.figures import saved
-
-        return saved(draw_effects(self), path)
 
     def _estimated_importance(self) -> pd.DataFrame:
         measure = "structural_effect" if self._lacks_priors else "total_effect"

@@ -213,7 +213,9 @@ class FrugalExp(Experimenter):
                 is_unrefuted = task.log.was_cut and not finding.is_rough
                 return finding if is_unrefuted or not is_guess else None
             if is_guess and not self.structure.is_wired and finding.has_only_rules:
-                return None  # A tree holds these too, and its tests reach the rare outcomes.
+                # A list of rules can pass its tests without ever meeting a rare outcome. The search
+                # for a tree can learn the same rules, and its tests do reach such outcomes.
+                return None
             if not self._add_wrong_rows(oracle, task, finding.model, finding.grid.goal):
                 return finding
 

@@ -20,11 +20,11 @@ _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a cell's format, text that scale
 
 
 class Numbers(tuple[()]):
-    """In place of a column's states: it has numbers, which are not known to go past 1."""
+    """An empty tuple of states, which marks a column of numbers whose percentages are checked."""
 
 
 class NumbersPastOne(Numbers):
-    """The column's range goes past 1, so 88% might mean 88 as well as 0.88."""
+    """Marks a column whose declared range goes past 1, so that 88% might mean 88 or 0.88."""
 
 
 def sheet_blocks(
