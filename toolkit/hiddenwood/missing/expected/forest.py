@@ -95,8 +95,12 @@ class Forest:
     def packed(self) -> Nodes:
         """(nodes,): one record for each, so that a step down reads only one cache line."""
         nodes, is_leaf = np.empty(len(self.column), _NODE), self.column == LEAF
-        nodes["column"], nodes["cut"] = np.where(is_leaf, 0, [self.column, self.cut])
-        nodes["children"] = np.where(is_leaf, np.arange(len(nodes)), [self.left, self.right]).T
+        nodes["column"] = np.where(is_leaf, 0, self.column)
+        nodes["cut"] = np.where(is_leaf, 0, self.cut)
+        for side, children in enumerate([self.left, self.right]):
+            nodes["children"][:, side] = np.where(
+                is_leaf, np.arange(len(nodes), dtype="i4"), children
+            )
         nodes["gap_goes"] = np.where(is_leaf, NO_DEFAULT, self.gap_goes)
         nodes["is_leaf"] = is_leaf
         is_usual = ~is_leaf & (self.cut >= 0)
@@ -130,13 +134,12 @@ class Forest:
         edges = [changed.get(column, self.edges[column]) for column in range(len(self.edges))]
         return replace(self, edges=Ragged.of(edges))
 
-    def centred(self) -> "Forest":
-        """The same function, with each tree's least value moved from its leaves into `base`."""
+    def centred(self) -> tuple[Floats, Floats]:
+        """`values` and `base` for the same function, with each tree's least value in `base`."""
         least = np.minimum.reduceat(self.values, self.leaf_starts[:-1])
         base = self.base.copy()
         np.add.at(base, self.output[:, None] + np.arange(least.shape[1]), least)
-        values = self.values - least.repeat(np.diff(self.leaf_starts), axis=0)
-        return replace(self, values=values, base=base)
+        return self.values - least.repeat(np.diff(self.leaf_starts), axis=0), base
 
     def nodes_by_column(self) -> list[Ints]:
         """For each column, the nodes that split on it."""

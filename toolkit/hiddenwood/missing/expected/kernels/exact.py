@@ -42,21 +42,24 @@ class Kernel:
     """Its methods take `cells` (rows, columns) and the `posterior` (rows, components)."""
 
     forest: Forest
+    values: Floats  # These and `base` replace the forest's, whose large arrays are not copied.
+    base: Floats
     masses: Masses
     subtrees: Subtrees
 
     @classmethod
     def of(cls, forest: Forest, masses: Masses) -> "Kernel":
-        forest = forest.centred()  # Rounding errors grow with the size of the leaves.
+        values, base = forest.centred()  # Rounding errors grow with the size of the leaves.
         # Subtree means are prepared only if they fit in memory, and leaves hold one value. With
         # several values, each of a subtree's means would cost a dot product.
         fits = len(forest.column) * masses.cumulative.shape[1] <= _MOST_PREPARED
         n_nodes = len(forest.column) if fits and forest.values.shape[1] == 1 else 0
-        return cls(forest, masses, Subtrees.of(forest, _chances_at_splits(masses, n_nodes)))
+        subtrees = Subtrees.of(forest, values, _chances_at_splits(masses, n_nodes))
+        return cls(forest, values, base, masses, subtrees)
 
     def margins(self, cells: Ints, posterior: Floats) -> Floats:
         """(rows, margins), for one block of rows."""
-        margins = np.tile(self.forest.base, (len(cells), 1))
+        margins = np.tile(self.base, (len(cells), 1))
         self._run(cells, posterior, range(self.forest.n_trees), margins, None)
         return margins
 
@@ -82,7 +85,7 @@ class Kernel:
             turns = aligned((_CACHED_TURNS, turns.shape[1]), turns.dtype)
             turn_cache = self.masses.cumulative, self.masses.marks, np.full(_CACHED_TURNS, -1)
         cells, starts = np.ascontiguousarray(cells), forest.cell_starts
-        trees_part = forest.packed, forest.special_splits, forest.roots, forest.values
+        trees_part = forest.packed, forest.special_splits, forest.roots, self.values
         return _walk(
             *(*trees_part, trees.start, trees.stop),
             *(subtrees.slot, subtrees.starts, subtrees.parts, subtrees.means, subtrees.scale),

@@ -70,7 +70,7 @@ class Subtrees:
     scale: float
 
     @classmethod
-    def of(cls, forest: Forest, chances_of_left: Floats) -> "Subtrees":
+    def of(cls, forest: Forest, values: Floats, chances_of_left: Floats) -> "Subtrees":
         """`chances_of_left` is (nodes, components). If it has no rows, no split gets a slot."""
         dtype, is_leaf = chances_of_left.dtype, forest.column == LEAF
         levels = forest.levels[::-1] if len(chances_of_left) else []
@@ -89,8 +89,8 @@ class Subtrees:
         turns[:2] = means[:2] = 0  # These are the two reserved slots.
         turns[2:] = chances_of_left[splits]
         # The leaves may not fit in float32, so they are divided by a power of 2 near the largest.
-        scale = 2.0 ** (np.frexp(np.abs(forest.values).max())[1] - 1)
-        own = (is_leaf * forest.values[forest.packed["value"], 0] / scale).astype(dtype)[:, None]
+        scale = 2.0 ** (np.frexp(np.abs(values).max())[1] - 1)
+        own = (is_leaf * values[forest.packed["value"], 0] / scale).astype(dtype)[:, None]
         # A child adds its mean if it is a split, and its `own` value if it is a leaf. The other of
         # the two is 0.
         for level in levels:
