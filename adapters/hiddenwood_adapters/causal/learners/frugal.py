@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from hiddenwood.arrays import Floats, Ints
+from hiddenwood.arrays import Floats
 from hiddenwood.causal.bayes_net import two_states
 from hiddenwood.causal.exact.accuracy import EXACT, FINEST
 from hiddenwood.causal.exact.attempts import Attempt, best_attempt
+from hiddenwood.causal.exact.corners import Predict, fails_at_a_corner
 from hiddenwood.causal.exact.frugal import frugal_exp, smallest_wiring
 from hiddenwood.causal.exact.numeric import NumericLog, tightened
 from hiddenwood.causal.exact.result import Result
@@ -212,17 +213,13 @@ class FrugalExp(Experimenter):
                 # A guess that has not failed is still the best model when the budget ends.
                 is_unrefuted = task.log.was_cut and not finding.is_rough
                 return finding if is_unrefuted or not is_guess else None
-            if is_guess and not self.structure.is_wired and finding.has_only_rules:
-                # A list of rules can pass its tests without ever meeting a rare outcome. The search
-                # for a tree can learn the same rules, and its tests do reach such outcomes.
-                return None
-            if not self._add_wrong_rows(oracle, task, finding.model, finding.grid.goal):
-                return finding
+            if not self._is_refuted(oracle, task, finding.model, finding.grid.goal):
+                return replace(finding, is_verified=not task.log.was_cut)
 
     def _learn_tables(self, oracle: Oracle, task: Task) -> Attempt:
         log = task.log
 
-        def predict(settings: Ints) -> Floats:
+        def predict(settings: Floats) -> Floats:
             chances = result.function.predict(settings[:, result.inputs or slice(None)])
             return log.in_given_form(chances)
 
@@ -231,9 +228,14 @@ class FrugalExp(Experimenter):
             result = attempt.result
             if result.out_of_budget or attempt.contradicts_answers:
                 return attempt
-            goal = attempt.task.goal * log.unit
-            if not self._add_wrong_rows(oracle, attempt.task, predict, goal):
-                return attempt
+            if not self._is_refuted(oracle, attempt.task, predict, attempt.task.goal * log.unit):
+                return replace(attempt, result=replace(result, out_of_budget=log.was_cut))
+
+    def _is_refuted(self, oracle: Oracle, task: Task, predict: Predict, goal: float) -> bool:
+        """The last tests of a model of any kind. Answers that it gets wrong are left in the log."""
+        if self._add_wrong_rows(oracle, task, predict, goal):
+            return True
+        return fails_at_a_corner(task.log, axes_of(self._codec), predict, goal)
 
     def _keep_attempt(self, attempt: Attempt, *, has_budget: bool) -> None:
         given, result, log = self.structure, attempt.result, attempt.task.log

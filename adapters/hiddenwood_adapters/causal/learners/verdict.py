@@ -13,6 +13,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.exact.accuracy import EXACT, NOTICEABLE, rarest, visible_rounding
+from hiddenwood.causal.exact.answers import AnswerLog
 from hiddenwood.causal.exact.attempts import Attempt
 from hiddenwood.causal.exact.numeric import NumericLog
 from hiddenwood.causal.exact.thresholds.conclusion import Conclusion
@@ -179,6 +180,8 @@ def caveats_of_finding(structure: Structure, finding: Finding, conclusion: Concl
             f"All {len(log.kinds):,} settings got one answer, so the model is constant. If other "
             "settings matter, pass some as examples."
         )
+    else:
+        found.append(_absent_outcomes(structure, log, math.prod(a.n_steps + 1 for a in grid.axes)))
     return [caveat for caveat in found if caveat]
 
 
@@ -233,6 +236,9 @@ def _unseen(structure: Structure, attempt: Attempt) -> str:
     advice = "" if saw_all else " If other settings matter, pass some as examples."
     if np.ptp(answers, axis=0).max() <= 2 * task.tolerance:
         return f"All {len(answers):,} settings got one answer, so the model is constant.{advice}"
+    n_settings = math.prod(task.wiring.input_states)
+    if result.wiring and (absent := _absent_outcomes(structure, task.log, n_settings)):
+        return absent
     if result.may_miss_states and not saw_all:
         return (
             "The system has sharp rules, such as logic, caps or thresholds, and parts of it "
@@ -246,6 +252,19 @@ def _unseen(structure: Structure, attempt: Attempt) -> str:
             f"constant.{advice}"
         )
     return ""
+
+
+def _absent_outcomes(structure: Structure, log: AnswerLog, n_settings: float) -> str:
+    """The caveat, if the target has a state that no answer had, but a rare setting may give."""
+    if structure.is_numeric or len(log.kinds) >= n_settings:
+        return ""
+    states = zip(structure.states[structure.target], log.answers.max(axis=0), strict=True)
+    if not (absent := [state for state, highest in states if highest == 0]):
+        return ""
+    return (
+        f"None of {len(log.kinds):,} settings gave the outcome {listing(absent)}, so the model "
+        "never does. If it can occur, pass such a setting as an example."
+    )
 
 
 def _no_tree(attempt: Attempt) -> str:

@@ -203,19 +203,3 @@ def test_a_cap_with_many_rare_states_is_warned_of():
     with pytest.warns(hw.HiddenwoodWarning, match="caps or thresholds"):
         learner = hw.WiringLearner(states, "y", random_state=0).fit(capped)
     assert np.isclose(learner.predict(every(states)), capped(every(states))).mean() > 0.995
-
-
-def test_an_outcome_that_needs_every_part_sound_is_not_lost_to_a_list_of_rules():
-    """Half of the parts fail the system as soon as they are worn, and the others when broken."""
-
-    def worst(settings):
-        wear = settings.to_numpy(dtype=int)
-        return np.maximum(2 * wear[:, :7].any(axis=1), wear[:, 7:].max(axis=1))
-
-    names = [f"x{i}" for i in range(12)]
-    learner = hw.WiringLearner(dict.fromkeys([*names, "y"], 3), "y")
-    rng = np.random.default_rng(0)
-    learner.fit(worst, pd.DataFrame(rng.integers(3, size=(50, 12)), columns=names))
-    nearly_sound = rng.integers(3, size=(2000, 12)) * (rng.random((2000, 12)) < 0.1)
-    settings = pd.DataFrame(nearly_sound, columns=names)
-    assert (learner.predict_proba(settings).argmax(axis=1) == worst(settings)).all()

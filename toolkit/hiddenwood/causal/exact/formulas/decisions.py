@@ -14,7 +14,7 @@ import numpy as np
 
 from hiddenwood.arrays import Bools, Floats, Ints, split_by
 from hiddenwood.causal.exact.formulas.cut_offs import as_score, features, likely_order, separated
-from hiddenwood.causal.exact.formulas.rule_lists import RuleFinder, shortened
+from hiddenwood.causal.exact.formulas.rule_lists import RuleFinder, grouped, shortened
 from hiddenwood.causal.exact.thresholds.grid import Grid
 from hiddenwood.causal.formula import Decision, Rule, Score, labels_by
 
@@ -67,7 +67,7 @@ class _Fit:
         if not is_scorecard and any(len(rule.allowed) > 1 for rule in best.rules):
             for otherwise in np.argsort(-np.bincount(self._labels))[:_N_DEFAULTS].tolist():
                 best = self._as_list(otherwise, _size(best)) or best
-        return best
+        return grouped(best, self._cells, self._labels)
 
     def _with_a_score(self, most_rules: int) -> Decision | None:
         rules: list[Rule] = []
@@ -161,22 +161,26 @@ def _size(decision: Decision) -> int:
     return n_points + sum(len(rule.allowed) for rule in decision.rules)
 
 
-def boundary_cells(decision: Decision, drawn: Ints, count: int, rng: np.random.Generator) -> Ints:
+def boundary_cells(
+    decision: Decision, drawn: Ints, answered: Ints, count: int, rng: np.random.Generator
+) -> Ints:
     """Cells at which the decision would be wrong if it were slightly off. `drawn` are candidates.
 
-    For a score, these are the cells nearest to a cut-off. For a rule, they are those that only the
-    rule decides as it does, and those that just miss it.
+    For a score, these are the cells nearest to each cut-off. For a rule, they are those that only
+    the rule decides as it does, and those that just miss it. They are also made from `answered`
+    cells, since a rule may be the only one to apply just where the outcome is otherwise rare.
     """
     score, groups = decision.score, []
     if score.terms:
-        is_open = labels_by(decision.rules, drawn) < 0
-        totals = score.totals(drawn[is_open])
-        borders = np.array(score.cut_offs) - 0.5 * score.is_whole
-        distances = np.abs(totals[:, None] - borders).min(axis=1)
-        # Half are the very nearest, and half may be a few times further away.
-        for blurred in (distances, distances * rng.random(len(distances)) ** 2):
-            groups.append(drawn[is_open][np.argsort(blurred, kind="stable")[: count // 2]])
-    some = drawn[: 64 * count]
+        undecided = drawn[labels_by(decision.rules, drawn) < 0]
+        totals = score.totals(undecided)
+        n_each = max(count // 2 // len(score.cut_offs), 1)
+        for border in np.array(score.cut_offs) - 0.5 * score.is_whole:
+            distances = np.abs(totals - border)
+            # Half are the very nearest, and half may be a few times further away.
+            for blurred in (distances, distances * rng.random(len(distances)) ** 2):
+                groups.append(undecided[np.argsort(blurred, kind="stable")[:n_each]])
+    some = np.vstack([drawn[: 64 * count], answered])
     for place, rule in enumerate(decision.rules):
         cells = some[rng.integers(len(some), size=256)]
         if score.terms:  # The other inputs do what they can to overturn the rule.
@@ -184,8 +188,12 @@ def boundary_cells(decision: Decision, drawn: Ints, count: int, rng: np.random.G
             for term in score.terms:
                 is_pushed = np.linspace(-0.2, 1, len(cells)) < rng.random(len(cells))
                 cells[is_pushed, term.input] = pick(term.values)
-        for node, allowed in rule.allowed.items():
-            cells[:, node] = rng.choice(np.flatnonzero(allowed), len(cells))
+        # Half of the time a later rule applies too, which tests the order of the two.
+        rivals = [later for later in decision.rules[place + 1 :] if later.label != rule.label]
+        met = [rivals[rng.integers(len(rivals))]] if rivals and rng.random() < 0.5 else []
+        for each in *met, rule:
+            for node, allowed in each.allowed.items():
+                cells[:, node] = rng.choice(np.flatnonzero(allowed), len(cells))
         n_each = -(-count // (4 if score.terms else 2) // len(decision.rules))
         without = replace(decision, rules=decision.rules[:place] + decision.rules[place + 1 :])
         is_decisive = decision.labels(cells) != without.labels(cells)
@@ -197,3 +205,15 @@ def boundary_cells(decision: Decision, drawn: Ints, count: int, rng: np.random.G
         chosen = rng.permutation(max(is_decisive.sum(), n_each))[: n_each - 1]
         groups += [inside[:1], inside[chosen], outside]
     return np.concatenate(groups) if groups else drawn[:count]
+
+
+def seldom_reached(decision: Decision, drawn: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """Some of the `drawn` cells, mostly from those rules, or the default, that decide the fewest.
+
+    Earlier rules may leave a later one a part that is too small to be met by chance.
+    """
+    numbered = [replace(rule, label=place) for place, rule in enumerate(decision.rules)]
+    deciders = 1 + labels_by(numbered, drawn)
+    # A power of -1 would give each rule the same share of the cells.
+    weights = np.bincount(deciders)[deciders] ** -1.5
+    return rng.choice(drawn, count, p=weights / weights.sum())

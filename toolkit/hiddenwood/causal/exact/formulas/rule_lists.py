@@ -98,3 +98,18 @@ def shortened(decision: Decision, cells: Ints, labels: Ints) -> Decision:
         if better is None:
             return decision
         decision = better
+
+
+def grouped(decision: Decision, cells: Ints, labels: Ints) -> Decision:
+    """With each rule moved up to the last one of its label, if the labelled cells allow that.
+
+    People write the rules for one outcome together, so that order is likelier, and reads better.
+    """
+    for place in range(len(decision.rules)):
+        *before, rule = decision.rules[: place + 1]
+        after = [n + 1 for n, other in enumerate(before) if other.label == rule.label]
+        if after and after[-1] < place:
+            before.insert(after[-1], rule)
+            moved = replace(decision, rules=(*before, *decision.rules[place + 1 :]))
+            decision = moved if (moved.labels(cells) == labels).all() else decision
+    return decision

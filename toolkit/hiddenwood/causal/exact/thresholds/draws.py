@@ -32,6 +32,22 @@ def varied_cells(grid: Grid, count: int, rng: np.random.Generator) -> Ints:
     return cells
 
 
+def of_each_outcome(grid: Grid, count: int, rng: np.random.Generator) -> Ints:
+    """Answered cells, among which a rare outcome is as likely as a common one."""
+    _, outcome, sizes = np.unique(grid.answers, axis=0, return_inverse=True, return_counts=True)
+    return grid.cells(rng.choice(grid.settings, count, p=1 / sizes[outcome] / len(sizes)))
+
+
+def neighbours(grid: Grid, cells: Ints, rng: np.random.Generator) -> Ints:
+    """Different cells, each of which is one of those given but for a few inputs."""
+    is_moved = rng.random(cells.shape) < 2 / len(grid.axes)
+    cells = np.where(is_moved, rng.integers(grid.n_states, size=cells.shape), cells)
+    # An answered cell is worth another test only if it may still hide a threshold.
+    spent = grid.cells(grid.settings)[: 0 if any(axis.is_ordered for axis in grid.axes) else None]
+    distinct, firsts = np.unique(np.vstack([spent, cells]), axis=0, return_index=True)
+    return np.asarray(distinct[firsts >= len(spent)])
+
+
 def within(
     grid: Grid, cells: Ints, rng: np.random.Generator, tried: Floats | None = None
 ) -> Floats:

@@ -55,12 +55,6 @@ class Finding:
     is_rough: bool  # whether the work ended before any fit
     attempt: Attempt | None  # the last run of the learner of tables, if the model is from that
 
-    @property
-    def has_only_rules(self) -> bool:
-        """Whether the model is a decision in which no points are added up."""
-        formula = self.model.formula
-        return isinstance(formula, Decision) and not formula.score.terms
-
 
 def default_budget(n_inputs: int) -> int:
     """The budget for a tree of unknown wiring, plus 5,000 for a few curves or a hundred rules."""

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from hiddenwood.arrays import Floats, Ints, batches
-from hiddenwood.causal.exact.formulas.decisions import boundary_cells
+from hiddenwood.causal.exact.formulas.decisions import boundary_cells, seldom_reached
 from hiddenwood.causal.exact.thresholds import draws
 from hiddenwood.causal.exact.thresholds.axis import uniform
 from hiddenwood.causal.exact.thresholds.grid import Grid
@@ -127,6 +127,8 @@ class Tester:
         yield from (("check", drawn[part]) for part in batches(len(drawn), 2 * _BATCH))
 
     def _is_slight_repair(self, last: Model, model: Model) -> bool:
+        if isinstance(model.formula, Decision) and model.formula.score.is_whole:
+            return False  # Rules and whole points do come to an end, also around a rare outcome.
         if sum(map(len, self._probed.values())) <= _PATIENCE or last.bands != model.bands:
             return False
         drawn = self._natural(_CANDIDATES)
@@ -144,10 +146,13 @@ class Tester:
 
     def _near_boundary(self, model: Model) -> Ints:
         """A batch of cells, of which a quarter are aimed at nothing that the model knows of."""
-        grid, rng, n_aimed = self._grid, self._rng, _BATCH * 3 // 4
+        grid, rng, n_aimed = self._grid, self._rng, _BATCH * 5 // 8
         varied = draws.varied_cells(grid, _CANDIDATES // 2, rng)
         if not isinstance(model.formula, Decision):
             return varied[:_BATCH]
-        drawn = np.vstack([varied, grid.cells(self._natural(_CANDIDATES // 2))])
-        aimed = boundary_cells(model.formula, rng.permutation(drawn), n_aimed, rng)
-        return np.vstack([rng.permutation(aimed)[:n_aimed], varied[: _BATCH - n_aimed]])
+        answered = draws.of_each_outcome(grid, _CANDIDATES // 8, rng)
+        near = draws.neighbours(grid, answered, rng)
+        drawn = np.vstack([varied, near, grid.cells(self._natural(_CANDIDATES // 2))])
+        aimed = boundary_cells(model.formula, rng.permutation(drawn), answered[:256], n_aimed, rng)
+        seldom = seldom_reached(model.formula, drawn, _BATCH // 8, rng)
+        return np.vstack([rng.permutation(aimed)[:n_aimed], seldom, varied[: _BATCH // 4]])
