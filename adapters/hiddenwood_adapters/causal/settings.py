@@ -27,7 +27,7 @@ from hiddenwood_adapters.causal.answer_tables import (
 )
 from hiddenwood_adapters.causal.structure import Structure
 from hiddenwood_adapters.files.tables.reading import in_memory
-from hiddenwood_adapters.files.tables.sheet_blocks import Numbers, NumbersPastOne
+from hiddenwood_adapters.files.tables.sheet_blocks import PastOne
 from hiddenwood_adapters.frames import as_frame
 from hiddenwood_adapters.labels import FEW_ROWS, FLOAT_EXACT, NO_MATCH, Labels, near_misses
 from hiddenwood_adapters.networks.nodes import State
@@ -95,8 +95,8 @@ class Codec:
     def cell_states(self) -> dict[str, Sequence[State]]:
         """The states that a file's columns are read with. A column of numbers has none."""
         numbers = [*self.ranges, *[self.target] * self.is_numeric]
-        past_one = {name: NumbersPastOne() for name, own in self.ranges.items() if own.ends[1] > 1}
-        return {**self.states, **dict.fromkeys(numbers, Numbers()), **past_one}
+        past_one = {name: PastOne() for name, own in self.ranges.items() if own.ends[1] > 1}
+        return {**self.states, **dict.fromkeys(numbers, ()), **past_one}
 
     @property
     def answer_columns(self) -> list[str]:

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from openpyxl import Workbook
 from pgmpy.models import DiscreteBayesianNetwork
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
@@ -202,6 +203,24 @@ def test_a_bound_shows_the_decimal_mark_of_its_file(suffix, text, cell, tmp_path
     wanted = model.predict({"crp": ["<0.3", 1], "iron": [cell, "<1000"]})
     assert_allclose(model.predict(path), wanted)
     assert_allclose(model.predict(hw.read_table(path)), wanted)
+
+
+def test_a_band_among_numbers_follows_the_decimal_mark_but_a_category_keeps_its_name(tmp_path):
+    path = tmp_path / "pay.csv"
+    path.write_text("pay;group;age\n1.000-2.000;0;1,5\n1.250;1-999;2\n900;1.000+;3\n")
+    table = hw.read_table(path)
+    assert table.pay.tolist() == ["1000-2000", "1250", "900"]
+    assert table.group.tolist() == ["0", "1-999", "1.000+"]
+
+
+def test_a_workbook_with_a_percentage_among_large_numbers_is_refused(tmp_path):
+    model, book = expect(Formula(lambda rows: rows.iron.to_numpy()), LAB), Workbook()
+    for row in ("iron", "crp"), (85, 1), (0.88, 1):
+        book.active.append(row)
+    book.active["A3"].number_format = "0%"
+    book.save(tmp_path / "lab.xlsx")
+    with pytest.raises(hw.InputError, match="A3 shows 88%"):
+        model.predict(tmp_path / "lab.xlsx")
 
 
 def test_a_range_with_few_values_is_filled_but_a_point_mass_stays():

@@ -42,6 +42,7 @@ _NUMBER_WITH_UNIT = (
     rf"[-(]?[$€£¥]? ?-?[0-9][0-9., ]*(?:[%$€£¥)-]| ?[A-Za-z°]{{1,3}})?|{_STORED_NUMBER}"
 )
 _BOUND = r"[<>≤≥]=? *[-−]?[0-9.,]+"
+_BAND = r"[0-9.,]+(?: *(?:[-–]|to) *[0-9.,]+|\+)|[(\[][0-9.,]+, [0-9.,]+[)\]]"
 # What stands beside the numbers in a range or a set, such as "<0.3", "40-49", "(1, 5]" or "2|3".
 _BETWEEN_NUMBERS = re.compile(r"([<>≤≥=(){}\[\]|]|, | to |\.\.|(?<=[0-9 ])[-–+])")
 
@@ -100,11 +101,26 @@ class CellParser:
             distinct = pd.Series(cells, dtype=object)
         else:
             column.warn_if_nearly_numeric()
-            spelled = pa.array(self._respelled(column)) if column.has_bounds() else column.texts
+            is_respelled = column.has_bounds() or self._would_be_misread(column)
+            spelled = pa.array(self._respelled(column)) if is_respelled else column.texts
             distinct = pc.utf8_ltrim(spelled, STORED).to_pandas()
         if distinct.dtype == object:
             distinct = distinct.where(distinct.notna(), np.nan)
         return distinct.array.take(column.positions)
+
+    def _would_be_misread(self, column: "_Column") -> bool:
+        """Whether it holds measurements, some as bands with points between their thousands.
+
+        Bands without several numbers beside them stay as typed, as they are likelier categories.
+        """
+        numbers = "|".join(_NUMBER.values())
+        if column.first(f"{_BAND}|{_BOUND}|{numbers}", matching=False):
+            return False
+        if _matches(column.texts, numbers).true_count < 2 or not column.first(r"[^\x00]*\..*"):
+            return False
+        usual = None if self._delimiter == ";" else "."
+        marks = column.inner.marks
+        return marks == [","] or ("," in marks and self._known_mark(column.name, usual) != ".")
 
     def _respelled(self, column: "_Column") -> list[str | None]:
         """The texts of numbers and ranges, with each number as Python spells it: ``<0.3``."""

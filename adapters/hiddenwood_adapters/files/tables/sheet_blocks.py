@@ -19,12 +19,8 @@ _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a cell's format, text that scales nothing
 
 
-class Numbers(tuple[()]):
-    """An empty tuple of states, which marks a column of numbers whose percentages are checked."""
-
-
-class NumbersPastOne(Numbers):
-    """Marks a column whose declared range goes past 1, so that 88% might mean 88 or 0.88."""
+class PastOne(tuple[()]):
+    """The states, none, of a column of numbers whose range goes past 1. There, 88% might be 88."""
 
 
 def sheet_blocks(
@@ -33,6 +29,7 @@ def sheet_blocks(
     """The rows that are not empty, of a workbook that unpacks to at most `limit` bytes.
 
     `columns` has the names that the table is expected to have, each with its states, if known.
+    A column of numbers has ``()``.
     """
     try:
         parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
@@ -63,20 +60,22 @@ def _rows(
         raise unknown_name("sheet", title, values.sheetnames)
     for book in values, formulas:
         book[title].reset_dimensions()  # Some programs record them wrongly.
-    numeric = {str(name): own for name, own in columns.items() if isinstance(own, Numbers)}
+    numeric = {
+        str(name): own for name, own in columns.items() if isinstance(own, tuple) and not own
+    }
     rows = _checked(values[title].rows, numeric) if numeric else values[title].rows
     pairs = zip(rows, formulas[title].rows, strict=True)
     yield from _filled_down((list(map(_text, *pair)) for pair in pairs), values[title])
 
 
-def _checked(rows: Iterator[Any], numeric: Mapping[str, Numbers]) -> Iterator[Any]:
+def _checked(rows: Iterator[Any], numeric: Mapping[str, Any]) -> Iterator[Any]:
     """The rows of cells, unless a column with plain numbers past 1 also has a percentage.
 
     A cell that shows 88% holds 0.88, which is seldom meant beside an 85.
     """
     names: dict[int, str] = {}
     percentages: dict[str, Any] = {}
-    past_one = {name for name, own in numeric.items() if isinstance(own, NumbersPastOne)}
+    past_one = {name for name, own in numeric.items() if isinstance(own, PastOne)}
     for row in rows:
         for place, cell in enumerate(row):
             if (text := str(cell.value).strip()) in numeric:
