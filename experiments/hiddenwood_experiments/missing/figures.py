@@ -35,32 +35,19 @@ def poster_figure(results: pd.DataFrame, name: str) -> Figure:
 
 
 def tradeoff_figure(results: pd.DataFrame) -> Figure:
-    """Error against time, a panel for each table. Our points are labelled by their components."""
+    """Error against time, a panel for each table. Our points grow with their components."""
     tables = results.groupby("data", sort=False)
     figure = new_figure(1 + 4 * len(tables), 4)
     for axes, (name, own) in zip(
         figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True
     ):
         ours = own.method.str.startswith("Expected")
-        axes.plot(
-            own.ratio[ours],
-            own.error[ours],
-            marker="o",
-            color=PALETTE[0],
-            label="Expected, by components",
-        )
-        # Neighbours can nearly coincide, so their labels take different sides.
-        sides = cycle([(-10, 2), (12, 0), (-14, 0), (0, -10), (17, 0)])
-        for point, offset in zip(own[ours].itertuples(), sides, strict=False):
-            axes.annotate(
-                point.method.split()[-1],
-                (point.ratio, point.error),
-                offset,
-                textcoords="offset points",
-                fontsize=8,
-                ha="center",
-                va="center",
-            )
+        axes.plot(own.ratio[ours], own.error[ours], color=PALETTE[0])
+        # Neighbours can nearly coincide, so the legend names them, and not labels beside them.
+        for place, point in enumerate(own[ours].itertuples()):
+            style = {"color": PALETTE[0], "markerfacecolor": "none", "markersize": 3 + 2.5 * place}
+            label = f"Expected, {point.method.split()[-1]} components"
+            axes.plot(point.ratio, point.error, "o", label=label, **style)
         axes.margins(0.1)
         for colour, peer in zip(PALETTE[1:], own[~ours].itertuples(), strict=False):
             axes.plot(peer.ratio, peer.error, "s", color=colour, label=peer.method)
@@ -69,7 +56,7 @@ def tradeoff_figure(results: pd.DataFrame) -> Figure:
         )
         tidy(axes)
     figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
     )
     figure.suptitle("Accuracy against speed, with 30% of cells missing")
     return figure

@@ -97,7 +97,7 @@ def write_report(
     if analysis.structure.hidden or not text:  # Otherwise, the formula has said it all.
         sections += _wiring(analysis, gates)
     sections += trial_report.caveats(analysis)  # Working out the sections may have added some.
-    lead += "\nMind the caveats at the end." * bool(analysis.caveats)
+    lead = trial_report.with_a_reminder(lead, analysis)
     independent, priors = "The inputs are taken to be independent.", _priors(analysis)
     sections.append(Section("Priors", independent, table=priors, folded=True, closed=True))
     write_page(path, f"Analysis of {name}", lead, sections)

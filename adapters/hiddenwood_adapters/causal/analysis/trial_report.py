@@ -34,6 +34,11 @@ def caveats(analysis: Any) -> list[Section]:
     return [Section("Caveats", " ".join(analysis.caveats))] if analysis.caveats else []
 
 
+def with_a_reminder(lead: str, analysis: Any) -> str:
+    """A page's lead, which points to the caveats if there are any."""
+    return f"{lead}\nMind the caveats at the end." if analysis.caveats else lead
+
+
 def effects(analysis: Any) -> list[Section]:
     """The main effects of the inputs, and the interactions of pairs of them."""
     what, table, pairs = quantity(analysis), analysis.effects(), analysis.interactions()

@@ -214,7 +214,7 @@ class SurfaceAnalysis(TrialAnalysis):
         from hiddenwood_adapters.causal.analysis import trial_report
         from hiddenwood_adapters.files.page import write_page
 
-        lead = self.summary(fixed=fixed) + "\nMind the caveats at the end." * bool(self.caveats)
+        lead = trial_report.with_a_reminder(self.summary(fixed=fixed), self)
         sections = [
             *trial_report.best_setting(self, as_mapping("fixed", fixed), is_in_lead=True),
             *trial_report.effects(self),
