@@ -10,9 +10,9 @@ from hiddenwood.arrays import Floats
 from hiddenwood.causal.bayes_net import two_states
 from hiddenwood.causal.exact.accuracy import EXACT, FINEST
 from hiddenwood.causal.exact.attempts import Attempt, best_attempt
-from hiddenwood.causal.exact.corners import Predict, fails_at_a_corner
 from hiddenwood.causal.exact.frugal import frugal_exp, smallest_wiring
 from hiddenwood.causal.exact.numeric import NumericLog, tightened
+from hiddenwood.causal.exact.rare_outcomes import Predict, misses_a_rare_outcome
 from hiddenwood.causal.exact.result import Result
 from hiddenwood.causal.exact.task import Task
 from hiddenwood.causal.exact.thresholds.conclusion import conclude
@@ -235,7 +235,7 @@ class FrugalExp(Experimenter):
         """The last tests of a model of any kind. Answers that it gets wrong are left in the log."""
         if self._add_wrong_rows(oracle, task, predict, goal):
             return True
-        return fails_at_a_corner(task.log, axes_of(self._codec), predict, goal)
+        return misses_a_rare_outcome(task.log, axes_of(self._codec), predict, goal)
 
     def _keep_attempt(self, attempt: Attempt, *, has_budget: bool) -> None:
         given, result, log = self.structure, attempt.result, attempt.task.log

@@ -1,0 +1,101 @@
+"""The last tests of a system with sharp rules, whatever kind of model has been learned for it.
+
+An outcome such as "every part is sound" needs many conditions at once, so random settings do not
+meet it. *Corners*, at which all inputs pull one way, do. A model that has met such an outcome once
+may still lack some of its conditions. So each input is then moved alone, across its *border*.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from hiddenwood.arrays import Floats
+from hiddenwood.causal.exact.answers import AnswerLog, OutOfBudget, few_distinct
+from hiddenwood.causal.exact.thresholds.axis import Axis, uniform
+
+Predict = Callable[[Floats], Floats]  # It answers as the oracle does.
+
+_N_PREDICTIONS = 50_000  # The inputs' directions are found from at most about so many.
+# An outcome is rare if the model gives it at less than this share of so many uniform settings.
+_RARE, _N_UNIFORM = 0.02, 2000
+_MOST_BORDERS = 3  # Each costs a few experiments an input, so only the rarest outcomes get one.
+_N_VALUES = 17  # A range is crossed in steps of a sixteenth.
+
+
+def misses_a_rare_outcome(
+    log: AnswerLog, axes: Sequence[Axis], predict: Predict, goal: float
+) -> bool:
+    """Ask the corners and then the borders, and say whether the model misses the goal at any."""
+    if not few_distinct(log.as_given):
+        return False  # A smooth system shows a fault at almost any setting.
+    for settings in _tests(log, axes, predict, goal):
+        new = settings[log.is_new(settings)].astype(log.settings.dtype)
+        try:
+            if len(new) and np.abs(predict(new) - log.ask_as_given(new, "probe")).max() > goal:
+                return True
+        except OutOfBudget:
+            break
+    return False
+
+
+def _tests(log: AnswerLog, axes: Sequence[Axis], predict: Predict, goal: float) -> Iterator[Floats]:
+    yield _corners(axes, predict, log.settings)
+    drawn = uniform(axes, _N_UNIFORM, np.random.default_rng(0)).astype(log.settings.dtype)
+    for setting in _with_rare_outcomes(log, predict(drawn), goal):
+        effects = [_effects(axes, predict, start) for start in (setting, drawn[0])]
+        # The ends of a plain sum are rare too, but other settings have tested the same terms.
+        if np.abs(effects[0] - effects[1]).max() > goal:
+            yield _border(axes, predict, setting, goal)
+
+
+def _corners(axes: Sequence[Axis], predict: Predict, answered: Floats) -> Floats:
+    """Settings with all inputs low, central or high, or all for or against one of the outcomes."""
+    low, high = np.transpose([axis.ends for axis in axes])
+    central = [axis.nearest(np.array([sum(axis.ends) / 2]))[0] for axis in axes]
+    contexts = answered[:: 1 + 2 * answered.size // _N_PREDICTIONS]
+
+    def mean_with(node: int, value: float) -> Floats:
+        settings = contexts.copy()
+        settings[:, node] = value
+        return np.asarray(predict(settings).mean(axis=0))
+
+    # For each outcome and input, this says whether the high end favours the outcome.
+    rises = np.transpose([mean_with(n, high[n]) > mean_with(n, low[n]) for n in range(len(axes))])
+    return np.vstack([low, central, high, np.where(rises, high, low), np.where(rises, low, high)])
+
+
+def _with_rare_outcomes(log: AnswerLog, typical: Floats, goal: float) -> Floats:
+    """The first answered setting of each outcome that is rare among the `typical` answers."""
+    outcomes, firsts = np.unique(log.as_given, axis=0, return_index=True)
+    shares = np.array([(np.abs(typical - each).max(axis=1) <= goal).mean() for each in outcomes])
+    rarest = np.lexsort([firsts, shares])[:_MOST_BORDERS]
+    return np.asarray(log.settings[firsts[rarest[shares[rarest] < _RARE]]])
+
+
+def _lines(axes: Sequence[Axis], setting: Floats) -> list[Floats]:
+    """For each input, the setting with that input at each of its states, or across its range."""
+    lines = []
+    for node, axis in enumerate(axes):
+        count = _N_VALUES if axis.is_ordered else int(axis.n_steps) + 1
+        values = np.unique(axis.nearest(np.linspace(*axis.ends, count)))
+        lines.append(np.tile(setting, (len(values), 1)))
+        lines[-1][:, node] = values
+    return lines
+
+
+def _effects(axes: Sequence[Axis], predict: Predict, setting: Floats) -> Floats:
+    """How the model changes along each line through the setting, for all lines end to end."""
+    lines = _lines(axes, setting)
+    answers = predict(np.vstack(lines))
+    sizes = [len(line) for line in lines]
+    return np.asarray(answers - answers[np.cumsum([0, *sizes[:-1]])].repeat(sizes, axis=0))
+
+
+def _border(axes: Sequence[Axis], predict: Predict, setting: Floats, goal: float) -> Floats:
+    """The lines through a setting. Where the model is flat along a range, the two ends will do."""
+    kept = []
+    for axis, line in zip(axes, _lines(axes, setting), strict=True):
+        changes = np.abs(np.diff(predict(line), axis=0)).max(axis=1, initial=0) > goal
+        is_an_end = np.append(True, changes) | np.append(changes, True)
+        kept.append(line[is_an_end] if axis.is_ordered else line)
+    return np.vstack(kept)
