@@ -49,6 +49,30 @@ def test_the_rarest_outcome_and_its_border_are_learned(name, learner):
     assert (chances.argmax(axis=1) == system(near)).all()
 
 
+@pytest.mark.parametrize(
+    "states", [3, pytest.param(hw.Range(0, 2, step=1), marks=pytest.mark.slow)]
+)
+def test_a_top_tier_of_a_number_keeps_all_its_conditions(states):
+    def discount(settings):
+        good = settings[NAMES].to_numpy(float) == 0
+        return np.select([good.all(axis=1), good[:, :3].all(axis=1), good[:, 0]], [25.0, 10, 5])
+
+    learner = hw.WiringLearner(dict.fromkeys(NAMES, states) | {"y": float}, "y").fit(discount)
+    one_is_not_good = pd.DataFrame(np.eye(13, 12, dtype=int), columns=NAMES)
+    assert learner.predict(one_is_not_good) == pytest.approx(discount(one_is_not_good))
+
+
+@pytest.mark.slow
+def test_each_threshold_of_the_worst_grade_is_found_in_a_given_wiring():
+    names = NAMES[:9]
+    structure = hw.Structure(
+        {"y": ["g", "h", "k"], "g": names[:3], "h": names[3:6], "k": names[6:]},
+        dict.fromkeys(names, hw.Range(0, 100, step=1)) | {"y": 4},
+    )
+    learner = hw.FrugalExp(structure).fit(lambda s: np.digitize(s[names], [25, 50, 75]).max(axis=1))
+    assert learner.bands_ == {name: [25, 50, 75] for name in names}
+
+
 def test_an_outcome_that_no_setting_gave_is_named():
     with pytest.warns(hw.HiddenwoodWarning, match="gave the outcome '2'"):
         fitted("no wiring", lambda x: (x[:, 0] > x[:, 1]).astype(int))
