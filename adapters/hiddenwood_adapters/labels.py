@@ -21,6 +21,8 @@ FLOAT_EXACT = 2**53  # From here on, a float cannot tell neighbouring whole numb
 SPREADSHEET_DIGITS = 15  # Excel keeps this many significant digits of a number.
 _FEWEST_DIGITS = 6  # It writes at least this many to CSV, so 0.3 is not a rounded third.
 FEW_ROWS = 100  # Up to this length, a loop in Python is quicker than a call of pandas.
+# Such a number, as in ">1.000" or "2.500-5.000", has a zero that a fraction would not need.
+LIKE_THOUSANDS = re.compile(r"(?<![0-9.])([1-9][0-9]{0,2}\.[0-9]{2})0(?![0-9eE])")
 GAP_SPELLINGS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 
 

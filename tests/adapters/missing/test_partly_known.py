@@ -213,6 +213,17 @@ def test_a_band_among_numbers_follows_the_decimal_mark_but_a_category_keeps_its_
     assert table.group.tolist() == ["0", "1-999", "1.000+"]
 
 
+@pytest.mark.parametrize("text", ["1.000-2.000", ">1.000", "1.000 to 1.999"])
+def test_a_range_that_may_be_of_thousands_needs_a_known_mark(text, tmp_path):
+    model, path = expect(Formula(lambda rows: rows.iron.to_numpy()), LAB), tmp_path / "lab.xlsx"
+    hw.write_table(pd.DataFrame({"iron": [text], "crp": [1]}), path)
+    for rows in path, hw.read_table(path):
+        with pytest.raises(hw.InputError, match=r"Write 1\.000 as 1 or 1000"):
+            model.predict(rows)
+    wanted = model.predict({"iron": text.replace(".000", ""), "crp": 1})
+    assert_allclose(model.predict(hw.TableFile(path, decimal=".")), wanted)
+
+
 def test_a_workbook_with_a_percentage_among_large_numbers_is_refused(tmp_path):
     model, book = expect(Formula(lambda rows: rows.iron.to_numpy()), LAB), Workbook()
     for row in ("iron", "crp"), (85, 1), (0.88, 1):

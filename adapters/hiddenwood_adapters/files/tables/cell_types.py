@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from hiddenwood.errors import InputError, warn
 from hiddenwood_adapters.files.tables.blocks import HEAD_ROWS, STORED, stored_value
 from hiddenwood_adapters.files.tables.formula_guard import unguarded
-from hiddenwood_adapters.labels import FLOAT_EXACT, GAP_SPELLINGS, Labels
+from hiddenwood_adapters.labels import FLOAT_EXACT, GAP_SPELLINGS, LIKE_THOUSANDS, Labels
 
 _GROUPING = " '’\u00a0\u202f"  # what may stand between thousands, beside the other mark
 _OTHER_MARK = {".": ",", ",": "."}
@@ -111,12 +111,12 @@ class CellParser:
     def _would_be_misread(self, column: "_Column") -> bool:
         """Whether it holds measurements, some as bands with points between their thousands.
 
-        Bands without several numbers beside them stay as typed, as they are likelier categories.
+        Only a plain number with a point shows that. Other bands may be categories, and stay.
         """
         numbers = "|".join(_NUMBER.values())
         if column.first(f"{_BAND}|{_BOUND}|{numbers}", matching=False):
             return False
-        if _matches(column.texts, numbers).true_count < 2 or not column.first(r"[^\x00]*\..*"):
+        if not column.first(r"[0-9]+\.[0-9.,]*"):
             return False
         usual = None if self._delimiter == ";" else "."
         marks = column.inner.marks
@@ -128,7 +128,11 @@ class CellParser:
         if not inner.marks:
             raise InputError(f"The column {column.name!r} has numbers with either decimal mark.")
         mark = self._mark(inner, inner.ambiguous) if inner.ambiguous else inner.marks[0]
-        return ["".join(_spelled(piece, mark) for piece in own) or None for own in column.pieces]
+        texts = ["".join(_spelled(piece, mark) for piece in own) for own in column.pieces]
+        if not inner.ambiguous or self._known_mark(column.name, None):
+            # The mark is no mere guess, so a model need not refuse "<1.500" as ambiguous.
+            texts = [LIKE_THOUSANDS.sub(r"\1", text) for text in texts]
+        return [text or None for text in texts]
 
     def _as_states(self, column: "_Column", states: Sequence[Any]) -> pd.Series:
         """Each distinct text as the state that it matches, or else as itself."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -171,7 +171,8 @@ def read_chunks(
 
     Only `columns`, if given, are typed. With `notes`, rows need not be as wide as the header.
     """
-    with naming(file.source), opened(file.source, None if n_cells else MAX_BYTES) as stream:
+    with naming(file.source), ExitStack() as stack:
+        stream = stack.enter_context(opened(file.source, None if n_cells else MAX_BYTES))
         magic = stream.read(4)  # The first bytes tell the format, whatever the file's name.
         stream.seek(0)
         if magic == b"PAR1":
@@ -184,7 +185,8 @@ def read_chunks(
             expected = {**dict.fromkeys(columns or ()), **states}
             delimiter, blocks = ",", sheet_blocks(stream.read(), file.sheet, expected, MAX_BYTES)
         else:
-            delimiter, blocks = csv_blocks(as_text(stream, file.encoding, name_of(file.source)))
+            text = stack.enter_context(as_text(stream, file.encoding, name_of(file.source)))
+            delimiter, blocks = csv_blocks(text)
         parser = CellParser(delimiter, file.decimal, states)
         header, blocks = under_header(blocks, notes=notes)
         names = _without(file.drop, header)

@@ -10,6 +10,7 @@ import numpy as np
 from hiddenwood.arrays import Bools, Floats
 from hiddenwood.errors import InputError
 from hiddenwood.ranges import Range
+from hiddenwood_adapters.labels import LIKE_THOUSANDS
 
 # What is known of a cell's value in the matrix: that it lies in a range, or is one of a set.
 Known: TypeAlias = Range | frozenset[float]
@@ -51,9 +52,16 @@ def knowledge_in(cell: Any, *, ranges: bool = True) -> Range | frozenset[Any] | 
         members = text[1:-1].split(",") if text.startswith("{") else text.split("|")
         return frozenset(member.strip(" '\"") for member in members)
     try:
-        return _range_in(text) if ranges else None
+        found = _range_in(text) if ranges else None
     except InputError as error:
         raise InputError(f"is no range. {error.reason}") from None
+    if found is not None and (doubtful := LIKE_THOUSANDS.search(text)):
+        number = doubtful[0]
+        raise InputError(
+            f"is ambiguous. Write {number} as {float(number):g} or {number.replace('.', '')}, or "
+            "give the file itself, and name its decimal mark with decimal= or --decimal."
+        )
+    return found
 
 
 def spells_a_set(text: str) -> bool:
