@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from hiddenwood.arrays import Floats
+from hiddenwood.arrays import Floats, split_by
 from hiddenwood.causal.exact.answers import AnswerLog, OutOfBudget, few_distinct
 from hiddenwood.causal.exact.thresholds.axis import Axis, uniform
 
@@ -54,13 +54,13 @@ def _corners(axes: Sequence[Axis], predict: Predict, answered: Floats) -> Floats
     central = [axis.nearest(np.array([sum(axis.ends) / 2]))[0] for axis in axes]
     contexts = answered[:: 1 + 2 * answered.size // _N_PREDICTIONS]
 
-    def mean_with(node: int, value: float) -> Floats:
-        settings = contexts.copy()
-        settings[:, node] = value
-        return np.asarray(predict(settings).mean(axis=0))
+    def means_at(ends: Floats) -> Floats:
+        """(inputs, outcomes): the mean answer with each input in turn set to its end."""
+        is_set = np.eye(len(axes), dtype=bool)[:, None]
+        settings = np.where(is_set, ends.astype(contexts.dtype), contexts).reshape(-1, len(axes))
+        return np.asarray(predict(settings).reshape(len(axes), len(contexts), -1).mean(axis=1))
 
-    # For each outcome and input, this says whether the high end favours the outcome.
-    rises = np.transpose([mean_with(n, high[n]) > mean_with(n, low[n]) for n in range(len(axes))])
+    rises = (means_at(high) > means_at(low)).T  # whether each high end favours each outcome
     return np.vstack([low, central, high, np.where(rises, high, low), np.where(rises, low, high)])
 
 
@@ -83,19 +83,21 @@ def _lines(axes: Sequence[Axis], setting: Floats) -> list[Floats]:
     return lines
 
 
+def _along(lines: list[Floats], predict: Predict) -> list[Floats]:
+    """The model's answers on each line, from one call."""
+    return split_by(predict(np.vstack(lines)), [len(line) for line in lines])
+
+
 def _effects(axes: Sequence[Axis], predict: Predict, setting: Floats) -> Floats:
     """How the model changes along each line through the setting, for all lines end to end."""
-    lines = _lines(axes, setting)
-    answers = predict(np.vstack(lines))
-    sizes = [len(line) for line in lines]
-    return np.asarray(answers - answers[np.cumsum([0, *sizes[:-1]])].repeat(sizes, axis=0))
+    return np.vstack([answers - answers[0] for answers in _along(_lines(axes, setting), predict)])
 
 
 def _border(axes: Sequence[Axis], predict: Predict, setting: Floats, goal: float) -> Floats:
     """The lines through a setting. Where the model is flat along a range, the two ends will do."""
-    kept = []
-    for axis, line in zip(axes, _lines(axes, setting), strict=True):
-        changes = np.abs(np.diff(predict(line), axis=0)).max(axis=1, initial=0) > goal
+    lines, kept = _lines(axes, setting), []
+    for axis, line, answers in zip(axes, lines, _along(lines, predict), strict=True):
+        changes = np.abs(np.diff(answers, axis=0)).max(axis=1, initial=0) > goal
         is_an_end = np.append(True, changes) | np.append(changes, True)
         kept.append(line[is_an_end] if axis.is_ordered else line)
     return np.vstack(kept)
