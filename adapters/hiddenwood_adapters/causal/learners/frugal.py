@@ -9,6 +9,7 @@ import numpy as np
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.bayes_net import two_states
 from hiddenwood.causal.exact.accuracy import EXACT, FINEST
+from hiddenwood.causal.exact.answers import all_certain
 from hiddenwood.causal.exact.attempts import Attempt, best_attempt
 from hiddenwood.causal.exact.frugal import frugal_exp, smallest_wiring
 from hiddenwood.causal.exact.numeric import NumericLog, tightened
@@ -228,14 +229,20 @@ class FrugalExp(Experimenter):
             result = attempt.result
             if result.out_of_budget or attempt.contradicts_answers:
                 return attempt
-            if not self._is_refuted(oracle, attempt.task, predict, attempt.task.goal * log.unit):
+            # In a given deterministic wiring, a proof or the conformance tests cover the borders.
+            is_covered = self.structure.is_wired and all_certain(log.answers)
+            with_borders, goal = result.may_miss_states or not is_covered, attempt.task.goal
+            if not self._is_refuted(oracle, attempt.task, predict, goal * log.unit, with_borders):
                 return replace(attempt, result=replace(result, out_of_budget=log.was_cut))
 
-    def _is_refuted(self, oracle: Oracle, task: Task, predict: Predict, goal: float) -> bool:
+    def _is_refuted(
+        self, oracle: Oracle, task: Task, predict: Predict, goal: float, with_borders: bool = True
+    ) -> bool:
         """The last tests of a model of any kind. Answers that it gets wrong are left in the log."""
         if self._add_wrong_rows(oracle, task, predict, goal):
             return True
-        return misses_a_rare_outcome(task.log, axes_of(self._codec), predict, goal)
+        axes = axes_of(self._codec)
+        return misses_a_rare_outcome(task.log, axes, predict, goal, with_borders=with_borders)
 
     def _keep_attempt(self, attempt: Attempt, *, has_budget: bool) -> None:
         given, result, log = self.structure, attempt.result, attempt.task.log

@@ -13,7 +13,7 @@ import numpy as np
 
 from hiddenwood.arrays import Floats
 from hiddenwood.causal.exact.accuracy import EXACT, NOTICEABLE, rarest, visible_rounding
-from hiddenwood.causal.exact.answers import AnswerLog
+from hiddenwood.causal.exact.answers import AnswerLog, all_certain
 from hiddenwood.causal.exact.attempts import Attempt
 from hiddenwood.causal.exact.numeric import NumericLog
 from hiddenwood.causal.exact.thresholds.conclusion import Conclusion
@@ -232,13 +232,11 @@ def _quality(fresh_errors: Floats) -> str:
 def _unseen(structure: Structure, attempt: Attempt) -> str:
     """The caveat, if parts of the system may have stayed out of sight."""
     task, result, answers = attempt.task, attempt.result, attempt.task.log.answers
-    saw_all = len(answers) == math.prod(task.wiring.input_states)
+    n_settings = math.prod(task.wiring.input_states)
+    saw_all = len(answers) == n_settings
     advice = "" if saw_all else " If other settings matter, pass some as examples."
     if np.ptp(answers, axis=0).max() <= 2 * task.tolerance:
         return f"All {len(answers):,} settings got one answer, so the model is constant.{advice}"
-    n_settings = math.prod(task.wiring.input_states)
-    if result.wiring and (absent := _absent_outcomes(structure, task.log, n_settings)):
-        return absent
     if result.may_miss_states and not saw_all:
         return (
             "The system has sharp rules, such as logic, caps or thresholds, and parts of it "
@@ -251,7 +249,9 @@ def _unseen(structure: Structure, attempt: Attempt) -> str:
             f"No setting was found at which {names} changes the outcome, so the model holds them "
             f"constant.{advice}"
         )
-    return ""
+    if result.proved_within or not all_certain(answers):
+        return ""  # A proof leaves no outcome out, and probabilities show each one everywhere.
+    return _absent_outcomes(structure, task.log, n_settings)
 
 
 def _absent_outcomes(structure: Structure, log: AnswerLog, n_settings: float) -> str:

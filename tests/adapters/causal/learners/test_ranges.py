@@ -101,10 +101,13 @@ def test_a_generated_number_is_exact_and_so_is_its_text(kind, seed):
 
 @pytest.mark.parametrize("seed", sweeps.sweep(range(8), 1))
 @pytest.mark.parametrize("kind", [programs.approval, programs.rule_engine])
+@pytest.mark.filterwarnings("ignore:None of .* settings gave the outcome")
 def test_a_generated_decision_is_nearly_always_right_and_its_file_keeps_it(kind, seed, tmp_path):
     program = kind(np.random.default_rng(seed))
     learner, settings = learned(program, 300, seed=seed), trial_settings(program)[:20_000]
     assert learner.n_experiments_ <= 3000
+    lacks_an_outcome = len(set(program.answer(settings))) < len(learner.structure.states["y"])
+    assert len(learner.caveats_) == lacks_an_outcome
     assert (learner.predict(settings) != program.answer(settings)).mean() <= 0.001
     if kind is programs.approval:
         assert learner.gates_["y"].startswith("sum against a cut-off")

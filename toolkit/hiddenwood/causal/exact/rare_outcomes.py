@@ -6,6 +6,7 @@ may still lack some of its conditions. So each input is then moved alone, across
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -23,12 +24,13 @@ _N_VALUES = 17  # A range is crossed in steps of a sixteenth.
 
 
 def misses_a_rare_outcome(
-    log: AnswerLog, axes: Sequence[Axis], predict: Predict, goal: float
+    log: AnswerLog, axes: Sequence[Axis], predict: Predict, goal: float, *, with_borders: bool
 ) -> bool:
     """Ask the corners and then the borders, and say whether the model misses the goal at any."""
     if not few_distinct(log.as_given):
         return False  # A smooth system shows a fault at almost any setting.
-    for settings in _tests(log, axes, predict, goal):
+    borders = _borders(log, axes, predict, goal) if with_borders else ()
+    for settings in chain([_corners(axes, predict, log.settings)], borders):
         new = settings[log.is_new(settings)].astype(log.settings.dtype)
         try:
             if len(new) and np.abs(predict(new) - log.ask_as_given(new, "probe")).max() > goal:
@@ -38,8 +40,10 @@ def misses_a_rare_outcome(
     return False
 
 
-def _tests(log: AnswerLog, axes: Sequence[Axis], predict: Predict, goal: float) -> Iterator[Floats]:
-    yield _corners(axes, predict, log.settings)
+def _borders(
+    log: AnswerLog, axes: Sequence[Axis], predict: Predict, goal: float
+) -> Iterator[Floats]:
+    """The border of each rare outcome, including any that the corners have shown."""
     drawn = uniform(axes, _N_UNIFORM, np.random.default_rng(0)).astype(log.settings.dtype)
     for setting in _with_rare_outcomes(log, predict(drawn), goal):
         effects = [_effects(axes, predict, start) for start in (setting, drawn[0])]

@@ -146,13 +146,17 @@ class Tester:
 
     def _near_boundary(self, model: Model) -> Ints:
         """A batch of cells, of which a quarter are aimed at nothing that the model knows of."""
-        grid, rng, n_aimed = self._grid, self._rng, _BATCH * 5 // 8
+        grid, rng, n_aimed = self._grid, self._rng, _BATCH * 3 // 4
         varied = draws.varied_cells(grid, _CANDIDATES // 2, rng)
         if not isinstance(model.formula, Decision):
             return varied[:_BATCH]
+        # A score needs all the aimed cells for its cut-offs. A long list of rules needs others too.
+        n_seldom = 0 if model.formula.score.terms else _BATCH // 8
         answered = draws.of_each_outcome(grid, _CANDIDATES // 8, rng)
         near = draws.neighbours(grid, answered, rng)
         drawn = np.vstack([varied, near, grid.cells(self._natural(_CANDIDATES // 2))])
         aimed = boundary_cells(model.formula, rng.permutation(drawn), answered[:256], n_aimed, rng)
-        seldom = seldom_reached(model.formula, drawn, _BATCH // 8, rng)
-        return np.vstack([rng.permutation(aimed)[:n_aimed], seldom, varied[: _BATCH // 4]])
+        seldom = seldom_reached(model.formula, drawn, n_seldom, rng)
+        return np.vstack(
+            [rng.permutation(aimed)[: n_aimed - n_seldom], seldom, varied[: _BATCH // 4]]
+        )
