@@ -20,8 +20,9 @@ from hiddenwood.causal.formula import Decision, Rule, Score, labels_by
 
 MOST_RULES = 100  # Nobody would read more.
 _MOST_BEFORE_A_SCORE = 8  # After so many longer rules, no score is sought any more.
-# These two limit the search for a short list. They were set by judgement: a longer list costs
+# These three limit the search for a short list. They were set by judgement: a longer list costs
 # further tests, but is no less right.
+_MOST_TO_SHORTEN = 40  # Shortening takes a time that grows with the cube of the number of rules.
 _N_SEEDS = 12  # A longer rule is the best of those that grow from so many rows.
 _N_DEFAULTS = 2  # So many of the commonest labels are tried as the one that needs no rule.
 
@@ -64,7 +65,8 @@ class _Fit:
             return None
         # Rules of one condition suit a scorecard, but can make a list of rules much longer.
         is_scorecard = _size(best) > 4 * sum(len(rule.allowed) for rule in best.rules)
-        if not is_scorecard and any(len(rule.allowed) > 1 for rule in best.rules):
+        has_long_rules = any(len(rule.allowed) > 1 for rule in best.rules)
+        if has_long_rules and not is_scorecard and len(best.rules) <= _MOST_TO_SHORTEN:
             for otherwise in np.argsort(-np.bincount(self._labels))[:_N_DEFAULTS].tolist():
                 best = self._as_list(otherwise, _size(best)) or best
         return grouped(best, self._cells, self._labels)
