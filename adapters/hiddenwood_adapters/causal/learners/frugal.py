@@ -231,8 +231,9 @@ class FrugalExp(Experimenter):
                 return attempt
             # In a given deterministic wiring, a proof or the conformance tests cover the borders.
             is_covered = self.structure.is_wired and all_certain(log.answers)
-            with_borders, goal = result.may_miss_states or not is_covered, attempt.task.goal
-            if not self._is_refuted(oracle, attempt.task, predict, goal * log.unit, with_borders):
+            with_borders = result.may_miss_states or not is_covered
+            goal = attempt.task.goal * log.unit
+            if not self._is_refuted(oracle, attempt.task, predict, goal, with_borders):
                 return replace(attempt, result=replace(result, out_of_budget=log.was_cut))
 
     def _is_refuted(

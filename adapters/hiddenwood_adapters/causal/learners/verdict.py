@@ -250,7 +250,8 @@ def _unseen(structure: Structure, attempt: Attempt) -> str:
             f"constant.{advice}"
         )
     if result.proved_within or not all_certain(answers):
-        return ""  # A proof leaves no outcome out, and probabilities show each one everywhere.
+        # A proof covers every setting. With probabilities, a rare outcome shows in the answers.
+        return ""
     return _absent_outcomes(structure, task.log, n_settings)
 
 

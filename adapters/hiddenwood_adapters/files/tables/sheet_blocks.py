@@ -20,7 +20,10 @@ _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a cell's format, text that scale
 
 
 class PastOne(tuple[()]):
-    """The states, none, of a column of numbers whose range goes past 1. There, 88% might be 88."""
+    """Stands for ``()`` as the states of a column of numbers, and says that its range goes past 1.
+
+    In such a column, a cell that shows 88% might mean 88 as well as 0.88.
+    """
 
 
 def sheet_blocks(

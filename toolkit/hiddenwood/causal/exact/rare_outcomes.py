@@ -46,10 +46,12 @@ def _borders(
     """The border of each rare outcome, including any that the corners have shown."""
     drawn = uniform(axes, _N_UNIFORM, np.random.default_rng(0)).astype(log.settings.dtype)
     for setting in _with_rare_outcomes(log, predict(drawn), goal):
-        effects = [_effects(axes, predict, start) for start in (setting, drawn[0])]
+        lines = _lines(axes, setting)
+        answers = _along(lines, predict)
+        elsewhere = _along(_lines(axes, drawn[0]), predict)
         # The ends of a plain sum are rare too, but other settings have tested the same terms.
-        if np.abs(effects[0] - effects[1]).max() > goal:
-            yield _border(axes, predict, setting, goal)
+        if np.abs(_effects(answers) - _effects(elsewhere)).max() > goal:
+            yield _border(axes, lines, answers, goal)
 
 
 def _corners(axes: Sequence[Axis], predict: Predict, answered: Floats) -> Floats:
@@ -92,16 +94,18 @@ def _along(lines: list[Floats], predict: Predict) -> list[Floats]:
     return split_by(predict(np.vstack(lines)), [len(line) for line in lines])
 
 
-def _effects(axes: Sequence[Axis], predict: Predict, setting: Floats) -> Floats:
-    """How the model changes along each line through the setting, for all lines end to end."""
-    return np.vstack([answers - answers[0] for answers in _along(_lines(axes, setting), predict)])
+def _effects(answers: list[Floats]) -> Floats:
+    """How the answers change from the start of each line, for all lines end to end."""
+    return np.vstack([own - own[0] for own in answers])
 
 
-def _border(axes: Sequence[Axis], predict: Predict, setting: Floats, goal: float) -> Floats:
-    """The lines through a setting. Where the model is flat along a range, the two ends will do."""
-    lines, kept = _lines(axes, setting), []
-    for axis, line, answers in zip(axes, lines, _along(lines, predict), strict=True):
-        changes = np.abs(np.diff(answers, axis=0)).max(axis=1, initial=0) > goal
+def _border(
+    axes: Sequence[Axis], lines: list[Floats], answers: list[Floats], goal: float
+) -> Floats:
+    """The settings of the lines. Where the answers are flat along a range, the two ends will do."""
+    kept = []
+    for axis, line, own in zip(axes, lines, answers, strict=True):
+        changes = np.abs(np.diff(own, axis=0)).max(axis=1, initial=0) > goal
         is_an_end = np.append(True, changes) | np.append(changes, True)
         kept.append(line[is_an_end] if axis.is_ordered else line)
     return np.vstack(kept)

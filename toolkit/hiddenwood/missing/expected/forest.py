@@ -95,6 +95,7 @@ class Forest:
     def packed(self) -> Nodes:
         """(nodes,): one record for each, so that a step down reads only one cache line."""
         nodes, is_leaf = np.empty(len(self.column), _NODE), self.column == LEAF
+        # Fields are filled one at a time, since stacked copies of a large forest take gigabytes.
         nodes["column"] = np.where(is_leaf, 0, self.column)
         nodes["cut"] = np.where(is_leaf, 0, self.cut)
         for side, children in enumerate([self.left, self.right]):

@@ -42,10 +42,12 @@ def neighbours(grid: Grid, cells: Ints, rng: np.random.Generator) -> Ints:
     """Different cells, each of which is one of those given but for a few inputs."""
     is_moved = rng.random(cells.shape) < 2 / len(grid.axes)
     cells = np.where(is_moved, rng.integers(grid.n_states, size=cells.shape), cells)
-    # An answered cell is worth another test only if it may still hide a threshold.
-    spent = grid.cells(grid.settings)[: 0 if any(axis.is_ordered for axis in grid.axes) else None]
-    distinct, firsts = np.unique(np.vstack([spent, cells]), axis=0, return_index=True)
-    return np.asarray(distinct[firsts >= len(spent)])
+    if any(axis.is_ordered for axis in grid.axes):
+        # An answered cell may still hide a threshold, so it is worth another test.
+        return np.unique(cells, axis=0)
+    answered = grid.cells(grid.settings)
+    distinct, firsts = np.unique(np.vstack([answered, cells]), axis=0, return_index=True)
+    return np.asarray(distinct[firsts >= len(answered)])
 
 
 def within(

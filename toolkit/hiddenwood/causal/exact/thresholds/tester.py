@@ -128,7 +128,7 @@ class Tester:
 
     def _is_slight_repair(self, last: Model, model: Model) -> bool:
         if isinstance(model.formula, Decision) and model.formula.score.is_whole:
-            return False  # Rules and whole points do come to an end, also around a rare outcome.
+            return False  # Rules and whole points need only so many repairs, so each one counts.
         if sum(map(len, self._probed.values())) <= _PATIENCE or last.bands != model.bands:
             return False
         drawn = self._natural(_CANDIDATES)
@@ -150,7 +150,7 @@ class Tester:
         varied = draws.varied_cells(grid, _CANDIDATES // 2, rng)
         if not isinstance(model.formula, Decision):
             return varied[:_BATCH]
-        # A score needs all the aimed cells for its cut-offs. A long list of rules needs others too.
+        # Without a score, some of the aimed cells go to the rules that seldom get to decide.
         n_seldom = 0 if model.formula.score.terms else _BATCH // 8
         answered = draws.of_each_outcome(grid, _CANDIDATES // 8, rng)
         near = draws.neighbours(grid, answered, rng)
